@@ -1,0 +1,91 @@
+# Emissions made of other emissions.
+
+cdef class Product(Emission):
+    """Two independent emissions on neighbouring columns. Totals: the left's, then the right's."""
+
+    cdef Emission left, right
+
+    def __init__(self, Emission left not None, Emission right not None):
+        require(left.n_components == right.n_components, "components of a product")
+        self.left, self.right = left, right
+        self.n_components, self.n_features = left.n_components, left.n_features + right.n_features
+        self.allows_gaps = left.allows_gaps and right.allows_gaps
+        self.n_totals, self.n_sums = left.n_totals + right.n_totals, left.n_sums + right.n_sums
+        self.n_memo, self.cost = left.n_memo + right.n_memo, left.cost + right.cost
+        self.n_scratch = max(left.n_scratch, right.n_scratch + self.n_components * WIDTH)
+
+    cdef inline Tile right_tile(self, Tile* whole) noexcept nogil:
+        cdef Tile tile = whole[0]
+        tile.first_column += self.left.n_features
+        tile.columns += self.left.n_features * WIDTH
+        tile.memo += self.left.n_memo
+        tile.sums += self.left.n_sums
+        return tile
+
+    cdef void score(self, Tile* tile, vec* scores) noexcept nogil:
+        cdef Tile right = self.right_tile(tile)
+        cdef vec* right_scores = tile.scratch + self.right.n_scratch
+        cdef index i
+        self.left.score(tile, scores)
+        self.right.score(&right, right_scores)
+        for i in range(self.n_components * WIDTH):
+            scores[i] += right_scores[i]
+
+    cdef void accumulate(self, Tile* tile, index k, const vec* weights) noexcept nogil:
+        cdef Tile right = self.right_tile(tile)
+        self.left.accumulate(tile, k, weights)
+        self.right.accumulate(&right, k, weights)
+
+    cdef void flush(self, vec* sums, double* totals) noexcept nogil:
+        self.left.flush(sums, totals)
+        self.right.flush(sums + self.left.n_sums, totals + self.left.n_totals)
+
+
+cdef class Nested(Emission):
+    """Each component is a mixture of M consecutive components of another emission."""
+
+    cdef Emission inner
+    cdef index n_mix
+    cdef real* log_weights
+
+    def __init__(self, Emission inner not None, log_weights):
+        self.inner = inner
+        self.n_components, self.n_mix = log_weights.shape
+        self.log_weights = self.memory.converted(log_weights.ravel(), inner.n_components)
+        self.n_features, self.allows_gaps = inner.n_features, inner.allows_gaps
+        self.n_totals, self.n_sums, self.n_scratch = inner.n_totals, inner.n_sums, inner.n_scratch
+        self.n_memo = inner.n_memo + inner.n_components * WIDTH
+        self.cost = inner.cost + 16 * inner.n_components
+
+    cdef inline vec* shares(self, Tile* tile, index k) noexcept nogil:
+        return tile.memo + self.inner.n_memo + k * self.n_mix * WIDTH
+
+    cdef void score(self, Tile* tile, vec* scores) noexcept nogil:
+        cdef vec top[WIDTH]
+        cdef vec total
+        cdef vec* shares
+        cdef index k, m, v
+        self.inner.score(tile, self.shares(tile, 0))
+        for k in range(self.n_components):
+            shares = self.shares(tile, k)
+            add_and_find_top(shares, self.log_weights + k * self.n_mix, self.n_mix, top)
+            for v in range(WIDTH):
+                total = splat(0)
+                for m in range(self.n_mix):
+                    shares[m * WIDTH + v] = vexp(shares[m * WIDTH + v] - top[v])
+                    total += shares[m * WIDTH + v]
+                scores[k * WIDTH + v] = top[v] + vlog(total)
+                total = splat(1) / vmax(total, splat(1))
+                for m in range(self.n_mix):
+                    shares[m * WIDTH + v] *= total
+
+    cdef void accumulate(self, Tile* tile, index k, const vec* weights) noexcept nogil:
+        cdef vec shared[WIDTH]
+        cdef index m, v
+        for m in range(self.n_mix):
+            for v in range(WIDTH):
+                shared[v] = weights[v] * self.shares(tile, k)[m * WIDTH + v]
+            self.inner.accumulate(tile, k * self.n_mix + m, shared)
+
+    cdef void flush(self, vec* sums, double* totals) noexcept nogil:
+        self.inner.flush(sums, totals)

@@ -1,0 +1,173 @@
+# Gaussians with diagonal covariances: log p = constant - sum_j (x_j s_j - m_j)^2, where
+# s = 1 / sqrt(2 variance) and m = s mean.
+
+cdef class DiagonalGaussian(Gaussian):
+    cdef real* pairs      # (K, D, 2): s and m
+    cdef real* variances  # (K, D), only with gaps
+    cdef real* heights    # (K, D): each feature's share of the constant, only with gaps
+
+    def __init__(self, const double[:, ::1] means, const double[:, ::1] variances,
+                 const double[:, ::1] log_widths, bint allows_gaps):
+        """`log_widths` is log(2 pi variance), which NumPy computes faster than libm."""
+        self.set_means(means, allows_gaps)
+        cdef index k, j, K = self.n_components, D = self.n_features
+        require(variances.shape[0] == K and variances.shape[1] == D
+                and log_widths.shape[0] == K and log_widths.shape[1] == D, "variances")
+        self.lay_out_sums(2 * D, 2 * self.n_row_vectors, 5 + 4 * self.n_row_vectors)
+        self.cost = K * (2 * D + 8)
+        self.pairs = self.memory.reals(K * D * 2)
+        cdef real scale
+        cdef double constant
+        for k in range(K):
+            constant = 0
+            for j in range(D):
+                scale = <real> sqrt(0.5 / variances[k, j])
+                self.pairs[2 * (k * D + j)] = scale
+                self.pairs[2 * (k * D + j) + 1] = <real> (scale * means[k, j])
+                constant -= 0.5 * log_widths[k, j]
+            self.constants[k] = <real> constant
+        if allows_gaps:
+            self.variances = self.memory.converted(np.ravel(variances), K * D)
+            self.heights = self.memory.converted(-0.5 * np.ravel(log_widths), K * D)
+
+    cdef void score(self, Tile* tile, vec* scores) noexcept nogil:
+        cdef index k = 0, K = self.n_components, D = self.n_features
+        if tile.has_gaps:
+            for k in range(K):
+                self.score_observed(tile, k, scores + k * WIDTH)
+            return
+        while k + BLOCK <= K:
+            if tile.narrow:
+                score_diagonal(tile.columns, D, self.pairs, self.constants, scores, k, BLOCK, 1)
+            else:
+                score_diagonal(tile.columns, D, self.pairs, self.constants, scores, k, BLOCK, WIDTH)
+            k += BLOCK
+        while k < K:
+            score_diagonal(tile.columns, D, self.pairs, self.constants, scores, k, 1, WIDTH)
+            k += 1
+
+    cdef void score_observed(self, Tile* tile, index k, vec* scores) noexcept nogil:
+        cdef vec constant[WIDTH]
+        cdef vec distance[WIDTH]
+        cdef vec x, z
+        cdef index i, j, v
+        fill(constant, WIDTH, 0)
+        fill(distance, WIDTH, 0)
+        for j in range(self.n_features):
+            i = k * self.n_features + j
+            for v in range(WIDTH):
+                x = tile.columns[j * WIDTH + v]
+                z = x * splat(self.pairs[2 * i]) - splat(self.pairs[2 * i + 1])
+                distance[v] = if_seen(x, distance[v] + z * z, distance[v])
+                constant[v] = if_seen(x, constant[v] + splat(self.heights[i]), constant[v])
+        for v in range(WIDTH):
+            tile.memo[k * WIDTH + v] = constant[v]
+            scores[v] = constant[v] - distance[v]
+
+    cdef void fill_gaps(self, Tile* tile, index k, const vec* weights, vec* sums) noexcept nogil:
+        cdef real* second = lanes(sums + self.n_row_vectors)
+        cdef vec missed
+        cdef index j, v
+        for j in range(self.n_features):
+            missed = splat(0)
+            for v in range(WIDTH):
+                missed = if_seen(tile.columns[j * WIDTH + v], missed, missed + weights[v])
+            second[j] += lane_sum(missed) * self.variances[k * self.n_features + j]
+
+    cdef void add_by_lane(self, Tile* tile, index k, const vec* weights, vec* sums) noexcept nogil:
+        if tile.has_gaps:
+            add_diagonal_lanes(tile.columns, self.n_features, self.mean(k), weights, sums, True)
+        else:
+            add_diagonal_lanes(tile.columns, self.n_features, self.mean(k), weights, sums, False)
+
+    cdef void add_by_frame(
+        self, Tile* tile, index k, const real* weights, uint64_t frames, vec* sums
+    ) noexcept nogil:
+        cdef const vec* mean = <vec*> self.mean(k)
+        cdef index block, first, left, D = self.n_features
+        for block in range(ceil_div(self.n_row_vectors, BLOCK)):
+            first = block * BLOCK
+            left = self.n_row_vectors - first
+            if left >= BLOCK:
+                add_diagonal_frames(tile, D, mean, weights, frames, sums, first, BLOCK)
+            elif left == 3:
+                add_diagonal_frames(tile, D, mean, weights, frames, sums, first, 3)
+            elif left == 2:
+                add_diagonal_frames(tile, D, mean, weights, frames, sums, first, 2)
+            else:
+                add_diagonal_frames(tile, D, mean, weights, frames, sums, first, 1)
+
+    cdef void flush_by_frame(self, vec* sums, double* totals) noexcept nogil:
+        drain(lanes(sums), totals, self.n_features)
+        drain(lanes(sums + self.n_row_vectors), totals + self.n_features, self.n_features)
+
+
+cdef inline void score_diagonal(
+    const vec* columns, index D, const real* pairs, const real* constants, vec* scores,
+    index first, int n_components, int n_vectors,
+) noexcept nogil:
+    """Score one block of components, in registers."""
+    cdef vec distance[BLOCK][WIDTH]
+    cdef const real* pair
+    cdef vec z
+    cdef index k, j, v
+    for k in range(n_components):
+        for v in range(WIDTH):
+            distance[k][v] = splat(0)
+    for j in range(D):
+        for k in range(n_components):
+            pair = pairs + 2 * ((first + k) * D + j)
+            for v in range(n_vectors):
+                z = columns[j * WIDTH + v] * splat(pair[0]) - splat(pair[1])
+                distance[k][v] += z * z
+    for k in range(n_components):
+        for v in range(WIDTH):
+            scores[(first + k) * WIDTH + v] = (
+                splat(constants[first + k]) - distance[k][v if v < n_vectors else 0]
+            )
+
+
+cdef inline void add_diagonal_lanes(
+    const vec* columns, index D, const real* mean, const vec* weights, vec* sums, bint has_gaps
+) noexcept nogil:
+    cdef vec weight[WIDTH]
+    cdef vec deviation, first, second
+    cdef index j, v
+    for v in range(WIDTH):
+        weight[v] = weights[v]
+    for j in range(D):
+        first, second = sums[j], sums[D + j]
+        for v in range(WIDTH):
+            deviation = columns[j * WIDTH + v] - splat(mean[j])
+            if has_gaps:
+                deviation = if_seen(deviation, deviation, splat(0))
+            first += weight[v] * deviation
+            second += weight[v] * deviation * deviation
+        sums[j], sums[D + j] = first, second
+
+
+cdef inline void add_diagonal_frames(
+    Tile* tile, index D, const vec* mean, const real* weights, uint64_t frames, vec* sums,
+    index start, int n_vectors,
+) noexcept nogil:
+    """Add `n_vectors` vectors of features, from vector `start` on, of the chosen frames."""
+    cdef vec first[4]
+    cdef vec second[4]
+    cdef vec* second_sums = sums + ceil_div(D, LANES)
+    cdef int n_last = <int> min(<index> LANES, D - (start + n_vectors - 1) * LANES)
+    cdef const real* row
+    cdef vec x, deviation
+    cdef int frame, c
+    for c in range(n_vectors):
+        first[c], second[c] = sums[start + c], second_sums[start + c]
+    while frames:
+        frame = lowest_bit(frames)
+        frames &= frames - 1
+        row = tile.rows[frame] + tile.first_column + start * LANES
+        for c in range(n_vectors):
+            x = load(row + c * LANES) if c < n_vectors - 1 else load_first(row + c * LANES, n_last)
+            deviation = if_seen(x, x - mean[start + c], splat(0))
+            first[c] += splat(weights[frame]) * deviation
+            second[c] += splat(weights[frame]) * deviation * deviation
+    for c in range(n_vectors):
+        sums[start + c], second_sums[start + c] = first[c], second[c]

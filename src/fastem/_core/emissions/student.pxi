@@ -1,0 +1,66 @@
+# Student's t as a Gaussian whose precision is scaled, frame by frame, by a hidden u.
+#
+# For d observed values at squared distance q, E[u] = (dof + d) / (dof + q). Totals: the
+# Gaussian's, weighted by E[u]; then each component's count and its sum of E[log u - u].
+
+cdef class StudentT(Emission):
+    cdef Gaussian gaussian
+    cdef real* dofs
+    cdef real* heights      # (K, D + 1): log-density at the centre less the Gaussian's, by d
+    cdef real* log_offsets  # (K, D + 1): E[log u] at the centre, by d
+
+    def __init__(self, Gaussian gaussian, dofs, heights, log_offsets):
+        cdef index K = gaussian.n_components, D = gaussian.n_features
+        self.gaussian = gaussian
+        self.n_components, self.n_features, self.allows_gaps = K, D, gaussian.allows_gaps
+        self.n_totals, self.n_sums = gaussian.n_totals + 2 * K, gaussian.n_sums + 2 * K
+        self.n_memo, self.n_scratch = gaussian.n_memo + 2 * K * WIDTH, gaussian.n_scratch
+        self.cost = gaussian.cost + 30 * K
+        self.dofs = self.memory.converted(dofs, K)
+        self.heights = self.memory.converted(heights, K * (D + 1))
+        self.log_offsets = self.memory.converted(log_offsets, K * (D + 1))
+
+    cdef inline vec* expectations(self, Tile* tile, index k) noexcept nogil:
+        """E[u], then E[log u]."""
+        return tile.memo + self.gaussian.n_memo + 2 * k * WIDTH
+
+    cdef void score(self, Tile* tile, vec* scores) noexcept nogil:
+        cdef index k, j, v, lane, entry, D = self.n_features
+        cdef vec n_seen, dof, constant, height, log_offset, ratio, log_ratio, boost
+        self.gaussian.score(tile, scores)
+        for v in range(WIDTH):
+            n_seen = splat(D)
+            for j in range(D if tile.has_gaps else 0):
+                n_seen = if_seen(tile.columns[j * WIDTH + v], n_seen, n_seen - splat(1))
+            for k in range(self.n_components):
+                dof, constant = splat(self.dofs[k]), splat(self.gaussian.constants[k])
+                height = splat(self.heights[k * (D + 1) + D])
+                log_offset = splat(self.log_offsets[k * (D + 1) + D])
+                if tile.has_gaps:
+                    constant = tile.memo[k * WIDTH + v]
+                    for lane in range(LANES):
+                        entry = k * (D + 1) + <index> lanes(&n_seen)[lane]
+                        lanes(&height)[lane] = self.heights[entry]
+                        lanes(&log_offset)[lane] = self.log_offsets[entry]
+                ratio = splat(1) + splat(2 / self.dofs[k]) * (constant - scores[k * WIDTH + v])
+                log_ratio = vlog(ratio)
+                boost = splat(1) + n_seen * splat(1 / self.dofs[k])
+                scores[k * WIDTH + v] = constant + height - splat(0.5) * (dof + n_seen) * log_ratio
+                self.expectations(tile, k)[v] = boost / ratio
+                self.expectations(tile, k)[WIDTH + v] = log_offset - log_ratio
+
+    cdef void accumulate(self, Tile* tile, index k, const vec* weights) noexcept nogil:
+        cdef vec* expected = self.expectations(tile, k)
+        cdef vec* sums = tile.sums + self.gaussian.n_sums + 2 * k
+        cdef vec scaled[WIDTH]
+        cdef index v
+        for v in range(WIDTH):
+            scaled[v] = weights[v] * expected[v]
+            sums[1] += weights[v] * expected[WIDTH + v] - scaled[v]
+        sums[0] += tile_sum(weights)
+        self.gaussian.accumulate_scaled(tile, k, scaled, weights)
+
+    cdef void flush(self, vec* sums, double* totals) noexcept nogil:
+        self.gaussian.flush(sums, totals)
+        drain_lanes(sums + self.gaussian.n_sums, totals + self.gaussian.n_totals,
+                    2 * self.n_components)

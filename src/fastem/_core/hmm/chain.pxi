@@ -1,0 +1,49 @@
+# A Markov chain, as its allowed arcs sorted by target.
+
+cdef class Chain:
+    cdef readonly index n_states, n_arcs
+    cdef readonly bint is_dense  # the matrices of the scaled recursion are there
+    cdef const int64_t[::1] sources
+    cdef const double[::1] probabilities
+    cdef index* first_arc        # (K + 1): the arcs into each state
+    cdef real* log_probabilities
+    cdef real* log_start
+    cdef real* log_end
+    cdef real* start
+    cdef real* matrix
+    cdef real* transposed
+    cdef int* arc_at             # (K, K); n_arcs where there is none
+    cdef Memory memory
+
+    def __init__(self, const double[::1] start, const int64_t[::1] sources,
+                 const int64_t[::1] targets, const double[::1] probabilities,
+                 const double[::1] end, bint is_dense):
+        cdef index arc, k, K = start.shape[0], n = sources.shape[0]
+        require(targets.shape[0] == n and probabilities.shape[0] == n, "arcs")
+        require(end is None or end.shape[0] == K, "end probabilities")
+        self.n_states, self.n_arcs, self.is_dense = K, n, is_dense
+        self.sources, self.probabilities = sources, probabilities
+        self.memory = Memory()
+        self.start = self.memory.converted(start, K)
+        self.log_start, self.log_end = self.memory.reals(K), self.memory.reals(K)
+        self.log_probabilities = self.memory.reals(n)
+        self.first_arc = <index*> self.memory.take((K + 1) * sizeof(index))
+        arc = 0
+        for k in range(K):
+            self.log_start[k] = <real> log(start[k])
+            self.log_end[k] = 0 if end is None else <real> log(end[k])
+            self.first_arc[k] = arc
+            while arc < n and targets[arc] == k and 0 <= sources[arc] < K:
+                self.log_probabilities[arc] = <real> log(probabilities[arc])
+                arc += 1
+        self.first_arc[K] = arc
+        require(arc == n, "order of the arcs")
+        if is_dense:
+            self.matrix, self.transposed = self.memory.reals(K * K), self.memory.reals(K * K)
+            self.arc_at = <int*> self.memory.take(K * K * sizeof(int))
+            for k in range(K * K):
+                self.arc_at[k] = <int> n
+            for arc in range(n):
+                self.matrix[sources[arc] * K + targets[arc]] = <real> probabilities[arc]
+                self.transposed[targets[arc] * K + sources[arc]] = <real> probabilities[arc]
+                self.arc_at[sources[arc] * K + targets[arc]] = <int> arc

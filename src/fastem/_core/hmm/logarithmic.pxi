@@ -1,0 +1,82 @@
+# Forward-backward, and Viterbi's forward half, on logarithms over the allowed arcs alone.
+
+cdef inline void advance_log(
+    Lattice* lattice, Chain chain, index first, bint best_only
+) noexcept nogil:
+    """Take one tile's steps. Alpha peaks at 0, and the scores give way to the predictions."""
+    cdef const int64_t* sources = &chain.sources[0]
+    cdef const real* log_probabilities = chain.log_probabilities
+    cdef index arc, k, t, K = lattice.n_states
+    cdef const vec* previous
+    cdef vec* alpha
+    cdef vec* scores
+    cdef vec predicted, total, top
+    for t in range(first, first + WIDTH):
+        previous, alpha = alpha_at(lattice, t - 1), alpha_at(lattice, t)
+        scores, top = scores_at(lattice, t), splat(-INFINITY)
+        for k in range(K):
+            predicted = splat(-INFINITY)
+            for arc in range(chain.first_arc[k], chain.first_arc[k + 1]):
+                predicted = vmax(previous[sources[arc] * WIDTH] + splat(log_probabilities[arc]),
+                                 predicted)
+            if not best_only and lanes_less(splat(-INFINITY), predicted):
+                total = splat(0)
+                for arc in range(chain.first_arc[k], chain.first_arc[k + 1]):
+                    total += vexp(previous[sources[arc] * WIDTH] + splat(log_probabilities[arc])
+                                  - predicted)
+                predicted += vlog(total)
+            if t == 0:
+                predicted = if_less(splat(0), lattice.fresh, splat(chain.log_start[k]), predicted)
+            alpha[k * WIDTH] = predicted + scores[k * WIDTH]
+            scores[k * WIDTH] = predicted
+            top = vmax(alpha[k * WIDTH], top)
+        norms_at(lattice, t)[0] = top
+        top = if_less(splat(-INFINITY), top, top, splat(0))
+        for k in range(K):
+            alpha[k * WIDTH] -= top
+        copy_where_last(lattice, t, alpha, lattice.edges + LAST)
+
+
+cdef void filter_log(Lattice* lattice) noexcept nogil:
+    """Leave the filtered distributions in gamma."""
+    cdef vec top
+    cdef index t
+    for t in range(lattice.n_steps):
+        softmax_step(alpha_at(lattice, t), lattice.n_states, gamma_at(lattice, t), &top)
+
+
+cdef void smooth_log(
+    Lattice* lattice, Chain chain, vec* arc_sums, real* per_frame
+) noexcept nogil:
+    """Find gamma by sharing each state's posterior among the arcs into it.
+
+    The shares are summed in `arc_sums`, and written to `per_frame` (frames, arcs) if it is given.
+    """
+    cdef index arc, k, t, lane, source, K = lattice.n_states
+    cdef const vec* alpha
+    cdef vec* gamma
+    cdef vec* earlier
+    cdef vec share, predicted
+    fill(arc_sums, chain.n_arcs, 0)
+    clear_step(gamma_at(lattice, lattice.n_steps - 1), K)
+    for t in range(lattice.n_steps - 1, -1, -1):
+        alpha = alpha_at(lattice, t - 1)
+        gamma, earlier = gamma_at(lattice, t), gamma_at(lattice, t - 1)
+        copy_where_last(lattice, t, lattice.edges + CLOSING, gamma)
+        clear_step(earlier, K)
+        for k in range(K):
+            if not lanes_less(splat(0), gamma[k * WIDTH]):
+                continue
+            predicted = scores_at(lattice, t)[k * WIDTH]
+            for arc in range(chain.first_arc[k], chain.first_arc[k + 1]):
+                source = chain.sources[arc] * WIDTH
+                share = gamma[k * WIDTH] * vexp(
+                    alpha[source] + splat(chain.log_probabilities[arc]) - predicted
+                )
+                earlier[source] += share
+                arc_sums[arc] += share
+                for lane in range(lattice.n_lanes if per_frame != NULL else 0):
+                    if t < lattice.segments[lane].length:
+                        per_frame[(lattice.segments[lane].first + t) * chain.n_arcs + arc] = (
+                            lanes(&share)[lane]
+                        )

@@ -1,0 +1,134 @@
+# Forward-backward on scaled probabilities, with a dense transition matrix.
+#
+# Underflow would silently drop paths. So each step gives every state a little more mass than
+# it can have lost, which makes the likelihood an upper bound. The result stands if that extra
+# mass is sure to be negligible (no prediction came near it), or turns out to be (the backward
+# pass finds its share of the likelihood). Otherwise the log-domain recursion takes over.
+
+cdef enum:
+    COUNT_STEPS = 32  # of the lattice stay in cache while transitions are counted
+
+
+cdef inline real extra_mass(index n_states) noexcept nogil:
+    return 16 * n_states * TINY
+
+
+cdef inline bint surely_accurate(const Lattice* lattice) noexcept nogil:
+    cdef index K = lattice.n_states
+    return not lanes_less(lattice.least_mass, splat(sqrt(K * extra_mass(K) / EPSILON)))
+
+
+cdef void advance_scaled(Lattice* lattice, Chain chain, index first) noexcept nogil:
+    """Take one tile's steps. Leaves scaled emissions in the scores, and predictions in gamma."""
+    cdef index k, t, K = lattice.n_states
+    cdef vec* emitted = scores_at(lattice, first)
+    cdef vec* predicted
+    cdef vec* alpha
+    cdef vec top[WIDTH]
+    cdef vec total, least, scale, extra = splat(extra_mass(K))
+    find_top(emitted, K, top)
+    for k in range(K):
+        for t in range(WIDTH):
+            emitted[k * WIDTH + t] = vexp(emitted[k * WIDTH + t] - top[t])
+    for t in range(first, first + WIDTH):
+        emitted, predicted, alpha = scores_at(lattice, t), gamma_at(lattice, t), alpha_at(lattice, t)
+        multiply(chain.matrix, K, alpha_at(lattice, t - 1), predicted, WIDTH)
+        for k in range(K if t == 0 else 0):
+            predicted[k * WIDTH] += lattice.fresh * splat(chain.start[k])
+        total, least = splat(0), splat(1)
+        for k in range(K):
+            least = vmin(predicted[k * WIDTH], least)
+            alpha[k * WIDTH] = predicted[k * WIDTH] * emitted[k * WIDTH] + extra
+            total += alpha[k * WIDTH]
+        scale = splat(1) / total
+        for k in range(K):
+            alpha[k * WIDTH] *= scale
+        if t == 0:  # the start probabilities are exact, however small
+            least = vmax(least, lattice.fresh)
+        lattice.least_mass = vmin(vmin(least, total), lattice.least_mass)
+        norms_at(lattice, t)[0] = top[t - first] + vlog(total)
+        norms_at(lattice, t)[WIDTH] = scale
+        copy_where_last(lattice, t, alpha, lattice.edges + LAST)
+
+
+cdef void filter_scaled(Lattice* lattice) noexcept nogil:
+    """Leave the filtered distributions, without the extra mass, in gamma."""
+    cdef index k, t
+    for t in range(lattice.n_steps):
+        for k in range(lattice.n_states):
+            gamma_at(lattice, t)[k * WIDTH] *= (
+                scores_at(lattice, t)[k * WIDTH] * norms_at(lattice, t)[WIDTH]
+            )
+
+
+cdef bint smooth_scaled(Lattice* lattice, Chain chain) noexcept nogil:
+    """Find gamma, leave gamma / prediction in the scores, and return whether they are accurate."""
+    cdef index k, t, K = lattice.n_states
+    cdef vec* beta = lattice.edges + HANDED
+    cdef vec* closing = lattice.edges + CLOSING
+    cdef vec* ratio
+    cdef vec* gamma
+    cdef vec scale, scaled_beta, total, exposure = splat(0)
+    clear_step(beta, K)
+    for k in range(K):
+        closing[k * WIDTH] /= lattice.edges[k * WIDTH + LAST]
+    for t in range(lattice.n_steps - 1, -1, -1):
+        copy_where_last(lattice, t, closing, beta)
+        ratio, gamma, scale = scores_at(lattice, t), gamma_at(lattice, t), norms_at(lattice, t)[WIDTH]
+        total = splat(0)
+        for k in range(K):
+            scaled_beta = beta[k * WIDTH] * scale
+            total += scaled_beta
+            ratio[k * WIDTH] *= scaled_beta
+            gamma[k * WIDTH] *= ratio[k * WIDTH]
+        exposure += total
+        multiply(chain.transposed, K, ratio, beta, WIDTH)
+    for k in range(K):
+        beta[k * WIDTH] *= lattice.edges[k * WIDTH + ENTRY]
+    cdef vec allowed = vmax(lattice.weights * splat(4 * EPSILON), splat(TINY))
+    return count_bits(lanes_less(exposure * splat(extra_mass(K)), allowed)) == LANES
+
+
+cdef inline void count_block(
+    const Lattice* lattice, Chain chain, index first, index stop, index i, index j,
+    int n_rows, int n_columns, double* counts,
+) noexcept nogil:
+    cdef vec total[BLOCK][WIDTH]
+    cdef const vec* alpha
+    cdef const vec* ratio
+    cdef index t, a, b, arc
+    for a in range(n_rows):
+        for b in range(n_columns):
+            total[a][b] = splat(0)
+    for t in range(first, stop):
+        alpha, ratio = alpha_at(lattice, t - 1) + i * WIDTH, scores_at(lattice, t) + j * WIDTH
+        for a in range(n_rows):
+            for b in range(n_columns):
+                total[a][b] += alpha[a * WIDTH] * ratio[b * WIDTH]
+    for a in range(n_rows):
+        for b in range(n_columns):
+            arc = chain.arc_at[(i + a) * lattice.n_states + j + b]
+            if arc < chain.n_arcs:
+                counts[arc] += chain.probabilities[arc] * lane_sum(total[a][b])
+
+
+cdef inline void count_rows(
+    const Lattice* lattice, Chain chain, index first, index stop, index i, int n_rows,
+    double* counts,
+) noexcept nogil:
+    cdef index j, K = lattice.n_states
+    for j in range(K // WIDTH):
+        count_block(lattice, chain, first, stop, i, j * WIDTH, n_rows, WIDTH, counts)
+    for j in range(K - K % WIDTH, K):
+        count_block(lattice, chain, first, stop, i, j, n_rows, 1, counts)
+
+
+cdef void count_scaled(const Lattice* lattice, Chain chain, double* counts) noexcept nogil:
+    """Add the expected transitions: the sum over t of alpha[t - 1, i] A[i, j] ratio[t, j]."""
+    cdef index i, first, stop = 0, K = lattice.n_states
+    while stop < lattice.n_steps:
+        first, stop = stop, min(stop + COUNT_STEPS, lattice.n_steps)
+        for i in range(K // BLOCK):
+            count_rows(lattice, chain, first, stop, i * BLOCK, BLOCK, counts)
+        for i in range(K - K % BLOCK, K):
+            count_rows(lattice, chain, first, stop, i, 1, counts)

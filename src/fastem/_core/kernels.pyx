@@ -1,0 +1,38 @@
+# cython: language_level=3, boundscheck=False, wraparound=False, initializedcheck=False
+# cython: cdivision=True, auto_pickle=False, binding=False
+"""Every kernel, compiled once for each instruction set and precision.
+
+Frames lie across the vector lanes. A *tile* is WIDTH vectors of frames, and an array with one
+value per frame of a tile and per row (a feature, say, or a component) is laid out as
+``array[row * WIDTH + vector]``.
+"""
+
+include "vector.pxi"
+include "memory.pxi"
+include "tile.pxi"
+include "pieces.pxi"
+
+include "emissions/emission.pxi"
+include "emissions/gaussian.pxi"
+include "emissions/diagonal.pxi"
+include "emissions/gaps.pxi"
+include "emissions/full.pxi"
+include "emissions/student.pxi"
+include "emissions/linear.pxi"
+include "emissions/categorical.pxi"
+include "emissions/composite.pxi"
+
+include "frames.pxi"
+include "mixture.pxi"
+
+include "hmm/chain.pxi"
+include "hmm/lattice.pxi"
+include "hmm/scaled.pxi"
+include "hmm/logarithmic.pxi"
+include "hmm/paths.pxi"
+include "hmm/sequences.pxi"
+
+include "matrices.pxi"
+include "kmeans.pxi"
+include "sampling.pxi"
+include "scan.pxi"

@@ -1,0 +1,71 @@
+# Aligned memory, and the checks that keep kernels inside their arrays.
+
+from libc.stdlib cimport free, malloc
+from libc.string cimport memcmp, memcpy, memset
+
+import numpy as np
+
+
+cdef class Memory:
+    """Owns aligned blocks and frees them when it goes."""
+
+    cdef void* newest  # each block starts with a pointer to the one before
+
+    cdef void* take(self, index n_bytes) except NULL:
+        cdef char* block = <char*> malloc(n_bytes + 128)
+        if block == NULL:
+            raise MemoryError(f"Cannot allocate {n_bytes / 1e9:.3g} GB of working memory.")
+        (<void**> block)[0] = self.newest
+        self.newest = block
+        return block + 128 - <size_t> block % 64
+
+    cdef real* reals(self, index count) except NULL:
+        return <real*> memset(self.take(count * sizeof(real)), 0, count * sizeof(real))
+
+    cdef real* converted(self, const double[::1] values, index count) except NULL:
+        require(values.shape[0] == count, "parameter size")
+        cdef real* out = <real*> self.take(count * sizeof(real))
+        cdef index i
+        for i in range(count):
+            out[i] = <real> values[i]
+        return out
+
+    def __dealloc__(self):
+        cdef void* block
+        while self.newest != NULL:
+            block = self.newest
+            self.newest = (<void**> block)[0]
+            free(block)
+
+
+cdef int require(bint condition, str what) except -1:
+    if not condition:
+        raise ValueError(f"A kernel was given inconsistent arrays: {what}.")
+    return 0
+
+
+cdef inline vec* carve(vec** memory, index count) noexcept nogil:
+    """Take `count` vectors off the front of `memory`."""
+    memory[0] += count
+    return memory[0] - count
+
+
+cdef inline void fill(vec* vectors, index count, real value) noexcept nogil:
+    cdef index i
+    for i in range(count):
+        vectors[i] = splat(value)
+
+
+cdef inline void drain_lanes(vec* sums, double* totals, index count) noexcept nogil:
+    """Move sums that are kept lane by lane into their float64 totals."""
+    cdef index i
+    for i in range(count):
+        totals[i] += lane_sum(sums[i])
+        sums[i] = splat(0)
+
+
+cdef inline void drain(real* sums, double* totals, index count) noexcept nogil:
+    cdef index i
+    for i in range(count):
+        totals[i] += sums[i]
+        sums[i] = 0

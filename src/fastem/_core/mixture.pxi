@@ -1,0 +1,236 @@
+# The E-step of a mixture: score, normalise and accumulate each tile while it is in cache.
+
+cdef struct MixtureWork:
+    Tile tile
+    vec* scores  # then the posteriors
+    vec* ranks
+    int* live    # the components with any posterior in this tile
+    index n_live
+    index first, n_frames
+
+
+cdef class MixturePass(FramePass):
+    """Totals: the log-likelihood, then the emission's statistics if they are wanted."""
+
+    cdef real* log_weights
+    cdef index top_n, piece_frames
+    cdef real[::1] log_densities
+    cdef const real[:, ::1] given
+
+    def infer(self, const double[::1] proportions not None, int n_threads, threshold=None, index top_n=0,
+              real[::1] log_densities=None, posteriors=None, choices=None):
+        """Find the posteriors, over each frame's `top_n` best components if that is not 0."""
+        require(log_densities is None or log_densities.shape[0] == self.X.shape[0], "densities")
+        self.set_outputs(threshold, posteriors, choices)
+        self.log_weights = self.memory.reals(self.emission.n_components)
+        require(proportions.shape[0] == self.emission.n_components, "proportions")
+        cdef index k
+        for k in range(proportions.shape[0]):
+            self.log_weights[k] = <real> log(proportions[k])
+        self.top_n = top_n if 0 < top_n < self.emission.n_components else 0
+        self.log_densities = log_densities
+        return self.run_frames(n_threads)
+
+    def accumulate(self, const real[:, ::1] posteriors, int n_threads):
+        """Accumulate under these posteriors or, given None, under the labels."""
+        require(self.labels is not None if posteriors is None else (
+            posteriors.shape[0] == self.X.shape[0]
+            and posteriors.shape[1] == self.emission.n_components
+        ), "posteriors")
+        self.set_outputs(0, None, None)
+        self.log_weights, self.given = NULL, posteriors
+        return self.run_frames(n_threads)
+
+    def score(self, posteriors not None, int n_threads):
+        """Write every component's log-density in place of the posteriors."""
+        self.set_outputs(None, posteriors, None)
+        self.log_weights = NULL
+        self.run_frames(n_threads)
+
+    cdef run_frames(self, int n_threads):
+        cdef index n = self.X.shape[0], K = self.emission.n_components, D = self.X.shape[1]
+        require(self.weights is None or self.weights.shape[0] == n, "weights")
+        self.n_totals = 1 + (self.emission.n_totals if self.wants_statistics else 0)
+        self.n_sums = self.emission.n_sums if self.wants_statistics else 0
+        self.n_memory = ((D + K + self.top_n) * WIDTH + K
+                         + self.emission.n_memo + self.emission.n_scratch)
+        cdef double frame_work = (self.emission.cost + 16 * K) / LANES + 2 * D
+        self.piece_frames = TILE * (
+            1 + <index> (piece_work(n * frame_work, frame_work, self.n_totals) / frame_work - 1)
+            // TILE
+        )
+        return self.run(ceil_div(n, self.piece_frames), n * frame_work, n_threads)
+
+    cdef void run_piece(self, index piece, vec* sums, vec* memory, double* totals) noexcept nogil:
+        cdef index i, first, K = self.emission.n_components, D = self.emission.n_features
+        cdef index stop = min((piece + 1) * self.piece_frames, self.X.shape[0])
+        cdef const real* X = &self.X[0, 0]
+        cdef const real* rows[TILE]
+        cdef vec weights[WIDTH]
+        cdef MixtureWork work
+        work.tile.rows, work.tile.first_column, work.tile.sums = rows, 0, sums
+        work.tile.columns = carve(&memory, D * WIDTH)
+        work.tile.memo = carve(&memory, self.emission.n_memo)
+        work.tile.scratch = carve(&memory, self.emission.n_scratch)
+        work.scores = carve(&memory, K * WIDTH)
+        work.ranks = carve(&memory, self.top_n * WIDTH)
+        work.live = <int*> memory
+        first = piece * self.piece_frames
+        while first < stop:
+            work.first, work.n_frames = first, min(<index> TILE, stop - first)
+            for i in range(TILE):  # a short tile repeats its last frame, at no weight
+                rows[i] = X + (first + min(i, work.n_frames - 1)) * D
+            fill(weights, WIDTH, 1)
+            for i in range(work.n_frames, TILE):
+                lanes(weights)[i] = 0
+            for i in range(work.n_frames if self.weights is not None else 0):
+                lanes(weights)[i] = <real> self.weights[first + i]
+            work.tile.narrow = work.n_frames <= LANES
+            self.load(&work.tile)
+            if self.log_weights != NULL:
+                totals[0] += self.infer_tile(&work, weights)
+            elif self.wants_statistics:
+                self.take_given(&work, weights)
+            else:
+                self.emission.score(&work.tile, work.scores)
+                for i in range(K):
+                    work.live[i] = <int> i
+                work.n_live = K
+                write_posteriors(&work, K, &self.posteriors[first, 0])
+            for i in range(work.n_live if self.wants_statistics else 0):
+                self.emission.accumulate(&work.tile, work.live[i],
+                                         work.scores + work.live[i] * WIDTH)
+            first += TILE
+        if self.wants_statistics:
+            self.emission.flush(sums, totals + 1)
+
+    cdef void restrict_to_labels(self, MixtureWork* work) noexcept nogil:
+        cdef index frames[TILE]
+        cdef index i
+        for i in range(TILE):
+            frames[i] = work.first + min(i, work.n_frames - 1)
+        self.restrict(frames, work.scores)
+
+    cdef double infer_tile(self, MixtureWork* work, const vec* weights) noexcept nogil:
+        """Turn a tile into weighted posteriors, and return its log-likelihood."""
+        cdef index i, v, K = self.emission.n_components
+        cdef vec top[WIDTH]
+        cdef vec total[WIDTH]
+        cdef vec log_density[WIDTH]
+        self.emission.score(&work.tile, work.scores)
+        if self.labels is not None:
+            self.restrict_to_labels(work)
+        add_and_find_top(work.scores, self.log_weights, K, top)
+        if self.choices is not None:
+            write_choices(work, K, top, &self.choices[work.first])
+        if self.top_n:
+            keep_best(work.scores, K, self.top_n, work.ranks)
+        exponentiate(work, K, top, self.threshold if self.wants_statistics else (
+            0 if self.posteriors is not None else EPSILON / (2 * K)
+        ), total)
+
+        for v in range(WIDTH):
+            log_density[v] = top[v] + vlog(total[v])
+            total[v] = weights[v] / vmax(total[v], splat(1))
+        if self.wants_statistics or self.posteriors is not None:
+            scale_live(work, total)
+        if self.posteriors is not None:
+            write_posteriors(work, K, &self.posteriors[work.first, 0])
+        for i in range(work.n_frames if self.log_densities is not None else 0):
+            self.log_densities[work.first + i] = lanes(log_density)[i]
+        for v in range(WIDTH):
+            log_density[v] = if_less(splat(0), weights[v], weights[v] * log_density[v], splat(0))
+        return precise_sum(log_density)
+
+    cdef void take_given(self, MixtureWork* work, const vec* weights) noexcept nogil:
+        cdef index i, k, K = self.emission.n_components
+        if self.emission.n_memo:
+            self.emission.score(&work.tile, work.scores)
+        fill(work.scores, K * WIDTH, 0)
+        for i in range(work.n_frames):
+            if self.given is not None:
+                for k in range(K):
+                    lanes(work.scores)[k * TILE + i] = self.given[work.first + i, k]
+            elif 0 <= self.labels[work.first + i] < K:
+                lanes(work.scores)[self.labels[work.first + i] * TILE + i] = 1
+        work.n_live = 0
+        for k in range(K):
+            work.live[work.n_live] = <int> k
+            work.n_live += frames_above(work.scores + k * WIDTH, 0) != 0
+        scale_live(work, weights)
+
+
+cdef inline void exponentiate(
+    MixtureWork* work, index K, const vec* tops, real threshold, vec* totals
+) noexcept nogil:
+    """List the components that exceed `threshold` times the best, and take only their exp."""
+    cdef vec top[WIDTH]
+    cdef vec total[WIDTH]
+    cdef vec cutoff = vlog(splat(threshold))
+    cdef vec highest, relative
+    cdef vec* scores = work.scores
+    cdef int* live = work.live
+    cdef index i, k, v, n_live = 0
+    memcpy(top, tops, sizeof(top))
+    for k in range(K):
+        highest = splat(-INFINITY)
+        for v in range(WIDTH):
+            highest = vmax(scores[k * WIDTH + v] - top[v], highest)
+        live[n_live] = <int> k
+        n_live += lanes_less(cutoff, highest) != 0
+    fill(total, WIDTH, 0)
+    for i in range(n_live):
+        for v in range(WIDTH):
+            relative = scores[live[i] * WIDTH + v] - top[v]
+            relative = vexp_above(relative, cutoff)
+            scores[live[i] * WIDTH + v] = relative
+            total[v] += relative
+    work.n_live = n_live
+    memcpy(totals, total, sizeof(total))
+
+
+cdef inline void scale_live(MixtureWork* work, const vec* factors) noexcept nogil:
+    cdef vec factor[WIDTH]
+    cdef vec* scores
+    cdef index i, v
+    memcpy(factor, factors, sizeof(factor))
+    for i in range(work.n_live):
+        scores = work.scores + work.live[i] * WIDTH
+        for v in range(WIDTH):
+            scores[v] *= factor[v]
+
+
+cdef void keep_best(vec* scores, index K, index n, vec* ranks) noexcept nogil:
+    """Rule out all but each frame's n highest scores."""
+    cdef vec carried, held
+    cdef index k, rank, v
+    fill(ranks, n * WIDTH, -INFINITY)
+    for k in range(K):
+        for v in range(WIDTH):
+            carried = scores[k * WIDTH + v]
+            if lanes_less(ranks[v * n + n - 1], carried):
+                for rank in range(v * n, v * n + n):
+                    held = ranks[rank]
+                    ranks[rank], carried = vmax(held, carried), vmin(held, carried)
+    for k in range(K):
+        for v in range(WIDTH):
+            held = scores[k * WIDTH + v]
+            scores[k * WIDTH + v] = if_less(held, ranks[v * n + n - 1], splat(-INFINITY), held)
+
+
+cdef void write_choices(MixtureWork* work, index K, const vec* top, int64_t* out) noexcept nogil:
+    cdef vec best[WIDTH]
+    cdef index i, k, v
+    fill(best, WIDTH, 0)
+    for k in range(K - 1, -1, -1):
+        for v in range(WIDTH):
+            best[v] = if_equal(work.scores[k * WIDTH + v], top[v], splat(k), best[v])
+    for i in range(work.n_frames):
+        out[i] = <int64_t> lanes(best)[i]
+
+
+cdef void write_posteriors(MixtureWork* work, index K, real* out) noexcept nogil:
+    cdef index i, frame
+    for frame in range(work.n_frames):
+        for i in range(work.n_live):
+            out[frame * K + work.live[i]] = lanes(work.scores)[work.live[i] * TILE + frame]

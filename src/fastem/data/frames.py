@@ -1,0 +1,179 @@
+"""Checked rows of data, with their weights and labels."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from .._core import kernels
+from .checks import check_array, check_whole, require_all
+from .matrices import as_matrix, column_names, contiguous, working_type
+
+BLOCK_VALUES = 1 << 22  # the most that a pass converts at once
+FLOAT32_RANGE = 1e8  # squared ratios of magnitudes within this neither overflow nor vanish
+
+
+@dataclass(eq=False, slots=True)
+class Frames:
+    """Rows of data.
+
+    Attributes
+    ----------
+    X : ndarray of shape (n_frames, n_features)
+        NaN marks a missing value. Never written to.
+    ranges : ndarray of shape (2, n_features)
+        Bounds on each column's values.
+    has_gaps : bool
+        Whether a value may be missing.
+    dtype : type
+        The precision that the data ask for.
+    names : sequence or None
+        What to call each column.
+    weights : ndarray of shape (n_frames,) or None
+        Relative weights of at most 1, so that float32 can hold them.
+    weight_scale : float
+        The factor that gives the true weights.
+    labels : ndarray of shape (n_frames,) or None
+        Known labels, and -1 elsewhere.
+    """
+
+    X: np.ndarray
+    ranges: np.ndarray
+    has_gaps: bool
+    dtype: type
+    names: Sequence[Any] | None = None
+    weights: np.ndarray | None = None
+    weight_scale: float = 1.0
+    labels: np.ndarray | None = None
+
+    def __len__(self) -> int:
+        return len(self.X)
+
+    @property
+    def n_features(self) -> int:
+        """The number of columns."""
+        return self.X.shape[1]
+
+    @property
+    def total_weight(self) -> float:
+        """The weighted number of frames."""
+        return len(self) if self.weights is None else self.weight_scale * self.weights.sum()
+
+    def replace(self, **changes: Any) -> Self:
+        """Return a copy with some fields changed."""
+        return replace(self, **changes)
+
+    def column(self, index: int) -> str:
+        """Name a column for a message."""
+        return f"column {int(index) if self.names is None else self.names[index]!r}"
+
+    def place(self, frame: int) -> str:
+        """Name a frame for a message."""
+        return f"row {frame}"
+
+    def values(self, rows: Any, dtype: type = np.float64) -> np.ndarray:
+        """Return some rows, ready for a kernel."""
+        return contiguous(self.X[rows], dtype)
+
+    def spans(self, width: int = 1) -> Iterator[slice]:
+        """Cut the rows into blocks, given the values per row that the caller will hold."""
+        step = max(1, BLOCK_VALUES // max(width, self.n_features))
+        return (slice(first, first + step) for first in range(0, len(self.X), step))
+
+    def subset(self, rows: np.ndarray) -> "Frames":
+        """Return the chosen rows."""
+        return self.replace(
+            X=self.values(rows, self.dtype),
+            weights=part(self.weights, rows),
+            labels=part(self.labels, rows),
+        )
+
+    def select_columns(self, columns: Any) -> Self:
+        """Return the chosen columns."""
+        names = np.array(range(self.n_features) if self.names is None else self.names, object)
+        return self.replace(
+            X=self.X[:, columns], ranges=self.ranges[:, columns], names=list(names[columns])
+        )
+
+    def sample(self, size: int, rng: np.random.Generator) -> "Frames":
+        """Return at most `size` rows, in their order, leaving out any of zero weight."""
+        if self.weights is None and len(self) <= size:
+            return self
+        if self.weights is None:
+            return self.subset(np.sort(rng.choice(len(self), size, replace=False, shuffle=False)))
+        if np.count_nonzero(self.weights) <= size:
+            return self.subset(np.flatnonzero(self.weights))
+        # A uniform sample could miss the few rows that carry all the weight.
+        drawn = rng.choice(len(self), size, p=self.weights / self.weights.sum())
+        rows, counts = np.unique(drawn, return_counts=True)
+        scale = counts.max() * self.total_weight / len(self)
+        return self.subset(rows).replace(weights=counts / counts.max(), weight_scale=scale)
+
+    def folds(self, n_folds: int, rng: np.random.Generator) -> Iterator[tuple["Frames", "Frames"]]:
+        """Yield training and held-out parts for cross-validation."""
+        fold = rng.permutation(len(self)) % n_folds
+        for held in range(min(n_folds, len(self))):
+            yield (
+                self.subset(np.flatnonzero(fold != held)),
+                self.subset(np.flatnonzero(fold == held)),
+            )
+
+    def require(self, test: Callable[[np.ndarray], np.ndarray], condition: str) -> None:
+        """Raise a ValueError that names the first observed value to fail the test."""
+        for rows in self.spans():
+            values = self.values(rows, working_type(self.X))
+            passed = test(values) | np.isnan(values) if self.has_gaps else test(values)
+            if not passed.all():
+                row, column = np.argwhere(~passed)[0]
+                raise ValueError(
+                    f"X must hold {condition}, but has {values[row, column]:g} in "
+                    f"{self.place(rows.start + row)}, {self.column(column)}."
+                )
+
+
+def part(array: np.ndarray | None, rows: Any) -> np.ndarray | None:
+    """Index an optional array."""
+    return None if array is None else array[rows]
+
+
+def read_frames(X: Any, sample_weight: Any = None, labels: Any = None) -> Frames:
+    """Check rows of data, and the weights and labels that go with them."""
+    matrix = as_matrix(X)
+    frames = Frames(matrix, *scan(matrix), column_names(X))
+    return annotate(frames, sample_weight, len(matrix), labels)
+
+
+def scan(matrix: np.ndarray) -> tuple[np.ndarray, bool, type]:
+    """Return the columns' ranges, whether a value is missing, and the precision to work in."""
+    dtype = working_type(matrix)
+    step = max(1, BLOCK_VALUES // matrix.shape[1])
+    ranges, has_gaps = None, False
+    for first in range(0, len(matrix), step):
+        found, gaps = kernels(dtype).column_ranges(contiguous(matrix[first : first + step], dtype))
+        if ranges is not None:
+            found = np.array([np.minimum(ranges[0], found[0]), np.maximum(ranges[1], found[1])])
+        ranges, has_gaps = found, has_gaps or gaps
+    assert ranges is not None
+    return ranges, has_gaps, dtype
+
+
+def annotate(frames: Any, sample_weight: Any, n_weights: int, labels: Any) -> Any:
+    """Finish newly read frames: check their magnitudes, and add weights and labels."""
+    low, high = frames.ranges.tolist()
+    largest = max(-min(low), max(high))
+    if largest > FLOAT32_RANGE:
+        frames.dtype = np.float64
+        if largest > 1e150:
+            frames.require(lambda X: abs(X) < np.inf, "no infinity")
+            frames.require(lambda X: abs(X) <= 1e150, "values whose squares fit in float64")
+    if sample_weight is not None:
+        weights = check_array("sample_weight", sample_weight, (n_weights,))
+        require_all(weights >= 0, "sample_weight", weights, "non-negative")
+        frames.weight_scale = float(weights.max())
+        if frames.weight_scale == 0:
+            raise ValueError("Every weight in sample_weight is zero.")
+        frames.weights = weights / frames.weight_scale
+    if labels is not None:
+        frames.labels = check_whole("labels", labels, len(frames), -1)
+    return frames

@@ -1,0 +1,83 @@
+"""Array-likes and data frames as matrices of numbers."""
+
+from typing import Any
+
+import numpy as np
+
+from .checks import is_sparse
+
+
+def column_names(X: Any) -> list[str] | None:
+    """Return a data frame's column names, if they are all strings."""
+    names = list(getattr(X, "columns", ()))
+    return names if names and all(isinstance(name, str) for name in names) else None
+
+
+def working_type(array: np.ndarray) -> type:
+    """Return float32 for float32 data of either byte order, and float64 for all else."""
+    return np.float32 if array.dtype.char == "f" else np.float64
+
+
+def as_matrix(X: Any, *, allow_vector: bool = False) -> np.ndarray:
+    """Return `X` as a C-ordered float32 or float64 matrix, with NaN for masked cells.
+
+    A memmap is returned as it is, to be converted block by block.
+    """
+    array = X if type(X) is np.ndarray and X.dtype.kind == "f" else _as_numbers(X)
+    if array.ndim == 1 and (allow_vector or array.size == 0):
+        array = array[:, None]
+    if array.ndim != 2:
+        advice = "Reshape your data: X[:, None] is one column, and X[None] one row."
+        raise ValueError(
+            f"X must be a matrix with a row for each observation, but has shape {array.shape}. "
+            + (advice if array.ndim == 1 else "")
+        )
+    if len(array) == 0:
+        raise ValueError("X has no rows.")
+    if array.shape[1] == 0:
+        raise ValueError(
+            f"X has 0 feature(s) (shape={array.shape}) while a minimum of 1 is required."
+        )
+    return array if isinstance(array, np.memmap) else contiguous(array, working_type(array))
+
+
+def contiguous(array: np.ndarray, dtype: type) -> np.ndarray:
+    """Return the array as the kernels need it, copying only if it is not so already."""
+    array = np.ascontiguousarray(array, dtype)
+    return array if array.flags.aligned else array.copy()
+
+
+def _as_numbers(X: Any) -> np.ndarray:
+    if is_sparse(X):
+        raise ValueError("X is sparse, which is not supported; pass X.toarray().")
+    if isinstance(X, np.ma.MaskedArray):
+        numbers = _as_numbers(np.where(X.mask, None, X.data) if X.dtype == object else X.data)
+        return np.where(np.ma.getmaskarray(X), np.nan, numbers.astype(working_type(numbers)))
+    try:
+        array = X if isinstance(X, np.memmap) else np.asarray(X)
+    except ValueError:
+        raise ValueError("The rows of X differ in length.") from None
+    if array.dtype.kind == "c":
+        raise ValueError("Complex data not supported: X must hold real numbers.")
+    if array.dtype.kind in "OUST":
+        _refuse_text(np.asarray(X, dtype=object), column_names(X))
+        if hasattr(X, "isna"):  # pandas's own missing value does not convert
+            array = np.where(np.asarray(X.isna()), np.nan, array)
+        return array.astype(np.float64)
+    if array.dtype.kind not in "biuf":
+        raise ValueError(f"X must hold numbers, not {array.dtype}.")
+    return array
+
+
+def _refuse_text(cells: np.ndarray, names: list[str] | None) -> None:
+    refused = (str, bytes, complex)
+    if not any(issubclass(kind, refused) for kind in set(map(type, cells.flat))):
+        return
+    (row, column), cell = next(
+        (place, cell)
+        for place, cell in np.ndenumerate(cells.reshape(len(np.atleast_1d(cells)), -1))
+        if isinstance(cell, refused)
+    )
+    kind = "a complex number" if isinstance(cell, complex) else "text"
+    label = repr(names[column]) if names else column
+    raise ValueError(f"X has {kind} ({cell!r}) in row {row}, column {label}.")

@@ -1,0 +1,43 @@
+"""Features of the data that a user should hear about."""
+
+import numpy as np
+
+from .frames import Frames
+
+SAMPLE_SIZE = 256
+FAR = 300  # times the width of a column's middle nine tenths
+
+
+def listing(items: list[str], most: int = 5) -> str:
+    """Join names for a message."""
+    more = f" and {len(items) - most} more" if len(items) > most else ""
+    return ", ".join(items[:most]) + more
+
+
+def remarks(frames: Frames) -> list[str]:
+    """Describe constant, repeated and outlying columns, and a lack of rows."""
+
+    def named(columns: np.ndarray) -> str:
+        return listing([frames.column(j) for j in np.flatnonzero(columns)])
+
+    found = []
+    low, high = frames.ranges
+    varies = low < high
+    if not varies.all():
+        found.append(f"The data are constant in {named(~varies)}.")
+    if 1 < len(frames) < frames.n_features:
+        found.append(f"X has {len(frames)} rows, too few for its columns: {named(varies)}.")
+    sample = frames.values(slice(None, None, 1 + len(frames) // SAMPLE_SIZE)).T.copy()
+    first_like: dict[bytes, int] = {}
+    for j in np.flatnonzero(varies):
+        i = first_like.setdefault(sample[j].tobytes(), j)
+        if i != j and np.array_equal(frames.X[:, i], frames.X[:, j], equal_nan=True):
+            found.append(f"The data in {frames.column(j)} repeat those in {frames.column(i)}.")
+            break
+    if len(frames) >= 20 and frames.weights is None:
+        sample.sort()
+        bottom, top = sample[:, len(sample.T) // 20], sample[:, -1 - len(sample.T) // 20]
+        is_far = (np.maximum(high - top, bottom - low) > FAR * (top - bottom)) & (top > bottom)
+        if is_far.any():
+            found.append(f"There is a far outlier in {named(is_far)}.")
+    return found

@@ -1,0 +1,162 @@
+"""Checked sequences of frames."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+import numpy as np
+
+from .checks import check_whole
+from .frames import BLOCK_VALUES, Frames, annotate, part, scan
+from .matrices import as_matrix, column_names
+
+SAMPLED_STRETCH = 2000  # frames; long enough to show slow switching
+
+
+@dataclass(eq=False, slots=True)
+class Sequences(Frames):
+    """Sequences laid end to end. `weights` has one entry for each sequence.
+
+    Attributes
+    ----------
+    lengths : ndarray of shape (n_sequences,)
+    plans : dict
+        Where passes keep their division of the work, which depends on the lengths alone.
+    """
+
+    lengths: np.ndarray = field(kw_only=True)
+    plans: dict = field(default_factory=dict, init=False)
+
+    @property
+    def starts(self) -> np.ndarray:
+        """The first frame of each sequence."""
+        return np.cumsum(self.lengths) - self.lengths
+
+    @property
+    def positions(self) -> np.ndarray:
+        """Each frame's index within its sequence."""
+        return np.arange(len(self)) - np.repeat(self.starts, self.lengths)
+
+    @property
+    def total_weight(self) -> float:
+        """The weighted number of frames."""
+        if self.weights is None:
+            return len(self)
+        return self.weight_scale * (self.weights * self.lengths).sum()
+
+    def place(self, frame: int) -> str:
+        """Name a frame for a message."""
+        sequence = np.searchsorted(self.starts, frame, side="right") - 1
+        return f"sequence {sequence}, frame {frame - self.starts[sequence]}"
+
+    def unordered(self) -> Frames:
+        """Return the same frames, as independent rows."""
+        frames = Frames(*(getattr(self, item.name) for item in fields(Frames)))
+        frames.weights = None if self.weights is None else np.repeat(self.weights, self.lengths)
+        return frames
+
+    def batches(self, width: int = 1) -> list[tuple[slice, slice]]:
+        """Cut into blocks of whole sequences. Return each block's sequences and rows."""
+        if ("batches", width) not in self.plans:
+            block = self.starts // max(1, BLOCK_VALUES // max(width, self.n_features))
+            edges = np.append(np.flatnonzero(np.diff(block, prepend=-1)), len(block))
+            rows = np.append(self.starts, len(self))[edges]
+            self.plans["batches", width] = [
+                (slice(*edges[i : i + 2]), slice(*rows[i : i + 2])) for i in range(len(edges) - 1)
+            ]
+        return self.plans["batches", width]
+
+    def stretches(self, starts: np.ndarray, lengths: np.ndarray) -> "Sequences":
+        """Return parts of the sequences, as sequences of their own."""
+        rows = np.arange(lengths.sum()) + np.repeat(starts - np.cumsum(lengths) + lengths, lengths)
+        return self.replace(
+            X=self.values(rows, self.dtype),
+            lengths=lengths,
+            weights=part(self.weights, np.searchsorted(self.starts, starts, side="right") - 1),
+            labels=part(self.labels, rows),
+        )
+
+    def divide(self, longest: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Cut evenly into parts no longer than this. Return their starts, lengths and sequences."""
+        n_parts = -(-self.lengths // longest)
+        sequence = np.repeat(np.arange(len(n_parts)), n_parts)
+        order = np.arange(len(sequence)) - (np.cumsum(n_parts) - n_parts)[sequence]
+        starts = self.starts[sequence] + order * self.lengths[sequence] // n_parts[sequence]
+        return starts, np.diff(starts, append=len(self)), sequence
+
+    def sample(self, size: int, rng: np.random.Generator, whole: bool = False) -> "Sequences":
+        """Return about `size` frames, as whole sequences or as stretches of them."""
+        if len(self) <= size and self.weights is None:
+            return self
+        uncut = whole or len(self) <= size
+        starts, lengths, sequence = self.divide(len(self) if uncut else SAMPLED_STRETCH)
+        weights = np.ones(len(starts)) if self.weights is None else self.weights[sequence]
+        usable = np.flatnonzero(weights)
+        order = usable[np.argsort(rng.exponential(size=len(usable)) / weights[usable])]
+        chosen = np.sort(order[: np.searchsorted(np.cumsum(lengths[order]), size) + 1])
+        return self.stretches(starts[chosen], lengths[chosen])
+
+    def folds(self, n_folds: int, rng: np.random.Generator) -> Iterator[tuple[Frames, Frames]]:
+        """Yield training and held-out parts; sequences are cut only if they are too few."""
+        longest = len(self) if len(self.lengths) >= n_folds else -(-len(self) // n_folds)
+        starts, lengths, _ = self.divide(longest)
+        fold = rng.permutation(len(starts)) % n_folds
+        for held in (fold == i for i in range(min(n_folds, len(starts)))):
+            yield (
+                self.stretches(starts[~held], lengths[~held]),
+                self.stretches(starts[held], lengths[held]),
+            )
+
+
+def read_sequences(
+    X: Any, lengths: Any = None, sample_weight: Any = None, labels: Any = None
+) -> Sequences:
+    """Check sequences, given end to end with their `lengths`, or as a list of arrays."""
+    matrix, lengths, names = join_sequences(X, lengths)
+    if isinstance(labels, list | tuple) and labels and np.ndim(labels[0]):
+        labels = np.concatenate(labels)
+    sequences = Sequences(matrix, *scan(matrix), names, lengths=lengths)
+    return annotate(sequences, sample_weight, len(lengths), labels)
+
+
+def join_sequences(X: Any, lengths: Any) -> tuple[np.ndarray, np.ndarray, list[str] | None]:
+    """Return the frames end to end, the lengths, and the columns' names."""
+    names = column_names(X)
+    if _holds_sequences(X, lengths):
+        if lengths is not None:
+            raise ValueError("X is already a list of sequences, so lengths must be left out.")
+        names = column_names(X[0])
+        X, lengths = _join(X, names)
+    matrix = as_matrix(X, allow_vector=True)
+    lengths = check_whole("lengths", [len(matrix)] if lengths is None else lengths, None, 1)
+    if lengths.sum(dtype=float) != len(matrix):
+        raise ValueError(f"lengths sum to {lengths.sum()}, but X has {len(matrix)} rows.")
+    return matrix, lengths, names
+
+
+def _holds_sequences(X: Any, lengths: Any) -> bool:
+    if not isinstance(X, list | tuple):
+        return getattr(X, "ndim", 0) == 3 and len(X) > 0
+    if not X or not hasattr(X[0], "__len__") or isinstance(X[0], str):
+        return False
+    if np.ndim(X[0]) > 1:
+        return True
+    # Plain lists of one length are the rows of a matrix; vectors are sequences of scalars.
+    is_ragged = len({np.size(item) for item in X}) > 1
+    return lengths is None and (is_ragged or not isinstance(X[0], list | tuple))
+
+
+def _join(items: Any, names: list[str] | None) -> tuple[np.ndarray, list[int]]:
+    matrices: list[np.ndarray] = []
+    for index, item in enumerate(items):
+        try:
+            matrices.append(as_matrix(item, allow_vector=True))
+            if matrices[-1].shape[1] != matrices[0].shape[1]:
+                raise ValueError(
+                    f"it has {matrices[-1].shape[1]} columns, not {matrices[0].shape[1]}."
+                )
+            if names and column_names(item) not in (None, names):
+                raise ValueError(f"its columns are {column_names(item)}, not {names}.")
+        except ValueError as error:
+            raise ValueError(f"In sequence {index}: {error}") from None
+    return np.concatenate(matrices), [len(matrix) for matrix in matrices]

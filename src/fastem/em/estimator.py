@@ -1,0 +1,334 @@
+"""What every estimator does: keep parameters in attributes, fit them, and report."""
+
+import copy
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any, Self
+
+import numpy as np
+
+from .._core import kernels
+from ..data import Frames
+from ..data.checks import (
+    Seed,
+    check_integer,
+    check_names,
+    check_number,
+    check_random_state,
+    is_sparse,
+)
+from ..exceptions import (
+    DegenerateFitWarning,
+    ImpossibleDataError,
+    NotFittedError,
+    interoperable,
+    warn,
+)
+from .loop import Ascent, Callback, notify
+from .progress import Progress
+from .race import MARGIN, merit
+from .settings import Configurable
+from .statistics import Statistics
+
+STEP_DECAY = 0.7  # online EM converges for exponents in (0.5, 1]
+CHEAP_PASS = 3e6  # vector operations; float32 would save such a fit no time worth its noise
+
+
+class Estimator(Configurable, ABC):
+    """The public face of a `Model`.
+
+    The parameters live in attributes, where users may also set or edit them. They are checked,
+    and turned into a model, when they have changed since the last call.
+    """
+
+    n_components: int
+    tol: float | None
+    n_init: int
+    accelerate: bool
+    random_state: Seed
+    n_threads: int | None
+    progress: bool | None
+
+    history_: np.ndarray
+    converged_: bool
+    collapsed_: bool
+    n_iter_: int
+    statistics_: Statistics
+    n_features_in_: int
+    feature_names_in_: np.ndarray
+
+    # What each family provides.
+
+    @property
+    @abstractmethod
+    def _parameter_names(self) -> tuple[str, ...]:
+        """The attributes that a usable model has."""
+
+    @abstractmethod
+    def _read_data(self, X: Any, lengths: Any = None, sample_weight: Any = None) -> Frames:
+        """Check the user's data."""
+
+    @abstractmethod
+    def _read_model(self) -> Any:
+        """Check the attributes, and return their model."""
+
+    @abstractmethod
+    def _write_model(self, model: Any) -> None:
+        """Set the attributes."""
+
+    @abstractmethod
+    def _plan(self, data: Frames) -> "Plan":
+        """Work out how a fit of these data is to start."""
+
+    @abstractmethod
+    def _limits(self, data: Frames) -> tuple[int, float | None, int]:
+        """Return the most iterations, the tolerance in nats, and the interval between reports."""
+
+    def _check_settings(self) -> None:
+        check_integer("n_components", self.n_components, 1)
+        check_integer("n_init", self.n_init, 1)
+        if self.n_threads is not None and check_integer("n_threads", self.n_threads, 1) > 1024:
+            raise ValueError(f"n_threads must be at most 1024, not {self.n_threads}.")
+
+    # Attributes to model, and back.
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        vars(self).pop("_cache", None)
+        super().__setattr__(name, value)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return all(vars(self).get(name) is not None for name in self._parameter_names)
+
+    def _model(self) -> Any:
+        attributes = vars(self)
+        if "_cache" in attributes:
+            model, snapshots = attributes["_cache"]
+            if all(map(kernels().same_bytes, self._parameter_arrays(), snapshots)):
+                return model
+        if not self.__sklearn_is_fitted__():
+            unset = [name for name in self._parameter_names if attributes.get(name) is None]
+            raise interoperable(NotFittedError)(
+                f"This {type(self).__name__} instance is not fitted yet. "
+                f"Call fit, or set {', '.join(unset)}."
+            )
+        self._check_settings()
+        return self._remember(self._read_model())
+
+    def _parameter_arrays(self) -> list[np.ndarray]:
+        found = []
+        for value in map(vars(self).get, self._parameter_names):
+            if isinstance(value, Configurable):
+                found.extend(value.arrays().values())  # type: ignore[attr-defined]
+            else:
+                found.append(value.tocsr().data if is_sparse(value) else value)
+        return list(map(np.ascontiguousarray, found))
+
+    def _remember(self, model: Any) -> Any:
+        """Cache the model, with the bytes that would show an edit in place."""
+        vars(self)["_cache"] = model, [array.tobytes() for array in self._parameter_arrays()]
+        return model
+
+    def _with_model(self, model: Any) -> Self:
+        """Return a copy that has this model, and no record of a fit."""
+        twin = copy.copy(self)
+        for name in ("history_", "converged_", "collapsed_", "n_iter_", "statistics_"):
+            vars(twin).pop(name, None)
+        twin.n_components = model.n_components
+        twin._write_model(model)
+        return twin
+
+    def _write_columns(self, data: Frames) -> None:
+        self.n_features_in_ = data.n_features
+        vars(self).pop("feature_names_in_", None)
+        if data.names is not None:
+            self.feature_names_in_ = np.array(data.names, dtype=object)
+
+    def _bind(self, data: Frames) -> tuple[Any, Any]:
+        """Return the model, and the data checked against it and arranged for it."""
+        model = self._model()
+        fitted = vars(self).get("feature_names_in_")
+        if data.names is not None and fitted is not None and list(data.names) != list(fitted):
+            raise ValueError(
+                f"The columns of X are {list(data.names)}, but the feature names should match "
+                f"those that were passed during fit: {list(fitted)}."
+            )
+        if model.n_features not in (None, data.n_features):
+            raise ValueError(
+                f"X has {data.n_features} features, but {type(self).__name__} is expecting "
+                f"{model.n_features} features as input."
+            )
+        return model, model.arrange(data)
+
+    # Fitting.
+
+    def _fit(self, raw: Frames, callback: Callback | None = None) -> Self:
+        self._check_settings()
+        max_iter, tol, interval = self._limits(raw)
+        rng = check_random_state(self.random_state)
+        plan = self._plan(raw)
+
+        def present(model: Any) -> Self:
+            twin = self._with_model(model)
+            twin._write_columns(raw)
+            return twin
+
+        def observe(ascent: Ascent) -> bool:
+            progress.iterated(ascent)
+            return notify(callback, ascent, present) if callback else False
+
+        best: Ascent | None = None
+        n_iter = max_iter if tol is not None and tol <= 0 else None
+        with Progress(type(self).__name__, self.progress, interval, n_iter) as progress:
+            for _ in range(self.n_init if plan.is_random else 1):
+                start, data = plan.start(rng, progress.searching), plan.data
+                if tol is None and start.work(data) < CHEAP_PASS:
+                    data = data.replace(dtype=np.float64)
+                ascent = Ascent(start, data, self.accelerate)
+                ascent.climb(max_iter, tol, observe, plan.previous)
+                if best is None or (max_iter and merit(ascent) > merit(best) + MARGIN):
+                    best = ascent
+                if ascent.interrupted:
+                    break
+        assert best is not None
+        model: Any = best.model
+        statistics = best.statistics if best.history else None
+        if plan.is_sorted and (order := model.order()) is not None:
+            model = model.permuted(order)
+            statistics = model.expect(best.data)
+
+        best.report(max_iter, tol)
+        collapsed = statistics is not None and self._report(model, statistics, best.data)
+        self._write_columns(raw)
+        self._write_model(model)
+        self.history_, self.n_iter_ = np.array(best.history), len(best.history)
+        self.converged_, self.collapsed_ = best.converged, collapsed
+        vars(self).pop("statistics_", None)
+        if statistics is not None:
+            self.statistics_ = statistics
+        self._remember(model)
+        return self
+
+    @staticmethod
+    def _report(model: Any, statistics: Statistics, data: Frames | None) -> bool:
+        """Warn of whatever is degenerate. Return whether a component has collapsed."""
+        findings, collapsed = model.diagnose(statistics, data)
+        for finding in findings:
+            warn(finding, DegenerateFitWarning)
+        return collapsed
+
+    def update(self, statistics: Statistics) -> Self:
+        """Do the M-step, in place.
+
+        Parameters
+        ----------
+        statistics : Statistics
+            From `accumulate`, or a sum of several such.
+
+        Returns
+        -------
+        self
+        """
+        model = self._model()
+        if not isinstance(statistics, Statistics):
+            raise TypeError(f"update takes what accumulate returns, not {type(statistics)}.")
+        model = model.updated(statistics)
+        self._report(model, statistics, None)
+        self._write_model(model)
+        self.statistics_ = statistics
+        self._remember(model)
+        return self
+
+    def _accumulate(self, raw: Frames) -> Statistics:
+        model, data = self._bind(raw)
+        return model.expect(data)
+
+    def _partial_fit(self, raw: Frames, step: float | None) -> Self:
+        if step is not None:
+            check_number("step", step, 0, 1)
+        is_first = "statistics_" not in vars(self) and not self.__sklearn_is_fitted__()
+        if is_first:
+            self._check_settings()
+            plan = self._plan(raw)
+            model, data = plan.start(check_random_state(self.random_state), lambda: None), plan.data
+        else:
+            model, data = self._bind(raw)
+        try:
+            statistics = model.expect(data)
+        except ImpossibleDataError:  # earlier batches may just not have had this value
+            statistics = model.softened().expect(data)
+        objective = statistics.log_likelihood + model.log_prior
+        if past := vars(self).get("statistics_"):
+            total = past.weight + statistics.weight
+            step = (statistics.weight / total) ** STEP_DECAY if step is None else step
+            statistics = statistics * (step * total / statistics.weight) + past * (
+                (1 - step) * total / past.weight
+            )
+        model = model.maximize(statistics)
+        collapsed = self._report(model, statistics, None)
+        if is_first:
+            self._write_columns(raw)
+        self._write_model(model)
+        self.statistics_, self.converged_, self.collapsed_ = statistics, False, collapsed
+        self.history_ = np.append(vars(self).get("history_", []), objective)
+        self.n_iter_ = len(self.history_)
+        self._remember(model)
+        return self
+
+    def _adapt(
+        self, raw: Frames, relevance: float, parameters: Any, own: list[str], n_iter: int
+    ) -> Self:
+        check_number("relevance", relevance)
+        prior, data = self._bind(raw)
+        known = list(prior.emission.parameters)
+        default = "means" if "means" in known else known
+        names = check_names("parameters", parameters or default, known + own)
+        adapted = prior
+        for _ in range(check_integer("n_iter", n_iter, 1)):
+            adapted = prior.adapted(adapted.expect(data), relevance, names)
+        return self._with_model(adapted)
+
+    def _criterion(self, name: str, raw: Frames) -> float:
+        """Return "aic", "bic" or "icl"; lower is better."""
+        model, data = self._bind(raw)
+        log_likelihood = model.log_likelihood(data, best_only=name == "icl")
+        price = 2 if name == "aic" else np.log(data.total_weight)
+        return float(price * model.n_parameters - 2 * log_likelihood)
+
+    @property
+    def n_parameters_(self) -> int:
+        """The number of free parameters."""
+        return self._model().n_parameters
+
+    def __sklearn_tags__(self) -> Any:
+        from sklearn.utils import InputTags, Tags, TargetTags  # only scikit-learn calls this
+
+        return Tags(
+            estimator_type="density_estimator",
+            target_tags=TargetTags(required=False),
+            input_tags=InputTags(allow_nan=True),
+        )
+
+
+class Plan(ABC):
+    """How one fit starts.
+
+    Attributes
+    ----------
+    data : Frames
+        Checked, and arranged for the model.
+    is_random : bool
+        Whether another start could differ.
+    is_sorted : bool
+        Whether the order of the components is ours to choose.
+    previous : float or None
+        The last objective of a fit that this one continues.
+    """
+
+    data: Any
+    is_random = False
+    is_sorted = False
+    previous: float | None = None
+
+    @abstractmethod
+    def start(self, rng: np.random.Generator, tick: Callable[[], None]) -> Any:
+        """Return a model to climb from, calling `tick` now and then."""

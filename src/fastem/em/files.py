@@ -1,0 +1,175 @@
+"""Model files: an npz archive of arrays, and a JSON header that says how they fit together."""
+
+import json
+import os
+import secrets
+import shutil
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+import scipy
+
+from ..data.checks import is_sparse
+from ..exceptions import ModelFileError
+
+FORMAT_VERSION = 1
+HEADER = "fastem"
+_BIT_GENERATORS = ("MT19937", "PCG64", "PCG64DXSM", "Philox", "SFC64")
+
+
+class Storable:
+    """An object that is its attributes. Only subclasses of this can come out of a file."""
+
+    _classes: ClassVar[dict[str, type["Storable"]]] = {}
+
+    def __init_subclass__(cls) -> None:
+        Storable._classes[cls._stored_name()] = cls
+
+    @classmethod
+    def _stored_name(cls) -> str:
+        is_ours = cls.__module__.startswith("fastem.")
+        return cls.__name__ if is_ours else f"{cls.__module__}.{cls.__qualname__}"
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_cache"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+
+    def save(self, path: str | os.PathLike) -> None:
+        """Write to `path`, for `fastem.load`. A file already there is replaced only on success."""
+        arrays: dict[str, Any] = {}
+        content = _encode(self, "content", arrays)
+        arrays[HEADER] = np.array(json.dumps({"version": FORMAT_VERSION, "content": content}))
+        target = Path(path).resolve()
+        temporary = target.with_name(f".fastem-{secrets.token_hex(8)}.tmp")
+        try:
+            with open(temporary, "xb") as file:
+                if target.exists():
+                    shutil.copymode(target, temporary)
+                np.savez(file, **arrays)
+                file.flush()
+                os.fsync(file.fileno())
+            os.replace(temporary, target)
+        except OSError as error:
+            raise OSError(error.errno, error.strerror, os.fspath(path)) from error
+        finally:
+            temporary.unlink(missing_ok=True)
+
+
+def load(path: str | os.PathLike) -> Any:
+    """Read a model, an emission or statistics that `save` wrote. No code in the file is run.
+
+    Raises
+    ------
+    ModelFileError
+        If the file is damaged, is not fastem's, or comes from a newer version.
+    """
+    with open(path, "rb") as file:
+        try:
+            if file.read(2) != b"PK":
+                raise ModelFileError("is not a fastem file")
+            file.seek(0)
+            with np.load(file, allow_pickle=False) as archive:
+                return _read(archive)
+        except ModelFileError as error:
+            raise ModelFileError(f"{os.fspath(path)!r} {error}.") from None
+        except Exception as error:  # zip, NumPy and JSON each have many ways to say so
+            raise ModelFileError(f"{os.fspath(path)!r} is damaged: {error}") from error
+
+
+def _read(archive: Any) -> Any:
+    if HEADER not in archive:
+        raise ModelFileError("is not a fastem file")
+    if damaged := archive.zip.testzip():
+        raise ValueError(f"the checksum of {damaged} is wrong.")
+    header = json.loads(archive[HEADER].item())
+    if header["version"] > FORMAT_VERSION:
+        raise ModelFileError(
+            f"has format version {header['version']}, newer than the {FORMAT_VERSION} that "
+            "this fastem reads; upgrade fastem"
+        )
+    return _decode(header["content"], archive)
+
+
+def _encode(value: Any, name: str, arrays: dict[str, Any]) -> Any:
+    """Return a JSON scalar or a one-key {kind: payload}, and put arrays into `arrays`."""
+
+    def members(items: Any) -> dict[str, Any]:
+        return {key: _encode(item, f"{name}.{key}", arrays) for key, item in items}
+
+    if isinstance(value, np.generic):
+        value = value.item()
+    if value is None or isinstance(value, bool | int | float | str):
+        return value
+    if isinstance(value, Storable):
+        return {"object": [value._stored_name(), members(value.__getstate__().items())]}
+    if isinstance(value, dict):
+        return {"dict": members(value.items())}
+    if isinstance(value, slice | range):
+        return {type(value).__name__: [value.start, value.stop, value.step]}
+    if isinstance(value, list | tuple | set):
+        kind = "tuple" if isinstance(value, tuple) else "list"
+        return {kind: list(members(enumerate(value)).values())}
+    if isinstance(value, np.random.RandomState):
+        return {"RandomState": _encode(value.get_state(legacy=False), name, arrays)}
+    if isinstance(value, np.random.Generator):
+        return {"Generator": _encode(dict(value.bit_generator.state), name, arrays)}
+    if is_sparse(value):
+        rows = value.tocsr()
+        parts = (rows.data, rows.indices, rows.indptr)
+        return {"sparse": [_encode(parts, name, arrays), list(map(int, rows.shape))]}
+    if not hasattr(value, "__array__"):
+        raise TypeError(f"Cannot save {name}: a {type(value).__name__} is not plain data.")
+    array = np.asarray(value)
+    if array.dtype == object:
+        return {"objects": _encode(array.tolist(), name, arrays)}
+    arrays[name] = array
+    return {"array": name}
+
+
+def _decode(node: Any, archive: Any) -> Any:
+    match node:
+        case {"array": name}:
+            return archive[name]
+        case {"objects": items}:
+            return np.array(_decode(items, archive), dtype=object)
+        case {"list": items}:
+            return [_decode(item, archive) for item in items]
+        case {"tuple": items}:
+            return tuple(_decode(item, archive) for item in items)
+        case {"dict": members}:
+            return {key: _decode(item, archive) for key, item in members.items()}
+        case {"slice": bounds}:
+            return slice(*bounds)
+        case {"range": bounds}:
+            return range(*bounds)
+        case {"sparse": [parts, shape]}:
+            matrix = scipy.sparse.csr_array(_decode(parts, archive), shape=tuple(shape))
+            matrix.check_format()
+            return matrix
+        case {"RandomState": state}:
+            return np.random.RandomState(_bit_generator(_decode(state, archive)))
+        case {"Generator": state}:
+            return np.random.Generator(_bit_generator(_decode(state, archive)))
+        case {"object": [name, members]}:
+            if name not in Storable._classes:
+                raise ModelFileError(
+                    f"holds a {name}, which is unknown here; import the module that defines it, "
+                    "or upgrade fastem"
+                )
+            stored = object.__new__(Storable._classes[name])
+            stored.__setstate__(_decode({"dict": members}, archive))
+            return stored
+        case dict() | list():
+            raise ValueError("its header has an unknown entry.")
+    return node
+
+
+def _bit_generator(state: dict[str, Any]) -> np.random.BitGenerator:
+    generator = {name: getattr(np.random, name) for name in _BIT_GENERATORS}[
+        state["bit_generator"]
+    ]()
+    generator.state = state
+    return generator

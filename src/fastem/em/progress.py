@@ -1,0 +1,58 @@
+"""Telling the user how a fit is going."""
+
+import sys
+import time
+from typing import Any
+
+from .loop import Ascent
+
+BAR_DELAY = 2.0  # seconds before a fit counts as long
+
+
+class Progress:
+    """A bar once a fit has taken a while, and a line per `interval` iterations if that is not 0.
+
+    `show_bar` None shows the bar only on a terminal or in a notebook.
+    """
+
+    def __init__(self, name: str, show_bar: bool | None, interval: int, n_iter: int | None) -> None:
+        self.name, self.show_bar, self.interval, self.n_iter = name, show_bar, interval, n_iter
+        self.started = time.monotonic()
+        self.bar: Any = None
+
+    def __enter__(self) -> "Progress":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self.bar is not None:
+            self.bar.close()
+
+    def searching(self) -> None:
+        """Note a step in the search for a start."""
+        self._show(0, "choosing a start")
+
+    def iterated(self, ascent: Ascent) -> None:
+        """Note an iteration."""
+        history = ascent.history
+        if self.interval and (len(history) % self.interval == 0 or ascent.converged):
+            gain = f", gain {history[-1] - history[-2]:.3g}" if len(history) > 1 else ""
+            print(f"Iteration {len(history)}: objective {history[-1]:.6f}{gain}", file=sys.stderr)
+        if not self.interval:
+            self._show(len(history), f"objective {history[-1]:.6g}")
+
+    def _show(self, iteration: int, status: str) -> None:
+        if self.bar is None:
+            if self.show_bar is False or time.monotonic() - self.started < BAR_DELAY:
+                return
+            from tqdm import tqdm  # slow to import, and most fits are over before it is needed
+
+            is_wanted = self.show_bar or "ipykernel" in sys.modules
+            self.bar = tqdm(
+                desc=self.name,
+                total=self.n_iter,
+                initial=iteration,
+                miniters=0,
+                disable=False if is_wanted else None,
+            )
+        self.bar.set_postfix_str(status, refresh=False)
+        self.bar.update(iteration - self.bar.n)

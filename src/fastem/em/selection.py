@@ -1,0 +1,135 @@
+"""Choosing among models of different sizes or kinds."""
+
+import copy
+import itertools
+import warnings
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..data.checks import check_choice, check_integer, check_random_state
+from ..exceptions import CollapseError, ConvergenceWarning, FitWarning, warn
+from .estimator import Estimator
+
+CRITERIA = ("bic", "aic", "icl", "heldout")
+
+
+@dataclass(frozen=True, repr=False)
+class Selection:
+    """The outcome of `select`.
+
+    Attributes
+    ----------
+    best_estimator_ : estimator
+        Fitted to all the data.
+    best_params_ : dict
+        Its settings among those tried.
+    table_ : list of dict
+        For each candidate: its settings, the criterion, "log_likelihood", "n_parameters",
+        "converged" and "collapsed". ``pandas.DataFrame(table_)`` makes a data frame of it.
+    """
+
+    best_estimator_: Any
+    best_params_: dict[str, Any]
+    table_: list[dict[str, Any]]
+
+    def __repr__(self) -> str:
+        rows = [list(self.table_[0])] + [
+            [f"{cell:.3f}" if isinstance(cell, float) else str(cell) for cell in row.values()]
+            for row in self.table_
+        ]
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        lines = ["  ".join(map(str.rjust, row, widths)) for row in rows]
+        return "\n".join([*lines, f"best: {self.best_params_}"])
+
+
+def select(
+    estimator: Estimator,
+    X: Any,
+    lengths: Any = None,
+    *,
+    criterion: str = "bic",
+    sample_weight: Any = None,
+    cv: int = 5,
+    **grid: Any,
+) -> Selection:
+    """Fit a model for each combination of settings, and keep the best that has not collapsed.
+
+    Parameters
+    ----------
+    estimator : estimator
+        Supplies all other settings. It is left as it is.
+    X, lengths, sample_weight
+        As for the estimator's `fit`.
+    criterion : {"bic", "aic", "icl", "heldout"}
+        The first three are minimised. "heldout" is the cross-validated log-likelihood per
+        frame, and is maximised.
+    cv : int
+        Folds for "heldout".
+    **grid : iterable
+        Values to try, such as ``n_components=range(1, 10), covariance_type=["diag", "full"]``.
+        A name may also be a setting of the estimator's emission.
+
+    Returns
+    -------
+    Selection
+    """
+    check_choice("criterion", criterion, CRITERIA)
+    data = estimator._read_data(X, lengths, sample_weight)
+    folds = []
+    if criterion == "heldout":
+        rng = check_random_state(copy.deepcopy(estimator.random_state))
+        folds = list(data.folds(check_integer("cv", cv, 2), rng))
+    values = [[item] if np.isscalar(item) else list(item) for item in grid.values()]
+    if not all(values):
+        raise ValueError("Each setting needs at least one value to try.")
+
+    table, best, best_loss = [], None, np.inf
+    for combination in itertools.product(*values):
+        settings = dict(zip(grid, combination, strict=True))
+        row = {criterion: np.nan, "log_likelihood": np.nan, "n_parameters": 0}
+        row |= {"converged": False, "collapsed": True}
+        table.append((settings, row))
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", FitWarning)  # the table has them
+            try:
+                fitted = _variant(estimator, settings)._fit(data)
+                held_out = [_score(_variant(estimator, settings)._fit(a), b) for a, b in folds]
+            except CollapseError:
+                continue
+        value = sum(held_out) / data.total_weight if folds else fitted._criterion(criterion, data)
+        row |= {criterion: float(value), "log_likelihood": _score(fitted, data)}
+        row |= {"n_parameters": fitted.n_parameters_, "converged": fitted.converged_}
+        row["collapsed"] = fitted.collapsed_
+        loss = -value if folds else value
+        if not fitted.collapsed_ and (best is None or loss < best_loss):
+            best, best_loss = (fitted, settings), loss
+    if best is None:
+        raise ValueError("Every candidate collapsed. Try fewer components or simpler covariances.")
+    _repeat_warnings(best[0], data)
+    return Selection(*best, [settings | row for settings, row in table])
+
+
+def _variant(estimator: Estimator, settings: dict[str, Any]) -> Any:
+    fresh = type(estimator)(**copy.deepcopy(estimator.get_params(deep=False)))
+    known = fresh.get_params()
+    return fresh.set_params(
+        **{
+            f"emission__{name}" if f"emission__{name}" in known else name: value
+            for name, value in settings.items()
+        }
+    )
+
+
+def _score(estimator: Estimator, raw: Any) -> float:
+    model, data = estimator._bind(raw)
+    return float(model.log_likelihood(data))
+
+
+def _repeat_warnings(winner: Estimator, raw: Any) -> None:
+    model, data = winner._bind(raw)
+    if winner.n_iter_:
+        winner._report(model, winner.statistics_, data)
+    if not winner.converged_:
+        warn("The best candidate did not converge. Allow it more iterations.", ConvergenceWarning)

@@ -1,0 +1,32 @@
+"""When to stop: by what is still to be gained, not by the last step alone."""
+
+import math
+
+# Chance alone moves the maximum of a log-likelihood by half a nat per parameter, so a fit that
+# has well under that left to gain has converged. Cheap fits are polished much further.
+LOOSEST = 0.1  # nats per parameter
+TIGHTEST = 1e-8
+POLISHING_WORK = 5e9  # vector operations: about a second
+
+
+def tolerance(n_parameters: int, work_done: float) -> float:
+    """Return the gain, in nats, that is no longer worth having."""
+    effort = min(1.0, work_done / POLISHING_WORK)
+    return max(1, n_parameters) * max(TIGHTEST, LOOSEST * effort**4)
+
+
+def remaining_gain(history: list[float]) -> float:
+    """Estimate how far the objective will still rise.
+
+    The last two stretches of the history are taken as terms of a geometric series. They lengthen
+    with the fit, so that a plateau is not taken for the summit, and the estimate is never less
+    than what the last stretch gained.
+    """
+    stretch = max(3, len(history) // 5)
+    if len(history) <= 2 * stretch:
+        return math.inf
+    recent = abs(history[-1] - history[-1 - stretch])
+    earlier = abs(history[-1 - stretch] - history[-1 - 2 * stretch])
+    # Gains that hardly shrink are a plateau or rounding noise; allow ten more such stretches.
+    ratio = min(recent / earlier, 0.9) if earlier else 0.9
+    return recent * max(1.0, ratio / (1 - ratio))

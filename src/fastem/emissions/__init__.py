@@ -1,0 +1,33 @@
+"""The distributions that the components of a mixture, or the states of an HMM, emit."""
+
+from ..em.constraints import COVARIANCE, NON_NEGATIVE, POSITIVE, PROBABILITY, REAL, SIMPLEX
+from .base import Emission
+from .categorical import Categorical
+from .counts import Bernoulli, Multinomial, Poisson
+from .gamma import Gamma
+from .gaussian import Gaussian
+from .nested import MixtureOf
+from .product import Product
+from .regression import Autoregressive, LinearGaussian
+from .student import StudentT
+
+__all__ = [
+    "COVARIANCE",
+    "NON_NEGATIVE",
+    "POSITIVE",
+    "PROBABILITY",
+    "REAL",
+    "SIMPLEX",
+    "Autoregressive",
+    "Bernoulli",
+    "Categorical",
+    "Emission",
+    "Gamma",
+    "Gaussian",
+    "LinearGaussian",
+    "MixtureOf",
+    "Multinomial",
+    "Poisson",
+    "Product",
+    "StudentT",
+]

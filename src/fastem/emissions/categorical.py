@@ -1,0 +1,131 @@
+"""Categorical emissions."""
+
+from collections.abc import Mapping
+from typing import Any, Self
+
+import numpy as np
+
+from .._core import kernels
+from ..data import Frames
+from ..data.checks import check_array, check_integer
+from ..em.constraints import SIMPLEX, dirichlet_log_density, dirichlet_mode, normalized
+from ..em.statistics import Statistics
+from .base import Data
+from .compiled import ColumnEmission, log
+from .counts import is_count
+
+MOST_SYMBOLS = 10_000_000
+VIEW_WIDTH = 32  # a larger alphabet is projected at random onto this many coordinates
+
+
+class Categorical(ColumnEmission):
+    """An independent symbol from 0 to M - 1 in each column.
+
+    Parameters
+    ----------
+    n_symbols : int, optional
+        M. By default, one more than the largest symbol in the training data.
+    probabilities : array-like of shape (K, D, M), optional
+        (K, M) is taken as one column.
+    """
+
+    parameters = {"probabilities": SIMPLEX}
+    prior: np.ndarray | None = None  # Dirichlet
+    alphabets: np.ndarray | None = None  # the number of symbols that each column uses
+
+    def __init__(self, n_symbols: int | None = None, *, probabilities: Any = None) -> None:
+        self.n_symbols = n_symbols
+        self.probabilities = probabilities
+
+    @property
+    def _size(self) -> int:
+        if self.probabilities is not None:
+            return self.probabilities.shape[2]
+        return self.n_symbols or (MOST_SYMBOLS if self.alphabets is None else self.alphabets.max())
+
+    @property
+    def n_parameters(self) -> int:
+        if self.alphabets is None:
+            return super().n_parameters
+        return self.n_components * int((self.alphabets - 1).sum())
+
+    def checked(
+        self, n_components: int, n_features: int | None = None, names: Mapping[str, str] = {}
+    ) -> Self:
+        if (
+            self.n_symbols is not None
+            and check_integer("n_symbols", self.n_symbols, 1) > MOST_SYMBOLS
+        ):
+            raise ValueError(f"There can be at most {MOST_SYMBOLS} symbols, not {self.n_symbols}.")
+        if self.probabilities is None:
+            return self
+        name = names.get("probabilities", "probabilities")
+        columns = [n_features] if np.ndim(self.probabilities) == 3 else []
+        p = check_array(name, self.probabilities, (n_components, *columns, self.n_symbols))
+        SIMPLEX.check(name, p)
+        return self.replace(probabilities=p.reshape(n_components, -1, p.shape[-1]))
+
+    def build_kernel(self, core: Any, has_gaps: bool) -> Any:
+        K, D, M = self.probabilities.shape
+        table = np.zeros((K, D, M + 1))
+        table[:, :, :M] = log(self.probabilities)
+        return core.Categorical(table)
+
+    def unpack(self, totals: np.ndarray) -> Statistics:
+        table = totals.reshape(*self.probabilities.shape[:2], -1)
+        return Statistics(counts=table[:, 0].sum(axis=1), symbols=table[:, :, :-1])
+
+    def update(self, statistics: Statistics) -> Self:
+        counts = dirichlet_mode(statistics.symbols, self.prior)
+        return self.replace(probabilities=normalized(counts, self.probabilities))
+
+    @property
+    def log_prior(self) -> float:
+        return dirichlet_log_density(self.probabilities, self.prior)
+
+    @property
+    def is_monotone(self) -> bool:
+        return self.prior is None or bool(self.prior.min() >= 1)
+
+    def placeholder(self, n_components: int, n_features: int) -> Self:
+        shape = (n_components, n_features, self._size)
+        return self.replace(probabilities=np.full(shape, 1 / self._size))
+
+    def prepare(self, frames: Frames, n_components: int) -> Self:
+        self.arrange(frames)
+        if self.n_symbols is None and self.probabilities is None:
+            return self.replace(alphabets=np.maximum(frames.ranges[1], 0).astype(int) + 1)
+        return self.replace(alphabets=np.full(frames.n_features, self._size))
+
+    def arrange(self, frames: Data) -> Data:
+        size = self._size
+        frames.require(lambda X: is_count(X) & (X < size), f"whole symbols from 0 to {size - 1}")
+        return frames
+
+    def views(self, X: np.ndarray) -> list[np.ndarray]:
+        if self._size <= VIEW_WIDTH:
+            codes = np.eye(self._size + 1, self._size, dtype=np.float32)
+        else:
+            codes = np.random.default_rng(0).standard_normal(
+                (self._size + 1, VIEW_WIDTH), np.float32
+            )
+        codes[-1] = np.nan
+        return [codes[np.nan_to_num(X, nan=-1).astype(int)].reshape(len(X), -1)]
+
+    def sample(self, components: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        _, D, M = self.probabilities.shape
+        rows = (components[:, None] * D + np.arange(D)).ravel()
+        cumulative = np.ascontiguousarray(self.probabilities.reshape(-1, M).cumsum(axis=1))
+        return kernels().choose(cumulative, rows, rng.random(len(rows))).reshape(-1, D)
+
+    def expected_values(self) -> np.ndarray:
+        """Return the expected one-hot code of each column, side by side: (K, D M)."""
+        return self.probabilities.reshape(self.n_components, -1)
+
+    def impute(self, X: np.ndarray, posteriors: np.ndarray) -> np.ndarray:
+        """Return `X` with each NaN replaced by the likeliest symbol."""
+        filled = X.copy()
+        for column, p in zip(filled.T, self.probabilities.swapaxes(0, 1), strict=True):
+            is_missing = np.isnan(column)
+            column[is_missing] = (posteriors[is_missing] @ p).argmax(axis=1)
+        return filled

@@ -1,0 +1,68 @@
+"""Partitions by k-means, in coordinates that are free of units."""
+
+import math
+
+import numpy as np
+
+from .._core import kernels, thread_count
+
+
+def standardize(view: np.ndarray, labels: np.ndarray | None = None) -> np.ndarray:
+    """Centre each column and scale it by its spread, or by its spread within the labels' groups.
+
+    Missing values go to the centre.
+    """
+    columns = np.array(view.T, dtype=np.float64, order="C")
+    columns -= np.fmin.reduce(columns, axis=1, keepdims=True)  # so that a constant is exactly 0
+    is_missing = np.isnan(columns)
+    if is_missing.any():
+        columns[is_missing] = 0
+        means = columns.sum(axis=1) / np.maximum((~is_missing).sum(axis=1), 1)
+        columns += is_missing * means[:, None]
+    columns -= columns.sum(axis=1, keepdims=True) / len(view)
+    spreads = np.einsum("ji,ji->j", columns, columns)
+    if labels is not None:
+        counts = np.maximum(np.bincount(labels), 1)
+        between = [(np.bincount(labels, column) ** 2 / counts).sum() for column in columns]
+        spreads = np.maximum(spreads - between, 1e-6 * spreads)
+    columns /= np.sqrt(np.maximum(spreads / len(view), 1e-300))[:, None]
+    return np.ascontiguousarray(columns.T)
+
+
+class Clusterer:
+    """Runs k-means on one set of points, as often as needed.
+
+    Parameters
+    ----------
+    view : ndarray of shape (n, any)
+    weights : ndarray of shape (n,) or None
+    labels : ndarray of shape (n,), optional
+        An earlier partition, within whose groups to measure each column's scale.
+    """
+
+    def __init__(
+        self,
+        view: np.ndarray,
+        weights: np.ndarray | None,
+        labels: np.ndarray | None = None,
+        n_threads: int | None = None,
+    ) -> None:
+        self.points = standardize(view, labels)
+        # float32 is twice as fast, but would merge clusters that a far outlier has squeezed.
+        is_plain = self.points.size > 20_000 and abs(self.points).max() < 30
+        dtype = np.float32 if is_plain else np.float64
+        points = self.points.astype(dtype, copy=False)
+        self._kernel = kernels(dtype).KMeans(points, weights, thread_count(n_threads))
+
+    def run(
+        self, n_clusters: int, rng: np.random.Generator, n_iter: int = 20, greedy: bool = True
+    ) -> tuple[np.ndarray, float]:
+        """Return the labels and the inertia of one run. Greedy seeding varies less."""
+        n_candidates = min(8, 2 + int(math.log(n_clusters))) if greedy else 1
+        return self._kernel.run(rng.random((n_clusters, n_candidates)), n_iter)
+
+    def best_of(self, n_runs: int, n_clusters: int, rng: np.random.Generator) -> np.ndarray:
+        """Return the labels of the tightest of several runs."""
+        runs = [self.run(n_clusters, rng) for _ in range(n_runs)]
+        least = min(inertia for _, inertia in runs)
+        return next(labels for labels, inertia in runs if inertia <= least * (1 + 1e-5))

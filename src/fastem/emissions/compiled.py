@@ -1,0 +1,121 @@
+"""Emissions that have a kernel."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Mapping
+from typing import Any, Self, TypeVar
+
+import numpy as np
+
+from .._core import kernels, thread_count
+from ..data import Frames, read_frames
+from ..data.checks import check_array
+from ..em.statistics import Statistics
+from .base import Emission
+
+T = TypeVar("T")
+
+
+class CompiledEmission(Emission):
+    """An emission whose scoring and sums run in `_core`. Its statistics include `counts`."""
+
+    allows_gaps = True
+    is_compiled = True
+
+    @abstractmethod
+    def build_kernel(self, core: Any, has_gaps: bool) -> Any:
+        """Return this emission as an object of the kernel module `core`."""
+
+    @abstractmethod
+    def unpack(self, totals: np.ndarray) -> Statistics:
+        """Name the sums that the kernel returned."""
+
+    @property
+    def tolerates_float32(self) -> bool:
+        """Whether these parameters can be scored and re-estimated accurately in float32."""
+        return False
+
+    def survived_float32(self, statistics: Statistics) -> bool:
+        """Return whether sums taken in float32 are accurate enough for an update."""
+        return True
+
+    def cached(self, key: Any, compute: Callable[[], T]) -> T:
+        """Return a value that depends on the parameters alone, computing it once."""
+        cache = vars(self).setdefault("_cache", {})
+        if key not in cache:
+            cache[key] = compute()
+        return cache[key]
+
+    def kernel(self, dtype: type, has_gaps: bool) -> Any:
+        """Return the kernel object for one precision."""
+        return self.cached((dtype, has_gaps), lambda: self.build_kernel(kernels(dtype), has_gaps))
+
+    def _pass(self, frames: Frames, labels: np.ndarray | None = None) -> Any:
+        return kernels().MixturePass(
+            self.kernel(np.float64, frames.has_gaps),
+            frames.values(slice(None)),
+            frames.has_gaps,
+            frames.weights,
+            labels,
+            np.zeros(self.n_components),
+        )
+
+    def log_prob(self, X: np.ndarray) -> np.ndarray:
+        """Return the log-density, (n, K), of each row of `X`, (n, D), under each component."""
+        frames = read_frames(X)
+        scores = np.empty((len(frames), self.n_components))
+        self.checked(self.n_components)._pass(frames).score(scores, thread_count())
+        return scores
+
+    def accumulate(self, X: np.ndarray, posteriors: np.ndarray) -> Statistics:
+        """Return sums over the rows of `X`, (n, D), weighted by `posteriors`, (n, K)."""
+        emission = self.checked(self.n_components)
+        posteriors = np.ascontiguousarray(posteriors, np.float64)
+        totals = emission._pass(read_frames(X)).accumulate(posteriors, thread_count())
+        return emission.unpack(totals[1:])
+
+    def tally(self, frames: Frames, labels: np.ndarray) -> Statistics:
+        """Return the statistics of a partition."""
+        return self.unpack(self._pass(frames, labels).accumulate(None, 1)[1:])
+
+
+class ColumnEmission(CompiledEmission):
+    """A compiled emission whose parameters are all (K, D, ...), and whose statistics do not
+    depend on them.
+    """  # noqa: D205
+
+    @property
+    def n_features(self) -> int | None:
+        """The number of columns."""
+        return next((np.shape(value)[1] for value in self.arrays().values()), None)
+
+    def checked(
+        self, n_components: int, n_features: int | None = None, names: Mapping[str, str] = {}
+    ) -> Self:
+        """Check the parameters that are set, calling them by `names`."""
+        for name, value in self.arrays().items():
+            shape = (n_components, n_features)
+            n_features = check_array(names.get(name, name), value, shape).shape[1]
+        return super().checked(n_components, n_features, names)
+
+    def placeholder(self, n_components: int, n_features: int) -> Self:
+        """Return this emission with any valid parameters."""
+        return self.with_arrays(
+            dict.fromkeys(self.parameters, np.full((n_components, n_features), 0.5))
+        )
+
+    def start(self, frames: Frames, labels: np.ndarray, n_components: int) -> Self:
+        """Fit a partition, adding one average frame to each part so that nothing is impossible."""
+        blank = self.placeholder(n_components, frames.n_features)
+        sums = vars(blank.tally(frames, labels)).items()
+        return blank.update(Statistics(**{name: a + a.sum(0) / len(frames) for name, a in sums}))
+
+
+def ratio(sums: np.ndarray, counts: np.ndarray, fallback: np.ndarray) -> np.ndarray:
+    """Return `sums` / `counts`, with `fallback` where nothing was counted."""
+    return np.divide(sums, counts, out=np.array(fallback), where=counts > 0)
+
+
+def log(probabilities: np.ndarray) -> np.ndarray:
+    """Return the logarithm, which is quietly -inf at 0."""
+    with np.errstate(divide="ignore"):
+        return np.log(probabilities)

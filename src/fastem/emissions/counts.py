@@ -1,0 +1,176 @@
+"""Emissions for counts: Poisson, Bernoulli and multinomial."""
+
+from typing import Any, Self
+
+import numpy as np
+
+from ..data import Frames
+from ..data.checks import check_whole
+from ..em.constraints import NON_NEGATIVE, PROBABILITY, SIMPLEX, normalized
+from ..em.statistics import Statistics
+from .base import Data
+from .compiled import log, ratio
+from .linear import LinearEmission
+
+
+def is_count(X: np.ndarray) -> np.ndarray:
+    """Return which values are non-negative whole numbers."""
+    return (X >= 0) & (np.rint(X) == X)
+
+
+class Poisson(LinearEmission):
+    """An independent Poisson count in each column.
+
+    Parameters
+    ----------
+    rates : array-like of shape (K, D), optional
+    """
+
+    parameters = {"rates": NON_NEGATIVE}
+    family = "POISSON"
+    prior: tuple[np.ndarray, np.ndarray] | None = None  # an imaginary total, over so many frames
+
+    def __init__(self, *, rates: Any = None) -> None:
+        self.rates = rates
+
+    def coefficients(self) -> tuple[np.ndarray, ...]:
+        return log(self.rates), -self.rates
+
+    def update(self, statistics: Statistics) -> Self:
+        total, seen = self.prior or (0, 0)
+        return self.replace(
+            rates=ratio(statistics.totals + total, statistics.seen + seen, self.rates)
+        )
+
+    @property
+    def log_prior(self) -> float:
+        if self.prior is None:
+            return 0.0
+        total, seen = self.prior
+        return (total * np.log(np.maximum(self.rates, 1e-300)) - seen * self.rates).sum()
+
+    @property
+    def conditioning(self) -> float:
+        return 1 + self.rates.sum(axis=1).max()
+
+    def arrange(self, frames: Data) -> Data:
+        frames.require(is_count, "counts (whole and non-negative)")
+        return frames
+
+    def views(self, X: np.ndarray) -> list[np.ndarray]:
+        return [np.sqrt(X)]
+
+    def sample(self, components: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        return rng.poisson(self.rates[components])
+
+    def expected_values(self) -> np.ndarray:
+        return self.rates
+
+
+class Bernoulli(LinearEmission):
+    """An independent 0 or 1 in each column.
+
+    Parameters
+    ----------
+    probabilities : array-like of shape (K, D), optional
+        Of a 1.
+    """
+
+    parameters = {"probabilities": PROBABILITY}
+    family = "BERNOULLI"
+    sums = ("ones", "zeros", "seen")
+
+    def __init__(self, *, probabilities: Any = None) -> None:
+        self.probabilities = probabilities
+
+    def coefficients(self) -> tuple[np.ndarray, ...]:
+        p = self.probabilities
+        return log(p), log(1 - p), np.zeros(p.shape)
+
+    def update(self, statistics: Statistics) -> Self:
+        p = ratio(statistics.ones, statistics.ones + statistics.zeros, self.probabilities)
+        # Rounding up to 1 would make the zeros that were seen impossible.
+        return self.replace(
+            probabilities=np.where(statistics.zeros > 0, np.minimum(p, 1 - 1e-16), p)
+        )
+
+    def arrange(self, frames: Data) -> Data:
+        frames.require(lambda X: (X == 0) | (X == 1), "only 0 and 1")
+        return frames
+
+    def sample(self, components: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        p = self.probabilities[components]
+        return (rng.random(p.shape) < p).astype(np.int64)
+
+    def expected_values(self) -> np.ndarray:
+        return self.probabilities
+
+
+class Multinomial(LinearEmission):
+    """Each row counts how often each of D outcomes came up. A row may be missing as a whole.
+
+    Parameters
+    ----------
+    n_trials : int, optional
+        What every row sums to. Only sampling and forecasts need it, and a fit finds it.
+    probabilities : array-like of shape (K, D), optional
+    """
+
+    parameters = {"probabilities": SIMPLEX}
+    family = "MULTINOMIAL"
+    seen_trials: int | None = None  # what every training row summed to
+
+    def __init__(self, n_trials: Any = None, *, probabilities: Any = None) -> None:
+        self.n_trials = n_trials
+        self.probabilities = probabilities
+
+    def coefficients(self) -> tuple[np.ndarray, ...]:
+        return log(self.probabilities), np.zeros(self.probabilities.shape)
+
+    def update(self, statistics: Statistics) -> Self:
+        even = np.full(self.probabilities.shape, 1 / self.probabilities.shape[1])
+        fallback = normalized(self.probabilities, even)
+        return self.replace(probabilities=normalized(statistics.totals, fallback))
+
+    def prepare(self, frames: Frames, n_components: int) -> Self:
+        self.arrange(frames)
+        sums = frames.X.sum(axis=1, dtype=float)
+        if self.n_trials is not None:
+            wanted = np.broadcast_to(
+                check_whole("n_trials", np.ravel(self.n_trials), None, 0), len(sums)
+            )
+            if (is_off := abs(sums - wanted) > 0).any():
+                row = is_off.argmax()
+                raise ValueError(
+                    f"The counts in {frames.place(row)} sum to {sums[row]:g}, but n_trials is "
+                    f"{wanted[row]}."
+                )
+        distinct = np.unique(sums[~np.isnan(sums)])
+        return self.replace(seen_trials=int(distinct[0]) if len(distinct) == 1 else None)
+
+    def arrange(self, frames: Data) -> Data:
+        frames.require(is_count, "counts (whole and non-negative)")
+        if frames.has_gaps:
+            frames.replace(has_gaps=False).require(
+                lambda X: (X == X) | np.isnan(X).all(axis=1, keepdims=True),
+                "rows of counts that are complete or wholly missing",
+            )
+        return frames
+
+    def views(self, X: np.ndarray) -> list[np.ndarray]:
+        return [np.sqrt(X / np.maximum(X.sum(axis=1, keepdims=True), 1))]
+
+    @property
+    def _trials(self) -> int | None:
+        distinct = np.unique(self.seen_trials or [] if self.n_trials is None else self.n_trials)
+        return int(distinct[0]) if len(distinct) == 1 else None
+
+    def sample(self, components: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        if self._trials is None:
+            raise ValueError("Sampling needs a single n_trials.")
+        p = self.probabilities[components]
+        return rng.multinomial(self._trials, p / p.sum(axis=1, keepdims=True))
+
+    def expected_values(self) -> np.ndarray:
+        """Return the expected counts or, where the number of trials varies, the proportions."""
+        return self.probabilities * (self._trials or 1)

@@ -1,0 +1,383 @@
+"""Gaussian emissions."""
+
+from collections.abc import Mapping
+from typing import Any, Self
+
+import numpy as np
+
+from .._core import kernels
+from ..data import Frames
+from ..data.checks import check_array, check_choice, check_number
+from ..data.remarks import remarks
+from ..data.resolution import measure_resolution
+from ..em.constraints import COVARIANCE, POSITIVE, REAL, Real
+from ..em.statistics import Statistics
+from ..exceptions import CollapseError
+from . import covariances as forms
+from .base import Arrays
+from .compiled import CompiledEmission
+from .conditional import conditional_means
+from .moments import Moments
+from .prior import GaussianPrior
+
+FINEST = 2.0**-44  # the least standard deviation that float64 resolves, relative to the mean
+COLLAPSE_FEE = 10.0  # nats for each flat direction, beyond what the flatness itself gains
+
+
+class Gaussian(CompiledEmission):
+    """Multivariate normal distributions.
+
+    Parameters
+    ----------
+    covariance_type : {"full", "tied", "diag", "spherical"}
+    reg_covar : float, optional
+        Added to every variance, in place of the floor that follows the data.
+    means : array-like of shape (K, D), optional
+    covariances : array-like, optional
+        In scikit-learn's shape for the type. After a fit there is one for each component:
+        (K, D, D) for "full" and "tied", and (K, D) for "diag" and "spherical".
+
+    Attributes
+    ----------
+    floor : ndarray of shape (D,)
+        The least variance of a component, measured on the training data.
+    """
+
+    means: np.ndarray
+    covariances: np.ndarray
+    floor: np.ndarray | None = None
+    detail: np.ndarray | None = None  # see Resolution
+    least_variance: float | None = None  # replaces the floor for rounded data
+    prior: GaussianPrior | None = None
+    n_tied: int | None = None  # consecutive components that share a "tied" covariance; None: all
+
+    def __init__(
+        self,
+        covariance_type: str = "full",
+        *,
+        reg_covar: float | None = None,
+        means: Any = None,
+        covariances: Any = None,
+    ) -> None:
+        self.covariance_type = covariance_type
+        self.reg_covar = reg_covar
+        self.means = means
+        self.covariances = covariances
+
+    @property
+    def is_diagonal(self) -> bool:
+        """Whether the covariances are held as variances."""
+        return forms.is_diagonal(self.covariance_type)
+
+    @property
+    def parameters(self) -> Mapping[str, Real]:  # type: ignore[override]
+        return {"means": REAL, "covariances": POSITIVE if self.is_diagonal else COVARIANCE}
+
+    @property
+    def n_components(self) -> int:
+        return super().n_components if self.means is None else len(self.means)
+
+    @property
+    def n_features(self) -> int | None:
+        return None if self.means is None else np.shape(self.means)[1]
+
+    @property
+    def n_parameters(self) -> int:
+        K, D = self.means.shape
+        n_distinct = K // (self.n_tied or K) if self.covariance_type == "tied" else K
+        each = {"diag": D, "spherical": 1}.get(self.covariance_type, D * (D + 1) // 2)
+        return K * D + n_distinct * each
+
+    def checked(
+        self, n_components: int, n_features: int | None = None, names: Mapping[str, str] = {}
+    ) -> Self:
+        check_choice("covariance_type", self.covariance_type, forms.COVARIANCE_TYPES)
+        if self.reg_covar is not None:
+            check_number("reg_covar", self.reg_covar)
+        means, covariances = self.means, self.covariances
+        if means is not None:
+            means = check_array(names.get("means", "means"), means, (n_components, n_features))
+            n_features = means.shape[1]
+        if covariances is not None:
+            name = names.get("covariances", "covariances")
+            covariances = forms.expand(
+                name, covariances, self.covariance_type, n_components, n_features
+            )
+        return self.replace(means=means, covariances=covariances)
+
+    def with_floor(self, floor: np.ndarray | None) -> Self:
+        """Return a copy with the floor of an earlier fit, if it still matches the columns."""
+        return self.replace(floor=floor) if np.shape(floor) == np.shape(self.means)[1:] else self
+
+    # Scoring.
+
+    @property
+    def whitening(self) -> np.ndarray:
+        """The inverse lower Cholesky factors, or the inverse standard deviations."""
+        return self.cached("whitening", lambda: forms.whiten(self.covariances))
+
+    @property
+    def _sharpness(self) -> np.ndarray:
+        """The diagonals of the precision matrices, (K, D)."""
+        if self.is_diagonal:
+            return 1 / self.covariances
+        W = self.whitening
+        return self.cached("sharpness", lambda: np.einsum("kij,kij->kj", W, W))
+
+    def build_kernel(self, core: Any, has_gaps: bool) -> Any:
+        means = np.ascontiguousarray(self.means)
+        if not self.is_diagonal:
+            return core.FullGaussian(means, self.whitening, has_gaps)
+        variances = np.ascontiguousarray(self.covariances)
+        return core.DiagonalGaussian(means, variances, np.log(2 * np.pi * variances), has_gaps)
+
+    def unpack(self, totals: np.ndarray) -> Statistics:
+        return Moments.unpack(totals, self.means, self.is_diagonal)
+
+    def cost(self, n_features: int) -> float:
+        return super().cost(n_features) + (0 if self.is_diagonal else n_features**2 / 2)
+
+    @property
+    def tolerates_float32(self) -> bool:
+        def judge() -> bool:
+            sharpness = self._sharpness
+            return bool(
+                sharpness.max() < 1e16
+                and sharpness.min() > 1e-16
+                and (sharpness * self.means * self.means).max() < 1e6
+                and (self.is_diagonal or (sharpness * forms.diagonal(self.covariances)).max() < 1e3)
+            )
+
+        return self.cached("float32", judge)
+
+    def survived_float32(self, statistics: Statistics) -> bool:
+        """Return False if a mean moves by so many deviations that its variance cancels."""
+        second = forms.diagonal(statistics.second) * statistics.counts[:, None]
+        return bool((statistics.first * statistics.first <= 0.99 * second).all())
+
+    @property
+    def conditioning(self) -> float:
+        if self.is_diagonal or not self._is_near_floor.any():
+            return self.means.shape[1]
+        return (self._sharpness * forms.diagonal(self.covariances)).max()
+
+    # The update.
+
+    def update(self, statistics: Statistics) -> Self:
+        means, covariances = self._estimate(statistics)
+        if self.reg_covar:
+            forms.diagonal(covariances)[...] += self.reg_covar * self._is_free
+        floor = self.floor
+        if floor is None:  # built by hand, so there were no data to measure
+            floor = 1e-9 * forms.diagonal(self.covariances).min(axis=0)
+        return self.replace(means=means, covariances=covariances, floor=floor).bounded()
+
+    def _if_sound(self) -> Self:
+        with np.errstate(all="ignore"):
+            is_sound = (self._sharpness > 0) & (self._sharpness * (FINEST * self.means) ** 2 < 1)
+        if not is_sound.all():
+            raise CollapseError(
+                f"The covariance of component {is_sound.all(axis=1).argmin()} became singular with "
+                f"reg_covar={self.reg_covar}. Leave reg_covar out, raise it, or use fewer components."
+            )
+        return self
+
+    def _moments(self, statistics: Statistics) -> tuple[Any, np.ndarray]:
+        """Return the moments, and the counts by which to divide the scatter."""
+        return statistics, statistics.counts
+
+    def _estimate(self, statistics: Statistics) -> tuple[np.ndarray, np.ndarray]:
+        """Return the means and covariances that maximise the objective, before any floor."""
+        moments, counts = self._moments(statistics)
+        if self.prior is not None:
+            moments, counts = self.prior.added_to(moments, counts)
+        means = self.keep("means", moments.means)
+        return means, self.keep("covariances", self._divide(moments.about(means).second, counts))
+
+    def _divide(self, scatter: np.ndarray, counts: np.ndarray) -> np.ndarray:
+        K, D = scatter.shape[:2]
+        if self.covariance_type == "spherical":
+            scatter = np.repeat(scatter.sum(axis=1, keepdims=True) / D, D, axis=1)
+        elif self.covariance_type == "tied":
+            n_tied = min(K, self.n_tied or K)
+            scatter = np.repeat(scatter.reshape(-1, n_tied, D, D).sum(axis=1), n_tied, axis=0)
+            counts = np.repeat(counts.reshape(-1, n_tied).sum(axis=1), n_tied)
+        counts = np.maximum(counts, 1e-300)
+        return scatter / (counts[:, None] if scatter.ndim == 2 else counts[:, None, None])
+
+    def freeze(self, frozen: Mapping[str, np.ndarray]) -> Self:
+        """Freeze parameters. A tied covariance is kept only if all who share it are frozen."""
+        if self.covariance_type == "tied" and "covariances" in frozen:
+            groups = frozen["covariances"].reshape(-1, self.n_tied or len(frozen["covariances"]))
+            frozen = {**frozen, "covariances": np.repeat(groups.all(axis=1), groups.shape[1])}
+        return super().freeze(frozen)
+
+    @property
+    def _is_free(self) -> Any:
+        return ~self.frozen["covariances"][:, None] if "covariances" in self.frozen else True
+
+    @property
+    def _floors(self) -> np.ndarray:
+        """The floor of each component, (K, D)."""
+        least = (FINEST * self.means) ** 2
+        if self.covariance_type in ("tied", "spherical"):
+            least[...] = least.max(axis=int(self.is_diagonal), keepdims=True)
+        return np.maximum(least, 1e-290 if self.floor is None else self.floor)
+
+    @property
+    def _is_near_floor(self) -> np.ndarray:
+        """Which components may touch the floor; the others surely do not."""
+
+        def judge() -> np.ndarray:
+            floors = self._floors + (self.reg_covar or 0)
+            if self.is_diagonal:
+                is_clear = (0.9 * self.covariances > floors).all(axis=1)
+            else:
+                is_clear = np.einsum("kj,kj->k", floors, self._sharpness) < 0.9
+            return ~is_clear & np.ravel(self._is_free)
+
+        return self.cached("near floor", judge)
+
+    def bounded(self) -> Self:
+        """Return a copy whose covariances respect the floor."""
+        low = self._is_near_floor
+        if not low.any():
+            return self
+        if self.reg_covar is not None:
+            return self._if_sound()
+        covariances = self.covariances.copy()
+        covariances[low] = forms.raise_to_floor(covariances[low], self._floors[low])[0]
+        return self.replace(covariances=covariances)
+
+    def blended(self, other: Self, shares: np.ndarray, names: list[str]) -> Self:
+        """Blend as the moments would: a mean that moves part of the way adds to the spread."""
+        blend = super().blended(other, shares, names)
+        if "covariances" not in names:
+            return blend
+        spread = shares[:, None] * (other.means - blend.means), other.means - blend.means
+        left = (1 - shares)[:, None] * (self.means - blend.means), self.means - blend.means
+        pattern = "ki,ki->ki" if self.is_diagonal else "ki,kj->kij"
+        scatter = blend.covariances + np.einsum(pattern, *spread) + np.einsum(pattern, *left)
+        return blend.replace(covariances=self._divide(scatter, np.ones(len(shares))))
+
+    def units(self) -> Arrays:
+        def measure() -> Arrays:
+            scales = np.sqrt(forms.diagonal(self.covariances))
+            if self.is_diagonal:
+                return {"means": scales}
+            return {"means": scales, "covariances": scales[:, :, None] * scales[:, None, :]}
+
+        return self.cached("units", measure)
+
+    @property
+    def log_prior(self) -> float:
+        return 0.0 if self.prior is None else self.prior.log_density(self.means, self.covariances)
+
+    @property
+    def is_monotone(self) -> bool:
+        return not self.reg_covar
+
+    # The data.
+
+    def prepare(self, frames: Frames, n_components: int) -> Self:
+        """Measure the floor. A single component cannot exploit rounding, so it is left free."""
+        resolution = measure_resolution(frames)
+        if self.least_variance is not None or n_components == 1:
+            rounding = np.full(frames.n_features, self.least_variance or 0.0)
+            resolution = resolution._replace(rounding=rounding)
+        floor = resolution.floor
+        if self.covariance_type == "spherical":
+            varies = frames.ranges[0] < frames.ranges[1]
+            floor = np.full(len(floor), floor[varies if varies.any() else ...].mean())
+        return self.replace(floor=floor, detail=resolution.detail)
+
+    def views(self, X: np.ndarray) -> list[np.ndarray]:
+        """Return the data, and their distance from the middle, which tells spreads apart."""
+        middle = np.sort(X[:: 1 + len(X) // 256], axis=0)
+        return [
+            X,
+            np.sqrt(abs(X - middle[np.sum(middle == middle, axis=0) // 2, range(X.shape[1])])),
+        ]
+
+    def start(self, frames: Frames, labels: np.ndarray, n_components: int) -> Self:
+        """Fit a partition, lending each part one frame of the pooled spread."""
+        members = np.arange(n_components) % len(frames)
+        members[labels] = np.arange(len(frames))
+        means = frames.values(members)
+        spreads = np.ones_like(means)
+        if frames.has_gaps:
+            means, spreads = _observed_moments(frames.values(slice(None)), labels, n_components)
+        guess = Gaussian(self.covariance_type, means=means)
+        guess.covariances = spreads if self.is_diagonal else forms.as_matrices(spreads)
+        moments: Any = guess.tally(frames, labels)
+        moments = moments.about(moments.means)
+        scatter, counts = moments.second, moments.counts
+        if n_components > 1:
+            forms.diagonal(scatter)[...] += forms.diagonal(scatter).sum(axis=0) / len(frames)
+            counts = counts + counts.sum() / len(frames)
+        fitted = self.replace(means=moments.centres, covariances=self._divide(scatter, counts))
+        return fitted.replace(reg_covar=None).bounded().replace(reg_covar=self.reg_covar)
+
+    def sample(self, components: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        return self.means[components] + self._noise(components, rng)
+
+    def _noise(self, components: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        noise = rng.standard_normal((len(components), self.means.shape[1]))
+        if self.is_diagonal:
+            return noise / self.whitening[components]
+        kernels().colour(noise, self.whitening, np.ascontiguousarray(components, np.int64))
+        return noise
+
+    def expected_values(self) -> np.ndarray | None:
+        return self.means
+
+    def impute(self, X: np.ndarray, posteriors: np.ndarray) -> np.ndarray:
+        if self.is_diagonal:
+            return super().impute(X, posteriors)
+        return conditional_means(X, posteriors, self.means, forms.invert(self.covariances))
+
+    # Reports.
+
+    def _flatness(self, statistics: Statistics) -> np.ndarray | None:
+        low = self._is_near_floor
+        if not low.any():
+            return None
+        low = low & (statistics.counts > 0)
+        flatness = np.zeros(self.means.shape)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            covariances = self._estimate(statistics)[1]
+        flatness[low] = forms.raise_to_floor(covariances[low], self._floors[low])[1]
+        return flatness
+
+    def collapse(self, statistics: Statistics) -> np.ndarray | None:
+        """Return each component's flatness, and in a last row that of the data as a whole."""
+        flatness = self._flatness(statistics)
+        if flatness is None:
+            return None
+        whole = self._moments(statistics)[0].pooled()
+        covariance = self._divide(whole.second, whole.counts)
+        return np.vstack([flatness, forms.raise_to_floor(covariance, self._floors.max(0)[None])[1]])
+
+    def collapse_penalty(self, statistics: Statistics) -> float:
+        """Return what flat components would lose if they were as wide as the data's detail."""
+        flatness = self._flatness(statistics)
+        if flatness is None or self.detail is None:
+            return 0.0
+        gain = 0.5 * np.log(np.maximum(self.detail / (self.reg_covar or self._floors), 1))
+        return (flatness * (statistics.counts[:, None] * gain + COLLAPSE_FEE)).sum()
+
+    def remarks(self, frames: Frames) -> list[str]:
+        return remarks(frames)
+
+
+def _observed_moments(X: np.ndarray, labels: np.ndarray, K: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return each part's means, and the pooled variances, from the observed values alone."""
+    is_seen = ~np.isnan(X)
+    n_seen = np.maximum(is_seen.sum(axis=0), 1)
+    overall = np.nansum(X, axis=0) / n_seen
+    cells = (labels[:, None] * X.shape[1] + np.arange(X.shape[1]))[is_seen]
+    sums = np.bincount(cells, (X - overall)[is_seen], K * X.shape[1])
+    counts = np.bincount(cells, minlength=K * X.shape[1])
+    means = overall + (sums / np.maximum(counts, 1)).reshape(K, -1)
+    variances = np.nansum((X - means[labels]) ** 2, axis=0) / n_seen
+    return means, np.tile(np.maximum(variances, (FINEST * overall) ** 2 + 1e-100), (K, 1))

@@ -1,0 +1,233 @@
+"""What mixtures and HMMs share: an emission, and a hidden choice among its components."""
+
+from abc import abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from ..data import Frames
+from ..data.checks import check_names, check_whole, require_all
+from ..data.remarks import listing
+from ..em.model import Model
+from ..em.statistics import Statistics
+from .base import Data
+from .scoring import Scorer, working_precision
+
+ROUNDING = {np.float32: 2.0**-24, np.float64: 2.0**-53}
+# A count must exceed all that skipping could have left out of it by this factor.
+SKIPPING_MARGIN = {np.float32: 2.0**8, np.float64: 2.0**26}
+
+
+@dataclass(eq=False, kw_only=True)
+class LatentModel(Model):
+    """An emission under a hidden choice of component.
+
+    Attributes
+    ----------
+    emission : Emission
+    frozen : dict
+        A mask, (K,), for each of the model's own parameters that is wholly or partly kept.
+    groups : ndarray of shape (K,) or None
+        The label of each component; by default, its index.
+    n_threads : int or None
+    """
+
+    unit: ClassVar[str]  # what to call a component
+
+    emission: Any
+    frozen: Mapping[str, np.ndarray] | None = None
+    groups: np.ndarray | None = None
+    n_threads: int | None = None
+
+    @abstractmethod
+    def _sum_up(self, scorer: Scorer, threshold: float) -> Statistics:
+        """Do the E-step, leaving out posteriors below `threshold`."""
+
+    @abstractmethod
+    def _skipping(self, rounding: float) -> tuple[float, Any]:
+        """Return the threshold to use, and which components can have a count at all."""
+
+    @abstractmethod
+    def _roots(self) -> np.ndarray:
+        """Return the model's own probabilities in free coordinates."""
+
+    @abstractmethod
+    def _with_roots(self, roots: np.ndarray) -> Self:
+        """Undo `_roots`."""
+
+    def replace(self, **changes: Any) -> Self:
+        """Return a copy with some fields changed."""
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self), **changes)
+        return twin
+
+    @property
+    def n_components(self) -> int:
+        """K."""
+        return self.emission.n_components
+
+    @property
+    def n_features(self) -> int | None:
+        """The number of columns, if the parameters fix it."""
+        return self.emission.n_features
+
+    def arrange(self, frames: Data) -> Data:
+        """Check the data against the model, and return them as the emission expects them."""
+        check_labels(frames, self.groups, self.n_components)
+        return self.emission.arrange(frames)
+
+    def _annotations(self, frames: Frames, rows: slice) -> tuple[Any, Any]:
+        """Return the last arguments of a pass: the labels, and each component's."""
+        if frames.labels is None:
+            return None, None
+        groups = np.arange(self.n_components) if self.groups is None else self.groups
+        return frames.labels[rows], groups.astype(float)
+
+    def expect(self, data: Frames) -> Statistics:
+        """Do the E-step, and do it again with nothing skipped if a count turns out too small."""
+        scorer = Scorer(self.emission, data)
+        threshold, is_possible = self._skipping(ROUNDING[scorer.dtype])
+        statistics = self._sum_up(scorer, threshold)
+        least = statistics.weight * threshold * SKIPPING_MARGIN[scorer.dtype]
+        if statistics.counts[is_possible].min() >= least and (
+            scorer.dtype is np.float64 or self.emission.survived_float32(statistics.emission)
+        ):
+            return statistics
+        return self._sum_up(Scorer(self.emission, data, np.float64), 0.0)
+
+    def updated(self, statistics: Statistics) -> Self:
+        """Maximise under statistics that a user supplied, which may be another model's."""
+        mismatch = f"The statistics, {statistics}, come from a model of another kind or size."
+        if np.shape(getattr(statistics, "counts", ())) != (self.n_components,):
+            raise ValueError(mismatch)
+        try:
+            model = self.maximize(statistics)
+        except (AttributeError, IndexError, TypeError) as error:
+            raise ValueError(mismatch) from error
+        old, new = self.emission.arrays(), model.emission.arrays()
+        if any(old[name].shape != new[name].shape for name in old):
+            raise ValueError(mismatch)
+        return model
+
+    def to_vector(self, reference: Self) -> np.ndarray | None:
+        kinds, units = self.emission.parameters, reference.emission.units()
+        pieces = [self._roots()]
+        for name, value in self.emission.arrays().items():
+            free = kinds[name].to_free(value)
+            pieces.append((free / units[name] if name in units else free).ravel())
+        return np.concatenate(pieces)
+
+    def from_vector(self, vector: np.ndarray) -> Self | None:
+        kinds, units = self.emission.parameters, self.emission.units()
+        arrays, stop = {}, len(vector)
+        for name, value in reversed(self.emission.arrays().items()):
+            free = vector[stop - value.size : stop].reshape(value.shape)
+            arrays[name] = kinds[name].from_free(free * units[name] if name in units else free)
+            stop -= value.size
+            if not np.isfinite(arrays[name]).all():
+                return None
+        emission = self.emission.with_arrays(arrays)
+        if self.emission.frozen:
+            emission = self.emission.restored(emission)
+        return self._with_roots(vector[:stop]).replace(emission=emission.bounded())
+
+    @property
+    def is_monotone(self) -> bool:
+        return self.emission.is_monotone
+
+    def work(self, data: Frames) -> float:
+        return len(data) * frame_work(self.emission, self.n_components, data)
+
+    def rounding(self, data: Frames, objective: float) -> float:
+        scale = abs(objective) + data.total_weight * self.emission.conditioning
+        return 2 * ROUNDING[working_precision(self.emission, data)] * scale
+
+    def collapse_penalty(self, statistics: Statistics) -> float:
+        return self.emission.collapse_penalty(statistics.emission)
+
+    def order(self) -> np.ndarray | None:
+        """Return the permutation that sorts the components, or None if they are sorted."""
+        location = self.emission.location()
+        if location is None:
+            location = np.hstack([a.reshape(len(a), -1) for a in self.emission.arrays().values()])
+        order = np.lexsort(location.T[::-1])
+        return None if (order[1:] > order[:-1]).all() else order
+
+    def diagnose(self, statistics: Statistics, data: Frames | None) -> tuple[list[str], bool]:
+        """Describe what is degenerate, and say whether a component has collapsed."""
+
+        def components(mask: np.ndarray) -> str:
+            return listing([f"{self.unit} {k}" for k in np.flatnonzero(mask)])
+
+        def columns(flatness: np.ndarray) -> str:
+            shift = data.n_features - len(flatness) if data else 0  # regressors come first
+            chosen = np.flatnonzero(flatness > 0.2 * flatness.max())
+            return listing([data.column(j + shift) if data else f"column {j}" for j in chosen])
+
+        findings = self.emission.remarks(data) if data else []
+        counts = statistics.counts
+        least = 1e-2 * statistics.weight / len(data) if data else 1e-9 * statistics.weight
+        if (is_starved := counts < least).any():
+            findings.append(f"Hardly any data went to {components(is_starved)}.")
+        flatness = self.emission.collapse(statistics.emission)
+        if flatness is None:
+            return findings, False
+        own, whole = flatness[:-1], flatness[-1]
+        if whole.sum() > 0.5 and not findings:
+            findings.append(f"The data do not vary independently in {columns(whole)}.")
+        is_collapsed = (own.sum(axis=1) > whole.sum() + 0.5) & ~is_starved
+        if is_collapsed.any():
+            findings.append(
+                f"The spread of {components(is_collapsed)} collapsed in "
+                f"{columns((own[is_collapsed] - whole).max(axis=0))}, and is held at its floor. "
+                "The cause is an outlier, repeated values, or too many components for the data."
+            )
+        return findings, bool(is_collapsed.any())
+
+
+def frame_work(emission: Any, n_components: int, data: Frames) -> float:
+    """Return the rough number of vector operations that a pass spends on a frame."""
+    lanes = 16 if data.dtype is np.float32 else 8
+    cost = emission.cost(data.n_features) * (3 if data.has_gaps else 1)
+    return 1.5 * n_components * cost / lanes + 4 * data.n_features
+
+
+def check_labels(frames: Frames, groups: np.ndarray | None, n_components: int) -> None:
+    """Raise a ValueError if a label belongs to no component."""
+    if frames.labels is not None:
+        known = np.arange(n_components) if groups is None else np.unique(groups)
+        is_valid = (frames.labels < 0) | np.isin(frames.labels, known)
+        condition = f"-1 or one of {listing(list(map(str, known)))}"
+        require_all(is_valid, "labels", frames.labels, condition)
+
+
+def read_groups(label_groups: Any, n_components: int) -> np.ndarray | None:
+    """Check the label of each component."""
+    if label_groups is None:
+        return None
+    groups = check_whole("label_groups", label_groups, n_components, 0)
+    require_all(groups < 2**24, "label_groups", groups, "below 2**24")
+    return groups
+
+
+def read_frozen(
+    frozen: Any, own_names: list[str], emission: Any, n_components: int
+) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
+    """Turn the `frozen` setting into masks for the model's own parameters and the emission's."""
+    masks: dict[str, np.ndarray] = {}
+    known = [*own_names, *emission.parameters, "components"]
+    for name in check_names("frozen", frozen or (), known):
+        chosen = frozen[name] if isinstance(frozen, Mapping) else True
+        mask = np.full(n_components, chosen is True)
+        if not isinstance(chosen, bool):
+            if np.asarray(chosen).dtype == bool and np.shape(chosen) == mask.shape:
+                chosen = np.flatnonzero(chosen)
+            indices = check_whole(f"frozen[{name!r}]", np.ravel(chosen), np.size(chosen), 0)
+            require_all(indices < n_components, f"frozen[{name!r}]", indices, f"< {n_components}")
+            mask[indices] = True
+        for member in emission.parameters if name == "components" else [name]:
+            masks[member] = masks.get(member, False) | mask
+    own = {name: masks.pop(name) for name in own_names if name in masks}
+    return own, masks

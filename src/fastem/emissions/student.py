@@ -1,0 +1,103 @@
+"""Student's t emissions."""
+
+from collections.abc import Mapping
+from typing import Any, Self
+
+import numpy as np
+import scipy
+
+from ..data import Frames
+from ..data.checks import check_broadcast
+from ..em.constraints import POSITIVE, Real
+from ..em.statistics import Statistics
+from .gamma import solve_shape
+from .gaussian import Gaussian
+
+FIRST_DOF = 8.0
+DOF_RANGE = 0.5, 200.0  # beyond the upper end, a t is as good as a Gaussian
+
+
+class StudentT(Gaussian):
+    """Multivariate t distributions, whose heavy tails make a fit robust to outliers.
+
+    Parameters
+    ----------
+    covariance_type, reg_covar, means, covariances
+        As for `Gaussian`. The covariances are the scale matrices.
+    dofs : float or array-like of shape (K,), optional
+        Degrees of freedom, learnt within [0.5, 200] unless the model freezes "dofs".
+    """
+
+    dofs: np.ndarray
+
+    def __init__(
+        self,
+        covariance_type: str = "full",
+        *,
+        reg_covar: float | None = None,
+        means: Any = None,
+        covariances: Any = None,
+        dofs: Any = None,
+    ) -> None:
+        super().__init__(covariance_type, reg_covar=reg_covar, means=means, covariances=covariances)
+        self.dofs = dofs
+
+    @property
+    def parameters(self) -> Mapping[str, Real]:  # type: ignore[override]
+        return {**super().parameters, "dofs": POSITIVE}
+
+    @property
+    def n_parameters(self) -> int:
+        return super().n_parameters + len(self.dofs)
+
+    def checked(
+        self, n_components: int, n_features: int | None = None, names: Mapping[str, str] = {}
+    ) -> Self:
+        emission = super().checked(n_components, n_features, names)
+        if self.dofs is not None:
+            emission.dofs = check_broadcast("dofs", self.dofs, (n_components,)).copy()
+            POSITIVE.check("dofs", emission.dofs)
+        return emission
+
+    def build_kernel(self, core: Any, has_gaps: bool) -> Any:
+        half = self.dofs[:, None] / 2
+        half_seen = np.arange(self.means.shape[1] + 1) / 2
+        log_gamma, digamma = scipy.special.gammaln, scipy.special.digamma
+        heights = log_gamma(half + half_seen) - log_gamma(half) - half_seen * np.log(half)
+        log_scales = digamma(half + half_seen) - np.log(half)
+        gaussian = super().build_kernel(core, has_gaps)
+        return core.StudentT(gaussian, self.dofs.ravel(), heights.ravel(), log_scales.ravel())
+
+    def unpack(self, totals: np.ndarray) -> Statistics:
+        split = -2 * len(self.dofs)
+        counts, log_excess = totals[split:].reshape(-1, 2).T
+        return Statistics(
+            counts=counts, log_excess=log_excess, moments=super().unpack(totals[:split])
+        )
+
+    @property
+    def tolerates_float32(self) -> bool:
+        return super().tolerates_float32 and self.dofs.max() <= DOF_RANGE[1]
+
+    def survived_float32(self, statistics: Statistics) -> bool:
+        return super().survived_float32(statistics.moments)
+
+    def _moments(self, statistics: Statistics) -> tuple[Any, np.ndarray]:
+        return statistics.moments, statistics.counts
+
+    def update(self, statistics: Statistics) -> Self:
+        # The hidden scale is gamma with mean 1 and shape dof / 2.
+        dofs = 2 * solve_shape(-1 - statistics.log_excess / statistics.counts)
+        return Gaussian.update(self.replace(dofs=self.keep("dofs", dofs)), statistics)
+
+    def bounded(self) -> Self:
+        dofs = self.keep("dofs", np.clip(self.dofs, *DOF_RANGE))
+        return Gaussian.bounded(self.replace(dofs=dofs))
+
+    def start(self, frames: Frames, labels: np.ndarray, n_components: int) -> Self:
+        blank = self.replace(dofs=np.full(n_components, FIRST_DOF))
+        return Gaussian.start(blank, frames, labels, n_components)
+
+    def _noise(self, components: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        dofs = self.dofs[components]
+        return super()._noise(components, rng) * np.sqrt(dofs / rng.chisquare(dofs))[:, None]

@@ -1,0 +1,24 @@
+"""Hidden Markov models."""
+
+from .discrete import CategoricalHMM, MultinomialHMM, PoissonHMM
+from .estimator import HMM
+from .filtering import Forecast, OnlineFilter
+from .functions import BestPath, Smoothed, forward_backward, viterbi
+from .gaussian import GMMHMM, GaussianHMM
+from .monitor import ConvergenceMonitor
+
+__all__ = [
+    "GMMHMM",
+    "HMM",
+    "BestPath",
+    "CategoricalHMM",
+    "ConvergenceMonitor",
+    "Forecast",
+    "GaussianHMM",
+    "MultinomialHMM",
+    "OnlineFilter",
+    "PoissonHMM",
+    "Smoothed",
+    "forward_backward",
+    "viterbi",
+]

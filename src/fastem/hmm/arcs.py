@@ -1,0 +1,100 @@
+"""The transitions that a chain allows."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy
+
+from ..data.checks import check_array, check_choice, is_sparse
+
+MOST_DENSE_STATES = 1000  # a larger left-to-right model keeps its matrices sparse
+
+
+class Arcs(NamedTuple):
+    """Allowed transitions, sorted by target and then by source.
+
+    Values on the arcs are vectors in this order. As matrices they are sparse if `is_sparse`.
+    """
+
+    n_states: int
+    sources: np.ndarray
+    targets: np.ndarray
+    is_sparse: bool = False
+
+    @property
+    def is_complete(self) -> bool:
+        """Whether every transition is allowed."""
+        return len(self.sources) == self.n_states**2
+
+    @property
+    def is_left_to_right(self) -> bool:
+        """Whether no arc leads back."""
+        return self.n_states > 1 and bool((self.sources <= self.targets).all())
+
+    def row_sums(self, values: np.ndarray) -> np.ndarray:
+        """Sum over the arcs out of each state."""
+        return np.bincount(self.sources, values, self.n_states)
+
+    def normalized(self, values: np.ndarray, fallback: Any) -> np.ndarray:
+        """Scale the values out of each state to sum to 1, with `fallback` where they are all 0."""
+        totals = self.row_sums(values)[self.sources]
+        if totals.all():
+            return values / totals
+        return np.where(totals > 0, values / np.where(totals > 0, totals, 1), fallback)
+
+    def to_matrix(self, values: np.ndarray) -> Any:
+        """Return values on the arcs as a (K, K) matrix."""
+        shape = (self.n_states, self.n_states)
+        if self.is_sparse:
+            return scipy.sparse.csr_array((values, (self.sources, self.targets)), shape)
+        matrix = np.zeros(shape)
+        matrix[self.sources, self.targets] = values
+        return matrix
+
+    def from_matrix(self, matrix: Any) -> np.ndarray:
+        """Return the entries of a (K, K) matrix that lie on the arcs."""
+        return np.asarray(matrix[self.sources, self.targets]).ravel()
+
+
+def complete_arcs(n_states: int) -> Arcs:
+    """Return the arcs of an ergodic chain."""
+    targets, sources = np.divmod(np.arange(n_states**2), n_states)
+    return Arcs(n_states, sources, targets)
+
+
+def read_matrix(name: str, matrix: Any, n_states: int) -> tuple[Arcs, np.ndarray]:
+    """Check a dense or sparse non-negative matrix. Return its nonzero arcs and their values."""
+    if is_sparse(matrix):
+        if matrix.shape != (n_states, n_states):
+            raise ValueError(f"{name} must have shape {n_states, n_states}, not {matrix.shape}.")
+        columns = scipy.sparse.csr_array(matrix.T, copy=True)
+        columns.sum_duplicates()
+        columns.eliminate_zeros()
+        (targets, sources), values = columns.tocoo().coords, check_array(name, columns.data)
+    else:
+        dense = check_array(name, matrix, (n_states, n_states))
+        targets, sources = np.nonzero(dense.T)
+        values = dense[sources, targets]
+    if not len(values):
+        raise ValueError(f"{name} allows no transition.")
+    if values.min() < 0:
+        arc = values.argmin()
+        raise ValueError(f"{name}[{sources[arc]}, {targets[arc]}] is negative: {values[arc]}.")
+    indices = (np.ascontiguousarray(array, np.int64) for array in (sources, targets))
+    return Arcs(n_states, next(indices), next(indices), is_sparse(matrix)), values
+
+
+def read_topology(topology: Any, n_states: int) -> Arcs:
+    """Return the arcs of "ergodic", "left-to-right" or a mask."""
+    if not isinstance(topology, str):
+        arcs, values = read_matrix("topology", topology, n_states)
+        if not (ways_out := arcs.row_sums(values)).all():
+            raise ValueError(
+                f"topology allows no transition out of state {ways_out.argmin()}; "
+                "let it stay where it is."
+            )
+        return arcs
+    if check_choice("topology", topology, ("ergodic", "left-to-right")) == "ergodic":
+        return complete_arcs(n_states)
+    steps = np.arange(2 * n_states - 1)
+    return Arcs(n_states, steps // 2, (steps + 1) // 2, n_states > MOST_DENSE_STATES)

@@ -1,0 +1,222 @@
+"""Between an HMM estimator's settings and attributes, and its model."""
+
+import logging
+from abc import abstractmethod
+from typing import Any
+
+import numpy as np
+
+from ..data import Frames, read_sequences
+from ..data.checks import (
+    check_array,
+    check_broadcast,
+    check_choice,
+    check_integer,
+    check_number,
+    check_whole,
+    require_all,
+)
+from ..em.constraints import PROBABILITY, SIMPLEX, check_sums
+from ..em.estimator import Estimator
+from ..emissions.latent import read_frozen, read_groups
+from .arcs import Arcs, read_matrix, read_topology
+from .chain import Chain
+from .model import HMMModel
+from .plan import HMMPlan
+from .stationary import equilibrium
+
+CHAIN_PARAMETERS = ["startprob", "transmat", "endprob"]
+
+_log = logging.getLogger("fastem.hmm")
+
+
+class HMMAttributes(Estimator):
+    """Reads and writes the attributes that every HMM has."""
+
+    # From each letter of `params` and `init_params` to an attribute, and what it holds.
+    _letters: dict[str, tuple[str, str]]
+
+    n_iter: int
+    verbose: bool
+    params: str
+    init_params: str
+    algorithm: str
+    implementation: str
+    startprob_prior: Any
+    transmat_prior: Any
+    topology: Any
+    end_states: Any
+    end_probabilities: bool
+    stationary: bool
+    training: str
+    frozen: Any
+    label_groups: Any
+
+    startprob_: np.ndarray
+    transmat_: Any
+    endprob_: np.ndarray
+
+    @abstractmethod
+    def _emission_from(self, attributes: dict[str, Any], n_features: int | None) -> Any:
+        """Return the checked emission that has those of its attributes that are given."""
+
+    @abstractmethod
+    def _write_emission(self, emission: Any) -> None:
+        """Set the emission's attributes."""
+
+    def _with_prior(self, emission: Any) -> Any:
+        """Return the complete emission with the prior that the settings describe."""
+        return emission
+
+    @property
+    def _parameter_names(self) -> tuple[str, ...]:
+        own = ("startprob_",) * (not self.stationary) + ("endprob_",) * bool(self.end_probabilities)
+        return (*own, "transmat_", *(name for name, _ in self._letters.values()))
+
+    def _check_settings(self) -> None:
+        super()._check_settings()
+        check_choice("algorithm", self.algorithm, ("viterbi", "map"))
+        check_choice("implementation", self.implementation, ("log", "scaling"))
+        check_choice("training", self.training, ("baum-welch", "viterbi"))
+        for name in ("params", "init_params"):
+            if not isinstance(getattr(self, name), str):
+                raise ValueError(
+                    f"{name} must be a string of letters, not {getattr(self, name)!r}."
+                )
+
+    def _read_data(self, X: Any, lengths: Any = None, sample_weight: Any = None) -> Frames:
+        return read_sequences(X, lengths, sample_weight)
+
+    def _limits(self, data: Frames) -> tuple[int, float | None, int]:
+        tol = None if self.tol is None else check_number("tol", self.tol, -np.inf)
+        return check_integer("n_iter", self.n_iter, 0), tol, int(bool(self.verbose))
+
+    def _read_start(self, value: Any) -> np.ndarray:
+        start = check_array("startprob_", value, (self.n_components,))
+        SIMPLEX.check("startprob_", start)
+        return start
+
+    def _read_transitions(self, value: Any) -> tuple[Arcs, np.ndarray]:
+        arcs, transitions = read_matrix("transmat_", value, self.n_components)
+        check_sums("transmat_", arcs.row_sums(transitions))
+        if not (isinstance(self.topology, str) and self.topology == "ergodic"):
+            K, allowed = self.n_components, read_topology(self.topology, self.n_components)
+            is_allowed = np.isin(
+                arcs.sources * K + arcs.targets, allowed.sources * K + allowed.targets
+            )
+            if not is_allowed.all():
+                i, j = arcs.sources[is_allowed.argmin()], arcs.targets[is_allowed.argmin()]
+                raise ValueError(
+                    f"transmat_[{i}, {j}] is not 0, but the topology forbids that arc."
+                )
+        return arcs, transitions
+
+    def _read_end(self, value: Any) -> np.ndarray | None:
+        """Return the end probabilities if they are given, or else a mask of the end states."""
+        K, end = self.n_components, None
+        if self.end_states is not None:
+            states = check_whole("end_states", np.ravel(self.end_states), None, -K)
+            require_all(states < K, "end_states", states, f"below {K}")
+            end = np.isin(np.arange(K), states % K).astype(float)
+        if value is None or not self.end_probabilities:
+            return end
+        probabilities = check_array("endprob_", value, (K,))
+        PROBABILITY.check("endprob_", probabilities)
+        return probabilities if end is None else probabilities * end
+
+    def _dirichlet(self, name: str, shape: tuple[int, ...]) -> np.ndarray | None:
+        """Return a Dirichlet prior, or None if it is flat."""
+        if np.ndim(value := getattr(self, name)) == 0 and value == 1:
+            return None
+        prior = check_broadcast(name, value, shape)
+        require_all(prior >= 0, name, prior, "non-negative")
+        return prior
+
+    def _frozen(self, emission: Any) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
+        letters = {"s": "startprob", "t": "transmat"} | {
+            k: v for k, (_, v) in self._letters.items()
+        }
+        kept = [name for letter, name in letters.items() if letter not in self.params]
+        K = self.n_components
+        own, emitted = read_frozen(self.frozen, CHAIN_PARAMETERS, emission, K)
+        own_kept, emitted_kept = read_frozen(kept, CHAIN_PARAMETERS, emission, K)
+        return own | own_kept, emitted | emitted_kept
+
+    def _assemble(self, chain: Chain, emission: Any) -> HMMModel:
+        K, arcs = self.n_components, chain.arcs
+        if self.stationary:
+            chain = chain._replace(start=equilibrium(arcs, chain.transitions))
+        own_frozen, emission_frozen = self._frozen(emission)
+        transition_prior = self._dirichlet("transmat_prior", (K, K))
+        return HMMModel(
+            chain=chain._replace(models_length=bool(self.end_probabilities)),
+            emission=self._with_prior(emission).freeze(emission_frozen),
+            start_prior=self._dirichlet("startprob_prior", (K,)),
+            transition_prior=None
+            if transition_prior is None
+            else arcs.from_matrix(transition_prior),
+            frozen=own_frozen,
+            groups=read_groups(self.label_groups, K),
+            is_stationary=bool(self.stationary),
+            best_path_only=self.training == "viterbi",
+            n_threads=self.n_threads,
+        )
+
+    def _read_model(self) -> HMMModel:
+        attributes = vars(self)
+        start = np.zeros(0) if self.stationary else self._read_start(self.startprob_)
+        end = self._read_end(attributes.get("endprob_"))
+        chain = Chain(start, *self._read_transitions(self.transmat_), end)
+        return self._assemble(chain, self._emission_from(attributes, None))
+
+    def _write_model(self, model: HMMModel) -> None:
+        chain = model.chain
+        self.startprob_, self.transmat_ = chain.start.copy(), chain.matrix
+        if chain.end is not None and chain.models_length:
+            self.endprob_ = chain.end.copy()
+        self._write_emission(model.emission)
+
+    def _supplied(self) -> dict[str, Any]:
+        """Return the attributes that a fit is to start from, as `init_params` says."""
+        letters = {"startprob_": "s", "transmat_": "t", "endprob_": "t"}
+        letters |= {name: letter for letter, (name, _) in self._letters.items()}
+        supplied = {name: vars(self)[name] for name in letters if vars(self).get(name) is not None}
+        for name in [name for name in supplied if letters[name] in self.init_params]:
+            del supplied[name]
+            if "history_" not in vars(self):
+                _log.warning("%s will be overwritten, as init_params has %r.", name, letters[name])
+        return supplied
+
+    def _plan(self, data: Frames) -> HMMPlan:
+        K, supplied = self.n_components, self._supplied()
+        emission = self._emission_from(supplied, data.n_features)
+        if "transmat_" in supplied:
+            arcs, transitions = self._read_transitions(supplied["transmat_"])
+        else:
+            arcs, transitions = read_topology(self.topology, K), None
+        start = self._read_start(supplied["startprob_"]) if "startprob_" in supplied else None
+        end = self._read_end(supplied.get("endprob_"))
+        is_symmetric = end is None and not self.frozen
+        is_symmetric &= all(
+            np.ndim(v) == 0
+            for k, v in self.get_params(False).items()
+            if k.endswith(("_prior", "_weight"))
+        )
+        if self.end_probabilities and "endprob_" not in supplied:
+            rate = len(data.lengths) / (len(data) + 1)  # type: ignore[attr-defined]
+            end = np.full(K, rate) if end is None else end * min(0.5, rate * K / end.sum())
+        self._frozen(emission)  # a mistake should show before the work, not after
+        plan = HMMPlan(
+            emission,
+            arcs,
+            start,
+            transitions,
+            end,
+            self._assemble,
+            n_components=K,
+            raw=data,
+            groups=read_groups(self.label_groups, K),
+            n_threads=self.n_threads,
+        )
+        plan.is_sorted &= is_symmetric
+        return plan

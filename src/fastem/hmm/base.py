@@ -1,0 +1,305 @@
+"""The methods that every HMM estimator has."""
+
+import copy
+from typing import Any, Self
+
+import numpy as np
+
+from ..data import read_sequences
+from ..data.checks import Seed, check_choice, check_integer, check_random_state
+from ..em.loop import Callback, Iteration
+from ..em.statistics import Statistics
+from .attributes import CHAIN_PARAMETERS, HMMAttributes
+from .filtering import Forecast, OnlineFilter, look_ahead
+from .monitor import ConvergenceMonitor
+from .passes import BEST_PATH, DRAW_PATH, FILTER, SCORE, SMOOTH
+from .stationary import stationary_distribution
+
+
+class BaseHMM(HMMAttributes):
+    """What every HMM can do.
+
+    In every method the sequences come end to end in `X`, (n_frames, D), with their `lengths`,
+    or as a list of arrays. A vector is a sequence of scalars. NaN or a mask marks a missing
+    value. `labels`, (n_frames,), gives the states that are known, and -1 elsewhere. Results
+    for frames are always end to end.
+    """
+
+    def _infer(self, task: int, output: str | None, X: Any, lengths: Any, labels: Any) -> Any:
+        model, data = self._bind(read_sequences(X, lengths, None, labels))
+        return model.infer(data, task, output)
+
+    # Estimation.
+
+    def fit(
+        self,
+        X: Any,
+        lengths: Any = None,
+        *,
+        sample_weight: Any = None,
+        labels: Any = None,
+        callback: Callback | None = None,
+    ) -> Self:
+        """Estimate the parameters. If this fails or is interrupted, the model stays as it was.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_frames, D), or a list of such
+        lengths : array-like of shape (n_sequences,), optional
+        sample_weight : array-like of shape (n_sequences,), optional
+            How many times each sequence counts.
+        labels : array-like of shape (n_frames,), optional
+        callback : callable, optional
+            Called with a `fastem.em.Iteration` after each one. Returning True ends the fit.
+
+        Returns
+        -------
+        self
+        """
+        data = read_sequences(X, lengths, sample_weight, labels)
+        monitor = vars(self).get("monitor_")
+        if monitor is None:
+            return self._fit(data, callback)
+        monitor.history.clear()
+        monitor.iter = 0
+
+        def watch(iteration: Iteration) -> bool:
+            monitor.report(iteration.objective)
+            return bool(callback and callback(iteration)) or monitor.converged
+
+        return self._fit(data, watch)
+
+    def partial_fit(
+        self,
+        X: Any,
+        lengths: Any = None,
+        *,
+        sample_weight: Any = None,
+        labels: Any = None,
+        step: float | None = None,
+    ) -> Self:
+        """Learn from one more batch of whole sequences, by stepwise online EM.
+
+        `step` is this batch's share in the running statistics. The default, its share of all the
+        frames so far to the power 0.7, converges; a constant follows data that drift.
+        """
+        return self._partial_fit(read_sequences(X, lengths, sample_weight, labels), step)
+
+    def accumulate(
+        self, X: Any, lengths: Any = None, *, sample_weight: Any = None, labels: Any = None
+    ) -> Statistics:
+        """Do the E-step, leaving the model as it is.
+
+        Returns
+        -------
+        Statistics
+            With `log_likelihood` (the total), `weight` (the number of frames); the expected
+            `counts`, `starts` and `ends`, (K,), and `transitions`, (K, K); and the sums of the
+            `emission`. They add, and `update` takes them.
+        """
+        return self._accumulate(read_sequences(X, lengths, sample_weight, labels))
+
+    def adapt(
+        self,
+        X: Any,
+        lengths: Any = None,
+        relevance: float = 16.0,
+        *,
+        parameters: Any = None,
+        sample_weight: Any = None,
+        n_iter: int = 1,
+    ) -> Self:
+        """Return a new model, moved towards `X` by MAP estimation with this one as the prior.
+
+        The present parameters count as `relevance` frames of each state or component.
+        `parameters` names any of the emission's, "startprob", "transmat" and "endprob". By
+        default it is the means or, for an emission without means, all of its parameters.
+        """
+        data = read_sequences(X, lengths, sample_weight)
+        return self._adapt(data, relevance, parameters, CHAIN_PARAMETERS, n_iter)
+
+    @property
+    def monitor_(self) -> ConvergenceMonitor:
+        """The last fit's record, in hmmlearn's form."""
+        if "monitor_" in vars(self):
+            return vars(self)["monitor_"]
+        monitor = ConvergenceMonitor(self.tol, self.n_iter, self.verbose)
+        for objective in vars(self).get("history_", ()):
+            monitor.report(float(objective))
+        monitor._has_converged = vars(self).get("converged_", False)
+        return monitor
+
+    @monitor_.setter
+    def monitor_(self, monitor: ConvergenceMonitor) -> None:
+        vars(self)["monitor_"] = monitor
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: v for name, v in super().__getstate__().items() if name != "monitor_"}
+
+    @property
+    def n_features(self) -> int:
+        """The number of columns, under hmmlearn's name."""
+        return vars(self).get("n_features_in_") or self._model().n_features
+
+    @n_features.setter
+    def n_features(self, value: int) -> None:
+        self.n_features_in_ = value
+
+    # Likelihoods.
+
+    def score(
+        self, X: Any, lengths: Any = None, *, sample_weight: Any = None, labels: Any = None
+    ) -> float:
+        """Return the total log-likelihood, which is -inf for impossible data."""
+        model, data = self._bind(read_sequences(X, lengths, sample_weight, labels))
+        return model.log_likelihood(data)
+
+    def score_sequences(self, X: Any, lengths: Any = None, *, labels: Any = None) -> np.ndarray:
+        """Return each sequence's log-likelihood, (n_sequences,)."""
+        return self._infer(SCORE, None, X, lengths, labels)[0]
+
+    def aic(self, X: Any, lengths: Any = None) -> float:
+        """Return Akaike's criterion; lower is better."""
+        return self._criterion("aic", read_sequences(X, lengths))
+
+    def bic(self, X: Any, lengths: Any = None) -> float:
+        """Return the Bayesian information criterion; lower is better."""
+        return self._criterion("bic", read_sequences(X, lengths))
+
+    def icl(self, X: Any, lengths: Any = None) -> float:
+        """Return the BIC of the best path, which also charges for states that overlap."""
+        return self._criterion("icl", read_sequences(X, lengths))
+
+    # The hidden states.
+
+    def score_samples(
+        self, X: Any, lengths: Any = None, *, labels: Any = None
+    ) -> tuple[float, np.ndarray]:
+        """Return the total log-likelihood and the smoothed posteriors, (n_frames, K)."""
+        scores, posteriors = self._infer(SMOOTH, "posteriors", X, lengths, labels)
+        return float(scores.sum()), posteriors
+
+    def predict_proba(self, X: Any, lengths: Any = None, *, labels: Any = None) -> np.ndarray:
+        """Return each state's probability given the whole sequence, (n_frames, K)."""
+        return self.score_samples(X, lengths, labels=labels)[1]
+
+    def filter(self, X: Any, lengths: Any = None, *, labels: Any = None) -> np.ndarray:
+        """Return each state's probability given the frames so far, (n_frames, K)."""
+        return self._infer(FILTER, "posteriors", X, lengths, labels)[1]
+
+    def online_filter(self) -> OnlineFilter:
+        """Return a filter that follows one sequence frame by frame, under the present parameters."""
+        self._model()
+        return OnlineFilter(copy.deepcopy(self))
+
+    def expected_transitions(
+        self, X: Any, lengths: Any = None, *, labels: Any = None, per_step: bool = False
+    ) -> Any:
+        """Return the expected number of each transition, (K, K).
+
+        With `per_step` the shape is (n_frames, K, K), and entry [t, i, j] is the probability of
+        state i at frame t - 1 and j at frame t: all 0 at a sequence's first frame. For a sparse
+        `transmat_` it is (n_frames, n_arcs), in the order of ``transmat_.T.tocsr().nonzero()``.
+        """
+        model, data = self._bind(read_sequences(X, lengths, None, labels))
+        if not per_step:
+            return model.replace(best_path_only=False).expect(data).transitions
+        shares, arcs = model.infer(data, SMOOTH, "arc_posteriors")[1], model.chain.arcs
+        if arcs.is_sparse:
+            return shares[:, model.chain.transitions > 0]
+        matrices = np.zeros((len(data), arcs.n_states, arcs.n_states), shares.dtype)
+        matrices[:, arcs.sources, arcs.targets] = shares
+        return matrices
+
+    def decode(
+        self, X: Any, lengths: Any = None, algorithm: str | None = None, *, labels: Any = None
+    ) -> tuple[float, np.ndarray]:
+        """Return a path of states, (n_frames,), after its log-probability together with `X`.
+
+        `algorithm` is "viterbi" for the likeliest path, or "map" for each frame's likeliest
+        state, and defaults to the model's.
+        """
+        if check_choice("algorithm", algorithm or self.algorithm, ("viterbi", "map")) == "viterbi":
+            scores, path = self._infer(BEST_PATH, "choices", X, lengths, labels)
+            return float(scores.sum()), path
+        model, data = self._bind(read_sequences(X, lengths, None, labels))
+        path = model.infer(data, SMOOTH, "posteriors")[1].argmax(axis=1)
+        return model.replace(groups=None).log_likelihood(data.replace(labels=path), True), path
+
+    def predict(self, X: Any, lengths: Any = None, *, labels: Any = None) -> np.ndarray:
+        """Return the decoded states, (n_frames,)."""
+        return self.decode(X, lengths, labels=labels)[1]
+
+    def sample_paths(
+        self,
+        X: Any,
+        lengths: Any = None,
+        n_paths: int = 1,
+        *,
+        labels: Any = None,
+        random_state: Seed = None,
+    ) -> np.ndarray:
+        """Draw paths of states, (n_paths, n_frames), from their posterior."""
+        model, data = self._bind(read_sequences(X, lengths, None, labels))
+        rng = check_random_state(self.random_state if random_state is None else random_state)
+        paths = np.empty((check_integer("n_paths", n_paths, 1), len(data)), np.int64)
+        # Copies of short data fill the lanes, and share the cost of a call.
+        for some in np.array_split(paths, min(n_paths, 1 + paths.size * data.n_features // 2**20)):
+            copies = data.stretches(
+                np.tile(data.starts, len(some)), np.tile(data.lengths, len(some))
+            )
+            drawn = model.infer(copies, DRAW_PATH, "choices", uniforms=rng.random(some.size))[1]
+            some[...] = drawn.reshape(some.shape)
+        return paths
+
+    def get_stationary_distribution(self) -> np.ndarray:
+        """Return the long-run share of time in each state, (K,)."""
+        if vars(self).get("transmat_") is None:
+            self._model()
+        start = vars(self).get("startprob_")
+        start = np.ones(self.n_components) if start is None else self._read_start(start)
+        return stationary_distribution(*self._read_transitions(self.transmat_), start)
+
+    # The observations.
+
+    def forecast(self, X: Any, lengths: Any = None, *, n_steps: int = 1) -> Forecast:
+        """Look `n_steps` frames past the end of a sequence.
+
+        For several sequences, or any given with `lengths` or in a list, the arrays of the
+        `Forecast` have a first axis for the sequence.
+        """
+        raw = read_sequences(X, lengths)
+        model, data = self._bind(raw)
+        filtered, memory = model.infer(data, FILTER, "posteriors")[1], model.emission.memory
+        forecasts = [
+            look_ahead(model, filtered[stop - 1], raw.X[max(start, stop - memory) : stop], n_steps)
+            for start, stop in zip(raw.starts, raw.starts + raw.lengths, strict=True)
+        ]
+        if lengths is None and len(forecasts) == 1 and len(X) == len(raw):
+            return forecasts[0]
+        states, observations = zip(*forecasts, strict=True)
+        return Forecast(
+            np.array(states), None if observations[0] is None else np.array(observations)
+        )
+
+    def impute(self, X: Any, lengths: Any = None) -> np.ndarray:
+        """Return the frames, (n_frames, D), with each missing value replaced by its expectation."""
+        model, data = self._bind(read_sequences(X, lengths))
+        posteriors = model.infer(data, SMOOTH, "posteriors")[1]
+        return model.emission.restore_columns(
+            model.emission.impute(np.array(data.X, float), posteriors)
+        )
+
+    def sample(
+        self, n_samples: int = 1, random_state: Seed = None, currstate: int | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Draw one sequence, (n_samples, D), and return it with its states, (n_samples,).
+
+        It starts in `currstate` if that is given. With `end_probabilities` it may end sooner.
+        """
+        model = self._model()
+        rng = check_random_state(self.random_state if random_state is None else random_state)
+        if currstate is not None and check_integer("currstate", currstate, 0) >= model.n_components:
+            raise ValueError(f"currstate must be below {model.n_components}, not {currstate}.")
+        states = model.chain.walk(check_integer("n_samples", n_samples, 1), rng, currstate)
+        return model.emission.sample(states, rng), states

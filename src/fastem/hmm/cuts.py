@@ -1,0 +1,131 @@
+"""Long sequences, cut into segments that fill every lane and thread.
+
+The distributions at the cuts are checkpoints: they bound the lattice. They are unknown at first,
+but a chain forgets, so a short window beside each cut gives a guess. The pass over all segments
+then verifies each guess to rounding. Where one fails, segments are redone in order until both
+sides agree, so the result is exact even for a chain that never forgets.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+FIRST, LENGTH, BEFORE, AFTER, ENDING, SEQUENCE = range(6)  # the columns of a table of segments
+FINAL, OPEN, CUT = range(3)
+FORWARD, BACKWARD = range(2)
+
+N_PARTS = 32  # that keep two threads' lanes full
+LONGEST_SEGMENT = 2000
+SHORTEST_SEGMENT = 64
+LATTICE_BYTES = 64e6  # for each thread
+WORTH_CUTTING = 2e6  # vector operations; less is over before the guesses are made
+FIRST_WINDOW = 12
+AGREEMENT = {np.float32: 2e-5, np.float64: 1e-12}
+
+
+def segment_limits(n_frames: int, step_work: float, step_bytes: int) -> tuple[int, int]:
+    """Return the longest sequence to leave whole, and the longest segment of one that is cut."""
+    fitting = max(SHORTEST_SEGMENT, int(LATTICE_BYTES / step_bytes))
+    share = -(-n_frames // N_PARTS)
+    whole = min(fitting, max(4 * share, int(WORTH_CUTTING / step_work), 4 * SHORTEST_SEGMENT))
+    n_rounds = -(-share // min(LONGEST_SEGMENT, fitting))
+    return whole, max(SHORTEST_SEGMENT, -(-share // n_rounds))
+
+
+def make_segments(lengths: np.ndarray, whole: int, longest: int, ending: int) -> np.ndarray:
+    """Return the table of segments, in order of time. Cut i follows segment i."""
+    n_parts = np.where(lengths > whole, -(-lengths // longest), 1)
+    sequence = np.repeat(np.arange(len(lengths)), n_parts)
+    number = np.arange(len(sequence))
+    part = number - (np.cumsum(n_parts) - n_parts)[sequence]
+    first = (np.cumsum(lengths) - lengths)[sequence] + part * lengths[sequence] // n_parts[sequence]
+    is_last = part == n_parts[sequence] - 1
+    return np.column_stack(
+        [
+            first,
+            np.diff(first, append=lengths.sum()),
+            np.where(part > 0, number - 1, -1),
+            np.where(is_last, -1, number),
+            np.where(is_last, ending, CUT),
+            sequence,
+        ]
+    )
+
+
+def longest_first(segments: np.ndarray) -> np.ndarray:
+    """Return the segments in the order that the kernel takes them."""
+    return segments[np.argsort(-segments[:, LENGTH], kind="stable")]
+
+
+class Cuts:
+    """The distributions at the cuts: log filtered ones, and smoothed ones.
+
+    Parameters
+    ----------
+    segments : ndarray of shape (n, 6)
+        In order of time. Row n of the distributions is an even one, and row n + 1 is spare.
+    run : callable
+        Takes segments, whether to go back, and this object. It writes to `found`.
+    """
+
+    def __init__(
+        self, segments: np.ndarray, n_states: int, dtype: type, run: Callable[..., Any]
+    ) -> None:
+        self.segments, self.run, self.tolerance = segments, run, AGREEMENT[dtype]
+        self.inner = np.flatnonzero(segments[:, ENDING] == CUT)
+        self.assumed = np.empty((2, len(segments) + 2, n_states))
+        self.assumed[FORWARD], self.assumed[BACKWARD] = -np.log(n_states), 1 / n_states
+        self.found = self.assumed.copy()
+
+    def guess(self, direction: int) -> None:
+        """Widen a window beside each cut until that changes nothing."""
+        pending, width = self.inner, FIRST_WINDOW
+        while len(pending) and 2 * width <= self.segments[pending, LENGTH].min():
+            windows = self.segments[pending + direction]
+            if direction == FORWARD:
+                windows[:, FIRST] += windows[:, LENGTH] - width
+                windows[:, BEFORE] = len(self.segments)
+            else:
+                windows[:, AFTER] = -1
+            windows[:, LENGTH], windows[:, ENDING] = width, OPEN
+            self.run(windows, direction == BACKWARD, self)
+            changed = self._adopt(direction, pending, also_agreeing=True)
+            pending, width = changed if width > FIRST_WINDOW else pending, 3 * width
+        self._propagate(direction, pending)
+
+    def verify(self, goes_back: bool) -> bool:
+        """After a pass over all segments, return whether the guesses held. If not, mend them."""
+        for direction in (FORWARD, BACKWARD)[: 1 + goes_back]:
+            if len(changed := self._adopt(direction, self.inner)):
+                self._propagate(direction, self._downstream(direction, changed))
+                return False
+        return True
+
+    def _propagate(self, direction: int, pending: np.ndarray) -> None:
+        """Recompute cuts from whole segments, following each change for as long as it lasts."""
+        while len(pending):
+            # Cuts far downstream would only be recomputed again, so take the first few.
+            now = pending[:N_PARTS] if direction == FORWARD else pending[-N_PARTS:]
+            self.run(longest_first(self.segments[now + direction]), direction == BACKWARD, self)
+            changed = self._downstream(direction, self._adopt(direction, now))
+            pending = np.union1d(np.setdiff1d(pending, now, assume_unique=True), changed)
+
+    def _downstream(self, direction: int, cuts: np.ndarray) -> np.ndarray:
+        following = cuts + (1 if direction == FORWARD else -1)
+        return following[self.segments[following, ENDING] == CUT]
+
+    def _adopt(self, direction: int, cuts: np.ndarray, also_agreeing: bool = False) -> np.ndarray:
+        """Take over what was found at these cuts, and return those where it was news."""
+        old, new = self.assumed[direction, cuts], self.found[direction, cuts]
+        with np.errstate(invalid="ignore"):
+            if direction == BACKWARD:
+                new = np.nan_to_num(new / new.sum(axis=1, keepdims=True))
+                agrees = abs(new - old) <= self.tolerance
+            else:  # even a state that is all but ruled out may come back
+                allowed = self.tolerance * (1 - 0.1 * np.maximum(np.maximum(new, old), -1e300))
+                agrees = (abs(new - old) <= allowed) | (new == old)
+        is_news = ~agrees.all(axis=1)
+        taken = slice(None) if also_agreeing else is_news
+        self.assumed[direction, cuts[taken]] = new[taken]
+        return cuts[is_news]

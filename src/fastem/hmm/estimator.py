@@ -1,0 +1,123 @@
+"""HMMs over any emission."""
+
+import copy
+from typing import Any, Self
+
+from ..data.checks import Seed
+from ..emissions import Emission
+from .base import BaseHMM
+
+
+class HMM(BaseHMM):
+    """A hidden Markov model over any family of distributions.
+
+    Parameters
+    ----------
+    emission : Emission
+        The family, such as ``fastem.emissions.Poisson()``. Any parameters that it has been given
+        are where the fit starts.
+    n_components : int
+        K, the number of states.
+    startprob_prior, transmat_prior : float or array-like
+        Dirichlet priors; 1 is flat.
+    algorithm : {"viterbi", "map"}
+        How `decode` and `predict` choose states.
+    random_state : int, Generator or RandomState, optional
+    n_iter : int
+        The most iterations.
+    tol : float, optional
+        Stop when an iteration changes the objective by less; 0 runs `n_iter` iterations.
+        By default, stop when what is estimated to remain is negligible.
+    verbose : bool
+        Whether to print the objective at each iteration.
+    params, init_params : str
+        Which of the start (s), transitions (t) and emission (e) a fit updates, and which it
+        initialises. Any other starts from its attribute, if that is set.
+    implementation : {"log", "scaling"}
+        Has no effect: the faster is used wherever it is right.
+    topology : "ergodic", "left-to-right", or a dense or sparse mask of shape (K, K)
+        The allowed transitions. Left to right, the fit starts by uniform segmentation.
+    end_states : list of int, optional
+        The states in which a sequence may end.
+    end_probabilities : bool
+        Whether to model the length, by a probability `endprob_` of ending after each state.
+    stationary : bool
+        Whether the start is tied to the stationary distribution.
+    training : {"baum-welch", "viterbi"}
+        Whether a fit counts all paths, or the best alone.
+    frozen : str, list or dict, optional
+        What a fit leaves as it starts: any of "startprob", "transmat", "endprob", the emission's
+        parameters and "components" (all of those), or a dict from these to state indices.
+    label_groups : array-like of shape (K,), optional
+        The label of each state, where one label is to cover several.
+    n_init, accelerate, n_threads, progress
+        As for `GaussianMixture`.
+
+    Attributes
+    ----------
+    startprob_ : ndarray of shape (K,)
+    transmat_ : ndarray of shape (K, K)
+        Sparse if it or the topology was given so, and for over 1000 states left to right.
+    endprob_ : ndarray of shape (K,)
+        With `end_probabilities`. `transmat_` then holds the transitions given that there is one.
+    emission_ : Emission
+        With the fitted parameters as its attributes.
+    history_, n_iter_, converged_, collapsed_, statistics_
+        As for `GaussianMixture`.
+    """
+
+    _letters = {"e": ("emission_", "components")}
+
+    emission: Emission
+
+    def __init__(
+        self,
+        emission: Emission,
+        n_components: int = 1,
+        *,
+        startprob_prior: Any = 1.0,
+        transmat_prior: Any = 1.0,
+        algorithm: str = "viterbi",
+        random_state: Seed = None,
+        n_iter: int = 1000,
+        tol: float | None = None,
+        verbose: bool = False,
+        params: str = "ste",
+        init_params: str = "ste",
+        implementation: str = "log",
+        topology: Any = "ergodic",
+        end_states: Any = None,
+        end_probabilities: bool = False,
+        stationary: bool = False,
+        training: str = "baum-welch",
+        frozen: Any = None,
+        label_groups: Any = None,
+        n_init: int = 1,
+        accelerate: bool = True,
+        n_threads: int | None = None,
+        progress: bool | None = None,
+    ) -> None:
+        self._keep_settings(locals())
+
+    @classmethod
+    def from_parameters(
+        cls, startprob: Any, transmat: Any, emission: Emission, endprob: Any = None, **settings: Any
+    ) -> Self:
+        """Return an HMM that is ready for use, and whose `fit` starts from these parameters."""
+        settings = {"init_params": "", "end_probabilities": endprob is not None, **settings}
+        hmm = cls(emission, len(startprob), **settings)
+        hmm.startprob_, hmm.transmat_, hmm.emission_ = startprob, transmat, emission
+        if endprob is not None:
+            hmm.endprob_ = endprob
+        hmm._write_model(hmm._model())
+        return hmm
+
+    def _emission_from(self, attributes: dict[str, Any], n_features: int | None) -> Any:
+        if attributes.get("emission_") is None:
+            emission = Emission.require(self.emission, "emission")
+        else:
+            emission = Emission.require(attributes["emission_"], "emission_", complete=True)
+        return emission.checked(self.n_components, n_features)
+
+    def _write_emission(self, emission: Any) -> None:
+        self.emission_ = copy.deepcopy(emission)

@@ -1,0 +1,92 @@
+"""Following a sequence as it arrives, and looking ahead."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..data import read_sequences
+from ..data.checks import check_integer
+from ..em.files import Storable
+from ..emissions.scoring import Scorer
+from ..exceptions import ImpossibleDataError
+
+
+class Forecast(NamedTuple):
+    """What is expected 1 to `n_steps` frames ahead, given that the sequence goes on.
+
+    Attributes
+    ----------
+    states : ndarray of shape (n_steps, K)
+        The probability of each state. With the emission, a row is the predictive mixture.
+    observations : ndarray of shape (n_steps, D) or None
+        The expected frame; for symbols, the probability of each. None if the emission has no mean.
+    """
+
+    states: np.ndarray
+    observations: np.ndarray | None
+
+
+class OnlineFilter(Storable):
+    """The state of one sequence so far. It can be copied, pickled and saved.
+
+    Attributes
+    ----------
+    log_likelihood : float
+        Of all the frames so far.
+    n_frames : int
+    """
+
+    def __init__(self, estimator: Any) -> None:
+        self.estimator = estimator
+        self.log_state: np.ndarray | None = None  # a state that is all but ruled out may come back
+        self.recent: np.ndarray | None = None  # the frames that the emission still depends on
+        self.log_likelihood, self.n_frames = 0.0, 0
+
+    @property
+    def probabilities(self) -> np.ndarray | None:
+        """The distribution, (K,), of the latest frame's state; None before any frame."""
+        return None if self.log_state is None else np.exp(self.log_state)
+
+    def update(self, X: Any) -> np.ndarray:
+        """Take the next frames, (n, D), and return their filtered distributions, (n, K).
+
+        A single frame, (D,) or a scalar, gives (K,). For one column, a vector is n frames.
+        """
+        model = self.estimator._model()
+        is_single = np.ndim(X) == 0 or (np.ndim(X) == 1 and (model.n_features or 1) > 1)
+        raw = read_sequences(np.ma.asanyarray(X).reshape(1, -1) if is_single else X)
+        data = self.estimator._bind(raw)[1]
+        history = raw.X
+        if model.emission.memory and self.recent is not None:
+            history = np.vstack([self.recent, raw.X])
+            data = model.arrange(read_sequences(history))
+            data = data.stretches(np.array([len(self.recent)]), raw.lengths)
+        filtered = np.zeros((len(data), model.n_components))
+        block = next(model.blocks(Scorer(model.emission, data, np.float64)))
+        gained, state = block.resume(self.log_state, filtered)
+        if not gained > -np.inf:
+            frame = self.n_frames + (filtered.sum(axis=1) > 0.5).argmin()
+            raise ImpossibleDataError(f"No state that can be reached emits frame {frame}.")
+        self.log_state, self.log_likelihood = state, self.log_likelihood + float(gained)
+        self.recent = np.array(history[max(0, len(history) - model.emission.memory) :], float)
+        self.n_frames += len(data)
+        return filtered[0] if is_single else filtered
+
+    def forecast(self, n_steps: int = 1) -> Forecast:
+        """Look ahead from the latest frame."""
+        return look_ahead(self.estimator._model(), self.probabilities, self.recent, n_steps)
+
+
+def look_ahead(model: Any, filtered: np.ndarray | None, recent: Any, n_steps: int) -> Forecast:
+    """Forecast from the latest filtered distribution, or from the start if that is None."""
+    chain, emission = model.chain, model.emission
+    matrix = chain.arcs.to_matrix(chain.arc_weights)
+    states = np.empty((check_integer("n_steps", n_steps, 1), model.n_components))
+    for step in range(n_steps):
+        ahead = chain.start if filtered is None else matrix.T @ filtered
+        if not ahead.sum() > 0:
+            raise ValueError(f"The sequence is sure to end within {step + 1} frames.")
+        states[step] = filtered = ahead / ahead.sum()
+    if emission.memory and (recent is None or len(recent) < emission.memory):
+        raise ValueError(f"This emission needs {emission.memory} frames to forecast from.")
+    return Forecast(states, emission.forecast(states, chain.matrix, recent))

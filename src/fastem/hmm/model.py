@@ -1,0 +1,209 @@
+"""An HMM's parameters, E-step and M-step."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from .._core import thread_count
+from ..em.constraints import PROBABILITY, SIMPLEX, dirichlet_log_density, dirichlet_mode, normalized
+from ..em.statistics import Statistics
+from ..emissions.compiled import ratio
+from ..emissions.latent import LatentModel
+from ..emissions.scoring import Scorer
+from .chain import Chain
+from .passes import BEST_PATH, COUNTS, LOG_LIKELIHOOD, SCORE, SMOOTH, Block
+from .stationary import equilibrium, stationary_update
+
+
+@dataclass(eq=False, kw_only=True)
+class HMMModel(LatentModel):
+    """A Markov chain over an emission's components.
+
+    Attributes
+    ----------
+    chain : Chain
+    start_prior, transition_prior : ndarray or None
+        Dirichlet priors, on the states and on the arcs.
+    is_stationary : bool
+        Whether the start is tied to the stationary distribution.
+    best_path_only : bool
+        Whether the E-step counts the best path alone, which is Viterbi training.
+    """
+
+    unit = "state"
+
+    chain: Chain
+    start_prior: np.ndarray | None = None
+    transition_prior: np.ndarray | None = None
+    is_stationary: bool = False
+    best_path_only: bool = False
+
+    @property
+    def n_components(self) -> int:
+        return self.chain.arcs.n_states
+
+    @property
+    def n_parameters(self) -> int:
+        K, chain = self.n_components, self.chain
+        n_start = 0 if self.is_stationary else K - 1
+        return (
+            n_start
+            + len(chain.transitions)
+            - K
+            + K * chain.models_length
+            + self.emission.n_parameters
+        )
+
+    @property
+    def log_prior(self) -> float:
+        return (
+            dirichlet_log_density(self.chain.start, self.start_prior)
+            + dirichlet_log_density(self.chain.transitions, self.transition_prior)
+            + self.emission.log_prior
+        )
+
+    @property
+    def is_monotone(self) -> bool:
+        priors = (self.start_prior, self.transition_prior)
+        return super().is_monotone and all(prior is None or prior.min() >= 1 for prior in priors)
+
+    def work(self, data: Any) -> float:
+        return super().work(data) + len(data) * (len(self.chain.transitions) / 2 + 20)
+
+    # Passes over the data.
+
+    def blocks(self, scorer: Scorer) -> Iterator[Block]:
+        """Yield the sequences, block by block, ready for a pass."""
+        data: Any = scorer.frames
+        for which, rows in data.batches(scorer.width):
+            annotations = self._annotations(data, rows)
+            yield Block(scorer, self.chain, which, rows, annotations, thread_count(self.n_threads))
+
+    def _skipping(self, rounding: float) -> tuple[float, Any]:
+        # A state's share is not known beforehand, so skip only what no count could miss.
+        return 0.0 if self.best_path_only else rounding**2, ...
+
+    def _sum_up(self, scorer: Scorer, threshold: float) -> Statistics:
+        data, arcs, total = scorer.frames, self.chain.arcs, 0
+        K, task = arcs.n_states, BEST_PATH if self.best_path_only else SMOOTH
+        for block in self.blocks(scorer):
+            posteriors = scorer.posterior_buffer(block.X)
+            outcome = block.run(task, threshold=threshold, posteriors=posteriors)
+            totals = outcome.totals * data.weight_scale
+            if not totals[LOG_LIKELIHOOD] > -np.inf:
+                block.possible(outcome.scores)
+            counts = totals[COUNTS:]
+            stop = 2 * K + len(arcs.sources)
+            total += Statistics(
+                log_likelihood=float(totals[LOG_LIKELIHOOD]),
+                starts=counts[:K],
+                ends=counts[K : 2 * K],
+                transitions=counts[2 * K : stop],
+                **scorer.statistics(counts[stop:], block.rows, posteriors),
+            )
+        total.weight, total.transitions = data.total_weight, arcs.to_matrix(total.transitions)
+        return total
+
+    def infer(self, data: Any, task: int, output: str | None = None, **inputs: np.ndarray) -> Any:
+        """Return each sequence's log-likelihood, and the kernel's named output for every frame."""
+        scorer, result = Scorer(self.emission, data), None
+        if output == "choices":
+            result = np.zeros(len(data), np.int64)
+        elif output:
+            width = self.n_components if output == "posteriors" else len(self.chain.transitions)
+            result = np.zeros((len(data), width), scorer.dtype)
+        scores = np.empty(len(data.lengths))
+        for block in self.blocks(scorer):
+            arrays = {**inputs, output: result} if output else inputs
+            outcome = block.run(task, **{name: a[block.rows] for name, a in arrays.items()})
+            scores[block.which] = outcome.scores
+            if output:
+                block.possible(scores[block.which])
+        return scores, result
+
+    def log_likelihood(self, data: Any, best_only: bool = False) -> float:
+        """Return the weighted total, over all paths or over each sequence's best."""
+        task = BEST_PATH if best_only else SCORE
+        blocks = self.blocks(Scorer(self.emission, data))
+        return float(data.weight_scale * sum(b.run(task).totals[LOG_LIKELIHOOD] for b in blocks))
+
+    # New parameters.
+
+    def _is_free(self, name: str) -> np.ndarray:
+        return ~(self.frozen or {}).get(name, np.zeros(self.n_components, bool))
+
+    def _with_chain(self, start: np.ndarray, transitions: np.ndarray, end: Any) -> Self:
+        """Return a copy with these probabilities, but for what is frozen or tied."""
+        chain = self.chain
+        if self.frozen:
+            is_free = self._is_free("startprob")
+            room = chain.start[is_free].sum()
+            start = np.where(is_free, room * normalized(start * is_free, chain.start), chain.start)
+            is_free = self._is_free("transmat")[chain.arcs.sources]
+            transitions = np.where(is_free, transitions, chain.transitions)
+            if chain.models_length:
+                end = np.where(self._is_free("endprob"), end, chain.end)
+        if self.is_stationary:
+            start = equilibrium(chain.arcs, transitions)
+        return self.replace(chain=Chain(start, chain.arcs, transitions, end, chain.models_length))
+
+    def _fit_chain(self, starts: np.ndarray, moves: np.ndarray, ends: np.ndarray) -> Self:
+        chain, arcs, end = self.chain, self.chain.arcs, self.chain.end
+        if end is not None and chain.models_length:
+            end = ratio(ends, ends + arcs.row_sums(moves), end)
+        starts = dirichlet_mode(starts, self.start_prior) * (chain.start > 0)
+        moves = dirichlet_mode(moves, self.transition_prior)
+        if self.is_stationary:
+            is_free = self._is_free("transmat")[arcs.sources]
+            transitions = stationary_update(arcs, chain.transitions, moves, starts, is_free)
+        else:
+            transitions = arcs.normalized(moves, chain.transitions)
+        return self._with_chain(normalized(starts, chain.start), transitions, end)
+
+    def maximize(self, statistics: Statistics) -> Self:
+        moves = self.chain.arcs.from_matrix(statistics.transitions)
+        model = self._fit_chain(statistics.starts, moves, statistics.ends)
+        model.emission = self.emission.maximize(statistics.emission, statistics.counts)
+        return model
+
+    def adapted(self, statistics: Statistics, relevance: float, names: list[str]) -> Self:
+        """Return the MAP estimate of the named parameters."""
+        chain, own = self.chain, ("startprob", "transmat", "endprob")
+        end = chain.end if chain.end is not None and chain.models_length else 0
+        kept = {name: np.ones(self.n_components, bool) for name in own if name not in names}
+        model = self.replace(frozen=kept)._fit_chain(
+            statistics.starts + relevance * chain.start,
+            chain.arcs.from_matrix(statistics.transitions) + relevance * chain.arc_weights,
+            statistics.ends + relevance * end,
+        )
+        names = [name for name in names if name not in own]
+        emission = self.emission.adapted(statistics.emission, statistics.counts, relevance, names)
+        return model.replace(emission=emission, frozen=self.frozen)
+
+    def softened(self) -> Self:
+        """Return a copy under which no valid frame is quite impossible."""
+        chain = self.chain._replace(transitions=SIMPLEX.softened(self.chain.transitions))
+        return self.replace(chain=chain, emission=self.emission.softened())
+
+    def permuted(self, order: np.ndarray) -> Self:
+        """Return the same HMM with its states in another order."""
+        return self.replace(chain=self.chain.permuted(order), emission=self.emission.take(order))
+
+    def to_vector(self, reference: Self) -> np.ndarray | None:
+        return None if self.best_path_only else super().to_vector(reference)
+
+    def _roots(self) -> np.ndarray:
+        chain = self.chain
+        ends = (
+            PROBABILITY.to_free(chain.end) if chain.end is not None and chain.models_length else []
+        )
+        return np.concatenate([np.sqrt(chain.start), np.sqrt(chain.transitions), ends])
+
+    def _with_roots(self, roots: np.ndarray) -> Self:
+        chain, K = self.chain, self.n_components
+        stop = K + len(chain.transitions)
+        transitions = chain.arcs.normalized(roots[K:stop] ** 2, chain.transitions)
+        end = PROBABILITY.from_free(roots[stop:]) if chain.models_length else chain.end
+        return self._with_chain(SIMPLEX.from_free(roots[:K]), transitions, end)

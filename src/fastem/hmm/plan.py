@@ -1,0 +1,126 @@
+"""How an HMM's fit starts, given its topology and what the user has supplied."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import scipy
+
+from ..em.race import Race
+from ..mixture.model import MixtureModel
+from ..mixture.plan import EmissionPlan
+from ..mixture.search import best_matching
+from .arcs import Arcs
+from .chain import Chain
+from .model import HMMModel
+from .passes import BEST_PATH
+from .search import SequenceSearch, chain_from_path
+
+MOST_SEARCHED_STATES = 100  # for a topology with gaps, since the search is over ergodic chains
+MATCHING_TRIES = 10
+
+
+class HMMPlan(EmissionPlan):
+    """Starts an HMM.
+
+    Parameters
+    ----------
+    emission : Emission
+        With any of its parameters set.
+    arcs : Arcs
+    start, transitions, end : ndarray or None
+        What is given of the chain.
+    assemble : callable
+        Makes the model from a chain and an emission.
+    """
+
+    def __init__(
+        self,
+        emission: Any,
+        arcs: Arcs,
+        start: np.ndarray | None,
+        transitions: np.ndarray | None,
+        end: np.ndarray | None,
+        assemble: Callable[..., HMMModel],
+        **common: Any,
+    ) -> None:
+        super().__init__(emission, **common)
+        self.arcs, self.assemble = arcs, assemble
+        self.chain_given = {"start": start, "transitions": transitions, "end": end}
+        self.chain_given = {name: a for name, a in self.chain_given.items() if a is not None}
+        is_open = not self.emission.is_complete and self.given_centres() is None
+        self.is_random = is_open and not arcs.is_left_to_right
+        self.is_sorted = arcs.is_complete and not (self.given or self.is_labelled)
+        self.is_sorted &= start is None and transitions is None
+
+    def start(self, rng: np.random.Generator, tick: Callable[[], None]) -> HMMModel:
+        emission, given = self.emission, self.chain_given
+        if emission.is_complete and "start" in given and "transitions" in given:
+            chain = Chain(arcs=self.arcs, **given)
+        else:
+            found = self._find(rng, tick)
+            emission = emission.with_arrays(found.emission.arrays() | self.given)
+            chain = found.chain._replace(**given)
+        model = self.assemble(chain, emission)
+        return model.replace(emission=model.emission.bounded())
+
+    def _find(self, rng: np.random.Generator, tick: Callable[[], None]) -> HMMModel:
+        K, arcs = self.n_components, self.arcs
+        sample = self.data.sample(self.sample_size, rng, whole=arcs.is_left_to_right)
+        search = SequenceSearch(self.blank, K, sample, rng, tick, self.n_threads)
+        rows = search.mixtures.sample
+        if arcs.is_left_to_right:
+            return self._segmented(search)
+        if self.emission.is_complete:
+            even = MixtureModel(weights=np.full(K, 1 / K), emission=self.emission.softened())
+            chain = chain_from_path(arcs, sample, even.posteriors(rows, "choices"), 0.5)
+            return HMMModel(chain=chain, emission=self.emission)
+        if (centres := self.given_centres()) is not None:
+            return search.fitted(search.mixtures.around(centres).posteriors(rows, "choices"), arcs)
+        if K > MOST_SEARCHED_STATES and not arcs.is_complete:
+            return search.fitted(search.mixtures.clusterer().run(K, rng)[0], arcs)
+
+        found = search.best()
+        if (order := found.order()) is not None:
+            found = found.permuted(order)
+        if arcs.is_complete and not (self.chain_given or self.is_labelled):
+            return found
+        path = found.infer(search.sample, BEST_PATH, "choices")[1]
+        if self.is_labelled:
+            paths = search.mixtures.labelled_partitions(path, self.groups)
+            starts = [search.fitted(labels, arcs).replace(groups=self.groups) for labels in paths]
+            return Race(sample, tick).winner(starts).model  # type: ignore[return-value]
+        renumbered = self._best_numbering(found.expect(search.sample), rng)
+        chain = chain_from_path(arcs, sample, renumbered[path], 0.1)
+        return HMMModel(chain=chain, emission=found.emission.take(np.argsort(renumbered)))
+
+    def _segmented(self, search: SequenceSearch) -> HMMModel:
+        """Start from equal stretches of each sequence, in the order of the states."""
+        K, sample = self.n_components, search.sample
+        lengths = np.repeat(sample.lengths, sample.lengths)
+        path = sample.positions * K // np.maximum(lengths, K)  # a short sequence skips no state
+        model = search.fitted(path, self.arcs)
+        # Start wherever no arc comes in, or else that state could never be visited.
+        has_way_in = np.isin(np.arange(K), self.arcs.targets[self.arcs.sources < self.arcs.targets])
+        return model.replace(chain=model.chain._replace(start=~has_way_in / (~has_way_in).sum()))
+
+    def _best_numbering(self, statistics: Any, rng: np.random.Generator) -> np.ndarray:
+        """Return, for each state of an ergodic fit, the given chain's state that is most like it."""
+        given, arcs = self.chain_given, self.arcs
+        wanted = arcs._replace(is_sparse=False).to_matrix(given.get("transitions", 1.0))
+        by_ends = np.zeros(wanted.shape)
+        for name, counts in (("start", statistics.starts), ("end", statistics.ends)):
+            if name in given:
+                by_ends += np.outer(counts, np.log(given[name] + 1e-3))
+        moves, fit = statistics.transitions, np.log(wanted + 1e-3)
+
+        def agreement(numbering: np.ndarray) -> float:
+            ends = by_ends[np.arange(len(numbering)), numbering].sum()
+            return round(ends + (moves * fit[numbering][:, numbering]).sum(), 6)
+
+        options = {"maximize": True, "rng": rng, "P0": "randomized"}
+        tries = [np.arange(len(wanted)), best_matching(by_ends)] + [
+            scipy.optimize.quadratic_assignment(moves, fit, options=options).col_ind
+            for _ in range(MATCHING_TRIES)
+        ]
+        return max(tries, key=agreement)

@@ -1,0 +1,63 @@
+"""Stationary distributions, and the M-step for a chain that starts in its own."""
+
+from typing import Any
+
+import numpy as np
+import scipy
+
+from .arcs import Arcs
+
+INNER_STEPS = 3
+RESTART = 1e-13  # a vanishing chance of starting afresh makes every chain's answer unique
+
+
+def _solve(arcs: Arcs, transitions: np.ndarray, right: np.ndarray, transposed: bool) -> np.ndarray:
+    """Solve (I - A) x = right, or its transpose, as the chance of a restart goes to 0."""
+    moves: Any = arcs.to_matrix(np.where(arcs.sources == arcs.targets, 0, transitions))
+    leaving = np.asarray(moves.sum(axis=1)).ravel()  # 1 - A[i, i], without the cancellation
+    leaving = leaving + RESTART * (np.min(leaving, where=leaving > 0, initial=1) + 1e-2 * leaving)
+    if arcs.is_sparse:
+        system = scipy.sparse.diags_array(leaving) - moves
+        return scipy.sparse.linalg.spsolve((system.T if transposed else system).tocsc(), right)
+    system = np.diag(leaving) - moves
+    return np.linalg.solve(system.T if transposed else system, right)
+
+
+def stationary_distribution(arcs: Arcs, transitions: np.ndarray, start: np.ndarray) -> np.ndarray:
+    """Return the long-run share of time in each state; where that depends on it, from `start`."""
+    visits = np.abs(_solve(arcs, transitions, start, transposed=True))
+    return visits / visits.sum()
+
+
+def equilibrium(arcs: Arcs, transitions: np.ndarray) -> np.ndarray:
+    """Return the stationary distribution that an even start leads to."""
+    return stationary_distribution(arcs, transitions, np.ones(arcs.n_states))
+
+
+def stationary_update(
+    arcs: Arcs, transitions: np.ndarray, counts: np.ndarray, starts: np.ndarray, is_free: Any
+) -> np.ndarray:
+    """Raise sum(counts log A) + sum(starts log pi(A)), which has no closed-form maximum.
+
+    The second term's gradient is pi[i] h[j], where h solves a Poisson equation. Added to the
+    counts, it gives an update whose fixed point is the maximum; halving keeps it from falling.
+    """
+
+    def objective(candidate: np.ndarray) -> tuple[float, np.ndarray]:
+        shares = equilibrium(arcs, candidate)
+        xlogy = scipy.special.xlogy
+        return xlogy(counts, candidate).sum() + xlogy(starts, shares).sum(), shares
+
+    best, shares = objective(transitions)
+    for _ in range(INNER_STEPS):
+        demand = starts / np.maximum(shares, 1e-300) - starts.sum()
+        potential = _solve(arcs, transitions, demand, transposed=False)
+        pull = transitions * shares[arcs.sources] * (potential - potential.min())[arcs.targets]
+        proposal = np.where(is_free, arcs.normalized(counts + pull, transitions), transitions)
+        for _ in range(20):
+            value, proposed_shares = objective(proposal)
+            if value >= best:
+                transitions, best, shares = proposal, value, proposed_shares
+                break
+            proposal = (proposal + transitions) / 2
+    return transitions

@@ -1,0 +1,6 @@
+"""Mixture models."""
+
+from .estimator import Mixture
+from .gaussian import GaussianMixture
+
+__all__ = ["GaussianMixture", "Mixture"]

@@ -1,0 +1,325 @@
+"""The methods that every mixture estimator has."""
+
+from abc import abstractmethod
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import scipy
+
+from ..data import Frames, read_frames
+from ..data.checks import check_array, check_choice, check_integer, check_number, check_random_state
+from ..em.constraints import SIMPLEX
+from ..em.estimator import Estimator
+from ..em.loop import Callback
+from ..em.statistics import Statistics
+from ..emissions.latent import read_frozen, read_groups
+from .model import MixtureModel
+from .plan import MixturePlan
+
+INIT_METHODS = ("auto", "split", "kmeans", "k-means++", "random", "random_from_data")
+
+
+class Decomposition(NamedTuple):
+    """The log-likelihood is ``lower_bound + kl``; EM alternately closes `kl` and raises the bound."""
+
+    lower_bound: float
+    kl: float
+
+
+class BaseMixture(Estimator):
+    """What `Mixture` and `GaussianMixture` share.
+
+    In every method, `X` is array-like of shape (n, D), and NaN or a mask marks a missing value.
+    """
+
+    max_iter: int
+    init_params: str
+    weights_init: Any
+    warm_start: bool
+    frozen: Any
+    label_groups: Any
+    top_n: int | None
+    verbose: int
+    verbose_interval: int
+
+    weights_: np.ndarray
+    _smaller: MixtureModel | None = None  # only while `grow` is at work
+
+    @abstractmethod
+    def _first_emission(self, n_features: int) -> Any:
+        """Return the checked emission that a fit starts from, with the parameters given so far."""
+
+    @abstractmethod
+    def _read_emission(self) -> Any:
+        """Return the checked emission that the attributes describe."""
+
+    @abstractmethod
+    def _write_emission(self, emission: Any) -> None:
+        """Set the attributes."""
+
+    def _read_data(self, X: Any, lengths: Any = None, sample_weight: Any = None) -> Frames:
+        if lengths is not None:
+            raise ValueError("A mixture takes independent rows, so lengths must be left out.")
+        return read_frames(X, sample_weight)
+
+    def _check_weights(self, name: str, weights: Any) -> np.ndarray:
+        weights = check_array(name, weights, (self.n_components,))
+        SIMPLEX.check(name, weights)
+        return weights
+
+    def _assemble(self, weights: np.ndarray, emission: Any) -> MixtureModel:
+        own, emission_frozen = read_frozen(self.frozen, ["weights"], emission, len(weights))
+        return MixtureModel(
+            weights=weights,
+            emission=emission.freeze(emission_frozen),
+            frozen=own,
+            groups=read_groups(self.label_groups, len(weights)),
+            top_n=0 if self.top_n is None else check_integer("top_n", self.top_n, 1),
+            n_threads=self.n_threads,
+        )
+
+    def _read_model(self) -> MixtureModel:
+        return self._assemble(self._check_weights("weights_", self.weights_), self._read_emission())
+
+    def _write_model(self, model: MixtureModel) -> None:
+        self.weights_ = model.weights.copy()
+        self._write_emission(model.emission)
+
+    def _limits(self, data: Frames) -> tuple[int, float | None, int]:
+        tol = None if self.tol is None else check_number("tol", self.tol) * data.total_weight
+        interval = check_integer("verbose_interval", self.verbose_interval, 1)
+        return check_integer("max_iter", self.max_iter, 0), tol, interval if self.verbose else 0
+
+    def _plan(self, data: Frames) -> MixturePlan:
+        K, weights = self.n_components, self.weights_init
+        is_warm = self.warm_start and self.__sklearn_is_fitted__()
+        if is_warm:
+            model = self._bind(data)[0]
+            emission, weights = model.emission, model.weights
+        else:
+            emission = self._first_emission(data.n_features)
+            weights = None if weights is None else self._check_weights("weights_init", weights)
+        if len(data) < K and not emission.is_complete:
+            raise ValueError(
+                f"{K} components need at least as many rows, but n_samples={len(data)}."
+            )
+        read_frozen(self.frozen, ["weights"], emission, K)  # before the work, not after
+        plan = MixturePlan(
+            emission,
+            weights,
+            check_choice("init_params", self.init_params, INIT_METHODS),
+            self._assemble,
+            self._smaller,
+            n_components=K,
+            raw=data,
+            groups=read_groups(self.label_groups, K),
+            n_threads=self.n_threads,
+        )
+        plan.is_sorted &= not self.frozen
+        if is_warm and len(vars(self).get("history_", ())):
+            plan.previous = self.history_[-1]
+        return plan
+
+    # Estimation.
+
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        *,
+        labels: Any = None,
+        callback: Callback | None = None,
+    ) -> Self:
+        """Estimate the parameters. If this fails or is interrupted, the model stays as it was.
+
+        Parameters
+        ----------
+        X : array-like of shape (n, D)
+        y : ignored
+        sample_weight : array-like of shape (n,), optional
+            How many times each row counts.
+        labels : array-like of shape (n,), optional
+            The component of each row (or its group, with `label_groups`), or -1 if unknown.
+        callback : callable, optional
+            Called with a `fastem.em.Iteration` after each one. Returning True ends the fit.
+
+        Returns
+        -------
+        self
+        """
+        return self._fit(read_frames(X, sample_weight, labels), callback)
+
+    def fit_predict(
+        self, X: Any, y: Any = None, sample_weight: Any = None, **fit: Any
+    ) -> np.ndarray:
+        """Fit, and return each row's likeliest component, (n,)."""
+        return self.fit(X, y, sample_weight, **fit).predict(X, labels=fit.get("labels"))
+
+    def partial_fit(
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        *,
+        labels: Any = None,
+        step: float | None = None,
+    ) -> Self:
+        """Learn from one more batch, by stepwise online EM.
+
+        Parameters
+        ----------
+        X, y, sample_weight, labels
+            As for `fit`. The start is found on the first batch.
+        step : float, optional
+            This batch's share in the running statistics. The default, its share of all the data
+            so far to the power 0.7, converges; a constant follows data that drift.
+
+        Returns
+        -------
+        self
+        """
+        return self._partial_fit(read_frames(X, sample_weight, labels), step)
+
+    def accumulate(self, X: Any, sample_weight: Any = None, *, labels: Any = None) -> Statistics:
+        """Do the E-step, leaving the model as it is.
+
+        Returns
+        -------
+        Statistics
+            With `log_likelihood` (the total), `weight` (the number of rows), `counts`, (K,),
+            and the sums of the `emission`. They add, and `update` takes them.
+        """
+        return self._accumulate(read_frames(X, sample_weight, labels))
+
+    def adapt(
+        self,
+        X: Any,
+        relevance: float = 16.0,
+        *,
+        parameters: Any = None,
+        sample_weight: Any = None,
+        n_iter: int = 1,
+    ) -> Self:
+        """Return a new model, moved towards `X` by MAP estimation with this one as the prior.
+
+        Parameters
+        ----------
+        X : array-like of shape (n, D)
+        relevance : float
+            A component moves n / (n + relevance) of the way to the fit of its n rows.
+        parameters : str or list of str, optional
+            Which to adapt, such as ``["means", "covariances", "weights"]``. By default the
+            means or, for an emission without means, all of its parameters.
+        sample_weight : array-like of shape (n,), optional
+        n_iter : int
+            How many times to align the data and adapt.
+        """
+        return self._adapt(
+            read_frames(X, sample_weight), relevance, parameters, ["weights"], n_iter
+        )
+
+    def grow(self, X: Any, n_components: int, sample_weight: Any = None) -> Self:
+        """Return a new model with more components: split those that gain most, then fit `X`."""
+        raw = read_frames(X, sample_weight)
+        smaller = self._bind(raw)[0]
+        check_integer("n_components", n_components, smaller.n_components)
+        larger = self._blank().set_params(n_components=n_components, frozen=None, label_groups=None)
+        larger._smaller = smaller
+        del larger._fit(raw)._smaller
+        return larger
+
+    def _blank(self) -> Self:
+        """Return an unfitted copy that has been given no start."""
+        settings = self.get_params(deep=False)
+        return type(self)(**{k: v for k, v in settings.items() if not k.endswith("_init")})
+
+    # Inference.
+
+    def score_samples(self, X: Any) -> np.ndarray:
+        """Return each row's log-density, (n,), over its observed values."""
+        model, data = self._bind(read_frames(X))
+        return model.log_densities(data)
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """Return the average log-density of the rows."""
+        model, data = self._bind(read_frames(X, sample_weight))
+        return float(model.log_likelihood(data) / data.total_weight)
+
+    def predict(self, X: Any, *, labels: Any = None) -> np.ndarray:
+        """Return each row's likeliest component, (n,)."""
+        model, data = self._bind(read_frames(X, None, labels))
+        return model.posteriors(data, "choices")
+
+    def predict_proba(self, X: Any, *, labels: Any = None) -> np.ndarray:
+        """Return each row's posterior over the components, (n, K)."""
+        model, data = self._bind(read_frames(X, None, labels))
+        return model.posteriors(data)
+
+    def impute(self, X: Any) -> np.ndarray:
+        """Return a copy of `X`, (n, D), with each missing value replaced by its expectation."""
+        model, data = self._bind(read_frames(X))
+        filled = np.array(data.X, dtype=np.float64)
+        for span in data.spans(model.n_components):
+            rows = span.start + np.flatnonzero(np.isnan(filled[span]).any(axis=1))
+            if len(rows):
+                posteriors = model.posteriors(data.subset(rows))
+                filled[rows] = model.emission.impute(filled[rows], posteriors)
+        return model.emission.restore_columns(filled)
+
+    def sample(self, n_samples: int = 1, random_state: Any = None) -> tuple[np.ndarray, np.ndarray]:
+        """Draw rows, (n, D), and return them with their components, (n,), in component order.
+
+        `random_state` defaults to the model's.
+        """
+        model = self._model()
+        rng = check_random_state(self.random_state if random_state is None else random_state)
+        n_samples = check_integer("n_samples", n_samples, 1)
+        sizes = rng.multinomial(n_samples, model.weights / model.weights.sum())
+        components = np.repeat(np.arange(len(sizes)), sizes)
+        return model.emission.sample(components, rng), components
+
+    def aic(self, X: Any, sample_weight: Any = None) -> float:
+        """Return Akaike's criterion; lower is better."""
+        return self._criterion("aic", read_frames(X, sample_weight))
+
+    def bic(self, X: Any, sample_weight: Any = None) -> float:
+        """Return the Bayesian information criterion; lower is better."""
+        return self._criterion("bic", read_frames(X, sample_weight))
+
+    def icl(self, X: Any, sample_weight: Any = None) -> float:
+        """Return the integrated completed likelihood, a BIC that also charges for overlap."""
+        return self._criterion("icl", read_frames(X, sample_weight))
+
+    def decompose(self, X: Any, responsibilities: Any) -> Decomposition:
+        """Split the total log-likelihood into EM's lower bound and a KL divergence.
+
+        Parameters
+        ----------
+        X : array-like of shape (n, D)
+        responsibilities : array-like of shape (n, K)
+            Any distribution q over the components of each row.
+
+        Returns
+        -------
+        Decomposition
+            ``lower_bound`` is E_q[log p(x, k) - log q(k)], and ``kl`` is KL(q || posterior).
+        """
+        model, data = self._bind(read_frames(X))
+        q = check_array("responsibilities", responsibilities, (len(data), model.n_components))
+        SIMPLEX.check("responsibilities", q)
+        joint = model.log_joint(data.values(slice(None)))
+        bound = (q[q > 0] * (joint[q > 0] - np.log(q[q > 0]))).sum()
+        return Decomposition(
+            float(bound), float(scipy.special.logsumexp(joint, axis=1).sum() - bound)
+        )
+
+    @property
+    def lower_bounds_(self) -> list[float]:
+        """The objective per row at each iteration, under scikit-learn's name."""
+        return list(self.history_ / self.statistics_.weight) if len(self.history_) else []
+
+    @property
+    def lower_bound_(self) -> float:
+        """The last of `lower_bounds_`."""
+        return (self.lower_bounds_ or [-np.inf])[-1]

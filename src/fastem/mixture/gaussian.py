@@ -1,0 +1,233 @@
+"""Gaussian mixtures, with scikit-learn's interface."""
+
+from collections.abc import Mapping
+from typing import Any, Self
+
+import numpy as np
+
+from ..data import read_frames
+from ..data.checks import Seed, check_array, check_whole, require_all
+from ..emissions import Gaussian
+from ..emissions import covariances as forms
+from .base import BaseMixture
+from .model import MixtureModel
+
+
+class GaussianMixture(BaseMixture):
+    """A mixture of Gaussians.
+
+    Parameters
+    ----------
+    n_components : int
+    covariance_type : {"full", "tied", "diag", "spherical"}
+    tol : float, optional
+        Stop when an iteration changes the objective per row by less; 0 runs `max_iter`
+        iterations. By default, stop when what is estimated to remain is negligible.
+    reg_covar : float, optional
+        Added to every variance, in place of the floor that follows the data.
+    max_iter : int
+    n_init : int
+        How many times to repeat the whole fit. The "auto" start already tries many.
+    init_params : {"auto", "split", "kmeans", "k-means++", "random", "random_from_data"}
+        "auto" races several starts and then makes split-merge moves. "split" grows the mixture
+        from one component. The others are single starts. None depends on the data's units.
+    weights_init, means_init, precisions_init : array-like, optional
+        Where to start, with the shapes of `weights_`, `means_` and `precisions_`.
+    warm_start : bool
+        Whether `fit` continues from the present parameters.
+    frozen : str, list or dict, optional
+        What a fit leaves as it starts: any of "weights", "means", "covariances" and
+        "components" (means and covariances), or a dict from these to component indices.
+    label_groups : array-like of shape (K,), optional
+        The label of each component, where one label is to cover several.
+    top_n : int, optional
+        Give each row only to this many of its best components. An approximation.
+    accelerate : bool
+        False gives textbook EM, step for step.
+    random_state : int, Generator or RandomState, optional
+    n_threads : int, optional
+        By default, all that OpenMP offers. The result does not depend on it.
+    progress : bool, optional
+        Whether long fits show a bar; by default, on a terminal or in a notebook.
+    verbose, verbose_interval : int
+        Whether to print the objective, and after how many iterations.
+
+    Attributes
+    ----------
+    weights_ : ndarray of shape (K,)
+    means_ : ndarray of shape (K, D)
+    covariances_, precisions_, precisions_cholesky_ : ndarray
+        (K, D, D) if full, (D, D) if tied, (K, D) if diag and (K,) if spherical.
+    variance_floor_ : ndarray of shape (D,)
+    history_ : ndarray of shape (n_iter_,)
+        The total log-likelihood before each update.
+    n_iter_ : int
+    converged_, collapsed_ : bool
+    statistics_ : Statistics
+        Those behind the last update.
+    """
+
+    _parameter_names = ("weights_", "means_", "covariances_")
+
+    covariance_type: str
+    reg_covar: float | None
+    means_init: Any
+    precisions_init: Any
+
+    def __init__(
+        self,
+        n_components: int = 1,
+        *,
+        covariance_type: str = "full",
+        tol: float | None = None,
+        reg_covar: float | None = None,
+        max_iter: int = 1000,
+        n_init: int = 1,
+        init_params: str = "auto",
+        weights_init: Any = None,
+        means_init: Any = None,
+        precisions_init: Any = None,
+        warm_start: bool = False,
+        frozen: Any = None,
+        label_groups: Any = None,
+        top_n: int | None = None,
+        accelerate: bool = True,
+        random_state: Seed = None,
+        n_threads: int | None = None,
+        progress: bool | None = None,
+        verbose: int = 0,
+        verbose_interval: int = 10,
+    ) -> None:
+        self._keep_settings(locals())
+
+    @classmethod
+    def from_parameters(
+        cls,
+        weights: Any,
+        means: Any,
+        covariances: Any,
+        covariance_type: str = "full",
+        **settings: Any,
+    ) -> Self:
+        """Return a mixture that is ready for use, and whose `fit` starts from these parameters.
+
+        They have the shapes of `weights_`, `means_` and `covariances_`.
+        """
+        settings = {"covariance_type": covariance_type, "warm_start": True, **settings}
+        mixture = cls(len(weights), **settings)
+        mixture.weights_, mixture.means_, mixture.covariances_ = weights, means, covariances
+        mixture._write_model(mixture._model())
+        return mixture
+
+    def _gaussian(self, **parameters: Any) -> Gaussian:
+        return Gaussian(self.covariance_type, reg_covar=self.reg_covar, **parameters)
+
+    def _first_emission(self, n_features: int) -> Gaussian:
+        given = self._gaussian(means=self.means_init, covariances=self.precisions_init)
+        names = {"means": "means_init", "covariances": "precisions_init"}
+        given = given.checked(self.n_components, n_features, names)
+        if self.precisions_init is None:
+            return given
+        return given.replace(covariances=forms.invert(given.covariances))
+
+    def _read_emission(self) -> Gaussian:
+        gaussian = self._gaussian(means=self.means_, covariances=self.covariances_)
+        names = {"means": "means_", "covariances": "covariances_"}
+        return gaussian.checked(self.n_components, None, names).with_floor(
+            vars(self).get("variance_floor_")
+        )
+
+    def _write_emission(self, emission: Gaussian) -> None:
+        self.means_ = emission.means.copy()
+        self.covariances_ = forms.compact(emission.covariances, self.covariance_type)
+        self.variance_floor_, self.n_features_in_ = emission.floor, emission.means.shape[1]
+
+    def _expanded(self, name: str, value: Any) -> np.ndarray:
+        return forms.expand(name, value, self.covariance_type, self.n_components, None)
+
+    @property
+    def precisions_(self) -> np.ndarray:
+        """The inverses of `covariances_`."""
+        covariances = self._expanded("covariances_", self.covariances_)
+        return forms.compact(forms.invert(covariances), self.covariance_type)
+
+    @precisions_.setter
+    def precisions_(self, value: Any) -> None:
+        precisions = self._expanded("precisions_", value)
+        self.covariances_ = forms.compact(forms.invert(precisions), self.covariance_type)
+
+    @property
+    def precisions_cholesky_(self) -> np.ndarray:
+        """Upper triangular U with ``U @ U.T == precisions_``, or their square roots."""
+        factors = forms.whiten(self._expanded("covariances_", self.covariances_))
+        return forms.compact(factors.mT if factors.ndim == 3 else factors, self.covariance_type)
+
+    @precisions_cholesky_.setter
+    def precisions_cholesky_(self, value: Any) -> None:
+        factors = check_array("precisions_cholesky_", value)
+        is_diagonal = forms.is_diagonal(self.covariance_type)
+        self.precisions_ = factors**2 if is_diagonal else factors @ np.atleast_2d(factors).mT
+
+    # Mixtures over some of the columns.
+
+    def marginal(self, columns: Any) -> Self:
+        """Return the mixture over some columns, given by index or by name, in that order."""
+        model = self._model()
+        kept = self._column_indices(columns)
+        covariances = model.emission.covariances[:, kept]
+        covariances = covariances if covariances.ndim == 2 else covariances[:, :, kept]
+        return self._over(kept, model.weights, model.emission.means[:, kept], covariances)
+
+    def condition(self, values: Mapping[Any, float]) -> Self:
+        """Return the mixture over the other columns, given the values of some.
+
+        Parameters
+        ----------
+        values : dict
+            From a column's index or name to its value.
+
+        See Also
+        --------
+        impute : The conditional mean for many rows at once, which is mixture regression.
+        """
+        model: MixtureModel = self._model()
+        if not isinstance(values, Mapping):
+            raise ValueError("values must be a dict from a column's index or name to its value.")
+        means, covariances = model.emission.means, model.emission.covariances
+        given = self._column_indices(list(values))
+        kept = np.setdiff1d(np.arange(means.shape[1]), given)
+        if not len(kept):
+            raise ValueError("Every column is given, which leaves no distribution.")
+        row = np.full(means.shape[1], np.nan)
+        row[given] = check_array("values", list(values.values()), (len(given),))
+        weights = model.posteriors(read_frames(row[None]))[0]
+        if covariances.ndim == 2:
+            return self._over(kept, weights, means[:, kept], covariances[:, kept])
+        precisions = forms.invert(covariances)[:, kept]
+        covariances = forms.invert(precisions[:, :, kept])
+        pull = precisions[:, :, given] @ (row[given] - means[:, given])[:, :, None]
+        return self._over(
+            kept, weights, means[:, kept] - (covariances @ pull)[:, :, 0], covariances
+        )
+
+    def _column_indices(self, columns: Any) -> np.ndarray:
+        names = list(vars(self).get("feature_names_in_", ()))
+        columns = [columns] if np.isscalar(columns) else list(columns)
+        if unknown := [c for c in columns if isinstance(c, str) and c not in names]:
+            raise ValueError(f"The model has no column {unknown[0]!r}.")
+        D = self._model().n_features
+        numbers = [names.index(c) if isinstance(c, str) else c for c in columns]
+        indices = check_whole("columns", numbers, None, -D)
+        require_all(indices < D, "columns", indices, f"below {D}")
+        if len(set(indices % D)) < len(indices):
+            raise ValueError(f"A column is named twice in {columns}.")
+        return indices % D
+
+    def _over(self, columns: np.ndarray, weights: Any, means: Any, covariances: Any) -> Self:
+        mixture = self._blank()
+        mixture.weights_, mixture.means_, mixture.covariances_ = weights, means, covariances
+        for name in ("variance_floor_", "feature_names_in_"):
+            if vars(self).get(name) is not None:
+                setattr(mixture, name, vars(self)[name][columns])
+        mixture._write_model(mixture._model())
+        return mixture

@@ -1,0 +1,178 @@
+"""A mixture's parameters, E-step and M-step."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from .._core import thread_count
+from ..data import Frames
+from ..data.frames import part
+from ..em.constraints import SIMPLEX
+from ..em.statistics import Statistics
+from ..emissions.compiled import log
+from ..emissions.latent import LatentModel
+from ..emissions.scoring import Scorer
+from ..exceptions import ImpossibleDataError
+
+
+@dataclass(eq=False, kw_only=True)
+class MixtureModel(LatentModel):
+    """Weights over an emission's components.
+
+    Attributes
+    ----------
+    weights : ndarray of shape (K,)
+    top_n : int
+        If not 0, each row goes only to this many of its best components.
+    """
+
+    unit = "component"
+
+    weights: np.ndarray
+    top_n: int = 0
+
+    @property
+    def n_components(self) -> int:
+        return len(self.weights)
+
+    @property
+    def n_parameters(self) -> int:
+        return len(self.weights) - 1 + self.emission.n_parameters
+
+    @property
+    def log_prior(self) -> float:
+        return self.emission.log_prior
+
+    # Passes over the data.
+
+    def _pass(self, scorer: Scorer, rows: slice, weighted: bool) -> tuple[Any, np.ndarray]:
+        frames = scorer.frames
+        kernel, X, has_gaps = scorer.inputs(rows)
+        weights = part(frames.weights, rows) if weighted else None
+        annotations = self._annotations(frames, rows)
+        return scorer.core.MixturePass(kernel, X, has_gaps, weights, *annotations), X
+
+    def _skipping(self, rounding: float) -> tuple[float, Any]:
+        if self.top_n:
+            return 0.0, ...
+        smallest = self.weights.min()
+        is_possible = ... if smallest else self.weights > 0
+        return rounding * min(
+            1.0, 1024 * (smallest or self.weights[is_possible].min())
+        ), is_possible
+
+    def _sum_up(self, scorer: Scorer, threshold: float) -> Statistics:
+        frames, total = scorer.frames, 0
+        for rows in frames.spans(scorer.width):
+            run, X = self._pass(scorer, rows, weighted=True)
+            posteriors = scorer.posterior_buffer(X)
+            totals = run.infer(
+                self.weights, thread_count(self.n_threads), threshold, self.top_n, None, posteriors
+            )
+            if frames.weights is not None:
+                totals *= frames.weight_scale
+            sums = scorer.statistics(totals[1:], rows, posteriors)
+            total += Statistics(log_likelihood=float(totals[0]), **sums)
+        total.weight = frames.total_weight
+        if not total.log_likelihood > -np.inf:
+            self._refuse_impossible(frames, frames.weights)
+        return total
+
+    def _infer(self, frames: Frames, output: str) -> tuple[np.ndarray, float]:
+        """Return one of the kernel's outputs for every row, and the rows' log-likelihood."""
+        scorer = Scorer(self.emission, frames)
+        if output == "posteriors":
+            result = np.zeros((len(frames), len(self.weights)), scorer.dtype)
+        else:
+            result = np.empty(len(frames), np.int64 if output == "choices" else scorer.dtype)
+        total, n_threads = 0.0, thread_count(self.n_threads)
+        for rows in frames.spans(scorer.width):
+            run = self._pass(scorer, rows, weighted=False)[0]
+            total += run.infer(self.weights, n_threads, None, self.top_n, **{output: result[rows]})[
+                0
+            ]
+        return result, total
+
+    def _refuse_impossible(self, frames: Frames, weights: np.ndarray | None = None) -> None:
+        is_impossible = ~(self.log_densities(frames) > -np.inf)
+        row = (is_impossible if weights is None else is_impossible & (weights > 0)).argmax()
+        kind = "" if frames.labels is None or frames.labels[row] < 0 else " with its label"
+        raise ImpossibleDataError(f"No component{kind} can produce {frames.place(row)}.")
+
+    def log_densities(self, frames: Frames) -> np.ndarray:
+        """Return each row's log-density, (n,)."""
+        return self._infer(frames, "log_densities")[0]
+
+    def posteriors(self, frames: Frames, output: str = "posteriors") -> np.ndarray:
+        """Return the posteriors, (n, K), or for "choices" each row's likeliest component, (n,)."""
+        result, total = self._infer(frames, output)
+        if not total > -np.inf:
+            self._refuse_impossible(frames)
+        return result
+
+    def log_likelihood(self, frames: Frames, best_only: bool = False) -> float:
+        """Return the weighted total, over all components or over each row's best."""
+        scorer, total = Scorer(self.emission, frames), 0.0
+        top_n = 1 if best_only else self.top_n
+        for rows in frames.spans(scorer.width):
+            run = self._pass(scorer, rows, weighted=True)[0]
+            total += run.infer(self.weights, thread_count(self.n_threads), None, top_n)[0]
+        return float(total * frames.weight_scale)
+
+    def log_joint(self, X: np.ndarray) -> np.ndarray:
+        """Return log p(row, component), (n, K)."""
+        return self.emission.log_prob(X) + log(self.weights)
+
+    # New parameters.
+
+    def _weights_from(self, counts: np.ndarray) -> np.ndarray:
+        if not self.frozen:
+            return counts / counts.sum()
+        is_free = ~self.frozen["weights"]
+        total = counts[is_free].sum()
+        if total == 0:
+            return self.weights
+        return np.where(is_free, counts * (self.weights[is_free].sum() / total), self.weights)
+
+    def maximize(self, statistics: Statistics) -> Self:
+        return self.replace(
+            weights=self._weights_from(statistics.counts),
+            emission=self.emission.maximize(statistics.emission, statistics.counts),
+        )
+
+    def adapted(self, statistics: Statistics, relevance: float, names: list[str]) -> Self:
+        """Return the MAP estimate of the named parameters (Reynolds, Quatieri and Dunn, 2000)."""
+        counts, weights = statistics.counts, self.weights
+        if "weights" in names:
+            shares = counts / np.maximum(counts + relevance, 1e-300)
+            weights = shares * counts / counts.sum() + (1 - shares) * weights
+            weights, names = weights / weights.sum(), [n for n in names if n != "weights"]
+        emission = self.emission.adapted(statistics.emission, counts, relevance, names)
+        return self.replace(weights=weights, emission=emission)
+
+    def softened(self) -> Self:
+        """Return a copy under which no valid row is quite impossible."""
+        return self.replace(
+            weights=SIMPLEX.softened(self.weights), emission=self.emission.softened()
+        )
+
+    def permuted(self, order: np.ndarray) -> Self:
+        """Return the same mixture with its components in another order."""
+        return self.replace(weights=self.weights[order], emission=self.emission.take(order))
+
+    def _roots(self) -> np.ndarray:
+        return np.sqrt(self.weights)
+
+    def _with_roots(self, roots: np.ndarray) -> Self:
+        return self.replace(weights=self._weights_from(roots * roots))
+
+
+def from_partition(
+    blank: Any, frames: Frames, labels: np.ndarray, n_components: int, n_threads: int | None
+) -> MixtureModel:
+    """Return the mixture of this family that fits a partition of the frames."""
+    counts = np.bincount(labels, frames.weights, n_components)
+    counts = np.maximum(counts, 0.5 * counts.sum() / len(frames))
+    emission = blank.start(frames, labels, n_components)
+    return MixtureModel(weights=counts / counts.sum(), emission=emission, n_threads=n_threads)

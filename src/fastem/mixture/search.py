@@ -1,0 +1,207 @@
+"""The default start: competing partitions, then split-merge moves, on a sample."""
+
+import itertools
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+import numpy as np
+import scipy
+
+from ..data import Frames, read_frames
+from ..em.loop import Ascent
+from ..em.race import Race
+from ..emissions import Gaussian
+from ..emissions.clustering import Clusterer, standardize
+from ..emissions.latent import frame_work
+from ..exceptions import CollapseError
+from .model import MixtureModel, from_partition
+from .moves import propose_splits, rearranged, split_merge_candidates
+
+SAMPLE_WORK = 3e7  # vector operations in a pass over the sample
+PASSES_PER_START = 40  # of the budget
+PASSES_PER_PROPOSAL = 40
+MOST_STARTS = 12
+MOVES_PER_ROUND = 4
+GROWTH_ITERATIONS = 5
+
+
+def sample_size(emission: Any, n_components: int, frames: Frames) -> int:
+    """Return how many rows to search on: enough for rare clusters, where that is affordable."""
+    affordable = SAMPLE_WORK / frame_work(emission, n_components, frames)
+    least = n_components * max(30, int(emission.cost(frames.n_features) ** 0.5 * 5))
+    return int(max(least, min(affordable, max(10_000, 2000 * n_components))))
+
+
+def distinct(partitions: Iterable[np.ndarray], seen: set[bytes]) -> Iterator[np.ndarray]:
+    """Yield the partitions that have not been seen under any numbering."""
+    for labels in partitions:
+        first = np.zeros(labels.max() + 1, np.int64)
+        first[labels] = np.arange(len(labels))
+        key = first[labels].tobytes()
+        if key not in seen:
+            seen.add(key)
+            yield labels
+
+
+def best_matching(agreement: np.ndarray) -> np.ndarray:
+    """Return the column for each row of a square table that maximises the total."""
+    return scipy.optimize.linear_sum_assignment(agreement, maximize=True)[1]
+
+
+class Search:
+    """Looks for good mixtures of one family on a sample.
+
+    Parameters
+    ----------
+    blank : Emission
+        Prepared for the data; its parameters are ignored.
+    n_components : int
+    sample : Frames
+    rng : Generator
+    tick : callable
+    n_threads : int or None
+    """
+
+    def __init__(
+        self,
+        blank: Any,
+        n_components: int,
+        sample: Frames,
+        rng: np.random.Generator,
+        tick: Callable[[], None],
+        n_threads: int | None,
+    ) -> None:
+        self.blank, self.n_components, self.rng, self.n_threads = (
+            blank,
+            n_components,
+            rng,
+            n_threads,
+        )
+        self.known = sample.labels
+        self.sample = sample.replace(labels=None)
+        self.race = Race(self.sample, tick)
+        self.views = blank.views(sample.values(slice(None)))
+
+    def fitted(self, labels: np.ndarray, n_components: int | None = None) -> MixtureModel:
+        """Return the mixture that fits a partition of the sample."""
+        size = n_components or self.n_components
+        return from_partition(self.blank, self.sample, labels, size, self.n_threads)
+
+    def clusterer(self, view: int = 0, labels: np.ndarray | None = None) -> Clusterer:
+        """Return k-means on one of the emission's views."""
+        return Clusterer(self.views[view], self.sample.weights, labels, self.n_threads)
+
+    def simple(self, method: str) -> MixtureModel:
+        """Return a single start, by one of scikit-learn's methods."""
+        K, n = self.n_components, len(self.sample)
+        if method == "random":
+            return self.fitted(self.rng.permutation(n) % K)
+        if method == "random_from_data":
+            points = standardize(self.views[0])
+            return self.fitted(nearest(points, points[self.rng.permutation(n)[:K]]))
+        return self.fitted(self.clusterer().run(K, self.rng, 50 if method == "kmeans" else 0)[0])
+
+    def around(self, centres: np.ndarray) -> MixtureModel:
+        """Return the mixture that gives each row to the nearest of these points."""
+        points = standardize(np.vstack([centres, self.sample.values(slice(None))]))
+        return self.fitted(nearest(points[len(centres) :], points[: len(centres)]))
+
+    def best(self) -> MixtureModel:
+        """Return the best mixture that the budget allows."""
+        K, race, rng = self.n_components, self.race, self.rng
+        if K == 1:
+            return self.fitted(np.zeros(len(self.sample), np.int64))
+        seen: set[bytes] = set()
+        first = self.clusterer()
+        models = [self.fitted(labels) for labels in distinct([first.run(K, rng)[0]], seen)]
+        n_starts = int(min(MOST_STARTS, 3 * K - 2, race.passes_left(models[0]) / PASSES_PER_START))
+        others = itertools.islice(self._partitions(first), max(0, n_starts - 1))
+        best = race.winner(models + list(map(self.fitted, distinct(others, seen))))
+
+        if race.passes_left(best.model) > 2 * PASSES_PER_START:
+            # The columns' spread within clusters is a better scale than their whole spread.
+            rescaled = self.clusterer(0, self._labels(best))
+            again = (rescaled.run(K, rng)[0] for _ in range(n_starts // 3))
+            best = race.winner(map(self.fitted, distinct(again, seen)), best)
+        return self._improve(best).model if K > 2 else best.model  # type: ignore[return-value]
+
+    def _labels(self, ascent: Ascent) -> np.ndarray:
+        return ascent.model.posteriors(self.sample, "choices")  # type: ignore[attr-defined]
+
+    def _partitions(self, first: Clusterer) -> Iterator[np.ndarray]:
+        """Yield ever more varied partitions."""
+        K, rng = self.n_components, self.rng
+        yield first.run(K, rng, greedy=False)[0]
+        for view in range(1, min(4, len(self.views))):
+            yield self.clusterer(view).run(K, rng)[0]
+        while True:
+            # A random stretch of the axes lets k-means see clusters that are not round.
+            stretched = first.points @ rng.standard_normal((first.points.shape[1], min(K, 3)))
+            yield Clusterer(stretched, self.sample.weights, None, self.n_threads).run(K, rng)[0]
+            yield first.run(K, rng, n_iter=1, greedy=False)[0]
+            yield first.run(K, rng)[0]
+
+    def _improve(self, best: Ascent) -> Ascent:
+        """Make split-merge moves for as long as they pay."""
+        race = self.race
+        for _ in range(2 * self.n_components):
+            model: Any = best.model
+            if race.passes_left(model) < PASSES_PER_PROPOSAL:
+                break
+            race.work_left -= PASSES_PER_PROPOSAL * race.pass_work(model)
+            n_moves = int(np.clip(race.passes_left(model) / PASSES_PER_START, 1, MOVES_PER_ROUND))
+            moves = split_merge_candidates(model, self.sample, self.views[0], self.rng)
+            try:  # One step makes what the components share, such as a tied covariance, shared.
+                starts = [
+                    m.maximize(m.expect(self.sample)) for m in itertools.islice(moves, n_moves)
+                ]
+            except CollapseError:
+                break
+            holder, best = best, race.winner(starts, best)
+            if best is holder:
+                break
+        return best
+
+    def grown(self, model: MixtureModel | None = None) -> MixtureModel:
+        """Split components, those that gain most first, until there are enough."""
+        model = model or self.fitted(np.zeros(len(self.sample), np.int64), 1)
+        while (size := model.n_components) < self.n_components:
+            splits = propose_splits(model, self.sample, self.views[0], self.rng)
+            n_splits = min((size + 1) // 2, self.n_components - size)
+            model = rearranged(model, splits, np.argsort(-splits.gains, kind="stable")[:n_splits])
+            ascent = Ascent(model.maximize(model.expect(self.sample)), self.sample)
+            self.race.advance(ascent, GROWTH_ITERATIONS)
+            model = ascent.model  # type: ignore[assignment]
+            assert model is not None
+        return model
+
+    def labelled_partitions(self, labels: np.ndarray, groups: np.ndarray) -> list[np.ndarray]:
+        """Reconcile a partition that was found without the known labels with them.
+
+        Return it renumbered to agree best, and a rival that grows from the labelled rows.
+        """
+        K, known = self.n_components, self.known
+        assert known is not None
+        is_known = known >= 0
+        allowed = known[is_known, None] == groups
+        agreement = np.eye(K)[labels[is_known]].T @ allowed
+        renumbered = best_matching(agreement)[labels]
+
+        points, seeded = standardize(self.views[0]), renumbered.copy()
+        for label in np.unique(known[is_known]):
+            rows, members = np.flatnonzero(known == label), np.flatnonzero(groups == label)
+            within = Clusterer(points[rows], None).best_of(3, len(members), self.rng)
+            seeded[rows] = members[within]
+        is_seed = is_known | ~np.isin(groups, known)[seeded]
+        centres = [points[is_seed & (seeded == k)] for k in range(K)]
+        centres = [rows.mean(axis=0) if len(rows) else self.rng.choice(points) for rows in centres]
+        grown = np.where(is_known, seeded, nearest(points, np.array(centres)))
+        is_wrong = is_known & (groups[renumbered] != known)
+        return [np.where(is_wrong, seeded, renumbered), grown]
+
+
+def nearest(points: np.ndarray, centres: np.ndarray) -> np.ndarray:
+    """Return the index of each point's nearest centre."""
+    spheres = Gaussian("diag", means=centres, covariances=np.ones(centres.shape))
+    model = MixtureModel(weights=np.ones(len(centres)), emission=spheres)
+    return model.posteriors(read_frames(points), "choices")
