@@ -7,6 +7,9 @@ cdef class FramePass(Pass):
     cdef const double[::1] weights
     cdef const int64_t[::1] labels  # negative where unknown
     cdef real* groups               # the label of each component
+    cdef index* places              # in a tile, of each value in WIDTH consecutive frames
+    cdef real* tail                 # the last frames, and then copies of the very last
+    cdef index first_in_tail
     cdef Memory memory
 
     cdef bint wants_statistics
@@ -16,12 +19,17 @@ cdef class FramePass(Pass):
 
     def __init__(self, Emission emission not None, const real[:, ::1] X not None, bint has_gaps,
                  const double[::1] weights=None, const int64_t[::1] labels=None, groups=None):
-        require(X.shape[1] == emission.n_features, "columns")
+        require(X.shape[0] > 0 and X.shape[1] == emission.n_features, "rows and columns")
         require(emission.allows_gaps or not has_gaps, "missing values")
         require(labels is None or labels.shape[0] == X.shape[0], "labels")
         self.emission, self.X, self.has_gaps = emission, X, has_gaps
         self.weights, self.labels = weights, labels
         self.memory = Memory()
+        cdef index j, v, D = X.shape[1]
+        self.places = <index*> self.memory.take(WIDTH * D * sizeof(index))
+        for v in range(WIDTH):
+            for j in range(D):
+                self.places[v * D + j] = j * WIDTH + v
         if labels is not None:
             self.groups = self.memory.converted(groups, emission.n_components)
 
@@ -35,18 +43,31 @@ cdef class FramePass(Pass):
         self.threshold = threshold or 0
         self.posteriors, self.choices = posteriors, choices
 
-    cdef inline void load(self, Tile* tile) noexcept nogil:
-        """Transpose the frames that `tile.rows` points to."""
-        transpose(tile, self.emission.n_features)
+    cdef prepare_loads(self, index n_together):
+        """Get ready to read this many consecutive frames at a time, also past the last one."""
+        cdef index i, n = self.X.shape[0], D = self.X.shape[1]
+        self.first_in_tail = max(0, n - n_together)
+        self.tail = <real*> self.memory.take(2 * n_together * D * sizeof(real))
+        for i in range(n - self.first_in_tail + n_together - 1):
+            memcpy(self.tail + i * D, &self.X[min(self.first_in_tail + i, n - 1), 0],
+                   D * sizeof(real))
+
+    cdef inline const real* frames_from(self, index frame) noexcept nogil:
+        if frame < self.first_in_tail:
+            return &self.X[frame, 0]
+        return self.tail + (frame - self.first_in_tail) * self.X.shape[1]
+
+    cdef inline void look_for_gaps(self, Tile* tile) noexcept nogil:
         tile.has_gaps = self.has_gaps and any_gaps(tile.columns, self.emission.n_features)
 
-    cdef inline void restrict(self, const index* frames, vec* scores) noexcept nogil:
+    cdef inline void restrict(self, const index* firsts, index step, vec* scores) noexcept nogil:
         """Rule out, for each labelled frame of a tile, the components of other labels."""
         cdef vec labels[WIDTH]
         cdef vec allowed
         cdef index i, k, v
         for i in range(TILE):
-            lanes(labels)[i] = self.labels[frames[i]]
+            lanes(labels)[i] = self.labels[min(firsts[i % LANES] + i // LANES * step,
+                                               self.X.shape[0] - 1)]
         for k in range(self.emission.n_components):
             for v in range(WIDTH):
                 allowed = if_equal(labels[v], splat(self.groups[k]), splat(0), splat(-INFINITY))

@@ -10,6 +10,8 @@ value per frame of a tile and per row (a feature, say, or a component) is laid o
 include "vector.pxi"
 include "memory.pxi"
 include "tile.pxi"
+include "transpose.pxi"
+include "panels.pxi"
 include "pieces.pxi"
 
 include "emissions/emission.pxi"

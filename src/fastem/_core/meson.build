@@ -3,6 +3,8 @@ libraries = [dependency('openmp', required: false), compiler.find_library('m', r
 
 # Never -ffast-math: the kernels rely on infinities and NaN.
 common_flags = ['-ffp-contract=fast', '-fno-math-errno', '-fno-strict-aliasing']
+# Short loops over registers must not turn into calls to memcpy.
+common_flags += compiler.get_supported_arguments('-fno-tree-loop-distribute-patterns')
 
 instruction_sets = {'baseline': []}
 if host_machine.cpu_family() == 'x86_64'

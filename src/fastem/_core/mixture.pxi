@@ -7,6 +7,8 @@ cdef struct MixtureWork:
     int* live    # the components with any posterior in this tile
     index n_live
     index first, n_frames
+    double log_likelihoods[LANES]
+    vec cutoff   # the log of the least posterior that matters, relative to the best
 
 
 cdef class MixturePass(FramePass):
@@ -54,6 +56,7 @@ cdef class MixturePass(FramePass):
         self.n_sums = self.emission.n_sums if self.wants_statistics else 0
         self.n_memory = ((D + K + self.top_n) * WIDTH + K
                          + self.emission.n_memo + self.emission.n_scratch)
+        self.prepare_loads(TILE)
         cdef double frame_work = (self.emission.cost + 16 * K) / LANES + 2 * D
         self.piece_frames = TILE * (
             1 + <index> (piece_work(n * frame_work, frame_work, self.n_totals) / frame_work - 1)
@@ -64,8 +67,7 @@ cdef class MixturePass(FramePass):
     cdef void run_piece(self, index piece, vec* sums, vec* memory, double* totals) noexcept nogil:
         cdef index i, first, K = self.emission.n_components, D = self.emission.n_features
         cdef index stop = min((piece + 1) * self.piece_frames, self.X.shape[0])
-        cdef const real* X = &self.X[0, 0]
-        cdef const real* rows[TILE]
+        cdef const real* rows[LANES]
         cdef vec weights[WIDTH]
         cdef MixtureWork work
         work.tile.rows, work.tile.first_column, work.tile.sums = rows, 0, sums
@@ -75,20 +77,22 @@ cdef class MixturePass(FramePass):
         work.scores = carve(&memory, K * WIDTH)
         work.ranks = carve(&memory, self.top_n * WIDTH)
         work.live = <int*> memory
+        work.tile.row_step = LANES * D
+        work.cutoff = vlog(splat(self.threshold if self.wants_statistics else (
+            0 if self.posteriors is not None else EPSILON / (2 * K)
+        )))
+        memset(work.log_likelihoods, 0, sizeof(work.log_likelihoods))
         first = piece * self.piece_frames
         while first < stop:
             work.first, work.n_frames = first, min(<index> TILE, stop - first)
-            for i in range(TILE):  # a short tile repeats its last frame, at no weight
-                rows[i] = X + (first + min(i, work.n_frames - 1)) * D
+            self.load(&work)
             fill(weights, WIDTH, 1)
-            for i in range(work.n_frames, TILE):
+            for i in range(work.n_frames, TILE):  # what pads a short tile has no weight
                 lanes(weights)[i] = 0
             for i in range(work.n_frames if self.weights is not None else 0):
                 lanes(weights)[i] = <real> self.weights[first + i]
-            work.tile.narrow = work.n_frames <= LANES
-            self.load(&work.tile)
             if self.log_weights != NULL:
-                totals[0] += self.infer_tile(&work, weights)
+                self.infer_tile(&work, weights)
             elif self.wants_statistics:
                 self.take_given(&work, weights)
             else:
@@ -101,18 +105,35 @@ cdef class MixturePass(FramePass):
                 self.emission.accumulate(&work.tile, work.live[i],
                                          work.scores + work.live[i] * WIDTH)
             first += TILE
+        for i in range(LANES):
+            totals[0] += work.log_likelihoods[i]
         if self.wants_statistics:
             self.emission.flush(sums, totals + 1)
 
-    cdef void restrict_to_labels(self, MixtureWork* work) noexcept nogil:
-        cdef index frames[TILE]
-        cdef index i
-        for i in range(TILE):
-            frames[i] = work.first + min(i, work.n_frames - 1)
-        self.restrict(frames, work.scores)
+    cdef inline void load(self, MixtureWork* work) noexcept nogil:
+        cdef const real* frames = self.frames_from(work.first)
+        cdef const real* rows[LANES]
+        cdef index lane, v, D = self.X.shape[1]
+        cdef bint is_loaded = transpose_narrow(frames, D, work.tile.columns)
+        for lane in range(LANES):
+            rows[lane] = frames + lane * D
+        memcpy(work.tile.rows, rows, sizeof(rows))
+        for v in range(0 if is_loaded else WIDTH):
+            transpose(rows, TILE * D, D, work.tile.columns + v, self.places)
+            for lane in range(LANES):
+                rows[lane] += LANES * D
+        work.tile.narrow = work.n_frames <= LANES
+        self.look_for_gaps(&work.tile)
 
-    cdef double infer_tile(self, MixtureWork* work, const vec* weights) noexcept nogil:
-        """Turn a tile into weighted posteriors, and return its log-likelihood."""
+    cdef void restrict_to_labels(self, MixtureWork* work) noexcept nogil:
+        cdef index firsts[LANES]
+        cdef index lane
+        for lane in range(LANES):
+            firsts[lane] = work.first + lane
+        self.restrict(firsts, LANES, work.scores)
+
+    cdef void infer_tile(self, MixtureWork* work, const vec* weights) noexcept nogil:
+        """Turn a tile into weighted posteriors, and add up its log-likelihood."""
         cdef index i, v, K = self.emission.n_components
         cdef vec top[WIDTH]
         cdef vec total[WIDTH]
@@ -125,9 +146,7 @@ cdef class MixturePass(FramePass):
             write_choices(work, K, top, &self.choices[work.first])
         if self.top_n:
             keep_best(work.scores, K, self.top_n, work.ranks)
-        exponentiate(work, K, top, self.threshold if self.wants_statistics else (
-            0 if self.posteriors is not None else EPSILON / (2 * K)
-        ), total)
+        exponentiate(work, K, top, total)
 
         for v in range(WIDTH):
             log_density[v] = top[v] + vlog(total[v])
@@ -140,7 +159,7 @@ cdef class MixturePass(FramePass):
             self.log_densities[work.first + i] = lanes(log_density)[i]
         for v in range(WIDTH):
             log_density[v] = if_less(splat(0), weights[v], weights[v] * log_density[v], splat(0))
-        return precise_sum(log_density)
+        add_to_lanes(work.log_likelihoods, tile_sum(log_density))
 
     cdef void take_given(self, MixtureWork* work, const vec* weights) noexcept nogil:
         cdef index i, k, K = self.emission.n_components
@@ -160,14 +179,11 @@ cdef class MixturePass(FramePass):
         scale_live(work, weights)
 
 
-cdef inline void exponentiate(
-    MixtureWork* work, index K, const vec* tops, real threshold, vec* totals
-) noexcept nogil:
-    """List the components that exceed `threshold` times the best, and take only their exp."""
+cdef void exponentiate(MixtureWork* work, index K, const vec* tops, vec* totals) noexcept nogil:
+    """List the components that pass the cutoff for some frame, and take only their exp."""
     cdef vec top[WIDTH]
     cdef vec total[WIDTH]
-    cdef vec cutoff = vlog(splat(threshold))
-    cdef vec highest, relative
+    cdef vec highest, cutoff = work.cutoff
     cdef vec* scores = work.scores
     cdef int* live = work.live
     cdef index i, k, v, n_live = 0
@@ -180,11 +196,7 @@ cdef inline void exponentiate(
         n_live += lanes_less(cutoff, highest) != 0
     fill(total, WIDTH, 0)
     for i in range(n_live):
-        for v in range(WIDTH):
-            relative = scores[live[i] * WIDTH + v] - top[v]
-            relative = vexp_above(relative, cutoff)
-            scores[live[i] * WIDTH + v] = relative
-            total[v] += relative
+        exp_below(scores + live[i] * WIDTH, top, cutoff, total)
     work.n_live = n_live
     memcpy(totals, total, sizeof(total))
 

@@ -1,7 +1,8 @@
 # A tile of frames, and operations on one value per frame.
 
 cdef struct Tile:
-    const real** rows   # where each frame lies in the data
+    const real** rows   # where the first vector's frames lie in the data
+    index row_step      # and how much further on each next vector's
     index first_column  # of the part of the rows that this emission models
     vec* columns        # the same frames, transposed
     vec* memo           # what an emission keeps from scoring for accumulating
@@ -11,16 +12,8 @@ cdef struct Tile:
     bint narrow         # only the first vector's scores are wanted
 
 
-cdef inline void transpose(Tile* tile, index n_features) noexcept nogil:
-    cdef real* columns = lanes(tile.columns)
-    cdef const real* rows[4]
-    cdef index frame, i, j
-    for frame in range(0, TILE, 4):
-        for i in range(4):
-            rows[i] = tile.rows[frame + i]
-        for j in range(n_features):
-            for i in range(4):
-                columns[j * TILE + frame + i] = rows[i][j]
+cdef inline const real* row_of(const Tile* tile, size_t frame) noexcept nogil:
+    return tile.rows[frame % LANES] + frame // LANES * tile.row_step + tile.first_column
 
 
 cdef inline bint any_gaps(const vec* columns, index n_features) noexcept nogil:
@@ -44,19 +37,10 @@ cdef inline vec tile_sum(const vec* values) noexcept nogil:
     return (values[0] + values[1]) + (values[2] + values[3])
 
 
-cdef inline double precise_sum(const vec* values) noexcept nogil:
-    """The sum over a tile, in float64."""
-    cdef double total[LANES]
-    cdef int lane, v, half = LANES // 2
+cdef inline void add_to_lanes(double* totals, vec values) noexcept nogil:
+    cdef int lane
     for lane in range(LANES):
-        total[lane] = 0
-        for v in range(WIDTH):
-            total[lane] += lanes(values)[v * LANES + lane]
-    while half:
-        for lane in range(half):
-            total[lane] += total[half + lane]
-        half //= 2
-    return total[0]
+        totals[lane] += lanes(&values)[lane]
 
 
 cdef inline void add_products(vec* total, const vec* a, const vec* b) noexcept nogil:
@@ -78,12 +62,13 @@ cdef inline void add_and_find_top(
     vec* scores, const real* offsets, index n_rows, vec* out
 ) noexcept nogil:
     cdef vec top[WIDTH]
-    cdef vec score
+    cdef vec score, offset
     cdef index k, v
     fill(top, WIDTH, -INFINITY)
     for k in range(n_rows):
+        offset = splat(offsets[k])
         for v in range(WIDTH):
-            score = scores[k * WIDTH + v] + splat(offsets[k])
+            score = scores[k * WIDTH + v] + offset
             scores[k * WIDTH + v] = score
             top[v] = vmax(score, top[v])
     for v in range(WIDTH):

@@ -36,6 +36,7 @@ enum { VECTOR_BYTES = 16, BLOCK = 4 };
 #endif
 
 enum { LANES = VECTOR_BYTES / sizeof(real), WIDTH = 4, TILE = WIDTH * LANES };
+enum { LOG2_LANES = LANES == 16 ? 4 : LANES == 8 ? 3 : LANES / 2 };
 enum { DEPTH = LANES < 8 ? LANES : 8 }; /* rows of a block that is one vector wide */
 enum { MANTISSA_BITS = REAL(MANT_DIG) - 1 };
 #define EPSILON REAL(EPSILON)
@@ -44,13 +45,44 @@ enum { MANTISSA_BITS = REAL(MANT_DIG) - 1 };
 typedef real vec __attribute__((vector_size(VECTOR_BYTES)));
 typedef real_bits ivec __attribute__((vector_size(VECTOR_BYTES)));
 
-#define PRIMITIVE static inline __attribute__((always_inline))
-#define EACH_LANE for (int i = 0; i < LANES; i++)
+/* Register blocks take their sizes as constant arguments, so `cdef inline` has to mean it. */
+#undef CYTHON_INLINE
+#define CYTHON_INLINE inline __attribute__((always_inline))
+
+#define PRIMITIVE static CYTHON_INLINE
+#define EACH_LANE _Pragma("GCC unroll 16") for (int i = 0; i < LANES; i++)
 
 PRIMITIVE vec splat(real x) { return x - (vec){0}; }
 PRIMITIVE vec load(const real *p) { vec v; memcpy(&v, p, sizeof v); return v; }
 PRIMITIVE ivec as_bits(vec v) { return (ivec)v; }
 PRIMITIVE vec as_real(ivec v) { return (vec)v; }
+
+/* Interleave the first (half 0) or the second (half 1) halves of two vectors. */
+PRIMITIVE vec zip(vec a, vec b, int half) {
+#ifdef __clang__
+    vec out;
+    EACH_LANE out[i] = (i % 2 ? b : a)[(half * LANES + i) / 2];
+    return out;
+#else
+    ivec order;
+    EACH_LANE order[i] = (half * LANES + i) / 2 + i % 2 * LANES;
+    return __builtin_shuffle(a, b, order);
+#endif
+}
+
+/* Chebyshev fits of 2^r on [-1/2, 1/2], highest power first. */
+#if REAL_BITS == 32
+static const real EXP2_SERIES[] = {
+    0.00133813025, 0.00966636852, 0.0555038101, 0.24022349, 0.693147181, 1,
+};
+#else
+static const real EXP2_SERIES[] = {
+    7.070977866508138e-09, 1.0205905413765595e-07, 1.3215451633221434e-06,
+    1.5252672924850737e-05, 0.00015403530424776529, 0.0013333558200794592,
+    0.009618129107618665, 0.05550410866465167, 0.24022650695910075, 0.6931471805599462, 1,
+};
+#endif
+enum { EXP2_TERMS = sizeof EXP2_SERIES / sizeof(real) };
 
 #ifdef X86
 #include <immintrin.h>

@@ -8,12 +8,14 @@ cdef extern from "vector.h" nogil:
     ctypedef float vec
     ctypedef unsigned int ivec
     enum:
-        REAL_BITS, MANTISSA_BITS, LANES, WIDTH, TILE, BLOCK, DEPTH
+        REAL_BITS, MANTISSA_BITS, LANES, WIDTH, TILE, BLOCK, DEPTH, LOG2_LANES, EXP2_TERMS
     const real EPSILON, TINY
+    const real* EXP2_SERIES
 
     vec splat(real x)
     vec load(const real* values)
     vec load_first(const real* values, int count)
+    vec zip(vec a, vec b, int half)
     ivec as_bits(vec v)
     vec as_real(ivec v)
     vec vmax(vec a, vec b)  # b where either is NaN
@@ -24,6 +26,7 @@ cdef extern from "vector.h" nogil:
     real lane_sum(vec v)
     unsigned flush_subnormals()
     void restore_subnormals(unsigned mode)
+    void prefetch "__builtin_prefetch"(const void* address)
     int lowest_bit "__builtin_ctzll"(uint64_t bits)
     int count_bits "__builtin_popcountll"(uint64_t bits)
 
@@ -46,25 +49,44 @@ cdef inline vec if_seen(vec x, vec yes, vec no) noexcept nogil:
     return if_equal(x, x, yes, no)
 
 
-cdef inline vec vexp(vec x) noexcept nogil:
-    return vexp_above(x, splat(-INFINITY))
+cdef inline void exp_in_step(vec* x, int count, vec cutoff) noexcept nogil:
+    """Replace up to WIDTH vectors x <= 0 by exp(x) = 2^n 2^r, in step so that latencies overlap.
 
-
-cdef inline vec vexp_above(vec x, vec cutoff) noexcept nogil:
-    """exp(x) for x <= 0, as 2^n exp(r). Underflow, NaN and x below the cutoff give 0."""
+    Underflow, NaN and x below the cutoff give 0.
+    """
+    cdef vec rounded[WIDTH]
+    cdef vec r[WIDTH]
+    cdef vec series[WIDTH]
     cdef vec rounder = splat(1.5 * (<uint64_t> 1 << MANTISSA_BITS))
-    cdef vec rounded = x * splat(M_LOG2E) + rounder
-    cdef vec n = rounded - rounder
-    # log 2 comes in two parts, and the first is short enough for an exact product.
-    cdef vec r = x - n * splat(0.693359375) + n * splat(2.1219444005469058e-4)
-    cdef int term, degree = 6 if REAL_BITS == 32 else 12
-    cdef double coefficient = 1.0 / (720 if REAL_BITS == 32 else 479001600)  # 1 / degree!
-    cdef vec series = splat(coefficient)
-    for term in range(degree, 0, -1):
-        coefficient *= term
-        series = series * r + splat(coefficient)
-    series = as_real(as_bits(series) + (as_bits(rounded) << MANTISSA_BITS))
-    return if_less(vmax(cutoff, splat(-86 if REAL_BITS == 32 else -707)), x, series, splat(0))
+    cdef int v, term
+    cutoff = vmax(cutoff, splat(-86 if REAL_BITS == 32 else -707))
+    for v in range(count):
+        rounded[v] = x[v] * splat(M_LOG2E) + rounder
+        r[v] = x[v] * splat(M_LOG2E) - (rounded[v] - rounder)
+        series[v] = splat(EXP2_SERIES[0])
+    for term in range(1, EXP2_TERMS):
+        for v in range(count):
+            series[v] = series[v] * r[v] + splat(EXP2_SERIES[term])
+    for v in range(count):
+        series[v] = as_real(as_bits(series[v]) + (as_bits(rounded[v]) << MANTISSA_BITS))
+        x[v] = if_less(cutoff, x[v], series[v], splat(0))
+
+
+cdef inline vec vexp(vec x) noexcept nogil:
+    exp_in_step(&x, 1, splat(-INFINITY))
+    return x
+
+
+cdef inline void exp_below(vec* scores, const vec* top, vec cutoff, vec* total) noexcept nogil:
+    """Replace a tile's row of scores by exp(score - top), and add that to the total."""
+    cdef vec x[WIDTH]
+    cdef int v
+    for v in range(WIDTH):
+        x[v] = scores[v] - top[v]
+    exp_in_step(x, WIDTH, cutoff)
+    for v in range(WIDTH):
+        scores[v] = x[v]
+        total[v] += x[v]
 
 
 cdef inline vec vlog(vec x) noexcept nogil:
@@ -80,32 +102,3 @@ cdef inline vec vlog(vec x) noexcept nogil:
     for term in range(4 if REAL_BITS == 32 else 9, -1, -1):
         series = series * (s * s) + splat(2.0 / (2 * term + 1))
     return if_less(x, splat(TINY), splat(-INFINITY), n * splat(M_LN2) + s * series)
-
-
-cdef inline void multiply_rows(
-    const real* matrix, index n, const vec* x, vec* out, index step, int n_rows
-) noexcept nogil:
-    cdef vec total[8]
-    cdef index i, j
-    for i in range(n_rows):
-        total[i] = splat(0)
-    for j in range(n):
-        for i in range(n_rows):
-            total[i] += splat(matrix[j * n + i]) * x[j * step]
-    for i in range(n_rows):
-        out[i * step] = total[i]
-
-
-cdef inline void multiply(
-    const real* matrix, index n, const vec* x, vec* out, index step
-) noexcept nogil:
-    """out = x @ matrix in every lane, for an n x n matrix. x and out advance by `step`."""
-    cdef index i = 0
-    while i + 8 <= n:
-        multiply_rows(matrix + i, n, x, out + i * step, step, 8)
-        i += 8
-    while i + 2 <= n:
-        multiply_rows(matrix + i, n, x, out + i * step, step, 2)
-        i += 2
-    if i < n:
-        multiply_rows(matrix + i, n, x, out + i * step, step, 1)

@@ -62,22 +62,22 @@ cdef class Nested(Emission):
 
     cdef void score(self, Tile* tile, vec* scores) noexcept nogil:
         cdef vec top[WIDTH]
-        cdef vec total
+        cdef vec total[WIDTH]
         cdef vec* shares
         cdef index k, m, v
         self.inner.score(tile, self.shares(tile, 0))
         for k in range(self.n_components):
             shares = self.shares(tile, k)
             add_and_find_top(shares, self.log_weights + k * self.n_mix, self.n_mix, top)
+            fill(total, WIDTH, 0)
+            for m in range(self.n_mix):
+                exp_below(shares + m * WIDTH, top, splat(-INFINITY), total)
             for v in range(WIDTH):
-                total = splat(0)
-                for m in range(self.n_mix):
-                    shares[m * WIDTH + v] = vexp(shares[m * WIDTH + v] - top[v])
-                    total += shares[m * WIDTH + v]
-                scores[k * WIDTH + v] = top[v] + vlog(total)
-                total = splat(1) / vmax(total, splat(1))
-                for m in range(self.n_mix):
-                    shares[m * WIDTH + v] *= total
+                scores[k * WIDTH + v] = top[v] + vlog(total[v])
+                total[v] = splat(1) / vmax(total[v], splat(1))
+            for m in range(self.n_mix):
+                for v in range(WIDTH):
+                    shares[m * WIDTH + v] *= total[v]
 
     cdef void accumulate(self, Tile* tile, index k, const vec* weights) noexcept nogil:
         cdef vec shared[WIDTH]

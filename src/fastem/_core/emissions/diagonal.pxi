@@ -13,7 +13,7 @@ cdef class DiagonalGaussian(Gaussian):
         cdef index k, j, K = self.n_components, D = self.n_features
         require(variances.shape[0] == K and variances.shape[1] == D
                 and log_widths.shape[0] == K and log_widths.shape[1] == D, "variances")
-        self.lay_out_sums(2 * D, 2 * self.n_row_vectors, 5 + 4 * self.n_row_vectors)
+        self.lay_out_sums(2 * D, 2 * self.n_row_vectors, 6 + 3 * self.n_row_vectors)
         self.cost = K * (2 * D + 8)
         self.pairs = self.memory.reals(K * D * 2)
         cdef real scale
@@ -84,18 +84,19 @@ cdef class DiagonalGaussian(Gaussian):
         self, Tile* tile, index k, const real* weights, uint64_t frames, vec* sums
     ) noexcept nogil:
         cdef const vec* mean = <vec*> self.mean(k)
-        cdef index block, first, left, D = self.n_features
-        for block in range(ceil_div(self.n_row_vectors, BLOCK)):
-            first = block * BLOCK
+        cdef index left, first = 0, D = self.n_features
+        while first < self.n_row_vectors:  # as many vectors at once as the registers hold
             left = self.n_row_vectors - first
-            if left >= BLOCK:
-                add_diagonal_frames(tile, D, mean, weights, frames, sums, first, BLOCK)
-            elif left == 3:
-                add_diagonal_frames(tile, D, mean, weights, frames, sums, first, 3)
+            if tile.has_gaps or left == 1:
+                first += add_diagonal_frames(tile, D, mean, weights, frames, sums, first, 1)
             elif left == 2:
-                add_diagonal_frames(tile, D, mean, weights, frames, sums, first, 2)
+                first += add_diagonal_frames(tile, D, mean, weights, frames, sums, first, 2)
+            elif left == 3 or left == 6:
+                first += add_diagonal_frames(tile, D, mean, weights, frames, sums, first, 3)
+            elif left == 5:
+                first += add_diagonal_frames(tile, D, mean, weights, frames, sums, first, 5)
             else:
-                add_diagonal_frames(tile, D, mean, weights, frames, sums, first, 1)
+                first += add_diagonal_frames(tile, D, mean, weights, frames, sums, first, 4)
 
     cdef void flush_by_frame(self, vec* sums, double* totals) noexcept nogil:
         drain(lanes(sums), totals, self.n_features)
@@ -146,13 +147,13 @@ cdef inline void add_diagonal_lanes(
         sums[j], sums[D + j] = first, second
 
 
-cdef inline void add_diagonal_frames(
+cdef inline int add_diagonal_frames(
     Tile* tile, index D, const vec* mean, const real* weights, uint64_t frames, vec* sums,
     index start, int n_vectors,
 ) noexcept nogil:
     """Add `n_vectors` vectors of features, from vector `start` on, of the chosen frames."""
-    cdef vec first[4]
-    cdef vec second[4]
+    cdef vec first[5]
+    cdef vec second[5]
     cdef vec* second_sums = sums + ceil_div(D, LANES)
     cdef int n_last = <int> min(<index> LANES, D - (start + n_vectors - 1) * LANES)
     cdef const real* row
@@ -163,11 +164,14 @@ cdef inline void add_diagonal_frames(
     while frames:
         frame = lowest_bit(frames)
         frames &= frames - 1
-        row = tile.rows[frame] + tile.first_column + start * LANES
+        row = row_of(tile, frame) + start * LANES
         for c in range(n_vectors):
             x = load(row + c * LANES) if c < n_vectors - 1 else load_first(row + c * LANES, n_last)
-            deviation = if_seen(x, x - mean[start + c], splat(0))
+            deviation = x - mean[start + c]
+            if n_vectors == 1:  # the only size that is used with gaps
+                deviation = if_seen(x, deviation, splat(0))
             first[c] += splat(weights[frame]) * deviation
             second[c] += splat(weights[frame]) * deviation * deviation
     for c in range(n_vectors):
         sums[start + c], second_sums[start + c] = first[c], second[c]
+    return n_vectors

@@ -8,6 +8,7 @@ cdef class FullGaussian(Gaussian):
     cdef index n_regressors
     cdef real* factors     # (K, D, D + 1): a row of S, then its m
     cdef real* precisions  # (K, D, D), only with gaps
+    cdef real* panels      # the same, packed for `multiply`
 
     def __init__(self, const double[:, ::1] means, const double[:, :, ::1] whitening,
                  bint allows_gaps):
@@ -37,8 +38,15 @@ cdef class FullGaussian(Gaussian):
         if allows_gaps:
             # After the constants, the memo holds a vector of Gaps and D of columns, WIDTH times.
             self.n_memo += WIDTH * (1 + D)
-            factor = np.asarray(whitening)
-            self.precisions = self.memory.converted(np.ravel(factor.mT @ factor), K * D * D)
+            self.set_precisions(np.asarray(whitening).mT @ np.asarray(whitening))
+
+    cdef set_precisions(self, const double[:, :, ::1] precisions):
+        cdef index k, size = self.n_features * self.n_features
+        self.precisions = self.memory.converted(np.ravel(precisions), self.n_components * size)
+        self.panels = self.memory.reals(self.n_components * size)
+        for k in range(self.n_components):
+            pack_panels(&precisions[k, 0, 0], self.n_features, self.n_features, 1,
+                        self.panels + k * size)
 
     cdef void score(self, Tile* tile, vec* scores) noexcept nogil:
         cdef index k, D = self.n_features
@@ -57,7 +65,7 @@ cdef class FullGaussian(Gaussian):
         return <Gaps*> (tile.memo + self.n_components * WIDTH + v * (1 + self.n_features))
 
     cdef inline vec* table(self, Tile* tile) noexcept nogil:
-        return tile.scratch + 2 * self.n_features * WIDTH + self.n_features + 1
+        return tile.scratch + 2 * self.n_features * WIDTH
 
     cdef inline vec if_usable(self, Tile* tile, index v, vec value) noexcept nogil:
         cdef index j
@@ -72,8 +80,9 @@ cdef class FullGaussian(Gaussian):
         for j in range(D):
             x = tile.columns[j * WIDTH + v]
             tile.scratch[j * WIDTH + v] = if_seen(x, x - splat(self.mean(k)[j]), splat(0))
+        multiply(self.panels + k * D * D, D, tile.scratch + v, tile.scratch + D * WIDTH)
         return sweep_gaps(self.gaps(tile, v)[0], self.precisions + k * D * D, D,
-                          tile.scratch + v, self.table(tile), tile.scratch + D * WIDTH)
+                          tile.scratch + v, tile.scratch + D * WIDTH, self.table(tile))
 
     cdef void score_observed(self, Tile* tile, vec* scores) noexcept nogil:
         cdef index k, j, v
@@ -154,7 +163,7 @@ cdef class FullGaussian(Gaussian):
         while frames:
             frame = lowest_bit(frames)
             frames &= frames - 1
-            row = tile.rows[frame] + tile.first_column
+            row = row_of(tile, frame)
             if tile.has_gaps:
                 deviations[n * R + R - 1] = splat(0)
                 for i in range(D):
@@ -180,12 +189,13 @@ cdef class FullGaussian(Gaussian):
             drain(lanes(sums + (1 + i) * self.n_row_vectors), totals + D + triangle(i), i + 1)
 
 
-cdef inline void add_squared_rows(
-    const vec* columns, index D, const real* factor, vec* distance,
+cdef inline void subtract_squared_rows(
+    const vec* columns, index D, const real* factor, vec* scores,
     index first, int n_rows, int n_vectors,
 ) noexcept nogil:
-    """Add the squares of a block of rows of S x - m to the distances."""
+    """Take the squares of a block of rows of S x - m off the scores."""
     cdef vec z[BLOCK][WIDTH]
+    cdef vec score
     cdef const real* rows = factor + first * (D + 1)
     cdef index i, j, v
     for i in range(n_rows):
@@ -199,26 +209,24 @@ cdef inline void add_squared_rows(
         for i in range(n_rows):
             for v in range(n_vectors if i >= j else 0):
                 z[i][v] += splat(rows[i * (D + 1) + first + j]) * columns[(first + j) * WIDTH + v]
-    for i in range(n_rows):
-        for v in range(n_vectors):
-            distance[v] += z[i][v] * z[i][v]
+    for v in range(n_vectors):
+        score = scores[v]
+        for i in range(n_rows):
+            score -= z[i][v] * z[i][v]
+        scores[v] = score
 
 
 cdef inline void score_full(
     const vec* columns, index first, index D, const real* factor, real constant, vec* scores,
     int n_vectors,
 ) noexcept nogil:
-    cdef vec distance[WIDTH]
-    cdef index v
-    fill(distance, WIDTH, 0)
+    fill(scores, WIDTH, constant)
     while (D - first) % BLOCK:  # odd rows come first, where they are short
-        add_squared_rows(columns, D, factor, distance, first, 1, n_vectors)
+        subtract_squared_rows(columns, D, factor, scores, first, 1, n_vectors)
         first += 1
     while first < D:
-        add_squared_rows(columns, D, factor, distance, first, BLOCK, n_vectors)
+        subtract_squared_rows(columns, D, factor, scores, first, BLOCK, n_vectors)
         first += BLOCK
-    for v in range(WIDTH):
-        scores[v] = splat(constant) - distance[v if v < n_vectors else 0]
 
 
 cdef inline void add_full_lanes(

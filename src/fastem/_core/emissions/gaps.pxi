@@ -39,15 +39,13 @@ cdef inline index triangle(index row) noexcept nogil:
 
 
 cdef vec sweep_gaps(
-    Gaps gaps, const real* precision, index D, const vec* deviation, vec* table, vec* scratch
+    Gaps gaps, const real* precision, index D, const vec* deviation, const vec* pull, vec* table
 ) noexcept nogil:
-    """Fill `table`, a packed lower triangle, with the swept matrix. Return log det P_mm."""
+    """Fill `table`, a packed lower triangle, with the swept matrix. `pull` is g. Return log |P_mm|."""
     cdef index a, b, p, j, lane, n = gaps.most
     cdef int row, column
-    cdef vec* pull = scratch
-    cdef vec* pivots = scratch + D * WIDTH
+    cdef vec* pivots = table + triangle(n + 1)
     cdef vec inverse, factor, distance = splat(0), log_det = splat(0)
-    multiply(precision, D, deviation, pull, WIDTH)
     for j in range(D):
         distance += deviation[j * WIDTH] * pull[j * WIDTH]
     table[triangle(n) + n] = distance

@@ -12,7 +12,7 @@ cdef enum:
     USED_BY_FRAME = 1
     USED_BY_LANE = 2
     HEADER = 3
-    LANE_SUMS_LIMIT = 1 << 21  # bytes; larger sums would fall out of the cache
+    LANE_SUMS_LIMIT = 1 << 19  # bytes; larger sums would fall out of the cache
 
 
 cdef class Gaussian(Emission):
@@ -56,7 +56,7 @@ cdef class Gaussian(Emission):
     ) noexcept nogil:
         """Accumulate, giving the uncertainty of missing values weights of its own."""
         cdef vec* sums = tile.sums + k * self.n_component_sums
-        cdef uint64_t frames = frames_above(weights, 0)
+        cdef uint64_t frames = frames_above(weights, 0) if self.most_by_frame else 1
         sums[COUNT_SUM] += tile_sum(weights)
         if tile.has_gaps:
             self.fill_gaps(tile, k, gap_weights, sums + HEADER)

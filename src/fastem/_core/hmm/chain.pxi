@@ -10,9 +10,8 @@ cdef class Chain:
     cdef real* log_start
     cdef real* log_end
     cdef real* start
-    cdef real* matrix
+    cdef real* matrix            # packed for `multiply`
     cdef real* transposed
-    cdef int* arc_at             # (K, K); n_arcs where there is none
     cdef Memory memory
 
     def __init__(self, const double[::1] start, const int64_t[::1] sources,
@@ -28,6 +27,7 @@ cdef class Chain:
         self.log_start, self.log_end = self.memory.reals(K), self.memory.reals(K)
         self.log_probabilities = self.memory.reals(n)
         self.first_arc = <index*> self.memory.take((K + 1) * sizeof(index))
+        cdef double* dense
         arc = 0
         for k in range(K):
             self.log_start[k] = <real> log(start[k])
@@ -39,11 +39,9 @@ cdef class Chain:
         self.first_arc[K] = arc
         require(arc == n, "order of the arcs")
         if is_dense:
-            self.matrix, self.transposed = self.memory.reals(K * K), self.memory.reals(K * K)
-            self.arc_at = <int*> self.memory.take(K * K * sizeof(int))
-            for k in range(K * K):
-                self.arc_at[k] = <int> n
+            dense = <double*> memset(self.memory.take(K * K * 8), 0, K * K * 8)
             for arc in range(n):
-                self.matrix[sources[arc] * K + targets[arc]] = <real> probabilities[arc]
-                self.transposed[targets[arc] * K + sources[arc]] = <real> probabilities[arc]
-                self.arc_at[sources[arc] * K + targets[arc]] = <int> arc
+                dense[sources[arc] * K + targets[arc]] = probabilities[arc]
+            self.matrix, self.transposed = self.memory.reals(K * K), self.memory.reals(K * K)
+            pack_panels(dense, K, K, 1, self.matrix)
+            pack_panels(dense, K, 1, K, self.transposed)

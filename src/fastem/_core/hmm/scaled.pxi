@@ -6,7 +6,7 @@
 # pass finds its share of the likelihood). Otherwise the log-domain recursion takes over.
 
 cdef enum:
-    COUNT_STEPS = 32  # of the lattice stay in cache while transitions are counted
+    COUNT_STEPS = 16  # of the lattice stay in cache while transitions are counted
 
 
 cdef inline real extra_mass(index n_states) noexcept nogil:
@@ -25,14 +25,15 @@ cdef void advance_scaled(Lattice* lattice, Chain chain, index first) noexcept no
     cdef vec* predicted
     cdef vec* alpha
     cdef vec top[WIDTH]
+    cdef vec totals[WIDTH]
     cdef vec total, least, scale, extra = splat(extra_mass(K))
     find_top(emitted, K, top)
+    fill(totals, WIDTH, 0)
     for k in range(K):
-        for t in range(WIDTH):
-            emitted[k * WIDTH + t] = vexp(emitted[k * WIDTH + t] - top[t])
+        exp_below(emitted + k * WIDTH, top, splat(-INFINITY), totals)
     for t in range(first, first + WIDTH):
         emitted, predicted, alpha = scores_at(lattice, t), gamma_at(lattice, t), alpha_at(lattice, t)
-        multiply(chain.matrix, K, alpha_at(lattice, t - 1), predicted, WIDTH)
+        multiply(chain.matrix, K, alpha_at(lattice, t - 1), predicted)
         for k in range(K if t == 0 else 0):
             predicted[k * WIDTH] += lattice.fresh * splat(chain.start[k])
         total, least = splat(0), splat(1)
@@ -46,9 +47,11 @@ cdef void advance_scaled(Lattice* lattice, Chain chain, index first) noexcept no
         if t == 0:  # the start probabilities are exact, however small
             least = vmax(least, lattice.fresh)
         lattice.least_mass = vmin(vmin(least, total), lattice.least_mass)
-        norms_at(lattice, t)[0] = top[t - first] + vlog(total)
+        totals[t - first] = total
         norms_at(lattice, t)[WIDTH] = scale
         copy_where_last(lattice, t, alpha, lattice.edges + LAST)
+    for t in range(WIDTH):
+        norms_at(lattice, first)[t] = top[t] + vlog(totals[t])
 
 
 cdef void filter_scaled(Lattice* lattice) noexcept nogil:
@@ -82,7 +85,7 @@ cdef bint smooth_scaled(Lattice* lattice, Chain chain) noexcept nogil:
             ratio[k * WIDTH] *= scaled_beta
             gamma[k * WIDTH] *= ratio[k * WIDTH]
         exposure += total
-        multiply(chain.transposed, K, ratio, beta, WIDTH)
+        multiply(chain.transposed, K, ratio, beta)
     for k in range(K):
         beta[k * WIDTH] *= lattice.edges[k * WIDTH + ENTRY]
     cdef vec allowed = vmax(lattice.weights * splat(4 * EPSILON), splat(TINY))
@@ -90,45 +93,49 @@ cdef bint smooth_scaled(Lattice* lattice, Chain chain) noexcept nogil:
 
 
 cdef inline void count_block(
-    const Lattice* lattice, Chain chain, index first, index stop, index i, index j,
-    int n_rows, int n_columns, double* counts,
+    const Lattice* lattice, index first, index stop, index i, index j, int n_rows, int n_columns,
+    vec* sums,
 ) noexcept nogil:
     cdef vec total[BLOCK][WIDTH]
-    cdef const vec* alpha
+    cdef const vec* alpha = alpha_at(lattice, first - 1) + i * WIDTH
     cdef const vec* ratio
-    cdef index t, a, b, arc
+    cdef index t, a, b, K = lattice.n_states
     for a in range(n_rows):
         for b in range(n_columns):
-            total[a][b] = splat(0)
+            total[a][b] = sums[(i + a) * K + j + b]
     for t in range(first, stop):
-        alpha, ratio = alpha_at(lattice, t - 1) + i * WIDTH, scores_at(lattice, t) + j * WIDTH
+        ratio = scores_at(lattice, t) + j * WIDTH
         for a in range(n_rows):
             for b in range(n_columns):
                 total[a][b] += alpha[a * WIDTH] * ratio[b * WIDTH]
+        alpha = ratio + (K + i - j) * WIDTH
     for a in range(n_rows):
         for b in range(n_columns):
-            arc = chain.arc_at[(i + a) * lattice.n_states + j + b]
-            if arc < chain.n_arcs:
-                counts[arc] += chain.probabilities[arc] * lane_sum(total[a][b])
+            sums[(i + a) * K + j + b] = total[a][b]
 
 
 cdef inline void count_rows(
-    const Lattice* lattice, Chain chain, index first, index stop, index i, int n_rows,
-    double* counts,
+    const Lattice* lattice, index first, index stop, index i, int n_rows, vec* sums
 ) noexcept nogil:
     cdef index j, K = lattice.n_states
     for j in range(K // WIDTH):
-        count_block(lattice, chain, first, stop, i, j * WIDTH, n_rows, WIDTH, counts)
+        count_block(lattice, first, stop, i, j * WIDTH, n_rows, WIDTH, sums)
     for j in range(K - K % WIDTH, K):
-        count_block(lattice, chain, first, stop, i, j, n_rows, 1, counts)
+        count_block(lattice, first, stop, i, j, n_rows, 1, sums)
 
 
-cdef void count_scaled(const Lattice* lattice, Chain chain, double* counts) noexcept nogil:
+cdef void count_scaled(
+    const Lattice* lattice, Chain chain, vec* sums, double* counts
+) noexcept nogil:
     """Add the expected transitions: the sum over t of alpha[t - 1, i] A[i, j] ratio[t, j]."""
-    cdef index i, first, stop = 0, K = lattice.n_states
+    cdef index i, j, arc, first, stop = 0, K = lattice.n_states
+    fill(sums, K * K, 0)
     while stop < lattice.n_steps:
         first, stop = stop, min(stop + COUNT_STEPS, lattice.n_steps)
         for i in range(K // BLOCK):
-            count_rows(lattice, chain, first, stop, i * BLOCK, BLOCK, counts)
+            count_rows(lattice, first, stop, i * BLOCK, BLOCK, sums)
         for i in range(K - K % BLOCK, K):
-            count_rows(lattice, chain, first, stop, i, 1, counts)
+            count_rows(lattice, first, stop, i, 1, sums)
+    for j in range(K):
+        for arc in range(chain.first_arc[j], chain.first_arc[j + 1]):
+            counts[arc] += chain.probabilities[arc] * lane_sum(sums[chain.sources[arc] * K + j])

@@ -56,7 +56,9 @@ cdef class SequencePass(FramePass):
         )
         self.n_sums = self.emission.n_sums if self.wants_statistics else 0
         self.n_memory = (ceil_div(self.segments[0].length, WIDTH) * tile_size(self.emission)
-                         + K * WIDTH + self.emission.n_scratch + chain.n_arcs)
+                         + K * WIDTH + self.emission.n_scratch
+                         + max(chain.n_arcs, K * K if scaled else 0))
+        self.prepare_loads(WIDTH)
         return self.run_groups(n_threads), log_likelihoods
 
     cdef check_segments(self):
@@ -97,19 +99,20 @@ cdef class SequencePass(FramePass):
 
     cdef void run_piece(self, index piece, vec* sums, vec* memory, double* totals) noexcept nogil:
         cdef index group, lane, K = self.chain.n_states
-        cdef const real* rows[TILE]
+        cdef const real* rows[LANES]
         cdef Tile tile
         cdef Lattice lattice
         tile.rows, tile.first_column, tile.sums, tile.narrow = rows, 0, sums, False
+        tile.row_step = self.emission.n_features
         tile.scratch = carve(&memory, self.emission.n_scratch)
         lattice.n_states, lattice.tile_size = K, tile_size(self.emission)
         lattice.edges = carve(&memory, K * WIDTH)
-        cdef vec* arc_sums = carve(&memory, self.chain.n_arcs)
-        lattice.tiles = memory
+        lattice.tiles = carve(&memory, ceil_div(self.segments[0].length, WIDTH) * lattice.tile_size)
+        cdef vec* arc_sums = memory
         cdef double* arc_counts = totals + COUNTS + 2 * K if self.wants_statistics else NULL
         for group in range(self.first_group[piece], self.first_group[piece + 1]):
             self.take_group(&lattice, group)
-            if not (self.scaled and self.infer_scaled(&lattice, &tile, arc_counts)):
+            if not (self.scaled and self.infer_scaled(&lattice, &tile, arc_sums, arc_counts)):
                 if self.scaled and self.has_cuts:
                     totals[N_DOUBTFUL] += 1
                 else:
@@ -142,7 +145,9 @@ cdef class SequencePass(FramePass):
         lattice.n_steps = lattice.segments[0].length
         lattice.shortest = lattice.segments[LANES - 1].length
 
-    cdef bint infer_scaled(self, Lattice* lattice, Tile* tile, double* arc_counts) noexcept nogil:
+    cdef bint infer_scaled(
+        self, Lattice* lattice, Tile* tile, vec* arc_sums, double* arc_counts
+    ) noexcept nogil:
         self.forward(lattice, tile, True)
         cdef bint accurate = surely_accurate(lattice)
         if self.task == FILTER:
@@ -150,7 +155,7 @@ cdef class SequencePass(FramePass):
         elif self.goes_back or not (accurate or self.has_cuts):
             accurate = smooth_scaled(lattice, self.chain)
             if accurate and arc_counts != NULL:
-                count_scaled(lattice, self.chain, arc_counts)
+                count_scaled(lattice, self.chain, arc_sums, arc_counts)
         return accurate
 
     cdef void infer_log(
@@ -171,29 +176,27 @@ cdef class SequencePass(FramePass):
     cdef inline void locate(
         self, const Lattice* lattice, index first, Tile* tile, index* frames
     ) noexcept nogil:
-        """Point the tile at its steps. A lane that has ended repeats its last frame."""
-        cdef const real* X = &self.X[0, 0]
-        cdef index lane, v, start, last, D = self.emission.n_features
+        """Point the tile at its steps. A lane that has ended reads on, to no effect."""
+        cdef index lane
         tile.columns = norms_at(lattice, first) + 2 * WIDTH
-        tile.memo = tile.columns + D * WIDTH
-        for v in range(WIDTH):
-            for lane in range(LANES):
-                start, last = lattice.firsts[lane], lattice.lasts[lane]
-                frames[v * LANES + lane] = min(start + first + v, last)
-                tile.rows[v * LANES + lane] = X + frames[v * LANES + lane] * D
+        tile.memo = tile.columns + self.emission.n_features * WIDTH
+        for lane in range(LANES):
+            frames[lane] = min(lattice.firsts[lane] + first, lattice.lasts[lane])
+            tile.rows[lane] = self.frames_from(frames[lane])
 
     cdef void forward(self, Lattice* lattice, Tile* tile, bint scaled) noexcept nogil:
-        cdef index frames[TILE]
-        cdef index i, first, lane, v
+        cdef index frames[LANES]
+        cdef index i, first, v, width = WIDTH * tile.row_step
         cdef vec gained
         self.open_edges(lattice, scaled)
         for i in range(ceil_div(lattice.n_steps, WIDTH)):
             first = i * WIDTH
             self.locate(lattice, first, tile, frames)
-            self.load(tile)
+            transpose(tile.rows, width + LANES, width, tile.columns, self.places)
+            self.look_for_gaps(tile)
             self.emission.score(tile, scores_at(lattice, first))
             if self.labels is not None:
-                self.restrict(frames, scores_at(lattice, first))
+                self.restrict(frames, 1, scores_at(lattice, first))
             if scaled:
                 advance_scaled(lattice, self.chain, first)
             elif self.task == BEST_PATH:
@@ -204,8 +207,7 @@ cdef class SequencePass(FramePass):
             for v in range(WIDTH):
                 gained += if_less(splat(first + v), lattice.lengths, norms_at(lattice, first)[v],
                                   splat(0))
-            for lane in range(LANES):
-                lattice.log_likelihoods[lane] += lanes(&gained)[lane]
+            add_to_lanes(lattice.log_likelihoods, gained)
         self.close_edges(lattice, scaled)
 
     cdef void open_edges(self, Lattice* lattice, bint scaled) noexcept nogil:
@@ -265,7 +267,7 @@ cdef class SequencePass(FramePass):
     cdef void accumulate(
         self, Lattice* lattice, Tile* tile, double* counts, double* emission_totals
     ) noexcept nogil:
-        cdef index frames[TILE]
+        cdef index frames[LANES]
         cdef index i, first, k, v, lane, K = lattice.n_states
         cdef vec least = lattice.weights * splat(self.threshold)
         cdef vec* gamma
@@ -281,7 +283,7 @@ cdef class SequencePass(FramePass):
         for i in range(ceil_div(lattice.n_steps, WIDTH)):
             first = i * WIDTH
             self.locate(lattice, first, tile, frames)
-            tile.has_gaps = self.has_gaps and any_gaps(tile.columns, self.emission.n_features)
+            self.look_for_gaps(tile)
             for k in range(K):
                 gamma = gamma_at(lattice, first) + k * WIDTH
                 for v in range(WIDTH):
