@@ -12,7 +12,7 @@ from ..data import Frames
 from ..data.checks import check_array, check_integer
 from ..em.constraints import SIMPLEX, Real, dirichlet_log_density, dirichlet_mode, normalized
 from ..em.statistics import Statistics
-from .base import Arrays
+from .base import Arrays, Emission
 from .clustering import Clusterer
 from .compiled import CompiledEmission, log
 
@@ -43,7 +43,7 @@ class MixtureOf(CompiledEmission):
 
     @property
     def parameters(self) -> Mapping[str, Real]:  # type: ignore[override]
-        return {"weights": SIMPLEX, **self.components.parameters}
+        return {"weights": SIMPLEX, **Emission.require(self.components, "components").parameters}
 
     def _grouped(self, arrays: Arrays) -> Arrays:
         return {

@@ -148,6 +148,8 @@ class LinearGaussian(Gaussian):
 
     def prepare(self, frames: Frames, n_components: int) -> Self:
         P = self._sizes(frames.n_features)[0]
+        if frames.has_gaps and np.isnan(frames.X[:, :P]).any(axis=1).all():
+            raise ValueError("No row has all its regressors, so there is nothing to fit.")
         targets = frames.select_columns(slice(P, None))
         return Gaussian.prepare(self._placed(frames.ranges[:, :P]), targets, n_components)
 
@@ -238,6 +240,10 @@ class Autoregressive(LinearGaussian):
         return n_features and order * n_features, n_features
 
     def prepare(self, frames: Frames, n_components: int) -> Self:
+        if np.isnan(self.arrange(frames).X[:, : -frames.n_features]).any(axis=1).all():
+            raise ValueError(
+                f"No frame follows {self.order} complete frames, so there is nothing to fit."
+            )
         placed = self._placed(np.tile(frames.ranges, self.order))
         return Gaussian.prepare(placed, frames, n_components)
 
@@ -248,9 +254,10 @@ class Autoregressive(LinearGaussian):
         n, D = frames.X.shape
         rows = np.full((n, self.order + 1, D), np.nan)
         rows[:, -1] = frames.X
+        positions = frames.positions
         for lag in range(1, self.order + 1):
             rows[lag:, lag - 1] = frames.X[:-lag]
-            rows[frames.positions < lag, lag - 1] = np.nan
+            rows[positions < lag, lag - 1] = np.nan
         names = list(frames.names or range(D)) * (self.order + 1)
         ranges = np.tile(frames.ranges, self.order + 1)
         return frames.replace(X=rows.reshape(n, -1), ranges=ranges, has_gaps=True, names=names)
@@ -269,6 +276,8 @@ class Autoregressive(LinearGaussian):
 
     def forecast(self, states: np.ndarray, transmat: Any, recent: np.ndarray) -> np.ndarray:
         """Return the exact expected frames, by carrying E[past frames; state] forward."""
+        if np.isnan(recent).any():
+            raise ValueError(f"The last {self.order} frames must be complete to forecast from.")
         past = states[0][:, None] * recent[::-1].ravel()
         expected = []
         for probabilities in states:
@@ -276,4 +285,5 @@ class Autoregressive(LinearGaussian):
             frame += np.einsum("kij,kj->ki", self.coefficients, past)
             expected.append(frame.sum(axis=0))
             past = transmat.T @ np.hstack([frame, past])[:, : past.shape[1]]
+            past /= (transmat.T @ probabilities).sum() or 1  # given that the sequence goes on
         return np.array(expected)

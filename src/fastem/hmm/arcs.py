@@ -5,9 +5,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy
 
+from ..data import Sequences
 from ..data.checks import check_array, check_choice, is_sparse
 
 MOST_DENSE_STATES = 1000  # a larger left-to-right model keeps its matrices sparse
+LONGEST_FLOAT32_MEMORY = 1000  # frames over which float32 keeps a path's odds to about 1%
 
 
 class Arcs(NamedTuple):
@@ -30,6 +32,24 @@ class Arcs(NamedTuple):
     def is_left_to_right(self) -> bool:
         """Whether no arc leads back."""
         return self.n_states > 1 and bool((self.sources <= self.targets).all())
+
+    @property
+    def forgets(self) -> bool:
+        """Whether the chain is sure to forget its start: it is irreducible, and has a self-loop."""
+        if self.is_complete:
+            return True
+        graph = self._replace(is_sparse=True).to_matrix(np.ones(len(self.sources)))
+        n_classes = scipy.sparse.csgraph.connected_components(graph, connection="strong")[0]
+        return n_classes == 1 and bool((self.sources == self.targets).any())
+
+    def with_precision(self, data: Sequences) -> Sequences:
+        """Return the data, asking for float64 where float32 would not do on these arcs.
+
+        Unless the chain forgets, a path can fall behind without limit and still win in the end.
+        Its log-odds are then large, and every frame adds a rounding error in proportion.
+        """
+        is_at_risk = data.dtype is np.float32 and data.lengths.max() > LONGEST_FLOAT32_MEMORY
+        return data.replace(dtype=np.float64) if is_at_risk and not self.forgets else data
 
     def row_sums(self, values: np.ndarray) -> np.ndarray:
         """Sum over the arcs out of each state."""
@@ -70,7 +90,12 @@ def read_matrix(name: str, matrix: Any, n_states: int) -> tuple[Arcs, np.ndarray
         columns = scipy.sparse.csr_array(matrix.T, copy=True)
         columns.sum_duplicates()
         columns.eliminate_zeros()
-        (targets, sources), values = columns.tocoo().coords, check_array(name, columns.data)
+        (targets, sources), values = columns.tocoo().coords, columns.data
+        if not (is_finite := np.isfinite(values)).all():
+            arc = is_finite.argmin()
+            place = f"{name}[{sources[arc]}, {targets[arc]}]"
+            raise ValueError(f"{name} must be finite, but {place} is {values[arc]}.")
+        values = check_array(name, values)
     else:
         dense = check_array(name, matrix, (n_states, n_states))
         targets, sources = np.nonzero(dense.T)

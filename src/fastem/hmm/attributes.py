@@ -25,7 +25,8 @@ from .model import HMMModel
 from .plan import HMMPlan
 from .stationary import equilibrium
 
-CHAIN_PARAMETERS = ["startprob", "transmat", "endprob"]
+CHAIN_LETTERS = {"startprob": "s", "transmat": "t", "endprob": "t"}
+CHAIN_PARAMETERS = list(CHAIN_LETTERS)
 
 _log = logging.getLogger("fastem.hmm")
 
@@ -96,10 +97,14 @@ class HMMAttributes(Estimator):
         SIMPLEX.check("startprob_", start)
         return start
 
+    @property
+    def _is_ergodic(self) -> bool:
+        return isinstance(self.topology, str) and self.topology == "ergodic"
+
     def _read_transitions(self, value: Any) -> tuple[Arcs, np.ndarray]:
         arcs, transitions = read_matrix("transmat_", value, self.n_components)
         check_sums("transmat_", arcs.row_sums(transitions))
-        if not (isinstance(self.topology, str) and self.topology == "ergodic"):
+        if not self._is_ergodic:
             K, allowed = self.n_components, read_topology(self.topology, self.n_components)
             is_allowed = np.isin(
                 arcs.sources * K + arcs.targets, allowed.sources * K + allowed.targets
@@ -124,6 +129,13 @@ class HMMAttributes(Estimator):
         PROBABILITY.check("endprob_", probabilities)
         return probabilities if end is None else probabilities * end
 
+    def _per_state(self, name: str, shape: tuple[int, ...]) -> np.ndarray:
+        """Spread a prior to `shape`. A vector that fits no other way has a value for each state."""
+        value = check_array(name, getattr(self, name))
+        if value.shape == shape[:1] != shape[-1:]:
+            value = value.reshape(-1, *[1] * (len(shape) - 1))
+        return check_broadcast(name, value, shape)
+
     def _dirichlet(self, name: str, shape: tuple[int, ...]) -> np.ndarray | None:
         """Return a Dirichlet prior, or None if it is flat."""
         if np.ndim(value := getattr(self, name)) == 0 and value == 1:
@@ -133,10 +145,8 @@ class HMMAttributes(Estimator):
         return prior
 
     def _frozen(self, emission: Any) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
-        letters = {"s": "startprob", "t": "transmat"} | {
-            k: v for k, (_, v) in self._letters.items()
-        }
-        kept = [name for letter, name in letters.items() if letter not in self.params]
+        letters = CHAIN_LETTERS | {name: letter for letter, (_, name) in self._letters.items()}
+        kept = [name for name, letter in letters.items() if letter not in self.params]
         K = self.n_components
         own, emitted = read_frozen(self.frozen, CHAIN_PARAMETERS, emission, K)
         own_kept, emitted_kept = read_frozen(kept, CHAIN_PARAMETERS, emission, K)
@@ -148,6 +158,7 @@ class HMMAttributes(Estimator):
             chain = chain._replace(start=equilibrium(arcs, chain.transitions))
         own_frozen, emission_frozen = self._frozen(emission)
         transition_prior = self._dirichlet("transmat_prior", (K, K))
+        is_own_topology = arcs.is_complete or (arcs.is_sparse and self._is_ergodic)
         return HMMModel(
             chain=chain._replace(models_length=bool(self.end_probabilities)),
             emission=self._with_prior(emission).freeze(emission_frozen),
@@ -159,6 +170,7 @@ class HMMAttributes(Estimator):
             groups=read_groups(self.label_groups, K),
             is_stationary=bool(self.stationary),
             best_path_only=self.training == "viterbi",
+            topology=arcs if is_own_topology else read_topology(self.topology, K),
             n_threads=self.n_threads,
         )
 
@@ -178,7 +190,7 @@ class HMMAttributes(Estimator):
 
     def _supplied(self) -> dict[str, Any]:
         """Return the attributes that a fit is to start from, as `init_params` says."""
-        letters = {"startprob_": "s", "transmat_": "t", "endprob_": "t"}
+        letters = {f"{name}_": letter for name, letter in CHAIN_LETTERS.items()}
         letters |= {name: letter for letter, (name, _) in self._letters.items()}
         supplied = {name: vars(self)[name] for name in letters if vars(self).get(name) is not None}
         for name in [name for name in supplied if letters[name] in self.init_params]:

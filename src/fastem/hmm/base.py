@@ -7,6 +7,7 @@ import numpy as np
 
 from ..data import read_sequences
 from ..data.checks import Seed, check_choice, check_integer, check_random_state
+from ..data.sequences import holds_sequences
 from ..em.loop import Callback, Iteration
 from ..em.statistics import Statistics
 from .attributes import CHAIN_PARAMETERS, HMMAttributes
@@ -188,7 +189,7 @@ class BaseHMM(HMMAttributes):
         return self._infer(FILTER, "posteriors", X, lengths, labels)[1]
 
     def online_filter(self) -> OnlineFilter:
-        """Return a filter that follows one sequence frame by frame, under the present parameters."""
+        """Return a filter that follows one sequence frame by frame, under these parameters."""
         self._model()
         return OnlineFilter(copy.deepcopy(self))
 
@@ -275,7 +276,7 @@ class BaseHMM(HMMAttributes):
             look_ahead(model, filtered[stop - 1], raw.X[max(start, stop - memory) : stop], n_steps)
             for start, stop in zip(raw.starts, raw.starts + raw.lengths, strict=True)
         ]
-        if lengths is None and len(forecasts) == 1 and len(X) == len(raw):
+        if lengths is None and not holds_sequences(X, None):
             return forecasts[0]
         states, observations = zip(*forecasts, strict=True)
         return Forecast(

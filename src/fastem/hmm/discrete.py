@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ..data.checks import Seed, check_broadcast
+from ..data.checks import Seed
 from ..em.constraints import NON_NEGATIVE
 from ..emissions import Categorical, Multinomial, Poisson
 from .base import BaseHMM
@@ -163,7 +163,7 @@ class PoissonHMM(BaseHMM):
     Parameters
     ----------
     n_components : int
-    lambdas_prior, lambdas_weight : float or array-like of shape (K, D)
+    lambdas_prior, lambdas_weight : float or array-like of shape (K, D) or (K,)
         A gamma prior: each state has also seen a total of `lambdas_prior` in `lambdas_weight`
         frames.
     params, init_params : str
@@ -216,7 +216,7 @@ class PoissonHMM(BaseHMM):
     def _with_prior(self, emission: Poisson) -> Poisson:
         prior = []
         for name in ("lambdas_prior", "lambdas_weight"):
-            prior.append(check_broadcast(name, getattr(self, name), emission.rates.shape))
+            prior.append(self._per_state(name, emission.rates.shape))
             NON_NEGATIVE.check(name, prior[-1])
         return emission.replace(prior=tuple(prior) if np.any(prior) else None)
 

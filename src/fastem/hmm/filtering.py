@@ -54,7 +54,8 @@ class OnlineFilter(Storable):
         """
         model = self.estimator._model()
         is_single = np.ndim(X) == 0 or (np.ndim(X) == 1 and (model.n_features or 1) > 1)
-        raw = read_sequences(np.ma.asanyarray(X).reshape(1, -1) if is_single else X)
+        X = np.ma.asanyarray(X).reshape(1, -1) if is_single else X
+        raw = read_sequences(X, [len(X)])  # a list of vectors is frames here, not sequences
         data = self.estimator._bind(raw)[1]
         history = raw.X
         if model.emission.memory and self.recent is not None:
@@ -89,4 +90,4 @@ def look_ahead(model: Any, filtered: np.ndarray | None, recent: Any, n_steps: in
         states[step] = filtered = ahead / ahead.sum()
     if emission.memory and (recent is None or len(recent) < emission.memory):
         raise ValueError(f"This emission needs {emission.memory} frames to forecast from.")
-    return Forecast(states, emission.forecast(states, chain.matrix, recent))
+    return Forecast(states, emission.forecast(states, matrix, recent))

@@ -65,7 +65,7 @@ def forward_backward(
     Parameters
     ----------
     log_emissions : array-like of shape (n_frames, K), or a list of such
-        float32 is computed in float32. -inf rules a state out.
+        float32 is computed in float32 wherever that is accurate. -inf rules a state out.
     startprob : array-like of shape (K,)
     transmat : array-like or sparse array of shape (K, K)
         Probabilities, not logarithms. Rows may sum to less than 1, as in variational Bayes.
@@ -115,7 +115,7 @@ def _bind(
     matrix, lengths, _ = join_sequences(log_emissions, lengths)
     data = Sequences(matrix, *scan(matrix), lengths=lengths)
     if data.has_gaps or data.ranges[1].max() == np.inf:
-        data.replace(has_gaps=False).require(lambda X: X < np.inf, "log-emissions, not NaN or +inf")
+        data.replace(has_gaps=False).require(lambda X: np.inf > X, "log-emissions, not NaN or +inf")
     K = matrix.shape[1]
     start = check_array("startprob", startprob, (K,))
     end = None if endprob is None else check_array("endprob", endprob, (K,))
@@ -132,5 +132,5 @@ def _bind(
     if n_threads is not None:
         check_integer("n_threads", n_threads, 1)
     which, rows = slice(0, len(lengths)), slice(0, len(matrix))
-    chain = Chain(start, arcs, transitions, end)
+    chain, data = Chain(start, arcs, transitions, end), arcs.with_precision(data)
     return Block(_Given(data), chain, which, rows, (None, None), thread_count(n_threads))

@@ -12,13 +12,19 @@ from ..data.checks import (
     check_integer,
     check_number,
 )
-from ..em.constraints import COVARIANCE, POSITIVE
+from ..em.constraints import COVARIANCE, NON_NEGATIVE, POSITIVE
 from ..emissions import Gaussian, MixtureOf
 from ..emissions import covariances as forms
 from ..emissions.prior import GaussianPrior
 from .base import BaseHMM
 
 _NAMES = {"means": "means_", "covariances": "covars_", "weights": "weights_"}
+
+
+def _shared_by_columns(name: str, prior: np.ndarray) -> np.ndarray:
+    if np.ptp(prior, axis=-1).any():
+        raise ValueError(f"{name} must be the same for all columns of a component.")
+    return prior[..., 0]
 
 
 class _GaussianFrontEnd(BaseHMM):
@@ -39,19 +45,19 @@ class _GaussianFrontEnd(BaseHMM):
         self, shape: tuple[int, ...], scatter: np.ndarray, counts: Any
     ) -> GaussianPrior | None:
         """Return the prior on Gaussians whose means have this shape, or None if it is flat."""
-        means = check_broadcast("means_prior", self.means_prior, shape)
+        means = self._per_state("means_prior", shape)
         weights = check_array("means_weight", self.means_weight)
         if weights.ndim == len(shape):  # hmmlearn takes these as a column
-            weights = weights[..., 0]
+            weights = _shared_by_columns("means_weight", weights)
         weights = check_broadcast("means_weight", weights, shape[:-1])
+        NON_NEGATIVE.check("means_weight", weights)
         if not (weights.any() or scatter.any() or np.any(counts)):
             return None
-        return GaussianPrior(
-            means.reshape(-1, shape[-1]),
-            weights.ravel(),
-            scatter.reshape(-1, *scatter.shape[len(shape) - 1 :]),
-            np.broadcast_to(counts, shape[:-1]).ravel(),
-        )
+        scatter = scatter.reshape(-1, *scatter.shape[len(shape) - 1 :])
+        if forms.diagonal(scatter).min() < 0:
+            raise ValueError("covars_prior and covars_weight must not take away from a variance.")
+        counts = np.broadcast_to(counts, shape[:-1]).ravel()
+        return GaussianPrior(means.reshape(-1, shape[-1]), weights.ravel(), scatter, counts)
 
 
 class GaussianHMM(_GaussianFrontEnd):
@@ -140,10 +146,10 @@ class GaussianHMM(_GaussianFrontEnd):
 
     def _with_prior(self, emission: Gaussian) -> Gaussian:
         K, D = emission.means.shape
-        scatter = check_array("covars_prior", self.covars_prior)
-        if self.covariance_type == "spherical" and scatter.shape == (K,):
-            scatter = scatter[:, None]
-        scatter = check_broadcast("covars_prior", scatter, emission.covariances.shape)
+        if self.covariance_type == "spherical" and np.shape(self.covars_prior) == (K,):
+            scatter = np.tile(self._per_state("covars_prior", (K, 1)), D)
+        else:
+            scatter = self._per_state("covars_prior", emission.covariances.shape)
         weights = check_broadcast("covars_weight", self.covars_weight, (K,))
         counts = np.maximum(weights - (1 if emission.is_diagonal else D), 0)
         share = 1 / K if self.covariance_type == "tied" else 1
@@ -265,14 +271,9 @@ class GMMHMM(_GaussianFrontEnd):
                 )
                 scatter += 2 * scales.reshape(K * M, -1) / n_shared
             if self.covars_prior is not None:
-                shapes = check_broadcast("covars_prior", self.covars_prior, shape).reshape(
-                    K * M, -1
-                )
-                if np.ptp(shapes, axis=1).any():
-                    raise ValueError(
-                        "covars_prior must be the same for all columns of a component."
-                    )
-                counts += 1 + 2 * (shapes[:, 0] + 1) / n_shared
+                shapes = check_broadcast("covars_prior", self.covars_prior, shape)
+                shapes = _shared_by_columns("covars_prior", shapes.reshape(K * M, -1))
+                counts += 1 + 2 * (shapes + 1) / n_shared
         else:
             n_shared = M if self.covariance_type == "tied" else 1
             if self.covars_prior is not None:

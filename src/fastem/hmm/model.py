@@ -12,9 +12,13 @@ from ..em.statistics import Statistics
 from ..emissions.compiled import ratio
 from ..emissions.latent import LatentModel
 from ..emissions.scoring import Scorer
+from .arcs import Arcs
 from .chain import Chain
 from .passes import BEST_PATH, COUNTS, LOG_LIKELIHOOD, SCORE, SMOOTH, Block
 from .stationary import equilibrium, stationary_update
+
+# The scaled recursion lends every state a trace of mass, which must not pass for data.
+TRACE = 1e-250
 
 
 @dataclass(eq=False, kw_only=True)
@@ -30,6 +34,8 @@ class HMMModel(LatentModel):
         Whether the start is tied to the stationary distribution.
     best_path_only : bool
         Whether the E-step counts the best path alone, which is Viterbi training.
+    topology : Arcs or None
+        The arcs that count as parameters. The chain may lack those whose estimate has reached 0.
     """
 
     unit = "state"
@@ -39,6 +45,7 @@ class HMMModel(LatentModel):
     transition_prior: np.ndarray | None = None
     is_stationary: bool = False
     best_path_only: bool = False
+    topology: Arcs | None = None
 
     @property
     def n_components(self) -> int:
@@ -47,14 +54,11 @@ class HMMModel(LatentModel):
     @property
     def n_parameters(self) -> int:
         K, chain = self.n_components, self.chain
-        n_start = 0 if self.is_stationary else K - 1
-        return (
-            n_start
-            + len(chain.transitions)
-            - K
-            + K * chain.models_length
-            + self.emission.n_parameters
-        )
+        arcs = self.topology or chain.arcs
+        n_entries = int(np.count_nonzero(chain.start)) if arcs.is_left_to_right else K
+        n_start = 0 if self.is_stationary else n_entries - 1
+        n_moves = len(arcs.sources) - K + K * chain.models_length
+        return n_start + n_moves + self.emission.n_parameters
 
     @property
     def log_prior(self) -> float:
@@ -74,6 +78,9 @@ class HMMModel(LatentModel):
 
     # Passes over the data.
 
+    def arrange(self, frames: Any) -> Any:
+        return self.chain.arcs.with_precision(super().arrange(frames))
+
     def blocks(self, scorer: Scorer) -> Iterator[Block]:
         """Yield the sequences, block by block, ready for a pass."""
         data: Any = scorer.frames
@@ -86,7 +93,8 @@ class HMMModel(LatentModel):
         return 0.0 if self.best_path_only else rounding**2, ...
 
     def _sum_up(self, scorer: Scorer, threshold: float) -> Statistics:
-        data, arcs, total = scorer.frames, self.chain.arcs, 0
+        data, arcs = scorer.frames, self.chain.arcs
+        total: Any = 0
         K, task = arcs.n_states, BEST_PATH if self.best_path_only else SMOOTH
         for block in self.blocks(scorer):
             posteriors = scorer.posterior_buffer(block.X)
@@ -108,7 +116,8 @@ class HMMModel(LatentModel):
 
     def infer(self, data: Any, task: int, output: str | None = None, **inputs: np.ndarray) -> Any:
         """Return each sequence's log-likelihood, and the kernel's named output for every frame."""
-        scorer, result = Scorer(self.emission, data), None
+        scorer = Scorer(self.emission, data)
+        result: Any = None
         if output == "choices":
             result = np.zeros(len(data), np.int64)
         elif output:
@@ -153,7 +162,7 @@ class HMMModel(LatentModel):
         chain, arcs, end = self.chain, self.chain.arcs, self.chain.end
         if end is not None and chain.models_length:
             end = ratio(ends, ends + arcs.row_sums(moves), end)
-        starts = dirichlet_mode(starts, self.start_prior) * (chain.start > 0)
+        starts = np.where(chain.start > 0, dirichlet_mode(starts, self.start_prior), starts)
         moves = dirichlet_mode(moves, self.transition_prior)
         if self.is_stationary:
             is_free = self._is_free("transmat")[arcs.sources]
@@ -163,9 +172,13 @@ class HMMModel(LatentModel):
         return self._with_chain(normalized(starts, chain.start), transitions, end)
 
     def maximize(self, statistics: Statistics) -> Self:
-        moves = self.chain.arcs.from_matrix(statistics.transitions)
-        model = self._fit_chain(statistics.starts, moves, statistics.ends)
-        model.emission = self.emission.maximize(statistics.emission, statistics.counts)
+        arcs, least = self.chain.arcs, TRACE * statistics.weight
+        moves, ends = arcs.from_matrix(statistics.transitions), statistics.ends
+        is_left = arcs.row_sums(moves) > least
+        moves, ends = moves * is_left[arcs.sources], ends * (ends > least)
+        model = self._fit_chain(statistics.starts, moves, ends)
+        counts = statistics.counts * (statistics.counts > least)
+        model.emission = self.emission.maximize(statistics.emission, counts)
         return model
 
     def adapted(self, statistics: Statistics, relevance: float, names: list[str]) -> Self:
@@ -185,6 +198,8 @@ class HMMModel(LatentModel):
     def softened(self) -> Self:
         """Return a copy under which no valid frame is quite impossible."""
         chain = self.chain._replace(transitions=SIMPLEX.softened(self.chain.transitions))
+        if chain.arcs.is_complete:  # in any other chain, a zero here may be structure
+            chain = chain._replace(start=SIMPLEX.softened(chain.start))
         return self.replace(chain=chain, emission=self.emission.softened())
 
     def permuted(self, order: np.ndarray) -> Self:
@@ -196,10 +211,10 @@ class HMMModel(LatentModel):
 
     def _roots(self) -> np.ndarray:
         chain = self.chain
-        ends = (
-            PROBABILITY.to_free(chain.end) if chain.end is not None and chain.models_length else []
-        )
-        return np.concatenate([np.sqrt(chain.start), np.sqrt(chain.transitions), ends])
+        roots = [np.sqrt(chain.start), np.sqrt(chain.transitions)]
+        if chain.end is not None and chain.models_length:
+            roots.append(PROBABILITY.to_free(chain.end))
+        return np.concatenate(roots)
 
     def _with_roots(self, roots: np.ndarray) -> Self:
         chain, K = self.chain, self.n_components

@@ -89,10 +89,10 @@ class Block:
         )
         chain = self.chain.kernel(self.core, scaled)
         if len(segments) == self.which.stop - self.which.start:
-            found = self.kernel.infer(
+            totals, scores = self.kernel.infer(
                 chain, ordered, task, goes_back, scaled, self.n_threads, **outputs
             )
-            return Outcome(*found, ordered[:, SEQUENCE], None)
+            return Outcome(totals, scores, ordered[:, SEQUENCE], None)
         # For a score, going back is what proves the scaled recursion right when it is in doubt.
         attempts = [(True, goes_back)] + [(True, True)] * (task == SCORE) if scaled else []
         for method in [*attempts, (False, goes_back)]:

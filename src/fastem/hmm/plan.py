@@ -45,9 +45,9 @@ class HMMPlan(EmissionPlan):
         **common: Any,
     ) -> None:
         super().__init__(emission, **common)
-        self.arcs, self.assemble = arcs, assemble
-        self.chain_given = {"start": start, "transitions": transitions, "end": end}
-        self.chain_given = {name: a for name, a in self.chain_given.items() if a is not None}
+        self.arcs, self.assemble, self.data = arcs, assemble, arcs.with_precision(self.data)
+        parts = {"start": start, "transitions": transitions, "end": end}
+        self.chain_given: dict[str, Any] = {name: a for name, a in parts.items() if a is not None}
         is_open = not self.emission.is_complete and self.given_centres() is None
         self.is_random = is_open and not arcs.is_left_to_right
         self.is_sorted = arcs.is_complete and not (self.given or self.is_labelled)
@@ -105,7 +105,7 @@ class HMMPlan(EmissionPlan):
         return model.replace(chain=model.chain._replace(start=~has_way_in / (~has_way_in).sum()))
 
     def _best_numbering(self, statistics: Any, rng: np.random.Generator) -> np.ndarray:
-        """Return, for each state of an ergodic fit, the given chain's state that is most like it."""
+        """Return, for each state of an ergodic fit, the given chain's most similar state."""
         given, arcs = self.chain_given, self.arcs
         wanted = arcs._replace(is_sparse=False).to_matrix(given.get("transitions", 1.0))
         by_ends = np.zeros(wanted.shape)
