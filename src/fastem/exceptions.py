@@ -11,7 +11,7 @@ class NotFittedError(ValueError, AttributeError):
 
 
 class CollapseError(ValueError):
-    """A covariance became singular, and `reg_covar` had turned the floor off."""
+    """There are fewer rows than components, or `reg_covar` left every covariance singular."""
 
 
 class ImpossibleDataError(ValueError):

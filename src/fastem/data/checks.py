@@ -43,8 +43,10 @@ def check_names(setting: str, names: Any, known: list[str]) -> list[str]:
 def check_array(name: str, value: Any, shape: tuple[int | None, ...] | None = None) -> np.ndarray:
     """Return a finite float64 copy of `value`. None in `shape` allows any size but 0."""
     try:
-        if np.iscomplexobj(value):
+        if np.asarray(value).dtype.kind == "c":
             raise ValueError("they are complex")
+        if np.ma.is_masked(value):
+            raise ValueError("some are masked")
         array = np.array(value, dtype=np.float64, order="C")
     except (TypeError, ValueError) as error:
         raise ValueError(f"{name} must be an array of real numbers: {error}") from None
@@ -71,7 +73,8 @@ def check_broadcast(name: str, value: Any, shape: tuple[int, ...]) -> np.ndarray
 def check_whole(name: str, value: Any, size: int | None, least: int) -> np.ndarray:
     """Return `value` as a vector of int64, each at least `least`."""
     array = np.asarray(value)
-    if array.dtype.kind != "i" or array.shape != (array.size if size is None else size,):
+    is_plain = array.dtype.kind == "i" and not np.ma.is_masked(value)
+    if not is_plain or array.shape != (array.size if size is None else size,):
         array = check_array(name, value, (size,))
         require_all((array == np.rint(array)) & (abs(array) < 2**53), name, array, "whole")
     require_all(array >= least, name, array, f"at least {least}")

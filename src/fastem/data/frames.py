@@ -60,13 +60,29 @@ class Frames:
         """The weighted number of frames."""
         return len(self) if self.weights is None else self.weight_scale * self.weights.sum()
 
+    @property
+    def nat(self) -> float:
+        """What to multiply a tolerance in nats by.
+
+        Weights that average less than 1, such as shares of a whole, shrink the objective
+        without making the data any fewer.
+        """
+        if self.weights is None:
+            return 1.0
+        average = self.weight_scale * self.weights.sum() / max(1, np.count_nonzero(self.weights))
+        return min(1.0, average) or 1.0
+
+    def in_nats(self) -> Self:
+        """Return the data with weights large enough for tolerances in nats to apply as they are."""
+        return self if self.nat == 1 else self.replace(weight_scale=self.weight_scale / self.nat)
+
     def replace(self, **changes: Any) -> Self:
         """Return a copy with some fields changed."""
         return replace(self, **changes)
 
-    def column(self, index: int) -> str:
+    def column(self, index: int | np.integer) -> str:
         """Name a column for a message."""
-        return f"column {int(index) if self.names is None else self.names[index]!r}"
+        return f"column {int(index) if self.names is None else self.names[int(index)]!r}"
 
     def place(self, frame: int) -> str:
         """Name a frame for a message."""
@@ -97,18 +113,19 @@ class Frames:
         )
 
     def sample(self, size: int, rng: np.random.Generator) -> "Frames":
-        """Return at most `size` rows, in their order, leaving out any of zero weight."""
+        """Return at most `size` rows `in_nats`, in their order, leaving out any of zero weight."""
         if self.weights is None and len(self) <= size:
             return self
         if self.weights is None:
             return self.subset(np.sort(rng.choice(len(self), size, replace=False, shuffle=False)))
         if np.count_nonzero(self.weights) <= size:
-            return self.subset(np.flatnonzero(self.weights))
+            return self.subset(np.flatnonzero(self.weights)).in_nats()
         # A uniform sample could miss the few rows that carry all the weight.
         drawn = rng.choice(len(self), size, p=self.weights / self.weights.sum())
         rows, counts = np.unique(drawn, return_counts=True)
         scale = counts.max() * self.total_weight / len(self)
-        return self.subset(rows).replace(weights=counts / counts.max(), weight_scale=scale)
+        chosen = self.subset(rows).replace(weights=counts / counts.max(), weight_scale=scale)
+        return chosen.in_nats()
 
     def folds(self, n_folds: int, rng: np.random.Generator) -> Iterator[tuple["Frames", "Frames"]]:
         """Yield training and held-out parts for cross-validation."""

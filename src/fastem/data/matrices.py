@@ -51,7 +51,7 @@ def _as_numbers(X: Any) -> np.ndarray:
     if is_sparse(X):
         raise ValueError("X is sparse, which is not supported; pass X.toarray().")
     if isinstance(X, np.ma.MaskedArray):
-        numbers = _as_numbers(np.where(X.mask, None, X.data) if X.dtype == object else X.data)
+        numbers = _as_numbers(np.where(X.mask, np.nan, X.data) if X.dtype == object else X.data)
         return np.where(np.ma.getmaskarray(X), np.nan, numbers.astype(working_type(numbers)))
     try:
         array = X if isinstance(X, np.memmap) else np.asarray(X)

@@ -23,12 +23,14 @@ def remarks(frames: Frames) -> list[str]:
     found = []
     low, high = frames.ranges
     varies = low < high
-    if not varies.all():
-        found.append(f"The data are constant in {named(~varies)}.")
+    if (low == high).any():
+        found.append(f"The data are constant in {named(low == high)}.")
+    if (low > high).any():
+        found.append(f"There are no values in {named(low > high)}.")
     if 1 < len(frames) < frames.n_features:
         found.append(f"X has {len(frames)} rows, too few for its columns: {named(varies)}.")
     sample = frames.values(slice(None, None, 1 + len(frames) // SAMPLE_SIZE)).T.copy()
-    first_like: dict[bytes, int] = {}
+    first_like: dict[bytes, np.integer] = {}
     for j in np.flatnonzero(varies):
         i = first_like.setdefault(sample[j].tobytes(), j)
         if i != j and np.array_equal(frames.X[:, i], frames.X[:, j], equal_nan=True):

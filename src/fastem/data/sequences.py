@@ -93,8 +93,12 @@ class Sequences(Frames):
         weights = np.ones(len(starts)) if self.weights is None else self.weights[sequence]
         usable = np.flatnonzero(weights)
         order = usable[np.argsort(rng.exponential(size=len(usable)) / weights[usable])]
+        if self.labels is not None:  # they may be too rare to be drawn
+            known = order[np.maximum.reduceat(self.labels, starts)[order] >= 0]
+            known = known[: np.searchsorted(np.cumsum(lengths[known]), size / 2) + 1]
+            order = np.concatenate([known, order[~np.isin(order, known)]])
         chosen = np.sort(order[: np.searchsorted(np.cumsum(lengths[order]), size) + 1])
-        return self.stretches(starts[chosen], lengths[chosen])
+        return self.stretches(starts[chosen], lengths[chosen]).in_nats()
 
     def folds(self, n_folds: int, rng: np.random.Generator) -> Iterator[tuple[Frames, Frames]]:
         """Yield training and held-out parts; sequences are cut only if they are too few."""
@@ -122,7 +126,7 @@ def read_sequences(
 def join_sequences(X: Any, lengths: Any) -> tuple[np.ndarray, np.ndarray, list[str] | None]:
     """Return the frames end to end, the lengths, and the columns' names."""
     names = column_names(X)
-    if _holds_sequences(X, lengths):
+    if holds_sequences(X, lengths):
         if lengths is not None:
             raise ValueError("X is already a list of sequences, so lengths must be left out.")
         names = column_names(X[0])
@@ -134,7 +138,8 @@ def join_sequences(X: Any, lengths: Any) -> tuple[np.ndarray, np.ndarray, list[s
     return matrix, lengths, names
 
 
-def _holds_sequences(X: Any, lengths: Any) -> bool:
+def holds_sequences(X: Any, lengths: Any) -> bool:
+    """Return whether the items of `X` are sequences, not frames."""
     if not isinstance(X, list | tuple):
         return getattr(X, "ndim", 0) == 3 and len(X) > 0
     if not X or not hasattr(X[0], "__len__") or isinstance(X[0], str):

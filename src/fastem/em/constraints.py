@@ -35,8 +35,11 @@ class Positive(Real):
     def check(self, name: str, value: np.ndarray) -> None:
         require_all(value > 0, name, value, "positive")
 
-    to_free = staticmethod(np.log)
-    from_free = staticmethod(np.exp)
+    def to_free(self, value: np.ndarray) -> np.ndarray:
+        return np.log(value)
+
+    def from_free(self, free: np.ndarray) -> np.ndarray:
+        return np.exp(free)
 
 
 class NonNegative(Real):
@@ -45,8 +48,11 @@ class NonNegative(Real):
     def check(self, name: str, value: np.ndarray) -> None:
         require_all(value >= 0, name, value, "non-negative")
 
-    to_free = staticmethod(np.sqrt)
-    from_free = staticmethod(np.square)
+    def to_free(self, value: np.ndarray) -> np.ndarray:
+        return np.sqrt(value)
+
+    def from_free(self, free: np.ndarray) -> np.ndarray:
+        return free * free
 
     def softened(self, value: np.ndarray) -> np.ndarray:
         return np.maximum(value, 1e-12)
@@ -75,7 +81,7 @@ class Simplex(NonNegative):
         super().check(name, value)
         check_sums(name, value.sum(axis=-1))
 
-    def from_free(self, free: np.ndarray) -> np.ndarray:  # type: ignore[override]
+    def from_free(self, free: np.ndarray) -> np.ndarray:
         squares = free * free
         return squares / squares.sum(axis=-1, keepdims=True)
 

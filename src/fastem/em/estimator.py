@@ -32,6 +32,7 @@ from .statistics import Statistics
 
 STEP_DECAY = 0.7  # online EM converges for exponents in (0.5, 1]
 CHEAP_PASS = 3e6  # vector operations; float32 would save such a fit no time worth its noise
+FIT_RECORD = ("history_", "_history_weights", "converged_", "collapsed_", "n_iter_", "statistics_")
 
 
 class Estimator(Configurable, ABC):
@@ -50,6 +51,7 @@ class Estimator(Configurable, ABC):
     progress: bool | None
 
     history_: np.ndarray
+    _history_weights: np.ndarray  # the frames behind each entry, which differ between batches
     converged_: bool
     collapsed_: bool
     n_iter_: int
@@ -115,7 +117,8 @@ class Estimator(Configurable, ABC):
         return self._remember(self._read_model())
 
     def _parameter_arrays(self) -> list[np.ndarray]:
-        found = []
+        found: list[Any] = []
+        value: Any
         for value in map(vars(self).get, self._parameter_names):
             if isinstance(value, Configurable):
                 found.extend(value.arrays().values())  # type: ignore[attr-defined]
@@ -131,7 +134,7 @@ class Estimator(Configurable, ABC):
     def _with_model(self, model: Any) -> Self:
         """Return a copy that has this model, and no record of a fit."""
         twin = copy.copy(self)
-        for name in ("history_", "converged_", "collapsed_", "n_iter_", "statistics_"):
+        for name in FIT_RECORD:
             vars(twin).pop(name, None)
         twin.n_components = model.n_components
         twin._write_model(model)
@@ -152,10 +155,11 @@ class Estimator(Configurable, ABC):
                 f"The columns of X are {list(data.names)}, but the feature names should match "
                 f"those that were passed during fit: {list(fitted)}."
             )
-        if model.n_features not in (None, data.n_features):
+        n_features = model.n_features or vars(self).get("n_features_in_")
+        if n_features not in (None, data.n_features):
             raise ValueError(
                 f"X has {data.n_features} features, but {type(self).__name__} is expecting "
-                f"{model.n_features} features as input."
+                f"{n_features} features as input."
             )
         return model, model.arrange(data)
 
@@ -167,7 +171,7 @@ class Estimator(Configurable, ABC):
         rng = check_random_state(self.random_state)
         plan = self._plan(raw)
 
-        def present(model: Any) -> Self:
+        def present(model: Any) -> Estimator:
             twin = self._with_model(model)
             twin._write_columns(raw)
             return twin
@@ -185,7 +189,7 @@ class Estimator(Configurable, ABC):
                     data = data.replace(dtype=np.float64)
                 ascent = Ascent(start, data, self.accelerate)
                 ascent.climb(max_iter, tol, observe, plan.previous)
-                if best is None or (max_iter and merit(ascent) > merit(best) + MARGIN):
+                if best is None or (max_iter and merit(ascent) > merit(best) + MARGIN * data.nat):
                     best = ascent
                 if ascent.interrupted:
                     break
@@ -201,6 +205,7 @@ class Estimator(Configurable, ABC):
         self._write_columns(raw)
         self._write_model(model)
         self.history_, self.n_iter_ = np.array(best.history), len(best.history)
+        self._history_weights = np.full(self.n_iter_, float(raw.total_weight))
         self.converged_, self.collapsed_ = best.converged, collapsed
         vars(self).pop("statistics_", None)
         if statistics is not None:
@@ -270,6 +275,7 @@ class Estimator(Configurable, ABC):
         self._write_model(model)
         self.statistics_, self.converged_, self.collapsed_ = statistics, False, collapsed
         self.history_ = np.append(vars(self).get("history_", []), objective)
+        self._history_weights = np.append(vars(self).get("_history_weights", []), raw.total_weight)
         self.n_iter_ = len(self.history_)
         self._remember(model)
         return self

@@ -61,6 +61,7 @@ class Ascent:
         self.converged = self.interrupted = False
         self._accelerator = Accelerator() if accelerate else None
         self._work, self._n_parameters = model.work(data), model.n_parameters
+        self._nat = model.nat(data)
 
     def step(self) -> None:
         """Do one iteration."""
@@ -101,8 +102,7 @@ class Ascent:
         if abs(objective - self.history[-2]) <= 1e-14 * abs(objective):
             return True
         return remaining_gain(self.history) <= max(
-            nats,
-            tolerance(self._n_parameters, self.n_passes * self._work),
+            self._nat * max(nats, tolerance(self._n_parameters, self.n_passes * self._work)),
             self.model.rounding(self.data, objective),
         )
 

@@ -54,6 +54,10 @@ class Model(ABC):
         """Return a rough count of the vector operations in a pass over `data`."""
         return 0.0
 
+    def nat(self, data: Any) -> float:
+        """Return how much of the objective to take as one nat of evidence."""
+        return 1.0
+
     def rounding(self, data: Any, objective: float) -> float:
         """Return the rounding error to expect in the objective."""
         return 1e-14 * abs(objective)

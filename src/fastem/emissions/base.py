@@ -233,6 +233,10 @@ class Emission(Configurable, ABC):
             )
         return frames
 
+    def resolved(self, frames: Frames) -> Self:
+        """Return a copy that knows where, in these data, any columns that it names are."""
+        return self
+
     def restore_columns(self, X: np.ndarray) -> np.ndarray:
         """Undo `arrange` on a matrix."""
         return X

@@ -99,7 +99,7 @@ class Categorical(ColumnEmission):
 
     def arrange(self, frames: Data) -> Data:
         size = self._size
-        frames.require(lambda X: is_count(X) & (X < size), f"whole symbols from 0 to {size - 1}")
+        frames.require(lambda X: is_count(X) & (size > X), f"whole symbols from 0 to {size - 1}")
         return frames
 
     def views(self, X: np.ndarray) -> list[np.ndarray]:

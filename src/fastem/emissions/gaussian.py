@@ -105,7 +105,7 @@ class Gaussian(CompiledEmission):
             )
         return self.replace(means=means, covariances=covariances)
 
-    def with_floor(self, floor: np.ndarray | None) -> Self:
+    def with_floor(self, floor: Any) -> Self:
         """Return a copy with the floor of an earlier fit, if it still matches the columns."""
         return self.replace(floor=floor) if np.shape(floor) == np.shape(self.means)[1:] else self
 
@@ -172,15 +172,17 @@ class Gaussian(CompiledEmission):
             floor = 1e-9 * forms.diagonal(self.covariances).min(axis=0)
         return self.replace(means=means, covariances=covariances, floor=floor).bounded()
 
-    def _if_sound(self) -> Self:
+    def _singular(self) -> np.ndarray:
+        """Return which components need the floor in spite of `reg_covar`; all is an error."""
         with np.errstate(all="ignore"):
             is_sound = (self._sharpness > 0) & (self._sharpness * (FINEST * self.means) ** 2 < 1)
-        if not is_sound.all():
+        is_singular = ~is_sound.all(axis=1)
+        if is_singular.any() if self.covariance_type == "tied" else is_singular.all():
             raise CollapseError(
-                f"The covariance of component {is_sound.all(axis=1).argmin()} became singular with "
-                f"reg_covar={self.reg_covar}. Leave reg_covar out, raise it, or use fewer components."
+                f"Every covariance became singular with reg_covar={self.reg_covar}. "
+                "Leave reg_covar out, raise it, or use fewer components."
             )
-        return self
+        return is_singular
 
     def _moments(self, statistics: Statistics) -> tuple[Any, np.ndarray]:
         """Return the moments, and the counts by which to divide the scatter."""
@@ -241,10 +243,10 @@ class Gaussian(CompiledEmission):
     def bounded(self) -> Self:
         """Return a copy whose covariances respect the floor."""
         low = self._is_near_floor
+        if self.reg_covar is not None and low.any():
+            low = low & self._singular()
         if not low.any():
             return self
-        if self.reg_covar is not None:
-            return self._if_sound()
         covariances = self.covariances.copy()
         covariances[low] = forms.raise_to_floor(covariances[low], self._floors[low])[0]
         return self.replace(covariances=covariances)
@@ -258,7 +260,10 @@ class Gaussian(CompiledEmission):
         left = (1 - shares)[:, None] * (self.means - blend.means), self.means - blend.means
         pattern = "ki,ki->ki" if self.is_diagonal else "ki,kj->kij"
         scatter = blend.covariances + np.einsum(pattern, *spread) + np.einsum(pattern, *left)
-        return blend.replace(covariances=self._divide(scatter, np.ones(len(shares))))
+        if self.covariance_type != "tied":
+            return blend.replace(covariances=self._divide(scatter, np.ones(len(shares))))
+        counts = 1 / np.maximum(1 - shares, 1e-15)  # in proportion to the real and prior frames
+        return blend.replace(covariances=self._divide(scatter * counts[:, None, None], counts))
 
     def units(self) -> Arrays:
         def measure() -> Arrays:

@@ -8,16 +8,18 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from ..data import Frames
-from ..data.checks import check_names, check_whole, require_all
+from ..data.checks import check_array, check_names, check_whole, require_all
 from ..data.remarks import listing
+from ..em.constraints import NON_NEGATIVE
 from ..em.model import Model
 from ..em.statistics import Statistics
+from ..exceptions import CollapseError
 from .base import Data
 from .scoring import Scorer, working_precision
 
-ROUNDING = {np.float32: 2.0**-24, np.float64: 2.0**-53}
+ROUNDING: dict[Any, float] = {np.float32: 2.0**-24, np.float64: 2.0**-53}
 # A count must exceed all that skipping could have left out of it by this factor.
-SKIPPING_MARGIN = {np.float32: 2.0**8, np.float64: 2.0**26}
+SKIPPING_MARGIN: dict[Any, float] = {np.float32: 2.0**8, np.float64: 2.0**26}
 
 
 @dataclass(eq=False, kw_only=True)
@@ -102,9 +104,14 @@ class LatentModel(Model):
         mismatch = f"The statistics, {statistics}, come from a model of another kind or size."
         if np.shape(getattr(statistics, "counts", ())) != (self.n_components,):
             raise ValueError(mismatch)
+        NON_NEGATIVE.check("statistics.counts", check_array("statistics.counts", statistics.counts))
+        if not statistics.counts.any():
+            raise ValueError("The statistics hold no data.")
         try:
             model = self.maximize(statistics)
-        except (AttributeError, IndexError, TypeError) as error:
+        except CollapseError:
+            raise
+        except (AttributeError, IndexError, TypeError, ValueError) as error:
             raise ValueError(mismatch) from error
         old, new = self.emission.arrays(), model.emission.arrays()
         if any(old[name].shape != new[name].shape for name in old):
@@ -139,6 +146,9 @@ class LatentModel(Model):
 
     def work(self, data: Frames) -> float:
         return len(data) * frame_work(self.emission, self.n_components, data)
+
+    def nat(self, data: Frames) -> float:
+        return data.nat
 
     def rounding(self, data: Frames, objective: float) -> float:
         scale = abs(objective) + data.total_weight * self.emission.conditioning

@@ -108,7 +108,7 @@ class Product(CompiledEmission):
 
     # The data.
 
-    def _resolved(self, frames: Frames) -> Self:
+    def resolved(self, frames: Frames) -> Self:
         """Return a copy whose columns are indices."""
         index: dict[Any, int] = {name: j for j, name in enumerate(frames.names or ())}
         index |= {j: j for j in range(frames.n_features)}
@@ -128,7 +128,7 @@ class Product(CompiledEmission):
         return [column for _, columns in self.parts for column in columns]
 
     def prepare(self, frames: Frames, n_components: int) -> Self:
-        product = self._resolved(frames)
+        product = self.resolved(frames)
         return product._with(
             part.prepare(frames.select_columns(columns), n_components)
             for part, columns in product.parts
@@ -136,12 +136,12 @@ class Product(CompiledEmission):
 
     def arrange(self, frames: Data) -> Data:
         """Put the parts' columns side by side."""
-        pieces = [e.arrange(frames.select_columns(c)) for e, c in self._resolved(frames).parts]
+        pieces = [e.arrange(frames.select_columns(c)) for e, c in self.resolved(frames).parts]
         return frames.replace(
             X=np.ascontiguousarray(np.hstack([piece.X for piece in pieces])),
             ranges=np.hstack([piece.ranges for piece in pieces]),
             has_gaps=any(piece.has_gaps for piece in pieces),
-            names=[name for piece in pieces for name in piece.names],
+            names=[name for piece in pieces for name in piece.names or ()],
         )
 
     def _in_order(self, pieces: list[np.ndarray]) -> np.ndarray:

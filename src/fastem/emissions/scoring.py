@@ -30,10 +30,16 @@ class Scorer:
         X = self.frames.values(rows, self.dtype)
         if self.is_compiled:
             return self.kernel, X, self.frames.has_gaps
-        scores = np.ascontiguousarray(self.emission.log_prob(_read_only(X)), np.float64)
         source = f"{type(self.emission).__name__}.log_prob"
-        if scores.shape != (len(X), self.width):
-            raise ValueError(f"{source} returned shape {scores.shape}, not {len(X), self.width}.")
+        try:
+            scores = np.ascontiguousarray(self.emission.log_prob(_read_only(X)), np.float64)
+            if scores.shape != (len(X), self.width):
+                wanted = len(X), self.width
+                raise ValueError(f"{source} returned shape {scores.shape}, not {wanted}.")
+        except ValueError as error:  # only the family knows what shapes its parameters need
+            shapes = {name: np.shape(value) for name, value in self.emission.arrays().items()}
+            error.add_note(f"{source} had X of shape {X.shape} and parameters of shapes {shapes}.")
+            raise
         if not (scores < np.inf).all():
             row = rows.start + (scores < np.inf).all(axis=1).argmin()
             raise ValueError(f"{source} returned NaN or +inf for {self.frames.place(row)}.")

@@ -13,6 +13,7 @@ from ..em.estimator import Estimator
 from ..em.loop import Callback
 from ..em.statistics import Statistics
 from ..emissions.latent import read_frozen, read_groups
+from ..exceptions import CollapseError
 from .model import MixtureModel
 from .plan import MixturePlan
 
@@ -20,7 +21,7 @@ INIT_METHODS = ("auto", "split", "kmeans", "k-means++", "random", "random_from_d
 
 
 class Decomposition(NamedTuple):
-    """The log-likelihood is ``lower_bound + kl``; EM alternately closes `kl` and raises the bound."""
+    """The log-likelihood is ``lower_bound + kl``; EM in turn closes `kl` and raises the bound."""
 
     lower_bound: float
     kl: float
@@ -100,7 +101,7 @@ class BaseMixture(Estimator):
             emission = self._first_emission(data.n_features)
             weights = None if weights is None else self._check_weights("weights_init", weights)
         if len(data) < K and not emission.is_complete:
-            raise ValueError(
+            raise CollapseError(
                 f"{K} components need at least as many rows, but n_samples={len(data)}."
             )
         read_frozen(self.frozen, ["weights"], emission, K)  # before the work, not after
@@ -117,7 +118,7 @@ class BaseMixture(Estimator):
         )
         plan.is_sorted &= not self.frozen
         if is_warm and len(vars(self).get("history_", ())):
-            plan.previous = self.history_[-1]
+            plan.previous = self.history_[-1] * (data.total_weight / self._history_weights[-1])
         return plan
 
     # Estimation.
@@ -258,14 +259,15 @@ class BaseMixture(Estimator):
 
     def impute(self, X: Any) -> np.ndarray:
         """Return a copy of `X`, (n, D), with each missing value replaced by its expectation."""
-        model, data = self._bind(read_frames(X))
+        raw = read_frames(X)
+        model, data = self._bind(raw)
         filled = np.array(data.X, dtype=np.float64)
         for span in data.spans(model.n_components):
             rows = span.start + np.flatnonzero(np.isnan(filled[span]).any(axis=1))
             if len(rows):
                 posteriors = model.posteriors(data.subset(rows))
                 filled[rows] = model.emission.impute(filled[rows], posteriors)
-        return model.emission.restore_columns(filled)
+        return model.emission.resolved(raw).restore_columns(filled)
 
     def sample(self, n_samples: int = 1, random_state: Any = None) -> tuple[np.ndarray, np.ndarray]:
         """Draw rows, (n, D), and return them with their components, (n,), in component order.
@@ -317,7 +319,7 @@ class BaseMixture(Estimator):
     @property
     def lower_bounds_(self) -> list[float]:
         """The objective per row at each iteration, under scikit-learn's name."""
-        return list(self.history_ / self.statistics_.weight) if len(self.history_) else []
+        return list(self.history_ / self._history_weights)
 
     @property
     def lower_bound_(self) -> float:

@@ -133,9 +133,11 @@ class GaussianMixture(BaseMixture):
     def _read_emission(self) -> Gaussian:
         gaussian = self._gaussian(means=self.means_, covariances=self.covariances_)
         names = {"means": "means_", "covariances": "covariances_"}
-        return gaussian.checked(self.n_components, None, names).with_floor(
-            vars(self).get("variance_floor_")
-        )
+        gaussian = gaussian.checked(self.n_components, None, names)
+        # One for each component would pass the check above, though they need not be shared.
+        shape = forms.compact(gaussian.covariances, self.covariance_type).shape
+        check_array("covariances_", self.covariances_, shape)
+        return gaussian.with_floor(vars(self).get("variance_floor_"))
 
     def _write_emission(self, emission: Gaussian) -> None:
         self.means_ = emission.means.copy()
@@ -224,7 +226,7 @@ class GaussianMixture(BaseMixture):
         return indices % D
 
     def _over(self, columns: np.ndarray, weights: Any, means: Any, covariances: Any) -> Self:
-        mixture = self._blank()
+        mixture, covariances = self._blank(), forms.compact(covariances, self.covariance_type)
         mixture.weights_, mixture.means_, mixture.covariances_ = weights, means, covariances
         for name in ("variance_floor_", "feature_names_in_"):
             if vars(self).get(name) is not None:

@@ -63,7 +63,8 @@ class MixtureModel(LatentModel):
         ), is_possible
 
     def _sum_up(self, scorer: Scorer, threshold: float) -> Statistics:
-        frames, total = scorer.frames, 0
+        frames = scorer.frames
+        total: Any = 0
         for rows in frames.spans(scorer.width):
             run, X = self._pass(scorer, rows, weighted=True)
             posteriors = scorer.posterior_buffer(X)
@@ -82,6 +83,7 @@ class MixtureModel(LatentModel):
     def _infer(self, frames: Frames, output: str) -> tuple[np.ndarray, float]:
         """Return one of the kernel's outputs for every row, and the rows' log-likelihood."""
         scorer = Scorer(self.emission, frames)
+        result: np.ndarray
         if output == "posteriors":
             result = np.zeros((len(frames), len(self.weights)), scorer.dtype)
         else:
@@ -98,7 +100,7 @@ class MixtureModel(LatentModel):
         is_impossible = ~(self.log_densities(frames) > -np.inf)
         row = (is_impossible if weights is None else is_impossible & (weights > 0)).argmax()
         kind = "" if frames.labels is None or frames.labels[row] < 0 else " with its label"
-        raise ImpossibleDataError(f"No component{kind} can produce {frames.place(row)}.")
+        raise ImpossibleDataError(f"No component{kind} can produce {frames.place(int(row))}.")
 
     def log_densities(self, frames: Frames) -> np.ndarray:
         """Return each row's log-density, (n,)."""

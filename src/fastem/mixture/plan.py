@@ -85,7 +85,7 @@ class MixturePlan(EmissionPlan):
         if self.is_labelled and len(sample) < len(self.data):  # labels may be too rare to be drawn
             rows = rng.permutation(len(self.data))
             known = rows[self.data.labels[rows] >= 0][: self.sample_size // 2]
-            sample = self.data.subset(np.union1d(known, rows[: self.sample_size]))
+            sample = self.data.subset(np.union1d(known, rows[: self.sample_size])).in_nats()
         search = Search(self.blank, self.n_components, sample, rng, tick, self.n_threads)
         if (centres := self.given_centres()) is not None:
             return search.around(centres)
