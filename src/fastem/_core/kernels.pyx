@@ -35,6 +35,7 @@ include "hmm/paths.pxi"
 include "hmm/sequences.pxi"
 
 include "matrices.pxi"
+include "anderson.pxi"
 include "kmeans.pxi"
 include "sampling.pxi"
 include "scan.pxi"

@@ -21,7 +21,7 @@ cdef class KMeans:
         cdef index i, j, n = X.shape[0], D = X.shape[1]
         require(n > 0 and (weights is None or weights.shape[0] == n), "points")
         self.X, self.n_points, self.n_tiles = X, n, ceil_div(n, TILE)
-        self.n_threads = n_threads if n * D > LEAST_PIECE else 1
+        self.n_threads = n_threads if n * D > THREAD_WORK else 1
         self.memory = Memory()
         self.tiles = <vec*> self.memory.reals(self.n_tiles * TILE * D)
         self.weights = <vec*> self.memory.reals(self.n_tiles * TILE)

@@ -35,7 +35,7 @@ def whiten(const double[:, :, ::1] covariances not None, int n_threads):
     require(covariances.shape[2] == D, "square matrices")
     result = np.zeros((K, D, D))
     cdef double[:, :, ::1] whitening = result
-    n_threads = max(1, min(n_threads, K, K * D * D * D // LEAST_PIECE))
+    n_threads = max(1, min(n_threads, K, K * D * D * D // THREAD_WORK))
     cdef Memory memory = Memory()
     cdef double* uppers = <double*> memory.take(n_threads * D * D * sizeof(double))
     for k in prange(K, nogil=True, num_threads=n_threads, use_threads_if=n_threads > 1):

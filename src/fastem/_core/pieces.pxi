@@ -6,7 +6,8 @@ from cython.parallel cimport prange, threadid
 
 cdef enum:
     # Work is counted in vector operations, of which a core does a few thousand per microsecond.
-    LEAST_PIECE = 100_000       # worth waking a thread for
+    LEAST_PIECE = 100_000
+    THREAD_WORK = 400_000       # worth waking a thread for
     LARGEST_PIECE = 100_000_000  # and the most that a thread does between looks for Ctrl-C
     FRAMES_PER_FLUSH = 4096     # float32 sums stay accurate this long
     WAVE_TOTALS = 1 << 19       # float64 values held per thread for pieces waiting to be added
@@ -41,7 +42,7 @@ cdef class Pass:
     cdef run(self, index n_pieces, double work, int n_threads):
         result = np.zeros(self.n_totals)
         cdef double[::1] totals = result
-        n_threads = max(1, min(n_threads, n_pieces))
+        n_threads = max(1, min(n_threads, n_pieces, <index> (work / THREAD_WORK)))
         cdef index stride = 8 * ceil_div(self.n_totals, 8)  # whole cache lines
         cdef index per_thread = min(<index> (LARGEST_PIECE * n_pieces / (work + 1)),
                                     WAVE_TOTALS // stride, 128)

@@ -1,48 +1,59 @@
-"""SQUAREM (Varadhan and Roland, 2008): extrapolate along two EM steps."""
+"""Anderson acceleration (Walker and Ni, 2011): the mix of recent steps that would move least."""
+
+from typing import Any
 
 import numpy as np
 
+from .._core import kernels
 from .model import Model
 
-STRETCH = 4.0  # by which the longest allowed leap grows when it works, and shrinks when it fails
+FIRST_REACH = 8.0  # the longest leap, in plain steps; it adapts
+SLOW = 0.3  # while each gain is under this share of the one before, plain EM needs no help
 
 
 class Accelerator:
-    """Proposes a leap after every two plain steps. The loop decides whether it stands."""
+    """Proposes a leap beyond each plain step. The loop decides whether it stands."""
 
     def __init__(self) -> None:
-        self.trail: list[Model] = []
-        self.longest = STRETCH
-        self.length = 1.0
+        self.reference: Model | None = None  # whose scales the vectors are in
+        self.point: np.ndarray | None = None  # where the latest step started
+        self.mixer: Any = None
+        self.reach, self.length = FIRST_REACH, 0.0
 
-    def propose(self, model: Model) -> Model | None:
+    def propose(self, model: Model, history: list[float]) -> Model | None:
         """Take note of the model that the loop is about to evaluate, and perhaps offer a better."""
-        self.trail.append(model)
-        if len(self.trail) < 3:
+        if self.reference is None:
+            if len(history) > 2 and history[-1] - history[-2] > SLOW * (history[-2] - history[-3]):
+                self._restart(model)
             return None
-        first, second, third = (step.to_vector(model) for step in self.trail)
-        self.trail = [model]
-        if first is None or second is None or third is None:
+        start, self.point = self.point, model.to_vector(self.reference)
+        if start is None or self.point is None:
             return None
-        velocity = second - first
-        change = third - second - velocity
-        # Not `@`: BLAS would wake threads that then compete with the kernels.
-        speed, bend = np.einsum("i,i", velocity, velocity), np.einsum("i,i", change, change)
-        if not speed > 1.2 * bend:
+        point, self.length = self.mixer.leap(_flat(start), _flat(self.point), self.reach)
+        if not 0.05 < self.length < np.inf:
             return None
-        self.length = self.longest if speed > bend * self.longest**2 else (speed / bend) ** 0.5
+        self.point = point
         with np.errstate(all="ignore"):
-            leap = model.from_vector(first + self.length * (2 * velocity + self.length * change))
-        if leap is None:
-            self.reject()
-        return leap
+            proposal = self.reference.from_vector(point)
+        if proposal is None:
+            self.reject(model)
+        return proposal
 
-    def accept(self, trail: list[Model]) -> None:
-        """Start afresh from the plain steps taken since the leap."""
-        self.trail = trail
-        if self.length == self.longest:
-            self.longest *= STRETCH
+    def accept(self) -> None:
+        """Allow a longer leap, if this one was held back."""
+        if self.length > self.reach:
+            self.reach *= 2
 
-    def reject(self) -> None:
-        """Be more careful next time."""
-        self.longest = max(self.length / STRETCH, 2.0)
+    def reject(self, model: Model) -> None:
+        """Start afresh from the plain step, and be more careful."""
+        self.reach = max(1.0, min(self.reach, self.length) / 4)
+        self._restart(model)
+
+    def _restart(self, model: Model) -> None:
+        self.reference, self.point = model, model.to_vector(model)
+        if self.point is not None:
+            self.mixer = kernels().Anderson(np.size(self.point))
+
+
+def _flat(vector: Any) -> np.ndarray:
+    return np.asarray(vector, np.float64).ravel()

@@ -78,20 +78,16 @@ class Ascent:
 
     def _leap(self) -> tuple[Model, Statistics, float] | None:
         """Try the accelerator's proposal. It stands only if the objective does not fall."""
-        if not self._accelerator or not (leap := self._accelerator.propose(self.model)):
+        if not self._accelerator or not (leap := self._accelerator.propose(self.model, self.history)):
             return None
         try:
             leap, statistics, objective = self._evaluate(leap)
-            trail = []
-            if -math.inf < objective < self.history[-1]:  # one step often mends an overshoot
-                leap, statistics, objective = self._evaluate(leap.maximize(statistics))
-                trail = [leap]
         except (CollapseError, ImpossibleDataError):
             objective = -math.inf
         if not self.history[-1] <= objective < math.inf:
-            self._accelerator.reject()
+            self._accelerator.reject(self.model)
             return None
-        self._accelerator.accept(trail)
+        self._accelerator.accept()
         return leap, statistics, objective
 
     def has_settled(self, nats: float = 0.0) -> bool:

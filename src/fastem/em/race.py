@@ -7,10 +7,10 @@ from ..exceptions import CollapseError, ImpossibleDataError
 from .loop import Ascent
 from .model import Model
 
-BUDGET = 1.5e9  # vector operations for a whole search: a few tenths of a second
-PASS_OVERHEAD = 2e5  # what Python spends on an iteration, in the same unit
-FIRST_HEAT = 5  # iterations; each later heat is twice as long
-LAST_HEAT = 40
+BUDGET = 2.5e9  # vector operations for a whole search: a few tenths of a second
+MOST_PASSES = 100, 16  # however small the data: so many, and so many more for each component
+HEATS = (3, 6, 12, 24, 48)  # the iterations after which the field is thinned
+HOPE = 8  # a climb stays in if this many times its recent gain would give it the lead
 MARGIN = 1e-3  # nats; optima closer than this are the same one
 
 
@@ -34,9 +34,10 @@ class Race:
         self.data, self.tick = data, tick
         self.work_left = BUDGET
 
-    def pass_work(self, model: Model) -> float:
-        """Return the cost of one iteration."""
-        return model.work(self.data) + PASS_OVERHEAD
+    def pass_work(self, model: Any) -> float:
+        """Return what one iteration is charged."""
+        most = MOST_PASSES[0] + MOST_PASSES[1] * model.n_components
+        return max(model.work(self.data), BUDGET / most)
 
     def passes_left(self, model: Model) -> float:
         """Return how many iterations the budget still allows."""
@@ -44,8 +45,10 @@ class Race:
 
     def advance(self, ascent: Ascent, n_iter: int) -> None:
         """Climb until the history is `n_iter` long, or nearly nothing is left to gain."""
-        before = ascent.n_passes
-        while len(ascent.history) < n_iter and not ascent.has_settled(10 * MARGIN):
+        before, history = ascent.n_passes, ascent.history
+        while len(history) < n_iter and not ascent.has_settled(10 * MARGIN):
+            if len(history) > 1 and abs(history[-1] - history[-2]) < 1e-3 * MARGIN * self.data.nat:
+                break
             ascent.step()
             self.tick()
         self.work_left -= (ascent.n_passes - before) * self.pass_work(ascent.model)
@@ -53,38 +56,34 @@ class Race:
     def winner(self, starts: Iterable[Model], holder: Ascent | None = None) -> Ascent:
         """Run heats that each drop the worse half. `holder` wins unless it is clearly beaten."""
         field = [Ascent(start, self.data) for start in starts]
-        n_iter, failure = FIRST_HEAT, None
-        while field:
+        held, failure = [holder] if holder else [], None
+        for n_iter in HEATS:
             for ascent in list(field):
                 try:
                     self.advance(ascent, n_iter)
                 except (CollapseError, ImpossibleDataError) as error:
                     field.remove(ascent)
                     failure = error
-            field = _ranked(field)
-            if holder:
-                field = [ascent for ascent in field if _may_pass(ascent, merit(holder) + MARGIN)]
-            if n_iter >= LAST_HEAT or self.work_left <= 0:
+            merits = self._distinct(held + field)
+            if not merits:
+                raise failure or ValueError("There is no start to choose from.")
+            ranked = sorted(merits, key=merits.__getitem__, reverse=True)
+            hopeful = [a for a in ranked if merits[a] + HOPE * _recent_gain(a) >= merits[ranked[0]]]
+            field = [a for a in hopeful if a is not holder][: max(2, (len(field) + 1) // 2)]
+            if not field or self.work_left <= 0:
                 break
-            field, n_iter = field[: (len(field) + 1) // 2], 2 * n_iter
-        if holder:
-            return _ranked([holder, *field])[0]
-        if not field:
-            raise failure or ValueError("There is no start to choose from.")
-        return field[0]
+        return ranked[0]
+
+    def _distinct(self, field: list[Ascent]) -> dict[Ascent, float]:
+        """Return the merit of each climb that does not merely repeat an earlier one."""
+        merits: dict[Ascent, float] = {}
+        for ascent in field:
+            value = merit(ascent)
+            if all(abs(value - other) > MARGIN * self.data.nat for other in merits.values()):
+                merits[ascent] = value
+        return merits
 
 
-def _ranked(field: list[Ascent]) -> list[Ascent]:
-    """Sort by merit, dropping any that merely repeat an earlier one."""
-    distinct: dict[Ascent, float] = {}
-    for ascent in field:
-        value = merit(ascent)
-        if all(abs(value - other) > MARGIN for other in distinct.values()):
-            distinct[ascent] = value
-    return sorted(distinct, key=distinct.__getitem__, reverse=True)
-
-
-def _may_pass(ascent: Ascent, target: float) -> bool:
-    """Return whether many more stretches like the last would reach the target."""
+def _recent_gain(ascent: Ascent) -> float:
     history = ascent.history
-    return merit(ascent) + 4 * (history[-1] - history[len(history) // 2]) > target
+    return abs(history[-1] - history[(len(history) - 1) * 2 // 3])

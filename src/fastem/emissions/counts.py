@@ -136,9 +136,8 @@ class Multinomial(LinearEmission):
         self.arrange(frames)
         sums = frames.X.sum(axis=1, dtype=float)
         if self.n_trials is not None:
-            wanted = np.broadcast_to(
-                check_whole("n_trials", np.ravel(self.n_trials), None, 0), len(sums)
-            )
+            size = 1 if np.size(self.n_trials) == 1 else len(sums)
+            wanted = np.resize(check_whole("n_trials", np.ravel(self.n_trials), size, 0), len(sums))
             if (is_off := abs(sums - wanted) > 0).any():
                 row = is_off.argmax()
                 raise ValueError(

@@ -22,6 +22,7 @@ from .prior import GaussianPrior
 
 FINEST = 2.0**-44  # the least standard deviation that float64 resolves, relative to the mean
 COLLAPSE_FEE = 10.0  # nats for each flat direction, beyond what the flatness itself gains
+SCANT_FEE = 1e4  # where it is flat only for want of rows, any sound fit is to be preferred
 
 
 class Gaussian(CompiledEmission):
@@ -369,7 +370,9 @@ class Gaussian(CompiledEmission):
         if flatness is None or self.detail is None:
             return 0.0
         gain = 0.5 * np.log(np.maximum(self.detail / (self.reg_covar or self._floors), 1))
-        return (flatness * (statistics.counts[:, None] * gain + COLLAPSE_FEE)).sum()
+        counts = statistics.counts[:, None]
+        is_scant = counts < 1.5 + (0 if self.is_diagonal else self.means.shape[1])
+        return (flatness * (counts * gain + np.where(is_scant, SCANT_FEE, COLLAPSE_FEE))).sum()
 
     def remarks(self, frames: Frames) -> list[str]:
         return remarks(frames)

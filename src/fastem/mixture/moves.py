@@ -125,6 +125,8 @@ def split_merge_candidates(
         left[involved] = left[:, np.isin(merges.pairs, involved).any(axis=1)] = -np.inf
     if len(to_split) > 1:
         yield rearranged(model, splits, to_split, merges, to_merge)
+    # The estimates are pessimistic, as the neighbours have not adapted; but not without limit.
+    net[merges.losses * frames.total_weight > 10 * (splits.gains[:, None] + 5 * frames.nat)] = -np.inf
     while net.max() > -np.inf:
         k, m = np.unravel_index(net.argmax(), net.shape)
         yield rearranged(model, splits, [k], merges, [m])

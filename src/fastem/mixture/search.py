@@ -18,8 +18,8 @@ from .model import MixtureModel, from_partition
 from .moves import propose_splits, rearranged, split_merge_candidates
 
 SAMPLE_WORK = 3e7  # vector operations in a pass over the sample
-PASSES_PER_START = 40  # of the budget
-PASSES_PER_PROPOSAL = 40
+PASSES_PER_START = 15  # of the budget
+PASSES_PER_PROPOSAL = 15
 MOST_STARTS = 12
 MOVES_PER_ROUND = 4
 GROWTH_ITERATIONS = 5
