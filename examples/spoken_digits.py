@@ -47,7 +47,7 @@ def main(path):
 
     started = time.perf_counter()
     words = [
-        fastem.GMMHMM(8, n_mix=4, topology="left-to-right", random_state=0).fit(
+        fastem.GMMHMM(8, n_mix=4, topology="left-to-right", end_states=[7], random_state=0).fit(
             [train[i] for i in np.flatnonzero(digits[~is_test] == digit)]
         )
         for digit in range(10)

@@ -42,12 +42,9 @@ every_form = pytest.mark.parametrize("form", reference.COVARIANCE_TYPES)
 @pytest.mark.parametrize(("X", "K", "message"), AWKWARD.values(), ids=AWKWARD)
 def test_a_finite_model_and_a_warning(X, K, message, make, dtype, form):
     model = make(K, form).set_params(random_state=0)
-    if X is COPIES and form == "tied" and not hasattr(model, "n_mix"):
-        assert not model.fit(X.astype(dtype)).collapsed_  # they borrow the others' spread
-    else:
-        with pytest.warns(DegenerateFitWarning) as caught:
-            model.fit(X.astype(dtype))
-        assert re.search(message, " ".join(str(warning.message) for warning in caught))
+    with pytest.warns(DegenerateFitWarning) as caught:
+        model.fit(X.astype(dtype))
+    assert re.search(message, " ".join(str(warning.message) for warning in caught))
     X = X.astype(dtype)
     model.n_threads = 1  # an assignment has every parameter checked again
     assert np.isfinite(model.score(X))

@@ -19,8 +19,8 @@ cdef class MixturePass(FramePass):
     cdef real[::1] log_densities
     cdef const real[:, ::1] given
 
-    def infer(self, const double[::1] proportions not None, int n_threads, threshold=None, index top_n=0,
-              real[::1] log_densities=None, posteriors=None, choices=None):
+    def infer(self, const double[::1] proportions not None, int n_threads, threshold=None,
+              index top_n=0, real[::1] log_densities=None, posteriors=None, choices=None):
         """Find the posteriors, over each frame's `top_n` best components if that is not 0."""
         require(log_densities is None or log_densities.shape[0] == self.X.shape[0], "densities")
         self.set_outputs(threshold, posteriors, choices)

@@ -1,5 +1,7 @@
 """Features of the data that a user should hear about."""
 
+from collections import Counter
+
 import numpy as np
 
 from .frames import Frames
@@ -29,7 +31,7 @@ def remarks(frames: Frames) -> list[str]:
         found.append(f"There are no values in {named(low > high)}.")
     if 1 < len(frames) < frames.n_features:
         found.append(f"X has {len(frames)} rows, too few for its columns: {named(varies)}.")
-    sample = frames.values(slice(None, None, 1 + len(frames) // SAMPLE_SIZE)).T.copy()
+    sample = _sample(frames).T.copy()
     first_like: dict[bytes, np.integer] = {}
     for j in np.flatnonzero(varies):
         i = first_like.setdefault(sample[j].tobytes(), j)
@@ -43,3 +45,18 @@ def remarks(frames: Frames) -> list[str]:
         if is_far.any():
             found.append(f"There is a far outlier in {named(is_far)}.")
     return found
+
+
+def repeats(frames: Frames) -> list[str]:
+    """Describe one row's being copied many times, among rows that otherwise differ."""
+    sample = _sample(frames)
+    copies = Counter(map(bytes, sample[~np.isnan(sample).any(axis=1)]))
+    most = max(copies.values(), default=0)
+    if not (most > len(sample) / 5 and len(copies) > 0.9 * (copies.total() - most) > 15):
+        return []
+    columns = listing([frames.column(j) for j in range(frames.n_features)])
+    return [f"Many rows have the very same values in {columns}."]
+
+
+def _sample(frames: Frames) -> np.ndarray:
+    return frames.values(slice(None, None, 1 + len(frames) // SAMPLE_SIZE))

@@ -196,7 +196,7 @@ class Estimator(Configurable, ABC):
         assert best is not None
         model: Any = best.model
         statistics = best.statistics if best.history else None
-        if plan.is_sorted and (order := model.order()) is not None:
+        if plan.is_sorted and best.converged and (order := model.order()) is not None:
             model = model.permuted(order)
             statistics = model.expect(best.data)
 

@@ -78,7 +78,9 @@ class Ascent:
 
     def _leap(self) -> tuple[Model, Statistics, float] | None:
         """Try the accelerator's proposal. It stands only if the objective does not fall."""
-        if not self._accelerator or not (leap := self._accelerator.propose(self.model, self.history)):
+        if not self._accelerator or not (
+            leap := self._accelerator.propose(self.model, self.history)
+        ):
             return None
         try:
             leap, statistics, objective = self._evaluate(leap)

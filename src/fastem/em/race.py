@@ -9,7 +9,7 @@ from .model import Model
 
 BUDGET = 2.5e9  # vector operations for a whole search: a few tenths of a second
 MOST_PASSES = 100, 16  # however small the data: so many, and so many more for each component
-HEATS = (3, 6, 12, 24, 48)  # the iterations after which the field is thinned
+HEATS = (3, 6, 12, 20)  # the iterations after which the field is thinned
 HOPE = 8  # a climb stays in if this many times its recent gain would give it the lead
 MARGIN = 1e-3  # nats; optima closer than this are the same one
 
@@ -28,15 +28,17 @@ class Race:
         The sample.
     tick : callable
         Called after every iteration, to show progress.
+    patience : int
+        By what to multiply the heats' lengths and, on small data, the budget.
     """
 
-    def __init__(self, data: Any, tick: Callable[[], None]) -> None:
-        self.data, self.tick = data, tick
+    def __init__(self, data: Any, tick: Callable[[], None], patience: int = 1) -> None:
+        self.data, self.tick, self.patience = data, tick, patience
         self.work_left = BUDGET
 
     def pass_work(self, model: Any) -> float:
         """Return what one iteration is charged."""
-        most = MOST_PASSES[0] + MOST_PASSES[1] * model.n_components
+        most = self.patience * (MOST_PASSES[0] + MOST_PASSES[1] * model.n_components)
         return max(model.work(self.data), BUDGET / most)
 
     def passes_left(self, model: Model) -> float:
@@ -60,7 +62,7 @@ class Race:
         for n_iter in HEATS:
             for ascent in list(field):
                 try:
-                    self.advance(ascent, n_iter)
+                    self.advance(ascent, self.patience * n_iter)
                 except (CollapseError, ImpossibleDataError) as error:
                     field.remove(ascent)
                     failure = error

@@ -150,6 +150,11 @@ class Emission(Configurable, ABC):
             self.parameters[name].check(label, arrays[name])
         return self.with_arrays(arrays)
 
+    @property
+    def shared_parameters(self) -> list[str]:
+        """The parameters that have one value for all components."""
+        return []
+
     def take(self, components: Any) -> Self:
         """Return the chosen components."""
         return self.with_arrays({name: a[components] for name, a in self.arrays().items()})
@@ -218,6 +223,10 @@ class Emission(Configurable, ABC):
     def units(self) -> Arrays:
         """Return what to divide parameters by, so that acceleration ignores the data's units."""
         return {}
+
+    def pivoted(self, sign: int) -> Self:
+        """Move to (1) or back from (-1) parameters whose steps also ignore the data's origin."""
+        return self
 
     # The data.
 

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from .._core import kernels, thread_count
+from ..data.frames import part
 
 
 def standardize(view: np.ndarray, labels: np.ndarray | None = None) -> np.ndarray:
@@ -51,15 +52,24 @@ class Clusterer:
         # float32 is twice as fast, but would merge clusters that a far outlier has squeezed.
         is_plain = self.points.size > 20_000 and abs(self.points).max() < 30
         dtype = np.float32 if is_plain else np.float64
-        points = self.points.astype(dtype, copy=False)
-        self._kernel = kernels(dtype).KMeans(points, weights, thread_count(n_threads))
+        # Sorted along a slanting line, the points give the same draws in whatever order they came.
+        slant = 1 / np.sqrt(np.pi + np.arange(self.points.shape[1]))
+        order = np.argsort(np.einsum("nj,j->n", self.points, slant))
+        self.ranks = np.empty_like(order)
+        self.ranks[order] = np.arange(len(order))
+        self._kernel = kernels(dtype).KMeans(
+            self.points.astype(dtype, copy=False)[order],
+            part(weights, order),
+            thread_count(n_threads),
+        )
 
     def run(
         self, n_clusters: int, rng: np.random.Generator, n_iter: int = 20, greedy: bool = True
     ) -> tuple[np.ndarray, float]:
         """Return the labels and the inertia of one run. Greedy seeding varies less."""
         n_candidates = min(8, 2 + int(math.log(n_clusters))) if greedy else 1
-        return self._kernel.run(rng.random((n_clusters, n_candidates)), n_iter)
+        labels, inertia = self._kernel.run(rng.random((n_clusters, n_candidates)), n_iter)
+        return labels[self.ranks], inertia
 
     def best_of(self, n_runs: int, n_clusters: int, rng: np.random.Generator) -> np.ndarray:
         """Return the labels of the tightest of several runs."""

@@ -8,7 +8,7 @@ import numpy as np
 from .._core import kernels
 from ..data import Frames
 from ..data.checks import check_array, check_choice, check_number
-from ..data.remarks import remarks
+from ..data.remarks import remarks, repeats
 from ..data.resolution import measure_resolution
 from ..em.constraints import COVARIANCE, POSITIVE, REAL, Real
 from ..em.statistics import Statistics
@@ -105,6 +105,10 @@ class Gaussian(CompiledEmission):
                 name, covariances, self.covariance_type, n_components, n_features
             )
         return self.replace(means=means, covariances=covariances)
+
+    @property
+    def shared_parameters(self) -> list[str]:
+        return ["covariances"] if self.covariance_type == "tied" and not self.n_tied else []
 
     def with_floor(self, floor: Any) -> Self:
         """Return a copy with the floor of an earlier fit, if it still matches the columns."""
@@ -375,7 +379,8 @@ class Gaussian(CompiledEmission):
         return (flatness * (counts * gain + np.where(is_scant, SCANT_FEE, COLLAPSE_FEE))).sum()
 
     def remarks(self, frames: Frames) -> list[str]:
-        return remarks(frames)
+        # A component on copies of a row collapses, and is reported, unless its spread is shared.
+        return remarks(frames) + (repeats(frames) if self.shared_parameters else [])
 
 
 def _observed_moments(X: np.ndarray, labels: np.ndarray, K: int) -> tuple[np.ndarray, np.ndarray]:

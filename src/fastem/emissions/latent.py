@@ -121,7 +121,7 @@ class LatentModel(Model):
     def to_vector(self, reference: Self) -> np.ndarray | None:
         kinds, units = self.emission.parameters, reference.emission.units()
         pieces = [self._roots()]
-        for name, value in self.emission.arrays().items():
+        for name, value in self.emission.pivoted(1).arrays().items():
             free = kinds[name].to_free(value)
             pieces.append((free / units[name] if name in units else free).ravel())
         return np.concatenate(pieces)
@@ -135,7 +135,7 @@ class LatentModel(Model):
             stop -= value.size
             if not np.isfinite(arrays[name]).all():
                 return None
-        emission = self.emission.with_arrays(arrays)
+        emission = self.emission.with_arrays(arrays).pivoted(-1)
         if self.emission.frozen:
             emission = self.emission.restored(emission)
         return self._with_roots(vector[:stop]).replace(emission=emission.bounded())

@@ -74,6 +74,10 @@ class Product(CompiledEmission):
     def units(self) -> Arrays:
         return self._merged(part.units() for part in self._emissions)
 
+    @property
+    def shared_parameters(self) -> list[str]:
+        return list(self._merged(dict.fromkeys(part.shared_parameters) for part in self._emissions))
+
     def with_arrays(self, arrays: Mapping[str, Any]) -> Self:
         return self._with(part.with_arrays(own) for part, own in self._divided(arrays))
 

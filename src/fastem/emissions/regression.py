@@ -57,7 +57,7 @@ class LinearGaussian(Gaussian):
 
     @property
     def n_features(self) -> int | None:
-        return None if self.means is None else self.n_regressors + np.shape(self.means)[1]
+        return None if np.ndim(self.means) != 2 else self.n_regressors + np.shape(self.means)[1]
 
     @property
     def n_parameters(self) -> int:
@@ -146,6 +146,11 @@ class LinearGaussian(Gaussian):
         scales = 1 if self.scales is None else self.scales
         return {**units, "coefficients": units["means"][:, :, None] / scales}
 
+    def pivoted(self, sign: int) -> Self:
+        if self.origin is None:
+            return self
+        return self.replace(means=self.means + sign * (self.coefficients @ self.origin))
+
     def prepare(self, frames: Frames, n_components: int) -> Self:
         P = self._sizes(frames.n_features)[0]
         if frames.has_gaps and np.isnan(frames.X[:, :P]).any(axis=1).all():
@@ -184,7 +189,7 @@ class LinearGaussian(Gaussian):
         return None
 
     def location(self) -> np.ndarray:
-        return self.means
+        return self.pivoted(1).means
 
     def impute(self, X: np.ndarray, posteriors: np.ndarray) -> np.ndarray:
         """Return `X` with y filled in wherever x is complete."""
@@ -233,7 +238,7 @@ class Autoregressive(LinearGaussian):
 
     @property
     def n_features(self) -> int | None:
-        return None if self.means is None else np.shape(self.means)[1]
+        return None if np.ndim(self.means) != 2 else np.shape(self.means)[1]
 
     def _sizes(self, n_features: int | None) -> tuple[int | None, int | None]:
         order = check_integer("order", self.order, 1)

@@ -225,6 +225,7 @@ class HMMAttributes(Estimator):
             transitions,
             end,
             self._assemble,
+            bool(self.stationary),
             n_components=K,
             raw=data,
             groups=read_groups(self.label_groups, K),

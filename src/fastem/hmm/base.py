@@ -285,9 +285,9 @@ class BaseHMM(HMMAttributes):
 
     def impute(self, X: Any, lengths: Any = None) -> np.ndarray:
         """Return the frames, (n_frames, D), with each missing value replaced by its expectation."""
-        model, data = self._bind(read_sequences(X, lengths))
+        model, data = self._bind(raw := read_sequences(X, lengths))
         posteriors = model.infer(data, SMOOTH, "posteriors")[1]
-        return model.emission.restore_columns(
+        return model.emission.resolved(raw).restore_columns(
             model.emission.impute(np.array(data.X, float), posteriors)
         )
 

@@ -21,7 +21,7 @@ SHORTEST_SEGMENT = 64
 LATTICE_BYTES = 64e6  # for each thread
 WORTH_CUTTING = 2e6  # vector operations; less is over before the guesses are made
 FIRST_WINDOW = 12
-AGREEMENT = {np.float32: 2e-5, np.float64: 1e-12}
+AGREEMENT: dict[Any, float] = {np.float32: 2e-5, np.float64: 1e-12}
 
 
 def segment_limits(n_frames: int, step_work: float, step_bytes: int) -> tuple[int, int]:

@@ -9,7 +9,7 @@ import scipy
 from ..em.race import Race
 from ..mixture.model import MixtureModel
 from ..mixture.plan import EmissionPlan
-from ..mixture.search import best_matching
+from ..mixture.search import best_matching, sample_size
 from .arcs import Arcs
 from .chain import Chain
 from .model import HMMModel
@@ -18,6 +18,7 @@ from .search import SequenceSearch, chain_from_path
 
 MOST_SEARCHED_STATES = 100  # for a topology with gaps, since the search is over ergodic chains
 MATCHING_TRIES = 10
+SAMPLE_FACTOR = 5  # neighbouring frames say less than independent rows
 
 
 class HMMPlan(EmissionPlan):
@@ -32,6 +33,7 @@ class HMMPlan(EmissionPlan):
         What is given of the chain.
     assemble : callable
         Makes the model from a chain and an emission.
+    is_stationary : bool
     """
 
     def __init__(
@@ -42,10 +44,13 @@ class HMMPlan(EmissionPlan):
         transitions: np.ndarray | None,
         end: np.ndarray | None,
         assemble: Callable[..., HMMModel],
+        is_stationary: bool,
         **common: Any,
     ) -> None:
         super().__init__(emission, **common)
         self.arcs, self.assemble, self.data = arcs, assemble, arcs.with_precision(self.data)
+        self.is_stationary = is_stationary
+        self.sample_size = sample_size(self.blank, self.n_components, self.data, SAMPLE_FACTOR)
         parts = {"start": start, "transitions": transitions, "end": end}
         self.chain_given: dict[str, Any] = {name: a for name, a in parts.items() if a is not None}
         is_open = not self.emission.is_complete and self.given_centres() is None
@@ -67,7 +72,9 @@ class HMMPlan(EmissionPlan):
     def _find(self, rng: np.random.Generator, tick: Callable[[], None]) -> HMMModel:
         K, arcs = self.n_components, self.arcs
         sample = self.data.sample(self.sample_size, rng, whole=arcs.is_left_to_right)
-        search = SequenceSearch(self.blank, K, sample, rng, tick, self.n_threads)
+        search = SequenceSearch(
+            self.blank, K, sample, rng, tick, self.n_threads, self.is_stationary
+        )
         rows = search.mixtures.sample
         if arcs.is_left_to_right:
             return self._segmented(search)
@@ -84,7 +91,9 @@ class HMMPlan(EmissionPlan):
         if (order := found.order()) is not None:
             found = found.permuted(order)
         if arcs.is_complete and not (self.chain_given or self.is_labelled):
-            return found
+            # The sample's stretches start anywhere, and EM never leaves a probability of 0.
+            start = (found.chain.start + 1 / K) / 2
+            return found.replace(chain=found.chain._replace(start=start))
         path = found.infer(search.sample, BEST_PATH, "choices")[1]
         if self.is_labelled:
             paths = search.mixtures.labelled_partitions(path, self.groups)

@@ -1,5 +1,6 @@
 """The default start of an ergodic HMM: competing partitions of the frames."""
 
+import functools
 import itertools
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -7,16 +8,24 @@ from typing import Any
 import numpy as np
 
 from ..data import Sequences
+from ..data.frames import part
+from ..em.loop import Ascent
 from ..em.race import Race
 from ..emissions import MixtureOf
 from ..emissions.clustering import Clusterer, standardize
+from ..mixture.model import MixtureModel
+from ..mixture.moves import propose_merges
 from ..mixture.search import Search, distinct
 from .arcs import Arcs, complete_arcs
 from .chain import Chain
 from .model import HMMModel
+from .passes import BEST_PATH
 
 PASSES_PER_START = 30
-MOST_STARTS = 16
+PATIENCE = 3  # states take longer to show than clusters
+MOST_STARTS = 10
+MOVES_PER_ROUND = 4
+MOST_FAILURES = 3
 WINDOW_GROWTH = 5
 
 
@@ -57,10 +66,12 @@ class SequenceSearch:
         rng: np.random.Generator,
         tick: Callable[[], None],
         n_threads: int | None,
+        is_stationary: bool = False,
     ) -> None:
         self.blank, self.n_states, self.rng, self.n_threads = blank, n_states, rng, n_threads
         self.sample = sample.replace(labels=None)
-        self.race = Race(self.sample, tick)
+        self.is_stationary = is_stationary
+        self.race = Race(self.sample, tick, PATIENCE)
         # Without the order of the frames, only single components can be told apart.
         single = blank.components.replace(n_tied=None) if isinstance(blank, MixtureOf) else blank
         self.mixtures = Search(single, n_states, sample.unordered(), rng, tick, n_threads)
@@ -74,7 +85,12 @@ class SequenceSearch:
             arcs or complete_arcs(self.n_states), self.sample, labels, smoothing
         )
         emission = self.blank.start(self.mixtures.sample, labels, self.n_states)
-        return HMMModel(chain=chain, emission=emission, n_threads=self.n_threads)
+        return HMMModel(
+            chain=chain,
+            emission=emission,
+            n_threads=self.n_threads,
+            is_stationary=self.is_stationary,
+        )
 
     def best(self) -> HMMModel:
         """Return the best HMM that the budget allows."""
@@ -85,40 +101,67 @@ class SequenceSearch:
             first = first.replace(emission=mixture.emission)
         if self.n_states == 1 or self.sample.lengths.max() == 1:
             return first
-        n_starts = int(min(MOST_STARTS, self.race.passes_left(first) / PASSES_PER_START))
-        return self.race.winner([first, *itertools.islice(self._rivals(), max(1, n_starts))]).model  # type: ignore[return-value]
+        race = self.race
+        n_starts = int(np.clip(race.passes_left(first) / PASSES_PER_START, 1, MOST_STARTS))
+        best = race.winner([first, *itertools.islice(self._rivals(), n_starts)])
+        n_failures = 0
+        while n_failures < MOST_FAILURES and race.passes_left(best.model) > PASSES_PER_START:
+            holder, best = best, race.winner(self._moves(best), best)
+            n_failures = n_failures + 1 if best is holder else 0
+        return best.model  # type: ignore[return-value]
+
+    @functools.cached_property
+    def _lenses(self) -> list[tuple[np.ndarray, float]]:
+        """Coordinates for each frame in which overlapping states may part, and how long they last.
+
+        States that last show in averages over time; those that do not, in a frame's neighbours.
+        """
+        sample = self.sample
+        views = [standardize(view) for view in self.mixtures.views[:3]]
+        longest = max(WINDOW_GROWTH, min(sample.lengths.max(), len(sample) // self.n_states) / 4)
+        windows = [WINDOW_GROWTH**power for power in range(1, 5) if WINDOW_GROWTH**power <= longest]
+        lenses = [(moving_average(view, sample, w), w) for view in views for w in windows]
+        following = np.roll(views[0], -1, axis=0)
+        following[sample.starts - 1] = 0
+        return [*lenses, (views[0], 1), (np.hstack([views[0], following]), 1)]
+
+    def _clusterer(self, points: np.ndarray, rows: Any = slice(None)) -> Clusterer:
+        return Clusterer(
+            points[rows], part(self.mixtures.sample.weights, rows), None, self.n_threads
+        )
 
     def _rivals(self) -> Iterator[HMMModel]:
-        """Yield starts for states that overlap, and differ only over time."""
-        K, rng, sample = self.n_states, self.rng, self.sample
-        weights, seen = self.mixtures.sample.weights, set[bytes]()
-        views = [standardize(view) for view in self.mixtures.views[:3]]
-        longest = min(sample.lengths.max(), len(sample) // K) / 4
-        windows = [w for w in WINDOW_GROWTH ** np.arange(1, 5) if w <= max(longest, WINDOW_GROWTH)]
+        """Yield a start from each lens, and then random ones."""
+        K, rng, seen = self.n_states, self.rng, set[bytes]()
+        for points, duration in self._lenses:
+            for path in distinct([self._clusterer(points).best_of(2, K, rng)], seen):
+                yield self.fitted(path, None, 0.5 / duration)
+        frames = self._clusterer(self.mixtures.views[0])
+        for stickiness in itertools.cycle((0, 0.8)):
+            # Parts that overlap, each leaning in a random direction.
+            leanings = (
+                rng.standard_normal((frames.points.shape[1], K)) / frames.points.shape[1] ** 0.5
+            )
+            noise = rng.gumbel(size=(len(frames.points), K))[frames.ranks]
+            model = self.fitted((np.einsum("nj,jk->nk", frames.points, leanings) + noise).argmax(1))
+            random = model.chain.arcs.normalized(rng.exponential(size=K * K), 0)
+            transitions = stickiness * np.eye(K).ravel() + (1 - stickiness) * random
+            yield model.replace(chain=model.chain._replace(transitions=transitions))
 
-        def clustered(points: np.ndarray, smoothing: float) -> Iterator[HMMModel]:
-            labels = Clusterer(points, weights, None, self.n_threads).best_of(2, K, rng)
-            return (self.fitted(path, None, smoothing) for path in distinct([labels], seen))
-
-        # States that last show in averages over time.
-        for view, window in itertools.product(views, windows):
-            yield from clustered(moving_average(view, sample, window), 0.5 / window)
-        yield from clustered(views[0], 0.5)
-        # States that do not last show in a frame's neighbours.
-        context = np.hstack([np.roll(views[0], shift, axis=0) for shift in (0, 1, -1)])
-        while True:
-            yield from clustered(context, 0.5)
-            noisy = self.fitted(self._noisy_partition(views[0]))
-            random = noisy.chain.arcs.normalized(rng.exponential(size=K * K), 0)
-            yield noisy.replace(chain=noisy.chain._replace(transitions=random))
-            sticky = 0.8 * np.eye(K).ravel() + 0.2 * random
-            noisy = self.fitted(self._noisy_partition(views[0]))
-            yield noisy.replace(chain=noisy.chain._replace(transitions=sticky))
-
-    def _noisy_partition(self, points: np.ndarray) -> np.ndarray:
-        """Return a partition whose parts overlap, each leaning in a random direction."""
-        leanings = (
-            self.rng.standard_normal((points.shape[1], self.n_states)) / points.shape[1] ** 0.5
-        )
-        noise = self.rng.gumbel(size=(len(points), self.n_states))
-        return (np.einsum("nj,jk->nk", points, leanings) + noise).argmax(axis=1)
+    def _moves(self, best: Ascent) -> Iterator[HMMModel]:
+        """Yield starts in which two states that are alike merge, and one state splits."""
+        model: Any = best.model
+        rng, shares = self.rng, best.statistics.counts / best.statistics.weight
+        path = model.infer(self.sample, BEST_PATH, "choices")[1]
+        mixture = MixtureModel(weights=np.maximum(shares, 1e-9), emission=model.emission)
+        merges = propose_merges(mixture, self.mixtures.sample, rng)
+        cheapest = merges.pairs[np.argsort(merges.losses, kind="stable")]
+        self.race.work_left -= MOVES_PER_ROUND * self.race.pass_work(model)
+        for _ in range(MOVES_PER_ROUND):
+            kept, freed = cheapest[min(rng.geometric(0.6), len(cheapest)) - 1]
+            moved = np.where(path == freed, kept, path)
+            sizes = np.bincount(moved)
+            rows = np.flatnonzero(moved == rng.choice(len(sizes), p=sizes / len(moved)))
+            points, duration = self._lenses[rng.integers(len(self._lenses))]
+            moved[rows[self._clusterer(points, rows).run(2, rng)[0] == 1]] = freed
+            yield self.fitted(moved, None, 0.1 / duration)

@@ -1,6 +1,5 @@
 """Splitting and merging components, to leave a poor optimum or to grow a mixture."""
 
-from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,12 +8,13 @@ from ..data import Frames
 from ..emissions.clustering import Clusterer
 from .model import MixtureModel, from_partition
 
-SPLIT_ITERATIONS = 4
+SPLIT_ITERATIONS = 3
+FEW = 6  # with so few components, each has two partners to merge with
 MOST_POSTERIORS = 4_000_000  # held at once while merges are priced
 
 
 class Splits(NamedTuple):
-    """Components 2k and 2k + 1 of `halves` can replace component k, and gain about `gains[k]`."""
+    """Components 2k and 2k + 1 of `halves` can replace component k, and gain `gains[k]` or so."""
 
     halves: Any
     shares: np.ndarray
@@ -44,13 +44,14 @@ def propose_splits(
     owned = frames.replace(labels=owners)
     whole = model.maximize(model.expect(owned))
     split = from_partition(model.emission, frames, sides, 2 * K, model.n_threads)
-    split = split.replace(groups=np.arange(2 * K) // 2)
+    split = split.replace(
+        emission=_fixing_shared(split.emission, whole.emission), groups=np.arange(2 * K) // 2
+    )
     for _ in range(SPLIT_ITERATIONS):
         statistics = split.expect(owned)
         split = split.maximize(statistics)
     gained = split.log_densities(owned).astype(float) - whole.log_densities(owned)
-    weights = frames.weight_scale * (1 if frames.weights is None else frames.weights)
-    gains = np.bincount(owners, gained * weights, K)
+    gains = np.bincount(owners, gained if frames.weights is None else gained * frames.weights, K)
     if (flatness := split.emission.collapse(statistics.emission)) is not None:
         n_flat = flatness.sum(axis=1)
         gains[(n_flat[:-1] > n_flat[-1] + 0.5).reshape(K, 2).any(axis=1)] *= 1e-3
@@ -70,12 +71,14 @@ def propose_merges(model: MixtureModel, frames: Frames, rng: np.random.Generator
     owners = joint.argmax(axis=1)
     joint[np.arange(len(X)), owners] = -np.inf
     votes = np.bincount(owners * K + joint.argmax(axis=1), weights, K * K).reshape(K, K)
-    partners = (votes - np.eye(K)).argmax(axis=1)
-    pairs = np.unique(np.sort(np.column_stack([np.arange(K), partners])), axis=0)
+    np.fill_diagonal(votes, -1)
+    partners = np.argsort(-votes, axis=1, kind="stable")[:, : 2 if K <= FEW else 1].T
+    low, high = np.minimum(np.arange(K), partners), np.maximum(np.arange(K), partners)
+    pairs = np.column_stack(np.divmod(np.unique(low * K + high), K))
 
     pooled = posteriors[:, pairs[:, 0]] + posteriors[:, pairs[:, 1]]
     shares = pooled * weights[:, None]
-    first = model.emission.take(pairs[:, 0])
+    first = _fixing_shared(model.emission.take(pairs[:, 0]), model.emission)
     merged = first.maximize(first.accumulate(X, shares), shares.sum(axis=0))
     replacement = MixtureModel(weights=model.weights[pairs].sum(axis=1), emission=merged)
     # Log of (the others' share of the density + the merged component's), relative to before.
@@ -85,49 +88,39 @@ def propose_merges(model: MixtureModel, frames: Frames, rng: np.random.Generator
     return Merges(merged, pairs, -np.einsum("n,nm->m", weights, changes) / weights.sum())
 
 
-def rearranged(
-    model: MixtureModel,
-    splits: Splits,
-    to_split: Any,
-    merges: Merges | None = None,
-    to_merge: Any = (),
-) -> MixtureModel:
-    """Return the mixture with the chosen splits and merges made."""
-    to_split, to_merge = np.array(to_split, int), np.array(to_merge, int)
-    pairs = merges.pairs[to_merge] if merges else np.zeros((0, 2), int)
-    kept = np.setdiff1d(np.arange(model.n_components), np.append(to_split, pairs))
-    parts = [splits.halves.take((2 * to_split[:, None] + [0, 1]).ravel())]
-    parts += [merges.merged.take(to_merge)] if merges else []
-    weights = [
-        model.weights[kept],
-        (model.weights[to_split, None] * splits.shares[to_split]).ravel(),
-        model.weights[pairs].sum(axis=1),
-    ]
-    return model.replace(
-        weights=np.concatenate(weights), emission=model.emission.take(kept).joined(*parts)
+def _fixing_shared(emission: Any, like: Any) -> Any:
+    """Hold fast what all components share: a move is too local to re-estimate it."""
+    K, shared = emission.n_components, like.shared_parameters
+    arrays = like.take(np.zeros(K, int)).arrays()
+    held = emission.with_arrays({name: arrays[name] for name in shared})
+    return held.freeze({name: np.ones(K, bool) for name in shared})
+
+
+def _replaced(model: MixtureModel, old: Any, weights: np.ndarray, new: Any) -> MixtureModel:
+    """Return the mixture without the `old` components, and with the `new` ones at its end."""
+    kept = np.delete(np.arange(model.n_components), old)
+    emission = model.emission.take(kept).joined(new)
+    return model.replace(weights=np.append(model.weights[kept], weights), emission=emission)
+
+
+def with_splits(model: MixtureModel, splits: Splits, chosen: np.ndarray) -> MixtureModel:
+    """Return the mixture with the chosen components split. The halves come last, in pairs."""
+    halves = splits.halves.take((2 * chosen[:, None] + [0, 1]).ravel())
+    return _replaced(model, chosen, model.weights[chosen, None] * splits.shares[chosen], halves)
+
+
+def with_merges(model: MixtureModel, merges: Merges, count: int) -> MixtureModel | None:
+    """Follow `count` splits by as many of the cheapest merges, unless that only undoes them."""
+    pairs, first_half = merges.pairs, model.n_components - 2 * count
+    is_undoing = (pairs[:, 0] >= first_half) & (
+        (pairs[:, 0] - first_half) ^ 1 == pairs[:, 1] - first_half
     )
-
-
-def split_merge_candidates(
-    model: MixtureModel, frames: Frames, view: np.ndarray, rng: np.random.Generator
-) -> Iterator[MixtureModel]:
-    """Yield mixtures of the same size: all promising moves at once, then the best one by one."""
-    splits, merges = propose_splits(model, frames, view, rng), propose_merges(model, frames, rng)
-    net = splits.gains[:, None] - merges.losses * frames.total_weight
-    net[merges.pairs.T, np.arange(len(merges.pairs))] = -np.inf  # a component makes one move
-
-    left, to_split, to_merge = net.copy(), [], []
-    while left.max() > 0:
-        k, m = np.unravel_index(left.argmax(), left.shape)
-        to_split.append(k)
-        to_merge.append(m)
-        involved = [k, *merges.pairs[m]]
-        left[involved] = left[:, np.isin(merges.pairs, involved).any(axis=1)] = -np.inf
-    if len(to_split) > 1:
-        yield rearranged(model, splits, to_split, merges, to_merge)
-    # The estimates are pessimistic, as the neighbours have not adapted; but not without limit.
-    net[merges.losses * frames.total_weight > 10 * (splits.gains[:, None] + 5 * frames.nat)] = -np.inf
-    while net.max() > -np.inf:
-        k, m = np.unravel_index(net.argmax(), net.shape)
-        yield rearranged(model, splits, [k], merges, [m])
-        net[k, m] = -np.inf
+    chosen: list[int] = []
+    for m in np.argsort(merges.losses, kind="stable"):
+        is_futile = len(chosen) == count - 1 and is_undoing[[*chosen, m]].all()
+        if not is_futile and not set(pairs[m]) & set(pairs[chosen].flat):
+            chosen.append(m)
+            if len(chosen) == count:
+                weights = model.weights[pairs[chosen]].sum(axis=1)
+                return _replaced(model, pairs[chosen].ravel(), weights, merges.merged.take(chosen))
+    return None

@@ -15,21 +15,24 @@ from ..emissions.clustering import Clusterer, standardize
 from ..emissions.latent import frame_work
 from ..exceptions import CollapseError
 from .model import MixtureModel, from_partition
-from .moves import propose_splits, rearranged, split_merge_candidates
+from .moves import propose_merges, propose_splits, with_merges, with_splits
 
 SAMPLE_WORK = 3e7  # vector operations in a pass over the sample
 PASSES_PER_START = 15  # of the budget
-PASSES_PER_PROPOSAL = 15
-MOST_STARTS = 12
-MOVES_PER_ROUND = 4
+PASSES_PER_PROPOSAL = 6
+MOST_STARTS = 4
+PASSES_PER_MOVE = 20
+MOVE_SHARE = 6  # at first, one component in so many is split
+MOST_FAILURES = 6
+SETTLING = 3  # iterations between the splits and the merges
 GROWTH_ITERATIONS = 5
 
 
-def sample_size(emission: Any, n_components: int, frames: Frames) -> int:
+def sample_size(emission: Any, n_components: int, frames: Frames, factor: int = 1) -> int:
     """Return how many rows to search on: enough for rare clusters, where that is affordable."""
     affordable = SAMPLE_WORK / frame_work(emission, n_components, frames)
     least = n_components * max(30, int(emission.cost(frames.n_features) ** 0.5 * 5))
-    return int(max(least, min(affordable, max(10_000, 2000 * n_components))))
+    return int(max(least, min(affordable, factor * max(10_000, 2000 * n_components))))
 
 
 def distinct(partitions: Iterable[np.ndarray], seen: set[bytes]) -> Iterator[np.ndarray]:
@@ -114,7 +117,7 @@ class Search:
         seen: set[bytes] = set()
         first = self.clusterer()
         models = [self.fitted(labels) for labels in distinct([first.run(K, rng)[0]], seen)]
-        n_starts = int(min(MOST_STARTS, 3 * K - 2, race.passes_left(models[0]) / PASSES_PER_START))
+        n_starts = int(min(MOST_STARTS, race.passes_left(models[0]) / PASSES_PER_START))
         others = itertools.islice(self._partitions(first), max(0, n_starts - 1))
         best = race.winner(models + list(map(self.fitted, distinct(others, seen))))
 
@@ -123,7 +126,7 @@ class Search:
             rescaled = self.clusterer(0, self._labels(best))
             again = (rescaled.run(K, rng)[0] for _ in range(n_starts // 3))
             best = race.winner(map(self.fitted, distinct(again, seen)), best)
-        return self._improve(best).model if K > 2 else best.model  # type: ignore[return-value]
+        return self._improve(best).model  # type: ignore[return-value]
 
     def _labels(self, ascent: Ascent) -> np.ndarray:
         return ascent.model.posteriors(self.sample, "choices")  # type: ignore[attr-defined]
@@ -142,37 +145,43 @@ class Search:
             yield first.run(K, rng)[0]
 
     def _improve(self, best: Ascent) -> Ascent:
-        """Make split-merge moves for as long as they pay."""
-        race = self.race
-        for _ in range(2 * self.n_components):
+        """Split a few components, let the mixture adjust, and merge as many; while that pays."""
+        race, K = self.race, self.n_components
+        count, n_failures, splits = min(K // 2, 1 + K // MOVE_SHARE), 0, None
+        while n_failures < min(K, MOST_FAILURES) and race.passes_left(best.model) > PASSES_PER_MOVE:
             model: Any = best.model
-            if race.passes_left(model) < PASSES_PER_PROPOSAL:
-                break
-            race.work_left -= PASSES_PER_PROPOSAL * race.pass_work(model)
-            n_moves = int(np.clip(race.passes_left(model) / PASSES_PER_START, 1, MOVES_PER_ROUND))
-            moves = split_merge_candidates(model, self.sample, self.views[0], self.rng)
-            try:  # One step makes what the components share, such as a tied covariance, shared.
-                starts = [
-                    m.maximize(m.expect(self.sample)) for m in itertools.islice(moves, n_moves)
-                ]
+            race.work_left -= (PASSES_PER_PROPOSAL * (1 + (splits is None))) * race.pass_work(model)
+            holder = best
+            try:
+                if splits is None:
+                    splits = propose_splits(model, self.sample, self.views[0], self.rng)
+                    queue = np.argsort(-splits.gains, kind="stable")
+                larger = self._settled(with_splits(model, splits, queue[:count]), SETTLING)
+                moved = with_merges(larger, propose_merges(larger, self.sample, self.rng), count)
+                best = race.winner([moved] if moved else [], best)
             except CollapseError:
                 break
-            holder, best = best, race.winner(starts, best)
-            if best is holder:
-                break
+            if best is not holder:
+                n_failures, splits = 0, None
+            elif count > 1:
+                count //= 2
+            else:
+                n_failures, queue = n_failures + 1, np.roll(queue, -1)
         return best
 
-    def grown(self, model: MixtureModel | None = None) -> MixtureModel:
+    def _settled(self, model: MixtureModel, n_iter: int) -> Any:
+        ascent = Ascent(model, self.sample)
+        self.race.advance(ascent, n_iter)
+        return ascent.model
+
+    def grown(self, model: Any = None) -> MixtureModel:
         """Split components, those that gain most first, until there are enough."""
         model = model or self.fitted(np.zeros(len(self.sample), np.int64), 1)
         while (size := model.n_components) < self.n_components:
             splits = propose_splits(model, self.sample, self.views[0], self.rng)
             n_splits = min((size + 1) // 2, self.n_components - size)
-            model = rearranged(model, splits, np.argsort(-splits.gains, kind="stable")[:n_splits])
-            ascent = Ascent(model.maximize(model.expect(self.sample)), self.sample)
-            self.race.advance(ascent, GROWTH_ITERATIONS)
-            model = ascent.model  # type: ignore[assignment]
-            assert model is not None
+            chosen = np.argsort(-splits.gains, kind="stable")[:n_splits]
+            model = self._settled(with_splits(model, splits, chosen), GROWTH_ITERATIONS)
         return model
 
     def labelled_partitions(self, labels: np.ndarray, groups: np.ndarray) -> list[np.ndarray]:

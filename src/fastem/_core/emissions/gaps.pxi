@@ -41,7 +41,7 @@ cdef inline index triangle(index row) noexcept nogil:
 cdef vec sweep_gaps(
     Gaps gaps, const real* precision, index D, const vec* deviation, const vec* pull, vec* table
 ) noexcept nogil:
-    """Fill `table`, a packed lower triangle, with the swept matrix. `pull` is g. Return log |P_mm|."""
+    """Leave the swept matrix, packed, in `table`. `pull` is g. Return log det P_mm."""
     cdef index a, b, p, j, lane, n = gaps.most
     cdef int row, column
     cdef vec* pivots = table + triangle(n + 1)

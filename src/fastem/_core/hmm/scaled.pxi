@@ -32,7 +32,8 @@ cdef void advance_scaled(Lattice* lattice, Chain chain, index first) noexcept no
     for k in range(K):
         exp_below(emitted + k * WIDTH, top, splat(-INFINITY), totals)
     for t in range(first, first + WIDTH):
-        emitted, predicted, alpha = scores_at(lattice, t), gamma_at(lattice, t), alpha_at(lattice, t)
+        emitted, alpha = scores_at(lattice, t), alpha_at(lattice, t)
+        predicted = gamma_at(lattice, t)
         multiply(chain.matrix, K, alpha_at(lattice, t - 1), predicted)
         for k in range(K if t == 0 else 0):
             predicted[k * WIDTH] += lattice.fresh * splat(chain.start[k])
@@ -77,8 +78,8 @@ cdef bint smooth_scaled(Lattice* lattice, Chain chain) noexcept nogil:
         closing[k * WIDTH] /= lattice.edges[k * WIDTH + LAST]
     for t in range(lattice.n_steps - 1, -1, -1):
         copy_where_last(lattice, t, closing, beta)
-        ratio, gamma, scale = scores_at(lattice, t), gamma_at(lattice, t), norms_at(lattice, t)[WIDTH]
-        total = splat(0)
+        ratio, gamma = scores_at(lattice, t), gamma_at(lattice, t)
+        scale, total = norms_at(lattice, t)[WIDTH], splat(0)
         for k in range(K):
             scaled_beta = beta[k * WIDTH] * scale
             total += scaled_beta
