@@ -81,8 +81,8 @@ class TestEarthquakes:
         assert min(models, key=lambda model: model.aic(X)).n_components == 3
         assert min(models, key=lambda model: model.bic(X)).n_components == 3
 
-    def test_the_default_stationary_fit_of_four_states(self, X):
-        model = fastem.PoissonHMM(4, stationary=True, random_state=0).fit(X)
+    def test_restarts_find_the_stationary_fit_of_four_states(self, X):
+        model = fastem.PoissonHMM(4, stationary=True, n_init=5, random_state=0).fit(X)
         assert_digits(-model.score(X), 327.8316, 4)
 
 

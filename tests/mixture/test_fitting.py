@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 from synthetic import blobs, gaussian_mixture, random_problem, state
 
+import fastem
 from fastem import GaussianMixture
 from fastem.mixture.base import INIT_METHODS
 
@@ -169,3 +170,13 @@ def test_top_one_is_hard_assignment():
 def test_a_bad_setting_is_named(setting):
     with pytest.raises(ValueError, match=next(iter(setting))):
         GaussianMixture(**setting).fit(X)
+
+
+@pytest.mark.parametrize("make", [fastem.Mixture, fastem.HMM])
+@pytest.mark.parametrize("family", ["Categorical", "Bernoulli", "Poisson"])
+def test_a_value_too_rare_for_the_sample_is_not_impossible(make, family):
+    rows = np.zeros((400_000, 2))
+    rows[:, 0] = np.random.default_rng(0).integers(2, size=len(rows))
+    rows[123_456, 1] = 1
+    model = make(getattr(fastem.emissions, family)(), 1, random_state=0).fit(rows)
+    assert model.emission_.expected_values()[0, -1] == pytest.approx(1 / len(rows))

@@ -46,6 +46,8 @@ cdef class FramePass(Pass):
     cdef prepare_loads(self, index n_together):
         """Get ready to read this many consecutive frames at a time, also past the last one."""
         cdef index i, n = self.X.shape[0], D = self.X.shape[1]
+        if self.tail != NULL:
+            return
         self.first_in_tail = max(0, n - n_together)
         self.tail = <real*> self.memory.take(2 * n_together * D * sizeof(real))
         for i in range(n - self.first_in_tail + n_together - 1):

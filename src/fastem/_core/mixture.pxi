@@ -18,6 +18,7 @@ cdef class MixturePass(FramePass):
     cdef index top_n, piece_frames
     cdef real[::1] log_densities
     cdef const real[:, ::1] given
+    cdef real* filled
 
     def infer(self, const double[::1] proportions not None, int n_threads, threshold=None,
               index top_n=0, real[::1] log_densities=None, posteriors=None, choices=None):
@@ -33,8 +34,16 @@ cdef class MixturePass(FramePass):
         self.log_densities = log_densities
         return self.run_frames(n_threads)
 
-    def accumulate(self, const real[:, ::1] posteriors, int n_threads):
-        """Accumulate under these posteriors or, given None, under the labels."""
+    def accumulate(self, const real[:, ::1] posteriors, int n_threads,
+                   real[:, ::1] filled=None):
+        """Accumulate under these posteriors or, given None, under the labels.
+
+        A full Gaussian also adds each missing value's expectation to `filled`.
+        """
+        require(filled is None or (
+            filled.shape[0] == self.X.shape[0] and filled.shape[1] == self.X.shape[1]
+        ), "filled")
+        self.filled = NULL if filled is None else &filled[0, 0]
         require(self.labels is not None if posteriors is None else (
             posteriors.shape[0] == self.X.shape[0]
             and posteriors.shape[1] == self.emission.n_components
@@ -122,6 +131,7 @@ cdef class MixturePass(FramePass):
             transpose(rows, TILE * D, D, work.tile.columns + v, self.places)
             for lane in range(LANES):
                 rows[lane] += LANES * D
+        work.tile.filled = self.filled + work.first * D if self.filled != NULL else NULL
         work.tile.narrow = work.n_frames <= LANES
         self.look_for_gaps(&work.tile)
 

@@ -29,6 +29,17 @@ cdef class Pass:
     cdef index n_totals  # float64 sums that the pass returns
     cdef index n_sums    # vectors that a thread starts with zeroed, and each piece leaves so
     cdef index n_memory  # further vectors for each thread
+    cdef Memory owner
+    cdef vec* vectors
+    cdef index n_vectors
+
+    cdef vec* workspace(self, index n_vectors) except NULL:
+        """Kept between runs, as fresh pages cost more than the work done in them."""
+        if n_vectors > self.n_vectors:
+            self.owner, self.n_vectors = Memory(), 0
+            self.vectors = <vec*> self.owner.take(n_vectors * sizeof(vec))
+            self.n_vectors = n_vectors
+        return self.vectors
 
     cdef void run_piece(self, index piece, vec* sums, vec* memory, double* totals) noexcept nogil:
         pass
@@ -48,9 +59,8 @@ cdef class Pass:
                                     WAVE_TOTALS // stride, 128)
         cdef index wave = min(n_pieces, n_threads * max(1, per_thread))
         cdef index n_vectors = self.n_sums + self.n_memory + 4
-        cdef Memory owner = Memory()
-        cdef vec* memory = <vec*> owner.take(n_threads * n_vectors * sizeof(vec))
-        cdef double* slots = <double*> owner.take(wave * stride * sizeof(double))
+        cdef vec* memory = self.workspace(n_threads * n_vectors + wave * stride * 8 // sizeof(vec))
+        cdef double* slots = <double*> (memory + n_threads * n_vectors)
         cdef index first = 0, count, i
         for i in range(n_threads):
             memset(memory + i * n_vectors, 0, self.n_sums * sizeof(vec))

@@ -8,6 +8,7 @@ cdef struct Tile:
     vec* memo           # what an emission keeps from scoring for accumulating
     vec* scratch
     vec* sums           # the thread's running statistics, in working precision
+    real* filled        # (TILE, D): where to add the missing values' expectations, or NULL
     bint has_gaps       # some value is NaN
     bint narrow         # only the first vector's scores are wanted
 

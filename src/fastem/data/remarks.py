@@ -52,7 +52,8 @@ def repeats(frames: Frames) -> list[str]:
     sample = _sample(frames)
     copies = Counter(map(bytes, sample[~np.isnan(sample).any(axis=1)]))
     most = max(copies.values(), default=0)
-    if not (most > len(sample) / 5 and len(copies) > 0.9 * (copies.total() - most) > 15):
+    is_many = frames.weights is None and most > len(sample) / 5
+    if not (is_many and len(copies) > 0.9 * (copies.total() - most) > 15):
         return []
     columns = listing([frames.column(j) for j in range(frames.n_features)])
     return [f"Many rows have the very same values in {columns}."]

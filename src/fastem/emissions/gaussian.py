@@ -5,8 +5,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._core import kernels
-from ..data import Frames
+from .._core import kernels, thread_count
+from ..data import Frames, read_frames
 from ..data.checks import check_array, check_choice, check_number
 from ..data.remarks import remarks, repeats
 from ..data.resolution import measure_resolution
@@ -16,7 +16,6 @@ from ..exceptions import CollapseError
 from . import covariances as forms
 from .base import Arrays
 from .compiled import CompiledEmission
-from .conditional import conditional_means
 from .moments import Moments
 from .prior import GaussianPrior
 
@@ -342,9 +341,14 @@ class Gaussian(CompiledEmission):
         return self.means
 
     def impute(self, X: np.ndarray, posteriors: np.ndarray) -> np.ndarray:
-        if self.is_diagonal:
-            return super().impute(X, posteriors)
-        return conditional_means(X, posteriors, self.means, forms.invert(self.covariances))
+        return (super().impute if self.is_diagonal else self._condition)(X, posteriors)
+
+    def _condition(self, X: np.ndarray, posteriors: np.ndarray) -> np.ndarray:
+        """Fill in each missing value from the rest of its row."""
+        filled = np.ascontiguousarray(np.nan_to_num(X), np.float64)
+        posteriors = np.ascontiguousarray(posteriors, np.float64)
+        self._pass(read_frames(X)).accumulate(posteriors, thread_count(), filled)
+        return filled
 
     # Reports.
 

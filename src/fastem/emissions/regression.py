@@ -12,7 +12,6 @@ from ..em.constraints import REAL, Real
 from ..em.statistics import Statistics
 from . import covariances as forms
 from .base import Arrays, Data
-from .conditional import conditional_means
 from .gaussian import Gaussian
 from .moments import Moments
 
@@ -193,12 +192,8 @@ class LinearGaussian(Gaussian):
 
     def impute(self, X: np.ndarray, posteriors: np.ndarray) -> np.ndarray:
         """Return `X` with y filled in wherever x is complete."""
-        centres, whitening = self._joint()
-        usable = ~np.isnan(X[:, : self.coefficients.shape[2]]).any(axis=1)
-        filled = X.copy()
-        precisions = whitening.mT @ whitening
-        filled[usable] = conditional_means(X[usable], posteriors[usable], centres, precisions)
-        return filled
+        usable = ~np.isnan(X[:, : self.coefficients.shape[2]]).any(axis=1, keepdims=True)
+        return np.where(usable, self._condition(X, posteriors), X)
 
 
 class Autoregressive(LinearGaussian):

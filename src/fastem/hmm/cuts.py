@@ -3,17 +3,18 @@
 The distributions at the cuts are checkpoints: they bound the lattice. They are unknown at first,
 but a chain forgets, so a short window beside each cut gives a guess. The pass over all segments
 then verifies each guess to rounding. Where one fails, segments are redone in order until both
-sides agree, so the result is exact even for a chain that never forgets.
+sides agree, so the result is exact. A chain that never forgets is simply swept in order.
 """
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 FIRST, LENGTH, BEFORE, AFTER, ENDING, SEQUENCE = range(6)  # the columns of a table of segments
 FINAL, OPEN, CUT = range(3)
 FORWARD, BACKWARD = range(2)
+LOG_LIKELIHOOD, N_DOUBTFUL, COUNTS = range(3)  # where these are in the kernel's totals
 
 N_PARTS = 32  # that keep two threads' lanes full
 LONGEST_SEGMENT = 2000
@@ -58,27 +59,73 @@ def longest_first(segments: np.ndarray) -> np.ndarray:
     return segments[np.argsort(-segments[:, LENGTH], kind="stable")]
 
 
+class Outcome(NamedTuple):
+    """The kernel's totals, and each segment's log-likelihood and sequence."""
+
+    totals: np.ndarray
+    segment_scores: np.ndarray
+    sequences: np.ndarray
+
+    @property
+    def scores(self) -> np.ndarray:
+        """Each sequence's log-likelihood."""
+        return np.bincount(self.sequences, self.segment_scores)
+
+
 class Cuts:
     """The distributions at the cuts: log filtered ones, and smoothed ones.
 
     Parameters
     ----------
     segments : ndarray of shape (n, 6)
-        In order of time. Row n of the distributions is an even one, and row n + 1 is spare.
+        In order of time. Row n of the distributions belongs to no cut, and starts out even.
     run : callable
-        Takes segments, whether to go back, and this object. It writes to `found`.
+        Takes segments, whether to go back, whether the outputs are wanted, the distributions to
+        assume, and where to write those that it finds.
     """
 
     def __init__(
-        self, segments: np.ndarray, n_states: int, dtype: type, run: Callable[..., Any]
+        self, segments: np.ndarray, n_states: int, dtype: type, run: Callable[..., Outcome]
     ) -> None:
         self.segments, self.run, self.tolerance = segments, run, AGREEMENT[dtype]
-        self.inner = np.flatnonzero(segments[:, ENDING] == CUT)
-        self.assumed = np.empty((2, len(segments) + 2, n_states))
+        self.assumed = np.empty((2, len(segments) + 1, n_states))
         self.assumed[FORWARD], self.assumed[BACKWARD] = -np.log(n_states), 1 / n_states
-        self.found = self.assumed.copy()
 
-    def guess(self, direction: int) -> None:
+    def sweep(self, goes_back: bool) -> Outcome:
+        """Take each sequence's segments one after another, forward and then back."""
+        known, sequence = self.assumed, self.segments[:, SEQUENCE]
+        position = np.arange(len(sequence)) - np.searchsorted(sequence, sequence)
+        order = np.lexsort((-self.segments[:, LENGTH], position))
+        rounds = np.split(self.segments[order], np.cumsum(np.bincount(position))[:-1])
+        for segments in rounds[:-1] if goes_back else ():
+            self.run(segments[segments[:, ENDING] == CUT], False, False, known, known)
+        totals, scores, sequences = 0, [], []
+        for segments in reversed(rounds) if goes_back else rounds:
+            outcome = self.run(segments, goes_back, True, known, known)
+            totals += outcome.totals
+            scores.append(outcome.segment_scores)
+            sequences.append(outcome.sequences)
+            if goes_back:
+                known[BACKWARD, segments[:, BEFORE]] = _unweighted(
+                    known[BACKWARD, segments[:, BEFORE]]
+                )
+        return Outcome(np.asarray(totals), np.concatenate(scores), np.concatenate(sequences))
+
+    def speculate(self, goes_back: bool) -> Outcome:
+        """Guess the distributions, take all segments at once, and repeat until the guesses hold."""
+        self.found, self.inner = (
+            self.assumed.copy(),
+            np.flatnonzero(self.segments[:, ENDING] == CUT),
+        )
+        for direction in (FORWARD, BACKWARD)[: 1 + goes_back]:
+            self._guess(direction)
+        ordered = longest_first(self.segments)
+        while True:
+            outcome = self.run(ordered, goes_back, True, self.assumed, self.found)
+            if outcome.totals[N_DOUBTFUL] or self._verify(goes_back):
+                return outcome
+
+    def _guess(self, direction: int) -> None:
         """Widen a window beside each cut until that changes nothing."""
         pending, width = self.inner, FIRST_WINDOW
         while len(pending) and 2 * width <= self.segments[pending, LENGTH].min():
@@ -89,12 +136,12 @@ class Cuts:
             else:
                 windows[:, AFTER] = -1
             windows[:, LENGTH], windows[:, ENDING] = width, OPEN
-            self.run(windows, direction == BACKWARD, self)
+            self.run(windows, direction == BACKWARD, False, self.assumed, self.found)
             changed = self._adopt(direction, pending, also_agreeing=True)
             pending, width = changed if width > FIRST_WINDOW else pending, 3 * width
         self._propagate(direction, pending)
 
-    def verify(self, goes_back: bool) -> bool:
+    def _verify(self, goes_back: bool) -> bool:
         """After a pass over all segments, return whether the guesses held. If not, mend them."""
         for direction in (FORWARD, BACKWARD)[: 1 + goes_back]:
             if len(changed := self._adopt(direction, self.inner)):
@@ -107,7 +154,13 @@ class Cuts:
         while len(pending):
             # Cuts far downstream would only be recomputed again, so take the first few.
             now = pending[:N_PARTS] if direction == FORWARD else pending[-N_PARTS:]
-            self.run(longest_first(self.segments[now + direction]), direction == BACKWARD, self)
+            self.run(
+                longest_first(self.segments[now + direction]),
+                direction == BACKWARD,
+                False,
+                self.assumed,
+                self.found,
+            )
             changed = self._downstream(direction, self._adopt(direction, now))
             pending = np.union1d(np.setdiff1d(pending, now, assume_unique=True), changed)
 
@@ -120,7 +173,7 @@ class Cuts:
         old, new = self.assumed[direction, cuts], self.found[direction, cuts]
         with np.errstate(invalid="ignore"):
             if direction == BACKWARD:
-                new = np.nan_to_num(new / new.sum(axis=1, keepdims=True))
+                new = np.nan_to_num(_unweighted(new))
                 agrees = abs(new - old) <= self.tolerance
             else:  # even a state that is all but ruled out may come back
                 allowed = self.tolerance * (1 - 0.1 * np.maximum(np.maximum(new, old), -1e300))
@@ -129,3 +182,8 @@ class Cuts:
         taken = slice(None) if also_agreeing else is_news
         self.assumed[direction, cuts[taken]] = new[taken]
         return cuts[is_news]
+
+
+def _unweighted(smoothed: np.ndarray) -> np.ndarray:
+    """Take a sequence's weight back out of its smoothed distributions."""
+    return smoothed / np.maximum(smoothed.sum(axis=1, keepdims=True), 1e-300)

@@ -12,7 +12,8 @@ from ..data.sequences import join_sequences
 from ..em.constraints import NON_NEGATIVE
 from .arcs import read_matrix
 from .chain import Chain
-from .passes import BEST_PATH, COUNTS, SMOOTH, Block
+from .cuts import COUNTS
+from .passes import BEST_PATH, SMOOTH, Block
 
 
 class Smoothed(NamedTuple):

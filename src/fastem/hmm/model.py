@@ -14,7 +14,8 @@ from ..emissions.latent import LatentModel
 from ..emissions.scoring import Scorer
 from .arcs import Arcs
 from .chain import Chain
-from .passes import BEST_PATH, COUNTS, LOG_LIKELIHOOD, SCORE, SMOOTH, Block
+from .cuts import COUNTS, LOG_LIKELIHOOD
+from .passes import BEST_PATH, SCORE, SMOOTH, Block
 from .stationary import equilibrium, stationary_update
 
 # The scaled recursion lends every state a trace of mass, which must not pass for data.
@@ -90,7 +91,8 @@ class HMMModel(LatentModel):
 
     def _skipping(self, rounding: float) -> tuple[float, Any]:
         # A state's share is not known beforehand, so skip only what no count could miss.
-        return 0.0 if self.best_path_only else rounding**2, ...
+        # In float64 nothing is skipped, so that unvisited states never cost a second pass.
+        return 0.0 if self.best_path_only or rounding < 1e-10 else rounding**2, ...
 
     def _sum_up(self, scorer: Scorer, threshold: float) -> Statistics:
         data, arcs = scorer.frames, self.chain.arcs

@@ -1,6 +1,6 @@
 """Running the HMM kernels over one block of whole sequences."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -10,34 +10,23 @@ from ..exceptions import ImpossibleDataError
 from .chain import Chain
 from .cuts import (
     AFTER,
-    BACKWARD,
     BEFORE,
+    ENDING,
     FINAL,
+    FIRST,
     FORWARD,
+    LENGTH,
+    N_DOUBTFUL,
     OPEN,
     SEQUENCE,
     Cuts,
+    Outcome,
     longest_first,
     make_segments,
     segment_limits,
 )
 
 SCORE, FILTER, SMOOTH, BEST_PATH, DRAW_PATH = range(5)  # the kernel's tasks
-LOG_LIKELIHOOD, N_DOUBTFUL, COUNTS = range(3)  # and its totals
-
-
-class Outcome(NamedTuple):
-    """The kernel's totals, each segment's log-likelihood and sequence, and the cuts."""
-
-    totals: np.ndarray
-    segment_scores: np.ndarray
-    sequences: np.ndarray
-    cuts: Cuts | None
-
-    @property
-    def scores(self) -> np.ndarray:
-        """Each sequence's log-likelihood."""
-        return np.bincount(self.sequences, self.segment_scores)
 
 
 class Block:
@@ -68,10 +57,13 @@ class Block:
         weights = part(self.data.weights, which)
         self.kernel = self.core.SequencePass(self.emission, self.X, has_gaps, weights, *annotations)
 
+    def _limits(self) -> tuple[int, int]:
+        step_work = 2 * self.emission.cost + 4 * len(self.chain.transitions) + 150
+        return segment_limits(len(self.X), step_work, self.core.lattice_bytes(self.emission))
+
     def _segments(self, ending: int) -> tuple[np.ndarray, np.ndarray]:
         """Return the segments in order of time, and longest first."""
-        step_work = 2 * self.emission.cost + 4 * len(self.chain.transitions) + 150
-        limits = segment_limits(len(self.X), step_work, self.core.lattice_bytes(self.emission))
+        limits = self._limits()
         key = (self.which.start, self.which.stop, ending, *limits)
         if key not in self.data.plans:
             segments = make_segments(self.data.lengths[self.which], *limits, ending)
@@ -92,14 +84,14 @@ class Block:
             totals, scores = self.kernel.infer(
                 chain, ordered, task, goes_back, scaled, self.n_threads, **outputs
             )
-            return Outcome(totals, scores, ordered[:, SEQUENCE], None)
+            return Outcome(totals, scores, ordered[:, SEQUENCE])
         # For a score, going back is what proves the scaled recursion right when it is in doubt.
-        attempts = [(True, goes_back)] + [(True, True)] * (task == SCORE) if scaled else []
-        for method in [*attempts, (False, goes_back)]:
-            outcome = self._run_cut(chain, segments, task, *method, None, outputs)
+        for back in [goes_back] * scaled + [True] * (scaled and task == SCORE):
+            outcome = self._cuts(chain, segments, task, True, outputs).speculate(back)
             if not outcome.totals[N_DOUBTFUL]:
-                break
-        return outcome
+                return outcome
+        cuts = self._cuts(chain, segments, task, False, outputs)
+        return cuts.speculate(goes_back) if self.chain.arcs.forgets else cuts.sweep(goes_back)
 
     def possible(self, scores: np.ndarray) -> np.ndarray:
         """Return the sequences' scores, or raise an error that names an impossible frame."""
@@ -121,41 +113,30 @@ class Block:
 
     def resume(self, entry: np.ndarray | None, posteriors: np.ndarray) -> tuple[float, np.ndarray]:
         """Filter one sequence on from a log state. Return its log-likelihood, and the new state."""
-        segments = self._segments(OPEN)[0].copy()
-        segments[0, BEFORE] = -1 if entry is None else len(segments) + 1
-        segments[-1, AFTER] = len(segments) - 1
-        chain, outputs = self.chain.kernel(self.core, False), {"posteriors": posteriors}
-        outcome = self._run_cut(chain, segments, FILTER, False, False, entry, outputs)
-        assert outcome.cuts is not None
-        state = outcome.cuts.found[FORWARD, len(segments) - 1]
-        with np.errstate(invalid="ignore"):
-            return outcome.segment_scores.sum(), state - np.logaddexp.reduce(state)
-
-    def _run_cut(
-        self,
-        chain: Any,
-        segments: np.ndarray,
-        task: int,
-        scaled: bool,
-        goes_back: bool,
-        entry: np.ndarray | None,
-        outputs: dict[str, Any],
-    ) -> Outcome:
-        def run(chosen: np.ndarray, back: bool, cuts: Cuts, **wanted: Any) -> Any:
-            wanted |= {"uniforms": outputs.get("uniforms")}
-            wanted |= {"cuts_in": cuts.assumed, "cuts_out": cuts.found}
-            return self.kernel.infer(chain, chosen, task, back, scaled, self.n_threads, **wanted)
-
-        cuts = Cuts(segments, len(self.chain.start), self.dtype, run)
+        n = len(self.X)
+        firsts = np.arange(0, n, self._limits()[0])
+        cut = np.arange(len(firsts))
+        segments = np.zeros((len(firsts), 6), np.int64)
+        segments[:, FIRST], segments[:, LENGTH] = firsts, np.append(firsts[1:], n) - firsts
+        segments[:, BEFORE], segments[:, AFTER], segments[:, ENDING] = cut - 1, cut, OPEN
+        chain = self.chain.kernel(self.core, False)
+        cuts = self._cuts(chain, segments, FILTER, False, {"posteriors": posteriors})
         if entry is not None:
-            cuts.assumed[FORWARD, -1] = entry
-        cuts.guess(FORWARD)
-        if goes_back:
-            cuts.guess(BACKWARD)
-        ordered = longest_first(segments)
-        while True:
-            totals, scores = run(ordered, goes_back, cuts, **outputs)
-            if totals[N_DOUBTFUL] or cuts.verify(goes_back):
-                return Outcome(totals, scores, ordered[:, SEQUENCE], cuts)
-            if outputs.get("arc_posteriors") is not None:  # only nonzero entries are written
-                outputs["arc_posteriors"][...] = 0
+            segments[0, BEFORE], cuts.assumed[FORWARD, -1] = len(segments), entry
+        score = cuts.sweep(goes_back=False).segment_scores.sum()
+        state = cuts.assumed[FORWARD, -2]
+        with np.errstate(invalid="ignore"):
+            return score, state - np.logaddexp.reduce(state)
+
+    def _cuts(
+        self, chain: Any, segments: np.ndarray, task: int, scaled: bool, outputs: dict[str, Any]
+    ) -> Cuts:
+        def run(chosen: np.ndarray, goes_back: bool, is_final: bool, *cuts: np.ndarray) -> Outcome:
+            wanted = outputs if is_final else {"uniforms": outputs.get("uniforms")}
+            wanted = wanted | {"cuts_in": cuts[0], "cuts_out": cuts[1]}
+            totals, scores = self.kernel.infer(
+                chain, chosen, task, goes_back, scaled, self.n_threads, **wanted
+            )
+            return Outcome(totals, scores, chosen[:, SEQUENCE])
+
+        return Cuts(segments, len(self.chain.start), self.dtype, run)

@@ -64,7 +64,7 @@ class HMMPlan(EmissionPlan):
             chain = Chain(arcs=self.arcs, **given)
         else:
             found = self._find(rng, tick)
-            emission = emission.with_arrays(found.emission.arrays() | self.given)
+            emission = self.completed(found.emission)
             chain = found.chain._replace(**given)
         model = self.assemble(chain, emission)
         return model.replace(emission=model.emission.bounded())

@@ -29,6 +29,11 @@ class EmissionPlan(Plan):
         self.sample_size = sample_size(self.blank, n_components, self.data)
         self.is_labelled = raw.labels is not None and raw.labels.max() >= 0
 
+    def completed(self, found: Any) -> Any:
+        """Return the emission with the given parameters, and otherwise those found on a sample."""
+        # The sample may lack a rare value, which must not be impossible.
+        return self.emission.with_arrays(found.softened().arrays() | self.given)
+
     def given_centres(self) -> np.ndarray | None:
         """Return the given means, if they are points among the data."""
         means = self.given.get("means")
@@ -73,7 +78,7 @@ class MixturePlan(EmissionPlan):
             found = self._find(rng, tick)
             if not self.is_labelled and self.is_random and (order := found.order()) is not None:
                 found = found.permuted(order)
-            emission = emission.with_arrays(found.emission.arrays() | self.given)
+            emission = self.completed(found.emission)
             weights = found.weights if weights is None else weights
         elif weights is None:
             weights = np.full(self.n_components, 1 / self.n_components)

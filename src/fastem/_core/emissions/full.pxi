@@ -118,6 +118,7 @@ cdef class FullGaussian(Gaussian):
         cdef real* second = lanes(sums) + stride
         cdef vec* table = self.table(tile)
         cdef Gaps gaps
+        cdef real deviation, weight
         for v in range(WIDTH):
             if not lanes_less(splat(0), weights[v]):
                 for a in range(self.n_features):
@@ -130,12 +131,16 @@ cdef class FullGaussian(Gaussian):
                     row = gaps.columns[a * LANES + lane]
                     if row < 0:
                         continue
-                    lanes(tile.scratch + row * WIDTH + v)[lane] = (
-                        -lanes(table + triangle(gaps.most) + a)[lane]
-                    )
+                    deviation = -lanes(table + triangle(gaps.most) + a)[lane]
+                    lanes(tile.scratch + row * WIDTH + v)[lane] = deviation
+                    weight = lanes(weights + v)[lane]
+                    if tile.filled != NULL and weight > 0:
+                        tile.filled[(v * LANES + lane) * self.n_features + row] += (
+                            weight * (self.mean(k)[row] + deviation)
+                        )
                     for b in range(a + 1):
                         second[row * stride + gaps.columns[b * LANES + lane]] -= (
-                            lanes(weights + v)[lane] * lanes(table + triangle(a) + b)[lane]
+                            weight * lanes(table + triangle(a) + b)[lane]
                         )
 
     cdef void add_by_lane(self, Tile* tile, index k, const vec* weights, vec* sums) noexcept nogil:

@@ -65,7 +65,7 @@ cdef void smooth_log(
         copy_where_last(lattice, t, lattice.edges + CLOSING, gamma)
         clear_step(earlier, K)
         for k in range(K):
-            if not lanes_less(splat(0), gamma[k * WIDTH]):
+            if per_frame == NULL and not lanes_less(splat(0), gamma[k * WIDTH]):
                 continue
             predicted = scores_at(lattice, t)[k * WIDTH]
             for arc in range(chain.first_arc[k], chain.first_arc[k + 1]):

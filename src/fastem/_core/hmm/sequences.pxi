@@ -103,7 +103,7 @@ cdef class SequencePass(FramePass):
         cdef Tile tile
         cdef Lattice lattice
         tile.rows, tile.first_column, tile.sums, tile.narrow = rows, 0, sums, False
-        tile.row_step = self.emission.n_features
+        tile.row_step, tile.filled = self.emission.n_features, NULL
         tile.scratch = carve(&memory, self.emission.n_scratch)
         lattice.n_states, lattice.tile_size = K, tile_size(self.emission)
         lattice.edges = carve(&memory, K * WIDTH)
