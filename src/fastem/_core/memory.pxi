@@ -12,7 +12,7 @@ cdef class Memory:
     cdef void* newest  # each block starts with a pointer to the one before
 
     cdef void* take(self, index n_bytes) except NULL:
-        cdef char* block = <char*> malloc(n_bytes + 128)
+        cdef char* block = <char*> malloc(n_bytes + 192)
         if block == NULL:
             raise MemoryError(f"Cannot allocate {n_bytes / 1e9:.3g} GB of working memory.")
         (<void**> block)[0] = self.newest
@@ -28,6 +28,16 @@ cdef class Memory:
         cdef index i
         for i in range(count):
             out[i] = <real> values[i]
+        return out
+
+    cdef real* logarithms(self, const double[::1] values, index count) except NULL:
+        cdef real* out = self.converted(values, count)
+        cdef index i
+        for i in range(ceil_div(count, LANES)):  # a block has room for a last, partial vector
+            (<vec*> out)[i] = vlog((<vec*> out)[i])
+        for i in range(count):
+            if values[i] < 2 * TINY:
+                out[i] = <real> log(values[i])
         return out
 
     def __dealloc__(self):

@@ -25,11 +25,7 @@ cdef class MixturePass(FramePass):
         """Find the posteriors, over each frame's `top_n` best components if that is not 0."""
         require(log_densities is None or log_densities.shape[0] == self.X.shape[0], "densities")
         self.set_outputs(threshold, posteriors, choices)
-        self.log_weights = self.memory.reals(self.emission.n_components)
-        require(proportions.shape[0] == self.emission.n_components, "proportions")
-        cdef index k
-        for k in range(proportions.shape[0]):
-            self.log_weights[k] = <real> log(proportions[k])
+        self.log_weights = self.memory.logarithms(proportions, self.emission.n_components)
         self.top_n = top_n if 0 < top_n < self.emission.n_components else 0
         self.log_densities = log_densities
         return self.run_frames(n_threads)

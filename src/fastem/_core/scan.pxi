@@ -5,38 +5,59 @@ from cpython.buffer cimport PyBUF_SIMPLE, PyBuffer_Release, PyObject_GetBuffer
 
 def column_ranges(const real[:, ::1] X not None):
     """Return each column's lowest and highest value, as (2, D), and whether any is NaN."""
-    cdef index D = X.shape[1], size = X.shape[0] * D
-    # After `period` vectors, each lane is back in the same column.
-    cdef index period = D * ceil_div(WIDTH, D), i, first = 0
-    cdef const real* values = &X[0, 0]
+    cdef index i, D = X.shape[1], n_whole = X.shape[0] - X.shape[0] % TILE
+    result = np.empty((2, D))
+    cdef double[:, ::1] ranges = result
+    for i in range(D):
+        ranges[0, i], ranges[1, i] = INFINITY, -INFINITY
+    cdef bint has_gaps = widen(&ranges[0, 0], &X[n_whole, 0], X.shape[0] - n_whole, D)
+    if n_whole:
+        has_gaps |= widen_by_vectors(&ranges[0, 0], &X[0, 0], n_whole, D)
+    return result, has_gaps
+
+
+cdef bint widen(double* ranges, const real* rows, index n_rows, index D) noexcept nogil:
+    """Widen the ranges to hold the rows, and return whether any value is NaN."""
+    cdef index i, j
+    cdef bint has_gaps = False
+    cdef double x
+    for i in range(n_rows):
+        for j in range(D):
+            x = rows[i * D + j]
+            has_gaps |= x != x
+            ranges[j] = x if x < ranges[j] else ranges[j]
+            ranges[D + j] = x if x > ranges[D + j] else ranges[D + j]
+    return has_gaps
+
+
+cdef bint widen_by_vectors(double* ranges, const real* rows, index n_rows, index D) except -1:
+    # After `period` vectors, each lane of each vector is back in the same column.
+    cdef index i, tile, period = D * (WIDTH if D < WIDTH else 1)
     cdef Memory memory = Memory()
     cdef vec* low = <vec*> memory.take(2 * period * sizeof(vec))
     cdef vec* high = low + period
     cdef vec x
     cdef uint64_t gaps = 0
-    result = np.empty((2, D))
-    cdef double[:, ::1] ranges = result
     with nogil:
-        fill(low, period, INFINITY)
-        fill(high, period, -INFINITY)
-        while first + period * LANES <= size:
+        fill(low, 2 * period, NAN)
+        for tile in range(n_rows * D // (period * LANES)):
             for i in range(period):
-                x = load(values + first + i * LANES)
-                low[i], high[i] = vmin(x, low[i]), vmax(x, high[i])
+                x = load(rows + (tile * period + i) * LANES)
+                low[i] = if_seen(x, vmin(low[i], x), low[i])
+                high[i] = if_seen(x, vmax(high[i], x), high[i])
                 gaps |= lanes_less(if_seen(x, splat(0), splat(-1)), splat(0))
-            first += period * LANES
-        for i in range(size - first):
-            if values[first + i] != values[first + i]:
-                gaps = 1
-            else:
-                lanes(low)[i] = min(lanes(low)[i], values[first + i])
-                lanes(high)[i] = max(lanes(high)[i], values[first + i])
-        ranges[0, :], ranges[1, :] = INFINITY, -INFINITY
-        for first in range(min(size, period * LANES) // D):
-            for i in range(D):
-                ranges[0, i] = min(ranges[0, i], lanes(low)[first * D + i])
-                ranges[1, i] = max(ranges[1, i], lanes(high)[first * D + i])
-    return result, gaps != 0
+        widen(ranges, lanes(low), 2 * period * LANES // D, D)
+    return gaps != 0
+
+
+def largest_magnitude(const double[:, ::1] ranges not None):
+    """Return how far from 0 the ranges reach."""
+    cdef double largest = 0
+    cdef index j
+    require(ranges.shape[0] == 2, "ranges")
+    for j in range(ranges.shape[1]):
+        largest = max(largest, -ranges[0, j], ranges[1, j])
+    return largest
 
 
 def same_bytes(array, bytes snapshot not None):

@@ -92,10 +92,10 @@ class Frames:
         """Return some rows, ready for a kernel."""
         return contiguous(self.X[rows], dtype)
 
-    def spans(self, width: int = 1) -> Iterator[slice]:
+    def spans(self, width: int = 1) -> list[slice]:
         """Cut the rows into blocks, given the values per row that the caller will hold."""
         step = max(1, BLOCK_VALUES // max(width, self.n_features))
-        return (slice(first, first + step) for first in range(0, len(self.X), step))
+        return [slice(first, first + step) for first in range(0, len(self.X), step)]
 
     def subset(self, rows: np.ndarray) -> "Frames":
         """Return the chosen rows."""
@@ -164,21 +164,16 @@ def read_frames(X: Any, sample_weight: Any = None, labels: Any = None) -> Frames
 def scan(matrix: np.ndarray) -> tuple[np.ndarray, bool, type]:
     """Return the columns' ranges, whether a value is missing, and the precision to work in."""
     dtype = working_type(matrix)
-    step = max(1, BLOCK_VALUES // matrix.shape[1])
-    ranges, has_gaps = None, False
-    for first in range(0, len(matrix), step):
-        found, gaps = kernels(dtype).column_ranges(contiguous(matrix[first : first + step], dtype))
-        if ranges is not None:
-            found = np.array([np.minimum(ranges[0], found[0]), np.maximum(ranges[1], found[1])])
-        ranges, has_gaps = found, has_gaps or gaps
-    assert ranges is not None
-    return ranges, has_gaps, dtype
+    if matrix.size <= BLOCK_VALUES or len(matrix) == 1:
+        return *kernels(dtype).column_ranges(contiguous(matrix, dtype)), dtype
+    (first, gaps, _), (second, more_gaps, _) = map(scan, np.array_split(matrix, 2))
+    ranges = np.array([np.minimum(first[0], second[0]), np.maximum(first[1], second[1])])
+    return ranges, gaps or more_gaps, dtype
 
 
 def annotate(frames: Any, sample_weight: Any, n_weights: int, labels: Any) -> Any:
     """Finish newly read frames: check their magnitudes, and add weights and labels."""
-    low, high = frames.ranges.tolist()
-    largest = max(-min(low), max(high))
+    largest = kernels().largest_magnitude(frames.ranges)
     if largest > FLOAT32_RANGE:
         frames.dtype = np.float64
         if largest > 1e150:

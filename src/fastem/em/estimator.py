@@ -120,7 +120,9 @@ class Estimator(Configurable, ABC):
         found: list[Any] = []
         value: Any
         for value in map(vars(self).get, self._parameter_names):
-            if isinstance(value, Configurable):
+            if isinstance(value, np.ndarray):
+                found.append(value)
+            elif isinstance(value, Configurable):
                 found.extend(value.arrays().values())  # type: ignore[attr-defined]
             else:
                 found.append(value.tocsr().data if is_sparse(value) else value)

@@ -4,9 +4,9 @@ import math
 
 # Chance alone moves the maximum of a log-likelihood by half a nat per parameter, so a fit that
 # has well under that left to gain has converged. Cheap fits are polished much further.
-LOOSEST = 0.05  # nats per parameter
+LOOSEST = 0.07  # nats per parameter
 TIGHTEST = 1e-8
-POLISHING_WORK = 1.2e10  # vector operations: about a second
+POLISHING_WORK = 8e9  # vector operations: about a second
 
 
 def tolerance(n_parameters: int, work_done: float) -> float:

@@ -91,9 +91,8 @@ class MixtureModel(LatentModel):
         total, n_threads = 0.0, thread_count(self.n_threads)
         for rows in frames.spans(scorer.width):
             run = self._pass(scorer, rows, weighted=False)[0]
-            total += run.infer(self.weights, n_threads, None, self.top_n, **{output: result[rows]})[
-                0
-            ]
+            totals = run.infer(self.weights, n_threads, None, self.top_n, **{output: result[rows]})
+            total += totals[0]
         return result, total
 
     def _refuse_impossible(self, frames: Frames, weights: np.ndarray | None = None) -> None:

@@ -10,7 +10,7 @@ from .model import MixtureModel, from_partition
 
 SPLIT_ITERATIONS = 3
 FEW = 6  # with so few components, each has two partners to merge with
-MOST_POSTERIORS = 4_000_000  # held at once while merges are priced
+MOST_POSTERIORS = 2_000_000  # that go into the price of merges
 
 
 class Splits(NamedTuple):
@@ -61,31 +61,53 @@ def propose_splits(
 
 def propose_merges(model: MixtureModel, frames: Frames, rng: np.random.Generator) -> Merges:
     """Pair each component with the one that would take over its rows, and price the merger."""
-    K = model.n_components
-    frames = frames.sample(MOST_POSTERIORS // K, rng)
-    X = frames.values(slice(None))
-    weights = np.ones(len(X)) if frames.weights is None else frames.weights
-    joint = model.log_joint(X)
-    log_densities = model.log_densities(frames).astype(float)[:, None]
-    posteriors = np.exp(joint - log_densities)
-    owners = joint.argmax(axis=1)
-    joint[np.arange(len(X)), owners] = -np.inf
-    votes = np.bincount(owners * K + joint.argmax(axis=1), weights, K * K).reshape(K, K)
-    np.fill_diagonal(votes, -1)
-    partners = np.argsort(-votes, axis=1, kind="stable")[:, : 2 if K <= FEW else 1].T
-    low, high = np.minimum(np.arange(K), partners), np.maximum(np.arange(K), partners)
-    pairs = np.column_stack(np.divmod(np.unique(low * K + high), K))
+    frames = frames.sample(max(MOST_POSTERIORS // model.n_components, 30 * model.n_components), rng)
+    weights = np.ones(len(frames)) if frames.weights is None else frames.weights
+    spans = frames.spans(8 * model.n_components)
+    blocks = [(frames.subset(np.arange(len(frames))[span]), weights[span]) for span in spans]
+    pairs = _neighbours(sum(_votes(model, *block) for block in blocks))
 
-    pooled = posteriors[:, pairs[:, 0]] + posteriors[:, pairs[:, 1]]
-    shares = pooled * weights[:, None]
     first = _fixing_shared(model.emission.take(pairs[:, 0]), model.emission)
-    merged = first.maximize(first.accumulate(X, shares), shares.sum(axis=0))
+    statistics = counts = 0
+    for block, block_weights in blocks:
+        shares = _pooled(model, block, pairs) * block_weights[:, None]
+        statistics += first.accumulate(block.values(slice(None)), shares)
+        counts += shares.sum(axis=0)
+    merged = first.maximize(statistics, counts)
+
     replacement = MixtureModel(weights=model.weights[pairs].sum(axis=1), emission=merged)
-    # Log of (the others' share of the density + the merged component's), relative to before.
-    regained = replacement.log_joint(X) - log_densities
-    ratios = np.maximum(1 - pooled, 0) + np.exp(np.clip(regained, -50, 50))
-    changes = np.where(ratios > 1e-6, np.log(ratios), np.maximum(regained, -1e6))
-    return Merges(merged, pairs, -np.einsum("n,nm->m", weights, changes) / weights.sum())
+    losses = np.zeros(len(pairs))
+    for block, block_weights in blocks:
+        # Relative to before, the density is the others' share plus the merged component's.
+        pooled = _pooled(model, block, pairs)
+        regained = replacement.log_joint(block.values(slice(None)))
+        regained -= model.log_densities(block)[:, None]
+        rows, moves = np.nonzero((pooled > 1e-4) | (regained > -9))
+        others = np.log(np.maximum(1 - 1e-6 - pooled[rows, moves].astype(float), 1e-300))
+        changes = np.logaddexp(others, regained[rows, moves])
+        losses -= np.bincount(moves, block_weights[rows] * changes, len(pairs))
+    return Merges(merged, pairs, losses)
+
+
+def _votes(model: MixtureModel, frames: Frames, weights: np.ndarray) -> np.ndarray:
+    """Count, (K, K), the rows that have each best and second-best component."""
+    K, joint = model.n_components, model.log_joint(frames.values(slice(None)))
+    owners = joint.argmax(axis=1)
+    joint[np.arange(len(joint)), owners] = -np.inf
+    return np.bincount(owners * K + joint.argmax(axis=1), weights, K * K).reshape(K, K)
+
+
+def _neighbours(votes: Any) -> np.ndarray:
+    K = len(votes)
+    np.fill_diagonal(votes, -1)
+    partners = np.argsort(-votes, axis=1, kind="stable")[:, : 2 if 2 < K <= FEW else 1].T
+    low, high = np.minimum(np.arange(K), partners), np.maximum(np.arange(K), partners)
+    return np.column_stack(np.divmod(np.unique(low * K + high), K))
+
+
+def _pooled(model: MixtureModel, frames: Frames, pairs: np.ndarray) -> np.ndarray:
+    posteriors = model.posteriors(frames)
+    return posteriors.take(pairs[:, 0], axis=1) + posteriors.take(pairs[:, 1], axis=1)
 
 
 def _fixing_shared(emission: Any, like: Any) -> Any:

@@ -21,6 +21,7 @@ SAMPLE_WORK = 3e7  # vector operations in a pass over the sample
 PASSES_PER_START = 15  # of the budget
 PASSES_PER_PROPOSAL = 6
 MOST_STARTS = 4
+MANY = 40  # with more components, the luck of a start evens out and only moves pay
 PASSES_PER_MOVE = 20
 MOVE_SHARE = 6  # at first, one component in so many is split
 MOST_FAILURES = 6
@@ -118,6 +119,7 @@ class Search:
         first = self.clusterer()
         models = [self.fitted(labels) for labels in distinct([first.run(K, rng)[0]], seen)]
         n_starts = int(min(MOST_STARTS, race.passes_left(models[0]) / PASSES_PER_START))
+        n_starts = n_starts if K <= MANY else 1
         others = itertools.islice(self._partitions(first), max(0, n_starts - 1))
         best = race.winner(models + list(map(self.fitted, distinct(others, seen))))
 

@@ -18,23 +18,20 @@ cdef class Chain:
                  const int64_t[::1] targets, const double[::1] probabilities,
                  const double[::1] end, bint is_dense):
         cdef index arc, k, K = start.shape[0], n = sources.shape[0]
-        require(targets.shape[0] == n and probabilities.shape[0] == n, "arcs")
-        require(end is None or end.shape[0] == K, "end probabilities")
+        require(targets.shape[0] == n, "arcs")
         self.n_states, self.n_arcs, self.is_dense = K, n, is_dense
         self.sources, self.probabilities = sources, probabilities
         self.memory = Memory()
         self.start = self.memory.converted(start, K)
-        self.log_start, self.log_end = self.memory.reals(K), self.memory.reals(K)
-        self.log_probabilities = self.memory.reals(n)
+        self.log_start = self.memory.logarithms(start, K)
+        self.log_end = self.memory.reals(K) if end is None else self.memory.logarithms(end, K)
+        self.log_probabilities = self.memory.logarithms(probabilities, n)
         self.first_arc = <index*> self.memory.take((K + 1) * sizeof(index))
         cdef double* dense
         arc = 0
         for k in range(K):
-            self.log_start[k] = <real> log(start[k])
-            self.log_end[k] = 0 if end is None else <real> log(end[k])
             self.first_arc[k] = arc
             while arc < n and targets[arc] == k and 0 <= sources[arc] < K:
-                self.log_probabilities[arc] = <real> log(probabilities[arc])
                 arc += 1
         self.first_arc[K] = arc
         require(arc == n, "order of the arcs")
