@@ -220,7 +220,7 @@ def test_the_type_of_number_does_not_matter(case, dtype):
     assert state(found) == state(expected)
 
 
-@cases_where(lambda case: case.is_sequential)
+@cases_where(lambda case: case.is_sequential and not isinstance(case.truth, emissions.Multinomial))
 def test_a_vector_is_a_sequence_of_scalars(case):
     x = case.data().sum(axis=1)
     models = [case.new(n_iter=2, n_components=1).fit(X) for X in (x, x.tolist(), x[:, None])]

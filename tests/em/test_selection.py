@@ -6,6 +6,7 @@ from cases import CASES
 from synthetic import blobs, state
 
 from fastem import GaussianHMM, GaussianMixture, Mixture, PoissonHMM, emissions, select
+from fastem.exceptions import DegenerateFitWarning
 
 X = blobs([[0, 0], [7, 0], [0, 7]], 100)[0]
 
@@ -47,7 +48,8 @@ def test_a_grid_over_size_and_form(model):
 def test_a_collapsed_fit_is_never_chosen(reg_covar):
     rows = np.vstack([X[:100], np.full((30, 2), 9.0)])
     model = GaussianMixture(reg_covar=reg_covar, random_state=0)
-    result = select(model, rows, n_components=[1, 2])
+    with pytest.warns(DegenerateFitWarning, match="fits better than the choice"):
+        result = select(model, rows, n_components=[1, 2])
     assert result.best_params_ == {"n_components": 1}
     assert result.table_[1]["collapsed"]
     assert not result.table_[1]["bic"] > result.table_[0]["bic"]

@@ -113,9 +113,13 @@ def test_symbols(method, symbol):
         (fastem.HMM("gaussian", 2), X, "emission must be an Emission"),
         (fastem.HMM(MixtureOf("gaussian", 2), 2), X, "components must be an Emission"),
         (fastem.HMM(LinearGaussian(2), 2), X, "none after 2 regressors"),
-        (fastem.HMM(LinearGaussian(), 2), X * [np.nan, 1], "No row has all its regressors"),
+        (
+            fastem.HMM(LinearGaussian(), 2),
+            X * [np.nan, 1],
+            "No row has a target and all its regressors",
+        ),
         (fastem.HMM(Autoregressive(0), 2), X, "order must be"),
-        (fastem.HMM(Autoregressive(10), 2), X, "No frame follows 10 complete frames"),
+        (fastem.HMM(Autoregressive(10), 2), X, "No row has a target and all its regressors"),
         (
             fastem.GaussianHMM(3, topology="left-to-right", end_states=[2]),
             [X, X[:2]],

@@ -32,9 +32,6 @@ cdef extern from "vector.h" nogil:
 
 ctypedef Py_ssize_t index
 
-N_LANES = LANES
-DTYPE = "float32" if REAL_BITS == 32 else "float64"
-
 
 cdef inline real* lanes(const vec* vectors) noexcept nogil:
     return <real*> vectors

@@ -129,6 +129,14 @@ class Frames:
 
     def folds(self, n_folds: int, rng: np.random.Generator) -> Iterator[tuple["Frames", "Frames"]]:
         """Yield training and held-out parts for cross-validation."""
+        counts = self.weight_scale * (1.0 if self.weights is None else self.weights)
+        if 1 < self.weight_scale < 2**53 and np.allclose(counts, np.rint(counts)):
+            # The rows stand for many, as in a histogram: hold out some of each.
+            dealt = rng.multinomial(np.rint(counts).astype(np.int64), np.full(n_folds, 1 / n_folds))
+            for share in np.ascontiguousarray(dealt.T) / self.weight_scale:
+                rest = np.maximum(np.rint(counts) / self.weight_scale - share, 0)
+                yield self.replace(weights=rest), self.replace(weights=share)
+            return
         fold = rng.permutation(len(self)) % n_folds
         for held in range(min(n_folds, len(self))):
             yield (
@@ -165,7 +173,8 @@ def scan(matrix: np.ndarray) -> tuple[np.ndarray, bool, type]:
     """Return the columns' ranges, whether a value is missing, and the precision to work in."""
     dtype = working_type(matrix)
     if matrix.size <= BLOCK_VALUES or len(matrix) == 1:
-        return *kernels(dtype).column_ranges(contiguous(matrix, dtype)), dtype
+        ranges, gaps = kernels(dtype).column_ranges(contiguous(matrix, dtype))
+        return ranges, gaps, dtype
     (first, gaps, _), (second, more_gaps, _) = map(scan, np.array_split(matrix, 2))
     ranges = np.array([np.minimum(first[0], second[0]), np.maximum(first[1], second[1])])
     return ranges, gaps or more_gaps, dtype

@@ -58,7 +58,9 @@ def _measure(column: np.ndarray, bounds: np.ndarray, n_rows: float) -> tuple[flo
         width = (bounds[1] - bounds[0] or abs(bounds[0]) or 1) if bounds[0] <= bounds[1] else 1
         return max(width**2, 1e-290), 0.0
     window = max(1, len(levels) // WINDOWS)
-    detail = max((levels[window:] - levels[:-window]).min() ** 2, 1e-290)
+    if levels[-1] - levels[0] < 1e-130:
+        raise ValueError("A column's values differ too little for float64 to square; rescale it.")
+    detail = max((levels[window:] - levels[:-window]).min() ** 2, 1e-280)
     if LEAST_LEVELS <= len(levels) <= n_rows / 2:
         gaps = np.diff(levels)
         step = np.sort(gaps)[(len(gaps) - 1) // 2]

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ..exceptions import warn
 from .checks import check_whole
 from .frames import BLOCK_VALUES, Frames, annotate, part, scan
 from .matrices import as_matrix, column_names
@@ -100,6 +101,14 @@ class Sequences(Frames):
         chosen = np.sort(order[: np.searchsorted(np.cumsum(lengths[order]), size) + 1])
         return self.stretches(starts[chosen], lengths[chosen]).in_nats()
 
+    def thinned(self, step: int) -> "Sequences":
+        """Return every `step`-th frame of each sequence."""
+        lengths = -(-self.lengths // step)
+        rows = step * np.arange(lengths.sum())
+        rows += np.repeat(self.starts - step * (np.cumsum(lengths) - lengths), lengths)
+        X, labels = self.values(rows, self.dtype), part(self.labels, rows)
+        return self.replace(X=X, lengths=lengths, labels=labels)
+
     def folds(self, n_folds: int, rng: np.random.Generator) -> Iterator[tuple[Frames, Frames]]:
         """Yield training and held-out parts; sequences are cut only if they are too few."""
         longest = len(self) if len(self.lengths) >= n_folds else -(-len(self) // n_folds)
@@ -130,6 +139,12 @@ def join_sequences(X: Any, lengths: Any) -> tuple[np.ndarray, np.ndarray, list[s
         if lengths is not None:
             raise ValueError("X is already a list of sequences, so lengths must be left out.")
         names = column_names(X[0])
+        if np.ndim(X[0]) == 1 and len(X) > 5 * len(X[0]) and len(set(map(len, X))) == 1:
+            warn(
+                f"X is read as {len(X)} sequences of {len(X[0])} scalars. If its items are the "
+                "rows of one sequence, pass np.array(X); if not, pass np.array(X)[..., None].",
+                UserWarning,
+            )
         X, lengths = _join(X, names)
     matrix = as_matrix(X, allow_vector=True)
     lengths = check_whole("lengths", [len(matrix)] if lengths is None else lengths, None, 1)

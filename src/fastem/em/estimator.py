@@ -30,6 +30,7 @@ from .race import MARGIN, merit
 from .settings import Configurable
 from .statistics import Statistics
 
+ASSUMED_FRAMES = 100  # behind each component of a model that was given, not fitted
 STEP_DECAY = 0.7  # online EM converges for exponents in (0.5, 1]
 CHEAP_PASS = 3e6  # vector operations; float32 would save such a fit no time worth its noise
 FIT_RECORD = ("history_", "_history_weights", "converged_", "collapsed_", "n_iter_", "statistics_")
@@ -96,6 +97,8 @@ class Estimator(Configurable, ABC):
 
     def __setattr__(self, name: str, value: Any) -> None:
         vars(self).pop("_cache", None)
+        if name.endswith("_") and "statistics_" in vars(self) and name in self._parameter_names:
+            del self.statistics_  # they would pull online EM back to the old parameters
         super().__setattr__(name, value)
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -107,6 +110,7 @@ class Estimator(Configurable, ABC):
             model, snapshots = attributes["_cache"]
             if all(map(kernels().same_bytes, self._parameter_arrays(), snapshots)):
                 return model
+            attributes.pop("statistics_", None)
         if not self.__sklearn_is_fitted__():
             unset = [name for name in self._parameter_names if attributes.get(name) is None]
             raise interoperable(NotFittedError)(
@@ -208,7 +212,7 @@ class Estimator(Configurable, ABC):
         self._write_model(model)
         self.history_, self.n_iter_ = np.array(best.history), len(best.history)
         self._history_weights = np.full(self.n_iter_, float(raw.total_weight))
-        self.converged_, self.collapsed_ = best.converged, collapsed
+        self.converged_, self.collapsed_ = bool(best.converged), collapsed
         vars(self).pop("statistics_", None)
         if statistics is not None:
             self.statistics_ = statistics
@@ -256,40 +260,52 @@ class Estimator(Configurable, ABC):
         if is_first:
             self._check_settings()
             plan = self._plan(raw)
+            plan.is_online = True
             model, data = plan.start(check_random_state(self.random_state), lambda: None), plan.data
         else:
             model, data = self._bind(raw)
+        past = vars(self).get("statistics_")
         try:
-            statistics = model.expect(data)
+            statistics = (model.receptive(past) if past else model).expect(data)
         except ImpossibleDataError:  # earlier batches may just not have had this value
             statistics = model.softened().expect(data)
         objective = statistics.log_likelihood + model.log_prior
-        if past := vars(self).get("statistics_"):
+        if past:
             total = past.weight + statistics.weight
             step = (statistics.weight / total) ** STEP_DECAY if step is None else step
             statistics = statistics * (step * total / statistics.weight) + past * (
                 (1 - step) * total / past.weight
             )
-        model = model.maximize(statistics)
-        collapsed = self._report(model, statistics, None)
+        has_record = bool(past) or is_first
+        model = model.maximize(statistics) if has_record else self._nudged(model, statistics, step)
+        collapsed = has_record and self._report(model, statistics, None)
         if is_first:
             self._write_columns(raw)
         self._write_model(model)
-        self.statistics_, self.converged_, self.collapsed_ = statistics, False, collapsed
+        self.converged_, self.collapsed_ = False, collapsed
+        if has_record:
+            self.statistics_ = statistics
         self.history_ = np.append(vars(self).get("history_", []), objective)
         self._history_weights = np.append(vars(self).get("_history_weights", []), raw.total_weight)
         self.n_iter_ = len(self.history_)
         self._remember(model)
         return self
 
-    def _adapt(
-        self, raw: Frames, relevance: float, parameters: Any, own: list[str], n_iter: int
-    ) -> Self:
+    def _nudged(self, model: Any, statistics: Statistics, step: float | None) -> Any:
+        """Take an online step from parameters that no statistics stand behind."""
+        K, weight = model.n_components, statistics.weight
+        if step is None:
+            seen = ASSUMED_FRAMES * K + np.sum(vars(self).get("_history_weights", 0))
+            step = (weight / (seen + weight)) ** STEP_DECAY
+        relevance = weight * (1 - step) / max(step, 1e-100) / K
+        return model.adapted(statistics, relevance, [*model.emission.parameters, *model.own_names])
+
+    def _adapt(self, raw: Frames, relevance: float, parameters: Any, n_iter: int) -> Self:
         check_number("relevance", relevance)
         prior, data = self._bind(raw)
         known = list(prior.emission.parameters)
         default = "means" if "means" in known else known
-        names = check_names("parameters", parameters or default, known + own)
+        names = check_names("parameters", parameters or default, known + prior.own_names)
         adapted = prior
         for _ in range(check_integer("n_iter", n_iter, 1)):
             adapted = prior.adapted(adapted.expect(data), relevance, names)
@@ -299,8 +315,8 @@ class Estimator(Configurable, ABC):
         """Return "aic", "bic" or "icl"; lower is better."""
         model, data = self._bind(raw)
         log_likelihood = model.log_likelihood(data, best_only=name == "icl")
-        price = 2 if name == "aic" else np.log(data.total_weight)
-        return float(price * model.n_parameters - 2 * log_likelihood)
+        price = 2 if name == "aic" else np.log(data.total_weight / data.nat)
+        return float(price * model.n_parameters - 2 * log_likelihood / data.nat)
 
     @property
     def n_parameters_(self) -> int:
@@ -328,6 +344,8 @@ class Plan(ABC):
         Whether another start could differ.
     is_sorted : bool
         Whether the order of the components is ours to choose.
+    is_online : bool
+        Whether the data are only the first batch.
     previous : float or None
         The last objective of a fit that this one continues.
     """
@@ -335,6 +353,7 @@ class Plan(ABC):
     data: Any
     is_random = False
     is_sorted = False
+    is_online = False
     previous: float | None = None
 
     @abstractmethod

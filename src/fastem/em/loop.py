@@ -97,9 +97,10 @@ class Ascent:
         if len(self.history) < 2:
             return False
         objective = self.history[-1]
-        if abs(objective - self.history[-2]) <= 1e-14 * abs(objective):
+        if _is_unchanged(objective, self.history[-2]):
             return True
-        return remaining_gain(self.history) <= max(
+        remaining = remaining_gain(self.history)
+        return remaining < math.inf and remaining <= max(
             self._nat * max(nats, tolerance(self._n_parameters, self.n_passes * self._work)),
             self.model.rounding(self.data, objective),
         )
@@ -114,13 +115,11 @@ class Ascent:
         """Iterate to the end. `previous` is the last objective of a fit that this one continues."""
         while len(self.history) < max_iter and not (self.converged or self.interrupted):
             self.step()
-            objective = self.history[-1]
-            gain = math.inf if previous is None else abs(objective - previous)
-            previous = objective
+            before, previous = math.inf if previous is None else previous, self.history[-1]
             if tol is None:
-                self.converged = gain <= 1e-14 * abs(objective) or self.has_settled()
+                self.converged = _is_unchanged(previous, before) or self.has_settled()
             else:
-                self.converged = gain < tol
+                self.converged = abs(previous - before) < tol
             self.interrupted = bool(callback and callback(self))
 
     def report(self, max_iter: int, tol: float | None) -> None:
@@ -139,6 +138,10 @@ class Ascent:
                 f"The fit did not converge in {max_iter} iterations. Allow it more.",
                 ConvergenceWarning,
             )
+
+
+def _is_unchanged(objective: float, before: float) -> bool:
+    return abs(objective - before) <= 1e-14 * abs(objective)
 
 
 def run(

@@ -3,13 +3,14 @@
 import copy
 import itertools
 import warnings
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from ..data.checks import check_choice, check_integer, check_random_state
-from ..exceptions import CollapseError, ConvergenceWarning, FitWarning, warn
+from ..exceptions import CollapseError, ConvergenceWarning, DegenerateFitWarning, FitWarning, warn
 from .estimator import Estimator
 
 CRITERIA = ("bic", "aic", "icl", "heldout")
@@ -81,11 +82,15 @@ def select(
     if criterion == "heldout":
         rng = check_random_state(copy.deepcopy(estimator.random_state))
         folds = list(data.folds(check_integer("cv", cv, 2), rng))
-    values = [[item] if np.isscalar(item) else list(item) for item in grid.values()]
+    values = [_choices(item) for item in grid.values()]
     if not all(values):
         raise ValueError("Each setting needs at least one value to try.")
 
-    table, best, best_loss = [], None, np.inf
+    table, best, best_loss, rival, rival_loss = [], None, np.inf, None, np.inf
+    orders = [
+        v for name, tried in zip(grid, values, strict=True) if name.endswith("order") for v in tried
+    ]
+    hold_back = max(orders, default=0)
     for combination in itertools.product(*values):
         settings = dict(zip(grid, combination, strict=True))
         row = {criterion: np.nan, "log_likelihood": np.nan, "n_parameters": 0}
@@ -94,8 +99,10 @@ def select(
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", FitWarning)  # the table has them
             try:
-                fitted = _variant(estimator, settings)._fit(data)
-                held_out = [_score(_variant(estimator, settings)._fit(a), b) for a, b in folds]
+                fitted = _variant(estimator, settings, hold_back)._fit(data)
+                held_out = [
+                    _held_out(_variant(estimator, settings, hold_back), *fold) for fold in folds
+                ]
             except CollapseError:
                 continue
         value = sum(held_out) / data.total_weight if folds else fitted._criterion(criterion, data)
@@ -105,21 +112,46 @@ def select(
         loss = -value if folds else value
         if not fitted.collapsed_ and (best is None or loss < best_loss):
             best, best_loss = (fitted, settings), loss
+        elif fitted.collapsed_ and not folds:
+            loss += 2 * fitted._model().collapse_penalty(fitted.statistics_) / data.nat
+            rival, rival_loss = (fitted, loss) if loss < rival_loss else (rival, rival_loss)
     if best is None:
         raise ValueError("Every candidate collapsed. Try fewer components or simpler covariances.")
+    if rival is not None and rival_loss < best_loss:
+        warn(
+            f"{rival} fits better than the choice, even without what it owes to its collapse. "
+            f"{rival._model().diagnose(rival.statistics_, rival._bind(data)[1])[0][-1]} If a "
+            "column is a flag or a count, give it an emission of its own in a Product.",
+            DegenerateFitWarning,
+        )
+    if hold_back:
+        with warnings.catch_warnings(action="ignore", category=FitWarning):
+            best = _variant(estimator, best[1])._fit(data), best[1]
     _repeat_warnings(best[0], data)
     return Selection(*best, [settings | row for settings, row in table])
 
 
-def _variant(estimator: Estimator, settings: dict[str, Any]) -> Any:
-    fresh = type(estimator)(**copy.deepcopy(estimator.get_params(deep=False)))
+def _choices(item: Any) -> list[Any]:
+    return list(item) if isinstance(item, Iterable) and not isinstance(item, str) else [item]
+
+
+def _variant(estimator: Estimator, settings: dict[str, Any], hold_back: int = 0) -> Any:
+    fresh: Any = type(estimator)(**copy.deepcopy(estimator.get_params(deep=False)))
     known = fresh.get_params()
-    return fresh.set_params(
+    fresh.set_params(
         **{
             f"emission__{name}" if f"emission__{name}" in known else name: value
             for name, value in settings.items()
         }
     )
+    if hold_back:  # autoregressions of different orders must be scored on the same frames
+        fresh.emission = fresh.emission.replace(hold_back=hold_back)
+    return fresh
+
+
+def _held_out(estimator: Estimator, training: Any, held: Any) -> float:
+    model, data = estimator._fit(training)._bind(held)
+    return float(model.softened().log_likelihood(data))  # a rare symbol may all be in this fold
 
 
 def _score(estimator: Estimator, raw: Any) -> float:

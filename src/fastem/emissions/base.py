@@ -136,8 +136,13 @@ class Emission(Configurable, ABC):
 
     @property
     def n_parameters(self) -> int:
-        """The number of free parameters."""
-        return sum(self.parameters[name].n_free(a.shape) for name, a in self.arrays().items())
+        """The number of free parameters, which leaves out those that are frozen."""
+        shares = {name: 1 - np.mean(self.frozen.get(name, 0)) for name in self.parameters}
+        return round(sum(self.degrees_of_freedom(name) * share for name, share in shares.items()))
+
+    def degrees_of_freedom(self, name: str) -> int:
+        """Return the number of independent values in one parameter."""
+        return self.parameters[name].n_free(self.arrays()[name].shape)
 
     def checked(
         self, n_components: int, n_features: int | None = None, names: Mapping[str, str] = {}
@@ -208,7 +213,7 @@ class Emission(Configurable, ABC):
         """Return the MAP estimate in which the present parameters count as `relevance` frames."""
         everything = np.ones(len(counts), bool)
         kept = {name: everything for name in self.parameters if name not in names}
-        fitted = self.freeze(kept).maximize(statistics, counts)
+        fitted = self.freeze({**self.frozen, **kept}).maximize(statistics, counts)
         return self.blended(fitted, counts / np.maximum(counts + relevance, 1e-300), names)
 
     def restored(self, other: Self) -> Self:

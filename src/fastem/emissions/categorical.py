@@ -43,10 +43,9 @@ class Categorical(ColumnEmission):
             return self.probabilities.shape[2]
         return self.n_symbols or (MOST_SYMBOLS if self.alphabets is None else self.alphabets.max())
 
-    @property
-    def n_parameters(self) -> int:
+    def degrees_of_freedom(self, name: str) -> int:
         if self.alphabets is None:
-            return super().n_parameters
+            return super().degrees_of_freedom(name)
         return self.n_components * int((self.alphabets - 1).sum())
 
     def checked(

@@ -13,7 +13,7 @@ from ..data.checks import check_array
 from ..em.constraints import COVARIANCE, POSITIVE
 
 COVARIANCE_TYPES = ("full", "tied", "diag", "spherical")
-FLAT = 0.1  # of the floor; a spread below this is no spread
+FLAT = 0.999  # of the floor; not much less, as missing values are filled in at the floor itself
 WORST_CONDITION = 1e-13  # the least relative variance that a Cholesky factor can resolve
 
 
@@ -75,7 +75,7 @@ def invert(covariances: np.ndarray) -> np.ndarray:
 def raise_to_floor(covariances: np.ndarray, floor: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return the likeliest covariances that are at least `floor`, (K, D), in every direction.
 
-    Also return each column's share, (K, D), in the directions that were flat.
+    Also return each column's share, (K, D), in the directions that were below it.
     """
     if covariances.ndim == 2:
         return np.maximum(covariances, floor), (covariances < FLAT * floor).astype(float)

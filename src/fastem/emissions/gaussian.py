@@ -9,7 +9,7 @@ from .._core import kernels, thread_count
 from ..data import Frames, read_frames
 from ..data.checks import check_array, check_choice, check_number
 from ..data.remarks import remarks, repeats
-from ..data.resolution import measure_resolution
+from ..data.resolution import FLOOR_FRACTION, LEAST_LEVELS, measure_resolution
 from ..em.constraints import COVARIANCE, POSITIVE, REAL, Real
 from ..em.statistics import Statistics
 from ..exceptions import CollapseError
@@ -81,12 +81,12 @@ class Gaussian(CompiledEmission):
     def n_features(self) -> int | None:
         return None if self.means is None else np.shape(self.means)[1]
 
-    @property
-    def n_parameters(self) -> int:
+    def degrees_of_freedom(self, name: str) -> int:
         K, D = self.means.shape
+        if name != "covariances":
+            return super().degrees_of_freedom(name)
         n_distinct = K // (self.n_tied or K) if self.covariance_type == "tied" else K
-        each = {"diag": D, "spherical": 1}.get(self.covariance_type, D * (D + 1) // 2)
-        return K * D + n_distinct * each
+        return n_distinct * {"diag": D, "spherical": 1}.get(self.covariance_type, D * (D + 1) // 2)
 
     def checked(
         self, n_components: int, n_features: int | None = None, names: Mapping[str, str] = {}
@@ -161,9 +161,12 @@ class Gaussian(CompiledEmission):
 
     @property
     def conditioning(self) -> float:
+        sharpness = self._sharpness
+        distance = np.sqrt((sharpness * self.means * self.means).max())  # from 0, in deviations
+        conditioning = self.means.shape[1] + (distance / 4 if distance > 1e3 else 0)
         if self.is_diagonal or not self._is_near_floor.any():
-            return self.means.shape[1]
-        return (self._sharpness * forms.diagonal(self.covariances)).max()
+            return conditioning
+        return conditioning + (sharpness * forms.diagonal(self.covariances)).max()
 
     # The update.
 
@@ -301,12 +304,15 @@ class Gaussian(CompiledEmission):
         return self.replace(floor=floor, detail=resolution.detail)
 
     def views(self, X: np.ndarray) -> list[np.ndarray]:
-        """Return the data, and their distance from the middle, which tells spreads apart."""
-        middle = np.sort(X[:: 1 + len(X) // 256], axis=0)
-        return [
-            X,
-            np.sqrt(abs(X - middle[np.sum(middle == middle, axis=0) // 2, range(X.shape[1])])),
-        ]
+        """Return the data, and their distance from the middle, which tells spreads apart.
+
+        Flags and the like would win every k-means, so they are left out of the first view.
+        """
+        ordered = np.sort(X[:: 1 + len(X) // 256], axis=0)
+        middle = ordered[np.sum(ordered == ordered, axis=0) // 2, range(X.shape[1])]
+        is_measured = 1 + np.sum(ordered[1:] > ordered[:-1], axis=0) >= LEAST_LEVELS
+        first = [X[:, is_measured]] if is_measured.any() and not is_measured.all() else []
+        return [*first, X, np.sqrt(abs(X - middle))]
 
     def start(self, frames: Frames, labels: np.ndarray, n_components: int) -> Self:
         """Fit a partition, lending each part one frame of the pooled spread."""
@@ -352,6 +358,13 @@ class Gaussian(CompiledEmission):
 
     # Reports.
 
+    @property
+    def _flat_levels(self) -> np.ndarray:
+        """The variances, (K, D), that count as none. A rounded column's floor is well above."""
+        if self.detail is None or self.floor is None:
+            return self._floors / 2
+        return self._floors * np.where(self.floor > 2 * FLOOR_FRACTION * self.detail, 0.1, 1)
+
     def _flatness(self, statistics: Statistics) -> np.ndarray | None:
         low = self._is_near_floor
         if not low.any():
@@ -360,7 +373,7 @@ class Gaussian(CompiledEmission):
         flatness = np.zeros(self.means.shape)
         with np.errstate(divide="ignore", invalid="ignore"):
             covariances = self._estimate(statistics)[1]
-        flatness[low] = forms.raise_to_floor(covariances[low], self._floors[low])[1]
+        flatness[low] = forms.raise_to_floor(covariances[low], self._flat_levels[low])[1]
         return flatness
 
     def collapse(self, statistics: Statistics) -> np.ndarray | None:
@@ -370,14 +383,19 @@ class Gaussian(CompiledEmission):
             return None
         whole = self._moments(statistics)[0].pooled()
         covariance = self._divide(whole.second, whole.counts)
-        return np.vstack([flatness, forms.raise_to_floor(covariance, self._floors.max(0)[None])[1]])
+        return np.vstack(
+            [flatness, forms.raise_to_floor(covariance, self._flat_levels.max(0)[None])[1]]
+        )
 
     def collapse_penalty(self, statistics: Statistics) -> float:
         """Return what flat components would lose if they were as wide as the data's detail."""
         flatness = self._flatness(statistics)
         if flatness is None or self.detail is None:
             return 0.0
-        gain = 0.5 * np.log(np.maximum(self.detail / (self.reg_covar or self._floors), 1))
+        fair = self.detail / (
+            2 * np.pi
+        )  # its peak is the density of an even spread over the detail
+        gain = 0.5 * np.log(np.maximum(fair / (self.reg_covar or self._floors), 1))
         counts = statistics.counts[:, None]
         is_scant = counts < 1.5 + (0 if self.is_diagonal else self.means.shape[1])
         return (flatness * (counts * gain + np.where(is_scant, SCANT_FEE, COLLAPSE_FEE))).sum()

@@ -37,6 +37,7 @@ class LatentModel(Model):
     """
 
     unit: ClassVar[str]  # what to call a component
+    own_names: ClassVar[list[str]]  # of the parameters that are not the emission's
 
     emission: Any
     frozen: Mapping[str, np.ndarray] | None = None
@@ -80,6 +81,9 @@ class LatentModel(Model):
         check_labels(frames, self.groups, self.n_components)
         return self.emission.arrange(frames)
 
+    def _is_free(self, name: str) -> np.ndarray:
+        return ~(self.frozen or {}).get(name, np.zeros(self.n_components, bool))
+
     def _annotations(self, frames: Frames, rows: slice) -> tuple[Any, Any]:
         """Return the last arguments of a pass: the labels, and each component's."""
         if frames.labels is None:
@@ -98,6 +102,10 @@ class LatentModel(Model):
         ):
             return statistics
         return self._sum_up(Scorer(self.emission, data, np.float64), 0.0)
+
+    def receptive(self, past: Statistics) -> Self:
+        """Return the model with which online EM is to meet the batch after these statistics."""
+        return self
 
     def updated(self, statistics: Statistics) -> Self:
         """Maximise under statistics that a user supplied, which may be another model's."""

@@ -124,6 +124,7 @@ class MixtureOf(CompiledEmission):
             statistics.components, statistics.mix_counts.ravel(), relevance, inner
         )
         weights = normalized(statistics.mix_counts + relevance * self.weights, self.weights)
+        weights = self.keep("weights", weights)
         return self.replace(
             components=components, weights=weights if inner != names else self.weights
         )
@@ -173,9 +174,10 @@ class MixtureOf(CompiledEmission):
             [grouped[range(len(grouped)), grouped.sum(axis=2).argmax(axis=1)], inner[-1]]
         )
 
-    @property
-    def n_parameters(self) -> int:
-        return SIMPLEX.n_free(self.weights.shape) + self.components.n_parameters
+    def degrees_of_freedom(self, name: str) -> int:
+        if name == "weights":
+            return super().degrees_of_freedom(name)
+        return self.components.degrees_of_freedom(name)
 
     @property
     def log_prior(self) -> float:

@@ -58,11 +58,7 @@ class LinearGaussian(Gaussian):
     def n_features(self) -> int | None:
         return None if np.ndim(self.means) != 2 else self.n_regressors + np.shape(self.means)[1]
 
-    @property
-    def n_parameters(self) -> int:
-        return super().n_parameters + self.coefficients.size
-
-    def _sizes(self, n_features: int | None) -> tuple[int | None, int | None]:
+    def _sizes(self, n_features: int | None) -> tuple[Any, int | None]:
         """Return P and D, given the number of columns of the user's data if that is known."""
         P = check_integer("n_regressors", self.n_regressors, 1)
         if n_features is not None and n_features <= P:
@@ -152,14 +148,23 @@ class LinearGaussian(Gaussian):
 
     def prepare(self, frames: Frames, n_components: int) -> Self:
         P = self._sizes(frames.n_features)[0]
-        if frames.has_gaps and np.isnan(frames.X[:, :P]).any(axis=1).all():
-            raise ValueError("No row has all its regressors, so there is nothing to fit.")
         targets = frames.select_columns(slice(P, None))
-        return Gaussian.prepare(self._placed(frames.ranges[:, :P]), targets, n_components)
+        return Gaussian.prepare(self._placed(frames, P), targets, n_components)
 
-    def _placed(self, ranges: np.ndarray) -> Self:
-        low, high = np.where(np.isfinite(ranges), ranges, 0)
-        return self.replace(origin=(low + high) / 2, scales=np.where(high > low, high - low, 6) / 6)
+    def _placed(self, frames: Frames, P: int) -> Self:
+        """Find the regressors' middle and spread, which no outlier should move."""
+        is_gap = np.isnan(frames.X)
+        is_usable = ~is_gap[:, :P].any(axis=1) & ~is_gap[:, P:].all(axis=1)
+        if not is_usable.any():
+            raise ValueError(
+                "No row has a target and all its regressors, so nothing can be fitted."
+            )
+        rows = np.flatnonzero(is_usable)
+        low, middle, high = np.quantile(
+            frames.values(rows[:: 1 + len(rows) // 1000])[:, :P], [0.05, 0.5, 0.95], axis=0
+        )
+        span = np.where(high > low, high - low, np.ptp(frames.ranges[:, :P], axis=0))
+        return self.replace(origin=middle, scales=np.where(span > 0, span, 3) / 3)
 
     def views(self, X: np.ndarray) -> list[np.ndarray]:
         """Return what a single regression leaves: residuals, their slopes, and their sizes."""
@@ -211,6 +216,8 @@ class Autoregressive(LinearGaussian):
         Those of the latest frame come first.
     """
 
+    hold_back = 0  # pass over the frames that this order would, so that the two can be compared
+
     def __init__(
         self,
         order: int = 1,
@@ -235,16 +242,12 @@ class Autoregressive(LinearGaussian):
     def n_features(self) -> int | None:
         return None if np.ndim(self.means) != 2 else np.shape(self.means)[1]
 
-    def _sizes(self, n_features: int | None) -> tuple[int | None, int | None]:
+    def _sizes(self, n_features: int | None) -> tuple[Any, int | None]:
         order = check_integer("order", self.order, 1)
         return n_features and order * n_features, n_features
 
     def prepare(self, frames: Frames, n_components: int) -> Self:
-        if np.isnan(self.arrange(frames).X[:, : -frames.n_features]).any(axis=1).all():
-            raise ValueError(
-                f"No frame follows {self.order} complete frames, so there is nothing to fit."
-            )
-        placed = self._placed(np.tile(frames.ranges, self.order))
+        placed = self._placed(self.arrange(frames), self.order * frames.n_features)
         return Gaussian.prepare(placed, frames, n_components)
 
     def arrange(self, frames: Data) -> Data:
@@ -258,6 +261,10 @@ class Autoregressive(LinearGaussian):
         for lag in range(1, self.order + 1):
             rows[lag:, lag - 1] = frames.X[:-lag]
             rows[positions < lag, lag - 1] = np.nan
+        if self.hold_back > self.order:
+            n_gaps = np.append(0, np.cumsum(np.isnan(frames.X).any(axis=1)))
+            is_clear = n_gaps[:-1] == n_gaps[np.maximum(np.arange(n) - self.hold_back, 0)]
+            rows[(positions < self.hold_back) | ~is_clear, 0] = np.nan
         names = list(frames.names or range(D)) * (self.order + 1)
         ranges = np.tile(frames.ranges, self.order + 1)
         return frames.replace(X=rows.reshape(n, -1), ranges=ranges, has_gaps=True, names=names)

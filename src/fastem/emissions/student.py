@@ -46,10 +46,6 @@ class StudentT(Gaussian):
     def parameters(self) -> Mapping[str, Real]:  # type: ignore[override]
         return {**super().parameters, "dofs": POSITIVE}
 
-    @property
-    def n_parameters(self) -> int:
-        return super().n_parameters + len(self.dofs)
-
     def checked(
         self, n_components: int, n_features: int | None = None, names: Mapping[str, str] = {}
     ) -> Self:

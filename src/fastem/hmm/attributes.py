@@ -26,7 +26,6 @@ from .plan import HMMPlan
 from .stationary import equilibrium
 
 CHAIN_LETTERS = {"startprob": "s", "transmat": "t", "endprob": "t"}
-CHAIN_PARAMETERS = list(CHAIN_LETTERS)
 
 _log = logging.getLogger("fastem.hmm")
 
@@ -148,13 +147,17 @@ class HMMAttributes(Estimator):
         letters = CHAIN_LETTERS | {name: letter for letter, (_, name) in self._letters.items()}
         kept = [name for name, letter in letters.items() if letter not in self.params]
         K = self.n_components
-        own, emitted = read_frozen(self.frozen, CHAIN_PARAMETERS, emission, K)
-        own_kept, emitted_kept = read_frozen(kept, CHAIN_PARAMETERS, emission, K)
+        own, emitted = read_frozen(self.frozen, HMMModel.own_names, emission, K)
+        own_kept, emitted_kept = read_frozen(kept, HMMModel.own_names, emission, K)
         return own | own_kept, emitted | emitted_kept
 
     def _assemble(self, chain: Chain, emission: Any) -> HMMModel:
         K, arcs = self.n_components, chain.arcs
         if self.stationary:
+            if arcs.is_left_to_right:
+                raise ValueError(
+                    "A left-to-right chain has no stationary start but its last state."
+                )
             chain = chain._replace(start=equilibrium(arcs, chain.transitions))
         own_frozen, emission_frozen = self._frozen(emission)
         transition_prior = self._dirichlet("transmat_prior", (K, K))
@@ -188,12 +191,22 @@ class HMMAttributes(Estimator):
             self.endprob_ = chain.end.copy()
         self._write_emission(model.emission)
 
+    def _names_frozen(self, parameter: str) -> bool:
+        """Return whether `frozen` covers this parameter or, for "components", any emission's."""
+        named = {self.frozen} if isinstance(self.frozen, str) else set(self.frozen or ())
+        if parameter == "components":
+            return bool(named - set(CHAIN_LETTERS))
+        return parameter in named or ("components" in named and parameter not in CHAIN_LETTERS)
+
     def _supplied(self) -> dict[str, Any]:
         """Return the attributes that a fit is to start from, as `init_params` says."""
         letters = {f"{name}_": letter for name, letter in CHAIN_LETTERS.items()}
         letters |= {name: letter for letter, (name, _) in self._letters.items()}
         supplied = {name: vars(self)[name] for name in letters if vars(self).get(name) is not None}
+        held = {f"{name}_": name for name in CHAIN_LETTERS} | dict(self._letters.values())
         for name in [name for name in supplied if letters[name] in self.init_params]:
+            if self._names_frozen(held[name]):
+                continue
             del supplied[name]
             if "history_" not in vars(self):
                 _log.warning("%s will be overwritten, as init_params has %r.", name, letters[name])

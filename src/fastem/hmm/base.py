@@ -10,7 +10,7 @@ from ..data.checks import Seed, check_choice, check_integer, check_random_state
 from ..data.sequences import holds_sequences
 from ..em.loop import Callback, Iteration
 from ..em.statistics import Statistics
-from .attributes import CHAIN_PARAMETERS, HMMAttributes
+from .attributes import HMMAttributes
 from .filtering import Forecast, OnlineFilter, look_ahead
 from .monitor import ConvergenceMonitor
 from .passes import BEST_PATH, DRAW_PATH, FILTER, SCORE, SMOOTH
@@ -117,7 +117,7 @@ class BaseHMM(HMMAttributes):
         default it is the means or, for an emission without means, all of its parameters.
         """
         data = read_sequences(X, lengths, sample_weight)
-        return self._adapt(data, relevance, parameters, CHAIN_PARAMETERS, n_iter)
+        return self._adapt(data, relevance, parameters, n_iter)
 
     @property
     def monitor_(self) -> ConvergenceMonitor:

@@ -84,10 +84,13 @@ class Cuts:
         assume, and where to write those that it finds.
     """
 
+    found: np.ndarray  # by the latest run, to compare with what was assumed
+
     def __init__(
         self, segments: np.ndarray, n_states: int, dtype: type, run: Callable[..., Outcome]
     ) -> None:
         self.segments, self.run, self.tolerance = segments, run, AGREEMENT[dtype]
+        self.inner = np.flatnonzero(segments[:, ENDING] == CUT)
         self.assumed = np.empty((2, len(segments) + 1, n_states))
         self.assumed[FORWARD], self.assumed[BACKWARD] = -np.log(n_states), 1 / n_states
 
@@ -113,10 +116,7 @@ class Cuts:
 
     def speculate(self, goes_back: bool) -> Outcome:
         """Guess the distributions, take all segments at once, and repeat until the guesses hold."""
-        self.found, self.inner = (
-            self.assumed.copy(),
-            np.flatnonzero(self.segments[:, ENDING] == CUT),
-        )
+        self.found = self.assumed.copy()
         for direction in (FORWARD, BACKWARD)[: 1 + goes_back]:
             self._guess(direction)
         ordered = longest_first(self.segments)

@@ -149,6 +149,10 @@ class MultinomialHMM(BaseHMM):
         self._keep_settings(locals())
 
     def _emission_from(self, attributes: dict[str, Any], n_features: int | None) -> Any:
+        if n_features == 1:
+            raise ValueError(
+                "MultinomialHMM takes counts of outcomes; for symbols use CategoricalHMM."
+            )
         emission = Multinomial(self.n_trials, probabilities=attributes.get("emissionprob_"))
         emission.seen_trials = attributes.get("n_trials_")
         return emission.checked(self.n_components, n_features, _NAMES)

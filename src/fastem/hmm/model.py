@@ -40,6 +40,7 @@ class HMMModel(LatentModel):
     """
 
     unit = "state"
+    own_names = ["startprob", "transmat", "endprob"]
 
     chain: Chain
     start_prior: np.ndarray | None = None
@@ -56,10 +57,11 @@ class HMMModel(LatentModel):
     def n_parameters(self) -> int:
         K, chain = self.n_components, self.chain
         arcs = self.topology or chain.arcs
-        n_entries = int(np.count_nonzero(chain.start)) if arcs.is_left_to_right else K
-        n_start = 0 if self.is_stationary else n_entries - 1
-        n_moves = len(arcs.sources) - K + K * chain.models_length
-        return n_start + n_moves + self.emission.n_parameters
+        is_entry = (chain.start > 0) | (not arcs.is_left_to_right)
+        n_start = 0 if self.is_stationary else (is_entry & self._is_free("startprob")).sum() - 1
+        n_moves = (np.bincount(arcs.sources, minlength=K) - 1)[self._is_free("transmat")].sum()
+        n_ends = self._is_free("endprob").sum() * chain.models_length
+        return int(max(0, n_start) + n_moves + n_ends) + self.emission.n_parameters
 
     @property
     def log_prior(self) -> float:
@@ -142,9 +144,6 @@ class HMMModel(LatentModel):
 
     # New parameters.
 
-    def _is_free(self, name: str) -> np.ndarray:
-        return ~(self.frozen or {}).get(name, np.zeros(self.n_components, bool))
-
     def _with_chain(self, start: np.ndarray, transitions: np.ndarray, end: Any) -> Self:
         """Return a copy with these probabilities, but for what is frozen or tied."""
         chain = self.chain
@@ -185,10 +184,10 @@ class HMMModel(LatentModel):
 
     def adapted(self, statistics: Statistics, relevance: float, names: list[str]) -> Self:
         """Return the MAP estimate of the named parameters."""
-        chain, own = self.chain, ("startprob", "transmat", "endprob")
+        chain, own = self.chain, self.own_names
         end = chain.end if chain.end is not None and chain.models_length else 0
         kept = {name: np.ones(self.n_components, bool) for name in own if name not in names}
-        model = self.replace(frozen=kept)._fit_chain(
+        model = self.replace(frozen={**(self.frozen or {}), **kept})._fit_chain(
             statistics.starts + relevance * chain.start,
             chain.arcs.from_matrix(statistics.transitions) + relevance * chain.arc_weights,
             statistics.ends + relevance * end,
@@ -196,6 +195,13 @@ class HMMModel(LatentModel):
         names = [name for name in names if name not in own]
         emission = self.emission.adapted(statistics.emission, statistics.counts, relevance, names)
         return model.replace(emission=emission, frozen=self.frozen)
+
+    def receptive(self, past: Statistics) -> Self:
+        """Return a copy that expects any start, since earlier batches held few of them."""
+        if not self.chain.arcs.is_complete or self.is_stationary:
+            return self
+        start = normalized(past.starts + 1 / self.n_components, self.chain.start)
+        return self._with_chain(start, self.chain.transitions, self.chain.end)
 
     def softened(self) -> Self:
         """Return a copy under which no valid frame is quite impossible."""

@@ -58,7 +58,7 @@ class Block:
         self.kernel = self.core.SequencePass(self.emission, self.X, has_gaps, weights, *annotations)
 
     def _limits(self) -> tuple[int, int]:
-        step_work = 2 * self.emission.cost + 4 * len(self.chain.transitions) + 150
+        step_work = self.core.step_work(self.emission, len(self.chain.transitions))
         return segment_limits(len(self.X), step_work, self.core.lattice_bytes(self.emission))
 
     def _segments(self, ending: int) -> tuple[np.ndarray, np.ndarray]:
@@ -86,7 +86,8 @@ class Block:
             )
             return Outcome(totals, scores, ordered[:, SEQUENCE])
         # For a score, going back is what proves the scaled recursion right when it is in doubt.
-        for back in [goes_back] * scaled + [True] * (scaled and task == SCORE):
+        attempts = (False, True) if task == SCORE else (goes_back,)
+        for back in attempts if scaled else ():
             outcome = self._cuts(chain, segments, task, True, outputs).speculate(back)
             if not outcome.totals[N_DOUBTFUL]:
                 return outcome

@@ -15,6 +15,7 @@ from .chain import Chain
 from .model import HMMModel
 from .passes import BEST_PATH
 from .search import SequenceSearch, chain_from_path
+from .segmentation import left_to_right
 
 MOST_SEARCHED_STATES = 100  # for a topology with gaps, since the search is over ergodic chains
 MATCHING_TRIES = 10
@@ -71,13 +72,15 @@ class HMMPlan(EmissionPlan):
 
     def _find(self, rng: np.random.Generator, tick: Callable[[], None]) -> HMMModel:
         K, arcs = self.n_components, self.arcs
-        sample = self.data.sample(self.sample_size, rng, whole=arcs.is_left_to_right)
+        if arcs.is_left_to_right:
+            return left_to_right(
+                self.blank, arcs, self.data, self.sample_size, rng, tick, self.n_threads
+            )
+        sample = self.data.sample(self.sample_size, rng)
         search = SequenceSearch(
             self.blank, K, sample, rng, tick, self.n_threads, self.is_stationary
         )
         rows = search.mixtures.sample
-        if arcs.is_left_to_right:
-            return self._segmented(search)
         if self.emission.is_complete:
             even = MixtureModel(weights=np.full(K, 1 / K), emission=self.emission.softened())
             chain = chain_from_path(arcs, sample, even.posteriors(rows, "choices"), 0.5)
@@ -102,16 +105,6 @@ class HMMPlan(EmissionPlan):
         renumbered = self._best_numbering(found.expect(search.sample), rng)
         chain = chain_from_path(arcs, sample, renumbered[path], 0.1)
         return HMMModel(chain=chain, emission=found.emission.take(np.argsort(renumbered)))
-
-    def _segmented(self, search: SequenceSearch) -> HMMModel:
-        """Start from equal stretches of each sequence, in the order of the states."""
-        K, sample = self.n_components, search.sample
-        lengths = np.repeat(sample.lengths, sample.lengths)
-        path = sample.positions * K // np.maximum(lengths, K)  # a short sequence skips no state
-        model = search.fitted(path, self.arcs)
-        # Start wherever no arc comes in, or else that state could never be visited.
-        has_way_in = np.isin(np.arange(K), self.arcs.targets[self.arcs.sources < self.arcs.targets])
-        return model.replace(chain=model.chain._replace(start=~has_way_in / (~has_way_in).sum()))
 
     def _best_numbering(self, statistics: Any, rng: np.random.Generator) -> np.ndarray:
         """Return, for each state of an ergodic fit, the given chain's most similar state."""

@@ -93,7 +93,9 @@ class BaseMixture(Estimator):
 
     def _plan(self, data: Frames) -> MixturePlan:
         K, weights = self.n_components, self.weights_init
-        is_warm = self.warm_start and self.__sklearn_is_fitted__()
+        has_start = any(v is not None for k, v in vars(self).items() if k.endswith("s_init"))
+        keeps_present = self.warm_start or (bool(self.frozen) and not has_start)
+        is_warm = keeps_present and self.__sklearn_is_fitted__()
         if is_warm:
             model = self._bind(data)[0]
             emission, weights = model.emission, model.weights
@@ -216,9 +218,7 @@ class BaseMixture(Estimator):
         n_iter : int
             How many times to align the data and adapt.
         """
-        return self._adapt(
-            read_frames(X, sample_weight), relevance, parameters, ["weights"], n_iter
-        )
+        return self._adapt(read_frames(X, sample_weight), relevance, parameters, n_iter)
 
     def grow(self, X: Any, n_components: int, sample_weight: Any = None) -> Self:
         """Return a new model with more components: split those that gain most, then fit `X`."""
@@ -227,7 +227,8 @@ class BaseMixture(Estimator):
         check_integer("n_components", n_components, smaller.n_components)
         larger = self._blank().set_params(n_components=n_components, frozen=None, label_groups=None)
         larger._smaller = smaller
-        del larger._fit(raw)._smaller
+        larger._fit(raw)
+        del larger._smaller
         return larger
 
     def _blank(self) -> Self:

@@ -28,6 +28,7 @@ class MixtureModel(LatentModel):
     """
 
     unit = "component"
+    own_names = ["weights"]
 
     weights: np.ndarray
     top_n: int = 0
@@ -38,7 +39,8 @@ class MixtureModel(LatentModel):
 
     @property
     def n_parameters(self) -> int:
-        return len(self.weights) - 1 + self.emission.n_parameters
+        n_weights = int(self._is_free("weights").sum()) if self.frozen else len(self.weights)
+        return max(0, n_weights - 1) + self.emission.n_parameters
 
     @property
     def log_prior(self) -> float:
@@ -130,7 +132,7 @@ class MixtureModel(LatentModel):
     def _weights_from(self, counts: np.ndarray) -> np.ndarray:
         if not self.frozen:
             return counts / counts.sum()
-        is_free = ~self.frozen["weights"]
+        is_free = self._is_free("weights")
         total = counts[is_free].sum()
         if total == 0:
             return self.weights
@@ -147,8 +149,8 @@ class MixtureModel(LatentModel):
         counts, weights = statistics.counts, self.weights
         if "weights" in names:
             shares = counts / np.maximum(counts + relevance, 1e-300)
-            weights = shares * counts / counts.sum() + (1 - shares) * weights
-            weights, names = weights / weights.sum(), [n for n in names if n != "weights"]
+            weights = self._weights_from(shares * counts / counts.sum() + (1 - shares) * weights)
+            names = [name for name in names if name != "weights"]
         emission = self.emission.adapted(statistics.emission, counts, relevance, names)
         return self.replace(weights=weights, emission=emission)
 

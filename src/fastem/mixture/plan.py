@@ -12,6 +12,8 @@ from ..emissions.latent import check_labels
 from .model import MixtureModel
 from .search import Search, sample_size
 
+FEW_ROWS = 50  # for each component
+
 
 class EmissionPlan(Plan):
     """A plan that fills in whichever of an emission's parameters were not given."""
@@ -78,6 +80,10 @@ class MixturePlan(EmissionPlan):
             found = self._find(rng, tick)
             if not self.is_labelled and self.is_random and (order := found.order()) is not None:
                 found = found.permuted(order)
+            if self.is_random and weights is not None and not (self.is_labelled or self.given):
+                # The largest cluster gets the largest weight; equal weights keep their order.
+                by_size, ranks = np.argsort(found.weights), np.argsort(np.argsort(weights))
+                found = found.permuted(by_size[ranks]) if np.ptp(weights) else found
             emission = self.completed(found.emission)
             weights = found.weights if weights is None else weights
         elif weights is None:
@@ -97,6 +103,9 @@ class MixturePlan(EmissionPlan):
         if self.smaller is not None:
             emission = self.blank.with_arrays(self.smaller.emission.arrays())
             return search.grown(MixtureModel(weights=self.smaller.weights, emission=emission))
+        if self.is_online and not self.is_labelled and len(sample) < FEW_ROWS * self.n_components:
+            # The optimum of a small first batch is one that online EM could not leave.
+            return search.fitted(search.clusterer().best_of(10, self.n_components, rng))
         methods = {"auto": search.best, "split": search.grown}
         found = methods[self.method]() if self.method in methods else search.simple(self.method)
         if not self.is_labelled:

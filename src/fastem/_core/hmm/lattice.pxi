@@ -38,6 +38,11 @@ cdef index tile_size(Emission emission) noexcept nogil:
     return (3 * emission.n_components + 2 + emission.n_features) * WIDTH + emission.n_memo
 
 
+cpdef double step_work(Emission emission, index n_arcs):
+    """Return the rough number of vector operations in one step of a group."""
+    return 2 * emission.cost + 4 * n_arcs + 150
+
+
 def lattice_bytes(Emission emission not None):
     """Return the memory that a thread needs for each step of the longest segment."""
     return tile_size(emission) * sizeof(vec) // WIDTH

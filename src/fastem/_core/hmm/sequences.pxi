@@ -83,17 +83,17 @@ cdef class SequencePass(FramePass):
 
     cdef run_groups(self, int n_threads):
         cdef index group, n_pieces = 0, n_groups = ceil_div(self.n_segments, LANES)
-        cdef double step_work = 2 * self.emission.cost + 4 * self.chain.n_arcs + 150
+        cdef double step = step_work(self.emission, self.chain.n_arcs)
         cdef double work = 0, pending = INFINITY
         for group in range(n_groups):
-            work += step_work * self.segments[group * LANES].length
-        cdef double wanted = piece_work(work, step_work / LANES, self.n_totals)
+            work += step * self.segments[group * LANES].length
+        cdef double wanted = piece_work(work, step / LANES, self.n_totals)
         self.first_group = <index*> self.memory.take((n_groups + 1) * sizeof(index))
         for group in range(n_groups):
             if pending > 0.99 * wanted:
                 self.first_group[n_pieces] = group
                 n_pieces, pending = n_pieces + 1, 0
-            pending += step_work * self.segments[group * LANES].length
+            pending += step * self.segments[group * LANES].length
         self.first_group[n_pieces] = n_groups
         return self.run(n_pieces, work, n_threads)
 
