@@ -2,11 +2,10 @@
 
     python -m benchmarks.optima [first seed] [number of simulated data sets]
 
-The defaults were chosen on the seeds below 1000, and on none of the real data sets.
+The defaults were chosen on the seeds below 2000, and for quality on none of the real data sets.
 """
 
 import sys
-import time
 import warnings
 
 import numpy as np
@@ -15,6 +14,8 @@ import sklearn.mixture
 import statsmodels.datasets
 
 import fastem
+
+from .harness import best_time
 
 FORMS = ("full", "diag", "tied", "spherical")
 
@@ -69,13 +70,10 @@ def real():
 
 
 def timed_score(model, X):
-    time.sleep(0.15)  # lets the other library's threads stop spinning
-    started = time.perf_counter()
-    model.fit(X)
-    return time.perf_counter() - started, model.score(X) * len(X)
+    return best_time(lambda: model.fit(X), 0.1), model.score(X) * len(X)
 
 
-def main(first=1000, count=40):
+def main(first=2000, count=40):
     warnings.simplefilter("ignore")
     print("| Data | Shape | Model | Gain, nats | Times faster |\n" + "|---" * 5 + "|")
     gains, ratios = [], []

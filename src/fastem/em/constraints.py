@@ -1,5 +1,7 @@
 """The kinds of value that a parameter can hold."""
 
+import math
+
 import numpy as np
 
 from .._core import kernels
@@ -22,7 +24,7 @@ class Real:
 
     def n_free(self, shape: tuple[int, ...]) -> int:
         """Count the degrees of freedom."""
-        return int(np.prod(shape))
+        return math.prod(shape)
 
     def softened(self, value: np.ndarray) -> np.ndarray:
         """Move off the boundary, where some data would be impossible."""
@@ -86,7 +88,7 @@ class Simplex(NonNegative):
         return squares / squares.sum(axis=-1, keepdims=True)
 
     def n_free(self, shape: tuple[int, ...]) -> int:
-        return int(np.prod(shape[:-1])) * (shape[-1] - 1)
+        return math.prod(shape[:-1]) * (shape[-1] - 1)
 
 
 class Covariance(Real):
@@ -105,7 +107,7 @@ class Covariance(Real):
                 raise ValueError(f"{name}{list(map(int, place)) or ''} is not {fault}.")
 
     def n_free(self, shape: tuple[int, ...]) -> int:
-        return int(np.prod(shape[:-1])) * (shape[-1] + 1) // 2
+        return math.prod(shape[:-1]) * (shape[-1] + 1) // 2
 
 
 REAL, POSITIVE, NON_NEGATIVE = Real(), Positive(), NonNegative()

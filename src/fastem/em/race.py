@@ -8,7 +8,7 @@ from .loop import Ascent
 from .model import Model
 
 BUDGET = 2.5e9  # vector operations for a whole search: a few tenths of a second
-MOST_PASSES = 100, 16  # however small the data: so many, and so many more for each component
+MOST_PASSES = 60, 14  # however small the data: so many, and so many more for each component
 HEATS = (3, 6, 12, 20)  # the iterations after which the field is thinned
 HOPE = 8  # a climb stays in if this many times its recent gain would give it the lead
 MARGIN = 1e-3  # nats; optima closer than this are the same one
@@ -29,7 +29,7 @@ class Race:
     tick : callable
         Called after every iteration, to show progress.
     patience : int
-        By what to multiply the heats' lengths and, on small data, the budget.
+        Lengthens the heats and, on small data, raises the budget.
     """
 
     def __init__(self, data: Any, tick: Callable[[], None], patience: int = 1) -> None:
@@ -38,7 +38,7 @@ class Race:
 
     def pass_work(self, model: Any) -> float:
         """Return what one iteration is charged."""
-        most = self.patience * (MOST_PASSES[0] + MOST_PASSES[1] * model.n_components)
+        most = self.patience**1.5 * (MOST_PASSES[0] + MOST_PASSES[1] * model.n_components)
         return max(model.work(self.data), BUDGET / most)
 
     def passes_left(self, model: Model) -> float:

@@ -137,8 +137,8 @@ class Emission(Configurable, ABC):
     @property
     def n_parameters(self) -> int:
         """The number of free parameters, which leaves out those that are frozen."""
-        shares = {name: 1 - np.mean(self.frozen.get(name, 0)) for name in self.parameters}
-        return round(sum(self.degrees_of_freedom(name) * share for name, share in shares.items()))
+        frozen = (self.degrees_of_freedom(name) * mask.mean() for name, mask in self.frozen.items())
+        return sum(map(self.degrees_of_freedom, self.parameters)) - round(sum(frozen))
 
     def degrees_of_freedom(self, name: str) -> int:
         """Return the number of independent values in one parameter."""
