@@ -7,10 +7,11 @@ import warnings
 
 from fastem._core import INSTRUCTION_SET, thread_count
 
-from . import hmms, jobs, mixtures
+from . import hmms, jobs, mixtures, variational
 from .harness import HEADER
 
-runners = {name: module.run for module in (mixtures, hmms, jobs) for name in module.ROWS}
+modules = mixtures, hmms, jobs, variational
+runners = {name: module.run for module in modules for name in module.ROWS}
 parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
 parser.add_argument("rows", nargs="*", default=["*"], help=f"patterns among {', '.join(runners)}")
 patterns = parser.parse_args().rows

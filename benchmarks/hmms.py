@@ -59,12 +59,17 @@ def compare(name, work, kind, data, lengths, parameters, targets, peer_settings=
         yield Row(name, work, dtype.__name__, our_iteration(ours), peer_time, floor, goal)
 
 
+def sequence_lengths(n_sequences, length, rng):
+    """Return equal lengths or, for a range, ragged ones."""
+    if np.isscalar(length):
+        return np.full(n_sequences, length)
+    return rng.integers(*length, n_sequences)
+
+
 def gaussian(name):
     n_sequences, length, D, K, *targets = GAUSSIAN[name]
     rng = np.random.default_rng(0)
-    lengths = (
-        np.full(n_sequences, length) if np.isscalar(length) else rng.integers(*length, n_sequences)
-    )
+    lengths = sequence_lengths(n_sequences, length, rng)
     X, means = regimes(lengths.sum(), D, K)
     start = {"means_": means + rng.normal(0, 0.3, means.shape), "covars_": np.full((K, D), 1.5)}
     work = f"{n_sequences} x {lengths.mean():,.0f} frames, D {D}, {K} states"

@@ -35,6 +35,8 @@ class Case:
     units: tuple | None = None
     takes_gaps: bool = True
 
+    is_bayesian = False
+
     @property
     def is_sequential(self):
         return hasattr(self.estimator, "decode")
@@ -89,6 +91,10 @@ class Case:
             found |= value.arrays() if name == "emission_" else {name: value}
         return {name: np.asarray(value) for name, value in found.items()}
 
+    def settable(self, model):
+        """The arrays that a user may set by hand, by name."""
+        return self.parameters(model)
+
     def error(self, model):
         """The largest error in a parameter, relative to its size, under the best numbering."""
         true, found = self.parameters(self.true_model()), self.parameters(model)
@@ -103,6 +109,46 @@ class Case:
 
         orders = map(list, itertools.permutations(range(K)))
         return min(max(error_in(name, order) for name in true) for order in orders)
+
+
+class BayesianCase(Case):
+    """A variational estimator, which holds parameters as a posterior that is worth many rows."""
+
+    is_bayesian = True
+
+    def _holding(self, emission, weights, transmat, settings):
+        rows = np.full(K, 1000.0)
+        if not self.is_sequential:
+            model = self.new(warm_start=True, **settings)
+            concentration = 1000 * weights
+            if model.weight_concentration_prior_type == "dirichlet_process":
+                concentration = concentration, 1001 - concentration.cumsum()
+            model.weight_concentration_prior_, model.weight_concentration_ = 1.0, concentration
+            is_diagonal = model.covariance_type == "diag"
+            model.mean_prior_, model.mean_precision_prior_ = np.zeros(2), 0.1
+            model.covariance_prior_ = np.ones(2) if is_diagonal else np.eye(2)
+            model.degrees_of_freedom_prior_ = 2.0
+            model.means_, model.covariances_ = emission.means.copy(), emission.covariances.copy()
+            model.mean_precision_, model.degrees_of_freedom_ = rows, rows
+            return model
+        model = self.new(init_params="", **settings)
+        tables = {"startprob": weights, "transmat": transmat}
+        if isinstance(emission, emissions.Categorical):
+            tables["emissionprob"] = emission.probabilities
+        else:
+            model.means_prior_, model.means_posterior_ = np.zeros((K, 2)), emission.means.copy()
+            model.beta_prior_, model.beta_posterior_ = np.full(K, 0.1), rows
+            model.dof_prior_, model.dof_posterior_ = np.full(K, 2.0), rows
+            model.scale_prior_ = np.tile(np.eye(2), (K, 1, 1))
+            model.scale_posterior_ = 1000 * emission.covariances
+        for stem, table in tables.items():
+            setattr(model, f"{stem}_prior_", np.ones(table.shape))
+            setattr(model, f"{stem}_posterior_", 1000 * table)
+        return model
+
+    def settable(self, model):
+        held = {name: np.asarray(v) for name, v in vars(model).items() if name.endswith("_")}
+        return {name: value for name, value in held.items() if value.ndim}
 
 
 MEANS = np.array([[-4.0, 0], [0, 3], [4, -1]])
@@ -188,6 +234,25 @@ CASES = {
         HMM(emissions.Autoregressive(), K),
         gaussian("full", emissions.Autoregressive, coefficients=0.3 * SCATTER[::-1]),
         units=AFFINE,
+    ),
+    "BayesianGaussianMixture-full": BayesianCase(
+        fastem.BayesianGaussianMixture(K), gaussian("full"), "means_ covariances_", AFFINE
+    ),
+    "BayesianGaussianMixture-diag": BayesianCase(
+        fastem.BayesianGaussianMixture(
+            K, covariance_type="diag", weight_concentration_prior_type="dirichlet_distribution"
+        ),
+        gaussian("diag"),
+        "means_ covariances_",
+        AFFINE,
+    ),
+    "VariationalGaussianHMM": BayesianCase(
+        fastem.VariationalGaussianHMM(K), gaussian("full"), "means_ covars_", AFFINE
+    ),
+    "VariationalCategoricalHMM": BayesianCase(
+        fastem.VariationalCategoricalHMM(K),
+        emissions.Categorical(probabilities=SHARES),
+        "emissionprob_",
     ),
     "HMM-user": Case(HMM(Exponential(), K), WAITS, units=(0, [50, 1, 3, 1e-5]), takes_gaps=False),
 }

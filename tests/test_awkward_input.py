@@ -15,6 +15,10 @@ MODELS = {
     "GaussianMixture": lambda K, form: fastem.GaussianMixture(K, covariance_type=form),
     "GaussianHMM": lambda K, form: fastem.GaussianHMM(K, form),
     "GMMHMM": lambda K, form: fastem.GMMHMM(K, 2, covariance_type=form),
+    "BayesianGaussianMixture": lambda K, form: fastem.BayesianGaussianMixture(
+        K, covariance_type=form
+    ),
+    "VariationalGaussianHMM": lambda K, form: fastem.VariationalGaussianHMM(K, form),
     "StudentT": lambda K, form: fastem.Mixture(fastem.emissions.StudentT(form), K),
 }
 CLEAN = blobs([[0, 0], [8, 8]], 100)[0]

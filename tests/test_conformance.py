@@ -84,10 +84,12 @@ def test_statistics_of_parts_add_up_to_those_of_the_whole(case):
     assert parts.weight == whole.weight == len(X)
     assert parts.log_likelihood == pytest.approx(whole.log_likelihood, rel=1e-12)
     one_step = case.poor_model(n_iter=1).fit(*case.arguments(X))
-    assert one_step.history_ == pytest.approx([whole.log_likelihood], rel=1e-12)
+    objective = model.elbo(*case.arguments(X)) if case.is_bayesian else whole.log_likelihood
+    assert one_step.history_ == pytest.approx([objective], rel=1e-12)
     assert model.update(parts) is model
     assert_same_parameters(case, model, one_step, 1e-10)
-    assert_same_parameters(case, case.poor_model().update(0.25 * whole), one_step, 1e-10)
+    if not case.is_bayesian:  # against a prior, the amount of data matters
+        assert_same_parameters(case, case.poor_model().update(0.25 * whole), one_step, 1e-10)
 
 
 @every_case
@@ -100,7 +102,7 @@ def test_weights_are_repetitions(case):
     assert_allclose(weighted.history_, repeated.history_, rtol=1e-11)
 
 
-@every_case
+@cases_where(lambda case: not case.is_bayesian)
 def test_weights_may_be_shares_of_a_whole(case):
     data = case.arguments(case.data(2000))
     model = case.new().fit(*data, sample_weight=np.full(len(data[-1]), 1e-9))
@@ -372,12 +374,12 @@ def assert_parameter_refused(case, name, value, message):
     ids=["short", "deep", "scalar", "nan"],
 )
 def test_bad_parameters_set_by_hand(case, spoil):
-    for name, value in case.parameters(case.true_model()).items():
+    for name, value in case.settable(case.true_model()).items():
         if name != "dofs" or np.ndim(spoil(value)):  # one number may stand for all
             assert_parameter_refused(case, name, spoil(value), name.rpartition(".")[2])
 
 
-@every_case
+@cases_where(lambda case: not case.is_bayesian)
 def test_probabilities_that_do_not_sum_to_one(case):
     for name, value in case.parameters(case.true_model()).items():
         if value.ndim and np.allclose(value.sum(axis=-1), 1):
@@ -386,10 +388,9 @@ def test_probabilities_that_do_not_sum_to_one(case):
 
 @cases_where(lambda case: "covariances" in case.truth.parameters)
 def test_covariances_that_are_not_positive_definite(case):
-    name, value = next(
-        item for item in case.parameters(case.true_model()).items() if "covar" in item[0]
-    )
-    assert_parameter_refused(case, name, -value, f"{name}.*positive")
+    for name, value in case.settable(case.true_model()).items():
+        if re.search("covar|scale", name):
+            assert_parameter_refused(case, name, -value, f"{name}.*positive")
 
 
 @every_case

@@ -16,7 +16,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
 from synthetic import blobs, gaussian_mixture, random_problem, state
 
-from fastem import GaussianMixture, Mixture, emissions
+from fastem import BayesianGaussianMixture, GaussianMixture, Mixture, emissions
 
 X, LABELS = blobs([[0, 0], [7, 1], [14, -1]], 60)
 
@@ -43,7 +43,15 @@ def test_em_steps_match(form, reg_covar, n_iter, tol):
 @pytest.mark.filterwarnings("ignore::fastem.exceptions.FitWarning")
 @pytest.mark.filterwarnings("ignore:.*does not inherit from `sklearn.base.BaseEstimator`")
 @pytest.mark.parametrize(
-    "model", [GaussianMixture(), GaussianMixture(2), Mixture(emissions.Gaussian("diag"))], ids=repr
+    "model",
+    [
+        GaussianMixture(),
+        GaussianMixture(2),
+        Mixture(emissions.Gaussian("diag")),
+        BayesianGaussianMixture(),
+        BayesianGaussianMixture(3),
+    ],
+    ids=repr,
 )
 def test_check_estimator(model):
     results = check_estimator(model, on_skip=None, on_fail=None)

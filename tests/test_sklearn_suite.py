@@ -1,4 +1,4 @@
-"""scikit-learn's own installed tests of GaussianMixture, run with the class swapped."""
+"""scikit-learn's own installed tests of its mixtures, run with the classes swapped."""
 
 import functools
 import re
@@ -6,6 +6,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from sklearn.mixture.tests import test_bayesian_mixture as bayesian_suite
 from sklearn.mixture.tests import test_gaussian_mixture as suite
 
 import fastem
@@ -16,6 +17,9 @@ EXCLUDED = {  # a pattern for the test's name, and why
     "log_probabilities": "tests a private function, not the class",
     "precisions_init$": "calls the private _set_parameters and _initialize",
     "does_not_estimate_gaussian_parameters": "mocks a private function",
+    "log_(dirichlet|wishart)_norm": "tests a private function, not the class",
+    "compare_covar_type": "calls the private _check_parameters and _initialize_parameters",
+    "(mean|precisions)_prior_initialisation": "pins default priors that inflate tight clusters",
     "array_api": "needs scikit-learn's array API dispatch",
 }
 # This one needs a fit that is still far from its optimum after five iterations.
@@ -39,7 +43,9 @@ def swapped(monkeypatch, request):
         raises=lambda kind, match=None: pytest.raises(kind),
         warns=lambda kind, match=None: pytest.warns(kind),
     )
-    monkeypatch.setattr(suite, "pytest", any_wording)
+    monkeypatch.setattr(bayesian_suite, "BayesianGaussianMixture", fastem.BayesianGaussianMixture)
+    for module in (suite, bayesian_suite):
+        monkeypatch.setattr(module, "pytest", any_wording)
 
 
 @pytest.fixture
@@ -54,6 +60,6 @@ def global_random_seed(request):
 
 globals().update(
     (name, test)
-    for name, test in vars(suite).items()
+    for name, test in (vars(suite) | vars(bayesian_suite)).items()
     if name.startswith("test_") and not re.search("|".join(EXCLUDED), name)
 )

@@ -1,15 +1,25 @@
 """Fast EM for mixtures and hidden Markov models, right by default."""
 
-from . import em, emissions, exceptions, hmm, mixture
+from . import bayes, em, emissions, exceptions, hmm, mixture
 from .em import Statistics, load, select
-from .hmm import GMMHMM, HMM, CategoricalHMM, GaussianHMM, MultinomialHMM, PoissonHMM
-from .mixture import GaussianMixture, Mixture
+from .hmm import (
+    GMMHMM,
+    HMM,
+    CategoricalHMM,
+    GaussianHMM,
+    MultinomialHMM,
+    PoissonHMM,
+    VariationalCategoricalHMM,
+    VariationalGaussianHMM,
+)
+from .mixture import BayesianGaussianMixture, GaussianMixture, Mixture
 
 __version__ = "0.1.0"
 
 __all__ = [
     "GMMHMM",
     "HMM",
+    "BayesianGaussianMixture",
     "CategoricalHMM",
     "GaussianHMM",
     "GaussianMixture",
@@ -17,6 +27,9 @@ __all__ = [
     "MultinomialHMM",
     "PoissonHMM",
     "Statistics",
+    "VariationalCategoricalHMM",
+    "VariationalGaussianHMM",
+    "bayes",
     "em",
     "emissions",
     "exceptions",

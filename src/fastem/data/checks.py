@@ -98,6 +98,11 @@ def check_random_state(seed: Seed) -> np.random.Generator:
     return np.random.default_rng(check_integer("random_state", seed, 0))
 
 
+def is_count(X: np.ndarray) -> np.ndarray:
+    """Return which values are non-negative whole numbers."""
+    return (X >= 0) & (np.rint(X) == X)
+
+
 def is_sparse(value: Any) -> bool:
     """Return whether `value` is a SciPy sparse array, without importing SciPy."""
     return hasattr(value, "tocoo")

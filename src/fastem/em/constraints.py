@@ -128,15 +128,3 @@ def normalized(counts: np.ndarray, fallback: np.ndarray) -> np.ndarray:
     if totals.all():
         return counts / totals
     return np.divide(counts, totals, out=np.array(fallback), where=totals > 0)
-
-
-def dirichlet_mode(counts: np.ndarray, prior: np.ndarray | None) -> np.ndarray:
-    """Return the counts whose proportions maximise the posterior under a Dirichlet prior."""
-    return counts if prior is None else np.maximum(counts + (prior - 1), 0)
-
-
-def dirichlet_log_density(probabilities: np.ndarray, prior: np.ndarray | None) -> float:
-    """Return a Dirichlet's log-density up to a constant, over the probabilities that are not 0."""
-    if prior is None:
-        return 0.0
-    return ((prior - 1) * np.log(np.where(probabilities > 0, probabilities, 1))).sum()

@@ -31,7 +31,6 @@ from .settings import Configurable
 from .statistics import Statistics
 
 ASSUMED_FRAMES = 100  # behind each component of a model that was given, not fitted
-STEP_DECAY = 0.7  # online EM converges for exponents in (0.5, 1]
 CHEAP_PASS = 3e6  # vector operations; float32 would save such a fit no time worth its noise
 FIT_RECORD = ("history_", "_history_weights", "converged_", "collapsed_", "n_iter_", "statistics_")
 
@@ -42,6 +41,8 @@ class Estimator(Configurable, ABC):
     The parameters live in attributes, where users may also set or edit them. They are checked,
     and turned into a model, when they have changed since the last call.
     """
+
+    _step_decay = 0.7  # online EM converges for exponents in (0.5, 1]
 
     n_components: int
     tol: float | None
@@ -265,14 +266,10 @@ class Estimator(Configurable, ABC):
         else:
             model, data = self._bind(raw)
         past = vars(self).get("statistics_")
-        try:
-            statistics = (model.receptive(past) if past else model).expect(data)
-        except ImpossibleDataError:  # earlier batches may just not have had this value
-            statistics = model.softened().expect(data)
-        objective = statistics.log_likelihood + model.log_prior
+        statistics, objective = self._batch_statistics(model, data)
         if past:
             total = past.weight + statistics.weight
-            step = (statistics.weight / total) ** STEP_DECAY if step is None else step
+            step = (statistics.weight / total) ** self._step_decay if step is None else step
             statistics = statistics * (step * total / statistics.weight) + past * (
                 (1 - step) * total / past.weight
             )
@@ -291,12 +288,21 @@ class Estimator(Configurable, ABC):
         self._remember(model)
         return self
 
+    def _batch_statistics(self, model: Any, data: Frames) -> tuple[Statistics, float]:
+        """Return what one batch is to add to the running statistics, and its objective."""
+        past = vars(self).get("statistics_")
+        try:
+            statistics = (model.receptive(past) if past else model).expect(data)
+        except ImpossibleDataError:  # earlier batches may just not have had this value
+            statistics = model.softened().expect(data)
+        return statistics, statistics.log_likelihood + model.log_prior
+
     def _nudged(self, model: Any, statistics: Statistics, step: float | None) -> Any:
         """Take an online step from parameters that no statistics stand behind."""
         K, weight = model.n_components, statistics.weight
         if step is None:
             seen = ASSUMED_FRAMES * K + np.sum(vars(self).get("_history_weights", 0))
-            step = (weight / (seen + weight)) ** STEP_DECAY
+            step = (weight / (seen + weight)) ** self._step_decay
         relevance = weight * (1 - step) / max(step, 1e-100) / K
         return model.adapted(statistics, relevance, [*model.emission.parameters, *model.own_names])
 

@@ -13,7 +13,7 @@ from ..data.checks import check_choice, check_integer, check_random_state
 from ..exceptions import CollapseError, ConvergenceWarning, DegenerateFitWarning, FitWarning, warn
 from .estimator import Estimator
 
-CRITERIA = ("bic", "aic", "icl", "heldout")
+CRITERIA = ("bic", "aic", "icl", "heldout", "evidence")
 
 
 @dataclass(frozen=True, repr=False)
@@ -63,9 +63,10 @@ def select(
         Supplies all other settings. It is left as it is.
     X, lengths, sample_weight
         As for the estimator's `fit`.
-    criterion : {"bic", "aic", "icl", "heldout"}
+    criterion : {"bic", "aic", "icl", "heldout", "evidence"}
         The first three are minimised. "heldout" is the cross-validated log-likelihood per
-        frame, and is maximised.
+        frame. "evidence" is a variational estimator's lower bound on the log marginal
+        likelihood. These two are maximised.
     cv : int
         Folds for "heldout".
     **grid : iterable
@@ -77,6 +78,11 @@ def select(
     Selection
     """
     check_choice("criterion", criterion, CRITERIA)
+    if criterion == "evidence" and not hasattr(estimator, "elbo"):
+        raise ValueError(
+            f"{type(estimator).__name__} has no posterior, and so no evidence. Use "
+            "BayesianGaussianMixture, VariationalGaussianHMM or VariationalCategoricalHMM."
+        )
     data = estimator._read_data(X, lengths, sample_weight)
     folds = []
     if criterion == "heldout":
@@ -109,7 +115,7 @@ def select(
         row |= {criterion: float(value), "log_likelihood": _score(fitted, data)}
         row |= {"n_parameters": fitted.n_parameters_, "converged": fitted.converged_}
         row["collapsed"] = fitted.collapsed_
-        loss = -value if folds else value
+        loss = -value if criterion in ("heldout", "evidence") else value
         if not fitted.collapsed_ and (best is None or loss < best_loss):
             best, best_loss = (fitted, settings), loss
         elif fitted.collapsed_ and not folds:

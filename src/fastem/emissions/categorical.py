@@ -6,13 +6,13 @@ from typing import Any, Self
 import numpy as np
 
 from .._core import kernels
+from ..bayes.dirichlet import FLAT, Dirichlet
 from ..data import Frames
-from ..data.checks import check_array, check_integer
-from ..em.constraints import SIMPLEX, dirichlet_log_density, dirichlet_mode, normalized
+from ..data.checks import check_array, check_integer, is_count
+from ..em.constraints import SIMPLEX, normalized
 from ..em.statistics import Statistics
 from .base import Data
 from .compiled import ColumnEmission, log
-from .counts import is_count
 
 MOST_SYMBOLS = 10_000_000
 VIEW_WIDTH = 32  # a larger alphabet is projected at random onto this many coordinates
@@ -27,15 +27,23 @@ class Categorical(ColumnEmission):
         M. By default, one more than the largest symbol in the training data.
     probabilities : array-like of shape (K, D, M), optional
         (K, M) is taken as one column.
+    prior : fastem.bayes.Dirichlet, optional
+        On each component, which makes the fit a MAP estimate.
     """
 
     parameters = {"probabilities": SIMPLEX}
-    prior: np.ndarray | None = None  # Dirichlet
     alphabets: np.ndarray | None = None  # the number of symbols that each column uses
 
-    def __init__(self, n_symbols: int | None = None, *, probabilities: Any = None) -> None:
+    def __init__(
+        self,
+        n_symbols: int | None = None,
+        *,
+        probabilities: Any = None,
+        prior: Dirichlet | None = None,
+    ) -> None:
         self.n_symbols = n_symbols
         self.probabilities = probabilities
+        self.prior = prior
 
     @property
     def _size(self) -> int:
@@ -56,35 +64,36 @@ class Categorical(ColumnEmission):
             and check_integer("n_symbols", self.n_symbols, 1) > MOST_SYMBOLS
         ):
             raise ValueError(f"There can be at most {MOST_SYMBOLS} symbols, not {self.n_symbols}.")
+        size = self.n_symbols
+        if self.prior is not None:
+            Dirichlet.require(self.prior).require_columns(n_features)
+            size = self.prior.concentration.shape[-1]
+            if self.n_symbols not in (None, size):
+                raise ValueError(f"n_symbols is {self.n_symbols}, but the prior is for {size}.")
         if self.probabilities is None:
-            return self
+            return self.replace(n_symbols=size)
         name = names.get("probabilities", "probabilities")
         columns = [n_features] if np.ndim(self.probabilities) == 3 else []
-        p = check_array(name, self.probabilities, (n_components, *columns, self.n_symbols))
+        p = check_array(name, self.probabilities, (n_components, *columns, size))
         SIMPLEX.check(name, p)
         return self.replace(probabilities=p.reshape(n_components, -1, p.shape[-1]))
 
     def build_kernel(self, core: Any, has_gaps: bool) -> Any:
         K, D, M = self.probabilities.shape
         table = np.zeros((K, D, M + 1))
-        table[:, :, :M] = log(self.probabilities)
+        table[:, :, :M] = self._scores()
         return core.Categorical(table)
+
+    def _scores(self) -> np.ndarray:
+        return log(self.probabilities)
 
     def unpack(self, totals: np.ndarray) -> Statistics:
         table = totals.reshape(*self.probabilities.shape[:2], -1)
         return Statistics(counts=table[:, 0].sum(axis=1), symbols=table[:, :, :-1])
 
     def update(self, statistics: Statistics) -> Self:
-        counts = dirichlet_mode(statistics.symbols, self.prior)
+        counts = (self.prior or FLAT).added_to(statistics.symbols)
         return self.replace(probabilities=normalized(counts, self.probabilities))
-
-    @property
-    def log_prior(self) -> float:
-        return dirichlet_log_density(self.probabilities, self.prior)
-
-    @property
-    def is_monotone(self) -> bool:
-        return self.prior is None or bool(self.prior.min() >= 1)
 
     def placeholder(self, n_components: int, n_features: int) -> Self:
         shape = (n_components, n_features, self._size)

@@ -83,6 +83,9 @@ class ColumnEmission(CompiledEmission):
     depend on them.
     """  # noqa: D205
 
+    conjugate: Any  # the family of its prior, if it takes one
+    prior: Any = None
+
     @property
     def n_features(self) -> int | None:
         """The number of columns."""
@@ -95,7 +98,20 @@ class ColumnEmission(CompiledEmission):
         for name, value in self.arrays().items():
             shape = (n_components, n_features)
             n_features = check_array(names.get(name, name), value, shape).shape[1]
+        if self.prior is not None:
+            self._check_prior(self.conjugate.require(self.prior), n_features)
         return super().checked(n_components, n_features, names)
+
+    def _check_prior(self, prior: Any, n_features: int | None) -> None:
+        prior.require_columns(n_features)
+
+    @property
+    def log_prior(self) -> float:
+        return 0.0 if self.prior is None else self.prior.log_kernel(*self.arrays().values())
+
+    @property
+    def is_monotone(self) -> bool:
+        return self.prior is None or self.prior.is_bounded
 
     def placeholder(self, n_components: int, n_features: int) -> Self:
         """Return this emission with any valid parameters."""

@@ -4,18 +4,15 @@ from typing import Any, Self
 
 import numpy as np
 
+from ..bayes.dirichlet import FLAT, Beta, Dirichlet
+from ..bayes.gamma import Gamma
 from ..data import Frames
-from ..data.checks import check_whole
+from ..data.checks import check_array, check_whole, is_count
 from ..em.constraints import NON_NEGATIVE, PROBABILITY, SIMPLEX, normalized
 from ..em.statistics import Statistics
 from .base import Data
 from .compiled import log, ratio
 from .linear import LinearEmission
-
-
-def is_count(X: np.ndarray) -> np.ndarray:
-    """Return which values are non-negative whole numbers."""
-    return (X >= 0) & (np.rint(X) == X)
 
 
 class Poisson(LinearEmission):
@@ -24,30 +21,26 @@ class Poisson(LinearEmission):
     Parameters
     ----------
     rates : array-like of shape (K, D), optional
+    prior : fastem.bayes.Gamma, optional
+        On each component, which makes the fit a MAP estimate.
     """
 
     parameters = {"rates": NON_NEGATIVE}
     family = "POISSON"
-    prior: tuple[np.ndarray, np.ndarray] | None = None  # an imaginary total, over so many frames
+    conjugate = Gamma
 
-    def __init__(self, *, rates: Any = None) -> None:
+    def __init__(self, *, rates: Any = None, prior: Gamma | None = None) -> None:
         self.rates = rates
+        self.prior = prior
 
     def coefficients(self) -> tuple[np.ndarray, ...]:
         return log(self.rates), -self.rates
 
     def update(self, statistics: Statistics) -> Self:
-        total, seen = self.prior or (0, 0)
-        return self.replace(
-            rates=ratio(statistics.totals + total, statistics.seen + seen, self.rates)
-        )
-
-    @property
-    def log_prior(self) -> float:
-        if self.prior is None:
-            return 0.0
-        total, seen = self.prior
-        return (total * np.log(np.maximum(self.rates, 1e-300)) - seen * self.rates).sum()
+        totals, seen = statistics.totals, statistics.seen
+        if self.prior is not None:
+            totals, seen = self.prior.added_to(totals, seen)
+        return self.replace(rates=ratio(totals, seen, self.rates))
 
     @property
     def conditioning(self) -> float:
@@ -74,25 +67,30 @@ class Bernoulli(LinearEmission):
     ----------
     probabilities : array-like of shape (K, D), optional
         Of a 1.
+    prior : fastem.bayes.Beta, optional
+        On each component, which makes the fit a MAP estimate.
     """
 
     parameters = {"probabilities": PROBABILITY}
     family = "BERNOULLI"
     sums = ("ones", "zeros", "seen")
+    conjugate = Beta
 
-    def __init__(self, *, probabilities: Any = None) -> None:
+    def __init__(self, *, probabilities: Any = None, prior: Beta | None = None) -> None:
         self.probabilities = probabilities
+        self.prior = prior
 
     def coefficients(self) -> tuple[np.ndarray, ...]:
         p = self.probabilities
         return log(p), log(1 - p), np.zeros(p.shape)
 
     def update(self, statistics: Statistics) -> Self:
-        p = ratio(statistics.ones, statistics.ones + statistics.zeros, self.probabilities)
+        ones, zeros = statistics.ones, statistics.zeros
+        if self.prior is not None:
+            ones, zeros = self.prior.added_to(ones, zeros)
+        p = ratio(ones, ones + zeros, self.probabilities)
         # Rounding up to 1 would make the zeros that were seen impossible.
-        return self.replace(
-            probabilities=np.where(statistics.zeros > 0, np.minimum(p, 1 - 1e-16), p)
-        )
+        return self.replace(probabilities=np.where(zeros > 0, np.minimum(p, 1 - 1e-16), p))
 
     def arrange(self, frames: Data) -> Data:
         frames.require(lambda X: (X == 0) | (X == 1), "only 0 and 1")
@@ -114,15 +112,24 @@ class Multinomial(LinearEmission):
     n_trials : int, optional
         What every row sums to. Only sampling and forecasts need it, and a fit finds it.
     probabilities : array-like of shape (K, D), optional
+    prior : fastem.bayes.Dirichlet, optional
+        On each component, which makes the fit a MAP estimate.
     """
 
     parameters = {"probabilities": SIMPLEX}
+    conjugate = Dirichlet
     family = "MULTINOMIAL"
     seen_trials: int | None = None  # what every training row summed to
 
-    def __init__(self, n_trials: Any = None, *, probabilities: Any = None) -> None:
+    def __init__(
+        self, n_trials: Any = None, *, probabilities: Any = None, prior: Dirichlet | None = None
+    ) -> None:
         self.n_trials = n_trials
         self.probabilities = probabilities
+        self.prior = prior
+
+    def _check_prior(self, prior: Dirichlet, n_features: int | None) -> None:
+        check_array("prior.concentration", prior.concentration, (n_features,))
 
     def coefficients(self) -> tuple[np.ndarray, ...]:
         return log(self.probabilities), np.zeros(self.probabilities.shape)
@@ -130,7 +137,8 @@ class Multinomial(LinearEmission):
     def update(self, statistics: Statistics) -> Self:
         even = np.full(self.probabilities.shape, 1 / self.probabilities.shape[1])
         fallback = normalized(self.probabilities, even)
-        return self.replace(probabilities=normalized(statistics.totals, fallback))
+        totals = (self.prior or FLAT).added_to(statistics.totals)
+        return self.replace(probabilities=normalized(totals, fallback))
 
     def prepare(self, frames: Frames, n_components: int) -> Self:
         self.arrange(frames)

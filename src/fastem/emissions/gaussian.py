@@ -6,18 +6,18 @@ from typing import Any, Self
 import numpy as np
 
 from .._core import kernels, thread_count
+from ..bayes.normal import Normal, check_normal
 from ..data import Frames, read_frames
 from ..data.checks import check_array, check_choice, check_number
 from ..data.remarks import remarks, repeats
 from ..data.resolution import FLOOR_FRACTION, LEAST_LEVELS, measure_resolution
+from ..em import covariances as forms
 from ..em.constraints import COVARIANCE, POSITIVE, REAL, Real
+from ..em.moments import Moments
 from ..em.statistics import Statistics
 from ..exceptions import CollapseError
-from . import covariances as forms
 from .base import Arrays
 from .compiled import CompiledEmission
-from .moments import Moments
-from .prior import GaussianPrior
 
 FINEST = 2.0**-44  # the least standard deviation that float64 resolves, relative to the mean
 COLLAPSE_FEE = 10.0  # nats for each flat direction, beyond what the flatness itself gains
@@ -36,6 +36,8 @@ class Gaussian(CompiledEmission):
     covariances : array-like, optional
         In scikit-learn's shape for the type. After a fit there is one for each component:
         (K, D, D) for "full" and "tied", and (K, D) for "diag" and "spherical".
+    prior : fastem.bayes.NormalInverseWishart or fastem.bayes.NormalGamma, optional
+        On each component, which makes the fit a MAP estimate.
 
     Attributes
     ----------
@@ -48,7 +50,7 @@ class Gaussian(CompiledEmission):
     floor: np.ndarray | None = None
     detail: np.ndarray | None = None  # see Resolution
     least_variance: float | None = None  # replaces the floor for rounded data
-    prior: GaussianPrior | None = None
+    prior: Normal | None = None
     n_tied: int | None = None  # consecutive components that share a "tied" covariance; None: all
 
     def __init__(
@@ -58,11 +60,13 @@ class Gaussian(CompiledEmission):
         reg_covar: float | None = None,
         means: Any = None,
         covariances: Any = None,
+        prior: Normal | None = None,
     ) -> None:
         self.covariance_type = covariance_type
         self.reg_covar = reg_covar
         self.means = means
         self.covariances = covariances
+        self.prior = prior
 
     @property
     def is_diagonal(self) -> bool:
@@ -103,6 +107,8 @@ class Gaussian(CompiledEmission):
             covariances = forms.expand(
                 name, covariances, self.covariance_type, n_components, n_features
             )
+        if self.prior is not None:
+            check_normal(self.prior, self.covariance_type, n_features)
         return self.replace(means=means, covariances=covariances)
 
     @property
@@ -199,19 +205,29 @@ class Gaussian(CompiledEmission):
         """Return the means and covariances that maximise the objective, before any floor."""
         moments, counts = self._moments(statistics)
         if self.prior is not None:
-            moments, counts = self.prior.added_to(moments, counts)
+            prior = self._prior_of(len(counts))
+            moments, counts = prior.added_to(moments), counts + self._imaginary_rows(prior)
         means = self.keep("means", moments.means)
         return means, self.keep("covariances", self._divide(moments.about(means).second, counts))
 
+    def _prior_of(self, n_components: int) -> Normal:
+        assert self.prior is not None
+        return self.prior.spread(n_components, self._n_sharing(n_components))
+
+    def _imaginary_rows(self, prior: Normal) -> np.ndarray:
+        """Return what the prior adds to the counts that divide the scatter."""
+        return prior.mode_counts
+
+    def _n_sharing(self, n_components: int) -> int:
+        """Return how many consecutive components share each covariance."""
+        return (
+            min(n_components, self.n_tied or n_components) if self.covariance_type == "tied" else 1
+        )
+
     def _divide(self, scatter: np.ndarray, counts: np.ndarray) -> np.ndarray:
-        K, D = scatter.shape[:2]
-        if self.covariance_type == "spherical":
-            scatter = np.repeat(scatter.sum(axis=1, keepdims=True) / D, D, axis=1)
-        elif self.covariance_type == "tied":
-            n_tied = min(K, self.n_tied or K)
-            scatter = np.repeat(scatter.reshape(-1, n_tied, D, D).sum(axis=1), n_tied, axis=0)
-            counts = np.repeat(counts.reshape(-1, n_tied).sum(axis=1), n_tied)
-        counts = np.maximum(counts, 1e-300)
+        n_tied = self._n_sharing(len(scatter))
+        scatter = forms.pooled(scatter, self.covariance_type, n_tied)
+        counts = np.maximum(forms.tied_sums(counts, n_tied), 1e-300)
         return scatter / (counts[:, None] if scatter.ndim == 2 else counts[:, None, None])
 
     def freeze(self, frozen: Mapping[str, np.ndarray]) -> Self:
@@ -283,7 +299,9 @@ class Gaussian(CompiledEmission):
 
     @property
     def log_prior(self) -> float:
-        return 0.0 if self.prior is None else self.prior.log_density(self.means, self.covariances)
+        if self.prior is None:
+            return 0.0
+        return self._prior_of(len(self.means)).log_kernel(self.means, self.covariances)
 
     @property
     def is_monotone(self) -> bool:

@@ -38,6 +38,7 @@ class LatentModel(Model):
 
     unit: ClassVar[str]  # what to call a component
     own_names: ClassVar[list[str]]  # of the parameters that are not the emission's
+    may_have_empty_components: ClassVar[bool] = False  # by design, so that it is no fault
 
     emission: Any
     frozen: Mapping[str, np.ndarray] | None = None
@@ -97,7 +98,7 @@ class LatentModel(Model):
         threshold, is_possible = self._skipping(ROUNDING[scorer.dtype])
         statistics = self._sum_up(scorer, threshold)
         least = statistics.weight * threshold * SKIPPING_MARGIN[scorer.dtype]
-        if statistics.counts[is_possible].min() >= least and (
+        if statistics.counts[is_possible].min(initial=least) >= least and (
             scorer.dtype is np.float64 or self.emission.survived_float32(statistics.emission)
         ):
             return statistics
@@ -187,7 +188,7 @@ class LatentModel(Model):
         findings = self.emission.remarks(data) if data else []
         counts = statistics.counts
         least = 1e-2 * statistics.weight / len(data) if data else 1e-9 * statistics.weight
-        if (is_starved := counts < least).any():
+        if (is_starved := counts < least).any() and not self.may_have_empty_components:
             findings.append(f"Hardly any data went to {components(is_starved)}.")
         flatness = self.emission.collapse(statistics.emission)
         if flatness is None:
@@ -199,8 +200,9 @@ class LatentModel(Model):
         if is_collapsed.any():
             findings.append(
                 f"The spread of {components(is_collapsed)} collapsed in "
-                f"{columns((own[is_collapsed] - whole).max(axis=0))}, and is held at its floor. "
-                "The cause is an outlier, repeated values, or too many components for the data."
+                f"{columns((own[is_collapsed] - whole).max(axis=0))}, and rests on its floor "
+                "or its prior. The cause is an outlier, repeated values, or too many components "
+                "for the data."
             )
         return findings, bool(is_collapsed.any())
 

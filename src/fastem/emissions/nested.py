@@ -8,9 +8,10 @@ import numpy as np
 import scipy
 
 from .._core import kernels
+from ..bayes.dirichlet import FLAT, Dirichlet
 from ..data import Frames
 from ..data.checks import check_array, check_integer
-from ..em.constraints import SIMPLEX, Real, dirichlet_log_density, dirichlet_mode, normalized
+from ..em.constraints import SIMPLEX, Real, normalized
 from ..em.statistics import Statistics
 from .base import Arrays, Emission
 from .clustering import Clusterer
@@ -34,7 +35,7 @@ class MixtureOf(CompiledEmission):
     weights : array-like of shape (K, M), optional
     """
 
-    prior: np.ndarray | None = None  # Dirichlet, on the weights
+    prior: Dirichlet = FLAT  # on the weights
 
     def __init__(self, components: Any, n_mix: int = 1, *, weights: Any = None) -> None:
         self.components = components
@@ -112,7 +113,7 @@ class MixtureOf(CompiledEmission):
     def update(self, statistics: Statistics) -> Self:
         counts = statistics.mix_counts
         return self.replace(
-            weights=normalized(dirichlet_mode(counts, self.prior), self.weights),
+            weights=normalized(self.prior.added_to(counts), self.weights),
             components=self.components.maximize(statistics.components, counts.ravel()),
         )
 
@@ -181,11 +182,11 @@ class MixtureOf(CompiledEmission):
 
     @property
     def log_prior(self) -> float:
-        return dirichlet_log_density(self.weights, self.prior) + self.components.log_prior
+        return self.prior.log_kernel(self.weights) + self.components.log_prior
 
     @property
     def is_monotone(self) -> bool:
-        return self.components.is_monotone and (self.prior is None or bool(self.prior.min() >= 1))
+        return self.components.is_monotone and self.prior.is_bounded
 
     # The rest is the components' business.
 

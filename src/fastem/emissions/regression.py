@@ -8,12 +8,12 @@ import numpy as np
 from .._core import kernels
 from ..data import Frames, Sequences
 from ..data.checks import check_array, check_integer
+from ..em import covariances as forms
 from ..em.constraints import REAL, Real
+from ..em.moments import Moments
 from ..em.statistics import Statistics
-from . import covariances as forms
 from .base import Arrays, Data
 from .gaussian import Gaussian
-from .moments import Moments
 
 
 class LinearGaussian(Gaussian):

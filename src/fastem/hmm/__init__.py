@@ -1,5 +1,6 @@
 """Hidden Markov models."""
 
+from .bayesian import VariationalCategoricalHMM, VariationalGaussianHMM
 from .discrete import CategoricalHMM, MultinomialHMM, PoissonHMM
 from .estimator import HMM
 from .filtering import Forecast, OnlineFilter
@@ -19,6 +20,8 @@ __all__ = [
     "OnlineFilter",
     "PoissonHMM",
     "Smoothed",
+    "VariationalCategoricalHMM",
+    "VariationalGaussianHMM",
     "forward_backward",
     "viterbi",
 ]

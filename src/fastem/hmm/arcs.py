@@ -34,6 +34,12 @@ class Arcs(NamedTuple):
         return self.n_states > 1 and bool((self.sources <= self.targets).all())
 
     @property
+    def entries(self) -> np.ndarray:
+        """Where a sequence may start, (K,): left to right, only where no arc comes in."""
+        ways_in = self.targets[(self.sources < self.targets) & self.is_left_to_right]
+        return ~np.isin(np.arange(self.n_states), ways_in)
+
+    @property
     def forgets(self) -> bool:
         """Whether the chain is sure to forget its start: it is irreducible, and has a self-loop."""
         if self.is_complete:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ..bayes.dirichlet import FLAT, Dirichlet, read_dirichlet
 from ..data import Frames, read_sequences
 from ..data.checks import (
     check_array,
@@ -17,7 +18,7 @@ from ..data.checks import (
     require_all,
 )
 from ..em.constraints import PROBABILITY, SIMPLEX, check_sums
-from ..em.estimator import Estimator
+from ..em.estimator import Estimator, Plan
 from ..emissions.latent import read_frozen, read_groups
 from .arcs import Arcs, read_matrix, read_topology
 from .chain import Chain
@@ -135,13 +136,8 @@ class HMMAttributes(Estimator):
             value = value.reshape(-1, *[1] * (len(shape) - 1))
         return check_broadcast(name, value, shape)
 
-    def _dirichlet(self, name: str, shape: tuple[int, ...]) -> np.ndarray | None:
-        """Return a Dirichlet prior, or None if it is flat."""
-        if np.ndim(value := getattr(self, name)) == 0 and value == 1:
-            return None
-        prior = check_broadcast(name, value, shape)
-        require_all(prior >= 0, name, prior, "non-negative")
-        return prior
+    def _dirichlet(self, name: str, shape: tuple[int, ...]) -> Dirichlet:
+        return read_dirichlet(name, getattr(self, name), shape)
 
     def _frozen(self, emission: Any) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
         letters = CHAIN_LETTERS | {name: letter for letter, (_, name) in self._letters.items()}
@@ -161,14 +157,15 @@ class HMMAttributes(Estimator):
             chain = chain._replace(start=equilibrium(arcs, chain.transitions))
         own_frozen, emission_frozen = self._frozen(emission)
         transition_prior = self._dirichlet("transmat_prior", (K, K))
+        if transition_prior is not FLAT:
+            on_arcs = arcs.from_matrix(transition_prior.concentration)
+            transition_prior = transition_prior.replace(concentration=on_arcs)
         is_own_topology = arcs.is_complete or (arcs.is_sparse and self._is_ergodic)
         return HMMModel(
             chain=chain._replace(models_length=bool(self.end_probabilities)),
             emission=self._with_prior(emission).freeze(emission_frozen),
             start_prior=self._dirichlet("startprob_prior", (K,)),
-            transition_prior=None
-            if transition_prior is None
-            else arcs.from_matrix(transition_prior),
+            transition_prior=transition_prior,
             frozen=own_frozen,
             groups=read_groups(self.label_groups, K),
             is_stationary=bool(self.stationary),
@@ -198,21 +195,25 @@ class HMMAttributes(Estimator):
             return bool(named - set(CHAIN_LETTERS))
         return parameter in named or ("components" in named and parameter not in CHAIN_LETTERS)
 
+    @property
+    def _attribute_letters(self) -> dict[str, str]:
+        letters = {f"{name}_": letter for name, letter in CHAIN_LETTERS.items()}
+        return letters | {name: letter for letter, (name, _) in self._letters.items()}
+
     def _supplied(self) -> dict[str, Any]:
         """Return the attributes that a fit is to start from, as `init_params` says."""
-        letters = {f"{name}_": letter for name, letter in CHAIN_LETTERS.items()}
-        letters |= {name: letter for letter, (name, _) in self._letters.items()}
+        letters = self._attribute_letters
         supplied = {name: vars(self)[name] for name in letters if vars(self).get(name) is not None}
         held = {f"{name}_": name for name in CHAIN_LETTERS} | dict(self._letters.values())
         for name in [name for name in supplied if letters[name] in self.init_params]:
-            if self._names_frozen(held[name]):
+            if self.frozen and self._names_frozen(held[name]):
                 continue
             del supplied[name]
             if "history_" not in vars(self):
                 _log.warning("%s will be overwritten, as init_params has %r.", name, letters[name])
         return supplied
 
-    def _plan(self, data: Frames) -> HMMPlan:
+    def _plan(self, data: Frames) -> Plan:
         K, supplied = self.n_components, self._supplied()
         emission = self._emission_from(supplied, data.n_features)
         if "transmat_" in supplied:
@@ -223,7 +224,7 @@ class HMMAttributes(Estimator):
         end = self._read_end(supplied.get("endprob_"))
         is_symmetric = end is None and not self.frozen
         is_symmetric &= all(
-            np.ndim(v) == 0
+            np.isscalar(v) or v is None
             for k, v in self.get_params(False).items()
             if k.endswith(("_prior", "_weight"))
         )

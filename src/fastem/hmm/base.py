@@ -204,7 +204,7 @@ class BaseHMM(HMMAttributes):
         """
         model, data = self._bind(read_sequences(X, lengths, None, labels))
         if not per_step:
-            return model.replace(best_path_only=False).expect(data).transitions
+            return model.point_estimate.expect(data).transitions
         shares, arcs = model.infer(data, SMOOTH, "arc_posteriors")[1], model.chain.arcs
         if arcs.is_sparse:
             return shares[:, model.chain.transitions > 0]

@@ -4,6 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from ..bayes import Gamma
+from ..bayes.dirichlet import FLAT
 from ..data.checks import Seed
 from ..em.constraints import NON_NEGATIVE
 from ..emissions import Categorical, Multinomial, Poisson
@@ -67,9 +69,9 @@ class CategoricalHMM(BaseHMM):
     @property
     def n_features(self) -> Any:
         """The number of symbols."""
-        attributes = vars(self)
-        if attributes["n_features"] is None and "emissionprob_" in attributes:
-            return np.shape(self.emissionprob_)[-1]
+        attributes, table = vars(self), self._letters["e"][0]
+        if attributes["n_features"] is None and table in attributes:
+            return np.shape(attributes[table])[-1]
         return attributes["n_features"]
 
     @n_features.setter
@@ -89,7 +91,9 @@ class CategoricalHMM(BaseHMM):
 
     def _with_prior(self, emission: Categorical) -> Categorical:
         prior = self._dirichlet("emissionprob_prior", emission.probabilities[:, 0].shape)
-        return emission.replace(prior=None if prior is None else prior[:, None])
+        if prior is not FLAT:
+            prior = prior.replace(concentration=prior.concentration[:, None])
+        return emission.replace(prior=prior)
 
     def _write_emission(self, emission: Categorical) -> None:
         self.emissionprob_ = emission.probabilities[:, 0].copy()
@@ -222,7 +226,8 @@ class PoissonHMM(BaseHMM):
         for name in ("lambdas_prior", "lambdas_weight"):
             prior.append(self._per_state(name, emission.rates.shape))
             NON_NEGATIVE.check(name, prior[-1])
-        return emission.replace(prior=tuple(prior) if np.any(prior) else None)
+        gamma = Gamma.unchecked(shape=prior[0] + 1, rate=prior[1])
+        return emission.replace(prior=gamma if np.any(prior) else None)
 
     def _write_emission(self, emission: Poisson) -> None:
         self.lambdas_ = emission.rates.copy()

@@ -18,7 +18,7 @@ class HMM(BaseHMM):
         are where the fit starts.
     n_components : int
         K, the number of states.
-    startprob_prior, transmat_prior : float or array-like
+    startprob_prior, transmat_prior : float, array-like or fastem.bayes.Dirichlet
         Dirichlet priors; 1 is flat.
     algorithm : {"viterbi", "map"}
         How `decode` and `predict` choose states.

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from ..bayes.normal import Normal
 from ..data.checks import (
     Seed,
     check_array,
@@ -12,10 +13,9 @@ from ..data.checks import (
     check_integer,
     check_number,
 )
+from ..em import covariances as forms
 from ..em.constraints import COVARIANCE, NON_NEGATIVE, POSITIVE
 from ..emissions import Gaussian, MixtureOf
-from ..emissions import covariances as forms
-from ..emissions.prior import GaussianPrior
 from .base import BaseHMM
 
 _NAMES = {"means": "means_", "covariances": "covars_", "weights": "weights_"}
@@ -41,9 +41,7 @@ class _GaussianFrontEnd(BaseHMM):
             gaussian.least_variance = check_number("min_covar", self.min_covar)
         return gaussian if means is None else gaussian.with_floor(vars(self).get("variance_floor_"))
 
-    def _prior(
-        self, shape: tuple[int, ...], scatter: np.ndarray, counts: Any
-    ) -> GaussianPrior | None:
+    def _prior(self, shape: tuple[int, ...], scatter: np.ndarray, counts: Any) -> Normal | None:
         """Return the prior on Gaussians whose means have this shape, or None if it is flat."""
         means = self._per_state("means_prior", shape)
         weights = check_array("means_weight", self.means_weight)
@@ -57,7 +55,7 @@ class _GaussianFrontEnd(BaseHMM):
         if forms.diagonal(scatter).min() < 0:
             raise ValueError("covars_prior and covars_weight must not take away from a variance.")
         counts = np.broadcast_to(counts, shape[:-1]).ravel()
-        return GaussianPrior(means.reshape(-1, shape[-1]), weights.ravel(), scatter, counts)
+        return Normal.from_counts(means.reshape(-1, shape[-1]), weights.ravel(), scatter, counts)
 
 
 class GaussianHMM(_GaussianFrontEnd):

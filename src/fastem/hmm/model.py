@@ -7,7 +7,8 @@ from typing import Any, Self
 import numpy as np
 
 from .._core import thread_count
-from ..em.constraints import PROBABILITY, SIMPLEX, dirichlet_log_density, dirichlet_mode, normalized
+from ..bayes.dirichlet import FLAT, Dirichlet
+from ..em.constraints import PROBABILITY, SIMPLEX, normalized
 from ..em.statistics import Statistics
 from ..emissions.compiled import ratio
 from ..emissions.latent import LatentModel
@@ -29,8 +30,8 @@ class HMMModel(LatentModel):
     Attributes
     ----------
     chain : Chain
-    start_prior, transition_prior : ndarray or None
-        Dirichlet priors, on the states and on the arcs.
+    start_prior, transition_prior : Dirichlet
+        On the states and on the arcs.
     is_stationary : bool
         Whether the start is tied to the stationary distribution.
     best_path_only : bool
@@ -43,8 +44,8 @@ class HMMModel(LatentModel):
     own_names = ["startprob", "transmat", "endprob"]
 
     chain: Chain
-    start_prior: np.ndarray | None = None
-    transition_prior: np.ndarray | None = None
+    start_prior: Dirichlet = FLAT
+    transition_prior: Dirichlet = FLAT
     is_stationary: bool = False
     best_path_only: bool = False
     topology: Arcs | None = None
@@ -66,18 +67,23 @@ class HMMModel(LatentModel):
     @property
     def log_prior(self) -> float:
         return (
-            dirichlet_log_density(self.chain.start, self.start_prior)
-            + dirichlet_log_density(self.chain.transitions, self.transition_prior)
+            self.start_prior.log_kernel(self.chain.start)
+            + self.transition_prior.log_kernel(self.chain.transitions)
             + self.emission.log_prior
         )
 
     @property
     def is_monotone(self) -> bool:
         priors = (self.start_prior, self.transition_prior)
-        return super().is_monotone and all(prior is None or prior.min() >= 1 for prior in priors)
+        return super().is_monotone and all(prior.is_bounded for prior in priors)
 
     def work(self, data: Any) -> float:
         return super().work(data) + len(data) * (len(self.chain.transitions) / 2 + 20)
+
+    @property
+    def point_estimate(self) -> "HMMModel":
+        """The model whose E-step counts all paths under just these parameters."""
+        return self.replace(best_path_only=False)
 
     # Passes over the data.
 
@@ -163,8 +169,8 @@ class HMMModel(LatentModel):
         chain, arcs, end = self.chain, self.chain.arcs, self.chain.end
         if end is not None and chain.models_length:
             end = ratio(ends, ends + arcs.row_sums(moves), end)
-        starts = np.where(chain.start > 0, dirichlet_mode(starts, self.start_prior), starts)
-        moves = dirichlet_mode(moves, self.transition_prior)
+        starts = np.where(chain.start > 0, self.start_prior.added_to(starts), starts)
+        moves = self.transition_prior.added_to(moves)
         if self.is_stationary:
             is_free = self._is_free("transmat")[arcs.sources]
             transitions = stationary_update(arcs, chain.transitions, moves, starts, is_free)

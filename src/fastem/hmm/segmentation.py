@@ -38,8 +38,7 @@ def left_to_right(
     def fitted(part: Sequences, path: np.ndarray) -> HMMModel:
         chain = chain_from_path(arcs, part, path, min(0.1, K / part.lengths.mean()))
         # Start wherever no arc comes in, or else that state could never be visited.
-        is_entry = ~np.isin(np.arange(K), arcs.targets[arcs.sources < arcs.targets])
-        chain = chain._replace(start=is_entry / is_entry.sum())
+        chain = chain._replace(start=arcs.entries / arcs.entries.sum())
         emission = blank.start(part.unordered(), path, K)
         return HMMModel(chain=chain, emission=emission, n_threads=n_threads)
 

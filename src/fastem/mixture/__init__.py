@@ -1,6 +1,7 @@
 """Mixture models."""
 
+from .bayesian import BayesianGaussianMixture
 from .estimator import Mixture
 from .gaussian import GaussianMixture
 
-__all__ = ["GaussianMixture", "Mixture"]
+__all__ = ["BayesianGaussianMixture", "GaussianMixture", "Mixture"]

@@ -6,10 +6,11 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import scipy
 
+from ..bayes.dirichlet import read_dirichlet
 from ..data import Frames, read_frames
 from ..data.checks import check_array, check_choice, check_integer, check_number, check_random_state
 from ..em.constraints import SIMPLEX
-from ..em.estimator import Estimator
+from ..em.estimator import Estimator, Plan
 from ..em.loop import Callback
 from ..em.statistics import Statistics
 from ..emissions.latent import read_frozen, read_groups
@@ -28,7 +29,7 @@ class Decomposition(NamedTuple):
 
 
 class BaseMixture(Estimator):
-    """What `Mixture` and `GaussianMixture` share.
+    """What every mixture can do.
 
     In every method, `X` is array-like of shape (n, D), and NaN or a mask marks a missing value.
     """
@@ -36,6 +37,7 @@ class BaseMixture(Estimator):
     max_iter: int
     init_params: str
     weights_init: Any
+    weights_prior: Any
     warm_start: bool
     frozen: Any
     label_groups: Any
@@ -73,6 +75,7 @@ class BaseMixture(Estimator):
         return MixtureModel(
             weights=weights,
             emission=emission.freeze(emission_frozen),
+            weights_prior=read_dirichlet("weights_prior", self.weights_prior, weights.shape),
             frozen=own,
             groups=read_groups(self.label_groups, len(weights)),
             top_n=0 if self.top_n is None else check_integer("top_n", self.top_n, 1),
@@ -91,7 +94,7 @@ class BaseMixture(Estimator):
         interval = check_integer("verbose_interval", self.verbose_interval, 1)
         return check_integer("max_iter", self.max_iter, 0), tol, interval if self.verbose else 0
 
-    def _plan(self, data: Frames) -> MixturePlan:
+    def _plan(self, data: Frames) -> Plan:
         K, weights = self.n_components, self.weights_init
         has_start = any(v is not None for k, v in vars(self).items() if k.endswith("s_init"))
         keeps_present = self.warm_start or (bool(self.frozen) and not has_start)
@@ -118,7 +121,7 @@ class BaseMixture(Estimator):
             groups=read_groups(self.label_groups, K),
             n_threads=self.n_threads,
         )
-        plan.is_sorted &= not self.frozen
+        plan.is_sorted &= not self.frozen and np.isscalar(self.weights_prior)
         if is_warm and len(vars(self).get("history_", ())):
             plan.previous = self.history_[-1] * (data.total_weight / self._history_weights[-1])
         return plan
@@ -280,7 +283,7 @@ class BaseMixture(Estimator):
         n_samples = check_integer("n_samples", n_samples, 1)
         sizes = rng.multinomial(n_samples, model.weights / model.weights.sum())
         components = np.repeat(np.arange(len(sizes)), sizes)
-        return model.emission.sample(components, rng), components
+        return model.draw(components, rng), components
 
     def aic(self, X: Any, sample_weight: Any = None) -> float:
         """Return Akaike's criterion; lower is better."""

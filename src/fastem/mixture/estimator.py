@@ -17,8 +17,8 @@ class Mixture(BaseMixture):
         The family, such as ``fastem.emissions.StudentT()``. Any parameters that it has been
         given are where the fit starts.
     n_components : int
-    tol, max_iter, n_init, init_params, weights_init, warm_start, frozen, label_groups, top_n, \
-accelerate, random_state, n_threads, progress, verbose, verbose_interval
+    tol, max_iter, n_init, init_params, weights_init, weights_prior, warm_start, frozen, \
+label_groups, top_n, accelerate, random_state, n_threads, progress, verbose, verbose_interval
         As for `GaussianMixture`.
 
     Attributes
@@ -44,6 +44,7 @@ accelerate, random_state, n_threads, progress, verbose, verbose_interval
         n_init: int = 1,
         init_params: str = "auto",
         weights_init: Any = None,
+        weights_prior: Any = 1.0,
         warm_start: bool = False,
         frozen: Any = None,
         label_groups: Any = None,

@@ -5,15 +5,17 @@ from typing import Any, Self
 
 import numpy as np
 
+from ..bayes.normal import Normal
 from ..data import read_frames
 from ..data.checks import Seed, check_array, check_whole, require_all
+from ..em import covariances as forms
 from ..emissions import Gaussian
-from ..emissions import covariances as forms
 from .base import BaseMixture
 from .model import MixtureModel
+from .precisions import Precisions
 
 
-class GaussianMixture(BaseMixture):
+class GaussianMixture(Precisions, BaseMixture):
     """A mixture of Gaussians.
 
     Parameters
@@ -33,6 +35,10 @@ class GaussianMixture(BaseMixture):
         from one component. The others are single starts. None depends on the data's units.
     weights_init, means_init, precisions_init : array-like, optional
         Where to start, with the shapes of `weights_`, `means_` and `precisions_`.
+    prior : fastem.bayes.NormalInverseWishart or fastem.bayes.NormalGamma, optional
+        On each component, which makes the fit a MAP estimate.
+    weights_prior : float, array-like of shape (K,) or fastem.bayes.Dirichlet
+        The same for the weights; 1 is flat.
     warm_start : bool
         Whether `fit` continues from the present parameters.
     frozen : str, list or dict, optional
@@ -60,7 +66,7 @@ class GaussianMixture(BaseMixture):
         (K, D, D) if full, (D, D) if tied, (K, D) if diag and (K,) if spherical.
     variance_floor_ : ndarray of shape (D,)
     history_ : ndarray of shape (n_iter_,)
-        The total log-likelihood before each update.
+        The total log-likelihood before each update, plus any log-prior.
     n_iter_ : int
     converged_, collapsed_ : bool
     statistics_ : Statistics
@@ -69,10 +75,10 @@ class GaussianMixture(BaseMixture):
 
     _parameter_names = ("weights_", "means_", "covariances_")
 
-    covariance_type: str
     reg_covar: float | None
     means_init: Any
     precisions_init: Any
+    prior: Normal | None
 
     def __init__(
         self,
@@ -87,6 +93,8 @@ class GaussianMixture(BaseMixture):
         weights_init: Any = None,
         means_init: Any = None,
         precisions_init: Any = None,
+        prior: Normal | None = None,
+        weights_prior: Any = 1.0,
         warm_start: bool = False,
         frozen: Any = None,
         label_groups: Any = None,
@@ -120,7 +128,9 @@ class GaussianMixture(BaseMixture):
         return mixture
 
     def _gaussian(self, **parameters: Any) -> Gaussian:
-        return Gaussian(self.covariance_type, reg_covar=self.reg_covar, **parameters)
+        return Gaussian(
+            self.covariance_type, reg_covar=self.reg_covar, prior=self.prior, **parameters
+        )
 
     def _first_emission(self, n_features: int) -> Gaussian:
         given = self._gaussian(means=self.means_init, covariances=self.precisions_init)
@@ -143,32 +153,6 @@ class GaussianMixture(BaseMixture):
         self.means_ = emission.means.copy()
         self.covariances_ = forms.compact(emission.covariances, self.covariance_type)
         self.variance_floor_, self.n_features_in_ = emission.floor, emission.means.shape[1]
-
-    def _expanded(self, name: str, value: Any) -> np.ndarray:
-        return forms.expand(name, value, self.covariance_type, self.n_components, None)
-
-    @property
-    def precisions_(self) -> np.ndarray:
-        """The inverses of `covariances_`."""
-        covariances = self._expanded("covariances_", self.covariances_)
-        return forms.compact(forms.invert(covariances), self.covariance_type)
-
-    @precisions_.setter
-    def precisions_(self, value: Any) -> None:
-        precisions = self._expanded("precisions_", value)
-        self.covariances_ = forms.compact(forms.invert(precisions), self.covariance_type)
-
-    @property
-    def precisions_cholesky_(self) -> np.ndarray:
-        """Upper triangular U with ``U @ U.T == precisions_``, or their square roots."""
-        factors = forms.whiten(self._expanded("covariances_", self.covariances_))
-        return forms.compact(factors.mT if factors.ndim == 3 else factors, self.covariance_type)
-
-    @precisions_cholesky_.setter
-    def precisions_cholesky_(self, value: Any) -> None:
-        factors = check_array("precisions_cholesky_", value)
-        is_diagonal = forms.is_diagonal(self.covariance_type)
-        self.precisions_ = factors**2 if is_diagonal else factors @ np.atleast_2d(factors).mT
 
     # Mixtures over some of the columns.
 
@@ -226,7 +210,8 @@ class GaussianMixture(BaseMixture):
         return indices % D
 
     def _over(self, columns: np.ndarray, weights: Any, means: Any, covariances: Any) -> Self:
-        mixture, covariances = self._blank(), forms.compact(covariances, self.covariance_type)
+        mixture = self._blank().set_params(prior=None)  # which is about all the columns
+        covariances = forms.compact(covariances, self.covariance_type)
         mixture.weights_, mixture.means_, mixture.covariances_ = weights, means, covariances
         for name in ("variance_floor_", "feature_names_in_"):
             if vars(self).get(name) is not None:

@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from .._core import thread_count
+from ..bayes.dirichlet import FLAT, Dirichlet
 from ..data import Frames
 from ..data.frames import part
 from ..em.constraints import SIMPLEX
@@ -23,6 +24,7 @@ class MixtureModel(LatentModel):
     Attributes
     ----------
     weights : ndarray of shape (K,)
+    weights_prior : Dirichlet
     top_n : int
         If not 0, each row goes only to this many of its best components.
     """
@@ -31,6 +33,7 @@ class MixtureModel(LatentModel):
     own_names = ["weights"]
 
     weights: np.ndarray
+    weights_prior: Dirichlet = FLAT
     top_n: int = 0
 
     @property
@@ -44,7 +47,11 @@ class MixtureModel(LatentModel):
 
     @property
     def log_prior(self) -> float:
-        return self.emission.log_prior
+        return self.weights_prior.log_kernel(self.weights) + self.emission.log_prior
+
+    @property
+    def is_monotone(self) -> bool:
+        return super().is_monotone and self.weights_prior.is_bounded
 
     # Passes over the data.
 
@@ -127,6 +134,10 @@ class MixtureModel(LatentModel):
         """Return log p(row, component), (n, K)."""
         return self.emission.log_prob(X) + log(self.weights)
 
+    def draw(self, components: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Draw a row, (n, D), from each of `components`, (n,)."""
+        return self.emission.sample(components, rng)
+
     # New parameters.
 
     def _weights_from(self, counts: np.ndarray) -> np.ndarray:
@@ -139,8 +150,9 @@ class MixtureModel(LatentModel):
         return np.where(is_free, counts * (self.weights[is_free].sum() / total), self.weights)
 
     def maximize(self, statistics: Statistics) -> Self:
+        counts = self.weights_prior.added_to(statistics.counts)
         return self.replace(
-            weights=self._weights_from(statistics.counts),
+            weights=self._weights_from(counts) if counts.any() else self.weights,
             emission=self.emission.maximize(statistics.emission, statistics.counts),
         )
 

@@ -5,7 +5,7 @@ from typing import Self
 import numpy as np
 
 from .._core import kernels
-from ..em.statistics import Statistics
+from .statistics import Statistics
 
 
 class Moments(Statistics):

@@ -10,7 +10,7 @@ import numpy as np
 
 from .._core import kernels, thread_count
 from ..data.checks import check_array
-from ..em.constraints import COVARIANCE, POSITIVE
+from .constraints import COVARIANCE, POSITIVE
 
 COVARIANCE_TYPES = ("full", "tied", "diag", "spherical")
 FLAT = 0.999  # of the floor; not much less, as missing values are filled in at the floor itself
@@ -55,6 +55,21 @@ def as_matrices(covariances: np.ndarray) -> np.ndarray:
     if covariances.ndim == 3:
         return covariances
     return covariances[:, :, None] * np.eye(covariances.shape[1])
+
+
+def tied_sums(values: np.ndarray, n_tied: int) -> np.ndarray:
+    """Give each component the total over its group of `n_tied` consecutive ones."""
+    if n_tied == 1:
+        return values
+    return np.repeat(values.reshape(-1, n_tied, *values.shape[1:]).sum(axis=1), n_tied, axis=0)
+
+
+def pooled(scatter: np.ndarray, covariance_type: str, n_tied: int) -> np.ndarray:
+    """Average the scatter over columns that share a variance, and sum it over tied components."""
+    if covariance_type != "spherical":
+        return tied_sums(scatter, n_tied)
+    D = scatter.shape[1]
+    return np.repeat(scatter.sum(axis=1, keepdims=True) / D, D, axis=1)
 
 
 def whiten(covariances: np.ndarray) -> np.ndarray:

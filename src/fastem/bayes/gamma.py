@@ -1,0 +1,111 @@
+"""A belief about Poisson rates."""
+
+from typing import Any, Self
+
+import numpy as np
+import scipy
+
+from ..data import Frames
+from ..data.checks import is_count
+from ..em.statistics import Statistics
+from .base import Conjugate, column_sums, read_pair
+
+
+class Gamma(Conjugate):
+    """A belief about the rate of the Poisson counts in each column. NaN marks a missing count.
+
+    Parameters
+    ----------
+    shape, rate : float or array-like of shape (D,) or (K, D)
+        As if a total of `shape` had been counted in `rate` rows.
+    """
+
+    fields, sums = ("shape", "rate"), ("totals", "seen")
+
+    def __init__(self, shape: Any, rate: Any) -> None:
+        self.shape, self.rate = read_pair(shape=shape, rate=rate)
+
+    def _check(self) -> None:
+        read_pair(shape=self.shape, rate=self.rate)
+
+    @property
+    def batch_shape(self) -> tuple[int, ...]:
+        return self.shape.shape[:-1]
+
+    @property
+    def mean(self) -> np.ndarray:
+        """The expected rate."""
+        return self.shape / self.rate
+
+    def _check_data(self, frames: Frames) -> None:
+        frames.require(is_count, "counts (whole and non-negative)")
+
+    def _accumulate(self, X: np.ndarray, weights: np.ndarray) -> Statistics:
+        terms = {"totals": X, "seen": X == X, "log_factorials": scipy.special.gammaln(X + 1)}
+        return Statistics(**{k: column_sums(v, weights, self._form) for k, v in terms.items()})
+
+    def posterior(self, statistics: Statistics) -> Self:
+        return self.replace(shape=self.shape + statistics.totals, rate=self.rate + statistics.seen)
+
+    def _log_marginal(self, totals: np.ndarray, seen: Any) -> np.ndarray:
+        """Return log E[rate^totals exp(-seen rate)]."""
+        log_gamma = scipy.special.gammaln
+        return (
+            log_gamma(self.shape + totals)
+            - log_gamma(self.shape)
+            - self.shape * np.log1p(seen / self.rate)
+            - totals * np.log(self.rate + seen)
+        )
+
+    def _log_evidence(self, posterior: Self, statistics: Statistics) -> float:
+        if not hasattr(statistics, "log_factorials"):
+            raise ValueError(
+                "A model's statistics lack the counts' factorials, which the evidence needs. "
+                "Pass the data, or the statistics of Gamma.accumulate."
+            )
+        marginal = self._log_marginal(statistics.totals, statistics.seen)
+        return np.sum(marginal - statistics.log_factorials)
+
+    def _log_predictive(self, X: np.ndarray) -> np.ndarray:
+        return np.nansum(self._log_marginal(X, 1) - scipy.special.gammaln(X + 1), axis=1)
+
+    def divergence(self, other: Self) -> float:
+        return np.sum(
+            shape_divergence(self.shape, other.shape)
+            + other.shape * np.log(self.rate / other.rate)
+            + self.shape * (other.rate / self.rate - 1)
+        )
+
+    def mode(self) -> np.ndarray:
+        """Return the most probable rate."""
+        return np.maximum(self.shape - 1, 0) / self.rate
+
+    def _quantiles(self, levels: np.ndarray) -> np.ndarray:
+        return np.array([scipy.special.gammaincinv(self.shape, p) / self.rate for p in levels])
+
+    def _draw(self, n: int, rng: np.random.Generator) -> np.ndarray:
+        return rng.gamma(self.shape, 1 / self.rate, (n, *self.shape.shape))
+
+    def _draw_data(self, n: int, rng: np.random.Generator) -> np.ndarray:
+        return rng.poisson(self._draw(n, rng))
+
+    # As the prior of a MAP estimate.
+
+    def added_to(self, totals: np.ndarray, seen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the totals and the numbers of rows whose ratio is the posterior's mode."""
+        return np.maximum(totals + (self.shape - 1), 0), seen + self.rate
+
+    def log_kernel(self, rates: np.ndarray) -> float:
+        """Return the log-density up to a constant."""
+        return ((self.shape - 1) * np.log(np.maximum(rates, 1e-300)) - self.rate * rates).sum()
+
+    @property
+    def is_bounded(self) -> bool:
+        """Whether the density has a maximum, so that MAP steps are sure to climb."""
+        return bool(self.shape.min() >= 1)
+
+
+def shape_divergence(shape: np.ndarray, other: np.ndarray) -> np.ndarray:
+    """Return the KL divergence between gamma distributions that differ in shape alone."""
+    log_gamma = scipy.special.gammaln
+    return (shape - other) * scipy.special.digamma(shape) - log_gamma(shape) + log_gamma(other)

@@ -1,0 +1,372 @@
+"""Beliefs about the mean and covariance of a Gaussian."""
+
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import scipy
+
+from ..data import Frames
+from ..data.checks import check_array, check_broadcast, require_all
+from ..em import covariances as forms
+from ..em.constraints import COVARIANCE, POSITIVE
+from ..em.moments import Moments
+from .base import Conjugate
+from .gamma import shape_divergence
+
+
+class GaussianParameters(NamedTuple):
+    """A mean, (..., D), and its covariance: (..., D, D), or variances, (..., D)."""
+
+    mean: np.ndarray
+    covariance: np.ndarray
+
+
+class GaussianIntervals(NamedTuple):
+    """The ends, (2, ..., D), of an interval for each column's mean and for its variance."""
+
+    mean: np.ndarray
+    variance: np.ndarray
+
+
+class Normal(Conjugate):
+    """A normal belief about the mean given the covariance, and a Wishart one about its inverse.
+
+    The precision matrix is one Wishart block, or a block of size 1 (a gamma) for each column.
+    Columns or components that share a block each hold a copy of it.
+    """
+
+    fields = ("mean", "mean_precision", "dof", "scale")
+    sums = ("counts", "centres", "first", "second")
+
+    mean: np.ndarray
+    mean_precision: np.ndarray
+    dof: np.ndarray
+    scale: np.ndarray
+    covariance_type: str
+    n_tied = 1  # consecutive components that share a covariance
+
+    @staticmethod
+    def of_type(covariance_type: str, *arrays: np.ndarray, n_tied: int = 1) -> "Normal":
+        """Return the unchecked distribution that has these `fields`."""
+        family = NormalGamma if forms.is_diagonal(covariance_type) else NormalInverseWishart
+        fields = dict(zip(Normal.fields, arrays, strict=True))
+        return family.unchecked(**fields, covariance_type=covariance_type, n_tied=n_tied)
+
+    def _set(self, mean: Any, mean_precision: Any, dof: Any, scale: Any) -> None:
+        self.mean = np.atleast_1d(check_array("mean", mean))
+        if self.mean.ndim > 2 or not self.mean.size:
+            raise ValueError(f"mean must have shape (D,) or (K, D), not {self.mean.shape}.")
+        batch, scale = self.batch_shape, check_array("scale", scale)
+        self.mean_precision = check_broadcast("mean_precision", mean_precision, batch).copy()
+        self.dof = check_broadcast("dof", dof, batch).copy()
+        if not self.is_diagonal and scale.ndim < 2:
+            scale = np.diag(check_broadcast("scale", scale, (self.n_features,)))
+        shape = self.mean.shape + (() if self.is_diagonal else (self.n_features,))
+        self.scale = check_broadcast("scale", scale, shape).copy()
+        self._check()
+
+    def _check(self) -> None:
+        POSITIVE.check("mean_precision", self.mean_precision)
+        check_dof("dof", self.dof, self.covariance_type, self.n_features)
+        (POSITIVE if self.is_diagonal else COVARIANCE).check("scale", self.scale)
+        if self._n_sharing > 1 and np.ptp(self.scale, axis=-1).any():
+            raise ValueError("A spherical scale must be the same for all columns.")
+
+    # Sizes.
+
+    @property
+    def is_diagonal(self) -> bool:
+        """Whether the scale is held as a value for each column."""
+        return forms.is_diagonal(self.covariance_type)
+
+    @property
+    def n_features(self) -> int:
+        """D."""
+        return self.mean.shape[-1]
+
+    @property
+    def batch_shape(self) -> tuple[int, ...]:
+        return self.mean.shape[:-1]
+
+    @property
+    def _form(self) -> Any:
+        return self.n_features, self._n_sharing, self.n_tied
+
+    @property
+    def _columns(self) -> tuple[int, ...]:
+        return (self.n_features,)
+
+    @property
+    def _n_sharing(self) -> int:
+        """The columns that share one precision."""
+        return self.n_features if self.covariance_type == "spherical" else 1
+
+    @property
+    def _shapes(self) -> np.ndarray:
+        """The shapes, (..., D), of the gamma factors of the precision's determinant."""
+        lost = np.arange(self.n_features) * (not self.is_diagonal)
+        return (self._n_sharing * self.dof[..., None] - lost) / 2
+
+    def _scale_times(self, factors: Any) -> np.ndarray:
+        return (self.scale.T * factors).T
+
+    @property
+    def covariance(self) -> np.ndarray:
+        """The inverse of the expected precision, shaped as `scale`."""
+        return np.ascontiguousarray((self.scale.T / self.dof).T)
+
+    def spread(self, n_components: int, n_tied: int = 1) -> Self:
+        """Return a single distribution as that of each of K components, and any other as it is."""
+        if self.batch_shape:
+            return self
+        arrays = {
+            name: np.repeat(getattr(self, name)[None], n_components, 0) for name in self.fields
+        }
+        return self.replace(**arrays, n_tied=n_tied)
+
+    def __getitem__(self, component: int) -> Self:
+        return super().__getitem__(component).replace(n_tied=1)
+
+    # Learning.
+
+    def _check_data(self, frames: Frames) -> None:
+        frames.replace(has_gaps=False).require(
+            lambda X: X == X, "no missing values (BayesianGaussianMixture takes them)"
+        )
+
+    def _accumulate(self, X: np.ndarray, weights: np.ndarray) -> Moments:
+        count = weights.sum()
+        centre = np.einsum("n,nj->j", weights, X) / (count or 1)
+        deviations = X - centre
+        weighted = weights[:, None] * deviations
+        second = (weighted * deviations).sum(0) if self.is_diagonal else weighted.T @ deviations
+        return Moments(
+            counts=count[None],
+            centres=centre[None],
+            first=weighted.sum(0)[None],
+            second=second[None],
+        )
+
+    @property
+    def _moments(self) -> Moments:
+        """The imaginary data of each of K components."""
+        return Moments(
+            counts=self.mean_precision,
+            centres=self.mean,
+            first=np.zeros(self.mean.shape),
+            second=np.ascontiguousarray(self.scale / self.n_tied),
+        )
+
+    def added_to(self, moments: Any) -> Moments:
+        """Return the moments of the real and the imaginary data together."""
+        return moments + self._moments
+
+    def counts_after(self, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the posterior's `mean_precision` and `dof`, given each component's count."""
+        return self.mean_precision + counts, self.dof + forms.tied_sums(counts, self.n_tied)
+
+    def posterior(self, statistics: Any) -> Self:
+        if not self.batch_shape:
+            posterior = self.spread(len(statistics.counts)).posterior(statistics)
+            return posterior if len(statistics.counts) > 1 else posterior[0]
+        moments = self.added_to(statistics)
+        moments = moments.about(moments.means)
+        mean_precision, dof = self.counts_after(statistics.counts)
+        scale = forms.pooled(moments.second, self.covariance_type, self.n_tied)
+        return self.replace(
+            mean=moments.centres, mean_precision=mean_precision, dof=dof, scale=scale
+        )
+
+    def _whitening(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return what whitens the scale, and the scale's log-determinant, with a K axis."""
+        whitening = forms.whiten(self.spread(1).scale)
+        return whitening, -2 * np.log(forms.diagonal(whitening)).sum(axis=1)
+
+    def _log_normalizers(self) -> np.ndarray:
+        """Return the log of each component's normalising constant, less what never changes."""
+        D, n_sharing = self.n_features, self._n_sharing
+        log_size = self._whitening()[1] + D * np.log(n_sharing / 2)
+        wishart = scipy.special.gammaln(self._shapes).sum(-1) / n_sharing - self.dof / 2 * log_size
+        return wishart / self.n_tied - D / 2 * np.log(self.mean_precision)
+
+    def _log_evidence(self, posterior: Self, statistics: Any) -> float:
+        constant = statistics.counts.sum() * self.n_features / 2 * np.log(2 * np.pi)
+        return (posterior._log_normalizers() - self._log_normalizers()).sum() - constant
+
+    def divergence(self, other: Self) -> float:
+        D, (whitening, log_size) = self.n_features, self._whitening()
+        shift = np.atleast_2d(self.mean - other.mean)
+        if self.is_diagonal:
+            trace, whitened = (other.scale * whitening**2).sum(axis=1), whitening * shift
+        else:
+            trace = np.einsum("kij,kij->k", whitening @ other.scale, whitening)
+            whitened = np.einsum("kij,kj->ki", whitening, shift)
+        wishart = (
+            shape_divergence(self._shapes, other._shapes).sum(axis=-1) / self._n_sharing
+            + other.dof / 2 * (log_size - other._whitening()[1])
+            + self.dof / 2 * (trace - D)
+        )
+        ratio = other.mean_precision / self.mean_precision
+        distance = other.mean_precision * self.dof * (whitened * whitened).sum(axis=1)
+        return (wishart / self.n_tied + (D * (ratio - 1 - np.log(ratio)) + distance) / 2).sum()
+
+    @property
+    def uncertainty_cost(self) -> np.ndarray:
+        """How far a row's expected log-density lies below that at the mean and mean precision."""
+        shapes = self._shapes
+        log_excess = (np.log(shapes[..., :1]) - scipy.special.digamma(shapes)).sum(axis=-1)
+        return (log_excess + self.n_features / self.mean_precision) / 2
+
+    # Prediction.
+
+    @property
+    def predictive_dof(self) -> np.ndarray:
+        """The degrees of freedom of the next row's t distribution, or of each column's if diag."""
+        return 2 * self._shapes[..., -1]
+
+    @property
+    def predictive_scale(self) -> np.ndarray:
+        """The scale of that t distribution."""
+        widening = (1 + 1 / self.mean_precision) * self._n_sharing
+        return self._scale_times(widening / self.predictive_dof)
+
+    def _log_predictive(self, X: np.ndarray) -> np.ndarray:
+        whitening, dof = forms.whiten(self.predictive_scale[None]), self.predictive_dof
+        deviations = X - self.mean
+        squares = (deviations * whitening if self.is_diagonal else deviations @ whitening[0].T) ** 2
+        size = 1 if self.covariance_type == "diag" else self.n_features  # of each independent t
+        distances = squares.reshape(len(X), -1, size).sum(axis=2)
+        height = scipy.special.gammaln(size / 2) - scipy.special.betaln(dof / 2, size / 2)
+        parts = (
+            height - size / 2 * np.log(np.pi * dof) - (dof + size) / 2 * np.log1p(distances / dof)
+        )
+        return parts.sum(axis=1) + np.log(forms.diagonal(whitening)).sum()
+
+    def _chi_squares(self, dofs: np.ndarray, n: int, rng: np.random.Generator) -> np.ndarray:
+        """Draw a variate, (n, ..., D or 1), for each column or for all that share one."""
+        width = 1 if self._n_sharing > 1 else dofs.shape[-1]
+        return np.maximum(rng.chisquare(dofs[..., :width], (n, *dofs.shape[:-1], width)), 1e-300)
+
+    def _draw_data(self, n: int, rng: np.random.Generator) -> np.ndarray:
+        noise, scale = rng.standard_normal((n, self.n_features)), self.predictive_scale
+        noise = noise * np.sqrt(scale) if self.is_diagonal else noise @ np.linalg.cholesky(scale).T
+        dofs = np.full(self.n_features if self.is_diagonal else 1, self.predictive_dof)
+        return self.mean + noise * np.sqrt(dofs / self._chi_squares(dofs, n, rng))
+
+    # The parameters.
+
+    def _draw(self, n: int, rng: np.random.Generator) -> GaussianParameters:
+        squares = self._chi_squares(2 * self._shapes, n, rng)
+        noise = rng.standard_normal((n, *self.mean.shape)) / np.sqrt(self.mean_precision)[..., None]
+        if self.is_diagonal:
+            variances = self._n_sharing * self.scale / squares
+            return GaussianParameters(self.mean + noise * np.sqrt(variances), variances)
+        # Bartlett's decomposition of the whitened precision.
+        lower = np.tril(rng.standard_normal((n, *self.scale.shape)), -1)
+        lower += np.sqrt(squares)[..., None] * np.eye(self.n_features)
+        lower = np.repeat(lower[:, :: self.n_tied], self.n_tied, axis=1)
+        roots = np.linalg.cholesky(self.scale) @ np.linalg.inv(lower).mT
+        return GaussianParameters(self.mean + (roots @ noise[..., None])[..., 0], roots @ roots.mT)
+
+    def _quantiles(self, levels: np.ndarray) -> GaussianIntervals:
+        dof, levels = self.predictive_dof[..., None], levels.reshape(-1, *[1] * self.mean.ndim)
+        scatter = self._n_sharing * forms.diagonal(self.spread(1).scale).reshape(self.mean.shape)
+        widths = np.sqrt(scatter / (dof * self.mean_precision[..., None]))
+        with np.errstate(divide="ignore"):
+            variances = scatter / scipy.special.chdtri(dof, levels)
+        return GaussianIntervals(self.mean + widths * scipy.special.stdtrit(dof, levels), variances)
+
+    def mode(self) -> GaussianParameters:
+        """Return the jointly most probable mean and covariance."""
+        counts = self.n_tied * self.mode_counts
+        return GaussianParameters(self.mean.copy(), self._scale_times(1 / counts))
+
+    # As the prior of a MAP estimate.
+
+    @property
+    def mode_counts(self) -> np.ndarray:
+        """The imaginary rows by which a MAP estimate divides each component's scatter."""
+        block_size = 1 if self.is_diagonal else self.n_features
+        return 1 + (self.dof + (block_size + 1) / self._n_sharing) / self.n_tied
+
+    @staticmethod
+    def from_counts(
+        means: np.ndarray, mean_counts: np.ndarray, scatter: np.ndarray, counts: np.ndarray
+    ) -> "Normal":
+        """Return the prior, perhaps improper, that adds this scatter and these `mode_counts`."""
+        form = "diag" if scatter.ndim == 2 else "full"
+        prior = Normal.of_type(form, means, mean_counts, np.zeros(len(means)), scatter)
+        return prior.replace(dof=counts - prior.mode_counts)
+
+    def log_kernel(self, means: np.ndarray, covariances: np.ndarray) -> float:
+        """Return the log-density of K components' parameters, up to a constant."""
+        misfit = (self._moments.about(means).second * forms.invert(covariances)).sum()
+        log_heights = np.log(forms.diagonal(forms.whiten(covariances))).sum(axis=1)
+        return (self.mode_counts * log_heights).sum() - 0.5 * misfit
+
+
+class NormalInverseWishart(Normal):
+    """A belief about a Gaussian with a full covariance.
+
+    The covariance is inverse Wishart(`scale`, `dof`), and the mean is normal about `mean` with
+    that covariance over `mean_precision`.
+
+    Parameters
+    ----------
+    mean : array-like of shape (D,)
+    mean_precision : float
+        How many rows the belief about the mean is worth.
+    dof : float
+        The same for the covariance. It must exceed D - 1.
+    scale : array-like of shape (D, D)
+        The scatter of those rows: about `dof` times the covariance. A number or a vector is
+        its diagonal.
+    """
+
+    covariance_type = "full"
+
+    def __init__(self, mean: Any, mean_precision: Any, dof: Any, scale: Any) -> None:
+        self._set(mean, mean_precision, dof, scale)
+
+
+class NormalGamma(Normal):
+    """A belief about a Gaussian with independent columns.
+
+    Each column's precision is gamma with shape ``dof / 2`` and rate ``scale / 2``, which makes
+    it a `NormalInverseWishart` in one dimension.
+
+    Parameters
+    ----------
+    mean : array-like of shape (D,)
+    mean_precision, dof : float
+        How many rows the beliefs about the mean and about the variances are worth.
+    scale : float or array-like of shape (D,)
+        The scatter of those rows: about `dof` times the variances.
+    spherical : bool
+        Whether all columns share one precision, of shape ``D dof / 2`` and rate ``D scale / 2``.
+    """
+
+    def __init__(
+        self, mean: Any, mean_precision: Any, dof: Any, scale: Any, *, spherical: bool = False
+    ) -> None:
+        self.covariance_type = "spherical" if spherical else "diag"
+        self._set(mean, mean_precision, dof, scale)
+
+
+def check_normal(prior: Any, covariance_type: str, n_features: int | None) -> None:
+    """Raise a ValueError unless `prior` is conjugate to Gaussians of this form and size."""
+    is_diagonal = forms.is_diagonal(covariance_type)
+    (NormalGamma if is_diagonal else NormalInverseWishart).require(prior).require_columns(
+        n_features
+    )
+    if is_diagonal and prior.covariance_type != covariance_type:
+        raise ValueError(
+            f"For {covariance_type} covariances the prior needs "
+            f"spherical={covariance_type == 'spherical'}."
+        )
+
+
+def check_dof(name: str, dof: np.ndarray, covariance_type: str, n_features: int) -> None:
+    """Raise a ValueError unless these degrees of freedom give a proper distribution."""
+    least = 0 if forms.is_diagonal(covariance_type) else n_features - 1
+    require_all(dof > least, name, dof, f"greater than {least}")

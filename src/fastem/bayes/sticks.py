@@ -1,0 +1,79 @@
+"""The weights of a Dirichlet process."""
+
+import functools
+from typing import NamedTuple, Self
+
+import numpy as np
+import scipy
+
+from ..em.statistics import Statistics
+from .dirichlet import Beta
+
+GUMBEL_STEP = 0.1  # the trapezoid rule is exact to rounding at this step
+
+
+class StickBreaking(NamedTuple):
+    """The first K weights of a Dirichlet process, with the methods that `Dirichlet` has for them.
+
+    Component k takes a beta-distributed share of what those before it have left.
+
+    Attributes
+    ----------
+    shares : Beta
+        Of shape (K,).
+    """
+
+    shares: Beta
+
+    @property
+    def concentration(self) -> tuple[np.ndarray, np.ndarray]:
+        """The prior counts of rows that stop at each component, and of those that pass it."""
+        return self.shares.ones, self.shares.zeros
+
+    def after(self, counts: np.ndarray) -> Self:
+        """Return the posterior, given each component's count."""
+        passed = np.append(np.cumsum(counts[:0:-1])[::-1], 0)
+        return self._replace(shares=self.shares.posterior(Statistics(ones=counts, zeros=passed)))
+
+    @property
+    def mean(self) -> np.ndarray:
+        """The expected weights, scaled to sum to 1."""
+        left, taken = self.shares.dirichlet.mean.T
+        weights = taken * np.append(1, np.cumprod(left[:-1]))
+        return weights / weights.sum()
+
+    @property
+    def expected_log(self) -> np.ndarray:
+        """The expected logarithms of the weights."""
+        left, taken = self.shares.dirichlet.expected_log.T
+        return taken + np.append(0, np.cumsum(left[:-1]))
+
+    def divergence(self, prior: Self) -> float:
+        """Return the KL divergence from the prior, given that no row passes all K components.
+
+        Without that condition the K weights would sum to less than 1, and a model would be
+        charged for components that it does not have. It adds a constant and changes no update.
+        """
+        return self.shares.divergence(prior.shares) + self._log_within() - prior._log_within()
+
+    def _log_within(self) -> float:
+        stopped, passed = self.concentration
+        n_rows = float(f"{(stopped - 1).sum():.12g}")  # the same at every iteration, for the cache
+        return log_chance_within(len(stopped), float(passed[-1]), n_rows)
+
+
+@functools.lru_cache(maxsize=64)
+def log_chance_within(n_components: int, concentration: float, n_rows: float) -> float:
+    """Return the log-probability that a Dirichlet process puts all the rows in its first K parts.
+
+    On a logarithmic scale the rows are exponential variates, and the parts' ends are a Poisson
+    process. So this is the chance of fewer than K ends before the largest of the variates.
+    """
+    if n_rows <= 0:
+        return 0.0
+    if n_components == 1:
+        return np.log(concentration) + scipy.special.betaln(n_rows + 1, concentration)
+    gumbel = np.arange(-6 - np.log1p(concentration), 40, GUMBEL_STEP)
+    largest = -np.log(-np.expm1(-np.exp(-gumbel) / n_rows))
+    chances = np.maximum(scipy.special.gammaincc(n_components, concentration * largest), 1e-300)
+    return np.logaddexp.reduce(np.log(chances * GUMBEL_STEP) - gumbel - np.exp(-gumbel))

@@ -1,0 +1,372 @@
+"""Variational HMMs, with hmmlearn's interface."""
+
+from abc import abstractmethod
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from ..bayes.dirichlet import Dirichlet, read_dirichlet
+from ..data import Frames, read_sequences
+from ..data.checks import Seed
+from ..em import covariances as forms
+from ..em.constraints import POSITIVE
+from ..em.estimator import Plan
+from ..emissions import Categorical, Gaussian
+from ..emissions.latent import read_groups
+from ..variational.attributes import NormalAttributes, derived
+from ..variational.emissions import VariationalCategorical, VariationalGaussian
+from ..variational.estimator import VariationalEstimator
+from ..variational.plan import GivenStart, PointPlans, VariationalPlan
+from .arcs import read_topology
+from .base import BaseHMM
+from .chain import Chain
+from .discrete import CategoricalHMM
+from .estimator import HMM
+from .stationary import stationary_distribution
+from .variational import VariationalHMMModel
+
+CHAIN_STEMS = {"startprob": "s", "transmat": "t"}
+
+
+class VariationalHMM(VariationalEstimator, BaseHMM):
+    """What the variational HMMs share.
+
+    Each belief has a stem, which names a setting ``stem_prior`` and the attributes
+    ``stem_prior_`` and ``stem_posterior_``.
+    """
+
+    _stems: dict[str, str]  # the emission's, each with its letter in `params` and `init_params`
+
+    frozen = None
+    end_probabilities = False
+    training = "baum-welch"
+
+    startprob_ = derived("startprob_", "startprob_posterior_", lambda m: m.chain.start.copy())
+    transmat_ = derived("transmat_", "transmat_posterior_", lambda model: model.chain.matrix)
+
+    @abstractmethod
+    def _emission_priors(self, given: Mapping[str, Any], data: Frames) -> dict[str, Any]:
+        """Return the emission's prior attributes, with defaults for those that are not given."""
+
+    @abstractmethod
+    def _point_emission(self, emission: Any, supplied: Mapping[str, Any]) -> Any:
+        """Return the ordinary emission to start from, with what the user has said of it."""
+
+    def elbo(self, X: Any, lengths: Any = None, *, sample_weight: Any = None) -> float:
+        """Return the lower bound that the present posterior gives on the log evidence of `X`."""
+        return self._criterion("evidence", read_sequences(X, lengths, sample_weight))
+
+    # Attributes to model, and back.
+
+    @property
+    def _attribute_letters(self) -> dict[str, str]:
+        stems = (CHAIN_STEMS | self._stems).items()
+        return {f"{stem}_{kind}_": key for stem, key in stems for kind in ("prior", "posterior")}
+
+    @property
+    def _parameter_names(self) -> tuple[str, ...]:
+        return tuple(self._attribute_letters)
+
+    def _read_model(self) -> VariationalHMMModel:
+        K, attributes = self.n_components, vars(self)
+        emission = self._emission_from(attributes, None)
+        start_prior, start = read_beliefs(attributes, "startprob", (K,))
+        transition_prior, transitions = read_beliefs(attributes, "transmat", (K, K))
+        own_frozen, emission_frozen = self._frozen(emission)
+        return VariationalHMMModel(
+            chain=Chain(start.mean, *self._read_transitions(transitions.mean)),
+            emission=emission.freeze(emission_frozen),
+            start_prior=start_prior,
+            start_posterior=start,
+            transition_prior=transition_prior,
+            transition_posterior=transitions,
+            frozen=own_frozen,
+            groups=read_groups(self.label_groups, K),
+            n_threads=self.n_threads,
+        )
+
+    def _write_model(self, model: Any) -> None:
+        self.startprob_prior_ = model.start_prior.concentration.copy()
+        self.startprob_posterior_ = model.start_posterior.concentration.copy()
+        self.transmat_prior_ = model.transition_prior.concentration.copy()
+        self.transmat_posterior_ = model.transition_posterior.concentration.copy()
+        self._write_emission(model.emission)
+
+    def get_stationary_distribution(self) -> np.ndarray:
+        """Return the long-run share of time in each state, (K,), under `transmat_`."""
+        chain = self._model().chain
+        return stationary_distribution(chain.arcs, chain.transitions, chain.start)
+
+    # Fitting.
+
+    def _priors(self, supplied: dict[str, Any], data: Frames) -> dict[str, Any]:
+        """Return the prior attributes: as supplied, or else as the settings say, or by default."""
+        arcs = read_topology(self.topology, self.n_components)._replace(is_sparse=False)
+        given = {name: vars(self)[name[:-1]] for name in self._parameter_names if "_prior_" in name}
+        priors = self._emission_priors(given | supplied, data)
+        for stem, mask in {
+            "startprob": arcs.entries,
+            "transmat": arcs.to_matrix(np.ones(1)),
+        }.items():
+            priors[f"{stem}_prior_"] = mask * concentrations(given, stem, mask.shape)
+        return priors | {name: value for name, value in supplied.items() if name in priors}
+
+    def _plan(self, data: Frames) -> Plan:
+        supplied = self._supplied()
+        if len(supplied) == len(self._parameter_names):
+            self._bind(data)
+        priors = self._priors(supplied, data)
+        untrained = {name.replace("prior", "posterior"): value for name, value in priors.items()}
+        model = self._model_from(priors | untrained | supplied)
+        model.emission = model.emission.prepare(data, self.n_components)
+        if untrained.keys() <= supplied.keys():
+            return GivenStart(model, data)
+        return VariationalPlan(
+            model.replace(frozen=None, emission=model.emission.freeze({})),
+            data,
+            self._point_plans(model, data, supplied),
+            may_prune=model.is_exchangeable and not untrained.keys() & supplied.keys(),
+            complete=lambda found: self._model_from(vars(self._with_model(found)) | supplied),
+        )
+
+    def _point_plans(self, model: Any, data: Any, supplied: Mapping[str, Any] = {}) -> PointPlans:
+        """Every search is thorough, since states may differ only over time."""
+        chain = model.chain
+
+        def plan(size: int, is_thorough: bool) -> Plan:
+            emission = self._point_emission(model.emission, supplied)
+            if size < self.n_components:  # what is known of each state does not apply
+                emission = emission.with_arrays(dict.fromkeys(emission.parameters))
+            point = HMM(
+                emission,
+                size,
+                init_params="",
+                topology="ergodic" if chain.arcs.is_complete else chain.matrix,
+                label_groups=self.label_groups,
+                n_threads=self.n_threads,
+            )
+            if "startprob_posterior_" in supplied:
+                point.startprob_ = chain.start
+            if "transmat_posterior_" in supplied:
+                point.transmat_ = chain.matrix
+            return point._plan(data)
+
+        return plan
+
+
+def concentrations(given: Mapping[str, Any], stem: str, shape: tuple[int, ...]) -> np.ndarray:
+    """Return a Dirichlet prior's counts as a setting gives them, or by default one in all."""
+    name, value = f"{stem}_prior", given[f"{stem}_prior_"]
+    prior = read_dirichlet(name, 1 / shape[-1] if value is None else value, shape)
+    return np.full(shape, prior.concentration)
+
+
+def read_beliefs(attributes: Mapping[str, Any], stem: str, shape: Any) -> list[Dirichlet]:
+    """Check the attributes of a Dirichlet prior and its posterior, and return the two."""
+    prior = Dirichlet.read(f"{stem}_prior_", attributes[f"{stem}_prior_"], shape)
+    name = f"{stem}_posterior_"
+    posterior = Dirichlet.read(name, attributes[name], prior.concentration.shape)
+    if ((prior.concentration > 0) != (posterior.concentration > 0)).any():
+        raise ValueError(f"{name} must be 0 just where {stem}_prior_ is.")
+    return [prior, posterior]
+
+
+class VariationalGaussianHMM(VariationalHMM):
+    """An HMM with Gaussian emissions, fitted by variational Bayes, that empties surplus states.
+
+    As in hmmlearn, scoring, decoding and sampling use the posterior's point estimates.
+
+    Parameters
+    ----------
+    n_components : int
+        The most states that may be used.
+    covariance_type : {"full", "tied", "diag", "spherical"}
+    startprob_prior, transmat_prior : float or array-like, optional
+        Dirichlet concentrations. By default, ``1 / n_components``.
+    means_prior, beta_prior, dof_prior, scale_prior : array-like, optional
+        Shaped as their posteriors, or for all states alike. They mean what `mean_prior`,
+        `mean_precision_prior`, `degrees_of_freedom_prior` and `covariance_prior` do for
+        `BayesianGaussianMixture`, and have the same defaults.
+    params, init_params : str
+        Of s (start), t (transitions), m (means and beta) and c (scale and dof).
+    **others
+        As for `HMM`.
+
+    Attributes
+    ----------
+    startprob_posterior_ : ndarray of shape (K,)
+    transmat_posterior_ : ndarray of shape (K, K)
+    means_posterior_ : ndarray of shape (K, D)
+    beta_posterior_, dof_posterior_ : ndarray of shape (K,)
+        If tied, the degrees of freedom are one number.
+    scale_posterior_ : ndarray
+        (K, D, D) if full, (D, D) if tied, (K, D) if diag and (K,) if spherical.
+    startprob_prior_, transmat_prior_, means_prior_, beta_prior_, dof_prior_, scale_prior_
+        The prior that was used.
+    startprob_, transmat_, means_, covars_ : ndarray
+        The point estimates: expectations, and for `covars_`, (K, D, D), the inverses of the
+        expected precisions.
+    history_ : ndarray of shape (n_iter_,)
+        The evidence lower bound before each update, with all its constants.
+    """
+
+    _stems = {"means": "m", "beta": "m", "dof": "c", "scale": "c"}
+    _letters = {"m": ("means_posterior_", "means"), "c": ("scale_posterior_", "covariances")}
+
+    covariance_type: str
+
+    means_ = derived("means_", "means_posterior_", lambda model: model.emission.means.copy())
+    covars_ = derived(
+        "covars_", "scale_posterior_", lambda m: forms.as_matrices(m.emission.covariances).copy()
+    )
+
+    def __init__(
+        self,
+        n_components: int = 1,
+        covariance_type: str = "full",
+        startprob_prior: Any = None,
+        transmat_prior: Any = None,
+        means_prior: Any = None,
+        beta_prior: Any = None,
+        dof_prior: Any = None,
+        scale_prior: Any = None,
+        algorithm: str = "viterbi",
+        random_state: Seed = None,
+        n_iter: int = 1000,
+        tol: float | None = None,
+        verbose: bool = False,
+        params: str = "stmc",
+        init_params: str = "stmc",
+        implementation: str = "log",
+        *,
+        topology: Any = "ergodic",
+        label_groups: Any = None,
+        n_init: int = 1,
+        accelerate: bool = True,
+        n_threads: int | None = None,
+        progress: bool | None = None,
+    ) -> None:
+        self._keep_settings(locals())
+
+    def _normal(self, kind: str) -> NormalAttributes:
+        names = [f"{stem}_{kind}_" for stem in self._stems]
+        return NormalAttributes(names, self.covariance_type, self.n_components)
+
+    def _emission_priors(self, given: Mapping[str, Any], data: Frames) -> dict[str, Any]:
+        return self._normal("prior").as_prior(given, data)
+
+    def _emission_from(self, attributes: dict[str, Any], n_features: int | None) -> Any:
+        prior = self._normal("prior").read(attributes, n_features)
+        posterior = self._normal("posterior").read(attributes, prior.n_features)
+        emission = VariationalGaussian(
+            self.covariance_type,
+            means=posterior.mean,
+            covariances=posterior.covariance,
+            prior=prior,
+        )
+        emission.mean_precisions, emission.dofs = posterior.mean_precision, posterior.dof
+        return emission.with_floor(attributes.get("variance_floor_"))
+
+    def _write_emission(self, emission: VariationalGaussian) -> None:
+        vars(self).update(self._normal("prior").write(*emission.prior.arrays))
+        vars(self).update(self._normal("posterior").write(*emission.posterior.arrays))
+        self.variance_floor_ = emission.floor
+
+    def _point_emission(self, emission: Any, supplied: Mapping[str, Any]) -> Gaussian:
+        has_means = "means_posterior_" in supplied or differs_by_state(emission.prior.mean)
+        return Gaussian(
+            self.covariance_type,
+            means=emission.means if has_means else None,
+            covariances=emission.covariances if "scale_posterior_" in supplied else None,
+        )
+
+
+class VariationalCategoricalHMM(VariationalHMM, CategoricalHMM):
+    """An HMM over one column of symbols, fitted by variational Bayes, that empties surplus states.
+
+    Parameters
+    ----------
+    n_components : int
+        The most states that may be used.
+    startprob_prior, transmat_prior, emissionprob_prior : float or array-like, optional
+        Dirichlet concentrations. By default, each distribution's sum to 1.
+    n_features : int, optional
+        M. By default, one more than the largest symbol in the training data.
+    params, init_params : str
+        Of s (start), t (transitions) and e (emissions).
+    **others
+        As for `HMM`.
+
+    Attributes
+    ----------
+    emissionprob_prior_, emissionprob_posterior_ : ndarray of shape (K, M)
+    emissionprob_ : ndarray of shape (K, M)
+        The posterior's mean.
+    **others
+        As for `VariationalGaussianHMM`.
+    """
+
+    _stems = {"emissionprob": "e"}
+    _letters = {"e": ("emissionprob_posterior_", "concentrations")}
+
+    emissionprob_ = derived(
+        "emissionprob_", "emissionprob_posterior_", lambda m: m.emission.probabilities[:, 0].copy()
+    )
+
+    def __init__(
+        self,
+        n_components: int = 1,
+        startprob_prior: Any = None,
+        transmat_prior: Any = None,
+        emissionprob_prior: Any = None,
+        n_features: int | None = None,
+        algorithm: str = "viterbi",
+        random_state: Seed = None,
+        n_iter: int = 1000,
+        tol: float | None = None,
+        verbose: bool = False,
+        params: str = "ste",
+        init_params: str = "ste",
+        implementation: str = "log",
+        *,
+        topology: Any = "ergodic",
+        label_groups: Any = None,
+        n_init: int = 1,
+        accelerate: bool = True,
+        n_threads: int | None = None,
+        progress: bool | None = None,
+    ) -> None:
+        self._keep_settings(locals())
+
+    def _emission_priors(self, given: Mapping[str, Any], data: Frames) -> dict[str, Any]:
+        K, blank = self.n_components, super()._emission_from({}, data.n_features)
+        tables: Any = (given.get(f"emissionprob_{kind}_") for kind in ("prior", "posterior"))
+        shapes = [np.shape(getattr(table, "concentration", table)) for table in tables]
+        size = blank.n_symbols or max((shape[-1] for shape in shapes if shape), default=None)
+        size = blank.replace(n_symbols=size).prepare(data, K).alphabets[0]
+        return {"emissionprob_prior_": concentrations(given, "emissionprob", (K, int(size)))}
+
+    def _emission_from(self, attributes: dict[str, Any], n_features: int | None) -> Any:
+        shape = self.n_components, vars(self)["n_features"]
+        prior, posterior = read_beliefs(attributes, "emissionprob", shape)
+        POSITIVE.check("emissionprob_prior_", prior.concentration)
+        return VariationalCategorical(
+            posterior.concentration[:, None], Dirichlet(prior.concentration[:, None])
+        )
+
+    def _write_emission(self, emission: Any) -> None:
+        self.emissionprob_prior_ = emission.prior.concentration[:, 0].copy()
+        self.emissionprob_posterior_ = emission.concentrations[:, 0].copy()
+
+    def _point_emission(self, emission: Any, supplied: Mapping[str, Any]) -> Categorical:
+        is_given = "emissionprob_posterior_" in supplied or differs_by_state(emission.prior.mean)
+        probabilities = emission.probabilities
+        return Categorical(
+            probabilities.shape[2], probabilities=probabilities if is_given else None
+        )
+
+
+def differs_by_state(prior_means: np.ndarray) -> bool:
+    """Return whether the prior already tells the states apart."""
+    return bool(np.ptp(prior_means, axis=0).any())

@@ -1,0 +1,121 @@
+"""A mixture of Gaussians under variational Bayes."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from ..data import Frames
+from ..em.constraints import SIMPLEX, normalized
+from ..em.statistics import Statistics
+from ..emissions import Product, StudentT
+from ..emissions.scoring import Scorer
+from ..variational.model import VariationalModel, as_factors
+from .model import MixtureModel
+
+
+@dataclass(eq=False, kw_only=True)
+class VariationalMixtureModel(VariationalModel, MixtureModel):
+    """A posterior over a mixture's weights and Gaussians. Its `weights` are the expected ones.
+
+    Attributes
+    ----------
+    proportions, proportions_prior : Dirichlet or StickBreaking
+        The beliefs about the weights.
+    """
+
+    proportions: Any
+    proportions_prior: Any
+
+    def _with_counts(self, counts: np.ndarray, **changes: Any) -> Self:
+        proportions = self.proportions_prior.after(counts)
+        return self.replace(proportions=proportions, weights=proportions.mean, **changes)
+
+    def beliefs(self) -> tuple[Any, ...]:
+        return self.emission.posterior, self.proportions
+
+    def priors(self) -> tuple[Any, ...]:
+        return self.emission.prior, self.proportions_prior
+
+    def with_priors(self, *priors: Any) -> Self:
+        emitted, proportions = priors
+        emission = self.emission.replace(prior=emitted)
+        return self.replace(emission=emission, proportions_prior=proportions)
+
+    def maximize(self, statistics: Statistics) -> Self:
+        emission = self.emission.maximize(statistics.emission, statistics.counts)
+        return self._with_counts(statistics.counts, emission=emission)
+
+    @property
+    def _counts(self) -> np.ndarray:
+        """The rows behind each weight."""
+        now, before = (
+            np.atleast_2d(p.concentration)[0] for p in (self.proportions, self.proportions_prior)
+        )
+        return np.maximum(now - before, 0)
+
+    def _roots(self) -> np.ndarray:
+        return np.sqrt(normalized(self._counts, self.weights))
+
+    def _with_roots(self, roots: np.ndarray) -> Self:
+        return self._with_counts(self._counts.sum() * SIMPLEX.from_free(roots))
+
+    # Which component a row belongs to.
+
+    def _in_expectation(self) -> tuple[MixtureModel, float]:
+        """Return the mixture that gives the expected log-probabilities, less a constant."""
+        emission, offsets = self.emission.in_expectation()
+        weights, constant = as_factors(self.proportions.expected_log + offsets)
+        return self._plain(weights, emission), constant
+
+    def _plain(self, weights: np.ndarray, emission: Any) -> MixtureModel:
+        return MixtureModel(
+            weights=weights, emission=emission, groups=self.groups, n_threads=self.n_threads
+        )
+
+    def _skipping(self, rounding: float) -> tuple[float, slice]:
+        # Empty components must not make the pass keep posteriors that matter to no other.
+        occupied = self.weights[self._counts >= min(1, self._counts.max())]
+        return VariationalModel._skipping(self.replace(weights=occupied), rounding)
+
+    def _sum_up(self, scorer: Scorer, threshold: float) -> Statistics:
+        mixture, constant = self._in_expectation()
+        statistics = mixture._sum_up(scorer, threshold)
+        total = statistics.log_likelihood + constant * statistics.weight
+        return statistics.replace(log_likelihood=total)
+
+    def posteriors(self, frames: Frames, output: str = "posteriors") -> np.ndarray:
+        return self._in_expectation()[0].posteriors(frames, output)
+
+    # How likely a new row is.
+
+    @property
+    def predictive(self) -> MixtureModel:
+        """The mixture of t distributions that is left when the parameters are integrated out."""
+        return self._plain(self.weights, self.emission.cached("predictive", self._students))
+
+    def _students(self) -> Any:
+        posterior, form = self.emission.posterior, self.emission.covariance_type
+        means, scales, dofs = posterior.mean, posterior.predictive_scale, posterior.predictive_dof
+        if form != "diag":
+            return StudentT(form, means=means, covariances=scales, dofs=dofs)
+        # Each column has a precision of its own, and so a t distribution of its own.
+        columns = [[j] for j in range(means.shape[1])]
+        return Product(
+            [
+                (StudentT(form, means=means[:, j], covariances=scales[:, j], dofs=dofs), j)
+                for j in columns
+            ]
+        )
+
+    def log_densities(self, frames: Frames) -> np.ndarray:
+        return self.predictive.log_densities(frames)
+
+    def log_likelihood(self, frames: Frames, best_only: bool = False) -> float:
+        return self.predictive.log_likelihood(frames, best_only)
+
+    def log_joint(self, X: np.ndarray) -> np.ndarray:
+        return self.predictive.log_joint(X)
+
+    def draw(self, components: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        return self.predictive.draw(components, rng)

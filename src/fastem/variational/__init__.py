@@ -1,0 +1,1 @@
+"""Variational Bayes: the same statistics, with a posterior in place of each estimate."""

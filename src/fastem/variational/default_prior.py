@@ -1,0 +1,63 @@
+"""A prior for Gaussian components that follows the data's units.
+
+It is scaled to the spread within clusters. The spread of the data as a whole would inflate tight
+clusters that lie far apart. It depends on neither the number of components nor the seed, so the
+bounds of different fits to the same data can be compared.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..data import Frames, Sequences
+from ..em import covariances as forms
+from ..emissions import Gaussian
+from ..emissions.clustering import Clusterer
+
+SAMPLE_SIZE = 4096
+MOST_PARTS = 32
+FLAT = 1e-3  # of a column's finest detail; less spread than this means categories
+
+
+class Scales(NamedTuple):
+    """What a default prior takes from the data.
+
+    Attributes
+    ----------
+    mean : ndarray of shape (D,)
+    mean_precision : float
+        So small that the prior on the means covers the data.
+    covariance : ndarray
+        Within clusters: (D, D), (D,) if diag, or a number if spherical.
+    """
+
+    mean: np.ndarray
+    mean_precision: float
+    covariance: np.ndarray
+
+
+def measure_scales(frames: Frames, covariance_type: str) -> Scales:
+    """Measure a fixed sample of the rows, and a fine partition of it."""
+    rng = np.random.default_rng(0)
+    rows = (frames.unordered() if isinstance(frames, Sequences) else frames).sample(
+        SAMPLE_SIZE, rng
+    )
+    X, D = rows.values(slice(None)), rows.n_features
+    n_distinct = 1 + (np.diff(np.sort(X.T), axis=1) > 0).sum(axis=1).max()
+    n_parts = min(MOST_PARTS, round(n_distinct**0.5))
+    labels = None
+    for _ in range(2):  # the second time, in units of the spread within the parts
+        labels = Clusterer(X, rows.weights, labels).run(n_parts, rng)[0]
+    assert labels is not None
+
+    is_full = not forms.is_diagonal(covariance_type) and len(rows) - n_parts >= 2 * D
+    blank: Any = Gaussian("tied" if is_full else "diag").prepare(rows, MOST_PARTS)
+    whole = blank.start(rows, np.zeros(len(rows), np.int64), 1)
+    sizes = np.bincount(labels, rows.weights, n_parts)
+    within = np.average(blank.start(rows, labels, n_parts).covariances, 0, sizes)[None]
+    variances, totals = forms.diagonal(within)[0], forms.diagonal(whole.covariances)[0]
+    variances[...] = np.where(variances < FLAT * blank.detail, totals, variances)
+    if covariance_type == "spherical":
+        return Scales(whole.means[0], variances.sum() / totals.sum(), variances.mean())
+    within = within if covariance_type == "diag" else forms.as_matrices(within)
+    return Scales(whole.means[0], (variances / totals).min(), within[0])
