@@ -2,8 +2,11 @@
 
 import time
 from typing import NamedTuple
+from unittest import mock
 
 import numpy as np
+from hmmlearn.base import _AbstractHMM
+from sklearn.mixture._base import BaseMixture
 
 
 class Row(NamedTuple):
@@ -53,8 +56,26 @@ def our_iteration(fit):
 
 
 def peer_iteration(fit):
-    """Time an iteration as a difference, which leaves out the peer's set-up."""
-    return (best_time(lambda: fit(4), 1.5) - best_time(lambda: fit(1), 1.0)) / 3
+    """Time an iteration as the least gap between two E-steps, which leaves out the set-up."""
+    gaps, stamps = [], []
+
+    def stamped(owner, name):
+        original = getattr(owner, name)
+
+        def e_step(*args, **kwargs):
+            stamps.append(time.perf_counter())
+            return original(*args, **kwargs)
+
+        return mock.patch.object(owner, name, e_step)
+
+    def job():
+        stamps.clear()
+        fit(4)
+        gaps.extend(np.diff(stamps))
+
+    with stamped(BaseMixture, "_e_step"), stamped(_AbstractHMM, "_do_estep"):
+        best_time(job, 1.0)
+    return min(gaps)
 
 
 def check_agreement(ours, theirs, scale, dtype):
