@@ -38,3 +38,28 @@ def regimes(n_frames, n_features, n_states):
     if n_features == 1:
         means = 2.0 * np.arange(n_states)[:, None]
     return means[states] + rng.normal(size=(n_frames, n_features)), means
+
+
+def factor_rows(n_rows, n_features, n_factors):
+    """Return rows of a factor model whose columns differ in their noise."""
+    rng = np.random.default_rng(0)
+    signal = rng.normal(size=(n_rows, n_factors)) @ rng.normal(size=(n_factors, n_features))
+    return signal + rng.normal(size=signal.shape) * rng.uniform(0.5, 3, n_features)
+
+
+def spoken_sessions(n_sessions, n_words=7):
+    """Return utterances of about three seconds, each a run of neighbouring recordings."""
+    words = utterances()[0]
+    firsts = np.linspace(0, len(words) - n_words, n_sessions).astype(int)
+    return [np.vstack(words[first : first + n_words]) for first in firsts]
+
+
+def speaker_vectors(n_speakers, n_features, size, spread):
+    """Return correlated float32 vectors and their speakers, who have `size` +- `spread` each."""
+    rng = np.random.default_rng(0)
+    sizes = size + np.resize(np.arange(-spread, spread + 1), n_speakers)
+    speakers = rng.permutation(np.repeat(np.arange(n_speakers), sizes))
+    points = rng.normal(size=(n_speakers, n_features)) * np.geomspace(2, 0.1, n_features)
+    X = points[speakers] + rng.normal(size=(len(speakers), n_features))
+    mixing = np.eye(n_features) + rng.normal(0, 0.5 / np.sqrt(n_features), (n_features,) * 2)
+    return (X @ mixing).astype(np.float32), speakers

@@ -191,6 +191,15 @@ CASES = {
         gaussian("full", emissions.StudentT, dofs=np.array([3.0, 4, 3])),
         units=AFFINE,
     ),
+    "Mixture-FactorAnalyser": mixture_of(
+        emissions.FactorAnalyser(),
+        emissions.FactorAnalyser(
+            means=np.hstack([MEANS, -MEANS]),
+            loadings=np.array([[1.0, 1, 1, 0.6], [1.2, 0.8, -0.5, 1], [0.7, 1, 1.1, 1]])[..., None],
+            noise_variances=np.linspace(0.4, 1, 4 * K).reshape(K, 4),
+        ),
+        units=([1e3, 0, 5, -2e-3], [50, 1, 1, 1e-5]),
+    ),
     "Mixture-Poisson": mixture_of(emissions.Poisson(), emissions.Poisson(rates=RATES)),
     "Mixture-Bernoulli": mixture_of(
         emissions.Bernoulli(), emissions.Bernoulli(probabilities=np.tile(SHARES, 3) * 1.25)

@@ -1,6 +1,6 @@
 """Fast EM for mixtures and hidden Markov models, right by default."""
 
-from . import bayes, em, emissions, exceptions, hmm, mixture
+from . import bayes, em, emissions, exceptions, hmm, mixture, subspace
 from .em import Statistics, load, select
 from .hmm import (
     GMMHMM,
@@ -13,20 +13,24 @@ from .hmm import (
     VariationalGaussianHMM,
 )
 from .mixture import BayesianGaussianMixture, GaussianMixture, Mixture
+from .subspace import PLDA, FactorAnalysis, TotalVariability
 
 __version__ = "0.1.0"
 
 __all__ = [
     "GMMHMM",
     "HMM",
+    "PLDA",
     "BayesianGaussianMixture",
     "CategoricalHMM",
+    "FactorAnalysis",
     "GaussianHMM",
     "GaussianMixture",
     "Mixture",
     "MultinomialHMM",
     "PoissonHMM",
     "Statistics",
+    "TotalVariability",
     "VariationalCategoricalHMM",
     "VariationalGaussianHMM",
     "bayes",
@@ -37,4 +41,5 @@ __all__ = [
     "load",
     "mixture",
     "select",
+    "subspace",
 ]

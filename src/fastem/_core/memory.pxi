@@ -54,6 +54,14 @@ cdef int require(bint condition, str what) except -1:
     return 0
 
 
+cdef int require_indices(const int64_t[::1] indices, index size) except -1:
+    cdef index i
+    cdef bint is_outside = False
+    for i in range(indices.shape[0]):
+        is_outside |= <uint64_t> indices[i] >= <uint64_t> size
+    return require(not is_outside, "indices")
+
+
 cdef inline vec* carve(vec** memory, index count) noexcept nogil:
     """Take `count` vectors off the front of `memory`."""
     memory[0] += count

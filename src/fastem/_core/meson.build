@@ -35,4 +35,4 @@ python.extension_module(
   install: true,
 )
 
-python.install_sources('__init__.py', 'cpu.pyi', 'threads.py', subdir: 'fastem/_core')
+python.install_sources('__init__.py', 'blas.py', 'cpu.pyi', 'threads.py', subdir: 'fastem/_core')

@@ -19,6 +19,8 @@ cdef class MixturePass(FramePass):
     cdef real[::1] log_densities
     cdef const real[:, ::1] given
     cdef real* filled
+    cdef const real[::1] sparse_values
+    cdef const int64_t[::1] sparse_components, sparse_edges
 
     def infer(self, const double[::1] proportions not None, int n_threads, threshold=None,
               index top_n=0, real[::1] log_densities=None, posteriors=None, choices=None):
@@ -45,7 +47,20 @@ cdef class MixturePass(FramePass):
             and posteriors.shape[1] == self.emission.n_components
         ), "posteriors")
         self.set_outputs(0, None, None)
-        self.log_weights, self.given = NULL, posteriors
+        self.log_weights, self.given, self.sparse_edges = NULL, posteriors, None
+        return self.run_frames(n_threads)
+
+    def accumulate_sparse(self, const real[::1] values not None,
+                          const int64_t[::1] components not None,
+                          const int64_t[::1] edges not None, int n_threads):
+        """Accumulate under posteriors that are held as compressed sparse rows."""
+        require(edges.shape[0] == self.X.shape[0] + 1 and components.shape[0] == values.shape[0],
+                "posteriors")
+        require_indices(edges, values.shape[0] + 1)
+        require_indices(components, self.emission.n_components)
+        self.set_outputs(0, None, None)
+        self.log_weights, self.given = NULL, None
+        self.sparse_values, self.sparse_components, self.sparse_edges = values, components, edges
         return self.run_frames(n_threads)
 
     def score(self, posteriors not None, int n_threads):
@@ -67,11 +82,19 @@ cdef class MixturePass(FramePass):
             1 + <index> (piece_work(n * frame_work, frame_work, self.n_totals) / frame_work - 1)
             // TILE
         )
-        return self.run(ceil_div(n, self.piece_frames), n * frame_work, n_threads)
+        return self.run(self.count_pieces(), n * frame_work, n_threads)
+
+    cdef index count_pieces(self) except -1:
+        return ceil_div(self.X.shape[0], self.piece_frames)
 
     cdef void run_piece(self, index piece, vec* sums, vec* memory, double* totals) noexcept nogil:
-        cdef index i, first, K = self.emission.n_components, D = self.emission.n_features
         cdef index stop = min((piece + 1) * self.piece_frames, self.X.shape[0])
+        self.run_stretch(piece * self.piece_frames, stop, sums, memory, totals)
+
+    cdef void run_stretch(
+        self, index first, index stop, vec* sums, vec* memory, double* totals
+    ) noexcept nogil:
+        cdef index i, K = self.emission.n_components, D = self.emission.n_features
         cdef const real* rows[LANES]
         cdef vec weights[WIDTH]
         cdef MixtureWork work
@@ -87,7 +110,6 @@ cdef class MixturePass(FramePass):
             0 if self.posteriors is not None else EPSILON / (2 * K)
         )))
         memset(work.log_likelihoods, 0, sizeof(work.log_likelihoods))
-        first = piece * self.piece_frames
         while first < stop:
             work.first, work.n_frames = first, min(<index> TILE, stop - first)
             self.load(&work)
@@ -176,6 +198,12 @@ cdef class MixturePass(FramePass):
             if self.given is not None:
                 for k in range(K):
                     lanes(work.scores)[k * TILE + i] = self.given[work.first + i, k]
+            elif self.sparse_edges is not None:
+                for k in range(self.sparse_edges[work.first + i],
+                               self.sparse_edges[work.first + i + 1]):
+                    lanes(work.scores)[self.sparse_components[k] * TILE + i] += (
+                        self.sparse_values[k]
+                    )
             elif 0 <= self.labels[work.first + i] < K:
                 lanes(work.scores)[self.labels[work.first + i] * TILE + i] = 1
         work.n_live = 0

@@ -156,6 +156,12 @@ class Frames:
                     f"{self.place(rows.start + row)}, {self.column(column)}."
                 )
 
+    def require_complete(self, purpose: str) -> None:
+        """Raise a ValueError that names the first missing value."""
+        if self.has_gaps:
+            condition = f"no missing values (NaN) for {purpose}"
+            self.replace(has_gaps=False).require(lambda X: X == X, condition)
+
 
 def part(array: np.ndarray | None, rows: Any) -> np.ndarray | None:
     """Index an optional array."""

@@ -16,7 +16,7 @@ def listing(items: list[str], most: int = 5) -> str:
     return ", ".join(items[:most]) + more
 
 
-def remarks(frames: Frames) -> list[str]:
+def remarks(frames: Frames, few_rows_suffice: bool = False) -> list[str]:
     """Describe constant, repeated and outlying columns, and a lack of rows."""
 
     def named(columns: np.ndarray) -> str:
@@ -29,7 +29,7 @@ def remarks(frames: Frames) -> list[str]:
         found.append(f"The data are constant in {named(low == high)}.")
     if (low > high).any():
         found.append(f"There are no values in {named(low > high)}.")
-    if 1 < len(frames) < frames.n_features:
+    if 1 < len(frames) < frames.n_features and not few_rows_suffice:
         found.append(f"X has {len(frames)} rows, too few for its columns: {named(varies)}.")
     sample = _sample(frames).T.copy()
     first_like: dict[bytes, np.integer] = {}

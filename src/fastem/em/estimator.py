@@ -88,8 +88,11 @@ class Estimator(Configurable, ABC):
     def _limits(self, data: Frames) -> tuple[int, float | None, int]:
         """Return the most iterations, the tolerance in nats, and the interval between reports."""
 
-    def _check_settings(self) -> None:
+    def _check_size(self) -> None:
         check_integer("n_components", self.n_components, 1)
+
+    def _check_settings(self) -> None:
+        self._check_size()
         check_integer("n_init", self.n_init, 1)
         if self.n_threads is not None and check_integer("n_threads", self.n_threads, 1) > 1024:
             raise ValueError(f"n_threads must be at most 1024, not {self.n_threads}.")
@@ -193,7 +196,7 @@ class Estimator(Configurable, ABC):
             for _ in range(self.n_init if plan.is_random else 1):
                 start, data = plan.start(rng, progress.searching), plan.data
                 if tol is None and start.work(data) < CHEAP_PASS:
-                    data = data.replace(dtype=np.float64)
+                    data = plan.precise_data()
                 ascent = Ascent(start, data, self.accelerate)
                 ascent.climb(max_iter, tol, observe, plan.previous)
                 if best is None or (max_iter and merit(ascent) > merit(best) + MARGIN * data.nat):
@@ -203,8 +206,7 @@ class Estimator(Configurable, ABC):
         assert best is not None
         model: Any = best.model
         statistics = best.statistics if best.history else None
-        if plan.is_sorted and best.converged and (order := model.order()) is not None:
-            model = model.permuted(order)
+        if (model := plan.finish(model, best.converged)) is not best.model:
             statistics = model.expect(best.data)
 
         best.report(max_iter, tol)
@@ -365,3 +367,12 @@ class Plan(ABC):
     @abstractmethod
     def start(self, rng: np.random.Generator, tick: Callable[[], None]) -> Any:
         """Return a model to climb from, calling `tick` now and then."""
+
+    def precise_data(self) -> Any:
+        """Return the data for a fit so cheap that it is best done in float64."""
+        return self.data.replace(dtype=np.float64)
+
+    def finish(self, model: Any, converged: bool) -> Any:
+        """Return the fitted model, or the same distribution in its conventional form."""
+        order = model.order() if self.is_sorted and converged else None
+        return model if order is None else model.permuted(order)

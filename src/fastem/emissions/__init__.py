@@ -4,6 +4,7 @@ from ..em.constraints import COVARIANCE, NON_NEGATIVE, POSITIVE, PROBABILITY, RE
 from .base import Emission
 from .categorical import Categorical
 from .counts import Bernoulli, Multinomial, Poisson
+from .factor import FactorAnalyser
 from .gamma import Gamma
 from .gaussian import Gaussian
 from .nested import MixtureOf
@@ -22,6 +23,7 @@ __all__ = [
     "Bernoulli",
     "Categorical",
     "Emission",
+    "FactorAnalyser",
     "Gamma",
     "Gaussian",
     "LinearGaussian",

@@ -241,10 +241,8 @@ class Emission(Configurable, ABC):
 
     def arrange(self, frames: Data) -> Data:
         """Check that the values are possible, and return the data as the methods expect them."""
-        if frames.has_gaps and not self.allows_gaps:
-            frames.replace(has_gaps=False).require(
-                lambda X: X == X, f"no missing values for {type(self).__name__}"
-            )
+        if not self.allows_gaps:
+            frames.require_complete(type(self).__name__)
         return frames
 
     def resolved(self, frames: Frames) -> Self:

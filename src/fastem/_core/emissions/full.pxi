@@ -20,7 +20,8 @@ cdef class FullGaussian(Gaussian):
         cdef index R = self.n_row_vectors
         self.lay_out_sums(D + triangle(D), (1 + R * LANES) * R, 12 + 0.6 * (D + 4) * (R + 1))
         self.cost = K * (triangle(D) + 2 * D + 8) * (6 if allows_gaps else 1)
-        self.n_scratch = D * WIDTH + max(2 * TILE * R, D * WIDTH + D + 1 + triangle(D + 1))
+        self.n_scratch = D * WIDTH + max(2 * TILE * R,
+                                         D * WIDTH + triangle(D + 1) + sweep_scratch(D))
         self.factors = self.memory.reals(K * D * (D + 1))
         cdef real* row
         cdef double constant, centre

@@ -33,19 +33,13 @@ cdef inline Gaps find_gaps(const vec* columns, index first, index D, int* out) n
     return Gaps(most, out)
 
 
-cdef inline index triangle(index row) noexcept nogil:
-    """Where a row starts in a packed lower triangle."""
-    return row * (row + 1) // 2
-
-
 cdef vec sweep_gaps(
     Gaps gaps, const real* precision, index D, const vec* deviation, const vec* pull, vec* table
 ) noexcept nogil:
     """Leave the swept matrix, packed, in `table`. `pull` is g. Return log det P_mm."""
-    cdef index a, b, p, j, lane, n = gaps.most
+    cdef index a, b, j, lane, n = gaps.most
     cdef int row, column
-    cdef vec* pivots = table + triangle(n + 1)
-    cdef vec inverse, factor, distance = splat(0), log_det = splat(0)
+    cdef vec distance = splat(0)
     for j in range(D):
         distance += deviation[j * WIDTH] * pull[j * WIDTH]
     table[triangle(n) + n] = distance
@@ -59,17 +53,4 @@ cdef vec sweep_gaps(
                 for b in range(a + 1):
                     column = gaps.columns[b * LANES + lane]
                     lanes(table + triangle(a) + b)[lane] = precision[row * D + column]
-
-    for p in range(n):
-        for a in range(n + 1):
-            pivots[a] = table[triangle(max(a, p)) + min(a, p)]
-        log_det += vlog(pivots[p])
-        inverse = splat(1) / pivots[p]
-        for a in range(n + 1):
-            factor = pivots[a] * inverse
-            for b in range(a + 1):
-                table[triangle(a) + b] -= factor * pivots[b]
-        for a in range(n + 1):
-            table[triangle(max(a, p)) + min(a, p)] = pivots[a] * inverse
-        table[triangle(p) + p] = -inverse
-    return log_det
+    return sweep(table, n)

@@ -1,0 +1,166 @@
+"""The E-step of a subspace model with one block, for items that are wholly observed.
+
+The posterior mean of the factors is then linear in the item's average, by a map that depends on
+the item's size alone. So every sum is a quadratic form, and any number of items of one size can
+be replaced by D + 1 rows with the same scatter.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import scipy
+
+from .._core import kernels, thread_count
+from .._core.blas import product
+from ..em.moments import Moments
+from .subspace import FactorSums, Subspace, pack
+
+
+def scatter_about(
+    X: np.ndarray,
+    centres: np.ndarray,
+    n_threads: int | None,
+    groups: np.ndarray | None = None,
+    weights: np.ndarray | None = None,
+) -> np.ndarray:
+    """Return the weighted sum of z z', (D + 1, D + 1), where z is (row - its group's centre, 1)."""
+    lower = (
+        kernels(X.dtype).ScatterPass(X, centres, groups, weights).sum_up(thread_count(n_threads))
+    )
+    return lower + np.tril(lower, -1).T
+
+
+def gram(rows: np.ndarray, n_threads: int | None, weights: np.ndarray | None = None) -> np.ndarray:
+    """Return ``rows.T @ diag(weights) @ rows``."""
+    return scatter_about(rows, np.zeros((1, rows.shape[1])), n_threads, None, weights)[:-1, :-1]
+
+
+def square_root(scatter: np.ndarray) -> np.ndarray:
+    """Return as few rows as possible whose `gram` is this positive semi-definite matrix."""
+    scales = np.sqrt(np.maximum(scatter.diagonal(), 0))
+    divisors = np.where(scales > 0, scales, np.inf)
+    factor, pivots, rank, _ = scipy.linalg.lapack.dpstrf(scatter / divisors / divisors[:, None])
+    return np.ascontiguousarray(np.triu(factor[:rank])[:, np.argsort(pivots)] * scales)
+
+
+@dataclass(frozen=True, eq=False)
+class Pool:
+    """Items in groups of one size, the size being the number of observations that share factors.
+
+    Attributes
+    ----------
+    rows : ndarray of shape (m, D + 1)
+        For each item, (its average - centre, 1) times the root of its size and weight; or any
+        rows that give each group the same `gram`.
+    sizes, n_items, n_rows : ndarray of shape (n_groups,)
+    moments : Moments
+        Of the observations, about the centre.
+    n_observations : float
+    """
+
+    rows: np.ndarray
+    sizes: np.ndarray
+    n_items: np.ndarray
+    n_rows: np.ndarray
+    moments: Moments
+    n_observations: float
+
+    @classmethod
+    def of_singles(cls, rows: np.ndarray, centre: np.ndarray) -> Self:
+        """Return the pool of items with one observation each, for diagonal noise."""
+        deviations, ones = rows[:, :-1], rows[:, -1]
+        count = np.array([ones @ ones])
+        moments = Moments(
+            counts=count,
+            centres=centre[None],
+            first=(ones @ deviations)[None],
+            second=np.einsum("ij,ij->j", deviations, deviations)[None],
+        )
+        return cls(rows, np.ones(1), count, np.array([len(rows)]), moments, count[0])
+
+    @classmethod
+    def of_scatter(cls, scatter: np.ndarray, count: float, mean: np.ndarray) -> Self:
+        """Return `of_singles` for observations with this scatter, (D, D), about their mean."""
+        return cls.of_singles(scipy.linalg.block_diag(square_root(scatter), np.sqrt(count)), mean)
+
+
+def log_evidence(linear: np.ndarray, gains: np.ndarray, sizes: np.ndarray | int) -> np.ndarray:
+    """Return the log of the factor by which the factors raise each item's likelihood, (n,).
+
+    In a basis where each observation adds `gains`, (R,), to the factors' precision, `linear`,
+    (n, R), is the posterior's linear term. `sizes` is one number, or (n,).
+    """
+    distinct, group = np.unique(sizes, return_inverse=True)
+    variances = 1 / (1 + distinct[:, None] * gains)
+    if len(distinct) == 1:
+        squares = np.einsum("ir,ir,r->i", linear, linear, variances[0])
+    else:
+        squares = np.einsum("ir,ir,ir->i", linear, linear, variances[group])
+    return 0.5 * (squares + np.log(variances).sum(axis=1)[group])
+
+
+class PooledPosterior:
+    """The posterior of the factors, in the basis that makes it diagonal for every size.
+
+    Attributes
+    ----------
+    gains : ndarray of shape (R,)
+        What each observation adds to the precision, in descending order.
+    basis : ndarray of shape (R, R)
+        Orthogonal, with the new factors in its columns.
+    projection : ndarray of shape (D, R)
+        Takes a deviation from the mean to its share of the linear term.
+    """
+
+    def __init__(self, subspace: Subspace) -> None:
+        self.subspace = subspace
+        weighted = subspace.weighted_loadings()[0]
+        gains, basis = np.linalg.eigh(self._product(subspace.loadings[0].T, weighted))
+        self.gains, self.basis = np.maximum(gains[::-1], 0), basis[:, ::-1].copy()
+        self.projection = self._product(weighted, self.basis)
+
+    def _product(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        return product(a, b, self.subspace.n_threads)
+
+    def sums(self, pool: Pool) -> FactorSums:
+        """Do the E-step."""
+        (D, R), means = self.projection.shape, self.subspace.noise.means
+        shift = pool.moments.centres[0] - means[0]
+        projection = np.zeros((D + 1, R + 1))
+        projection[:D, :R], projection[D] = self.projection, np.append(shift @ self.projection, 1)
+        # The 1 that follows the factors is one more of them, with no variance.
+        variances = np.zeros((len(pool.sizes), R + 1))
+        variances[:, :R] = 1 / (1 + pool.sizes[:, None] * self.gains)
+
+        factors = self._product(pool.rows, projection)
+        groups = np.split(factors, np.cumsum(pool.n_rows[:-1]))
+        for group, shrinkage in zip(groups, pool.sizes[:, None] * variances, strict=True):
+            group *= np.append(shrinkage[:R], 1)
+        cross = self._product(pool.rows.T, factors)
+        evidence = (projection * cross)[:, :R].sum() + pool.n_items @ np.log(variances[:, :R]).sum(
+            1
+        )
+
+        back = np.eye(R + 1)
+        back[:R, :R] = self.basis.T
+
+        def second_moment(weights: np.ndarray | None, n_times: np.ndarray) -> np.ndarray:
+            total = gram(factors, self.subspace.n_threads, weights) + np.diag(n_times @ variances)
+            return pack(self._product(back.T, self._product(total, back)))
+
+        moments = second_moment(None, pool.n_items * pool.sizes)
+        if len(pool.sizes) == 1:
+            per_item = moments / pool.sizes[0]
+        else:
+            per_item = second_moment(np.repeat(1 / pool.sizes, pool.n_rows), pool.n_items)
+        counts, scatter = np.array([pool.n_observations]), pool.moments.about(means).second
+        return FactorSums(
+            log_likelihood=self.subspace.noise_log_likelihood(counts, scatter) + 0.5 * evidence,
+            weight=pool.n_observations,
+            counts=counts,
+            factors=per_item,
+            moments=moments[None],
+            cross=self._product(cross[:D] + np.outer(shift, cross[D]), back)[None],
+            scatter=scatter,
+        )

@@ -1,0 +1,200 @@
+"""The linear-Gaussian model behind factor analysis, i-vectors and PLDA, and its M-step.
+
+An *item* (a row, an utterance, a speaker) has R hidden factors h ~ N(0, I). Each of its
+observations in block k (a component of a UBM; the other models have one block) is
+
+    x = means[k] + loadings[k] h + noise,    noise ~ N(0, covariances[k]).
+
+Sums are taken over the factors with a 1 appended, so that the mean is one more loading.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from .._core import kernels, thread_count
+from .._core.blas import product
+from ..em import covariances as forms
+from ..em.moments import Moments
+from ..em.statistics import Statistics
+from .gaussian import Gaussian
+
+
+class FactorSums(Statistics):
+    """What a subspace model's update needs, with g = (h, 1) and d = x - mean.
+
+    The factors mean something only under the parameters that inferred them, so only sums that
+    were taken under the same parameters may be added.
+
+    Attributes
+    ----------
+    log_likelihood : float
+    weight : float
+        The number of observations.
+    counts : ndarray of shape (K,)
+        Those in each block.
+    factors : ndarray of shape ((R + 1) (R + 2) / 2,)
+        E[g g'] summed over the items, as a lower triangle by rows.
+    moments : ndarray of shape (K, (R + 1) (R + 2) / 2)
+        The same, summed over each block's observations.
+    cross : ndarray of shape (K, D, R + 1)
+        The sum of d E[g]'.
+    scatter : ndarray of shape (K, D) or (K, D, D)
+        The sum of d d', or its diagonal.
+    """
+
+
+def pack(matrix: np.ndarray) -> np.ndarray:
+    """Return a square matrix's lower triangle, by rows."""
+    return matrix[np.tri(len(matrix), dtype=bool)]
+
+
+def unpack(triangles: np.ndarray, size: int) -> np.ndarray:
+    """Return the symmetric matrices, (n, size, size), of n lower triangles."""
+    return kernels().unpack_symmetric(np.atleast_2d(triangles), size)
+
+
+@dataclass(frozen=True, eq=False)
+class Subspace:
+    """The parameters. Call the methods with BLAS held at one thread.
+
+    Attributes
+    ----------
+    loadings : ndarray of shape (K, D, R)
+    noise : Gaussian
+        The observations when the factors are 0. It holds the means, and the floor.
+    n_threads : int or None
+    """
+
+    loadings: np.ndarray
+    noise: Gaussian
+    n_threads: int | None = None
+
+    def replace(self, **changes: Any) -> Self:
+        """Return a copy with some fields changed."""
+        return replace(self, **changes)
+
+    @property
+    def rank(self) -> int:
+        """R."""
+        return self.loadings.shape[2]
+
+    @property
+    def n_parameters(self) -> int:
+        """The number of free parameters; a rotation of the factors changes nothing."""
+        return self.noise.n_parameters + self.loadings.size - self.rank * (self.rank - 1) // 2
+
+    def _products(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        """Multiply block by block. A single block may be large, and is shared among threads."""
+        return product(a[0], b[0], self.n_threads)[None] if len(a) == 1 else a @ b
+
+    def variances(self) -> np.ndarray:
+        """Return the variance of each column with the factors unknown, (K, D)."""
+        explained = np.einsum("kdr,kdr->kd", self.loadings, self.loadings)
+        return explained + forms.diagonal(self.noise.covariances)
+
+    def covariances(self) -> np.ndarray:
+        """Return the covariances with the factors unknown, (K, D, D)."""
+        return self.loadings @ self.loadings.mT + forms.as_matrices(self.noise.covariances)
+
+    def weighted_loadings(self) -> np.ndarray:
+        """Return the noise's precision times the loadings, (K, D, R)."""
+        if self.noise.is_diagonal:
+            return self.loadings / self.noise.covariances[:, :, None]
+        whitening = self.noise.whitening
+        return self._products(whitening.mT, self._products(whitening, self.loadings))
+
+    def noise_log_likelihood(self, counts: np.ndarray, scatter: np.ndarray) -> float:
+        """Return the log-likelihood if the factors were 0, from the scatter about the means.
+
+        `counts` is (K, 1), or (K, D) if the columns were not seen equally often.
+        """
+        whitening = self.noise.whitening
+        weighted = (np.multiply if self.noise.is_diagonal else self._products)(whitening, scatter)
+        heights = np.log(forms.diagonal(whitening)) - 0.5 * np.log(2 * np.pi)
+        return float((counts * heights).sum() - 0.5 * (weighted * whitening).sum())
+
+    # The M-step.
+
+    def residual_variances(self, sums: FactorSums) -> np.ndarray:
+        """Return EM's diagonal noise, (K, D), if the loadings and the means are not to change."""
+        moments = unpack(sums.moments, self.rank + 1)[:, :-1, :-1]
+        pull = self.loadings @ moments - 2 * sums.cross[:, :, :-1]
+        return (sums.scatter + (self.loadings * pull).sum(axis=2)) / sums.counts[:, None]
+
+    def regressed(
+        self, sums: FactorSums, minimum_divergence: bool, least_count: float = 0.0
+    ) -> tuple[np.ndarray, Moments]:
+        """Return the new loadings, and the residuals' moments, centred at the new means.
+
+        A block with no more than `least_count` observations is not fitted, and has a count of 0.
+        """
+        fit = np.array(sums.cross, order="C")
+        is_fitted = kernels().solve_blocks(
+            np.ascontiguousarray(sums.moments), fit, thread_count(self.n_threads)
+        )
+        is_fitted &= sums.counts > least_count
+        fit[~is_fitted, :, :-1], fit[~is_fitted, :, -1] = self.loadings[~is_fitted], 0
+        if sums.scatter.ndim == 2:
+            residual = sums.scatter - np.einsum("kdr,kdr->kd", fit, sums.cross)
+        else:
+            explained = self._products(fit, np.ascontiguousarray(sums.cross).mT)
+            residual = sums.scatter - 0.5 * (explained + explained.mT)
+        if minimum_divergence:
+            rows = fit.reshape(-1, self.rank + 1)
+            fit = product(rows, self._standardiser(sums), self.n_threads).reshape(fit.shape)
+        means = self.noise.means + fit[:, :, -1]
+        residuals = Moments(
+            counts=sums.counts * is_fitted, centres=means, first=0 * means, second=residual
+        )
+        return np.ascontiguousarray(fit[:, :, :-1]), residuals
+
+    def _standardiser(self, sums: FactorSums) -> np.ndarray:
+        """Return the minimum-divergence step, as a matrix that maps (loadings, mean).
+
+        The likeliest prior for the factors is N(m, L L'), their average posterior. The model with
+        that prior is the one with a standard prior, mean + loadings m, and loadings L.
+        """
+        step = unpack(sums.factors / sums.factors[-1], self.rank + 1)[0]
+        mean = step[:-1, -1]
+        step[:-1, :-1] = np.linalg.cholesky(step[:-1, :-1] - np.outer(mean, mean))
+        step[-1, :-1] = 0
+        return step
+
+    def updated(self, sums: FactorSums, minimum_divergence: bool, least_count: float = 0.0) -> Self:
+        """Return the parameters after an M-step."""
+        loadings, residuals = self.regressed(sums, minimum_divergence, least_count)
+        noise = self.noise.replace(means=residuals.centres).maximize(residuals, residuals.counts)
+        return self.replace(loadings=loadings, noise=noise)
+
+    # Coordinates for acceleration: the differences from a reference, free of units.
+
+    def to_vector(self, reference: Self) -> np.ndarray:
+        """Return the parameters as a vector."""
+        mine, theirs = self.noise, reference.noise
+        scales = np.sqrt(reference.variances())
+        if mine.is_diagonal:
+            spread = np.log(mine.covariances / theirs.covariances)
+        else:
+            spread = (mine.covariances - theirs.covariances) / theirs.units()["covariances"]
+        loadings = self.loadings - reference.loadings
+        loadings /= scales[:, :, None]
+        return np.concatenate([(mine.means - theirs.means) / scales, spread, loadings], axis=None)
+
+    def from_vector(self, vector: np.ndarray) -> Self | None:
+        """Undo `to_vector`, with these parameters as the reference."""
+        noise, scales = self.noise, np.sqrt(self.variances())
+        shift, spread, loadings = np.split(vector, np.cumsum([scales.size, noise.covariances.size]))
+        spread = spread.reshape(noise.covariances.shape)
+        if noise.is_diagonal:
+            covariances = noise.covariances * np.exp(spread)
+        else:
+            covariances = noise.covariances + spread * noise.units()["covariances"]
+        if not np.isfinite(covariances).all():
+            return None
+        means = noise.means + scales * shift.reshape(scales.shape)
+        return self.replace(
+            loadings=self.loadings + scales[:, :, None] * loadings.reshape(self.loadings.shape),
+            noise=noise.replace(means=means, covariances=covariances).bounded(),
+        )

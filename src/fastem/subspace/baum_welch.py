@@ -1,0 +1,229 @@
+"""Per-utterance statistics under a universal background model (UBM)."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import scipy
+
+from .._core import thread_count
+from ..data import Sequences, read_sequences
+from ..data.checks import check_array, is_sparse, require_all
+from ..data.frames import scan
+from ..data.matrices import contiguous
+from ..data.sequences import holds_sequences, join_sequences
+from ..em.files import Storable
+from ..emissions.latent import ROUNDING
+from ..emissions.scoring import Scorer
+from ..mixture import GaussianMixture
+
+BLOCK = 256  # utterances: enough for matrix products to run at full speed
+
+
+class BaumWelchStatistics(Storable):
+    """Sums over each utterance's frames, weighted by their posteriors. See `baum_welch`.
+
+    Indexing chooses utterances, and leaves `second` behind.
+
+    Parameters
+    ----------
+    counts : array-like of shape (n_utterances, K)
+    first : array-like of shape (n_utterances, K, D)
+        The sums of frame - centre.
+    centres : array-like of shape (K, D)
+        From `baum_welch`, the UBM's means. Give zeros for sums that are not centred.
+    second : array-like of shape (K, D) or (K, D, D), optional
+        The scatter about the centres, of all the utterances together. Without it covariances
+        cannot be updated, and log-likelihoods lack a term that no other parameter changes.
+    """
+
+    def __init__(self, counts: Any, first: Any, centres: Any, second: Any = None) -> None:
+        self.counts, self.first, self.centres, self.second = counts, first, centres, second
+
+    def __len__(self) -> int:
+        return len(self.counts)
+
+    def __getitem__(self, utterances: Any) -> "BaumWelchStatistics":
+        chosen: Any = [utterances] if np.isscalar(utterances) else utterances
+        counts, first = np.asarray(self.counts)[chosen], np.asarray(self.first)[chosen]
+        return BaumWelchStatistics(counts, first, self.centres)
+
+    def checked(self, K: int, D: int) -> "BaumWelchStatistics":
+        """Return the statistics as float64 arrays, if they are valid for a UBM of this size."""
+        counts = check_array("counts", self.counts, (None, K))
+        require_all(counts >= 0, "counts", counts, "non-negative")
+        first, shape = self.first, (len(counts), K, D)
+        # The first moments are large, so they are copied only to convert them or find a fault.
+        is_ready = isinstance(first, np.ndarray) and first.shape == shape and first.dtype == float
+        if not (is_ready and _all_within(first.reshape(len(first), -1), -np.finfo(float).max)):
+            first = check_array("first", first, shape)
+        second = self.second
+        if second is not None:
+            second = check_array("second", second, (K, D) if np.ndim(second) < 3 else (K, D, D))
+        centres = check_array("centres", self.centres, (K, D))
+        return BaumWelchStatistics(counts, contiguous(first, np.float64), centres, second)
+
+
+def baum_welch(
+    ubm: GaussianMixture,
+    X: Any,
+    lengths: Any = None,
+    *,
+    posteriors: Any = None,
+    n_threads: int | None = None,
+) -> BaumWelchStatistics:
+    """Return the statistics of each utterance, which `TotalVariability` takes in place of frames.
+
+    Parameters
+    ----------
+    ubm : GaussianMixture
+        Fitted, with covariances of any type. Its `top_n` applies.
+    X : list of arrays of shape (n_frames, D), or one such array
+        The utterances, each by itself or laid end to end.
+    lengths : array-like of shape (n_utterances,), optional
+        For utterances that are laid end to end.
+    posteriors : array or sparse array of shape (n_frames, K), or a list of them, optional
+        In place of the UBM's own. They are used as they are, and need not sum to 1.
+    n_threads : int, optional
+        By default, the UBM's.
+
+    Returns
+    -------
+    BaumWelchStatistics
+    """
+    recordings = Recordings(X, lengths, posteriors)
+    K, D = require_ubm(ubm)._model().emission.means.shape
+    n = len(recordings.lengths)
+    counts, first, second = np.empty((n, K)), np.empty((n, K, D)), 0
+    for utterances in block_slices(n):
+        out = counts[utterances], first[utterances]
+        block = recordings.statistics(ubm, utterances, n_threads or ubm.n_threads, out)
+        second = second + block.second
+    return BaumWelchStatistics(counts, first, block.centres.copy(), second)
+
+
+def require_ubm(ubm: Any) -> GaussianMixture:
+    """Return `ubm` if it is a Gaussian mixture with valid parameters."""
+    if not isinstance(ubm, GaussianMixture):
+        raise ValueError(f"ubm must be a fitted fastem.GaussianMixture, not {ubm!r}.")
+    ubm._model()
+    return ubm
+
+
+def block_slices(n_utterances: int) -> Iterator[slice]:
+    """Cut the utterances into blocks."""
+    return (slice(i, min(i + BLOCK, n_utterances)) for i in range(0, n_utterances, BLOCK))
+
+
+class Recordings:
+    """Utterances as the user holds them. They are joined and checked a block at a time."""
+
+    def __init__(self, X: Any, lengths: Any, posteriors: Any) -> None:
+        self.is_listed = holds_sequences(X, lengths) and lengths is None
+        if self.is_listed:
+            self.X, self.lengths = X, np.array([np.shape(item)[:1] or (0,) for item in X])[:, 0]
+            first, _, self.names = join_sequences(X[:1], None)
+        else:
+            self.X, self.lengths, self.names = join_sequences(X, lengths)
+            first = self.X
+        self.n_features = first.shape[1]
+        self.edges = np.append(0, np.cumsum(self.lengths))
+        self.posteriors = None if posteriors is None else self._aligned(posteriors)
+
+    def _aligned(self, posteriors: Any) -> Any:
+        """Check that the posteriors have a row for each frame."""
+        if isinstance(posteriors, list | tuple) and posteriors and np.ndim(posteriors[0]) == 2:
+            if len(posteriors) != len(self.lengths):
+                raise ValueError(
+                    f"There are {len(self.lengths)} utterances, but posteriors for "
+                    f"{len(posteriors)}."
+                )
+            for index, (item, length) in enumerate(zip(posteriors, self.lengths, strict=True)):
+                if np.ndim(item) != 2 or np.shape(item) != (length, np.shape(posteriors[0])[1]):
+                    raise ValueError(
+                        f"posteriors[{index}] has shape {np.shape(item)}, but needs a row for each "
+                        f"of {length} frames and a column for each component."
+                    )
+            return list(posteriors)
+        matrix = posteriors.tocsr() if is_sparse(posteriors) else np.asarray(posteriors)
+        if matrix.ndim == 3:
+            return self._aligned(list(matrix))
+        if matrix.ndim != 2 or matrix.shape[0] != self.edges[-1]:
+            raise ValueError(
+                f"posteriors has shape {matrix.shape}, but needs a row for each of "
+                f"{self.edges[-1]} frames and a column for each component."
+            )
+        return matrix
+
+    def statistics(
+        self,
+        ubm: GaussianMixture,
+        utterances: slice,
+        n_threads: int | None,
+        out: tuple[np.ndarray, np.ndarray] | None = None,
+    ) -> BaumWelchStatistics:
+        """Return the statistics of consecutive utterances, with `counts` and `first` in `out`."""
+        edges = self.edges[utterances.start : utterances.stop + 1]
+        rows = slice(edges[0], edges[-1])
+        try:
+            model, frames = ubm._bind(self._frames(utterances, rows))
+            scorer = Scorer(model.emission, frames)
+            posteriors = self._posteriors(utterances, rows, model.n_components, scorer.dtype)
+        except ValueError as error:
+            if utterances.start == 0:
+                raise
+            raise ValueError(f"Counting from utterance {utterances.start}: {error}") from None
+        centres, n_threads = model.emission.means, thread_count(n_threads)
+        shape = len(edges) - 1, *centres.shape
+        counts, first = out or (np.empty(shape[:2]), np.empty(shape))
+        X = frames.values(slice(None), scorer.dtype)
+        run = scorer.core.UtterancePass(scorer.kernel, X, edges - edges[0], counts, first)
+        if posteriors is None:
+            totals = run.infer(model.weights, n_threads, ROUNDING[scorer.dtype], model.top_n)
+        elif isinstance(posteriors, tuple):
+            totals = run.accumulate_sparse(*posteriors, n_threads)
+        else:
+            totals = run.accumulate(posteriors, n_threads)
+        return BaumWelchStatistics(counts, first, centres, model.emission.unpack(totals[1:]).second)
+
+    def _frames(self, utterances: slice, rows: slice) -> Sequences:
+        if self.is_listed:
+            frames = read_sequences(self.X[utterances])
+        else:
+            frames = read_sequences(self.X[rows], self.lengths[utterances])
+            frames.names = self.names
+        frames.require_complete("Baum-Welch statistics")
+        return frames
+
+    def _posteriors(self, utterances: slice, rows: slice, K: int, dtype: type) -> Any:
+        """Return None, a dense matrix, or the values, columns and row edges of a sparse one."""
+        if self.posteriors is None:
+            return None
+        if not isinstance(self.posteriors, list):
+            matrix = self.posteriors[rows]
+        elif any(map(is_sparse, parts := self.posteriors[utterances])):
+            matrix = scipy.sparse.vstack(parts, format="csr")
+        else:
+            matrix = np.concatenate(parts)
+        if matrix.shape[1] != K or matrix.dtype.kind not in "biuf":
+            raise ValueError(
+                f"posteriors must hold numbers for the UBM's {K} components, but has "
+                f"{matrix.shape[1]} columns of {matrix.dtype}."
+            )
+        values = contiguous(matrix.data if is_sparse(matrix) else matrix, dtype)
+        if values.size and not _all_within(values.reshape(-1, 1), 0.0):
+            entries = scipy.sparse.coo_array(matrix)
+            bad = np.argmin((entries.data >= 0) & np.isfinite(entries.data.astype(dtype)))
+            raise ValueError(
+                f"posteriors must be finite and non-negative, but has {entries.data[bad]} in "
+                f"row {entries.row[bad]}, column {entries.col[bad]}."
+            )
+        if is_sparse(matrix):
+            return values, contiguous(matrix.indices, np.int64), contiguous(matrix.indptr, np.int64)
+        return values
+
+
+def _all_within(matrix: np.ndarray, least: float) -> bool:
+    """Return whether every value is finite and at least `least`, without a copy."""
+    (low, high), has_gaps, _ = scan(matrix)
+    return not has_gaps and low.min() >= least and high.max() < np.inf

@@ -1,0 +1,283 @@
+"""Factor analysis and probabilistic PCA, with scikit-learn's interface."""
+
+import importlib
+import sys
+from typing import Any, Self
+
+import numpy as np
+
+from .._core.blas import product, serial_blas
+from ..data import Frames, read_frames
+from ..data.checks import Seed, check_array, check_choice, check_integer, check_random_state
+from ..em.constraints import POSITIVE
+from ..em.loop import Callback
+from ..em.statistics import Statistics
+from ..emissions import Gaussian
+from ..emissions.factor import NOISE_FORMS
+from ..emissions.subspace import Subspace
+from .base import SubspaceEstimator
+from .factor_model import FactorModel
+from .factor_plan import FactorPlan
+from .rotation import ROTATIONS
+from .table import Table
+
+
+class FactorAnalysis(SubspaceEstimator):
+    """Rows as a few Gaussian factors plus independent noise: x = mean + h @ components + noise.
+
+    In every method, `X` is array-like of shape (n, D), and NaN or a mask marks a missing value.
+
+    Parameters
+    ----------
+    n_components : int, optional
+        The number of factors, R. By default, as many as there are columns.
+    noise : {"diagonal", "isotropic"}
+        "isotropic" gives all columns one noise variance, which is probabilistic PCA.
+    rotation : {"varimax", "quartimax"}, optional
+        Applied to the loadings in the data's units, at the end of `fit`.
+    tol : float, optional
+        Stop when an iteration changes the total log-likelihood by less; 0 runs `max_iter`
+        iterations. By default, stop when what is estimated to remain is negligible.
+    max_iter : int
+    noise_variance_init : array-like of shape (D,), optional
+        Start from this noise, and the best loadings for it.
+    minimum_divergence : bool
+        Whether each update also standardises the factors, which speeds up EM.
+    warm_start : bool
+        Whether `fit` continues from the present parameters.
+    accelerate, random_state, n_threads, progress
+        As for `GaussianMixture`.
+    verbose : int
+        Whether to print the objective at each iteration.
+    copy, svd_method, iterated_power
+        Accepted for scikit-learn's sake. `X` is never written to, and nothing is approximated.
+
+    Attributes
+    ----------
+    components_ : ndarray of shape (R, D)
+        The loadings. Unrotated, the factors are uncorrelated given a row, strongest first.
+    mean_, noise_variance_ : ndarray of shape (D,)
+    variance_floor_ : ndarray of shape (D,)
+        The least noise variance: 1e-8 of the column's variance.
+    history_, n_iter_, converged_, collapsed_, statistics_
+        As for `GaussianMixture`.
+    """
+
+    _parameter_names = ("mean_", "components_", "noise_variance_")
+
+    noise: str
+    rotation: str | None
+    noise_variance_init: Any
+
+    def __init__(
+        self,
+        n_components: int | None = None,
+        *,
+        noise: str = "diagonal",
+        rotation: str | None = None,
+        tol: float | None = None,
+        max_iter: int = 1000,
+        noise_variance_init: Any = None,
+        minimum_divergence: bool = True,
+        warm_start: bool = False,
+        accelerate: bool = True,
+        random_state: Seed = 0,
+        n_threads: int | None = None,
+        progress: bool | None = None,
+        verbose: int = 0,
+        copy: bool = True,
+        svd_method: str = "randomized",
+        iterated_power: int = 3,
+    ) -> None:
+        self._keep_settings(locals())
+
+    @classmethod
+    def from_parameters(
+        cls, mean: Any, components: Any, noise_variance: Any, **settings: Any
+    ) -> Self:
+        """Return a model that is ready for use, and whose `fit` starts from these parameters.
+
+        They have the shapes of `mean_`, `components_` and `noise_variance_`.
+        """
+        model = cls(len(components), **{"warm_start": True, **settings})
+        model.mean_, model.components_, model.noise_variance_ = mean, components, noise_variance
+        model._write_model(model._model())
+        return model
+
+    def _check_settings(self) -> None:
+        super()._check_settings()
+        check_choice("noise", self.noise, NOISE_FORMS)
+        if self.rotation is not None:
+            check_choice("rotation", self.rotation, ROTATIONS)
+
+    def _read_data(self, X: Any, lengths: Any = None, sample_weight: Any = None) -> Frames:
+        if lengths is not None:
+            raise ValueError("Factor analysis takes independent rows, so lengths must be left out.")
+        return read_frames(X, sample_weight)
+
+    def _check_noise(self, name: str, value: Any, n_features: int) -> np.ndarray:
+        variances = check_array(name, value, (n_features,))
+        POSITIVE.check(name, variances)
+        if self.noise == "isotropic" and np.ptp(variances) > 1e-9 * variances[0]:
+            raise ValueError(f'{name} must be the same for every column, as noise is "isotropic".')
+        return variances
+
+    def _read_model(self) -> FactorModel:
+        components = check_array("components_", self.components_, (self.n_components, None))
+        D = components.shape[1]
+        noise = Gaussian(
+            NOISE_FORMS[self.noise],
+            means=check_array("mean_", self.mean_, (D,))[None],
+            covariances=self._check_noise("noise_variance_", self.noise_variance_, D)[None],
+        ).with_floor(vars(self).get("variance_floor_"))
+        subspace = Subspace(components.T[None].copy(), noise, self.n_threads)
+        return FactorModel(subspace=subspace, **self._step_settings)
+
+    def _write_model(self, model: FactorModel) -> None:
+        noise = model.subspace.noise
+        self.components_ = model.subspace.loadings[0].T.copy()
+        self.mean_, self.noise_variance_ = noise.means[0].copy(), noise.covariances[0].copy()
+        self.variance_floor_, self.n_features_in_ = noise.floor, model.n_features
+
+    @serial_blas
+    def _plan(self, data: Frames) -> FactorPlan:
+        D, noise = data.n_features, self.noise_variance_init
+        if (rank := self.n_components or D) > D:
+            raise ValueError(f"n_components is {rank}, but X has only {D} feature(s).")
+        return FactorPlan(
+            Table(data, self.n_threads),
+            rank,
+            NOISE_FORMS[self.noise],
+            self._step_settings,
+            self.rotation,
+            None if noise is None else self._check_noise("noise_variance_init", noise, D),
+            self._bind(data)[0] if self._is_warm else None,
+        )
+
+    # Estimation.
+
+    def fit(
+        self, X: Any, y: Any = None, sample_weight: Any = None, *, callback: Callback | None = None
+    ) -> Self:
+        """Estimate the parameters. If this fails or is interrupted, the model stays as it was.
+
+        Parameters
+        ----------
+        X : array-like of shape (n, D)
+            Complete rows are read once, however many iterations there are.
+        y : ignored
+        sample_weight : array-like of shape (n,), optional
+            How many times each row counts.
+        callback : callable, optional
+            Called with a `fastem.em.Iteration` after each one. Returning True ends the fit.
+
+        Returns
+        -------
+        self
+        """
+        return self._fit(read_frames(X, sample_weight), callback)
+
+    def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None, **fit: Any) -> Any:
+        """Fit, and return each row's expected factors, (n, R)."""
+        return self.fit(X, y, sample_weight, **fit).transform(X)
+
+    def accumulate(self, X: Any, sample_weight: Any = None) -> Statistics:
+        """Do the E-step, leaving the model as it is. `update` takes the result, or a sum."""
+        return self._accumulate(read_frames(X, sample_weight))
+
+    # Inference.
+
+    def transform(self, X: Any) -> Any:
+        """Return each row's expected factors, (n, R), given its observed values."""
+        model, data = self._bind(read_frames(X))
+        return self._as_output(model.infer(data)[0], X)
+
+    def inverse_transform(self, factors: Any) -> np.ndarray:
+        """Return the expected rows, (n, D), given factors, (n, R)."""
+        subspace = self._model().subspace
+        factors = check_array("factors", factors, (None, subspace.rank))
+        return product(factors, subspace.loadings[0].T, self.n_threads) + subspace.noise.means
+
+    def impute(self, X: Any) -> np.ndarray:
+        """Return a copy of `X`, (n, D), with each missing value replaced by its expectation."""
+        model, data = self._bind(read_frames(X))
+        filled = self.inverse_transform(model.infer(data)[0])
+        np.copyto(filled, data.frames.X, where=~np.isnan(data.frames.X))
+        return filled
+
+    def score_samples(self, X: Any) -> np.ndarray:
+        """Return each row's log-density, (n,), over its observed values."""
+        model, data = self._bind(read_frames(X))
+        return model.infer(data)[1]
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """Return the average log-density of the rows."""
+        model, data = self._bind(read_frames(X, sample_weight))
+        return float(np.average(model.infer(data)[1], weights=data.frames.weights))
+
+    def aic(self, X: Any, sample_weight: Any = None) -> float:
+        """Return Akaike's criterion; lower is better."""
+        return self._criterion("aic", read_frames(X, sample_weight))
+
+    def bic(self, X: Any, sample_weight: Any = None) -> float:
+        """Return the Bayesian information criterion; lower is better."""
+        return self._criterion("bic", read_frames(X, sample_weight))
+
+    def sample(self, n_samples: int = 1, random_state: Any = None) -> tuple[np.ndarray, np.ndarray]:
+        """Draw rows, (n, D), and return them with their factors, (n, R).
+
+        `random_state` defaults to the model's.
+        """
+        subspace = self._model().subspace
+        rng = check_random_state(self.random_state if random_state is None else random_state)
+        factors = rng.standard_normal((check_integer("n_samples", n_samples, 1), subspace.rank))
+        X = subspace.noise.sample(np.zeros(n_samples, int), rng)
+        return product(factors, subspace.loadings[0].T, self.n_threads, add_to=X), factors
+
+    @serial_blas
+    def get_covariance(self) -> np.ndarray:
+        """Return the covariance of the rows, (D, D)."""
+        return self._model().subspace.covariances()[0]
+
+    @serial_blas
+    def get_precision(self) -> np.ndarray:
+        """Return the inverse of `get_covariance`, (D, D)."""
+        model = self._model()
+        posterior = model.pooled_posterior
+        explained = posterior.projection / np.sqrt(1 + posterior.gains)
+        return np.diag(1 / model.subspace.noise.covariances[0]) - explained @ explained.T
+
+    @property
+    def heywood_(self) -> np.ndarray:
+        """Which columns are Heywood cases, with all but no noise of their own, (D,)."""
+        return self._model().heywood_columns()
+
+    @property
+    def loglike_(self) -> list[float]:
+        """`history_`, under scikit-learn's name."""
+        return self.history_.tolist()
+
+    # scikit-learn's conventions for transformers.
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """Return the names of the columns of `transform`, (R,)."""
+        prefix = type(self).__name__.lower()
+        return np.array([f"{prefix}{r}" for r in range(self._model().n_components)], object)
+
+    def set_output(self, *, transform: str | None = None) -> Self:
+        """Choose what `transform` returns: an array ("default"), or "pandas" or "polars"."""
+        if transform is not None:
+            check_choice("transform", transform, ("default", "pandas", "polars"))
+            self._sklearn_output_config = {"transform": transform}  # `clone` copies this name
+        return self
+
+    def _as_output(self, factors: np.ndarray, X: Any) -> Any:
+        sklearn = sys.modules.get("sklearn")
+        default = sklearn.get_config()["transform_output"] if sklearn else "default"
+        library = vars(self).get("_sklearn_output_config", {}).get("transform", default)
+        if library not in ("pandas", "polars"):
+            return factors
+        frame, names = importlib.import_module(library).DataFrame, self.get_feature_names_out()
+        if library == "polars":
+            return frame(factors, list(names), orient="row")
+        return frame(factors, X.index if isinstance(X, frame) else None, names)

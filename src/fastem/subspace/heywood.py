@@ -1,0 +1,43 @@
+"""Columns that become factors themselves, with no noise of their own (Heywood cases).
+
+Let s be the noise's share in what the other columns leave of a column's variance. EM moves the
+noise variance only s^2 of the way to its best value, so on its own it never reaches 0.
+"""
+
+import numpy as np
+
+from ..emissions.pooled import PooledPosterior
+from ..emissions.subspace import FactorSums, Subspace
+
+SLOW_SHARE = 0.1  # below this, EM is too slow to be waited for
+HEYWOOD_SHARE = 0.005  # below this, a column is reported
+LEAST_SHARE = 1e-6  # below this, rounding would hide whether the noise should grow again
+
+
+def noise_shares(posterior: PooledPosterior) -> np.ndarray:
+    """Return s for each column, (D,), of a model with diagonal noise."""
+    explained = (posterior.projection**2 / (1 + posterior.gains)).sum(axis=1)
+    return 1 - explained * posterior.subspace.noise.covariances[0]
+
+
+def noise_jump(posterior: PooledPosterior, sums: FactorSums) -> Subspace | None:
+    """Return the parameters with one slow column's noise at its best value, if that is far off.
+
+    With all else fixed this is an exact maximisation, so it can take the place of an M-step.
+    """
+    subspace, shares = posterior.subspace, np.maximum(noise_shares(posterior), 1e-12)
+    if subspace.noise.covariance_type != "diag" or shares.min() > SLOW_SHARE:
+        return None
+    variances = subspace.noise.covariances[0]
+    step = subspace.residual_variances(sums)[0] - variances
+    best = np.maximum(variances + step / shares**2, variances * np.minimum(1, LEAST_SHARE / shares))
+    if subspace.noise.floor is not None:
+        best = np.maximum(best, subspace.noise.floor)
+    is_due = (shares <= SLOW_SHARE) & (abs(np.log(best / variances)) > np.log(2))
+    is_due &= abs(step) > 1e-14 * subspace.variances()[0]  # more than rounding
+    if not is_due.any():
+        return None
+    column = np.argmax(is_due * abs(best / variances - 1) * shares)
+    covariances = subspace.noise.covariances.copy()
+    covariances[0, column] = best[column]
+    return subspace.replace(noise=subspace.noise.replace(covariances=covariances))

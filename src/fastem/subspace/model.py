@@ -1,0 +1,112 @@
+"""What the loop asks of the subspace models, as far as they agree."""
+
+from abc import abstractmethod
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from .._core.blas import serial_blas
+from ..data.checks import require_all
+from ..em import covariances as forms
+from ..em.model import Model
+from ..em.statistics import Statistics
+from ..emissions.pooled import PooledPosterior
+from ..emissions.subspace import FactorSums, Subspace
+
+MOST_ACCELERATED = 1 << 24  # loadings; acceleration holds some fifteen copies of them
+
+
+@dataclass(eq=False, kw_only=True)
+class SubspaceModel(Model):
+    """A `Subspace` under EM. Subclasses say what the items are, and do the E-step."""
+
+    least_count: ClassVar[float] = 0.0  # a block needs more observations to be fitted
+
+    subspace: Subspace
+    minimum_divergence: bool
+    accelerate: bool = False
+
+    @abstractmethod
+    def arrange(self, data: Any) -> Any:
+        """Check the data against the model, and return them as `expect` takes them."""
+
+    @abstractmethod
+    def diagnose(self, statistics: Statistics, data: Any) -> tuple[list[str], bool]:
+        """Describe what is degenerate, and say whether the noise has collapsed."""
+
+    def replace(self, **changes: Any) -> Self:
+        """Return a copy with some fields changed."""
+        return replace(self, **changes)
+
+    @property
+    def n_components(self) -> int:
+        """R."""
+        return self.subspace.rank
+
+    @property
+    def n_features(self) -> int:
+        """The number of columns."""
+        return self.subspace.loadings.shape[1]
+
+    @property
+    def n_parameters(self) -> int:
+        return self.subspace.n_parameters
+
+    @property
+    def may_jump(self) -> bool:
+        """Whether to use `noise_jump`, after which plain EM could not move a column's loadings."""
+        return self.accelerate and self.minimum_divergence
+
+    @cached_property
+    def pooled_posterior(self) -> PooledPosterior:
+        """The posterior of wholly observed items, for a model with one block."""
+        with serial_blas:
+            return PooledPosterior(self.subspace)
+
+    def log_likelihood(self, data: Any, best_only: bool = False) -> float:
+        """Return the total. There is no hidden choice for `best_only` to make."""
+        return float(self.expect(data).log_likelihood)
+
+    def softened(self) -> Self:
+        """Return this model, under which no value is impossible as it is."""
+        return self
+
+    @serial_blas
+    def maximize(self, statistics: Any) -> Self:
+        subspace = self.subspace.updated(statistics, self.minimum_divergence, self.least_count)
+        return self.replace(subspace=subspace)
+
+    def updated(self, statistics: Statistics) -> Self:
+        """Maximise under statistics that a user supplied, which may be another model's."""
+        K, D, R = self.subspace.loadings.shape
+        size = (R + 1) * (R + 2) // 2
+        layout = {"log_likelihood": (), "weight": (), "counts": (K,), "factors": (size,)}
+        layout |= {"moments": (K, size), "cross": (K, D, R + 1)}
+        layout["scatter"] = self.subspace.noise.covariances.shape
+        if not isinstance(statistics, FactorSums) or statistics.layout() != layout:
+            raise ValueError(
+                f"The statistics, {statistics}, come from a model of another kind or size."
+            )
+        for name, value in vars(statistics).items():
+            require_all(np.isfinite(value), f"statistics.{name}", np.asarray(value), "finite")
+        if not statistics.weight > 0:
+            raise ValueError("The statistics hold no data.")
+        return self.maximize(statistics)
+
+    def to_vector(self, reference: Self) -> np.ndarray | None:
+        if self.subspace.loadings.size > MOST_ACCELERATED:
+            return None
+        return self.subspace.to_vector(reference.subspace)
+
+    @serial_blas
+    def from_vector(self, vector: np.ndarray) -> Self | None:
+        subspace = self.subspace.from_vector(vector)
+        return None if subspace is None else self.replace(subspace=subspace)
+
+    def rounding(self, data: Any, objective: float) -> float:
+        # The noise's term and the factors' evidence cancel, by the ratio of signal to noise.
+        noise, variances = self.subspace.noise, self.subspace.variances()
+        ratio = (variances * forms.diagonal(noise.whitening) ** 2).sum(axis=1).mean()
+        return 2.0**-51 * (abs(objective) + data.total_weight * ratio)

@@ -1,0 +1,424 @@
+"""Probabilistic linear discriminant analysis."""
+
+import copy
+from typing import Any, Self
+
+import numpy as np
+
+from .._core import kernels
+from .._core.blas import serial_blas
+from ..data import Frames
+from ..data.checks import (
+    check_array,
+    check_broadcast,
+    check_choice,
+    check_integer,
+    check_number,
+    check_whole,
+)
+from ..data.matrices import contiguous
+from ..data.sequences import join_sequences
+from ..em import covariances as forms
+from ..em.constraints import NON_NEGATIVE, POSITIVE
+from ..em.estimator import Plan
+from ..em.loop import Callback
+from ..em.statistics import Statistics
+from ..emissions import Gaussian
+from ..emissions.pooled import square_root
+from ..emissions.subspace import Subspace
+from .base import GivenStart, SubspaceEstimator
+from .plda_model import PLDAModel
+from .plda_plan import discriminant_projection, first_model, with_floor
+from .plda_prior import ImaginaryData
+from .plda_scoring import Items
+from .preprocessing import Preprocessing
+from .speakers import Speakers, read_speakers, read_vectors
+
+
+class PLDA(SubspaceEstimator):
+    """Vectors as a speaker's point plus noise, for deciding whether two sets share a speaker.
+
+    After any preprocessing has left d of the D columns, a vector is ``mean_ + speaker_loadings_
+    @ y`` plus noise of `within_covariance_`, where y is standard normal and is the speaker's.
+
+    Parameters
+    ----------
+    n_components : int, optional
+        The rank of the speaker subspace, R. By default d, which is the two-covariance model.
+    n_channels : int, optional
+        The rank of a channel subspace, beside which the noise is diagonal. By default the
+        within-speaker covariance is unconstrained.
+    prior : "auto" or float
+        How many imaginary speakers, and contrasts within speakers, to add to the data. They
+        draw the correlations towards 0. "auto" chooses by the evidence, and adds none to
+        more than 4 d speakers and 4 d further vectors. 0 is maximum likelihood.
+    center : bool, optional
+        Whether to subtract the training mean first. By default, if any step below is asked for.
+    lda : int, optional
+        Project to this many dimensions by linear discriminant analysis.
+    whiten : bool
+        Whether to give the training vectors a unit covariance.
+    normalize_length : bool
+        Whether to scale each vector to length sqrt(d), as the last step of preprocessing.
+    scoring_norm : {"kaldi", "simple"}, optional
+        Kaldi's two length normalisations, which act in `llr` and `transform` but not in training.
+    tol, max_iter, minimum_divergence, warm_start, accelerate, n_threads, progress, verbose
+        As for `FactorAnalysis`. A warm start keeps the preprocessing.
+
+    Attributes
+    ----------
+    mean_ : ndarray of shape (d,)
+    speaker_loadings_ : ndarray of shape (d, R)
+    within_covariance_ : ndarray of shape (d, d)
+        With `n_channels`, it follows from the next two, and changing it has no effect.
+    channel_loadings_ : ndarray of shape (d, n_channels)
+    noise_variance_ : ndarray of shape (d,)
+    preprocessing_ : Preprocessing
+        With `mean`, (D,), and `projection`, (D, d), each None if unused.
+    prior_ : ImaginaryData or None
+        With the `n_speakers` and `n_contrasts` that were added.
+    history_ : ndarray of shape (n_iter_,)
+        The log-likelihood of the real and the imaginary data, before each update.
+    n_iter_, converged_, collapsed_, statistics_
+        As for `GaussianMixture`.
+    """
+
+    random_state = 0  # nothing is drawn
+
+    n_channels: int | None
+    prior: str | float
+    center: bool | None
+    lda: int | None
+    whiten: bool
+    normalize_length: bool
+    scoring_norm: str | None
+
+    def __init__(
+        self,
+        n_components: int | None = None,
+        n_channels: int | None = None,
+        *,
+        prior: str | float = "auto",
+        center: bool | None = None,
+        lda: int | None = None,
+        whiten: bool = False,
+        normalize_length: bool = False,
+        scoring_norm: str | None = None,
+        tol: float | None = None,
+        max_iter: int = 1000,
+        minimum_divergence: bool = True,
+        warm_start: bool = False,
+        accelerate: bool = True,
+        n_threads: int | None = None,
+        progress: bool | None = None,
+        verbose: int = 0,
+    ) -> None:
+        self._keep_settings(locals())
+
+    @classmethod
+    @serial_blas
+    def from_parameters(cls, mean: Any, between: Any, within: Any, **settings: Any) -> Self:
+        """Return a two-covariance model that is ready for use, and whose `fit` starts there.
+
+        `mean` is (d,) and the covariances are (d, d). `between` may be singular.
+        """
+        mean = check_array("mean", mean, (None,))
+        between = check_array("between", between, mean.shape * 2)
+        root, scales = square_root(between), np.sqrt(abs(between.diagonal()))
+        if (abs(root.T @ root - between) > 1e-5 * np.outer(scales, scales)).any():
+            raise ValueError("between is not symmetric and positive semi-definite.")
+        model = cls(**{"warm_start": True, **settings})
+        model.mean_, model.within_covariance_ = mean, within
+        model.speaker_loadings_ = np.pad(root, ((0, len(mean) - len(root)), (0, 0))).T
+        model._write_model(model._model())
+        return model
+
+    @classmethod
+    @serial_blas
+    def from_diagonal(cls, mean: Any, transform: Any, psi: Any, **settings: Any) -> Self:
+        """Return `from_parameters` for Kaldi's form: see `transform_`, (d, d), and `psi_`, (d,)."""
+        psi = check_array("psi", psi, (None,))
+        NON_NEGATIVE.check("psi", psi)
+        try:
+            axes = np.linalg.inv(check_array("transform", transform, psi.shape * 2))
+        except np.linalg.LinAlgError:
+            raise ValueError("transform is singular.") from None
+        return cls.from_parameters(mean, (axes * psi) @ axes.T, axes @ axes.T, **settings)
+
+    # Attributes to model, and back.
+
+    @property
+    def _parameter_names(self) -> tuple[str, ...]:
+        if self.n_channels is None:
+            return "mean_", "speaker_loadings_", "within_covariance_"
+        return "mean_", "speaker_loadings_", "channel_loadings_", "noise_variance_"
+
+    def _parameter_arrays(self) -> list[np.ndarray]:
+        steps = vars(self).get("preprocessing_", Preprocessing()).arrays().values()
+        return super()._parameter_arrays() + list(map(np.ascontiguousarray, steps))
+
+    def _check_settings(self) -> None:
+        super()._check_settings()
+        for name in ("n_channels", "lda"):
+            if getattr(self, name) is not None:
+                check_integer(name, getattr(self, name), 1)
+        if isinstance(self.prior, str):
+            check_choice("prior", self.prior, ["auto"])
+        else:
+            check_number("prior", self.prior)
+        if self.scoring_norm is not None:
+            check_choice("scoring_norm", self.scoring_norm, ("kaldi", "simple"))
+
+    def _read_data(self, X: Any, lengths: Any = None, sample_weight: Any = None) -> Frames:
+        raise ValueError("select cannot compare PLDA models; score held-out speakers instead.")
+
+    @serial_blas
+    def _read_model(self) -> PLDAModel:
+        shape = None, self.n_components
+        loadings = check_array("speaker_loadings_", self.speaker_loadings_, shape)
+        d, floor, channel = len(loadings), vars(self).get("variance_floor_"), None
+        if loadings.shape[1] > d:
+            raise ValueError(f"speaker_loadings_ has more columns than rows: {loadings.shape}.")
+        if self.n_channels is None:
+            within = forms.expand("within_covariance_", self.within_covariance_, "tied", 1, d)
+        else:
+            variances = check_array("noise_variance_", self.noise_variance_, (d,))
+            POSITIVE.check("noise_variance_", variances)
+            channel = Subspace(
+                check_array("channel_loadings_", self.channel_loadings_, (d, self.n_channels))[
+                    None
+                ],
+                Gaussian("diag", means=np.zeros((1, d)), covariances=variances[None]).with_floor(
+                    floor
+                ),
+                self.n_threads,
+            )
+            within = channel.covariances()
+        noise = Gaussian(means=check_array("mean_", self.mean_, (d,))[None], covariances=within)
+        return PLDAModel(
+            subspace=Subspace(loadings[None], noise.with_floor(floor), self.n_threads),
+            preprocessing=vars(self).get("preprocessing_", Preprocessing()).checked(d),
+            channel=channel,
+            prior=vars(self).get("prior_"),
+            **self._step_settings,
+        )
+
+    def _write_model(self, model: PLDAModel) -> None:
+        noise = model.subspace.noise
+        self.mean_, self.within_covariance_ = noise.means[0].copy(), noise.covariances[0].copy()
+        self.speaker_loadings_ = model.subspace.loadings[0].copy()
+        self.preprocessing_, self.prior_ = copy.deepcopy(model.preprocessing), model.prior
+        self.variance_floor_, self.n_features_in_ = noise.floor, model.n_features
+        if model.channel is None:
+            for name in ("channel_loadings_", "noise_variance_"):
+                vars(self).pop(name, None)
+        else:
+            self.channel_loadings_ = model.channel.loadings[0].copy()
+            self.noise_variance_ = model.channel.noise.covariances[0].copy()
+
+    @property
+    def between_covariance_(self) -> np.ndarray:
+        """The covariance of the speakers' points, (d, d)."""
+        loadings = self._model().subspace.loadings[0]
+        with serial_blas:
+            return loadings @ loadings.T
+
+    @property
+    def transform_(self) -> np.ndarray:
+        """A, (d, d), such that A (x - mean) has unit covariance within speakers."""
+        return self._model().diagonalised.transform.copy()
+
+    @property
+    def psi_(self) -> np.ndarray:
+        """The between-speaker variances after `transform_`, (d,), largest first."""
+        return self._model().diagonalised.psi.copy()
+
+    # Estimation.
+
+    def _imagine(self, data: Speakers) -> ImaginaryData:
+        return ImaginaryData(data, None if self.prior == "auto" else float(self.prior))
+
+    def _learn_preprocessing(self, frames: Frames) -> Preprocessing:
+        is_projected = self.lda is not None or self.whiten
+        is_centred = is_projected or self.normalize_length if self.center is None else self.center
+        steps = Preprocessing(normalize_length=bool(self.normalize_length))
+        if is_centred or is_projected:
+            data = Speakers(frames, Preprocessing(), self.n_threads)
+            if is_centred:
+                steps.mean = data.pool.moments.means[0]
+            if is_projected:
+                d = self.lda or frames.n_features
+                steps.projection = discriminant_projection(
+                    data, self._imagine(data), d, self.whiten
+                )
+        return steps
+
+    @serial_blas
+    def _plan(self, data: Frames) -> Plan:
+        if not np.any(data.labels):
+            raise ValueError("PLDA needs at least two speakers, but the data have only 1 class.")
+        if self._is_warm:
+            model, speakers = self._bind(data)
+            subspace = model.subspace.replace(noise=with_floor(model.subspace.noise, speakers))
+            model = model.replace(subspace=subspace, prior=self._imagine(speakers) or None)
+            if (channel := model.channel) is not None:
+                model = model.with_channel(
+                    channel.replace(noise=with_floor(channel.noise, speakers))
+                )
+            return GivenStart(model, speakers)
+        d = data.n_features
+        for name in ("lda", "n_components", "n_channels"):
+            if (getattr(self, name) or 0) > d:
+                raise ValueError(f"{name} is {getattr(self, name)}, but there are {d} feature(s).")
+            d = self.lda or d
+        steps = self._learn_preprocessing(data)
+        speakers = Speakers(data, steps, self.n_threads)
+        prior, rank = self._imagine(speakers), self.n_components or d
+        model = first_model(speakers, steps, prior, rank, self.n_channels, self._step_settings)
+        return GivenStart(model, speakers)
+
+    def fit(self, X: Any, speakers: Any, *, callback: Callback | None = None) -> Self:
+        """Estimate the parameters. If this fails or is interrupted, the model stays as it was.
+
+        Parameters
+        ----------
+        X : array-like of shape (n, D)
+        speakers : array-like of shape (n,)
+            Numbers or strings, in any order.
+        callback : callable, optional
+            Called with a `fastem.em.Iteration` after each one. Returning True ends the fit.
+
+        Returns
+        -------
+        self
+        """
+        return self._fit(read_speakers(X, speakers), callback)
+
+    def accumulate(self, X: Any, speakers: Any) -> Statistics:
+        """Do the E-step, leaving the model as it is. `update` takes the result, or a sum.
+
+        All the vectors of a speaker must be in the same call.
+        """
+        return self._accumulate(read_speakers(X, speakers))
+
+    @serial_blas
+    def adapt(self, X: Any, within_share: float = 0.3, between_share: float = 0.7) -> Self:
+        """Return a two-covariance model adapted to unlabelled vectors, as Kaldi does it.
+
+        It has their mean. In each direction in which they lie further from the old mean than the
+        model expects, the excess variance is shared out. The preprocessing stays as it is.
+
+        Parameters
+        ----------
+        X : array-like of shape (n, D)
+        within_share, between_share : float
+            How much of the excess each covariance gets.
+        """
+        check_number("within_share", within_share)
+        check_number("between_share", between_share)
+        frames = read_vectors(X)
+        model, data = self._bind(frames.replace(labels=np.zeros(len(frames), np.int64)))
+        adapted = self._with_model(model.adapted(data, within_share, between_share))
+        return adapted.set_params(n_components=None, n_channels=None)
+
+    # Inference.
+
+    def _items(self, name: str, X: Any, counts: Any = None) -> Items:
+        """Check vectors or stacks of vectors, and return them preprocessed and averaged."""
+        try:
+            vectors, lengths = _as_stacks(X)
+            model, frames = self._bind(read_vectors(vectors))
+        except ValueError as error:
+            raise type(error)(f"In {name}: {error}") from None
+        vectors = model.preprocessing.apply(frames.values(slice(None)), self.n_threads)
+        if lengths is None:
+            sizes = check_broadcast(
+                f"{name}_counts", 1 if counts is None else counts, (len(frames),)
+            )
+            POSITIVE.check(f"{name}_counts", sizes)
+            return Items(vectors, sizes)
+        if counts is not None:
+            raise ValueError(f"{name} holds stacks of vectors, so {name}_counts must be left out.")
+        sums = np.zeros((len(lengths), vectors.shape[1]))
+        kernels().group_sums(vectors, np.repeat(np.arange(len(lengths)), lengths), sums)
+        return Items(sums / lengths[:, None], lengths)
+
+    def llr(
+        self,
+        enrol: Any,
+        test: Any,
+        trials: Any = None,
+        *,
+        enrol_counts: Any = None,
+        test_counts: Any = None,
+    ) -> np.ndarray:
+        """Return the log-likelihood ratios of "the same speaker" against "different speakers".
+
+        Parameters
+        ----------
+        enrol, test : array-like of shape (n, D), or a list
+            An item is a vector, (D,), or a stack of one speaker's vectors, (m, D).
+        trials : array-like of shape (n_trials, 2), optional
+            The index of an enrol item and of a test item. By default, all pairs.
+        enrol_counts, test_counts : array-like of shape (n,), optional
+            For vectors that are already averages, of how many.
+
+        Returns
+        -------
+        ndarray of shape (n_enrol, n_test) or (n_trials,)
+        """
+        model = self._model()
+        sides = self._items("enrol", enrol, enrol_counts), self._items("test", test, test_counts)
+        pairs = None if trials is None else _read_trials(trials, *(len(s.sizes) for s in sides))
+        return model.diagonalised.llr(*sides, pairs, self.scoring_norm)
+
+    def transform(self, X: Any) -> np.ndarray:
+        """Return vectors, (n, D), preprocessed and then in the space of `transform_`, (n, d)."""
+        return self._model().diagonalised.coordinates(self._items("X", X), self.scoring_norm)
+
+    def fit_transform(self, X: Any, speakers: Any, **fit: Any) -> np.ndarray:
+        """Fit, and `transform` the same vectors."""
+        return self.fit(X, speakers, **fit).transform(X)
+
+    def log_marginal(self, X: Any) -> float:
+        """Return the log-density of preprocessed vectors, (n, D), that share an unknown speaker."""
+        frames = read_vectors(_as_stacks(X)[0])
+        frames.labels = np.zeros(len(frames), np.int64)
+        return float(self._accumulate(frames).log_likelihood)
+
+    def score(self, X: Any, speakers: Any) -> float:
+        """Return the sum of the speakers' `log_marginal`, divided by the number of vectors."""
+        return self._average_log_likelihood(read_speakers(X, speakers))
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required, tags.input_tags.allow_nan = True, False
+        return tags
+
+
+def _as_stacks(X: Any) -> tuple[Any, np.ndarray | None]:
+    """Return the vectors as one matrix, with the stacks' lengths if there are stacks."""
+    if isinstance(X, list | tuple) and any(np.ndim(item) > 1 for item in X):
+        return join_sequences([item if np.ndim(item) > 1 else [item] for item in X], None)[:2]
+    if not isinstance(X, list | tuple) and np.ndim(X) == 3:
+        return join_sequences(X, None)[:2]
+    is_vector = all(map(np.isscalar, X)) if isinstance(X, list | tuple) else np.ndim(X) == 1
+    return np.atleast_2d(X) if is_vector and len(X) else X, None
+
+
+def _read_trials(trials: Any, n_enrol: int, n_test: int) -> np.ndarray:
+    """Return checked indices, (n_trials, 2)."""
+    table = np.asarray(trials)
+    if table.size == 0:
+        return np.zeros((0, 2), np.int64)
+    if table.ndim != 2 or table.shape[1] != 2:
+        raise ValueError(f"trials must have shape (n_trials, 2), but has shape {table.shape}.")
+    if table.dtype.kind != "i":
+        table = check_whole("trials", table.ravel(), None, 0).reshape(-1, 2)
+    pairs = contiguous(table, np.int64)
+    if (row := kernels().first_outside(pairs, n_enrol, n_test)) >= 0:
+        raise ValueError(
+            f"trials[{row}] is {pairs[row].tolist()}, but there are {n_enrol} enrol and {n_test} "
+            "test items."
+        )
+    return pairs

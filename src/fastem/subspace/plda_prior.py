@@ -1,0 +1,78 @@
+"""Imaginary data that keep PLDA's covariances sound when real data are scarce."""
+
+import numpy as np
+import scipy
+
+from ..em.files import Storable
+from ..em.moments import Moments
+from ..emissions.pooled import Pool
+from .speakers import Speakers
+
+AMPLE = 4  # degrees of freedom per dimension; a precision is then too large by only a third
+
+
+class ImaginaryData(Storable):
+    """Speakers, and contrasts within speakers, with the data's variances and no correlation.
+
+    Their log-likelihood is the log-prior. So EM on the real and the imaginary data together is
+    MAP estimation, in each form of PLDA and with the minimum-divergence step.
+
+    Parameters
+    ----------
+    data : Speakers
+    weight : float or None
+        How many speakers and contrasts to imagine; None leaves that to the data.
+    """
+
+    def __init__(self, data: Speakers, weight: float | None) -> None:
+        n_speakers = len(data.sizes)
+        self.centre, self.size = data.centre, data.typical_size
+        self.within_variances = data.within_variances
+        self.mean_variances = np.maximum(
+            data.between.diagonal() / (n_speakers - 1), self.within_variances / self.size
+        )
+        if weight is None:
+            self.n_contrasts = _weight(data.within, data.n_contrasts, self.within_variances)
+            self.n_speakers = _weight(data.between, n_speakers - 1, self.mean_variances)
+        else:
+            self.n_contrasts = self.n_speakers = weight
+
+    def __bool__(self) -> bool:
+        return self.n_contrasts + self.n_speakers > 0
+
+    def pool(self) -> Pool:
+        """Return the data as the E-step takes them."""
+        count = self.n_speakers * self.size
+        squares = np.append(count * self.mean_variances, count)
+        moments = Moments(
+            counts=np.array([count]),
+            centres=self.centre[None],
+            first=np.zeros((1, len(self.centre))),
+            second=np.diag(squares[:-1] + self.n_contrasts * self.within_variances)[None],
+        )
+        # An imaginary speaker is only a mean, and so one observation of the noise.
+        group = np.array([self.size]), np.array([self.n_speakers]), np.array([len(squares)])
+        return Pool(np.diag(np.sqrt(squares)), *group, moments, self.n_speakers + self.n_contrasts)
+
+
+def _weight(scatter: np.ndarray, dof: int, variances: np.ndarray) -> float:
+    """Return how many uncorrelated observations to add to a scatter matrix.
+
+    It is the weight of the inverse-Wishart prior under which the scatter is likeliest, so strong
+    correlations are kept; and it fades to 0 as the data become ample.
+    """
+    d = len(variances)
+    scarcity = 1 - dof / (AMPLE * d)
+    if scarcity <= 0:
+        return 0.0
+    scales = np.sqrt(variances)
+    spectrum = np.maximum(np.linalg.eigvalsh(scatter / scales / scales[:, None]), 0)
+    weights = d * np.logspace(1, -4, 101)[:, None]
+    halves = (weights + d + 1 - np.arange(d)) / 2
+    evidence = (
+        scipy.special.gammaln(halves + dof / 2)
+        - scipy.special.gammaln(halves)
+        - (weights + d + 1) / 2 * np.log1p(spectrum / weights)
+        - dof / 2 * np.log(weights + spectrum)
+    )
+    return float(scarcity * weights[evidence.sum(axis=1).argmax(), 0])

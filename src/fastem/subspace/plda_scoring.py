@@ -1,0 +1,127 @@
+"""PLDA's likelihood ratios, in the coordinates that make both covariances diagonal."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .._core import kernels, thread_count
+from .._core.blas import product, serial_blas
+from ..emissions.pooled import log_evidence
+from ..emissions.principal import leading_signs
+from ..emissions.subspace import Subspace
+from .preprocessing import rescaled
+
+DENSE_TRIALS = 8  # a matrix of this many scores per trial is cheaper than the trials one by one
+
+
+def diagonalise(whitening: np.ndarray, root: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the variances, (d,), largest first, and axes, (d, d), of a covariance once whitened.
+
+    The covariance is ``root @ root.T``.
+    """
+    white = whitening @ root
+    values, axes = np.linalg.eigh(white @ white.T)
+    values[: max(0, len(values) - root.shape[1])] = 0
+    return np.maximum(values[::-1], 0), axes[:, ::-1].copy()
+
+
+class Items(NamedTuple):
+    """Sets of vectors, each of one speaker, as their averages, (n, d), and sizes, (n,)."""
+
+    averages: np.ndarray
+    sizes: np.ndarray
+
+
+class Diagonalised:
+    """A PLDA in which u = transform (x - mean) varies by I within speakers and by psi between.
+
+    Attributes
+    ----------
+    transform : ndarray of shape (d, d)
+    psi : ndarray of shape (d,)
+        Largest first, and 0 beyond the rank.
+    """
+
+    @serial_blas
+    def __init__(self, subspace: Subspace) -> None:
+        self.mean, self.n_threads = subspace.noise.means[0], subspace.n_threads
+        self.rank, whitening = subspace.rank, subspace.noise.whitening[0]
+        self.psi, axes = diagonalise(whitening, subspace.loadings[0])
+        self.transform = (axes * leading_signs(axes)).T @ whitening
+        self._projection = (self.transform.T * np.sqrt(self.psi))[:, : self.rank].copy()
+
+    def coordinates(self, items: Items, normalization: str | None) -> np.ndarray:
+        """Return u for each item's average, (n, d)."""
+        u = product(items.averages - self.mean, self.transform.T, self.n_threads)
+        if normalization is None:
+            return u
+        if normalization == "simple":
+            return rescaled(u, np.einsum("ij,ij->i", u, u))
+        return rescaled(u, np.einsum("ij,ij->i", u, u / (self.psi + 1 / items.sizes[:, None])))
+
+    def _linear(self, items: Items, normalization: str | None) -> np.ndarray:
+        """Return the linear term of each item's posterior over the speaker's factors, (n, R)."""
+        if normalization is None:
+            linear = product(items.averages - self.mean, self._projection, self.n_threads)
+        else:
+            u = self.coordinates(items, normalization)
+            linear = u[:, : self.rank] * np.sqrt(self.psi[: self.rank])
+        if (items.sizes != 1).any():
+            linear *= items.sizes[:, None]
+        return linear
+
+    def _factors(
+        self, enrol: np.ndarray, sizes: np.ndarray, test: np.ndarray, test_size: float
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return two matrices whose rows' inner products are the ratios, for tests of one size.
+
+        A ratio is the evidence of both items together less that of each. With linear terms s and
+        t, that is a product s t, a term in s alone, and a term in t for each size of enrolment.
+        """
+        R, gains = self.rank, self.psi[: self.rank]
+        distinct, group = np.unique(sizes, return_inverse=True)
+        joint = 1 / (1 + (distinct[:, None] + test_size) * gains)
+        left = np.zeros((len(enrol), R + 1 + len(distinct)))
+        np.multiply(enrol, joint[group] if len(distinct) > 1 else joint, out=left[:, :R])
+        left[:, R] = log_evidence(enrol, gains, sizes + test_size) - log_evidence(
+            enrol, gains, sizes
+        )
+        left[np.arange(len(left)), R + 1 + group] = 1
+
+        right = np.empty((len(test), left.shape[1]))
+        alone = 1 / (1 + test_size * gains)
+        right[:, :R], right[:, R] = test, 1
+        right[:, R + 1 :] = product(test * test, 0.5 * (joint - alone).T, self.n_threads)
+        right[:, R + 1 :] -= 0.5 * np.log(alone).sum()
+        return left, right
+
+    @serial_blas
+    def llr(
+        self, enrol: Items, test: Items, trials: np.ndarray | None, normalization: str | None
+    ) -> np.ndarray:
+        """Return the ratios, as a matrix or for pairs of indices, (n_trials, 2)."""
+        shape = len(enrol.sizes), len(test.sizes)
+        if trials is not None and shape[0] * shape[1] <= DENSE_TRIALS * len(trials):
+            return kernels().paired_entries(self.llr(enrol, test, None, normalization), trials)
+        s, t = self._linear(enrol, normalization), self._linear(test, normalization)
+
+        def scores(tests: np.ndarray, size: float, pairs: np.ndarray | None) -> np.ndarray:
+            left, right = self._factors(s, enrol.sizes, tests, size)
+            if pairs is None:
+                return product(left, right.T, self.n_threads)
+            return kernels().paired_products(left, right, pairs, thread_count(self.n_threads))
+
+        test_sizes = np.unique(test.sizes)
+        if len(test_sizes) == 1:
+            return scores(t, test_sizes[0], trials)
+        result = np.empty(shape if trials is None else len(trials))
+        for size in test_sizes:
+            is_chosen = test.sizes == size
+            if trials is None:
+                result[:, is_chosen] = scores(t[is_chosen], size, None)
+            else:
+                wanted = is_chosen[trials[:, 1]]
+                pairs = trials[wanted]
+                pairs[:, 1] = np.cumsum(is_chosen)[pairs[:, 1]] - 1
+                result[wanted] = scores(t[is_chosen], size, pairs)
+        return result

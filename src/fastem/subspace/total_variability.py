@@ -1,0 +1,225 @@
+"""The i-vector extractor."""
+
+import copy
+from typing import Any, Self
+
+import numpy as np
+
+from .._core.blas import serial_blas
+from ..data.checks import Seed, check_array, check_choice, check_integer
+from ..em import covariances as forms
+from ..em.estimator import Plan
+from ..em.loop import Callback
+from ..em.statistics import Statistics
+from ..emissions import Gaussian
+from ..emissions.subspace import Subspace
+from ..mixture import GaussianMixture
+from .base import GivenStart, SubspaceEstimator
+from .baum_welch import require_ubm
+from .utterances import Utterances
+from .variability_model import VariabilityModel, VariabilityPlan
+
+LEAST_NOISE = 1e-3  # of the UBM's variances, when covariances are updated
+
+
+class TotalVariability(SubspaceEstimator):
+    """Utterances as a UBM whose means are moved by a few factors, the i-vector (Dehak, 2011).
+
+    A frame of component k is ``means_[k] + loadings_[k] @ ivector`` plus Gaussian noise.
+
+    In every method, `X`, `lengths` and `posteriors` are as for `fastem.subspace.baum_welch`,
+    or `X` is what that function returned.
+
+    Parameters
+    ----------
+    ubm : GaussianMixture
+        Fitted, with K components. It aligns the frames, and is left as it is.
+    n_components : int
+        The length of an i-vector, R.
+    update_covariances : bool
+        Whether to fit the noise too. By default it keeps the UBM's covariances.
+    init_params : {"pca", "random"}
+        How the loadings start.
+    tol, max_iter, minimum_divergence, warm_start, accelerate, random_state, n_threads, \
+progress, verbose
+        As for `FactorAnalysis`.
+
+    Attributes
+    ----------
+    loadings_ : ndarray of shape (K, D, R)
+    means_ : ndarray of shape (K, D)
+    covariances_ : ndarray of shape (K, D) or (K, D, D)
+    ubm_ : GaussianMixture
+        The copy of `ubm` that the parameters belong to.
+    history_ : ndarray of shape (n_iter_,)
+        The log-likelihood of the frames given their alignment, before each update.
+    n_iter_ : int
+    converged_, collapsed_ : bool
+    """
+
+    _parameter_names = ("means_", "loadings_", "covariances_")
+
+    ubm: GaussianMixture
+    update_covariances: bool
+    init_params: str
+
+    def __init__(
+        self,
+        ubm: GaussianMixture,
+        n_components: int = 100,
+        *,
+        update_covariances: bool = False,
+        init_params: str = "pca",
+        tol: float | None = None,
+        max_iter: int = 1000,
+        minimum_divergence: bool = True,
+        warm_start: bool = False,
+        accelerate: bool = True,
+        random_state: Seed = None,
+        n_threads: int | None = None,
+        progress: bool | None = None,
+        verbose: int = 0,
+    ) -> None:
+        self._keep_settings(locals())
+
+    @classmethod
+    def from_parameters(
+        cls,
+        ubm: GaussianMixture,
+        loadings: Any,
+        means: Any = None,
+        covariances: Any = None,
+        **settings: Any,
+    ) -> Self:
+        """Return an extractor that is ready for use, and whose `fit` starts from these parameters.
+
+        They have the shapes of `loadings_`, `means_` and `covariances_`. The last two default to
+        the UBM's.
+        """
+        components = require_ubm(ubm)._model().emission
+        loadings = check_array("loadings", loadings, (*components.means.shape, None))
+        model = cls(ubm, loadings.shape[2], **{"warm_start": True, **settings})
+        model.loadings_, model.means_ = loadings, components.means if means is None else means
+        model.covariances_ = components.covariances if covariances is None else covariances
+        model._write_model(model._model())
+        return model
+
+    def _check_settings(self) -> None:
+        super()._check_settings()
+        check_integer("n_components", self.n_components, 1)
+        check_choice("init_params", self.init_params, ("pca", "random"))
+
+    def _own_ubm(self) -> GaussianMixture:
+        """Return a copy of the UBM that later changes to the user's cannot reach."""
+        ubm = require_ubm(self.ubm)
+        return copy.deepcopy(ubm._with_model(ubm._model()))
+
+    def _read_data(self, X: Any, lengths: Any = None, sample_weight: Any = None) -> Any:
+        raise ValueError("select cannot compare i-vector extractors; use their score instead.")
+
+    def _utterances(self, X: Any, lengths: Any, posteriors: Any) -> Any:
+        return Utterances(self._model().ubm, X, lengths, posteriors, self.n_threads)
+
+    def _noise(self, ubm: GaussianMixture, means: Any, covariances: Any) -> Gaussian:
+        components = ubm._model().emission
+        K, D = components.means.shape
+        form = "diag" if np.ndim(covariances) < 3 else "full"
+        names = {"means": "means_", "covariances": "covariances_"}
+        noise = Gaussian(form, means=means, covariances=covariances).checked(K, D, names)
+        with serial_blas:
+            floor = LEAST_NOISE / forms.diagonal(forms.invert(components.covariances))
+        frozen = {} if self.update_covariances else {"covariances": np.ones(K, bool)}
+        return noise.replace(floor=floor).freeze(frozen)
+
+    def _read_model(self) -> VariabilityModel:
+        ubm = require_ubm(vars(self).get("ubm_") or self._own_ubm())
+        noise = self._noise(ubm, self.means_, self.covariances_)
+        loadings = check_array("loadings_", self.loadings_, (*noise.means.shape, self.n_components))
+        return VariabilityModel(
+            subspace=Subspace(loadings, noise, self.n_threads),
+            minimum_divergence=self.minimum_divergence,
+            ubm=ubm,
+        )
+
+    def _write_model(self, model: VariabilityModel) -> None:
+        noise = model.subspace.noise
+        self.loadings_, self.means_ = model.subspace.loadings.copy(), noise.means.copy()
+        self.covariances_, self.ubm_ = noise.covariances.copy(), model.ubm
+        self.n_features_in_ = model.n_features
+
+    def _plan(self, data: Any) -> Plan:
+        data.is_reread = True
+        if self._is_warm:
+            return GivenStart(*self._bind(data))
+        components = data.ubm._model().emission
+        if self.n_components > components.means.size:
+            raise ValueError(
+                f"n_components is {self.n_components}, but the UBM's means have only "
+                f"{components.means.size} values."
+            )
+        noise = self._noise(data.ubm, components.means, components.covariances)
+        is_principal = self.init_params == "pca"
+        return VariabilityPlan(
+            data, noise, self.n_components, is_principal, self.minimum_divergence
+        )
+
+    def __getstate__(self) -> dict[str, Any]:
+        # The last update's statistics are several times the size of the model.
+        return {key: value for key, value in super().__getstate__().items() if key != "statistics_"}
+
+    def fit(
+        self,
+        X: Any,
+        lengths: Any = None,
+        *,
+        posteriors: Any = None,
+        callback: Callback | None = None,
+    ) -> Self:
+        """Estimate the parameters. If this fails or is interrupted, the model stays as it was.
+
+        Parameters
+        ----------
+        X, lengths, posteriors
+            The utterances. Up to 512 MB of their statistics are kept between iterations, and the
+            rest computed again, so memory does not grow with their number.
+        callback : callable, optional
+            Called with a `fastem.em.Iteration` after each one. Returning True ends the fit.
+
+        Returns
+        -------
+        self
+        """
+        self._check_settings()
+        ubm = self._model().ubm if self._is_warm else self._own_ubm()
+        utterances: Any = Utterances(ubm, X, lengths, posteriors, self.n_threads)
+        return self._fit(utterances, callback)
+
+    def fit_transform(
+        self, X: Any, lengths: Any = None, *, posteriors: Any = None, **fit: Any
+    ) -> np.ndarray:
+        """Fit, and return the i-vectors, (n_utterances, R)."""
+        self.fit(X, lengths, posteriors=posteriors, **fit)
+        return self.transform(X, lengths, posteriors=posteriors)
+
+    def accumulate(self, X: Any, lengths: Any = None, *, posteriors: Any = None) -> Statistics:
+        """Do the E-step, leaving the model as it is. `update` takes the result, or a sum."""
+        return self._accumulate(self._utterances(X, lengths, posteriors))
+
+    def transform(
+        self, X: Any, lengths: Any = None, *, posteriors: Any = None, return_cov: bool = False
+    ) -> Any:
+        """Return the i-vectors: the posterior means of the utterances' factors.
+
+        Returns
+        -------
+        ivectors : ndarray of shape (n_utterances, R)
+        covariances : ndarray of shape (n_utterances, R, R)
+            Of the posteriors, only if `return_cov` is true.
+        """
+        model, data = self._bind(self._utterances(X, lengths, posteriors))
+        ivectors, covariances = model.extract(data, return_cov)
+        return (ivectors, covariances) if return_cov else ivectors
+
+    def score(self, X: Any, lengths: Any = None, *, posteriors: Any = None) -> float:
+        """Return the average log-likelihood of the frames, given their alignment."""
+        return self._average_log_likelihood(self._utterances(X, lengths, posteriors))

@@ -1,0 +1,57 @@
+"""Utterances as blocks of statistics, in bounded memory."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from ..mixture import GaussianMixture
+from .baum_welch import BaumWelchStatistics, Recordings, block_slices
+
+KEPT_VALUES = 1 << 26  # of statistics that a fit keeps; the rest are computed again in each pass
+
+
+class Utterances:
+    """What a user passed as utterances: frames, or their statistics.
+
+    Attributes
+    ----------
+    n_utterances, n_features : int
+    total_weight : float
+        The number of frames.
+    names : list of str or None
+        Of the columns.
+    """
+
+    def __init__(
+        self, ubm: GaussianMixture, X: Any, lengths: Any, posteriors: Any, n_threads: int | None
+    ) -> None:
+        self.ubm, self.n_threads = ubm, n_threads
+        self.is_reread = False  # whether keeping blocks is worth their memory
+        self._kept: list[BaumWelchStatistics] = []
+        self._source: Any
+        if isinstance(X, BaumWelchStatistics):
+            if lengths is not None or posteriors is not None:
+                raise ValueError("X holds statistics, so lengths and posteriors must be left out.")
+            self._source = source = X.checked(*ubm._model().emission.means.shape)
+            self.n_utterances, _, self.n_features = source.first.shape
+            self.total_weight, self.names = float(source.counts.sum()), None
+        else:
+            self._source = recordings = Recordings(X, lengths, posteriors)
+            self.n_utterances, self.n_features = len(recordings.lengths), recordings.n_features
+            self.total_weight, self.names = float(recordings.edges[-1]), recordings.names
+
+    def blocks(self) -> Iterator[BaumWelchStatistics]:
+        """Yield the statistics in order. All have one centre, and their `second` add up."""
+        source = self._source
+        for index, utterances in enumerate(block_slices(self.n_utterances)):
+            if isinstance(source, BaumWelchStatistics):
+                block = source[utterances]
+                if source.second is not None:
+                    block.second = source.second * (index == 0)
+            elif index < len(self._kept):
+                block = self._kept[index]
+            else:
+                block = source.statistics(self.ubm, utterances, self.n_threads)
+                size = utterances.stop * block.centres.size + (index + 1) * block.second.size
+                if self.is_reread and size <= KEPT_VALUES:
+                    self._kept.append(block)
+            yield block

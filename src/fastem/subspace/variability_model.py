@@ -1,0 +1,203 @@
+"""The total-variability model: its E-step, i-vectors, and its start."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import ClassVar
+
+import numpy as np
+
+from .._core.blas import product, serial_blas
+from ..data.remarks import listing
+from ..em import covariances as forms
+from ..em.moments import Moments
+from ..em.statistics import Statistics
+from ..emissions import Gaussian
+from ..emissions.principal import principal_axes
+from ..emissions.subspace import FactorSums, Subspace, unpack
+from ..mixture import GaussianMixture
+from .base import SubspacePlan
+from .itemwise import ItemPosterior
+from .model import SubspaceModel
+from .utterances import Utterances
+
+FIRST_SIGNAL = 0.1  # the variance of random loadings together, relative to the noise's
+
+
+@dataclass(eq=False, kw_only=True)
+class VariabilityModel(SubspaceModel):
+    """Each utterance is an item, and each of the UBM's components a block.
+
+    Attributes
+    ----------
+    ubm : GaussianMixture
+        Aligns the frames. EM leaves it as it is.
+    """
+
+    least_count: ClassVar[float] = 1.0
+
+    ubm: GaussianMixture
+
+    def arrange(self, data: Utterances) -> Utterances:
+        return data
+
+    def work(self, data: Utterances) -> float:
+        K, D, R = self.subspace.loadings.shape
+        return (data.n_utterances * (K * (2 * D + R) + R * R) + K * R * (D + R)) * R / 8
+
+    def _posterior(self) -> ItemPosterior:
+        subspace = self.subspace
+        return ItemPosterior(subspace.loadings, subspace.weighted_loadings(), subspace.n_threads)
+
+    @cached_property
+    def _extractor(self) -> ItemPosterior:
+        """Kept for extraction only: it is large, and a fit holds several models at once."""
+        return self._posterior()
+
+    @serial_blas
+    def expect(self, data: Utterances) -> Statistics:
+        subspace, posterior = self.subspace, self._posterior()
+        (K, D, R), noise, n_threads = subspace.loadings.shape, subspace.noise, subspace.n_threads
+        size = (R + 1) * (R + 2) // 2
+        factors, moments, cross = np.zeros(size), np.zeros((K, size)), np.zeros((K, D, R + 1))
+        second, evidence, offsets = np.zeros(noise.covariances.shape), 0.0, None
+        for block in data.blocks():
+            if offsets is None:
+                offsets = posterior.offsets(block.centres - noise.means)
+            first = block.first.reshape(len(block), -1)
+            tables, gains = posterior.infer(block.counts, first, offsets)
+            product(block.counts.T, tables, n_threads, add_to=moments)
+            product(first.T, tables[:, -R - 1 :], n_threads, add_to=cross.reshape(K * D, -1))
+            factors += tables.sum(axis=0)
+            second += self._second_moments(block.second)
+            evidence += gains.sum()
+
+        counts = moments[:, -1].copy()
+        if not counts.any():
+            raise ValueError("The utterances hold no data: every count is 0.")
+        totals = Moments(counts=counts, centres=block.centres, first=cross[:, :, -1], second=second)
+        scatter = totals.about(noise.means).second
+        cross += (block.centres - noise.means)[:, :, None] * moments[:, None, -R - 1 :]
+        return FactorSums(
+            log_likelihood=subspace.noise_log_likelihood(counts[:, None], scatter) + evidence,
+            weight=counts.sum(),
+            counts=counts,
+            factors=factors,
+            moments=moments,
+            cross=cross,
+            scatter=scatter,
+        )
+
+    def _second_moments(self, second: np.ndarray | None) -> np.ndarray | float:
+        """Return the statistics' scatter in the form of the model's covariances."""
+        noise = self.subspace.noise
+        if second is None:
+            if not noise.frozen:
+                raise ValueError("update_covariances needs statistics that have `second`.")
+            return 0.0
+        if second.ndim < noise.covariances.ndim:
+            raise ValueError(
+                "The model has full covariances, so its likelihood needs full second moments: "
+                'give it a UBM with covariance_type="full".'
+            )
+        return forms.diagonal(second) if noise.is_diagonal else second
+
+    @serial_blas
+    def extract(self, data: Utterances, with_covariances: bool) -> tuple[np.ndarray, np.ndarray]:
+        """Return the i-vectors, (n, R), and their covariances, (n, R, R), or none of them."""
+        n, R, first, offsets = data.n_utterances, self.n_components, 0, None
+        means, covariances = np.empty((n, R)), np.empty((n if with_covariances else 0, R, R))
+        for block in data.blocks():
+            if offsets is None:
+                offsets = self._extractor.offsets(block.centres - self.subspace.noise.means)
+            sums, rows = block.first.reshape(len(block), -1), slice(first, first + len(block))
+            tables = self._extractor.infer(block.counts, sums, offsets, central=True)[0]
+            means[rows], first = tables[:, -R - 1 : -1], rows.stop
+            if with_covariances:
+                covariances[rows] = unpack(tables[:, : -R - 1], R)
+        return means, covariances
+
+    def diagnose(self, statistics: Statistics, data: Utterances | None) -> tuple[list[str], bool]:
+        def components(mask: np.ndarray) -> str:
+            return listing([f"component {k}" for k in np.flatnonzero(mask)])
+
+        findings, noise = [], self.subspace.noise
+        if (is_starved := statistics.counts <= self.least_count).any():
+            findings.append(f"Hardly any data went to {components(is_starved)}, left unfitted.")
+        if data and data.n_utterances <= self.n_components:
+            findings.append(
+                f"{data.n_utterances} utterances are too few to determine {self.n_components} "
+                "components."
+            )
+        is_flat = np.zeros(len(is_starved), bool)
+        if not noise.frozen and noise.floor is not None:
+            is_flat = (forms.diagonal(noise.whitening) ** -2 < 1.5 * noise.floor).any(axis=1)
+        if is_flat.any():
+            findings.append(f"The covariance of {components(is_flat)} is held at its floor.")
+        return findings, bool(is_flat.any())
+
+
+class VariabilityPlan(SubspacePlan):
+    """Starts at the UBM, with loadings from the principal components of the first utterances.
+
+    Parameters
+    ----------
+    data : Utterances
+    noise : Gaussian
+        The UBM's components.
+    rank : int
+    is_principal : bool
+        False gives random loadings.
+    minimum_divergence : bool
+    """
+
+    def __init__(
+        self,
+        data: Utterances,
+        noise: Gaussian,
+        rank: int,
+        is_principal: bool,
+        minimum_divergence: bool,
+    ) -> None:
+        self.data, self.noise, self.rank = data, noise, rank
+        self.is_principal, self.minimum_divergence = is_principal, minimum_divergence
+
+    @serial_blas
+    def start(self, rng: np.random.Generator, tick: Callable[[], None]) -> VariabilityModel:
+        noise = self.noise
+        loadings = self._principal() if self.is_principal else np.zeros(self._shape)
+        is_blank = ~loadings.any(axis=(0, 1))
+        size = (*noise.means.shape, is_blank.sum())
+        loadings[:, :, is_blank] = rng.normal(0, np.sqrt(FIRST_SIGNAL / self.rank), size)
+        if noise.is_diagonal:
+            loadings /= noise.whitening[:, :, None]
+        else:
+            loadings = noise.covariances @ noise.whitening.mT @ loadings
+        return VariabilityModel(
+            subspace=Subspace(loadings, noise, self.data.n_threads),
+            minimum_divergence=self.minimum_divergence,
+            ubm=self.data.ubm,
+        )
+
+    @property
+    def _shape(self) -> tuple[int, ...]:
+        return *self.noise.means.shape, self.rank
+
+    def _principal(self) -> np.ndarray:
+        """Return loadings for white noise, as if every utterance had the average counts."""
+        whitening, n = self.noise.whitening, min(self.data.n_utterances, 64 + 2 * self.rank)
+        rows, totals, first = np.empty((n, *self.noise.means.shape)), 0.0, 0
+        for block in self.data.blocks():
+            counts = block.counts[: n - first, :, None]
+            sums = block.first[: n - first] + counts * (block.centres - self.noise.means)
+            if self.noise.is_diagonal:
+                sums *= whitening
+            else:
+                sums = (sums.swapaxes(0, 1) @ whitening.mT).swapaxes(0, 1)
+            np.divide(sums, np.sqrt(n * (counts + 1)), out=rows[first : first + len(counts)])
+            totals, first = totals + counts.sum(axis=0), first + len(counts)
+            if first == n:
+                break
+        values, axes = principal_axes(rows.reshape(n, -1), self.rank, self.data.n_threads)
+        axes *= np.sqrt(values)
+        return axes.reshape(self._shape) / np.sqrt(totals / n + 1)[:, :, None]

@@ -1,0 +1,68 @@
+"""Large products are right, and no result depends on the number of threads."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+import reference_subspace as reference
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+from synthetic import state
+from threadpoolctl import threadpool_info, threadpool_limits
+
+from fastem import PLDA, FactorAnalysis, TotalVariability
+from fastem._core.blas import product
+
+sides = st.sampled_from([1, 2, 7, 130, 531])
+layouts = st.sampled_from([np.asarray, np.asfortranarray, lambda a: np.pad(a, 1)[1:-1, 1:-1]])
+
+
+@settings(max_examples=80, deadline=None, derandomize=True)
+@given(sides, sides, sides, layouts, layouts)
+def test_products_match_numpy(m, k, n, first_layout, second_layout):
+    rng = np.random.default_rng(0)
+    a, b, out = rng.normal(size=(m, k)), rng.normal(size=(k, n)), np.ones((m, n + 2))
+    product(first_layout(a), second_layout(b), 2, add_to=out[:, 1:-1])
+    assert_allclose(out, 1 + np.pad(a @ b, ((0, 0), (1, 1))), atol=1e-11)
+
+
+def factor_analysis(dtype, **settings):
+    X = reference.factor_rows(4000, 150, 14).astype(dtype)
+    X[::5, 3] = np.nan
+    model = FactorAnalysis(14, rotation="varimax", **settings).fit(X)
+    return model.history_, model.components_, model.transform(X)
+
+
+def total_variability(dtype, **settings):
+    ubm = reference.random_ubm("full", K=24, D=12)
+    utterances = [X.astype(dtype) for X in reference.utterances(ubm, 300, (60, 90))]
+    model = TotalVariability(ubm, 40, update_covariances=True, random_state=0, **settings)
+    return model.fit_transform(utterances), model.history_, model.loadings_
+
+
+def plda(dtype, **settings):
+    X, speakers = reference.speaker_vectors(500, 170, 40)
+    model = PLDA(lda=160, **settings).fit(X.astype(dtype), speakers)
+    return model.history_, model.llr(X, X[:300]), model.adapt(X[:300] + 1).psi_
+
+
+@pytest.mark.parametrize("job", [factor_analysis, total_variability, plda])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_same_bits_for_any_number_of_threads(job, dtype):
+    results = [state(job(dtype, max_iter=2, tol=0, n_threads=n)) for n in (1, 2, 3)]
+    assert results[0] == results[1] == results[2]
+
+
+def test_the_threads_of_blas_do_not_matter_and_are_restored():
+    X, speakers = reference.speaker_vectors(400, 150, 40)
+
+    def scores(_=None):
+        return state(PLDA(max_iter=2, tol=0).fit(X, speakers).llr(X[:200], X))
+
+    with threadpool_limits(1, "blas"):
+        expected = scores()
+    before = threadpool_info()
+    with ThreadPoolExecutor(3) as pool:
+        assert list(pool.map(scores, range(3))) == [expected] * 3
+    assert threadpool_info() == before
