@@ -161,6 +161,7 @@ cdef class KMeans:
             for j in range(D):
                 sums[k * (D + 1) + j] += weight * self.X[i, j]
         for k in range(K):
-            for j in range(D if sums[k * (D + 1) + D] > 0 else 0):
-                centres[2 * (k * D + j) + 1] = <real> (sums[k * (D + 1) + j]
-                                                       / sums[k * (D + 1) + D])
+            if sums[k * (D + 1) + D] > 0:
+                for j in range(D):
+                    centres[2 * (k * D + j) + 1] = <real> (sums[k * (D + 1) + j]
+                                                           / sums[k * (D + 1) + D])

@@ -116,8 +116,9 @@ cdef class MixturePass(FramePass):
             fill(weights, WIDTH, 1)
             for i in range(work.n_frames, TILE):  # what pads a short tile has no weight
                 lanes(weights)[i] = 0
-            for i in range(work.n_frames if self.weights is not None else 0):
-                lanes(weights)[i] = <real> self.weights[first + i]
+            if self.weights is not None:
+                for i in range(work.n_frames):
+                    lanes(weights)[i] = <real> self.weights[first + i]
             if self.log_weights != NULL:
                 self.infer_tile(&work, weights)
             elif self.wants_statistics:
@@ -128,9 +129,10 @@ cdef class MixturePass(FramePass):
                     work.live[i] = <int> i
                 work.n_live = K
                 write_posteriors(&work, K, &self.posteriors[first, 0])
-            for i in range(work.n_live if self.wants_statistics else 0):
-                self.emission.accumulate(&work.tile, work.live[i],
-                                         work.scores + work.live[i] * WIDTH)
+            if self.wants_statistics:
+                for i in range(work.n_live):
+                    self.emission.accumulate(&work.tile, work.live[i],
+                                             work.scores + work.live[i] * WIDTH)
             first += TILE
         for i in range(LANES):
             totals[0] += work.log_likelihoods[i]
@@ -141,14 +143,14 @@ cdef class MixturePass(FramePass):
         cdef const real* frames = self.frames_from(work.first)
         cdef const real* rows[LANES]
         cdef index lane, v, D = self.X.shape[1]
-        cdef bint is_loaded = transpose_narrow(frames, D, work.tile.columns)
         for lane in range(LANES):
             rows[lane] = frames + lane * D
         memcpy(work.tile.rows, rows, sizeof(rows))
-        for v in range(0 if is_loaded else WIDTH):
-            transpose(rows, TILE * D, D, work.tile.columns + v, self.places)
-            for lane in range(LANES):
-                rows[lane] += LANES * D
+        if not transpose_narrow(frames, D, work.tile.columns):
+            for v in range(WIDTH):
+                transpose(rows, TILE * D, D, work.tile.columns + v, self.places)
+                for lane in range(LANES):
+                    rows[lane] += LANES * D
         work.tile.filled = self.filled + work.first * D if self.filled != NULL else NULL
         work.tile.narrow = work.n_frames <= LANES
         self.look_for_gaps(&work.tile)
@@ -183,8 +185,9 @@ cdef class MixturePass(FramePass):
             scale_live(work, total)
         if self.posteriors is not None:
             write_posteriors(work, K, &self.posteriors[work.first, 0])
-        for i in range(work.n_frames if self.log_densities is not None else 0):
-            self.log_densities[work.first + i] = lanes(log_density)[i]
+        if self.log_densities is not None:
+            for i in range(work.n_frames):
+                self.log_densities[work.first + i] = lanes(log_density)[i]
         for v in range(WIDTH):
             log_density[v] = if_less(splat(0), weights[v], weights[v] * log_density[v], splat(0))
         add_to_lanes(work.log_likelihoods, tile_sum(log_density))

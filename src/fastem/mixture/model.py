@@ -68,7 +68,7 @@ class MixtureModel(LatentModel):
         smallest = self.weights.min()
         is_possible = ... if smallest else self.weights > 0
         return rounding * min(
-            1.0, 1024 * (smallest or self.weights[is_possible].min())
+            1.0, 16384 * (smallest or self.weights[is_possible].min())
         ), is_possible
 
     def _sum_up(self, scorer: Scorer, threshold: float) -> Statistics:

@@ -152,6 +152,7 @@ cdef inline int add_diagonal_frames(
     index start, int n_vectors,
 ) noexcept nogil:
     """Add `n_vectors` vectors of features, from vector `start` on, of the chosen frames."""
+    cdef vec centre[5]
     cdef vec first[5]
     cdef vec second[5]
     cdef vec* second_sums = sums + ceil_div(D, LANES)
@@ -160,14 +161,14 @@ cdef inline int add_diagonal_frames(
     cdef vec x, deviation
     cdef int frame, c
     for c in range(n_vectors):
-        first[c], second[c] = sums[start + c], second_sums[start + c]
+        centre[c], first[c], second[c] = mean[start + c], sums[start + c], second_sums[start + c]
     while frames:
         frame = lowest_bit(frames)
         frames &= frames - 1
         row = row_of(tile, frame) + start * LANES
         for c in range(n_vectors):
             x = load(row + c * LANES) if c < n_vectors - 1 else load_first(row + c * LANES, n_last)
-            deviation = x - mean[start + c]
+            deviation = x - centre[c]
             if n_vectors == 1:  # the only size that is used with gaps
                 deviation = if_seen(x, deviation, splat(0))
             first[c] += splat(weights[frame]) * deviation

@@ -58,14 +58,15 @@ cdef class Linear(Emission):
                 features[n + i] = if_seen(x, vlog(x), splat(0))
             features[self.n_terms * WIDTH - n + i] = if_seen(x, splat(1), splat(0))
         fill(base, WIDTH, 0)
-        for frame in range(TILE if self.family in (POISSON, MULTINOMIAL) else 0):
-            total = log_base = 0
-            for i in range(self.n_features):
-                total += lanes(features)[i * TILE + frame]
-                log_base -= log_factorial(lanes(features)[i * TILE + frame])
-            if self.family == MULTINOMIAL:
-                log_base += log_factorial(total)
-            lanes(base)[frame] = <real> log_base
+        if self.family in (POISSON, MULTINOMIAL):
+            for frame in range(TILE):
+                total = log_base = 0
+                for i in range(self.n_features):
+                    total += lanes(features)[i * TILE + frame]
+                    log_base -= log_factorial(lanes(features)[i * TILE + frame])
+                if self.family == MULTINOMIAL:
+                    log_base += log_factorial(total)
+                lanes(base)[frame] = <real> log_base
 
     cdef void score(self, Tile* tile, vec* scores) noexcept nogil:
         cdef vec base[WIDTH]

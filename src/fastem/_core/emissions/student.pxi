@@ -30,8 +30,9 @@ cdef class StudentT(Emission):
         self.gaussian.score(tile, scores)
         for v in range(WIDTH):
             n_seen = splat(D)
-            for j in range(D if tile.has_gaps else 0):
-                n_seen = if_seen(tile.columns[j * WIDTH + v], n_seen, n_seen - splat(1))
+            if tile.has_gaps:
+                for j in range(D):
+                    n_seen = if_seen(tile.columns[j * WIDTH + v], n_seen, n_seen - splat(1))
             for k in range(self.n_components):
                 dof, constant = splat(self.dofs[k]), splat(self.gaussian.constants[k])
                 height = splat(self.heights[k * (D + 1) + D])

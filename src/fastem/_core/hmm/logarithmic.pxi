@@ -75,8 +75,9 @@ cdef void smooth_log(
                 )
                 earlier[source] += share
                 arc_sums[arc] += share
-                for lane in range(lattice.n_lanes if per_frame != NULL else 0):
-                    if t < lattice.segments[lane].length:
-                        per_frame[(lattice.segments[lane].first + t) * chain.n_arcs + arc] = (
-                            lanes(&share)[lane]
-                        )
+                if per_frame != NULL:
+                    for lane in range(lattice.n_lanes):
+                        if t < lattice.segments[lane].length:
+                            per_frame[(lattice.segments[lane].first + t) * chain.n_arcs + arc] = (
+                                lanes(&share)[lane]
+                            )

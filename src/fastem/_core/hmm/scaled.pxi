@@ -35,8 +35,9 @@ cdef void advance_scaled(Lattice* lattice, Chain chain, index first) noexcept no
         emitted, alpha = scores_at(lattice, t), alpha_at(lattice, t)
         predicted = gamma_at(lattice, t)
         multiply(chain.matrix, K, alpha_at(lattice, t - 1), predicted)
-        for k in range(K if t == 0 else 0):
-            predicted[k * WIDTH] += lattice.fresh * splat(chain.start[k])
+        if t == 0:
+            for k in range(K):
+                predicted[k * WIDTH] += lattice.fresh * splat(chain.start[k])
         total, least = splat(0), splat(1)
         for k in range(K):
             least = vmin(predicted[k * WIDTH], least)

@@ -217,10 +217,12 @@ cdef class SequencePass(FramePass):
         for lane in range(LANES):
             lattice.log_likelihoods[lane] = 0
             cut = lattice.segments[lane].before
-            for k in range(K if cut >= 0 else 0):
-                lanes(lattice.edges + ENTRY)[k * TILE + lane] = <real> self.cuts_in[0, cut, k]
-        for k in range(K if scaled else 0):
-            lattice.edges[k * WIDTH + ENTRY] = vexp(lattice.edges[k * WIDTH + ENTRY])
+            if cut >= 0:
+                for k in range(K):
+                    lanes(lattice.edges + ENTRY)[k * TILE + lane] = <real> self.cuts_in[0, cut, k]
+        if scaled:
+            for k in range(K):
+                lattice.edges[k * WIDTH + ENTRY] = vexp(lattice.edges[k * WIDTH + ENTRY])
 
     cdef void close_edges(self, Lattice* lattice, bint scaled) noexcept nogil:
         """Hand on the filtered distributions, finish the likelihoods, and find the last gamma."""
@@ -234,8 +236,9 @@ cdef class SequencePass(FramePass):
         for lane in range(LANES):
             segment = lattice.segments[lane]
             lanes(&final)[lane] = segment.ending == FINAL
-            for k in range(K if segment.after >= 0 else 0):
-                self.cuts_out[0, segment.after, k] = lanes(closing)[k * TILE + lane]
+            if segment.after >= 0:
+                for k in range(K):
+                    self.cuts_out[0, segment.after, k] = lanes(closing)[k * TILE + lane]
         for k in range(K):
             closing[k * WIDTH] += if_less(splat(0), final, splat(self.chain.log_end[k]), splat(0))
         log_total = softmax_step(closing, K, closing, &top)
@@ -257,12 +260,15 @@ cdef class SequencePass(FramePass):
         cdef index k, t, K = lattice.n_states
         cdef const real* gamma = lanes(gamma_at(lattice, -1)) + lane
         cdef real* out
-        for k in range(K if self.goes_back and segment.before >= 0 else 0):
-            self.cuts_out[1, segment.before, k] = gamma[k * TILE]
-        for t in range(segment.length if self.posteriors is not None else 0):
-            gamma, out = lanes(gamma_at(lattice, t)) + lane, &self.posteriors[segment.first + t, 0]
+        if self.goes_back and segment.before >= 0:
             for k in range(K):
-                out[k] = gamma[k * TILE]
+                self.cuts_out[1, segment.before, k] = gamma[k * TILE]
+        if self.posteriors is not None:
+            for t in range(segment.length):
+                gamma = lanes(gamma_at(lattice, t)) + lane
+                out = &self.posteriors[segment.first + t, 0]
+                for k in range(K):
+                    out[k] = gamma[k * TILE]
 
     cdef void accumulate(
         self, Lattice* lattice, Tile* tile, double* counts, double* emission_totals
@@ -274,10 +280,12 @@ cdef class SequencePass(FramePass):
         cdef const Segment* segment
         for lane in range(lattice.n_lanes):
             segment = lattice.segments[lane]
-            for k in range(K if segment.before < 0 else 0):
-                counts[k] += lanes(gamma_at(lattice, 0))[k * TILE + lane]
-            for k in range(K if segment.ending == FINAL else 0):
-                counts[K + k] += lanes(gamma_at(lattice, segment.length - 1))[k * TILE + lane]
+            if segment.before < 0:
+                for k in range(K):
+                    counts[k] += lanes(gamma_at(lattice, 0))[k * TILE + lane]
+            if segment.ending == FINAL:
+                for k in range(K):
+                    counts[K + k] += lanes(gamma_at(lattice, segment.length - 1))[k * TILE + lane]
         for first in range(lattice.n_steps, ceil_div(lattice.n_steps, WIDTH) * WIDTH):
             clear_step(gamma_at(lattice, first), K)
         for i in range(ceil_div(lattice.n_steps, WIDTH)):
