@@ -7,10 +7,10 @@ import warnings
 
 from fastem._core import INSTRUCTION_SET, thread_count
 
-from . import hmms, jobs, mixtures, subspaces, variational
+from . import discriminative, hmms, jobs, mixtures, subspaces, variational
 from .harness import HEADER
 
-modules = mixtures, hmms, jobs, subspaces, variational
+modules = mixtures, hmms, jobs, subspaces, variational, discriminative
 runners = {name: module.run for module in modules for name in module.ROWS}
 parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
 parser.add_argument("rows", nargs="*", default=["*"], help=f"patterns among {', '.join(runners)}")

@@ -1,6 +1,7 @@
 """Fast EM for mixtures and hidden Markov models, right by default."""
 
-from . import bayes, em, emissions, exceptions, hmm, mixture, subspace
+from . import bayes, discriminative, em, emissions, exceptions, hmm, mixture, subspace
+from .discriminative import GenerativeClassifier, NoiseContrastive
 from .em import Statistics, load, select
 from .hmm import (
     GMMHMM,
@@ -26,14 +27,17 @@ __all__ = [
     "FactorAnalysis",
     "GaussianHMM",
     "GaussianMixture",
+    "GenerativeClassifier",
     "Mixture",
     "MultinomialHMM",
+    "NoiseContrastive",
     "PoissonHMM",
     "Statistics",
     "TotalVariability",
     "VariationalCategoricalHMM",
     "VariationalGaussianHMM",
     "bayes",
+    "discriminative",
     "em",
     "emissions",
     "exceptions",

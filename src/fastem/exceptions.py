@@ -1,9 +1,14 @@
 """Errors and warnings."""
 
+import contextlib
 import functools
 import os
 import sys
 import warnings
+from collections.abc import Iterator
+from contextvars import ContextVar
+
+_subject: ContextVar[str | None] = ContextVar("subject", default="")
 
 
 class NotFittedError(ValueError, AttributeError):
@@ -34,6 +39,14 @@ class DegenerateFitWarning(FitWarning):
     """A component collapsed or starved, or a column says nothing."""
 
 
+class DataConversionWarning(UserWarning):
+    """An argument was taken in another shape than it was given in."""
+
+
+class NoiseWarning(FitWarning):
+    """The noise of a noise-contrastive fit is too unlike the data."""
+
+
 def interoperable(kind: type) -> type:
     """Return `kind`, made catchable as its namesake in scikit-learn if that is loaded."""
     namesake = getattr(sys.modules.get("sklearn.exceptions"), kind.__name__, None)
@@ -47,10 +60,26 @@ def _joined(ours: type, theirs: type) -> type:
     return type(ours.__name__, (ours, theirs), members)
 
 
+@contextlib.contextmanager
+def concerning(subject: str, quiet: bool = False) -> Iterator[None]:
+    """Say which part of a larger fit this thread's errors and, unless `quiet`, warnings are of."""
+    token = _subject.set(None if quiet else f"In {subject}: ")
+    try:
+        yield
+    except ValueError as error:
+        if len(error.args) == 1:
+            error.args = (f"In {subject}: {error}",)
+        raise
+    finally:
+        _subject.reset(token)
+
+
 def warn(message: str, kind: type) -> None:
     """Warn, pointing at the first caller outside fastem."""
+    if (subject := _subject.get()) is None:
+        return
     package = os.path.dirname(__file__) + os.sep
     frame, level = sys._getframe(), 1
     while frame.f_back and frame.f_code.co_filename.startswith(package):
         frame, level = frame.f_back, level + 1
-    warnings.warn(message, interoperable(kind), stacklevel=level)
+    warnings.warn(subject + message, interoperable(kind), stacklevel=level)

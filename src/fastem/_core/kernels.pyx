@@ -35,6 +35,7 @@ include "hmm/scaled.pxi"
 include "hmm/logarithmic.pxi"
 include "hmm/paths.pxi"
 include "hmm/sequences.pxi"
+include "contest.pxi"
 
 include "subspace/scatter.pxi"
 include "subspace/factors.pxi"

@@ -8,6 +8,7 @@ cdef struct MixtureWork:
     index n_live
     index first, n_frames
     double log_likelihoods[LANES]
+    vec log_densities[WIDTH]
     vec cutoff   # the log of the least posterior that matters, relative to the best
 
 
@@ -25,12 +26,17 @@ cdef class MixturePass(FramePass):
     def infer(self, const double[::1] proportions not None, int n_threads, threshold=None,
               index top_n=0, real[::1] log_densities=None, posteriors=None, choices=None):
         """Find the posteriors, over each frame's `top_n` best components if that is not 0."""
+        self.prepare(proportions, threshold, top_n, log_densities, posteriors, choices)
+        return self.run_frames(n_threads)
+
+    def prepare(self, const double[::1] proportions not None, threshold, index top_n,
+                real[::1] log_densities=None, posteriors=None, choices=None):
+        """Get ready to infer."""
         require(log_densities is None or log_densities.shape[0] == self.X.shape[0], "densities")
         self.set_outputs(threshold, posteriors, choices)
         self.log_weights = self.memory.logarithms(proportions, self.emission.n_components)
         self.top_n = top_n if 0 < top_n < self.emission.n_components else 0
         self.log_densities = log_densities
-        return self.run_frames(n_threads)
 
     def accumulate(self, const real[:, ::1] posteriors, int n_threads,
                    real[:, ::1] filled=None):
@@ -69,7 +75,7 @@ cdef class MixturePass(FramePass):
         self.log_weights = NULL
         self.run_frames(n_threads)
 
-    cdef run_frames(self, int n_threads):
+    cdef size_up(self):
         cdef index n = self.X.shape[0], K = self.emission.n_components, D = self.X.shape[1]
         require(self.weights is None or self.weights.shape[0] == n, "weights")
         self.n_totals = 1 + (self.emission.n_totals if self.wants_statistics else 0)
@@ -77,6 +83,10 @@ cdef class MixturePass(FramePass):
         self.n_memory = ((D + K + self.top_n) * WIDTH + K
                          + self.emission.n_memo + self.emission.n_scratch)
         self.prepare_loads(TILE)
+
+    cdef run_frames(self, int n_threads):
+        cdef index n = self.X.shape[0], K = self.emission.n_components, D = self.X.shape[1]
+        self.size_up()
         cdef double frame_work = (self.emission.cost + 16 * K) / LANES + 2 * D
         self.piece_frames = TILE * (
             1 + <index> (piece_work(n * frame_work, frame_work, self.n_totals) / frame_work - 1)
@@ -94,21 +104,11 @@ cdef class MixturePass(FramePass):
     cdef void run_stretch(
         self, index first, index stop, vec* sums, vec* memory, double* totals
     ) noexcept nogil:
-        cdef index i, K = self.emission.n_components, D = self.emission.n_features
+        cdef index i, K = self.emission.n_components
         cdef const real* rows[LANES]
         cdef vec weights[WIDTH]
         cdef MixtureWork work
-        work.tile.rows, work.tile.first_column, work.tile.sums = rows, 0, sums
-        work.tile.columns = carve(&memory, D * WIDTH)
-        work.tile.memo = carve(&memory, self.emission.n_memo)
-        work.tile.scratch = carve(&memory, self.emission.n_scratch)
-        work.scores = carve(&memory, K * WIDTH)
-        work.ranks = carve(&memory, self.top_n * WIDTH)
-        work.live = <int*> memory
-        work.tile.row_step = LANES * D
-        work.cutoff = vlog(splat(self.threshold if self.wants_statistics else (
-            0 if self.posteriors is not None else EPSILON / (2 * K)
-        )))
+        self.lay_out(&work, rows, sums, memory)
         memset(work.log_likelihoods, 0, sizeof(work.log_likelihoods))
         while first < stop:
             work.first, work.n_frames = first, min(<index> TILE, stop - first)
@@ -130,14 +130,33 @@ cdef class MixturePass(FramePass):
                 work.n_live = K
                 write_posteriors(&work, K, &self.posteriors[first, 0])
             if self.wants_statistics:
-                for i in range(work.n_live):
-                    self.emission.accumulate(&work.tile, work.live[i],
-                                             work.scores + work.live[i] * WIDTH)
+                self.accumulate_live(&work)
             first += TILE
         for i in range(LANES):
             totals[0] += work.log_likelihoods[i]
         if self.wants_statistics:
             self.emission.flush(sums, totals + 1)
+
+    cdef void lay_out(
+        self, MixtureWork* work, const real** rows, vec* sums, vec* memory
+    ) noexcept nogil:
+        cdef index K = self.emission.n_components, D = self.emission.n_features
+        work.tile.rows, work.tile.first_column, work.tile.sums = rows, 0, sums
+        work.tile.columns = carve(&memory, D * WIDTH)
+        work.tile.memo = carve(&memory, self.emission.n_memo)
+        work.tile.scratch = carve(&memory, self.emission.n_scratch)
+        work.scores = carve(&memory, K * WIDTH)
+        work.ranks = carve(&memory, self.top_n * WIDTH)
+        work.live = <int*> memory
+        work.tile.row_step = LANES * D
+        work.cutoff = vlog(splat(self.threshold if self.wants_statistics else (
+            0 if self.posteriors is not None else EPSILON / (2 * K)
+        )))
+
+    cdef inline void accumulate_live(self, MixtureWork* work) noexcept nogil:
+        cdef index i
+        for i in range(work.n_live):
+            self.emission.accumulate(&work.tile, work.live[i], work.scores + work.live[i] * WIDTH)
 
     cdef inline void load(self, MixtureWork* work) noexcept nogil:
         cdef const real* frames = self.frames_from(work.first)
@@ -179,7 +198,7 @@ cdef class MixturePass(FramePass):
         exponentiate(work, K, top, total)
 
         for v in range(WIDTH):
-            log_density[v] = top[v] + vlog(total[v])
+            log_density[v] = work.log_densities[v] = top[v] + vlog(total[v])
             total[v] = weights[v] / vmax(total[v], splat(1))
         if self.wants_statistics or self.posteriors is not None:
             scale_live(work, total)

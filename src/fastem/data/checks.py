@@ -24,6 +24,13 @@ def check_number(name: str, value: Any, least: float = 0.0, most: float = np.inf
     return float(value)
 
 
+def check_positive(name: str, value: Any) -> float:
+    """Return `value` if it is a finite number above 0."""
+    if not isinstance(value, numbers.Real) or not 0 < float(value) < np.inf:
+        raise ValueError(f"{name} must be a number above 0, not {value!r}.")
+    return float(value)
+
+
 def check_choice(name: str, value: Any, choices: Collection[str]) -> str:
     """Return `value` if it is one of `choices`."""
     if not isinstance(value, str) or value not in choices:

@@ -24,6 +24,7 @@ from ..exceptions import (
     interoperable,
     warn,
 )
+from .columns import Columnar
 from .loop import Ascent, Callback, notify
 from .progress import Progress
 from .race import MARGIN, merit
@@ -35,7 +36,7 @@ CHEAP_PASS = 3e6  # vector operations; float32 would save such a fit no time wor
 FIT_RECORD = ("history_", "_history_weights", "converged_", "collapsed_", "n_iter_", "statistics_")
 
 
-class Estimator(Configurable, ABC):
+class Estimator(Columnar, ABC):
     """The public face of a `Model`.
 
     The parameters live in attributes, where users may also set or edit them. They are checked,
@@ -58,8 +59,6 @@ class Estimator(Configurable, ABC):
     collapsed_: bool
     n_iter_: int
     statistics_: Statistics
-    n_features_in_: int
-    feature_names_in_: np.ndarray
 
     # What each family provides.
 
@@ -150,27 +149,10 @@ class Estimator(Configurable, ABC):
         twin._write_model(model)
         return twin
 
-    def _write_columns(self, data: Frames) -> None:
-        self.n_features_in_ = data.n_features
-        vars(self).pop("feature_names_in_", None)
-        if data.names is not None:
-            self.feature_names_in_ = np.array(data.names, dtype=object)
-
     def _bind(self, data: Frames) -> tuple[Any, Any]:
         """Return the model, and the data checked against it and arranged for it."""
         model = self._model()
-        fitted = vars(self).get("feature_names_in_")
-        if data.names is not None and fitted is not None and list(data.names) != list(fitted):
-            raise ValueError(
-                f"The columns of X are {list(data.names)}, but the feature names should match "
-                f"those that were passed during fit: {list(fitted)}."
-            )
-        n_features = model.n_features or vars(self).get("n_features_in_")
-        if n_features not in (None, data.n_features):
-            raise ValueError(
-                f"X has {data.n_features} features, but {type(self).__name__} is expecting "
-                f"{n_features} features as input."
-            )
+        self._check_columns(data, model.n_features)
         return model, model.arrange(data)
 
     # Fitting.

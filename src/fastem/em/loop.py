@@ -14,6 +14,8 @@ from .model import Model
 from .statistics import Statistics
 from .stopping import remaining_gain, tolerance
 
+MOST_HALVINGS = 60
+
 
 @dataclass(frozen=True)
 class Iteration:
@@ -53,6 +55,7 @@ class Ascent:
     """One climb from one start, which can be paused between iterations."""
 
     statistics: Statistics  # those behind the latest update
+    origin: Any  # the model that they were taken under, whose objective ends the history
 
     def __init__(self, model: Model, data: Any, accelerate: bool = True) -> None:
         self.model, self.data = model, data
@@ -65,16 +68,31 @@ class Ascent:
 
     def step(self) -> None:
         """Do one iteration."""
-        model, statistics, objective = self._leap() or self._evaluate(self.model)
+        model, statistics, objective = self._leap() or self._walk()
         if not math.isfinite(objective):
             raise ValueError(f"The objective is {objective} at iteration {len(self.history) + 1}.")
         self.history.append(objective)
-        self.model, self.statistics = model.maximize(statistics), statistics
+        self.model, self.statistics, self.origin = model.maximize(statistics), statistics, model
 
     def _evaluate(self, model: Model) -> tuple[Model, Statistics, float]:
         self.n_passes += 1
         statistics = model.expect(self.data)
         return model, statistics, float(statistics.log_likelihood + model.log_prior)
+
+    def _walk(self) -> tuple[Model, Statistics, float]:
+        """Take the plain step. If it overshoots, and the model can shorten it, halve it."""
+        outcome = self._evaluate(self.model)
+        for n_halvings in range(1, MOST_HALVINGS):
+            if not self.history or (fall := self.history[-1] - outcome[2]) <= 0:
+                return outcome
+            if (shorter := self.origin.shortened(self.statistics, 0.5**n_halvings)) is None:
+                return outcome
+            if fall <= self.origin.rounding(self.data, self.history[-1]):
+                break
+            outcome = self._evaluate(shorter)
+            if self._accelerator:
+                self._accelerator.reject(shorter)
+        return self.origin, self.statistics, self.history[-1]
 
     def _leap(self) -> tuple[Model, Statistics, float] | None:
         """Try the accelerator's proposal. It stands only if the objective does not fall."""

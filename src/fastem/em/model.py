@@ -23,6 +23,14 @@ class Model(ABC):
     def maximize(self, statistics: Statistics) -> Self:
         """Return the improved model."""
 
+    def shortened(self, statistics: Statistics, share: float) -> Self | None:
+        """Return the model that lies this share of the way along the step of `maximize`.
+
+        Write this if a step can overshoot. The loop then halves it until the objective does not
+        fall.
+        """
+        return None
+
     def to_vector(self, reference: Self) -> np.ndarray | None:
         """Return the parameters as a vector, or None to go without acceleration.
 

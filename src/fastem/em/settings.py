@@ -55,6 +55,10 @@ class Configurable(Storable):
             setattr(self, name, value)
         return self
 
+    def _with_same_settings(self) -> Self:
+        """Return an unfitted copy. Unlike scikit-learn's clone, it leaves a fitted part fitted."""
+        return type(self)(**copy.deepcopy(self.get_params(deep=False)))
+
     def __repr__(self) -> str:
         shown = (
             f"{name}=<array {value.shape}>"

@@ -108,6 +108,11 @@ class LatentModel(Model):
         """Return the model with which online EM is to meet the batch after these statistics."""
         return self
 
+    def expect_once(self, data: Frames) -> Statistics:
+        """Do the E-step for an update that is damped, and so has no use for a minute count."""
+        scorer = Scorer(self.emission, data)
+        return self._sum_up(scorer, self._skipping(ROUNDING[scorer.dtype])[0])
+
     def updated(self, statistics: Statistics) -> Self:
         """Maximise under statistics that a user supplied, which may be another model's."""
         mismatch = f"The statistics, {statistics}, come from a model of another kind or size."

@@ -50,7 +50,7 @@ class Scorer:
         return None if self.is_compiled else np.zeros(X.shape)
 
     def statistics(
-        self, totals: np.ndarray, rows: slice, posteriors: np.ndarray | None
+        self, totals: np.ndarray, rows: slice | None = None, posteriors: np.ndarray | None = None
     ) -> dict[str, Any]:
         """Return the counts and the emission's statistics, from the kernel's weighted totals."""
         if self.is_compiled:

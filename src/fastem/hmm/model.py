@@ -103,26 +103,30 @@ class HMMModel(LatentModel):
         return 0.0 if self.best_path_only or rounding < 1e-10 else rounding**2, ...
 
     def _sum_up(self, scorer: Scorer, threshold: float) -> Statistics:
-        data, arcs = scorer.frames, self.chain.arcs
+        data = scorer.frames
         total: Any = 0
-        K, task = arcs.n_states, BEST_PATH if self.best_path_only else SMOOTH
+        task = BEST_PATH if self.best_path_only else SMOOTH
         for block in self.blocks(scorer):
             posteriors = scorer.posterior_buffer(block.X)
             outcome = block.run(task, threshold=threshold, posteriors=posteriors)
             totals = outcome.totals * data.weight_scale
             if not totals[LOG_LIKELIHOOD] > -np.inf:
                 block.possible(outcome.scores)
-            counts = totals[COUNTS:]
-            stop = 2 * K + len(arcs.sources)
-            total += Statistics(
-                log_likelihood=float(totals[LOG_LIKELIHOOD]),
-                starts=counts[:K],
-                ends=counts[K : 2 * K],
-                transitions=counts[2 * K : stop],
-                **scorer.statistics(counts[stop:], block.rows, posteriors),
-            )
-        total.weight, total.transitions = data.total_weight, arcs.to_matrix(total.transitions)
+            total += self.unpack(scorer, totals, block.rows, posteriors)
+        total.weight = data.total_weight
         return total
+
+    def unpack(self, scorer: Scorer, totals: np.ndarray, *block: Any) -> Statistics:
+        """Name a pass's totals. An emission without a kernel needs the rows and the posteriors."""
+        counts, arcs, K = totals[COUNTS:], self.chain.arcs, self.n_components
+        stop = 2 * K + len(arcs.sources)
+        return Statistics(
+            log_likelihood=float(totals[LOG_LIKELIHOOD]),
+            starts=counts[:K],
+            ends=counts[K : 2 * K],
+            transitions=arcs.to_matrix(counts[2 * K : stop]),
+            **scorer.statistics(counts[stop : stop + scorer.kernel.n_totals], *block),
+        )
 
     def infer(self, data: Any, task: int, output: str | None = None, **inputs: np.ndarray) -> Any:
         """Return each sequence's log-likelihood, and the kernel's named output for every frame."""

@@ -82,12 +82,15 @@ class MixtureModel(LatentModel):
             )
             if frames.weights is not None:
                 totals *= frames.weight_scale
-            sums = scorer.statistics(totals[1:], rows, posteriors)
-            total += Statistics(log_likelihood=float(totals[0]), **sums)
+            total += self.unpack(scorer, totals, rows, posteriors)
         total.weight = frames.total_weight
         if not total.log_likelihood > -np.inf:
             self._refuse_impossible(frames, frames.weights)
         return total
+
+    def unpack(self, scorer: Scorer, totals: np.ndarray, *block: Any) -> Statistics:
+        """Name a pass's totals. An emission without a kernel needs the rows and the posteriors."""
+        return Statistics(log_likelihood=float(totals[0]), **scorer.statistics(totals[1:], *block))
 
     def _infer(self, frames: Frames, output: str) -> tuple[np.ndarray, float]:
         """Return one of the kernel's outputs for every row, and the rows' log-likelihood."""

@@ -15,7 +15,7 @@ cdef class SequencePass(FramePass):
     cdef Task task
     cdef bint goes_back, scaled, has_cuts
     cdef const Segment* segments  # longest first
-    cdef index n_segments
+    cdef index n_segments, longest
     cdef index* first_group       # of each piece
     cdef double[::1] log_likelihoods
     cdef const double[:, :, ::1] cuts_in  # (2, cuts, K): log filtered, and smoothed
@@ -23,15 +23,22 @@ cdef class SequencePass(FramePass):
     cdef const double* uniforms
     cdef real[:, ::1] arc_posteriors
 
-    def infer(self, Chain chain not None, const int64_t[:, ::1] segments not None, Task task,
-              bint goes_back, bint scaled, int n_threads, threshold=None, posteriors=None,
-              choices=None, real[:, ::1] arc_posteriors=None, const double[::1] uniforms=None,
-              const double[:, :, ::1] cuts_in=None, double[:, :, ::1] cuts_out=None):
+    def infer(self, chain, segments, task, goes_back, scaled, int n_threads, *inputs, **outputs):
         """Return the totals, and each segment's log-likelihood.
 
         A group on which the scaled recursion fails is redone with logarithms. Where there are
         cuts, that is for the caller to do, as both sides must agree: the group counts as doubtful.
         """
+        self.prepare(chain, segments, task, goes_back, scaled, *inputs, **outputs)
+        log_likelihoods = np.empty(self.n_segments)
+        self.log_likelihoods = log_likelihoods
+        return self.run_groups(n_threads), log_likelihoods
+
+    def prepare(self, Chain chain not None, const int64_t[:, ::1] segments not None, Task task,
+                bint goes_back, bint scaled, threshold=None, posteriors=None, choices=None,
+                real[:, ::1] arc_posteriors=None, const double[::1] uniforms=None,
+                const double[:, :, ::1] cuts_in=None, double[:, :, ::1] cuts_out=None):
+        """Get ready to infer."""
         cdef index n = self.X.shape[0], K = chain.n_states
         require(K == self.emission.n_components, "states")
         require(not scaled or (chain.is_dense and task <= SMOOTH), "method")
@@ -45,11 +52,8 @@ cdef class SequencePass(FramePass):
         if task == DRAW_PATH:
             self.uniforms = &uniforms[0]
         self.cuts_in, self.cuts_out, self.has_cuts = cuts_in, cuts_out, cuts_in is not None
-        require(segments.shape[0] > 0 and segments.shape[1] * 8 == sizeof(Segment), "segments")
-        self.segments, self.n_segments = <const Segment*> &segments[0, 0], segments.shape[0]
-        self.check_segments()
-        log_likelihoods = np.empty(self.n_segments)
-        self.log_likelihoods = log_likelihoods
+        self.take_segments(segments)
+        self.longest = self.segments[0].length
 
         self.n_totals = COUNTS + (
             2 * K + chain.n_arcs + self.emission.n_totals if self.wants_statistics else 0
@@ -59,9 +63,10 @@ cdef class SequencePass(FramePass):
                          + K * WIDTH + self.emission.n_scratch
                          + max(chain.n_arcs, K * K if scaled else 0))
         self.prepare_loads(WIDTH)
-        return self.run_groups(n_threads), log_likelihoods
 
-    cdef check_segments(self):
+    cdef take_segments(self, const int64_t[:, ::1] segments):
+        require(segments.shape[0] > 0 and segments.shape[1] * 8 == sizeof(Segment), "segments")
+        self.segments, self.n_segments = <const Segment*> &segments[0, 0], segments.shape[0]
         cdef index i, n_cuts = 0
         cdef const Segment* segment
         if self.has_cuts:
@@ -102,13 +107,7 @@ cdef class SequencePass(FramePass):
         cdef const real* rows[LANES]
         cdef Tile tile
         cdef Lattice lattice
-        tile.rows, tile.first_column, tile.sums, tile.narrow = rows, 0, sums, False
-        tile.row_step, tile.filled = self.emission.n_features, NULL
-        tile.scratch = carve(&memory, self.emission.n_scratch)
-        lattice.n_states, lattice.tile_size = K, tile_size(self.emission)
-        lattice.edges = carve(&memory, K * WIDTH)
-        lattice.tiles = carve(&memory, ceil_div(self.segments[0].length, WIDTH) * lattice.tile_size)
-        cdef vec* arc_sums = memory
+        cdef vec* arc_sums = self.lay_out(&lattice, &tile, rows, sums, memory)
         cdef double* arc_counts = totals + COUNTS + 2 * K if self.wants_statistics else NULL
         for group in range(self.first_group[piece], self.first_group[piece + 1]):
             self.take_group(&lattice, group)
@@ -127,6 +126,19 @@ cdef class SequencePass(FramePass):
                 self.accumulate(&lattice, &tile, totals + COUNTS, arc_counts + self.chain.n_arcs)
         if self.wants_statistics:
             self.emission.flush(sums, arc_counts + self.chain.n_arcs)
+
+    cdef vec* lay_out(
+        self, Lattice* lattice, Tile* tile, const real** rows, vec* sums, vec* memory
+    ) noexcept nogil:
+        """Divide up a thread's memory. Return what is left, which is for the sums on the arcs."""
+        cdef index K = self.chain.n_states
+        tile.rows, tile.first_column, tile.sums, tile.narrow = rows, 0, sums, False
+        tile.row_step, tile.filled = self.emission.n_features, NULL
+        tile.scratch = carve(&memory, self.emission.n_scratch)
+        lattice.n_states, lattice.tile_size = K, tile_size(self.emission)
+        lattice.edges = carve(&memory, K * WIDTH)
+        lattice.tiles = carve(&memory, ceil_div(self.segments[0].length, WIDTH) * lattice.tile_size)
+        return memory
 
     cdef void take_group(self, Lattice* lattice, index group) noexcept nogil:
         cdef index lane

@@ -1,0 +1,79 @@
+"""One model for each class, as a single model for the loop."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from ..em.model import Model
+from ..emissions.compiled import log
+from ..exceptions import ImpossibleDataError
+from .items import Items
+
+
+def log_posteriors(scores: np.ndarray, priors: np.ndarray, scale: float) -> tuple[np.ndarray, ...]:
+    """Apply Bayes' rule to scaled log-likelihoods, (C, n).
+
+    Return the log-posteriors, (C, n), and the log of each item's normaliser, (n,). An item that no
+    class can produce gets NaN.
+    """
+    joint = scale * scores
+    joint += log(priors)[:, None]
+    top = joint.max(axis=0)
+    with np.errstate(invalid="ignore"):
+        joint -= top
+    log_total = np.log(np.exp(joint).sum(axis=0))
+    joint -= log_total
+    return joint, top + log_total
+
+
+def class_scores(models: list[Any], items: Items) -> np.ndarray:
+    """Return each item's log-likelihood under each class, (C, n)."""
+    return np.array([items.scores(model) for model in models], np.float64)
+
+
+def require_possible(is_possible: np.ndarray, numbers: Any, unit: str) -> None:
+    """Raise an error that names the first item which no class can produce."""
+    if not is_possible.all():
+        raise ImpossibleDataError(
+            f"No class can produce {unit} {numbers[is_possible.argmin()]}. A prior on the "
+            "probabilities keeps those of unseen symbols above 0."
+        )
+
+
+@dataclass(eq=False, kw_only=True)
+class ClassModels(Model):
+    """What the criteria share. Their data have the `items` as an attribute.
+
+    Attributes
+    ----------
+    models : list of MixtureModel or HMMModel
+    priors : ndarray of shape (C,)
+    """
+
+    models: list[Any]
+    priors: np.ndarray
+
+    @property
+    def n_parameters(self) -> int:
+        return sum(model.n_parameters for model in self.models)
+
+    @property
+    def log_prior(self) -> float:
+        return sum(model.log_prior for model in self.models)
+
+    def work(self, data: Any) -> float:
+        return sum(model.work(data.items.data) for model in self.models)
+
+    def nat(self, data: Any) -> float:
+        return data.items.data.nat
+
+    def to_vector(self, reference: Self) -> np.ndarray | None:
+        vectors = [a.to_vector(b) for a, b in zip(self.models, reference.models, strict=True)]
+        return None if any(vector is None for vector in vectors) else np.concatenate(vectors)
+
+    def from_vector(self, vector: np.ndarray) -> Self | None:
+        ends = np.cumsum([len(model.to_vector(model)) for model in self.models])
+        pieces = zip(self.models, np.split(vector, ends[:-1]), strict=True)
+        models = [model.from_vector(piece) for model, piece in pieces]
+        return None if None in models else replace(self, models=models)

@@ -1,0 +1,356 @@
+"""A classifier with one mixture or HMM for each class."""
+
+import copy
+from typing import Any, Self
+
+import numpy as np
+
+from ..data.checks import (
+    Seed,
+    check_array,
+    check_choice,
+    check_integer,
+    check_number,
+    check_positive,
+    require_all,
+)
+from ..em.constraints import SIMPLEX
+from ..em.loop import Ascent
+from ..em.progress import Progress
+from ..em.settings import Configurable
+from ..exceptions import NotFittedError, concerning, interoperable
+from ..hmm.base import BaseHMM
+from ..hmm.model import HMMModel
+from ..mixture.base import BaseMixture
+from ..mixture.model import MixtureModel
+from .class_models import ClassModels, class_scores, log_posteriors, require_possible
+from .extended_baum_welch import trainable
+from .items import Items, read_items
+from .labels import encode_labels, is_unknown, read_labels
+from .mmi import ConditionalModel, Labelled, default_scale
+from .semi_supervised import JointModel, PartlyLabelled, with_neighbours
+
+
+class GenerativeClassifier(Configurable):
+    """Classifies rows or whole sequences by Bayes' rule, with one mixture or HMM for each class.
+
+    In every method `X` holds n items: rows, (n, D), or sequences, either as a list of (T, D)
+    arrays or end to end with their `lengths`. A mixture takes a sequence's frames as independent.
+
+    Parameters
+    ----------
+    model : mixture or HMM estimator
+        Each class gets a copy. It is left as it is.
+    criterion : {"ml", "mmi"}
+        "ml" maximises the joint likelihood of items and labels, unlabelled items included. "mmi"
+        goes on from there to maximise the likelihood of the labels, given the items.
+    priors : array-like of shape (C,), optional
+        In the order of the sorted labels. By default they are learnt.
+    relevance : float, optional
+        If given, `model` is a background from which each class is MAP-adapted, and counts as this
+        many frames of each component. If it has not been fitted, a copy is fitted to all items.
+    adapt : str or list of str, optional
+        Which parameters are adapted; by default, the means.
+    scale : float, optional
+        The power to which likelihoods are raised before Bayes' rule. By default it is 1 for "ml".
+        For "mmi" it is chosen so that a typical item's nearest rival has some posterior.
+    smoothing : float
+        I-smoothing for "mmi": the frames with which the ML fit holds on to each component.
+    unlabelled : object
+        Besides None, the label that marks an item as unlabelled. If `y` holds only -1 and 1,
+        those are two classes.
+    max_iter : int
+        The most iterations of MMI, and of semi-supervised EM. `model` has its own limits.
+    tol : float, optional
+        Stop those when an iteration changes the objective per item by less; 0 runs `max_iter`
+        iterations. By default, stop when what is estimated to remain is negligible.
+    accelerate : bool
+        Whether they extrapolate.
+    random_state : int, Generator or RandomState, optional
+        By default, the model's.
+    progress : bool, optional
+        Whether long fits show a bar; by default, on a terminal or in a notebook.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (C,)
+    priors_ : ndarray of shape (C,)
+    models_ : list
+        The fitted estimator of each class.
+    background_ : estimator or None
+    scale_ : float
+    history_ : ndarray of shape (n_iter_ + 1,)
+        The criterion at the start and after each iteration, with any penalty. Where the classes
+        were fitted apart, it is the sum of their own records, and has `n_iter_` entries.
+    n_iter_ : int
+    converged_ : bool
+    """
+
+    model: Any
+    criterion: str
+    priors: Any
+    relevance: float | None
+    adapt: Any
+    scale: float | None
+    smoothing: float
+    unlabelled: Any
+    max_iter: int
+    tol: float | None
+    accelerate: bool
+    random_state: Seed
+    progress: bool | None
+
+    def __init__(
+        self,
+        model: BaseMixture | BaseHMM,
+        criterion: str = "ml",
+        *,
+        priors: Any = None,
+        relevance: float | None = None,
+        adapt: Any = None,
+        scale: float | None = None,
+        smoothing: float = 20.0,
+        unlabelled: Any = -1,
+        max_iter: int = 1000,
+        tol: float | None = None,
+        accelerate: bool = True,
+        random_state: Seed = None,
+        progress: bool | None = None,
+    ) -> None:
+        self._keep_settings(locals())
+
+    # Estimation.
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, lengths: Any = None) -> Self:
+        """Estimate the class models. If this fails or is interrupted, nothing changes.
+
+        Parameters
+        ----------
+        X : array-like of shape (n, D), or n sequences
+        y : array-like of shape (n,)
+            Labels of any type that sorts, and -1 or None where there is none.
+        sample_weight : array-like of shape (n,), optional
+            How many times each item counts.
+        lengths : array-like of shape (n,), optional
+
+        Returns
+        -------
+        self
+        """
+        self._check_settings()
+        raw = read_items(X, lengths, sample_weight, isinstance(self.model, BaseHMM))
+        classes, codes = encode_labels(read_labels(y, raw), raw, self.unlabelled)
+        raw, codes = raw.without_weightless(), codes[raw.weights > 0]
+        names = [f"class {label!r}" for label in classes.tolist()]
+        sizes = np.bincount(codes + 1, raw.weights)[1:]
+        priors, scale = self._first_priors(sizes), float(self.scale or 1)
+        background = None if self.relevance is None else self._background(raw)
+        has_hidden_classes = background is None and bool((codes < 0).any())
+
+        estimators = self._fit_apart(raw, codes, names, background, has_hidden_classes)
+        history = _total_history(estimators) + (sizes * np.log(priors)).sum()
+        n_iter, converged = len(history), all(own.converged_ for own in estimators)
+        if has_hidden_classes or self.criterion == "mmi":
+            models, items = bind(estimators, raw)
+            if has_hidden_classes:
+                ascent = self._fit_jointly(models, priors, PartlyLabelled(items, codes), names)
+                models, priors = ascent.origin.models, ascent.origin.priors
+            if self.criterion == "mmi":
+                ascent = self._fit_conditionally(models, priors, Labelled(items, codes))
+                models, scale = ascent.origin.models, ascent.origin.scale
+            estimators = [own._with_model(m) for own, m in zip(estimators, models, strict=True)]
+            history, n_iter = np.array(ascent.history), len(ascent.history) - 1
+            converged = ascent.converged
+
+        self.classes_, self.priors_, self.scale_ = classes, priors, scale
+        self.models_, self.background_ = estimators, background
+        self.history_, self.n_iter_, self.converged_ = history, n_iter, converged
+        return self
+
+    def _check_settings(self) -> None:
+        if not isinstance(self.model, BaseMixture | BaseHMM):
+            raise ValueError(
+                "model must be one of fastem's mixtures or HMMs, such as "
+                f"fastem.GaussianMixture(4), not {self.model!r}."
+            )
+        self.model._check_settings()
+        check_choice("criterion", self.criterion, ("ml", "mmi"))
+        check_number("smoothing", self.smoothing)
+        check_integer("max_iter", self.max_iter, 0)
+        if self.tol is not None:
+            check_number("tol", self.tol)
+        if self.scale is not None:
+            check_positive("scale", self.scale)
+        if self.relevance is not None:
+            check_number("relevance", self.relevance)
+        elif self.adapt is not None:
+            raise ValueError("adapt has no effect without relevance; set that too, such as to 16.")
+
+    def _first_priors(self, sizes: np.ndarray) -> np.ndarray:
+        if self.priors is None:
+            return sizes / sizes.sum()
+        priors = check_array("priors", self.priors, sizes.shape)
+        require_all(priors > 0, "priors", priors, "positive")
+        SIMPLEX.check("priors", priors)
+        return priors
+
+    def _new_model(self) -> Any:
+        model = copy.deepcopy(self.model)
+        if self.random_state is not None:
+            model.random_state = self.random_state
+        return model
+
+    def _background(self, raw: Items) -> Any:
+        background = self._new_model()
+        with concerning("the background model"):
+            return background if background.__sklearn_is_fitted__() else background._fit(raw.frames)
+
+    def _fit_apart(
+        self, raw: Items, codes: np.ndarray, names: list[str], background: Any, is_start: bool
+    ) -> list[Any]:
+        """Fit or adapt each class on its own items, which keep the ranges of the whole data."""
+        if is_start:
+            n_components = self.model.n_components * getattr(self.model, "n_mix", 1)
+            members = with_neighbours(raw, codes, n_components)
+        else:
+            members = [np.flatnonzero(codes == c) for c in range(len(names))]
+        estimators = []
+        for name, own in zip(names, members, strict=True):
+            frames = raw.take(own).frames
+            with concerning(name, quiet=is_start):
+                if background is None:
+                    estimator = self._new_model()._fit(frames)
+                else:
+                    estimator = self._adapted(background, frames)
+            if is_start:  # an unlabelled item may have a symbol that no labelled one has
+                estimator._write_model(estimator._model().softened())
+            if self.criterion == "mmi":
+                trainable(estimator._model())  # a mistake should show before the rest of the work
+            estimators.append(estimator)
+        return estimators
+
+    def _adapted(self, background: Any, frames: Any) -> Any:
+        estimator = background._adapt(frames, self.relevance, self.adapt, 1)
+        model, data = estimator._bind(frames)
+        estimator._write_columns(frames)
+        estimator.history_, estimator.converged_ = np.array([model.log_likelihood(data)]), True
+        return estimator
+
+    def _fit_jointly(
+        self, models: list[Any], priors: np.ndarray, data: PartlyLabelled, names: list[str]
+    ) -> Ascent:
+        if type(models[0]) not in (MixtureModel, HMMModel):
+            raise ValueError(
+                f"Unlabelled items need point estimates, which {type(self.model).__name__} lacks."
+            )
+        start = JointModel(models=models, priors=priors, learns_priors=self.priors is None)
+        ascent = self._climb(start, data)
+        for c, model in enumerate(ascent.origin.models):
+            with concerning(names[c]):
+                self.model._report(model, getattr(ascent.statistics, f"class{c}"), None)
+        return ascent
+
+    def _fit_conditionally(self, models: list[Any], priors: np.ndarray, data: Labelled) -> Ascent:
+        models = [trainable(model) for model in models]
+        start = ConditionalModel(
+            models=models,
+            anchors=models,
+            priors=priors,
+            scale=float(self.scale or default_scale(models, data)),
+            smoothing=float(self.smoothing),
+        )
+        return self._climb(start, data)
+
+    def _climb(self, start: ClassModels, data: Any) -> Ascent:
+        """Run the loop once more than asked, so that the result, `origin`, has been evaluated."""
+        tol = None if self.tol is None else self.tol * data.items.weights.sum()
+        ascent = Ascent(start, data, self.accelerate)
+        with Progress(type(self).__name__, self.progress, 0, None) as progress:
+            ascent.climb(self.max_iter + 1, tol, progress.iterated)
+        ascent.report(self.max_iter, tol)
+        return ascent
+
+    # Inference.
+
+    def _read(self, X: Any, lengths: Any, sample_weight: Any = None) -> Items:
+        if not self.__sklearn_is_fitted__():
+            raise interoperable(NotFittedError)(
+                f"This {type(self).__name__} instance is not fitted yet. Call fit."
+            )
+        return read_items(X, lengths, sample_weight, isinstance(self.models_[0], BaseHMM))
+
+    def _log_posteriors(self, raw: Items) -> np.ndarray:
+        scores = class_scores(*bind(self.models_, raw))
+        shares, evidence = log_posteriors(scores, np.asarray(self.priors_), self.scale_)
+        require_possible(evidence > -np.inf, range(len(raw)), raw.unit)
+        return shares.T
+
+    def class_log_likelihoods(self, X: Any, *, lengths: Any = None) -> np.ndarray:
+        """Return each item's log-likelihood under each class, (n, C), without scale or priors."""
+        raw = self._read(X, lengths)
+        return class_scores(*bind(self.models_, raw)).T
+
+    def predict_log_proba(self, X: Any, *, lengths: Any = None) -> np.ndarray:
+        """Return the log of each item's posterior over the classes, (n, C)."""
+        return self._log_posteriors(self._read(X, lengths))
+
+    def predict_proba(self, X: Any, *, lengths: Any = None) -> np.ndarray:
+        """Return each item's posterior over the classes, (n, C)."""
+        return np.exp(self.predict_log_proba(X, lengths=lengths))
+
+    def predict(self, X: Any, *, lengths: Any = None) -> np.ndarray:
+        """Return each item's likeliest class, (n,)."""
+        likeliest = self.predict_log_proba(X, lengths=lengths).argmax(axis=1)
+        return self.classes_[likeliest]
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, *, lengths: Any = None) -> float:
+        """Return the share of the labelled items that are classified rightly."""
+        raw = self._read(X, lengths, sample_weight)
+        labels = read_labels(y, raw)
+        mark = None if self.unlabelled in self.classes_.tolist() else self.unlabelled
+        weights = raw.weights * ~is_unknown(labels, mark)
+        if not weights.any():
+            raise ValueError(f"y has no labelled {raw.unit} to score.")
+        is_right = self.classes_[self._log_posteriors(raw).argmax(axis=1)] == labels
+        return float(np.average(is_right, weights=weights))
+
+    # scikit-learn's conventions.
+
+    @property
+    def n_features_in_(self) -> int:
+        """The number of columns."""
+        return self.models_[0].n_features_in_
+
+    @property
+    def feature_names_in_(self) -> np.ndarray:
+        """The names of the columns, if the training data had any."""
+        return self.models_[0].feature_names_in_
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "models_" in vars(self)
+
+    def __sklearn_clone__(self) -> Self:
+        return self._with_same_settings()
+
+    def __sklearn_tags__(self) -> Any:
+        from sklearn.utils import ClassifierTags  # only scikit-learn calls this
+
+        tags = self.model.__sklearn_tags__()
+        tags.estimator_type, tags.classifier_tags = "classifier", ClassifierTags()
+        tags.target_tags.required = True
+        return tags
+
+
+def bind(estimators: list[Any], raw: Items) -> tuple[list[Any], Items]:
+    """Return the class models, and the items checked against them and arranged for them."""
+    models = [estimator._model() for estimator in estimators]
+    if raw.is_ordered:  # items are scored over all paths, and the statistics must agree
+        models = [model.replace(best_path_only=False) for model in models]
+    return models, raw.with_data(estimators[0]._bind(raw.data)[1])
+
+
+def _total_history(estimators: list[Any]) -> np.ndarray:
+    """Add up the classes' objectives, each staying where it ended."""
+    histories = [estimator.history_ for estimator in estimators]
+    longest = max(map(len, histories))
+    return np.sum([np.pad(own, (0, longest - len(own)), "edge") for own in histories], axis=0)

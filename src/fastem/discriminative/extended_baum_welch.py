@@ -1,0 +1,166 @@
+"""Extended Baum-Welch, as statistics for the ordinary update.
+
+The numerator less the denominator is the gradient, but may hold negative counts and variances.
+Frames imagined under the present parameters make it valid without turning it, and the more there
+are, the shorter the step. I-smoothing adds frames imagined under the *anchor*, the model that
+training began from.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..em.constraints import SIMPLEX
+from ..em.statistics import Statistics
+from ..emissions import Categorical, Gaussian, MixtureOf
+from ..hmm.model import HMMModel
+from ..mixture.model import MixtureModel
+
+DAMPING = 2.0  # E: the least number of imagined frames for each frame of the denominator
+
+
+class Contrast(NamedTuple):
+    """Turns the two sets of statistics into one.
+
+    Attributes
+    ----------
+    smoothing : float
+        The frames of the anchor that each Gaussian, and each discrete distribution, is given.
+    pace : float
+        The share of the usual step to take.
+    """
+
+    smoothing: float
+    pace: float
+
+    def statistics(self, model: Any, anchor: Any, gains: Any, losses: Any) -> Statistics:
+        """Return what a model or an emission is to maximise under.
+
+        `gains` is the numerator, and `losses` the denominator.
+        """
+
+        def within(member: str) -> Statistics:
+            return self.statistics(*(getattr(of, member) for of in (model, anchor, gains, losses)))
+
+        def counts(parameter: str, member: str) -> np.ndarray:
+            now, then = getattr(model, parameter), getattr(anchor, parameter)
+            rows = np.arange(now.size).reshape(now.shape) // now.shape[-1]
+            return self._counts(rows, now, then, getattr(gains, member), getattr(losses, member))
+
+        match model:
+            case HMMModel():
+                chain = self._chain(model.chain, anchor.chain, gains, losses)
+                visits = np.ones(model.n_components)  # a state may have only imagined frames
+                return Statistics(weight=1.0, counts=visits, emission=within("emission"), **chain)
+            case MixtureModel():
+                return Statistics(counts=counts("weights", "counts"), emission=within("emission"))
+            case MixtureOf():
+                mix_counts = counts("weights", "mix_counts")
+                return Statistics(mix_counts=mix_counts, components=within("components"))
+            case Categorical():
+                return Statistics(symbols=counts("probabilities", "symbols"))
+        return self._moments(model, anchor, gains, losses)
+
+    def _counts(
+        self, rows: np.ndarray, now: np.ndarray, then: np.ndarray, gains: Any, losses: Any
+    ) -> np.ndarray:
+        """Return counts for probabilities that sum to 1 within each of `rows`."""
+
+        def row_sums(values: np.ndarray) -> np.ndarray:
+            return np.bincount(rows.ravel(), values.ravel())[rows]
+
+        net = gains - losses + self.smoothing * then
+        size = np.maximum(row_sums(net + DAMPING * losses), 1e-300) / self.pace
+        # More damping would also keep a rare event's count positive, but would stall its row.
+        return np.maximum(net + (size - row_sums(net)) * now, 0.5 * size * now)
+
+    def _chain(self, chain: Any, anchor: Any, gains: Any, losses: Any) -> dict[str, Any]:
+        arcs, K = chain.arcs, len(chain.start)
+
+        def events(sums: Any) -> np.ndarray:
+            ends = sums.ends * chain.models_length
+            return np.concatenate([sums.starts, arcs.from_matrix(sums.transitions), ends])
+
+        rows = np.concatenate([np.full(K, K), arcs.sources, np.arange(K)])
+        counts = self._counts(rows, _choices(chain), _choices(anchor), events(gains), events(losses))
+        moves = arcs.to_matrix(counts[K:-K])
+        return {"starts": counts[:K], "transitions": moves, "ends": counts[-K:]}
+
+    def _moments(self, gaussian: Gaussian, anchor: Gaussian, gains: Any, losses: Any) -> Statistics:
+        def imagined(source: Gaussian, counts: np.ndarray) -> Any:
+            second = np.ascontiguousarray((source.covariances.T * counts).T)
+            first = np.zeros(source.means.shape)
+            return gains.replace(counts=counts, centres=source.means, first=first, second=second)
+
+        smoothing = imagined(anchor, np.full(len(anchor.means), self.smoothing))
+        net = (gains + -1.0 * losses + smoothing).about(gaussian.means)
+        damping = np.maximum(DAMPING * losses.counts, 2 * least_damping(gaussian, net))
+        size = np.maximum(net.counts + damping, 1e-100) / self.pace
+        return net + imagined(gaussian, size - net.counts)
+
+
+def least_damping(gaussian: Gaussian, moments: Any) -> np.ndarray:
+    """Return the fewest imagined frames, (K,), that keep each covariance positive definite.
+
+    Once whitened, each such frame adds the identity to [[count, first'], [first, second]]. The
+    moments are about the present means.
+    """
+    W, counts = gaussian.whitening, moments.counts[:, None]
+    if gaussian.is_diagonal:
+        first, second = W * moments.first, W * W * moments.second
+        return (np.hypot((counts - second) / 2, first) - (counts + second) / 2).max(axis=1)
+    first = W @ moments.first[:, :, None]
+    bordered = np.block([[counts[:, None], first.mT], [first, W @ moments.second @ W.mT]])
+    return -np.linalg.eigvalsh(bordered)[:, 0]
+
+
+def divergence(anchor: Any, model: Any) -> float:
+    """Return the sum of KL(anchor || model) over the Gaussians and the discrete distributions.
+
+    I-smoothing is a penalty of this much for each of its frames.
+    """
+    if isinstance(model, HMMModel):
+        pairs = [(_choices(anchor.chain), _choices(model.chain))]
+    else:
+        pairs = [(anchor.weights, model.weights)]
+    then, now = anchor.emission, model.emission
+    names = [name for name, kind in now.parameters.items() if kind is SIMPLEX]
+    pairs += [(then.arrays()[name], now.arrays()[name]) for name in names]
+    with np.errstate(divide="ignore"):
+        total = sum((p[p > 0] * (np.log(p[p > 0]) - np.log(q[p > 0]))).sum() for p, q in pairs)
+    then, now = _family(then), _family(now)
+    if not isinstance(now, Gaussian):
+        return total
+    shift, W = then.means - now.means, now.whitening
+    if now.is_diagonal:
+        misfit, ratios = W * W * (then.covariances + shift * shift), W / then.whitening
+    else:
+        misfit = W @ (then.covariances + shift[:, :, None] * shift[:, None, :]) * W
+        ratios = np.einsum("kii->ki", W) / np.einsum("kii->ki", then.whitening)
+    return total + 0.5 * (misfit.sum() - shift.size) - np.log(ratios).sum()
+
+
+def trainable(model: Any) -> Any:
+    """Return the model as this update needs it, or raise a ValueError if there is none for it."""
+    family = _family(model.emission)
+    if type(model) not in (MixtureModel, HMMModel) or type(family) not in (Gaussian, Categorical):
+        raise ValueError(
+            'criterion="mmi" trains point estimates of Gaussian or categorical emissions, or of '
+            f"mixtures of those, not {type(family).__name__} emissions."
+        )
+    if getattr(family, "reg_covar", None) is None:
+        return model
+    # Added at every step, however short, it would pile up. It becomes the floor instead.
+    family = family.replace(reg_covar=None, floor=np.maximum(family.floor, family.reg_covar))
+    is_nested = isinstance(model.emission, MixtureOf)
+    return model.replace(emission=model.emission.replace(components=family) if is_nested else family)
+
+
+def _family(emission: Any) -> Any:
+    return emission.components if isinstance(emission, MixtureOf) else emission
+
+
+def _choices(chain: Any) -> np.ndarray:
+    """Return the probabilities of starting in each state, of each arc, and of ending."""
+    end = chain.end if chain.models_length else np.zeros(len(chain.start))
+    return np.concatenate([chain.start, chain.arc_weights, end])

@@ -1,0 +1,123 @@
+"""The conditional likelihood of the labels, or maximum mutual information."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from ..em.statistics import Statistics
+from ..emissions.latent import ROUNDING
+from .class_models import ClassModels, class_scores, log_posteriors
+from .contest import Contest
+from .extended_baum_welch import Contrast, divergence
+from .items import Items
+
+TYPICAL_LEAD = 3.0  # nats by which the default scale lets the median item's class beat the next
+RECOVERY = 1.05  # by which a pace that had to be halved grows again at each step
+
+
+class Labelled:
+    """The items that have labels, class by class, so that each numerator is over one stretch."""
+
+    def __init__(self, items: Items, codes: np.ndarray) -> None:
+        order = np.argsort(codes, kind="stable")[np.count_nonzero(codes < 0) :]
+        self.items, self.codes = items.take(order), codes[order]
+        self.edges = np.searchsorted(self.codes, np.arange(codes.max() + 2))
+
+
+def default_scale(models: list[Any], data: Labelled) -> float:
+    """Return a scale under which a typical item's nearest rival still has some posterior.
+
+    Frames that depend on each other overstate the evidence, and so do many columns. Unscaled,
+    posteriors would be 0 or 1, and only the items that are already wrong would count.
+    """
+    leads = []
+    for _, block in data.items.blocks(len(models)):
+        second, best = np.partition(class_scores(models, block), -2, axis=0)[-2:]
+        leads.append(best - second)
+    lead = np.concatenate(leads)
+    weights = data.items.weights * np.isfinite(lead)
+    if not weights.any():
+        return 1.0
+    # A hair above one half, so that rounding in the weights cannot decide between two items.
+    typical = np.quantile(lead, 0.5 + 1e-9, weights=weights, method="inverted_cdf")
+    return TYPICAL_LEAD / max(TYPICAL_LEAD, float(typical))
+
+
+@dataclass(eq=False, kw_only=True)
+class ConditionalModel(ClassModels):
+    """Class models that are to make the labels likely, given the items.
+
+    Attributes
+    ----------
+    anchors : list
+        The models that I-smoothing pulls towards.
+    scale : float
+        The power to which likelihoods are raised before Bayes' rule.
+    smoothing, pace : float
+        As for `Contrast`.
+    """
+
+    anchors: list[Any]
+    scale: float
+    smoothing: float
+    pace: float = 1.0
+
+    def expect(self, data: Labelled) -> Statistics:
+        """Return each class's statistics as "numerator0", "denominator0" and so on.
+
+        An item's share in its own class's denominator is cancelled against the numerator
+        beforehand. The difference is the same, and no precision is lost in taking it.
+        """
+        contest = Contest(self.models, data.items, data.edges)
+        total, gains, losses = (
+            contest.run(self.priors, self.scale) if contest.is_practical else self._two_passes(data)
+        )
+        sums = {f"numerator{c}": own for c, own in enumerate(gains)}
+        sums |= {f"denominator{c}": own for c, own in enumerate(losses)}
+        return Statistics(log_likelihood=float(total), **sums)
+
+    def _two_passes(self, data: Labelled) -> tuple[float, list[Any], list[Any]]:
+        """Score the items, and then run the ordinary E-step under the weights that follow."""
+        items, codes = data.items, data.codes
+        shares = log_posteriors(class_scores(self.models, items), self.priors, self.scale)[0]
+        own = codes, np.arange(len(codes))
+        total = (items.weights * shares[own]).sum()
+        if not total > -np.inf:
+            return -np.inf, [], []
+        rivals = np.exp(shares) * items.weights
+        rivals[own] = 0
+        doubts = rivals.sum(axis=0)
+
+        def sums(c: int, weights: np.ndarray) -> Statistics:
+            if (share := items.weighted(weights)) is not None:
+                return self.models[c].expect_once(share.frames)
+            return 0.0 * sums(c, 1.0 * (codes == c))
+
+        gains = [sums(c, doubts * (codes == c)) for c in range(len(rivals))]
+        return total, gains, [sums(c, weights) for c, weights in enumerate(rivals)]
+
+    def maximize(self, statistics: Statistics) -> Self:
+        return self._stepped(statistics, min(1.0, RECOVERY * self.pace))
+
+    def shortened(self, statistics: Statistics, share: float) -> Self:
+        return self._stepped(statistics, share * self.pace)
+
+    def _stepped(self, statistics: Statistics, pace: float) -> Self:
+        contrast, models = Contrast(self.smoothing, pace), []
+        for c, (model, anchor) in enumerate(zip(self.models, self.anchors, strict=True)):
+            sides = getattr(statistics, f"numerator{c}"), getattr(statistics, f"denominator{c}")
+            models.append(model.maximize(contrast.statistics(model, anchor, *sides)))
+        return replace(self, models=models, pace=pace)
+
+    @property
+    def log_prior(self) -> float:
+        # The statistics are the gradient divided by the scale, and frames are in their units.
+        strayed = sum(map(divergence, self.anchors, self.models)) if self.smoothing else 0.0
+        return self.scale * (super().log_prior - self.smoothing * strayed)
+
+    def nat(self, data: Labelled) -> float:
+        return self.scale * super().nat(data)
+
+    def rounding(self, data: Labelled, objective: float) -> float:
+        return ROUNDING[data.items.data.dtype] * (16 * abs(objective) + data.items.weights.sum())

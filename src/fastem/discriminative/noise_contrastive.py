@@ -1,0 +1,344 @@
+"""Noise-contrastive estimation (Gutmann and Hyvärinen, 2012)."""
+
+import copy
+import os
+from concurrent.futures import Executor, ThreadPoolExecutor
+from typing import Any, Self
+
+import numpy as np
+
+from .._core import thread_count
+from .._core.blas import serial_blas
+from ..data import Frames, read_frames
+from ..data.checks import (
+    Seed,
+    check_array,
+    check_integer,
+    check_number,
+    check_positive,
+    check_random_state,
+    is_sparse,
+)
+from ..em.columns import Columnar
+from ..em.files import Storable
+from ..em.loop import Ascent
+from ..em.progress import Progress
+from ..em.stopping import LOOSEST, TIGHTEST
+from ..exceptions import ConvergenceWarning, NotFittedError, interoperable, warn
+from .assessment import Assessment, assess
+from .densities import Density, Function, read_density
+from .noise import read_noise
+from .points import Points, draw_points
+from .regression import Regression, has_full_curvature, ignoring_overflow
+from .solvers import Minibatch, Newton, QuasiNewton, Solver, remaining_gain
+from .starts import balanced, check_gradient, imitating_noise, require_sound_start
+
+PILOT_ROWS = 400  # for each coefficient, in the smallest sample that is fitted before the whole
+THINNING = 12
+PILOT_ITERATIONS = 20
+
+
+class NoiseContrastive(Columnar):
+    """Fits a density that is known only up to its normaliser, by telling the data from noise.
+
+    The density is ``log u(x) - log Z``, where log Z is one more parameter. The functions take a
+    block of rows `X`, (n, D), and may be called from several threads at once.
+
+    Parameters
+    ----------
+    features : callable, optional
+        ``features(X)`` gives (n, P), dense or sparse, and log u is ``features(X) @ coef``.
+    log_density, gradient : callable, optional
+        Instead, ``log_density(X, coef)`` gives log u, (n,), and ``gradient(X, coef)`` its
+        derivatives with respect to `coef`, (n, P), dense or sparse.
+    coef_init : array-like of shape (P,), optional
+        Where to start. `log_density` needs it.
+    log_base : callable, optional
+        ``log_base(X)``, (n,), is added to log u. It is -inf outside the support.
+    noise : fastem model or SciPy distribution, optional
+        A model without parameters is fitted to the data. By default, a small mixture is.
+    noise_ratio : float
+        How many rows of noise to draw for each row of the data. More give smaller errors.
+    penalty : float
+        Half of this times the sum of the squared coefficients is taken from the objective.
+    batch_size : int, optional
+        If given, `log_density` is fitted by Adam, on this many rows of the data at a time. Otherwise
+        Newton's method is used, or L-BFGS for over 500 coefficients.
+    learning_rate : float
+        Adam's first, in the units of the coefficients. It halves when an epoch does harm.
+    max_iter : int
+        The most iterations, or epochs.
+    tol : float, optional
+        Stop when a Newton step would gain less than this for each row. By default, when it would
+        gain 1e-8 nats for each parameter; with minibatches, 0.05.
+    random_state : int, Generator or RandomState, optional
+    n_threads : int, optional
+        By default, all that OpenMP offers. The result does not depend on it.
+    progress : bool, optional
+        Whether long fits show a bar; by default, on a terminal or in a notebook.
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (P,)
+    log_normalizer_ : float
+    covariance_ : ndarray of shape (P + 1, P + 1) or None
+        Of the estimates of `coef_` and then `log_normalizer_`; None for over 500 coefficients.
+    standard_errors_ : ndarray of shape (P + 1,) or None
+        In the same order.
+    noise_ : object
+        The noise that was used.
+    overlap_ : float
+        1 if the noise cannot be told from the data, and 0 if it always can.
+    history_ : ndarray of shape (n_iter_ + 1,)
+        The log-likelihood of telling them apart, at the start and after each iteration.
+    n_iter_ : int
+    converged_ : bool
+    """
+
+    features: Function | None
+    log_density: Function | None
+    gradient: Function | None
+    coef_init: Any
+    log_base: Function | None
+    noise: Any
+    noise_ratio: float
+    penalty: float
+    batch_size: int | None
+    learning_rate: float
+    max_iter: int
+    tol: float | None
+    random_state: Seed
+    n_threads: int | None
+    progress: bool | None
+
+    def __init__(
+        self,
+        features: Function | None = None,
+        *,
+        log_density: Function | None = None,
+        gradient: Function | None = None,
+        coef_init: Any = None,
+        log_base: Function | None = None,
+        noise: Any = None,
+        noise_ratio: float = 5.0,
+        penalty: float = 0.0,
+        batch_size: int | None = None,
+        learning_rate: float = 0.02,
+        max_iter: int = 1000,
+        tol: float | None = None,
+        random_state: Seed = None,
+        n_threads: int | None = None,
+        progress: bool | None = None,
+    ) -> None:
+        self._keep_settings(locals())
+
+    def _density(self) -> Density:
+        return read_density(self.features, self.log_density, self.gradient, self.log_base)
+
+    def _check_settings(self) -> None:
+        for name in ("noise_ratio", "learning_rate"):
+            check_positive(name, getattr(self, name))
+        check_number("penalty", self.penalty)
+        check_integer("max_iter", self.max_iter, 0)
+        if self.tol is not None:
+            check_number("tol", self.tol)
+        for name in ("batch_size", "n_threads"):
+            if getattr(self, name) is not None:
+                check_integer(name, getattr(self, name), 1)
+        if self.features is None and self.coef_init is None:
+            raise ValueError("log_density needs coef_init, the coefficients to start from.")
+        if self.features is not None and self.batch_size is not None:
+            raise ValueError("batch_size is for log_density. Features are summed block by block.")
+
+    # Estimation.
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Estimate the density. If this fails or is interrupted, nothing changes.
+
+        Parameters
+        ----------
+        X : array-like of shape (n, D)
+        y : ignored
+        sample_weight : array-like of shape (n,), optional
+            How many times each row counts.
+
+        Returns
+        -------
+        self
+        """
+        density = self._density()
+        self._check_settings()
+        data, rng = _read_rows(X, sample_weight), check_random_state(self.random_state)
+        counted = data if data.weights is None else data.subset(np.flatnonzero(data.weights))
+        noise = read_noise(self.noise, counted, rng, self.n_threads)
+        n_threads = thread_count(self.n_threads)
+        with serial_blas, ThreadPoolExecutor(n_threads) as pool:
+            sides = draw_points(density, counted, noise, self.noise_ratio, rng)
+            regression, coef = self._regression(density, *sides, pool if n_threads > 1 else None)
+            ascent = self._solve(regression, coef, rng)
+            parameters, noise_weight = ascent.origin.parameters, self.noise_ratio * data.total_weight
+            assessment = assess(regression, ascent, noise_weight)
+            if not ascent.converged and self.tol != 0:
+                warn(
+                    f"The fit did not converge in {len(ascent.history) - 1} iterations: about "
+                    f"{remaining_gain(ascent.statistics):.3g} nats remain to be gained.",
+                    ConvergenceWarning,
+                )
+            self._write_estimate(parameters, regression.centre, assessment)
+        self._write_columns(data)
+        self.noise_, self.converged_ = noise.source, ascent.converged
+        self.history_, self.n_iter_ = np.array(ascent.history), len(ascent.history) - 1
+        return self
+
+    def _regression(
+        self, density: Density, data: Points, noise: Points, pool: Executor | None
+    ) -> tuple[Regression, np.ndarray]:
+        """Try the functions out. Return the regression, and the first coefficients."""
+        coef = None if self.coef_init is None else check_array("coef_init", self.coef_init, (None,))
+        X = data.take(slice(None, None, 1 + len(data.X) // 256)).X
+        with ignoring_overflow():
+            if coef is not None and density.features is None:
+                for side in (data, noise):
+                    require_sound_start(density, side.take(slice(None)), coef)
+            slopes = density.slopes(X, coef)
+            density.require_finite(X, slopes)
+        centre = None
+        if density.features is not None and not is_sparse(slopes):
+            centre = np.median(slopes, axis=0)  # unlike a mean, it leaves a constant exactly 0
+        width = slopes.size // len(X)
+        regression = Regression(density, data, noise, float(self.penalty), centre, width, pool)
+        return regression, np.zeros(slopes.shape[1]) if coef is None else coef
+
+    def _solve(self, regression: Regression, coef: np.ndarray, rng: np.random.Generator) -> Ascent:
+        """Fit ever larger samples, so that the whole takes only the last few steps."""
+        samples = [regression]
+        while min(len(side.X) for side in (samples[0].data, samples[0].noise)) > (
+            THINNING * PILOT_ROWS * (len(coef) + 1)
+        ):
+            samples.insert(0, samples[0].thinned(THINNING))
+        if regression.density.features is None:
+            check_gradient(regression, coef, rng)
+        if self.coef_init is None:
+            parameters = imitating_noise(samples[0], len(coef))
+        else:
+            parameters = balanced(samples[0], coef)
+
+        nats = len(parameters) * min(1.0, regression.data.weights.mean())
+        solver: Solver = QuasiNewton(parameters)
+        if has_full_curvature(parameters):
+            solver = Newton(parameters)
+        if self.batch_size is not None:
+            solver = Minibatch(parameters, regression, self.batch_size, self.learning_rate, rng)
+        elif self.max_iter:
+            for sample in samples[:-1]:
+                ascent = self._climb(solver, sample, PILOT_ITERATIONS, LOOSEST * nats)
+                if ascent.converged:
+                    solver = type(solver)(ascent.origin.parameters)
+        tol = nats * (TIGHTEST if self.batch_size is None else LOOSEST)
+        if self.tol is not None:
+            tol = self.tol * regression.data.weights.sum()
+        return self._climb(solver, regression, self.max_iter, tol)
+
+    def _climb(self, solver: Solver, regression: Regression, max_iter: int, tol: float) -> Ascent:
+        """Run the loop until Newton's step promises less than `tol`, or nothing helps."""
+
+        def observe(ascent: Ascent) -> bool:
+            progress.iterated(ascent)
+            is_stuck = ascent.history[-2:-1] == ascent.history[-1:]
+            rounding = 16 * solver.rounding(regression, ascent.history[-1]) if is_stuck else 0
+            ascent.converged = tol > 0 and remaining_gain(ascent.statistics) <= max(tol, rounding)
+            return tol > 0 and is_stuck
+
+        ascent = Ascent(solver, regression, accelerate=False)
+        with Progress(type(self).__name__, self.progress, 0, None) as progress:
+            ascent.climb(max_iter + 1, 0, observe)
+        return ascent
+
+    def _write_estimate(
+        self, parameters: np.ndarray, centre: np.ndarray | None, assessment: Assessment
+    ) -> None:
+        # The intercept is the log-density at the centre, and log Z follows from it linearly.
+        to_normalizer = np.append(np.zeros(len(parameters) - 1) if centre is None else centre, -1)
+        self.coef_, self.log_normalizer_ = parameters[:-1], float(to_normalizer @ parameters)
+        self.overlap_, self.covariance_ = float(assessment.overlap), assessment.covariance
+        self.standard_errors_ = None
+        if (covariance := self.covariance_) is not None:
+            covariance[-1] = to_normalizer @ covariance
+            covariance[:, -1] = covariance @ to_normalizer
+            is_free = assessment.is_undetermined
+            covariance[is_free, is_free] = np.inf
+            if is_free.any():  # log Z moves with whatever else is free
+                covariance[-1, -1] = np.inf
+            self.standard_errors_ = np.sqrt(np.maximum(np.diag(covariance), 0))
+
+    # Inference.
+
+    def score_samples(self, X: Any) -> np.ndarray:
+        """Return each row's estimated log-density, (n,): log u less `log_normalizer_`."""
+        return self._log_densities(_read_rows(X))
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """Return the average of `score_samples`. It is only as normalised as log Z is right."""
+        data = _read_rows(X, sample_weight)
+        weights = np.ones(len(data)) if data.weights is None else data.weights
+        return float(np.average(np.where(weights > 0, self._log_densities(data), 0), weights=weights))
+
+    def _log_densities(self, data: Frames) -> np.ndarray:
+        if not self.__sklearn_is_fitted__():
+            raise interoperable(NotFittedError)(
+                f"This {type(self).__name__} instance is not fitted yet. Call fit."
+            )
+        if lacking := [name for name in self._unsaved if getattr(self, name) is None]:
+            raise ValueError(
+                "A file holds no functions. Supply them again, with "
+                f"set_params({', '.join(f'{name}=...' for name in lacking)})."
+            )
+        self._check_columns(data)
+        density, coef = self._density(), check_array("coef_", self.coef_, (None,))
+        scores = np.empty(len(data))
+        with serial_blas, ignoring_overflow():
+            for rows in data.spans(min(len(coef), 1024)):
+                X = np.array(data.X[rows])
+                block = density.base(X)
+                if (is_inside := block > -np.inf).any():
+                    block = np.array(block)
+                    block[is_inside] += density.values(X[is_inside], coef)
+                scores[rows] = block
+        if not (is_valid := scores < np.inf).all():
+            raise ValueError(f"The log-density is NaN or +inf in row {is_valid.argmin()}.")
+        return scores - self.log_normalizer_
+
+    # Files, and scikit-learn's conventions.
+
+    _unsaved: tuple[str, ...] = ()  # the functions that a loaded estimator once had
+
+    def save(self, path: str | os.PathLike) -> None:
+        """Write all but the functions and any SciPy noise, since a file holds no code.
+
+        After `fastem.load`, the estimates are there. To score, supply the functions again with
+        `set_params`.
+        """
+        stored = copy.copy(self)
+        given = [name for name in Density._fields if getattr(self, name) is not None]
+        vars(stored).update(dict.fromkeys(given), _unsaved=tuple(sorted({*given, *self._unsaved})))
+        for name in ("noise", "noise_"):
+            if not isinstance(vars(self).get(name), Storable | None):
+                setattr(stored, name, None)
+        Storable.save(stored, path)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "coef_" in vars(self)
+
+    def __sklearn_clone__(self) -> Self:
+        return self._with_same_settings()
+
+    def __sklearn_tags__(self) -> Any:
+        from sklearn.utils import Tags, TargetTags  # only scikit-learn calls this
+
+        return Tags(estimator_type="density_estimator", target_tags=TargetTags(required=False))
+
+
+def _read_rows(X: Any, sample_weight: Any = None) -> Frames:
+    data = read_frames(X, sample_weight)
+    data.require_complete("NoiseContrastive")
+    return data.replace(X=data.values(slice(None)), dtype=np.float64)

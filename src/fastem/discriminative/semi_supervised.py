@@ -1,0 +1,110 @@
+"""The joint likelihood of labelled and unlabelled items."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from ..em.constraints import SIMPLEX
+from ..em.statistics import Statistics
+from ..emissions.compiled import log
+from .class_models import ClassModels, class_scores, log_posteriors, require_possible
+from .items import Items
+
+FRAMES_PER_COLUMN = 2  # that each component needs for a start whose spread means something
+
+
+class PartlyLabelled:
+    """Items, divided into those of each class and those without a label."""
+
+    def __init__(self, items: Items, codes: np.ndarray) -> None:
+        self.items = items
+        self.labelled = [items.take(np.flatnonzero(codes == c)) for c in range(codes.max() + 1)]
+        self.numbers = np.flatnonzero(codes < 0)
+        self.unlabelled = items.take(self.numbers)
+
+
+@dataclass(eq=False, kw_only=True)
+class JointModel(ClassModels):
+    """Class models under which an unlabelled item's class is one more hidden variable.
+
+    Attributes
+    ----------
+    learns_priors : bool
+    """
+
+    learns_priors: bool
+
+    def expect(self, data: PartlyLabelled) -> Statistics:
+        """Return the `sizes` of the classes, (C,), and each one's statistics as "class0" etc."""
+        pairs = list(zip(self.models, data.labelled, strict=True))
+        sums = [model.expect(own.frames) for model, own in pairs]
+        sizes = np.array([own.weights.sum() for own in data.labelled])
+        total = sum(own.log_likelihood for own in sums) + (sizes * log(self.priors)).sum()
+        for which, block in data.unlabelled.blocks(len(pairs)):
+            shares, evidence = log_posteriors(class_scores(self.models, block), self.priors, 1.0)
+            require_possible(evidence > -np.inf, data.numbers[which], block.unit)
+            total += (block.weights * evidence).sum()
+            for c, weights in enumerate(np.exp(shares) * block.weights):
+                if (share := block.weighted(weights)) is not None:
+                    sums[c] += self.models[c].expect(share.frames)
+                    sizes[c] += weights.sum()
+        by_class = {f"class{c}": own for c, own in enumerate(sums)}
+        return Statistics(log_likelihood=total, sizes=sizes, **by_class)
+
+    def maximize(self, statistics: Statistics) -> Self:
+        sizes = statistics.sizes
+        return replace(
+            self,
+            models=[m.maximize(getattr(statistics, f"class{c}")) for c, m in enumerate(self.models)],
+            priors=sizes / sizes.sum() if self.learns_priors else self.priors,
+        )
+
+    @property
+    def is_monotone(self) -> bool:
+        return all(model.is_monotone for model in self.models)
+
+    def rounding(self, data: Any, objective: float) -> float:
+        return max(model.rounding(data.items.frames, objective) for model in self.models)
+
+    def to_vector(self, reference: Self) -> np.ndarray | None:
+        vector = super().to_vector(reference)
+        return None if vector is None else np.append(vector, SIMPLEX.to_free(self.priors))
+
+    def from_vector(self, vector: np.ndarray) -> Self | None:
+        model = super().from_vector(vector[: -len(self.priors)])
+        if model is None or not self.learns_priors:
+            return model
+        return replace(model, priors=SIMPLEX.from_free(vector[-len(self.priors) :]))
+
+
+def with_neighbours(items: Items, codes: np.ndarray, n_components: int) -> list[np.ndarray]:
+    """Return the items to start each class from.
+
+    A class with too few labelled frames borrows the unlabelled items that are nearer to it than to
+    any other, and more if need be. Otherwise it would start collapsed, and so never claim another.
+    """
+    members = [np.flatnonzero(codes == c) for c in range(codes.max() + 1)]
+    needed = FRAMES_PER_COLUMN * n_components * (items.data.n_features + 1)
+    lengths = np.diff(items.edges)
+    lacking = [needed - lengths[own].sum() for own in members]
+    if max(lacking) <= 0:
+        return members
+    points, free = _locations(items), np.flatnonzero(codes < 0)
+    candidates, distances = points[free], np.full((len(members), len(free)), np.inf)
+    for own, least in zip(members, distances, strict=True):
+        for point in points[own[:: 1 + len(own) // needed]]:
+            np.minimum(least, ((candidates - point) ** 2).sum(axis=1), out=least)
+    nearest_class = distances.argmin(axis=0)
+    for c in np.flatnonzero(np.greater(lacking, 0)):
+        nearest = free[np.argsort(distances[c], kind="stable")][: 1 + len(free) // len(members)]
+        nearest = nearest[: np.searchsorted(np.cumsum(lengths[nearest]), lacking[c]) + 1]
+        members[c] = np.unique(np.concatenate([members[c], nearest, free[nearest_class == c]]))
+    return members
+
+
+def _locations(items: Items) -> np.ndarray:
+    """Return each item's average frame, (n, D), in standardised columns."""
+    X = np.ma.masked_invalid(items.data.values(slice(None)))
+    standardised = ((X - X.mean(axis=0)) / X.std(axis=0)).filled(0)
+    return items.totals(standardised) / np.diff(items.edges)[:, None]
