@@ -41,7 +41,9 @@ def mmi(name):
         yield mmi_iteration(name, work, model, words, digits)
     rows = blobs(300_000, 11, 21, 1.0)
     labels = (rows[:, 0] + rows[:, 1] * rows[:, 2] > 0).astype(int)
-    yield mmi_iteration(name, "rows, 2 classes, 7 full", fastem.GaussianMixture(7, **QUICK), rows, labels)
+    yield mmi_iteration(
+        name, "rows, 2 classes, 7 full", fastem.GaussianMixture(7, **QUICK), rows, labels
+    )
 
 
 def log_linear(name, work, X, features, noise):

@@ -19,7 +19,10 @@ from fastem.exceptions import ConvergenceWarning, DegenerateFitWarning, Impossib
 RNG = np.random.default_rng(0)
 Y = RNG.choice(3, 300, p=[0.5, 0.3, 0.2])
 X = RNG.normal(size=(300, 2)) * (1 + 0.3 * Y[:, None]) + np.array([[0, 0], [5, 1], [1, 6]])[Y]
-WORDS = [np.linspace(0, 1, n)[:: 1 - 2 * (n % 2), None] + RNG.normal(0, 0.2, (n, 1)) for n in range(10, 50)]
+WORDS = [
+    np.linspace(0, 1, n)[:: 1 - 2 * (n % 2), None] + RNG.normal(0, 0.2, (n, 1))
+    for n in range(10, 50)
+]
 FALLS = np.arange(40) % 2
 WORD = GaussianHMM(3, topology="left-to-right")
 

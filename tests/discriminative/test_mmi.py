@@ -51,7 +51,9 @@ def problem(name="diag", n=90, seed=0):
 
 def criterion(model, X, y, weights, smoothing=0.0):
     classifier = GenerativeClassifier(model).fit(X, y, weights)
-    models, items = bind(classifier.models_, read_items(X, None, weights, isinstance(model, BaseHMM)))
+    models, items = bind(
+        classifier.models_, read_items(X, None, weights, isinstance(model, BaseHMM))
+    )
     settings = {"priors": classifier.priors_, "scale": SCALE, "smoothing": smoothing}
     start = ConditionalModel(models=models, anchors=models, **settings)
     return start, Labelled(items, y), classifier
@@ -85,7 +87,9 @@ def test_statistics_give_the_gradient(kind, route):
             x[::3, 1] = np.nan
     start, data, classifier = criterion(MODELS.get(kind, MODELS["full"]), X, y, weights)
     statistics, estimators = start.expect(data), classifier.models_
-    assert_allclose(statistics.log_likelihood, by_public_scores(estimators, start.priors, X, y, weights))
+    assert_allclose(
+        statistics.log_likelihood, by_public_scores(estimators, start.priors, X, y, weights)
+    )
 
     def slope(c, name, direction):
         own, values = estimators[c], []
@@ -172,7 +176,9 @@ def test_the_optimum_is_a_general_optimisers():
         return 0.5 * 30 * (kl - 0.5).sum() - fit.sum()
 
     best = scipy.optimize.minimize(loss, first.ravel(), tol=1e-9)
-    fitted = GenerativeClassifier(GaussianMixture(), "mmi", scale=0.5, smoothing=30).fit(x[:, None], y)
+    fitted = GenerativeClassifier(GaussianMixture(), "mmi", scale=0.5, smoothing=30).fit(
+        x[:, None], y
+    )
     assert_allclose(fitted.history_[-1], -best.fun, 1e-8)
     assert_allclose([own.means_.item() for own in fitted.models_], best.x[::2], 1e-3)
 

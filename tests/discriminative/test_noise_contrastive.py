@@ -81,7 +81,9 @@ def test_errors_match_the_theory_and_shrink_as_one_over_t(spread, ratio, theory)
     rng, noise = np.random.default_rng(1), stats.norm(0, spread)
 
     def run(T):
-        return fit(rng.normal(size=(T, 1)), square, noise=noise, noise_ratio=ratio, random_state=rng)
+        return fit(
+            rng.normal(size=(T, 1)), square, noise=noise, noise_ratio=ratio, random_state=rng
+        )
 
     for T in (300, 1500):
         errors = [(m.coef_[0] - 1, m.log_normalizer_ - LOG_ROOT_2PI) for m in map(run, [T] * 250)]
@@ -91,11 +93,16 @@ def test_errors_match_the_theory_and_shrink_as_one_over_t(spread, ratio, theory)
 
 @pytest.mark.parametrize(("batch_size", "close"), [(None, 1e-5), (64, 0.02)])
 def test_the_general_form_agrees(batch_size, close):
-    functions = {"log_density": lambda X, c: quadratic(X) @ c, "gradient": lambda X, c: quadratic(X)}
+    functions = {
+        "log_density": lambda X, c: quadratic(X) @ c,
+        "gradient": lambda X, c: quadratic(X),
+    }
     general, linear = fit(X, None, coef_init=[1, 3], batch_size=batch_size, **functions), fit()
     assert general.converged_
     assert (np.diff(general.history_) >= 0).all()
-    assert_allclose(general.score_samples([[-1], [1]]), linear.score_samples([[-1], [1]]), atol=close)
+    assert_allclose(
+        general.score_samples([[-1], [1]]), linear.score_samples([[-1], [1]]), atol=close
+    )
     assert_allclose(general.standard_errors_, linear.standard_errors_, 2 * close)
 
 
@@ -158,7 +165,9 @@ def test_many_sparse_features_by_lbfgs(monkeypatch):
     ids=lambda noise: type(noise).__name__,
 )
 def test_kinds_of_noise(noise):
-    assert_recovers(fit(X.reshape(-1, 2), square, noise=noise, noise_ratio=1), 1, 1, 2 * LOG_ROOT_2PI)
+    assert_recovers(
+        fit(X.reshape(-1, 2), square, noise=noise, noise_ratio=1), 1, 1, 2 * LOG_ROOT_2PI
+    )
 
 
 @settings(max_examples=15, deadline=None, derandomize=True)

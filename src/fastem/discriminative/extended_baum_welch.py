@@ -82,7 +82,9 @@ class Contrast(NamedTuple):
             return np.concatenate([sums.starts, arcs.from_matrix(sums.transitions), ends])
 
         rows = np.concatenate([np.full(K, K), arcs.sources, np.arange(K)])
-        counts = self._counts(rows, _choices(chain), _choices(anchor), events(gains), events(losses))
+        counts = self._counts(
+            rows, _choices(chain), _choices(anchor), events(gains), events(losses)
+        )
         moves = arcs.to_matrix(counts[K:-K])
         return {"starts": counts[:K], "transitions": moves, "ends": counts[-K:]}
 
@@ -153,7 +155,9 @@ def trainable(model: Any) -> Any:
     # Added at every step, however short, it would pile up. It becomes the floor instead.
     family = family.replace(reg_covar=None, floor=np.maximum(family.floor, family.reg_covar))
     is_nested = isinstance(model.emission, MixtureOf)
-    return model.replace(emission=model.emission.replace(components=family) if is_nested else family)
+    return model.replace(
+        emission=model.emission.replace(components=family) if is_nested else family
+    )
 
 
 def _family(emission: Any) -> Any:

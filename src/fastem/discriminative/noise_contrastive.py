@@ -176,7 +176,10 @@ class NoiseContrastive(Columnar):
             sides = draw_points(density, counted, noise, self.noise_ratio, rng)
             regression, coef = self._regression(density, *sides, pool if n_threads > 1 else None)
             ascent = self._solve(regression, coef, rng)
-            parameters, noise_weight = ascent.origin.parameters, self.noise_ratio * data.total_weight
+            parameters, noise_weight = (
+                ascent.origin.parameters,
+                self.noise_ratio * data.total_weight,
+            )
             assessment = assess(regression, ascent, noise_weight)
             if not ascent.converged and self.tol != 0:
                 warn(
@@ -281,7 +284,9 @@ class NoiseContrastive(Columnar):
         """Return the average of `score_samples`. It is only as normalised as log Z is right."""
         data = _read_rows(X, sample_weight)
         weights = np.ones(len(data)) if data.weights is None else data.weights
-        return float(np.average(np.where(weights > 0, self._log_densities(data), 0), weights=weights))
+        return float(
+            np.average(np.where(weights > 0, self._log_densities(data), 0), weights=weights)
+        )
 
     def _log_densities(self, data: Frames) -> np.ndarray:
         if not self.__sklearn_is_fitted__():

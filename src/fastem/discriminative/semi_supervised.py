@@ -56,7 +56,9 @@ class JointModel(ClassModels):
         sizes = statistics.sizes
         return replace(
             self,
-            models=[m.maximize(getattr(statistics, f"class{c}")) for c, m in enumerate(self.models)],
+            models=[
+                m.maximize(getattr(statistics, f"class{c}")) for c, m in enumerate(self.models)
+            ],
             priors=sizes / sizes.sum() if self.learns_priors else self.priors,
         )
 

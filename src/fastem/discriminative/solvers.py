@@ -44,7 +44,9 @@ class Newton(Solver):
         curvature, gradient = Curvature(statistics.curvature), statistics.gradient
         ridge = curvature.ridge_for(gradient, self.ridge, share)
         # Where logits are far from 0 the curvature is slight, and a curved model would leap away.
-        while (statistics.leverage * (step := curvature.solve(gradient, ridge)) ** 2).sum() > REACH**2:
+        while (
+            statistics.leverage * (step := curvature.solve(gradient, ridge)) ** 2
+        ).sum() > REACH**2:
             ridge = curvature.ridge_for(gradient, ridge, 0.5)
         return replace(self, parameters=self.parameters + step, ridge=ridge / RELAXATION)
 
@@ -113,4 +115,6 @@ class Minibatch(Solver):
 
 def remaining_gain(statistics: Statistics) -> float:
     """Return what Newton's step is predicted to gain, in nats."""
-    return 0.5 * float(statistics.gradient @ Curvature(statistics.curvature).solve(statistics.gradient))
+    return 0.5 * float(
+        statistics.gradient @ Curvature(statistics.curvature).solve(statistics.gradient)
+    )
