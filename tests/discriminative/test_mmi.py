@@ -43,7 +43,7 @@ MODELS = {
 def problem(name="diag", n=90, seed=0):
     rng = np.random.default_rng(seed)
     y = rng.permutation(n) % 3
-    X = [rng.standard_t(6, (rng.integers(4, 25), 2)) + [0.2 * c, 0.1 * c * c] for c in y]
+    X = [rng.standard_t(6, (rng.integers(4, 25), 2)) + np.array([0.2, 0.1 * c]) * c for c in y]
     if name == "symbols":
         X = [np.digitize(x[:, :1], [-1, 0, 1]) for x in X]
     return X, y, rng.uniform(0.5, 2, n)

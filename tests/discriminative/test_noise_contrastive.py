@@ -141,7 +141,7 @@ def test_discrete_and_continuous_columns_together():
 
 def test_many_sparse_features_by_lbfgs(monkeypatch):
     def codes(X):
-        entries = np.ones(X.size), (X + [0, 20]).astype(int).ravel(), 2 * np.arange(len(X) + 1)
+        entries = np.ones(X.size), np.add(X, [0, 20]).astype(int).ravel(), 2 * np.arange(len(X) + 1)
         return scipy.sparse.csr_array(entries, (len(X), 40))
 
     rows = np.random.default_rng(1).binomial(19, [0.4, 0.6], (3000, 2))

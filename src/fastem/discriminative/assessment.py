@@ -50,6 +50,8 @@ def assess(regression: Regression, ascent: Ascent, noise_weight: float) -> Asses
             scatter=terms.scatter(squares, True) if is_full else 0.0,
         )
 
+    data: Any
+    noise: Any
     data, noise = (
         sum(regression.over(side, parameters, job)) for side in (regression.data, regression.noise)
     )

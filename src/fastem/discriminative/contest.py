@@ -56,7 +56,8 @@ class Contest:
             totals[c] = 0
             total, losses = total + objective, losses + totals
         factor = self.items.data.weight_scale
-        return factor * total, *(self._named(factor * np.array(side)) for side in (gains, losses))
+        named = [self._named(factor * np.array(side)) for side in (gains, losses)]
+        return factor * total, named[0], named[1]
 
     def _named(self, table: np.ndarray) -> list[Statistics]:
         rows = zip(self.models, self.scorers, table, strict=True)

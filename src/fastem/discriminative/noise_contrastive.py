@@ -62,8 +62,8 @@ class NoiseContrastive(Columnar):
     penalty : float
         Half of this times the sum of the squared coefficients is taken from the objective.
     batch_size : int, optional
-        If given, `log_density` is fitted by Adam, on this many rows of the data at a time. Otherwise
-        Newton's method is used, or L-BFGS for over 500 coefficients.
+        If given, `log_density` is fitted by Adam, on this many rows of the data at a time.
+        Otherwise Newton's method is used, or L-BFGS for over 500 coefficients.
     learning_rate : float
         Adam's first, in the units of the coefficients. It halves when an epoch does harm.
     max_iter : int

@@ -47,7 +47,8 @@ def draw_points(
     if not (is_covered := np.isfinite(real.offsets)).all():
         raise ValueError(
             f"The noise does not cover the data: it has no finite, positive density at "
-            f"{np.count_nonzero(~is_covered)} of the rows, such as x = {real.X[is_covered.argmin()]}."
+            f"{np.count_nonzero(~is_covered)} of the rows, such as "
+            f"x = {real.X[is_covered.argmin()]}."
         )
     if density.log_base is not None:
         with np.errstate(all="ignore"):

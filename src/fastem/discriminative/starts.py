@@ -47,7 +47,7 @@ def require_sound_start(density: Density, points: Points, coef: np.ndarray) -> N
         if not is_valid.all():
             row, side = is_valid.argmin(), "data" if points.sign > 0 else "noise"
             raise ValueError(
-                f"With coef_init, log_density is {values[row]} at x = {X[row]}, a row of the {side}."
+                f"With coef_init, log_density is {values[row]} at x = {X[row]}, in the {side}."
             )
 
 
