@@ -107,13 +107,19 @@ def test_the_general_form_agrees(batch_size, close):
 
 
 @pytest.mark.parametrize(
-    ("start", "batch_size"), [([0, 0, 1], None), ([-5, -2, 3], None), ([0, 0, 1], 128)]
+    ("start", "batch_size"), [([0, 0, 1], None), ([0, 3, 3], None), ([0, 0, 1], 128)]
 )
 def test_it_recovers_a_density_that_is_not_log_linear(start, batch_size):
     truth = stats.t(4, 2, 1.5)
     functions = {"log_density": student, "gradient": student_slopes}
     model = fit(truth.rvs((5000, 1), 1), None, coef_init=start, batch_size=batch_size, **functions)
     assert_recovers(model, 2, np.log(1.5), np.log(4), -truth.logpdf(2))
+
+
+def test_a_start_that_misses_the_data_does_not_pass_for_a_fit():
+    functions = {"log_density": student, "gradient": student_slopes}
+    with pytest.warns(fastem.exceptions.FitWarning):
+        fit(stats.t(4, 2, 1.5).rvs((5000, 1), 1), None, coef_init=[-5, -2, 3], **functions)
 
 
 @pytest.mark.parametrize("noise", [None, stats.poisson(4)])

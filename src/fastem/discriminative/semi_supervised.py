@@ -11,6 +11,7 @@ from ..emissions.compiled import log
 from .class_models import ClassModels, class_scores, log_posteriors, require_possible
 from .items import Items
 
+RECENTRINGS = 10
 FRAMES_PER_COLUMN = 2  # that each component needs for a start whose spread means something
 
 
@@ -98,6 +99,11 @@ def with_neighbours(items: Items, codes: np.ndarray, n_components: int) -> list[
         for point in points[own[:: 1 + len(own) // needed]]:
             np.minimum(least, ((candidates - point) ** 2).sum(axis=1), out=least)
     nearest_class = distances.argmin(axis=0)
+    # A few labelled items may all lie at their class's edge. K-means finds its middle.
+    for _ in range(RECENTRINGS if n_components == 1 else 0):
+        sets = (np.append(own, free[nearest_class == c]) for c, own in enumerate(members))
+        centres = [points[own].mean(axis=0) for own in sets]
+        nearest_class = np.argmin([((candidates - p) ** 2).sum(axis=1) for p in centres], axis=0)
     for c in np.flatnonzero(np.greater(lacking, 0)):
         nearest = free[np.argsort(distances[c], kind="stable")][: 1 + len(free) // len(members)]
         nearest = nearest[: np.searchsorted(np.cumsum(lengths[nearest]), lacking[c]) + 1]
