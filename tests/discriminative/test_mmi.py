@@ -32,7 +32,8 @@ MODELS = {
     },
     "regularised": GaussianMixture(2, reg_covar=1e-3, **ROUGH),
     "hmm": GaussianHMM(3, "full", **CHAIN),
-    "ergodic": GaussianHMM(2, **{**CHAIN, "topology": "ergodic"}),
+    # The priors keep a state from collapsing on an outlier, where differences are meaningless.
+    "ergodic": GaussianHMM(2, covars_prior=1, transmat_prior=2, **{**CHAIN, "topology": "ergodic"}),
     "long chain": GaussianHMM(30, **CHAIN, covars_prior=0.5, covars_weight=2),
     "ending": GaussianHMM(2, end_probabilities=True, **CHAIN),
     "gmmhmm": GMMHMM(2, n_mix=2, **CHAIN),
