@@ -243,6 +243,11 @@ def test_a_symbol_that_is_ruled_out():
     assert prior.log_evidence([0, 2, 2]) == pytest.approx(Beta(2, 1).log_evidence([0, 1, 1]))
     assert not prior.sample(5, 0)[:, 1].any()
     assert prior.kl(Dirichlet([1, 1, 2])) == np.inf
+    with pytest.raises(ValueError, match="rules out"):
+        prior.update([0, 1])
+    for samples in ([[0, 1], [0, 2]], [[0, 2], [0, 1]]):
+        with pytest.raises(ValueError, match="rules out"):
+            prior.log_bayes_factor(*samples)
 
 
 @pytest.mark.parametrize(("K", "concentration", "n"), [(1, 0.5, 40), (2, 0.5, 300), (6, 2, 10)])

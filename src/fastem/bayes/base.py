@@ -92,6 +92,16 @@ class Conjugate(Storable, ABC):
             How many times each row counts.
         """
         statistics = self._statistics(X, sample_weight)
+        posterior = self._checked_posterior(statistics)
+        if self._rules_out(statistics):
+            raise ValueError(f"The data have a symbol that {self} rules out.")
+        return posterior
+
+    def _rules_out(self, statistics: Statistics) -> bool:
+        """Return whether these data are impossible, and so have no posterior."""
+        return False
+
+    def _checked_posterior(self, statistics: Statistics) -> Self:
         mismatch = f"The statistics, {statistics}, are not of the kind and size that {self} takes."
         if not all(hasattr(statistics, name) for name in self.sums):
             raise ValueError(mismatch)
@@ -105,7 +115,10 @@ class Conjugate(Storable, ABC):
     def log_evidence(self, X: Any, sample_weight: Any = None) -> float:
         """Return the log marginal likelihood of `X`, which may be Statistics."""
         statistics = self._statistics(X, sample_weight)
-        return float(self._log_evidence(self.update(statistics), statistics))
+        posterior = self._checked_posterior(statistics)
+        if self._rules_out(statistics):
+            return -np.inf
+        return float(self._log_evidence(posterior, statistics))
 
     def log_bayes_factor(self, first: Any, second: Any) -> float:
         """Return the log of the odds by which the data favour one source over two.
@@ -113,6 +126,7 @@ class Conjugate(Storable, ABC):
         Each sample is data or Statistics, and each source is a draw from this distribution.
         """
         second = self._statistics(second, None)
+        self.update(second)  # impossible data have no odds
         return self.update(first).log_evidence(second) - self.log_evidence(second)
 
     # Prediction.

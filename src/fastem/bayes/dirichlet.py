@@ -88,9 +88,10 @@ class Dirichlet(Conjugate):
         possible = log_gamma(np.where(alphas > 0, alphas, 1))
         return possible.sum(axis=-1, keepdims=True) - log_gamma(self._totals)
 
+    def _rules_out(self, statistics: Statistics) -> bool:
+        return bool((statistics.symbols * (self.concentration == 0)).any())
+
     def _log_evidence(self, posterior: Self, statistics: Statistics) -> float:
-        if (statistics.symbols * (self.concentration == 0)).any():
-            return -np.inf
         return (posterior._log_normalizers() - self._log_normalizers()).sum()
 
     def _log_predictive(self, X: np.ndarray) -> np.ndarray:
