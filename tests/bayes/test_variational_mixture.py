@@ -18,6 +18,7 @@ from synthetic import blobs, random_problem, state
 import fastem
 from fastem import BayesianGaussianMixture
 from fastem.bayes import Dirichlet, NormalGamma, NormalInverseWishart
+from fastem.exceptions import FitWarning
 
 KINDS = ["dirichlet_process", "dirichlet_distribution"]
 every_form = pytest.mark.parametrize("form", reference.COVARIANCE_TYPES)
@@ -215,6 +216,55 @@ def test_tight_clusters_far_apart_keep_their_width():
     assert_allclose(model.covariances_[:2], [np.eye(2)] * 2, atol=0.2)
 
 
+@pytest.mark.parametrize("form", ["full", "diag", "spherical"])
+@pytest.mark.parametrize("place", [0, 20], ids=["inside", "apart"])
+def test_a_tight_cluster_keeps_its_width_beside_a_wide_one(form, place):
+    rng = np.random.default_rng(0)
+    X = np.vstack([rng.normal(0, 1, (400, 2)), rng.normal(place, 1e-3, (200, 2))])
+    model = mixture(5, form).fit(X)
+    assert model.n_occupied_ == 2
+    assert_allclose([np.max(c) for c in model.covariances_[:2]], [1, 1e-6], rtol=0.25)
+
+
+def lattice(k):
+    return blobs([[100 * (i % 11), 100 * (i // 11)] for i in range(k)], 30)[0]
+
+
+def test_dozens_of_clusters_keep_their_width():
+    model = mixture(50, "diag").fit(lattice(44))
+    assert_allclose(model.covariances_[:44].mean(axis=0), 1, atol=0.15)
+
+
+def test_a_default_prior_that_swamps_a_component_is_reported():
+    X = blobs([[100 * i] for i in range(100)], 22)[0]  # too small for a part to measure
+    with pytest.warns(FitWarning, match="far wider than its rows.*covariance_prior"):
+        mixture(100, "diag", init_params="kmeans").fit(X)
+    mixture(1, covariance_prior=1e6).fit(lattice(1))
+
+
+@pytest.mark.parametrize("form", ["full", "tied"])
+@pytest.mark.parametrize("outlier", [[1e6, 0], [1e10, 1e10], [1e12, 1e12]])
+def test_a_far_outlier_leaves_the_clusters_alone(form, outlier):
+    X = np.vstack([blobs([[0, 0], [8, 8], [16, 0]], 200)[0], outlier])
+    with pytest.warns(FitWarning, match="far outlier"):
+        model = mixture(10, form).fit(X)
+    assert_allclose(model.statistics_.counts[:4], [200, 200, 200, 1], atol=0.01)
+    if form == "full":
+        assert_allclose(model.covariances_[:3], [np.eye(2)] * 3, atol=0.25)
+
+
+@every_form
+def test_the_default_prior_reaches_the_data_from_a_given_mean(form):
+    model = mixture(6, form, mean_prior=[0, 0]).fit(blobs([[1000, 1000], [1008, 1000]], 200)[0])
+    assert model.n_occupied_ == 2
+    assert np.max(model.covariances_[0]) == pytest.approx(1, abs=0.2)
+
+
+def test_weights_that_sum_to_one_are_reported():
+    with pytest.warns(FitWarning, match="60 rows count as 1,"):
+        mixture(3).fit(lattice(2), sample_weight=np.full(60, 1 / 60))
+
+
 def test_rounded_data_are_one_component():
     X = np.random.default_rng(0).normal(0, 1.5, (2000, 1)).round()
     assert mixture(10).fit(X).n_occupied_ == 1
@@ -244,6 +294,13 @@ def test_batches_give_the_posterior_and_the_evidence_of_the_whole(form):
         model.partial_fit(batch)
     assert model.posterior_[0].kl(prior_of(model).update(X)) == pytest.approx(0, abs=1e-10)
     assert model.history_.sum() == pytest.approx(prior_of(model).log_evidence(X), rel=1e-11)
+
+
+def test_a_first_batch_too_small_for_the_default_prior_is_reported():
+    X = lattice(1)[:5]
+    with pytest.warns(FitWarning, match="first batch"):
+        mixture(3).partial_fit(X)
+    mixture(3, covariance_prior=1).partial_fit(X).partial_fit(X)
 
 
 def test_a_posterior_set_by_hand_is_the_next_prior():

@@ -213,6 +213,7 @@ class VariationalGaussianHMM(VariationalHMM):
 
     _stems = {"means": "m", "beta": "m", "dof": "c", "scale": "c"}
     _letters = {"m": ("means_posterior_", "means"), "c": ("scale_posterior_", "covariances")}
+    _scale_setting = "scale_prior"
 
     covariance_type: str
 
@@ -248,6 +249,10 @@ class VariationalGaussianHMM(VariationalHMM):
         progress: bool | None = None,
     ) -> None:
         self._keep_settings(locals())
+
+    @property
+    def _measures_scale(self) -> bool:
+        return super()._measures_scale and "c" in self.init_params
 
     def _normal(self, kind: str) -> NormalAttributes:
         names = [f"{stem}_{kind}_" for stem in self._stems]

@@ -80,6 +80,7 @@ covariance_prior_
     """
 
     _parameter_names = ("weight_concentration_", *POSTERIOR, "weight_concentration_prior_", *PRIOR)
+    _scale_setting = "covariance_prior"
 
     reg_covar: float | None
     weight_concentration_prior_type: str

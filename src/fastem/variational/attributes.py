@@ -76,7 +76,9 @@ class NormalAttributes:
         dofs = check_broadcast(dof[:-1], found[dof], shapes[dof])
         check_dof(dof[:-1], dofs, self.form, D)
         if any(value is None for value in found.values()):
-            scales = measure_scales(data, self.form)
+            if found[mean] is not None:
+                found[mean] = check_broadcast(mean[:-1], found[mean], shapes[mean])
+            scales = measure_scales(data, self.form, found[mean])
             defaults = {mean: scales.mean, mean_precision: scales.mean_precision}
             defaults[scale] = np.multiply.outer(dofs, scales.covariance)
             found = defaults | {name: value for name, value in found.items() if value is not None}

@@ -17,6 +17,9 @@ from ..emissions.clustering import Clusterer
 SAMPLE_SIZE = 4096
 MOST_PARTS = 32
 FLAT = 1e-3  # of a column's finest detail; less spread than this means categories
+TIGHT = 1 / 25  # of the parts' mean variance; the parts of one smooth cluster differ by less
+LEAST_VALUES = 24  # distinct ones, for a part's own variance to be believed
+NORMAL_IQR = 1.349  # standard deviations
 
 
 class Scales(NamedTuple):
@@ -26,7 +29,7 @@ class Scales(NamedTuple):
     ----------
     mean : ndarray of shape (D,)
     mean_precision : float
-        So small that the prior on the means covers the data.
+        So small that the prior on the means reaches all the data.
     covariance : ndarray
         Within clusters: (D, D), (D,) if diag, or a number if spherical.
     """
@@ -36,8 +39,11 @@ class Scales(NamedTuple):
     covariance: np.ndarray
 
 
-def measure_scales(frames: Frames, covariance_type: str) -> Scales:
-    """Measure a fixed sample of the rows, and a fine partition of it."""
+def measure_scales(frames: Frames, covariance_type: str, centres: np.ndarray | None) -> Scales:
+    """Measure a fixed sample of the rows, and a fine partition of it.
+
+    `centres`, (D,) or (K, D), are the prior's means if the user has given them.
+    """
     rng = np.random.default_rng(0)
     rows = (frames.unordered() if isinstance(frames, Sequences) else frames).sample(
         SAMPLE_SIZE, rng
@@ -57,7 +63,31 @@ def measure_scales(frames: Frames, covariance_type: str) -> Scales:
     within = np.average(blank.start(rows, labels, n_parts).covariances, 0, sizes)[None]
     variances, totals = forms.diagonal(within)[0], forms.diagonal(whole.covariances)[0]
     variances[...] = np.where(variances < FLAT * blank.detail, totals, variances)
+    # Too wide a prior swamps a tight cluster, but too narrow a one costs only its logarithm.
+    ratios = least_variances(X, labels) / variances
+    factors = np.sqrt(np.where(ratios < TIGHT, ratios, 1))
+    within *= np.outer(factors, factors) if is_full else factors**2
+    variances = forms.diagonal(within)[0]
+    if centres is not None:
+        totals = totals + (np.atleast_2d(centres - whole.means[0]) ** 2).max(axis=0)
     if covariance_type == "spherical":
         return Scales(whole.means[0], variances.sum() / totals.sum(), variances.mean())
     within = within if covariance_type == "diag" else forms.as_matrices(within)
     return Scales(whole.means[0], (variances / totals).min(), within[0])
+
+
+def least_variances(X: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Return each column's variance in the part where it is least, or else infinity.
+
+    Each value counts once, so that flags and rounding do not pass for tight clusters. Quartiles
+    give the spread, since a part that holds a tight cluster also holds its surroundings.
+    """
+    least = np.full(X.shape[1], np.inf)
+    for part in np.flatnonzero(np.bincount(labels) >= LEAST_VALUES):
+        values = np.sort(X[labels == part], axis=0)
+        ranks = np.cumsum(np.diff(values, axis=0, prepend=-np.inf) > 0, axis=0)
+        quartiles = [(ranks > share * ranks[-1]).argmax(axis=0) for share in (0.25, 0.75)]
+        low, high = np.take_along_axis(values, np.array(quartiles), axis=0)
+        variances = np.where(ranks[-1] >= LEAST_VALUES, ((high - low) / NORMAL_IQR) ** 2, np.inf)
+        least = np.minimum(least, variances)
+    return least

@@ -15,6 +15,9 @@ from ..em.constraints import POSITIVE, Real
 from ..em.statistics import Statistics
 from ..emissions import Categorical, Emission, Gaussian
 
+ENOUGH_ROWS = 20  # to measure a spread by
+SWAMPED = 3  # times the variance of a component's own rows
+
 
 class VariationalEmission(Emission):
     """An emission that holds a `posterior` beside its `prior`, each for all K components."""
@@ -62,6 +65,21 @@ class VariationalGaussian(VariationalEmission, Gaussian):
     def counts(self) -> np.ndarray:
         """The rows that each component has learnt from, (K,)."""
         return self.mean_precisions - self.prior.mean_precision
+
+    @property
+    def is_swamped(self) -> np.ndarray:
+        """Which components, (K,), the prior makes far wider than their many rows."""
+        rows, variances = (self.dofs - self.prior.dof)[:, None], forms.diagonal(self.covariances)
+        own = forms.diagonal(self.posterior.scale - self.prior.scale)
+        has_spread = (rows >= ENOUGH_ROWS) & (own > 2 * rows * self._floors)
+        return (has_spread & (rows * variances > SWAMPED * own)).any(axis=1)
+
+    @property
+    def _floors(self) -> np.ndarray:
+        """Also keep a matrix so far from singular that its multiple, the scale, has a factor."""
+        if self.is_diagonal:
+            return super()._floors
+        return np.maximum(super()._floors, forms.WORST_CONDITION * forms.diagonal(self.covariances))
 
     def degrees_of_freedom(self, name: str) -> int:
         return super().degrees_of_freedom(name) if name in ("means", "covariances") else 0

@@ -12,6 +12,8 @@ from ..data.checks import check_random_state
 from ..em.estimator import Estimator
 from ..em.loop import Ascent
 from ..em.statistics import Statistics
+from ..exceptions import FitWarning, warn
+from .emissions import ENOUGH_ROWS
 from .plan import PointPlans, posterior_of
 from .pruning import Pruner
 
@@ -25,6 +27,7 @@ class VariationalEstimator(Estimator):
     """An estimator whose attributes are a prior and a posterior."""
 
     _step_decay = 1.0  # every row counts alike, so that a batch's posterior is the next one's prior
+    _scale_setting = ""  # the name of the prior's scatter, if there is one
 
     @abstractmethod
     def _point_plans(self, model: Any, data: Frames) -> PointPlans:
@@ -52,11 +55,41 @@ class VariationalEstimator(Estimator):
         """The number of components that have not been emptied."""
         return int((self._model().emission.counts > OCCUPIED).sum())
 
+    @property
+    def _measures_scale(self) -> bool:
+        """Whether the prior's scatter is left to be measured on the data."""
+        return bool(self._scale_setting) and getattr(self, self._scale_setting) is None
+
+    def _report(  # type: ignore[override]
+        self, model: Any, statistics: Statistics, data: Frames | None
+    ) -> bool:
+        """Also warn where the prior decides the fit, and the user can hardly have meant it to."""
+        collapsed = super()._report(model, statistics, data)
+        if data and statistics.weight < min(ENOUGH_ROWS, len(data) / ENOUGH_ROWS):
+            warn(
+                f"The weights make {len(data)} rows count as {statistics.weight:.3g}, so the prior "
+                "outweighs them. Scale sample_weight to a mean of 1.",
+                FitWarning,
+            )
+        if data and self._measures_scale and not collapsed and model.emission.is_swamped.any():
+            warn(
+                f"The default prior makes {model.unit} {model.emission.is_swamped.argmax()} far "
+                f"wider than its rows. Pass a smaller {self._scale_setting}.",
+                FitWarning,
+            )
+        return collapsed
+
     def _batch_statistics(self, model: Any, data: Frames) -> tuple[Statistics, float]:
         """Fit the batch, with what has been learnt as the prior."""
         if self.__sklearn_is_fitted__():
             ascent = self._with_newcomers(model, data)
         else:
+            if self._measures_scale and model.n_components > 1 and len(data) < ENOUGH_ROWS:
+                warn(
+                    f"The default prior is measured on the first batch, which needs {ENOUGH_ROWS} "
+                    f"rows but has {len(data)}. Start with more, or pass {self._scale_setting}.",
+                    FitWarning,
+                )
             ascent = Ascent(model, data)
         ascent.climb(len(ascent.history) + BATCH_ITERATIONS, BATCH_TOLERANCE * data.nat)
         return ascent.statistics, ascent.history[-1]
