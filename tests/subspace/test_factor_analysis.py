@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import reference_subspace as reference
+import sklearn.datasets
 import sklearn.decomposition
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -18,6 +19,7 @@ import fastem
 from fastem import FactorAnalysis
 from fastem.emissions import FactorAnalyser
 from fastem.exceptions import DegenerateFitWarning
+from fastem.subspace import factor_plan
 
 X = reference.factor_rows()
 # R 4.2.2, factanal with factr=10: the log-likelihood, and the uniquenesses.
@@ -227,3 +229,32 @@ def test_a_factor_analyser_keeps_what_is_frozen(name):
     mixture = fastem.Mixture(start, frozen=name, max_iter=15, tol=0).fit(X)
     assert np.array_equal(getattr(mixture.emission_, name), getattr(start, name))
     assert np.diff(mixture.history_).min() > -1e-9
+
+
+@pytest.mark.parametrize("rank", [15, 25])
+def test_isotropic_noise_on_columns_of_very_different_scales(rank):
+    X = sklearn.datasets.load_breast_cancer().data
+    expected = sklearn.decomposition.PCA(rank, svd_solver="full").fit(X).score(X)
+    found = FactorAnalysis(rank, noise="isotropic").fit(X).score(X)
+    assert found == pytest.approx(expected, abs=1e-3)
+
+
+@pytest.mark.filterwarnings("ignore:There is a far outlier")
+@pytest.mark.parametrize("weights", [None, np.linspace(1, 1.001, 2000)], ids=["plain", "weighted"])
+def test_a_column_that_the_start_sees_as_constant(monkeypatch, weights):
+    monkeypatch.setattr(factor_plan, "BLOCK_VALUES", 1)
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(2000, 1)) + rng.normal(size=(2000, 6))
+    X[::9, 1], X[:, 0] = np.nan, 1000
+    X[[3, 700], 0] += 1e-3, -1e-3
+    model = FactorAnalysis(1).fit(X, sample_weight=weights)
+    assert model.noise_variance_[0] == pytest.approx(X[:, 0].var(), rel=0.01)
+
+
+def test_a_mixture_of_analysers_needs_no_more_rows_than_columns():
+    rng = np.random.default_rng(0)
+    groups = np.repeat([0, 1], 25)
+    X = rng.normal(size=(50, 2)) @ rng.normal(size=(2, 60)) + rng.normal(size=(50, 60))
+    X += 8 * groups[:, None]
+    labels = fastem.Mixture(FactorAnalyser(2), 2, random_state=0).fit(X).predict(X)
+    assert (labels != labels[0]).tolist() == groups.tolist()

@@ -1,6 +1,7 @@
 """PLDA against dense Gaussians and closed forms, and on scarce data."""
 
 import numpy as np
+import pandas as pd
 import pytest
 import reference_subspace as reference
 from hypothesis import given, settings
@@ -167,6 +168,9 @@ def test_only_one_vector_speakers():
         (lambda m: m.llr(X, X, [[0, 0.5]]), "whole"),
         (lambda m: m.llr(X, X, [0, 1]), "shape"),
         (lambda m: m.llr(X, X, enrol_counts=0), "enrol_counts"),
+        (lambda m: m.log_marginal([X[:2], X[2:4]]), "2 stacks"),
+        (lambda m: PLDA.from_diagonal([0], [[1]], [1], normalize_length=True), "scoring_norm"),
+        (lambda m: PLDA.from_parameters([0], [[1]], [[1]], n_channels=1), "n_channels"),
         (lambda m: m.adapt(X, -1), "within_share"),
         (lambda m: PLDA.from_parameters([0, 0], [[1, 2], [2, 1]], np.eye(2)), "between"),
         (lambda m: PLDA.from_parameters([0, 0], np.eye(2), np.ones((2, 2))), "within.*definite"),
@@ -202,3 +206,42 @@ def test_raw_voxceleb_beats_cosine_scoring():
     ours = equal_error_rate(model.llr(unseen, unseen), speakers[~is_seen])
     for vectors in unseen, unseen - X[is_seen].mean(axis=0):
         assert ours < equal_error_rate(cosines(vectors), speakers[~is_seen])
+
+
+@pytest.mark.parametrize("normalize", [False, True])
+def test_whitening_makes_no_column_of_rounding(normalize):
+    padded = np.column_stack([X, X[:, 0] + X[:, 1], np.full(len(X), 0.1)])
+    with pytest.warns(DegenerateFitWarning):
+        model = PLDA(whiten=True, normalize_length=normalize).fit(padded, SPEAKERS)
+    rounded = padded.astype(np.float32)
+    assert_allclose(model.llr(rounded, rounded), model.llr(padded, padded), atol=1e-2)
+    if not normalize:
+        assert_allclose(model.llr(padded, padded), MODELS[0].llr(X, X), atol=0.05)
+    with pytest.raises(ValueError, match="lda is 7, but the vectors span only 6"):
+        PLDA(lda=7).fit(padded, SPEAKERS)
+
+
+@pytest.mark.parametrize("steps", [{"whiten": True}, {"lda": 12}], ids=str)
+def test_units_do_not_matter_with_fewer_speakers_than_dimensions(steps):
+    X, speakers = reference.speaker_vectors(8, D=20, R=3, sizes=(4, 6))
+    scaled = X * np.logspace(-3, 3, 20)
+    found, expected = (PLDA(**steps).fit(Z, speakers).llr(Z, Z[::-1] / 2) for Z in (scaled, X))
+    assert_allclose(found, expected, rtol=1e-3, atol=0.02)
+
+
+def test_stacks_and_single_rows_keep_their_column_names():
+    table = pd.DataFrame(X, columns=list("abcdef"))
+    model, turned = PLDA().fit(table, SPEAKERS), table[list("fedcba")]
+    for items in (
+        lambda rows: [rows[:2], rows[2:5]],
+        lambda rows: [X[:2], rows.iloc[2]],
+        lambda rows: [rows.iloc[0], rows.iloc[1]],
+        lambda rows: rows.iloc[0],
+    ):
+        plain = items(table)
+        plain = list(map(np.asarray, plain)) if isinstance(plain, list) else plain.to_numpy()
+        assert_allclose(model.llr(items(table), X), model.llr(plain, X))
+        with pytest.raises(ValueError, match="names should match"):
+            model.llr(items(turned), X)
+    with pytest.raises(ValueError, match="names should match"):
+        model.log_marginal([turned[:2]])

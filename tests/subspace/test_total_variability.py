@@ -3,10 +3,12 @@
 import tracemalloc
 
 import numpy as np
+import pandas as pd
 import pytest
 import reference_subspace as reference
 import scipy.sparse
 from numpy.testing import assert_allclose
+from sklearn.base import clone
 from synthetic import state
 
 from fastem import GaussianMixture, TotalVariability
@@ -171,3 +173,31 @@ def test_bad_utterances(X, posteriors, message):
 def test_bad_settings(ubm, rank, message):
     with pytest.raises(ValueError, match=message):
         TotalVariability(ubm, rank).fit(UTTERANCES)
+
+
+def test_statistics_from_several_jobs_are_joined():
+    parts = [baum_welch(UBM, UTTERANCES[:100]), baum_welch(UBM, UTTERANCES[100:])]
+    model = TotalVariability(UBM, 2, update_covariances=True).fit(parts)
+    assert_allclose(model.transform(parts), model.transform(UTTERANCES), atol=1e-10)
+    assert model.score(parts) == pytest.approx(model.score(UTTERANCES))
+    with pytest.raises(ValueError, match="not both"):
+        model.transform([parts[0], UTTERANCES[0]])
+    parts[1].centres += 1
+    with pytest.raises(ValueError, match="different UBMs"):
+        model.transform(parts)
+
+
+def test_a_clone_keeps_the_fitted_ubm():
+    model = TotalVariability(UBM, 2).fit(UTTERANCES)
+    twin = clone(model)
+    assert not hasattr(twin, "loadings_")
+    assert_allclose(twin.fit(UTTERANCES).loadings_, model.loadings_)
+
+
+def test_faults_beyond_the_first_block_are_named():
+    with pytest.raises(ValueError, match="Utterance 300 has no rows"):
+        baum_welch(UBM, [*UTTERANCES, np.empty((0, 3))])
+    names = ["abc"] * 256 + ["cba"]
+    tables = [pd.DataFrame(UTTERANCES[0], columns=list(order)) for order in names]
+    with pytest.raises(ValueError, match="utterance 256: The columns are"):
+        baum_welch(UBM, tables)

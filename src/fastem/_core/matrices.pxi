@@ -8,6 +8,17 @@ cdef inline void subtract_multiple(
         target[i] -= factor * source[i]
 
 
+cdef inline void subtract_four(
+    double* target, const double* rows, const double* column, index D, index count
+) noexcept nogil:
+    """Subtract multiples of four rows in one sweep. The factors run down a column."""
+    cdef double a = column[0], b = column[D], c = column[2 * D], d = column[3 * D]
+    cdef index i
+    for i in range(count):
+        target[i] = (target[i] - a * rows[i] - b * rows[D + i] - c * rows[2 * D + i]
+                     - d * rows[3 * D + i])
+
+
 cdef bint factorise_one(
     const double* covariance, index D, double* upper, double* whitening
 ) noexcept nogil:
@@ -16,7 +27,10 @@ cdef bint factorise_one(
     for i in range(D):
         memcpy(upper + i * D + i, covariance + i * D + i, (D - i) * sizeof(double))
         whitening[i * D + i] = 1
-        for j in range(i):
+        for j in range(0, i - 3, 4):
+            subtract_four(upper + i * D + i, upper + j * D + i, upper + j * D + i, D, D - i)
+            subtract_four(whitening + i * D, whitening + j * D, upper + j * D + i, D, j + 4)
+        for j in range(i - i % 4, i):
             subtract_multiple(upper + i * D + i, upper + j * D + i, upper[j * D + i], D - i)
             subtract_multiple(whitening + i * D, whitening + j * D, upper[j * D + i], j + 1)
         if not upper[i * D + i] > 0:

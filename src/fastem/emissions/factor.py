@@ -8,6 +8,7 @@ import numpy as np
 from .._core.blas import serial_blas
 from ..data import Frames
 from ..data.checks import check_array, check_choice, check_integer
+from ..data.remarks import remarks
 from ..em import covariances as forms
 from ..em.constraints import POSITIVE, REAL, Real
 from ..em.statistics import Statistics
@@ -128,6 +129,9 @@ class FactorAnalyser(Gaussian):
 
     def blended(self, other: Self, shares: np.ndarray, names: list[str]) -> Self:
         return Emission.blended(self, other, shares, names)
+
+    def remarks(self, frames: Frames) -> list[str]:
+        return remarks(frames, few_rows_suffice=True)
 
     def units(self) -> Arrays:
         scales = np.sqrt(self._subspace().variances())

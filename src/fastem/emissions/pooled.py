@@ -6,13 +6,15 @@ be replaced by D + 1 rows with the same scatter.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 import scipy
 
 from .._core import kernels, thread_count
-from .._core.blas import product
+from .._core.blas import product, serial_blas
+from ..em import covariances as forms
 from ..em.moments import Moments
 from .subspace import FactorSums, Subspace, pack
 
@@ -101,53 +103,78 @@ def log_evidence(linear: np.ndarray, gains: np.ndarray, sizes: np.ndarray | int)
 
 
 class PooledPosterior:
-    """The posterior of the factors, in the basis that makes it diagonal for every size.
+    """The posterior of the factors, in a basis that makes it diagonal.
 
     Attributes
     ----------
     gains : ndarray of shape (R,)
         What each observation adds to the precision, in descending order.
     basis : ndarray of shape (R, R)
-        Orthogonal, with the new factors in its columns.
+        Orthogonal, with the new factors in its columns. It serves for every size.
     projection : ndarray of shape (D, R)
         Takes a deviation from the mean to its share of the linear term.
     """
 
     def __init__(self, subspace: Subspace) -> None:
-        self.subspace = subspace
-        weighted = subspace.weighted_loadings()[0]
-        gains, basis = np.linalg.eigh(self._product(subspace.loadings[0].T, weighted))
-        self.gains, self.basis = np.maximum(gains[::-1], 0), basis[:, ::-1].copy()
-        self.projection = self._product(weighted, self.basis)
+        self.subspace, self._weighted = subspace, subspace.weighted_loadings()[0]
+        self._gain = self._product(subspace.loadings[0].T, self._weighted)
 
     def _product(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
         return product(a, b, self.subspace.n_threads)
 
+    @cached_property
+    @serial_blas
+    def _spectrum(self) -> tuple[np.ndarray, np.ndarray]:
+        gains, basis = scipy.linalg.eigh(self._gain, driver="evd", check_finite=False)
+        return np.maximum(gains[::-1], 0), basis[:, ::-1].copy()
+
+    @property
+    def gains(self) -> np.ndarray:
+        return self._spectrum[0]
+
+    @property
+    def basis(self) -> np.ndarray:
+        return self._spectrum[1]
+
+    @cached_property
+    def projection(self) -> np.ndarray:
+        return self._product(self._weighted, self.basis)
+
+    def _diagonalised(self, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return a basis, (R, R), and the posterior's variances in it, (n_sizes, R).
+
+        One size needs no eigenvectors: a Cholesky factor, with a unit diagonal, will do.
+        """
+        if len(sizes) == 1:
+            whitening = forms.whiten(np.eye(len(self._gain)) + sizes * self._gain[None])[0]
+            if np.isfinite(deviations := whitening.diagonal()).all():
+                return whitening.T / deviations, deviations[None] ** 2
+        return self.basis, 1 / (1 + sizes[:, None] * self.gains)
+
     def sums(self, pool: Pool) -> FactorSums:
         """Do the E-step."""
-        (D, R), means = self.projection.shape, self.subspace.noise.means
+        (D, R), means = self._weighted.shape, self.subspace.noise.means
         shift = pool.moments.centres[0] - means[0]
-        projection = np.zeros((D + 1, R + 1))
-        projection[:D, :R], projection[D] = self.projection, np.append(shift @ self.projection, 1)
         # The 1 that follows the factors is one more of them, with no variance.
-        variances = np.zeros((len(pool.sizes), R + 1))
-        variances[:, :R] = 1 / (1 + pool.sizes[:, None] * self.gains)
+        basis, variances = np.eye(R + 1), np.zeros((len(pool.sizes), R + 1))
+        basis[:R, :R], variances[:, :R] = self._diagonalised(pool.sizes)
+        projection = np.zeros((D + 1, R + 1))
+        projection[:D, :R] = self._product(self._weighted, basis[:R, :R])
+        projection[D] = np.append(shift @ projection[:D, :R], 1)
 
         factors = self._product(pool.rows, projection)
         groups = np.split(factors, np.cumsum(pool.n_rows[:-1]))
         for group, shrinkage in zip(groups, pool.sizes[:, None] * variances, strict=True):
             group *= np.append(shrinkage[:R], 1)
         cross = self._product(pool.rows.T, factors)
-        evidence = (projection * cross)[:, :R].sum() + pool.n_items @ np.log(variances[:, :R]).sum(
-            1
+        log_determinants = np.log(variances[:, :R]).sum(axis=1)
+        evidence = (
+            np.einsum("dr,dr->r", projection, cross)[:R].sum() + pool.n_items @ log_determinants
         )
-
-        back = np.eye(R + 1)
-        back[:R, :R] = self.basis.T
 
         def second_moment(weights: np.ndarray | None, n_times: np.ndarray) -> np.ndarray:
             total = gram(factors, self.subspace.n_threads, weights) + np.diag(n_times @ variances)
-            return pack(self._product(back.T, self._product(total, back)))
+            return pack(self._product(basis, self._product(total, basis.T)))
 
         moments = second_moment(None, pool.n_items * pool.sizes)
         if len(pool.sizes) == 1:
@@ -161,6 +188,6 @@ class PooledPosterior:
             counts=counts,
             factors=per_item,
             moments=moments[None],
-            cross=self._product(cross[:D] + np.outer(shift, cross[D]), back)[None],
+            cross=self._product(cross[:D] + np.outer(shift, cross[D]), basis.T)[None],
             scatter=scatter,
         )

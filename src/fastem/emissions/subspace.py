@@ -12,6 +12,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
+import scipy
 
 from .._core import kernels, thread_count
 from .._core.blas import product
@@ -158,7 +159,8 @@ class Subspace:
         """
         step = unpack(sums.factors / sums.factors[-1], self.rank + 1)[0]
         mean = step[:-1, -1]
-        step[:-1, :-1] = np.linalg.cholesky(step[:-1, :-1] - np.outer(mean, mean))
+        covariance = step[:-1, :-1] - np.outer(mean, mean)
+        step[:-1, :-1] = scipy.linalg.cholesky(covariance.T, check_finite=False).T
         step[-1, :-1] = 0
         return step
 

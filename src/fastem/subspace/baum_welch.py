@@ -64,6 +64,23 @@ class BaumWelchStatistics(Storable):
         return BaumWelchStatistics(counts, contiguous(first, np.float64), centres, second)
 
 
+def join_statistics(parts: Any, K: int, D: int) -> BaumWelchStatistics:
+    """Return the utterances of several statistics in order, checked for a UBM of this size."""
+    if not all(isinstance(part, BaumWelchStatistics) for part in parts):
+        raise ValueError("X must hold either statistics or frames, not both.")
+    parts = [part.checked(K, D) for part in parts]
+    if not all(np.array_equal(part.centres, parts[0].centres) for part in parts):
+        raise ValueError("The statistics have different centres, so they are from different UBMs.")
+    seconds = [part.second for part in parts]
+    is_whole = all(s is not None and s.shape == np.shape(seconds[0]) for s in seconds)
+    return BaumWelchStatistics(
+        np.concatenate([part.counts for part in parts]),
+        np.concatenate([part.first for part in parts]),
+        parts[0].centres,
+        sum(seconds) if is_whole else None,
+    )
+
+
 def baum_welch(
     ubm: GaussianMixture,
     X: Any,
@@ -122,6 +139,8 @@ class Recordings:
         self.is_listed = holds_sequences(X, lengths) and lengths is None
         if self.is_listed:
             self.X, self.lengths = X, np.array([np.shape(item)[:1] or (0,) for item in X])[:, 0]
+            if not self.lengths.all():
+                raise ValueError(f"Utterance {self.lengths.argmin()} has no rows; leave it out.")
             first, _, self.names = join_sequences(X[:1], None)
         else:
             self.X, self.lengths, self.names = join_sequences(X, lengths)
@@ -189,6 +208,8 @@ class Recordings:
     def _frames(self, utterances: slice, rows: slice) -> Sequences:
         if self.is_listed:
             frames = read_sequences(self.X[utterances])
+            if self.names and frames.names not in (None, self.names):
+                raise ValueError(f"The columns are {frames.names}, not {self.names}.")
         else:
             frames = read_sequences(self.X[rows], self.lengths[utterances])
             frames.names = self.names

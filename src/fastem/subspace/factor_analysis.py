@@ -58,7 +58,8 @@ class FactorAnalysis(SubspaceEstimator):
         The loadings. Unrotated, the factors are uncorrelated given a row, strongest first.
     mean_, noise_variance_ : ndarray of shape (D,)
     variance_floor_ : ndarray of shape (D,)
-        The least noise variance: 1e-8 of the column's variance.
+        The least noise variance: 1e-8 of the column's variance. For isotropic noise that is the
+        narrowest column's, but no less than 1e-12 of their average.
     history_, n_iter_, converged_, collapsed_, statistics_
         As for `GaussianMixture`.
     """

@@ -156,6 +156,7 @@ class FactorModel(SubspaceModel):
         if is_flat.any():
             findings.append(
                 f"The factors explain {columns(is_flat)} exactly, so the noise is held at its "
-                "floor. The cause is columns that depend on each other, or too few rows."
+                "floor. The cause is columns that depend on each other, too few rows, or "
+                "isotropic noise on columns of very different scales."
             )
         return findings, bool(is_flat.any())

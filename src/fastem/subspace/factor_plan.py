@@ -7,6 +7,7 @@ import numpy as np
 import scipy
 
 from .._core.blas import serial_blas
+from ..data import Frames
 from ..data.frames import BLOCK_VALUES
 from ..em import covariances as forms
 from ..em.race import Race
@@ -21,6 +22,7 @@ from .table import Table, observed_moments
 
 FEW_COLUMNS = 64  # up to here an eigendecomposition costs no more than an iteration's overhead
 RANDOM_STARTS = 10
+LEAST_ISOTROPIC = 1e-12  # of the average variance; the likelihood keeps four digits there
 LEAST_SEARCHED = 1e-6  # of a column's variance; EM goes on from there
 
 
@@ -60,22 +62,46 @@ class FactorPlan(SubspacePlan):
         centred = pool.rows[:, :-1] - pool.rows[:, -1:] * (self.mean - pool.moments.centres)
         self.rows = centred / np.sqrt(pool.n_observations)  # their gram is the covariance
         self.variances = column_scales(np.einsum("ij,ij->j", self.rows, self.rows), self.mean[0])
+        self.floor = LEAST_UNIQUENESS * self.variances
         if form == "spherical":
             varies = np.less(*data.frames.ranges)
-            self.variances[:] = self.variances[varies if varies.any() else ...].mean()
+            own = self.variances[varies if varies.any() else ...].copy()
+            self.variances[:] = own.mean()
+            # The noise is at most the narrowest column's variance, however wide the others are.
+            self.floor[:] = max(LEAST_UNIQUENESS * own.min(), LEAST_ISOTROPIC * own.mean())
 
     def _filled(self) -> Table:
         """Return a sample of the rows, with the columns' means in the gaps."""
         frames = self.data.frames
         size = max(4 * self.rank + 100, BLOCK_VALUES // frames.n_features)
         sample = frames.sample(size, np.random.default_rng(0))
+        sample = self._with_rare_values(sample)
         X = sample.values(slice(None))
         X = np.where(np.isnan(X), observed_moments(sample)[0], X)
         return Table(sample.replace(X=X, has_gaps=False, dtype=np.float64), self.data.n_threads)
 
+    def _with_rare_values(self, sample: Frames) -> Frames:
+        """Add the rows that hold the extremes of any column in which the sample shows no spread."""
+        frames = self.data.frames
+        X = sample.values(slice(None))
+        is_missed = np.less(*frames.ranges) & ~(np.fmin.reduce(X) < np.fmax.reduce(X))
+        if not is_missed.any():
+            return sample
+        rows = np.arange(len(frames)) if frames.weights is None else np.flatnonzero(frames.weights)
+        extremes: set[int] = set()
+        for column in np.flatnonzero(is_missed):
+            values = frames.X[rows, column]
+            if not np.isnan(values).all():
+                extremes.update(rows[[np.nanargmin(values), np.nanargmax(values)]])
+        X = np.vstack([X, frames.X[sorted(extremes)]])
+        weights = sample.weights
+        if weights is not None:
+            weights = np.append(weights, np.full(len(extremes), weights.min()))
+        return sample.replace(X=X, weights=weights)
+
     def _model(self, loadings: np.ndarray, mean: np.ndarray, variances: np.ndarray) -> FactorModel:
         noise = Gaussian(self.form, means=mean, covariances=variances)
-        noise = noise.replace(floor=LEAST_UNIQUENESS * self.variances).bounded()
+        noise = noise.replace(floor=self.floor).bounded()
         subspace = Subspace(loadings, noise, self.data.n_threads)
         return FactorModel(subspace=subspace, **self.settings)
 

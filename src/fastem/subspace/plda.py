@@ -16,7 +16,7 @@ from ..data.checks import (
     check_number,
     check_whole,
 )
-from ..data.matrices import contiguous
+from ..data.matrices import column_names, contiguous
 from ..data.sequences import join_sequences
 from ..em import covariances as forms
 from ..em.constraints import NON_NEGATIVE, POSITIVE
@@ -28,7 +28,7 @@ from ..emissions.pooled import square_root
 from ..emissions.subspace import Subspace
 from .base import GivenStart, SubspaceEstimator
 from .plda_model import PLDAModel
-from .plda_plan import discriminant_projection, first_model, with_floor
+from .plda_plan import discriminant_projection, first_model, whitening_projection, with_floor
 from .plda_prior import ImaginaryData
 from .plda_scoring import Items
 from .preprocessing import Preprocessing
@@ -127,6 +127,13 @@ class PLDA(SubspaceEstimator):
         root, scales = square_root(between), np.sqrt(abs(between.diagonal()))
         if (abs(root.T @ root - between) > 1e-5 * np.outer(scales, scales)).any():
             raise ValueError("between is not symmetric and positive semi-definite.")
+        for name in ("n_channels", "center", "lda", "whiten", "normalize_length"):
+            if settings.get(name):
+                raise ValueError(
+                    f"{name} is learnt from data, so it cannot go with given parameters. For "
+                    'Kaldi\'s length normalisation pass scoring_norm="kaldi"; for preprocessing '
+                    "of your own, set preprocessing_."
+                )
         model = cls(**{"warm_start": True, **settings})
         model.mean_, model.within_covariance_ = mean, within
         model.speaker_loadings_ = np.pad(root, ((0, len(mean) - len(root)), (0, 0))).T
@@ -245,12 +252,13 @@ class PLDA(SubspaceEstimator):
         if is_centred or is_projected:
             data = Speakers(frames, Preprocessing(), self.n_threads)
             if is_centred:
-                steps.mean = data.pool.moments.means[0]
-            if is_projected:
-                d = self.lda or frames.n_features
-                steps.projection = discriminant_projection(
-                    data, self._imagine(data), d, self.whiten
-                )
+                # Exact in a constant column, where later steps would make data of the rounding.
+                steps.mean = np.clip(data.pool.moments.means[0], *frames.ranges)
+            if self.lda is not None:
+                prior = self._imagine(data)
+                steps.projection = discriminant_projection(data, prior, self.lda, self.whiten)
+            elif self.whiten:
+                steps.projection = whitening_projection(data, self._imagine(data))
         return steps
 
     @serial_blas
@@ -326,8 +334,8 @@ class PLDA(SubspaceEstimator):
     def _items(self, name: str, X: Any, counts: Any = None) -> Items:
         """Check vectors or stacks of vectors, and return them preprocessed and averaged."""
         try:
-            vectors, lengths = _as_stacks(X)
-            model, frames = self._bind(read_vectors(vectors))
+            frames, lengths = _read_stacks(X)
+            model = self._bind(frames)[0]
         except ValueError as error:
             raise type(error)(f"In {name}: {error}") from None
         vectors = model.preprocessing.apply(frames.values(slice(None)), self.n_threads)
@@ -382,7 +390,12 @@ class PLDA(SubspaceEstimator):
 
     def log_marginal(self, X: Any) -> float:
         """Return the log-density of preprocessed vectors, (n, D), that share an unknown speaker."""
-        frames = read_vectors(_as_stacks(X)[0])
+        frames, lengths = _read_stacks(X)
+        if lengths is not None and len(lengths) > 1:
+            raise ValueError(
+                f"X holds {len(lengths)} stacks, but log_marginal takes one speaker's vectors. "
+                "Call it for each stack, or join them."
+            )
         frames.labels = np.zeros(len(frames), np.int64)
         return float(self._accumulate(frames).log_likelihood)
 
@@ -396,14 +409,34 @@ class PLDA(SubspaceEstimator):
         return tags
 
 
-def _as_stacks(X: Any) -> tuple[Any, np.ndarray | None]:
-    """Return the vectors as one matrix, with the stacks' lengths if there are stacks."""
-    if isinstance(X, list | tuple) and any(np.ndim(item) > 1 for item in X):
-        return join_sequences([item if np.ndim(item) > 1 else [item] for item in X], None)[:2]
-    if not isinstance(X, list | tuple) and np.ndim(X) == 3:
-        return join_sequences(X, None)[:2]
-    is_vector = all(map(np.isscalar, X)) if isinstance(X, list | tuple) else np.ndim(X) == 1
-    return np.atleast_2d(X) if is_vector and len(X) else X, None
+def _read_stacks(X: Any) -> tuple[Frames, np.ndarray | None]:
+    """Return the checked vectors end to end, with the stacks' lengths if there are stacks."""
+    lengths, names = None, None
+    if not isinstance(X, list | tuple):
+        if np.ndim(X) == 3:
+            X, lengths, names = join_sequences(X, None)
+        elif np.ndim(X) == 1 and len(X):
+            X = _as_stack(X)
+    elif any(hasattr(item, "iloc") or np.ndim(item) > 1 for item in X):
+        has_stacks = any(np.ndim(item) > 1 for item in X)
+        stacks = [_as_stack(item) for item in X]
+        X, sizes, _ = join_sequences(stacks, None)
+        lengths = sizes if has_stacks else None
+        names = next(filter(None, map(column_names, stacks)), None)
+        if any(column_names(stack) not in (None, names) for stack in stacks):
+            raise ValueError(f"Not every item has the columns {names}.")
+    elif X and all(map(np.isscalar, X)):
+        X = [X]
+    frames = read_vectors(X)
+    frames.names = frames.names or names
+    return frames, lengths
+
+
+def _as_stack(item: Any) -> Any:
+    """Return a vector as a matrix of one row. A row of a pandas frame keeps its columns' names."""
+    if np.ndim(item) > 1:
+        return item
+    return item.to_frame().T if hasattr(item, "iloc") else np.atleast_2d(item)
 
 
 def _read_trials(trials: Any, n_enrol: int, n_test: int) -> np.ndarray:

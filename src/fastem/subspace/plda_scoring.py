@@ -102,7 +102,8 @@ class Diagonalised:
         """Return the ratios, as a matrix or for pairs of indices, (n_trials, 2)."""
         shape = len(enrol.sizes), len(test.sizes)
         if trials is not None and shape[0] * shape[1] <= DENSE_TRIALS * len(trials):
-            return kernels().paired_entries(self.llr(enrol, test, None, normalization), trials)
+            matrix = self.llr(enrol, test, None, normalization)
+            return kernels().paired_entries(matrix, trials, thread_count(self.n_threads))
         s, t = self._linear(enrol, normalization), self._linear(test, normalization)
 
         def scores(tests: np.ndarray, size: float, pairs: np.ndarray | None) -> np.ndarray:

@@ -28,7 +28,7 @@ class TotalVariability(SubspaceEstimator):
     A frame of component k is ``means_[k] + loadings_[k] @ ivector`` plus Gaussian noise.
 
     In every method, `X`, `lengths` and `posteriors` are as for `fastem.subspace.baum_welch`,
-    or `X` is what that function returned.
+    or `X` is what that function returned, or a list of such.
 
     Parameters
     ----------
@@ -162,6 +162,10 @@ progress, verbose
         return VariabilityPlan(
             data, noise, self.n_components, is_principal, self.minimum_divergence
         )
+
+    def __sklearn_clone__(self) -> Self:
+        # The UBM is a setting, which scikit-learn's own cloning would leave unfitted.
+        return type(self)(**copy.deepcopy(self.get_params(deep=False)))
 
     def __getstate__(self) -> dict[str, Any]:
         # The last update's statistics are several times the size of the model.

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from ..mixture import GaussianMixture
-from .baum_welch import BaumWelchStatistics, Recordings, block_slices
+from .baum_welch import BaumWelchStatistics, Recordings, block_slices, join_statistics
 
 KEPT_VALUES = 1 << 26  # of statistics that a fit keeps; the rest are computed again in each pass
 
@@ -28,10 +28,13 @@ class Utterances:
         self.is_reread = False  # whether keeping blocks is worth their memory
         self._kept: list[BaumWelchStatistics] = []
         self._source: Any
+        K, D = ubm._model().emission.means.shape
+        if isinstance(X, list | tuple) and any(isinstance(x, BaumWelchStatistics) for x in X):
+            X = join_statistics(X, K, D)
         if isinstance(X, BaumWelchStatistics):
             if lengths is not None or posteriors is not None:
                 raise ValueError("X holds statistics, so lengths and posteriors must be left out.")
-            self._source = source = X.checked(*ubm._model().emission.means.shape)
+            self._source = source = X.checked(K, D)
             self.n_utterances, _, self.n_features = source.first.shape
             self.total_weight, self.names = float(source.counts.sum()), None
         else:

@@ -126,8 +126,8 @@ class VariabilityModel(SubspaceModel):
             findings.append(f"Hardly any data went to {components(is_starved)}, left unfitted.")
         if data and data.n_utterances <= self.n_components:
             findings.append(
-                f"{data.n_utterances} utterances are too few to determine {self.n_components} "
-                "components."
+                f"{data.n_utterances} utterance(s) are too few to determine {self.n_components} "
+                "components." + " Pass a list of them, or lengths." * (data.n_utterances == 1)
             )
         is_flat = np.zeros(len(is_starved), bool)
         if not noise.frozen and noise.floor is not None:

@@ -10,15 +10,21 @@ def first_outside(const int64_t[:, ::1] pairs not None, uint64_t n_first, uint64
     return -1
 
 
-def paired_entries(const real[:, ::1] matrix not None, const int64_t[:, ::1] pairs not None):
+def paired_entries(const real[:, ::1] matrix not None, const int64_t[:, ::1] pairs not None,
+                   int n_threads):
     """Return matrix[i, j] for each pair (i, j)."""
-    require(first_outside(pairs, matrix.shape[0], matrix.shape[1]) < 0, "indices")
-    result = np.empty(pairs.shape[0])
+    require(pairs.shape[1] == 2, "pairs")
+    cdef index i, n = pairs.shape[0], n_outside = 0
+    cdef uint64_t n_rows = matrix.shape[0], n_columns = matrix.shape[1]
+    result = np.empty(n)
     cdef double[::1] entries = result
-    cdef index i
-    with nogil:
-        for i in range(pairs.shape[0]):
+    n_threads = threads_for(n_threads, n, 4)
+    for i in prange(n, nogil=True, num_threads=n_threads, use_threads_if=n_threads > 1):
+        if <uint64_t> pairs[i, 0] < n_rows and <uint64_t> pairs[i, 1] < n_columns:
             entries[i] = matrix[pairs[i, 0], pairs[i, 1]]
+        else:
+            n_outside += 1
+    require(n_outside == 0, "indices")
     return result
 
 
