@@ -2,16 +2,20 @@
 
 import argparse
 import fnmatch
+import importlib
 import logging
+import pkgutil
 import warnings
 
 from fastem._core import INSTRUCTION_SET, thread_count
 
-from . import discriminative, hmms, jobs, mixtures, subspaces, variational
+from . import __path__ as folder
 from .harness import HEADER
 
-modules = mixtures, hmms, jobs, subspaces, variational, discriminative
-runners = {name: module.run for module in modules for name in module.ROWS}
+names = [module.name for module in pkgutil.iter_modules(folder) if module.name != "__main__"]
+modules = [importlib.import_module(f".{name}", __package__) for name in names]
+runners = {name: module.run for module in modules for name in getattr(module, "ROWS", ())}
+runners = dict(sorted(runners.items()))
 parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
 parser.add_argument("rows", nargs="*", default=["*"], help=f"patterns among {', '.join(runners)}")
 patterns = parser.parse_args().rows

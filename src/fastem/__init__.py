@@ -1,4 +1,7 @@
-"""Fast EM for mixtures and hidden Markov models, right by default."""
+"""Fast EM for latent-variable models, right by default."""
+
+import importlib
+from types import ModuleType
 
 from . import bayes, discriminative, em, emissions, exceptions, hmm, mixture, subspace
 from .discriminative import GenerativeClassifier, NoiseContrastive
@@ -47,3 +50,9 @@ __all__ = [
     "select",
     "subspace",
 ]
+
+
+def __getattr__(name: str) -> ModuleType:
+    if name in ("io", "plot", "speech"):  # loaded on first use, to keep `import fastem` quick
+        return importlib.import_module(f".{name}", __name__)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
