@@ -137,7 +137,7 @@ def test_a_component_without_data_is_reported():
 
 
 def test_too_few_utterances_are_reported():
-    with pytest.warns(DegenerateFitWarning, match="3 utterances are too few"):
+    with pytest.warns(DegenerateFitWarning, match="3 utterance.* too few"):
         model = TotalVariability(UBM, 5, random_state=0).fit(reference.utterances(UBM, 3, (50, 60)))
     assert np.isfinite(model.transform(UTTERANCES)).all()
 
