@@ -150,7 +150,7 @@ def with_item(items, index, change):
     ("X", "posteriors", "message"),
     [
         (with_item(UTTERANCES, 3, lambda X: X * np.nan), None, "missing.*sequence 3"),
-        (with_item(UTTERANCES, 260, lambda X: X[:0]), None, "utterance 256.*sequence 4.*no rows"),
+        (with_item(UTTERANCES, 260, lambda X: X[:0]), None, "Utterance 260 has no rows"),
         (with_item(UTTERANCES, 3, lambda X: X[:, :2]), None, "sequence 3.*2 columns"),
         (UTTERANCES, POSTERIORS[1:], "posteriors for 299"),
         (UTTERANCES, with_item(POSTERIORS, 3, lambda P: P[1:]), r"posteriors\[3\]"),
