@@ -1,11 +1,14 @@
 """Model files: an npz archive of arrays, and a JSON header that says how they fit together."""
 
+import contextlib
+import importlib
 import json
 import os
 import secrets
 import shutil
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, BinaryIO, ClassVar
 
 import numpy as np
 import scipy
@@ -42,20 +45,33 @@ class Storable:
         arrays: dict[str, Any] = {}
         content = _encode(self, "content", arrays)
         arrays[HEADER] = np.array(json.dumps({"version": FORMAT_VERSION, "content": content}))
-        target = Path(path).resolve()
-        temporary = target.with_name(f".fastem-{secrets.token_hex(8)}.tmp")
-        try:
-            with open(temporary, "xb") as file:
-                if target.exists():
-                    shutil.copymode(target, temporary)
-                np.savez(file, **arrays)
-                file.flush()
-                os.fsync(file.fileno())
-            os.replace(temporary, target)
-        except OSError as error:
-            raise OSError(error.errno, error.strerror, os.fspath(path)) from error
-        finally:
-            temporary.unlink(missing_ok=True)
+        with replacing(path) as file:
+            np.savez(file, **arrays)
+
+
+@contextlib.contextmanager
+def replacing(path: str | os.PathLike) -> Iterator[BinaryIO]:
+    """Open a binary file that takes the place of `path` if the block ends without an error."""
+    if os.path.exists(path) and not os.path.isfile(path):  # a device or a pipe must stay one
+        with open(path, "wb") as file:
+            yield file
+        return
+    target = Path(path).resolve()
+    temporary = target.with_name(f".fastem-{secrets.token_hex(8)}.tmp")
+    try:
+        with open(temporary, "xb") as file:
+            if target.exists():
+                shutil.copymode(target, temporary)
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        os.replace(temporary, target)
+    except OSError as error:
+        if error.errno is None or error.filename not in (None, os.fspath(temporary)):
+            raise  # it concerns another file, which the block read
+        raise OSError(error.errno, error.strerror, os.fspath(path)) from error
+    finally:
+        temporary.unlink(missing_ok=True)
 
 
 def load(path: str | os.PathLike) -> Any:
@@ -154,6 +170,8 @@ def _decode(node: Any, archive: Any) -> Any:
         case {"Generator": state}:
             return np.random.Generator(_bit_generator(_decode(state, archive)))
         case {"object": [name, members]}:
+            if name not in Storable._classes:
+                importlib.import_module("fastem.speech")  # `import fastem` leaves it out
             if name not in Storable._classes:
                 raise ModelFileError(
                     f"holds a {name}, which is unknown here; import the module that defines it, "

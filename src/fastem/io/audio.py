@@ -1,0 +1,91 @@
+"""Audio files, and samples in whatever form they come."""
+
+import os
+from typing import Any
+
+import numpy as np
+import scipy
+
+from ..data.checks import check_number, require_all
+from ..extras import import_extra
+
+BLOCK = 1 << 18
+RATES = 1000, 768_000
+
+
+def read_audio(path: str | os.PathLike, sample_rate: int | None = None) -> tuple[np.ndarray, int]:
+    """Read WAV, FLAC, Ogg, MP3, uncompressed SPHERE or anything else that libsndfile can.
+
+    Parameters
+    ----------
+    path : path
+    sample_rate : int, optional
+        The rate to resample to. By default the file's own.
+
+    Returns
+    -------
+    samples : float32 ndarray of shape (n,)
+        The mean of the channels. Full scale is 1.
+    sample_rate : int
+    """
+    soundfile = import_extra("soundfile", "speech")
+    wanted = None if sample_rate is None else check_rate(sample_rate)
+    with open(path, "rb") as file:
+        try:
+            # By blocks, so that memory follows the data and not what the header claims.
+            with soundfile.SoundFile(os.dup(file.fileno())) as sound:
+                rate, blocks = check_rate(sound.samplerate), [np.zeros(0, np.float32)]
+                while len(block := sound.read(BLOCK // sound.channels, "float32", always_2d=True)):
+                    blocks.append(block.mean(axis=1))
+            samples = np.concatenate(blocks)
+            require_all(np.isfinite(samples), "samples", samples, "finite")
+        except (soundfile.LibsndfileError, ValueError) as error:
+            cause = getattr(error, "error_string", error)
+            raise ValueError(f"{os.fspath(path)!r} cannot be read as audio: {cause}") from None
+    return resample(samples, rate, wanted or rate), wanted or rate
+
+
+def check_rate(sample_rate: Any) -> int:
+    """Return a sample rate as a whole number of hertz."""
+    if isinstance(sample_rate, np.ndarray) and sample_rate.ndim == 0:
+        sample_rate = sample_rate.item()
+    return round(check_number("sample_rate", sample_rate, *RATES))
+
+
+def resample(samples: np.ndarray, old_rate: int, new_rate: int) -> np.ndarray:
+    """Return float32 samples, (n,), at another rate."""
+    if old_rate == new_rate or not len(samples):
+        return samples
+    return scipy.signal.resample_poly(samples, new_rate, old_rate).astype(np.float32, copy=False)
+
+
+def standardised(samples: Any) -> np.ndarray:
+    """Return samples as float32 mono, (n,), with a median of 0 and a mean square of 1.
+
+    `samples` are integers or floats, (n,), (n, channels) or (channels, n); time is the longer
+    axis. Constant samples come back as zeros.
+    """
+    array = np.asarray(samples)
+    if array.dtype.kind not in "iuf" or array.ndim not in (1, 2):
+        raise ValueError(
+            "samples must be real numbers of shape (n,) or (n, channels), not "
+            f"{array.dtype} of shape {array.shape}."
+        )
+    if not array.size:
+        return np.zeros(0, np.float32)
+    peak = np.max(np.abs([float(array.min()), float(array.max())]))
+    if not np.isfinite(peak):
+        require_all(np.isfinite(array), "samples", array, "finite")
+    array = array.reshape(len(array), -1)
+    array = array.T if array.shape[1] > len(array) else array
+    # The median removes an offset, as of unsigned samples, and leaves digital silence at 0.
+    some = array[:: len(array) // 10_000 + 1].astype(np.float64) / (peak or 1)
+    offset = np.median(some.mean(axis=1))
+    mono, energy = np.empty(len(array), np.float32), 0.0
+    for start in range(0, len(array), BLOCK):
+        block = array[start : start + BLOCK].astype(np.float64) / (peak or 1)
+        block = block.mean(axis=1) - offset
+        mono[start : start + BLOCK] = block
+        energy += np.square(block).sum()
+    mono /= np.float32(np.sqrt(energy / len(mono)) or 1)
+    return mono

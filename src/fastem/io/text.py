@@ -1,0 +1,59 @@
+"""Text files of one record a line, whose fields are separated by white space."""
+
+import contextlib
+import math
+import os
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, TextIO, TypeVar
+
+from ..em.files import replacing
+
+FilePath = str | os.PathLike
+Record = TypeVar("Record")
+
+
+@contextlib.contextmanager
+def reading(path: FilePath) -> Iterator[None]:
+    """Put the file's name before any ValueError."""
+    try:
+        yield
+    except UnicodeDecodeError as error:
+        raise ValueError(f"{os.fspath(path)!r} is not UTF-8 text: {error}.") from None
+    except ValueError as error:
+        raise ValueError(f"In {os.fspath(path)!r}: {error}") from None
+
+
+def read_records(path: FilePath, parse: Callable[[str], Record]) -> Iterator[Record]:
+    """Parse each line that is not blank. An error names the file and the line."""
+    with reading(path), open(path, encoding="utf-8-sig") as file:
+        for number, line in enumerate(file, 1):
+            if line := line.strip():
+                try:
+                    yield parse(line)
+                except ValueError as error:
+                    raise ValueError(f"line {number}, {line[:80]!r}: {error}") from None
+
+
+def write_text(target: FilePath | TextIO, pieces: Iterable[str]) -> None:
+    """Write to an open text file, or replace the file at a path once all is written."""
+    if isinstance(target, str | os.PathLike):
+        with replacing(target) as file:
+            file.writelines(piece.encode() for piece in pieces)
+    else:
+        target.writelines(pieces)
+
+
+def check_key(name: str, value: Any) -> str:
+    """Return `value` as text that stays one field when it is written."""
+    text = str(value)
+    if not text or " " in text or not text.isprintable():
+        raise ValueError(f"{name} must be one word of printable characters, not {text[:80]!r}.")
+    return text
+
+
+def seconds(name: str, text: Any) -> float:
+    """Return a time or a duration."""
+    with contextlib.suppress(ValueError):
+        if 0 <= (value := float(text)) < math.inf:
+            return value
+    raise ValueError(f"{name} must be a number of seconds, such as 1.5, not {str(text)[:80]!r}.")

@@ -1,0 +1,69 @@
+import numpy as np
+import pytest
+
+from fastem.io import mfcc
+
+
+def sound(rate=8000, seconds=1.0):
+    t = np.arange(round(rate * seconds)) / rate
+    rng = np.random.default_rng(0)
+    tones = sum(np.sin(2 * np.pi * f * t + rng.uniform(0, 6)) for f in rng.uniform(50, 7000, 200))
+    return tones * (1.2 + np.sin(20 * t)) / 200
+
+
+@pytest.mark.parametrize("rate", [4000, 8000, 11025, 12000, 16000, 22050, 44100, 48000])
+def test_frames_keep_to_the_clock(rate):
+    samples = np.zeros(40 * rate, np.float32)
+    samples[round(39.005 * rate)] = 1
+    features = mfcc(samples, rate)
+    assert features.shape == (4000, 39) and features.dtype == np.float32
+    assert np.flatnonzero(features[:, 0] > features[:, 0].max() - 3).mean() == 3900
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda x: x * 1e-200,
+        lambda x: x * 1e200,
+        lambda x: (x * 2**31).astype(">i4"),
+        lambda x: (x * 2**31 + 2**31).astype(np.uint32),
+        lambda x: np.column_stack([x, x / 2, 0 * x]),
+        lambda x: np.vstack([x, x]),
+        list,
+    ],
+)
+def test_gain_type_and_channels_do_not_matter(change):
+    expected = mfcc(sound(), 8000, normalize=False)
+    np.testing.assert_allclose(mfcc(change(sound()), 8000, normalize=False), expected, atol=0.01)
+
+
+def test_high_rates_give_the_same_features():
+    difference = mfcc(sound(44100), 44100) - mfcc(sound(16000), 16000)
+    assert abs(difference).mean() < 0.05 * abs(mfcc(sound(16000), 16000)).mean()
+
+
+@pytest.mark.parametrize("n", [0, 1, 39, 40, 199, 8000])
+def test_short_and_silent_input(n):
+    assert np.array_equal(mfcc(np.zeros(n), 8000), np.zeros(((n + 40) // 80, 39)))
+    assert np.isfinite(mfcc(sound()[:n], 8000)).all()
+    assert mfcc(np.full(n, 3), 8000, keep_silence=False).shape == (0, 39)
+
+
+def test_digital_silence_does_not_move_the_mean():
+    padded = mfcc(np.pad(sound(), 80_000), 8000, deltas=0)
+    assert abs(padded[1005:1095] - mfcc(sound(), 8000, deltas=0)[5:95]).max() < 1
+    assert len(mfcc(np.pad(sound(), 80_000), 8000, keep_silence=False)) == 102
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (([0, np.nan], 8000), r"samples\[1\] is nan"),
+        ((["a"], 8000), "real numbers"),
+        (([0, 1], 16), "sample_rate"),
+        (([0, 1], 8000, 90), "mel bands"),
+    ],
+)
+def test_bad_input(arguments, message):
+    with pytest.raises(ValueError, match=message):
+        mfcc(*arguments)
