@@ -4,6 +4,7 @@ import importlib
 from types import ModuleType
 
 from . import bayes, discriminative, em, emissions, exceptions, hmm, mixture, subspace
+from .config import show_config
 from .discriminative import GenerativeClassifier, NoiseContrastive
 from .em import Statistics, load, select
 from .hmm import (
@@ -48,6 +49,7 @@ __all__ = [
     "load",
     "mixture",
     "select",
+    "show_config",
     "subspace",
 ]
 

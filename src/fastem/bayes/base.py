@@ -1,6 +1,7 @@
 """What every conjugate family can do."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -11,6 +12,7 @@ from ..data.matrices import as_matrix
 from ..em.constraints import POSITIVE
 from ..em.files import Storable
 from ..em.statistics import Statistics
+from ..em.summary import Listing
 
 
 class Conjugate(Storable, ABC):
@@ -241,13 +243,12 @@ class Conjugate(Storable, ABC):
             raise ValueError("Statistics are already weighted, so sample_weight must be left out.")
         return X
 
-    def __repr__(self) -> str:
-        values = ((name, np.asarray(getattr(self, name))) for name in self.fields)
-        shown = (
-            f"{name}={value.tolist() if value.size <= 4 else f'<array {value.shape}>'}"
-            for name, value in values
-        )
-        return f"{type(self).__name__}({', '.join(shown)})"
+    def _repr_members(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self.fields}
+
+    def _tables(self, names: Sequence[str]) -> list[Listing]:
+        arrays = ((name, np.atleast_2d(getattr(self, name))) for name in self.fields)
+        return [Listing.of(name, array) for name, array in arrays if array.size > 1]
 
 
 def column_sums(values: np.ndarray, weights: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:

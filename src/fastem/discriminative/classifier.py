@@ -1,6 +1,7 @@
 """A classifier with one mixture or HMM for each class."""
 
 import copy
+from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -18,6 +19,7 @@ from ..em.constraints import SIMPLEX
 from ..em.loop import Ascent
 from ..em.progress import Progress
 from ..em.settings import Configurable
+from ..em.summary import Listing
 from ..exceptions import NotFittedError, concerning, interoperable
 from ..hmm.base import BaseHMM
 from ..hmm.model import HMMModel
@@ -313,6 +315,12 @@ class GenerativeClassifier(Configurable):
             raise ValueError(f"y has no labelled {raw.unit} to score.")
         is_right = self.classes_[self._log_posteriors(raw).argmax(axis=1)] == labels
         return float(np.average(is_right, weights=weights))
+
+    def _facts(self) -> dict[str, Any]:
+        return {"classes": len(self.classes_), "likelihood scale": f"{self.scale_:.4g}"}
+
+    def _tables(self, names: Sequence[str]) -> list[Listing]:
+        return [Listing.of_vectors("class", {"prior": self.priors_}, self.classes_)]
 
     # scikit-learn's conventions.
 

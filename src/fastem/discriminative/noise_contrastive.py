@@ -2,6 +2,7 @@
 
 import copy
 import os
+from collections.abc import Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 from typing import Any, Self
 
@@ -24,6 +25,7 @@ from ..em.files import Storable
 from ..em.loop import Ascent
 from ..em.progress import Progress
 from ..em.stopping import LOOSEST, TIGHTEST
+from ..em.summary import Listing
 from ..exceptions import ConvergenceWarning, NotFittedError, interoperable, warn
 from .assessment import Assessment, assess
 from .densities import Density, Function, read_density
@@ -312,6 +314,15 @@ class NoiseContrastive(Columnar):
         if not (is_valid := scores < np.inf).all():
             raise ValueError(f"The log-density is NaN or +inf in row {is_valid.argmin()}.")
         return scores - self.log_normalizer_
+
+    def _facts(self) -> dict[str, Any]:
+        return {"overlap with the noise": f"{self.overlap_:.3g}"}
+
+    def _tables(self, names: Sequence[str]) -> list[Listing]:
+        columns = {"estimate": np.append(self.log_normalizer_, self.coef_)}
+        if self.standard_errors_ is not None:
+            columns["standard error"] = np.roll(self.standard_errors_, 1)
+        return [Listing.of_vectors("coefficient", columns, ["log Z", *range(len(self.coef_))])]
 
     # Files, and scikit-learn's conventions.
 

@@ -1,4 +1,7 @@
-"""Remembering the columns of the training data."""
+"""Remembering the columns of the training data, and giving results their names."""
+
+import sys
+from typing import Any
 
 import numpy as np
 
@@ -32,3 +35,23 @@ class Columnar(Configurable):
                 f"X has {data.n_features} features, but {type(self).__name__} is expecting "
                 f"{n_features} features as input."
             )
+
+
+def labelled_like(X: Any, values: np.ndarray) -> Any:
+    """Return a matrix with the names and index of `X`, if that is of pandas or polars.
+
+    A list of frames counts as those frames end to end.
+    """
+    parts = X if isinstance(X, list | tuple) else [X]
+    pandas, polars = sys.modules.get("pandas"), sys.modules.get("polars")
+    first = parts[0]
+    if pandas and all(isinstance(part, pandas.DataFrame | pandas.Series) for part in parts):
+        index = first.index.append([part.index for part in parts[1:]]) if parts[1:] else first.index
+        if isinstance(first, pandas.Series):
+            return pandas.Series(values[:, 0], index, name=first.name)
+        return pandas.DataFrame(values, index, first.columns, copy=False)
+    if polars and isinstance(first, polars.Series):
+        return polars.Series(first.name, values[:, 0])
+    if polars and isinstance(first, polars.DataFrame):
+        return polars.DataFrame(values, first.columns, orient="row")
+    return values

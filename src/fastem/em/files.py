@@ -15,13 +15,14 @@ import scipy
 
 from ..data.checks import is_sparse
 from ..exceptions import ModelFileError
+from .summary import Described
 
 FORMAT_VERSION = 1
 HEADER = "fastem"
 _BIT_GENERATORS = ("MT19937", "PCG64", "PCG64DXSM", "Philox", "SFC64")
 
 
-class Storable:
+class Storable(Described):
     """An object that is its attributes. Only subclasses of this can come out of a file."""
 
     _classes: ClassVar[dict[str, type["Storable"]]] = {}

@@ -5,9 +5,8 @@ import functools
 import inspect
 from typing import Any, Self
 
-import numpy as np
-
 from .files import Storable
+from .summary import brief
 
 
 class Configurable(Storable):
@@ -59,12 +58,6 @@ class Configurable(Storable):
         """Return an unfitted copy. Unlike scikit-learn's clone, it leaves a fitted part fitted."""
         return type(self)(**copy.deepcopy(self.get_params(deep=False)))
 
-    def __repr__(self) -> str:
-        shown = (
-            f"{name}=<array {value.shape}>"
-            if isinstance(value, np.ndarray)
-            else f"{name}={value!r}"
-            for name, value in self.get_params(deep=False).items()
-            if repr(value) != repr(self._defaults()[name])
-        )
-        return f"{type(self).__name__}({', '.join(shown)})"
+    def _repr_members(self) -> dict[str, Any]:
+        settings, defaults = self.get_params(deep=False), self._defaults()
+        return {name: v for name, v in settings.items() if brief(v) != brief(defaults[name])}

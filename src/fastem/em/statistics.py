@@ -59,10 +59,3 @@ class Statistics(Storable):
         return type(self)(**{name: value * factor for name, value in vars(self).items()})
 
     __rmul__ = __mul__
-
-    def __repr__(self) -> str:
-        members = (
-            f"{name}=<array {value.shape}>" if np.ndim(value) else f"{name}={value}"
-            for name, value in vars(self).items()
-        )
-        return f"{type(self).__name__}({', '.join(members)})"

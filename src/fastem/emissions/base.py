@@ -2,7 +2,7 @@
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -12,6 +12,7 @@ from ..data.checks import check_array
 from ..em.constraints import Real
 from ..em.settings import Configurable
 from ..em.statistics import Statistics
+from ..em.summary import Listing
 
 Arrays = dict[str, np.ndarray]
 Data = TypeVar("Data", bound=Frames)
@@ -182,6 +183,18 @@ class Emission(Configurable, ABC):
         return self.with_arrays(
             {name: mine[name] + (shares * (theirs[name] - mine[name]).T).T for name in names}
         )
+
+    def tables(self, names: Sequence[str]) -> list[Listing]:
+        """Return the parameters for a summary, given any names of the data's columns."""
+        arrays = self.arrays()
+        vectors = {name: array for name, array in arrays.items() if array.ndim == 1}
+        tables = [
+            Listing.of(name, array, names) for name, array in arrays.items() if array.ndim > 1
+        ]
+        return [*tables, Listing.of_vectors("component", vectors)] if vectors else tables
+
+    def _tables(self, names: Sequence[str]) -> list[Listing]:
+        return self.checked(self.n_components).tables(names) if self.is_complete else []
 
     # The M-step.
 

@@ -1,6 +1,6 @@
 """Categorical emissions."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -11,6 +11,7 @@ from ..data import Frames
 from ..data.checks import check_array, check_integer, is_count
 from ..em.constraints import SIMPLEX, normalized
 from ..em.statistics import Statistics
+from ..em.summary import Listing, column_labels
 from .base import Data
 from .compiled import ColumnEmission, log
 
@@ -50,6 +51,12 @@ class Categorical(ColumnEmission):
         if self.probabilities is not None:
             return self.probabilities.shape[2]
         return self.n_symbols or (MOST_SYMBOLS if self.alphabets is None else self.alphabets.max())
+
+    def tables(self, names: Sequence[str]) -> list[Listing]:
+        is_used = self.probabilities.any(axis=0)
+        labels = column_labels(names, len(is_used))
+        columns = (f"{labels[j]}={symbol}" for j, symbol in zip(*is_used.nonzero(), strict=True))
+        return [Listing("probabilities", self.probabilities[:, is_used], columns)]
 
     def degrees_of_freedom(self, name: str) -> int:
         if self.alphabets is None:

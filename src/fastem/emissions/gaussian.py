@@ -1,6 +1,6 @@
 """Gaussian emissions."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -15,6 +15,7 @@ from ..em import covariances as forms
 from ..em.constraints import COVARIANCE, POSITIVE, REAL, Real
 from ..em.moments import Moments
 from ..em.statistics import Statistics
+from ..em.summary import Listing, column_labels
 from ..exceptions import CollapseError
 from .base import Arrays
 from .compiled import CompiledEmission
@@ -22,6 +23,8 @@ from .compiled import CompiledEmission
 FINEST = 2.0**-44  # the least standard deviation that float64 resolves, relative to the mean
 COLLAPSE_FEE = 10.0  # nats for each flat direction, beyond what the flatness itself gains
 SCANT_FEE = 1e4  # where it is flat only for want of rows, any sound fit is to be preferred
+
+MOST_CORRELATED = 5  # columns whose correlations a summary shows
 
 
 class Gaussian(CompiledEmission):
@@ -52,6 +55,7 @@ class Gaussian(CompiledEmission):
     least_variance: float | None = None  # replaces the floor for rounded data
     prior: Normal | None = None
     n_tied: int | None = None  # consecutive components that share a "tied" covariance; None: all
+    _spread_name = "deviations"
 
     def __init__(
         self,
@@ -84,6 +88,17 @@ class Gaussian(CompiledEmission):
     @property
     def n_features(self) -> int | None:
         return None if self.means is None else np.shape(self.means)[1]
+
+    def tables(self, names: Sequence[str]) -> list[Listing]:
+        """Show deviations in place of covariances, and the correlations of a few columns."""
+        means, *others = (table for table in super().tables(names) if table.title != "covariances")
+        deviations = np.sqrt(forms.diagonal(self.covariances))
+        spread, D = [Listing.of(self._spread_name, deviations, names)], deviations.shape[1]
+        if not self.is_diagonal and 1 < D <= MOST_CORRELATED:
+            (i, j), labels = np.triu_indices(D, 1), np.array(column_labels(names, D))
+            correlations = self.covariances[:, i, j] / deviations[:, i] / deviations[:, j]
+            spread.append(Listing("correlations", correlations, labels[i] + " ~ " + labels[j]))
+        return [means, *spread, *others]
 
     def degrees_of_freedom(self, name: str) -> int:
         K, D = self.means.shape

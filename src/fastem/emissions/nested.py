@@ -1,6 +1,6 @@
 """A mixture as an emission."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from operator import attrgetter
 from typing import Any, Self
 
@@ -13,6 +13,7 @@ from ..data import Frames
 from ..data.checks import check_array, check_integer
 from ..em.constraints import SIMPLEX, Real, normalized
 from ..em.statistics import Statistics
+from ..em.summary import Listing
 from .base import Arrays, Emission
 from .clustering import Clusterer
 from .compiled import CompiledEmission, log
@@ -54,6 +55,11 @@ class MixtureOf(CompiledEmission):
     def arrays(self) -> Arrays:
         own = {} if self.weights is None else {"weights": self.weights}
         return own | self._grouped(self.components.arrays())
+
+    def tables(self, names: Sequence[str]) -> list[Listing]:
+        rows = [f"{k}.{m}" for k, m in np.ndindex(self.weights.shape)]
+        inner = (table._replace(rows=rows) for table in self.components.tables(names))
+        return [Listing("weights", self.weights, range(self.n_mix)), *inner]
 
     def with_arrays(self, arrays: Mapping[str, Any]) -> Self:
         inner = {

@@ -9,6 +9,7 @@ import numpy as np
 from ..data import Frames
 from ..em.constraints import Real
 from ..em.statistics import Statistics
+from ..em.summary import Listing, column_labels
 from .base import Arrays, Data, Emission
 from .compiled import CompiledEmission
 
@@ -70,6 +71,14 @@ class Product(CompiledEmission):
 
     def arrays(self) -> Arrays:
         return self._merged(part.arrays() for part in self._emissions)
+
+    def tables(self, names: Sequence[str]) -> list[Listing]:
+        labels = dict(enumerate(column_labels(names, self.n_features)))
+        return [
+            table
+            for part, columns in self.parts
+            for table in part.tables([labels.get(column, column) for column in columns])
+        ]
 
     def units(self) -> Arrays:
         return self._merged(part.units() for part in self._emissions)

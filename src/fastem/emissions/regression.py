@@ -1,6 +1,6 @@
 """Gaussians whose mean is linear in regressors, or in the series' own past."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -12,6 +12,7 @@ from ..em import covariances as forms
 from ..em.constraints import REAL, Real
 from ..em.moments import Moments
 from ..em.statistics import Statistics
+from ..em.summary import Listing, column_labels
 from .base import Arrays, Data
 from .gaussian import Gaussian
 
@@ -75,6 +76,16 @@ class LinearGaussian(Gaussian):
                 "coefficients", self.coefficients, (n_components, D, P)
             )
         return emission
+
+    def _roles(self, columns: Sequence[str]) -> tuple[Sequence[str], Sequence[str]]:
+        """Return what to call the regressors, and the targets."""
+        return columns[: self.n_regressors], columns[self.n_regressors :]
+
+    def tables(self, names: Sequence[str]) -> list[Listing]:
+        regressors, targets = self._roles(column_labels(names, self.n_features or 0))
+        means, *noise, slopes = super().tables(targets)
+        slopes = slopes._replace(columns=(f"{y} ~ {x}" for y in targets for x in regressors))
+        return [means._replace(title="intercepts"), slopes, *noise]
 
     @staticmethod
     def _residual_map(coefficients: np.ndarray) -> np.ndarray:
@@ -245,6 +256,9 @@ class Autoregressive(LinearGaussian):
     def _sizes(self, n_features: int | None) -> tuple[Any, int | None]:
         order = check_integer("order", self.order, 1)
         return n_features and order * n_features, n_features
+
+    def _roles(self, columns: Sequence[str]) -> tuple[Sequence[str], Sequence[str]]:
+        return [f"{name}[t-{1 + lag}]" for lag in range(self.order) for name in columns], columns
 
     def prepare(self, frames: Frames, n_components: int) -> Self:
         placed = self._placed(self.arrange(frames), self.order * frames.n_features)

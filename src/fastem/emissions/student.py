@@ -29,6 +29,7 @@ class StudentT(Gaussian):
     """
 
     dofs: np.ndarray
+    _spread_name = "scales"
 
     def __init__(
         self,

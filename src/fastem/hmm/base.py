@@ -1,6 +1,7 @@
 """The methods that every HMM estimator has."""
 
 import copy
+from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -8,8 +9,10 @@ import numpy as np
 from ..data import read_sequences
 from ..data.checks import Seed, check_choice, check_integer, check_random_state
 from ..data.sequences import holds_sequences
+from ..em.columns import labelled_like
 from ..em.loop import Callback, Iteration
 from ..em.statistics import Statistics
+from ..em.summary import Listing
 from .attributes import HMMAttributes
 from .filtering import Forecast, OnlineFilter, look_ahead
 from .monitor import ConvergenceMonitor
@@ -29,6 +32,22 @@ class BaseHMM(HMMAttributes):
     def _infer(self, task: int, output: str | None, X: Any, lengths: Any, labels: Any) -> Any:
         model, data = self._bind(read_sequences(X, lengths, None, labels))
         return model.infer(data, task, output)
+
+    def _tables(self, names: Sequence[str]) -> list[Listing]:
+        model = self._model()
+        chain = model.point_estimate.chain
+        leaving = chain.arcs.row_sums(
+            chain.arc_weights * (chain.arcs.sources != chain.arcs.targets)
+        )
+        states = {"start": chain.start}
+        if chain.models_length:
+            states["end"], leaving = chain.end, leaving + chain.end
+        with np.errstate(divide="ignore", over="ignore"):
+            states["mean stay"] = 1 / leaving
+        if chain.arcs.forgets and not chain.models_length:
+            states["long-run share"] = self.get_stationary_distribution()
+        transitions = Listing("from \\ to", chain.matrix, range(model.n_components))
+        return [Listing.of_vectors("state", states), transitions, *model.emission.tables(names)]
 
     # Estimation.
 
@@ -283,13 +302,15 @@ class BaseHMM(HMMAttributes):
             np.array(states), None if observations[0] is None else np.array(observations)
         )
 
-    def impute(self, X: Any, lengths: Any = None) -> np.ndarray:
-        """Return the frames, (n_frames, D), with each missing value replaced by its expectation."""
+    def impute(self, X: Any, lengths: Any = None) -> Any:
+        """Return the frames, (n_frames, D), with each missing value replaced by its expectation.
+
+        A data frame or a series comes back as one.
+        """
         model, data = self._bind(raw := read_sequences(X, lengths))
         posteriors = model.infer(data, SMOOTH, "posteriors")[1]
-        return model.emission.resolved(raw).restore_columns(
-            model.emission.impute(np.array(data.X, float), posteriors)
-        )
+        filled = model.emission.impute(np.array(data.X, float), posteriors)
+        return labelled_like(X, model.emission.resolved(raw).restore_columns(filled))
 
     def sample(
         self, n_samples: int = 1, random_state: Seed = None, currstate: int | None = None

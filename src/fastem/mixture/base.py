@@ -1,6 +1,7 @@
 """The methods that every mixture estimator has."""
 
 from abc import abstractmethod
+from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -9,10 +10,12 @@ import scipy
 from ..bayes.dirichlet import read_dirichlet
 from ..data import Frames, read_frames
 from ..data.checks import check_array, check_choice, check_integer, check_number, check_random_state
+from ..em.columns import labelled_like
 from ..em.constraints import SIMPLEX
 from ..em.estimator import Estimator, Plan
 from ..em.loop import Callback
 from ..em.statistics import Statistics
+from ..em.summary import Listing
 from ..emissions.latent import read_frozen, read_groups
 from ..exceptions import CollapseError
 from .model import MixtureModel
@@ -125,6 +128,10 @@ class BaseMixture(Estimator):
         if is_warm and len(vars(self).get("history_", ())):
             plan.previous = self.history_[-1] * (data.total_weight / self._history_weights[-1])
         return plan
+
+    def _tables(self, names: Sequence[str]) -> list[Listing]:
+        weights = Listing.of_vectors("component", {"weight": self.weights_})
+        return [weights, *self._model().emission.tables(names)]
 
     # Estimation.
 
@@ -261,8 +268,11 @@ class BaseMixture(Estimator):
         model, data = self._bind(read_frames(X, None, labels))
         return model.posteriors(data)
 
-    def impute(self, X: Any) -> np.ndarray:
-        """Return a copy of `X`, (n, D), with each missing value replaced by its expectation."""
+    def impute(self, X: Any) -> Any:
+        """Return a copy of `X`, (n, D), with each missing value replaced by its expectation.
+
+        A data frame comes back as one.
+        """
         raw = read_frames(X)
         model, data = self._bind(raw)
         filled = np.array(data.X, dtype=np.float64)
@@ -271,7 +281,7 @@ class BaseMixture(Estimator):
             if len(rows):
                 posteriors = model.posteriors(data.subset(rows))
                 filled[rows] = model.emission.impute(filled[rows], posteriors)
-        return model.emission.resolved(raw).restore_columns(filled)
+        return labelled_like(X, model.emission.resolved(raw).restore_columns(filled))
 
     def sample(self, n_samples: int = 1, random_state: Any = None) -> tuple[np.ndarray, np.ndarray]:
         """Draw rows, (n, D), and return them with their components, (n,), in component order.

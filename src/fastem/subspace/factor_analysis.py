@@ -2,6 +2,7 @@
 
 import importlib
 import sys
+from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -9,9 +10,11 @@ import numpy as np
 from .._core.blas import product, serial_blas
 from ..data import Frames, read_frames
 from ..data.checks import Seed, check_array, check_choice, check_integer, check_random_state
+from ..em.columns import labelled_like
 from ..em.constraints import POSITIVE
 from ..em.loop import Callback
 from ..em.statistics import Statistics
+from ..em.summary import Listing, column_labels
 from ..emissions import Gaussian
 from ..emissions.factor import NOISE_FORMS
 from ..emissions.subspace import Subspace
@@ -155,6 +158,18 @@ class FactorAnalysis(SubspaceEstimator):
             self._bind(data)[0] if self._is_warm else None,
         )
 
+    def _tables(self, names: Sequence[str]) -> list[Listing]:
+        subspace = self._model().subspace
+        loadings, noise = subspace.loadings[0], subspace.noise.covariances[0]
+        labels, shared = column_labels(names, len(noise)), (loadings**2).sum(axis=1)
+        columns = {"mean": subspace.noise.means[0], "noise variance": noise}
+        columns["share explained"] = shared / (shared + noise)
+        factors = (f"factor {r}" for r in range(subspace.rank))
+        return [
+            Listing("loadings", loadings, factors, labels),
+            Listing.of_vectors("column", columns, labels),
+        ]
+
     # Estimation.
 
     def fit(
@@ -199,12 +214,15 @@ class FactorAnalysis(SubspaceEstimator):
         factors = check_array("factors", factors, (None, subspace.rank))
         return product(factors, subspace.loadings[0].T, self.n_threads) + subspace.noise.means
 
-    def impute(self, X: Any) -> np.ndarray:
-        """Return a copy of `X`, (n, D), with each missing value replaced by its expectation."""
+    def impute(self, X: Any) -> Any:
+        """Return a copy of `X`, (n, D), with each missing value replaced by its expectation.
+
+        A data frame comes back as one.
+        """
         model, data = self._bind(read_frames(X))
         filled = self.inverse_transform(model.infer(data)[0])
         np.copyto(filled, data.frames.X, where=~np.isnan(data.frames.X))
-        return filled
+        return labelled_like(X, filled)
 
     def score_samples(self, X: Any) -> np.ndarray:
         """Return each row's log-density, (n,), over its observed values."""

@@ -1,6 +1,7 @@
 """Probabilistic linear discriminant analysis."""
 
 import copy
+from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -23,6 +24,7 @@ from ..em.constraints import NON_NEGATIVE, POSITIVE
 from ..em.estimator import Plan
 from ..em.loop import Callback
 from ..em.statistics import Statistics
+from ..em.summary import Listing
 from ..emissions import Gaussian
 from ..emissions.pooled import square_root
 from ..emissions.subspace import Subspace
@@ -239,6 +241,9 @@ class PLDA(SubspaceEstimator):
     def psi_(self) -> np.ndarray:
         """The between-speaker variances after `transform_`, (d,), largest first."""
         return self._model().diagonalised.psi.copy()
+
+    def _tables(self, names: Sequence[str]) -> list[Listing]:
+        return [Listing.of_vectors("direction", {"between / within variance": self.psi_})]
 
     # Estimation.
 

@@ -1,6 +1,7 @@
 """The i-vector extractor."""
 
 import copy
+from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -11,6 +12,7 @@ from ..em import covariances as forms
 from ..em.estimator import Plan
 from ..em.loop import Callback
 from ..em.statistics import Statistics
+from ..em.summary import Listing
 from ..emissions import Gaussian
 from ..emissions.subspace import Subspace
 from ..mixture import GaussianMixture
@@ -146,6 +148,13 @@ progress, verbose
         self.loadings_, self.means_ = model.subspace.loadings.copy(), noise.means.copy()
         self.covariances_, self.ubm_ = noise.covariances.copy(), model.ubm
         self.n_features_in_ = model.n_features
+
+    def _tables(self, names: Sequence[str]) -> list[Listing]:
+        model = self._model()
+        loadings, noise = model.subspace.loadings, forms.diagonal(model.subspace.noise.covariances)
+        weights = model.ubm.weights_[:, None] / noise / noise.shape[1]
+        ratios = np.einsum("kdr,kdr,kd->r", loadings, loadings, weights)
+        return [Listing.of_vectors("factor", {"variance / noise variance": ratios})]
 
     def _plan(self, data: Any) -> Plan:
         data.is_reread = True

@@ -1,0 +1,33 @@
+"""What importing the package does, and what it says about itself."""
+
+import subprocess
+import sys
+
+import pytest
+from threadpoolctl import threadpool_limits
+
+import fastem
+from fastem._core import INSTRUCTION_SET
+
+
+def test_show_config(capsys):
+    with threadpool_limits(1):
+        fastem.show_config()
+    lines = dict(line.split(":", 1) for line in capsys.readouterr().out.splitlines())
+    assert lines["fastem"].strip() == fastem.__version__
+    assert lines["instruction set"].split()[0] == INSTRUCTION_SET
+    assert int(lines["threads"]) == 1
+    assert {"BLAS", "OpenMP"} <= set(lines)
+
+
+def test_the_import_leaves_out_what_is_slow_or_optional():
+    command = [sys.executable, "-c", "import fastem, sys; print(*sys.modules)"]
+    loaded = subprocess.run(command, capture_output=True, text=True, check=True).stdout.split()
+    slow = {"scipy.linalg", "scipy.sparse", "scipy.special", "scipy.stats", "tqdm", "threadpoolctl"}
+    optional = {"dask", "matplotlib", "pandas", "polars", "pyarrow", "sklearn", "soundfile"}
+    assert not (slow | optional) & set(loaded)
+
+
+def test_an_unknown_name():
+    with pytest.raises(AttributeError, match="no attribute 'plots'"):
+        _ = fastem.plots
