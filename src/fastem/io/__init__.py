@@ -2,6 +2,37 @@
 
 from .audio import read_audio
 from .features import mfcc
+from .htk import HTKFeatures, read_htk
+from .kaldi_archives import read_archive, read_wav_scp, write_archive
+from .kaldi_lists import Segment, read_segments, read_spk2utt, read_utt2spk
+from .kaldi_models import read_extractor, read_gmm, read_plda, write_gmm, write_plda
+from .pyannote import write_pyannote_plda
 from .rttm import Turn, read_rttm, write_rttm
+from .trials import Trials, read_scores, read_trials, write_scores
 
-__all__ = ["Turn", "mfcc", "read_audio", "read_rttm", "write_rttm"]
+__all__ = [
+    "HTKFeatures",
+    "Segment",
+    "Trials",
+    "Turn",
+    "mfcc",
+    "read_archive",
+    "read_audio",
+    "read_extractor",
+    "read_gmm",
+    "read_htk",
+    "read_plda",
+    "read_rttm",
+    "read_scores",
+    "read_segments",
+    "read_spk2utt",
+    "read_trials",
+    "read_utt2spk",
+    "read_wav_scp",
+    "write_archive",
+    "write_gmm",
+    "write_plda",
+    "write_pyannote_plda",
+    "write_rttm",
+    "write_scores",
+]

@@ -1,6 +1,7 @@
 """Audio files, and samples in whatever form they come."""
 
 import os
+import re
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from ..extras import import_extra
 
 BLOCK = 1 << 18
 RATES = 1000, 768_000
+_UNKNOWN_SIZE = 0x7F00_0000  # a program that writes to a pipe puts at least this in the header
 
 
 def read_audio(path: str | os.PathLike, sample_rate: int | None = None) -> tuple[np.ndarray, int]:
@@ -36,13 +38,23 @@ def read_audio(path: str | os.PathLike, sample_rate: int | None = None) -> tuple
             with soundfile.SoundFile(os.dup(file.fileno())) as sound:
                 rate, blocks = check_rate(sound.samplerate), [np.zeros(0, np.float32)]
                 while len(block := sound.read(BLOCK // sound.channels, "float32", always_2d=True)):
-                    blocks.append(block.mean(axis=1))
-            samples = np.concatenate(blocks)
-            require_all(np.isfinite(samples), "samples", samples, "finite")
+                    if not np.isfinite(block).all():
+                        raise ValueError("some samples are not finite.")
+                    blocks.append(block.mean(axis=1, dtype=np.float64).astype(np.float32))
+                samples = np.concatenate(blocks)
+                _refuse_truncated(sound, len(samples))
         except (soundfile.LibsndfileError, ValueError) as error:
             cause = getattr(error, "error_string", error)
             raise ValueError(f"{os.fspath(path)!r} cannot be read as audio: {cause}") from None
     return resample(samples, rate, wanted or rate), wanted or rate
+
+
+def _refuse_truncated(sound: Any, n_read: int) -> None:
+    """Raise an error where libsndfile only notes in its log that samples are missing."""
+    sizes = re.search(r"(?:data|SSND|Data Size) *: (\d+) \(should be (\d+)\)", sound.extra_info)
+    is_cut = sizes and int(sizes[2]) < int(sizes[1]) < _UNKNOWN_SIZE
+    if is_cut or (sound.format == "FLAC" and n_read < sound.frames < _UNKNOWN_SIZE):
+        raise ValueError("it is truncated: its header promises more samples than it holds.")
 
 
 def check_rate(sample_rate: Any) -> int:

@@ -27,11 +27,27 @@ def read_records(path: FilePath, parse: Callable[[str], Record]) -> Iterator[Rec
     """Parse each line that is not blank. An error names the file and the line."""
     with reading(path), open(path, encoding="utf-8-sig") as file:
         for number, line in enumerate(file, 1):
-            if line := line.strip():
+            if line := line.lstrip("\ufeff").strip():  # joined files keep their marks
                 try:
+                    if "\0" in line:
+                        raise ValueError("it is not UTF-8 text.")
                     yield parse(line)
                 except ValueError as error:
                     raise ValueError(f"line {number}, {line[:80]!r}: {error}") from None
+
+
+def read_keyed(path: FilePath, parse: Callable[[str], tuple[str, Record]]) -> dict[str, Record]:
+    """Parse each line into a key and its value. No key may come twice."""
+    table: dict[str, Record] = {}
+
+    def parse_new(line: str) -> tuple[str, Record]:
+        key, value = parse(line)
+        if key in table:
+            raise ValueError(f"the key {key!r} occurs twice.")
+        return key, value
+
+    table.update(read_records(path, parse_new))
+    return table
 
 
 def write_text(target: FilePath | TextIO, pieces: Iterable[str]) -> None:

@@ -1,0 +1,175 @@
+"""Kaldi's archives (ark), and the lists (scp) that point into them or at audio files."""
+
+import contextlib
+import itertools
+import os
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..em.files import replacing
+from .kaldi_objects import BINARY, ObjectReader, encode_array
+from .text import FilePath, check_key, read_keyed, read_records, reading
+
+Entries = Iterator[tuple[str, np.ndarray]]
+
+_SPECIFIER = re.compile(r"(?:[a-z]+,)*(ark|scp)(?:,[a-z]+)*:(.*)", re.DOTALL)
+_PLACE = re.compile(r"(.*?)(?::(\d{1,18}))?(?:\[([\d:, ]{1,80})\])?")
+_SPARE_ROWS = 3  # Kaldi lets a range overshoot by this much, since segment times are rounded
+
+
+def read_archive(path: FilePath) -> Entries:
+    """Yield the (key, array) entries of an ark or scp file, reading one at a time.
+
+    The path is of an scp file if it ends in ".scp" or starts with "scp:", and otherwise of an
+    archive: binary, compressed or text. No pipeline is ever run. `dict` gathers the entries.
+
+    Raises
+    ------
+    ValueError
+        On reaching an entry that is truncated or damaged, or whose key came before.
+    """
+    name = os.fspath(path)
+    kind = "scp" if name.lower().endswith(".scp") else "ark"
+    if not os.path.exists(name):
+        if specifier := _SPECIFIER.fullmatch(name):
+            kind, name = specifier.groups()
+        _refuse_pipeline(name)
+    os.stat(name)  # a missing file is reported now, and not at the first entry
+    return _distinct(name, _read_scp(name) if kind == "scp" else _read_ark(name))
+
+
+def _distinct(path: str, entries: Entries) -> Entries:
+    seen = set()
+    for key, array in entries:
+        if key in seen:
+            raise ValueError(f"In {path!r}: the key {key!r} occurs twice.")
+        seen.add(key)
+        yield key, array
+
+
+def _read_ark(path: str) -> Entries:
+    with reading(path), open(path, "rb") as file:
+        reader = ObjectReader(file)
+        while key := reader.word():
+            yield key, _entry(reader, key)
+
+
+def _entry(reader: ObjectReader, key: str) -> np.ndarray:
+    try:
+        reader.start()
+        return reader.array()
+    except ValueError as error:
+        raise ValueError(f"at the entry {key[:80]!r}, {error}") from None
+
+
+def _read_scp(path: str) -> Entries:
+    folder, current = Path(path).absolute().parent, Path.cwd()
+    for name, lines in itertools.groupby(read_records(path, _parse_place), lambda line: line[1]):
+        with reading(path):
+            archive = _locate(name, current, folder)
+        with open(archive, "rb") as file:
+            reader = ObjectReader(file)
+            for key, _, offset, ranges in lines:
+                with reading(path), reading(archive):
+                    file.seek(min(offset, reader.size or 0))
+                    array = _entry(reader, key)
+                    yield key, _cut(key, array, ranges) if ranges else array
+
+
+def _parse_place(line: str) -> tuple[str, str, int, str | None]:
+    key, place = _parse_path(line)
+    name, offset, ranges = _PLACE.fullmatch(place).groups()  # type: ignore[union-attr]
+    return key, name, int(offset or 0), ranges
+
+
+def _parse_path(line: str) -> tuple[str, str]:
+    key, *place = line.split(maxsplit=1)
+    if not place:
+        raise ValueError("expected a key, a space and a path.")
+    _refuse_pipeline(place[0])
+    return key, place[0]
+
+
+def _refuse_pipeline(name: str) -> None:
+    if name.strip().startswith("|") or name.strip().endswith("|"):
+        raise ValueError(
+            f"{name[:80]!r} is a shell pipeline, and fastem never runs one. Run it yourself, and "
+            "give the file that it writes."
+        )
+
+
+def _locate(name: str, current: Path, folder: Path) -> Path:
+    """Find a file from the current folder, as Kaldi does, or from the folder of its list."""
+    found = [base / name for base in (current, folder) if os.path.isfile(base / name)]
+    if not found:
+        raise ValueError(f"{name[:200]!r} is not a file, from the current folder or the list's.")
+    if not found[0].samefile(found[-1]):
+        raise ValueError(f"{name!r} could be {found[0]} or {found[1]}; give its full path.")
+    return found[0]
+
+
+def _cut(key: str, array: np.ndarray, ranges: str) -> np.ndarray:
+    """Apply "first:last" to the rows and, after a comma, to the columns."""
+    parts, spans = ranges.replace(" ", "").split(","), []
+    for part, size, spare in zip(parts, array.shape, (_SPARE_ROWS, 0), strict=False):
+        bounds = re.fullmatch(r"(\d+):(\d+)", f"0:{size - 1}" if part == ":" else part)
+        first, last = map(int, bounds.groups()) if bounds else (0, -1)
+        if first < size and first <= last < size + spare:
+            spans.append(slice(first, last + 1))
+    if len(spans) != len(parts):
+        raise ValueError(f"the range [{ranges}] does not fit {key!r}, of shape {array.shape}.")
+    return array[tuple(spans)].copy()
+
+
+def read_wav_scp(path: FilePath) -> dict[str, Path]:
+    """Return the audio file of each recording in a wav.scp. A pipeline is an error."""
+
+    def parse(line: str) -> tuple[str, Path]:
+        key, name = _parse_path(line)
+        return key, _locate(name, Path.cwd(), Path(path).absolute().parent)
+
+    return read_keyed(path, parse)
+
+
+def write_archive(
+    path: FilePath,
+    entries: Mapping[str, Any] | Iterable[tuple[str, Any]],
+    scp: FilePath | None = None,
+) -> None:
+    """Write vectors and matrices to a binary archive, one at a time.
+
+    Parameters
+    ----------
+    path : path
+    entries : dict, or iterable of (key, array)
+        float32 stays float32, and float64 stays float64.
+    scp : path, optional
+        Where to write the archive's index too.
+    """
+    if scp is not None and Path(scp).resolve() == Path(path).resolve():
+        raise ValueError("The archive and its scp file need different paths.")
+    where, offset, seen = os.path.abspath(path), 0, set()
+    if scp is not None and not where.isprintable():
+        raise ValueError(f"An scp file cannot hold the path {where!r}.")
+    with (
+        contextlib.nullcontext() if scp is None else replacing(scp) as index,
+        replacing(path) as ark,
+    ):
+        for key, value in entries.items() if isinstance(entries, Mapping) else entries:
+            key, array = check_key("A key", key), np.asarray(value)
+            if key in seen:
+                raise ValueError(f"The key {key!r} occurs twice.")
+            if array.ndim not in (1, 2) or array.dtype.kind not in "biuf":
+                raise ValueError(
+                    f"The entry {key!r} must be a vector or a matrix of real numbers, not "
+                    f"{array.dtype} of shape {array.shape}."
+                )
+            seen.add(key)
+            offset += ark.write(f"{key} ".encode())
+            if index:
+                index.write(f"{key} {where}:{offset}\n".encode())
+            offset += ark.write(BINARY + encode_array(array))

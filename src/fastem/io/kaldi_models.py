@@ -1,0 +1,170 @@
+"""Kaldi's GMMs, PLDA models and i-vector extractors."""
+
+import contextlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..data.checks import check_array, require_all
+from ..em.files import replacing
+from ..mixture import GaussianMixture
+from ..subspace import PLDA, TotalVariability
+from .kaldi_objects import BINARY, ObjectReader, encode_array
+from .text import FilePath, reading
+
+
+@contextlib.contextmanager
+def _opened(path: FilePath) -> Iterator[ObjectReader]:
+    with reading(path), open(path, "rb") as file:
+        reader = ObjectReader(file)
+        reader.start()
+        try:
+            with np.errstate(over="raise", invalid="raise", divide="raise"):
+                yield reader
+        except (FloatingPointError, np.linalg.LinAlgError) as error:
+            raise ValueError(f"its numbers are damaged: {error}.") from None
+
+
+def _write(path: FilePath, *parts: str | bytes) -> None:
+    """Write tokens and encoded arrays."""
+    with replacing(path) as file:
+        file.write(BINARY)
+        file.writelines(f"{part} ".encode() if isinstance(part, str) else part for part in parts)
+
+
+def read_gmm(path: FilePath, **settings: Any) -> GaussianMixture:
+    """Read Kaldi's diagonal or full GMM, binary or text. `settings` are `GaussianMixture`'s."""
+    with _opened(path) as reader:
+        is_diagonal = reader.expect("<DiagGMM>", "<FullGMM>") == "<DiagGMM>"
+        if reader.expect("<GCONSTS>", "<WEIGHTS>") == "<GCONSTS>":
+            reader.array()
+            reader.expect("<WEIGHTS>")
+        weights = check_array("<WEIGHTS>", reader.array(), (None,))
+        if abs(weights.sum() - 1) < 1e-3:  # they were rounded to be stored
+            weights /= weights.sum()
+        token = reader.expect("<MEANS_INVVARS>" if is_diagonal else "<MEANS_INVCOVARS>")
+        scaled = check_array(token, reader.array(), (len(weights), None))
+        token = reader.expect("<INV_VARS>" if is_diagonal else "<INV_COVARS>")
+        if is_diagonal:
+            precisions = check_array(token, reader.array(), scaled.shape)
+            require_all(precisions > 0, token, precisions, "positive")
+            means, covariances = scaled / precisions, 1 / precisions
+        else:
+            covariances = _read_inverses(reader, token, *scaled.shape)
+            means = np.einsum("kij,kj->ki", covariances, scaled)
+        reader.expect("</DiagGMM>" if is_diagonal else "</FullGMM>")
+        form = "diag" if is_diagonal else "full"
+        return GaussianMixture.from_parameters(weights, means, covariances, form, **settings)
+
+
+def _read_inverses(reader: ObjectReader, name: str, K: int, D: int) -> np.ndarray:
+    matrices = [check_array(name, reader.array(is_symmetric=True), (D, D)) for _ in range(K)]
+    inverses = np.linalg.inv(matrices)
+    return (inverses + inverses.mT) / 2
+
+
+def write_gmm(path: FilePath, gmm: GaussianMixture) -> None:
+    """Write a mixture in binary: a DiagGMM if it is diagonal or spherical, or else a FullGMM."""
+    _require(gmm, GaussianMixture)
+    model = gmm._model()
+    means, (K, D) = model.emission.means, model.emission.means.shape
+    with np.errstate(divide="ignore", over="ignore"):
+        if gmm.covariance_type in ("diag", "spherical"):
+            tokens = "<DiagGMM>", "<MEANS_INVVARS>", "<INV_VARS>", "</DiagGMM>"
+            precisions = np.broadcast_to(np.reshape(gmm.precisions_, (K, -1)), (K, D))
+            scaled, blocks = means * precisions, [precisions]
+        else:
+            tokens = "<FullGMM>", "<MEANS_INVCOVARS>", "<INV_COVARS>", "</FullGMM>"
+            blocks = list(np.broadcast_to(gmm.precisions_, (K, D, D)))
+            scaled = np.einsum("kij,kj->ki", blocks, means)
+        constants = model.log_joint(np.zeros((1, D)))[0].astype(np.float32)
+        weights, scaled, *blocks = (a.astype(np.float32) for a in (model.weights, scaled, *blocks))
+    is_full = tokens[0] == "<FullGMM>"
+    diagonals = np.array([block.diagonal() if is_full else block for block in blocks])
+    if not (np.isfinite(scaled).all() and np.isfinite(diagonals).all() and diagonals.all()):
+        raise ValueError(
+            "Kaldi's GMMs are in float32, which cannot hold this one; rescale the data."
+        )
+    _write(
+        path,
+        *(tokens[0], "<GCONSTS>", encode_array(constants), "<WEIGHTS>", encode_array(weights)),
+        *(tokens[1], encode_array(scaled), tokens[2]),
+        *(encode_array(block, is_full) for block in blocks),
+        tokens[3],
+    )
+
+
+def read_plda(path: FilePath, scoring_norm: str | None = "kaldi", **settings: Any) -> PLDA:
+    """Read Kaldi's PLDA, binary or text. By default it scores as ivector-plda-scoring does.
+
+    `scoring_norm` and `settings` are `PLDA`'s.
+    """
+    with _opened(path) as reader:
+        reader.expect("<Plda>")
+        mean, transform, psi = reader.array(), reader.array(), reader.array()
+        reader.expect("</Plda>")
+        return PLDA.from_diagonal(mean, transform, psi, scoring_norm=scoring_norm, **settings)
+
+
+def write_plda(path: FilePath, plda: PLDA, transform: FilePath | None = None) -> None:
+    """Write a PLDA in Kaldi's binary form.
+
+    Parameters
+    ----------
+    path : path
+    plda : PLDA
+    transform : path, optional
+        Where to write the centring and projection, as a matrix for ivector-transform. A model
+        with preprocessing needs it. If that normalises lengths, run ivector-normalize-length next.
+    """
+    _require(plda, PLDA)
+    steps = plda._model().preprocessing
+    if transform is None and any(step is not False for step in steps.arrays().values()):
+        raise ValueError(
+            "Kaldi's PLDA file has no room for this model's preprocessing. Pass transform=, the "
+            "path of a matrix to write for ivector-transform."
+        )
+    if transform is not None and Path(transform).resolve() == Path(path).resolve():
+        raise ValueError("The model and its transform need different paths.")
+    with contextlib.nullcontext() if transform is None else replacing(transform) as file:
+        if file:
+            mean, projection = affine_steps(plda)
+            file.write(BINARY + encode_array(np.column_stack([projection.T, -mean @ projection])))
+        arrays = np.asarray(plda.mean_, float), plda.transform_, plda.psi_
+        _write(path, "<Plda>", *map(encode_array, arrays), "</Plda>")
+
+
+def affine_steps(plda: PLDA) -> tuple[np.ndarray, np.ndarray]:
+    """Return the mean, (D,), and the projection, (D, d), of a model's preprocessing."""
+    _require(plda, PLDA)
+    steps = plda._model().preprocessing
+    projection = np.eye(len(plda.psi_)) if steps.projection is None else steps.projection
+    return np.zeros(len(projection)) if steps.mean is None else steps.mean, projection
+
+
+def read_extractor(path: FilePath, ubm: GaussianMixture, **settings: Any) -> TotalVariability:
+    """Read Kaldi's i-vector extractor, binary or text. Its i-vectors are ivector-extract's.
+
+    `ubm` gives the posteriors, and `settings` are `TotalVariability`'s.
+    """
+    with _opened(path) as reader:
+        reader.expect("<IvectorExtractor>")
+        reader.expect("<w>")
+        if reader.array().size:
+            raise ValueError("its weights depend on the i-vector; train with --use-weights=false.")
+        reader.expect("<w_vec>")
+        reader.array()
+        reader.expect("<M>")
+        loadings = check_array("<M>", [reader.array() for _ in range(reader.count())], (None,) * 3)
+        covariances = _read_inverses(reader, reader.expect("<SigmaInv>"), *loadings.shape[:2])
+        reader.expect("<IvectorOffset>")
+        means = reader.number() * loadings[:, :, 0]
+        reader.expect("</IvectorExtractor>")
+        return TotalVariability.from_parameters(ubm, loadings, means, covariances, **settings)
+
+
+def _require(model: Any, kind: type) -> None:
+    if not isinstance(model, kind):
+        raise TypeError(f"This needs a {kind.__name__}, not a {type(model).__name__}.")

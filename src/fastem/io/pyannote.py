@@ -1,0 +1,33 @@
+"""PLDA for pyannote's VBx clustering."""
+
+from pathlib import Path
+
+import numpy as np
+
+from ..em.files import replacing
+from ..subspace import PLDA
+from .kaldi_models import affine_steps
+from .text import FilePath
+
+LEAST_PSI = 1e-6  # pyannote divides by psi
+
+
+def write_pyannote_plda(folder: FilePath, plda: PLDA) -> None:
+    """Write `xvec_transform.npz` and `plda.npz` into a folder, which is made if need be.
+
+    pyannote always normalises lengths, so the model must have ``normalize_length=True``.
+    """
+    mean, projection = affine_steps(plda)
+    if not plda.preprocessing_.normalize_length:
+        raise ValueError(
+            "pyannote normalises the length of every embedding, so fit the model with "
+            "normalize_length=True, as in PLDA(lda=128, whiten=True, normalize_length=True)."
+        )
+    Path(folder).mkdir(parents=True, exist_ok=True)
+    with (
+        replacing(Path(folder, "xvec_transform.npz")) as first,
+        replacing(Path(folder, "plda.npz")) as second,
+    ):
+        # With no second mean, pyannote's first length normalisation cancels in its second.
+        np.savez(first, mean1=mean, lda=projection, mean2=np.zeros(projection.shape[1]))
+        np.savez(second, mu=plda.mean_, tr=plda.transform_, psi=np.maximum(plda.psi_, LEAST_PSI))

@@ -1,0 +1,44 @@
+"""Scoring a list of trials whose items have names."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from ..io import Trials
+from ..subspace import PLDA
+
+
+def score_trials(
+    model: Any,
+    enrol: Mapping[str, Any],
+    test: Mapping[str, Any],
+    trials: Trials,
+    enrol_counts: Mapping[str, Any] | None = None,
+) -> np.ndarray:
+    """Return the score of each trial, (n_trials,).
+
+    Parameters
+    ----------
+    model : PLDA or Verifier
+    enrol, test : dict
+        The item of each key, as `PLDA.llr` or `Verifier.score` takes it.
+    trials : fastem.io.Trials
+    enrol_counts : dict, optional
+        For a PLDA, how many vectors each enrolment is the average of: Kaldi's num_utts.
+    """
+    sides = _pick("enrol", enrol, trials.enrol_keys), _pick("test", test, trials.test_keys)
+    if enrol_counts is None:
+        return (model.llr if isinstance(model, PLDA) else model.score)(*sides, trials.pairs)
+    if not isinstance(model, PLDA):
+        raise ValueError("enrol_counts is for a PLDA; give a verifier the utterances themselves.")
+    counts = np.ravel(_pick("enrol_counts", enrol_counts, trials.enrol_keys))
+    return model.llr(*sides, trials.pairs, enrol_counts=counts)
+
+
+def _pick(name: str, items: Mapping[str, Any], keys: list[str]) -> list[Any]:
+    if missing := [key for key in keys if key not in items]:
+        raise ValueError(
+            f"{name} lacks {len(missing)} of the trials' keys, such as {missing[0]!r}."
+        )
+    return [items[key] for key in keys]

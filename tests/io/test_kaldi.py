@@ -1,0 +1,227 @@
+"""Files that Kaldi wrote are read right, and Kaldi reads what fastem writes."""
+
+import shutil
+import subprocess
+
+import numpy as np
+import pytest
+import scipy.linalg
+from numpy.testing import assert_allclose, assert_array_equal
+from shared_data import shared_path
+
+import fastem
+from fastem import io
+from fastem.speech import score_trials
+
+
+def libri(name):
+    return shared_path(f"librispeech_kaldi/{name}")
+
+
+def entries(path):
+    return dict(io.read_archive(path))
+
+
+def assert_same(found, expected, **tolerance):
+    assert list(found) == list(expected)
+    for key in expected:
+        assert_allclose(found[key], expected[key], **tolerance)
+
+
+@pytest.fixture
+def kaldi(tmp_path, monkeypatch):
+    if not shutil.which("ivector-plda-scoring"):
+        pytest.skip("Kaldi's programs are not on PATH")
+    monkeypatch.chdir(tmp_path)
+    return lambda command: subprocess.run(command.split(), check=True, capture_output=True)
+
+
+@pytest.mark.parametrize(
+    ("name", "plain"),
+    [("float.ark", "float"), ("float.scp", "float"), ("text.ark", "float")]
+    + [(f"method{n}.ark", f"method{n}.decoded") for n in (2, 3, 5)],
+)
+def test_archive_formats(name, plain):
+    peer = pytest.importorskip("kaldi_native_io")
+    with peer.SequentialFloatMatrixReader(f"ark:{shared_path(f'kaldi_formats/{plain}.ark')}") as r:
+        expected = {key: matrix.copy() for key, matrix in r}
+    assert len(expected) == 3
+    assert_same(entries(shared_path(f"kaldi_formats/{name}")), expected, rtol=1e-6, atol=2e-5)
+
+
+@pytest.mark.parametrize("name", ["ubm1.dubm", "ubm1.dubm.txt", "ubm1.fubm", "ubm1.fubm.txt"])
+def test_gmms_give_kaldis_likelihoods(name):
+    ubm = io.read_gmm(libri(name))
+    found = {key: ubm.score(frames) for key, frames in io.read_archive(libri("test.mfcc.ark"))}
+    assert_same(found, entries(libri("test.avg_loglike.txt")), atol=1e-3)
+
+
+def test_one_step_on_the_training_archive_gives_kaldis_next_gmm():
+    ubm, features = io.read_gmm(libri("ubm0.dubm")), entries(libri("train.mfcc.ark"))
+    ubm.update(ubm.accumulate(np.vstack(list(features.values()))))
+    assert_allclose(ubm.means_, io.read_gmm(libri("ubm1.dubm")).means_, atol=2e-3)
+    speakers, groups = (
+        io.read_utt2spk(libri("train.utt2spk")),
+        io.read_spk2utt(libri("train.spk2utt")),
+    )
+    assert speakers == {key: speaker for speaker, keys in groups.items() for key in keys}
+    assert set(speakers) == set(features) == set(entries(libri("train.ivector.ark")))
+
+
+def test_extractor_and_segments_give_kaldis_ivectors():
+    extractor = io.read_extractor(libri("final.ie"), io.read_gmm(libri("ubm1.dubm")))
+    features = entries(libri("test.mfcc.ark"))
+    cuts = {
+        key: features[recording][round(100 * start) : round(100 * end)]
+        for key, (recording, start, end) in io.read_segments(libri("test1s.segments")).items()
+    }
+    for name, utterances in ("test", features), ("test1s", cuts):
+        found = dict(zip(utterances, extractor.transform(list(utterances.values())), strict=True))
+        assert_same(found, entries(libri(f"{name}.ivector.ark")), atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("name", "kind", "norm"),
+    [
+        ("plda", "default", "kaldi"),
+        ("plda.txt", "default", "kaldi"),
+        ("plda", "nonorm", None),
+        ("plda", "simplenorm", "simple"),
+        ("plda", "n1", "kaldi"),
+        ("plda", "test1s", "kaldi"),
+    ],
+)
+def test_plda_gives_kaldis_scores(name, kind, norm):
+    trials, enrol = io.read_trials(libri("trials")), entries(libri("enroll.ivector.ark"))
+    test = entries(libri("test1s.ivector.ark" if kind == "test1s" else "test.ivector.ark"))
+    counts = None if kind == "n1" else entries(libri("enroll.num_utts"))
+    scores = score_trials(io.read_plda(libri(name), norm), enrol, test, trials, counts)
+    assert_allclose(scores, io.read_scores(libri(f"scores.{kind}"), trials), atol=1e-3)
+    assert (len(scores), trials.is_target.sum()) == (700, 70)
+    if kind == "test1s":
+        assert fastem.speech.equal_error_rate(scores, trials.is_target) == pytest.approx(2 / 70)
+
+
+def test_adapted_plda_and_the_remaining_lists():
+    vectors = entries(libri("test.ivector.ark"))
+    adapted = io.read_plda(libri("plda")).adapt(list(vectors.values()))
+    assert_allclose(adapted.psi_, io.read_plda(libri("plda_adapt")).psi_, rtol=1e-4)
+    speakers = io.read_utt2spk(libri("test.utt2spk"))
+    groups = io.read_spk2utt(libri("enroll.spk2utt"))
+    assert all(speakers[key] == speaker for speaker, keys in groups.items() for key in keys)
+    means = {name: np.mean([vectors[key] for key in keys], 0) for name, keys in groups.items()}
+    assert_same(means, entries(libri("enroll.ivector.ark")), atol=1e-5)
+
+
+def matrices():
+    rng = np.random.default_rng(0)
+    first = rng.normal(size=(9, 3)).astype(np.float32)
+    return {"a": first, "é": np.asfortranarray(first[::2], float), "c": np.ones((1, 3), ">i2")}
+
+
+def test_the_library_reads_our_archives(tmp_path):
+    peer = pytest.importorskip("kaldi_native_io")
+    io.write_archive(tmp_path / "a.ark", iter(matrices().items()), tmp_path / "a.scp")
+    for specifier in f"ark:{tmp_path}/a.ark", f"scp:{tmp_path}/a.scp":
+        with peer.SequentialDoubleMatrixReader(specifier) as reader:
+            assert_same({key: value.copy() for key, value in reader}, matrices(), rtol=0)
+        assert_same(entries(specifier), matrices(), rtol=0)
+
+
+def test_kaldi_reads_our_archives_and_cuts_them_alike(kaldi, tmp_path):
+    io.write_archive("a.ark", matrices(), "a.scp")
+    kaldi("copy-feats scp:a.scp ark,t:text.ark")
+    assert_same(entries("text.ark"), matrices(), rtol=1e-6)
+    ranges = ["2:4", "7:10", ":,1:1", "0:0,0:1"]
+    (tmp_path / "cut.scp").write_text("".join(f"k{r} a.ark:2[{r}]\n" for r in ranges))
+    kaldi("copy-feats scp:cut.scp ark:cut.ark")
+    assert_same(entries("cut.scp"), entries("cut.ark"), rtol=0)
+    kaldi("copy-feats-to-htk --sample-kind=6 --sample-period=50000 ark:a.ark")
+    features, period, kind = io.read_htk("a.fea")
+    assert_array_equal(features, matrices()["a"])
+    assert (period, kind) == (0.005, "MFCC")
+
+
+def correlated(n=300):
+    rng = np.random.default_rng(0)
+    speakers = np.arange(n) // 5
+    return 3 + (rng.normal(size=(n, 4)) + rng.normal(size=(n, 4))[speakers]) @ rng.random((4, 4))
+
+
+@pytest.mark.parametrize("form", ["diag", "spherical", "full", "tied"])
+def test_gmms_come_back(form, tmp_path):
+    gmm = fastem.GaussianMixture(3, covariance_type=form, random_state=0).fit(X := correlated())
+    io.write_gmm(tmp_path / "gmm", gmm)
+    assert_allclose(io.read_gmm(tmp_path / "gmm").score_samples(X), gmm.score_samples(X), atol=5e-3)
+
+
+@pytest.mark.parametrize("form", ["diag", "spherical"])
+def test_kaldi_reads_our_diagonal_gmms(form, kaldi):
+    gmm = fastem.GaussianMixture(3, covariance_type=form, random_state=0).fit(X := correlated())
+    io.write_gmm("gmm", gmm)
+    io.write_archive("x.ark", {"x": X})
+    kaldi("gmm-global-get-frame-likes gmm ark:x.ark ark:likes.ark")
+    assert_allclose(entries("likes.ark")["x"], gmm.score_samples(X), atol=1e-3)
+
+
+@pytest.mark.parametrize("form", ["full", "tied"])
+def test_kaldi_makes_an_extractor_of_our_full_gmms(form, kaldi):
+    gmm = fastem.GaussianMixture(3, covariance_type=form, random_state=0).fit(correlated())
+    io.write_gmm("gmm", gmm)
+    kaldi("ivector-extractor-init --binary=false --ivector-dim=2 --use-weights=false gmm ie")
+    extractor = io.read_extractor("ie", gmm)
+    assert_allclose(extractor.means_, gmm.means_, rtol=1e-2)
+    assert_allclose(extractor.covariances_, np.broadcast_to(gmm.covariances_, (3, 4, 4)), rtol=1e-2)
+    kaldi("ivector-extractor-init --ivector-dim=2 --use-weights=true gmm ie")
+    with pytest.raises(ValueError, match="use-weights=false"):
+        io.read_extractor("ie", gmm)
+
+
+def test_kaldi_scores_with_our_plda_and_reads_our_scores(kaldi, tmp_path):
+    X = correlated()
+    plda = fastem.PLDA(lda=3, whiten=True, normalize_length=True).fit(X, np.arange(300) // 5)
+    with pytest.raises(ValueError, match="preprocessing"):
+        io.write_plda("plda", plda)
+    io.write_plda("plda", plda, transform="lda.mat")
+    io.write_archive("x.ark", vectors := {f"u{i}": X[i] for i in range(12)})
+    (tmp_path / "trials").write_text("".join(f"{a} {b}\n" for a in vectors for b in vectors))
+    kaldi("ivector-transform lda.mat ark:x.ark ark:y.ark")
+    kaldi("ivector-normalize-length ark:y.ark ark:z.ark")
+    kaldi("ivector-plda-scoring --normalize-length=false plda ark:z.ark ark:z.ark trials theirs")
+    trials = io.read_trials("trials")
+    io.write_scores("ours", trials, score_trials(plda, vectors, vectors, trials))
+    assert_allclose(io.read_scores("ours", trials), io.read_scores("theirs", trials), atol=1e-3)
+
+
+def test_mfcc_are_kaldis(kaldi, tmp_path):
+    soundfile = pytest.importorskip("soundfile")
+    soundfile.write("a.wav", np.random.default_rng(0).normal(0, 0.1, 300_000), 16000)
+    (tmp_path / "wav.scp").write_text("a a.wav\n")
+    kaldi("compute-mfcc-feats --dither=0 --snip-edges=false scp:wav.scp ark:a.ark")
+    kaldi("add-deltas ark:a.ark ark:b.ark")
+    expected = entries("b.ark")["a"]
+    expected[:, :13] -= expected[:, :13].mean(axis=0)
+    found = io.mfcc(*io.read_audio(io.read_wav_scp("wav.scp")["a"]))
+    assert_allclose(found[:, :26], expected[:, :26], atol=5e-3)
+    assert_allclose(found[2:-2], expected[2:-2], atol=5e-3)  # the second deltas differ at the ends
+
+
+@pytest.mark.parametrize("rank", [None, 2])
+def test_pyannote_finds_the_same_coordinates(rank, tmp_path):
+    X, speakers = correlated(), np.arange(300) // 5
+    plda = fastem.PLDA(rank, lda=3, whiten=True, normalize_length=True).fit(X, speakers)
+    io.write_pyannote_plda(tmp_path / "new", plda)
+    with np.load(tmp_path / "new/xvec_transform.npz") as a, np.load(tmp_path / "new/plda.npz") as b:
+        files = {**a, **b}
+
+    def on_sphere(rows):
+        return rows / np.sqrt(np.mean(rows**2, axis=1, keepdims=True))
+
+    x = on_sphere(on_sphere(X - files["mean1"]) @ files["lda"] - files["mean2"])
+    tr = files["tr"]
+    between, within = np.linalg.inv(tr.T / files["psi"] @ tr), np.linalg.inv(tr.T @ tr)
+    psi, axes = scipy.linalg.eigh(between, within)
+    assert_allclose(psi[::-1], plda.psi_, atol=1e-5)
+    assert_allclose(abs((x - files["mu"]) @ axes[:, ::-1]), abs(plda.transform(X)), atol=1e-5)
+    with pytest.raises(ValueError, match="normalize_length=True"):
+        io.write_pyannote_plda(tmp_path, fastem.PLDA().fit(X, speakers))
