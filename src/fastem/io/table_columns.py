@@ -1,0 +1,89 @@
+"""Which of a table's columns the user means, and which only number its rows."""
+
+import re
+from collections.abc import Iterable
+
+import numpy as np
+
+Column = str | int
+_INDEX = re.compile(r"|#|(row[ _.]?)?(id|index|idx|no\.?|nr\.?|names?)|row|unnamed: \d+", re.I)
+_KEY = re.compile(r"(?i:.*[ _.]id|date|datetime|timestamp)|.*[a-z](Id|ID)|__index_level_\d+__")
+LEAST_COUNTED = 5  # rows; fewer can count up by chance
+
+
+class Header:
+    """Finds columns by name or by position."""
+
+    def __init__(self, names: list[str] | None, width: int) -> None:
+        self.names, self.width = names, width
+        self._exact: dict[str, list[int]] = {}
+        self._loose: dict[str, list[int]] = {}
+        for index, name in enumerate(names or ()):
+            self._exact.setdefault(name, []).append(index)
+            self._loose.setdefault(_folded(name), []).append(index)
+
+    def label(self, index: int) -> str:
+        """Name a column for a message."""
+        name = self.names[index] if self.names else ""
+        return repr(name) if name else str(index + 1)
+
+    def find_all(self, columns: Column | Iterable[Column]) -> list[int]:
+        """Return the indices of columns, and of ranges such as "2-5" or "x1:x9"."""
+        found: list[int] = []
+        for column in [columns] if isinstance(columns, str | int) else columns:
+            ends = None
+            if isinstance(column, str) and not self._named(column):
+                ends = re.fullmatch(r"(\d+)-(\d+)", column) or re.fullmatch("(.+):(.+)", column)
+            if ends:
+                first, last = map(self.find, ends.groups())
+                if first > last:
+                    raise ValueError(f"The range of columns {column!r} runs backwards.")
+                found.extend(range(first, last + 1))
+            else:
+                found.append(self.find(column))
+        return found
+
+    def find(self, column: Column) -> int:
+        """Return the index of one column."""
+        if not isinstance(column, str):
+            if -self.width <= column < self.width:
+                return int(column) % self.width
+        elif len(named := self._named(column)) > 1:
+            raise ValueError(f"{len(named)} columns are named {column!r}; choose by position.")
+        elif named:
+            return named[0]
+        elif column.isdecimal() and 1 <= int(column) <= self.width:
+            return int(column) - 1
+        if self.names is None:
+            raise ValueError(f"There is no column {column!r}: {self.width} columns, and no header.")
+        listed = ", ".join(map(repr, self.names[:20])) + ", ..." * (self.width > 20)
+        raise ValueError(f"There is no column {column!r}. The columns are {listed}.")
+
+    def find_names(self, names: Iterable[str]) -> list[int]:
+        """Return the indices of the columns of another table. Repeated names go in order."""
+        found: list[int] = []
+        taken: set[int] = set()
+        for name in names:
+            free = [index for index in self._named(name) if index not in taken]
+            if not free:
+                listed = ", ".join(map(repr, (self.names or [])[:20]))
+                raise ValueError(f"The column {name!r} is needed, but there are only {listed}.")
+            found.append(free[0])
+            taken.add(free[0])
+        return found
+
+    def _named(self, name: str) -> list[int]:
+        return self._exact.get(name) or self._loose.get(_folded(name), [])
+
+    def is_index(self, index: int, values: np.ndarray, is_first: bool) -> bool:
+        """Return whether a column of numbers only identifies the rows."""
+        if self.names and not self.names[index]:
+            if index == 0:
+                return True
+        elif self.names and (_INDEX.fullmatch(name := self.names[index]) or _KEY.fullmatch(name)):
+            return name.lower().startswith(("time", "__")) or bool(np.all(~(values % 1 > 0)))
+        return is_first and len(values) >= LEAST_COUNTED and bool(np.all(np.diff(values) == 1))
+
+
+def _folded(name: str) -> str:
+    return " ".join(name.casefold().lstrip("'").split())

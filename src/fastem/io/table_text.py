@@ -1,0 +1,185 @@
+"""A text table as columns of cells. Only its ends are looked at here; Arrow parses the rest."""
+
+import re
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from .table_block import Block, find_block, is_comment, is_rule
+from .table_dialect import Dialect, find_dialect
+from .table_libraries import arrow, compute, library
+
+END_BYTES, END_LINES = 1 << 15, 30  # each end is looked at for at least so much
+ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
+
+
+class Cells(NamedTuple):
+    """The data of a table, as Arrow columns. `delimiter` is None for a file that is not text."""
+
+    columns: list[Any]
+    names: list[str] | None
+    delimiter: str | None
+    notes: list[str]
+    indices: Sequence[int] = ()  # the columns that the file says are its index
+
+
+def read_cells(
+    raw: bytes,
+    *,
+    delimiter: str | None,
+    decimal: str | None,
+    header: bool | None,
+    encoding: str | None,
+) -> Cells:
+    """Split the bytes of a text table into columns of strings."""
+    text = _as_utf8(raw, encoding)
+    if text.find(b"\n", 0, END_BYTES) < 0:
+        text = text.replace(b"\r", b"\n")
+    if not text or text.isspace():
+        raise ValueError("The file is empty.")
+    dialect = find_dialect(_head(text), delimiter, decimal)
+    text = _without_padding(text, dialect)
+
+    lines = _head(text)
+    reader = dialect.reader(lines)
+    rows, ends = [], [0]
+    for row in reader:
+        rows.append([cell.strip() for cell in row])
+        ends.append(reader.line_num)
+    block = find_block(rows, header, dialect.delimiter == " ")
+    start = len("".join(lines[: ends[block.start]]).encode())
+    tail = _tail(text, start)
+    footer = tail[len(tail) - block.footer_size(list(map(dialect.split, reversed(tail)))) :]
+    end = len(text) - len("".join(footer).encode())
+    if end <= start:
+        raise ValueError("There are no rows of data.")
+
+    has_quotes = text.find(dialect.quote.encode(), start, end) >= 0
+    table = _parse(arrow().py_buffer(text)[start:end], dialect, block, has_quotes)
+    if has_quotes:
+        _refuse_open_quotes(table, dialect, block)
+    kept = _without_blank_rows(table, block)
+    n_titles = sum(any(row) and row is not block.header for row in rows[: block.start])
+    counts = {
+        "above the data": n_titles,
+        "among the data, which are empty, comments or the header again": len(table) - len(kept),
+        "below the data": sum(any(dialect.split(line)) for line in footer),
+    }
+    notes = [f"skipped {n} row{'s' * (n > 1)} {where}" for where, n in counts.items() if n]
+    return Cells(kept.columns, block.names, dialect.delimiter, notes)
+
+
+def _as_utf8(raw: bytes, encoding: str | None) -> bytes:
+    if raw.isascii() and b"\0" not in raw:  # nothing to do, which saves two copies
+        return raw
+    detect = library("chardet").detect
+    encoding = (
+        encoding or detect(raw, max_bytes=len(raw) + 1, include_encodings=ENCODINGS)["encoding"]
+    )
+    if encoding is None:
+        raise ValueError("This is not a text table, nor Parquet.")
+    return raw.decode(encoding, "replace").removeprefix("\ufeff").encode()
+
+
+def _lines(text: bytes) -> list[str]:
+    return [line.decode() for line in text.splitlines(keepends=True)]
+
+
+def _head(text: bytes) -> list[str]:
+    end = 0
+    for _ in range(END_LINES):
+        end = text.find(b"\n", end) + 1 or len(text)
+    return _lines(text[: max(end, text.find(b"\n", END_BYTES) + 1 or len(text))])
+
+
+def _tail(text: bytes, start: int) -> list[str]:
+    first = len(text)
+    for _ in range(END_LINES):
+        first = max(0, text.rfind(b"\n", 0, first))
+    first = text.rfind(b"\n", 0, max(0, min(first, len(text) - END_BYTES))) + 1
+    return _lines(text[max(first, start) :])
+
+
+def _without_padding(text: bytes, dialect: Dialect) -> bytes:
+    """Take out the blanks that Arrow would read as cells, or that would hide a quote from it."""
+    if dialect.delimiter == " ":
+        text = text.replace(b"\t", b" ").replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+        while b"  " in text:
+            text = text.replace(b"  ", b" ")
+        return text.replace(b"\n ", b"\n").replace(b" \n", b"\n").strip(b" ")
+    delimiter, quote = dialect.delimiter.encode(), dialect.quote.encode()
+    if quote not in text or b" " not in text:
+        return text
+    return re.sub(
+        re.escape(delimiter) + b" +" + quote + b"(?![\r\n" + re.escape(delimiter) + b"])",
+        delimiter + quote,
+        text,
+    )
+
+
+def _parse(data: Any, dialect: Dialect, block: Block, has_quotes: bool) -> Any:
+    csv, misfits = library("pyarrow.csv"), []
+
+    def judge(row: Any) -> str:
+        cells = dialect.split(row.text)
+        if not any(cells) or is_comment(cells) or is_rule(cells) or cells == block.header:
+            return "skip"
+        misfits.append(row)
+        return "error"
+
+    names = list(map(str, range(block.width)))
+    try:
+        return csv.read_csv(
+            data,
+            csv.ReadOptions(column_names=names, block_size=max(1 << 22, 4096 * block.width)),
+            csv.ParseOptions(
+                delimiter=dialect.delimiter,
+                quote_char=dialect.quote,
+                escape_char=dialect.escape or False,
+                newlines_in_values=has_quotes,
+                invalid_row_handler=judge,
+            ),
+            csv.ConvertOptions(column_types=dict.fromkeys(names, "string"), check_utf8=False),
+        )
+    except arrow().ArrowInvalid as error:
+        if not misfits:
+            raise ValueError(
+                f"The rows cannot be told apart; is a quote left open? {error}"
+            ) from None
+        row = misfits[0]
+        raise ValueError(
+            f"The row {row.text[:80]!r} has {row.actual_columns} cells, but the others have "
+            f"{block.width}."
+        ) from None
+
+
+def _refuse_open_quotes(table: Any, dialect: Dialect, block: Block) -> None:
+    """Raise an error if a quote that was never closed has swallowed rows."""
+    for column in table.columns:
+        for cell in column.filter(compute().match_substring(column, "\n"))[:1000].to_pylist():
+            first, *others = cell.splitlines()
+            if any(block.is_data(dialect.split(line)) for line in others):
+                raise ValueError(f"The quote before {first[:60]!r} is never closed.")
+
+
+def _without_blank_rows(table: Any, block: Block) -> Any:
+    """Drop rows of bare delimiters, comments and repeats of the header."""
+    pc = compute()
+    first = pc.utf8_trim_whitespace(table.column(0))
+    if block.width == 1:  # "" is how a missing value is written, and blanks are an empty line
+        drop = pc.and_(pc.equal(first, ""), pc.not_equal(table.column(0), ""))
+    else:
+        drop = _all_equal(table, first, [""] * block.width)
+    if len(block.header) == block.width:
+        drop = pc.or_(drop, _all_equal(table, first, block.header, block.is_data(block.header)))
+    drop = pc.or_(drop, pc.starts_with(first, "# "))
+    return table.filter(pc.invert(drop)) if pc.any(drop).as_py() else table
+
+
+def _all_equal(table: Any, first: Any, row: list[str], could_be_data: bool = False) -> Any:
+    pc = compute()
+    same = pc.and_(pc.equal(first, row[0]), not could_be_data)
+    for column, cell in zip(table.columns[1:], row[1:], strict=True):
+        if not pc.any(same).as_py():
+            break
+        same = pc.and_(same, pc.equal(pc.utf8_trim_whitespace(column), cell))
+    return same
