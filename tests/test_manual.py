@@ -4,6 +4,7 @@ import re
 import runpy
 from pathlib import Path
 
+import matplotlib.pyplot as plt
 import pytest
 from shared_data import shared_path
 
@@ -13,17 +14,25 @@ ROOT = Path(__file__).parents[1]
 PAGES = [
     page
     for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]
-    if "```python" in page.read_text()
+    if "```python" in page.read_text("utf-8")
 ]
 
 
 @pytest.mark.parametrize("page", sorted(PAGES), ids=lambda page: page.name)
 def test_code_blocks(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    plt.switch_backend("agg")
     names = {"__name__": "manual"}
-    for block in re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL):
+    for block in re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL):
         exec(compile(block, page.name, "exec"), names)
+    plt.close("all")
     assert "fastem" in names
+
+
+def test_some_test_runs_each_example():
+    tests = "".join(path.read_text("utf-8") for path in ROOT.glob("tests/**/test_*.py"))
+    for script in ROOT.glob("examples/*.py"):
+        assert f"{script.stem}.main(" in tests or f"examples/{script.name}" in tests, script.name
 
 
 def test_quickstart(capsys):

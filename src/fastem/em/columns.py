@@ -1,11 +1,13 @@
 """Remembering the columns of the training data, and giving results their names."""
 
 import sys
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from ..data import Frames
+from ..data.checks import check_whole, require_all
 from .settings import Configurable
 
 
@@ -35,6 +37,19 @@ class Columnar(Configurable):
                 f"X has {data.n_features} features, but {type(self).__name__} is expecting "
                 f"{n_features} features as input."
             )
+
+
+def column_indices(columns: Any, names: Sequence[Any]) -> np.ndarray:
+    """Return the places of one column or several, each given by its name or index."""
+    columns, D = [columns] if np.isscalar(columns) else list(columns), len(names)
+    if unknown := [c for c in columns if isinstance(c, str) and c not in names]:
+        raise ValueError(f"There is no column {unknown[0]!r}.")
+    numbers = [names.index(c) if isinstance(c, str) else c for c in columns]
+    indices = check_whole("columns", numbers, None, -D)
+    require_all(indices < D, "columns", indices, f"below {D}")
+    if len(set(indices % D)) < len(indices):
+        raise ValueError(f"A column is named twice in {columns}.")
+    return indices % D
 
 
 def labelled_like(X: Any, values: np.ndarray) -> Any:

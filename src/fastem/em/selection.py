@@ -29,11 +29,13 @@ class Selection:
     table_ : list of dict
         For each candidate: its settings, the criterion, "log_likelihood", "n_parameters",
         "converged" and "collapsed". ``pandas.DataFrame(table_)`` makes a data frame of it.
+    criterion : str
     """
 
     best_estimator_: Any
     best_params_: dict[str, Any]
     table_: list[dict[str, Any]]
+    criterion: str
 
     def __repr__(self) -> str:
         rows = [list(self.table_[0])] + [
@@ -134,7 +136,7 @@ def select(
         with warnings.catch_warnings(action="ignore", category=FitWarning):
             best = _variant(estimator, best[1])._fit(data), best[1]
     _repeat_warnings(best[0], data)
-    return Selection(*best, [settings | row for settings, row in table])
+    return Selection(*best, [settings | row for settings, row in table], criterion)
 
 
 def _choices(item: Any) -> list[Any]:

@@ -7,8 +7,9 @@ import numpy as np
 
 from ..bayes.normal import Normal
 from ..data import read_frames
-from ..data.checks import Seed, check_array, check_whole, require_all
+from ..data.checks import Seed, check_array
 from ..em import covariances as forms
+from ..em.columns import column_indices
 from ..emissions import Gaussian
 from .base import BaseMixture
 from .model import MixtureModel
@@ -198,16 +199,7 @@ class GaussianMixture(Precisions, BaseMixture):
 
     def _column_indices(self, columns: Any) -> np.ndarray:
         names = list(vars(self).get("feature_names_in_", ()))
-        columns = [columns] if np.isscalar(columns) else list(columns)
-        if unknown := [c for c in columns if isinstance(c, str) and c not in names]:
-            raise ValueError(f"The model has no column {unknown[0]!r}.")
-        D = self._model().n_features
-        numbers = [names.index(c) if isinstance(c, str) else c for c in columns]
-        indices = check_whole("columns", numbers, None, -D)
-        require_all(indices < D, "columns", indices, f"below {D}")
-        if len(set(indices % D)) < len(indices):
-            raise ValueError(f"A column is named twice in {columns}.")
-        return indices % D
+        return column_indices(columns, names or range(self._model().n_features))
 
     def _over(self, columns: np.ndarray, weights: Any, means: Any, covariances: Any) -> Self:
         mixture = self._blank().set_params(prior=None)  # which is about all the columns

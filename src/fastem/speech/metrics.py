@@ -14,6 +14,11 @@ class DetCurve(NamedTuple):
     miss_rates: np.ndarray
     thresholds: np.ndarray
 
+    @property
+    def equal_error_rate(self) -> float:
+        """The rate at which the line through the points has equal errors."""
+        return float(np.interp(0, self.miss_rates - self.false_alarm_rates, self.miss_rates))
+
 
 def split_scores(scores: Any, is_target: Any) -> tuple[np.ndarray, np.ndarray]:
     """Return the checked scores of the target trials and of the others."""
@@ -45,8 +50,7 @@ def det_curve(scores: Any, is_target: Any) -> DetCurve:
 
 def equal_error_rate(scores: Any, is_target: Any) -> float:
     """Return the rate, from 0 to 1, at which the line through the DET points has equal errors."""
-    false_alarms, misses, _ = det_curve(scores, is_target)
-    return float(np.interp(0, misses - false_alarms, misses))
+    return det_curve(scores, is_target).equal_error_rate
 
 
 def min_dcf(

@@ -1,0 +1,23 @@
+"""Pictures of fits, models and speech. They need matplotlib.
+
+Each function draws on `ax`, or on a new figure, and returns the matplotlib ``Axes``.
+"""
+
+from .fits import convergence, selection
+from .matrices import loadings, transitions
+from .mixtures import density, ellipses
+from .series import states
+from .voices import det, speakers, speech
+
+__all__ = [
+    "convergence",
+    "density",
+    "det",
+    "ellipses",
+    "loadings",
+    "selection",
+    "speakers",
+    "speech",
+    "states",
+    "transitions",
+]

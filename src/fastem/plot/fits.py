@@ -1,0 +1,86 @@
+"""Pictures of how fits went."""
+
+import numbers
+from typing import Any
+
+import numpy as np
+
+from ..em import Selection
+from ..em.summary import brief
+from .style import INK, axes, legend, name_axes, name_ticks, named, whole_ticks
+
+CRITERIA = {
+    "heldout": "held-out log-likelihood (higher is better)",
+    "evidence": "log evidence (higher is better)",
+}
+
+
+def convergence(model: Any, *, ax: Any = None) -> Any:
+    """Draw the objective at each iteration.
+
+    Parameters
+    ----------
+    model : fitted estimator, or a dict from names to several
+    ax : matplotlib.axes.Axes, optional
+    """
+    histories = {name: getattr(fit, "history_", ()) for name, fit in named(model).items()}
+    if not all(map(len, histories.values())):
+        raise ValueError("The model has no history_ to draw. Call fit first.")
+    ax = axes(ax)
+    lines = [ax.plot(y, marker="." if len(y) <= 100 else "")[0] for y in histories.values()]
+    legend(ax, zip(lines, histories, strict=True))
+    name_axes(ax, "iteration", "objective")
+    whole_ticks(ax.xaxis)
+    ax.ticklabel_format(axis="y", useOffset=False)
+    return ax
+
+
+def selection(result: Selection, *, ax: Any = None) -> Any:
+    """Draw each candidate's criterion, ring the choice, and cross out those that collapsed.
+
+    Parameters
+    ----------
+    result : Selection
+        From `fastem.select`. The numeric setting with the most values goes along the x axis, and
+        each combination of the others gets a line.
+    ax : matplotlib.axes.Axes, optional
+    """
+    if not isinstance(result, Selection) or not result.best_params_:
+        raise ValueError("result must come from fastem.select, with a setting to vary.")
+    rows, criterion = result.table_, result.criterion
+    tried = {name: [_text(row[name]) for row in rows] for name in result.best_params_}
+    numeric = [name for name in tried if all(isinstance(r[name], numbers.Real) for r in rows)]
+    along = max(numeric or tried, key=lambda name: len(set(tried[name])))
+    ticks = list(dict.fromkeys(tried[along]))
+    is_whole = all(isinstance(row[along], numbers.Integral) for row in rows)
+    x = np.array([row[along] if is_whole else ticks.index(_text(row[along])) for row in rows])
+    y, collapsed = (np.array([row[name] for row in rows]) for name in (criterion, "collapsed"))
+    others = [name for name in tried if name != along and len(set(tried[name])) > 1]
+    groups = np.array(
+        [", ".join(f"{name}={tried[name][i]}" for name in others) for i in range(len(rows))]
+    )
+
+    ax, entries = axes(ax), []
+    for group in dict.fromkeys(groups):
+        own = np.flatnonzero(groups == group)
+        own = own[x[own].argsort()]
+        (line,) = ax.plot(
+            x[own], np.where(collapsed, np.nan, y)[own], "o-" if numeric else "o", ms=4
+        )
+        ax.plot(x[own], np.where(collapsed, y, np.nan)[own], "x", color=line.get_color())
+        entries.append((line, group or None))
+    best = np.flatnonzero(~collapsed)[y[~collapsed].argsort()[-1 if criterion in CRITERIA else 0]]
+    entries.append((ax.plot(x[best], y[best], "o", ms=12, mfc="none", color=INK)[0], "chosen"))
+    if np.isfinite(y[collapsed]).any():
+        entries.append((ax.plot([], [], "x", color=INK)[0], "collapsed"))
+    legend(ax, entries)
+    name_axes(ax, along, CRITERIA.get(criterion, f"{criterion.upper()} (lower is better)"))
+    if is_whole:
+        whole_ticks(ax.xaxis)
+    else:
+        name_ticks(ax.xaxis, ticks)
+    return ax
+
+
+def _text(setting: Any) -> str:
+    return setting if isinstance(setting, str) else brief(setting)

@@ -1,0 +1,84 @@
+"""What the pictures share."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from ..em.summary import printable
+from ..extras import import_extra
+
+PLAIN = {"parse_math": False, "usetex": False}  # a name with dollar signs is not a formula
+INK = "0.15"
+MOST_LEGEND_ENTRIES = 20
+MOST_TICKS = 40
+
+
+def matplotlib(module: str) -> Any:
+    """Import a part of matplotlib."""
+    import_extra("matplotlib", "plot")
+    return import_extra(f"matplotlib.{module}", "plot")
+
+
+def axes(ax: Any, size: tuple[float, float] = (6.4, 4.2)) -> Any:
+    """Return `ax`, or the axes of a new figure of this many inches."""
+    if ax is None:
+        ax = matplotlib("pyplot").subplots(figsize=size, layout="constrained")[1]
+        ax.spines[["top", "right"]].set_visible(False)
+    return ax
+
+
+def palette(n: int) -> np.ndarray:
+    """Return `n` colours, (n, 4), in which neighbours differ."""
+    if n <= 10:
+        return matplotlib("colors").to_rgba_array([f"C{k}" for k in range(n)])
+    return matplotlib("cm").turbo(0.05 + 0.9 * (np.arange(n) * 0.618 % 1))
+
+
+def name_axes(ax: Any, x: Any, y: Any) -> None:
+    """Label both axes."""
+    ax.set_xlabel(printable(x), **PLAIN)
+    ax.set_ylabel(printable(y), **PLAIN)
+
+
+def name_ticks(axis: Any, names: Sequence[Any], most: int = MOST_TICKS, **style: Any) -> None:
+    """Name the positions 0, 1, ... of an axis, or evenly spaced ones if they are too many."""
+    places = range(0, len(names), max(1, -(-len(names) // most)))
+    axis.set_ticks(places, [printable(names[place]) for place in places], **PLAIN, **style)
+
+
+def whole_ticks(axis: Any) -> None:
+    """Put ticks only at whole numbers."""
+    axis.set_major_locator(
+        matplotlib("ticker").MaxNLocator("auto", steps=[1, 2, 5, 10], integer=True, min_n_ticks=1)
+    )
+
+
+def legend(ax: Any, entries: Iterable[tuple[Any, Any]], beside: bool = False) -> None:
+    """Add a legend of (artist, name) pairs, unless they are none or too many to read."""
+    entries = [(artist, name) for artist, name in entries if name is not None]
+    if not 0 < len(entries) <= MOST_LEGEND_ENTRIES:
+        return
+    place = {"loc": "upper left", "bbox_to_anchor": (1, 1)} if beside else {}
+    # The names come afterwards, because matplotlib may drop one that starts with an underscore.
+    box = ax.legend(
+        [artist for artist, _ in entries], [" "] * len(entries), edgecolor="none", **place
+    )
+    for text, (_, name) in zip(box.get_texts(), entries, strict=True):
+        text.set(text=printable(name), **PLAIN)
+
+
+def named(items: Any) -> Mapping[Any, Any]:
+    """Return a dict from names to things to draw, given one or a single thing."""
+    return items if isinstance(items, Mapping) else {None: items}
+
+
+def bands(ax: Any, spans: Any, colour: Any, row: int | None = None, **style: Any) -> Any:
+    """Fill each (start, end) of `spans`: behind the whole height, or as a bar in one row."""
+    corners = np.empty((len(spans), 4, 2))
+    corners[..., 0] = np.reshape(spans, (-1, 2))[:, [0, 0, 1, 1]]
+    corners[..., 1] = [0, 1, 1, 0] if row is None else row + np.array([-0.35, 0.35, 0.35, -0.35])
+    if row is None:
+        style |= {"transform": ax.get_xaxis_transform(), "alpha": 0.3, "zorder": 0}
+    shapes = matplotlib("collections").PolyCollection(corners, facecolor=colour, lw=0, **style)
+    return ax.add_collection(shapes, autolim=False)
