@@ -5,6 +5,7 @@ from types import ModuleType
 
 from . import bayes, discriminative, em, emissions, exceptions, hmm, mixture, subspace
 from .config import show_config
+from .data import Batch, Source
 from .discriminative import GenerativeClassifier, NoiseContrastive
 from .em import Statistics, load, select
 from .hmm import (
@@ -26,6 +27,7 @@ __all__ = [
     "GMMHMM",
     "HMM",
     "PLDA",
+    "Batch",
     "BayesianGaussianMixture",
     "CategoricalHMM",
     "FactorAnalysis",
@@ -36,6 +38,7 @@ __all__ = [
     "MultinomialHMM",
     "NoiseContrastive",
     "PoissonHMM",
+    "Source",
     "Statistics",
     "TotalVariability",
     "VariationalCategoricalHMM",

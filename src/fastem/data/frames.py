@@ -1,6 +1,6 @@
 """Checked rows of data, with their weights and labels."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -9,6 +9,8 @@ import numpy as np
 from .._core import kernels
 from .checks import check_array, check_whole, require_all
 from .matrices import as_matrix, column_names, contiguous, working_type
+from .memory import require_memory
+from .scattered import Piece, Scattered
 
 BLOCK_VALUES = 1 << 22  # the most that a pass converts at once
 FLOAT32_RANGE = 1e8  # squared ratios of magnitudes within this neither overflow nor vanish
@@ -21,7 +23,8 @@ class Frames:
     Attributes
     ----------
     X : ndarray of shape (n_frames, n_features)
-        NaN marks a missing value. Never written to.
+        NaN marks a missing value. Never written to. For a source it is `Scattered`, and work on
+        all the rows goes through `map` or `total`.
     ranges : ndarray of shape (2, n_features)
         Bounds on each column's values.
     has_gaps : bool
@@ -80,6 +83,52 @@ class Frames:
         """Return a copy with some fields changed."""
         return replace(self, **changes)
 
+    @property
+    def is_scattered(self) -> bool:
+        """Whether the rows lie in pieces, outside this process's memory."""
+        return type(self.X) is Scattered
+
+    def map(self, work: Callable[[Any], Any]) -> Iterable[Any]:
+        """Return `work` of each piece of the data, in order. Data in memory are one piece."""
+        X: Any = self.X
+        return X.pieces.map(*self.task(work)) if self.is_scattered else [work(self)]
+
+    def total(self, work: Callable[[Any], Any]) -> Any:
+        """Return the sum of `work` over the pieces."""
+        X: Any = self.X
+        return X.pieces.total(*self.task(work)) if self.is_scattered else work(self)
+
+    def joined(self, work: Callable[[Any], Any], row_bytes: int) -> tuple[Any, ...]:
+        """Return the arrays that `work` gives for each piece, laid end to end."""
+        require_memory(2 * row_bytes * len(self), f"The result for {len(self)} rows")
+        columns = zip(*self.map(work), strict=True)
+        return tuple(None if parts[0] is None else np.concatenate(parts) for parts in columns)
+
+    def task(self, work: Callable[[Any], Any]) -> tuple[Any, Any]:
+        """Return `work` as scattered pieces take it, and their notes."""
+        X: Any = self.X
+        header = self._header()
+        notes = X.notes(self.weights, self.labels, getattr(self, "lengths", None))
+        return X.on_pieces(lambda piece, note: work(header._holding(piece, note))), notes
+
+    def transformed(self, step: Callable[[Self], Self]) -> Self:
+        """Return scattered data after a step that changes only the columns."""
+        X: Any = self.X
+        header = self._header()
+        first = step(header._holding(Piece("", X[:1], np.ones(1, np.int64))))
+        return self.replace(
+            X=X.then(lambda piece: step(header._holding(piece)).X, first.n_features),
+            **{name: getattr(first, name) for name in ("ranges", "has_gaps", "dtype", "names")},
+        )
+
+    def _header(self) -> Self:
+        """Return what all the pieces have in common, which is small."""
+        return self._holding(Piece("", np.empty((0, self.n_features)), None))
+
+    def _holding(self, piece: Piece, note: Any = None) -> Self:
+        weights, labels = note or (None, None)
+        return self.replace(X=piece.X, weights=weights, labels=labels)
+
     def column(self, index: int | np.integer) -> str:
         """Name a column for a message."""
         return f"column {int(index) if self.names is None else self.names[int(index)]!r}"
@@ -115,7 +164,7 @@ class Frames:
     def sample(self, size: int, rng: np.random.Generator) -> "Frames":
         """Return at most `size` rows `in_nats`, in their order, leaving out any of zero weight."""
         if self.weights is None and len(self) <= size:
-            return self
+            return self.replace(X=self.X[:]) if self.is_scattered else self
         if self.weights is None:
             return self.subset(np.sort(rng.choice(len(self), size, replace=False, shuffle=False)))
         if np.count_nonzero(self.weights) <= size:
@@ -146,6 +195,9 @@ class Frames:
 
     def require(self, test: Callable[[np.ndarray], np.ndarray], condition: str) -> None:
         """Raise a ValueError that names the first observed value to fail the test."""
+        if self.is_scattered:
+            list(self.map(lambda piece: piece.require(test, condition)))
+            return
         for rows in self.spans():
             values = self.values(rows, working_type(self.X))
             passed = test(values) | np.isnan(values) if self.has_gaps else test(values)

@@ -5,6 +5,8 @@ from typing import Any
 import numpy as np
 
 from .checks import is_sparse
+from .memory import require_memory
+from .source import is_dask, is_source
 
 
 def column_names(X: Any) -> list[str] | None:
@@ -50,6 +52,13 @@ def contiguous(array: np.ndarray, dtype: type) -> np.ndarray:
 def _as_numbers(X: Any) -> np.ndarray:
     if is_sparse(X):
         raise ValueError("X is sparse, which is not supported; pass X.toarray().")
+    if is_dask(X) and hasattr(type(X), "rechunk"):
+        require_memory(X.nbytes, "This call, which holds the whole Dask array,")
+    elif is_source(X) and not hasattr(type(X), "__array__"):
+        raise ValueError(
+            "This call needs its data in memory, not as files or batches. An EM model's fit, "
+            "score and accumulate take those."
+        )
     if isinstance(X, np.ma.MaskedArray):
         numbers = _as_numbers(np.where(X.mask, np.nan, X.data) if X.dtype == object else X.data)
         return np.where(np.ma.getmaskarray(X), np.nan, numbers.astype(working_type(numbers)))

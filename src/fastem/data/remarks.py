@@ -35,7 +35,7 @@ def remarks(frames: Frames, few_rows_suffice: bool = False) -> list[str]:
     first_like: dict[bytes, np.integer] = {}
     for j in np.flatnonzero(varies):
         i = first_like.setdefault(sample[j].tobytes(), j)
-        if i != j and np.array_equal(frames.X[:, i], frames.X[:, j], equal_nan=True):
+        if i != j and _are_equal(frames, i, j):
             found.append(f"The data in {frames.column(j)} repeat those in {frames.column(i)}.")
             break
     if len(frames) >= 20 and frames.weights is None:
@@ -57,6 +57,10 @@ def repeats(frames: Frames) -> list[str]:
         return []
     columns = listing([frames.column(j) for j in range(frames.n_features)])
     return [f"Many rows have the very same values in {columns}."]
+
+
+def _are_equal(frames: Frames, i: np.integer, j: np.integer) -> bool:
+    return all(frames.map(lambda own: np.array_equal(own.X[:, i], own.X[:, j], equal_nan=True)))
 
 
 def _sample(frames: Frames) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, fields
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from ..exceptions import warn
 from .checks import check_whole
 from .frames import BLOCK_VALUES, Frames, annotate, part, scan
 from .matrices import as_matrix, column_names
+from .scattered import Piece
 
 SAMPLED_STRETCH = 2000  # frames; long enough to show slow switching
 
@@ -50,6 +51,11 @@ class Sequences(Frames):
         sequence = np.searchsorted(self.starts, frame, side="right") - 1
         return f"sequence {sequence}, frame {frame - self.starts[sequence]}"
 
+    def _holding(self, piece: Piece, note: Any = None) -> Self:
+        held = Frames._holding(self, piece, note)
+        held.lengths = piece.lengths  # type: ignore[assignment]
+        return held
+
     def unordered(self) -> Frames:
         """Return the same frames, as independent rows."""
         frames = Frames(*(getattr(self, item.name) for item in fields(Frames)))
@@ -88,7 +94,7 @@ class Sequences(Frames):
     def sample(self, size: int, rng: np.random.Generator, whole: bool = False) -> "Sequences":
         """Return about `size` frames, as whole sequences or as stretches of them."""
         if len(self) <= size and self.weights is None:
-            return self
+            return self.replace(X=self.X[:]) if self.is_scattered else self
         uncut = whole or len(self) <= size
         starts, lengths, sequence = self.divide(len(self) if uncut else SAMPLED_STRETCH)
         weights = np.ones(len(starts)) if self.weights is None else self.weights[sequence]

@@ -1,20 +1,28 @@
 """Anderson acceleration (Walker and Ni, 2011): the mix of recent steps that would move least."""
 
+from collections import deque
 from typing import Any
 
 import numpy as np
 
 from .._core import kernels
+from .files import Storable
 from .model import Model
 
 FIRST_REACH = 8.0  # the longest leap, in plain steps; it adapts
 SLOW = 0.3  # while each gain is under this share of the one before, plain EM needs no help
+N_REMEMBERED = 4  # changes from one step to the next, in the mixer's ring
 
 
-class Accelerator:
-    """Proposes a leap beyond each plain step. The loop decides whether it stands."""
+class Accelerator(Storable):
+    """Proposes a leap beyond each plain step. The loop decides whether it stands.
 
-    def __init__(self) -> None:
+    It can be saved only if it `is_recorded`, which keeps the last steps a second time.
+    """
+
+    def __init__(self, is_recorded: bool = False) -> None:
+        self.steps: Any = deque(maxlen=N_REMEMBERED + 1 if is_recorded else 0)
+        self.n_steps = 0
         self.reference: Model | None = None  # whose scales the vectors are in
         self.point: np.ndarray | None = None  # where the latest step started
         self.mixer: Any = None
@@ -29,7 +37,9 @@ class Accelerator:
         start, self.point = self.point, model.to_vector(self.reference)
         if start is None or self.point is None:
             return None
-        point, self.length = self.mixer.leap(_flat(start), _flat(self.point), self.reach)
+        self.steps.append(step := (_flat(start), _flat(self.point)))
+        self.n_steps += 1
+        point, self.length = self.mixer.leap(*step, self.reach)
         if not 0.05 < self.length < np.inf:
             return None
         self.point = point
@@ -51,8 +61,22 @@ class Accelerator:
 
     def _restart(self, model: Model) -> None:
         self.reference, self.point = model, model.to_vector(model)
+        self.steps.clear()
+        self.n_steps = 0
         if self.point is not None:
             self.mixer = kernels().Anderson(np.size(self.point))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"mixer": None, "steps": list(self.steps)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Replay the last steps, so that each lands where it was in the mixer's ring."""
+        steps = state["steps"]
+        vars(self).update(state, steps=deque(steps, N_REMEMBERED + 1))
+        if self.point is not None:
+            self.mixer = kernels().Anderson(np.size(self.point))
+            for step in steps[:1] * ((self.n_steps - len(steps)) % N_REMEMBERED) + steps:
+                self.mixer.leap(*step, self.reach)
 
 
 def _flat(vector: Any) -> np.ndarray:

@@ -1,6 +1,7 @@
 """What every estimator does: keep parameters in attributes, fit them, and report."""
 
 import copy
+import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any, Self
@@ -24,7 +25,9 @@ from ..exceptions import (
     interoperable,
     warn,
 )
+from .checkpoint import Checkpoint
 from .columns import Columnar
+from .files import FilePath, digest
 from .loop import Ascent, Callback, notify
 from .progress import Progress
 from .race import MARGIN, merit
@@ -33,6 +36,7 @@ from .statistics import Statistics
 
 ASSUMED_FRAMES = 100  # behind each component of a model that was given, not fitted
 CHEAP_PASS = 3e6  # vector operations; float32 would save such a fit no time worth its noise
+INCIDENTAL = ("max_iter", "n_iter", "n_threads", "progress", "verbose", "verbose_interval")
 FIT_RECORD = ("history_", "_history_weights", "converged_", "collapsed_", "n_iter_", "statistics_")
 
 
@@ -110,7 +114,7 @@ class Estimator(Columnar, ABC):
     def _model(self) -> Any:
         attributes = vars(self)
         if "_cache" in attributes:
-            model, snapshots = attributes["_cache"]
+            model, snapshots, _ = attributes["_cache"]
             if all(map(kernels().same_bytes, self._parameter_arrays(), snapshots)):
                 return model
             attributes.pop("statistics_", None)
@@ -137,7 +141,7 @@ class Estimator(Columnar, ABC):
 
     def _remember(self, model: Any) -> Any:
         """Cache the model, with the bytes that would show an edit in place."""
-        vars(self)["_cache"] = model, [array.tobytes() for array in self._parameter_arrays()]
+        vars(self)["_cache"] = model, [array.tobytes() for array in self._parameter_arrays()], []
         return model
 
     def _with_model(self, model: Any) -> Self:
@@ -157,11 +161,20 @@ class Estimator(Columnar, ABC):
 
     # Fitting.
 
-    def _fit(self, raw: Frames, callback: Callback | None = None) -> Self:
+    def _fit(
+        self, raw: Frames, callback: Callback | None = None, checkpoint: FilePath | None = None
+    ) -> Self:
         self._check_settings()
         max_iter, tol, interval = self._limits(raw)
         rng = check_random_state(self.random_state)
+        keeper = None
+        if checkpoint is not None:
+            keeper = Checkpoint(checkpoint, self._description(raw), self.n_threads)
         plan = self._plan(raw)
+
+        def prepared(start: Any) -> Any:
+            is_cheap = tol is None and start.work(plan.data) < CHEAP_PASS
+            return plan.precise_data() if is_cheap else plan.data
 
         def present(model: Any) -> Estimator:
             twin = self._with_model(model)
@@ -169,19 +182,27 @@ class Estimator(Columnar, ABC):
             return twin
 
         def observe(ascent: Ascent) -> bool:
+            if keeper:
+                keeper.note(attempt, ascent, best, rng, len(ascent.history) >= max_iter)
             progress.iterated(ascent)
             return notify(callback, ascent, present) if callback else False
 
-        best: Ascent | None = None
+        previous: float | None
+        first, resumed, best = keeper.resume(prepared, rng) if keeper else (0, None, None)
         n_iter = max_iter if tol is not None and tol <= 0 else None
         with Progress(type(self).__name__, self.progress, interval, n_iter) as progress:
-            for _ in range(self.n_init if plan.is_random else 1):
-                start, data = plan.start(rng, progress.searching), plan.data
-                if tol is None and start.work(data) < CHEAP_PASS:
-                    data = plan.precise_data()
-                ascent = Ascent(start, data, self.accelerate)
-                ascent.climb(max_iter, tol, observe, plan.previous)
-                if best is None or (max_iter and merit(ascent) > merit(best) + MARGIN * data.nat):
+            for attempt in range(first, self.n_init if plan.is_random else 1):
+                if resumed and attempt == first:
+                    ascent, previous = resumed, resumed.history[-1]
+                else:
+                    start, previous = plan.start(rng, progress.searching), plan.previous
+                    ascent = Ascent(start, prepared(start), self.accelerate, keeper is not None)
+                ascent.climb(max_iter, tol, observe, previous)
+                if keeper and ascent.interrupted:
+                    keeper.note(attempt, ascent, best, rng, True)
+                if best is None or (
+                    max_iter and merit(ascent) > merit(best) + MARGIN * ascent.data.nat
+                ):
                     best = ascent
                 if ascent.interrupted:
                     break
@@ -201,8 +222,26 @@ class Estimator(Columnar, ABC):
         vars(self).pop("statistics_", None)
         if statistics is not None:
             self.statistics_ = statistics
+            if not statistics.outlives_parameters:
+                statistics.with_origin("the parameters before the last update")
         self._remember(model)
         return self
+
+    def _given_start(self) -> dict[str, Any]:
+        """Return the attributes that a fit would start from."""
+        is_kept = getattr(self, "warm_start", False) or getattr(self, "frozen", None)
+        return {name: vars(self).get(name) for name in self._parameter_names} if is_kept else {}
+
+    def _description(self, raw: Frames) -> dict[str, str]:
+        """Return a digest of each thing that decides the course of a fit."""
+        settings = self.get_params(deep=False)
+        settings = {name: value for name, value in settings.items() if name not in INCIDENTAL}
+        if not isinstance(self.random_state, int):  # its state is in the checkpoint
+            settings["random_state"] = None
+        settings = {"the kind of model": type(self).__name__, **settings}
+        settings["the start"] = self._given_start()
+        settings["the size of the data"] = raw.n_features, f"{raw.total_weight:.9g}"
+        return {name: digest(value) for name, value in settings.items()}
 
     @staticmethod
     def _report(model: Any, statistics: Statistics, data: Frames | None) -> bool:
@@ -218,7 +257,7 @@ class Estimator(Columnar, ABC):
         Parameters
         ----------
         statistics : Statistics
-            From `accumulate`, or a sum of several such.
+            From `accumulate` under the present parameters, or a sum of several such.
 
         Returns
         -------
@@ -228,6 +267,7 @@ class Estimator(Columnar, ABC):
         if not isinstance(statistics, Statistics):
             raise TypeError(f"update takes what accumulate returns, not {type(statistics)}.")
         model = model.updated(statistics)
+        statistics.require_origin(self._origin())
         self._report(model, statistics, None)
         self._write_model(model)
         self.statistics_ = statistics
@@ -236,7 +276,15 @@ class Estimator(Columnar, ABC):
 
     def _accumulate(self, raw: Frames) -> Statistics:
         model, data = self._bind(raw)
-        return model.expect(data)
+        return model.expect(data).with_origin(self._origin())
+
+    def _origin(self) -> str:
+        """Return a digest of the parameters, by which statistics say what they were taken under."""
+        self._model()
+        _, snapshots, known = vars(self)["_cache"]
+        if not known:
+            known.append(hashlib.sha256(b"".join(snapshots)).hexdigest()[:32])
+        return known[0]
 
     def _partial_fit(self, raw: Frames, step: float | None) -> Self:
         if step is not None:

@@ -1,11 +1,13 @@
 """Model files: an npz archive of arrays, and a JSON header that says how they fit together."""
 
 import contextlib
+import hashlib
 import importlib
 import json
 import os
 import secrets
 import shutil
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, BinaryIO, ClassVar
@@ -17,6 +19,7 @@ from ..data.checks import is_sparse
 from ..exceptions import ModelFileError
 from .summary import Described
 
+FilePath = str | os.PathLike
 FORMAT_VERSION = 1
 HEADER = "fastem"
 _BIT_GENERATORS = ("MT19937", "PCG64", "PCG64DXSM", "Philox", "SFC64")
@@ -96,6 +99,15 @@ def load(path: str | os.PathLike) -> Any:
             raise ModelFileError(f"{os.fspath(path)!r} is damaged: {error}") from error
 
 
+def digest(value: Any) -> str:
+    """Return a short text that differs between any two values that can be saved."""
+    arrays: dict[str, Any] = {}
+    found = hashlib.sha256(json.dumps(_encode(value, "", arrays), sort_keys=True).encode())
+    for name in sorted(arrays):
+        found.update(arrays[name].tobytes())
+    return found.hexdigest()[:32]
+
+
 def _read(archive: Any) -> Any:
     if HEADER not in archive:
         raise ModelFileError("is not a fastem file")
@@ -122,6 +134,9 @@ def _encode(value: Any, name: str, arrays: dict[str, Any]) -> Any:
         return value
     if isinstance(value, Storable):
         return {"object": [value._stored_name(), members(value.__getstate__().items())]}
+    if type(value).__module__.startswith("fastem.") and hasattr(value, "_asdict"):
+        name_parts = type(value).__module__, type(value).__name__
+        return {"record": [*name_parts, members(value._asdict().items())]}
     if isinstance(value, dict):
         return {"dict": members(value.items())}
     if isinstance(value, slice | range):
@@ -158,6 +173,9 @@ def _decode(node: Any, archive: Any) -> Any:
             return tuple(_decode(item, archive) for item in items)
         case {"dict": members}:
             return {key: _decode(item, archive) for key, item in members.items()}
+        case {"record": [module, name, members]} if module.startswith("fastem."):
+            record = vars(sys.modules[module])[name]
+            return record._make(_decode(members[field], archive) for field in record._fields)
         case {"slice": bounds}:
             return slice(*bounds)
         case {"range": bounds}:

@@ -57,14 +57,35 @@ class Ascent:
     statistics: Statistics  # those behind the latest update
     origin: Any  # the model that they were taken under, whose objective ends the history
 
-    def __init__(self, model: Model, data: Any, accelerate: bool = True) -> None:
+    def __init__(
+        self, model: Model, data: Any, accelerate: bool = True, is_recorded: bool = False
+    ) -> None:
         self.model, self.data = model, data
         self.history: list[float] = []
         self.n_passes = 0
         self.converged = self.interrupted = False
-        self._accelerator = Accelerator() if accelerate else None
+        self._accelerator = Accelerator(is_recorded) if accelerate else None
         self._work, self._n_parameters = model.work(data), model.n_parameters
         self._nat = model.nat(data)
+
+    def record(self) -> dict[str, Any]:
+        """Return all that `resumed` needs, of a climb that `is_recorded` and has taken a step."""
+        names = "origin", "history", "n_passes", "converged", "_accelerator", "_work"
+        return {name: vars(self)[name] for name in (*names, "_n_parameters")}
+
+    @classmethod
+    def resumed(cls, record: dict[str, Any], data: Any) -> "Ascent":
+        """Return the recorded climb. Its last E-step is redone, which also tests the data."""
+        ascent = cls(record["origin"], data)
+        origin, ascent.statistics, objective = ascent._evaluate(ascent.model)
+        vars(ascent).update(record)
+        if not abs(objective - ascent.history[-1]) <= 16 * origin.rounding(data, objective):
+            raise ValueError(
+                f"It was made from other data: the objective was {ascent.history[-1]:.12g}, and "
+                f"is now {objective:.12g}."
+            )
+        ascent.model = origin.maximize(ascent.statistics)
+        return ascent
 
     def step(self) -> None:
         """Do one iteration."""

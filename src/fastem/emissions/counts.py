@@ -142,7 +142,7 @@ class Multinomial(LinearEmission):
 
     def prepare(self, frames: Frames, n_components: int) -> Self:
         self.arrange(frames)
-        sums = frames.X.sum(axis=1, dtype=float)
+        sums = frames.joined(lambda piece: [piece.X.sum(axis=1, dtype=float)], 16)[0]
         if self.n_trials is not None:
             size = 1 if np.size(self.n_trials) == 1 else len(sums)
             wanted = np.resize(check_whole("n_trials", np.ravel(self.n_trials), size, 0), len(sums))

@@ -11,6 +11,7 @@ from ..data import Frames
 from ..data.checks import check_array, check_names, check_whole, require_all
 from ..data.remarks import listing
 from ..em.constraints import NON_NEGATIVE
+from ..em.files import Storable
 from ..em.model import Model
 from ..em.statistics import Statistics
 from ..exceptions import CollapseError
@@ -23,7 +24,7 @@ SKIPPING_MARGIN: dict[Any, float] = {np.float32: 2.0**8, np.float64: 2.0**26}
 
 
 @dataclass(eq=False, kw_only=True)
-class LatentModel(Model):
+class LatentModel(Model, Storable):
     """An emission under a hidden choice of component.
 
     Attributes
@@ -96,13 +97,22 @@ class LatentModel(Model):
         """Do the E-step, and do it again with nothing skipped if a count turns out too small."""
         scorer = Scorer(self.emission, data)
         threshold, is_possible = self._skipping(ROUNDING[scorer.dtype])
-        statistics = self._sum_up(scorer, threshold)
+        statistics = self._total(scorer, threshold)
         least = statistics.weight * threshold * SKIPPING_MARGIN[scorer.dtype]
         if statistics.counts[is_possible].min(initial=least) >= least and (
             scorer.dtype is np.float64 or self.emission.survived_float32(statistics.emission)
         ):
             return statistics
-        return self._sum_up(Scorer(self.emission, data, np.float64), 0.0)
+        return self._total(Scorer(self.emission, data, np.float64), 0.0)
+
+    def _total(self, scorer: Scorer, threshold: float) -> Statistics:
+        """Add up the pieces. Only their total shows whether a count is too small."""
+        if not scorer.frames.is_scattered:
+            return self._sum_up(scorer, threshold)
+        dtype = scorer.dtype
+        return scorer.frames.total(
+            lambda piece: self._sum_up(Scorer(self.emission, piece, dtype), threshold)
+        )
 
     def receptive(self, past: Statistics) -> Self:
         """Return the model with which online EM is to meet the batch after these statistics."""

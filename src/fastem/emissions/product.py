@@ -149,6 +149,8 @@ class Product(CompiledEmission):
 
     def arrange(self, frames: Data) -> Data:
         """Put the parts' columns side by side."""
+        if frames.is_scattered:
+            return frames.transformed(self.arrange)
         pieces = [e.arrange(frames.select_columns(c)) for e, c in self.resolved(frames).parts]
         return frames.replace(
             X=np.ascontiguousarray(np.hstack([piece.X for piece in pieces])),

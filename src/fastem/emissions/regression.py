@@ -164,8 +164,12 @@ class LinearGaussian(Gaussian):
 
     def _placed(self, frames: Frames, P: int) -> Self:
         """Find the regressors' middle and spread, which no outlier should move."""
-        is_gap = np.isnan(frames.X)
-        is_usable = ~is_gap[:, :P].any(axis=1) & ~is_gap[:, P:].all(axis=1)
+
+        def usable(piece: Frames) -> list[np.ndarray]:
+            is_gap = np.isnan(piece.X)
+            return [~is_gap[:, :P].any(axis=1) & ~is_gap[:, P:].all(axis=1)]
+
+        is_usable = frames.joined(usable, 5)[0]
         if not is_usable.any():
             raise ValueError(
                 "No row has a target and all its regressors, so nothing can be fitted."
@@ -268,6 +272,8 @@ class Autoregressive(LinearGaussian):
         """Put each frame's predecessors in front of it."""
         if not isinstance(frames, Sequences):
             raise ValueError("Autoregressive needs sequences; in a mixture use LinearGaussian.")
+        if frames.is_scattered:
+            return frames.transformed(self.arrange)
         n, D = frames.X.shape
         rows = np.full((n, self.order + 1, D), np.nan)
         rows[:, -1] = frames.X

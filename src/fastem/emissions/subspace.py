@@ -17,6 +17,7 @@ import scipy
 from .._core import kernels, thread_count
 from .._core.blas import product
 from ..em import covariances as forms
+from ..em.files import Storable
 from ..em.moments import Moments
 from ..em.statistics import Statistics
 from .gaussian import Gaussian
@@ -45,6 +46,8 @@ class FactorSums(Statistics):
         The sum of d d', or its diagonal.
     """
 
+    outlives_parameters = False
+
 
 def pack(matrix: np.ndarray) -> np.ndarray:
     """Return a square matrix's lower triangle, by rows."""
@@ -57,7 +60,7 @@ def unpack(triangles: np.ndarray, size: int) -> np.ndarray:
 
 
 @dataclass(frozen=True, eq=False)
-class Subspace:
+class Subspace(Storable):
     """The parameters. Call the methods with BLAS held at one thread.
 
     Attributes

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..bayes.dirichlet import FLAT, Dirichlet, read_dirichlet
-from ..data import Frames, read_sequences
+from ..data import Frames, stream_sequences
 from ..data.checks import (
     check_array,
     check_broadcast,
@@ -86,7 +86,7 @@ class HMMAttributes(Estimator):
                 )
 
     def _read_data(self, X: Any, lengths: Any = None, sample_weight: Any = None) -> Frames:
-        return read_sequences(X, lengths, sample_weight)
+        return stream_sequences(X, lengths, sample_weight)
 
     def _limits(self, data: Frames) -> tuple[int, float | None, int]:
         tol = None if self.tol is None else check_number("tol", self.tol, -np.inf)
@@ -199,6 +199,12 @@ class HMMAttributes(Estimator):
     def _attribute_letters(self) -> dict[str, str]:
         letters = {f"{name}_": letter for name, letter in CHAIN_LETTERS.items()}
         return letters | {name: letter for letter, (name, _) in self._letters.items()}
+
+    def _given_start(self) -> dict[str, Any]:
+        letters = self._attribute_letters.items()
+        return {
+            n: vars(self).get(n) for n, c in letters if self.frozen or c not in self.init_params
+        }
 
     def _supplied(self) -> dict[str, Any]:
         """Return the attributes that a fit is to start from, as `init_params` says."""

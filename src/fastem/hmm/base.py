@@ -6,10 +6,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from ..data import read_sequences
+from ..data import read_sequences, stream_sequences
 from ..data.checks import Seed, check_choice, check_integer, check_random_state
 from ..data.sequences import holds_sequences
 from ..em.columns import labelled_like
+from ..em.files import FilePath
 from ..em.loop import Callback, Iteration
 from ..em.statistics import Statistics
 from ..em.summary import Listing
@@ -30,7 +31,7 @@ class BaseHMM(HMMAttributes):
     """
 
     def _infer(self, task: int, output: str | None, X: Any, lengths: Any, labels: Any) -> Any:
-        model, data = self._bind(read_sequences(X, lengths, None, labels))
+        model, data = self._bind(stream_sequences(X, lengths, None, labels))
         return model.infer(data, task, output)
 
     def _tables(self, names: Sequence[str]) -> list[Listing]:
@@ -59,27 +60,33 @@ class BaseHMM(HMMAttributes):
         sample_weight: Any = None,
         labels: Any = None,
         callback: Callback | None = None,
+        checkpoint: FilePath | None = None,
     ) -> Self:
         """Estimate the parameters. If this fails or is interrupted, the model stays as it was.
 
         Parameters
         ----------
-        X : array-like of shape (n_frames, D), or a list of such
+        X : array-like of shape (n_frames, D), a list of such, or a source
+            A source, such as a list of .npy files, a `fastem.Source` or a Dask bag, has whole
+            sequences in each batch.
         lengths : array-like of shape (n_sequences,), optional
         sample_weight : array-like of shape (n_sequences,), optional
             How many times each sequence counts.
         labels : array-like of shape (n_frames,), optional
         callback : callable, optional
             Called with a `fastem.em.Iteration` after each one. Returning True ends the fit.
+        checkpoint : path, optional
+            A file that the fit keeps up to date. If it is there already, the same fit goes on
+            from it, and ends with the bits that it would have had without the break.
 
         Returns
         -------
         self
         """
-        data = read_sequences(X, lengths, sample_weight, labels)
+        data = stream_sequences(X, lengths, sample_weight, labels)
         monitor = vars(self).get("monitor_")
         if monitor is None:
-            return self._fit(data, callback)
+            return self._fit(data, callback, checkpoint)
         monitor.history.clear()
         monitor.iter = 0
 
@@ -87,7 +94,7 @@ class BaseHMM(HMMAttributes):
             monitor.report(iteration.objective)
             return bool(callback and callback(iteration)) or monitor.converged
 
-        return self._fit(data, watch)
+        return self._fit(data, watch, checkpoint)
 
     def partial_fit(
         self,
@@ -117,7 +124,7 @@ class BaseHMM(HMMAttributes):
             `counts`, `starts` and `ends`, (K,), and `transitions`, (K, K); and the sums of the
             `emission`. They add, and `update` takes them.
         """
-        return self._accumulate(read_sequences(X, lengths, sample_weight, labels))
+        return self._accumulate(stream_sequences(X, lengths, sample_weight, labels))
 
     def adapt(
         self,
@@ -135,7 +142,7 @@ class BaseHMM(HMMAttributes):
         `parameters` names any of the emission's, "startprob", "transmat" and "endprob". By
         default it is the means or, for an emission without means, all of its parameters.
         """
-        data = read_sequences(X, lengths, sample_weight)
+        data = stream_sequences(X, lengths, sample_weight)
         return self._adapt(data, relevance, parameters, n_iter)
 
     @property
@@ -171,7 +178,7 @@ class BaseHMM(HMMAttributes):
         self, X: Any, lengths: Any = None, *, sample_weight: Any = None, labels: Any = None
     ) -> float:
         """Return the total log-likelihood, which is -inf for impossible data."""
-        model, data = self._bind(read_sequences(X, lengths, sample_weight, labels))
+        model, data = self._bind(stream_sequences(X, lengths, sample_weight, labels))
         return model.log_likelihood(data)
 
     def score_sequences(self, X: Any, lengths: Any = None, *, labels: Any = None) -> np.ndarray:
@@ -180,15 +187,15 @@ class BaseHMM(HMMAttributes):
 
     def aic(self, X: Any, lengths: Any = None) -> float:
         """Return Akaike's criterion; lower is better."""
-        return self._criterion("aic", read_sequences(X, lengths))
+        return self._criterion("aic", stream_sequences(X, lengths))
 
     def bic(self, X: Any, lengths: Any = None) -> float:
         """Return the Bayesian information criterion; lower is better."""
-        return self._criterion("bic", read_sequences(X, lengths))
+        return self._criterion("bic", stream_sequences(X, lengths))
 
     def icl(self, X: Any, lengths: Any = None) -> float:
         """Return the BIC of the best path, which also charges for states that overlap."""
-        return self._criterion("icl", read_sequences(X, lengths))
+        return self._criterion("icl", stream_sequences(X, lengths))
 
     # The hidden states.
 

@@ -130,6 +130,9 @@ class HMMModel(LatentModel):
 
     def infer(self, data: Any, task: int, output: str | None = None, **inputs: np.ndarray) -> Any:
         """Return each sequence's log-likelihood, and the kernel's named output for every frame."""
+        if data.is_scattered:
+            width = {None: 0, "choices": 1}.get(output, self.n_components)
+            return data.joined(lambda piece: self.infer(piece, task, output), 8 * width)
         scorer = Scorer(self.emission, data)
         result: Any = None
         if output == "choices":
@@ -148,6 +151,8 @@ class HMMModel(LatentModel):
 
     def log_likelihood(self, data: Any, best_only: bool = False) -> float:
         """Return the weighted total, over all paths or over each sequence's best."""
+        if data.is_scattered:
+            return data.total(lambda piece: self.log_likelihood(piece, best_only))
         task = BEST_PATH if best_only else SCORE
         blocks = self.blocks(Scorer(self.emission, data))
         return float(data.weight_scale * sum(b.run(task).totals[LOG_LIKELIHOOD] for b in blocks))

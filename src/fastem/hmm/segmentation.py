@@ -32,6 +32,8 @@ def left_to_right(
     """Start from equal stretches of each sequence, unless change points do clearly better."""
     K = arcs.n_states
     step = max(1, int(data.lengths.max()) // sample_size)
+    if step > 1 and data.is_scattered:  # even thinned, all the sequences might not fit
+        data = data.sample(step * sample_size, rng, whole=True)
     sample = (data.thinned(step) if step > 1 else data).sample(sample_size, rng, whole=True)
     sample = sample.replace(labels=None)
 

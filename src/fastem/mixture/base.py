@@ -8,11 +8,12 @@ import numpy as np
 import scipy
 
 from ..bayes.dirichlet import read_dirichlet
-from ..data import Frames, read_frames
+from ..data import Frames, read_frames, stream_frames
 from ..data.checks import check_array, check_choice, check_integer, check_number, check_random_state
 from ..em.columns import labelled_like
 from ..em.constraints import SIMPLEX
 from ..em.estimator import Estimator, Plan
+from ..em.files import FilePath
 from ..em.loop import Callback
 from ..em.statistics import Statistics
 from ..em.summary import Listing
@@ -66,7 +67,7 @@ class BaseMixture(Estimator):
     def _read_data(self, X: Any, lengths: Any = None, sample_weight: Any = None) -> Frames:
         if lengths is not None:
             raise ValueError("A mixture takes independent rows, so lengths must be left out.")
-        return read_frames(X, sample_weight)
+        return stream_frames(X, sample_weight)
 
     def _check_weights(self, name: str, weights: Any) -> np.ndarray:
         weights = check_array(name, weights, (self.n_components,))
@@ -143,12 +144,14 @@ class BaseMixture(Estimator):
         *,
         labels: Any = None,
         callback: Callback | None = None,
+        checkpoint: FilePath | None = None,
     ) -> Self:
         """Estimate the parameters. If this fails or is interrupted, the model stays as it was.
 
         Parameters
         ----------
-        X : array-like of shape (n, D)
+        X : array-like of shape (n, D), or a source
+            Such as a list of .npy files, a `fastem.Source` or a Dask array.
         y : ignored
         sample_weight : array-like of shape (n,), optional
             How many times each row counts.
@@ -156,12 +159,15 @@ class BaseMixture(Estimator):
             The component of each row (or its group, with `label_groups`), or -1 if unknown.
         callback : callable, optional
             Called with a `fastem.em.Iteration` after each one. Returning True ends the fit.
+        checkpoint : path, optional
+            A file that the fit keeps up to date. If it is there already, the same fit goes on
+            from it, and ends with the bits that it would have had without the break.
 
         Returns
         -------
         self
         """
-        return self._fit(read_frames(X, sample_weight, labels), callback)
+        return self._fit(stream_frames(X, sample_weight, labels), callback, checkpoint)
 
     def fit_predict(
         self, X: Any, y: Any = None, sample_weight: Any = None, **fit: Any
@@ -203,7 +209,7 @@ class BaseMixture(Estimator):
             With `log_likelihood` (the total), `weight` (the number of rows), `counts`, (K,),
             and the sums of the `emission`. They add, and `update` takes them.
         """
-        return self._accumulate(read_frames(X, sample_weight, labels))
+        return self._accumulate(stream_frames(X, sample_weight, labels))
 
     def adapt(
         self,
@@ -228,11 +234,11 @@ class BaseMixture(Estimator):
         n_iter : int
             How many times to align the data and adapt.
         """
-        return self._adapt(read_frames(X, sample_weight), relevance, parameters, n_iter)
+        return self._adapt(stream_frames(X, sample_weight), relevance, parameters, n_iter)
 
     def grow(self, X: Any, n_components: int, sample_weight: Any = None) -> Self:
         """Return a new model with more components: split those that gain most, then fit `X`."""
-        raw = read_frames(X, sample_weight)
+        raw = stream_frames(X, sample_weight)
         smaller = self._bind(raw)[0]
         check_integer("n_components", n_components, smaller.n_components)
         larger = self._blank().set_params(n_components=n_components, frozen=None, label_groups=None)
@@ -250,22 +256,22 @@ class BaseMixture(Estimator):
 
     def score_samples(self, X: Any) -> np.ndarray:
         """Return each row's log-density, (n,), over its observed values."""
-        model, data = self._bind(read_frames(X))
+        model, data = self._bind(stream_frames(X))
         return model.log_densities(data)
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Return the average log-density of the rows."""
-        model, data = self._bind(read_frames(X, sample_weight))
+        model, data = self._bind(stream_frames(X, sample_weight))
         return float(model.log_likelihood(data) / data.total_weight)
 
     def predict(self, X: Any, *, labels: Any = None) -> np.ndarray:
         """Return each row's likeliest component, (n,)."""
-        model, data = self._bind(read_frames(X, None, labels))
+        model, data = self._bind(stream_frames(X, None, labels))
         return model.posteriors(data, "choices")
 
     def predict_proba(self, X: Any, *, labels: Any = None) -> np.ndarray:
         """Return each row's posterior over the components, (n, K)."""
-        model, data = self._bind(read_frames(X, None, labels))
+        model, data = self._bind(stream_frames(X, None, labels))
         return model.posteriors(data)
 
     def impute(self, X: Any) -> Any:
@@ -297,15 +303,15 @@ class BaseMixture(Estimator):
 
     def aic(self, X: Any, sample_weight: Any = None) -> float:
         """Return Akaike's criterion; lower is better."""
-        return self._criterion("aic", read_frames(X, sample_weight))
+        return self._criterion("aic", stream_frames(X, sample_weight))
 
     def bic(self, X: Any, sample_weight: Any = None) -> float:
         """Return the Bayesian information criterion; lower is better."""
-        return self._criterion("bic", read_frames(X, sample_weight))
+        return self._criterion("bic", stream_frames(X, sample_weight))
 
     def icl(self, X: Any, sample_weight: Any = None) -> float:
         """Return the integrated completed likelihood, a BIC that also charges for overlap."""
-        return self._criterion("icl", read_frames(X, sample_weight))
+        return self._criterion("icl", stream_frames(X, sample_weight))
 
     def decompose(self, X: Any, responsibilities: Any) -> Decomposition:
         """Split the total log-likelihood into EM's lower bound and a KL divergence.

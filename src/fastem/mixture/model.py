@@ -115,10 +115,15 @@ class MixtureModel(LatentModel):
 
     def log_densities(self, frames: Frames) -> np.ndarray:
         """Return each row's log-density, (n,)."""
+        if frames.is_scattered:
+            return frames.joined(lambda piece: [self.log_densities(piece)], 8)[0]
         return self._infer(frames, "log_densities")[0]
 
     def posteriors(self, frames: Frames, output: str = "posteriors") -> np.ndarray:
         """Return the posteriors, (n, K), or for "choices" each row's likeliest component, (n,)."""
+        if frames.is_scattered:
+            width = 8 if output == "choices" else frames.X.dtype.itemsize * len(self.weights)
+            return frames.joined(lambda piece: [self.posteriors(piece, output)], width)[0]
         result, total = self._infer(frames, output)
         if not total > -np.inf:
             self._refuse_impossible(frames)
@@ -126,6 +131,8 @@ class MixtureModel(LatentModel):
 
     def log_likelihood(self, frames: Frames, best_only: bool = False) -> float:
         """Return the weighted total, over all components or over each row's best."""
+        if frames.is_scattered:
+            return frames.total(lambda piece: self.log_likelihood(piece, best_only))
         scorer, total = Scorer(self.emission, frames), 0.0
         top_n = 1 if best_only else self.top_n
         for rows in frames.spans(scorer.width):

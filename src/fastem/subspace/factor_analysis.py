@@ -8,10 +8,11 @@ from typing import Any, Self
 import numpy as np
 
 from .._core.blas import product, serial_blas
-from ..data import Frames, read_frames
+from ..data import Frames, read_frames, stream_frames
 from ..data.checks import Seed, check_array, check_choice, check_integer, check_random_state
 from ..em.columns import labelled_like
 from ..em.constraints import POSITIVE
+from ..em.files import FilePath
 from ..em.loop import Callback
 from ..em.statistics import Statistics
 from ..em.summary import Listing, column_labels
@@ -117,7 +118,7 @@ class FactorAnalysis(SubspaceEstimator):
     def _read_data(self, X: Any, lengths: Any = None, sample_weight: Any = None) -> Frames:
         if lengths is not None:
             raise ValueError("Factor analysis takes independent rows, so lengths must be left out.")
-        return read_frames(X, sample_weight)
+        return stream_frames(X, sample_weight)
 
     def _check_noise(self, name: str, value: Any, n_features: int) -> np.ndarray:
         variances = check_array(name, value, (n_features,))
@@ -173,25 +174,34 @@ class FactorAnalysis(SubspaceEstimator):
     # Estimation.
 
     def fit(
-        self, X: Any, y: Any = None, sample_weight: Any = None, *, callback: Callback | None = None
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        *,
+        callback: Callback | None = None,
+        checkpoint: FilePath | None = None,
     ) -> Self:
         """Estimate the parameters. If this fails or is interrupted, the model stays as it was.
 
         Parameters
         ----------
-        X : array-like of shape (n, D)
+        X : array-like of shape (n, D), or a source
             Complete rows are read once, however many iterations there are.
         y : ignored
         sample_weight : array-like of shape (n,), optional
             How many times each row counts.
         callback : callable, optional
             Called with a `fastem.em.Iteration` after each one. Returning True ends the fit.
+        checkpoint : path, optional
+            A file that the fit keeps up to date. If it is there already, the same fit goes on
+            from it, and ends with the bits that it would have had without the break.
 
         Returns
         -------
         self
         """
-        return self._fit(read_frames(X, sample_weight), callback)
+        return self._fit(stream_frames(X, sample_weight), callback, checkpoint)
 
     def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None, **fit: Any) -> Any:
         """Fit, and return each row's expected factors, (n, R)."""
@@ -199,13 +209,13 @@ class FactorAnalysis(SubspaceEstimator):
 
     def accumulate(self, X: Any, sample_weight: Any = None) -> Statistics:
         """Do the E-step, leaving the model as it is. `update` takes the result, or a sum."""
-        return self._accumulate(read_frames(X, sample_weight))
+        return self._accumulate(stream_frames(X, sample_weight))
 
     # Inference.
 
     def transform(self, X: Any) -> Any:
         """Return each row's expected factors, (n, R), given its observed values."""
-        model, data = self._bind(read_frames(X))
+        model, data = self._bind(stream_frames(X))
         return self._as_output(model.infer(data)[0], X)
 
     def inverse_transform(self, factors: Any) -> np.ndarray:
@@ -226,21 +236,24 @@ class FactorAnalysis(SubspaceEstimator):
 
     def score_samples(self, X: Any) -> np.ndarray:
         """Return each row's log-density, (n,), over its observed values."""
-        model, data = self._bind(read_frames(X))
+        model, data = self._bind(stream_frames(X))
         return model.infer(data)[1]
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Return the average log-density of the rows."""
-        model, data = self._bind(read_frames(X, sample_weight))
-        return float(np.average(model.infer(data)[1], weights=data.frames.weights))
+        model, data = self._bind(stream_frames(X, sample_weight))
+        total = data.total(
+            lambda own: own.weights(np.arange(len(own.frames))) @ model.infer(own)[1]
+        )
+        return float(total / data.total_weight)
 
     def aic(self, X: Any, sample_weight: Any = None) -> float:
         """Return Akaike's criterion; lower is better."""
-        return self._criterion("aic", read_frames(X, sample_weight))
+        return self._criterion("aic", stream_frames(X, sample_weight))
 
     def bic(self, X: Any, sample_weight: Any = None) -> float:
         """Return the Bayesian information criterion; lower is better."""
-        return self._criterion("bic", read_frames(X, sample_weight))
+        return self._criterion("bic", stream_frames(X, sample_weight))
 
     def sample(self, n_samples: int = 1, random_state: Any = None) -> tuple[np.ndarray, np.ndarray]:
         """Draw rows, (n, D), and return them with their factors, (n, R).

@@ -40,7 +40,7 @@ class FactorModel(SubspaceModel):
     @serial_blas
     def expect(self, data: Table) -> Statistics:
         total: Any = 0 if data.pool is None else self.pooled_posterior.sums(data.pool)
-        return total + self._incomplete_sums(data) if data.n_incomplete else total
+        return total + data.total(self._incomplete_sums) if data.n_incomplete else total
 
     @cached_property
     def _posterior_with_gaps(self) -> ItemPosterior:
@@ -98,6 +98,9 @@ class FactorModel(SubspaceModel):
     @serial_blas
     def infer(self, data: Table) -> tuple[np.ndarray, np.ndarray]:
         """Return each row's expected factors, (n, R), and its log-density, (n,)."""
+        if data.frames.is_scattered:
+            width = 8 * (self.n_components + 1)
+            return data.frames.joined(lambda piece: self.infer(self.arrange(piece)), width)
         R, n_threads = self.n_components, self.subspace.n_threads
         variances, pooled = self.subspace.noise.covariances[0], self.pooled_posterior
         log_widths = np.log(2 * np.pi * variances)

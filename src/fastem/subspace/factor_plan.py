@@ -87,13 +87,10 @@ class FactorPlan(SubspacePlan):
         is_missed = np.less(*frames.ranges) & ~(np.fmin.reduce(X) < np.fmax.reduce(X))
         if not is_missed.any():
             return sample
-        rows = np.arange(len(frames)) if frames.weights is None else np.flatnonzero(frames.weights)
-        extremes: set[int] = set()
-        for column in np.flatnonzero(is_missed):
-            values = frames.X[rows, column]
-            if not np.isnan(values).all():
-                extremes.update(rows[[np.nanargmin(values), np.nanargmax(values)]])
-        X = np.vstack([X, frames.X[sorted(extremes)]])
+        columns = np.flatnonzero(is_missed)
+        found = frames.map(lambda piece: _extremes(piece.X, piece.weights, columns))
+        extremes = _extremes(np.vstack(list(found)), None, columns)
+        X = np.vstack([X, extremes])
         weights = sample.weights
         if weights is not None:
             weights = np.append(weights, np.full(len(extremes), weights.min()))
@@ -137,6 +134,16 @@ class FactorPlan(SubspacePlan):
     def finish(self, model: FactorModel, converged: bool) -> FactorModel:
         is_users = self.given is not None and self.rotation is None
         return model if is_users else model.rotated(self.rotation)
+
+
+def _extremes(X: np.ndarray, weights: np.ndarray | None, columns: np.ndarray) -> np.ndarray:
+    """Return the rows of any weight that hold the least or the greatest value of these columns."""
+    rows = np.arange(len(X)) if weights is None else np.flatnonzero(weights)
+    chosen: set[int] = set()
+    for column in columns:
+        if not np.isnan(values := X[rows, column]).all():
+            chosen.update(rows[[np.nanargmin(values), np.nanargmax(values)]])
+    return X[sorted(chosen)]
 
 
 def _best_shares(correlation: np.ndarray, rank: int, guesses: list[np.ndarray]) -> np.ndarray:

@@ -1,7 +1,7 @@
 """What the loop asks of the subspace models, as far as they agree."""
 
 from abc import abstractmethod
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any, ClassVar, Self
 
@@ -10,6 +10,7 @@ import numpy as np
 from .._core.blas import serial_blas
 from ..data.checks import require_all
 from ..em import covariances as forms
+from ..em.files import Storable
 from ..em.model import Model
 from ..em.statistics import Statistics
 from ..emissions.pooled import PooledPosterior
@@ -19,7 +20,7 @@ MOST_ACCELERATED = 1 << 24  # loadings; acceleration holds some fifteen copies o
 
 
 @dataclass(eq=False, kw_only=True)
-class SubspaceModel(Model):
+class SubspaceModel(Model, Storable):
     """A `Subspace` under EM. Subclasses say what the items are, and do the E-step."""
 
     least_count: ClassVar[float] = 0.0  # a block needs more observations to be fitted
@@ -35,6 +36,9 @@ class SubspaceModel(Model):
     @abstractmethod
     def diagnose(self, statistics: Statistics, data: Any) -> tuple[list[str], bool]:
         """Describe what is degenerate, and say whether the noise has collapsed."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}  # nothing cached
 
     def replace(self, **changes: Any) -> Self:
         """Return a copy with some fields changed."""

@@ -22,6 +22,7 @@ from ..data.sequences import join_sequences
 from ..em import covariances as forms
 from ..em.constraints import NON_NEGATIVE, POSITIVE
 from ..em.estimator import Plan
+from ..em.files import FilePath
 from ..em.loop import Callback
 from ..em.statistics import Statistics
 from ..em.summary import Listing
@@ -290,24 +291,35 @@ class PLDA(SubspaceEstimator):
         model = first_model(speakers, steps, prior, rank, self.n_channels, self._step_settings)
         return GivenStart(model, speakers)
 
-    def fit(self, X: Any, speakers: Any, *, callback: Callback | None = None) -> Self:
+    def fit(
+        self,
+        X: Any,
+        speakers: Any = None,
+        *,
+        callback: Callback | None = None,
+        checkpoint: FilePath | None = None,
+    ) -> Self:
         """Estimate the parameters. If this fails or is interrupted, the model stays as it was.
 
         Parameters
         ----------
-        X : array-like of shape (n, D)
+        X : array-like of shape (n, D), or a source
+            A speaker's vectors may be spread over the batches.
         speakers : array-like of shape (n,)
-            Numbers or strings, in any order.
+            Numbers or strings, in any order. Leave it out if the batches have them as `labels`.
         callback : callable, optional
             Called with a `fastem.em.Iteration` after each one. Returning True ends the fit.
+        checkpoint : path, optional
+            A file that the fit keeps up to date. If it is there already, the same fit goes on
+            from it, and ends with the bits that it would have had without the break.
 
         Returns
         -------
         self
         """
-        return self._fit(read_speakers(X, speakers), callback)
+        return self._fit(read_speakers(X, speakers), callback, checkpoint)
 
-    def accumulate(self, X: Any, speakers: Any) -> Statistics:
+    def accumulate(self, X: Any, speakers: Any = None) -> Statistics:
         """Do the E-step, leaving the model as it is. `update` takes the result, or a sum.
 
         All the vectors of a speaker must be in the same call.
@@ -404,7 +416,7 @@ class PLDA(SubspaceEstimator):
         frames.labels = np.zeros(len(frames), np.int64)
         return float(self._accumulate(frames).log_likelihood)
 
-    def score(self, X: Any, speakers: Any) -> float:
+    def score(self, X: Any, speakers: Any = None) -> float:
         """Return the sum of the speakers' `log_marginal`, divided by the number of vectors."""
         return self._average_log_likelihood(read_speakers(X, speakers))
 

@@ -9,6 +9,10 @@ import numpy as np
 from .._core import kernels
 from .._core.blas import serial_blas
 from ..data import Frames, read_frames
+from ..data.frames import annotate
+from ..data.memory import require_memory
+from ..data.source import is_source
+from ..data.streams import survey
 from ..em.moments import Moments
 from ..emissions.pooled import Pool, gram, scatter_about, square_root
 from .base import column_scales
@@ -24,7 +28,14 @@ def read_vectors(X: Any) -> Frames:
 
 def read_speakers(X: Any, speakers: Any) -> Frames:
     """Check vectors and their speakers, and number the speakers from 0 in `labels`."""
-    frames, names = read_vectors(X), np.asarray(speakers)
+    if is_source(X):
+        frames, weights, speakers = survey(X, False, None, None, speakers, speakers=True)
+        if weights is not None:
+            raise ValueError("PLDA takes no weights, but the batches have them.")
+        annotate(frames, None, 0, None).require_complete("PLDA")
+    else:
+        frames = read_vectors(X)
+    names = np.asarray(speakers)
     if names.shape != (len(frames),):
         raise ValueError(
             f"speakers must name the speaker of each of the {len(frames)} vectors, but has shape "
@@ -62,19 +73,29 @@ class Speakers:
         self.sizes = np.bincount(frames.labels)
         self.total_weight, self.n_contrasts = len(frames), len(frames) - len(self.sizes)
         d = preprocessing.n_outputs(frames.n_features)
-        self.means, self.within = np.zeros((len(self.sizes), d)), np.zeros((d, d))
-        for X, labels in self._blocks():
-            kernels(X.dtype).group_sums(X, labels, self.means)
-        self.means /= self.sizes[:, None]
-        for X, labels in self._blocks():
-            self.within += scatter_about(X, self.means, n_threads, labels)[:-1, :-1]
-        self.centre = self.means.mean(axis=0)
+        require_memory(8 * d * (2 * len(self.sizes) + 20 * d), f"PLDA in {d} dimensions")
 
-    def _blocks(self) -> Iterator[tuple[np.ndarray, Any]]:
-        frames: Any = self.frames
-        for rows in frames.spans():
-            X = self.preprocessing.apply(frames.values(rows, frames.dtype), self.n_threads)
-            yield X, frames.labels[rows]
+        # These go to where the pieces are, so they must not refer to `self`.
+        def blocks(piece: Any, labels: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+            for rows in piece.spans():
+                yield preprocessing.apply(piece.values(rows, piece.dtype), n_threads), labels[rows]
+
+        def sum_up(piece: Any) -> tuple[np.ndarray, np.ndarray]:
+            is_present = np.bincount(piece.labels) > 0
+            sums = np.zeros((is_present.sum(), d))
+            for X, labels in blocks(piece, (np.cumsum(is_present) - 1)[piece.labels]):
+                kernels(X.dtype).group_sums(X, labels, sums)
+            return np.flatnonzero(is_present), sums
+
+        def scatter(piece: Any) -> Any:
+            parts = blocks(piece, piece.labels)
+            return sum(scatter_about(X, means, n_threads, labels)[:-1, :-1] for X, labels in parts)
+
+        means = np.zeros((len(self.sizes), d))
+        for present, sums in frames.map(sum_up):
+            means[present if len(present) < len(means) else ...] += sums
+        means /= self.sizes[:, None]
+        self.means, self.within, self.centre = means, frames.total(scatter), means.mean(axis=0)
 
     @cached_property
     def pool(self) -> Pool:

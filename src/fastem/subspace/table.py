@@ -1,7 +1,8 @@
 """The rows of a factor analysis: the complete ones pooled, and the others one by one."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -32,6 +33,13 @@ class Table:
         self.frames, self.n_threads = frames, n_threads
         self.total_weight, self.nat = frames.total_weight, frames.nat
 
+    def total(self, work: Callable[["Table"], Any]) -> Any:
+        """Return the sum of `work` over the pieces of the data."""
+        if not self.frames.is_scattered:
+            return work(self)
+        n_threads = self.n_threads
+        return self.frames.total(lambda piece: work(Table(piece, n_threads)))
+
     @cached_property
     def has_gap(self) -> np.ndarray:
         """Which rows have a missing value, (n,)."""
@@ -43,7 +51,7 @@ class Table:
     @cached_property
     def n_incomplete(self) -> int:
         """How many rows have a missing value."""
-        return int(np.count_nonzero(self.has_gap)) if self.frames.has_gaps else 0
+        return self.total(lambda own: int(own.has_gap.sum())) if self.frames.has_gaps else 0
 
     def blocks(self, with_gaps: bool, width: int = 1) -> Iterator[np.ndarray]:
         """Yield the indices of the rows with gaps, or of those without, a few at a time."""
@@ -64,9 +72,10 @@ class Table:
         centre = observed_moments(frames.sample(CENTRE_SAMPLE, np.random.default_rng(0)))[0]
         with serial_blas:
             if len(frames) - self.n_incomplete > frames.n_features:
-                rows = square_root(self._scatter(centre))
+                rows = square_root(self.total(lambda own: own._scatter(centre)))
             else:
-                chosen = np.flatnonzero(~self.has_gap)
+                is_complete = frames.map(lambda piece: ~Table(piece, None).has_gap)
+                chosen = np.flatnonzero(np.concatenate(list(is_complete)))
                 rows = np.ones((len(chosen), frames.n_features + 1))
                 np.subtract(frames.X[chosen], centre, out=rows[:, :-1])
                 rows *= np.sqrt(self.weights(chosen))[:, None]

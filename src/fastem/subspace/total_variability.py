@@ -10,6 +10,7 @@ from .._core.blas import serial_blas
 from ..data.checks import Seed, check_array, check_choice, check_integer
 from ..em import covariances as forms
 from ..em.estimator import Plan
+from ..em.files import FilePath
 from ..em.loop import Callback
 from ..em.statistics import Statistics
 from ..em.summary import Listing
@@ -18,7 +19,7 @@ from ..emissions.subspace import Subspace
 from ..mixture import GaussianMixture
 from .base import GivenStart, SubspaceEstimator
 from .baum_welch import require_ubm
-from .utterances import Utterances
+from .utterances import read_utterances
 from .variability_model import VariabilityModel, VariabilityPlan
 
 LEAST_NOISE = 1e-3  # of the UBM's variances, when covariances are updated
@@ -30,7 +31,8 @@ class TotalVariability(SubspaceEstimator):
     A frame of component k is ``means_[k] + loadings_[k] @ ivector`` plus Gaussian noise.
 
     In every method, `X`, `lengths` and `posteriors` are as for `fastem.subspace.baum_welch`,
-    or `X` is what that function returned, or a list of such.
+    or `X` is what that function returned, or a list of such. It may also be a source of
+    utterances, such as a list of .npy files, a `fastem.Source` or a Dask bag.
 
     Parameters
     ----------
@@ -120,7 +122,7 @@ progress, verbose
         raise ValueError("select cannot compare i-vector extractors; use their score instead.")
 
     def _utterances(self, X: Any, lengths: Any, posteriors: Any) -> Any:
-        return Utterances(self._model().ubm, X, lengths, posteriors, self.n_threads)
+        return read_utterances(self._model().ubm, X, lengths, posteriors, self.n_threads)
 
     def _noise(self, ubm: GaussianMixture, means: Any, covariances: Any) -> Gaussian:
         components = ubm._model().emission
@@ -187,6 +189,7 @@ progress, verbose
         *,
         posteriors: Any = None,
         callback: Callback | None = None,
+        checkpoint: FilePath | None = None,
     ) -> Self:
         """Estimate the parameters. If this fails or is interrupted, the model stays as it was.
 
@@ -197,6 +200,9 @@ progress, verbose
             rest computed again, so memory does not grow with their number.
         callback : callable, optional
             Called with a `fastem.em.Iteration` after each one. Returning True ends the fit.
+        checkpoint : path, optional
+            A file that the fit keeps up to date. If it is there already, the same fit goes on
+            from it, and ends with the bits that it would have had without the break.
 
         Returns
         -------
@@ -204,8 +210,8 @@ progress, verbose
         """
         self._check_settings()
         ubm = self._model().ubm if self._is_warm else self._own_ubm()
-        utterances: Any = Utterances(ubm, X, lengths, posteriors, self.n_threads)
-        return self._fit(utterances, callback)
+        utterances: Any = read_utterances(ubm, X, lengths, posteriors, self.n_threads)
+        return self._fit(utterances, callback, checkpoint)
 
     def fit_transform(
         self, X: Any, lengths: Any = None, *, posteriors: Any = None, **fit: Any

@@ -8,6 +8,7 @@ from typing import ClassVar
 import numpy as np
 
 from .._core.blas import product, serial_blas
+from ..data.memory import require_memory
 from ..data.remarks import listing
 from ..em import covariances as forms
 from ..em.moments import Moments
@@ -54,8 +55,11 @@ class VariabilityModel(SubspaceModel):
         """Kept for extraction only: it is large, and a fit holds several models at once."""
         return self._posterior()
 
-    @serial_blas
     def expect(self, data: Utterances) -> Statistics:
+        return data.total(self._sum_up)
+
+    @serial_blas
+    def _sum_up(self, data: Utterances) -> Statistics:
         subspace, posterior = self.subspace, self._posterior()
         (K, D, R), noise, n_threads = subspace.loadings.shape, subspace.noise, subspace.n_threads
         size = (R + 1) * (R + 2) // 2
@@ -102,9 +106,15 @@ class VariabilityModel(SubspaceModel):
             )
         return forms.diagonal(second) if noise.is_diagonal else second
 
-    @serial_blas
-    def extract(self, data: Utterances, with_covariances: bool) -> tuple[np.ndarray, np.ndarray]:
+    def extract(self, data: Utterances, with_covariances: bool) -> tuple[np.ndarray, ...]:
         """Return the i-vectors, (n, R), and their covariances, (n, R, R), or none of them."""
+        n, R = data.n_utterances, self.n_components
+        require_memory(8 * n * R * (1 + R * with_covariances), f"The result for {n} utterances")
+        parts = list(data.map(lambda own: self._extract(own, with_covariances)))
+        return parts[0] if len(parts) == 1 else tuple(map(np.concatenate, zip(*parts, strict=True)))
+
+    @serial_blas
+    def _extract(self, data: Utterances, with_covariances: bool) -> tuple[np.ndarray, np.ndarray]:
         n, R, first, offsets = data.n_utterances, self.n_components, 0, None
         means, covariances = np.empty((n, R)), np.empty((n if with_covariances else 0, R, R))
         for block in data.blocks():
@@ -138,7 +148,7 @@ class VariabilityModel(SubspaceModel):
 
 
 class VariabilityPlan(SubspacePlan):
-    """Starts at the UBM, with loadings from the principal components of the first utterances.
+    """Starts at the UBM, with loadings from the principal components of a sample of utterances.
 
     Parameters
     ----------
@@ -187,17 +197,17 @@ class VariabilityPlan(SubspacePlan):
         """Return loadings for white noise, as if every utterance had the average counts."""
         whitening, n = self.noise.whitening, min(self.data.n_utterances, 64 + 2 * self.rank)
         rows, totals, first = np.empty((n, *self.noise.means.shape)), 0.0, 0
-        for block in self.data.blocks():
-            counts = block.counts[: n - first, :, None]
-            sums = block.first[: n - first] + counts * (block.centres - self.noise.means)
+        # One from each of n equal stretches, so that no order of the utterances is a trap.
+        edges = np.arange(n + 1) * self.data.n_utterances // n
+        for block in self.data.chosen(np.random.default_rng(0).integers(edges[:-1], edges[1:])):
+            counts = block.counts[:, :, None]
+            sums = block.first + counts * (block.centres - self.noise.means)
             if self.noise.is_diagonal:
                 sums *= whitening
             else:
                 sums = (sums.swapaxes(0, 1) @ whitening.mT).swapaxes(0, 1)
             np.divide(sums, np.sqrt(n * (counts + 1)), out=rows[first : first + len(counts)])
             totals, first = totals + counts.sum(axis=0), first + len(counts)
-            if first == n:
-                break
         values, axes = principal_axes(rows.reshape(n, -1), self.rank, self.data.n_threads)
         axes *= np.sqrt(values)
         return axes.reshape(self._shape) / np.sqrt(totals / n + 1)[:, :, None]

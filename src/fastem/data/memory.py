@@ -1,0 +1,64 @@
+"""Refusing at once what cannot fit in memory, where the system would page or kill later."""
+
+import math
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+SURELY_FITS = 1 << 26  # bytes; less is not worth asking the system about
+# For cgroups v2 and v1: the folder, the limit's file, and what in memory.stat cannot be dropped.
+CGROUPS = {"": ("memory.max", "anon"), "memory": ("memory.limit_in_bytes", "total_rss")}
+
+
+def require_memory(n_bytes: float, request: str, advice: str = "") -> None:
+    """Raise a MemoryError, with the size, if the process cannot have so many more bytes."""
+    if n_bytes > SURELY_FITS and n_bytes > (room := available_memory()):
+        raise MemoryError(
+            f"{request} would need {_size(n_bytes)} of memory, but only {_size(max(room, 0))} "
+            f"is available. {advice}".strip()
+        )
+
+
+def available_memory(root: str = "/") -> float:
+    """Return the bytes left under the tightest of the machine, its cgroups and the rlimits."""
+    return min(_rooms(Path(root)), default=math.inf)
+
+
+def _rooms(root: Path) -> Iterator[float]:
+    if "MemAvailable" in (machine := _table(root / "proc/meminfo")):
+        yield 1024 * (machine["MemAvailable"] + machine["SwapFree"])
+    elif hasattr(os, "sysconf"):  # Windows has neither, but does not promise what it lacks
+        yield os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+
+    limits, used = _text(root / "proc/self/limits"), _table(root / "proc/self/status")
+    for name, field in (("address space", "VmSize"), ("data size", "VmData")):
+        if found := re.search(rf"Max {name} +(\d+)", limits):
+            yield int(found[1]) - 1024 * used.get(field, 0)
+
+    for line in _text(root / "proc/self/cgroup").splitlines():
+        _, controller, path = line.split(":", 2)
+        if controller in CGROUPS:
+            own, (limit_file, field) = Path(path.lstrip("/")), CGROUPS[controller]
+            for group in (own, *own.parents):
+                folder = root / "sys/fs/cgroup" / controller / group
+                if (limit := _text(folder / limit_file).strip()).isdigit():
+                    yield int(limit) - _table(folder / "memory.stat").get(field, 0)
+
+
+def _text(path: Path) -> str:
+    try:
+        return path.read_text()
+    except OSError:
+        return ""
+
+
+def _table(path: Path) -> dict[str, int]:
+    return {name: int(n) for name, n in re.findall(r"^(\w+):?\s+(\d+)", _text(path), re.M)}
+
+
+def _size(n_bytes: float) -> str:
+    for unit, scale in (("PB", 1e15), ("TB", 1e12), ("GB", 1e9)):
+        if n_bytes >= 0.9995 * scale:
+            return f"{n_bytes / scale:.3g} {unit}"
+    return f"{n_bytes / 1e6:.3g} MB"

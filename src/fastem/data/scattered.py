@@ -1,0 +1,106 @@
+"""A matrix whose rows lie in pieces, on disk or on a cluster."""
+
+import functools
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..exceptions import concerning
+from .memory import require_memory
+
+
+class Piece(NamedTuple):
+    """Consecutive rows, which are whole sequences if there are `lengths`."""
+
+    name: str
+    X: np.ndarray
+    lengths: np.ndarray | None
+
+
+@dataclass(eq=False)
+class Scattered:
+    """The `X` of frames that are not in memory. Indexing fetches rows, at the cost of a pass.
+
+    Attributes
+    ----------
+    pieces : Pieces or ClusterPieces
+    edges : ndarray of shape (n_pieces + 1,)
+        The first row of each piece, and the end.
+    n_columns : int
+    dtype : numpy.dtype
+    steps : tuple
+        Functions from a `Piece` to a matrix, which are applied in turn on each reading.
+    """
+
+    pieces: Any
+    edges: np.ndarray
+    n_columns: int
+    dtype: np.dtype
+    steps: tuple[Callable[[Piece], np.ndarray], ...] = ()
+    _shared: tuple[Any, Any, Any] = field(default=(None, None, None), init=False)
+
+    def __len__(self) -> int:
+        return int(self.edges[-1])
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """The numbers of rows and columns."""
+        return len(self), self.n_columns
+
+    def then(self, step: Callable[[Piece], np.ndarray], n_columns: int) -> "Scattered":
+        """Return the matrix that a further step makes of each piece."""
+        return replace(self, steps=(*self.steps, step), n_columns=n_columns)
+
+    def __getitem__(self, rows: Any) -> Any:
+        if isinstance(rows, tuple):  # [:, columns]
+            n_columns = len(np.arange(self.n_columns)[rows[1]])
+            return self.then(lambda piece: piece.X[rows], n_columns)
+        chosen = range(len(self))[rows] if isinstance(rows, slice) else rows
+        require_memory(
+            len(chosen) * (self.n_columns * self.dtype.itemsize + 24),
+            f"Holding {len(chosen)} rows of the source at once",
+            "This is done for you only in an EM model's fit and scores; go batch by batch.",
+        )
+        if isinstance(chosen, range):
+            chosen = np.arange(chosen.start, chosen.stop, chosen.step)
+        chosen = np.asarray(chosen, np.int64)
+        order = np.argsort(chosen, kind="stable")
+        places = np.split(order, np.searchsorted(chosen[order], self.edges[1:-1]))
+        needed = [i for i, own in enumerate(places) if len(own)]
+        local = [chosen[places[i]] - self.edges[i] for i in needed]
+        result = np.empty((len(chosen), self.n_columns), self.dtype)
+        found = self.pieces.map(self.on_pieces(lambda piece, own: piece.X[own]), local, needed)
+        for i, values in zip(needed, found, strict=False):
+            result[places[i]] = values
+        return result
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return np.asarray(self[:], dtype)
+
+    def on_pieces(self, work: Callable[[Piece, Any], Any]) -> Callable[[Piece, Any], Any]:
+        """Return `work` for pieces as they are read. It refers to nothing that is large."""
+        return functools.partial(_after_steps, self.steps, work)
+
+    def notes(self, weights: np.ndarray | None, labels: np.ndarray | None, lengths: Any) -> Any:
+        """Return each piece's share of the weights and labels, or None if there are none."""
+        if weights is None and labels is None:
+            return None
+        if self._shared[0] is not weights or self._shared[1] is not labels:
+            rows = self.edges[1:-1]
+            items = rows if lengths is None else np.searchsorted(np.cumsum(lengths), rows, "right")
+            notes = list(zip(_split(weights, items), _split(labels, rows), strict=True))
+            self._shared = weights, labels, self.pieces.share(notes)
+        return self._shared[2]
+
+
+def _split(array: np.ndarray | None, cuts: np.ndarray) -> Iterator[Any] | list[Any]:
+    return [None] * (len(cuts) + 1) if array is None else np.split(array, cuts)
+
+
+def _after_steps(steps: Any, work: Callable[[Piece, Any], Any], piece: Piece, note: Any) -> Any:
+    with concerning(piece.name):
+        for step in steps:
+            piece = piece._replace(X=step(piece))
+        return work(piece, note)

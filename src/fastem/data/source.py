@@ -1,0 +1,144 @@
+"""Sources: data that come in batches, and can be read again."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..exceptions import concerning
+from .npy import Window, read_npy, windows
+
+ONE_SHOT = (
+    "EM reads the data once for each iteration. Pass a list of paths, or a function that returns "
+    "a fresh iterator of batches; or, to learn in one pass, give each batch to partial_fit."
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    """One batch of a `Source`, with what is known about it.
+
+    Parameters
+    ----------
+    X : array-like of shape (n, D)
+        For a model of sequences: one sequence, several end to end, or a list of them.
+    lengths : array-like of shape (n_sequences,), optional
+    sample_weight : array-like of shape (n,) or (n_sequences,), optional
+        By default, 1.
+    labels : array-like of shape (n,), optional
+        Known components or states, and -1 elsewhere. For PLDA, the speakers.
+    """
+
+    X: Any
+    lengths: Any = None
+    sample_weight: Any = None
+    labels: Any = None
+
+
+class Source:
+    """Data too large for memory, which `fit`, `score` and `accumulate` take in place of `X`.
+
+    Each pass reads the batches in order, in a thread of its own, and holds only a few at a time.
+    They must be the same every time. A batch is anything that the model takes as `X`, or a
+    `Batch`. No sequence may span two batches, but a speaker's vectors may.
+
+    Parameters
+    ----------
+    items : iterable, or a function that returns an iterator
+        Batches, paths of .npy files, or whatever `load` takes.
+    load : callable, optional
+        Returns the batch of an item or, for an item that is too large, an iterator of batches.
+
+    Examples
+    --------
+    >>> source = fastem.Source(paths, lambda path: np.loadtxt(path, delimiter=","))
+    >>> fastem.GaussianMixture(8).fit(source)
+    """
+
+    def __init__(
+        self, items: Iterable | Callable[[], Iterable], load: Callable[[Any], Any] | None = None
+    ) -> None:
+        if isinstance(items, Iterator):
+            raise ValueError(f"A {type(items).__name__} can be read only once, but {ONE_SHOT}")
+        self.items: Any = [items] if isinstance(items, str | os.PathLike) else items
+        self.load = load
+
+    def __iter__(self) -> Iterator[Batch]:
+        return (batch for _, _, batch in self.read())
+
+    def divided(self) -> "Source":
+        """Return the same rows, with large .npy files cut into several batches."""
+        if self.load or not isinstance(self.items, Sequence):
+            return self
+        return Source(
+            [w for item in self.items for w in (windows(item) if is_path(item) else [item])]
+        )
+
+    def read(self, wanted: Set[int] | None = None) -> Iterator[tuple[int, str, Batch]]:
+        """Yield each batch after its item's index and its name, for some items or for all."""
+        items = self.items if isinstance(self.items, Iterable) else self.items()
+        last = None if wanted is None else max(wanted)
+        for index, item in enumerate(items):
+            if wanted is None or index in wanted:
+                yield from ((index, *named) for named in self._batches(item, index))
+            if index == last:
+                return
+
+    def _batches(self, item: Any, index: int) -> Iterator[tuple[str, Batch]]:
+        is_file = isinstance(item, str | os.PathLike)
+        name = repr(os.fspath(item)) if is_file else f"batch {index}"
+        if self.load is None and (is_file or isinstance(item, Window)):
+            yield name if is_file else str(item), Batch(read_npy(item))
+            return
+        loaded = self.load(item) if self.load else item
+        for number, batch in enumerate(loaded if isinstance(loaded, Iterator) else [loaded]):
+            part = f"{name}, part {number}" if number else name
+            with concerning(part):
+                batch = as_batch(batch)
+            yield part, Batch(*map(_detached, vars(batch).values()))
+
+
+def as_batch(batch: Any) -> Batch:
+    """Return what a source gave as a `Batch`."""
+    if isinstance(batch, tuple):  # (X, lengths) could pass for two sequences
+        raise ValueError(
+            "A tuple is ambiguous. Give a list of sequences, or "
+            "fastem.Batch(X, lengths, sample_weight, labels)."
+        )
+    return batch if isinstance(batch, Batch) else Batch(batch)
+
+
+def _detached(value: Any) -> Any:
+    """Copy arrays, since a reader may fill the same buffer again while they are in use."""
+    if isinstance(value, list):
+        return list(map(_detached, value))
+    is_plain = isinstance(value, np.ndarray) and not isinstance(value, np.memmap)
+    return value.copy() if is_plain else value
+
+
+def is_path(item: Any) -> bool:
+    """Return whether an item names a file, and is not text among the data."""
+    if isinstance(item, str):
+        return item.lower().endswith(".npy") or os.path.isfile(item)
+    return isinstance(item, os.PathLike)
+
+
+def is_dask(X: Any) -> bool:
+    """Return whether `X` is a Dask collection or future, or a list of them, without importing."""
+    item = X[0] if isinstance(X, list | tuple) and X else X
+    return type(item).__module__.partition(".")[0] in ("dask", "distributed")
+
+
+def is_source(X: Any) -> bool:
+    """Return whether `X` is to be read batch by batch, and is not an array or a list of them."""
+    if isinstance(X, np.ndarray):
+        return False
+    if isinstance(X, list | tuple):
+        return bool(X) and (isinstance(X[0], Batch) or is_path(X[0]) or is_dask(X))
+    if is_dask(X) or is_path(X):
+        return True
+    if isinstance(X, Sequence | Mapping | Set) or hasattr(X, "__array__") or hasattr(X, "shape"):
+        return False
+    return isinstance(X, Iterable) or callable(X)

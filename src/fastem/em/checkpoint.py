@@ -1,0 +1,103 @@
+"""Checkpoints, from which a fit that was killed goes on to the same bits."""
+
+import os
+import time
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from .files import FilePath, Storable, load
+from .loop import Ascent
+
+PATIENCE = 10  # a fit works this many times as long as a save took, before it saves again
+
+
+class FitState(Storable):
+    """What a checkpoint's file holds.
+
+    Attributes
+    ----------
+    description : dict
+        A digest of each setting, of any given start, and of the data's size.
+    attempt : int
+        Which of `n_init` fits is under way.
+    climb, best : dict or None
+        The records of that one, and of the best before it.
+    rng : numpy.random.Generator or None
+    """
+
+    def __init__(
+        self,
+        description: dict[str, str],
+        attempt: int = 0,
+        climb: Any = None,
+        best: Any = None,
+        rng: Any = None,
+    ) -> None:
+        self.description, self.attempt, self.rng = description, attempt, rng
+        self.climb, self.best = climb, best
+
+
+class Checkpoint:
+    """Keeps one fit's state in a file, and never overwrites anything else."""
+
+    def __init__(self, path: FilePath, description: dict[str, str], n_threads: int | None) -> None:
+        if not isinstance(path, str | os.PathLike):
+            raise ValueError(f"checkpoint must be the path of a file, not {path!r}.")
+        self.path, self.description, self.due = path, description, 0.0
+        is_there = os.path.exists(path) and os.path.getsize(path) > 0
+        self.found = load(path) if is_there else None
+        if is_there and not isinstance(self.found, FitState):
+            raise self._refusal(f"It holds a {type(self.found).__name__}, not a checkpoint.")
+        if self.found is None or self.found.climb is None:
+            self.found = None
+            FitState(description).save(path)  # a bad path should show before the work
+            return
+        for name, value in description.items():
+            if self.found.description.get(name) != value:
+                raise self._refusal(f"It is from another fit, which differs in {name}.")
+        _set_threads(self.found, n_threads)
+
+    def _refusal(self, reason: object) -> ValueError:
+        return ValueError(
+            f"Cannot resume from {os.fspath(self.path)!r}. {reason} To start afresh, delete it "
+            "or choose another path."
+        )
+
+    def resume(
+        self, data_for: Callable[[Any], Any], rng: np.random.Generator
+    ) -> tuple[int, Ascent | None, Ascent | None]:
+        """Return the saved attempt, its climb and the best before it, and put `rng` as it was."""
+        state, self.found = self.found, None
+        if state is None:
+            return 0, None, None
+        try:
+            climb, best = (
+                record and Ascent.resumed(record, data_for(record["origin"]))
+                for record in (state.climb, state.best)
+            )
+        except ValueError as error:
+            raise self._refusal(error) from None
+        rng.bit_generator.state = state.rng.bit_generator.state
+        return state.attempt, climb, best
+
+    def note(
+        self, attempt: int, climb: Ascent, best: Ascent | None, rng: Any, is_last: bool
+    ) -> None:
+        """Save after an iteration, unless saving would then take much of the fit's time."""
+        if is_last or climb.converged or time.monotonic() >= self.due:
+            started = time.monotonic()
+            records = climb.record(), best and best.record()
+            FitState(self.description, attempt, *records, rng).save(self.path)
+            self.due = time.monotonic() + PATIENCE * (time.monotonic() - started)
+
+
+def _set_threads(value: Any, n_threads: int | None) -> None:
+    """Give newly loaded models the present number of threads, which changes no result."""
+    members = vars(value) if isinstance(value, Storable) else value
+    if isinstance(members, dict):
+        if "n_threads" in members:
+            members["n_threads"] = n_threads
+        for member in members.values():
+            _set_threads(member, n_threads)
