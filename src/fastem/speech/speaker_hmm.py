@@ -1,0 +1,142 @@
+"""The Bayesian HMM of speakers (VBx), as a model for the EM loop."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from ..em import Model, Statistics
+from ..emissions.pooled import log_evidence
+from ..hmm import forward_backward
+from ..hmm.functions import Smoothed
+
+NEGLIGIBLE_COUNT = 1e-6  # embeddings; a speaker with less is dropped
+TRUSTED_COUNT = 300  # embeddings; more tell no more about where a voice is centred
+
+
+class Embeddings:
+    """Vectors, (n, d), that vary by I within a speaker and by `psi`, (d,), between speakers."""
+
+    def __init__(self, vectors: np.ndarray, psi: np.ndarray) -> None:
+        self.psi, self.linear = psi, vectors * np.sqrt(psi)
+        self.log_density = -0.5 * (np.vdot(vectors, vectors) + vectors.size * np.log(2 * np.pi))
+
+
+@dataclass(frozen=True)
+class Scales:
+    """VBx's Fa, Fb and loop probability."""
+
+    acoustic: float
+    penalty: float
+    stay: float
+
+
+@dataclass(frozen=True)
+class SpeakerHMM(Model):
+    """A posterior over the voices of S speakers, and how often each takes the floor.
+
+    Attributes
+    ----------
+    counts, sums : ndarray of shape (S,) and (S, d)
+        Of each speaker's embeddings. They determine the posterior of the voice.
+    entries : ndarray of shape (S,)
+        In proportion to the probability that a new turn is the speaker's.
+    """
+
+    scales: Scales
+    psi: np.ndarray
+    counts: np.ndarray
+    sums: np.ndarray
+    entries: np.ndarray
+
+    @classmethod
+    def from_posteriors(cls, posteriors: np.ndarray, data: Embeddings, scales: Scales) -> Self:
+        """Return the model that follows from each embedding's speaker probabilities, (n, S)."""
+        counts = posteriors.sum(axis=0)
+        return cls(scales, data.psi, counts, posteriors.T @ data.linear, np.ones(len(counts)))
+
+    @property
+    def _weight(self) -> float:
+        """What one embedding counts for against the prior of a voice."""
+        return self.scales.acoustic / self.scales.penalty
+
+    @cached_property
+    def _voices(self) -> tuple[np.ndarray, np.ndarray]:
+        """The posterior means and variances, (S, d) each."""
+        variances = 1 / (1 + self._weight * self.counts[:, None] * self.psi)
+        return self._weight * self.sums * variances, variances
+
+    @cached_property
+    def _chain(self) -> tuple[np.ndarray, np.ndarray]:
+        start, stay = self.entries / self.entries.sum(), self.scales.stay
+        return start, stay * np.eye(len(start)) + (1 - stay) * start
+
+    def smooth(self, data: Embeddings) -> Smoothed:
+        """Return the posteriors, and the log-likelihood less what all speakers have in common."""
+        means, variances = self._voices
+        scores = data.linear @ (self.scales.acoustic * means.T)
+        scores -= 0.5 * self.scales.acoustic * (variances + means**2) @ self.psi
+        return forward_backward(scores, *self._chain)
+
+    def expect(self, data: Embeddings) -> Statistics:
+        smoothed, transitions = self.smooth(data), self._chain[1]
+        # A step from a speaker to the same one is either a stay or a new turn.
+        stays = smoothed.transitions.diagonal() * (self.scales.stay / transitions.diagonal())
+        new_turns = np.maximum(smoothed.transitions.sum(axis=0) - stays, 0)
+        return Statistics(
+            log_likelihood=smoothed.log_likelihood + self.scales.acoustic * data.log_density,
+            counts=smoothed.posteriors.sum(axis=0),
+            sums=smoothed.posteriors.T @ data.linear,
+            entries=smoothed.posteriors[0] + new_turns,
+        )
+
+    def maximize(self, statistics: Statistics) -> Self:
+        kept = (statistics.counts > NEGLIGIBLE_COUNT) & (statistics.entries > 0)
+        counts, sums, entries = statistics.counts, statistics.sums, statistics.entries
+        return replace(self, counts=counts[kept], sums=sums[kept], entries=entries[kept])
+
+    @property
+    def log_prior(self) -> float:
+        means, variances = self._voices
+        return 0.5 * self.scales.penalty * np.sum(1 + np.log(variances) - variances - means**2)
+
+    @property
+    def n_parameters(self) -> int:
+        return self.sums.size
+
+    def without_duplicates(self, least: int) -> Self:
+        """Return the model with speakers of the same voice merged, until `least` are left.
+
+        A real voice drifts, so in a long recording the evidence would split it many times over.
+        Here every speaker's average counts as `TRUSTED_COUNT` embeddings, however many it has.
+        """
+        model = self
+        while len(model.counts) > least:
+            gain, pair = model._closest(np.full(len(model.counts), TRUSTED_COUNT))
+            if gain <= 0:
+                break
+            model = model._merged(*pair)
+        return model
+
+    def with_one_fewer(self) -> Self:
+        """Return the model without the distinction that has the least evidence for it."""
+        return self._merged(*self._closest(np.minimum(self.counts, TRUSTED_COUNT))[1])
+
+    def _closest(self, counts: np.ndarray) -> tuple[float, tuple[int, int]]:
+        """Return the greatest log-odds that two speakers are one, given these counts, and who."""
+        sizes = self._weight * counts
+        linear = self.sums * (sizes / self.counts)[:, None]
+        a, b = np.triu_indices(len(counts), 1)
+        alone = log_evidence(linear, self.psi, sizes)
+        gains = log_evidence(linear[a] + linear[b], self.psi, sizes[a] + sizes[b])
+        gains -= alone[a] + alone[b]
+        best = gains.argmax()
+        return gains[best], (a[best], b[best])
+
+    def _merged(self, kept: int, dropped: int) -> Self:
+        join = np.eye(len(self.counts))
+        join[kept, dropped] = 1
+        join = np.delete(join, dropped, axis=0)
+        counts, sums, entries = join @ self.counts, join @ self.sums, join @ self.entries
+        return replace(self, counts=counts, sums=sums, entries=entries)
