@@ -16,6 +16,7 @@ extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.autosummary", "sp
 html_theme, html_title = "furo", "fastem"
 html_show_copyright = html_copy_source = False
 default_role = "py:obj"
+smartquotes = False  # "auto" must stay as it is typed
 myst_heading_anchors = 3
 autodoc_member_order = "bysource"
 autodoc_typehints = "none"  # the docstrings give types and shapes
@@ -49,7 +50,9 @@ def write_reference() -> None:
     for name in MODULES:
         module = importlib.import_module(name)
         public = getattr(module, "__all__", None) or [
-            key for key, item in vars(module).items() if getattr(item, "__module__", "") == name
+            key
+            for key, item in inspect.getmembers(module, inspect.isclass)
+            if item.__module__ == name
         ]
         items = {key: getattr(module, key) for key in sorted(public)}
         items = {
@@ -83,7 +86,23 @@ def add_contents(app: object, page: str, source: list[str]) -> None:
         source[0] += f"\n```{{toctree}}\n:hidden:\n\n{pages}\n```\n"
 
 
+def add_shared_notes(
+    app: object, kind: str, name: str, item: type, options: object, lines: list[str]
+) -> None:
+    """Repeat what a family's base class says about the data that its methods take."""
+    for base in item.__mro__[1:] if kind == "class" else ():
+        if "In every method" in (text := inspect.cleandoc(base.__doc__ or "")):
+            lines[2:2] = [*text[text.index("In every method") :].split("\n\n")[0].splitlines(), ""]
+
+
+def is_tuple_field(app: object, kind: str, name: str, item: object, *_: object) -> bool | None:
+    """Return True for the fields of a named tuple, which its docstring describes."""
+    return str(item.__doc__).startswith("Alias for field") or None
+
+
 def setup(app: object) -> None:
     """Write the reference, and have the contents added as the pages are read."""
     write_reference()
     app.connect("source-read", add_contents)
+    app.connect("autodoc-process-docstring", add_shared_notes)
+    app.connect("autodoc-skip-member", is_tuple_field)

@@ -28,6 +28,8 @@ def test_the_import_leaves_out_what_is_slow_or_optional():
     assert not (slow | optional) & set(loaded)
 
 
-def test_an_unknown_name():
+def test_every_listed_name_exists():
+    assert {"plot", "GaussianHMM"} <= set(dir(fastem))
+    assert all(hasattr(fastem, name) for name in dir(fastem))
     with pytest.raises(AttributeError, match="no attribute 'plots'"):
         _ = fastem.plots

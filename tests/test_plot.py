@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 import scipy.sparse
 import scipy.stats
+from cases import CASES
 from matplotlib.figure import Figure
 from matplotlib.path import Path
 from numpy.testing import assert_allclose, assert_array_equal
@@ -65,6 +66,21 @@ def test_the_density_of_counts_is_at_whole_numbers(ax):
     x, y = plot.density(COUNTS, [1, 2, 3, 12], ax=ax).lines[0].get_data()
     assert_array_equal(x, range(1, 13))
     assert_allclose(y, scipy.stats.poisson.pmf(x[:, None], [2, 9]) @ [0.75, 0.25])
+
+
+@pytest.mark.parametrize(
+    "name", [name for name in CASES if "Variational" in name or "Prod" in name]
+)
+def test_a_density_sums_to_one(name, ax):
+    X = CASES[name].data(600)
+    x, y = plot.density(CASES[name].true_model(), X, columns=0, ax=ax).lines[0].get_data()
+    assert (y.sum() if len(x) < 10 else np.trapezoid(y, x)) == pytest.approx(1, abs=0.01)
+
+
+def test_a_table_may_have_other_columns_of_text(ax):
+    table = pd.DataFrame({"day": ["Mon", "Tue"], "price": [3, 4]})
+    plot.states(table, [0, 1], columns="price", times=table["day"], ax=ax)
+    assert {"Mon", "day", "price"} <= set(written(ax))
 
 
 def test_contours_hold_their_shares(ax):
@@ -202,6 +218,7 @@ def test_names_are_plain_text(draw, ax):
         (lambda: plot.ellipses(fastem.GaussianMixture(), FRAME), "not fitted"),
         (lambda: plot.density(GMM, FRAME, columns=[0, 1, 2]), "one or two"),
         (lambda: plot.density(GMM, FRAME.assign(c=np.nan), columns="c"), "No row"),
+        (lambda: plot.density(CASES["Mixture-user"].true_model(), np.eye(4)), "no such gaps"),
         (lambda: plot.convergence(GMM), "Call fit"),
         (lambda: plot.states([1, 2], [0]), "2 frames, but path"),
         (lambda: plot.transitions(GMM), "Only an HMM"),

@@ -2,6 +2,7 @@
 
 import importlib
 from types import ModuleType
+from typing import TYPE_CHECKING
 
 from . import bayes, discriminative, em, emissions, exceptions, hmm, mixture, subspace
 from .config import show_config
@@ -20,6 +21,13 @@ from .hmm import (
 )
 from .mixture import BayesianGaussianMixture, GaussianMixture, Mixture
 from .subspace import PLDA, FactorAnalysis, TotalVariability
+
+if TYPE_CHECKING:
+    from . import io as io
+    from . import plot as plot
+    from . import speech as speech
+
+_LAZY = "io", "plot", "speech"  # loaded on first use, to keep `import fastem` quick
 
 __version__ = "0.1.0"
 
@@ -58,6 +66,10 @@ __all__ = [
 
 
 def __getattr__(name: str) -> ModuleType:
-    if name in ("io", "plot", "speech"):  # loaded on first use, to keep `import fastem` quick
+    if name in _LAZY:
         return importlib.import_module(f".{name}", __name__)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_LAZY})

@@ -247,8 +247,9 @@ class Conjugate(Storable, ABC):
         return {name: getattr(self, name) for name in self.fields}
 
     def _tables(self, names: Sequence[str]) -> list[Listing]:
-        arrays = ((name, np.atleast_2d(getattr(self, name))) for name in self.fields)
-        return [Listing.of(name, array) for name, array in arrays if array.size > 1]
+        arrays = {name: np.asarray(getattr(self, name)) for name in self.fields}
+        rows = {name: a if self.batch_shape else a[None] for name, a in arrays.items()}
+        return Listing.of_parameters(rows)
 
 
 def column_sums(values: np.ndarray, weights: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:

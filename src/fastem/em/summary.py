@@ -39,6 +39,15 @@ class Listing(NamedTuple):
         """Return a table with one column for each vector."""
         return cls(title, np.column_stack(list(vectors.values())), list(vectors), rows)
 
+    @classmethod
+    def of_parameters(
+        cls, arrays: Mapping[str, np.ndarray], names: Sequence[str] = ()
+    ) -> list["Listing"]:
+        """Return a table for each parameter, (K, D, ...), and one for all those of shape (K,)."""
+        vectors = {name: array for name, array in arrays.items() if array.ndim == 1}
+        tables = [cls.of(name, array, names) for name, array in arrays.items() if array.ndim > 1]
+        return [*tables, cls.of_vectors("component", vectors)] if vectors else tables
+
     def text(self, limit: int | None) -> str:
         """Lay out at most `limit` rows and columns, in blocks that fit the line."""
         shown = self.values[:limit, :limit]

@@ -186,12 +186,7 @@ class Emission(Configurable, ABC):
 
     def tables(self, names: Sequence[str]) -> list[Listing]:
         """Return the parameters for a summary, given any names of the data's columns."""
-        arrays = self.arrays()
-        vectors = {name: array for name, array in arrays.items() if array.ndim == 1}
-        tables = [
-            Listing.of(name, array, names) for name, array in arrays.items() if array.ndim > 1
-        ]
-        return [*tables, Listing.of_vectors("component", vectors)] if vectors else tables
+        return Listing.of_parameters(self.arrays(), names)
 
     def _tables(self, names: Sequence[str]) -> list[Listing]:
         return self.checked(self.n_components).tables(names) if self.is_complete else []

@@ -4,16 +4,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..data import Frames
+from ..data import Frames, read_frames
 from ..data.checks import check_number
 from ..em import covariances as forms
 from ..em.columns import column_indices
 from ..em.summary import column_labels
 from ..emissions import Gaussian, MixtureOf, StudentT
 from ..hmm.base import BaseHMM
-from ..mixture import Mixture
 from ..mixture.base import BaseMixture
-from .style import INK, axes, legend, name_axes, palette, whole_ticks
+from ..mixture.model import MixtureModel
+from .style import INK, axes, legend, name_axes, names_of, palette, whole_ticks
 
 SIZE = 7.6, 4.4
 MOST_POINTS = 20_000
@@ -23,7 +23,7 @@ OUTSIDE = 0.01, 0.1, 0.25, 0.5, 0.75  # the share of the density beyond each con
 class _Scene(NamedTuple):
     """A mixture, and the rows that it is drawn over."""
 
-    mixture: Any
+    mixture: MixtureModel
     data: Frames
     owners: np.ndarray  # each row's component
     shown: np.ndarray  # the components that are not empty
@@ -66,7 +66,7 @@ def ellipses(
     if check_number("level", level, 0, 1) == 1:
         raise ValueError("level must be below 1.")
     scene = _read_scene(model, X, lengths, columns)
-    emission, n_mix = scene.mixture._model().emission, 1
+    emission, n_mix = scene.mixture.emission, 1
     if isinstance(emission, MixtureOf):
         emission, n_mix = emission.components, emission.n_mix
     if not isinstance(emission, Gaussian) or len(scene.columns) != 2:
@@ -107,19 +107,25 @@ def density(model: Any, X: Any, lengths: Any = None, *, columns: Any = None, ax:
     ax : matplotlib.axes.Axes, optional
     """
     scene = _read_scene(model, X, lengths, columns)
-    is_unbounded = isinstance(scene.mixture._model().emission, Gaussian)
+    is_unbounded = isinstance(scene.mixture.emission, Gaussian)
     size = 500 if len(scene.columns) == 1 else 120
     grids = [_grid(values, size, is_unbounded) for values in scene.points.T]
     if len(grids) == 2 and min(map(len, grids)) == 1:
         raise ValueError("One of the two columns is constant, which leaves no contours to draw.")
     rows = np.full((np.prod(list(map(len, grids))), scene.data.n_features), np.nan)
     rows[:, scene.columns] = np.column_stack([axis.ravel() for axis in np.meshgrid(*grids)])
-    heights = np.exp(scene.mixture.score_samples(rows))
+    try:
+        points = scene.mixture.arrange(read_frames(rows))
+    except ValueError as error:
+        raise ValueError(
+            "The other columns cannot be integrated out, as the emission allows no such gaps."
+        ) from error
+    heights = np.exp(scene.mixture.log_densities(points))
     ax = axes(ax, SIZE)
     if len(grids) == 1:
         is_possible = heights > 0
         parts = np.zeros((len(rows), scene.mixture.n_components))
-        parts[is_possible] = scene.mixture.predict_proba(rows[is_possible])
+        parts[is_possible] = scene.mixture.posteriors(points.subset(np.flatnonzero(is_possible)))
         _curves(ax, scene, grids[0], parts * heights[:, None])
     else:
         _scatter(ax, scene)
@@ -134,30 +140,30 @@ def _read_scene(model: Any, X: Any, lengths: Any, columns: Any) -> _Scene:
     if not isinstance(model, BaseMixture | BaseHMM):
         raise ValueError(f"model must be a mixture or an HMM, not a {type(model).__name__}.")
     data = model._read_data(X, lengths)
-    emission = model._bind(data)[0].emission.resolved(data)
+    mixture = model._bind(data)[0]
+    emission = mixture.emission.resolved(data)
     if any(name.endswith("coefficients") for name in emission.parameters):
         raise ValueError("A regression has no density of the rows themselves to draw.")
-    labels = column_labels(
-        data.names or list(getattr(model, "feature_names_in_", ())), data.n_features
-    )
+    names = names_of(X) or data.names or list(getattr(model, "feature_names_in_", ()))
+    labels = column_labels(names, data.n_features)
     chosen = column_indices(range(data.n_features)[:2] if columns is None else columns, labels)
     if not 1 <= len(chosen) <= 2:
         raise ValueError(f"columns must name one or two columns, not {len(chosen)}.")
     if np.isnan(data.X[:, chosen]).any(axis=1).all():
         raise ValueError("No row of X has values in the chosen columns.")
-    mixture: Any = model
     if isinstance(model, BaseHMM):
         owners, unit = model.predict(X, lengths), "state"
         weights = np.bincount(owners, minlength=model.n_components) / len(owners)
-        mixture = Mixture.from_parameters(weights, emission)
+        mixture = MixtureModel(weights=weights, emission=emission)
     else:
         owners, unit = model.predict(X), "component"
-    shown = np.union1d(owners, np.flatnonzero(mixture.weights_ * len(data) >= 1))
+        mixture = mixture.replace(emission=emission)
+    shown = np.union1d(owners, np.flatnonzero(mixture.weights * len(data) >= 1))
     return _Scene(mixture, data, owners, shown, chosen, [labels[j] for j in chosen], unit)
 
 
 def _title(scene: _Scene, k: int) -> str:
-    return f"{scene.unit} {k} ({scene.mixture.weights_[k]:.0%})"
+    return f"{scene.unit} {k} ({scene.mixture.weights[k]:.0%})"
 
 
 def _scatter(ax: Any, scene: _Scene) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 from ..data import read_sequences
 from ..em.columns import column_indices
 from ..em.summary import column_labels
-from .style import INK, axes, bands, legend, matplotlib, name_axes, name_ticks, palette
+from .style import INK, axes, bands, legend, matplotlib, name_axes, name_ticks, names_of, palette
 
 LINE_COLOURS = INK, "navy", "darkred", "darkgreen", "darkviolet"
 
@@ -38,10 +38,11 @@ def states(
         Numbers, dates or labels. By default, a pandas index or else the frames' numbers.
     ax : matplotlib.axes.Axes, optional
     """
+    if hasattr(X, "columns") and columns is not None:  # the others may hold text or dates
+        kept = column_indices(columns, list(X.columns))
+        X, columns = X[[X.columns[j] for j in kept.tolist()]], range(len(kept))
     data, path = read_sequences(X, lengths), np.asarray(path)
-    labels = column_labels(data.names or (), data.n_features)
-    if data.n_features == 1 and not data.names:
-        labels = [getattr(X, "name", None) or ""]
+    labels = column_labels(names_of(X) or data.names or (), data.n_features)
     chosen = column_indices(range(len(labels))[:5] if columns is None else columns, labels)
     if times is None and hasattr(X, "iloc"):
         times = X.index
@@ -53,7 +54,9 @@ def states(
     x = _place(ax, np.arange(len(data)) if times is None else np.asarray(times))
     steps = np.diff(x) / 2 if len(x) > 1 else np.array([0.5])
     edges = np.concatenate([x[:1] - steps[0], x[:-1] + steps, x[-1:] + steps[-1]])
-    kinds, codes = np.unique(path, return_inverse=True)
+    kinds, codes = np.unique(
+        path.astype(str) if path.dtype == object else path, return_inverse=True
+    )
     is_numbered = kinds.dtype.kind in "iu" and 0 <= kinds[0] <= kinds[-1] < 1000
     colours = palette(kinds[-1] + 1)[kinds] if is_numbered else palette(len(kinds))
     runs = np.flatnonzero(np.diff(codes, prepend=-1, append=-1))

@@ -35,6 +35,12 @@ def palette(n: int) -> np.ndarray:
     return matplotlib("cm").turbo(0.05 + 0.9 * (np.arange(n) * 0.618 % 1))
 
 
+def names_of(X: Any) -> list[str]:
+    """Return the names of a data frame's columns, or the name of a series, if there are any."""
+    names = X.columns if hasattr(X, "columns") else [getattr(X, "name", None)]
+    return [str(name) for name in names if name is not None]
+
+
 def name_axes(ax: Any, x: Any, y: Any) -> None:
     """Label both axes."""
     ax.set_xlabel(printable(x), **PLAIN)
