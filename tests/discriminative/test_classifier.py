@@ -14,7 +14,7 @@ from sklearn.utils.estimator_checks import check_estimator
 
 import fastem
 from fastem import CategoricalHMM, GaussianHMM, GaussianMixture, GenerativeClassifier, Mixture
-from fastem.exceptions import ConvergenceWarning, DegenerateFitWarning, ImpossibleDataError
+from fastem.exceptions import ConvergenceWarning, DegenerateFitWarning, FitWarning
 
 RNG = np.random.default_rng(0)
 Y = RNG.choice(3, 300, p=[0.5, 0.3, 0.2])
@@ -60,17 +60,35 @@ def test_semi_supervised_em_is_the_textbook_one():
     assert_allclose(fitted.history_[-1], expected)
 
 
-LOCAL_OPTIMUM = pytest.mark.xfail(strict=True, reason="the one start leads to a local optimum")
+@pytest.mark.parametrize(("form", "least"), [("full", 0.95), ("diag", 0.9)])
+@pytest.mark.parametrize("n_labels", [1, 2])
+def test_a_label_or_two_a_class_are_enough(form, least, n_labels):
+    flowers, kinds = load_iris(return_X_y=True)
+    classifier = GenerativeClassifier(GaussianMixture(covariance_type=form))
+    for first in (0, 2, 4, 8, 10, 12):  # the seventh virginica looks like a versicolor
+        partial = np.where((np.arange(150) % 50 - first) // n_labels == 0, kinds, -1)
+        assert classifier.fit(flowers, partial).score(flowers, kinds) > least
+
+
+HIDDEN = np.arange(300) >= 40
+NAMES = np.array(["a", "b", "c"])[Y]
 
 
 @pytest.mark.parametrize(
-    ("first", "mark"), [pytest.param(0, None, marks=LOCAL_OPTIMUM), (2, None), (4, -1)]
+    "labels",
+    [
+        np.where(HIDDEN, np.nan, Y),
+        np.where(HIDDEN, "-1", NAMES),
+        pd.Series(Y, dtype="Int64").mask(HIDDEN),
+        *(pd.Series(NAMES, dtype=kind).mask(HIDDEN) for kind in (object, "string", "category")),
+        *([*NAMES[:40].tolist(), *[mark] * 260] for mark in (-1, None, np.nan)),
+    ],
 )
-def test_two_labels_a_class_are_enough(first, mark):
-    flowers, kinds = load_iris(return_X_y=True)
-    names = [f"kind {k}" if 0 <= i % 50 - first < 2 else mark for i, k in enumerate(kinds)]
-    fitted = GenerativeClassifier(GaussianMixture()).fit(flowers, names)
-    assert fitted.score(flowers, [f"kind {k}" for k in kinds]) > 0.95
+def test_every_way_of_leaving_a_label_out(labels):
+    expected = GenerativeClassifier(GaussianMixture()).fit(X, np.where(HIDDEN, -1, Y))
+    fitted = GenerativeClassifier(GaussianMixture()).fit(X, labels)
+    assert_array_equal(fitted.predict_proba(X), expected.predict_proba(X))
+    assert fitted.score(X, labels) == expected.score(X[:40], Y[:40])
 
 
 @pytest.mark.parametrize("criterion", ["ml", "mmi"])
@@ -79,7 +97,8 @@ def test_sequences_that_differ_only_in_order(criterion):
     fitted = GenerativeClassifier(WORD, criterion).fit(WORDS, partial)
     assert_array_equal(fitted.predict(WORDS), FALLS)
     joined = fitted.predict_proba(np.vstack(WORDS), lengths=range(10, 50))
-    assert_array_equal(joined, fitted.predict_proba(WORDS))
+    for words in (WORDS, pd.Series(WORDS, index=range(5, 45)), np.array(WORDS, object)):
+        assert_array_equal(joined, fitted.predict_proba(words))
 
 
 def test_adapted_means_follow_the_formula():
@@ -104,14 +123,30 @@ def test_symbols_that_a_class_has_never_seen():
     texts = [np.array(symbols) for symbols in ([0, 1, 0], [1, 1, 0], [0, 2, 2], [2, 0, 2])]
     fitted = GenerativeClassifier(CategoricalHMM(1), "mmi").fit(texts, [0, 0, 1, 1])
     assert_array_equal(fitted.predict_proba(texts), np.eye(2)[[0, 0, 1, 1]])
-    with pytest.raises(ImpossibleDataError, match="sequence 1"):
-        fitted.predict([texts[0], np.array([1, 2])])
+    with pytest.warns(FitWarning, match="No class can produce sequence 1, sequence 2,"):
+        predicted = fitted.predict([texts[0], np.array([1, 2, 2]), np.array([1, 1, 2])])
+    assert_array_equal(predicted, [0, 1, 0])
 
 
-def test_minus_one_can_be_a_class():
-    model = GaussianMixture()
-    assert list(GenerativeClassifier(model).fit(X, np.where(Y, 1, -1)).classes_) == [-1, 1]
-    assert list(GenerativeClassifier(model, unlabelled=None).fit(X, Y - 1).classes_) == [-1, 0, 1]
+@pytest.mark.parametrize("classes", [[-1, 1, 1], [-2, -1, 0], ["-1", "0", "1"]])
+def test_minus_one_is_a_class_where_it_cannot_be_a_mark(classes):
+    labels = np.array(classes)[Y]
+    fitted = GenerativeClassifier(GaussianMixture()).fit(X, labels)
+    assert_array_equal(fitted.classes_, np.unique(classes))
+    assert fitted.score(X, labels) == np.mean(fitted.predict(X) == labels)
+
+
+def test_minus_one_is_a_class_on_request():
+    fitted = GenerativeClassifier(GaussianMixture(), unlabelled=None).fit(X, Y - 1)
+    assert list(fitted.classes_) == [-1, 0, 1]
+
+
+def test_a_column_that_one_class_lacks():
+    gappy = np.where((Y == 2)[:, None] & [True, False], np.nan, X)
+    with pytest.raises(ValueError, match="In class 2: There are no values in column 0"):
+        GenerativeClassifier(GaussianMixture()).fit(gappy, Y)
+    adapted = GenerativeClassifier(GaussianMixture(covariance_type="diag"), relevance=1)
+    assert_allclose(adapted.fit(gappy, Y).models_[2].means_[0, 0], X[Y < 2, 0].mean(), 1e-3)
 
 
 def test_warnings_name_the_class():

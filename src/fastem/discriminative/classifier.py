@@ -15,12 +15,15 @@ from ..data.checks import (
     check_positive,
     require_all,
 )
+from ..data.frames import scan
+from ..data.remarks import listing
 from ..em.constraints import SIMPLEX
 from ..em.loop import Ascent
 from ..em.progress import Progress
+from ..em.race import MARGIN, merit
 from ..em.settings import Configurable
 from ..em.summary import Listing
-from ..exceptions import NotFittedError, concerning, interoperable
+from ..exceptions import FitWarning, NotFittedError, concerning, interoperable, warn
 from ..hmm.base import BaseHMM
 from ..hmm.model import HMMModel
 from ..mixture.base import BaseMixture
@@ -28,9 +31,9 @@ from ..mixture.model import MixtureModel
 from .class_models import ClassModels, class_scores, log_posteriors, require_possible
 from .extended_baum_welch import trainable
 from .items import Items, read_items
-from .labels import encode_labels, is_unknown, read_labels
+from .labels import encode_labels, is_unknown, marks_beside, read_labels
 from .mmi import ConditionalModel, Labelled, default_scale
-from .semi_supervised import JointModel, PartlyLabelled, with_neighbours
+from .semi_supervised import JointModel, PartlyLabelled, first_members
 
 
 class GenerativeClassifier(Configurable):
@@ -59,8 +62,8 @@ class GenerativeClassifier(Configurable):
     smoothing : float
         I-smoothing for "mmi": the frames with which the ML fit holds on to each component.
     unlabelled : object
-        Besides None, the label that marks an item as unlabelled. If `y` holds only -1 and 1,
-        those are two classes.
+        Besides None and NaN, the label that marks an item as unlabelled. -1 is a class all the
+        same beside 1 alone, or beside other negative labels.
     max_iter : int
         The most iterations of MMI, and of semi-supervised EM. `model` has its own limits.
     tol : float, optional
@@ -130,7 +133,7 @@ class GenerativeClassifier(Configurable):
         ----------
         X : array-like of shape (n, D), or n sequences
         y : array-like of shape (n,)
-            Labels of any type that sorts, and -1 or None where there is none.
+            Labels of any type that sorts, and -1, None or NaN where there is none.
         sample_weight : array-like of shape (n,), optional
             How many times each item counts.
         lengths : array-like of shape (n,), optional
@@ -149,13 +152,20 @@ class GenerativeClassifier(Configurable):
         background = None if self.relevance is None else self._background(raw)
         has_hidden_classes = background is None and bool((codes < 0).any())
 
-        estimators = self._fit_apart(raw, codes, names, background, has_hidden_classes)
+        members = [[np.flatnonzero(codes == c) for c in range(len(classes))]]
+        if has_hidden_classes:
+            members = first_members(raw, codes, self._new_model())
+        starts = [
+            self._fit_apart(raw, own, names, background, has_hidden_classes) for own in members
+        ]
+        estimators = starts[0]
         history = _total_history(estimators) + (sizes * np.log(priors)).sum()
         n_iter, converged = len(history), all(own.converged_ for own in estimators)
         if has_hidden_classes or self.criterion == "mmi":
             models, items = bind(estimators, raw)
             if has_hidden_classes:
-                ascent = self._fit_jointly(models, priors, PartlyLabelled(items, codes), names)
+                rivals = [models, *(bind(start, raw)[0] for start in starts[1:])]
+                ascent = self._fit_jointly(rivals, priors, PartlyLabelled(items, codes), names)
                 models, priors = ascent.origin.models, ascent.origin.priors
             if self.criterion == "mmi":
                 ascent = self._fit_conditionally(models, priors, Labelled(items, codes))
@@ -208,19 +218,16 @@ class GenerativeClassifier(Configurable):
             return background if background.__sklearn_is_fitted__() else background._fit(raw.frames)
 
     def _fit_apart(
-        self, raw: Items, codes: np.ndarray, names: list[str], background: Any, is_start: bool
+        self, raw: Items, members: list[Any], names: list[str], background: Any, is_start: bool
     ) -> list[Any]:
         """Fit or adapt each class on its own items, which keep the ranges of the whole data."""
-        if is_start:
-            n_components = self.model.n_components * getattr(self.model, "n_mix", 1)
-            members = with_neighbours(raw, codes, n_components)
-        else:
-            members = [np.flatnonzero(codes == c) for c in range(len(names))]
         estimators = []
         for name, own in zip(names, members, strict=True):
             frames = raw.take(own).frames
             with concerning(name, quiet=is_start):
                 if background is None:
+                    if frames.has_gaps and not is_start:
+                        _require_every_column(frames)
                     estimator = self._new_model()._fit(frames)
                 else:
                     estimator = self._adapted(background, frames)
@@ -239,14 +246,17 @@ class GenerativeClassifier(Configurable):
         return estimator
 
     def _fit_jointly(
-        self, models: list[Any], priors: np.ndarray, data: PartlyLabelled, names: list[str]
+        self, rivals: list[Any], priors: np.ndarray, data: PartlyLabelled, names: list[str]
     ) -> Ascent:
-        if type(models[0]) not in (MixtureModel, HMMModel):
+        if type(rivals[0][0]) not in (MixtureModel, HMMModel):
             raise ValueError(
                 f"Unlabelled items need point estimates, which {type(self.model).__name__} lacks."
             )
-        start = JointModel(models=models, priors=priors, learns_priors=self.priors is None)
-        ascent = self._climb(start, data)
+        starts = [
+            JointModel(models=models, priors=priors, learns_priors=self.priors is None)
+            for models in rivals
+        ]
+        ascent = self._climb(starts, data)
         for c, model in enumerate(ascent.origin.models):
             with concerning(names[c]):
                 self.model._report(model, getattr(ascent.statistics, f"class{c}"), None)
@@ -261,16 +271,20 @@ class GenerativeClassifier(Configurable):
             scale=float(self.scale or default_scale(models, data)),
             smoothing=float(self.smoothing),
         )
-        return self._climb(start, data)
+        return self._climb([start], data)
 
-    def _climb(self, start: ClassModels, data: Any) -> Ascent:
-        """Run the loop once more than asked, so that the result, `origin`, has been evaluated."""
+    def _climb(self, starts: Sequence[ClassModels], data: Any) -> Ascent:
+        """Return the best climb. Each takes a step more than asked, to evaluate its `origin`."""
         tol = None if self.tol is None else self.tol * data.items.weights.sum()
-        ascent = Ascent(start, data, self.accelerate)
+        ascents = [Ascent(start, data, self.accelerate) for start in starts]
+        best = ascents[0]
         with Progress(type(self).__name__, self.progress, 0, None) as progress:
-            ascent.climb(self.max_iter + 1, tol, progress.iterated)
-        ascent.report(self.max_iter, tol)
-        return ascent
+            for ascent in ascents:
+                ascent.climb(self.max_iter + 1, tol, progress.iterated)
+                if merit(ascent) > merit(best) + MARGIN * data.items.data.nat:
+                    best = ascent
+        best.report(self.max_iter, tol)
+        return best
 
     # Inference.
 
@@ -282,9 +296,18 @@ class GenerativeClassifier(Configurable):
         return read_items(X, lengths, sample_weight, isinstance(self.models_[0], BaseHMM))
 
     def _log_posteriors(self, raw: Items) -> np.ndarray:
-        scores = class_scores(*bind(self.models_, raw))
+        models, items = bind(self.models_, raw)
+        scores = class_scores(models, items)
+        if len(lost := np.flatnonzero(scores.max(axis=0) == -np.inf)):
+            scores[:, lost] = class_scores([m.softened() for m in models], items.take(lost))
         shares, evidence = log_posteriors(scores, np.asarray(self.priors_), self.scale_)
         require_possible(evidence > -np.inf, range(len(raw)), raw.unit)
+        if len(lost):
+            warn(
+                f"No class can produce {listing([f'{raw.unit} {i}' for i in lost])}, so the class "
+                "with the fewest impossible values is chosen. Give the model a prior.",
+                FitWarning,
+            )
         return shares.T
 
     def class_log_likelihoods(self, X: Any, *, lengths: Any = None) -> np.ndarray:
@@ -309,12 +332,12 @@ class GenerativeClassifier(Configurable):
         """Return the share of the labelled items that are classified rightly."""
         raw = self._read(X, lengths, sample_weight)
         labels = read_labels(y, raw)
-        mark = None if self.unlabelled in self.classes_.tolist() else self.unlabelled
-        weights = raw.weights * ~is_unknown(labels, mark)
+        weights = raw.weights * ~is_unknown(labels, marks_beside(self.classes_, self.unlabelled))
         if not weights.any():
             raise ValueError(f"y has no labelled {raw.unit} to score.")
-        is_right = self.classes_[self._log_posteriors(raw).argmax(axis=1)] == labels
-        return float(np.average(is_right, weights=weights))
+        predicted, is_scored = self.classes_[self._log_posteriors(raw).argmax(axis=1)], weights > 0
+        is_right = predicted[is_scored] == labels[is_scored]
+        return float(np.average(is_right, weights=weights[is_scored]))
 
     def _facts(self) -> dict[str, Any]:
         return {"classes": len(self.classes_), "likelihood scale": f"{self.scale_:.4g}"}
@@ -355,6 +378,16 @@ def bind(estimators: list[Any], raw: Items) -> tuple[list[Any], Items]:
     if raw.is_ordered:  # items are scored over all paths, and the statistics must agree
         models = [model.replace(best_path_only=False) for model in models]
     return models, raw.with_data(estimators[0]._bind(raw.data)[1])
+
+
+def _require_every_column(frames: Any) -> None:
+    """Refuse a class that lacks a column which others have: its model there would be a guess."""
+    (low, high), (least, most) = scan(frames.X)[0], frames.ranges
+    if len(lacking := np.flatnonzero((low > high) & (least <= most))):
+        raise ValueError(
+            f"There are no values in {listing([frames.column(j) for j in lacking])}. Leave that "
+            "out of X, or set relevance, so that the class takes it from a background model."
+        )
 
 
 def _total_history(estimators: list[Any]) -> np.ndarray:

@@ -15,8 +15,10 @@ def read_labels(y: Any, items: Items) -> np.ndarray:
     labels = np.asarray(y)
     if np.ma.is_masked(y):
         labels = np.where(y.mask, None, labels.astype(object))  # type: ignore[call-overload]
-    elif labels.dtype.kind == "U" and isinstance(y, list | tuple) and -1 in y:
-        labels = np.array(y, dtype=object)  # NumPy would make it "-1"
+    elif labels.dtype.kind in "Uf" and not isinstance(y, np.ndarray):
+        # NumPy turns everything beside text into text, and integers beside a gap into floats.
+        as_given = np.asarray(y, dtype=object)
+        labels = as_given if len(set(map(type, as_given.flat))) > 1 else labels
     if labels.shape == (len(items), 1):
         message = "A column-vector y was passed when a 1d array was expected."
         warn(message, DataConversionWarning)
@@ -29,24 +31,48 @@ def read_labels(y: Any, items: Items) -> np.ndarray:
     return labels
 
 
-def is_unknown(labels: np.ndarray, unlabelled: Any) -> np.ndarray:
-    """Return which labels are None, or the mark of an unlabelled item."""
+def is_unknown(labels: np.ndarray, marks: list[Any]) -> np.ndarray:
+    """Return which labels are missing, or one of the marks of an unlabelled item."""
     if labels.dtype != object:
-        return labels == unlabelled
-    return np.array([label is None or label == unlabelled for label in labels])
+        return np.any([labels != labels, *(labels == mark for mark in marks)], axis=0)
+    return np.array([_is_missing(label) or label in marks for label in labels])
+
+
+def _is_missing(label: Any) -> bool:
+    is_itself = label == label  # False for NaN, and no truth value at all for pandas' NA
+    return label is None or not (isinstance(is_itself, bool | np.bool_) and is_itself)
+
+
+def marks_beside(classes: np.ndarray, unlabelled: Any) -> list[Any]:
+    """Return the mark, and the text that an array of names makes of it, unless they are classes."""
+    forms = [] if unlabelled is None else [unlabelled, str(unlabelled)]
+    return [mark for mark in forms if mark not in classes.tolist()]
+
+
+def _marks(labels: np.ndarray, unlabelled: Any) -> list[Any]:
+    """Return what marks an item. -1 does not beside +1 alone, negative labels or numerals."""
+    marks = marks_beside(np.empty(0), unlabelled)
+    if unlabelled != -1:
+        return marks
+    others = labels[~is_unknown(labels, marks)]
+    try:
+        numbers = others.astype(float)
+    except (TypeError, ValueError):
+        return marks
+    if len(others) and isinstance(others[0], str):
+        return [unlabelled]
+    return [] if (numbers == 1).all() or (numbers < 0).any() else marks
 
 
 def encode_labels(labels: np.ndarray, items: Items, unlabelled: Any) -> tuple[np.ndarray, ...]:
     """Return the sorted classes, and each item's index among them, or -1 if it has no label."""
-    is_known = ~is_unknown(labels, unlabelled)
-    if labels.dtype.kind in "if" and (abs(labels) == 1).all() and labels.max() == 1:
-        is_known[:] = True  # -1 and +1 alone are two classes
+    is_known = ~is_unknown(labels, _marks(labels, unlabelled))
     known = labels[is_known]
     if known.dtype == object and not any(isinstance(label, str) for label in known):
         known = np.array(known.tolist())
     if known.dtype.kind == "f":
         if not np.isfinite(known).all():
-            raise ValueError("y contains NaN or infinity. Mark an unlabelled item with -1 or None.")
+            raise ValueError("y contains infinity. Mark an unlabelled item with -1 or None.")
         if (known != np.rint(known)).any():
             raise ValueError("Unknown label type: y is continuous, but must hold classes.")
     try:

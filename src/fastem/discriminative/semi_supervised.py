@@ -8,6 +8,8 @@ import numpy as np
 from ..em.constraints import SIMPLEX
 from ..em.statistics import Statistics
 from ..emissions.compiled import log
+from ..exceptions import concerning
+from ..mixture import GaussianMixture
 from .class_models import ClassModels, class_scores, log_posteriors, require_possible
 from .items import Items
 
@@ -67,6 +69,10 @@ class JointModel(ClassModels):
     def is_monotone(self) -> bool:
         return all(model.is_monotone for model in self.models)
 
+    def collapse_penalty(self, statistics: Statistics) -> float:
+        own = (getattr(statistics, f"class{c}") for c in range(len(self.models)))
+        return sum(m.collapse_penalty(sums) for m, sums in zip(self.models, own, strict=True))
+
     def rounding(self, data: Any, objective: float) -> float:
         return max(model.rounding(data.items.frames, objective) for model in self.models)
 
@@ -81,26 +87,46 @@ class JointModel(ClassModels):
         return replace(model, priors=SIMPLEX.from_free(vector[-len(self.priors) :]))
 
 
-def with_neighbours(items: Items, codes: np.ndarray, n_components: int) -> list[np.ndarray]:
-    """Return the items to start each class from.
+def first_members(items: Items, codes: np.ndarray, model: Any) -> list[list[np.ndarray]]:
+    """Return, for each start that is worth trying, the items that each class is fitted to.
 
-    A class with too few labelled frames borrows the unlabelled items that are nearer to it than to
-    any other, and more if need be. Otherwise it would start collapsed, and so never claim another.
+    A class with too few labelled frames borrows unlabelled items. Otherwise it would start
+    collapsed, and so never claim another.
     """
     members = [np.flatnonzero(codes == c) for c in range(codes.max() + 1)]
+    n_components = model.n_components * getattr(model, "n_mix", 1)
     needed = FRAMES_PER_COLUMN * n_components * (items.data.n_features + 1)
     lengths = np.diff(items.edges)
-    lacking = [needed - lengths[own].sum() for own in members]
-    if max(lacking) <= 0:
-        return members
-    points, free = _locations(items), np.flatnonzero(codes < 0)
+    if all(lengths[own].sum() >= needed for own in members):
+        return [members]
+    points = _locations(items)
+    near = _with_neighbours(points, lengths, codes, needed, n_components == 1)
+    form = "tied" if getattr(model, "covariance_type", None) in ("full", "tied") else "diag"
+    mixture = GaussianMixture(
+        len(members), covariance_type=form, random_state=0, n_threads=model.n_threads
+    )
+    with concerning("the start", quiet=True):
+        clusters = mixture.fit(points, None, items.weights, labels=codes).predict(
+            points, labels=codes
+        )
+    clustered = [np.flatnonzero(clusters == c) for c in range(len(members))]
+    pairs = zip(clustered, near, strict=True)
+    return [near, [own if lengths[own].sum() >= needed else other for own, other in pairs]]
+
+
+def _with_neighbours(
+    points: np.ndarray, lengths: np.ndarray, codes: np.ndarray, needed: int, is_compact: bool
+) -> list[np.ndarray]:
+    """Give a class that lacks frames the items that are nearest to it, and more if need be."""
+    members = [np.flatnonzero(codes == c) for c in range(codes.max() + 1)]
+    lacking, free = [needed - lengths[own].sum() for own in members], np.flatnonzero(codes < 0)
     candidates, distances = points[free], np.full((len(members), len(free)), np.inf)
     for own, least in zip(members, distances, strict=True):
         for point in points[own[:: 1 + len(own) // needed]]:
             np.minimum(least, ((candidates - point) ** 2).sum(axis=1), out=least)
     nearest_class = distances.argmin(axis=0)
     # A few labelled items may all lie at their class's edge. K-means finds its middle.
-    for _ in range(RECENTRINGS if n_components == 1 else 0):
+    for _ in range(RECENTRINGS if is_compact else 0):
         sets = (np.append(own, free[nearest_class == c]) for c, own in enumerate(members))
         centres = [points[own].mean(axis=0) for own in sets]
         nearest_class = np.argmin([((candidates - p) ** 2).sum(axis=1) for p in centres], axis=0)
