@@ -52,13 +52,13 @@ def assert_recovers(model, *truth):
 def test_it_is_logistic_regression_with_an_offset():
     noise, weights = stats.norm(0.5, 2), 1 + np.arange(len(X)) % 3
     model = fit(noise=noise, noise_ratio=3, weights=weights, tol=1e-16)
-    rows = np.vstack([X, noise.rvs((3 * len(X), 1), np.random.default_rng(0))])
+    rows = np.vstack([X, noise.rvs((3 * weights.sum(), 1), np.random.default_rng(0))])
     glm = sm.GLM(
         np.arange(len(rows)) < len(X),
         np.c_[quadratic(rows), -np.ones(len(rows))],
         sm.families.Binomial(),
         offset=-noise.logpdf(rows[:, 0]) - np.log(3),
-        freq_weights=np.append(weights, np.full(3 * len(X), weights.mean())),
+        freq_weights=np.append(weights, np.ones(3 * weights.sum())),
     ).fit()
     assert_allclose([*model.coef_, model.log_normalizer_], glm.params, atol=1e-7)
     assert_allclose(model.history_[-1], glm.llf)
@@ -129,6 +129,58 @@ def test_counts(noise):
     assert_recovers(model, np.log(3), 3)
 
 
+@pytest.mark.parametrize(("p", "n"), [(0.002, 10_000), (0.02, 3000), (0.02, 1000)])
+def test_counts_of_which_the_data_show_only_some(p, n):
+    waits = np.random.default_rng(1).geometric(p, (n, 1))
+    assert_recovers(fit(waits, lambda X: X), np.log1p(-p), np.log((1 - p) / p))
+
+
+def test_whole_numbers_of_either_sign():
+    rounded = np.rint(100 * X)
+    assert_recovers(fit(rounded, lambda X: square(X / 100)), 1, LOG_ROOT_2PI + np.log(100))
+
+
+def test_ranks_with_a_heavy_tail():
+    ranks = np.random.default_rng(1).zipf(2, (5000, 1))
+    assert_recovers(fit(ranks, np.log), -2, np.log(special.zeta(2)))
+
+
+def test_a_few_values_are_symbols_even_if_not_whole():
+    spins = np.where(X > 0.5, 0.5, -0.5)
+    up = stats.norm.sf(0.5)
+    assert_recovers(fit(spins, lambda X: X), special.logit(up), -0.5 * np.log(up * (1 - up)))
+
+
+def test_a_frequency_table_is_as_good_as_its_rows():
+    counts = np.random.default_rng(1).poisson(3, (10_000, 1))
+    values, times = np.unique(counts, return_counts=True)
+    model = {"features": lambda X: X, "log_base": lambda X: -special.gammaln(X + 1)}
+    table, rows = fit(values[:, None], weights=times, **model), fit(counts, **model)
+    assert_recovers(table, np.log(3), 3)
+    assert_allclose(table.standard_errors_, rows.standard_errors_, 0.05)
+
+
+def test_data_on_a_simplex_need_noise_on_it():
+    shares = np.random.default_rng(1).dirichlet([2, 3, 4], 5000)
+    with pytest.raises(ValueError, match="a column follows from the others"):
+        fit(shares.astype(np.float32), np.log)
+    model = fit(shares, np.log, noise=stats.dirichlet([2, 2, 2]))
+    assert_recovers(model, 1, 2, 3, np.log(2 * 6 / special.gamma(9)))
+
+
+@pytest.mark.parametrize("outliers", [0, 1])
+def test_the_default_noise_follows_heavy_tails(outliers):
+    rows = np.random.default_rng(1).standard_cauchy((2000, 2))
+    rows[:outliers] = 1e7
+    model = fit(rows, lambda X: np.log1p(X * X))
+    assert_recovers(model, -1, -1, 2 * np.log(np.pi))
+    assert model.overlap_ > 0.8
+
+
+def test_a_far_outlier_does_not_make_the_data_flat():
+    assert fit(np.vstack([[1e7, 1e7], X.reshape(-1, 2)]), lambda X: np.log1p(X * X)).converged_
+
+
 def test_an_ising_chain_against_enumeration():
     def bonds(spins):
         return spins[:, 1:] * spins[:, :-1]
@@ -165,7 +217,9 @@ def test_many_sparse_features_by_lbfgs(monkeypatch):
         fastem.GaussianMixture(2),
         fastem.GaussianHMM(1),
         fastem.GaussianMixture.from_parameters([1], [[0, 1]], [3 * np.eye(2)]),
+        fastem.VariationalGaussianHMM(1),
         stats.cauchy(),
+        stats.gaussian_kde(2 * X[:100].reshape(2, -1)),
         stats.multivariate_t([0, 0], df=5),
     ],
     ids=lambda noise: type(noise).__name__,
@@ -184,7 +238,7 @@ def test_units_do_not_matter(log_factor, shift):
 
 
 def test_any_thread_count_gives_the_same_bits():
-    rows = np.random.default_rng(1).normal(size=(30_000, 4))
+    rows = np.random.default_rng(1).normal(size=(60_000, 4))
     assert_array_equal(*(fit(rows, n_threads=n).covariance_ for n in (1, 3)))
 
 

@@ -15,7 +15,7 @@ LEAST_OVERLAP = 0.02
 SPARSE_NOISE = 1000.0  # where the density is this many times the noise's, hardly any noise falls
 MOST_UNCOVERED = 0.01
 RUNAWAY = 0.5  # Newton's step keeps adding about 1 to the logits that have no finite optimum
-ADVICE = "Choose noise that is more like the data, such as the default, or raise noise_ratio."
+ADVICE = "Choose noise that is more like the data, or raise noise_ratio."
 
 
 class Assessment(NamedTuple):
@@ -55,7 +55,7 @@ def assess(regression: Regression, ascent: Ascent, noise_weight: float) -> Asses
     data, noise = (
         sum(regression.over(side, parameters, job)) for side in (regression.data, regression.noise)
     )
-    overlap = data.confused / data_weight * (1 + ratio) / ratio
+    overlap = min(1.0, data.confused / data_weight * (1 + ratio) / ratio)
     if data.confused < 0.5 * regression.data.weights.min() and overlap < LEAST_OVERLAP:
         raise ValueError(
             f"The noise is too easy to tell from the data: they do not overlap at all. {ADVICE}"

@@ -1,20 +1,26 @@
 """The noise: anything that can be drawn from and scored, behind one interface."""
 
 import copy
+from concurrent.futures import Executor
 from typing import Any
 
 import numpy as np
+import scipy
 
 from ..data import Frames
 from ..em.estimator import Estimator
-from ..emissions import Categorical, Emission, Gaussian, Product
+from ..emissions import Categorical, Emission, Gaussian, Product, StudentT
 from ..exceptions import concerning
 from ..hmm.base import BaseHMM
-from ..mixture import GaussianMixture, Mixture
+from ..mixture import Mixture
 
 MOST_COMPONENTS = 8
 DEFAULT_ITERATIONS = 10  # the noise need only resemble the data
-MOST_UNSEEN = 0.05  # whole numbers are symbols if no more than this share of them occur just once
+MOST_UNSEEN = 0.05  # no more than this share of a column of symbols occurs just once
+FEW_LEVELS = 4  # values that are symbols even if they are not whole numbers
+FLAT = 1e-6  # a relative singular value that is no more than the rounding of float32
+FAR = 50.0  # median deviations; beyond, a row would inflate any Gaussian that had to cover it
+BLOCK_VALUES = 1 << 20  # that are drawn at a time
 
 
 class Noise:
@@ -27,15 +33,31 @@ class Noise:
     def __init__(self, source: Any, n_features: int) -> None:
         self.source, self.n_features = source, n_features
 
-    def draw(self, n_rows: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-        """Return rows, (n, D), and their log-densities, (n,)."""
-        rows = np.asarray(self._sample(n_rows, rng), np.float64)
-        if rows.size != n_rows * self.n_features:
-            raise ValueError(
-                f"The noise has {rows.size // n_rows} columns, but X has {self.n_features}."
-            )
-        rows = rows.reshape(n_rows, -1)
+    def draw(
+        self, n_rows: int, rng: np.random.Generator, pool: Executor | None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return rows, (n, D), and their log-densities, (n,), which do not depend on the pool."""
+        rows = np.empty((n_rows, self.n_features))
+        # Only fastem's own models are known to be safe in threads.
+        step = 1 + BLOCK_VALUES // self.n_features if isinstance(self.source, Estimator) else n_rows
+        blocks = [rows[first : first + step] for first in range(0, n_rows, step)]
+        seeds = rng.integers(2**63, size=len(blocks) - 1)
+
+        def fill(block: np.ndarray, own: np.random.Generator) -> None:
+            drawn = np.asarray(self._sample(len(block), own), np.float64)
+            if drawn.size != block.size:
+                raise ValueError(
+                    f"The noise has {drawn.size // len(block)} columns, but X has "
+                    f"{self.n_features}."
+                )
+            block[:] = drawn.reshape(block.shape)
+
+        list((pool.map if pool else map)(fill, blocks, [rng, *map(np.random.default_rng, seeds)]))
         return rows, self.log_densities(rows)
+
+    def encoded(self, X: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Return rows of the data as `log_densities` takes them."""
+        return X
 
     def _sample(self, n_rows: int, rng: np.random.Generator) -> Any:
         source = self.source
@@ -45,6 +67,8 @@ class Noise:
         if hasattr(source, "score_samples"):
             drawn = source.sample(n_rows, random_state=rng)
             return drawn[0] if isinstance(drawn, tuple) else drawn
+        if hasattr(source, "resample"):
+            return source.resample(n_rows, rng).T
         size = (n_rows, self.n_features) if self._is_univariate else n_rows
         if hasattr(source, "rvs"):
             return source.rvs(size=size, random_state=rng)
@@ -62,6 +86,8 @@ class Noise:
             return source.score_sequences(frames, np.full(len(X), len(frames) // len(X)))
         if hasattr(source, "score_samples"):
             return source.score_samples(X)
+        if isinstance(source, scipy.stats.gaussian_kde | type(scipy.stats.dirichlet([1, 1]))):
+            return source.logpdf(X.T)  # these two take a point in each column
         # SciPy's newer distributions have both methods. Only a discrete one has mass at its median.
         is_discrete = hasattr(source, "logpmf") and (
             not hasattr(source, "logpdf") or np.isfinite(source.logpmf(source.median())).all()
@@ -72,41 +98,62 @@ class Noise:
 
 
 class CodedNoise(Noise):
-    """A mixture in which the discrete columns are symbols, standing for the values that occur."""
+    """A mixture over codes for the discrete columns.
 
-    def __init__(self, source: Any, levels: list[np.ndarray | None]) -> None:
-        super().__init__(source, len(levels))
-        self.levels = [(j, values) for j, values in enumerate(levels) if values is not None]
+    A column that shows all its values is coded as symbols. In any other column of whole numbers,
+    each number stands for the unit interval about it, so that log Z is a sum over all of them.
+    """
 
-    def encoded(self, X: np.ndarray) -> np.ndarray:
-        """Return the rows as the mixture takes them."""
-        codes = X.copy()
-        for j, values in self.levels:
+    def __init__(self, data: Frames) -> None:
+        super().__init__(None, data.n_features)
+        self.levels: dict[int, np.ndarray] = {}
+        self.least: dict[int, float] = {}  # of each column of intervals
+        for j, column in enumerate(data.X.T):
+            is_whole = all((some == np.rint(some)).all() for some in (column[:100], column))
+            if (values := _levels(column, _true_weights(data), is_whole)) is not None:
+                self.levels[j] = values
+            elif is_whole:  # counts stay counts, and ranks stay ranks
+                self.least[j] = min(column.min(), 1) if column.min() >= 0 else -np.inf
+
+    def encoded(self, X: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        codes = X.copy() if self.levels or self.least else X
+        for j, values in self.levels.items():
             codes[:, j] = np.searchsorted(values, X[:, j])
+        for j in self.least:
+            codes[:, j] += rng.uniform(-0.5, 0.5, len(X))
         return codes
 
-    def _sample(self, n_rows: int, rng: np.random.Generator) -> Any:
-        rows = np.asarray(super()._sample(n_rows, rng), np.float64)
-        for j, values in self.levels:
+    def draw(
+        self, n_rows: int, rng: np.random.Generator, pool: Executor | None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Also leave out the rows that fall below a column's least value."""
+        rows, log_densities = super().draw(n_rows, rng, pool)
+        for j, values in self.levels.items():
             rows[:, j] = values[rows[:, j].astype(int)]
-        return rows
-
-    def log_densities(self, X: np.ndarray) -> np.ndarray:
-        return super().log_densities(self.encoded(X))
+        if not self.least:
+            return rows, log_densities
+        columns = list(self.least)
+        rows[:, columns] = np.rint(rows[:, columns])
+        is_inside = (rows[:, columns] >= list(self.least.values())).all(axis=1)
+        return rows[is_inside], log_densities[is_inside]
 
 
 def read_noise(source: Any, data: Frames, rng: np.random.Generator, n_threads: int | None) -> Noise:
     """Check the user's noise, fitting a copy of a model that has no parameters yet."""
     if source is None:
-        with concerning("the default noise"):
+        # Its warnings are of a model that the user did not ask for. `assess` judges its effect.
+        with concerning("the default noise", quiet=True):
             return _default_noise(data, rng, n_threads)
-    can_draw = hasattr(source, "rvs") or hasattr(source, "sample")
+    can_draw = any(hasattr(source, method) for method in ("rvs", "sample", "resample"))
     if not (can_draw and any(hasattr(source, m) for m in ("logpdf", "logpmf", "score_samples"))):
         raise ValueError(
             "noise must be a fastem model, or a SciPy distribution such as "
             f"scipy.stats.norm(0, 2), not {source!r}."
         )
-    if isinstance(source, BaseHMM) and (source.end_probabilities or source.end_states is not None):
+    if (
+        getattr(source, "end_probabilities", False)
+        or getattr(source, "end_states", None) is not None
+    ):
         raise ValueError("An HMM that is noise must be free to end in any state, at any length.")
     if isinstance(source, Estimator) and not source.__sklearn_is_fitted__():
         source = copy.deepcopy(source)
@@ -119,11 +166,11 @@ def read_noise(source: Any, data: Frames, rng: np.random.Generator, n_threads: i
 
 
 def _default_noise(data: Frames, rng: np.random.Generator, n_threads: int | None) -> Noise:
-    levels = [_levels(column) for column in data.X.T]
-    discrete = [j for j, values in enumerate(levels) if values is not None]
-    continuous = [j for j, values in enumerate(levels) if values is None]
+    noise = CodedNoise(data)
+    discrete = list(noise.levels)
+    continuous = [j for j in range(data.n_features) if j not in noise.levels]
     # Noise that has k parameters overfits by about k / n a row, which would bias log Z.
-    n_parameters = sum(len(values) for values in levels if values is not None)
+    n_parameters = sum(map(len, noise.levels.values()))
     n_parameters += (len(continuous) + 1) * (len(continuous) + 2) // 2
     settings: dict[str, Any] = {
         "n_components": int(np.clip(len(data) ** 0.5 / (4 * n_parameters), 1, MOST_COMPONENTS)),
@@ -133,24 +180,50 @@ def _default_noise(data: Frames, rng: np.random.Generator, n_threads: int | None
         "random_state": int(rng.integers(2**31)),
         "n_threads": n_threads,
     }
-    weights = _true_weights(data)
-    if not discrete:
-        mixture = GaussianMixture(**settings).fit(data.X, sample_weight=weights)
-        return Noise(mixture, data.n_features)
+    codes = noise.encoded(data.X, rng)
     emission: Emission = Categorical()
     if continuous:
-        emission = Product([(emission, discrete), (Gaussian(), continuous)])
-    noise = CodedNoise(Mixture(emission, **settings), levels)
-    noise.source.fit(noise.encoded(data.X), sample_weight=weights)
+        sample = codes[:: 1 + len(codes) // (4096 + 10 * len(continuous)), continuous]
+        centre, scales = _typical(sample)
+        _require_volume((sample - centre) / scales)
+        extremes = data.ranges[0][continuous], data.ranges[1][continuous]
+        family = StudentT() if (abs(extremes - centre) > FAR * scales).any() else Gaussian()
+        emission = Product([(emission, discrete), (family, continuous)]) if discrete else family
+    noise.source = Mixture(emission, **settings).fit(codes, sample_weight=_true_weights(data))
     return noise
 
 
-def _levels(column: np.ndarray) -> np.ndarray | None:
-    """Return the values of a discrete column, and None for any other."""
-    if any((some != np.rint(some)).any() for some in (column[:100], column)):
+def _typical(X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return each column's median, and its median deviation, or its largest if that is 0."""
+    centre = np.median(X, axis=0)
+    distances = abs(X - centre)
+    scales = np.median(distances, axis=0)
+    return centre, np.where(scales > 0, scales, np.maximum(distances.max(axis=0), 1e-290))
+
+
+def _require_volume(X: np.ndarray) -> None:
+    """Judge standardised rows by their directions from a central one, whatever their distance."""
+    scaled = X - X[abs(X).max(axis=1).argmin()]
+    scaled /= np.maximum(abs(scaled).max(axis=1, keepdims=True), 1)
+    if np.linalg.matrix_rank(scaled, rtol=FLAT) < X.shape[1]:
+        raise ValueError(
+            "The data have no density: a column follows from the others, or the rows are too few. "
+            "Leave that column out, or pass noise that lies in the same space."
+        )
+
+
+def _levels(column: np.ndarray, weights: np.ndarray | None, is_whole: bool) -> np.ndarray | None:
+    """Return a column's values if they are all, or nearly all, that it can take."""
+    if not is_whole and len(np.unique(column[:100])) > FEW_LEVELS:
         return None
-    values, counts = np.unique(column, return_counts=True)
-    return values if np.count_nonzero(counts == 1) <= MOST_UNSEEN * len(column) else None
+    values, codes, n_rows = np.unique(column, return_inverse=True, return_counts=True)
+    counts = np.maximum(n_rows, np.bincount(codes, weights))
+    # The share of the values that occur once is the chance of a new one (Good, 1953).
+    unseen, total = np.count_nonzero(counts < 2) / counts.sum(), counts.sum()
+    has_gaps = values[-1] - values[0] >= len(values)
+    # With gaps, leaving out the unseen values must cost less than sampling does.
+    most_unseen = min(MOST_UNSEEN, 0.25 / total**0.5) if has_gaps else MOST_UNSEEN
+    return values if unseen <= most_unseen and (is_whole or len(values) <= FEW_LEVELS) else None
 
 
 def _true_weights(data: Frames) -> np.ndarray | None:

@@ -35,7 +35,8 @@ from .regression import Regression, has_full_curvature, ignoring_overflow
 from .solvers import Minibatch, Newton, QuasiNewton, Solver, remaining_gain
 from .starts import balanced, check_gradient, imitating_noise, require_sound_start
 
-PILOT_ROWS = 400  # for each coefficient, in the smallest sample that is fitted before the whole
+PILOT_ROWS = 80  # for each coefficient, in the smallest sample that is fitted before the whole
+LEAST_PILOT_ROWS = 2000
 THINNING = 12
 PILOT_ITERATIONS = 20
 
@@ -44,7 +45,7 @@ class NoiseContrastive(Columnar):
     """Fits a density that is known only up to its normaliser, by telling the data from noise.
 
     The density is ``log u(x) - log Z``, where log Z is one more parameter. The functions take a
-    block of rows `X`, (n, D), and may be called from several threads at once.
+    block of rows `X`, an array of shape (n, D), and may be called from several threads at once.
 
     Parameters
     ----------
@@ -88,7 +89,7 @@ class NoiseContrastive(Columnar):
     standard_errors_ : ndarray of shape (P + 1,) or None
         In the same order.
     noise_ : object
-        The noise that was used.
+        The noise that was used. The default takes a column of symbols as their ranks.
     overlap_ : float
         1 if the noise cannot be told from the data, and 0 if it always can.
     history_ : ndarray of shape (n_iter_ + 1,)
@@ -174,22 +175,19 @@ class NoiseContrastive(Columnar):
         counted = data if data.weights is None else data.subset(np.flatnonzero(data.weights))
         noise = read_noise(self.noise, counted, rng, self.n_threads)
         n_threads = thread_count(self.n_threads)
-        with serial_blas, ThreadPoolExecutor(n_threads) as pool:
-            sides = draw_points(density, counted, noise, self.noise_ratio, rng)
-            regression, coef = self._regression(density, *sides, pool if n_threads > 1 else None)
+        with serial_blas, ThreadPoolExecutor(n_threads) as threads:
+            pool = threads if n_threads > 1 else None
+            sides = draw_points(density, counted, noise, self.noise_ratio, rng, pool)
+            regression, coef = self._regression(density, *sides, pool)
             ascent = self._solve(regression, coef, rng)
-            parameters, noise_weight = (
-                ascent.origin.parameters,
-                self.noise_ratio * data.total_weight,
-            )
-            assessment = assess(regression, ascent, noise_weight)
+            assessment = assess(regression, ascent, self.noise_ratio * data.total_weight)
             if not ascent.converged and self.tol != 0:
                 warn(
                     f"The fit did not converge in {len(ascent.history) - 1} iterations: about "
                     f"{remaining_gain(ascent.statistics):.3g} nats remain to be gained.",
                     ConvergenceWarning,
                 )
-            self._write_estimate(parameters, regression.centre, assessment)
+            self._write_estimate(ascent.origin.parameters, regression.centre, assessment)
         self._write_columns(data)
         self.noise_, self.converged_ = noise.source, ascent.converged
         self.history_, self.n_iter_ = np.array(ascent.history), len(ascent.history) - 1
@@ -218,7 +216,7 @@ class NoiseContrastive(Columnar):
         """Fit ever larger samples, so that the whole takes only the last few steps."""
         samples = [regression]
         while min(len(side.X) for side in (samples[0].data, samples[0].noise)) > (
-            THINNING * PILOT_ROWS * (len(coef) + 1)
+            THINNING * max(LEAST_PILOT_ROWS, PILOT_ROWS * (len(coef) + 1))
         ):
             samples.insert(0, samples[0].thinned(THINNING))
         if regression.density.features is None:

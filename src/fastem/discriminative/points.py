@@ -1,5 +1,6 @@
 """The two samples that noise-contrastive estimation tells apart."""
 
+from concurrent.futures import Executor
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -7,6 +8,8 @@ import numpy as np
 from ..data import Frames
 from .densities import Density
 from .noise import Noise
+
+MOST_IMAGINED = 1 << 18  # values that weights may add to the data, in sizing the noise
 
 
 class Points(NamedTuple):
@@ -35,14 +38,22 @@ class Points(NamedTuple):
 
 
 def draw_points(
-    density: Density, data: Frames, noise: Noise, ratio: float, rng: np.random.Generator
+    density: Density,
+    data: Frames,
+    noise: Noise,
+    ratio: float,
+    rng: np.random.Generator,
+    pool: Executor | None,
 ) -> tuple[Points, Points]:
     """Return the data, and those rows of fresh noise that fall within the support."""
-    n_drawn = max(1, round(ratio * len(data)))
-    rows, own_noise = noise.draw(n_drawn, rng)
+    # A row of a frequency table stands for many, and needs their noise.
+    n_counted = np.clip(data.total_weight, len(data), len(data) + MOST_IMAGINED / data.n_features)
+    n_drawn = max(1, round(ratio * n_counted))
+    rows, own_noise = noise.draw(n_drawn, rng, pool)
     weights = np.ones(len(data)) if data.weights is None else data.weights * data.weight_scale
-    each = np.full(n_drawn, ratio * data.total_weight / n_drawn)
-    real = Points(data.X, -np.log(ratio) - noise.log_densities(data.X), weights, 1).take(...)
+    each = np.full(len(rows), ratio * data.total_weight / n_drawn)
+    data_noise = noise.log_densities(noise.encoded(data.X, rng))
+    real = Points(data.X, -np.log(ratio) - data_noise, weights, 1).take(...)
     drawn = Points(rows, -np.log(ratio) - own_noise, each, -1).take(...)
     if not (is_covered := np.isfinite(real.offsets)).all():
         raise ValueError(
