@@ -177,6 +177,16 @@ def test_speakers(ax):
     assert [extents(row) for row in ax.collections] == [[(0, 2)], [(1, 3), (4, 5)]]
 
 
+def test_a_result_of_diarize(ax):
+    labels = np.array([0, 0, 1])
+    result = fastem.speech.Diarization(labels, np.eye(2)[labels], np.zeros(1))
+    assert plot.speakers(result, ax=ax).get_xlabel() == "embedding"
+    plot.speakers(result, [[0, 2], [1, 3], [2, 4]], ax=ax)
+    assert list(map(extents, ax.collections)) == [[(0, 2)], [(2, 3)], [(0, 2.5)], [(2.5, 4)]]
+    with pytest.raises(ValueError, match="pass its windows"):
+        plot.speakers({"found": result, "true": [(0, 1, "a")]})
+
+
 @pytest.mark.parametrize("draw", [plot.speech, plot.speakers])
 def test_a_silent_recording(draw, ax):
     assert "time (s)" in written(draw([], ax=ax))

@@ -7,6 +7,7 @@ import scipy
 
 from ..data.checks import check_array, check_positive
 from ..speech import DetCurve
+from ..speech.diarization import Diarization
 from .style import INK, axes, bands, legend, name_axes, name_ticks, named, palette
 
 PERCENTAGES = np.array([0.001, 0.01, 0.1, 0.5, 1, 2, 5, 10, 20, 40, 60, 80, 90, 95, 99])
@@ -76,18 +77,27 @@ def speech(
     return ax
 
 
-def speakers(turns: Any, *, ax: Any = None) -> Any:
+def speakers(turns: Any, windows: Any = None, *, ax: Any = None) -> Any:
     """Draw who spoke when, with a row for each speaker.
 
     Parameters
     ----------
     turns : list of `fastem.io.Turn`, or the result of `fastem.speech.diarize`
         A dict from names to several, such as a reference and a result, stacks them.
+    windows : array-like of shape (n, 2), optional
+        For a result of `diarize`, each embedding's start and end in seconds. Without them the
+        axis counts embeddings.
     ax : matplotlib.axes.Axes, optional
     """
     rows: dict[tuple[Any, Any], list[Any]] = {}
+    is_untimed = {isinstance(own, Diarization) and windows is None for own in named(turns).values()}
+    if len(is_untimed) > 1:
+        raise ValueError("To draw a result of diarize beside turns, pass its windows.")
     for source, own in named(turns).items():
-        for start, end, speaker in sorted(getattr(own, "turns", own), key=lambda turn: turn[0]):
+        if isinstance(own, Diarization):
+            counted = np.arange(len(own.labels))[:, None] + [0, 1]
+            own = own.turns(counted if windows is None else windows)
+        for start, end, speaker in sorted(own, key=lambda turn: turn[0]):
             rows.setdefault((source, speaker), []).append((start, end))
     spans = [_spans(own) for own in rows.values()]
     ax = axes(ax, (9, min(1.1 + 0.32 * len(rows), 10)))
@@ -100,7 +110,7 @@ def speakers(turns: Any, *, ax: Any = None) -> Any:
     name_ticks(ax.yaxis, [who if source is None else f"{source}: {who}" for source, who in rows])
     ax.set_xlim(0, max((own.max() for own in spans), default=0) or 1)
     ax.set_ylim(max(len(rows), 1) - 0.5, -0.5)
-    name_axes(ax, "time (s)", "speaker")
+    name_axes(ax, "embedding" if any(is_untimed) else "time (s)", "speaker")
     return ax
 
 
