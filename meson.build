@@ -1,7 +1,7 @@
 project(
   'fastem', 'c', 'cython',
   meson_version: '>=1.4',
-  default_options: ['buildtype=release', 'c_std=gnu11'],
+  default_options: ['buildtype=release', 'c_std=gnu11,c11', 'python.allow_limited_api=false'],
 )
 
 python = import('python').find_installation(pure: false)

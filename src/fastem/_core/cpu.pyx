@@ -3,13 +3,25 @@
 
 cdef extern from *:
     """
-    #if defined(__x86_64__)
-    #define SUPPORTS(feature) __builtin_cpu_supports(feature)
+    #ifdef __x86_64__
+    #include <cpuid.h>
+    #define HAS_ALL(bits, wanted) (((bits) & (wanted)) == (wanted))
+
+    /* Not __builtin_cpu_supports, whose runtime clang-cl does not link. */
+    static int count_instruction_sets(void) {
+        enum { YMM_STATE = 0x06, ZMM_STATE = 0xe6 };
+        unsigned a, b, c = 0, d, saved;  /* saved: the registers that the system preserves */
+        __get_cpuid(1, &a, &b, &c, &d);
+        if (!HAS_ALL(c, bit_OSXSAVE | bit_AVX | bit_FMA | bit_POPCNT)) return 1;
+        __asm__ volatile("xgetbv" : "=a"(saved), "=d"(d) : "c"(0));
+        if (!__get_cpuid_count(7, 0, &a, &b, &c, &d)) return 1;
+        if (!HAS_ALL(saved, YMM_STATE) || !HAS_ALL(b, bit_AVX2 | bit_BMI)) return 1;
+        if (!HAS_ALL(saved, ZMM_STATE)) return 2;
+        return HAS_ALL(b, bit_AVX512F | bit_AVX512DQ | bit_AVX512VL) ? 3 : 2;
+    }
     #else
-    #define SUPPORTS(feature) 0
+    #define count_instruction_sets() 1
     #endif
-    #define HAS_AVX2 (SUPPORTS("avx2") && SUPPORTS("fma") && SUPPORTS("bmi"))
-    #define HAS_AVX512 (SUPPORTS("avx512f") && SUPPORTS("avx512dq") && SUPPORTS("avx512vl"))
 
     #ifdef _OPENMP
     #include <omp.h>
@@ -23,14 +35,14 @@ cdef extern from *:
     #define PAUSE_THREADS()
     #endif
     """
-    bint HAS_AVX2, HAS_AVX512
+    int count_instruction_sets()
     int omp_get_max_threads()
     void PAUSE_THREADS()
 
 
 def instruction_sets():
     """Return the kernel variants that can run here, slowest first."""
-    return ["baseline"] + ["avx2"] * bool(HAS_AVX2) + ["avx512"] * bool(HAS_AVX2 and HAS_AVX512)
+    return ["baseline", "avx2", "avx512"][:count_instruction_sets()]
 
 
 def max_threads():

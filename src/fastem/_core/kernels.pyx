@@ -1,5 +1,4 @@
-# cython: language_level=3, boundscheck=False, wraparound=False, initializedcheck=False
-# cython: cdivision=True, auto_pickle=False, binding=False
+# cython: language_level=3, wraparound=False, cdivision=True, auto_pickle=False, binding=False
 """Every kernel, compiled once for each instruction set and precision.
 
 Frames lie across the vector lanes. A *tile* is WIDTH vectors of frames, and an array with one

@@ -1,10 +1,26 @@
 compiler = meson.get_compiler('c')
-libraries = [dependency('openmp', required: false), compiler.find_library('m', required: false)]
+if not compiler.compiles('typedef float vec __attribute__((vector_size(16)));', name: 'vector types')
+  error('fastem needs GCC or Clang. On Windows, set CC=clang-cl.')
+endif
+
+libraries = [
+  dependency('openmp', required: get_option('openmp')),
+  compiler.find_library('m', required: false),
+]
+
+checks = get_option('bounds_checks').to_string('True', 'False')
+directives = ['-X', f'boundscheck=@checks@,initializedcheck=@checks@']
+directives += ['-X', 'embedsignature=True,embedsignature.format=clinic']  # for inspect.signature
+
+# clang-cl takes GCC's flags only behind a prefix.
+prefix = compiler.get_argument_syntax() == 'msvc' ? '/clang:' : ''
 
 # Never -ffast-math: the kernels rely on infinities and NaN.
 common_flags = ['-ffp-contract=fast', '-fno-math-errno', '-fno-strict-aliasing']
 # Short loops over registers must not turn into calls to memcpy.
-common_flags += compiler.get_supported_arguments('-fno-tree-loop-distribute-patterns')
+if compiler.get_id() == 'gcc'
+  common_flags += '-fno-tree-loop-distribute-patterns'
+endif
 
 instruction_sets = {'baseline': []}
 if host_machine.cpu_family() == 'x86_64'
@@ -15,12 +31,17 @@ if host_machine.cpu_family() == 'x86_64'
 endif
 
 foreach isa, isa_flags : instruction_sets
+  flags = []
+  foreach flag : common_flags + isa_flags
+    flags += prefix + flag
+  endforeach
   foreach bits : ['32', '64']
     name = 'kernels_@0@_float@1@'.format(isa, bits)
     python.extension_module(
       name, 'kernels.pyx',
-      cython_args: ['--module-name', 'fastem._core.' + name],
-      c_args: common_flags + isa_flags + ['-DREAL_BITS=' + bits],
+      cython_args: directives + ['--module-name', 'fastem._core.' + name],
+      limited_api: get_option('limited_api'),
+      c_args: flags + ['-DREAL_BITS=' + bits],
       dependencies: libraries,
       subdir: 'fastem/_core',
       install: true,
@@ -30,9 +51,13 @@ endforeach
 
 python.extension_module(
   'cpu', 'cpu.pyx',
+  limited_api: get_option('limited_api'),
   dependencies: libraries,
   subdir: 'fastem/_core',
   install: true,
 )
 
-python.install_sources('__init__.py', 'blas.py', 'cpu.pyi', 'threads.py', subdir: 'fastem/_core')
+python.install_sources(
+  '__init__.py', 'blas.py', 'cpu.pyi', 'threads.py',
+  subdir: 'fastem/_core',
+)

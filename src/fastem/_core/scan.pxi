@@ -10,7 +10,9 @@ def column_ranges(const real[:, ::1] X not None):
     cdef double[:, ::1] ranges = result
     for i in range(D):
         ranges[0, i], ranges[1, i] = INFINITY, -INFINITY
-    cdef bint has_gaps = widen(&ranges[0, 0], &X[n_whole, 0], X.shape[0] - n_whole, D)
+    cdef bint has_gaps = False
+    if n_whole < X.shape[0]:
+        has_gaps |= widen(&ranges[0, 0], &X[n_whole, 0], X.shape[0] - n_whole, D)
     if n_whole:
         has_gaps |= widen_by_vectors(&ranges[0, 0], &X[0, 0], n_whole, D)
     return result, has_gaps
