@@ -1,0 +1,67 @@
+"""The `fastem` command."""
+
+import importlib
+import os
+import signal
+import sys
+import warnings
+from collections.abc import Sequence
+from types import FrameType
+from typing import NoReturn
+
+from .messages import UsageError, describe, say, show_warning
+from .parser import build_parser
+from .paths import check_outputs
+
+__all__ = ["main"]
+
+
+class _Terminated(BaseException):
+    """A scheduler has asked the process to end."""
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run a command, by default the process's own, and return its exit status."""
+    if argv is None:
+        signal.signal(signal.SIGTERM, _terminate)  # so that temporary files are removed
+    try:
+        with warnings.catch_warnings(action="default", category=UserWarning):
+            warnings.showwarning = show_warning
+            _run(sys.argv[1:] if argv is None else argv)
+    except BrokenPipeError:  # the reader, such as `head`, has all that it wants
+        _discard_output()
+        return 141
+    except KeyboardInterrupt:
+        say("interrupted")
+        if argv is None and os.name == "posix":  # a shell ends its loop only if the signal kills
+            signal.signal(signal.SIGINT, signal.SIG_DFL)
+            signal.raise_signal(signal.SIGINT)
+        return 130
+    except _Terminated:
+        say("terminated")
+        return 143
+    except Exception as error:
+        if os.environ.get("FASTEM_TRACEBACK"):
+            raise
+        say(f"error: {describe(error)}")
+        if argv is None:
+            _discard_output()
+        return 2 if isinstance(error, UsageError) else 1
+    return 0
+
+
+def _run(argv: Sequence[str]) -> None:
+    options = build_parser().parse_args(argv)
+    check_outputs(options, [word[1:] for word in argv if word.startswith("@")])
+    module, name = options.run.split(".")
+    getattr(importlib.import_module(f".{module}", __name__), name)(options)
+    sys.stdout.flush()
+
+
+def _terminate(number: int, frame: FrameType | None) -> NoReturn:
+    raise _Terminated
+
+
+def _discard_output() -> None:
+    """Keep Python from failing again, with a traceback, as it flushes stdout on exit."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

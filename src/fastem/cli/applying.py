@@ -1,0 +1,137 @@
+"""The commands `score`, `predict`, `sample` and `info`."""
+
+import argparse
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from ..exceptions import concerning
+from ..hmm.base import BaseHMM
+from ..mixture.base import BaseMixture
+from ..subspace import PLDA, FactorAnalysis, TotalVariability
+from .inputs import Part
+from .messages import UsageError
+from .models import inputs_for, load_model
+from .outputs import Columns, Results, write_results
+from .training import gather
+
+
+def score(options: argparse.Namespace) -> None:
+    """Write the log-likelihood of each row, of each sequence, or of everything."""
+    model = load_model(options.model, options)
+    if options.keep and not options.per:
+        raise UsageError("--keep goes with --per row or --per sequence.")
+    if options.per == "row" and not isinstance(model, BaseMixture | FactorAnalysis):
+        raise UsageError(f"A {type(model).__name__} scores whole sequences: use --per sequence.")
+
+    def of_rows(part: Part) -> Columns:
+        return {"log_likelihood": model.score_samples(part.values)}
+
+    def of_sequences(part: Part) -> Columns:
+        return {"rows": part.lengths, "log_likelihood": _sequence_scores(model, part)}
+
+    if options.per:
+        compute = of_rows if options.per == "row" else of_sequences
+        results = _results(model, options, compute, options.per == "row")
+    else:
+        n_rows, total = _total(model, options, of_sequences)
+        totals = {"rows": n_rows, "log_likelihood": total, "per_row": total / n_rows}
+        results = iter([Results({name: np.array([value]) for name, value in totals.items()})])
+    write_results(options.output, results)
+
+
+def _total(model: Any, options: argparse.Namespace, of_sequences: Any) -> tuple[int, float]:
+    if isinstance(model, PLDA):  # a speaker's vectors may be in several files
+        inputs = inputs_for(model, options.data, options)
+        n_rows = sum(len(part.values) for part in inputs)
+        return n_rows, n_rows * model.score(*gather(model, inputs))
+    parts = [results.numbers for results in _results(model, options, of_sequences, False)]
+    return sum(p["rows"].sum() for p in parts), sum(p["log_likelihood"].sum() for p in parts)
+
+
+def _sequence_scores(model: Any, part: Part) -> np.ndarray:
+    if isinstance(model, BaseHMM):
+        return model.score_sequences(part.values, part.lengths)
+    if isinstance(model, PLDA):
+        return np.array([model.log_marginal(rows) for _, rows in part.sequences()])
+    if isinstance(model, TotalVariability):
+        return np.array([len(rows) * model.score([rows]) for _, rows in part.sequences()])
+    return np.add.reduceat(model.score_samples(part.values), np.cumsum(part.lengths) - part.lengths)
+
+
+def predict(options: argparse.Namespace) -> None:
+    """Write what the model infers of each row or, for i-vectors, of each sequence."""
+    model = load_model(options.model, options)
+    if options.probabilities and not isinstance(model, BaseMixture | BaseHMM):
+        raise UsageError("--probabilities is for mixtures and HMMs.")
+
+    def compute(part: Part) -> Columns:
+        if isinstance(model, TotalVariability):
+            return _numbered("ivector", model.transform(part.values, part.lengths))
+        if isinstance(model, FactorAnalysis | PLDA):
+            return _numbered("factor", model.transform(part.values))
+        data = (part.values, part.lengths) if isinstance(model, BaseHMM) else (part.values,)
+        labels = {_label_name(model): model.predict(*data)}
+        return labels | (
+            _numbered("p", model.predict_proba(*data)) if options.probabilities else {}
+        )
+
+    is_by_row = not isinstance(model, TotalVariability)
+    write_results(options.output, _results(model, options, compute, is_by_row))
+
+
+def _results(
+    model: Any, options: argparse.Namespace, compute: Callable[[Part], Columns], is_by_row: bool
+) -> Iterator[Results]:
+    """Yield what `compute` gives for each part, in the order of the file, with keys and text."""
+    inputs = inputs_for(model, options.data, options)
+    for path in inputs.paths:
+        for part in inputs.read(path):
+            with concerning(repr(path)):
+                numbers = compute(part)
+            keys, kept = np.array(part.keys, object), part.kept
+            if is_by_row:
+                rows = slice(None) if part.order is None else np.argsort(part.order)
+                keys = np.repeat(keys, part.lengths)[rows]
+                numbers = {name: column[rows] for name, column in numbers.items()}
+            else:
+                firsts = np.cumsum(part.lengths) - part.lengths
+                firsts = firsts if part.order is None else part.order[firsts]
+                kept = {name: column[firsts] for name, column in kept.items()}
+            has_key = part.is_keyed or len(inputs.paths) > 1 or not is_by_row
+            name = (
+                options.sequence if options.sequence and not options.sequence.isdigit() else "key"
+            )
+            yield Results(numbers, ({name: keys} if has_key else {}) | kept, keys)
+
+
+def sample(options: argparse.Namespace) -> None:
+    """Write rows drawn from a model."""
+    kinds = BaseMixture | BaseHMM | FactorAnalysis
+    model = load_model(options.model, options, kinds, "a mixture, an HMM or a factor analyser")
+    if options.labels and isinstance(model, FactorAnalysis):
+        raise UsageError("--labels is for mixtures and HMMs.")
+    drawn = model.sample(options.n, random_state=options.seed)
+    X, labels = drawn if isinstance(drawn, tuple) else (drawn, None)
+    names = list(getattr(model, "feature_names_in_", ()))
+    is_named = all(names) and len(set(names)) == X.shape[1]
+    numbers = dict(zip(names, X.T, strict=True)) if is_named else _numbered("x", X)
+    if options.labels:
+        name = _label_name(model)
+        numbers[f"{name}_" if name in numbers else name] = np.asarray(labels)
+    write_results(options.output, [Results(numbers)])
+
+
+def info(options: argparse.Namespace) -> None:
+    """Print what a file holds."""
+    stored = load_model(options.model, options, object)
+    print(stored.summary(None if options.all else 20) if hasattr(stored, "summary") else stored)
+
+
+def _label_name(model: Any) -> str:
+    return "state" if isinstance(model, BaseHMM) else "component"
+
+
+def _numbered(prefix: str, matrix: np.ndarray) -> Columns:
+    return {f"{prefix}{index}": column for index, column in enumerate(np.asarray(matrix).T)}

@@ -1,0 +1,219 @@
+"""Data files of every format, as parts that hold whole sequences."""
+
+import argparse
+import itertools
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from .. import io
+from ..io.table_columns import Header
+from ..io.tables import Table, read_table
+from ..io.text import reading
+from .messages import say
+from .paths import file_format, listed_files, without_specifier
+
+PART_VALUES = 1 << 22  # the entries of an archive are joined up to this
+
+
+@dataclass
+class Part:
+    """Sequences, end to end.
+
+    Attributes
+    ----------
+    values : ndarray of shape (n, D)
+    keys : list of str
+        Of each sequence: its id, its key in an archive, or its file's stem.
+    lengths : ndarray
+    is_keyed : bool
+        Whether the keys come from within the file.
+    order : ndarray or None
+        The file's row behind each of these, if its sequences were interleaved.
+    kept : dict of ndarray
+        Columns of text, in the file's order.
+    """
+
+    values: np.ndarray
+    keys: list[str]
+    lengths: np.ndarray
+    is_keyed: bool = False
+    order: np.ndarray | None = None
+    kept: dict[str, np.ndarray] = field(default_factory=dict)
+
+    def sequences(self) -> Iterator[tuple[str, np.ndarray]]:
+        """Yield each key with its rows."""
+        return zip(self.keys, np.split(self.values, np.cumsum(self.lengths)[:-1]), strict=True)
+
+
+class Inputs:
+    """Files that can be read many times. The model, or else the first table, names the columns.
+
+    `as_vectors` takes a 1-D array as a row, and not as a column.
+    """
+
+    def __init__(
+        self,
+        paths: Sequence[str],
+        options: argparse.Namespace,
+        names: Iterable[str] = (),
+        as_vectors: bool = False,
+    ) -> None:
+        self.paths, self.options, self.as_vectors = paths, options, as_vectors
+        self.names = list(names)
+        self._told: set[str] = set()
+        self._piped: dict[str, list[Part]] = {}
+
+    def __iter__(self) -> Iterator[Part]:
+        return itertools.chain.from_iterable(map(self.read, self.paths))
+
+    def format(self, path: str) -> str:
+        """Return how a file is to be read."""
+        return self.options.format or file_format(path) or "table"
+
+    def read(self, path: str) -> Iterator[Part]:
+        """Yield the parts of one file."""
+        if os.path.isfile(without_specifier(path)):
+            return self._read(path)
+        if path not in self._piped:
+            self._piped[path] = list(self._read(path))
+        return iter(self._piped[path])
+
+    def _read(self, path: str) -> Iterator[Part]:
+        kind = self.format(path)
+        if kind == "table":
+            yield self._table(path)
+            return
+        if getattr(self.options, "keep", None):
+            raise ValueError(f"--keep copies the columns of tables, and {path!r} is not one.")
+        parts: Iterable[Part]
+        if kind == "npy":
+            parts = [self._npy(path)]
+        elif kind == "htk":
+            parts = [_whole(path, io.read_htk(path).features)]
+        elif has_audio(path, self.options):
+            parts = _joined(path, ((k, self._mfcc(p)) for k, p in recordings(path)))
+        else:
+            parts = _joined(path, io.read_archive(path))
+        is_empty = True
+        for part in parts:
+            is_empty = is_empty and not part.values.size
+            if not is_empty:
+                with reading(path):
+                    part = self._chosen(replace(part, is_keyed=part.is_keyed and kind != "audio"))
+                yield part
+        if is_empty:
+            raise ValueError(f"{path!r} holds no data.")
+
+    def _mfcc(self, path: Any) -> np.ndarray:
+        return io.mfcc(*io.read_audio(path, self.options.sample_rate))
+
+    def _npy(self, path: str) -> Part:
+        try:
+            array: np.ndarray = np.lib.format.open_memmap(path, "r")
+        except ValueError as error:
+            raise ValueError(f"{path!r} is not a whole .npy file of numbers: {error}") from None
+        if array.dtype.kind not in "biuf" or array.ndim not in (1, 2, 3):
+            raise ValueError(f"{path!r} holds {array.dtype} of shape {array.shape}, not a matrix.")
+        array = array if array.nbytes > 1 << 24 else np.array(array)  # a map keeps its file open
+        if array.ndim == 3:
+            n, length, width = array.shape
+            keys = [f"{Path(path).stem}-{index}" for index in range(n)]
+            return Part(array.reshape(n * length, width), keys, np.full(n, length), True)
+        if array.ndim == 1:
+            array = array[None] if self.as_vectors else array[:, None]
+        return _whole(path, array)
+
+    def _chosen(self, part: Part) -> Part:
+        """Apply the choice of columns to a file that has no names for them."""
+        options, header = self.options, Header(None, part.values.shape[1])
+        if options.columns is None and not options.exclude and options.sequence is None:
+            return part
+        ids = None if options.sequence is None else header.find(options.sequence)
+        excluded = {*header.find_all(options.exclude), ids}
+        chosen = header.find_all(options.columns or range(header.width))
+        values = part.values[:, [column for column in chosen if column not in excluded]]
+        if ids is None:
+            return replace(part, values=values)
+        keys = np.char.mod("%.17g", part.values[:, ids])
+        return _grouped(Table(values, sequence_ids=keys.astype(object)), keys)
+
+    def _table(self, path: str) -> Part:
+        options = self.options
+        table = read_table(
+            path,
+            options.columns,
+            exclude=options.exclude,
+            sequence=options.sequence,
+            keep=getattr(options, "keep", ()),
+            like=self.names,
+            delimiter=options.delimiter,
+            decimal=options.decimal,
+            header=options.header,
+            encoding=options.encoding,
+        )
+        notes = "; ".join(table.notes)
+        if notes and notes not in self._told and not options.quiet:
+            say(f"{path}: {notes}")
+            self._told.add(notes)
+        self.names = self.names or table.columns
+        if table.columns != self.names and sorted(table.columns) == sorted(self.names):
+            order = Header(table.columns, len(self.names)).find_names(self.names)
+            table = replace(table, values=table.values[:, order])
+        if table.sequence_ids is None:
+            return replace(_whole(path, table.values), kept=table.kept)
+        return _grouped(table, table.sequence_ids)
+
+
+def has_audio(path: str, options: argparse.Namespace) -> bool:
+    """Return whether a file is a recording, or a wav.scp that lists recordings."""
+    first = next(listed_files(path), None)
+    if first and first.endswith("|"):  # the reader of such lists says why it will not do
+        return True
+    return (getattr(options, "format", None) or file_format(first or path)) == "audio"
+
+
+def recordings(path: str) -> Iterable[tuple[str, Any]]:
+    """Return the key and the path of a recording, or of each in a wav.scp."""
+    if next(listed_files(path), None):
+        return io.read_wav_scp(without_specifier(path)).items()
+    return [(stem(path), path)]
+
+
+def stem(path: str) -> str:
+    """Return the key of a whole file, which is one word."""
+    return "_".join(Path(path).stem.split())
+
+
+def _whole(path: str, values: np.ndarray) -> Part:
+    return Part(values, [stem(path)], np.array([len(values)]))
+
+
+def _grouped(table: Table, ids: np.ndarray) -> Part:
+    order, lengths = table.grouping()
+    keys = ids[order[np.cumsum(lengths) - 1]].tolist()
+    if (np.diff(order) > 0).all():
+        return Part(table.values, keys, lengths, True, None, table.kept)
+    return Part(table.values[order], keys, lengths, True, order, table.kept)
+
+
+def _joined(path: str, entries: Iterable[tuple[str, np.ndarray]]) -> Iterator[Part]:
+    """Join an archive's entries into parts. A vector is a sequence of one row."""
+    group: dict[str, np.ndarray] = {}
+    size, width = 0, None
+    for key, array in itertools.chain(entries, [("", None)]):
+        if group and (array is None or size >= PART_VALUES):
+            lengths = np.array(list(map(len, group.values())))
+            yield Part(np.concatenate(list(group.values())), list(group), lengths, True)
+            group, size = {}, 0
+        if array is None:
+            return
+        if not array.size:
+            raise ValueError(f"In {path!r}: {key!r} has no frames.")
+        group[key], size, width = np.atleast_2d(array), size + array.size, width or array.shape[-1]
+        if array.shape[-1] != width:
+            raise ValueError(f"In {path!r}: {key!r} has {array.shape[-1]} columns, not {width}.")

@@ -1,0 +1,61 @@
+"""Loading models, and the few ways in which the commands must tell their families apart."""
+
+import argparse
+from typing import Any
+
+import numpy as np
+
+from .. import io
+from ..em import load
+from ..hmm.base import BaseHMM
+from ..mixture.base import BaseMixture
+from ..subspace import PLDA, FactorAnalysis, TotalVariability
+from .inputs import Inputs, Part
+
+_KALDI_READERS = {b"<DiagGMM>": io.read_gmm, b"<FullGMM>": io.read_gmm, b"<Plda>": io.read_plda}
+FAMILIES = (BaseMixture, BaseHMM, FactorAnalysis, TotalVariability, PLDA)
+
+
+def load_model(
+    path: str, options: argparse.Namespace, kinds: Any = FAMILIES, wanted: str = "a model"
+) -> Any:
+    """Read fastem's file, or Kaldi's GMM or PLDA, and check that it is one of `kinds`."""
+    with open(path, "rb") as file:
+        start = file.read(32).lstrip(b"\0B \n")
+    read: Any = _KALDI_READERS.get(start.partition(b">")[0] + b">", load)
+    model = read(path)
+    if not isinstance(model, kinds):
+        raise ValueError(f"{path!r} holds a {type(model).__name__}, but this needs {wanted}.")
+    if hasattr(model, "n_threads"):  # not those of the machine that fitted it
+        model.n_threads = options.threads
+    return model
+
+
+def inputs_for(model: Any, paths: list[str], options: argparse.Namespace) -> Inputs:
+    """Return the files, to be read with the model's columns."""
+    named = model.ubm if isinstance(model, TotalVariability) else model
+    names = getattr(named, "feature_names_in_", getattr(model, "feature_names_in_", ()))
+    return Inputs(paths, options, names, isinstance(model, PLDA))
+
+
+class Arguments:
+    """Gives what a model's methods take after X: the lengths, the speakers, or nothing."""
+
+    def __init__(self, model: Any, options: argparse.Namespace) -> None:
+        self.has_lengths = isinstance(model, BaseHMM | TotalVariability)
+        self.has_speakers = isinstance(model, PLDA)
+        self.path = options.utt2spk
+        self.utt2spk = io.read_utt2spk(self.path) if self.path else None
+
+    def __call__(self, part: Part) -> list[np.ndarray]:
+        if self.has_speakers:
+            return [np.repeat(self.speakers(part.keys), part.lengths)]
+        return [part.lengths] if self.has_lengths else []
+
+    def speakers(self, keys: list[str]) -> list[str]:
+        """Return the speaker of each sequence. Without a list, each is a speaker of its own."""
+        if self.utt2spk is None:
+            return keys
+        if unknown := [key for key in keys if key not in self.utt2spk]:
+            raise ValueError(f"{self.path!r} has no speaker for {unknown[0]!r}.")
+        return [self.utt2spk[key] for key in keys]

@@ -1,0 +1,266 @@
+"""The commands and their options. Each names its function, which is imported only to run it."""
+
+import argparse
+import ast
+import re
+from typing import Any, NoReturn
+
+from .. import __version__
+from .messages import UsageError
+from .paths import SUFFIXES, Input, ModelOutput, Output
+
+COVARIANCES = ("full", "diag", "tied", "spherical")
+EMISSIONS = ("gaussian", "student", "poisson", "gamma", "bernoulli", "categorical")
+MOST_CANDIDATES = 1000
+
+
+class Parser(argparse.ArgumentParser):
+    """Reports a mistake in one line, and reads "@list" as one argument for each line."""
+
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(allow_abbrev=False, **settings)
+
+    def error(self, message: str) -> NoReturn:
+        raise UsageError(f"{message} (see '{self.prog} --help')")
+
+    def convert_arg_line_to_args(self, arg_line: str) -> list[str]:
+        return [line] if (line := arg_line.lstrip("\ufeff").strip()) else []
+
+
+def build_parser() -> Parser:
+    """Return the parser of the whole command line."""
+    parser = Parser(
+        prog="fastem",
+        description="Fit and use mixtures, HMMs, factor analysers, i-vector extractors and PLDA.",
+        epilog="Example: fastem fit gmm data.csv -k 1:10 -o model.npz. "
+        "@FILE stands for the lines of FILE.",
+        fromfile_prefix_chars="@",
+    )
+    parser.add_argument("--version", action="version", version=f"fastem {__version__}")
+    commands = parser.add_subparsers(metavar="COMMAND", required=True)
+    fit = _command(commands, "fit", None, "fit a model to data")
+    _add_fits(fit.add_subparsers(dest="kind", metavar="KIND", required=True))
+    _add_uses(commands)
+    _add_steps(commands)
+    return parser
+
+
+def _command(commands: Any, name: str, run: str | None, purpose: str) -> Parser:
+    parser = commands.add_parser(name, help=purpose, description=purpose[0].upper() + purpose[1:])
+    if run:
+        parser.set_defaults(run=run)
+        parser.add_argument("-q", "--quiet", action="store_true", help="show no progress or notes")
+        parser.add_argument("--threads", type=_count, metavar="N", help="default: every core")
+    return parser
+
+
+def _add_fits(kinds: Any) -> None:
+    gmm = _fit(kinds, "gmm", "a mixture, of Gaussians by default", "components")
+    hmm = _fit(kinds, "hmm", "a hidden Markov model", "states")
+    for parser, form in ((gmm, "full"), (hmm, "diag")):
+        parser.add_argument(
+            "--covariance",
+            type=_covariances,
+            metavar="TYPE",
+            help=f"{', '.join(COVARIANCES)}, or several to choose among (default: {form})",
+        )
+        parser.add_argument("--emission", choices=EMISSIONS, help="default: gaussian")
+        parser.add_argument("--n-init", type=_count, metavar="N", help="repeats of the whole fit")
+    hmm.add_argument("--mixtures", type=_count, metavar="M", help="Gaussians in each state")
+    hmm.add_argument("--topology", choices=["left-to-right"], help="default: every transition")
+    factors = _fit(kinds, "fa", "a factor analyser", "factors")
+    factors.add_argument("--noise", choices=["diagonal", "isotropic"], help="default: diagonal")
+    factors.add_argument("--rotation", choices=["varimax", "quartimax"])
+    for parser in (gmm, hmm, factors):
+        parser.add_argument(
+            "--criterion",
+            choices=["bic", "aic", "icl", "heldout"],
+            default="bic",
+            help="by which to choose among several models (default: bic)",
+        )
+
+    ivector = _fit(kinds, "ivector", "an i-vector extractor", None)
+    ivector.add_argument("-k", type=_size, required=True, help="the size of an i-vector")
+    ivector.add_argument("--ubm", type=Input, required=True, help="from 'fit gmm', or Kaldi's")
+
+    plda = _fit(kinds, "plda", "PLDA, to vectors whose speakers are known", None)
+    plda.add_argument("-k", type=_size, help="the rank of the speakers' subspace (default: full)")
+    plda.add_argument("--lda", type=_count, metavar="N", help="first reduce to N dimensions")
+    plda.add_argument("--whiten", action="store_true", default=None, help="then whiten")
+    plda.add_argument(
+        "--normalize-length", action="store_true", default=None, help="then equalise lengths"
+    )
+
+
+def _fit(kinds: Any, name: str, purpose: str, counted: str | None) -> Parser:
+    parser = _command(kinds, name, "training.fit", f"fit {purpose}")
+    _add_data(parser)
+    _add_model_output(parser)
+    if counted:
+        parser.add_argument(
+            "-k", type=_sizes, required=True, help=f"{counted}; 1:10 or 2,4,8 chooses the best"
+        )
+    group = parser.add_argument_group("fitting")
+    _add_seed(group)
+    group.add_argument("--max-iter", type=int, metavar="N", help="the most iterations")
+    group.add_argument("--tol", type=float, help="0 runs exactly --max-iter iterations")
+    group.add_argument("-v", "--verbose", action="store_true", help="log each iteration")
+    group.add_argument(
+        "--checkpoint", type=ModelOutput, metavar="FILE", help="resume from it, and keep it current"
+    )
+    _add_settings(group)
+    return parser
+
+
+def _add_uses(commands: Any) -> None:
+    score = _command(commands, "score", "applying.score", "give the log-likelihood of data")
+    predict = _command(
+        commands, "predict", "applying.predict", "give components, states, factors or i-vectors"
+    )
+    sample = _command(commands, "sample", "applying.sample", "draw data from a model")
+    for parser in (score, predict, sample):
+        parser.add_argument("model", type=Input)
+        _add_output(parser, ".csv, .tsv, .parquet, .npy or .ark (default: CSV on stdout)")
+    for parser in (score, predict):
+        _add_data(parser)
+        parser.add_argument(
+            "--keep", type=_names, default=[], metavar="COLUMNS", help="copy them to the output"
+        )
+    score.add_argument("--per", choices=["row", "sequence"], help="default: the total")
+    predict.add_argument("--probabilities", action="store_true", help="add the posteriors")
+    sample.add_argument("-n", type=_count, required=True, help="rows")
+    sample.add_argument("--labels", action="store_true", help="add each row's component or state")
+    _add_seed(sample)
+
+    info = _command(commands, "info", "applying.info", "describe a model or statistics")
+    info.add_argument("model", type=Input)
+    info.add_argument("--all", action="store_true", help="do not shorten large tables")
+
+
+def _add_steps(commands: Any) -> None:
+    accumulate = _command(
+        commands, "accumulate", "training.accumulate", "do the E-step on a part of the data"
+    )
+    accumulate.add_argument("model", type=Input)
+    _add_data(accumulate)
+    _add_model_output(accumulate)
+    accumulate.add_argument(
+        "--job", type=_job, metavar="I/N", help="read every Nth file, from the Ith (1 to N)"
+    )
+    update = _command(commands, "update", "training.update", "add statistics, and do the M-step")
+    update.add_argument("model", type=Input)
+    update.add_argument("statistics", type=Input, nargs="+", help="from 'accumulate'")
+    _add_model_output(update)
+
+
+def _add_output(parser: Any, kinds: str) -> None:
+    parser.add_argument("-o", "--output", type=Output, default="-", metavar="FILE", help=kinds)
+
+
+def _add_model_output(parser: Any) -> None:
+    parser.add_argument(
+        "-o", "--output", type=ModelOutput, required=True, metavar="FILE", help="an .npz file"
+    )
+
+
+def _add_seed(parser: Any) -> None:
+    parser.add_argument("--seed", type=int, default=0, metavar="N", help="default: 0")
+
+
+def _add_settings(parser: Any) -> None:
+    parser.add_argument(
+        "--set",
+        type=_setting,
+        action="append",
+        default=[],
+        metavar="NAME=VALUE",
+        help="any other setting, by its name in Python",
+    )
+
+
+def _add_data(parser: Parser) -> None:
+    parser.add_argument(
+        "data", type=Input, nargs="+", help="tables ('-' is stdin), npy, ark, scp, HTK or audio"
+    )
+    _add_reading(parser)
+
+
+def _add_reading(parser: Parser) -> None:
+    add = parser.add_argument_group("reading data").add_argument
+    add("--columns", type=_names, help="names, positions from 1, or ranges: a,b or 2-5 or x1:x9")
+    add("--exclude", type=_names, default=[], metavar="COLUMNS", help="columns to leave out")
+    add("--sequence", "--speaker", metavar="COLUMN", help="names each row's sequence or speaker")
+    add("--utt2spk", type=Input, metavar="FILE", help="the speaker of each key or file")
+    add("--format", choices=list(SUFFIXES), help="default: from the suffix, or else a table")
+    add("--delimiter", type=_delimiter, metavar="CHAR", help="or tab, or space (default: found)")
+    add("--decimal", choices=[".", ","], metavar="CHAR", help="'.' or ',' (default: found)")
+    add("--header", action=argparse.BooleanOptionalAction, help="default: found")
+    add("--encoding", type=_encoding, help="default: UTF-8, UTF-16 or Windows-1252")
+    add(
+        "--sample-rate", type=_count, default=16000, metavar="HZ", help="for MFCCs (default: 16000)"
+    )
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal() or not int(text):
+        raise argparse.ArgumentTypeError(f"expected a whole number from 1, not {text!r}")
+    return int(text)
+
+
+def _size(text: str) -> list[int]:
+    return [_count(text)]
+
+
+def _sizes(text: str) -> list[int]:
+    sizes: list[int] = []
+    for item in text.split(","):
+        first, *last = map(_count, re.split("[:-]", item.strip(), maxsplit=1))
+        span = range(first, (last or [first])[0] + 1)
+        if not span or span[MOST_CANDIDATES:]:
+            raise argparse.ArgumentTypeError(f"{item!r} must rise, by under {MOST_CANDIDATES}")
+        sizes += span
+    return sorted(set(sizes))
+
+
+def _covariances(text: str) -> list[str]:
+    if not set(forms := _names(text)) <= set(COVARIANCES):
+        raise argparse.ArgumentTypeError(f"choose among {', '.join(COVARIANCES)}, not {text!r}")
+    return forms
+
+
+def _names(text: str) -> list[str]:
+    """Split at commas, except inside double quotes."""
+    names = [name.strip().strip('"') for name in re.findall(r'\s*"[^"]*"|[^,]+', text)]
+    if not any(names):
+        raise argparse.ArgumentTypeError("expected names with commas between them")
+    return list(filter(None, names))
+
+
+def _delimiter(text: str) -> str:
+    return {"tab": "\t", "\\t": "\t", "space": " "}.get(text, text)
+
+
+def _encoding(text: str) -> str:
+    try:
+        "".encode(text)
+    except LookupError:
+        raise argparse.ArgumentTypeError(f"there is no encoding {text!r}") from None
+    return text
+
+
+def _job(text: str) -> slice:
+    index, _, total = text.partition("/")
+    if not (index.isdecimal() and total.isdecimal() and 1 <= int(index) <= int(total)):
+        raise argparse.ArgumentTypeError(f"expected I/N with I from 1 to N, not {text!r}")
+    return slice(int(index) - 1, None, int(total))
+
+
+def _setting(text: str) -> tuple[str, Any]:
+    name, equals, value = text.partition("=")
+    if not equals:
+        raise argparse.ArgumentTypeError(f"expected NAME=VALUE, not {text!r}")
+    try:
+        literal = value.title() if value.lower() in ("true", "false", "none") else value
+        return name.replace("-", "_"), ast.literal_eval(literal)
+    except (ValueError, SyntaxError):
+        return name.replace("-", "_"), value

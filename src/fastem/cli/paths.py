@@ -1,0 +1,96 @@
+"""What a file's name says about it, and checks that no output can harm an input."""
+
+import argparse
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from .messages import UsageError
+
+SUFFIXES = {
+    "table": (".csv", ".tsv", ".parquet", ".pq"),
+    "npy": (".npy",),
+    "kaldi": (".ark", ".scp"),
+    "htk": (".htk", ".mfc", ".mfcc", ".fbk", ".fbank", ".plp", ".fea"),
+    "audio": (".wav", ".flac", ".ogg", ".opus", ".mp3", ".sph", ".aif", ".aiff", ".au"),
+}
+_SPECIFIER = re.compile(r"^(?:[a-z]+,)*(ark|scp)(?:,[a-z]+)*:")
+
+
+class Input(str):
+    """The path of a file that a command reads."""
+
+
+class Output(str):
+    """The path of a file that a command writes."""
+
+
+class ModelOutput(Output):
+    """The path of a model, or of statistics, that a command writes."""
+
+
+def file_format(path: str) -> str | None:
+    """Return the format that a name stands for."""
+    if _SPECIFIER.match(path):
+        return "kaldi"
+    suffix = Path(path).suffix.lower()
+    return next((name for name, suffixes in SUFFIXES.items() if suffix in suffixes), None)
+
+
+def without_specifier(path: str) -> str:
+    """Return a path without Kaldi's "ark:" or "scp:"."""
+    return _SPECIFIER.sub("", path)
+
+
+def listed_files(path: str) -> Iterator[str]:
+    """Yield the file in each line of an scp file, or nothing for any other file."""
+    name = without_specifier(path)
+    is_list = name.lower().endswith(".scp") or "scp" in path.removesuffix(name)
+    if is_list and os.path.isfile(name):
+        with open(name, encoding="utf-8-sig", errors="replace") as file:
+            for line in file:
+                for place in line.strip().split(maxsplit=1)[1:]:
+                    yield re.sub(r"(:\d+)?(\[.*\])?$", "", place, count=1)
+
+
+def check_outputs(options: argparse.Namespace, lists: list[str]) -> None:
+    """Refuse, before any work, an output that cannot be written or would destroy something."""
+    values: list[Any] = [
+        item
+        for value in vars(options).values()
+        for item in (value if isinstance(value, list) else [value])
+    ]
+    inputs = [value for value in values if isinstance(value, Input)]
+    outputs = [value for value in values if isinstance(value, Output) and value != "-"]
+    if len({Path(output).resolve() for output in outputs}) < len(outputs):
+        raise UsageError("Two outputs have the same path.")
+    for path in inputs:
+        if path != "-" and not os.path.exists(path):
+            os.stat(without_specifier(path))
+    for output in outputs:
+        folder = os.path.dirname(os.path.realpath(output))
+        if os.path.isdir(output) or output.endswith(os.sep) or not output:
+            raise UsageError(f"The output {output!r} is a folder; give the name of a file.")
+        if os.path.isfile(output):
+            _refuse_inputs(output, [*inputs, *lists])
+        elif os.path.exists(output):  # a device or a pipe
+            continue
+        if not os.access(folder, os.W_OK):
+            raise UsageError(f"Cannot write {output!r}: its folder is missing or read-only.")
+        if isinstance(output, ModelOutput) and file_format(output):
+            raise UsageError(f"{output!r} is a name for data, but a model is an .npz file.")
+    if any(isinstance(value, ModelOutput) and value == "-" for value in values):
+        raise UsageError("A model cannot go to standard output; give the name of a file.")
+
+
+def _refuse_inputs(output: str, inputs: list[str]) -> None:
+    target = os.stat(output)
+    for path in inputs:
+        name = without_specifier(path)
+        listed = set(listed_files(path))
+        beside = (os.path.join(os.path.dirname(name), other) for other in listed)
+        candidates: list[Any] = [0 if name == "-" else name, *listed, *beside]
+        if any(os.path.exists(c) and os.path.samestat(os.stat(c), target) for c in candidates):
+            raise UsageError(f"The output {output!r} is also an input; choose another name.")

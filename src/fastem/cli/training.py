@@ -1,0 +1,167 @@
+"""The commands `fit`, `accumulate` and `update`."""
+
+import argparse
+import os
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from .. import (
+    GMMHMM,
+    HMM,
+    PLDA,
+    Batch,
+    FactorAnalysis,
+    GaussianHMM,
+    GaussianMixture,
+    Mixture,
+    Source,
+    Statistics,
+    TotalVariability,
+    emissions,
+    select,
+)
+from ..data.memory import available_memory
+from ..exceptions import concerning
+from ..io.tables import Table
+from .inputs import Inputs, Part
+from .messages import UsageError, say
+from .models import Arguments, inputs_for, load_model
+
+HELD_SHARE = 0.25  # of the free memory; larger data are read again in each iteration
+EMISSIONS: dict[str, Any] = {
+    "student": emissions.StudentT,
+    "poisson": emissions.Poisson,
+    "gamma": emissions.Gamma,
+    "bernoulli": emissions.Bernoulli,
+    "categorical": emissions.Categorical,
+}
+# Options that are settings under the same name, for the kinds of model that have them.
+SETTINGS = ("tol", "n_init", "topology", "noise", "rotation", "lda", "whiten", "normalize_length")
+
+
+def fit(options: argparse.Namespace) -> None:
+    """Fit a model, or choose among several, and save it."""
+    model = _configured(_blank_model(options), options)
+    grid = {"n_components": options.k, "covariance_type": getattr(options, "covariance", None)}
+    grid = {name: values for name, values in grid.items() if values and len(values) > 1}
+    if grid and options.checkpoint:
+        raise UsageError("--checkpoint is for one model, not for a choice among several.")
+    inputs = inputs_for(model, options.data, options)
+    data = gather(model, inputs)
+    if grid:
+        selection = select(model, *data, criterion=options.criterion, **grid)
+        model = selection.best_estimator_
+    else:
+        model.fit(*data, checkpoint=options.checkpoint)
+    model.set_params(progress=None, verbose=0).save(options.output)
+    if grid:
+        print(selection)
+    if not options.quiet:
+        columns = ", ".join(inputs.names[:8]) + ", ..." * (len(inputs.names) > 8)
+        say(
+            f"saved {options.output}: {type(model).__name__} on {model.n_features_in_} column(s)"
+            f"{f' ({columns})' if columns else ''}, after {model.n_iter_} iteration(s)"
+        )
+
+
+def _blank_model(options: argparse.Namespace) -> Any:
+    if options.kind == "fa":
+        return FactorAnalysis()
+    if options.kind == "plda":
+        return PLDA()
+    if options.kind == "ivector":
+        return TotalVariability(load_model(options.ubm, options, GaussianMixture, "a GMM"))
+    form = {"covariance_type": options.covariance[0]} if options.covariance else {}
+    n_mix = getattr(options, "mixtures", None)
+    if options.emission in (None, "gaussian"):
+        if options.kind == "gmm":
+            return GaussianMixture().set_params(**form)
+        return (GMMHMM(n_mix=n_mix) if n_mix else GaussianHMM()).set_params(**form)
+    if n_mix or (form and options.emission != "student"):
+        name = "--mixtures" if n_mix else "--covariance"
+        raise UsageError(f"{name} does not go with --emission {options.emission}.")
+    return (Mixture if options.kind == "gmm" else HMM)(EMISSIONS[options.emission](**form))
+
+
+def _configured(model: Any, options: argparse.Namespace) -> Any:
+    known = model.get_params()
+    settings = {name: getattr(options, name, None) for name in SETTINGS} | {
+        "n_components": options.k and options.k[0],
+        "n_iter" if options.kind == "hmm" else "max_iter": options.max_iter,
+        "random_state": options.seed,
+        "n_threads": options.threads,
+        "progress": False if options.quiet else None,
+        "verbose": options.verbose or None,
+        "verbose_interval": 1 if options.verbose else None,
+    }
+    given = {name: v for name, v in settings.items() if v is not None and name in known}
+    return model.set_params(**given | dict(options.set))
+
+
+def gather(model: Any, inputs: Inputs) -> list[Any]:
+    """Return X and what follows it: in memory if that is easy, and otherwise as a source."""
+    arguments = Arguments(model, inputs.options)
+    parts: list[Part] = []
+    room = HELD_SHARE * available_memory()
+    for path in inputs.paths:
+        for part in inputs.read(path):
+            if parts and (width := part.values.shape[1]) != parts[0].values.shape[1]:
+                raise ValueError(
+                    f"{path!r} has {width} columns, but {inputs.paths[0]!r} has "
+                    f"{parts[0].values.shape[1]}."
+                )
+            if arguments.has_speakers and not _has_speakers(part, inputs):
+                raise UsageError("PLDA needs speakers: give --speaker COLUMN or --utt2spk FILE.")
+            parts.append(part)
+            room -= part.values.nbytes
+            if room < 0 and len(parts) > 1:
+                return [_source(inputs, arguments)]
+    values = [part.values for part in parts]
+    X = values[0] if len(parts) == 1 else np.concatenate(values)
+    return [_named(X, inputs), *map(np.concatenate, zip(*map(arguments, parts), strict=True))]
+
+
+def _has_speakers(part: Part, inputs: Inputs) -> bool:
+    is_told = inputs.options.utt2spk or inputs.options.sequence
+    return bool(is_told) or (part.lengths.max() > 1 and (part.is_keyed or len(inputs.paths) > 1))
+
+
+def _named(values: np.ndarray, inputs: Inputs) -> Any:
+    return Table(values, inputs.names) if len(inputs.names) == values.shape[1] else values
+
+
+def _source(inputs: Inputs, arguments: Arguments) -> Source:
+    def batches(path: str) -> Iterator[Batch]:
+        for part in inputs.read(path):
+            name = "labels" if arguments.has_speakers else "lengths"
+            known = dict(zip([name], arguments(part), strict=False))
+            yield Batch(_named(part.values, inputs), **known)
+
+    if not inputs.options.quiet:
+        say("the data are too large to hold, so each iteration reads the files")
+    return Source(inputs.paths, batches)
+
+
+def accumulate(options: argparse.Namespace) -> None:
+    """Save the statistics of some data."""
+    model = load_model(options.model, options)
+    paths = options.data[options.job or slice(None)]
+    if not paths:
+        raise UsageError(f"There are more jobs than the {len(options.data)} file(s).")
+    model.accumulate(*gather(model, inputs_for(model, paths, options))).save(options.output)
+
+
+def update(options: argparse.Namespace) -> None:
+    """Save the model that a sum of statistics gives, and print their log-likelihood."""
+    model = load_model(options.model, options)
+    if len(set(map(os.path.realpath, options.statistics))) < len(options.statistics):
+        raise UsageError("A file of statistics is given twice, and its data would count double.")
+    total: Any = 0
+    for path in options.statistics:
+        statistics = load_model(path, options, Statistics, "statistics from 'accumulate'")
+        with concerning(repr(path)):
+            total += statistics
+    model.update(total).save(options.output)
+    print(float(total.log_likelihood))
