@@ -1,0 +1,98 @@
+"""Making scores comparable between speakers, and turning them into likelihood ratios."""
+
+from typing import Any, Self
+
+import numpy as np
+import scipy
+
+from ..data.checks import check_array, check_integer
+from ..em.files import Storable
+from ..subspace.plda import _read_trials
+from .metrics import check_prior, split_scores
+
+
+def s_norm(
+    scores: Any, enrol_cohort: Any, cohort_test: Any, trials: Any = None, n_top: int = 200
+) -> np.ndarray:
+    """Standardise each score by its two sides' best scores against a cohort (adaptive s-norm).
+
+    Parameters
+    ----------
+    scores : array-like of shape (n_enrol, n_test), or (n_trials,) with `trials`
+    enrol_cohort : array-like of shape (n_enrol, n_cohort)
+        The enrolments' scores against utterances of other speakers.
+    cohort_test : array-like of shape (n_cohort, n_test)
+        The scores of those utterances, each enrolled alone, against the tests.
+    trials : array-like of shape (n_trials, 2), optional
+        The index of each score's enrolment and test.
+    n_top : int
+        How many of each side's highest cohort scores count. All of them give plain s-norm.
+    """
+    check_integer("n_top", n_top, 2)
+    enrol = _top_moments(
+        "enrol_cohort", check_array("enrol_cohort", enrol_cohort, (None,) * 2), n_top
+    )
+    test = _top_moments(
+        "cohort_test", check_array("cohort_test", cohort_test, (None,) * 2).T, n_top
+    )
+    shape: tuple[int, ...] = enrol.shape[1], test.shape[1]
+    if trials is None:
+        enrol, test = enrol[:, :, None], test[:, None, :]
+    else:
+        pairs = _read_trials(trials, *shape)
+        enrol, test, shape = enrol[:, pairs[:, 0]], test[:, pairs[:, 1]], (len(pairs),)
+    scores = check_array("scores", scores, shape)
+    return ((scores - enrol[0]) / enrol[1] + (scores - test[0]) / test[1]) / 2
+
+
+def _top_moments(name: str, scores: np.ndarray, n_top: int) -> np.ndarray:
+    """Return the mean and the standard deviation of each row's highest scores, (2, n)."""
+    top = np.sort(scores, axis=1)[:, -n_top:]
+    if (top[:, 0] == top[:, -1]).any():
+        raise ValueError(f"An item's best scores in {name} are all equal; use a larger cohort.")
+    return np.array([top.mean(axis=1), top.std(axis=1)])
+
+
+class Calibration(Storable):
+    """The map ``slope * score + offset`` from scores to natural-log likelihood ratios.
+
+    Call it on scores. `from_scores` fits one.
+    """
+
+    def __init__(self, slope: float = 1.0, offset: float = 0.0) -> None:
+        self.slope, self.offset = float(slope), float(offset)
+
+    @classmethod
+    def from_scores(cls, scores: Any, is_target: Any, p_target: float = 0.5) -> Self:
+        """Fit by logistic regression, with the classes weighted as `p_target` says.
+
+        The trials should be of speakers that the scoring model was not trained on. By
+        Laplace's rule, a class of n trials is taken to score like the other class once in n + 2,
+        so that the ratios stay as modest as the evidence when no trial is an error.
+        """
+        prior, sides = check_prior(p_target), split_scores(scores, is_target)
+        sizes, values = np.array([len(side) for side in sides]), np.concatenate(sides)
+        centre, scale = values.mean(), values.std() or 1.0
+        inputs = np.column_stack([(values - centre) / scale, np.ones(len(values))])
+        doubts = 1 / (sizes + 2)
+        # Each trial's share of the target class, and of the other.
+        target = np.repeat([1 - doubts[0], doubts[0]] / sizes, sizes) * prior
+        other = np.repeat([doubts[1], 1 - doubts[1]] / sizes, sizes) * (1 - prior)
+        weights = (target + other) / min(prior, 1 - prior)
+        goals = target / (target + other)
+        prior_odds = scipy.special.logit(prior)
+
+        def loss(line: np.ndarray) -> tuple[float, np.ndarray]:
+            odds = inputs @ line + prior_odds
+            errors = weights * (scipy.special.expit(odds) - goals)
+            return weights @ (np.logaddexp(0, odds) - goals * odds), errors @ inputs
+
+        slope, offset = scipy.optimize.minimize(loss, [0, 0], jac=True, tol=1e-9).x
+        return cls(slope / scale, offset - slope * centre / scale)
+
+    def __call__(self, scores: Any) -> np.ndarray:
+        """Return the log-likelihood ratios, in the shape of `scores`."""
+        return self.slope * check_array("scores", scores) + self.offset
+
+    def __repr__(self) -> str:
+        return f"Calibration(slope={self.slope:.6g}, offset={self.offset:.6g})"

@@ -1,0 +1,124 @@
+"""From an utterance, in whatever form it comes, to its frames."""
+
+import os
+from typing import Any
+
+import numpy as np
+
+from ..data import read_frames
+from ..em.files import Storable
+from ..exceptions import concerning
+from ..io import mfcc, read_audio
+from ..io.audio import check_rate, resample, standardised
+from ..io.features import WIDEBAND
+
+Audio = tuple[Any, int]
+FEATURE_WIDTHS = range(3, 2049)  # a matrix of another width holds channels, or runs along time
+
+
+def is_utterance(item: Any) -> bool:
+    """Return whether this is one utterance, and not a collection of them."""
+    if isinstance(item, str | os.PathLike) or _is_audio(item):
+        return True
+    if isinstance(item, list | tuple):
+        return bool(item) and isinstance(item[0], int | float | np.number)
+    return np.ndim(item) in (1, 2) and np.asarray(item).dtype.kind in "iuf"
+
+
+def listed(name: str, items: Any) -> list[Any]:
+    """Return one utterance, or several, as a list."""
+    if isinstance(items, dict):
+        raise ValueError(f"{name} must be a list, not a dict; pass its values.")
+    if not (items := [items] if is_utterance(items) else list(items)):
+        raise ValueError(f"{name} is empty.")
+    return items
+
+
+def _is_audio(item: Any) -> bool:
+    return (
+        isinstance(item, tuple)
+        and len(item) == 2
+        and np.ndim(item[0]) > 0
+        and isinstance(np.asarray(item[1])[()], np.number)
+    )
+
+
+class FrontEnd(Storable):
+    """The features that a verifier was trained on.
+
+    Attributes
+    ----------
+    sample_rate : int or None
+        The rate that audio is analysed at. None if the training data were features.
+    given_rate : int or None
+        The rate of samples that come without one, if the user stated it.
+    """
+
+    def __init__(self, sample_rate: int | None, given_rate: int | None, n_coefficients: int):
+        self.sample_rate, self.given_rate = sample_rate, given_rate
+        self.n_coefficients = n_coefficients
+
+    @classmethod
+    def learn(
+        cls, utterances: list[Any], given_rate: int | None, n_coefficients: int
+    ) -> tuple["FrontEnd", list[np.ndarray]]:
+        """Return the front end for the lowest rate among the utterances, and their frames."""
+        given_rate = None if given_rate is None else check_rate(given_rate)
+        front_end, frames, n_stale = cls(None, given_rate, n_coefficients), [], 0
+        for index, item in enumerate(utterances):
+            with concerning(_name("utterances", index, item)):
+                if audio := front_end._audio(item):
+                    rate = min(audio[1], front_end.sample_rate or given_rate or WIDEBAND, WIDEBAND)
+                    if rate != front_end.sample_rate:
+                        front_end.sample_rate, n_stale = rate, index
+                frames.append(front_end._frames(audio or item))
+        frames[:n_stale] = front_end.frames("utterances", utterances[:n_stale])
+        return front_end, frames
+
+    def frames(self, name: str, utterances: list[Any]) -> list[np.ndarray]:
+        """Return each utterance's frames, (T, D). An error says which utterance it is of."""
+        found = []
+        for index, item in enumerate(utterances):
+            with concerning(_name(name, index, item)):
+                found.append(self._frames(item))
+        return found
+
+    def _audio(self, item: Any) -> Audio | None:
+        if isinstance(item, str | os.PathLike):
+            return read_audio(item)
+        if _is_audio(item):
+            return item[0], check_rate(item[1])
+        shape = np.shape(item)
+        if len(shape) == 2 and shape[1] in FEATURE_WIDTHS:
+            return None
+        if self.given_rate is None:
+            raise ValueError(
+                f"an array of shape {shape} is taken for samples, whose rate is needed: pass "
+                '(samples, sample_rate). For embeddings, use method="plda".'
+            )
+        return item, self.given_rate
+
+    def _frames(self, item: Any) -> np.ndarray:
+        if (audio := self._audio(item)) is None:
+            frames = read_frames(item)
+            frames.require_complete("A verifier")
+            return frames.X
+        samples, rate = audio
+        if self.sample_rate is None:
+            raise ValueError("this verifier was trained on features, so it cannot take audio.")
+        if rate < self.sample_rate:
+            raise ValueError(
+                f"audio at {rate} Hz lacks frequencies that this verifier, of {self.sample_rate} "
+                f"Hz, relies on. Train one with sample_rate={rate}."
+            )
+        samples = resample(standardised(samples), rate, self.sample_rate)
+        features = mfcc(
+            samples, self.sample_rate, self.n_coefficients, deltas=1, keep_silence=False
+        )
+        if not len(features):
+            raise ValueError("the audio is empty or silent.")
+        return features
+
+
+def _name(name: str, index: int, item: Any) -> str:
+    return repr(os.fspath(item)) if isinstance(item, str | os.PathLike) else f"{name}[{index}]"

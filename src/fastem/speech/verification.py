@@ -1,0 +1,273 @@
+"""Deciding whether an utterance is of the speaker who enrolled."""
+
+import hashlib
+from typing import Any, Self
+
+import numpy as np
+
+from ..data.checks import Seed, check_array, check_choice, check_integer, check_positive
+from ..em.files import Storable
+from ..em.settings import Configurable
+from ..exceptions import NotFittedError, interoperable
+from ..mixture import GaussianMixture
+from ..subspace import PLDA, TotalVariability
+from ..subspace.plda import _read_trials
+from ..subspace.speakers import read_speakers
+from .back_ends import AdaptedMixtures, Vectors
+from .calibration import Calibration, s_norm
+from .front_end import FrontEnd, listed
+
+COMPONENTS = {"gmm-ubm": 256, "ivector": 64}
+FRAMES_PER_COMPONENT = 200
+RANK = 100
+UBM_ITERATIONS, EXTRACTOR_ITERATIONS = 20, 10
+
+
+class Voice(Storable):
+    """An enrolled speaker, from `Verifier.enrol`. It can be saved, and holds no audio."""
+
+    def __init__(self, parameters: np.ndarray, fingerprint: str) -> None:
+        self.parameters, self.fingerprint = parameters, fingerprint
+
+
+class Verifier(Configurable):
+    """Scores how likely it is that a test utterance is of an enrolled speaker.
+
+    An *utterance* is the path of an audio file, a tuple ``(samples, sample_rate)``, or features
+    of shape (T, D). With the method "plda" it is an embedding of shape (D,).
+
+    Parameters
+    ----------
+    method : {"gmm-ubm", "ivector", "plda"}
+        MAP-adapted mixtures, i-vectors scored by PLDA, or PLDA on your own embeddings.
+    n_components : int, optional
+        The size of the UBM. By default 256, or 64 for i-vectors, or fewer if the data are few.
+    rank : int, optional
+        The length of an i-vector. By default 100, or less if the data are few.
+    relevance : float
+        As for `GaussianMixture.adapt`.
+    plda : PLDA, optional
+        Whose settings to train with. By default ``PLDA(normalize_length=True)``.
+    sample_rate : int, optional
+        The highest rate to analyse audio at, and the rate of samples that come without one.
+        Audio is analysed at the lowest rate among the training data, and at most 16 kHz.
+    n_coefficients : int
+        How many MFCCs. They are mean-normalised, and have deltas.
+    random_state, n_threads, progress
+        As for `GaussianMixture`.
+
+    Attributes
+    ----------
+    ubm_ : GaussianMixture or None
+    extractor_ : TotalVariability or None
+    plda_ : PLDA or None
+    calibration_ : Calibration or None
+    n_features_in_ : int
+    """
+
+    method: str
+    n_components: int | None
+    rank: int | None
+    relevance: float
+    plda: PLDA | None
+    sample_rate: int | None
+    n_coefficients: int
+    random_state: Seed
+    n_threads: int | None
+    progress: bool | None
+
+    def __init__(
+        self,
+        method: str = "gmm-ubm",
+        *,
+        n_components: int | None = None,
+        rank: int | None = None,
+        relevance: float = 16.0,
+        plda: PLDA | None = None,
+        sample_rate: int | None = None,
+        n_coefficients: int = 24,
+        random_state: Seed = 0,
+        n_threads: int | None = None,
+        progress: bool | None = None,
+    ) -> None:
+        self._keep_settings(locals())
+
+    # Training.
+
+    def fit(self, utterances: Any, speakers: Any = None) -> Self:
+        """Train on other speakers than those who will enrol. Any cohort and calibration are lost.
+
+        Parameters
+        ----------
+        utterances : list
+        speakers : array-like of shape (n,)
+            Each utterance's speaker. The method "gmm-ubm" needs none.
+        """
+        check_choice("method", self.method, (*COMPONENTS, "plda"))
+        check_positive("relevance", self.relevance)
+        for name in ("n_components", "rank"):
+            if getattr(self, name) is not None:
+                check_integer(name, getattr(self, name), 1)
+        if self.plda is not None and not isinstance(self.plda, PLDA):
+            raise ValueError(f"plda must be a fastem.PLDA, not {self.plda!r}.")
+        if speakers is None and self.method != "gmm-ubm":
+            raise ValueError(f"The method {self.method!r} needs each utterance's speaker.")
+
+        front_end = ubm = extractor = plda = None
+        vectors = utterances
+        if self.method != "plda":
+            utterances = listed("utterances", utterances)
+            if speakers is not None:  # checked before the work, not after
+                read_speakers(np.zeros((len(utterances), 1)), speakers)
+            front_end, frames = FrontEnd.learn(utterances, self.sample_rate, self.n_coefficients)
+            _check_widths("utterances", frames, frames[0].shape[1])
+            ubm = self._fit_ubm(np.vstack(frames))
+            if self.method == "ivector":
+                extractor = self._fit_extractor(ubm, frames)
+                vectors = extractor.transform(frames)
+        if self.method != "gmm-ubm":
+            plda = (self.plda or PLDA(normalize_length=True))._with_same_settings()
+            plda.set_params(n_threads=self.n_threads, progress=self.progress).fit(vectors, speakers)
+
+        first: Any = ubm or plda
+        self.ubm_, self.extractor_, self.plda_ = ubm, extractor, plda
+        self.n_features_in_, self._front_end = first.n_features_in_, front_end
+        # Voices are tied to the parameters that they were computed under.
+        tied = extractor.loadings_ if extractor else ubm.means_ if ubm else first.mean_
+        self._fingerprint = hashlib.sha256(tied.tobytes()).hexdigest()
+        self._cohort: tuple[list[np.ndarray], int] | None = None
+        self.calibration_: Calibration | None = None
+        return self
+
+    def _shared_settings(self) -> dict[str, Any]:
+        names = "random_state", "n_threads", "progress"
+        return {"tol": 0} | {name: getattr(self, name) for name in names}
+
+    def _fit_ubm(self, X: np.ndarray) -> GaussianMixture:
+        most = max(1, len(X) // FRAMES_PER_COMPONENT)
+        return GaussianMixture(
+            self.n_components or min(COMPONENTS[self.method], most),
+            covariance_type="diag",
+            init_params="kmeans",
+            max_iter=UBM_ITERATIONS,
+            **self._shared_settings(),
+        ).fit(X)
+
+    def _fit_extractor(self, ubm: GaussianMixture, frames: list[np.ndarray]) -> TotalVariability:
+        rank = self.rank or max(1, min(RANK, len(frames) // 3, ubm.means_.size))
+        settings = {"max_iter": EXTRACTOR_ITERATIONS, **self._shared_settings()}
+        return TotalVariability(ubm, rank, **settings).fit(frames)
+
+    def set_cohort(self, utterances: Any, n_top: int = 200) -> Self:
+        """Apply adaptive s-norm from now on, or no longer if `utterances` is None.
+
+        They are a few hundred, of other speakers than those tried, in the conditions of use. The
+        verifier keeps their features or vectors, and loses any calibration. See `s_norm`.
+        """
+        self._back_end()
+        cohort = None
+        if utterances is not None:
+            cohort = self._tests("cohort", utterances), check_integer("n_top", n_top, 2)
+            if len(cohort[0]) < 2:
+                raise ValueError("A cohort needs at least two utterances.")
+        self._cohort, self.calibration_ = cohort, None
+        return self
+
+    def calibrate(
+        self, enrol: Any, test: Any, is_target: Any, trials: Any = None, p_target: float = 0.5
+    ) -> Self:
+        """Make `score` return calibrated log-likelihood ratios, for `bayes_threshold`.
+
+        The arguments are those of `score` and of `Calibration.from_scores`. The speakers should
+        be new to the verifier.
+        """
+        scores = self._uncalibrated(enrol, test, trials)
+        self.calibration_ = Calibration.from_scores(scores, is_target, p_target)
+        return self
+
+    # Use.
+
+    def features(self, utterance: Any) -> np.ndarray:
+        """Return the frames, (T, D), that the verifier takes from an utterance."""
+        self._back_end()
+        if self._front_end is None:
+            raise ValueError('The method "plda" takes embeddings, and has no features.')
+        return self._inputs("utterance", [utterance])[0]
+
+    def embed(self, utterances: Any) -> np.ndarray:
+        """Return the utterances' i-vectors, (n, rank)."""
+        if self._back_end() and self.extractor_ is None:
+            raise ValueError('Only the method "ivector" makes embeddings.')
+        return np.array(self._tests("utterances", utterances))
+
+    def enrol(self, utterances: Any) -> Voice:
+        """Return the voice of one speaker, from an utterance or a list of them."""
+        return Voice(self._voice("utterances", utterances), self._fingerprint)
+
+    def score(self, enrol: Any, test: Any, trials: Any = None) -> np.ndarray:
+        """Return scores that are higher for the same speaker.
+
+        Parameters
+        ----------
+        enrol : list
+            For each speaker a `Voice`, an utterance, or a list of utterances.
+        test : list
+            Utterances. On either side a lone item stands for a list of one.
+        trials : array-like of shape (n_trials, 2), optional
+            The index of an enrolment and of a test. By default, all pairs.
+
+        Returns
+        -------
+        ndarray of shape (n_enrol, n_test) or (n_trials,)
+        """
+        scores = self._uncalibrated(enrol, test, trials)
+        return self.calibration_(scores) if self.calibration_ else scores
+
+    def _uncalibrated(self, enrol: Any, test: Any, trials: Any) -> np.ndarray:
+        back_end = self._back_end()
+        if self._front_end is None and getattr(enrol, "ndim", 0) == 2:
+            enrol = list(np.asarray(enrol))  # embeddings, a speaker to a row
+        enrol = [enrol] if isinstance(enrol, Voice) else listed("enrol", enrol)
+        voices = [self._voice(f"enrol[{i}]", item) for i, item in enumerate(enrol)]
+        tests = self._tests("test", test)
+        pairs = None if trials is None else _read_trials(trials, len(voices), len(tests))
+        scores = back_end.score(voices, tests, pairs)
+        if self._cohort is None:
+            return scores
+        cohort, n_top = self._cohort
+        others = [back_end.voice([member]) for member in cohort]
+        sides = back_end.score(voices, cohort, None), back_end.score(others, tests, None)
+        return s_norm(scores, *sides, pairs, n_top)
+
+    def _back_end(self) -> AdaptedMixtures | Vectors:
+        if "_fingerprint" not in vars(self):
+            raise interoperable(NotFittedError)("This Verifier is not fitted yet. Call fit.")
+        if self.plda_ is not None:
+            return Vectors(self.plda_, self.extractor_)
+        assert self.ubm_ is not None
+        return AdaptedMixtures(self.ubm_, self.relevance)
+
+    def _voice(self, name: str, item: Any) -> np.ndarray:
+        if not isinstance(item, Voice):
+            return self._back_end().voice(self._tests(name, item))
+        if item.fingerprint != self._fingerprint:
+            raise ValueError(f"{name} was enrolled by another verifier; enrol the speaker again.")
+        return item.parameters
+
+    def _tests(self, name: str, utterances: Any) -> list[np.ndarray]:
+        return self._back_end().tests(self._inputs(name, utterances))
+
+    def _inputs(self, name: str, utterances: Any) -> list[np.ndarray]:
+        """Return the utterances' checked frames or embeddings."""
+        if self._front_end is None:
+            vectors = np.atleast_2d(check_array(name, utterances))
+            return list(check_array(name, vectors, (None, self.n_features_in_)))
+        frames = self._front_end.frames(name, listed(name, utterances))
+        _check_widths(name, frames, self.n_features_in_)
+        return frames
+
+
+def _check_widths(name: str, utterances: list[np.ndarray], width: int) -> None:
+    for index, frames in enumerate(utterances):
+        if frames.shape[1] != width:
+            raise ValueError(f"{name}[{index}] has {frames.shape[1]} features, not {width}.")
