@@ -40,7 +40,13 @@ def as_matrix(X: Any, *, allow_vector: bool = False) -> np.ndarray:
         raise ValueError(
             f"X has 0 feature(s) (shape={array.shape}) while a minimum of 1 is required."
         )
-    return array if isinstance(array, np.memmap) else contiguous(array, working_type(array))
+    if isinstance(array, np.memmap):
+        return array
+    dtype = working_type(array)
+    if array.size > 1 << 22 and not (array.flags.c_contiguous and array.dtype == dtype):
+        request = "A copy of X by rows, as floats,"
+        require_memory(array.size * np.dtype(dtype).itemsize, request, "Pass it in batches.")
+    return contiguous(array, dtype)
 
 
 def contiguous(array: np.ndarray, dtype: type) -> np.ndarray:

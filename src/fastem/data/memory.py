@@ -6,6 +6,10 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+import numpy as np
+
+from .checks import check_integer
+
 SURELY_FITS = 1 << 26  # bytes; less is not worth asking the system about
 # For cgroups v2 and v1: the folder, the limit's file, and what in memory.stat cannot be dropped.
 CGROUPS = {"": ("memory.max", "anon"), "memory": ("memory.limit_in_bytes", "total_rss")}
@@ -18,6 +22,21 @@ def require_memory(n_bytes: float, request: str, advice: str = "") -> None:
             f"{request} would need {_size(n_bytes)} of memory, but only {_size(max(room, 0))} "
             f"is available. {advice}".strip()
         )
+
+
+def zeros(shape: tuple[int, ...], dtype: type = np.float64) -> np.ndarray:
+    """Return an array for a result, if there is room to fill it."""
+    if (size := math.prod(shape)) > SURELY_FITS // 8:
+        request = f"A result of shape {shape}"
+        require_memory(size * np.dtype(dtype).itemsize, request, "Ask for a part at a time.")
+    return np.zeros(shape, dtype)
+
+
+def require_draws(n_samples: int, n_features: int | None) -> int:
+    """Return `n_samples` if it is valid, and there is room to draw so many rows."""
+    n_samples = check_integer("n_samples", n_samples, 1)
+    require_memory(16 * n_samples * (1 + (n_features or 1)), f"Drawing {n_samples} rows")
+    return n_samples
 
 
 def available_memory(root: str = "/") -> float:

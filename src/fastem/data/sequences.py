@@ -10,6 +10,7 @@ from ..exceptions import warn
 from .checks import check_whole
 from .frames import BLOCK_VALUES, Frames, annotate, part, scan
 from .matrices import as_matrix, column_names
+from .memory import require_memory
 from .scattered import Piece
 
 SAMPLED_STRETCH = 2000  # frames; long enough to show slow switching
@@ -185,4 +186,6 @@ def _join(items: Any, names: list[str] | None) -> tuple[np.ndarray, list[int]]:
                 raise ValueError(f"its columns are {column_names(item)}, not {names}.")
         except ValueError as error:
             raise ValueError(f"In sequence {index}: {error}") from None
+    size = sum(matrix.nbytes for matrix in matrices)
+    require_memory(size, "Joining the sequences", "Pass fastem.Source(sequences) instead.")
     return np.concatenate(matrices), [len(matrix) for matrix in matrices]

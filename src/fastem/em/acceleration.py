@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from .._core import kernels
+from ..data.memory import require_memory
 from .files import Storable
 from .model import Model
 
@@ -64,6 +65,9 @@ class Accelerator(Storable):
         self.steps.clear()
         self.n_steps = 0
         if self.point is not None:
+            if self.mixer is None:
+                n_vectors = 2 * (N_REMEMBERED + 2 + self.steps.maxlen)
+                require_memory(8 * n_vectors * np.size(self.point), "Accelerating this fit")
             self.mixer = kernels().Anderson(np.size(self.point))
 
     def __getstate__(self) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """What an emission is."""
 
 import copy
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import Any, Self, TypeVar
@@ -9,10 +10,13 @@ import numpy as np
 
 from ..data import Frames
 from ..data.checks import check_array
+from ..data.memory import require_memory
 from ..em.constraints import Real
 from ..em.settings import Configurable
 from ..em.statistics import Statistics
 from ..em.summary import Listing
+
+FIT_COPIES = 12  # of the parameters, as kernels, statistics and the steps between
 
 Arrays = dict[str, np.ndarray]
 Data = TypeVar("Data", bound=Frames)
@@ -246,6 +250,11 @@ class Emission(Configurable, ABC):
     def prepare(self, frames: Frames, n_components: int) -> Self:
         """Return a copy that has learnt what a fit needs to know of the data beforehand."""
         return self
+
+    def require_room(self, *shape: int) -> None:
+        """Raise a MemoryError if there is no room to fit a parameter of this shape."""
+        request = f"Fitting {type(self).__name__} parameters of shape {shape}"
+        require_memory(8 * FIT_COPIES * math.prod(map(float, shape)), request)
 
     def arrange(self, frames: Data) -> Data:
         """Check that the values are possible, and return the data as the methods expect them."""

@@ -108,9 +108,11 @@ class Categorical(ColumnEmission):
 
     def prepare(self, frames: Frames, n_components: int) -> Self:
         self.arrange(frames)
+        alphabets = np.full(frames.n_features, self._size)
         if self.n_symbols is None and self.probabilities is None:
-            return self.replace(alphabets=np.maximum(frames.ranges[1], 0).astype(int) + 1)
-        return self.replace(alphabets=np.full(frames.n_features, self._size))
+            alphabets = np.maximum(frames.ranges[1], 0).astype(int) + 1
+        self.require_room(n_components, len(alphabets), int(alphabets.max()))
+        return self.replace(alphabets=alphabets)
 
     def arrange(self, frames: Data) -> Data:
         size = self._size

@@ -326,6 +326,7 @@ class Gaussian(CompiledEmission):
 
     def prepare(self, frames: Frames, n_components: int) -> Self:
         """Measure the floor. A single component cannot exploit rounding, so it is left free."""
+        self.require_room(n_components, *[frames.n_features] * (1 if self.is_diagonal else 2))
         resolution = measure_resolution(frames)
         if self.least_variance is not None or n_components == 1:
             rounding = np.full(frames.n_features, self.least_variance or 0.0)

@@ -8,6 +8,7 @@ import numpy as np
 from .._core import kernels
 from ..data import Frames, Sequences
 from ..data.checks import check_array, check_integer
+from ..data.memory import require_memory
 from ..em import covariances as forms
 from ..em.constraints import REAL, Real
 from ..em.moments import Moments
@@ -265,6 +266,7 @@ class Autoregressive(LinearGaussian):
         return [f"{name}[t-{1 + lag}]" for lag in range(self.order) for name in columns], columns
 
     def prepare(self, frames: Frames, n_components: int) -> Self:
+        self.require_room(n_components, *[(self.order + 1) * frames.n_features] * 2)
         placed = self._placed(self.arrange(frames), self.order * frames.n_features)
         return Gaussian.prepare(placed, frames, n_components)
 
@@ -275,6 +277,7 @@ class Autoregressive(LinearGaussian):
         if frames.is_scattered:
             return frames.transformed(self.arrange)
         n, D = frames.X.shape
+        require_memory(8 * n * (self.order + 1) * D, "Putting each frame's predecessors beside it")
         rows = np.full((n, self.order + 1, D), np.nan)
         rows[:, -1] = frames.X
         positions = frames.positions

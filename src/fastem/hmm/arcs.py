@@ -7,8 +7,10 @@ import scipy
 
 from ..data import Sequences
 from ..data.checks import check_array, check_choice, is_sparse
+from ..data.memory import require_memory
 
 MOST_DENSE_STATES = 1000  # a larger left-to-right model keeps its matrices sparse
+ARC_BYTES = 160  # that a fit holds for each
 LONGEST_FLOAT32_MEMORY = 1000  # frames over which float32 keeps a path's odds to about 1%
 
 
@@ -84,6 +86,11 @@ class Arcs(NamedTuple):
 
 def complete_arcs(n_states: int) -> Arcs:
     """Return the arcs of an ergodic chain."""
+    require_memory(
+        ARC_BYTES * float(n_states) ** 2,
+        f"An ergodic chain of {n_states} states",
+        "Use fewer, or a sparse topology.",
+    )
     targets, sources = np.divmod(np.arange(n_states**2), n_states)
     return Arcs(n_states, sources, targets)
 

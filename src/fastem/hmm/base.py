@@ -8,6 +8,7 @@ import numpy as np
 
 from ..data import read_sequences, stream_sequences
 from ..data.checks import Seed, check_choice, check_integer, check_random_state
+from ..data.memory import require_draws, zeros
 from ..data.sequences import holds_sequences
 from ..em.columns import labelled_like
 from ..em.files import FilePath
@@ -234,7 +235,7 @@ class BaseHMM(HMMAttributes):
         shares, arcs = model.infer(data, SMOOTH, "arc_posteriors")[1], model.chain.arcs
         if arcs.is_sparse:
             return shares[:, model.chain.transitions > 0]
-        matrices = np.zeros((len(data), arcs.n_states, arcs.n_states), shares.dtype)
+        matrices = zeros((len(data), arcs.n_states, arcs.n_states), shares.dtype)
         matrices[:, arcs.sources, arcs.targets] = shares
         return matrices
 
@@ -269,7 +270,7 @@ class BaseHMM(HMMAttributes):
         """Draw paths of states, (n_paths, n_frames), from their posterior."""
         model, data = self._bind(read_sequences(X, lengths, None, labels))
         rng = check_random_state(self.random_state if random_state is None else random_state)
-        paths = np.empty((check_integer("n_paths", n_paths, 1), len(data)), np.int64)
+        paths = zeros((check_integer("n_paths", n_paths, 1), len(data)), np.int64)
         # Copies of short data fill the lanes, and share the cost of a call.
         for some in np.array_split(paths, min(n_paths, 1 + paths.size * data.n_features // 2**20)):
             copies = data.stretches(
@@ -330,5 +331,5 @@ class BaseHMM(HMMAttributes):
         rng = check_random_state(self.random_state if random_state is None else random_state)
         if currstate is not None and check_integer("currstate", currstate, 0) >= model.n_components:
             raise ValueError(f"currstate must be below {model.n_components}, not {currstate}.")
-        states = model.chain.walk(check_integer("n_samples", n_samples, 1), rng, currstate)
+        states = model.chain.walk(require_draws(n_samples, model.n_features), rng, currstate)
         return model.emission.sample(states, rng), states

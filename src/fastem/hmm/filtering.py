@@ -6,6 +6,7 @@ import numpy as np
 
 from ..data import read_sequences
 from ..data.checks import check_integer
+from ..data.memory import zeros
 from ..em.files import Storable
 from ..emissions.scoring import Scorer
 from ..exceptions import ImpossibleDataError
@@ -82,7 +83,7 @@ def look_ahead(model: Any, filtered: np.ndarray | None, recent: Any, n_steps: in
     """Forecast from the latest filtered distribution, or from the start if that is None."""
     chain, emission = model.chain, model.emission
     matrix = chain.arcs.to_matrix(chain.arc_weights)
-    states = np.empty((check_integer("n_steps", n_steps, 1), model.n_components))
+    states = zeros((check_integer("n_steps", n_steps, 1), model.n_components))
     for step in range(n_steps):
         ahead = chain.start if filtered is None else matrix.T @ filtered
         if not ahead.sum() > 0:

@@ -8,6 +8,7 @@ import numpy as np
 
 from .._core import thread_count
 from ..bayes.dirichlet import FLAT, Dirichlet
+from ..data.memory import zeros
 from ..em.constraints import PROBABILITY, SIMPLEX, normalized
 from ..em.statistics import Statistics
 from ..emissions.compiled import ratio
@@ -139,7 +140,7 @@ class HMMModel(LatentModel):
             result = np.zeros(len(data), np.int64)
         elif output:
             width = self.n_components if output == "posteriors" else len(self.chain.transitions)
-            result = np.zeros((len(data), width), scorer.dtype)
+            result = zeros((len(data), width), scorer.dtype)
         scores = np.empty(len(data.lengths))
         for block in self.blocks(scorer):
             arrays = {**inputs, output: result} if output else inputs

@@ -10,6 +10,7 @@ import scipy
 from ..bayes.dirichlet import read_dirichlet
 from ..data import Frames, read_frames, stream_frames
 from ..data.checks import check_array, check_choice, check_integer, check_number, check_random_state
+from ..data.memory import require_draws, require_memory
 from ..em.columns import labelled_like
 from ..em.constraints import SIMPLEX
 from ..em.estimator import Estimator, Plan
@@ -281,6 +282,7 @@ class BaseMixture(Estimator):
         """
         raw = read_frames(X)
         model, data = self._bind(raw)
+        require_memory(8 * data.X.size, "A filled copy of X")
         filled = np.array(data.X, dtype=np.float64)
         for span in data.spans(model.n_components):
             rows = span.start + np.flatnonzero(np.isnan(filled[span]).any(axis=1))
@@ -296,7 +298,7 @@ class BaseMixture(Estimator):
         """
         model = self._model()
         rng = check_random_state(self.random_state if random_state is None else random_state)
-        n_samples = check_integer("n_samples", n_samples, 1)
+        n_samples = require_draws(n_samples, model.n_features)
         sizes = rng.multinomial(n_samples, model.weights / model.weights.sum())
         components = np.repeat(np.arange(len(sizes)), sizes)
         return model.draw(components, rng), components

@@ -9,6 +9,7 @@ from .._core import thread_count
 from ..bayes.dirichlet import FLAT, Dirichlet
 from ..data import Frames
 from ..data.frames import part
+from ..data.memory import zeros
 from ..em.constraints import SIMPLEX
 from ..em.statistics import Statistics
 from ..emissions.compiled import log
@@ -97,7 +98,7 @@ class MixtureModel(LatentModel):
         scorer = Scorer(self.emission, frames)
         result: np.ndarray
         if output == "posteriors":
-            result = np.zeros((len(frames), len(self.weights)), scorer.dtype)
+            result = zeros((len(frames), len(self.weights)), scorer.dtype)
         else:
             result = np.empty(len(frames), np.int64 if output == "choices" else scorer.dtype)
         total, n_threads = 0.0, thread_count(self.n_threads)

@@ -11,6 +11,7 @@ from ..data import Sequences, read_sequences
 from ..data.checks import check_array, is_sparse, require_all
 from ..data.frames import scan
 from ..data.matrices import contiguous
+from ..data.memory import zeros
 from ..data.sequences import holds_sequences, join_sequences
 from ..em.files import Storable
 from ..emissions.latent import ROUNDING
@@ -111,7 +112,7 @@ def baum_welch(
     recordings = Recordings(X, lengths, posteriors)
     K, D = require_ubm(ubm)._model().emission.means.shape
     n = len(recordings.lengths)
-    counts, first, second = np.empty((n, K)), np.empty((n, K, D)), 0
+    first, counts, second = zeros((n, K, D)), zeros((n, K)), 0
     for utterances in block_slices(n):
         out = counts[utterances], first[utterances]
         block = recordings.statistics(ubm, utterances, n_threads or ubm.n_threads, out)

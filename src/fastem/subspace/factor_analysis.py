@@ -9,7 +9,8 @@ import numpy as np
 
 from .._core.blas import product, serial_blas
 from ..data import Frames, read_frames, stream_frames
-from ..data.checks import Seed, check_array, check_choice, check_integer, check_random_state
+from ..data.checks import Seed, check_array, check_choice, check_random_state
+from ..data.memory import require_draws, require_memory
 from ..em.columns import labelled_like
 from ..em.constraints import POSITIVE
 from ..em.files import FilePath
@@ -149,6 +150,8 @@ class FactorAnalysis(SubspaceEstimator):
         D, noise = data.n_features, self.noise_variance_init
         if (rank := self.n_components or D) > D:
             raise ValueError(f"n_components is {rank}, but X has only {D} feature(s).")
+        n_values = D * (5 * min(len(data), D) + 10 * rank + 2 * rank**2 * data.has_gaps)
+        require_memory(8 * n_values, f"Fitting {rank} factors to {D} columns")
         return FactorPlan(
             Table(data, self.n_threads),
             rank,
@@ -262,19 +265,22 @@ class FactorAnalysis(SubspaceEstimator):
         """
         subspace = self._model().subspace
         rng = check_random_state(self.random_state if random_state is None else random_state)
-        factors = rng.standard_normal((check_integer("n_samples", n_samples, 1), subspace.rank))
+        n_samples = require_draws(n_samples, sum(subspace.loadings.shape[1:]))
+        factors = rng.standard_normal((n_samples, subspace.rank))
         X = subspace.noise.sample(np.zeros(n_samples, int), rng)
         return product(factors, subspace.loadings[0].T, self.n_threads, add_to=X), factors
 
     @serial_blas
     def get_covariance(self) -> np.ndarray:
         """Return the covariance of the rows, (D, D)."""
+        require_memory(24 * self._model().n_features ** 2, "The covariance")
         return self._model().subspace.covariances()[0]
 
     @serial_blas
     def get_precision(self) -> np.ndarray:
         """Return the inverse of `get_covariance`, (D, D)."""
         model = self._model()
+        require_memory(24 * model.n_features**2, "The precision")
         posterior = model.pooled_posterior
         explained = posterior.projection / np.sqrt(1 + posterior.gains)
         return np.diag(1 / model.subspace.noise.covariances[0]) - explained @ explained.T

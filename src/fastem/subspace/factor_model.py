@@ -8,6 +8,7 @@ import numpy as np
 
 from .._core.blas import product, serial_blas
 from ..data import Frames
+from ..data.memory import zeros
 from ..data.remarks import listing, remarks
 from ..em.statistics import Statistics
 from ..emissions.pooled import log_evidence
@@ -104,7 +105,7 @@ class FactorModel(SubspaceModel):
         R, n_threads = self.n_components, self.subspace.n_threads
         variances, pooled = self.subspace.noise.covariances[0], self.pooled_posterior
         log_widths = np.log(2 * np.pi * variances)
-        factors, densities = np.empty((len(data.frames), R)), np.empty(len(data.frames))
+        factors, densities = zeros((len(data.frames), R)), np.empty(len(data.frames))
         for rows in data.blocks(with_gaps=False):
             deviations = data.frames.values(rows) - self.subspace.noise.means
             linear = product(deviations, pooled.projection, n_threads)

@@ -6,6 +6,7 @@ import numpy as np
 
 from .._core import kernels, thread_count
 from .._core.blas import product, serial_blas
+from ..data.memory import require_memory
 from ..emissions.pooled import log_evidence
 from ..emissions.principal import leading_signs
 from ..emissions.subspace import Subspace
@@ -104,6 +105,9 @@ class Diagonalised:
         if trials is not None and shape[0] * shape[1] <= DENSE_TRIALS * len(trials):
             matrix = self.llr(enrol, test, None, normalization)
             return kernels().paired_entries(matrix, trials, thread_count(self.n_threads))
+        if trials is None:
+            request = f"Scoring all {shape[0]} x {shape[1]} pairs"
+            require_memory(8 * shape[0] * shape[1], request, "Pass trials, or score in parts.")
         s, t = self._linear(enrol, normalization), self._linear(test, normalization)
 
         def scores(tests: np.ndarray, size: float, pairs: np.ndarray | None) -> np.ndarray:

@@ -73,7 +73,7 @@ class Speakers:
         self.sizes = np.bincount(frames.labels)
         self.total_weight, self.n_contrasts = len(frames), len(frames) - len(self.sizes)
         d = preprocessing.n_outputs(frames.n_features)
-        require_memory(8 * d * (2 * len(self.sizes) + 20 * d), f"PLDA in {d} dimensions")
+        require_memory(8 * d * (2 * len(self.sizes) + 40 * d), f"PLDA in {d} dimensions")
 
         # These go to where the pieces are, so they must not refer to `self`.
         def blocks(piece: Any, labels: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:

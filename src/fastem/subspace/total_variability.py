@@ -8,6 +8,7 @@ import numpy as np
 
 from .._core.blas import serial_blas
 from ..data.checks import Seed, check_array, check_choice, check_integer
+from ..data.memory import require_memory
 from ..em import covariances as forms
 from ..em.estimator import Plan
 from ..em.files import FilePath
@@ -18,7 +19,7 @@ from ..emissions import Gaussian
 from ..emissions.subspace import Subspace
 from ..mixture import GaussianMixture
 from .base import GivenStart, SubspaceEstimator
-from .baum_welch import require_ubm
+from .baum_welch import BLOCK, require_ubm
 from .utterances import read_utterances
 from .variability_model import VariabilityModel, VariabilityPlan
 
@@ -160,6 +161,10 @@ progress, verbose
 
     def _plan(self, data: Any) -> Plan:
         data.is_reread = True
+        (K, D), R = data.ubm._model().emission.means.shape, self.n_components
+        n_values = (2 * K + min(BLOCK, data.n_utterances)) * R**2 + 8 * K * D * R
+        if R <= K * D:  # more is a mistake, which is named below
+            require_memory(8 * n_values, f"Fitting i-vectors of length {R} on {K} components")
         if self._is_warm:
             return GivenStart(*self._bind(data))
         components = data.ubm._model().emission

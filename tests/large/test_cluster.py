@@ -1,0 +1,122 @@
+"""Fits on a cluster of local processes."""
+
+import functools
+import os
+import signal
+from unittest import mock
+
+import numpy as np
+import pytest
+from cases import LENGTH
+from large_cases import assert_same_fit, fitted, problem
+from numpy.testing import assert_allclose
+from synthetic import state
+
+import fastem
+from fastem._core import thread_count
+from fastem.data import stream_frames
+
+dask = pytest.importorskip("dask")
+distributed = pytest.importorskip("distributed")
+da, db = pytest.importorskip("dask.array"), pytest.importorskip("dask.bag")
+
+MAIN = ["GaussianMixture-full", "GaussianHMM-diag", "TotalVariability", "PLDA"]
+OTHERS = ["Mixture-Product", "HMM-Autoregressive", "FactorAnalysis-gaps"]
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    # The workers would each take four threads, if nothing held them back.
+    with (
+        mock.patch.dict(os.environ),  # which Dask changes
+        dask.config.set({"distributed.nanny.pre-spawn-environ.OMP_NUM_THREADS": 4}),
+        distributed.LocalCluster(
+            n_workers=2,
+            threads_per_worker=1,
+            host="127.0.0.1",
+            dashboard_address=None,
+            scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
+            silence_logs=50,
+        ) as cluster,
+    ):
+        yield cluster
+
+
+@pytest.fixture
+def client(cluster):
+    with distributed.Client(cluster) as client:
+        yield client
+
+
+def as_array(whole):
+    """Chunks that cut through rows, sequences and speakers."""
+    return da.from_array(whole[0], chunks=(130, 2)), *whole[1:]
+
+
+@pytest.mark.parametrize("name", MAIN + OTHERS)
+def test_an_array_gives_the_local_fit(client, name):
+    model, whole, _ = problem(name, 2, poor=name in OTHERS)
+    found, expected = fitted(model, *as_array(whole)), fitted(model, *whole)
+    assert_same_fit(found, expected)
+    assert expected.score(*as_array(whole)) == pytest.approx(expected.score(*whole), rel=1e-11)
+
+
+@pytest.mark.parametrize("name", ["GaussianHMM-diag", "TotalVariability"])
+def test_a_bag_or_a_delayed_list_of_sequences(client, name):
+    model, (X, lengths), _ = problem(name, 2, poor=True)
+    sequences, expected = np.split(X, len(lengths)), fitted(model, X, lengths)
+    bag = db.from_sequence(sequences, npartitions=3)
+    assert_same_fit(fitted(model, bag), expected)
+    assert_same_fit(fitted(model, [dask.delayed(sequence) for sequence in sequences]), expected)
+    method = "predict_proba" if hasattr(model, "decode") else "transform"
+    assert_allclose(getattr(expected, method)(bag), getattr(expected, method)(X, lengths), 0, 1e-10)
+
+
+def test_an_array_without_lengths_is_one_sequence(client):
+    model, (X, _), _ = problem("GaussianHMM-diag", poor=True)
+    assert model.score(*as_array([X])) == pytest.approx(model.score(X), rel=1e-12)
+    stacked = da.from_array(X.reshape(-1, LENGTH, X.shape[1]), chunks=(5, 7, 1))
+    assert model.score(stacked) == pytest.approx(model.score(stacked.compute()), rel=1e-12)
+
+
+def test_weights_in_a_dask_array(client):
+    model, (X,), _ = problem("GaussianMixture-full", 2, poor=True)
+    weights = np.arange(len(X)) % 5
+    found = fitted(model, *as_array([X]), sample_weight=da.from_array(weights, chunks=77))
+    assert_same_fit(found, fitted(model, X, sample_weight=weights))
+
+
+def test_work_is_done_on_the_workers_with_one_thread_each(client):
+    frames = stream_frames(da.ones((600, 2), chunks=100))
+    found = set(frames.map(lambda _: (os.getpid(), thread_count())))
+    assert found <= {(pid, 1) for pid in client.run(os.getpid).values()}
+
+
+def test_a_worker_names_the_place_of_bad_data(client):
+    X = np.ones((600, 2))
+    X[250, 1] = np.inf
+    with pytest.raises(ValueError, match=r"batch 2.*inf.*row 50, column 1"):
+        fastem.GaussianMixture().fit(da.from_array(X, chunks=100))
+
+
+@pytest.mark.parametrize("name", MAIN)
+def test_a_killed_worker_changes_nothing(client, name):
+    model, whole, _ = problem(name, 3, poor=True)
+    client.wait_for_workers(2, timeout=120)
+
+    @functools.cache
+    def kill():
+        held = client.has_what()
+        os.kill(client.run(os.getpid)[max(held, key=lambda own: len(held[own]))], signal.SIGKILL)
+
+    found = fitted(model, *as_array(whole), callback=lambda _: kill())
+    assert_same_fit(found, fitted(model, *whole))
+    assert state(found) == state(fitted(model, *as_array(whole)))
+
+
+def test_without_a_client_the_chunks_are_read_here():
+    model, whole, _ = problem("GaussianHMM-diag", 2, poor=True)
+    expected, sequences = fitted(model, *whole), np.split(whole[0], len(whole[1]))
+    assert_same_fit(fitted(model, *as_array(whole)), expected)
+    with dask.config.set(scheduler="synchronous"):
+        assert_same_fit(fitted(model, db.from_sequence(sequences, npartitions=3)), expected)

@@ -1,0 +1,224 @@
+"""The kinds of source, what they may carry, and how they can go wrong."""
+
+import threading
+import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from large_cases import assert_same_fit, fitted, problem
+from numpy.testing import assert_allclose, assert_array_equal
+from synthetic import state
+
+import fastem
+from fastem import PLDA, Batch, GaussianHMM, GaussianMixture, Source
+from fastem.data import stream_frames
+
+RNG = np.random.default_rng(0)
+X = RNG.normal(size=(6000, 3)) + 6 * np.repeat(np.eye(3), 2000, axis=0)  # sorted by cluster
+PARTS = np.split(X, 12)
+
+
+def mixture(**settings):
+    quick = {"init_params": "kmeans", "max_iter": 3, "tol": 0, "random_state": 0}
+    return GaussianMixture(3, **quick | settings)
+
+
+def saved(folder, parts=PARTS):
+    paths = [folder / f"{index}.npy" for index in range(len(parts))]
+    for path, part in zip(paths, parts, strict=True):
+        np.save(path, part)
+    return paths
+
+
+class Reiterable:
+    def __iter__(self):
+        return iter(PARTS)
+
+
+def one_buffer():
+    buffer = np.empty_like(PARTS[0])
+    for part in PARTS:
+        buffer[:] = part
+        yield buffer
+
+
+KINDS = {
+    "paths": saved,
+    "strings": lambda folder: list(map(str, saved(folder))),
+    "one file": lambda folder: saved(folder, [X])[0],
+    "by columns": lambda folder: saved(folder, [np.asfortranarray(X)]),
+    "other byte order": lambda folder: saved(folder, [X.astype(">f8")]),
+    "re-iterable": lambda _: Reiterable(),
+    "function": lambda _: lambda: iter(PARTS),
+    "a buffer that is reused": lambda _: one_buffer,
+    "loader": lambda _: Source(range(12), PARTS.__getitem__),
+    "loader of several": lambda _: Source([0, 4, 8], lambda i: iter(PARTS[i : i + 4])),
+}
+
+
+@pytest.mark.parametrize("kind", KINDS.values(), ids=KINDS)
+def test_every_kind_of_source(kind, tmp_path, monkeypatch):
+    monkeypatch.setattr("fastem.data.npy.WINDOW_BYTES", 20_000)
+    monkeypatch.setattr("fastem.data.npy.LEAST_MAPPED", 20_000)
+    found, expected = mixture().fit(source := kind(tmp_path)), mixture().fit(X)
+    assert_same_fit(found, expected)
+    assert_array_equal(found.variance_floor_, expected.variance_floor_)
+    assert_array_equal(found.predict(source), expected.predict(X))
+    assert_allclose(expected.score_samples(source), expected.score_samples(X))
+
+
+def test_sorted_batches_do_not_fool_the_start(monkeypatch):
+    monkeypatch.setattr("fastem.mixture.plan.sample_size", lambda *_: 300)
+    model = GaussianMixture(3, random_state=0).fit(Source(PARTS))
+    assert_allclose(model.means_[model.means_.argmax(axis=0)], 6 * np.eye(3), atol=0.1)
+
+
+@settings(max_examples=15, deadline=None, derandomize=True)
+@given(st.lists(st.integers(0, 6000), max_size=8), st.lists(st.integers(0, 5999), max_size=30))
+def test_any_rows_of_any_division(cuts, rows):
+    frames = stream_frames(Source(np.split(X, sorted(cuts))))
+    assert_array_equal(frames.values(rows), X[rows])
+    assert frames.total(lambda piece: piece.X.sum()) == pytest.approx(X.sum())
+
+
+def test_weights_and_labels_in_the_batches_or_beside_them():
+    weights, labels = RNG.integers(0, 4, 6000) / 8, np.repeat([2, -1, 0, -1, -1, -1], 1000)
+    weights[:500], weights[500:1000] = 0, 1
+    batches = [
+        Batch(
+            part, sample_weight=None if own.all() else own, labels=known if known[0] >= 0 else None
+        )
+        for part, own, known in zip(PARTS, np.split(weights, 12), np.split(labels, 12), strict=True)
+    ]
+    expected = mixture().fit(X, sample_weight=weights, labels=labels)
+    assert_same_fit(mixture().fit(batches), expected)
+    assert_same_fit(mixture().fit(Source(PARTS), sample_weight=weights, labels=labels), expected)
+
+
+@pytest.mark.parametrize("topology", ["ergodic", "left-to-right"])
+def test_each_file_is_a_weighted_sequence(topology, tmp_path):
+    parts, weights = [X[i::12, :1] for i in range(12)], np.arange(12.0)
+    model = GaussianHMM(3, topology=topology, n_iter=2, tol=0, random_state=0)
+    found = fitted(model, saved(tmp_path, parts), sample_weight=weights)
+    assert_same_fit(found, fitted(model, parts, sample_weight=weights), 1e-5)
+    assert_array_equal(found.predict(Source(parts)), found.predict(parts))
+
+
+def test_float32_batches_that_lack_a_component_are_not_redone(monkeypatch):
+    Z = RNG.normal(size=(6000, 3)).astype(np.float32) + 20 * np.repeat(
+        np.eye(3, dtype="f"), 2000, 0
+    )
+    model, precisions = mixture().fit(Z), set()
+    sum_up = type(model._model())._sum_up
+
+    def noting(self, scorer, threshold):
+        precisions.add(scorer.dtype)
+        return sum_up(self, scorer, threshold)
+
+    monkeypatch.setattr(type(model._model()), "_sum_up", noting)
+    assert_allclose(model.accumulate(Source(np.split(Z, 12))).counts, 2000, rtol=1e-5)
+    assert precisions == {np.float32}
+
+
+def test_selection_and_adaptation_take_a_source():
+    model = GaussianMixture(init_params="kmeans", random_state=0)
+    best = fastem.select(model, Source(PARTS), n_components=[1, 3]).best_estimator_
+    assert best.n_components == 3
+    assert_allclose(best.adapt(Source(PARTS[:5])).means_, best.adapt(X[:2500]).means_)
+
+
+def test_the_next_batch_is_read_while_this_one_is_worked_on():
+    read = [threading.Event() for _ in PARTS]
+    frames = stream_frames(Source(range(12), lambda i: read[i].set() or PARTS[i]))
+    for event in read:
+        event.clear()
+    following = iter(read[1:])
+    assert all(frames.map(lambda _: next(following, read[0]).wait(60)))
+
+
+def test_memory_does_not_grow_with_the_source():
+    peaks = []
+    for n in (20, 100):
+        tracemalloc.start()
+        mixture(max_iter=1).fit(Source(range(n), lambda _: X))
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    assert peaks[1] < peaks[0] + 80 * len(X)  # not even one byte for each further row
+
+
+def test_fits_of_one_source_from_several_threads(tmp_path):
+    names = ["GaussianMixture-full", "GaussianHMM-diag", "TotalVariability", "PLDA"]
+    jobs = [(model, Source(batches)) for model, _, batches in map(problem, names)] * 2
+
+    def fit(job, index):
+        return state(fitted(*job, checkpoint=tmp_path / str(index)))
+
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(fit, jobs, range(8))) == [state(fitted(*job)) for job in jobs]
+
+
+def used_up():
+    batches = iter(PARTS)
+    return lambda: batches
+
+
+def growing():
+    parts = PARTS[:6]
+    return lambda: parts.append(PARTS[0]) or iter(parts)
+
+
+def spoilt():
+    part = X[:500].copy()
+
+    def batches():
+        yield from [*PARTS, part]
+        part[7] += 100
+
+    return batches
+
+
+BAD = {
+    "generator": (lambda: (part for part in PARTS), "only once.*partial_fit"),
+    "used up": (used_up, "fewer when it was read again.*partial_fit"),
+    "growing": (growing, "more when it was read again"),
+    "shuffled": (lambda: lambda: iter(RNG.permutation(PARTS)), "must not shuffle"),
+    "spoilt": (spoilt, "batch 12.*changed"),
+    "empty": (lambda: Source([]), "no rows"),
+    "tuples": (lambda: Source([(X, None)]), "batch 0.*fastem.Batch"),
+    "columns": (lambda: Source([X, X[:, :2]]), "batch 1.*2 columns.*3"),
+    "infinity": (lambda: Source([X, X + np.inf]), "batch 1.*infinity.*row 0"),
+    "weights": (lambda: [Batch(X), Batch(X, sample_weight=[1])], "batch 1.*sample_weight"),
+    "labels": (lambda: [Batch(X, labels=[1])], "batch 0.*labels"),
+}
+
+
+@pytest.mark.parametrize(("source", "message"), BAD.values(), ids=BAD)
+def test_a_bad_source_is_refused_and_leaves_no_thread(source, message):
+    model = mixture()
+    with pytest.raises(ValueError, match=message):
+        model.fit(source())
+    assert state(model) == state(mixture())
+    assert not [t for t in threading.enumerate() if t.name.startswith("fastem")]
+
+
+@pytest.mark.parametrize("size", [0, 50, 5000, 100_000])
+def test_a_damaged_file_is_named(size, tmp_path, monkeypatch):
+    monkeypatch.setattr("fastem.data.npy.WINDOW_BYTES", 20_000)
+    paths = saved(tmp_path, [X, X])
+    paths[1].write_bytes(paths[1].read_bytes()[:size])
+    with pytest.raises(ValueError, match=r"1\.npy' is not a whole"):
+        mixture().fit(paths)
+
+
+def test_what_goes_with_a_source_must_fit_it():
+    with pytest.raises(ValueError, match="past the end of batch 0"):
+        GaussianHMM().fit(Source(PARTS), [600] * 10)
+    with pytest.raises(ValueError, match="no speakers for batch 1"):
+        PLDA().fit([Batch(X, labels=np.arange(6000) // 3), Batch(X)])
+    with pytest.raises(ValueError, match="of their own"):
+        mixture().fit([Batch(X, sample_weight=np.ones(6000))], sample_weight=np.ones(6000))
+    with pytest.raises(ValueError, match="needs its data in memory"):
+        fastem.GenerativeClassifier(mixture()).fit(Source(PARTS), np.arange(6000) // 2000)
