@@ -1,0 +1,59 @@
+"""Finding the frames that surely hold a voice: harmonics whose pitch does not stand still."""
+
+import functools
+
+import numpy as np
+import scipy
+
+from ..io.features import FRAMES_PER_SECOND
+
+RATE = 8000
+HOP = RATE // FRAMES_PER_SECOND
+WINDOW, N_FFT = 400, 512
+N_BINS = 128  # up to 2 kHz, where harmonics are clearest
+PITCHES = np.geomspace(70, 500, 220)
+BACKGROUND = 150  # frames; whatever lasts this long at one frequency is background
+LAG = 4  # frames between the two spectra that a steady sound makes alike
+VOTERS = 101  # frames that decide together between a voice and an instrument
+
+SATURATION = 0.3  # of the log spectrum's ripple
+LEAST_HARMONICITY = 4.2  # noise stays under it
+MOST_STEADINESS = 0.92  # the notes of an instrument stay over it
+
+
+def find_voice(samples: np.ndarray, n_frames: int) -> np.ndarray:
+    """Return which frames are voiced, (n_frames,). `samples` are at `RATE`."""
+    ripple = _ripple(samples, n_frames)
+    # Saturated, so that one strong resonance counts for less than a row of weak harmonics.
+    fits = np.tanh(ripple / SATURATION) @ _combs()
+    fits = scipy.ndimage.maximum_filter1d(fits, 3, axis=1)  # lets the pitch glide
+    is_harmonic = scipy.ndimage.uniform_filter1d(fits, 5, axis=0).max(axis=1) > LEAST_HARMONICITY
+
+    ripple /= np.linalg.norm(ripple, axis=1, keepdims=True) + 1e-6
+    padded = np.pad(ripple, ((LAG, LAG), (0, 0)))
+    likeness = np.einsum("tf,tf->t", padded[LAG:], padded[:-LAG])
+    is_steady = np.maximum(likeness[LAG:], likeness[:-LAG]) > MOST_STEADINESS
+    votes = is_harmonic * np.where(is_steady, -1, 1)
+    return is_harmonic & (scipy.ndimage.convolve1d(votes, np.ones(VOTERS), mode="constant") > 0)
+
+
+def _ripple(samples: np.ndarray, n_frames: int) -> np.ndarray:
+    """Return the log spectrum over the background, less its envelope, (n_frames, N_BINS)."""
+    padded = np.pad(samples, ((WINDOW - HOP) // 2, WINDOW), "reflect")
+    frames = np.lib.stride_tricks.sliding_window_view(padded, WINDOW)[::HOP][:n_frames]
+    spectra = scipy.fft.rfft(frames * np.hanning(WINDOW).astype(np.float32), N_FFT)
+    power = np.abs(spectra[:, :N_BINS]) ** 2
+    smooth = scipy.ndimage.correlate1d(power, np.full(15, 1 / 15), axis=0)
+    background = scipy.ndimage.grey_opening(smooth, (BACKGROUND, 1))
+    leakage = 1e-3 * power.mean(axis=1, keepdims=True) + 1e-20
+    levels = np.log1p(power / np.maximum(background, leakage))
+    return levels - scipy.ndimage.uniform_filter1d(levels, 15, axis=1)
+
+
+@functools.cache
+def _combs() -> np.ndarray:
+    """Return a unit vector for each pitch, with peaks at its harmonics, (N_BINS, n_pitches)."""
+    frequencies = np.arange(N_BINS)[:, None] * RATE / N_FFT
+    taper = (frequencies > 60) * np.cos(np.pi / 2 * frequencies / frequencies[-1])
+    combs = taper * np.cos(2 * np.pi * frequencies / PITCHES)
+    return (combs / np.linalg.norm(combs, axis=0)).astype(np.float32)
