@@ -2,7 +2,7 @@
 
 import os
 import re
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 import scipy
@@ -42,19 +42,26 @@ def read_audio(path: str | os.PathLike, sample_rate: int | None = None) -> tuple
                         raise ValueError("some samples are not finite.")
                     blocks.append(block.mean(axis=1, dtype=np.float64).astype(np.float32))
                 samples = np.concatenate(blocks)
-                _refuse_truncated(sound, len(samples))
+                if file.seekable() and _is_truncated(sound, len(samples), file):
+                    raise ValueError("it is truncated.")
         except (soundfile.LibsndfileError, ValueError) as error:
             cause = getattr(error, "error_string", error)
             raise ValueError(f"{os.fspath(path)!r} cannot be read as audio: {cause}") from None
     return resample(samples, rate, wanted or rate), wanted or rate
 
 
-def _refuse_truncated(sound: Any, n_read: int) -> None:
-    """Raise an error where libsndfile only notes in its log that samples are missing."""
+def _is_truncated(sound: Any, n_read: int, file: BinaryIO) -> bool:
+    """Return whether samples are missing, which libsndfile at most notes in its log."""
+    if sound.format == "NIST":
+        file.seek(0)
+        count = re.search(rb"sample_count -i (\d+)", file.read(1024))
+        return bool(count and n_read < int(count[1]))
+    if sound.format == "FLAC":
+        return n_read < sound.frames < _UNKNOWN_SIZE
+    if sound.format == "OGG":
+        return "end-of-stream" in sound.extra_info.lower()
     sizes = re.search(r"(?:data|SSND|Data Size) *: (\d+) \(should be (\d+)\)", sound.extra_info)
-    is_cut = sizes and int(sizes[2]) < int(sizes[1]) < _UNKNOWN_SIZE
-    if is_cut or (sound.format == "FLAC" and n_read < sound.frames < _UNKNOWN_SIZE):
-        raise ValueError("it is truncated: its header promises more samples than it holds.")
+    return bool(sizes and int(sizes[2]) < int(sizes[1]) < _UNKNOWN_SIZE)
 
 
 def check_rate(sample_rate: Any) -> int:

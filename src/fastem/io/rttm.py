@@ -1,5 +1,6 @@
 """RTTM files: who spoke when."""
 
+import re
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple, TextIO
 
@@ -8,6 +9,10 @@ from .text import FilePath, check_key, read_records, seconds, write_text
 _OTHER_TYPES = (
     *("SEGMENT", "NOSCORE", "NO_RT_METADATA", "LEXEME", "NON-LEX", "NON-SPEECH", "FILLER"),
     *("EDIT", "IP", "SU", "CB", "A/P", "SPKR-INFO"),
+)
+# A name with a space would shift a number into field 6, or a word into field 9.
+_SPEAKER = re.compile(
+    r"SPEAKER( \S+){4} [^\d\s]\S*( \S+){2}( (<?NA>?|[-+.\de]+)){0,2}", re.IGNORECASE
 )
 
 
@@ -31,7 +36,7 @@ def _parse(line: str) -> tuple[str, Turn] | None:
     fields = line.split()
     if line.startswith((";;", "#")) or fields[0].upper() in _OTHER_TYPES:
         return None
-    if fields[0].upper() != "SPEAKER" or not 8 <= len(fields) <= 10:
+    if not _SPEAKER.fullmatch(" ".join(fields)):
         raise ValueError(
             "expected 'SPEAKER recording channel start duration <NA> <NA> speaker <NA> <NA>', "
             "with spaces between the fields and none inside them."

@@ -134,7 +134,8 @@ def _read_columns(
     }
     try:
         with open(path, encoding="utf-8-sig") as file:
-            table = np.loadtxt(file, comments=None, converters=converters, ndmin=2)
+            lines = map(str.lstrip, file, itertools.repeat("\ufeff"))
+            table = np.loadtxt(lines, comments=None, converters=converters, ndmin=2)
         if not np.isfinite(table).all():
             raise ValueError
     except ValueError:

@@ -47,7 +47,7 @@ class Verifier(Configurable):
     relevance : float
         As for `GaussianMixture.adapt`.
     plda : PLDA, optional
-        Whose settings to train with. By default ``PLDA(normalize_length=True)``.
+        Whose settings to train with. By default ``PLDA(whiten=True, normalize_length=True)``.
     sample_rate : int, optional
         The highest rate to analyse audio at, and the rate of samples that come without one.
         Audio is analysed at the lowest rate among the training data, and at most 16 kHz.
@@ -126,7 +126,7 @@ class Verifier(Configurable):
                 extractor = self._fit_extractor(ubm, frames)
                 vectors = extractor.transform(frames)
         if self.method != "gmm-ubm":
-            plda = (self.plda or PLDA(normalize_length=True))._with_same_settings()
+            plda = (self.plda or PLDA(whiten=True, normalize_length=True))._with_same_settings()
             plda.set_params(n_threads=self.n_threads, progress=self.progress).fit(vectors, speakers)
 
         first: Any = ubm or plda
