@@ -8,6 +8,7 @@ import fastem
 from fastem.discriminative.classifier import bind
 from fastem.discriminative.items import read_items
 from fastem.discriminative.mmi import ConditionalModel, Labelled, default_scale
+from fastem.discriminative.noise import Noise
 
 from .harness import Row, best_time, check_agreement
 from .workloads import blobs, utterances
@@ -52,17 +53,15 @@ def log_linear(name, work, X, features, noise):
         features, log_base=noise.score_samples, noise=noise, noise_ratio=1, random_state=0
     )
     seconds = best_time(lambda: ours.fit(X), 1.5)
-    fits = {}
+    drawing = best_time(lambda: noise.sample(len(X), np.random.default_rng(0)), 0)
+    same_noise = Noise(noise, X.shape[1]).draw(len(X), np.random.default_rng(0), None)[0]
+    table, labels, fits = features(np.vstack([same_noise, X])), np.repeat([0, 1], len(X)), {}
     for solver in ("lbfgs", "newton-cholesky"):
         theirs = LogisticRegression(C=np.inf, solver=solver, tol=1e-6, max_iter=1000)
-
-        def fit(theirs=theirs):
-            drawn = noise.sample(len(X), np.random.default_rng(0))[0]
-            theirs.fit(features(np.vstack([drawn, X])), np.repeat([0, 1], len(X)))
-
-        fits[best_time(fit, 0)] = solver
+        fits[best_time(lambda theirs=theirs: theirs.fit(table, labels), 0)] = solver
         check_agreement(ours.coef_, theirs.coef_[0], 5 * ours.standard_errors_[:-1], np.float32)
-    return Row(name, f"{work}; against {fits[min(fits)]}", "float64", seconds, min(fits), 1)
+    work += f"; against {fits[min(fits)]} ({min(fits):.2f} s) and drawing its noise"
+    return Row(name, work, "float64", seconds, min(fits) + drawing, 1)
 
 
 def noise_contrastive(name):

@@ -14,7 +14,12 @@ from sklearn.utils.estimator_checks import check_estimator
 
 import fastem
 from fastem import CategoricalHMM, GaussianHMM, GaussianMixture, GenerativeClassifier, Mixture
-from fastem.exceptions import ConvergenceWarning, DegenerateFitWarning, FitWarning
+from fastem.exceptions import (
+    ConvergenceWarning,
+    DegenerateFitWarning,
+    FitWarning,
+    ImpossibleDataError,
+)
 
 RNG = np.random.default_rng(0)
 Y = RNG.choice(3, 300, p=[0.5, 0.3, 0.2])
@@ -126,6 +131,12 @@ def test_symbols_that_a_class_has_never_seen():
     with pytest.warns(FitWarning, match="No class can produce sequence 1, sequence 2,"):
         predicted = fitted.predict([texts[0], np.array([1, 2, 2]), np.array([1, 1, 2])])
     assert_array_equal(predicted, [0, 1, 0])
+
+
+def test_a_sequence_that_is_too_short_for_every_class():
+    fitted = GenerativeClassifier(clone(WORD).set_params(end_states=[2])).fit(WORDS, FALLS)
+    with pytest.raises(ImpossibleDataError, match=r"sequence 1: .* too short"):
+        fitted.predict([WORDS[0], WORDS[1][:2]])
 
 
 @pytest.mark.parametrize("classes", [[-1, 1, 1], [-2, -1, 0], ["-1", "0", "1"]])

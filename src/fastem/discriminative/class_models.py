@@ -36,8 +36,8 @@ def require_possible(is_possible: np.ndarray, numbers: Any, unit: str) -> None:
     """Raise an error that names the first item which no class can produce."""
     if not is_possible.all():
         raise ImpossibleDataError(
-            f"No class can produce {unit} {numbers[is_possible.argmin()]}. A prior on the "
-            "probabilities keeps those of unseen symbols above 0."
+            f"No class can produce {unit} {numbers[is_possible.argmin()]}: it has a value that "
+            "every model rules out, or is too short to reach a state that may end it."
         )
 
 
