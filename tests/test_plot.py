@@ -16,6 +16,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import fastem
 from fastem import emissions, plot
+from fastem.speech.diarization import Diarization
 
 AWKWARD = ["_$x^$", r"a \$ $b$"]  # as formulas these are errors, and a legend would drop the first
 MEANS, SCATTER = [[0, 0, 5], [6, 3, -5]], np.array([[2, 0.8, 0], [0.8, 1, -0.5], [0, -0.5, 3]])
@@ -179,7 +180,7 @@ def test_speakers(ax):
 
 def test_a_result_of_diarize(ax):
     labels = np.array([0, 0, 1])
-    result = fastem.speech.Diarization(labels, np.eye(2)[labels], np.zeros(1))
+    result = Diarization(labels, np.eye(2)[labels], np.zeros(1))
     assert plot.speakers(result, ax=ax).get_xlabel() == "embedding"
     plot.speakers(result, [[0, 2], [1, 3], [2, 4]], ax=ax)
     assert list(map(extents, ax.collections)) == [[(0, 2)], [(2, 3)], [(0, 2.5)], [(2.5, 4)]]
