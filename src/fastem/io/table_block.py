@@ -53,13 +53,20 @@ class Block:
         cells = [row[column] for column in self.numeric if column < len(row)]
         if len(cells) == 1 and _SLIP.fullmatch(cells[0]):  # to be reported, not taken for a title
             return 1, 0
-        return sum(map(is_number, cells)), sum(map(is_text, cells))
+        others = list(itertools.filterfalse(is_number, cells))
+        return len(cells) - len(others), len(others) - sum(map(is_missing, others))
 
     def is_data(self, row: Row) -> bool:
         """Return whether a row has numbers, and only numbers, where they belong."""
         numbers, texts = self.count(row)
         is_note = bool(row) and row[0].startswith("# ")
         return len(row) == self.width and numbers > 0 and not texts and not is_note
+
+    def mended(self, row: Row) -> Row | None:
+        """Fit a row that lacks only text at its end, or has empty cells to spare."""
+        if len(row) <= self.numeric[-1] or any(map(str.strip, row[self.width :])):
+            return None
+        return (row + [""] * self.width)[: self.width]
 
     def is_remark(self, row: Row) -> bool:
         """Return whether a row is surely no data: blank, a title, or a name with its value."""
@@ -84,8 +91,11 @@ class Block:
     def footer_size(self, rows_upwards: list[Row]) -> int:
         """Return how many of the last rows are totals and notes."""
         size, is_sure = 0, True
+        uses = Counter(row[0] for row in rows_upwards if row and 0 not in self.numeric)
         for depth, row in enumerate(rows_upwards, 1):
             label = next(filter(None, row), "")
+            if uses[label] > 1 and _TOTAL.fullmatch(label):  # "Average" is a category here
+                break
             if _TOTAL.fullmatch(label) or (_SPREAD.fullmatch(label) and 0 in self.numeric):
                 is_sure = True
             elif not label and depth > 1:  # it sets off what follows
@@ -113,6 +123,15 @@ def find_block(rows: list[Row], header: bool | None, spaced: bool) -> Block:
     """Find the data and its header in the first rows of a file."""
     block = _shape(rows)
     first = _first_data(block, rows)
+    if (
+        first
+        and not spaced
+        and len(wide := rows[first - 1]) > block.width
+        and all(map(is_text, wide))
+    ):
+        # Most rows leave out the cells of the last columns, as they may for notes.
+        rows = [row + [""] * (len(wide) - len(row)) if block.is_data(row) else row for row in rows]
+        block.width = len(wide)
     headings = [_uncommented(row, spaced) for row in rows[: first + 1]]
     above = [index for index in range(first) if _could_name(block, headings[index], header)]
     if header is None and above and _could_be_data(block, rows[above[-1]]):
@@ -126,10 +145,21 @@ def find_block(rows: list[Row], header: bool | None, spaced: bool) -> Block:
         block.header = rows[chosen]
         if len(headings[chosen]) >= block.width or any(rows[first - 1]):
             block.names = _fitted_names(block, headings[chosen], rows[first:])
+    if block.names is None and header is not False and first and not spaced:
+        _refuse_misfit(block, rows[first - 1])
     # Leading rows whose values are all missing are data too, and a broken one must be reported.
     leading = range(above[-1] + 1 if block.header else 0, first)
     block.start = next((index for index in leading if _is_kept(block, rows[index])), first)
     return block
+
+
+def _refuse_misfit(block: Block, row: Row) -> None:
+    """Raise an error for names that do not fit, as when decimal commas are not quoted."""
+    if len(row) > 1 and len(row) != block.width and all(map(is_text, row)) and not is_comment(row):
+        raise ValueError(
+            f"The header {str(row)[:80]} has {len(row)} cells, but the rows have {block.width}. "
+            "If it is only a title, say that there is no header (header, or --no-header)."
+        )
 
 
 def _is_kept(block: Block, row: Row) -> bool:
@@ -248,9 +278,11 @@ def _has_numeric_names(block: Block, rows: list[Row]) -> bool:
         is_likely = not any(map(_YEAR.fullmatch, below))
         is_sure = is_likely and (len(values) > 2 or 0 not in block.numeric)
     else:
-        is_likely = len(values) > (4 if len(steps) == 1 else 9) and bool(steps)
-        is_likely = is_likely and not any(map(_steps, rest[:5]))
-        is_sure = is_likely and len(steps) == 1
+        is_even = len(steps) == 1 and len(values) > (4 if 0 in block.numeric else 2)
+        is_likely = (is_even or (bool(steps) and len(values) > 9)) and not any(
+            map(_steps, rest[:5])
+        )
+        is_sure = is_likely and is_even and (len(values) > 4 or not all(map(str.isdigit, below)))
     if is_likely and not is_sure:
         raise _doubt(first)
     return is_sure
@@ -276,6 +308,8 @@ def _fitted_names(block: Block, names: Row, rows: list[Row]) -> Row | None:
         return [*[""] * (block.width - 1 - len(names)), *names, ""]
     labels = [row[0] for row in body]
     are_labels = all(label.isdigit() or is_text(label) for label in labels)
+    if all(cell.isdigit() for row in body for cell in row):  # they could be halves of decimals
+        are_labels = bool(_steps(labels))
     if len(names) == 1:  # more likely a title, unless the first column counts
         are_labels = are_labels and (0 not in block.numeric or _steps(labels) == {1})
     if len(names) == block.width - 1 and are_labels and len(set(labels)) == len(labels):

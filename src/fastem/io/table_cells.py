@@ -27,12 +27,13 @@ def number_pattern(decimal: str) -> str:
     return rf"^(?:(?:{_CURRENCY})?[-+{MINUSES}]?{amount}|\({amount}\)|[-+]?(?i:inf|infinity))$"
 
 
+_PLAIN = re.compile(r"-?[0-9]+(?:[.,][0-9]+)?")  # the usual case, matched quickly
 _NUMBER = re.compile(f"{number_pattern('.')}|{number_pattern(',')}")
 
 
 def is_number(cell: str) -> bool:
     """Return whether a trimmed cell is a number, with either decimal mark."""
-    return bool(_NUMBER.match(cell))
+    return bool(_PLAIN.fullmatch(cell) or _NUMBER.match(cell))
 
 
 def is_missing(cell: str) -> bool:
@@ -42,4 +43,4 @@ def is_missing(cell: str) -> bool:
 
 def is_text(cell: str) -> bool:
     """Return whether a trimmed cell is neither a number nor missing."""
-    return not is_missing(cell) and not is_number(cell)
+    return not is_number(cell) and not is_missing(cell)

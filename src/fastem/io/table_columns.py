@@ -6,8 +6,8 @@ from collections.abc import Iterable
 import numpy as np
 
 Column = str | int
-_INDEX = re.compile(r"|#|(row[ _.]?)?(id|index|idx|no\.?|nr\.?|names?)|row|unnamed: \d+", re.I)
-_KEY = re.compile(r"(?i:.*[ _.]id|date|datetime|timestamp)|.*[a-z](Id|ID)|__index_level_\d+__")
+_KEY = re.compile(r"(?i:(.*[ _.])?id|rowid|#|unnamed: \d+|date|datetime)|.*[a-z](Id|ID)")
+_COUNTER = re.compile(r"index|idx|no\.?|nr\.?|row([ _.]?names?)?", re.IGNORECASE)  # or NO, a gas
 LEAST_COUNTED = 5  # rows; fewer can count up by chance
 
 
@@ -77,12 +77,18 @@ class Header:
 
     def is_index(self, index: int, values: np.ndarray, is_first: bool) -> bool:
         """Return whether a column of numbers only identifies the rows."""
-        if self.names and not self.names[index]:
-            if index == 0:
-                return True
-        elif self.names and (_INDEX.fullmatch(name := self.names[index]) or _KEY.fullmatch(name)):
-            return name.lower().startswith(("time", "__")) or bool(np.all(~(values % 1 > 0)))
-        return is_first and len(values) >= LEAST_COUNTED and bool(np.all(np.diff(values) == 1))
+        name = self.names[index] if self.names else ""
+        if (self.names and not name and index == 0) or name.lower() == "timestamp":
+            return True
+        if _KEY.fullmatch(name) or _COUNTER.fullmatch(name):
+            with np.errstate(invalid="ignore"):
+                is_whole, rises = not (values % 1 > 0).any(), bool((np.diff(values) > 0).all())
+            return is_whole and (rises or not _COUNTER.fullmatch(name))
+        return (
+            is_first
+            and len(values) >= LEAST_COUNTED
+            and bool((values[1:] == values[:-1] + 1).all())
+        )
 
 
 def _folded(name: str) -> str:

@@ -11,11 +11,14 @@ from .table_libraries import arrow, compute
 
 SAMPLE = 100  # cells that decide whether a column holds numbers or text
 _EITHER_WAY = "^[^0-9.,]*[1-9][0-9]{0,2}[.,][0-9]{3}(?:[^0-9.,eEdD][^0-9]*)?$"  # such as 1,234
+_SWAP = bytes.maketrans(b",.", b".,")
 _TRUTHS = ["false", "true"]
 
 
 def holds_numbers(cells: Any) -> bool | None:
     """Return whether most of the cells that have a value are numbers; None if none has one."""
+    if (start := _plain(cells[:SAMPLE], ".")) is not None and np.isfinite(start).any():
+        return True
     for _ in range(2):
         if not len(cells):
             break
@@ -101,7 +104,8 @@ def _first(cells: Any, marks: str, test: Callable[[Any], Any]) -> str | None:
 
 
 def _contains(cells: Any, text: str) -> bool:
-    return bool(compute().any(compute().match_substring(cells, text)).as_py())
+    """Return False if no cell of a chunk has this text; looking at its bytes is quickest."""
+    return text.encode() in bytes(cells.buffers()[2] or b"")
 
 
 def _matches(cells: Any, pattern: str) -> Any:
@@ -118,14 +122,20 @@ def _without_missing(cells: Any) -> Any:
 def _plain(cells: Any, decimal: str) -> np.ndarray | None:
     """Convert numbers that have no more than a sign, a decimal mark and an exponent."""
     if decimal == ",":
-        if _contains(cells, "."):
-            return None
-        cells = compute().replace_substring(cells, ",", ".")
+        cells = arrow().chunked_array(map(_with_points, cells.chunks), cells.type)
     try:
         cells[:SAMPLE].cast("float64")  # a cast that fails is slow
         return cells.cast("float64").to_numpy()
     except arrow().ArrowInvalid:
         return None
+
+
+def _with_points(cells: Any) -> Any:
+    """Swap the commas and the points of a chunk, so that a stray point is still refused."""
+    valid, offsets, text = cells.buffers()
+    swapped = arrow().py_buffer(bytes(text or b"").translate(_SWAP))
+    buffers = [valid, offsets, swapped]
+    return arrow().Array.from_buffers(cells.type, len(cells), buffers, offset=cells.offset)
 
 
 def _formatted(cells: Any, decimal: str) -> np.ndarray:

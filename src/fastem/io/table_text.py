@@ -1,9 +1,12 @@
 """A text table as columns of cells. Only its ends are looked at here; Arrow parses the rest."""
 
+import csv
+import io
 import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from .._core import thread_count
 from .table_block import Block, find_block, is_comment, is_rule
 from .table_dialect import Dialect, find_dialect
 from .table_libraries import arrow, compute, library
@@ -61,7 +64,7 @@ def read_cells(
     n_titles = sum(any(row) and row is not block.header for row in rows[: block.start])
     counts = {
         "above the data": n_titles,
-        "among the data, which are empty, comments or the header again": len(table) - len(kept),
+        "among the data (empty, a comment, a subtotal or the header)": len(table) - len(kept),
         "below the data": sum(any(dialect.split(line)) for line in footer),
     }
     notes = [f"skipped {n} row{'s' * (n > 1)} {where}" for where, n in counts.items() if n]
@@ -117,39 +120,57 @@ def _without_padding(text: bytes, dialect: Dialect) -> bytes:
 
 
 def _parse(data: Any, dialect: Dialect, block: Block, has_quotes: bool) -> Any:
-    csv, misfits = library("pyarrow.csv"), []
+    arrow_csv, misfits = library("pyarrow.csv"), []
 
     def judge(row: Any) -> str:
-        cells = dialect.split(row.text)
-        if not any(cells) or is_comment(cells) or is_rule(cells) or cells == block.header:
+        if _is_filler(dialect.split(row.text), block):
             return "skip"
         misfits.append(row)
         return "error"
 
     names = list(map(str, range(block.width)))
     try:
-        return csv.read_csv(
+        return arrow_csv.read_csv(
             data,
-            csv.ReadOptions(column_names=names, block_size=max(1 << 22, 4096 * block.width)),
-            csv.ParseOptions(
+            arrow_csv.ReadOptions(
+                column_names=names,
+                use_threads=thread_count() > 1,
+                block_size=max(1 << 22, 4096 * block.width),
+            ),
+            arrow_csv.ParseOptions(
                 delimiter=dialect.delimiter,
                 quote_char=dialect.quote,
                 escape_char=dialect.escape or False,
                 newlines_in_values=has_quotes,
                 invalid_row_handler=judge,
             ),
-            csv.ConvertOptions(column_types=dict.fromkeys(names, "string"), check_utf8=False),
+            arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, "string"), check_utf8=False),
         )
     except arrow().ArrowInvalid as error:
         if not misfits:
-            raise ValueError(
-                f"The rows cannot be told apart; is a quote left open? {error}"
-            ) from None
-        row = misfits[0]
-        raise ValueError(
-            f"The row {row.text[:80]!r} has {row.actual_columns} cells, but the others have "
-            f"{block.width}."
-        ) from None
+            raise ValueError(f"The rows run together; is a quote left open? {error}") from None
+    return _parse(_evened(data, dialect, block), Dialect(","), block, True)
+
+
+def _is_filler(cells: list[str], block: Block) -> bool:
+    return not any(cells) or is_comment(cells) or is_rule(cells) or cells == block.header
+
+
+def _evened(data: Any, dialect: Dialect, block: Block) -> Any:
+    """Return the rows as CSV of one width, or name the first that cannot be given that width."""
+    evened = io.StringIO()
+    writer = csv.writer(evened)
+    for row in dialect.reader(_lines(bytes(data))):
+        if len(row) == block.width:
+            writer.writerow(row)
+        elif not _is_filler([cell.strip() for cell in row], block):
+            if (mended := block.mended(row)) is None:
+                raise ValueError(
+                    f"The row {dialect.delimiter.join(row)[:80]!r} has {len(row)} cells, but the "
+                    f"others have {block.width}."
+                )
+            writer.writerow(mended)
+    return arrow().py_buffer(evened.getvalue().encode())
 
 
 def _refuse_open_quotes(table: Any, dialect: Dialect, block: Block) -> None:
@@ -162,7 +183,7 @@ def _refuse_open_quotes(table: Any, dialect: Dialect, block: Block) -> None:
 
 
 def _without_blank_rows(table: Any, block: Block) -> Any:
-    """Drop rows of bare delimiters, comments and repeats of the header."""
+    """Drop rows of bare delimiters, comments, subtotals and repeats of the header."""
     pc = compute()
     first = pc.utf8_trim_whitespace(table.column(0))
     if block.width == 1:  # "" is how a missing value is written, and blanks are an empty line
@@ -172,6 +193,8 @@ def _without_blank_rows(table: Any, block: Block) -> Any:
     if len(block.header) == block.width:
         drop = pc.or_(drop, _all_equal(table, first, block.header, block.is_data(block.header)))
     drop = pc.or_(drop, pc.starts_with(first, "# "))
+    for ending in (" Total", "Subtotal", "subtotal"):
+        drop = pc.or_(drop, pc.ends_with(first, ending))
     return table.filter(pc.invert(drop)) if pc.any(drop).as_py() else table
 
 

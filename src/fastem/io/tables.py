@@ -197,20 +197,22 @@ def _choose(
         raise ValueError(f"No column of numbers is left ({'; '.join(notes) or 'none is chosen'}).")
 
     numbers = _convert(cells, header, chosen, decimal)
-    n_rows = len(numbers[0])
-    if cells.delimiter and _ends_in_sums(numbers):
-        n_rows -= 1
-        notes.append("skipped the last row, which holds the sums of the others")
+    rows = slice(None)
+    for end, others, step in [("last", slice(-1), 1), ("first", slice(1, None), -1)]:
+        if cells.delimiter and _ends_in_sums([values[::step] for values in numbers]):
+            rows = others
+            notes.append(f"skipped the {end} row, which holds the sums of the others")
+            break
     if is_default:
         is_index = [
-            at in cells.indices or header.is_index(at, values[:n_rows], at == chosen[0])
+            at in cells.indices or header.is_index(at, values[rows], at == chosen[0])
             for at, values in zip(chosen, numbers, strict=True)
         ]
         for place in [] if all(is_index) else np.flatnonzero(is_index)[::-1].tolist():
             notes.append(f"left out column {header.label(chosen.pop(place))} (an index)")
             del numbers[place]
 
-    texts = {at: _as_text(cells.columns[at][:n_rows]) for at in {*kept, ids} if at is not None}
+    texts = {at: _as_text(cells.columns[at][rows]) for at in {*kept, ids} if at is not None}
     if ids is not None and (is_blank := texts[ids] == "").any():
         raise ValueError(
             f"Row {is_blank.argmax() + 1} of the data has nothing in column {header.label(ids)}, "
@@ -218,7 +220,7 @@ def _choose(
         )
     names = cells.names or [""] * header.width
     return Table(
-        _stack([values[:n_rows] for values in numbers]),
+        _stack([values[rows] for values in numbers]),
         [names[at] for at in chosen] if cells.names else [],
         None if ids is None else texts[ids],
         {names[at] or f"column_{at + 1}": texts[at] for at in kept},
@@ -266,10 +268,10 @@ def _convert(cells: Cells, header: Header, chosen: list[int], decimal: str | Non
 def _ends_in_sums(columns: list[np.ndarray]) -> bool:
     """Return whether the last row totals the others, whatever its label says."""
     filled = [values for values in columns if not np.isnan(values[-1])]
-    n_terms = 0
+    n_terms, rounding = 0, 1e-4 if len(filled) > 1 else 1e-9
     with np.errstate(all="ignore"):
         for values in filled:
-            if not abs(np.nansum(values[:-1]) - values[-1]) <= 1e-9 * abs(values[-1]):
+            if not abs(np.nansum(values[:-1]) - values[-1]) <= rounding * abs(values[-1]):
                 return False
             n_terms += int(np.count_nonzero(np.nan_to_num(values[:-1]))) - 1 if values[-1] else 0
     return n_terms >= (5 if len(filled) > 1 else 20)
