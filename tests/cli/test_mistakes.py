@@ -42,7 +42,7 @@ def contents():
         ("fit gmm data.csv -k 2 --set colour=red -o m.npz", "colour", 1),
         ("fit gmm wide.npy -k 400 -o m.npz", "400", 1),
         ("fit gmm lost.csv -k 2 -o m.npz", "'lost.csv': No such file", 1),
-        ("fit gmm . -k 2 -o m.npz", "Is a directory", 1),
+        ("fit gmm . -k 2 -o m.npz", "folder with no audio", 1),
         ("fit gmm data.csv -k 2 --columns d -o m.npz", "no column 'd'", 1),
         ("fit gmm wide.npy narrow.npy -k 2 -o m.npz", "'narrow.npy' has 2 columns", 1),
         ("fit gmm objects.npy -k 2 -o m.npz", "objects.npy", 1),

@@ -41,7 +41,9 @@ def test_a_mixture_from_fit_to_sample(run, X):
 
 
 def test_a_range_chooses(run, X):
-    assert "bic" in run("fit gmm data.csv -k 2:4 --covariance diag,spherical -o m.npz -q")
+    assert "bic" in run(
+        "fit gmm data.csv -k 2:4 --covariance diag,spherical -o m.npz -q --threads 1"
+    )
     assert (fastem.load("m.npz").n_components, run.err) == (3, "")
 
 

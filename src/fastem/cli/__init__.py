@@ -1,5 +1,6 @@
 """The `fastem` command."""
 
+import contextlib
 import importlib
 import os
 import signal
@@ -7,8 +8,11 @@ import sys
 import warnings
 from collections.abc import Sequence
 from types import FrameType
-from typing import NoReturn
+from typing import Any, NoReturn
 
+from threadpoolctl import threadpool_limits
+
+from .._core import kernels
 from .messages import UsageError, describe, say, show_warning
 from .parser import build_parser
 from .paths import check_outputs
@@ -54,8 +58,18 @@ def _run(argv: Sequence[str]) -> None:
     options = build_parser().parse_args(argv)
     check_outputs(options, [word[1:] for word in argv if word.startswith("@")])
     module, name = options.run.split(".")
-    getattr(importlib.import_module(f".{module}", __name__), name)(options)
+    command = getattr(importlib.import_module(f".{module}", __name__), name)
+    with _limited(options.threads):
+        command(options)
     sys.stdout.flush()
+
+
+def _limited(n_threads: int | None) -> Any:
+    """Limit the whole process, so that no saved model keeps this machine's number of threads."""
+    if n_threads is None:
+        return contextlib.nullcontext()
+    kernels()  # only a library that is loaded can be limited
+    return threadpool_limits(n_threads)
 
 
 def _terminate(number: int, frame: FrameType | None) -> NoReturn:

@@ -11,15 +11,15 @@ from ..hmm.base import BaseHMM
 from ..mixture.base import BaseMixture
 from ..subspace import PLDA, FactorAnalysis, TotalVariability
 from .inputs import Part
-from .messages import UsageError
-from .models import inputs_for, load_model
+from .messages import UsageError, each
+from .models import column_names, inputs_for, load_model
 from .outputs import Columns, Results, write_results
 from .training import gather
 
 
 def score(options: argparse.Namespace) -> None:
     """Write the log-likelihood of each row, of each sequence, or of everything."""
-    model = load_model(options.model, options)
+    model = load_model(options.model)
     if options.keep and not options.per:
         raise UsageError("--keep goes with --per row or --per sequence.")
     if options.per == "row" and not isinstance(model, BaseMixture | FactorAnalysis):
@@ -62,7 +62,7 @@ def _sequence_scores(model: Any, part: Part) -> np.ndarray:
 
 def predict(options: argparse.Namespace) -> None:
     """Write what the model infers of each row or, for i-vectors, of each sequence."""
-    model = load_model(options.model, options)
+    model = load_model(options.model)
     if options.probabilities and not isinstance(model, BaseMixture | BaseHMM):
         raise UsageError("--probabilities is for mixtures and HMMs.")
 
@@ -86,7 +86,7 @@ def _results(
 ) -> Iterator[Results]:
     """Yield what `compute` gives for each part, in the order of the file, with keys and text."""
     inputs = inputs_for(model, options.data, options)
-    for path in inputs.paths:
+    for path in each(inputs.paths, options):
         for part in inputs.read(path):
             with concerning(repr(path)):
                 numbers = compute(part)
@@ -109,12 +109,12 @@ def _results(
 def sample(options: argparse.Namespace) -> None:
     """Write rows drawn from a model."""
     kinds = BaseMixture | BaseHMM | FactorAnalysis
-    model = load_model(options.model, options, kinds, "a mixture, an HMM or a factor analyser")
+    model = load_model(options.model, kinds, "a mixture, an HMM or a factor analyser")
     if options.labels and isinstance(model, FactorAnalysis):
         raise UsageError("--labels is for mixtures and HMMs.")
     drawn = model.sample(options.n, random_state=options.seed)
     X, labels = drawn if isinstance(drawn, tuple) else (drawn, None)
-    names = list(getattr(model, "feature_names_in_", ()))
+    names = column_names(model)
     is_named = all(names) and len(set(names)) == X.shape[1]
     numbers = dict(zip(names, X.T, strict=True)) if is_named else _numbered("x", X)
     if options.labels:
@@ -125,7 +125,7 @@ def sample(options: argparse.Namespace) -> None:
 
 def info(options: argparse.Namespace) -> None:
     """Print what a file holds."""
-    stored = load_model(options.model, options, object)
+    stored = load_model(options.model, object)
     print(stored.summary(None if options.all else 20) if hasattr(stored, "summary") else stored)
 
 

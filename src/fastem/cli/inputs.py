@@ -11,11 +11,12 @@ from typing import Any
 import numpy as np
 
 from .. import io
+from ..io.features import WIDEBAND
 from ..io.table_columns import Header
 from ..io.tables import Table, read_table
 from ..io.text import reading
 from .messages import say
-from .paths import file_format, listed_files, without_specifier
+from .paths import audio_below, file_format, listed_files, without_specifier
 
 PART_VALUES = 1 << 22  # the entries of an archive are joined up to this
 
@@ -73,11 +74,15 @@ class Inputs:
 
     def format(self, path: str) -> str:
         """Return how a file is to be read."""
-        return self.options.format or file_format(path) or "table"
+        return (
+            self.options.format
+            or file_format(path)
+            or ("folder" if os.path.isdir(path) else "table")
+        )
 
     def read(self, path: str) -> Iterator[Part]:
         """Yield the parts of one file."""
-        if os.path.isfile(without_specifier(path)):
+        if os.path.isfile(without_specifier(path)) or os.path.isdir(path):
             return self._read(path)
         if path not in self._piped:
             self._piped[path] = list(self._read(path))
@@ -110,7 +115,7 @@ class Inputs:
             raise ValueError(f"{path!r} holds no data.")
 
     def _mfcc(self, path: Any) -> np.ndarray:
-        return io.mfcc(*io.read_audio(path, self.options.sample_rate))
+        return io.mfcc(*io.read_audio(path, self.options.sample_rate or WIDEBAND))
 
     def _npy(self, path: str) -> Part:
         try:
@@ -170,7 +175,9 @@ class Inputs:
 
 
 def has_audio(path: str, options: argparse.Namespace) -> bool:
-    """Return whether a file is a recording, or a wav.scp that lists recordings."""
+    """Return whether a path is of a recording, or of a wav.scp or a folder that has recordings."""
+    if os.path.isdir(path):
+        return True
     first = next(listed_files(path), None)
     if first and first.endswith("|"):  # the reader of such lists says why it will not do
         return True
@@ -178,7 +185,11 @@ def has_audio(path: str, options: argparse.Namespace) -> bool:
 
 
 def recordings(path: str) -> Iterable[tuple[str, Any]]:
-    """Return the key and the path of a recording, or of each in a wav.scp."""
+    """Return the key and the path of a recording, or of each in a wav.scp or below a folder."""
+    if os.path.isdir(path):
+        if not (files := audio_below(path)):
+            raise ValueError(f"{path!r} is a folder with no audio in it. Name the files.")
+        return [("_".join(file.relative_to(path).as_posix().split()), file) for file in files]
     if next(listed_files(path), None):
         return io.read_wav_scp(without_specifier(path)).items()
     return [(stem(path), path)]

@@ -16,9 +16,7 @@ _KALDI_READERS = {b"<DiagGMM>": io.read_gmm, b"<FullGMM>": io.read_gmm, b"<Plda>
 FAMILIES = (BaseMixture, BaseHMM, FactorAnalysis, TotalVariability, PLDA)
 
 
-def load_model(
-    path: str, options: argparse.Namespace, kinds: Any = FAMILIES, wanted: str = "a model"
-) -> Any:
+def load_model(path: str, kinds: Any = FAMILIES, wanted: str = "a model") -> Any:
     """Read fastem's file, or Kaldi's GMM or PLDA, and check that it is one of `kinds`."""
     with open(path, "rb") as file:
         start = file.read(32).lstrip(b"\0B \n")
@@ -26,16 +24,21 @@ def load_model(
     model = read(path)
     if not isinstance(model, kinds):
         raise ValueError(f"{path!r} holds a {type(model).__name__}, but this needs {wanted}.")
-    if hasattr(model, "n_threads"):  # not those of the machine that fitted it
-        model.n_threads = options.threads
+    if getattr(model, "n_threads", None):  # that suited the machine that fitted it
+        model.n_threads = None
     return model
 
 
 def inputs_for(model: Any, paths: list[str], options: argparse.Namespace) -> Inputs:
     """Return the files, to be read with the model's columns."""
-    named = model.ubm if isinstance(model, TotalVariability) else model
-    names = getattr(named, "feature_names_in_", getattr(model, "feature_names_in_", ()))
-    return Inputs(paths, options, names, isinstance(model, PLDA))
+    return Inputs(paths, options, column_names(model), isinstance(model, PLDA))
+
+
+def column_names(model: Any) -> list[str]:
+    """Return the names of the columns that a model, or its UBM, was fitted to."""
+    if hasattr(model, "feature_names_in_"):
+        return list(model.feature_names_in_)
+    return column_names(model.ubm) if isinstance(model, TotalVariability) else []
 
 
 class Arguments:

@@ -2,6 +2,7 @@
 
 import argparse
 import ast
+import os
 import re
 from typing import Any, NoReturn
 
@@ -11,6 +12,7 @@ from .paths import SUFFIXES, Input, ModelOutput, Output
 
 COVARIANCES = ("full", "diag", "tied", "spherical")
 EMISSIONS = ("gaussian", "student", "poisson", "gamma", "bernoulli", "categorical")
+METHODS = ("gmm-ubm", "ivector", "plda")
 MOST_CANDIDATES = 1000
 
 
@@ -42,6 +44,8 @@ def build_parser() -> Parser:
     _add_fits(fit.add_subparsers(dest="kind", metavar="KIND", required=True))
     _add_uses(commands)
     _add_steps(commands)
+    _add_verification(commands)
+    _add_segmentation(commands)
     return parser
 
 
@@ -50,7 +54,7 @@ def _command(commands: Any, name: str, run: str | None, purpose: str) -> Parser:
     if run:
         parser.set_defaults(run=run)
         parser.add_argument("-q", "--quiet", action="store_true", help="show no progress or notes")
-        parser.add_argument("--threads", type=_count, metavar="N", help="default: every core")
+        parser.add_argument("--threads", type=_threads, metavar="N", help="default: every core")
     return parser
 
 
@@ -90,6 +94,17 @@ def _add_fits(kinds: Any) -> None:
     plda.add_argument(
         "--normalize-length", action="store_true", default=None, help="then equalise lengths"
     )
+
+    verifier = _command(kinds, "verifier", "verifying.fit", "train what verify and diarize need")
+    _add_data(verifier)
+    _add_model_output(verifier)
+    add = verifier.add_argument
+    add("--method", choices=METHODS, default="gmm-ubm", help="plda is for your own embeddings")
+    add("-k", type=_count, help="the UBM's components (default: to suit the data)")
+    add("--rank", type=_count, metavar="N", help="of the i-vectors (default: to suit the data)")
+    add("--cohort", type=Input, nargs="+", default=[], metavar="FILE", help="for adaptive s-norm")
+    _add_seed(verifier)
+    _add_settings(verifier)
 
 
 def _fit(kinds: Any, name: str, purpose: str, counted: str | None) -> Parser:
@@ -153,6 +168,48 @@ def _add_steps(commands: Any) -> None:
     _add_model_output(update)
 
 
+def _add_verification(commands: Any) -> None:
+    verify = _command(commands, "verify", "verifying.verify", "score speaker verification trials")
+    calibrate = _command(
+        commands, "calibrate", "verifying.calibrate", "make a verifier give log-likelihood ratios"
+    )
+    for parser in (verify, calibrate):
+        add = parser.add_argument
+        add("model", type=Input, help="from 'fit verifier' or 'fit plda', or Kaldi's PLDA")
+        files: dict[str, Any] = {"type": Input, "nargs": "+", "metavar": "FILE"}
+        add("--enrol", "--enroll", **files, required=True, help="audio, features or embeddings")
+        add("--test", **files, help="default: the same files")
+        add(
+            "--trials",
+            type=Input,
+            metavar="FILE",
+            required=parser is calibrate,
+            help="pairs of keys",
+        )
+        add("--spk2utt", type=Input, metavar="FILE", help="the utterances that each speaker enrols")
+        _add_reading(parser)
+    verify.add_argument("--num-utts", type=Input, metavar="FILE", help="behind each mean vector")
+    _add_output(verify, "lines of 'enrol test score' (default: stdout), or a table by its suffix")
+    _add_model_output(calibrate)
+
+
+def _add_segmentation(commands: Any) -> None:
+    detect = _command(commands, "detect-speech", "segmenting.detect_speech", "find speech in audio")
+    detect.add_argument("audio", type=Input, nargs="+", help="files, folders or a wav.scp")
+    _add_settings(detect)
+    _add_output(detect, "a table (default: CSV on stdout), .rttm, or Kaldi's 'segments'")
+
+    diarize = _command(commands, "diarize", "segmenting.diarize", "find who spoke when")
+    add = diarize.add_argument
+    add("model", type=Input, help="from 'fit verifier --method ivector'; for embeddings, a PLDA")
+    _add_data(diarize)
+    add("--segments", type=Input, metavar="FILE", help="each embedding's recording and times")
+    for name in ("--speakers", "--min-speakers", "--max-speakers"):
+        add(name, type=_count, metavar="N", help="default: the evidence decides")
+    _add_settings(diarize)
+    _add_output(diarize, "RTTM (default: stdout), or a table by its suffix")
+
+
 def _add_output(parser: Any, kinds: str) -> None:
     parser.add_argument("-o", "--output", type=Output, default="-", metavar="FILE", help=kinds)
 
@@ -196,15 +253,17 @@ def _add_reading(parser: Parser) -> None:
     add("--decimal", choices=[".", ","], metavar="CHAR", help="'.' or ',' (default: found)")
     add("--header", action=argparse.BooleanOptionalAction, help="default: found")
     add("--encoding", type=_encoding, help="default: UTF-8, UTF-16 or Windows-1252")
-    add(
-        "--sample-rate", type=_count, default=16000, metavar="HZ", help="for MFCCs (default: 16000)"
-    )
+    add("--sample-rate", type=_count, metavar="HZ", help="at which to analyse audio")
 
 
 def _count(text: str) -> int:
     if not text.isdecimal() or not int(text):
         raise argparse.ArgumentTypeError(f"expected a whole number from 1, not {text!r}")
     return int(text)
+
+
+def _threads(text: str) -> int:
+    return min(_count(text), os.cpu_count() or 1)
 
 
 def _size(text: str) -> list[int]:

@@ -55,6 +55,12 @@ def listed_files(path: str) -> Iterator[str]:
                     yield re.sub(r"(:\d+)?(\[.*\])?$", "", place, count=1)
 
 
+def audio_below(folder: str) -> list[Path]:
+    """Return the recordings in a folder and its subfolders, less hidden files."""
+    files = (file for file in Path(folder).rglob("[!.]*") if file_format(file.name) == "audio")
+    return sorted(files)
+
+
 def check_outputs(options: argparse.Namespace, lists: list[str]) -> None:
     """Refuse, before any work, an output that cannot be written or would destroy something."""
     values: list[Any] = [
@@ -89,7 +95,7 @@ def _refuse_inputs(output: str, inputs: list[str]) -> None:
     target = os.stat(output)
     for path in inputs:
         name = without_specifier(path)
-        listed = set(listed_files(path))
+        listed = set(map(str, audio_below(path)) if os.path.isdir(path) else listed_files(path))
         beside = (os.path.join(os.path.dirname(name), other) for other in listed)
         candidates: list[Any] = [0 if name == "-" else name, *listed, *beside]
         if any(os.path.exists(c) and os.path.samestat(os.stat(c), target) for c in candidates):

@@ -26,7 +26,7 @@ from ..data.memory import available_memory
 from ..exceptions import concerning
 from ..io.tables import Table
 from .inputs import Inputs, Part
-from .messages import UsageError, say
+from .messages import UsageError, each, say
 from .models import Arguments, inputs_for, load_model
 
 HELD_SHARE = 0.25  # of the free memory; larger data are read again in each iteration
@@ -72,7 +72,7 @@ def _blank_model(options: argparse.Namespace) -> Any:
     if options.kind == "plda":
         return PLDA()
     if options.kind == "ivector":
-        return TotalVariability(load_model(options.ubm, options, GaussianMixture, "a GMM"))
+        return TotalVariability(load_model(options.ubm, GaussianMixture, "a GMM"))
     form = {"covariance_type": options.covariance[0]} if options.covariance else {}
     n_mix = getattr(options, "mixtures", None)
     if options.emission in (None, "gaussian"):
@@ -91,7 +91,6 @@ def _configured(model: Any, options: argparse.Namespace) -> Any:
         "n_components": options.k and options.k[0],
         "n_iter" if options.kind == "hmm" else "max_iter": options.max_iter,
         "random_state": options.seed,
-        "n_threads": options.threads,
         "progress": False if options.quiet else None,
         "verbose": options.verbose or None,
         "verbose_interval": 1 if options.verbose else None,
@@ -105,7 +104,7 @@ def gather(model: Any, inputs: Inputs) -> list[Any]:
     arguments = Arguments(model, inputs.options)
     parts: list[Part] = []
     room = HELD_SHARE * available_memory()
-    for path in inputs.paths:
+    for path in each(inputs.paths, inputs.options):
         for part in inputs.read(path):
             if parts and (width := part.values.shape[1]) != parts[0].values.shape[1]:
                 raise ValueError(
@@ -146,7 +145,7 @@ def _source(inputs: Inputs, arguments: Arguments) -> Source:
 
 def accumulate(options: argparse.Namespace) -> None:
     """Save the statistics of some data."""
-    model = load_model(options.model, options)
+    model = load_model(options.model)
     paths = options.data[options.job or slice(None)]
     if not paths:
         raise UsageError(f"There are more jobs than the {len(options.data)} file(s).")
@@ -155,12 +154,12 @@ def accumulate(options: argparse.Namespace) -> None:
 
 def update(options: argparse.Namespace) -> None:
     """Save the model that a sum of statistics gives, and print their log-likelihood."""
-    model = load_model(options.model, options)
+    model = load_model(options.model)
     if len(set(map(os.path.realpath, options.statistics))) < len(options.statistics):
         raise UsageError("A file of statistics is given twice, and its data would count double.")
     total: Any = 0
     for path in options.statistics:
-        statistics = load_model(path, options, Statistics, "statistics from 'accumulate'")
+        statistics = load_model(path, Statistics, "statistics from 'accumulate'")
         with concerning(repr(path)):
             total += statistics
     model.update(total).save(options.output)
