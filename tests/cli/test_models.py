@@ -81,11 +81,15 @@ def test_interleaved_sequences_come_back_in_the_file_s_order(run, X):
     run("fit hmm mixed.csv -k 3 --sequence who -o m.npz")
     model = fastem.GaussianHMM(3, random_state=0).fit(X, LENGTHS)
     assert_allclose(fastem.load("m.npz").transmat_, model.transmat_, atol=1e-9)
-    found = run.table("predict m.npz mixed.csv --sequence who")
+    found = run.table("predict m.npz mixed.csv")
     assert found.who.tolist() == KEYS * 50
     assert_array_equal(found.state, model.predict(X, LENGTHS)[order])
     found = run.table("score m.npz mixed.csv --sequence who --per sequence")
     assert_allclose(found.log_likelihood, model.score_sequences(X, LENGTHS))
+    pd.read_csv("data.csv").drop(columns="who").to_csv("one.csv")
+    np.save("one.npy", X)
+    for data in ("one.csv", "one.npy", "data.csv --sequence ''"):
+        assert_allclose(run.table(f"score m.npz {data}").log_likelihood, model.score(X))
 
 
 @pytest.mark.parametrize(
@@ -117,12 +121,26 @@ def test_every_format_gives_the_same_sequences(run, X, data):
     assert_allclose(found.log_likelihood, model.score_sequences(X, LENGTHS), 1e-5)
 
 
+def test_a_total_of_float32_scores_is_exact(run, X):
+    run("fit gmm data.csv -k 3 -o m.npz")
+    np.save("many.npy", many := np.tile(X, (300, 1)).astype(np.float32))
+    expected = fastem.load("m.npz").score_samples(many).sum(dtype=float)
+    assert_allclose(run.table("score m.npz many.npy").log_likelihood, expected, 1e-12)
+
+
+def test_files_of_one_stem_are_told_apart(run, X):
+    run("fit gmm data.csv -k 1 -o m.npz")
+    np.save("data.npy", X)
+    found = run.table("score m.npz data.csv data.npy --per sequence")
+    assert found.key.tolist() == ["data.csv", "data.npy"]
+
+
 def test_audio_becomes_mfccs(run):
     soundfile.write("a b.wav", np.random.default_rng(0).normal(0, 0.1, 8000), 8000)
     Path("wav.scp").write_text("first a b.wav\n")
     run("fit gmm 'a b.wav' -k 1 --covariance diag --sample-rate 8000 -o m.npz")
     expected = fastem.load("m.npz").score(io.mfcc(*io.read_audio("a b.wav")))
-    found = run.table("score m.npz wav.scp --per sequence --sample-rate 8000")
+    found = run.table("score m.npz wav.scp --per sequence")
     assert found.key.tolist() == ["first"]
     assert_allclose(found.log_likelihood / found.rows, expected, 1e-5)
 

@@ -17,7 +17,7 @@ RATE = 8000
 
 
 def voice(speaker, seconds, rng):
-    """Syllables of a gliding sawtooth through two resonances, with the speaker's pitch and vowels."""
+    """Syllables of a gliding sawtooth through two resonances, which differ by speaker."""
     syllables = []
     for _ in range(round(4 * seconds)):
         pitch = (100 + 25 * speaker) * np.linspace(*rng.permutation([0.9, 1.1]), RATE // 4)

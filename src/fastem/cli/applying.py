@@ -57,7 +57,8 @@ def _sequence_scores(model: Any, part: Part) -> np.ndarray:
         return np.array([model.log_marginal(rows) for _, rows in part.sequences()])
     if isinstance(model, TotalVariability):
         return np.array([len(rows) * model.score([rows]) for _, rows in part.sequences()])
-    return np.add.reduceat(model.score_samples(part.values), np.cumsum(part.lengths) - part.lengths)
+    starts = np.cumsum(part.lengths) - part.lengths
+    return np.add.reduceat(model.score_samples(part.values), starts, dtype=np.float64)
 
 
 def predict(options: argparse.Namespace) -> None:

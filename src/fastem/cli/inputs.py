@@ -3,6 +3,7 @@
 import argparse
 import itertools
 import os
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -12,7 +13,7 @@ import numpy as np
 
 from .. import io
 from ..io.features import WIDEBAND
-from ..io.table_columns import Header
+from ..io.table_columns import Header, IfPresent
 from ..io.tables import Table, read_table
 from ..io.text import reading
 from .messages import say
@@ -66,6 +67,7 @@ class Inputs:
     ) -> None:
         self.paths, self.options, self.as_vectors = paths, options, as_vectors
         self.names = list(names)
+        self._stems = Counter(map(stem, set(paths)))
         self._told: set[str] = set()
         self._piped: dict[str, list[Part]] = {}
 
@@ -82,11 +84,12 @@ class Inputs:
 
     def read(self, path: str) -> Iterator[Part]:
         """Yield the parts of one file."""
-        if os.path.isfile(without_specifier(path)) or os.path.isdir(path):
-            return self._read(path)
-        if path not in self._piped:
+        is_piped = not os.path.isfile(without_specifier(path)) and not os.path.isdir(path)
+        if is_piped and path not in self._piped:
             self._piped[path] = list(self._read(path))
-        return iter(self._piped[path])
+        for part in self._piped[path] if is_piped else self._read(path):
+            is_unique = part.is_keyed or self._stems[stem(path)] == 1
+            yield part if is_unique else replace(part, keys=["_".join(path.split())])
 
     def _read(self, path: str) -> Iterator[Part]:
         kind = self.format(path)
@@ -136,9 +139,10 @@ class Inputs:
     def _chosen(self, part: Part) -> Part:
         """Apply the choice of columns to a file that has no names for them."""
         options, header = self.options, Header(None, part.values.shape[1])
-        if options.columns is None and not options.exclude and options.sequence is None:
+        is_divided = options.sequence and not isinstance(options.sequence, IfPresent)
+        if options.columns is None and not options.exclude and not is_divided:
             return part
-        ids = None if options.sequence is None else header.find(options.sequence)
+        ids = header.find(options.sequence) if is_divided else None
         excluded = {*header.find_all(options.exclude), ids}
         chosen = header.find_all(options.columns or range(header.width))
         values = part.values[:, [column for column in chosen if column not in excluded]]
@@ -153,7 +157,7 @@ class Inputs:
             path,
             options.columns,
             exclude=options.exclude,
-            sequence=options.sequence,
+            sequence=options.sequence or None,
             keep=getattr(options, "keep", ()),
             like=self.names,
             delimiter=options.delimiter,

@@ -8,11 +8,13 @@ import numpy as np
 from .. import io
 from ..em import load
 from ..hmm.base import BaseHMM
+from ..io.table_columns import IfPresent
 from ..mixture.base import BaseMixture
 from ..subspace import PLDA, FactorAnalysis, TotalVariability
 from .inputs import Inputs, Part
 
 _KALDI_READERS = {b"<DiagGMM>": io.read_gmm, b"<FullGMM>": io.read_gmm, b"<Plda>": io.read_plda}
+_READING = "_command_reading"
 FAMILIES = (BaseMixture, BaseHMM, FactorAnalysis, TotalVariability, PLDA)
 
 
@@ -30,8 +32,23 @@ def load_model(path: str, kinds: Any = FAMILIES, wanted: str = "a model") -> Any
 
 
 def inputs_for(model: Any, paths: list[str], options: argparse.Namespace) -> Inputs:
-    """Return the files, to be read with the model's columns."""
+    """Return the files, to be read as the model's were, unless the options say otherwise."""
+    remembered = vars(model).get(_READING) or vars(getattr(model, "ubm", model)).get(_READING, {})
+    options.sample_rate = options.sample_rate or remembered.get("sample_rate")
+    if options.sequence is None and remembered.get("sequence"):
+        options.sequence = IfPresent(remembered["sequence"])
     return Inputs(paths, options, column_names(model), isinstance(model, PLDA))
+
+
+def remember_reading(model: Any, inputs: Inputs) -> None:
+    """Keep with a model the options that would change its results silently if forgotten."""
+    sequence = inputs.options.sequence if inputs.names else None
+    is_name = sequence and not sequence.isdigit()
+    reading = {
+        "sample_rate": inputs.options.sample_rate,
+        "sequence": str(sequence) if is_name else None,
+    }
+    vars(model)[_READING] = reading
 
 
 def column_names(model: Any) -> list[str]:

@@ -27,7 +27,7 @@ from ..exceptions import concerning
 from ..io.tables import Table
 from .inputs import Inputs, Part
 from .messages import UsageError, each, say
-from .models import Arguments, inputs_for, load_model
+from .models import Arguments, inputs_for, load_model, remember_reading
 
 HELD_SHARE = 0.25  # of the free memory; larger data are read again in each iteration
 EMISSIONS: dict[str, Any] = {
@@ -55,6 +55,7 @@ def fit(options: argparse.Namespace) -> None:
         model = selection.best_estimator_
     else:
         model.fit(*data, checkpoint=options.checkpoint)
+    remember_reading(model, inputs)
     model.set_params(progress=None, verbose=0).save(options.output)
     if grid:
         print(selection)
@@ -123,7 +124,7 @@ def gather(model: Any, inputs: Inputs) -> list[Any]:
 
 
 def _has_speakers(part: Part, inputs: Inputs) -> bool:
-    is_told = inputs.options.utt2spk or inputs.options.sequence
+    is_told = inputs.options.utt2spk or (inputs.options.sequence and part.is_keyed)
     return bool(is_told) or (part.lengths.max() > 1 and (part.is_keyed or len(inputs.paths) > 1))
 
 

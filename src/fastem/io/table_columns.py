@@ -11,6 +11,10 @@ _COUNTER = re.compile(r"index|idx|no\.?|nr\.?|row([ _.]?names?)?", re.IGNORECASE
 LEAST_COUNTED = 5  # rows; fewer can count up by chance
 
 
+class IfPresent(str):
+    """The name of a sequence column that a table need not have."""
+
+
 class Header:
     """Finds columns by name or by position."""
 
@@ -32,7 +36,7 @@ class Header:
         found: list[int] = []
         for column in [columns] if isinstance(columns, str | int) else columns:
             ends = None
-            if isinstance(column, str) and not self._named(column):
+            if isinstance(column, str) and not self.named(column):
                 ends = re.fullmatch(r"(\d+)-(\d+)", column) or re.fullmatch("(.+):(.+)", column)
             if ends:
                 first, last = map(self.find, ends.groups())
@@ -48,7 +52,7 @@ class Header:
         if not isinstance(column, str):
             if -self.width <= column < self.width:
                 return int(column) % self.width
-        elif len(named := self._named(column)) > 1:
+        elif len(named := self.named(column)) > 1:
             raise ValueError(f"{len(named)} columns are named {column!r}; choose by position.")
         elif named:
             return named[0]
@@ -64,7 +68,7 @@ class Header:
         found: list[int] = []
         taken: set[int] = set()
         for name in names:
-            free = [index for index in self._named(name) if index not in taken]
+            free = [index for index in self.named(name) if index not in taken]
             if not free:
                 listed = ", ".join(map(repr, (self.names or [])[:20]))
                 raise ValueError(f"The column {name!r} is needed, but there are only {listed}.")
@@ -72,7 +76,8 @@ class Header:
             taken.add(free[0])
         return found
 
-    def _named(self, name: str) -> list[int]:
+    def named(self, name: str) -> list[int]:
+        """Return the columns of this name or, failing that, of one that differs only in case."""
         return self._exact.get(name) or self._loose.get(_folded(name), [])
 
     def is_index(self, index: int, values: np.ndarray, is_first: bool) -> bool:

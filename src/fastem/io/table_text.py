@@ -79,7 +79,9 @@ def _as_utf8(raw: bytes, encoding: str | None) -> bytes:
         encoding or detect(raw, max_bytes=len(raw) + 1, include_encodings=ENCODINGS)["encoding"]
     )
     if encoding is None:
-        raise ValueError("This is not a text table, nor Parquet.")
+        raise ValueError(
+            "This is not a text table, nor Parquet. The command takes --format for others."
+        )
     return raw.decode(encoding, "replace").removeprefix("\ufeff").encode()
 
 

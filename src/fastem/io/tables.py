@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from .._core import thread_count
-from .table_columns import Column, Header
+from .table_columns import Column, Header, IfPresent
 from .table_libraries import arrow, compute, library
 from .table_numbers import NumberReader, holds_numbers
 from .table_text import Cells, read_cells
@@ -145,7 +145,9 @@ def _read_file(path: str | os.PathLike, **options: Any) -> Cells:
     except OSError as error:
         raise ValueError(f"The file is damaged: {error}") from None
     if raw.startswith(_SPREADSHEETS):
-        raise ValueError("This is a workbook or a zip archive. Save the table as CSV.")
+        raise ValueError(
+            "This is a workbook, an npz or another zip archive. Save the table as CSV."
+        )
     return read_cells(raw, **options)
 
 
@@ -182,7 +184,8 @@ def _choose(
     header, notes = Header(cells.names, len(cells.columns)), list(cells.notes)
     if not cells.columns or not len(cells.columns[0]):
         raise ValueError("There are no rows of data.")
-    ids = None if sequence is None else header.find(sequence)
+    is_absent = sequence is None or (isinstance(sequence, IfPresent) and not header.named(sequence))
+    ids = None if is_absent else header.find(sequence)
     kept = header.find_all(keep)
     excluded = {*header.find_all(exclude), ids}
     is_default = columns is None and (like is None or not len(like) or not cells.names)
