@@ -11,7 +11,6 @@ import pyarrow as pa
 import pyarrow.csv
 
 from fastem import PLDA, io
-from fastem.io.tables import read_table
 
 from . import kaldi
 from .harness import Row, best_time, check_agreement
@@ -30,8 +29,8 @@ def tables(name, folder):
         ("semicolons and decimal commas", german, {"sep": ";", "decimal": ","}),
     ]:
         path.write_bytes(content)
-        check_agreement(read_table(path).values, values.T, 1, np.float64)
-        ours = best_time(lambda: read_table(path), 1.5)
+        check_agreement(io.read_table(path).values, values.T, 1, np.float64)
+        ours = best_time(lambda: io.read_table(path), 1.5)
         peer = best_time(lambda told=dialect: pd.read_csv(path, **told).to_numpy(), 1.5)
         work = f"a million rows of 10 numbers, {kind}; pandas is told the dialect"
         yield Row(name, work, "float64", ours, peer)

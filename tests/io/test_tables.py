@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import fastem
-from fastem.io.tables import read_table
+from fastem.io import read_table
 
 NAN = np.nan
 VALUES = [[1.5, 20], [2.25, -3], [0.125, 7], [4, 11.5]]

@@ -1,4 +1,4 @@
-"""Audio, features, and the files of Kaldi, HTK, pyannote and speaker evaluations."""
+"""Tables, audio, features, and the files of Kaldi, HTK, pyannote and speaker evaluations."""
 
 from .audio import read_audio
 from .features import mfcc
@@ -8,11 +8,13 @@ from .kaldi_lists import Segment, read_segments, read_spk2utt, read_utt2spk
 from .kaldi_models import read_extractor, read_gmm, read_plda, write_gmm, write_plda
 from .pyannote import write_pyannote_plda
 from .rttm import Turn, read_rttm, write_rttm
+from .tables import Table, read_table
 from .trials import Trials, read_scores, read_trials, write_scores
 
 __all__ = [
     "HTKFeatures",
     "Segment",
+    "Table",
     "Trials",
     "Turn",
     "mfcc",
@@ -26,6 +28,7 @@ __all__ = [
     "read_scores",
     "read_segments",
     "read_spk2utt",
+    "read_table",
     "read_trials",
     "read_utt2spk",
     "read_wav_scp",
