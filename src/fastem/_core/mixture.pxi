@@ -1,11 +1,16 @@
 # The E-step of a mixture: score, normalise and accumulate each tile while it is in cache.
 
+cdef enum:
+    LEAST_SHORTLISTED = 16  # components
+    REST = 31               # tiles that go without a shortlist, after one that gained too little
+
+
 cdef struct MixtureWork:
     Tile tile
     vec* scores  # then the posteriors
     vec* ranks
     int* live    # the components with any posterior in this tile
-    index n_live
+    index n_live, n_resting
     index first, n_frames
     double log_likelihoods[LANES]
     vec log_densities[WIDTH]
@@ -16,6 +21,7 @@ cdef class MixturePass(FramePass):
     """Totals: the log-likelihood, then the emission's statistics if they are wanted."""
 
     cdef real* log_weights
+    cdef Gaussian shortlisted  # the emission, if it may be scored by shortlist
     cdef index top_n, piece_frames
     cdef real[::1] log_densities
     cdef const real[:, ::1] given
@@ -36,7 +42,10 @@ cdef class MixturePass(FramePass):
         self.set_outputs(threshold, posteriors, choices)
         self.log_weights = self.memory.logarithms(proportions, self.emission.n_components)
         self.top_n = top_n if 0 < top_n < self.emission.n_components else 0
-        self.log_densities = log_densities
+        self.log_densities, self.shortlisted = log_densities, None
+        if (isinstance(self.emission, Gaussian) and (<Gaussian> self.emission).stage
+                and self.emission.n_components >= LEAST_SHORTLISTED and self.labels is None):
+            self.shortlisted = self.emission
 
     def accumulate(self, const real[:, ::1] posteriors, int n_threads,
                    real[:, ::1] filled=None):
@@ -147,11 +156,18 @@ cdef class MixturePass(FramePass):
         work.tile.scratch = carve(&memory, self.emission.n_scratch)
         work.scores = carve(&memory, K * WIDTH)
         work.ranks = carve(&memory, self.top_n * WIDTH)
-        work.live = <int*> memory
+        work.live, work.n_resting = <int*> memory, 0
         work.tile.row_step = LANES * D
-        work.cutoff = vlog(splat(self.threshold if self.wants_statistics else (
-            0 if self.posteriors is not None else EPSILON / (2 * K)
-        )))
+        work.cutoff = vlog(splat(self.least_posterior()))
+
+    cdef inline real least_posterior(self) noexcept nogil:
+        if self.wants_statistics:
+            return self.threshold
+        if self.posteriors is not None:
+            return 0
+        if self.choices is not None and self.log_densities is None:
+            return 0.5  # only the best matters, and the total only shows if a row is impossible
+        return EPSILON / (2 * self.emission.n_components)
 
     cdef inline void accumulate_live(self, MixtureWork* work) noexcept nogil:
         cdef index i
@@ -181,16 +197,27 @@ cdef class MixturePass(FramePass):
             firsts[lane] = work.first + lane
         self.restrict(firsts, LANES, work.scores)
 
+    cdef inline void score_tile(self, MixtureWork* work, vec* top) noexcept nogil:
+        """Find the weighted scores, and each frame's highest."""
+        cdef index K = self.emission.n_components
+        cdef Tile* tile = &work.tile
+        work.n_resting -= 1
+        if self.shortlisted is None or work.n_resting >= 0 or tile.has_gaps or tile.narrow:
+            self.emission.score(tile, work.scores)
+        elif score_shortlist(self.shortlisted, tile, self.log_weights, work.cutoff, work.scores,
+                             work.live) > 0.75:
+            work.n_resting = REST
+        if self.labels is not None:
+            self.restrict_to_labels(work)
+        add_and_find_top(work.scores, self.log_weights, K, top)
+
     cdef void infer_tile(self, MixtureWork* work, const vec* weights) noexcept nogil:
         """Turn a tile into weighted posteriors, and add up its log-likelihood."""
         cdef index i, v, K = self.emission.n_components
         cdef vec top[WIDTH]
         cdef vec total[WIDTH]
         cdef vec log_density[WIDTH]
-        self.emission.score(&work.tile, work.scores)
-        if self.labels is not None:
-            self.restrict_to_labels(work)
-        add_and_find_top(work.scores, self.log_weights, K, top)
+        self.score_tile(work, top)
         if self.choices is not None:
             write_choices(work, K, top, &self.choices[work.first])
         if self.top_n:

@@ -24,12 +24,15 @@ typedef uint64_t real_bits;
 /* BLOCK rows by WIDTH vectors of accumulators must fit in the registers. */
 #if defined(__AVX512F__)
 #define X86(name) TYPED(_mm512_##name)
+#define X86_INT(name) _mm512_##name
 enum { VECTOR_BYTES = 64, BLOCK = 4 };
 #elif defined(__AVX2__)
 #define X86(name) TYPED(_mm256_##name)
+#define X86_INT(name) _mm256_##name
 enum { VECTOR_BYTES = 32, BLOCK = 2 };
 #elif defined(__SSE2__)
 #define X86(name) TYPED(_mm_##name)
+#define X86_INT(name) _mm_##name
 enum { VECTOR_BYTES = 16, BLOCK = 2 };
 #else
 enum { VECTOR_BYTES = 16, BLOCK = 4 };
@@ -44,6 +47,7 @@ enum { MANTISSA_BITS = REAL(MANT_DIG) - 1 };
 
 typedef real vec __attribute__((vector_size(VECTOR_BYTES)));
 typedef real_bits ivec __attribute__((vector_size(VECTOR_BYTES)));
+typedef uint32_t words __attribute__((vector_size(VECTOR_BYTES)));
 
 /* Register blocks take their sizes as constant arguments, so `cdef inline` has to mean it. */
 #undef CYTHON_INLINE
@@ -84,8 +88,23 @@ static const real EXP2_SERIES[] = {
 #endif
 enum { EXP2_TERMS = sizeof EXP2_SERIES / sizeof(real) };
 
+/* One vector's worth of words as reals, each rounded down to an even number first. */
+PRIMITIVE vec from_words(const words *values, int which) {
+    words halved = values[which * 32 / REAL_BITS] >> 1;
+    int32_t __attribute__((vector_size(4 * LANES))) part;
+    memcpy(&part, (int32_t *)&halved + which * LANES % (VECTOR_BYTES / 4), sizeof part);
+    return 2 * __builtin_convertvector(part, vec);
+}
+
 #ifdef X86
 #include <immintrin.h>
+enum { HAS_SHORTS = 1 };
+/* Add up the squares of (x - mean) * scale >> 16, over the two 16-bit halves of each word. */
+PRIMITIVE words short_squares(words x, uint32_t means, uint32_t scales) {
+    __auto_type z = X86_INT(set1_epi32)(means);
+    z = X86_INT(mulhi_epi16)(X86_INT(sub_epi16)((__typeof__(z))x, z), X86_INT(set1_epi32)(scales));
+    return (words)X86_INT(madd_epi16)(z, z);
+}
 PRIMITIVE vec vmax(vec a, vec b) { return X86(max)(a, b); }
 PRIMITIVE vec vmin(vec a, vec b) { return X86(min)(a, b); }
 PRIMITIVE unsigned flush_subnormals(void) {
@@ -95,6 +114,8 @@ PRIMITIVE unsigned flush_subnormals(void) {
 }
 PRIMITIVE void restore_subnormals(unsigned mode) { _mm_setcsr(mode); }
 #else
+enum { HAS_SHORTS = 0 };
+PRIMITIVE words short_squares(words x, uint32_t means, uint32_t scales) { return (words){0}; }
 PRIMITIVE vec vmax(vec a, vec b) { EACH_LANE b[i] = a[i] > b[i] ? a[i] : b[i]; return b; }
 PRIMITIVE vec vmin(vec a, vec b) { EACH_LANE b[i] = a[i] < b[i] ? a[i] : b[i]; return b; }
 PRIMITIVE unsigned flush_subnormals(void) { return 0; }

@@ -1,14 +1,16 @@
 # Arithmetic on vectors. Cython takes `vec` for a scalar and passes + - * / through to C.
 
 from libc.math cimport INFINITY, M_LN2, M_LOG2E, M_PI, M_SQRT1_2, NAN, exp, log, sqrt
-from libc.stdint cimport int64_t, uint64_t
+from libc.stdint cimport int64_t, uint32_t, uint64_t
 
 cdef extern from "vector.h" nogil:
     ctypedef float real
     ctypedef float vec
     ctypedef unsigned int ivec
+    ctypedef unsigned int words
     enum:
         REAL_BITS, MANTISSA_BITS, LANES, WIDTH, TILE, BLOCK, DEPTH, LOG2_LANES, EXP2_TERMS
+        HAS_SHORTS
     const real EPSILON, TINY
     const real* EXP2_SERIES
 
@@ -24,6 +26,8 @@ cdef extern from "vector.h" nogil:
     vec if_equal(vec a, vec b, vec yes, vec no)
     uint64_t lanes_less(vec a, vec b)
     real lane_sum(vec v)
+    words short_squares(words x, uint32_t means, uint32_t scales)
+    vec from_words(const words* values, int which)
     unsigned flush_subnormals()
     void restore_subnormals(unsigned mode)
     void prefetch "__builtin_prefetch"(const void* address)

@@ -65,7 +65,7 @@ class MixtureModel(LatentModel):
 
     def _skipping(self, rounding: float) -> tuple[float, Any]:
         if self.top_n:
-            return 0.0, ...
+            return rounding, slice(0)  # any component may be left with nothing
         smallest = self.weights.min()
         is_possible = ... if smallest else self.weights > 0
         return rounding * min(

@@ -5,6 +5,7 @@ cdef class DiagonalGaussian(Gaussian):
     cdef real* pairs      # (K, D, 2): s and m
     cdef real* variances  # (K, D), only with gaps
     cdef real* heights    # (K, D): each feature's share of the constant, only with gaps
+    cdef Screen screen
 
     def __init__(self, const double[:, ::1] means, const double[:, ::1] variances,
                  const double[:, ::1] log_widths, bint allows_gaps):
@@ -18,6 +19,7 @@ cdef class DiagonalGaussian(Gaussian):
         self.pairs = self.memory.reals(K * D * 2)
         cdef real scale
         cdef double constant
+        cdef double[::1] constants = np.empty(K)
         for k in range(K):
             constant = 0
             for j in range(D):
@@ -25,7 +27,10 @@ cdef class DiagonalGaussian(Gaussian):
                 self.pairs[2 * (k * D + j)] = scale
                 self.pairs[2 * (k * D + j) + 1] = <real> (scale * means[k, j])
                 constant -= 0.5 * log_widths[k, j]
-            self.constants[k] = <real> constant
+            self.constants[k], constants[k] = <real> constant, constant
+        if HAS_SHORTS and D >= 24 and K >= 64:
+            self.screen = Screen(np.asarray(means), np.asarray(variances), np.asarray(constants))
+            self.stage, self.n_scratch = D, D * WIDTH
         if allows_gaps:
             self.variances = self.memory.converted(np.ravel(variances), K * D)
             self.heights = self.memory.converted(-0.5 * np.ravel(log_widths), K * D)
@@ -45,6 +50,32 @@ cdef class DiagonalGaussian(Gaussian):
         while k < K:
             score_diagonal(tile.columns, D, self.pairs, self.constants, scores, k, 1, WIDTH)
             k += 1
+
+    cdef double bound(self, Tile* tile, vec* scores) noexcept nogil:
+        self.screen.bound(tile, scores)
+        return 16.0 / REAL_BITS
+
+    cdef void refine(
+        self, const vec* columns, const int* chosen, index n, index first, index stop, vec* scores
+    ) noexcept nogil:
+        cdef vec distance[8]
+        cdef const real* pairs[8]
+        cdef vec z
+        cdef index block, i, j, k
+        for block in range(0, n, 8):
+            for i in range(8):  # a short block repeats its last component
+                k = chosen[min(block + i, n - 1)]
+                distance[i], pairs[i] = splat(0), self.pairs + 2 * k * self.n_features
+            for j in range(stop):
+                for i in range(8):
+                    z = columns[j * WIDTH] * splat(pairs[i][2 * j]) - splat(pairs[i][2 * j + 1])
+                    distance[i] += z * z
+            for i in range(8):
+                k = chosen[min(block + i, n - 1)]
+                scores[k * WIDTH] = splat(self.constants[k]) - distance[i]
+
+    cdef double share(self, index first, index stop) noexcept nogil:
+        return 1.3  # one vector at a time is slower
 
     cdef void score_observed(self, Tile* tile, index k, vec* scores) noexcept nogil:
         cdef vec constant[WIDTH]

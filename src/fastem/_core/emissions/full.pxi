@@ -4,6 +4,10 @@
 # Leaving out the first rows of S gives the density of the other columns conditional on the
 # first ones, the regressors. A frame with a missing regressor counts as wholly missing.
 
+cdef enum:
+    STAGE = 8
+
+
 cdef class FullGaussian(Gaussian):
     cdef index n_regressors
     cdef real* factors     # (K, D, D + 1): a row of S, then its m
@@ -17,6 +21,8 @@ cdef class FullGaussian(Gaussian):
         cdef index P = D - whitening.shape[1]
         require(whitening.shape[0] == K and whitening.shape[2] == D and 0 <= P < D, "whitening")
         self.n_regressors = P
+        if D >= 2 * STAGE and not P:
+            self.n_bounded, self.stage = D - 3 * D // (4 * STAGE) * STAGE, STAGE
         cdef index R = self.n_row_vectors
         self.lay_out_sums(D + triangle(D), (1 + R * LANES) * R, 12 + 0.6 * (D + 4) * (R + 1))
         self.cost = K * (triangle(D) + 2 * D + 8) * (6 if allows_gaps else 1)
@@ -50,17 +56,38 @@ cdef class FullGaussian(Gaussian):
                         self.panels + k * size)
 
     cdef void score(self, Tile* tile, vec* scores) noexcept nogil:
-        cdef index k, D = self.n_features
         if tile.has_gaps:
             self.score_observed(tile, scores)
-            return
+        else:
+            self.score_up_to(tile, scores, self.n_features)
+
+    cdef inline real* factor(self, index k) noexcept nogil:
+        return self.factors + k * self.n_features * (self.n_features + 1)
+
+    cdef void score_up_to(self, Tile* tile, vec* scores, index stop) noexcept nogil:
+        cdef index k, first = self.n_regressors, D = self.n_features
         for k in range(self.n_components):
+            fill(scores + k * WIDTH, WIDTH, self.constants[k])
             if tile.narrow:
-                score_full(tile.columns, self.n_regressors, D, self.factors + k * D * (D + 1),
-                           self.constants[k], scores + k * WIDTH, 1)
+                score_full(tile.columns, first, stop, D, self.factor(k), scores + k * WIDTH, 1)
             else:
-                score_full(tile.columns, self.n_regressors, D, self.factors + k * D * (D + 1),
-                           self.constants[k], scores + k * WIDTH, WIDTH)
+                score_full(tile.columns, first, stop, D, self.factor(k), scores + k * WIDTH, WIDTH)
+
+    cdef double bound(self, Tile* tile, vec* scores) noexcept nogil:
+        self.score_up_to(tile, scores, self.n_bounded)
+        return self.share(0, self.n_bounded)
+
+    cdef void refine(
+        self, const vec* columns, const int* chosen, index n, index first, index stop, vec* scores
+    ) noexcept nogil:
+        cdef index i, stage
+        for i in range(n):
+            for stage in range((stop - first) // STAGE):
+                subtract_squared_rows(columns, self.n_features, self.factor(chosen[i]),
+                                      scores + chosen[i] * WIDTH, first + stage * STAGE, STAGE, 1)
+
+    cdef double share(self, index first, index stop) noexcept nogil:
+        return <double> (triangle(stop) - triangle(first)) / triangle(self.n_features)
 
     cdef inline Gaps* gaps(self, Tile* tile, index v) noexcept nogil:
         return <Gaps*> (tile.memo + self.n_components * WIDTH + v * (1 + self.n_features))
@@ -200,7 +227,7 @@ cdef inline void subtract_squared_rows(
     index first, int n_rows, int n_vectors,
 ) noexcept nogil:
     """Take the squares of a block of rows of S x - m off the scores."""
-    cdef vec z[BLOCK][WIDTH]
+    cdef vec z[STAGE][WIDTH]
     cdef vec score
     cdef const real* rows = factor + first * (D + 1)
     cdef index i, j, v
@@ -223,14 +250,13 @@ cdef inline void subtract_squared_rows(
 
 
 cdef inline void score_full(
-    const vec* columns, index first, index D, const real* factor, real constant, vec* scores,
+    const vec* columns, index first, index stop, index D, const real* factor, vec* scores,
     int n_vectors,
 ) noexcept nogil:
-    fill(scores, WIDTH, constant)
-    while (D - first) % BLOCK:  # odd rows come first, where they are short
+    while (stop - first) % BLOCK:  # odd rows come first, where they are short
         subtract_squared_rows(columns, D, factor, scores, first, 1, n_vectors)
         first += 1
-    while first < D:
+    while first < stop:
         subtract_squared_rows(columns, D, factor, scores, first, BLOCK, n_vectors)
         first += BLOCK
 

@@ -19,6 +19,8 @@ cdef class Gaussian(Emission):
     cdef index n_row_vectors  # that hold one frame
     cdef index n_moments, n_frame_sums, n_component_sums
     cdef int most_by_frame    # frames of a tile for which summing by frame is the faster
+    cdef index n_bounded      # features that `bound` scores in full
+    cdef index stage          # features between looks at a shortlist, or 0 for no shortlist
     cdef real* means          # rows padded to whole vectors
     cdef real* constants      # log-density at each mean
 
@@ -47,6 +49,17 @@ cdef class Gaussian(Emission):
 
     cdef inline real* mean(self, index k) noexcept nogil:
         return self.means + k * self.n_row_vectors * LANES
+
+    cdef double bound(self, Tile* tile, vec* scores) noexcept nogil:
+        """Write upper bounds on the scores, and return their cost as a share of scoring."""
+
+    cdef void refine(
+        self, const vec* columns, const int* chosen, index n, index first, index stop, vec* scores
+    ) noexcept nogil:
+        """Take some more features into one vector's bounds, for n chosen components."""
+
+    cdef double share(self, index first, index stop) noexcept nogil:
+        """Return the share of a component's scoring that these features take."""
 
     cdef void accumulate(self, Tile* tile, index k, const vec* weights) noexcept nogil:
         self.accumulate_scaled(tile, k, weights, weights)

@@ -1,0 +1,56 @@
+"""Giving up on components early must change nothing."""
+
+import numpy as np
+import pytest
+import reference
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+from synthetic import random_problem
+
+from fastem import Mixture, emissions
+
+# Large enough to be shortlisted, and no multiple of a block or a stage.
+SHAPES = [("diag", 64, 24), ("diag", 131, 37), ("full", 16, 16), ("full", 67, 29)]
+
+
+def check_against_every_score(weights, emission, X, top_n=None):
+    """`predict_proba` and the reference score everything; the other methods do not."""
+    tol = 3e-3 if X.dtype == np.float32 else 1e-8
+    model = Mixture.from_parameters(weights, emission, top_n=top_n)
+    log_densities, posteriors = reference.e_step(weights, emission, X, None, None, top_n)
+    assert_allclose(model.score_samples(X), log_densities, rtol=tol / 100, atol=tol)
+    assert_allclose(posteriors[range(len(X)), model.predict(X)], posteriors.max(axis=1), atol=tol)
+    counts = model.accumulate(X).counts
+    assert_allclose(counts, posteriors.sum(axis=0), rtol=tol, atol=tol * 1e-3)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("spread", [4, 9, 30, 3000])
+@pytest.mark.parametrize(("form", "K", "D"), SHAPES)
+def test_any_separation(form, K, D, spread, dtype):
+    weights, emission, X, _ = random_problem(form, 12 * K + 3, K, D, spread)
+    check_against_every_score(weights, emission, X.astype(dtype))
+
+
+@pytest.mark.parametrize(("form", "K", "D"), SHAPES)
+def test_the_best_few(form, K, D):
+    weights, emission, X, _ = random_problem(form, 12 * K, K, D, 9)
+    check_against_every_score(weights, emission, X, top_n=3)
+
+
+@settings(max_examples=25, deadline=None, derandomize=True)
+@given(st.integers(0, 999), st.sampled_from([0, 0.1, 1, 3]), st.sampled_from([1, 30, 1e4]))
+def test_uneven_widths_units_weights_and_outliers(seed, unevenness, reach):
+    rng = np.random.default_rng(seed)
+    K, D, units = 70, 25, 10 ** rng.uniform(-6, 6, 25)
+    deviations = np.exp(unevenness * rng.normal(size=(K, D))) * units
+    means = (100 + 2 * rng.normal(size=(K, D))) * units
+    emission = emissions.Gaussian("diag", means=means, covariances=deviations**2)
+    weights = np.append(0, rng.dirichlet(np.full(K - 1, 0.3)))
+    components = np.repeat(np.arange(K), 8)
+    noise = rng.normal(size=(len(components), D))
+    noise[::7, rng.integers(D)] *= reach
+    X = means[components] + noise * deviations[components]
+    model = Mixture.from_parameters(weights, emission)
+    assert_allclose(model.score_samples(X), reference.e_step(weights, emission, X)[0], rtol=1e-10)
