@@ -17,7 +17,7 @@ cdef extern from *:
         if (!__get_cpuid_count(7, 0, &a, &b, &c, &d)) return 1;
         if (!HAS_ALL(saved, YMM_STATE) || !HAS_ALL(b, bit_AVX2 | bit_BMI)) return 1;
         if (!HAS_ALL(saved, ZMM_STATE)) return 2;
-        return HAS_ALL(b, bit_AVX512F | bit_AVX512DQ | bit_AVX512VL) ? 3 : 2;
+        return HAS_ALL(b, bit_AVX512F | bit_AVX512BW | bit_AVX512DQ | bit_AVX512VL) ? 3 : 2;
     }
     #else
     #define count_instruction_sets() 1

@@ -74,6 +74,13 @@ cdef inline void fill(vec* vectors, index count, real value) noexcept nogil:
         vectors[i] = splat(value)
 
 
+cdef inline void copy(vec* target, const vec* source, index count) noexcept nogil:
+    """Unlike memcpy, this lets a small array stay in registers."""
+    cdef index i
+    for i in range(count):
+        target[i] = source[i]
+
+
 cdef inline void drain_lanes(vec* sums, double* totals, index count) noexcept nogil:
     """Move sums that are kept lane by lane into their float64 totals."""
     cdef index i

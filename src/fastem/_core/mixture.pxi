@@ -24,6 +24,7 @@ cdef class MixturePass(FramePass):
     cdef Gaussian shortlisted  # the emission, if it may be scored by shortlist
     cdef index top_n, piece_frames
     cdef real[::1] log_densities
+    cdef bint wants_total_only  # of the log-densities, and unweighted
     cdef const real[:, ::1] given
     cdef real* filled
     cdef const real[::1] sparse_values
@@ -33,6 +34,7 @@ cdef class MixturePass(FramePass):
               index top_n=0, real[::1] log_densities=None, posteriors=None, choices=None):
         """Find the posteriors, over each frame's `top_n` best components if that is not 0."""
         self.prepare(proportions, threshold, top_n, log_densities, posteriors, choices)
+        self.wants_total_only = log_densities is None and self.weights is None
         return self.run_frames(n_threads)
 
     def prepare(self, const double[::1] proportions not None, threshold, index top_n,
@@ -156,7 +158,7 @@ cdef class MixturePass(FramePass):
         work.tile.scratch = carve(&memory, self.emission.n_scratch)
         work.scores = carve(&memory, K * WIDTH)
         work.ranks = carve(&memory, self.top_n * WIDTH)
-        work.live, work.n_resting = <int*> memory, 0
+        work.live, work.n_live, work.n_resting = <int*> memory, 0, 0
         work.tile.row_step = LANES * D
         work.cutoff = vlog(splat(self.least_posterior()))
 
@@ -170,9 +172,7 @@ cdef class MixturePass(FramePass):
         return EPSILON / (2 * self.emission.n_components)
 
     cdef inline void accumulate_live(self, MixtureWork* work) noexcept nogil:
-        cdef index i
-        for i in range(work.n_live):
-            self.emission.accumulate(&work.tile, work.live[i], work.scores + work.live[i] * WIDTH)
+        self.emission.accumulate_each(&work.tile, work.live, work.n_live, work.scores)
 
     cdef inline void load(self, MixtureWork* work) noexcept nogil:
         cdef const real* frames = self.frames_from(work.first)
@@ -205,7 +205,7 @@ cdef class MixturePass(FramePass):
         if self.shortlisted is None or work.n_resting >= 0 or tile.has_gaps or tile.narrow:
             self.emission.score(tile, work.scores)
         elif score_shortlist(self.shortlisted, tile, self.log_weights, work.cutoff, work.scores,
-                             work.live) > 0.75:
+                             work.live + K) > 0.75:
             work.n_resting = REST
         if self.labels is not None:
             self.restrict_to_labels(work)
@@ -216,6 +216,7 @@ cdef class MixturePass(FramePass):
         cdef index i, v, K = self.emission.n_components
         cdef vec top[WIDTH]
         cdef vec total[WIDTH]
+        cdef vec scale[WIDTH]
         cdef vec log_density[WIDTH]
         self.score_tile(work, top)
         if self.choices is not None:
@@ -225,12 +226,17 @@ cdef class MixturePass(FramePass):
         exponentiate(work, K, top, total)
 
         for v in range(WIDTH):
-            log_density[v] = work.log_densities[v] = top[v] + vlog(total[v])
-            total[v] = weights[v] / vmax(total[v], splat(1))
+            scale[v] = weights[v] / vmax(total[v], splat(1))
         if self.wants_statistics or self.posteriors is not None:
-            scale_live(work, total)
+            scale_live(work, scale)
         if self.posteriors is not None:
             write_posteriors(work, K, &self.posteriors[work.first, 0])
+        if self.wants_total_only and work.n_frames == TILE:  # so one logarithm will do
+            add_to_lanes(work.log_likelihoods,
+                         tile_sum(top) + vlog((total[0] * total[1]) * (total[2] * total[3])))
+            return
+        for v in range(WIDTH):
+            log_density[v] = work.log_densities[v] = top[v] + vlog(total[v])
         if self.log_densities is not None:
             for i in range(work.n_frames):
                 self.log_densities[work.first + i] = lanes(log_density)[i]
@@ -262,7 +268,9 @@ cdef class MixturePass(FramePass):
         scale_live(work, weights)
 
 
-cdef void exponentiate(MixtureWork* work, index K, const vec* tops, vec* totals) noexcept nogil:
+cdef inline void exponentiate(
+    MixtureWork* work, index K, const vec* tops, vec* totals
+) noexcept nogil:
     """List the components that pass the cutoff for some frame, and take only their exp."""
     cdef vec top[WIDTH]
     cdef vec total[WIDTH]
@@ -270,29 +278,33 @@ cdef void exponentiate(MixtureWork* work, index K, const vec* tops, vec* totals)
     cdef vec* scores = work.scores
     cdef int* live = work.live
     cdef index i, k, v, n_live = 0
-    memcpy(top, tops, sizeof(top))
-    for k in range(K):
-        highest = splat(-INFINITY)
-        for v in range(WIDTH):
-            highest = vmax(scores[k * WIDTH + v] - top[v], highest)
-        live[n_live] = <int> k
-        n_live += lanes_less(cutoff, highest) != 0
+    copy(top, tops, WIDTH)
     fill(total, WIDTH, 0)
-    for i in range(n_live):
-        exp_below(scores + live[i] * WIDTH, top, cutoff, total)
-    work.n_live = n_live
-    memcpy(totals, total, sizeof(total))
+    if work.n_live == K and work.first % (8 * TILE):  # all were live a moment ago
+        exp_rows_below(scores, K, top, cutoff, total)
+    else:
+        for k in range(K):
+            highest = splat(-INFINITY)
+            for v in range(WIDTH):
+                highest = vmax(scores[k * WIDTH + v] - top[v], highest)
+            live[n_live] = <int> k
+            n_live += lanes_less(cutoff, highest) != 0
+        for i in range(n_live):
+            exp_below(scores + live[i] * WIDTH, 1, top, cutoff, total)
+        work.n_live = n_live
+    copy(totals, total, WIDTH)
 
 
 cdef inline void scale_live(MixtureWork* work, const vec* factors) noexcept nogil:
     cdef vec factor[WIDTH]
-    cdef vec* scores
-    cdef index i, v
-    memcpy(factor, factors, sizeof(factor))
-    for i in range(work.n_live):
-        scores = work.scores + work.live[i] * WIDTH
+    cdef vec* scores = work.scores
+    cdef const int* live = work.live
+    cdef index i, k, v, n_live = work.n_live
+    copy(factor, factors, WIDTH)
+    for i in range(n_live):
+        k = live[i]
         for v in range(WIDTH):
-            scores[v] *= factor[v]
+            scores[k * WIDTH + v] *= factor[v]
 
 
 cdef void keep_best(vec* scores, index K, index n, vec* ranks) noexcept nogil:

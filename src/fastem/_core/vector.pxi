@@ -51,13 +51,13 @@ cdef inline vec if_seen(vec x, vec yes, vec no) noexcept nogil:
 
 
 cdef inline void exp_in_step(vec* x, int count, vec cutoff) noexcept nogil:
-    """Replace up to WIDTH vectors x <= 0 by exp(x) = 2^n 2^r, in step so that latencies overlap.
+    """Replace a few vectors x <= 0 by exp(x) = 2^n 2^r, in step so that latencies overlap.
 
     Underflow, NaN and x below the cutoff give 0.
     """
-    cdef vec rounded[WIDTH]
-    cdef vec r[WIDTH]
-    cdef vec series[WIDTH]
+    cdef vec rounded[2 * WIDTH]
+    cdef vec r[2 * WIDTH]
+    cdef vec series[2 * WIDTH]
     cdef vec rounder = splat(1.5 * (<uint64_t> 1 << MANTISSA_BITS))
     cdef int v, term
     cutoff = vmax(cutoff, splat(-86 if REAL_BITS == 32 else -707))
@@ -78,16 +78,28 @@ cdef inline vec vexp(vec x) noexcept nogil:
     return x
 
 
-cdef inline void exp_below(vec* scores, const vec* top, vec cutoff, vec* total) noexcept nogil:
-    """Replace a tile's row of scores by exp(score - top), and add that to the total."""
-    cdef vec x[WIDTH]
-    cdef int v
-    for v in range(WIDTH):
-        x[v] = scores[v] - top[v]
-    exp_in_step(x, WIDTH, cutoff)
-    for v in range(WIDTH):
-        scores[v] = x[v]
-        total[v] += x[v]
+cdef inline void exp_below(
+    vec* scores, int n_rows, const vec* top, vec cutoff, vec* total
+) noexcept nogil:
+    """Replace one or two rows of scores by exp(score - top), and add that to the total."""
+    cdef vec x[2 * WIDTH]
+    cdef int i
+    for i in range(n_rows * WIDTH):
+        x[i] = scores[i] - top[i % WIDTH]
+    exp_in_step(x, n_rows * WIDTH, cutoff)
+    for i in range(n_rows * WIDTH):
+        scores[i] = x[i]
+        total[i % WIDTH] += x[i]
+
+
+cdef inline void exp_rows_below(
+    vec* scores, index n_rows, const vec* top, vec cutoff, vec* total
+) noexcept nogil:
+    cdef index k, together = BLOCK // 2
+    for k in range(n_rows // together):
+        exp_below(scores + k * together * WIDTH, together, top, cutoff, total)
+    if n_rows % together:
+        exp_below(scores + (n_rows - 1) * WIDTH, 1, top, cutoff, total)
 
 
 cdef inline vec vlog(vec x) noexcept nogil:

@@ -70,8 +70,7 @@ cdef class Nested(Emission):
             shares = self.shares(tile, k)
             add_and_find_top(shares, self.log_weights + k * self.n_mix, self.n_mix, top)
             fill(total, WIDTH, 0)
-            for m in range(self.n_mix):
-                exp_below(shares + m * WIDTH, top, splat(-INFINITY), total)
+            exp_rows_below(shares, self.n_mix, top, splat(-INFINITY), total)
             for v in range(WIDTH):
                 scores[k * WIDTH + v] = top[v] + vlog(total[v])
                 total[v] = splat(1) / vmax(total[v], splat(1))

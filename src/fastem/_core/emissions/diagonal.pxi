@@ -95,6 +95,12 @@ cdef class DiagonalGaussian(Gaussian):
             tile.memo[k * WIDTH + v] = constant[v]
             scores[v] = constant[v] - distance[v]
 
+    cdef void accumulate_each(
+        self, Tile* tile, const int* chosen, index n, const vec* posteriors
+    ) noexcept nogil:
+        if not add_if_narrow(self, tile, chosen, n, posteriors, False):
+            Emission.accumulate_each(self, tile, chosen, n, posteriors)
+
     cdef void fill_gaps(self, Tile* tile, index k, const vec* weights, vec* sums) noexcept nogil:
         cdef real* second = lanes(sums + self.n_row_vectors)
         cdef vec missed

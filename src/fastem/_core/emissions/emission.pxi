@@ -19,6 +19,14 @@ cdef class Emission:
     cdef void accumulate(self, Tile* tile, index k, const vec* weights) noexcept nogil:
         """Add the frames, with these weights, to the sums of component k."""
 
+    cdef void accumulate_each(
+        self, Tile* tile, const int* chosen, index n, const vec* posteriors
+    ) noexcept nogil:
+        """Accumulate n chosen components, each with its row of the posteriors."""
+        cdef index i
+        for i in range(n):
+            self.accumulate(tile, chosen[i], posteriors + chosen[i] * WIDTH)
+
     cdef void flush(self, vec* sums, double* totals) noexcept nogil:
         """Move the sums into the totals."""
         drain_lanes(sums, totals, self.n_totals)

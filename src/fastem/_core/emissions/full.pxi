@@ -140,6 +140,12 @@ cdef class FullGaussian(Gaussian):
             weights = usable
         self.accumulate_scaled(tile, k, weights, weights)
 
+    cdef void accumulate_each(
+        self, Tile* tile, const int* chosen, index n, const vec* posteriors
+    ) noexcept nogil:
+        if not add_if_narrow(self, tile, chosen, n, posteriors, True):
+            Emission.accumulate_each(self, tile, chosen, n, posteriors)
+
     cdef void fill_gaps(self, Tile* tile, index k, const vec* weights, vec* sums) noexcept nogil:
         """Also leave the completed deviations at the front of the scratch."""
         cdef index a, b, v, lane, row, stride = self.n_row_vectors * LANES

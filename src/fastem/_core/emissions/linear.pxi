@@ -88,7 +88,7 @@ cdef class Linear(Emission):
         cdef vec* sums = tile.sums + k * (1 + self.n_terms)
         cdef vec weight[WIDTH]
         cdef index j
-        memcpy(weight, weights, sizeof(weight))
+        copy(weight, weights, WIDTH)
         sums[0] += tile_sum(weight)
         for j in range(self.n_used(tile)):
             add_products(sums + 1 + j, weight, tile.memo + j * WIDTH)

@@ -25,6 +25,7 @@ cdef struct Lattice:
     vec least_mass   # of any state's prediction, in the scaled recursion
     vec* tiles       # each: scores, alpha, gamma, two rows of norms, columns, memo
     index tile_size
+    int* live        # the states with any posterior in a tile
     vec* edges       # (K, WIDTH), with a slot for each of the four below
 
 cdef enum:
@@ -68,12 +69,12 @@ cdef inline vec* norms_at(const Lattice* lattice, index t) noexcept nogil:
 
 
 cdef inline void copy_where_last(
-    const Lattice* lattice, index t, const vec* source, vec* target
+    const Lattice* lattice, index n_states, index t, const vec* source, vec* target
 ) noexcept nogil:
     """Copy one step's values in the lanes that end at step t."""
     cdef index k
     if t + 1 >= lattice.shortest:
-        for k in range(lattice.n_states):
+        for k in range(n_states):
             target[k * WIDTH] = if_equal(lattice.lengths, splat(t + 1), source[k * WIDTH],
                                          target[k * WIDTH])
 

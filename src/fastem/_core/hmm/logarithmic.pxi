@@ -34,7 +34,7 @@ cdef inline void advance_log(
         top = if_less(splat(-INFINITY), top, top, splat(0))
         for k in range(K):
             alpha[k * WIDTH] -= top
-        copy_where_last(lattice, t, alpha, lattice.edges + LAST)
+        copy_where_last(lattice, lattice.n_states, t, alpha, lattice.edges + LAST)
 
 
 cdef void filter_log(Lattice* lattice) noexcept nogil:
@@ -62,7 +62,7 @@ cdef void smooth_log(
     for t in range(lattice.n_steps - 1, -1, -1):
         alpha = alpha_at(lattice, t - 1)
         gamma, earlier = gamma_at(lattice, t), gamma_at(lattice, t - 1)
-        copy_where_last(lattice, t, lattice.edges + CLOSING, gamma)
+        copy_where_last(lattice, K, t, lattice.edges + CLOSING, gamma)
         clear_step(earlier, K)
         for k in range(K):
             if per_frame == NULL and not lanes_less(splat(0), gamma[k * WIDTH]):

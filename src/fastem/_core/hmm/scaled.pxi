@@ -20,40 +20,51 @@ cdef inline bint surely_accurate(const Lattice* lattice) noexcept nogil:
 
 cdef void advance_scaled(Lattice* lattice, Chain chain, index first) noexcept nogil:
     """Take one tile's steps. Leaves scaled emissions in the scores, and predictions in gamma."""
-    cdef index k, t, K = lattice.n_states
+    if lattice.n_states == 2:  # few states stay in registers, if their number is a constant
+        advance_states(lattice, chain, first, 2)
+    elif lattice.n_states == 3:
+        advance_states(lattice, chain, first, 3)
+    elif lattice.n_states == 4:
+        advance_states(lattice, chain, first, 4)
+    else:
+        advance_states(lattice, chain, first, lattice.n_states)
+
+
+cdef inline void advance_states(Lattice* lattice, Chain chain, index first, index K) noexcept nogil:
     cdef vec* emitted = scores_at(lattice, first)
-    cdef vec* predicted
-    cdef vec* alpha
+    cdef vec* alpha = emitted + K * WIDTH
+    cdef vec* predicted = alpha + K * WIDTH
+    cdef vec* norms = predicted + K * WIDTH
+    cdef const vec* before = alpha_at(lattice, first - 1)
+    cdef const real* matrix = chain.matrix
     cdef vec top[WIDTH]
     cdef vec totals[WIDTH]
-    cdef vec total, least, scale, extra = splat(extra_mass(K))
+    cdef vec least, scale, least_mass = lattice.least_mass, extra = splat(extra_mass(K))
+    cdef index k, t
     find_top(emitted, K, top)
     fill(totals, WIDTH, 0)
-    for k in range(K):
-        exp_below(emitted + k * WIDTH, top, splat(-INFINITY), totals)
-    for t in range(first, first + WIDTH):
-        emitted, alpha = scores_at(lattice, t), alpha_at(lattice, t)
-        predicted = gamma_at(lattice, t)
-        multiply(chain.matrix, K, alpha_at(lattice, t - 1), predicted)
-        if t == 0:
+    exp_rows_below(emitted, K, top, splat(-INFINITY), totals)
+    for t in range(WIDTH):
+        multiply(matrix, K, before, predicted + t)
+        if first + t == 0:
             for k in range(K):
                 predicted[k * WIDTH] += lattice.fresh * splat(chain.start[k])
-        total, least = splat(0), splat(1)
+        totals[t], least = splat(K * extra_mass(K)), splat(1)
         for k in range(K):
-            least = vmin(predicted[k * WIDTH], least)
-            alpha[k * WIDTH] = predicted[k * WIDTH] * emitted[k * WIDTH] + extra
-            total += alpha[k * WIDTH]
-        scale = splat(1) / total
+            least = vmin(predicted[k * WIDTH + t], least)
+            totals[t] += predicted[k * WIDTH + t] * emitted[k * WIDTH + t]
+        scale = norms[WIDTH + t] = splat(1) / totals[t]
         for k in range(K):
-            alpha[k * WIDTH] *= scale
-        if t == 0:  # the start probabilities are exact, however small
+            alpha[k * WIDTH + t] = scale * (predicted[k * WIDTH + t] * emitted[k * WIDTH + t] + extra)
+        if first + t == 0:  # the start probabilities are exact, however small
             least = vmax(least, lattice.fresh)
-        lattice.least_mass = vmin(vmin(least, total), lattice.least_mass)
-        totals[t - first] = total
-        norms_at(lattice, t)[WIDTH] = scale
-        copy_where_last(lattice, t, alpha, lattice.edges + LAST)
+        before, least_mass = alpha + t, vmin(vmin(least, totals[t]), least_mass)
+    lattice.least_mass = least_mass
     for t in range(WIDTH):
-        norms_at(lattice, first)[t] = top[t] + vlog(totals[t])
+        norms[t] = top[t] + vlog(totals[t])
+    if first + WIDTH >= lattice.shortest:
+        for t in range(WIDTH):
+            copy_where_last(lattice, K, first + t, alpha + t, lattice.edges + LAST)
 
 
 cdef void filter_scaled(Lattice* lattice) noexcept nogil:
@@ -68,19 +79,30 @@ cdef void filter_scaled(Lattice* lattice) noexcept nogil:
 
 cdef bint smooth_scaled(Lattice* lattice, Chain chain) noexcept nogil:
     """Find gamma, leave gamma / prediction in the scores, and return whether they are accurate."""
-    cdef index k, t, K = lattice.n_states
-    cdef vec* beta = lattice.edges + HANDED
+    cdef vec beta[4 * WIDTH]
+    if lattice.n_states == 2:
+        return smooth_states(lattice, chain, beta, 2)
+    if lattice.n_states == 3:
+        return smooth_states(lattice, chain, beta, 3)
+    if lattice.n_states == 4:
+        return smooth_states(lattice, chain, beta, 4)
+    return smooth_states(lattice, chain, lattice.edges + HANDED, lattice.n_states)
+
+
+cdef inline bint smooth_states(Lattice* lattice, Chain chain, vec* beta, index K) noexcept nogil:
     cdef vec* closing = lattice.edges + CLOSING
     cdef vec* ratio
     cdef vec* gamma
     cdef vec scale, scaled_beta, total, exposure = splat(0)
+    cdef index k, t
     clear_step(beta, K)
     for k in range(K):
         closing[k * WIDTH] /= lattice.edges[k * WIDTH + LAST]
     for t in range(lattice.n_steps - 1, -1, -1):
-        copy_where_last(lattice, t, closing, beta)
-        ratio, gamma = scores_at(lattice, t), gamma_at(lattice, t)
-        scale, total = norms_at(lattice, t)[WIDTH], splat(0)
+        copy_where_last(lattice, K, t, closing, beta)
+        ratio = scores_at(lattice, t)
+        gamma = ratio + 2 * K * WIDTH
+        scale, total = gamma[(K + 1) * WIDTH], splat(0)
         for k in range(K):
             scaled_beta = beta[k * WIDTH] * scale
             total += scaled_beta
@@ -89,7 +111,7 @@ cdef bint smooth_scaled(Lattice* lattice, Chain chain) noexcept nogil:
         exposure += total
         multiply(chain.transposed, K, ratio, beta)
     for k in range(K):
-        beta[k * WIDTH] *= lattice.edges[k * WIDTH + ENTRY]
+        lattice.edges[k * WIDTH + HANDED] = beta[k * WIDTH] * lattice.edges[k * WIDTH + ENTRY]
     cdef vec allowed = vmax(lattice.weights * splat(4 * EPSILON), splat(TINY))
     return count_bits(lanes_less(exposure * splat(extra_mass(K)), allowed)) == LANES
 

@@ -60,7 +60,7 @@ cdef class SequencePass(FramePass):
         )
         self.n_sums = self.emission.n_sums if self.wants_statistics else 0
         self.n_memory = (ceil_div(self.segments[0].length, WIDTH) * tile_size(self.emission)
-                         + K * WIDTH + self.emission.n_scratch
+                         + K * WIDTH + K + self.emission.n_scratch
                          + max(chain.n_arcs, K * K if scaled else 0))
         self.prepare_loads(WIDTH)
 
@@ -137,6 +137,7 @@ cdef class SequencePass(FramePass):
         tile.scratch = carve(&memory, self.emission.n_scratch)
         lattice.n_states, lattice.tile_size = K, tile_size(self.emission)
         lattice.edges = carve(&memory, K * WIDTH)
+        lattice.live = <int*> carve(&memory, K)
         lattice.tiles = carve(&memory, ceil_div(self.segments[0].length, WIDTH) * lattice.tile_size)
         return memory
 
@@ -286,8 +287,8 @@ cdef class SequencePass(FramePass):
         self, Lattice* lattice, Tile* tile, double* counts, double* emission_totals
     ) noexcept nogil:
         cdef index frames[LANES]
-        cdef index i, first, k, v, lane, K = lattice.n_states
-        cdef vec least = lattice.weights * splat(self.threshold)
+        cdef index i, first, k, v, lane, n_live, K = lattice.n_states
+        cdef vec highest, least = lattice.weights * splat(self.threshold)
         cdef vec* gamma
         cdef const Segment* segment
         for lane in range(lattice.n_lanes):
@@ -304,11 +305,14 @@ cdef class SequencePass(FramePass):
             first = i * WIDTH
             self.locate(lattice, first, tile, frames)
             self.look_for_gaps(tile)
+            gamma, n_live = gamma_at(lattice, first), 0
             for k in range(K):
-                gamma = gamma_at(lattice, first) + k * WIDTH
-                for v in range(WIDTH):
+                highest = splat(0)
+                for v in range(k * WIDTH, (k + 1) * WIDTH):
                     gamma[v] = if_less(least, gamma[v], gamma[v], splat(0))
-                if frames_above(gamma, 0):
-                    self.emission.accumulate(tile, k, gamma)
+                    highest = vmax(gamma[v], highest)
+                lattice.live[n_live] = <int> k
+                n_live += lanes_less(splat(0), highest) != 0
+            self.emission.accumulate_each(tile, lattice.live, n_live, gamma)
             if REAL_BITS == 32 and (first + WIDTH) * LANES % FRAMES_PER_FLUSH == 0:
                 self.emission.flush(tile.sums, emission_totals)
