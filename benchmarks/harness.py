@@ -49,13 +49,13 @@ def best_time(job, seconds=0.7):
     return best
 
 
-def our_iteration(fit):
+def our_iteration(fit, seconds=0.7):
     """Time an iteration as a tenth of a whole ten-iteration fit, validation included."""
     fit(1)
-    return best_time(lambda: fit(10)) / 10
+    return best_time(lambda: fit(10), seconds) / 10
 
 
-def peer_iteration(fit):
+def peer_iteration(fit, seconds=1.0):
     """Time an iteration as the least gap between two E-steps, which leaves out the set-up."""
     gaps, stamps = [], []
 
@@ -70,11 +70,11 @@ def peer_iteration(fit):
 
     def job():
         stamps.clear()
-        fit(4)
+        fit(3)
         gaps.extend(np.diff(stamps))
 
     with stamped(BaseMixture, "_e_step"), stamped(_AbstractHMM, "_do_estep"):
-        best_time(job, 1.0)
+        best_time(job, seconds)
     return min(gaps)
 
 

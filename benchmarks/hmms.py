@@ -32,7 +32,7 @@ def sticky_chain(K):
     return {"startprob_": np.full(K, 1 / K), "transmat_": 0.8 * np.eye(K) + 0.2 / K}
 
 
-def fitter(kind, X, lengths, parameters, **settings):
+def fitter(kind, X, lengths, parameters, fit_arguments=None, **settings):
     """Return a function that fits `X` for some iterations from these parameters."""
 
     def fit(n_iter):
@@ -40,7 +40,7 @@ def fitter(kind, X, lengths, parameters, **settings):
         model = kind(K, n_iter=n_iter, tol=-np.inf, init_params="", **settings)
         for name, value in parameters.items():
             setattr(model, name, value.copy())
-        return model.fit(X, lengths)
+        return model.fit(X, lengths, **fit_arguments or {})
 
     return fit
 

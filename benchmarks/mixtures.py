@@ -28,7 +28,7 @@ ROWS = {
 }
 
 
-def fitter(library, X, start, **settings):
+def fitter(library, X, start, fit_arguments=None, **settings):
     """Return a function that fits `X` for some iterations from the start's parameters."""
     given = {
         f"{name}_init": getattr(start, f"{name}_") for name in ("weights", "means", "precisions")
@@ -38,7 +38,7 @@ def fitter(library, X, start, **settings):
     settings |= {"covariance_type": start.covariance_type, "tol": 0, **given}
     return lambda n_iter: library.GaussianMixture(
         start.n_components, max_iter=n_iter, **settings
-    ).fit(X)
+    ).fit(X, **fit_arguments or {})
 
 
 def run(name):

@@ -6,6 +6,8 @@ import reference
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
+from scipy.special import logsumexp
+from scipy.stats import norm
 from synthetic import random_problem
 
 from fastem import Mixture, emissions
@@ -15,7 +17,6 @@ SHAPES = [("diag", 64, 24), ("diag", 131, 37), ("full", 16, 16), ("full", 67, 29
 
 
 def check_against_every_score(weights, emission, X, top_n=None):
-    """`predict_proba` and the reference score everything; the other methods do not."""
     tol = 3e-3 if X.dtype == np.float32 else 1e-8
     model = Mixture.from_parameters(weights, emission, top_n=top_n)
     log_densities, posteriors = reference.e_step(weights, emission, X, None, None, top_n)
@@ -53,4 +54,10 @@ def test_uneven_widths_units_weights_and_outliers(seed, unevenness, reach):
     noise[::7, rng.integers(D)] *= reach
     X = means[components] + noise * deviations[components]
     model = Mixture.from_parameters(weights, emission)
-    assert_allclose(model.score_samples(X), reference.e_step(weights, emission, X)[0], rtol=1e-10)
+    scores = norm.logpdf(X[:, None], means, deviations).sum(axis=2)
+    found = model.score_samples(X)
+    rounding = 1e-14 * abs(means / deviations).max()  # of x s - m
+    assert_allclose(found, logsumexp(scores[:, 1:], 1, weights[1:]), rtol=1e-10, atol=rounding)
+    assert_allclose(
+        found, logsumexp(emission.log_prob(X)[:, 1:], 1, weights[1:]), atol=1e-12, rtol=1e-14
+    )

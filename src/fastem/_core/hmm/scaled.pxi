@@ -39,7 +39,7 @@ cdef inline void advance_states(Lattice* lattice, Chain chain, index first, inde
     cdef const real* matrix = chain.matrix
     cdef vec top[WIDTH]
     cdef vec totals[WIDTH]
-    cdef vec least, scale, least_mass = lattice.least_mass, extra = splat(extra_mass(K))
+    cdef vec mass, least, scale, least_mass = lattice.least_mass, extra = splat(extra_mass(K))
     cdef index k, t
     find_top(emitted, K, top)
     fill(totals, WIDTH, 0)
@@ -55,7 +55,8 @@ cdef inline void advance_states(Lattice* lattice, Chain chain, index first, inde
             totals[t] += predicted[k * WIDTH + t] * emitted[k * WIDTH + t]
         scale = norms[WIDTH + t] = splat(1) / totals[t]
         for k in range(K):
-            alpha[k * WIDTH + t] = scale * (predicted[k * WIDTH + t] * emitted[k * WIDTH + t] + extra)
+            mass = predicted[k * WIDTH + t] * emitted[k * WIDTH + t] + extra
+            alpha[k * WIDTH + t] = mass * scale
         if first + t == 0:  # the start probabilities are exact, however small
             least = vmax(least, lattice.fresh)
         before, least_mass = alpha + t, vmin(vmin(least, totals[t]), least_mass)
