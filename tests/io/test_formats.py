@@ -109,6 +109,8 @@ def test_lists(resave, saved):
     segments = io.read_segments(saved(resave("a r 0 1.5\nb r 2 -1\n")))
     assert segments == {"a": ("r", 0, 1.5), "b": ("r", 2, None)}
     assert io.read_utt2spk(saved(resave("01 é\n1 t\n"))) == {"01": "é", "1": "t"}
+    arrays = dict(io.read_archive(saved(resave("a [\n1 2\n3 4 ]\nb [ 5 ]\nc 6\n"))))
+    assert {k: v.tolist() for k, v in arrays.items()} == {"a": [[1, 2], [3, 4]], "b": [5], "c": [6]}
     assert io.read_spk2utt(saved(resave("s a b\nt c\n"))) == {"s": ["a", "b"], "t": ["c"]}
 
 
@@ -154,6 +156,7 @@ def read_scores(path):
         (io.read_rttm, "SPEAKER r 1 0 1 <NA> <NA> Ann Lee <NA> <NA>", "none inside"),
         (io.read_rttm, "SPEAKER r 1 0 1 <NA> <NA> Ann Lee <NA>", "none inside"),
         (io.read_segments, "a r 2 1", "before it starts"),
+        (io.read_utt2spk, "\n", "empty"),
         (io.read_utt2spk, "a s\na t", "line 2.*twice"),
     ],
 )

@@ -17,7 +17,7 @@ BINARY = b"\0B"
 LONGEST_WORD = 4096
 _TYPES = {"F": "<f4", "D": "<f8"}
 _SPACE, _NOT_SPACE, _BRACKET = re.compile(rb"\s"), re.compile(rb"\S"), re.compile(rb"[\[\]]")
-_NEWLINE = re.compile(rb"\n")
+_NEWLINE = re.compile(rb"[\r\n]")
 # Row i is the share of a column's i-th quartile in the value that each byte stands for.
 _SHARES = np.array([np.interp(range(256), [0, 64, 192, 255], row) for row in np.eye(4)])
 
@@ -114,7 +114,8 @@ class ObjectReader:
             return _unpacked(values, len(widths))
         if is_symmetric or len(set(widths)) > 1:
             raise ValueError("the rows of a matrix have the wrong lengths.")
-        return values.reshape(len(widths), max(widths, default=0)) if b"\n" in text else values
+        is_matrix = _NEWLINE.search(text)
+        return values.reshape(len(widths), max(widths, default=0)) if is_matrix else values
 
     def _until(self, pattern: re.Pattern[bytes], limit: float = math.inf) -> bytes:
         """Read up to the next byte that matches, the end of the file, or beyond the limit."""

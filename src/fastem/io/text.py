@@ -47,6 +47,8 @@ def read_keyed(path: FilePath, parse: Callable[[str], tuple[str, Record]]) -> di
         return key, value
 
     table.update(read_records(path, parse_new))
+    if not table:
+        raise ValueError(f"{os.fspath(path)!r} is empty.")
     return table
 
 
