@@ -46,13 +46,11 @@ def test_high_rates_give_the_same_features():
 def test_short_and_silent_input(n):
     assert np.array_equal(mfcc(np.zeros(n), 8000), np.zeros(((n + 40) // 80, 39)))
     assert np.isfinite(mfcc(sound()[:n], 8000)).all()
-    assert mfcc(np.full(n, 3), 8000, keep_silence=False).shape == (0, 39)
 
 
 def test_digital_silence_does_not_move_the_mean():
     padded = mfcc(np.pad(sound(), 80_000), 8000, deltas=0)
     assert abs(padded[1005:1095] - mfcc(sound(), 8000, deltas=0)[5:95]).max() < 1
-    assert len(mfcc(np.pad(sound(), 80_000), 8000, keep_silence=False)) == 102
 
 
 @pytest.mark.parametrize(

@@ -139,6 +139,20 @@ def test_audio_in_any_form(tmp_path):
             verifier.score(path, [path, bad])
 
 
+def test_long_pauses_are_left_out():
+    t = np.arange(8000) / 8000
+    vowel = scipy.signal.sawtooth(2 * np.pi * (120 * t + 25 * t**2)) * np.sin(2 * np.pi * t) ** 2
+    noise = np.random.default_rng(0).normal(0, 0.003, 88_000)
+    verifier = Verifier().fit([hum(0)])
+    short, long = (
+        verifier.features((np.pad(vowel, n) + noise[40_000 - n : 48_000 + n], 8000))
+        for n in (8000, 40_000)
+    )
+    assert 100 < len(long) < 200 and abs(len(short) - len(long)) < 10
+    assert abs(short.max(axis=0) - long.max(axis=0)).mean() < 0.5
+    assert len(verifier.features((np.pad(vowel, 8000), 8000), keep_pauses=True)) == 300
+
+
 def test_misuse():
     verifier, (enrol, test, _) = trained("ivector"), trials_of("ivector")
     before = verifier.score(enrol, test)

@@ -12,7 +12,7 @@ from .audio import BLOCK, check_rate, resample, standardised
 FRAMES_PER_SECOND = 100
 WIDEBAND = 16_000
 _SLOPE = np.arange(-2, 3) / 10  # of the least-squares line through five frames
-_SILENT = np.log(np.finfo(np.float32).eps) + 1e-3  # Kaldi floors the energy at that epsilon
+SILENT = np.log(np.finfo(np.float32).eps) + 1e-3  # Kaldi floors the energy at that epsilon
 
 
 def mfcc(
@@ -23,7 +23,6 @@ def mfcc(
     n_bands: int | None = None,
     deltas: int = 2,
     normalize: bool = True,
-    keep_silence: bool = True,
 ) -> np.ndarray:
     """Return Kaldi's mel-frequency cepstral coefficients, without dither.
 
@@ -43,8 +42,6 @@ def mfcc(
         How many orders of time derivatives to append.
     normalize : bool
         Whether to subtract the coefficients' means. Digital silence does not count in them.
-    keep_silence : bool
-        False drops the frames of digital silence, so that rows no longer tell the time.
 
     Returns
     -------
@@ -60,10 +57,10 @@ def mfcc(
     rate = WIDEBAND if given_rate % FRAMES_PER_SECOND else min(given_rate, WIDEBAND)
     options = _options(rate, min(rate, given_rate) / 2, n_coefficients, n_bands)
     cepstra = _cepstra(resample(standardised(samples), given_rate, rate), options)
-    sounds = cepstra[:, 0] > _SILENT
+    sounds = cepstra[:, 0] > SILENT
     if normalize and len(cepstra):
         cepstra -= cepstra[sounds if sounds.any() else ~sounds].mean(axis=0, dtype=np.float64)
-    orders = [cepstra if keep_silence else cepstra[sounds]]
+    orders = [cepstra]
     for _ in range(deltas):
         orders.append(scipy.ndimage.correlate1d(orders[-1], _SLOPE, axis=0, mode="nearest"))
     return np.hstack(orders)

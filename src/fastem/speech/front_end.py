@@ -4,15 +4,18 @@ import os
 from typing import Any
 
 import numpy as np
+import scipy
 
 from ..data import read_frames
 from ..em.files import Storable
 from ..exceptions import concerning
 from ..io import mfcc, read_audio
 from ..io.audio import check_rate, resample, standardised
-from ..io.features import WIDEBAND
+from ..io.features import FRAMES_PER_SECOND, SILENT, WIDEBAND
+from .detection import detect_speech
 
 Audio = tuple[Any, int]
+MARGIN = 0.4  # seconds kept on each side of speech
 FEATURE_WIDTHS = range(3, 2049)  # a matrix of another width holds channels, or runs along time
 
 
@@ -75,12 +78,14 @@ class FrontEnd(Storable):
         frames[:n_stale] = front_end.frames("utterances", utterances[:n_stale])
         return front_end, frames
 
-    def frames(self, name: str, utterances: list[Any]) -> list[np.ndarray]:
+    def frames(
+        self, name: str, utterances: list[Any], keep_pauses: bool = False
+    ) -> list[np.ndarray]:
         """Return each utterance's frames, (T, D). An error says which utterance it is of."""
         found = []
         for index, item in enumerate(utterances):
             with concerning(_name(name, index, item)):
-                found.append(self._frames(item))
+                found.append(self._frames(item, keep_pauses))
         return found
 
     def _audio(self, item: Any) -> Audio | None:
@@ -98,7 +103,7 @@ class FrontEnd(Storable):
             )
         return item, self.given_rate
 
-    def _frames(self, item: Any) -> np.ndarray:
+    def _frames(self, item: Any, keep_pauses: bool = False) -> np.ndarray:
         if (audio := self._audio(item)) is None:
             frames = read_frames(item)
             frames.require_complete("A verifier")
@@ -112,12 +117,23 @@ class FrontEnd(Storable):
                 f"Hz, relies on. Train one with sample_rate={rate}."
             )
         samples = resample(standardised(samples), rate, self.sample_rate)
-        features = mfcc(
-            samples, self.sample_rate, self.n_coefficients, deltas=1, keep_silence=False
-        )
-        if not len(features):
-            raise ValueError("the audio is empty or silent.")
-        return features
+        features = mfcc(samples, self.sample_rate, self.n_coefficients, deltas=1, normalize=False)
+        is_used = _find_speech(samples, self.sample_rate, features[:, 0])
+        cepstra = features[:, : self.n_coefficients]
+        cepstra -= cepstra[is_used].mean(axis=0, dtype=np.float64)
+        return features if keep_pauses else features[is_used]
+
+
+def _find_speech(samples: np.ndarray, rate: int, energies: np.ndarray) -> np.ndarray:
+    """Return which frames are in or near speech or, if none is found, which hold any sound."""
+    # The deltas of five frames reach into digital silence, and are huge there.
+    is_sound = scipy.ndimage.minimum_filter1d(energies > SILENT, 5)
+    if not is_sound.any():
+        raise ValueError("the audio is empty or silent.")
+    edges = detect_speech(samples, rate, min_pause=0, padding=MARGIN).segments.ravel()
+    times = (np.arange(len(energies)) + 0.5) / FRAMES_PER_SECOND
+    is_speech = is_sound & (np.searchsorted(edges, times) % 2 == 1)
+    return is_speech if is_speech.any() else is_sound
 
 
 def _name(name: str, index: int, item: Any) -> str:

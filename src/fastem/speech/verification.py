@@ -52,7 +52,7 @@ class Verifier(Configurable):
         The highest rate to analyse audio at, and the rate of samples that come without one.
         Audio is analysed at the lowest rate among the training data, and at most 16 kHz.
     n_coefficients : int
-        How many MFCCs. They are mean-normalised, and have deltas.
+        How many MFCCs. They are mean-normalised, and have deltas. Long pauses are left out.
     random_state, n_threads, progress
         As for `GaussianMixture`.
 
@@ -187,12 +187,16 @@ class Verifier(Configurable):
 
     # Use.
 
-    def features(self, utterance: Any) -> np.ndarray:
-        """Return the frames, (T, D), that the verifier takes from an utterance."""
+    def features(self, utterance: Any, keep_pauses: bool = False) -> np.ndarray:
+        """Return the frames, (T, D), that the verifier takes from an utterance.
+
+        Of audio it takes those in or near speech. With `keep_pauses` all are returned, so that
+        row t is centred on (t + 0.5) * 10 ms.
+        """
         self._back_end()
         if self._front_end is None:
             raise ValueError('The method "plda" takes embeddings, and has no features.')
-        return self._inputs("utterance", [utterance])[0]
+        return self._front_end.frames("utterance", [utterance], keep_pauses)[0]
 
     def embed(self, utterances: Any) -> np.ndarray:
         """Return the utterances' i-vectors, (n, rank)."""
