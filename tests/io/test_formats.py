@@ -109,7 +109,7 @@ def test_lists(resave, saved):
     segments = io.read_segments(saved(resave("a r 0 1.5\nb r 2 -1\n")))
     assert segments == {"a": ("r", 0, 1.5), "b": ("r", 2, None)}
     assert io.read_utt2spk(saved(resave("01 é\n1 t\n"))) == {"01": "é", "1": "t"}
-    arrays = dict(io.read_archive(saved(resave("a [\r1 2\r3 4 ]\nb [ 5 ]\nc 6\n"))))
+    arrays = dict(io.read_archive(saved("a [\r1 2\r3 4 ]\r" + resave("b [ 5 ]\nc 6\n"))))
     assert {k: v.tolist() for k, v in arrays.items()} == {"a": [[1, 2], [3, 4]], "b": [5], "c": [6]}
     assert io.read_spk2utt(saved(resave("s a b\nt c\n"))) == {"s": ["a", "b"], "t": ["c"]}
 
