@@ -3,12 +3,15 @@
 import functools
 import importlib
 import os
-from typing import Any
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
 from . import cpu
 from .threads import thread_count
+
+if TYPE_CHECKING:
+    from .interface import Kernels
 
 __all__ = ["INSTRUCTION_SET", "kernels", "thread_count"]
 
@@ -25,6 +28,7 @@ INSTRUCTION_SET = _choose_instruction_set()
 
 
 @functools.cache
-def kernels(dtype: type | np.dtype = np.float64) -> Any:
+def kernels(dtype: type | np.dtype = np.float64) -> "Kernels":
     """Return the module of kernels that compute in float32 or float64."""
-    return importlib.import_module(f"{__name__}.kernels_{INSTRUCTION_SET}_{np.dtype(dtype).name}")
+    name = f"{__name__}.kernels_{INSTRUCTION_SET}_{np.dtype(dtype).name}"
+    return cast("Kernels", importlib.import_module(name))

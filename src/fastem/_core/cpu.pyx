@@ -1,4 +1,4 @@
-# cython: language_level=3
+# cython: language_level=3, embedsignature=True
 """What this processor and the OpenMP runtime offer. Always compiled for the baseline."""
 
 cdef extern from *:

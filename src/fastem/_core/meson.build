@@ -10,7 +10,7 @@ libraries = [
 
 checks = get_option('bounds_checks').to_string('True', 'False')
 directives = ['-X', f'boundscheck=@checks@,initializedcheck=@checks@']
-directives += ['-X', 'embedsignature=True,embedsignature.format=clinic']  # for inspect.signature
+directives += ['-X', 'embedsignature=True']  # the stubs are tested against these
 
 # clang-cl takes GCC's flags only behind a prefix.
 prefix = compiler.get_argument_syntax() == 'msvc' ? '/clang:' : ''
@@ -58,6 +58,6 @@ python.extension_module(
 )
 
 python.install_sources(
-  '__init__.py', 'blas.py', 'cpu.pyi', 'threads.py',
+  '__init__.py', 'blas.py', 'cpu.pyi', 'interface.pyi', 'threads.py',
   subdir: 'fastem/_core',
 )

@@ -1,0 +1,252 @@
+"""The type of the module that `kernels` returns. The .pxi files say what each kernel does."""
+
+from enum import IntEnum
+from typing import Any, SupportsIndex, TypeAlias
+
+import numpy as np
+
+Array: TypeAlias = np.ndarray
+Index: TypeAlias = SupportsIndex
+
+class Kernels:
+    # Emissions
+    class Emission:
+        n_components: int
+        n_features: int
+        n_totals: int
+        cost: float
+        allows_gaps: bool
+
+    class Given(Emission):
+        def __init__(self, n_components: Index) -> None: ...
+
+    class Gaussian(Emission): ...
+
+    class DiagonalGaussian(Gaussian):
+        def __init__(
+            self, means: Array, variances: Array, log_widths: Array, allows_gaps: bool
+        ) -> None: ...
+
+    class FullGaussian(Gaussian):
+        def __init__(self, means: Array, whitening: Array, allows_gaps: bool) -> None: ...
+
+    class StudentT(Emission):
+        def __init__(
+            self, gaussian: Kernels.Gaussian, dofs: Array, heights: Array, log_offsets: Array
+        ) -> None: ...
+
+    class Family(IntEnum):
+        POISSON = 0
+        MULTINOMIAL = 1
+        BERNOULLI = 2
+        GAMMA = 3
+
+    class Linear(Emission):
+        def __init__(
+            self, family: Kernels.Family, coefficients: Array, n_features: Index, allows_gaps: bool
+        ) -> None: ...
+
+    class Categorical(Emission):
+        def __init__(self, log_probabilities: Array) -> None: ...
+
+    class Product(Emission):
+        def __init__(self, left: Kernels.Emission, right: Kernels.Emission) -> None: ...
+
+    class Nested(Emission):
+        def __init__(self, inner: Kernels.Emission, log_weights: Array) -> None: ...
+
+    # Passes over frames
+    class Memory: ...
+    class Pass: ...
+
+    class FramePass(Pass):
+        def __init__(
+            self,
+            emission: Kernels.Emission,
+            X: Array,
+            has_gaps: bool,
+            weights: Array | None = None,
+            labels: Array | None = None,
+            groups: Array | None = None,
+        ) -> None: ...
+
+    class MixturePass(FramePass):
+        def infer(
+            self,
+            proportions: Array,
+            n_threads: int,
+            threshold: float | None = None,
+            top_n: Index = 0,
+            log_densities: Array | None = None,
+            posteriors: Array | None = None,
+            choices: Array | None = None,
+        ) -> Array: ...
+        def prepare(
+            self,
+            proportions: Array,
+            threshold: float | None,
+            top_n: Index,
+            log_densities: Array | None = None,
+            posteriors: Array | None = None,
+            choices: Array | None = None,
+        ) -> None: ...
+        def accumulate(
+            self, posteriors: Array | None, n_threads: int, filled: Array | None = None
+        ) -> Array: ...
+        def accumulate_sparse(
+            self, values: Array, components: Array, edges: Array, n_threads: int
+        ) -> Array: ...
+        def score(self, posteriors: Array, n_threads: int) -> None: ...
+
+    # Hidden Markov models
+    class Chain:
+        n_states: int
+        n_arcs: int
+        is_dense: bool
+        def __init__(
+            self,
+            start: Array,
+            sources: Array,
+            targets: Array,
+            probabilities: Array,
+            end: Array | None,
+            is_dense: bool,
+        ) -> None: ...
+
+    class Ending(IntEnum):
+        FINAL = 0
+        OPEN = 1
+        CUT = 2
+
+    class Task(IntEnum):
+        SCORE = 0
+        FILTER = 1
+        SMOOTH = 2
+        BEST_PATH = 3
+        DRAW_PATH = 4
+
+    class SequencePass(FramePass):
+        def infer(
+            self,
+            chain: Kernels.Chain,
+            segments: Array,
+            task: int,
+            goes_back: bool,
+            scaled: bool,
+            n_threads: int,
+            *inputs: Any,
+            **outputs: Any,
+        ) -> tuple[Array, Array]: ...
+        def prepare(
+            self,
+            chain: Kernels.Chain,
+            segments: Array,
+            task: int,
+            goes_back: bool,
+            scaled: bool,
+            threshold: float | None = None,
+            posteriors: Array | None = None,
+            choices: Array | None = None,
+            arc_posteriors: Array | None = None,
+            uniforms: Array | None = None,
+            cuts_in: Array | None = None,
+            cuts_out: Array | None = None,
+        ) -> None: ...
+
+    @staticmethod
+    def step_work(emission: Kernels.Emission, n_arcs: Index) -> float: ...
+    @staticmethod
+    def lattice_bytes(emission: Kernels.Emission) -> int: ...
+
+    # Discriminative training
+    class Contest(Pass): ...
+
+    class MixtureContest(Contest):
+        def __init__(
+            self,
+            passes: list[Kernels.MixturePass],
+            priors: Array,
+            scale: float,
+            edges: Array | None,
+            weights: Array | None,
+        ) -> None: ...
+        def tally(
+            self, own: Index, first: Index, stop: Index, n_threads: int
+        ) -> tuple[float, Array]: ...
+
+    class SequenceContest(Contest):
+        def __init__(
+            self, passes: list[Kernels.SequencePass], priors: Array, scale: float
+        ) -> None: ...
+        def tally(self, own: Index, segments: Array, n_threads: int) -> tuple[float, Array]: ...
+
+    # Subspace models
+    class ScatterPass(Pass):
+        def __init__(
+            self, X: Array, centres: Array, groups: Array | None, weights: Array | None
+        ) -> None: ...
+        def sum_up(self, n_threads: int) -> Array: ...
+
+    class UtterancePass(MixturePass):
+        def __init__(
+            self,
+            emission: Kernels.Gaussian,
+            X: Array,
+            edges: Array,
+            counts: Array,
+            first_moments: Array,
+        ) -> None: ...
+
+    @staticmethod
+    def group_sums(X: Array, groups: Array, sums: Array) -> None: ...
+    @staticmethod
+    def infer_factors(tables: Array, R: Index, central: bool, n_threads: int) -> Array: ...
+    @staticmethod
+    def block_grams(a: Array, b: Array, n_threads: int) -> Array: ...
+    @staticmethod
+    def solve_blocks(matrices: Array, rows: Array, n_threads: int) -> Array: ...
+    @staticmethod
+    def first_outside(pairs: Array, n_first: Index, n_second: Index) -> int: ...
+    @staticmethod
+    def paired_entries(matrix: Array, pairs: Array, n_threads: int) -> Array: ...
+    @staticmethod
+    def paired_products(a: Array, b: Array, pairs: Array, n_threads: int) -> Array: ...
+
+    # Matrices
+    @staticmethod
+    def product(a: Array, b: Array, out: Array, adds: bool, n_threads: int) -> None: ...
+    @staticmethod
+    def whiten(covariances: Array, n_threads: int) -> Array: ...
+    @staticmethod
+    def unpack_symmetric(packed: Array, D: Index) -> Array: ...
+    @staticmethod
+    def add_symmetric(matrices: Array, a: Array, b: Array) -> Array: ...
+
+    # Acceleration and starts
+    class Anderson:
+        def __init__(self, size: Index) -> None: ...
+        def leap(self, start: Array, end: Array, reach: float) -> tuple[Array, float]: ...
+
+    class KMeans:
+        def __init__(self, X: Array, weights: Array | None, n_threads: int) -> None: ...
+        def run(self, uniforms: Array, n_iter: int) -> tuple[Array, float]: ...
+
+    # Sampling
+    @staticmethod
+    def choose(cumulative: Array, rows: Array, uniforms: Array) -> Array: ...
+    @staticmethod
+    def walk(
+        first_arc: Array, targets: Array, cumulative: Array, state: Index, uniforms: Array
+    ) -> Array: ...
+    @staticmethod
+    def colour(noise: Array, whitening: Array, components: Array) -> None: ...
+    @staticmethod
+    def feed_back(series: Array, coefficients: Array, components: Array) -> None: ...
+
+    # Validation
+    @staticmethod
+    def column_ranges(X: Array) -> tuple[Array, bool]: ...
+    @staticmethod
+    def largest_magnitude(ranges: Array) -> float: ...
+    @staticmethod
+    def same_bytes(array: Array, snapshot: bytes) -> bool: ...
