@@ -123,3 +123,20 @@ def scene(utterances, noise, snr, share, rng, seconds=30):
         background = NOISES[noise](n, rng)
         samples += background / background.std() * 10 ** (-snr / 20)
     return samples, is_speech[40::80]
+
+
+def conversation(utterances, speakers, rng, seconds):
+    """Return samples in which these speakers take turns, with no utterance twice, and the turns."""
+    waiting = {
+        name: list(rng.permutation(np.flatnonzero(speakers == name)))
+        for name in np.unique(speakers)
+    }
+    pieces, turns, cursor = [], [], 0
+    while cursor < seconds * RATE and (names := [name for name in waiting if waiting[name]]):
+        name = rng.choice(names)
+        chosen = [waiting[name].pop() for _ in waiting[name][: rng.integers(1, 4)]]
+        turn = np.concatenate([trimmed(utterances[index]) for index in chosen])
+        turns.append((cursor / RATE, (cursor + len(turn)) / RATE, name))
+        pieces += [turn, np.zeros(int(RATE * rng.choice([0.1, 0.3, 1.5])))]
+        cursor += len(turn) + len(pieces[-1])
+    return np.concatenate(pieces) + 0.01 * coloured(cursor, rng), turns

@@ -1,6 +1,7 @@
 """Speech detection, speaker verification and diarization, and the measures of each."""
 
 from .calibration import Calibration, s_norm
+from .conversation import diarize_audio
 from .der import DiarizationErrors, diarization_error_rate
 from .detection import Detection, detect_speech
 from .diarization import Diarization, diarize
@@ -22,6 +23,7 @@ __all__ = [
     "detect_speech",
     "diarization_error_rate",
     "diarize",
+    "diarize_audio",
     "equal_error_rate",
     "min_dcf",
     "s_norm",

@@ -120,9 +120,13 @@ def _spans(scores: np.ndarray, min_pause: float, padding: int) -> np.ndarray:
         return np.zeros((0, 2), int)
     transitions = [[1 - SWITCH, SWITCH], [SWITCH, 1 - SWITCH]]
     path = viterbi(np.outer(scores, [0, 1]), [0.5, 0.5], transitions).path
-    spans = np.flatnonzero(np.diff(path, prepend=0, append=0)).reshape(-1, 2)
-    edges = np.clip(spans + min(padding, len(path)) * np.array([-1, 1]), 0, len(path)).ravel()
+    edges = np.clip(runs(path) + min(padding, len(path)) * np.array([-1, 1]), 0, len(path)).ravel()
     gaps = edges[2::2] - edges[1:-1:2]
     is_kept = np.ones(len(edges), bool)
     is_kept[1:-1] = np.repeat((gaps >= min_pause) & (gaps > 0), 2)
     return edges[is_kept].reshape(-1, 2)
+
+
+def runs(flags: np.ndarray) -> np.ndarray:
+    """Return where each run of true values starts and stops, (n_runs, 2)."""
+    return np.flatnonzero(np.diff(flags, prepend=0, append=0)).reshape(-1, 2)

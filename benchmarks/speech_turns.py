@@ -1,0 +1,109 @@
+"""Speech detection and diarization: their accuracy, and their speed against the clock.
+
+``python -m benchmarks.speech_turns`` prints the accuracy. In the rows for speed, the peer's time is
+the length of the audio.
+"""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import scipy.signal
+
+import fastem
+from fastem.speech import detect_speech, diarization_error_rate, diarize, diarize_audio
+from fastem.speech.speaker_hmm import Embeddings, Scales, SpeakerHMM
+
+from . import scenes
+from .harness import Row, best_time
+from .workloads import FSDD
+
+DATA = Path(FSDD).parents[1]
+SNRS, SHARES = (30, 15, 5), (0, 0.1, 0.5, 0.7, 1)
+
+
+def detection_speed(name):
+    utterances = scenes.load_utterances(FSDD)[0]
+    samples = scenes.scene(utterances, "pink", 15, 0.6, np.random.default_rng(0), 300)[0]
+    for rate in (8000, 16_000, 44_100):
+        audio = scipy.signal.resample_poly(samples, rate, scenes.RATE).astype(np.float32)
+        seconds = best_time(lambda audio=audio, rate=rate: detect_speech(audio, rate))
+        yield Row(name, f"detect_speech, 5 min at {rate} Hz", "float32", seconds, 300, floor=300)
+
+
+def diarization_speed(name):
+    """Three hours of embeddings, each correlated with the last, of 12 speakers."""
+    rng, n, psi = np.random.default_rng(0), 45_000, np.geomspace(5, 0.5, 128)
+    labels = np.repeat(rng.integers(12, size=n), rng.integers(8, 40, n))[:n]
+    noise = scipy.signal.lfilter([0.6], [1, -0.8], rng.normal(size=(n, 128)), axis=0)
+    X = (rng.normal(size=(12, 128)) * np.sqrt(psi))[labels] + noise
+    plda = fastem.PLDA.from_diagonal(np.zeros(128), np.eye(128), psi)
+    found = []
+    seconds = best_time(lambda: found.append(diarize(X, plda).n_speakers))
+    if found[0] != 12:
+        raise AssertionError(f"fastem found {found[0]} speakers, not 12")
+    yield Row(name, "diarize, 3 hours, start included", "float64", seconds, 10_800, floor=360)
+
+    start = np.arange(1025) * 31 // 1025
+    data = Embeddings(X[:1025], psi)
+    model = SpeakerHMM.from_posteriors(np.eye(31)[start], data, Scales(0.3, 17, 0.99))
+    seconds = best_time(lambda: model.maximize(replace(model).expect(data)))
+    yield Row(
+        name, "a VBx iteration, 1025 x 128, 31 speakers", "float64", seconds, 246, floor=82_000
+    )
+
+
+ROWS = {"detect-speech": detection_speed, "diarize": diarization_speed}
+
+
+def run(name):
+    return ROWS[name](name)
+
+
+def meeting_errors(folder):
+    """Return the shares of the AMI excerpts' frames that are missed, and false alarms."""
+    clips, errors = np.load(folder / "ami_excerpts.npz"), []
+    reference = fastem.io.read_rttm(folder / "ami_excerpts.rttm")
+    for samples, name in zip(clips["samples"], clips["name"], strict=True):
+        found = detect_speech(samples, clips["sample_rate"])
+        truth = np.any([(a <= found.times) & (found.times < b) for a, b, _ in reference[name]], 0)
+        errors.append([np.mean(truth & ~found.is_speech), np.mean(~truth & found.is_speech)])
+    return np.mean(errors, axis=0)
+
+
+def print_scenes(rng):
+    """The constants were chosen on the even utterances and another seed."""
+    corpora = [scenes.load_utterances(path)[0][1::2] for path in (DATA / "an4/an4_8k.npz", FSDD)]
+    print(f"| Noise | {' | '.join(f'{snr} dB' for snr in SNRS)} | No speech |\n" + "|---" * 5 + "|")
+    for noise in [None, *scenes.NOISES]:
+        errors = np.zeros((len(SNRS), len(SHARES), len(corpora)))
+        for i, j, k in np.ndindex(errors.shape):
+            samples, truth = scenes.scene(corpora[k], noise, SNRS[i], SHARES[j], rng)
+            errors[i, j, k] = np.mean(detect_speech(samples, scenes.RATE).is_speech != truth)
+        cells = [*errors[:, 1:].mean(axis=(1, 2)), errors[:, 0].mean()]
+        print(f"| {noise} | {' | '.join(f'{cell:.1%}' for cell in cells)} |", flush=True)
+
+
+def print_conversations(rng):
+    utterances, speakers = scenes.load_utterances(DATA / "an4/an4_8k.npz")
+    unseen = np.unique(speakers)[::3]
+
+    def spoken_by(is_chosen):
+        return [utterances[i] for i in np.flatnonzero(is_chosen)], speakers[is_chosen]
+
+    verifier = fastem.speech.Verifier("ivector", sample_rate=scenes.RATE)
+    verifier.fit(*spoken_by(~np.isin(speakers, unseen)))
+    reference, free, told = {}, {}, {}
+    for key, n in enumerate([1, 2, 3, 4, 6] * 4):
+        party = spoken_by(np.isin(speakers, rng.choice(unseen, n, replace=False)))
+        samples, reference[key] = scenes.conversation(*party, rng, 300)
+        free[key] = diarize_audio(samples, scenes.RATE, verifier)
+        told[key] = diarize_audio(samples, scenes.RATE, verifier, n_speakers=n)
+    for name, found in ("By the evidence", free), ("Number given", told):
+        print(f"{name}: {diarization_error_rate(reference, found, collar=0.25)}")
+
+
+if __name__ == "__main__":
+    print("AMI: {:.1%} missed, {:.1%} false alarms".format(*meeting_errors(DATA / "ami_excerpts")))
+    print_scenes(np.random.default_rng(1))
+    print_conversations(np.random.default_rng(1))
