@@ -140,3 +140,31 @@ def test_detect_speech(run):
     assert_allclose([place[1:] for place in io.read_segments("segments").values()], expected)
     assert run("detect-speech silence.flac") == "recording,start,end\n"
     run.refuses(f"{line} --set pause=1", "no such setting")
+
+
+def test_diarize_audio(run, corpus):
+    rng = np.random.default_rng(1)
+    soundfile.write("talk.wav", np.concatenate([voice(s, 5, rng) for s in (0, 5)]), RATE)
+    Path("segments").write_text("a talk 0 4\nb talk 6 -1\n")
+    run("fit verifier audio --utt2spk utt2spk --method ivector -k 4 --rank 4 -o v.npz")
+    run("fit gmm audio -k 2 --covariance diag --max-iter 2 --tol 0 --sample-rate 8000 -o ubm.npz")
+    run("fit ivector audio --ubm ubm.npz -k 4 --max-iter 2 --tol 0 -o extractor.npz")
+    run("predict extractor.npz audio -o ivectors.ark")
+    run("fit plda ivectors.ark --utt2spk utt2spk -o plda.npz")
+
+    for line, models, segments in [
+        ("v.npz talk.wav", ["v"], None),
+        (
+            "extractor.npz talk.wav --plda plda.npz --segments segments",
+            ["extractor", "plda"],
+            [(0, 4), (6, 10)],
+        ),
+    ]:
+        run(f"diarize {line} --speakers 2 -o out.rttm")
+        loaded = [fastem.load(f"{name}.npz") for name in models]
+        audio = io.read_audio("talk.wav")
+        turns = speech.diarize_audio(*audio, *loaded, segments=segments, n_speakers=2)
+        found = io.read_rttm("out.rttm")["talk"]
+        assert_allclose([turn[:2] for turn in found], [turn[:2] for turn in turns], atol=1e-3)
+        assert {turn.speaker for turn in found} == {"speaker0", "speaker1"}
+    run.refuses("diarize v.npz ivectors.ark", "embeddings need a PLDA")

@@ -67,6 +67,7 @@ class Inputs:
     ) -> None:
         self.paths, self.options, self.as_vectors = paths, options, as_vectors
         self.names = list(names)
+        self.sample_rate = options.sample_rate or WIDEBAND
         self._stems = Counter(map(stem, set(paths)))
         self._told: set[str] = set()
         self._piped: dict[str, list[Part]] = {}
@@ -118,7 +119,7 @@ class Inputs:
             raise ValueError(f"{path!r} holds no data.")
 
     def _mfcc(self, path: Any) -> np.ndarray:
-        return io.mfcc(*io.read_audio(path, self.options.sample_rate or WIDEBAND))
+        return io.mfcc(*io.read_audio(path, self.sample_rate))
 
     def _npy(self, path: str) -> Part:
         try:

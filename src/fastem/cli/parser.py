@@ -203,7 +203,8 @@ def _add_segmentation(commands: Any) -> None:
     add = diarize.add_argument
     add("model", type=Input, help="from 'fit verifier --method ivector'; for embeddings, a PLDA")
     _add_data(diarize)
-    add("--segments", type=Input, metavar="FILE", help="each embedding's recording and times")
+    add("--segments", type=Input, metavar="FILE", help="of the speech, or of each embedding")
+    add("--plda", type=Input, metavar="FILE", help="if the model is from 'fit ivector'")
     for name in ("--speakers", "--min-speakers", "--max-speakers"):
         add(name, type=_count, metavar="N", help="default: the evidence decides")
     _add_settings(diarize)

@@ -11,13 +11,13 @@ import numpy as np
 from .. import io, speech
 from ..exceptions import concerning
 from ..io.text import write_text
-from ..subspace import PLDA
-from .inputs import recordings
+from ..subspace import PLDA, TotalVariability
+from .inputs import has_audio, recordings
 from .messages import UsageError, each
-from .models import load_model
+from .models import inputs_for, load_model
 from .outputs import Results, write_results
 from .paths import file_format
-from .utterances import distinct, read_utterances
+from .utterances import distinct, read_utterances, takes_vectors
 
 Turns = dict[str, list[io.Turn]]
 
@@ -34,20 +34,46 @@ def detect_speech(options: argparse.Namespace) -> None:
 
 def diarize(options: argparse.Namespace) -> None:
     """Write who spoke when in each recording."""
-    model = load_model(options.model, PLDA | speech.Verifier, "a PLDA or a verifier")
-    settings = {"n_speakers": options.speakers} | dict(options.set)
-    settings |= {"min_speakers": options.min_speakers, "max_speakers": options.max_speakers}
-    utterances = read_utterances(options.data, options, model)
-    found: Turns = {}
-    for key, vectors, windows in _embeddings(utterances, options):
+    kinds = PLDA | speech.Verifier | TotalVariability
+    model = load_model(options.model, kinds, "a verifier, an extractor or a PLDA")
+    if isinstance(model, TotalVariability) != bool(options.plda):
+        raise UsageError("--plda goes with an i-vector extractor, which needs it.")
+    settings = {
+        "n_speakers": options.speakers,
+        "min_speakers": options.min_speakers,
+        "max_speakers": options.max_speakers,
+    } | dict(options.set)
+    find = _from_embeddings if takes_vectors(model) else _from_audio
+    _write(options.output, dict(find(model, options, settings)), has_speakers=True)
+
+
+def _from_audio(model: Any, options: Any, settings: dict) -> Iterator[tuple[str, list[io.Turn]]]:
+    if others := [path for path in options.data if not has_audio(path, options)]:
+        raise ValueError(f"This model diarizes audio, not {others[0]!r}; embeddings need a PLDA.")
+    files = distinct(entry for path in options.data for entry in recordings(path))
+    plda, wanted_rate = None, None
+    if options.plda:
+        plda = load_model(options.plda, PLDA, "a PLDA")
+        wanted_rate = inputs_for(model, [], options).sample_rate
+    places: dict[str, list[io.Segment]] = {}
+    for place in io.read_segments(options.segments).values() if options.segments else ():
+        places.setdefault(place.recording, []).append(place)
+    if options.segments and (lost := [key for key in files if key not in places]):
+        raise ValueError(f"{options.segments!r} has no segment of the recording {lost[0]!r}.")
+    for key in each(files, options):
+        samples, rate = io.read_audio(files[key], wanted_rate)
+        spans = [(s, len(samples) / rate if e is None else e) for _, s, e in places.get(key, ())]
         with concerning(repr(key)):
-            plda = getattr(model, "plda_", model)
-            found[key] = speech.diarize(vectors, plda, **settings).turns(windows)
-    _write(options.output, found, has_speakers=True)
+            turns = speech.diarize_audio(
+                samples, rate, model, plda, segments=spans or None, **settings
+            )
+        yield key, turns
 
 
-def _embeddings(vectors: dict[str, Any], options: Any) -> Iterator[tuple[str, Any, Any]]:
-    """Yield each recording with its embeddings and their windows, in order of time."""
+def _from_embeddings(
+    model: Any, options: Any, settings: dict
+) -> Iterator[tuple[str, list[io.Turn]]]:
+    vectors = read_utterances(options.data, options, model)
     if not options.segments:
         raise UsageError("Embeddings need --segments FILE, which gives their times.")
     segments = io.read_segments(options.segments)
@@ -58,7 +84,11 @@ def _embeddings(vectors: dict[str, Any], options: Any) -> Iterator[tuple[str, An
         grouped.setdefault(segments[key].recording, []).append((segments[key].start, end, key))
     for recording in each(grouped, options):
         windows = sorted(grouped[recording])
-        yield recording, np.array([vectors[key] for *_, key in windows]), [w[:2] for w in windows]
+        with concerning(repr(recording)):
+            ordered = np.array([vectors[key] for *_, key in windows])
+            found = speech.diarize(ordered, getattr(model, "plda_", model), **settings)
+            turns = found.turns([window[:2] for window in windows])
+        yield recording, turns
 
 
 def _write(path: str, found: Turns, has_speakers: bool) -> None:
