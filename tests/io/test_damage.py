@@ -65,6 +65,7 @@ WHOLE = [
     (io.read_gmm, DIAGONAL + b"</DiagGMM> "),
     (io.read_gmm, FULL + b"</FullGMM> "),
     (io.read_gmm, b"<FullGMM> <WEIGHTS> [ 1 ] <MEANS_INVCOVARS> [\n 1 2 ] " + TEXT_PRECISION),
+    (io.read_array, binary(EYE)),
     (io.read_plda, binary("<Plda>", HALVES, EYE, HALVES, "</Plda>")),
     (io.read_plda, b"<Plda>  [ 1 2 ]\n [\n 1 0\n 0 1 ]\n [ 2 1 ]\n</Plda> "),
     (extractor, EXTRACTOR + size(2) + encode_array(EYE) * 2 + b"<SigmaInv> " + PACKED * 2 + OFFSET),

@@ -177,7 +177,7 @@ def test_kaldi_makes_an_extractor_of_our_full_gmms(form, kaldi):
         io.read_extractor("ie", gmm)
 
 
-def test_kaldi_scores_with_our_plda_and_reads_our_scores(kaldi, tmp_path):
+def test_kaldi_scores_with_our_plda(kaldi, tmp_path):
     X = correlated()
     plda = fastem.PLDA(lda=3, whiten=True, normalize_length=True).fit(X, np.arange(300) // 5)
     with pytest.raises(ValueError, match="preprocessing"):
@@ -186,6 +186,9 @@ def test_kaldi_scores_with_our_plda_and_reads_our_scores(kaldi, tmp_path):
     io.write_archive("x.ark", vectors := {f"u{i}": X[i] for i in range(12)})
     (tmp_path / "trials").write_text("".join(f"{a} {b}\n" for a in vectors for b in vectors))
     kaldi("ivector-transform lda.mat ark:x.ark ark:y.ark")
+    kaldi("ivector-mean ark:x.ark mean.vec")
+    assert_allclose(io.read_array("mean.vec"), X[:12].mean(axis=0), rtol=1e-5)
+    assert_allclose(io.read_array("lda.mat")[:, :-1].T, plda.preprocessing_.projection)
     kaldi("ivector-normalize-length ark:y.ark ark:z.ark")
     kaldi("ivector-plda-scoring --normalize-length=false plda ark:z.ark ark:z.ark trials theirs")
     trials = io.read_trials("trials")

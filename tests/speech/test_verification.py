@@ -117,6 +117,8 @@ def test_audio_in_any_form(tmp_path):
     same = Verifier(sample_rate=8000).fit([hum(0, 44100), hum(1, 16000), hum(2)[0], hum(3, 16000)])
     assert_array_equal(verifier.ubm_.means_, same.ubm_.means_)
     samples, rate = hum(4)
+    with pytest.raises(ValueError, match="samples, sample_rate"):
+        same.score(hum(0), np.array([samples] * 5))
     soundfile.write(path := tmp_path / "a.wav", np.column_stack([samples] * 2), rate, "FLOAT")
     forms = [
         (samples, rate),

@@ -5,7 +5,7 @@ from .features import mfcc
 from .htk import HTKFeatures, read_htk
 from .kaldi_archives import read_archive, read_wav_scp, write_archive
 from .kaldi_lists import Segment, read_segments, read_spk2utt, read_utt2spk
-from .kaldi_models import read_extractor, read_gmm, read_plda, write_gmm, write_plda
+from .kaldi_models import read_array, read_extractor, read_gmm, read_plda, write_gmm, write_plda
 from .pyannote import write_pyannote_plda
 from .rttm import Turn, read_rttm, write_rttm
 from .tables import Table, read_table
@@ -19,6 +19,7 @@ __all__ = [
     "Turn",
     "mfcc",
     "read_archive",
+    "read_array",
     "read_audio",
     "read_extractor",
     "read_gmm",

@@ -1,4 +1,4 @@
-"""Kaldi's GMMs, PLDA models and i-vector extractors."""
+"""Kaldi's GMMs, PLDA models, i-vector extractors and transforms."""
 
 import contextlib
 from collections.abc import Iterator
@@ -32,6 +32,15 @@ def _write(path: FilePath, *parts: str | bytes) -> None:
     with replacing(path) as file:
         file.write(BINARY)
         file.writelines(f"{part} ".encode() if isinstance(part, str) else part for part in parts)
+
+
+def read_array(path: FilePath) -> np.ndarray:
+    """Read a file of one vector or matrix, binary or text, such as mean.vec or transform.mat."""
+    with _opened(path) as reader:
+        array = reader.array()
+        if reader.word():
+            raise ValueError("it holds more than one vector or matrix.")
+        return array
 
 
 def read_gmm(path: FilePath, **settings: Any) -> GaussianMixture:

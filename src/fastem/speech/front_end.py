@@ -96,7 +96,7 @@ class FrontEnd(Storable):
         shape = np.shape(item)
         if len(shape) == 2 and shape[1] in FEATURE_WIDTHS:
             return None
-        if self.given_rate is None:
+        if self.given_rate is None or len(shape) != 1:  # rows could be channels or utterances
             raise ValueError(
                 f"an array of shape {shape} is taken for samples, whose rate is needed: pass "
                 '(samples, sample_rate). For embeddings, use method="plda".'

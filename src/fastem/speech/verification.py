@@ -49,7 +49,7 @@ class Verifier(Configurable):
     plda : PLDA, optional
         Whose settings to train with. By default ``PLDA(whiten=True, normalize_length=True)``.
     sample_rate : int, optional
-        The highest rate to analyse audio at, and the rate of samples that come without one.
+        The highest rate to analyse audio at, and the rate of mono samples that come without one.
         Audio is analysed at the lowest rate among the training data, and at most 16 kHz.
     n_coefficients : int
         How many MFCCs. They are mean-normalised, and have deltas. Long pauses are left out.
