@@ -16,7 +16,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import fastem
 from fastem import emissions, plot
-from fastem.speech.diarization import Diarization
+from fastem.speech import Diarization
 
 AWKWARD = ["_$x^$", r"a \$ $b$"]  # as formulas these are errors, and a legend would drop the first
 MEANS, SCATTER = [[0, 0, 5], [6, 3, -5]], np.array([[2, 0.8, 0], [0.8, 1, -0.5], [0, -0.5, 3]])
@@ -170,6 +170,12 @@ def test_speech(ax):
     assert extents(ax.collections[0]) == [(1, 2.5)]
     assert ax.get_xlim() == (0, 10)
     assert ax.dataLim.ymin == -900  # thinning loses no peak
+
+
+def test_a_detection_shows_its_scores_to_the_end(ax):
+    detection = fastem.speech.detect_speech(np.zeros(16_000), 8000)
+    assert_array_equal(plot.speech(detection, ax=ax).lines[0].get_ydata(), detection.scores)
+    assert ax.get_xlim() == pytest.approx((0, 2), abs=0.01)
 
 
 def test_speakers(ax):

@@ -95,6 +95,14 @@ def test_the_other_models():
     assert table(belief.summary(), "concentration")["x7"] == [8]
 
 
+def test_a_verifier():
+    verifier = fastem.speech.Verifier("plda", plda=fastem.PLDA())
+    assert verifier.summary().endswith("not fitted")
+    verifier.fit(ROWS, np.arange(300) // 10).set_cohort(ROWS[:7])
+    expected = ["PLDA: PLDA()", "s-norm cohort: 7", "calibration: none", "columns: 5"]
+    assert verifier.summary().splitlines()[1:] == expected
+
+
 def test_a_large_model_stays_short():
     K = 20_000
     transmat = scipy.sparse.diags_array([np.append(np.full(K - 1, 0.5), 1), 0.5], offsets=[0, 1])

@@ -107,7 +107,8 @@ class Described:
             check_integer("limit", limit, 1)
         if not getattr(self, "__sklearn_is_fitted__", lambda: True)():
             return Summary(f"{self!r}\nnot fitted")
-        facts = (f"{name}: {fact}" for name, fact in (self._facts() | _fit_facts(self)).items())
+        known = self._facts() | _fit_facts(self)
+        facts = (f"{name}: {fact}" for name, fact in known.items() if fact is not None)
         tables = self._tables(list(getattr(self, "feature_names_in_", ())))
         heading = "\n".join([repr(self), *facts])
         return Summary("\n\n".join([heading, *(table.text(limit) for table in tables)]))

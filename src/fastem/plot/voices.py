@@ -6,8 +6,7 @@ import numpy as np
 import scipy
 
 from ..data.checks import check_array, check_positive
-from ..speech import DetCurve
-from ..speech.diarization import Diarization
+from ..speech import DetCurve, Detection, Diarization
 from .style import INK, axes, bands, legend, name_axes, name_ticks, named, palette
 
 PERCENTAGES = np.array([0.001, 0.01, 0.1, 0.5, 1, 2, 5, 10, 20, 40, 60, 80, 90, 95, 99])
@@ -52,7 +51,7 @@ def det(curve: Any, *, ax: Any = None) -> Any:
 def speech(
     detection: Any, samples: Any = None, sample_rate: float | None = None, *, ax: Any = None
 ) -> Any:
-    """Shade the stretches of speech, behind the waveform if that is given.
+    """Shade the stretches of speech, behind the waveform or else the detector's scores.
 
     Parameters
     ----------
@@ -62,18 +61,22 @@ def speech(
         Needed with `samples`.
     ax : matplotlib.axes.Axes, optional
     """
-    spans = _spans(getattr(detection, "segments", detection))
+    is_scored = isinstance(detection, Detection)
+    spans = _spans(detection.segments if is_scored else detection)
     envelope = None if samples is None else _envelope(samples, sample_rate)
     ax = axes(ax, (9, 2.6))
     legend(ax, [(bands(ax, spans, "C2"), "speech")], beside=True)
-    end = spans.max(initial=0)
-    if envelope is None:
-        ax.set_yticks([])
-    else:
+    end, quantity = spans.max(initial=0), ""
+    if envelope is not None:
         ax.fill_between(*envelope, step="post", color=INK, linewidth=0.3)
-        end = max(end, envelope[0][-1])
+        end, quantity = max(end, envelope[0][-1]), "amplitude"
+    elif is_scored:
+        ax.plot(detection.times, detection.scores, color=INK, linewidth=0.5)
+        end, quantity = detection.times.max(initial=end), "log-odds of speech"
+    else:
+        ax.set_yticks([])
     ax.set_xlim(0, end or 1)
-    name_axes(ax, "time (s)", "" if envelope is None else "amplitude")
+    name_axes(ax, "time (s)", quantity)
     return ax
 
 

@@ -243,8 +243,20 @@ class Verifier(Configurable):
         sides = back_end.score(voices, cohort, None), back_end.score(others, tests, None)
         return s_norm(scores, *sides, pairs, n_top)
 
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_fingerprint" in vars(self)
+
+    def _facts(self) -> dict[str, Any]:
+        return {
+            "background components": self.ubm_ and self.ubm_.n_components,
+            "i-vector length": self.extractor_ and self.extractor_.n_components,
+            "PLDA": self.plda_,
+            "s-norm cohort": len(self._cohort[0]) if self._cohort else "none",
+            "calibration": self.calibration_ or "none",
+        }
+
     def _back_end(self) -> AdaptedMixtures | Vectors:
-        if "_fingerprint" not in vars(self):
+        if not self.__sklearn_is_fitted__():
             raise interoperable(NotFittedError)("This Verifier is not fitted yet. Call fit.")
         if self.plda_ is not None:
             return Vectors(self.plda_, self.extractor_)
