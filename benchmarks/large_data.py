@@ -18,16 +18,19 @@ D, FILE_ROWS, N_ITER = 40, 625_000, 3  # 100 MB to a file
 CAP = 10**9  # bytes of address space, which counts mapped files too
 
 
-def features(n, seed):
+def centres(K):
+    return np.random.default_rng(0).standard_normal((K, D), np.float32)
+
+
+def features(K, n, seed):
     rng = np.random.default_rng(seed)
-    centres = np.random.default_rng(0).standard_normal((256, D), np.float32)
-    return centres[rng.integers(256, size=n)] + rng.standard_normal((n, D), np.float32)
+    return centres(K)[rng.integers(K, size=n)] + rng.standard_normal((n, D), np.float32)
 
 
 def ubm(K, n_iter, **settings):
     return fastem.GaussianMixture.from_parameters(
         np.full(K, 1 / K),
-        features(K, 1),
+        0.8 * centres(K),
         np.full((K, D), 2.0),
         covariance_type="diag",
         max_iter=n_iter,
@@ -37,7 +40,7 @@ def ubm(K, n_iter, **settings):
 
 
 def write_files(folder, n_files):
-    X, paths = features(FILE_ROWS, 2), [Path(folder, f"{i}.npy") for i in range(n_files)]
+    X, paths = features(256, FILE_ROWS, 2), [Path(folder, f"{i}.npy") for i in range(n_files)]
     for index, path in enumerate(paths):
         np.save(path, X + np.float32(index / 1000))
     return paths
@@ -46,6 +49,8 @@ def write_files(folder, n_files):
 def timed_fit(paths, is_capped):
     """Return a whole fit's seconds, its means, and the process's peak resident bytes."""
     if is_capped:
+        for path in paths:  # into the system's cache
+            path.read_bytes()
         resource.setrlimit(resource.RLIMIT_AS, (CAP, CAP))
         X = paths
     else:
@@ -78,7 +83,7 @@ def iteration_time(model, X):
 
 def busy_time(K, n_rows):
     """Time an iteration in one process, while the other workers do the same."""
-    return iteration_time(ubm(K, 6, n_threads=1, accelerate=False), features(n_rows, 3))
+    return iteration_time(ubm(K, 4, n_threads=1, accelerate=False), features(K, n_rows, 3))
 
 
 def on_dask(K=1024, n_workers=2):
@@ -87,7 +92,7 @@ def on_dask(K=1024, n_workers=2):
     import distributed
 
     def chunked(n_rows, n_chunks):
-        chunks = [dask.delayed(features)(n_rows, seed) for seed in range(n_chunks)]
+        chunks = [dask.delayed(features)(K, n_rows, seed) for seed in range(n_chunks)]
         return da.concatenate([da.from_delayed(c, (n_rows, D), np.float32) for c in chunks])
 
     with (
@@ -101,10 +106,10 @@ def on_dask(K=1024, n_workers=2):
         distributed.Client(cluster) as client,
     ):
         n_rows = int(200_000 / max(client.run(busy_time, K, 200_000).values()))  # a second's worth
-        for per_worker in (1, 4):
+        for per_worker in (1, 8):
             alone = max(client.run(busy_time, K, n_rows).values())
             X = chunked(n_rows // per_worker, per_worker * n_workers)
-            ours = iteration_time(ubm(K, 8, accelerate=False), X)
+            ours = iteration_time(ubm(K, 6, accelerate=False), X)
             work = (
                 f"UBM, K {K}, an iteration on {n_workers} workers, each with {n_rows} rows in "
                 f"{per_worker} chunk(s): {ours / alone - 1:.1%} overhead"
@@ -112,11 +117,11 @@ def on_dask(K=1024, n_workers=2):
             yield Row("L2", work, "float32", ours, alone, 1 / 1.15)
         # With next to no data, what is left is the cost of the tasks and of their statistics.
         for n_chunks in (2, 64):
-            X = chunked(20 * K, n_chunks)
+            X = chunked(10 * K, n_chunks)
             ours = iteration_time(ubm(K, 6, accelerate=False), X)
-            alone = max(client.run(busy_time, K, 20 * K * n_chunks // n_workers).values())
+            alone = max(client.run(busy_time, K, 10 * K * n_chunks // n_workers).values())
             yield Row(
-                "L2", f"The same in {n_chunks} chunks of {20 * K} rows", "float32", ours, alone
+                "L2", f"The same in {n_chunks} chunks of {10 * K} rows", "float32", ours, alone
             )
 
 
