@@ -1,5 +1,6 @@
 """Fits beyond memory and on Dask. The "peer" of each row is fastem itself, without that burden."""
 
+import contextlib
 import multiprocessing
 import resource
 import tempfile
@@ -13,8 +14,9 @@ import fastem
 
 from .harness import Row, check_agreement
 
-ROWS = ("L1", "L2")
+ROWS = ("L1", "L2", "L3", "L4")
 D, FILE_ROWS, N_ITER = 40, 625_000, 3  # 100 MB to a file
+N_WORKERS = 2
 CAP = 10**9  # bytes of address space, which counts mapped files too
 
 
@@ -75,9 +77,9 @@ def from_files(paths):
     return Row("L1", work, "float32", ours, peer, 0.8)
 
 
-def iteration_time(model, X):
+def iteration_time(model, X, clock=time.perf_counter):
     stamps = []
-    model.fit(X, callback=lambda _: stamps.append(time.perf_counter()))
+    model.fit(X, callback=lambda _: stamps.append(clock()))
     return np.median(np.diff(stamps))
 
 
@@ -86,18 +88,13 @@ def busy_time(K, n_rows):
     return iteration_time(ubm(K, 4, n_threads=1, accelerate=False), features(K, n_rows, 3))
 
 
-def on_dask(K=1024, n_workers=2):
-    import dask
-    import dask.array as da
+@contextlib.contextmanager
+def local_client():
     import distributed
-
-    def chunked(n_rows, n_chunks):
-        chunks = [dask.delayed(features)(K, n_rows, seed) for seed in range(n_chunks)]
-        return da.concatenate([da.from_delayed(c, (n_rows, D), np.float32) for c in chunks])
 
     with (
         distributed.LocalCluster(
-            n_workers=n_workers,
+            n_workers=N_WORKERS,
             threads_per_worker=1,
             host="127.0.0.1",
             dashboard_address=None,
@@ -105,29 +102,43 @@ def on_dask(K=1024, n_workers=2):
         ) as cluster,
         distributed.Client(cluster) as client,
     ):
+        yield client
+
+
+def chunked(K, n_rows, n_chunks):
+    import dask
+    import dask.array as da
+
+    chunks = [dask.delayed(features)(K, n_rows, seed) for seed in range(n_chunks)]
+    return da.concatenate([da.from_delayed(chunk, (n_rows, D), np.float32) for chunk in chunks])
+
+
+def overhead(name, per_worker, K=1024):
+    with local_client() as client:
         n_rows = int(200_000 / max(client.run(busy_time, K, 200_000).values()))  # a second's worth
-        for per_worker in (1, 8):
-            alone = max(client.run(busy_time, K, n_rows).values())
-            X = chunked(n_rows // per_worker, per_worker * n_workers)
-            ours = iteration_time(ubm(K, 6, accelerate=False), X)
-            work = (
-                f"UBM, K {K}, an iteration on {n_workers} workers, each with {n_rows} rows in "
-                f"{per_worker} chunk(s): {ours / alone - 1:.1%} overhead"
-            )
-            yield Row("L2", work, "float32", ours, alone, 1 / 1.15)
-        # With next to no data, what is left is the cost of the tasks and of their statistics.
-        for n_chunks in (2, 64):
-            X = chunked(10 * K, n_chunks)
-            ours = iteration_time(ubm(K, 6, accelerate=False), X)
-            alone = max(client.run(busy_time, K, 10 * K * n_chunks // n_workers).values())
-            yield Row(
-                "L2", f"The same in {n_chunks} chunks of {10 * K} rows", "float32", ours, alone
-            )
+        alone = max(client.run(busy_time, K, n_rows).values())
+        X = chunked(K, n_rows // per_worker, per_worker * N_WORKERS)
+        ours = iteration_time(ubm(K, 6, accelerate=False), X)
+    work = (
+        f"UBM, K {K}, an iteration on {N_WORKERS} workers, each with {n_rows} rows in "
+        f"{per_worker} chunk(s): {ours / alone - 1:.1%} overhead"
+    )
+    return Row(name, work, "float32", ours, alone, 1 / 1.15)
+
+
+def scheduling(K=1024, n_chunks=64):
+    """Time this process, which is the client and the scheduler: they do not scale out."""
+    with local_client() as client:
+        X = chunked(K, 20 * K, n_chunks)
+        ours = iteration_time(ubm(K, 4, accelerate=False), X, time.process_time)
+        alone = max(client.run(busy_time, K, 20 * K * n_chunks // N_WORKERS).values())
+    work = f"Scheduling that in {n_chunks} chunks: {1e3 * ours / n_chunks:.2g} ms of CPU for each"
+    return Row("L4", work, "float32", ours, alone)
 
 
 def run(name):
-    if name == "L2":
-        yield from on_dask()
-        return
-    with tempfile.TemporaryDirectory() as folder:
-        yield from_files(write_files(folder, 80))
+    if name == "L1":
+        with tempfile.TemporaryDirectory() as folder:
+            yield from_files(write_files(folder, 80))
+    else:
+        yield scheduling() if name == "L4" else overhead(name, 1 if name == "L2" else 8)

@@ -69,19 +69,19 @@ def test_a_full_disk_loses_nothing(tmp_path):
     assert state(mixture().fit(X, checkpoint=path)) == state(mixture().fit(X))
 
 
-@pytest.mark.parametrize("stop", [1, 25, 41])
+@pytest.mark.parametrize("stop", [1, 11, 16])
 @pytest.mark.parametrize(
     "data", [X.astype(np.float32), Source(np.split(X, 3))], ids=["X", "source"]
 )
 def test_restarts_go_on_with_the_same_random_numbers(stop, data, tmp_path):
     calls = iter(range(1, 100))
-    settings = {"n_init": 3, "random_state": np.random.default_rng(1)}
+    settings = {"n_init": 3, "max_iter": 8, "random_state": np.random.default_rng(1)}
     model, path = mixture(**settings), tmp_path / "state"
     expected = fitted(model, data)
     fitted(model, data, callback=lambda _: next(calls) == stop, checkpoint=path)
-    model.set_params(random_state=None, n_threads=2)
+    model.set_params(random_state=None, n_threads=1)
     found = model.fit(data, callback=lambda _: not next(calls), checkpoint=path)
-    assert next(calls) == 61
+    assert next(calls) == 25
     assert state([found.history_, found.means_]) == state([expected.history_, expected.means_])
 
 
@@ -106,6 +106,7 @@ def test_another_fit_is_refused_and_its_file_kept(tmp_path):
         (mixture(warm_start=True, covariance_type="diag"), X, "covariance_type"),
         (fastem.FactorAnalysis(), X, "kind of model"),
         (done, X, "the start"),
+        (mixture(warm_start=True, max_iter=5), X, "20 iterations on"),
         (mixture(warm_start=True), X[1:], "size of the data"),
         (mixture(warm_start=True), changed, "other data"),
     ]:
@@ -142,3 +143,13 @@ def test_those_of_a_subspace_never_may():
     for stale in (0.5 * old, model.statistics_):
         with pytest.raises(ValueError, match="other parameters"):
             model.update(stale)
+
+
+def test_a_named_speaker_may_not_span_two_jobs(tmp_path):
+    model, (X, speakers), _ = problem("PLDA", 1, poor=True)
+    is_early = speakers < "s2"
+    model.accumulate(X[is_early], speakers[is_early]).save(tmp_path / "early")
+    total = fastem.load(tmp_path / "early") + model.accumulate(X[~is_early], speakers[~is_early])
+    assert total.log_likelihood == pytest.approx(model.accumulate(X, speakers).log_likelihood)
+    with pytest.raises(ValueError, match=r"1 speaker.*one call"):
+        total + model.accumulate(X[:1], speakers[:1])

@@ -95,6 +95,7 @@ def test_weights_and_labels_in_the_batches_or_beside_them():
     ]
     expected = mixture().fit(X, sample_weight=weights, labels=labels)
     assert_same_fit(mixture().fit(batches), expected)
+    assert expected.score(batches) == pytest.approx(expected.score(X, sample_weight=weights))
     assert_same_fit(mixture().fit(Source(PARTS), sample_weight=weights, labels=labels), expected)
 
 
@@ -121,6 +122,13 @@ def test_float32_batches_that_lack_a_component_are_not_redone(monkeypatch):
     monkeypatch.setattr(type(model._model()), "_sum_up", noting)
     assert_allclose(model.accumulate(Source(np.split(Z, 12))).counts, 2000, rtol=1e-5)
     assert precisions == {np.float32}
+
+
+def test_plda_transforms_the_batches_that_it_was_fitted_to():
+    model, whole, batches = problem("PLDA", lda=3, normalize_length=True)
+    assert_allclose(
+        model.fit_transform(batches), fitted(model, *whole).transform(whole[0]), 0, 1e-8
+    )
 
 
 def test_selection_and_adaptation_take_a_source():
@@ -187,6 +195,7 @@ BAD = {
     "shuffled": (lambda: lambda: iter(RNG.permutation(PARTS)), "must not shuffle"),
     "spoilt": (spoilt, "batch 12.*changed"),
     "empty": (lambda: Source([]), "no rows"),
+    "one matrix": (lambda: Source(X), "not the rows of one matrix"),
     "tuples": (lambda: Source([(X, None)]), "batch 0.*fastem.Batch"),
     "columns": (lambda: Source([X, X[:, :2]]), "batch 1.*2 columns.*3"),
     "infinity": (lambda: Source([X, X + np.inf]), "batch 1.*infinity.*row 0"),

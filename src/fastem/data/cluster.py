@@ -19,7 +19,7 @@ FAN_IN = 4  # results that one task adds up
 def read_dask(X: Any, is_ordered: bool, lengths: np.ndarray | None) -> Any:
     """Return the parts of a Dask collection, on the current client or else in this process."""
     dask, is_bag = import_extra("dask", "dask"), hasattr(X, "foldby")
-    if hasattr(X, "foldby") or isinstance(X, list | tuple):
+    if is_bag or isinstance(X, list | tuple):
         parts = X.to_delayed() if is_bag else list(X)
     elif not hasattr(type(X), "to_delayed"):
         parts = [X]

@@ -6,7 +6,7 @@ import numpy as np
 
 from .checks import is_sparse
 from .memory import require_memory
-from .source import is_dask, is_source
+from .source import is_source
 
 
 def column_names(X: Any) -> list[str] | None:
@@ -58,8 +58,8 @@ def contiguous(array: np.ndarray, dtype: type) -> np.ndarray:
 def _as_numbers(X: Any) -> np.ndarray:
     if is_sparse(X):
         raise ValueError("X is sparse, which is not supported; pass X.toarray().")
-    if is_dask(X) and hasattr(type(X), "rechunk"):
-        require_memory(X.nbytes, "This call, which holds the whole Dask array,")
+    if hasattr(type(X), "chunks") and hasattr(type(X), "nbytes"):  # Dask, HDF5, Zarr
+        require_memory(X.nbytes, "Reading all of X", "Go batch by batch, as fastem.Source does.")
     elif is_source(X) and not hasattr(type(X), "__array__"):
         raise ValueError(
             "This call needs its data in memory, not as files or batches. An EM model's fit, "

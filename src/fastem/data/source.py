@@ -1,6 +1,7 @@
 """Sources: data that come in batches, and can be read again."""
 
 import os
+import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass
 from typing import Any
@@ -36,6 +37,10 @@ class Batch:
     sample_weight: Any = None
     labels: Any = None
 
+    def __sizeof__(self) -> int:  # by which Dask decides what to move, and what to put on disk
+        arrays = self.X if isinstance(self.X, list) else [self.X]
+        return sum(getattr(array, "nbytes", None) or sys.getsizeof(array) for array in arrays)
+
 
 class Source:
     """Data too large for memory, which `fit`, `score` and `accumulate` take in place of `X`.
@@ -62,7 +67,9 @@ class Source:
     ) -> None:
         if isinstance(items, Iterator):
             raise ValueError(f"A {type(items).__name__} can be read only once, but {ONE_SHOT}")
-        self.items: Any = [items] if isinstance(items, str | os.PathLike) else items
+        self.items: Any = [items] if isinstance(items, str | os.PathLike | Batch) else items
+        if not (isinstance(self.items, Iterable) or callable(self.items)):
+            raise ValueError(f"items must be iterable, or return an iterator, but is {items!r}.")
         self.load = load
 
     def __iter__(self) -> Iterator[Batch]:
@@ -79,6 +86,10 @@ class Source:
     def read(self, wanted: Set[int] | None = None) -> Iterator[tuple[int, str, Batch]]:
         """Yield each batch after its item's index and its name, for some items or for all."""
         items = self.items if isinstance(self.items, Iterable) else self.items()
+        if self.load is None and getattr(items, "ndim", None) == 2:
+            raise ValueError(
+                "A source gives batches, not the rows of one matrix. Put it in a list."
+            )
         last = None if wanted is None else max(wanted)
         for index, item in enumerate(items):
             if wanted is None or index in wanted:
@@ -137,7 +148,7 @@ def is_source(X: Any) -> bool:
         return False
     if isinstance(X, list | tuple):
         return bool(X) and (isinstance(X[0], Batch) or is_path(X[0]) or is_dask(X))
-    if is_dask(X) or is_path(X):
+    if isinstance(X, Batch) or is_dask(X) or is_path(X):
         return True
     if isinstance(X, Sequence | Mapping | Set) or hasattr(X, "__array__") or hasattr(X, "shape"):
         return False

@@ -1,4 +1,7 @@
-"""Checking a source in one pass, which gives frames whose `X` is scattered."""
+"""Checking a source in one pass, which gives frames whose `X` is scattered.
+
+A caller that leaves out `labels` has no use for them, and does not get those of the batches.
+"""
 
 import functools
 import zlib
@@ -23,20 +26,20 @@ LEAST_TASKS = 64  # but on a cluster, into no fewer pieces than this
 CHANGED = "The data changed since they were first read. A source must not shuffle or alter them."
 
 
-def stream_frames(X: Any, sample_weight: Any = None, labels: Any = None) -> Frames:
+def stream_frames(X: Any, sample_weight: Any = None, labels: Any = ...) -> Frames:
     """Check rows, which may come from a source and then stay there."""
     if not is_source(X):
-        return read_frames(X, sample_weight, labels)
+        return read_frames(X, sample_weight, None if labels is ... else labels)
     frames, sample_weight, labels = survey(X, False, None, sample_weight, labels)
     return annotate(frames, sample_weight, len(frames), labels)
 
 
 def stream_sequences(
-    X: Any, lengths: Any = None, sample_weight: Any = None, labels: Any = None
+    X: Any, lengths: Any = None, sample_weight: Any = None, labels: Any = ...
 ) -> Sequences:
     """Check sequences, which may come from a source and then stay there."""
     if not is_source(X):
-        return read_sequences(X, lengths, sample_weight, labels)
+        return read_sequences(X, lengths, sample_weight, None if labels is ... else labels)
     sequences, sample_weight, labels = survey(X, True, lengths, sample_weight, labels)
     return annotate(sequences, sample_weight, len(sequences.lengths), labels)
 
@@ -101,7 +104,7 @@ def survey(
     return (
         Sequences(*fields, lengths=lengths) if is_ordered else Frames(*fields),
         _whole("sample_weight", sample_weight, found),
-        _whole("labels", labels, found),
+        None if labels is ... else _whole("labels", labels, found),
     )
 
 

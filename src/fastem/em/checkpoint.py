@@ -66,12 +66,14 @@ class Checkpoint:
         )
 
     def resume(
-        self, data_for: Callable[[Any], Any], rng: np.random.Generator
+        self, data_for: Callable[[Any], Any], rng: np.random.Generator, max_iter: int
     ) -> tuple[int, Ascent | None, Ascent | None]:
         """Return the saved attempt, its climb and the best before it, and put `rng` as it was."""
         state, self.found = self.found, None
         if state is None:
             return 0, None, None
+        if (n_done := len(state.climb["history"])) > max_iter:
+            raise self._refusal(f"It is {n_done} iterations on, but only {max_iter} are allowed.")
         try:
             climb, best = (
                 record and Ascent.resumed(record, data_for(record["origin"]))

@@ -188,7 +188,7 @@ class Estimator(Columnar, ABC):
             return notify(callback, ascent, present) if callback else False
 
         previous: float | None
-        first, resumed, best = keeper.resume(prepared, rng) if keeper else (0, None, None)
+        first, resumed, best = keeper.resume(prepared, rng, max_iter) if keeper else (0, None, None)
         n_iter = max_iter if tol is not None and tol <= 0 else None
         with Progress(type(self).__name__, self.progress, interval, n_iter) as progress:
             for attempt in range(first, self.n_init if plan.is_random else 1):
@@ -236,7 +236,7 @@ class Estimator(Columnar, ABC):
         """Return a digest of each thing that decides the course of a fit."""
         settings = self.get_params(deep=False)
         settings = {name: value for name, value in settings.items() if name not in INCIDENTAL}
-        if not isinstance(self.random_state, int):  # its state is in the checkpoint
+        if not isinstance(self.random_state, int | np.integer):  # its state is in the checkpoint
             settings["random_state"] = None
         settings = {"the kind of model": type(self).__name__, **settings}
         settings["the start"] = self._given_start()

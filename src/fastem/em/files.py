@@ -143,7 +143,8 @@ def _encode(value: Any, name: str, arrays: dict[str, Any]) -> Any:
         return {type(value).__name__: [value.start, value.stop, value.step]}
     if isinstance(value, list | tuple | set):
         kind = "tuple" if isinstance(value, tuple) else "list"
-        return {kind: list(members(enumerate(value)).values())}
+        items = sorted(value, key=repr) if isinstance(value, set) else value
+        return {kind: list(members(enumerate(items)).values())}
     if isinstance(value, np.random.RandomState):
         return {"RandomState": _encode(value.get_state(legacy=False), name, arrays)}
     if isinstance(value, np.random.Generator):

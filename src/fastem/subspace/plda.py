@@ -1,6 +1,7 @@
 """Probabilistic linear discriminant analysis."""
 
 import copy
+import hashlib
 from collections.abc import Sequence
 from typing import Any, Self
 
@@ -8,7 +9,7 @@ import numpy as np
 
 from .._core import kernels
 from .._core.blas import serial_blas
-from ..data import Frames
+from ..data import Frames, stream_frames
 from ..data.checks import (
     check_array,
     check_broadcast,
@@ -19,6 +20,7 @@ from ..data.checks import (
 )
 from ..data.matrices import column_names, contiguous
 from ..data.sequences import join_sequences
+from ..data.source import is_source
 from ..em import covariances as forms
 from ..em.constraints import NON_NEGATIVE, POSITIVE
 from ..em.estimator import Plan
@@ -317,14 +319,20 @@ class PLDA(SubspaceEstimator):
         -------
         self
         """
-        return self._fit(read_speakers(X, speakers), callback, checkpoint)
+        return self._fit(read_speakers(X, speakers)[0], callback, checkpoint)
 
     def accumulate(self, X: Any, speakers: Any = None) -> Statistics:
         """Do the E-step, leaving the model as it is. `update` takes the result, or a sum.
 
-        All the vectors of a speaker must be in the same call.
+        All the vectors of a speaker must be in the same call. Where speakers are strings, a sum
+        that has one of them twice is refused; numbers may start afresh in each call.
         """
-        return self._accumulate(read_speakers(X, speakers))
+        frames, names = read_speakers(X, speakers)
+        statistics = self._accumulate(frames)
+        if isinstance(names[0], str):
+            hashes = (hashlib.sha256(ascii(name).encode()).digest()[:8] for name in names.tolist())
+            statistics._speakers = np.frombuffer(b"".join(hashes), "<i8")
+        return statistics
 
     @serial_blas
     def adapt(self, X: Any, within_share: float = 0.3, between_share: float = 0.7) -> Self:
@@ -399,9 +407,12 @@ class PLDA(SubspaceEstimator):
 
     def transform(self, X: Any) -> np.ndarray:
         """Return vectors, (n, D), preprocessed and then in the space of `transform_`, (n, d)."""
+        if is_source(X):
+            frames = self._bind(stream_frames(X))[1]
+            return frames.joined(lambda piece: [self.transform(piece.X)], 8 * frames.n_features)[0]
         return self._model().diagonalised.coordinates(self._items("X", X), self.scoring_norm)
 
-    def fit_transform(self, X: Any, speakers: Any, **fit: Any) -> np.ndarray:
+    def fit_transform(self, X: Any, speakers: Any = None, **fit: Any) -> np.ndarray:
         """Fit, and `transform` the same vectors."""
         return self.fit(X, speakers, **fit).transform(X)
 
@@ -418,7 +429,7 @@ class PLDA(SubspaceEstimator):
 
     def score(self, X: Any, speakers: Any = None) -> float:
         """Return the sum of the speakers' `log_marginal`, divided by the number of vectors."""
-        return self._average_log_likelihood(read_speakers(X, speakers))
+        return self._average_log_likelihood(read_speakers(X, speakers)[0])
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

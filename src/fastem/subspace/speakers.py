@@ -26,8 +26,8 @@ def read_vectors(X: Any) -> Frames:
     return frames
 
 
-def read_speakers(X: Any, speakers: Any) -> Frames:
-    """Check vectors and their speakers, and number the speakers from 0 in `labels`."""
+def read_speakers(X: Any, speakers: Any) -> tuple[Frames, np.ndarray]:
+    """Check vectors and their speakers. Return the speakers' names, which `labels` index."""
     if is_source(X):
         frames, weights, speakers = survey(X, False, None, None, speakers, speakers=True)
         if weights is not None:
@@ -45,12 +45,13 @@ def read_speakers(X: Any, speakers: Any) -> Frames:
         is_missing = np.ma.getmaskarray(speakers) | (names != names) | np.equal(names, None)  # type: ignore[call-overload]
         if is_missing.any():
             raise ValueError(f"speakers[{is_missing.argmax()}] is missing.")
-        frames.labels = np.unique(names, return_inverse=True)[1].astype(np.int64, copy=False)
+        names, labels = np.unique(names, return_inverse=True)
     except TypeError:
         raise ValueError(
             "speakers must be all numbers or all strings, with none missing."
         ) from None
-    return frames
+    frames.labels = labels.astype(np.int64, copy=False)
+    return frames, names
 
 
 class Speakers:

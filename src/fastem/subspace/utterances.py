@@ -34,7 +34,7 @@ def read_utterances(
     sequences = stream_sequences(X, lengths)
     if sequences.weights is not None:
         raise ValueError("TotalVariability takes no weights, but the batches have them.")
-    return StreamedUtterances(ubm, sequences.replace(labels=None), n_threads)
+    return StreamedUtterances(ubm, sequences, n_threads)
 
 
 class Utterances:
