@@ -21,6 +21,8 @@ def test_batches_give_the_fit_in_memory(name, poor):
     # A search that runs to an optimum settles it less finely than rounding.
     assert_same_fit(found, expected, 1e-7 if poor else 1e-4)
     assert expected.score(batches) == pytest.approx(expected.score(*whole), rel=1e-11)
+    if hasattr(model, "elbo"):
+        assert expected.elbo(batches) == pytest.approx(expected.elbo(*whole), rel=1e-11)
 
 
 def test_a_job_array_gives_one_step(name, tmp_path):

@@ -25,6 +25,7 @@ def hmm(K=50):
 
 REQUESTS = {
     "covariances": lambda: fastem.GaussianMixture(4).fit(WIDE),
+    "posteriors of covariances": lambda: fastem.BayesianGaussianMixture(4).fit(WIDE),
     "states": lambda: fastem.GaussianHMM(20_000).fit(LONG),
     "symbols": lambda: fastem.CategoricalHMM(4).fit([[0], [9_000_000], [3], [1]]),
     "factors": lambda: fastem.FactorAnalysis().fit(WIDE),

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..bayes.dirichlet import Dirichlet, read_dirichlet
-from ..data import Frames, read_sequences
+from ..data import Frames, stream_sequences
 from ..data.checks import Seed
 from ..em import covariances as forms
 from ..em.constraints import POSITIVE
@@ -55,7 +55,7 @@ class VariationalHMM(VariationalEstimator, BaseHMM):
 
     def elbo(self, X: Any, lengths: Any = None, *, sample_weight: Any = None) -> float:
         """Return the lower bound that the present posterior gives on the log evidence of `X`."""
-        return self._criterion("evidence", read_sequences(X, lengths, sample_weight))
+        return self._criterion("evidence", stream_sequences(X, lengths, sample_weight))
 
     # Attributes to model, and back.
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..bayes import Beta, Dirichlet
 from ..bayes.sticks import StickBreaking
-from ..data import Frames, read_frames
+from ..data import Frames, stream_frames
 from ..data.checks import Seed, check_array, check_choice, check_integer, check_number
 from ..em.constraints import POSITIVE
 from ..em.estimator import Plan
@@ -118,7 +118,7 @@ covariance_prior_
 
     def elbo(self, X: Any, sample_weight: Any = None) -> float:
         """Return the lower bound that the present posterior gives on the log evidence of `X`."""
-        return self._criterion("evidence", read_frames(X, sample_weight))
+        return self._criterion("evidence", stream_frames(X, sample_weight))
 
     @property
     def lower_bounds_(self) -> list[float]:

@@ -10,6 +10,7 @@ from ..data import Frames
 from ..data.checks import check_array, check_broadcast, check_choice
 from ..em import covariances as forms
 from ..em.constraints import POSITIVE
+from ..emissions import Gaussian
 from .default_prior import measure_scales
 
 
@@ -68,6 +69,9 @@ class NormalAttributes:
     def as_prior(self, given: Mapping[str, Any], data: Frames) -> dict[str, Any]:
         """Return the attributes of a prior, with defaults for those that are not given."""
         D = data.n_features
+        Gaussian().require_room(
+            self.n_components, *[D] * (1 if forms.is_diagonal(self.form) else 2)
+        )
         found: dict[str, Any] = {name: given.get(name) for name in self.names}
         mean, mean_precision, dof, scale = self.names
         shapes = dict(zip(self.names, self._shapes(D), strict=True))
