@@ -155,6 +155,11 @@ def test_long_pauses_are_left_out():
     assert len(verifier.features((np.pad(vowel, 8000), 8000), keep_pauses=True)) == 300
 
 
+def test_an_outlier_collapses_no_component():
+    utterances, _ = corpus("gmm-ubm", 10, 1)
+    assert not Verifier(n_components=5).fit([*utterances, np.full((1, 6), 50)]).ubm_.collapsed_
+
+
 def test_misuse():
     verifier, (enrol, test, _) = trained("ivector"), trials_of("ivector")
     before = verifier.score(enrol, test)

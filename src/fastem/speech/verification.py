@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from ..bayes import NormalGamma
 from ..data.checks import Seed, check_array, check_choice, check_integer, check_positive
 from ..em.files import Storable
 from ..em.settings import Configurable
@@ -19,6 +20,7 @@ from .front_end import FrontEnd, listed
 
 COMPONENTS = {"gmm-ubm": 256, "ivector": 64}
 FRAMES_PER_COMPONENT = 200
+PRIOR_FRAMES = 8  # of the data's whole spread, which keep a component of outliers from collapsing
 RANK = 100
 UBM_ITERATIONS, EXTRACTOR_ITERATIONS = 20, 10
 
@@ -145,13 +147,17 @@ class Verifier(Configurable):
 
     def _fit_ubm(self, X: np.ndarray) -> GaussianMixture:
         most = max(1, len(X) // FRAMES_PER_COMPONENT)
-        return GaussianMixture(
+        some = X[:: len(X) // 100_000 + 1].astype(np.float64)
+        variances = np.where(np.ptp(some, axis=0) > 0, some.var(axis=0), 1)
+        ubm = GaussianMixture(
             self.n_components or min(COMPONENTS[self.method], most),
             covariance_type="diag",
+            prior=NormalGamma(some.mean(axis=0), 0.01, PRIOR_FRAMES, PRIOR_FRAMES * variances),
             init_params="kmeans",
             max_iter=UBM_ITERATIONS,
             **self._shared_settings(),
-        ).fit(X)
+        )
+        return ubm.fit(X).set_params(prior=None)  # in adaptation the UBM alone is the prior
 
     def _fit_extractor(self, ubm: GaussianMixture, frames: list[np.ndarray]) -> TotalVariability:
         rank = self.rank or max(1, min(RANK, len(frames) // 3, ubm.means_.size))
