@@ -125,7 +125,7 @@ def test_audio_in_any_form(tmp_path):
         path,
         str(path),
         (samples * 9, np.array(rate)),
-        verifier.features(path),
+        verifier.features(path, keep_pauses=False),
     ]
     scores = verifier.score(hum(5), forms)
     assert_allclose(scores, scores[0, 0], atol=1e-4)
@@ -147,12 +147,12 @@ def test_long_pauses_are_left_out():
     noise = np.random.default_rng(0).normal(0, 0.003, 88_000)
     verifier = Verifier().fit([hum(0)])
     short, long = (
-        verifier.features((np.pad(vowel, n) + noise[40_000 - n : 48_000 + n], 8000))
+        verifier.features((np.pad(vowel, n) + noise[40_000 - n : 48_000 + n], 8000), False)
         for n in (8000, 40_000)
     )
     assert 100 < len(long) < 200 and abs(len(short) - len(long)) < 10
     assert abs(short.max(axis=0) - long.max(axis=0)).mean() < 0.5
-    assert len(verifier.features((np.pad(vowel, 8000), 8000), keep_pauses=True)) == 300
+    assert len(verifier.features((np.pad(vowel, 8000), 8000))) == 300
 
 
 def test_an_outlier_collapses_no_component():

@@ -193,11 +193,10 @@ class Verifier(Configurable):
 
     # Use.
 
-    def features(self, utterance: Any, keep_pauses: bool = False) -> np.ndarray:
-        """Return the frames, (T, D), that the verifier takes from an utterance.
+    def features(self, utterance: Any, keep_pauses: bool = True) -> np.ndarray:
+        """Return the frames, (T, D), of an utterance. Row t is centred on (t + 0.5) * 10 ms.
 
-        Of audio it takes those in or near speech. With `keep_pauses` all are returned, so that
-        row t is centred on (t + 0.5) * 10 ms.
+        ``keep_pauses=False`` leaves only those in or near speech, which score as the audio does.
         """
         self._back_end()
         if self._front_end is None:
