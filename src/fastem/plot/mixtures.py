@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..data import Frames, read_frames
+from ..data import Frames, read_frames, read_sequences
 from ..data.checks import check_number
 from ..em import covariances as forms
 from ..em.columns import column_indices
@@ -139,7 +139,9 @@ def density(model: Any, X: Any, lengths: Any = None, *, columns: Any = None, ax:
 def _read_scene(model: Any, X: Any, lengths: Any, columns: Any) -> _Scene:
     if not isinstance(model, BaseMixture | BaseHMM):
         raise ValueError(f"model must be a mixture or an HMM, not a {type(model).__name__}.")
-    data = model._read_data(X, lengths)
+    if lengths is not None and not isinstance(model, BaseHMM):
+        raise ValueError("Only an HMM takes lengths. To choose columns, pass columns=.")
+    data = read_sequences(X, lengths) if isinstance(model, BaseHMM) else read_frames(X)
     mixture = model._bind(data)[0]
     emission = mixture.emission.resolved(data)
     if any(name.endswith("coefficients") for name in emission.parameters):
