@@ -167,12 +167,12 @@ cdef class MixtureContest(Contest):
         for tile in range(ceil_div(stop - first, TILE)):
             loaded = self.work_of(works, tile, 0)
             loaded.first = first + tile * TILE
-            loaded.n_frames = min(<index> TILE, stop - loaded.first)
+            loaded.tile.n_frames = min(<index> TILE, stop - loaded.first)
             (<MixturePass> self.passes[0]).load(loaded)
             for c in range(self.n_classes):
                 work = self.work_of(works, tile, c)
-                work.first, work.n_frames = loaded.first, loaded.n_frames
-                work.tile.has_gaps, work.tile.narrow = loaded.tile.has_gaps, loaded.tile.narrow
+                work.first = loaded.first
+                work.tile.has_gaps, work.tile.n_frames = loaded.tile.has_gaps, loaded.tile.n_frames
                 work.tile.filled = NULL
                 (<MixturePass> self.passes[c]).infer_tile(work, ones)
                 memcpy(scores + (c * self.n_tiles + tile) * WIDTH, work.log_densities,

@@ -11,7 +11,7 @@ cdef struct MixtureWork:
     vec* ranks
     int* live    # the components with any posterior in this tile
     index n_live, n_resting
-    index first, n_frames
+    index first
     double log_likelihoods[LANES]
     vec log_densities[WIDTH]
     vec cutoff   # the log of the least posterior that matters, relative to the best
@@ -122,13 +122,13 @@ cdef class MixturePass(FramePass):
         self.lay_out(&work, rows, sums, memory)
         memset(work.log_likelihoods, 0, sizeof(work.log_likelihoods))
         while first < stop:
-            work.first, work.n_frames = first, min(<index> TILE, stop - first)
+            work.first, work.tile.n_frames = first, min(<index> TILE, stop - first)
             self.load(&work)
             fill(weights, WIDTH, 1)
-            for i in range(work.n_frames, TILE):  # what pads a short tile has no weight
+            for i in range(work.tile.n_frames, TILE):  # what pads a short tile has no weight
                 lanes(weights)[i] = 0
             if self.weights is not None:
-                for i in range(work.n_frames):
+                for i in range(work.tile.n_frames):
                     lanes(weights)[i] = <real> self.weights[first + i]
             if self.log_weights != NULL:
                 self.infer_tile(&work, weights)
@@ -187,7 +187,6 @@ cdef class MixturePass(FramePass):
                 for lane in range(LANES):
                     rows[lane] += LANES * D
         work.tile.filled = self.filled + work.first * D if self.filled != NULL else NULL
-        work.tile.narrow = work.n_frames <= LANES
         self.look_for_gaps(&work.tile)
 
     cdef void restrict_to_labels(self, MixtureWork* work) noexcept nogil:
@@ -201,8 +200,8 @@ cdef class MixturePass(FramePass):
         """Find the weighted scores, and each frame's highest."""
         cdef index K = self.emission.n_components
         cdef Tile* tile = &work.tile
-        work.n_resting -= 1
-        if self.shortlisted is None or work.n_resting >= 0 or tile.has_gaps or tile.narrow:
+        work.n_resting = work.n_resting - 1 if tile.n_frames > LANES else 0
+        if self.shortlisted is None or work.n_resting >= 0 or tile.has_gaps:
             self.emission.score(tile, work.scores)
         elif score_shortlist(self.shortlisted, tile, self.log_weights, work.cutoff, work.scores,
                              work.live + K) > 0.75:
@@ -231,14 +230,14 @@ cdef class MixturePass(FramePass):
             scale_live(work, scale)
         if self.posteriors is not None:
             write_posteriors(work, K, &self.posteriors[work.first, 0])
-        if self.wants_total_only and work.n_frames == TILE:  # so one logarithm will do
+        if self.wants_total_only and work.tile.n_frames == TILE:  # so one logarithm will do
             add_to_lanes(work.log_likelihoods,
                          tile_sum(top) + vlog((total[0] * total[1]) * (total[2] * total[3])))
             return
         for v in range(WIDTH):
             log_density[v] = work.log_densities[v] = top[v] + vlog(total[v])
         if self.log_densities is not None:
-            for i in range(work.n_frames):
+            for i in range(work.tile.n_frames):
                 self.log_densities[work.first + i] = lanes(log_density)[i]
         for v in range(WIDTH):
             log_density[v] = if_less(splat(0), weights[v], weights[v] * log_density[v], splat(0))
@@ -249,7 +248,7 @@ cdef class MixturePass(FramePass):
         if self.emission.n_memo:
             self.emission.score(&work.tile, work.scores)
         fill(work.scores, K * WIDTH, 0)
-        for i in range(work.n_frames):
+        for i in range(work.tile.n_frames):
             if self.given is not None:
                 for k in range(K):
                     lanes(work.scores)[k * TILE + i] = self.given[work.first + i, k]
@@ -332,12 +331,12 @@ cdef void write_choices(MixtureWork* work, index K, const vec* top, int64_t* out
     for k in range(K - 1, -1, -1):
         for v in range(WIDTH):
             best[v] = if_equal(work.scores[k * WIDTH + v], top[v], splat(k), best[v])
-    for i in range(work.n_frames):
+    for i in range(work.tile.n_frames):
         out[i] = <int64_t> lanes(best)[i]
 
 
 cdef void write_posteriors(MixtureWork* work, index K, real* out) noexcept nogil:
     cdef index i, frame
-    for frame in range(work.n_frames):
+    for frame in range(work.tile.n_frames):
         for i in range(work.n_live):
             out[frame * K + work.live[i]] = lanes(work.scores)[work.live[i] * TILE + frame]

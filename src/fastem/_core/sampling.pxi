@@ -43,22 +43,22 @@ def walk(const int64_t[::1] first_arc not None, const int64_t[::1] targets not N
     return result[:n]
 
 
-def colour(double[:, ::1] noise not None, const double[:, :, ::1] whitening not None,
-           const int64_t[::1] components not None):
+def colour(double[:, ::1] noise not None, whitening, const int64_t[::1] components not None):
     """Give each row of white noise, in place, the covariance of its component."""
-    cdef index row, i, j, D = noise.shape[1]
-    cdef const double* factor
-    cdef double value
+    cdef const double[:, :, ::1] upper = np.ascontiguousarray(whitening.mT)
+    cdef index row, j, D = noise.shape[1]
+    cdef const double* column
+    cdef double* x
     require(components.shape[0] == noise.shape[0]
-            and whitening.shape[1] == whitening.shape[2] == D, "noise")
-    for row in range(noise.shape[0]):
-        require(0 <= components[row] < whitening.shape[0], "components")
-        factor = &whitening[components[row], 0, 0]
-        for i in range(D):
-            value = noise[row, i]
-            for j in range(i):
-                value -= factor[i * D + j] * noise[row, j]
-            noise[row, i] = value / factor[i * D + i]
+            and upper.shape[1] == upper.shape[2] == D, "noise")
+    require_indices(components, upper.shape[0])
+    with nogil:
+        for row in range(noise.shape[0]):
+            x = &noise[row, 0]
+            for j in range(D):
+                column = &upper[components[row], j, 0]
+                x[j] /= column[j]
+                subtract_multiple(x + j + 1, column + j + 1, x[j], D - j - 1)
 
 
 def feed_back(double[:, ::1] series not None, const double[:, :, ::1] coefficients not None,

@@ -66,6 +66,15 @@ def same_bytes(array, bytes snapshot not None):
     """Return whether a contiguous array still holds these bytes."""
     cdef Py_buffer view
     PyObject_GetBuffer(array, &view, PyBUF_SIMPLE)
-    cdef bint same = view.len == len(snapshot) and not memcmp(view.buf, <char*> snapshot, view.len)
+    cdef bint same = view.len == len(snapshot) and not differ(<char*> view.buf, snapshot, view.len)
     PyBuffer_Release(&view)
     return same
+
+
+cdef bint differ(const char* a, const char* b, index count) noexcept nogil:
+    """Faster than memcmp, which has to find the first difference."""
+    cdef char changed = 0
+    cdef index i
+    for i in range(count):
+        changed |= a[i] ^ b[i]
+    return changed != 0

@@ -10,7 +10,7 @@ cdef struct Tile:
     vec* sums           # the thread's running statistics, in working precision
     real* filled        # (TILE, D): where to add the missing values' expectations, or NULL
     bint has_gaps       # some value is NaN
-    bint narrow         # only the first vector's scores are wanted
+    index n_frames      # whose scores are wanted
 
 
 cdef inline const real* row_of(const Tile* tile, size_t frame) noexcept nogil:

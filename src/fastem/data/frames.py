@@ -143,8 +143,9 @@ class Frames:
 
     def spans(self, width: int = 1) -> list[slice]:
         """Cut the rows into blocks, given the values per row that the caller will hold."""
-        step = max(1, BLOCK_VALUES // max(width, self.n_features))
-        return [slice(first, first + step) for first in range(0, len(self.X), step)]
+        n, D = self.X.shape
+        step = BLOCK_VALUES // max(width, D) or 1
+        return [slice(0, n)] if 0 < n <= step else [slice(i, i + step) for i in range(0, n, step)]
 
     def subset(self, rows: np.ndarray) -> "Frames":
         """Return the chosen rows."""

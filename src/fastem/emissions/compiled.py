@@ -40,7 +40,7 @@ class CompiledEmission(Emission):
 
     def cached(self, key: Any, compute: Callable[[], T]) -> T:
         """Return a value that depends on the parameters alone, computing it once."""
-        cache = vars(self).setdefault("_cache", {})
+        cache = self.__dict__.setdefault("_cache", {})
         if key not in cache:
             cache[key] = compute()
         return cache[key]

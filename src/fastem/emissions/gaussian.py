@@ -87,7 +87,7 @@ class Gaussian(CompiledEmission):
 
     @property
     def n_features(self) -> int | None:
-        return None if self.means is None else np.shape(self.means)[1]
+        return None if self.means is None else np.asarray(self.means).shape[1]
 
     def tables(self, names: Sequence[str]) -> list[Listing]:
         """Show deviations in place of covariances, and the correlations of a few columns."""

@@ -80,7 +80,8 @@ class LatentModel(Model, Storable):
 
     def arrange(self, frames: Data) -> Data:
         """Check the data against the model, and return them as the emission expects them."""
-        check_labels(frames, self.groups, self.n_components)
+        if frames.labels is not None:
+            check_labels(frames, self.groups, self.n_components)
         return self.emission.arrange(frames)
 
     def _is_free(self, name: str) -> np.ndarray:

@@ -100,7 +100,7 @@ class MixtureModel(LatentModel):
         if output == "posteriors":
             result = zeros((len(frames), len(self.weights)), scorer.dtype)
         else:
-            result = np.empty(len(frames), np.int64 if output == "choices" else scorer.dtype)
+            result = np.empty(len(frames.X), np.int64 if output == "choices" else scorer.dtype)
         total, n_threads = 0.0, thread_count(self.n_threads)
         for rows in frames.spans(scorer.width):
             run = self._pass(scorer, rows, weighted=False)[0]

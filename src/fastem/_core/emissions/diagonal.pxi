@@ -3,6 +3,7 @@
 
 cdef class DiagonalGaussian(Gaussian):
     cdef real* pairs      # (K, D, 2): s and m
+    cdef real* scales     # s again, padded like the means
     cdef real* variances  # (K, D), only with gaps
     cdef real* heights    # (K, D): each feature's share of the constant, only with gaps
     cdef Screen screen
@@ -15,8 +16,9 @@ cdef class DiagonalGaussian(Gaussian):
         require(variances.shape[0] == K and variances.shape[1] == D
                 and log_widths.shape[0] == K and log_widths.shape[1] == D, "variances")
         self.lay_out_sums(2 * D, 2 * self.n_row_vectors, 6 + 3 * self.n_row_vectors)
-        self.cost = K * (2 * D + 8)
+        self.cost, self.n_scratch = K * (2 * D + 8), D * WIDTH
         self.pairs = self.memory.reals(K * D * 2)
+        self.scales = self.memory.reals(K * self.n_row_vectors * LANES)
         cdef real scale
         cdef double constant
         cdef double[::1] constants = np.empty(K)
@@ -25,12 +27,13 @@ cdef class DiagonalGaussian(Gaussian):
             for j in range(D):
                 scale = <real> sqrt(0.5 / variances[k, j])
                 self.pairs[2 * (k * D + j)] = scale
+                self.scales[k * self.n_row_vectors * LANES + j] = scale
                 self.pairs[2 * (k * D + j) + 1] = <real> (scale * means[k, j])
                 constant -= 0.5 * log_widths[k, j]
             self.constants[k], constants[k] = <real> constant, constant
         if HAS_SHORTS and D >= 24 and K >= 64:
             self.screen = Screen(np.asarray(means), np.asarray(variances), np.asarray(constants))
-            self.stage, self.n_scratch = D, D * WIDTH
+            self.stage = D
         if allows_gaps:
             self.variances = self.memory.converted(np.ravel(variances), K * D)
             self.heights = self.memory.converted(-0.5 * np.ravel(log_widths), K * D)
@@ -41,8 +44,11 @@ cdef class DiagonalGaussian(Gaussian):
             for k in range(K):
                 self.score_observed(tile, k, scores + k * WIDTH)
             return
+        if tile.n_frames == 1:
+            self.score_one(tile, scores)
+            return
         while k + BLOCK <= K:
-            if tile.narrow:
+            if tile.n_frames <= LANES:
                 score_diagonal(tile.columns, D, self.pairs, self.constants, scores, k, BLOCK, 1)
             else:
                 score_diagonal(tile.columns, D, self.pairs, self.constants, scores, k, BLOCK, WIDTH)
@@ -50,6 +56,22 @@ cdef class DiagonalGaussian(Gaussian):
         while k < K:
             score_diagonal(tile.columns, D, self.pairs, self.constants, scores, k, 1, WIDTH)
             k += 1
+
+    cdef void score_one(self, Tile* tile, vec* scores) noexcept nogil:
+        """Score a lone frame, with its features across the lanes."""
+        cdef index c, k, R = self.n_row_vectors
+        cdef const vec* means = <vec*> self.means
+        cdef const vec* scales = <vec*> self.scales
+        cdef vec* x = tile.scratch
+        cdef vec z, distance
+        x[R - 1] = splat(0)
+        memcpy(x, row_of(tile, 0), self.n_features * sizeof(real))
+        for k in range(self.n_components):
+            distance = splat(0)
+            for c in range(R):
+                z = (x[c] - means[k * R + c]) * scales[k * R + c]
+                distance += z * z
+            fill(scores + k * WIDTH, WIDTH, self.constants[k] - lane_sum(distance))
 
     cdef double bound(self, Tile* tile, vec* scores) noexcept nogil:
         self.screen.bound(tile, scores)

@@ -68,7 +68,7 @@ cdef class FullGaussian(Gaussian):
         cdef index k, first = self.n_regressors, D = self.n_features
         for k in range(self.n_components):
             fill(scores + k * WIDTH, WIDTH, self.constants[k])
-            if tile.narrow:
+            if tile.n_frames <= LANES:
                 score_full(tile.columns, first, stop, D, self.factor(k), scores + k * WIDTH, 1)
             else:
                 score_full(tile.columns, first, stop, D, self.factor(k), scores + k * WIDTH, WIDTH)

@@ -132,7 +132,7 @@ cdef class SequencePass(FramePass):
     ) noexcept nogil:
         """Divide up a thread's memory. Return what is left, which is for the sums on the arcs."""
         cdef index K = self.chain.n_states
-        tile.rows, tile.first_column, tile.sums, tile.narrow = rows, 0, sums, False
+        tile.rows, tile.first_column, tile.sums, tile.n_frames = rows, 0, sums, TILE
         tile.row_step, tile.filled = self.emission.n_features, NULL
         tile.scratch = carve(&memory, self.emission.n_scratch)
         lattice.n_states, lattice.tile_size = K, tile_size(self.emission)
