@@ -192,6 +192,15 @@ def test_one_long_sequence(name, is_cut):
     check_model(model, X, [LONG])
 
 
+@both_precisions
+@pytest.mark.parametrize(("K", "length"), [(2, 1100), (3, 2500), (7, 900), (12, 700), (13, 3000)])
+@pytest.mark.parametrize("stay", [0.5, 0.9999])
+def test_a_sequence_just_long_enough_to_cut(K, length, stay, dtype, is_cut):
+    rng = np.random.default_rng(K)
+    model = gaussian_hmm(np.full(K, 1 / K), sticky(K, stay), 0.1 * np.arange(K))
+    check_model(model, draw(model, [length], rng)[0].astype(dtype), [length])
+
+
 @long_cases
 def test_long_and_short_sequences_with_weights_labels_gaps_and_end_states(name, is_cut):
     rng = np.random.default_rng(1)

@@ -38,6 +38,9 @@ class Kernels:
             self, gaussian: Kernels.Gaussian, dofs: Array, heights: Array, log_offsets: Array
         ) -> None: ...
 
+    class IndependentT(Emission):
+        def __init__(self, means: Array, scales: Array, powers: Array, heights: Array) -> None: ...
+
     class Family(IntEnum):
         POISSON = 0
         MULTINOMIAL = 1
@@ -154,6 +157,7 @@ class Kernels:
             uniforms: Array | None = None,
             cuts_in: Array | None = None,
             cuts_out: Array | None = None,
+            transfers: Array | None = None,
         ) -> None: ...
 
     @staticmethod
@@ -251,5 +255,11 @@ class Kernels:
     def column_ranges(X: Array) -> tuple[Array, bool]: ...
     @staticmethod
     def largest_magnitude(ranges: Array) -> float: ...
+    @staticmethod
+    def distinct_levels(columns: Array, n_windows: Index) -> tuple[Array, Array]: ...
+    @staticmethod
+    def join_transfers(
+        chain: Kernels.Chain, transfers: Array, table: Array, best_only: bool, cuts: Array
+    ) -> None: ...
     @staticmethod
     def same_bytes(array: Array, snapshot: bytes) -> bool: ...

@@ -35,6 +35,7 @@ include "hmm/lattice.pxi"
 include "hmm/scaled.pxi"
 include "hmm/logarithmic.pxi"
 include "hmm/paths.pxi"
+include "hmm/transfer.pxi"
 include "hmm/sequences.pxi"
 include "contest.pxi"
 

@@ -78,3 +78,27 @@ cdef bint differ(const char* a, const char* b, index count) noexcept nogil:
     for i in range(count):
         changed |= a[i] ^ b[i]
     return changed != 0
+
+
+def distinct_levels(double[:, ::1] columns not None, index n_windows):
+    """Move each sorted column's distinct values to its front, leaving out NaN.
+
+    Return how many there are, and the narrowest window that holds 1 / n_windows of them.
+    """
+    counts, widths = np.zeros(columns.shape[0], np.int64), np.full(columns.shape[0], INFINITY)
+    cdef int64_t[::1] n_levels = counts
+    cdef double[::1] narrowest = widths
+    cdef index i, j, n, window
+    cdef double before, x, least
+    for j in range(columns.shape[0]):
+        n, before, least = 0, -INFINITY, INFINITY
+        for i in range(columns.shape[1]):
+            x = columns[j, i]
+            columns[j, n] = x
+            n += x - before > 4e-15 * abs(x)  # more than 0.1 + 0.2 differs from 0.3
+            before = x
+        window = max(1, n // n_windows)
+        for i in range(n - window):
+            least = min(least, columns[j, i + window] - columns[j, i])
+        n_levels[j], narrowest[j] = n, least
+    return counts, widths

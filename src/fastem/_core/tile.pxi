@@ -9,6 +9,7 @@ cdef struct Tile:
     vec* scratch
     vec* sums           # the thread's running statistics, in working precision
     real* filled        # (TILE, D): where to add the missing values' expectations, or NULL
+    const vec* gap_weights  # that the missing values' uncertainty is being summed with
     bint has_gaps       # some value is NaN
     index n_frames      # whose scores are wanted
 

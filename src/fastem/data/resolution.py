@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._core import kernels
 from .frames import Frames
 from .sequences import Sequences
 
@@ -42,28 +43,26 @@ def measure_resolution(frames: Frames) -> Resolution:
             is_plain = frames.weights is None
             frames = (frames if is_plain else frames.sample(16 * SAMPLE_SIZE, rng)).unordered()
         frames = frames.sample(SAMPLE_SIZE, rng)
-    columns = np.sort(frames.values(slice(None)).T.copy(), axis=1)
+    values = frames.values(slice(None))
+    levels = values.T.copy()
+    levels.sort(axis=1)
+    n_levels, widths = kernels().distinct_levels(levels, WINDOWS)
+    detail, rounding = np.maximum(widths**2, 1e-280), np.zeros(len(levels))
     n_rows = max(len(frames), frames.total_weight)
-    measured = [_measure(*item, n_rows) for item in zip(columns, frames.ranges.T, strict=True)]
-    return Resolution(*np.array(measured).T.copy())
+    for j in np.flatnonzero((n_levels < 2) | (n_levels <= n_rows / 2) | (widths < 1e-130)):
+        if n_levels[j] < 2:
+            low, high = frames.ranges[:, j]
+            detail[j] = max(((high - low or abs(low) or 1) if low <= high else 1) ** 2, 1e-290)
+        elif levels[j, n_levels[j] - 1] - levels[j, 0] < 1e-130:
+            raise ValueError(
+                "A column's values differ too little for float64 to square; rescale it."
+            )
+        elif LEAST_LEVELS <= n_levels[j] <= n_rows / 2:
+            rounding[j] = _rounding(np.diff(levels[j, : n_levels[j]]), values[:, j])
+    return Resolution(detail, rounding)
 
 
-def _measure(column: np.ndarray, bounds: np.ndarray, n_rows: float) -> tuple[float, float]:
-    if np.isnan(column[-1]):
-        column = column[~np.isnan(column)]
-    # Values that differ only as 0.1 + 0.2 does from 0.3 count as one.
-    is_new = column[1:] - column[:-1] > 4e-15 * abs(column[1:])
-    levels = np.concatenate((column[:1], column[1:][is_new]))
-    if len(levels) < 2:
-        width = (bounds[1] - bounds[0] or abs(bounds[0]) or 1) if bounds[0] <= bounds[1] else 1
-        return max(width**2, 1e-290), 0.0
-    window = max(1, len(levels) // WINDOWS)
-    if levels[-1] - levels[0] < 1e-130:
-        raise ValueError("A column's values differ too little for float64 to square; rescale it.")
-    detail = max((levels[window:] - levels[:-window]).min() ** 2, 1e-280)
-    if LEAST_LEVELS <= len(levels) <= n_rows / 2:
-        gaps = np.diff(levels)
-        step = np.sort(gaps)[(len(gaps) - 1) // 2]
-        if np.mean(abs(gaps - step) < 0.01 * step) >= 0.5:
-            return detail, min(step**2 / 4, column.var())
-    return detail, 0.0
+def _rounding(gaps: np.ndarray, column: np.ndarray) -> float:
+    step = np.sort(gaps)[(len(gaps) - 1) // 2]
+    is_even = np.mean(abs(gaps - step) < 0.01 * step) >= 0.5
+    return min(step**2 / 4, column[column == column].var()) if is_even else 0.0

@@ -65,8 +65,10 @@ class Sequences(Frames):
 
     def batches(self, width: int = 1) -> list[tuple[slice, slice]]:
         """Cut into blocks of whole sequences. Return each block's sequences and rows."""
+        if len(self) <= (step := max(1, BLOCK_VALUES // max(width, self.n_features))):
+            return [(slice(0, len(self.lengths)), slice(0, len(self)))]
         if ("batches", width) not in self.plans:
-            block = self.starts // max(1, BLOCK_VALUES // max(width, self.n_features))
+            block = self.starts // step
             edges = np.append(np.flatnonzero(np.diff(block, prepend=-1)), len(block))
             rows = np.append(self.starts, len(self))[edges]
             self.plans["batches", width] = [

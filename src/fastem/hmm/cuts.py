@@ -1,9 +1,10 @@
 """Long sequences, cut into segments that fill every lane and thread.
 
 The distributions at the cuts are checkpoints: they bound the lattice. They are unknown at first,
-but a chain forgets, so a short window beside each cut gives a guess. The pass over all segments
-then verifies each guess to rounding. Where one fails, segments are redone in order until both
-sides agree, so the result is exact. A chain that never forgets is simply swept in order.
+but a chain forgets, so a short window beside each cut gives a guess. If it forgets slowly, and has
+few states, the segments' transfer matrices give one. The pass over all segments then verifies each
+guess to rounding. Where one fails, segments are redone in order until both sides agree, so the
+result is exact. A chain that never forgets is simply swept in order.
 """
 
 from collections.abc import Callable
@@ -18,24 +19,34 @@ LOG_LIKELIHOOD, N_DOUBTFUL, COUNTS = range(3)  # where these are in the kernel's
 
 N_PARTS = 32  # that keep two threads' lanes full
 LONGEST_SEGMENT = 2000
-SHORTEST_SEGMENT = 64
+SHORTEST_SEGMENT = 32
 LATTICE_BYTES = 64e6  # for each thread
-WORTH_CUTTING = 2e6  # vector operations; less is over before the guesses are made
+WORTH_WINDOWS = 2e6  # vector operations; less is over before the guesses are made
+WORTH_TRANSFERS = 2e5
+FEW_STATES = 12  # whose transfer matrices cost little more than a pass
 FIRST_WINDOW = 12
 AGREEMENT: dict[Any, float] = {np.float32: 2e-5, np.float64: 1e-12}
 
 
-def segment_limits(n_frames: int, step_work: float, step_bytes: int) -> tuple[int, int]:
+def segment_limits(
+    n_frames: int, n_states: int, step_work: float, step_bytes: int
+) -> tuple[int, int]:
     """Return the longest sequence to leave whole, and the longest segment of one that is cut."""
     fitting = max(SHORTEST_SEGMENT, int(LATTICE_BYTES / step_bytes))
+    worth = WORTH_TRANSFERS if n_states <= FEW_STATES else WORTH_WINDOWS
     share = -(-n_frames // N_PARTS)
-    whole = min(fitting, max(4 * share, int(WORTH_CUTTING / step_work), 4 * SHORTEST_SEGMENT))
+    whole = min(fitting, max(4 * share, int(worth / step_work), 8 * SHORTEST_SEGMENT))
     n_rounds = -(-share // min(LONGEST_SEGMENT, fitting))
     return whole, max(SHORTEST_SEGMENT, -(-share // n_rounds))
 
 
 def make_segments(lengths: np.ndarray, whole: int, longest: int, ending: int) -> np.ndarray:
     """Return the table of segments, in order of time. Cut i follows segment i."""
+    if lengths.max() <= whole:
+        table = np.full((len(lengths), 6), -1)
+        table[:, FIRST], table[:, LENGTH] = lengths.cumsum() - lengths, lengths
+        table[:, ENDING], table[:, SEQUENCE] = ending, np.arange(len(lengths))
+        return table
     n_parts = np.where(lengths > whole, -(-lengths // longest), 1)
     sequence = np.repeat(np.arange(len(lengths)), n_parts)
     number = np.arange(len(sequence))
@@ -82,13 +93,21 @@ class Cuts:
     run : callable
         Takes segments, whether to go back, whether the outputs are wanted, the distributions to
         assume, and where to write those that it finds.
+    transfer : callable or None
+        Fills in the distributions from the segments' transfer matrices.
     """
 
     found: np.ndarray  # by the latest run, to compare with what was assumed
 
     def __init__(
-        self, segments: np.ndarray, n_states: int, dtype: type, run: Callable[..., Outcome]
+        self,
+        segments: np.ndarray,
+        n_states: int,
+        dtype: type,
+        run: Callable[..., Outcome],
+        transfer: Callable[[np.ndarray], None] | None,
     ) -> None:
+        self.transfer = transfer
         self.segments, self.run, self.tolerance = segments, run, AGREEMENT[dtype]
         self.inner = np.flatnonzero(segments[:, ENDING] == CUT)
         self.assumed = np.empty((2, len(segments) + 1, n_states))
@@ -118,17 +137,23 @@ class Cuts:
         """Guess the distributions, take all segments at once, and repeat until the guesses hold."""
         self.found = self.assumed.copy()
         for direction in (FORWARD, BACKWARD)[: 1 + goes_back]:
-            self._guess(direction)
+            if len(unsettled := self._guess(direction)) and self.transfer:
+                self.transfer(self.assumed)
+                break
+            self._propagate(direction, unsettled)
         ordered = longest_first(self.segments)
         while True:
             outcome = self.run(ordered, goes_back, True, self.assumed, self.found)
             if outcome.totals[N_DOUBTFUL] or self._verify(goes_back):
                 return outcome
 
-    def _guess(self, direction: int) -> None:
-        """Widen a window beside each cut until that changes nothing."""
+    def _guess(self, direction: int) -> np.ndarray:
+        """Widen a window beside each cut until that changes nothing. Return the cuts left over."""
         pending, width = self.inner, FIRST_WINDOW
-        while len(pending) and 2 * width <= self.segments[pending, LENGTH].min():
+        shortest = self.segments[pending, LENGTH].min()
+        if self.transfer and shortest < LONGEST_SEGMENT / 2:
+            return pending
+        while len(pending) and (5 if self.transfer else 2) * width <= shortest:
             windows = self.segments[pending + direction]
             if direction == FORWARD:
                 windows[:, FIRST] += windows[:, LENGTH] - width
@@ -139,10 +164,14 @@ class Cuts:
             self.run(windows, direction == BACKWARD, False, self.assumed, self.found)
             changed = self._adopt(direction, pending, also_agreeing=True)
             pending, width = changed if width > FIRST_WINDOW else pending, 3 * width
-        self._propagate(direction, pending)
+        return pending
 
     def _verify(self, goes_back: bool) -> bool:
         """After a pass over all segments, return whether the guesses held. If not, mend them."""
+        cuts = (slice(1 + goes_back), self.inner)
+        with np.errstate(invalid="ignore"):  # the usual case, in few calls
+            if abs(self.found[cuts] - self.assumed[cuts]).max() <= self.tolerance:
+                return True
         for direction in (FORWARD, BACKWARD)[: 1 + goes_back]:
             if len(changed := self._adopt(direction, self.inner)):
                 self._propagate(direction, self._downstream(direction, changed))

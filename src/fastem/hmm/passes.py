@@ -12,6 +12,7 @@ from .cuts import (
     AFTER,
     BEFORE,
     ENDING,
+    FEW_STATES,
     FINAL,
     FIRST,
     FORWARD,
@@ -59,7 +60,8 @@ class Block:
 
     def _limits(self) -> tuple[int, int]:
         step_work = self.core.step_work(self.emission, len(self.chain.transitions))
-        return segment_limits(len(self.X), step_work, self.core.lattice_bytes(self.emission))
+        step_bytes = self.core.lattice_bytes(self.emission)
+        return segment_limits(len(self.X), len(self.chain.start), step_work, step_bytes)
 
     def _segments(self, ending: int) -> tuple[np.ndarray, np.ndarray]:
         """Return the segments in order of time, and longest first."""
@@ -140,4 +142,14 @@ class Block:
             )
             return Outcome(totals, scores, chosen[:, SEQUENCE])
 
-        return Cuts(segments, len(self.chain.start), self.dtype, run)
+        def transfer(cuts: np.ndarray) -> None:
+            order = np.argsort(-segments[:, LENGTH], kind="stable")
+            found, in_time = np.empty((2, len(order), K, K))
+            wanted = {"cuts_in": cuts, "cuts_out": cuts, "transfers": found}
+            self.kernel.infer(chain, segments[order], task, False, scaled, self.n_threads, **wanted)
+            in_time[order] = found
+            self.core.join_transfers(chain, in_time, segments, not scaled, cuts)
+
+        K = len(self.chain.start)
+        can_transfer = K <= FEW_STATES and (scaled or task == BEST_PATH)
+        return Cuts(segments, K, self.dtype, run, transfer if can_transfer else None)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
+import scipy
 
 from ..data import Frames
 from ..em.constraints import SIMPLEX, normalized
@@ -12,6 +13,19 @@ from ..emissions import Product, StudentT
 from ..emissions.scoring import Scorer
 from ..variational.model import VariationalModel, as_factors
 from .model import MixtureModel
+
+
+class PredictiveColumns(Product):
+    """One-column t distributions with the same dofs, which one logarithm can score together."""
+
+    def build_kernel(self, core: Any, has_gaps: bool) -> Any:
+        if has_gaps:
+            return super().build_kernel(core, has_gaps)
+        parts, dofs = self._emissions, self[0].dofs
+        scales = (dofs[:, None] * np.hstack([part.covariances for part in parts])) ** -0.5
+        heights = np.log(scales).sum(axis=1) - len(parts) * scipy.special.betaln(dofs / 2, 0.5)
+        means = np.hstack([part.means for part in parts])
+        return core.IndependentT(means, scales, (dofs + 1) / 2, heights)
 
 
 @dataclass(eq=False, kw_only=True)
@@ -101,7 +115,7 @@ class VariationalMixtureModel(VariationalModel, MixtureModel):
             return StudentT(form, means=means, covariances=scales, dofs=dofs)
         # Each column has a precision of its own, and so a t distribution of its own.
         columns = [[j] for j in range(means.shape[1])]
-        return Product(
+        return PredictiveColumns(
             [
                 (StudentT(form, means=means[:, j], covariances=scales[:, j], dofs=dofs), j)
                 for j in columns

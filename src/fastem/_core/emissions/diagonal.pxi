@@ -4,7 +4,7 @@
 cdef class DiagonalGaussian(Gaussian):
     cdef real* pairs      # (K, D, 2): s and m
     cdef real* scales     # s again, padded like the means
-    cdef real* variances  # (K, D), only with gaps
+    cdef real* variances  # padded too, only with gaps
     cdef real* heights    # (K, D): each feature's share of the constant, only with gaps
     cdef Screen screen
 
@@ -19,6 +19,7 @@ cdef class DiagonalGaussian(Gaussian):
         self.cost, self.n_scratch = K * (2 * D + 8), D * WIDTH
         self.pairs = self.memory.reals(K * D * 2)
         self.scales = self.memory.reals(K * self.n_row_vectors * LANES)
+        self.variances = self.memory.reals(K * self.n_row_vectors * LANES * allows_gaps)
         cdef real scale
         cdef double constant
         cdef double[::1] constants = np.empty(K)
@@ -29,13 +30,14 @@ cdef class DiagonalGaussian(Gaussian):
                 self.pairs[2 * (k * D + j)] = scale
                 self.scales[k * self.n_row_vectors * LANES + j] = scale
                 self.pairs[2 * (k * D + j) + 1] = <real> (scale * means[k, j])
+                if allows_gaps:
+                    self.variances[k * self.n_row_vectors * LANES + j] = <real> variances[k, j]
                 constant -= 0.5 * log_widths[k, j]
             self.constants[k], constants[k] = <real> constant, constant
         if HAS_SHORTS and D >= 24 and K >= 64:
             self.screen = Screen(np.asarray(means), np.asarray(variances), np.asarray(constants))
             self.stage = D
         if allows_gaps:
-            self.variances = self.memory.converted(np.ravel(variances), K * D)
             self.heights = self.memory.converted(-0.5 * np.ravel(log_widths), K * D)
 
     cdef void score(self, Tile* tile, vec* scores) noexcept nogil:
@@ -123,39 +125,31 @@ cdef class DiagonalGaussian(Gaussian):
         if not add_if_narrow(self, tile, chosen, n, posteriors, False):
             Emission.accumulate_each(self, tile, chosen, n, posteriors)
 
-    cdef void fill_gaps(self, Tile* tile, index k, const vec* weights, vec* sums) noexcept nogil:
-        cdef real* second = lanes(sums + self.n_row_vectors)
-        cdef vec missed
-        cdef index j, v
-        for j in range(self.n_features):
-            missed = splat(0)
-            for v in range(WIDTH):
-                missed = if_seen(tile.columns[j * WIDTH + v], missed, missed + weights[v])
-            second[j] += lane_sum(missed) * self.variances[k * self.n_features + j]
-
     cdef void add_by_lane(self, Tile* tile, index k, const vec* weights, vec* sums) noexcept nogil:
         if tile.has_gaps:
-            add_diagonal_lanes(tile.columns, self.n_features, self.mean(k), weights, sums, True)
+            add_diagonal_lanes(self, tile, k, weights, sums, True)
         else:
-            add_diagonal_lanes(tile.columns, self.n_features, self.mean(k), weights, sums, False)
+            add_diagonal_lanes(self, tile, k, weights, sums, False)
 
     cdef void add_by_frame(
         self, Tile* tile, index k, const real* weights, uint64_t frames, vec* sums
     ) noexcept nogil:
-        cdef const vec* mean = <vec*> self.mean(k)
-        cdef index left, first = 0, D = self.n_features
+        cdef index left, first = 0
         while first < self.n_row_vectors:  # as many vectors at once as the registers hold
             left = self.n_row_vectors - first
-            if tile.has_gaps or left == 1:
-                first += add_diagonal_frames(tile, D, mean, weights, frames, sums, first, 1)
+            if tile.has_gaps and left >= 3:
+                first += add_diagonal_frames(self, tile, k, weights, frames, sums, first, 3, True)
+            elif tile.has_gaps or left == 1:
+                first += add_diagonal_frames(self, tile, k, weights, frames, sums, first, 1,
+                                             tile.has_gaps)
             elif left == 2:
-                first += add_diagonal_frames(tile, D, mean, weights, frames, sums, first, 2)
+                first += add_diagonal_frames(self, tile, k, weights, frames, sums, first, 2, False)
             elif left == 3 or left == 6:
-                first += add_diagonal_frames(tile, D, mean, weights, frames, sums, first, 3)
+                first += add_diagonal_frames(self, tile, k, weights, frames, sums, first, 3, False)
             elif left == 5:
-                first += add_diagonal_frames(tile, D, mean, weights, frames, sums, first, 5)
+                first += add_diagonal_frames(self, tile, k, weights, frames, sums, first, 5, False)
             else:
-                first += add_diagonal_frames(tile, D, mean, weights, frames, sums, first, 4)
+                first += add_diagonal_frames(self, tile, k, weights, frames, sums, first, 4, False)
 
     cdef void flush_by_frame(self, vec* sums, double* totals) noexcept nogil:
         drain(lanes(sums), totals, self.n_features)
@@ -188,39 +182,45 @@ cdef inline void score_diagonal(
 
 
 cdef inline void add_diagonal_lanes(
-    const vec* columns, index D, const real* mean, const vec* weights, vec* sums, bint has_gaps
+    DiagonalGaussian gaussian, Tile* tile, index k, const vec* weights, vec* sums, bint has_gaps
 ) noexcept nogil:
+    cdef const vec* columns = tile.columns
+    cdef const real* mean = gaussian.mean(k)
     cdef vec weight[WIDTH]
-    cdef vec deviation, first, second
-    cdef index j, v
-    for v in range(WIDTH):
-        weight[v] = weights[v]
+    cdef vec deviation, first, second, missed
+    cdef index j, v, D = gaussian.n_features
+    copy(weight, weights, WIDTH)
     for j in range(D):
-        first, second = sums[j], sums[D + j]
+        first, second, missed = sums[j], sums[D + j], splat(0)
         for v in range(WIDTH):
             deviation = columns[j * WIDTH + v] - splat(mean[j])
             if has_gaps:
+                missed = if_seen(deviation, missed, missed + tile.gap_weights[v])
                 deviation = if_seen(deviation, deviation, splat(0))
             first += weight[v] * deviation
             second += weight[v] * deviation * deviation
+        if has_gaps:
+            second += missed * splat(gaussian.variances[k * gaussian.n_row_vectors * LANES + j])
         sums[j], sums[D + j] = first, second
 
 
 cdef inline int add_diagonal_frames(
-    Tile* tile, index D, const vec* mean, const real* weights, uint64_t frames, vec* sums,
-    index start, int n_vectors,
+    DiagonalGaussian gaussian, Tile* tile, index k, const real* weights, uint64_t frames,
+    vec* sums, index start, int n_vectors, bint has_gaps,
 ) noexcept nogil:
     """Add `n_vectors` vectors of features, from vector `start` on, of the chosen frames."""
+    cdef index R = gaussian.n_row_vectors
     cdef vec centre[5]
     cdef vec first[5]
     cdef vec second[5]
-    cdef vec* second_sums = sums + ceil_div(D, LANES)
-    cdef int n_last = <int> min(<index> LANES, D - (start + n_vectors - 1) * LANES)
+    cdef int n_last = <int> min(<index> LANES,
+                                gaussian.n_features - (start + n_vectors - 1) * LANES)
     cdef const real* row
-    cdef vec x, deviation
+    cdef vec x, deviation, doubt
     cdef int frame, c
-    for c in range(n_vectors):
-        centre[c], first[c], second[c] = mean[start + c], sums[start + c], second_sums[start + c]
+    copy(centre, <vec*> gaussian.mean(k) + start, n_vectors)
+    copy(first, sums + start, n_vectors)
+    copy(second, sums + R + start, n_vectors)
     while frames:
         frame = lowest_bit(frames)
         frames &= frames - 1
@@ -228,10 +228,12 @@ cdef inline int add_diagonal_frames(
         for c in range(n_vectors):
             x = load(row + c * LANES) if c < n_vectors - 1 else load_first(row + c * LANES, n_last)
             deviation = x - centre[c]
-            if n_vectors == 1:  # the only size that is used with gaps
+            if has_gaps:
+                doubt = if_seen(x, splat(0), (<vec*> gaussian.variances)[k * R + start + c])
+                second[c] += splat(lanes(tile.gap_weights)[frame]) * doubt
                 deviation = if_seen(x, deviation, splat(0))
             first[c] += splat(weights[frame]) * deviation
             second[c] += splat(weights[frame]) * deviation * deviation
-    for c in range(n_vectors):
-        sums[start + c], second_sums[start + c] = first[c], second[c]
+    copy(sums + start, first, n_vectors)
+    copy(sums + R + start, second, n_vectors)
     return n_vectors

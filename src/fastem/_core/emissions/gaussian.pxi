@@ -72,6 +72,7 @@ cdef class Gaussian(Emission):
         cdef uint64_t frames = frames_above(weights, 0) if self.most_by_frame else 1
         sums[COUNT_SUM] += tile_sum(weights)
         if tile.has_gaps:
+            tile.gap_weights = gap_weights
             self.fill_gaps(tile, k, gap_weights, sums + HEADER)
         if count_bits(frames) <= self.most_by_frame:
             sums[USED_BY_FRAME] = splat(1)
@@ -93,7 +94,7 @@ cdef class Gaussian(Emission):
             totals += 1 + self.n_moments
 
     cdef void fill_gaps(self, Tile* tile, index k, const vec* weights, vec* sums) noexcept nogil:
-        """Add the conditional covariance of the missing values to the sums by frame."""
+        """Add the missing values' conditional covariance, unless the methods below do."""
 
     cdef void add_by_lane(self, Tile* tile, index k, const vec* weights, vec* sums) noexcept nogil:
         pass

@@ -65,3 +65,41 @@ cdef class StudentT(Emission):
         self.gaussian.flush(sums, totals)
         drain_lanes(sums + self.gaussian.n_sums, totals + self.gaussian.n_totals,
                     2 * self.n_components)
+
+
+cdef class IndependentT(Emission):
+    """Scores a t distribution for each column, all with the component's dof. It has no sums."""
+
+    cdef real* means
+    cdef real* scales   # (K, D): 1 / sqrt(dof variance)
+    cdef real* powers   # (dof + 1) / 2
+    cdef real* heights  # log-density at the centre
+
+    def __init__(self, means, scales, powers, heights):
+        self.n_components, self.n_features = means.shape
+        self.cost = 4 * means.size
+        self.means = self.memory.converted(means.ravel(), means.size)
+        self.scales = self.memory.converted(scales.ravel(), means.size)
+        self.powers = self.memory.converted(powers, self.n_components)
+        self.heights = self.memory.converted(heights, self.n_components)
+
+    cdef void score(self, Tile* tile, vec* scores) noexcept nogil:
+        cdef vec product[WIDTH]
+        cdef vec logs[WIDTH]
+        cdef vec z
+        cdef index k, j, v, D = self.n_features
+        for k in range(self.n_components):
+            fill(product, WIDTH, 1)
+            fill(logs, WIDTH, 0)
+            for j in range(D):
+                for v in range(WIDTH):
+                    z = ((tile.columns[j * WIDTH + v] - splat(self.means[k * D + j]))
+                         * splat(self.scales[k * D + j]))
+                    product[v] += product[v] * (z * z)
+                # One logarithm serves until the product nears overflow.
+                if j + 1 == D or lanes_less(splat(1 / EPSILON), tile_sum(product)):
+                    for v in range(WIDTH):
+                        z, product[v] = product[v], splat(1)
+                        logs[v] += if_less(z, splat(INFINITY), vlog(z), z)
+            for v in range(WIDTH):
+                scores[k * WIDTH + v] = splat(self.heights[k]) - splat(self.powers[k]) * logs[v]

@@ -23,7 +23,7 @@ cdef struct Lattice:
     vec lengths, weights
     vec fresh        # 1 where the segment starts a sequence
     vec least_mass   # of any state's prediction, in the scaled recursion
-    vec* tiles       # each: scores, alpha, gamma, two rows of norms, columns, memo
+    vec* tiles       # each: scores, alpha, gamma, two rows of norms, memo, columns
     index tile_size
     int* live        # the states with any posterior in a tile
     vec* edges       # (K, WIDTH), with a slot for each of the four below
@@ -35,8 +35,14 @@ cdef enum:
     HANDED   # gamma before the first step
 
 
+cdef inline bint keeps_columns(Emission emission) noexcept nogil:
+    """Wide frames are transposed again for accumulating: they would crowd out the cache."""
+    return emission.n_features <= 16 + emission.n_components
+
+
 cdef index tile_size(Emission emission) noexcept nogil:
-    return (3 * emission.n_components + 2 + emission.n_features) * WIDTH + emission.n_memo
+    cdef index n_columns = emission.n_features if keeps_columns(emission) else 0
+    return (3 * emission.n_components + 2 + n_columns) * WIDTH + emission.n_memo
 
 
 cpdef double step_work(Emission emission, index n_arcs):

@@ -1,5 +1,15 @@
 # Forward-backward, and Viterbi's forward half, on logarithms over the allowed arcs alone.
 
+cdef inline vec best_entry(Chain chain, const vec* previous, index state) noexcept nogil:
+    """Return the score of the best way into a state."""
+    cdef const int64_t* sources = &chain.sources[0]
+    cdef vec best = splat(-INFINITY)
+    cdef index arc
+    for arc in range(chain.first_arc[state], chain.first_arc[state + 1]):
+        best = vmax(previous[sources[arc] * WIDTH] + splat(chain.log_probabilities[arc]), best)
+    return best
+
+
 cdef inline void advance_log(
     Lattice* lattice, Chain chain, index first, bint best_only
 ) noexcept nogil:
@@ -15,10 +25,7 @@ cdef inline void advance_log(
         previous, alpha = alpha_at(lattice, t - 1), alpha_at(lattice, t)
         scores, top = scores_at(lattice, t), splat(-INFINITY)
         for k in range(K):
-            predicted = splat(-INFINITY)
-            for arc in range(chain.first_arc[k], chain.first_arc[k + 1]):
-                predicted = vmax(previous[sources[arc] * WIDTH] + splat(log_probabilities[arc]),
-                                 predicted)
+            predicted = best_entry(chain, previous, k)
             if not best_only and lanes_less(splat(-INFINITY), predicted):
                 total = splat(0)
                 for arc in range(chain.first_arc[k], chain.first_arc[k + 1]):

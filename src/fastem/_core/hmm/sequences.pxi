@@ -22,6 +22,7 @@ cdef class SequencePass(FramePass):
     cdef double[:, :, ::1] cuts_out
     cdef const double* uniforms
     cdef real[:, ::1] arc_posteriors
+    cdef double[:, :, ::1] transfers      # if wanted, then nothing else is found
 
     def infer(self, chain, segments, task, goes_back, scaled, int n_threads, *inputs, **outputs):
         """Return the totals, and each segment's log-likelihood.
@@ -37,7 +38,8 @@ cdef class SequencePass(FramePass):
     def prepare(self, Chain chain not None, const int64_t[:, ::1] segments not None, Task task,
                 bint goes_back, bint scaled, threshold=None, posteriors=None, choices=None,
                 real[:, ::1] arc_posteriors=None, const double[::1] uniforms=None,
-                const double[:, :, ::1] cuts_in=None, double[:, :, ::1] cuts_out=None):
+                const double[:, :, ::1] cuts_in=None, double[:, :, ::1] cuts_out=None,
+                double[:, :, ::1] transfers=None):
         """Get ready to infer."""
         cdef index n = self.X.shape[0], K = chain.n_states
         require(K == self.emission.n_components, "states")
@@ -53,15 +55,20 @@ cdef class SequencePass(FramePass):
             self.uniforms = &uniforms[0]
         self.cuts_in, self.cuts_out, self.has_cuts = cuts_in, cuts_out, cuts_in is not None
         self.take_segments(segments)
-        self.longest = self.segments[0].length
+        self.longest, self.transfers = self.segments[0].length, transfers
+        require(transfers is None or (
+            transfers.shape[0] == self.n_segments and transfers.shape[1] == transfers.shape[2] == K
+            and scaled == (task != BEST_PATH)
+        ), "transfers")
 
+        cdef bint is_square = scaled or transfers is not None
         self.n_totals = COUNTS + (
             2 * K + chain.n_arcs + self.emission.n_totals if self.wants_statistics else 0
         )
         self.n_sums = self.emission.n_sums if self.wants_statistics else 0
         self.n_memory = (ceil_div(self.segments[0].length, WIDTH) * tile_size(self.emission)
-                         + K * WIDTH + K + self.emission.n_scratch
-                         + max(chain.n_arcs, K * K if scaled else 0))
+                         + (K + self.X.shape[1]) * WIDTH + K + self.emission.n_scratch
+                         + max(chain.n_arcs, transfer_size(K) if is_square else 0))
         self.prepare_loads(WIDTH)
 
     cdef take_segments(self, const int64_t[:, ::1] segments):
@@ -111,6 +118,9 @@ cdef class SequencePass(FramePass):
         cdef double* arc_counts = totals + COUNTS + 2 * K if self.wants_statistics else NULL
         for group in range(self.first_group[piece], self.first_group[piece + 1]):
             self.take_group(&lattice, group)
+            if self.transfers is not None:
+                self.transfer(&lattice, &tile, arc_sums, &self.transfers[group * LANES, 0, 0])
+                continue
             if not (self.scaled and self.infer_scaled(&lattice, &tile, arc_sums, arc_counts)):
                 if self.scaled and self.has_cuts:
                     totals[N_DOUBTFUL] += 1
@@ -134,6 +144,7 @@ cdef class SequencePass(FramePass):
         cdef index K = self.chain.n_states
         tile.rows, tile.first_column, tile.sums, tile.n_frames = rows, 0, sums, TILE
         tile.row_step, tile.filled = self.emission.n_features, NULL
+        tile.columns = carve(&memory, self.emission.n_features * WIDTH)
         tile.scratch = carve(&memory, self.emission.n_scratch)
         lattice.n_states, lattice.tile_size = K, tile_size(self.emission)
         lattice.edges = carve(&memory, K * WIDTH)
@@ -187,29 +198,43 @@ cdef class SequencePass(FramePass):
                       NULL if self.choices is None else &self.choices[0], arc_counts)
 
     cdef inline void locate(
-        self, const Lattice* lattice, index first, Tile* tile, index* frames
+        self, const Lattice* lattice, index first, Tile* tile, index* frames, bint is_new
     ) noexcept nogil:
         """Point the tile at its steps. A lane that has ended reads on, to no effect."""
-        cdef index lane
-        tile.columns = norms_at(lattice, first) + 2 * WIDTH
-        tile.memo = tile.columns + self.emission.n_features * WIDTH
+        cdef index lane, width = WIDTH * tile.row_step
+        tile.memo = norms_at(lattice, first) + 2 * WIDTH
+        if keeps_columns(self.emission):
+            tile.columns = tile.memo + self.emission.n_memo
         for lane in range(LANES):
             frames[lane] = min(lattice.firsts[lane] + first, lattice.lasts[lane])
             tile.rows[lane] = self.frames_from(frames[lane])
+        if is_new or not keeps_columns(self.emission):
+            transpose(tile.rows, width + LANES, width, tile.columns, self.places)
+        self.look_for_gaps(tile)
+
+    cdef inline void score_steps(self, Lattice* lattice, index first, Tile* tile) noexcept nogil:
+        cdef index frames[LANES]
+        self.locate(lattice, first, tile, frames, True)
+        self.emission.score(tile, scores_at(lattice, first))
+        if self.labels is not None:
+            self.restrict(frames, 1, scores_at(lattice, first))
+
+    cdef void transfer(self, Lattice* lattice, Tile* tile, vec* matrix, double* out) noexcept nogil:
+        cdef index i
+        lattice.tile_size = 0  # one tile serves for every step
+        open_transfer(matrix, lattice.n_states, not self.scaled)
+        for i in range(ceil_div(lattice.n_steps, WIDTH)):
+            self.score_steps(lattice, i * WIDTH, tile)
+            advance_transfer(lattice, self.chain, i * WIDTH, matrix, not self.scaled)
+        write_transfer(lattice, matrix, not self.scaled, out)
 
     cdef void forward(self, Lattice* lattice, Tile* tile, bint scaled) noexcept nogil:
-        cdef index frames[LANES]
-        cdef index i, first, v, width = WIDTH * tile.row_step
+        cdef index i, first, v
         cdef vec gained
         self.open_edges(lattice, scaled)
         for i in range(ceil_div(lattice.n_steps, WIDTH)):
             first = i * WIDTH
-            self.locate(lattice, first, tile, frames)
-            transpose(tile.rows, width + LANES, width, tile.columns, self.places)
-            self.look_for_gaps(tile)
-            self.emission.score(tile, scores_at(lattice, first))
-            if self.labels is not None:
-                self.restrict(frames, 1, scores_at(lattice, first))
+            self.score_steps(lattice, first, tile)
             if scaled:
                 advance_scaled(lattice, self.chain, first)
             elif self.task == BEST_PATH:
@@ -303,8 +328,7 @@ cdef class SequencePass(FramePass):
             clear_step(gamma_at(lattice, first), K)
         for i in range(ceil_div(lattice.n_steps, WIDTH)):
             first = i * WIDTH
-            self.locate(lattice, first, tile, frames)
-            self.look_for_gaps(tile)
+            self.locate(lattice, first, tile, frames, False)
             gamma, n_live = gamma_at(lattice, first), 0
             for k in range(K):
                 highest = splat(0)
