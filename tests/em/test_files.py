@@ -58,12 +58,12 @@ def test_a_random_state_continues_where_it_was(model, path, seed):
 
 @pytest.mark.parametrize("failure", [OSError(errno.ENOSPC, "No space left"), KeyboardInterrupt()])
 def test_a_failed_save_leaves_the_old_file(model, path, failure, monkeypatch):
-    def write_a_little(file, **arrays):
+    def write_a_little(file, array):
         file.write(b"PK")
         raise failure
 
     before = path.read_bytes()
-    monkeypatch.setattr(np, "savez", write_a_little)
+    monkeypatch.setattr(np, "save", write_a_little)
     with pytest.raises(type(failure)):
         model.save(path)
     assert path.read_bytes() == before

@@ -21,15 +21,14 @@ resource = pytest.importorskip("resource")
 X = np.random.default_rng(0).normal(size=(600, 2)) ** 3
 
 KILLED = """
-import os, signal, numpy as np, fastem
-fastem.em.checkpoint.PATIENCE, write, calls = 0, np.savez, []
-def dying(file, **arrays):
-    write(file, **arrays)
+import os, signal, fastem
+fastem.em.checkpoint.PATIENCE, calls = 0, []
+def dying(file):
     calls.append(1)
     if len(calls) == 12:
-        file.truncate(file.tell() // 2)
+        os.truncate(file, os.fstat(file).st_size // 2)
         os.kill(os.getpid(), signal.SIGKILL)
-np.savez = dying
+os.fsync = dying
 fastem.load("model").fit("X.npy", checkpoint="state")
 """
 

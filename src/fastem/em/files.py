@@ -8,6 +8,7 @@ import os
 import secrets
 import shutil
 import sys
+import zipfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, BinaryIO, ClassVar
@@ -49,8 +50,11 @@ class Storable(Described):
         arrays: dict[str, Any] = {}
         content = _encode(self, "content", arrays)
         arrays[HEADER] = np.array(json.dumps({"version": FORMAT_VERSION, "content": content}))
-        with replacing(path) as file:
-            np.savez(file, **arrays)
+        # Not np.savez, which in NumPy 2.0 leaves its archive open after an error.
+        with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
+            for name, array in arrays.items():
+                with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                    np.save(member, array)
 
 
 @contextlib.contextmanager
