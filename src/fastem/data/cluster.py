@@ -1,6 +1,7 @@
 """Pieces that stay on the workers of a Dask cluster."""
 
 import functools
+import importlib
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -32,8 +33,22 @@ def read_dask(X: Any, is_ordered: bool, lengths: np.ndarray | None) -> Any:
     except ValueError:
         unpack = iter if is_bag else lambda batch: batch
         return Batches(Source(parts, lambda part: unpack(dask.compute(part)[0])))
+    _import_on_workers(client)
     futures = client.compute([dask.delayed(_named)(p, i, is_bag) for i, p in enumerate(parts)])
     return ClusterPieces(client, futures)
+
+
+def _import_on_workers(client: Any) -> None:
+    """Import before any task does: two threads that unpickle different modules can deadlock."""
+    base: Any = import_extra("distributed", "dask").WorkerPlugin
+
+    class Importer(base):
+        name, idempotent = "fastem", True
+
+        def setup(self, worker: Any) -> None:
+            importlib.import_module("fastem")
+
+    client.register_plugin(Importer())
 
 
 def _rechunked(X: Any, is_ordered: bool, lengths: np.ndarray | None) -> Any:
