@@ -25,8 +25,8 @@ class Columnar(Configurable):
 
     def _check_columns(self, data: Frames, n_features: int | None = None) -> None:
         """Raise a ValueError for other columns. `n_features` is given if the parameters fix it."""
-        fitted = None if data.names is None else vars(self).get("feature_names_in_")
-        if fitted is not None and list(data.names or ()) != list(fitted):
+        fitted = vars(self).get("feature_names_in_")
+        if data.names is not None and fitted is not None and list(data.names) != list(fitted):
             raise ValueError(
                 f"The columns of X are {list(data.names)}, but the feature names should match "
                 f"those that were passed during fit: {list(fitted)}."
