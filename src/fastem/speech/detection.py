@@ -18,7 +18,7 @@ from .voicing import HOP, RATE, find_voice
 PIECE = 3000  # frames that share a model, which thus follows the noise as it changes
 CONTEXT = 250  # frames on each side, so that a piece's ends are judged like its middle
 N_CEPSTRA = 6
-REACH = 75  # frames; speech is never further than this from a voiced one
+REACH = 60  # frames; speech is never further than this from a voiced one
 CERTAIN = 10.0  # log-odds
 SWITCH = 0.002  # the probability that a frame is the last of its kind
 
@@ -105,8 +105,9 @@ def _log_odds(samples: np.ndarray) -> np.ndarray:
     if len(np.unique(labels)) < 3:
         return np.where(is_near & is_sound & ~is_quiet, CERTAIN, scores)
     X = cepstra[is_sound] / cepstra.std(axis=0)
+    means = [X[labels == label].mean(axis=0) for label in (0, 1)]
     mixture = GaussianMixture(
-        2, init_params="kmeans", max_iter=5, tol=0, reg_covar=0.01, random_state=0, n_threads=1
+        2, means_init=means, max_iter=10, tol=0, accelerate=False, reg_covar=0.01, n_threads=1
     )
     with concerning("speech detection", quiet=True):  # a class of few frames is no fault here
         shares = mixture.fit(X, labels=labels).predict_proba(X)[:, 1]

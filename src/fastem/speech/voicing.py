@@ -13,28 +13,41 @@ WINDOW, N_FFT = 400, 512
 N_BINS = 128  # up to 2 kHz, where harmonics are clearest
 PITCHES = np.geomspace(70, 500, 220)
 BACKGROUND = 150  # frames; whatever lasts this long at one frequency is background
-LAG = 4  # frames between the two spectra that a steady sound makes alike
+LAG = 7  # frames between the two spectra that a steady sound makes alike
 VOTERS = 101  # frames that decide together between a voice and an instrument
 
 SATURATION = 0.3  # of the log spectrum's ripple
-LEAST_HARMONICITY = 4.2  # noise stays under it
-MOST_STEADINESS = 0.92  # the notes of an instrument stay over it
+LEAST_HARMONICITY = 3.6  # noise stays under it
+LEAST_LASTING = 2.4  # crackle stays under it
+MOST_STEADINESS = 0.95  # the notes of an instrument stay over it
 
 
 def find_voice(samples: np.ndarray, n_frames: int) -> np.ndarray:
     """Return which frames are voiced, (n_frames,). `samples` are at `RATE`."""
     ripple = _ripple(samples, n_frames)
+    is_harmonic = _is_harmonic(ripple)
+    votes = is_harmonic * np.where(_is_steady(ripple), -1, 1)
+    return is_harmonic & (scipy.ndimage.convolve1d(votes, np.ones(VOTERS), mode="constant") > 0)
+
+
+def _is_harmonic(ripple: np.ndarray) -> np.ndarray:
     # Saturated, so that one strong resonance counts for less than a row of weak harmonics.
     fits = np.tanh(ripple / SATURATION) @ _combs()
     fits = scipy.ndimage.maximum_filter1d(fits, 3, axis=1)  # lets the pitch glide
-    is_harmonic = scipy.ndimage.uniform_filter1d(fits, 5, axis=0).max(axis=1) > LEAST_HARMONICITY
+    typical = scipy.ndimage.uniform_filter1d(fits, 5, axis=0).max(axis=1)
+    # A pair of clicks fits a comb too, but for no longer than a window holds both.
+    fits = scipy.ndimage.maximum_filter1d(fits, 9, axis=1)
+    lasting = scipy.ndimage.minimum_filter1d(fits, 7, axis=0).max(axis=1)
+    return (typical > LEAST_HARMONICITY) & (lasting > LEAST_LASTING)
 
-    ripple /= np.linalg.norm(ripple, axis=1, keepdims=True) + 1e-6
-    padded = np.pad(ripple, ((LAG, LAG), (0, 0)))
+
+def _is_steady(ripple: np.ndarray) -> np.ndarray:
+    """Return whether a frame has the same peaks as the one `LAG` before it, or after."""
+    peaks = scipy.ndimage.uniform_filter1d(np.maximum(ripple, 0) ** 2, 5, axis=0)
+    peaks /= np.linalg.norm(peaks, axis=1, keepdims=True) + 1e-3
+    padded = np.pad(peaks, ((LAG, LAG), (0, 0)))
     likeness = np.einsum("tf,tf->t", padded[LAG:], padded[:-LAG])
-    is_steady = np.maximum(likeness[LAG:], likeness[:-LAG]) > MOST_STEADINESS
-    votes = is_harmonic * np.where(is_steady, -1, 1)
-    return is_harmonic & (scipy.ndimage.convolve1d(votes, np.ones(VOTERS), mode="constant") > 0)
+    return np.maximum(likeness[LAG:], likeness[:-LAG]) > MOST_STEADINESS
 
 
 def _ripple(samples: np.ndarray, n_frames: int) -> np.ndarray:
