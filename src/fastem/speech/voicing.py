@@ -15,18 +15,19 @@ PITCHES = np.geomspace(70, 500, 220)
 BACKGROUND = 150  # frames; whatever lasts this long at one frequency is background
 LAG = 7  # frames between the two spectra that a steady sound makes alike
 VOTERS = 101  # frames that decide together between a voice and an instrument
+MOVING_VOTE = 4  # against 1 for a steady frame: a vowel is often steady, but a note always
 
 SATURATION = 0.3  # of the log spectrum's ripple
 LEAST_HARMONICITY = 3.6  # noise stays under it
 LEAST_LASTING = 2.4  # crackle stays under it
-MOST_STEADINESS = 0.95  # the notes of an instrument stay over it
+MOST_STEADINESS = 0.92  # the notes of an instrument stay over it
 
 
 def find_voice(samples: np.ndarray, n_frames: int) -> np.ndarray:
     """Return which frames are voiced, (n_frames,). `samples` are at `RATE`."""
     ripple = _ripple(samples, n_frames)
     is_harmonic = _is_harmonic(ripple)
-    votes = is_harmonic * np.where(_is_steady(ripple), -1, 1)
+    votes = is_harmonic * np.where(_is_steady(ripple), -1, MOVING_VOTE)
     return is_harmonic & (scipy.ndimage.convolve1d(votes, np.ones(VOTERS), mode="constant") > 0)
 
 
@@ -37,7 +38,7 @@ def _is_harmonic(ripple: np.ndarray) -> np.ndarray:
     typical = scipy.ndimage.uniform_filter1d(fits, 5, axis=0).max(axis=1)
     # A pair of clicks fits a comb too, but for no longer than a window holds both.
     fits = scipy.ndimage.maximum_filter1d(fits, 9, axis=1)
-    lasting = scipy.ndimage.minimum_filter1d(fits, 7, axis=0).max(axis=1)
+    lasting = scipy.ndimage.minimum_filter1d(fits, 6, axis=0).max(axis=1)
     return (typical > LEAST_HARMONICITY) & (lasting > LEAST_LASTING)
 
 
