@@ -24,6 +24,7 @@ def files(run, X):
     np.save("objects.npy", np.array([{}]))
     Path("empty.ark").touch()
     Path("other.csv").write_text("a,b,z\n1,2,3\n")
+    Path("htk.scp").write_text("a.mfc\nb.mfc\n")
     Path("old.csv").write_text("kept")
     Path("link.csv").symlink_to("data.csv")
     io.write_archive("feats.ark", {"u": X}, "feats.scp")
@@ -58,6 +59,14 @@ def contents():
         ("predict m.npz data.csv -o link.csv", "also an input", 2),
         ("predict m.npz data.csv -o m.npz", "also an input", 2),
         ("predict m.npz feats.scp -o feats.ark", "also an input", 2),
+        ("predict m.npz data.csv -o new.xlsx", "Results go to", 2),
+        ("predict m.npz data.csv -o new.csv.bz2", "Results go to", 2),
+        ("predict m.npz data.csv -o ark:new.ark", "Results go to", 2),
+        ("score m.npz data.csv --exclude c", "feature", 1),
+        ("score m.npz data.csv --ubm m.npz", "goes with Kaldi's extractor", 2),
+        ("predict m.npz data.csv --keep who -o new.npy", "only numbers", 2),
+        ("fit hmm data.csv -k 2 --utt2spk old.csv -o m.npz", "--utt2spk is for", 2),
+        ("score m.npz htk.scp", "@htk.scp", 1),
         ("update m.npz m.npz -o new.npz", "needs statistics", 1),
         ("accumulate m.npz data.csv --job 0/2 -o s.npz", "I from 1", 2),
     ],
@@ -82,6 +91,12 @@ def test_standard_input_and_a_reader_that_leaves(files):
         assert job.stdout.readline() == b"component,p0,p1\n"
         job.stdout.close()
         assert (job.stderr.read(), job.wait()) == (b"", 141)
+
+
+@pytest.mark.skipif(os.name != "posix", reason="there is no /dev/stdin")
+def test_an_archive_on_standard_input(run, files):
+    line, archive = [*COMMAND, "score", "m.npz", "ark:-"], Path("feats.ark").read_bytes()
+    assert subprocess.check_output(line, input=archive).decode() == run("score m.npz feats.ark")
 
 
 @pytest.mark.skipif(not os.path.exists("/dev/full"), reason="there is no device that is full")

@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 import soundfile
 from numpy.testing import assert_allclose, assert_array_equal
+from shared_data import shared_path
 
 import fastem
 from fastem import io
@@ -101,6 +102,11 @@ def test_interleaved_sequences_come_back_in_the_file_s_order(run, X):
         "data.parquet --sequence who",
         "feats.ark",
         "scp:feats.list",
+        "feats.list",
+        "raw_mfcc.1",
+        "feats.txt",
+        "stack.bin",
+        " ".join(f"{key}.cmp" for key in KEYS),
         " ".join(f"{key}.HTK" for key in KEYS),
     ],
 )
@@ -109,16 +115,36 @@ def test_every_format_gives_the_same_sequences(run, X, data):
     for key, rows in sequences.items():
         np.save(key, rows)
         header = struct.pack(">iihH", 50, 100_000, 12, 9)
-        Path(f"{key}.HTK").write_bytes(header + rows.astype(">f4").tobytes())
+        for suffix in ("HTK", "cmp"):
+            Path(f"{key}.{suffix}").write_bytes(header + rows.astype(">f4").tobytes())
+        with open("feats.txt", "a") as file:
+            np.savetxt(file, rows, header=f"{key}  [", footer="]", comments="")
     Path("list.txt").write_text("".join(f"{key}.npy\r\n\r\n" for key in KEYS), "utf-8-sig")
     np.save("stack.npy", X.reshape(6, 50, 3))
     np.save("ids.npy", np.column_stack([X, np.arange(300) // 50]))
     pd.read_csv("data.csv").to_parquet("data.parquet")
     io.write_archive("feats.ark", sequences, "feats.list")
+    io.write_archive("raw_mfcc.1", sequences)
+    Path("stack.bin").write_bytes(Path("stack.npy").read_bytes())
     model = fastem.GaussianHMM(2, random_state=0).fit(X, LENGTHS)
     model.save("m.npz")
     found = run.table(f"score m.npz {data} --per sequence")
     assert_allclose(found.log_likelihood, model.score_sequences(X, LENGTHS), 1e-5)
+
+
+def test_a_sequence_column_chosen_by_position_is_remembered(run, X):
+    run("fit hmm data.csv -k 2 --sequence 4 -o m.npz")
+    assert run("score m.npz data.csv") == run("score m.npz data.csv --sequence who")
+
+
+def test_rows_without_values_keep_their_place(run, X):
+    X[[0, 100]] = np.nan
+    pd.DataFrame(X, columns=list("abc")).to_csv("outages.csv", index=False)
+    run.refuses("fit hmm outages.csv -k 3 -o m.npz", "--empty-rows")
+    run("fit hmm outages.csv -k 3 --empty-rows missing -o m.npz")
+    X[[5, 6, 7], [0, 1, 2]] = np.nan
+    pd.DataFrame(X, columns=list("abc")).to_csv("gaps.csv", index=False)
+    assert_array_equal(run.table("predict m.npz gaps.csv").state, fastem.load("m.npz").predict(X))
 
 
 def test_a_total_of_float32_scores_is_exact(run, X):
@@ -185,7 +211,8 @@ def test_jobs_and_streams_match_one_process(run, X, kind, monkeypatch):
         run(f"accumulate 0.npz {data} --job {job}/2 -o s{job}.npz")
     assert float(run("update 0.npz s1.npz s2.npz -o new.npz")) == pytest.approx(score("0.npz"))
     assert score("new.npz") == pytest.approx(score("1.npz"))
-    run.refuses("update 0.npz s1.npz ./s1.npz -o again.npz", "given twice", 2)
+    run(f"accumulate 0.npz {data} --job 1/2 -o s3.npz")
+    run.refuses("update 0.npz s1.npz s2.npz s3.npz -o again.npz", "count double")
 
     monkeypatch.setattr(training, "available_memory", lambda: 0)
     run(f"{fit} 1 -o streamed.npz")
@@ -235,3 +262,12 @@ def test_text_stays_text(run):
     run("sample m.npz -n 3 -o drawn.csv")
     assert Path("drawn.csv").read_text().startswith("'=x\n")
     assert run.table("score m.npz drawn.csv").rows[0] == 3
+
+
+def test_kaldi_s_extractor(run):
+    folder = shared_path("librispeech_kaldi")
+    io.write_archive("one.ark", [next(io.read_archive(folder / "test.mfcc.ark"))])
+    run.refuses(f"predict {folder}/final.ie one.ark", "--ubm", 2)
+    found = run.table(f"predict {folder}/final.ie one.ark --ubm {folder}/ubm1.dubm")
+    expected = dict(io.read_archive(folder / "test.ivector.ark"))[found.key[0]]
+    assert_allclose(found.iloc[0, 1:].astype(float), expected, atol=1e-3)

@@ -4,6 +4,7 @@ import bz2
 import csv
 import gzip
 import io
+import lzma
 
 import numpy as np
 import pandas as pd
@@ -56,7 +57,8 @@ SAME = {
     "CR": CLEAN.replace("\n", "\r"),
     "CR CR LF": CLEAN.replace("\n", "\r\r\n"),
     "gzip": gzip.compress(CLEAN.encode()),
-    "bzip2": bz2.compress(CLEAN.encode()),
+    "bzip2": bz2.compress(CLEAN.encode(), 1),
+    "xz": lzma.compress(CLEAN.encode()),
     "no last newline": CLEAN.strip(),
     "blank lines": "\n\nx,y\n\n1.5,20\n  \n2.25,-3\n,\n0.125,7\n4,11.5\n,\n\n",
     "declared separator": "sep=;\n" + GERMAN,
@@ -78,6 +80,23 @@ SAME = {
     "sums in any language": NAMED + "Yhteensä,7.875,35.5\n",
     "sums first": NAMED.replace("Ann", "All,7.875,35.5\nAnn"),
     "subtotals": NAMED.replace("Cy", "East Total,3.75,17\nCy"),
+    "repeated totals": NAMED.replace("Cy", "Total,3.75,17\nCy") + "Total,4.13,18.5\n",
+    "totals above their rows": NAMED.replace("Ann", "TOTAL A,3.75,17\nAnn").replace(
+        "Cy", "TOTAL B,4.125,18.5\nCy"
+    ),
+    "totals in a second label": prefixed(
+        "g,n,x,y", "E,a,", "E,b,", "E,Summe,3.75,17\nW,a,", "W,b,"
+    ),
+    "totals of totals": NAMED.replace("Cy", "A Total,3.75,17\nEast Total,3.75,17\nCy"),
+    "totals among the numbers": CLEAN.replace("0.125", "Total,17\n0.125") + "Total,18.5\n",
+    "a product called Total": NAMED.replace("Bo", "Colgate Total"),
+    "pandas' levels": prefixed(",a,a\n,x,y\nname,,", "A,", "B,", "C,", "D,"),
+    "pandas' named levels": prefixed("Price,x,y\nTicker,T,T\nDate,,", *["2024-01-02,"] * 4),
+    "pandas' one level": prefixed(",x,y\nDate,,", *["2024-01-02,"] * 4),
+    "pandas' levels both ways": prefixed(",,a,a\n,,x,y\ng,n,,", "u,1,", "u,2,", "v,1,", "v,2,"),
+    "pandas' two indices": prefixed(",,x,y", "1,1,", "1,2,", "2,1,", "2,2,"),
+    "details that end in a blank one": "Model,XR\nUser,Bo\nNotes,\n\n" + CLEAN,
+    "a spreadsheet's days": prefixed("day,x,y", "45293,", "45294,", "45295,", "45301,"),
     "a category called Average": prefixed("n,x,y", "Good,", "Average,", "Poor,", "Average,"),
     "count below": NAMED + "\nRows exported,4\n",
     "two files joined": "x,y\n1.5,20\n2.25,-3\nx,y\n0.125,7\n4,11.5\n",
@@ -153,6 +172,30 @@ OTHERS = {
         ["x"],
         [[NAN], [3], [5], [NAN]],
     ),
+    "sodium": ("Na\n1.5\n2\n", ["Na"], [[1.5], [2]]),
+    "sodium, with labels": ("well,Na\na,1.5\nb,2\n", ["Na"], [[1.5], [2]]),
+    "no header, a word for missing": ("NA\n1.5\nNA\n2\n", [], [[NAN], [1.5], [NAN], [2]]),
+    "a first row with nothing": (",x,y\nAnn,,\nBo,1,2\n", ["x", "y"], [[NAN, NAN], [1, 2]]),
+    "a pivot by year": (
+        prefixed(",v,v\nyear,2001,2002\nland,,", "A,", "B,", "C,", "D,"),
+        ["2001", "2002"],
+        VALUES,
+    ),
+    "levels that only together name": (
+        ",a,a,b\n,x,y,x\nn,,,\nu,1,2,4\n",
+        ["a x", "a y", "b x"],
+        [[1, 2, 4]],
+    ),
+    "ages": (
+        "age,x\n" + "".join(f"{age},7\n" for age in range(3, 9)),
+        ["age", "x"],
+        [[age, 7] for age in range(3, 9)],
+    ),
+    "dates in digits": (
+        "x,when\n" + "".join(f"7,2024010{day}\n" for day in (2, 3, 4, 5, 8)),
+        ["x"],
+        [[7]] * 5,
+    ),
     "a gas, not a number": ("NO,CO\n5,1\n3,2\n", ["NO", "CO"], [[5, 1], [3, 2]]),
     "a row counter": ("t,x\n" + "".join(f"{t},7\n" for t in range(1900, 1906)), ["x"], [[7]] * 6),
     "English thousands": (
@@ -191,6 +234,9 @@ REFUSED = {
     "a slip in the only numbers": ("n,x\na,1\nb,lost\nc,3\nd,4\ne,5\n", "'lost', in row 2"),
     "a slip in the first of the only numbers": ("x\n<5\n1\n3\n4\n", "'<5', in row 1"),
     "a slip in the last of the only numbers": ("n,x\na,1\nc,3\nd,4\ne,<5\n", "'<5', in row 4"),
+    "a word in the first row": (CLEAN.replace("20", "####"), "'####', in row 1"),
+    "a word and no header": (ROWS.replace("20", "lost"), "could be a header"),
+    "a total that is no sum": (NAMED.replace("Bo", "Total"), "'Total,2.25,-3' could be a total"),
     "a slip and no header": ("1,2,x3\n4,5,7\n7,8,1\n", "x3"),
     "a short row": ("x,y,z\n1,2,3\n4,5\n6,7,9\n", "'4,5' has 2 cells"),
     "a short first row": ("x,y,z\n4,5\n1,2,3\n6,7,9\n", "'4,5' has 2 cells"),
@@ -224,6 +270,8 @@ def test_refusals_name_the_cause(read, content, message):
         ("x\ty\n1,234\t5\n2,501\t6\n", {"decimal": "."}, [[1234, 5], [2501, 6]]),
         ("1,5\n2,75\n", {"decimal": ","}, [[1.5], [2.75]]),
         ("1,5\n2,75\n", {"delimiter": ","}, [[1, 5], [2, 75]]),
+        ("NA\n1.5\n2\n", {"header": True}, [[1.5], [2]]),
+        ("NA\n1.5\n2\n", {"header": False}, [[NAN], [1.5], [2]]),
         ("0,1,2\n5,3,3\n1,0,0\n", {"header": True}, [[5, 3, 3], [1, 0, 0]]),
         ("0,1,2\n5,3,3\n1,0,0\n", {"header": False}, [[0, 1, 2], [5, 3, 3], [1, 0, 0]]),
     ],
@@ -247,7 +295,7 @@ def test_notes_say_what_was_left_out(read):
     assert read(CLEAN).notes == []
     assert read("Title\n" + prefixed("id,n,x,y", *["4,a,"] * 4) + "Total,,1,2\n").notes == [
         "skipped 1 row above the data",
-        "skipped 1 row below the data",
+        "skipped 1 row below the data, from 'Total,,1,2'",
         "left out column 'n' (not numbers)",
         "left out column 'id' (an index)",
     ]
@@ -285,6 +333,21 @@ def test_sequences_need_not_be_together(read):
     assert list(fastem.GaussianHMM().fit(table.sequences()).feature_names_in_) == ["x"]
     with pytest.raises(ValueError, match=r"Row 2 .* sequence is unknown"):
         read("who,x\na,1\n,2\nb,3\n", sequence="who")
+
+
+def test_rows_of_empty_cells(read):
+    gaps = [[NAN, NAN], [1.5, NAN], [NAN, NAN], [NAN, 2], [3, 4]]
+    assert_array_equal(
+        read(pd.DataFrame(gaps, columns=["x", "y"]).to_csv(index=False)).values, gaps
+    )
+    for labelled in ("n,x\na,1\n,\nb,\nc,2\n", ",x\n0,1\n,\n1,\n2,2\n"):
+        assert_array_equal(read(labelled).sequences()[0].values, [[1], [NAN], [2]])
+
+    either = "x,y\n1,5\n,\n3,2\n"
+    assert len(read(either)) == len(read(either, empty_rows="skip").sequences()[0]) == 2
+    assert_array_equal(read(either, empty_rows="missing").values, [[1, 5], [NAN, NAN], [3, 2]])
+    with pytest.raises(ValueError, match="--empty-rows"):
+        read(either).sequences()
 
 
 def test_parquet(tmp_path):

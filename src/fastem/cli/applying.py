@@ -19,7 +19,7 @@ from .training import gather
 
 def score(options: argparse.Namespace) -> None:
     """Write the log-likelihood of each row, of each sequence, or of everything."""
-    model = load_model(options.model)
+    model = load_model(options.model, ubm=options.ubm)
     if options.keep and not options.per:
         raise UsageError("--keep goes with --per row or --per sequence.")
     if options.per == "row" and not isinstance(model, BaseMixture | FactorAnalysis):
@@ -63,7 +63,7 @@ def _sequence_scores(model: Any, part: Part) -> np.ndarray:
 
 def predict(options: argparse.Namespace) -> None:
     """Write what the model infers of each row or, for i-vectors, of each sequence."""
-    model = load_model(options.model)
+    model = load_model(options.model, ubm=options.ubm)
     if options.probabilities and not isinstance(model, BaseMixture | BaseHMM):
         raise UsageError("--probabilities is for mixtures and HMMs.")
 
@@ -101,9 +101,7 @@ def _results(
                 firsts = firsts if part.order is None else part.order[firsts]
                 kept = {name: column[firsts] for name, column in kept.items()}
             has_key = part.is_keyed or len(inputs.paths) > 1 or not is_by_row
-            name = (
-                options.sequence if options.sequence and not options.sequence.isdigit() else "key"
-            )
+            name = inputs.sequence_name or "key"
             yield Results(numbers, ({name: keys} if has_key else {}) | kept, keys)
 
 
@@ -126,7 +124,7 @@ def sample(options: argparse.Namespace) -> None:
 
 def info(options: argparse.Namespace) -> None:
     """Print what a file holds."""
-    stored = load_model(options.model, object)
+    stored = load_model(options.model, object, ubm=options.ubm)
     print(stored.summary(None if options.all else 20) if hasattr(stored, "summary") else stored)
 
 

@@ -17,7 +17,7 @@ from ..io.table_columns import Header, IfPresent
 from ..io.tables import Table, read_table
 from ..io.text import reading
 from .messages import say
-from .paths import audio_below, file_format, listed_files, without_specifier
+from .paths import archive_path, audio_below, data_format, listed_files, without_specifier
 
 PART_VALUES = 1 << 22  # the entries of an archive are joined up to this
 
@@ -55,7 +55,8 @@ class Part:
 class Inputs:
     """Files that can be read many times. The model, or else the first table, names the columns.
 
-    `as_vectors` takes a 1-D array as a row, and not as a column.
+    `as_vectors` takes a 1-D array as a row, and not as a column. `as_steps` says that the rows
+    are steps in time, so that none may be skipped on a guess.
     """
 
     def __init__(
@@ -64,9 +65,10 @@ class Inputs:
         options: argparse.Namespace,
         names: Iterable[str] = (),
         as_vectors: bool = False,
+        as_steps: bool = False,
     ) -> None:
         self.paths, self.options, self.as_vectors = paths, options, as_vectors
-        self.names = list(names)
+        self.names, self.as_steps, self.sequence_name = list(names), as_steps, ""
         self.sample_rate = options.sample_rate or WIDEBAND
         self._stems = Counter(map(stem, set(paths)))
         self._told: set[str] = set()
@@ -74,14 +76,6 @@ class Inputs:
 
     def __iter__(self) -> Iterator[Part]:
         return itertools.chain.from_iterable(map(self.read, self.paths))
-
-    def format(self, path: str) -> str:
-        """Return how a file is to be read."""
-        return (
-            self.options.format
-            or file_format(path)
-            or ("folder" if os.path.isdir(path) else "table")
-        )
 
     def read(self, path: str) -> Iterator[Part]:
         """Yield the parts of one file."""
@@ -93,7 +87,7 @@ class Inputs:
             yield part if is_unique else replace(part, keys=["_".join(path.split())])
 
     def _read(self, path: str) -> Iterator[Part]:
-        kind = self.format(path)
+        kind = self.options.format or data_format(path)
         if kind == "table":
             yield self._table(path)
             return
@@ -107,13 +101,13 @@ class Inputs:
         elif has_audio(path, self.options):
             parts = _joined(path, ((k, self._mfcc(p)) for k, p in recordings(path)))
         else:
-            parts = _joined(path, io.read_archive(path))
-        is_empty = True
+            parts = _joined(path, io.read_archive(archive_path(path)))
+        is_empty, is_recording = True, kind == "audio" and not os.path.isdir(path)
         for part in parts:
             is_empty = is_empty and not part.values.size
             if not is_empty:
                 with reading(path):
-                    part = self._chosen(replace(part, is_keyed=part.is_keyed and kind != "audio"))
+                    part = self._chosen(replace(part, is_keyed=part.is_keyed and not is_recording))
                 yield part
         if is_empty:
             raise ValueError(f"{path!r} holds no data.")
@@ -165,7 +159,12 @@ class Inputs:
             decimal=options.decimal,
             header=options.header,
             encoding=options.encoding,
+            empty_rows=options.empty_rows,
         )
+        if self.as_steps:
+            with reading(path):
+                table.refuse_doubtful_rows()
+        self.sequence_name = self.sequence_name or table.sequence_name
         notes = "; ".join(table.notes)
         if notes and notes not in self._told and not options.quiet:
             say(f"{path}: {notes}")
@@ -186,7 +185,11 @@ def has_audio(path: str, options: argparse.Namespace) -> bool:
     first = next(listed_files(path), None)
     if first and first.endswith("|"):  # the reader of such lists says why it will not do
         return True
-    return (getattr(options, "format", None) or file_format(first or path)) == "audio"
+    if first:  # the list's own format is Kaldi's, whatever it lists
+        beside = os.path.join(os.path.dirname(without_specifier(path)), first)
+        if "audio" in (data_format(first), data_format(beside)):
+            return True
+    return (options.format or data_format(path)) == "audio"
 
 
 def recordings(path: str) -> Iterable[tuple[str, Any]]:

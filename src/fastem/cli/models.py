@@ -9,21 +9,41 @@ from .. import io
 from ..em import load
 from ..hmm.base import BaseHMM
 from ..io.table_columns import IfPresent
+from ..mixture import GaussianMixture
 from ..mixture.base import BaseMixture
 from ..subspace import PLDA, FactorAnalysis, TotalVariability
 from .inputs import Inputs, Part
+from .messages import UsageError
 
-_KALDI_READERS = {b"<DiagGMM>": io.read_gmm, b"<FullGMM>": io.read_gmm, b"<Plda>": io.read_plda}
+_KALDI_READERS: dict[bytes, Any] = {
+    b"<DiagGMM>": io.read_gmm,
+    b"<FullGMM>": io.read_gmm,
+    b"<Plda>": io.read_plda,
+}
 _READING = "_command_reading"
 FAMILIES = (BaseMixture, BaseHMM, FactorAnalysis, TotalVariability, PLDA)
 
 
-def load_model(path: str, kinds: Any = FAMILIES, wanted: str = "a model") -> Any:
-    """Read fastem's file, or Kaldi's GMM or PLDA, and check that it is one of `kinds`."""
+def load_model(
+    path: str,
+    kinds: Any = FAMILIES,
+    wanted: str = "a mixture, an HMM or a subspace model",
+    ubm: str | None = None,
+) -> Any:
+    """Read fastem's file or Kaldi's, and check that it is one of `kinds`."""
     with open(path, "rb") as file:
         start = file.read(32).lstrip(b"\0B \n")
-    read: Any = _KALDI_READERS.get(start.partition(b">")[0] + b">", load)
-    model = read(path)
+    token = start.partition(b">")[0] + b">"
+    if token == b"<IvectorExtractor>":
+        if not ubm:
+            raise UsageError(
+                f"{path!r} is Kaldi's extractor, which predict and score take with --ubm FILE."
+            )
+        model: Any = io.read_extractor(path, load_model(ubm, GaussianMixture, "a GMM"))
+    elif ubm:
+        raise UsageError(f"--ubm goes with Kaldi's extractor, and {path!r} is not one.")
+    else:
+        model = _KALDI_READERS.get(token, load)(path)
     if not isinstance(model, kinds):
         raise ValueError(f"{path!r} holds a {type(model).__name__}, but this needs {wanted}.")
     if getattr(model, "n_threads", None):  # that suited the machine that fitted it
@@ -37,18 +57,15 @@ def inputs_for(model: Any, paths: list[str], options: argparse.Namespace) -> Inp
     options.sample_rate = options.sample_rate or remembered.get("sample_rate")
     if options.sequence is None and remembered.get("sequence"):
         options.sequence = IfPresent(remembered["sequence"])
-    return Inputs(paths, options, column_names(model), isinstance(model, PLDA))
+    return Inputs(
+        paths, options, column_names(model), isinstance(model, PLDA), isinstance(model, BaseHMM)
+    )
 
 
 def remember_reading(model: Any, inputs: Inputs) -> None:
     """Keep with a model the options that would change its results silently if forgotten."""
-    sequence = inputs.options.sequence if inputs.names else None
-    is_name = sequence and not sequence.isdigit()
-    reading = {
-        "sample_rate": inputs.options.sample_rate,
-        "sequence": str(sequence) if is_name else None,
-    }
-    vars(model)[_READING] = reading
+    sample_rate = inputs.options.sample_rate
+    vars(model)[_READING] = {"sample_rate": sample_rate, "sequence": inputs.sequence_name}
 
 
 def column_names(model: Any) -> list[str]:

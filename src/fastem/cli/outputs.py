@@ -12,7 +12,6 @@ from ..em.files import replacing
 from ..io import write_archive
 from ..io.table_writing import write_parquet, write_text_table
 from .messages import UsageError
-from .paths import file_format
 
 Columns = dict[str, np.ndarray]
 
@@ -42,8 +41,6 @@ def write_results(path: str, results: Iterable[Results]) -> None:
         write_text_table(sys.stdout.buffer, tables)
     elif suffix == ".ark":
         write_archive(path, itertools.chain.from_iterable(map(_entries, results)))
-    elif suffix == ".npz" or file_format(path) not in (None, "table", "npy"):
-        raise UsageError(f"Results go to .csv, .tsv, .parquet, .npy or .ark, not to {suffix}.")
     else:
         with replacing(path) as file:
             if suffix == ".npy":

@@ -134,9 +134,10 @@ def _add_uses(commands: Any) -> None:
     )
     sample = _command(commands, "sample", "applying.sample", "draw data from a model")
     for parser in (score, predict, sample):
-        parser.add_argument("model", type=Input)
         _add_output(parser, ".csv, .tsv, .parquet, .npy or .ark (default: CSV on stdout)")
+    sample.add_argument("model", type=Input)
     for parser in (score, predict):
+        _add_model(parser)
         _add_data(parser)
         parser.add_argument(
             "--keep", type=_names, default=[], metavar="COLUMNS", help="copy them to the output"
@@ -148,7 +149,7 @@ def _add_uses(commands: Any) -> None:
     _add_seed(sample)
 
     info = _command(commands, "info", "applying.info", "describe a model or statistics")
-    info.add_argument("model", type=Input)
+    _add_model(info)
     info.add_argument("--all", action="store_true", help="do not shorten large tables")
 
 
@@ -156,14 +157,14 @@ def _add_steps(commands: Any) -> None:
     accumulate = _command(
         commands, "accumulate", "training.accumulate", "do the E-step on a part of the data"
     )
-    accumulate.add_argument("model", type=Input)
+    _add_model(accumulate)
     _add_data(accumulate)
     _add_model_output(accumulate)
     accumulate.add_argument(
         "--job", type=_job, metavar="I/N", help="read every Nth file, from the Ith (1 to N)"
     )
     update = _command(commands, "update", "training.update", "add statistics, and do the M-step")
-    update.add_argument("model", type=Input)
+    _add_model(update)
     update.add_argument("statistics", type=Input, nargs="+", help="from 'accumulate'")
     _add_model_output(update)
 
@@ -211,6 +212,13 @@ def _add_segmentation(commands: Any) -> None:
     _add_output(diarize, "RTTM (default: stdout), or a table by its suffix")
 
 
+def _add_model(parser: Any) -> None:
+    parser.add_argument("model", type=Input, help="fastem's file, or Kaldi's")
+    parser.add_argument(
+        "--ubm", type=Input, metavar="FILE", help="if the model is Kaldi's final.ie"
+    )
+
+
 def _add_output(parser: Any, kinds: str) -> None:
     parser.add_argument("-o", "--output", type=Output, default="-", metavar="FILE", help=kinds)
 
@@ -249,10 +257,11 @@ def _add_reading(parser: Parser) -> None:
     add("--exclude", type=_names, default=[], metavar="COLUMNS", help="columns to leave out")
     add("--sequence", "--speaker", metavar="COLUMN", help="names each row's sequence or speaker")
     add("--utt2spk", type=Input, metavar="FILE", help="the speaker of each key or file")
-    add("--format", choices=list(SUFFIXES), help="default: from the suffix, or else a table")
+    add("--format", choices=list(SUFFIXES), help="default: from the suffix, or else the content")
     add("--delimiter", type=_delimiter, metavar="CHAR", help="or tab, or space (default: found)")
     add("--decimal", choices=[".", ","], metavar="CHAR", help="'.' or ',' (default: found)")
     add("--header", action=argparse.BooleanOptionalAction, help="default: found")
+    add("--empty-rows", choices=["skip", "missing"], help="what a row such as ',,' is")
     add("--encoding", type=_encoding, help="default: UTF-8, UTF-16 or Windows-1252")
     add("--sample-rate", type=_count, metavar="HZ", help="at which to analyse audio")
 

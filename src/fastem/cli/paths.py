@@ -3,6 +3,7 @@
 import argparse
 import os
 import re
+import struct
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,16 @@ SUFFIXES = {
     "audio": (".wav", ".flac", ".ogg", ".opus", ".mp3", ".sph", ".aif", ".aiff", ".au"),
 }
 _SPECIFIER = re.compile(r"^(?:[a-z]+,)*(ark|scp)(?:,[a-z]+)*:")
+_SCP_LINE = rb"\S+ \S*(\.ark|[a-z]/)\S*:\d+(\[\S+\])?\r?\n"
+_STARTS = {
+    "npy": rb"\x93NUMPY",
+    "kaldi": rb"[!-~]+ (\x00B| ?\[\s)|" + _SCP_LINE,
+    "audio": rb"RIFF....WAVE|fLaC\x00|OggS\x00|NIST_1A\n",
+}
+# A table under such a name would mislead whatever opens it next.
+_UNWRITTEN = re.compile(
+    r"\.(xlsx?|ods|jsonl?|feather|arrow|h5|hdf5|mat|pkl|npz|scp|bz2|xz|zst|zip|(npy|ark|parquet)\.gz)$"
+)
 
 
 class Input(str):
@@ -39,6 +50,41 @@ def file_format(path: str) -> str | None:
     return next((name for name, suffixes in SUFFIXES.items() if suffix in suffixes), None)
 
 
+def data_format(path: str) -> str:
+    """Return how to read a file: by its name or, if that says nothing, by its first bytes."""
+    if named := file_format(path):
+        return named
+    if not os.path.isfile(path):
+        return "audio" if os.path.isdir(path) else "table"
+    start = _start(path)
+    n_rows, _, width = struct.unpack_from(">iih", start.ljust(10))
+    if os.path.getsize(path) - n_rows * width in (12, 14):  # its header, and any checksum
+        return "htk"
+    return next((name for name, s in _STARTS.items() if re.match(s, start, re.DOTALL)), "table")
+
+
+def _start(path: str) -> bytes:
+    with open(path, "rb") as file:
+        return file.read(512)
+
+
+def _is_list(path: str) -> bool:
+    """Return whether a path is of an scp file."""
+    name = without_specifier(path)
+    is_named = name.lower().endswith(".scp") or "scp" in path.removesuffix(name)
+    return os.path.isfile(name) and (is_named or bool(re.match(_SCP_LINE, _start(name))))
+
+
+def archive_path(path: str) -> str:
+    """Return the name under which `read_archive` finds an ark file, an scp file or stdin."""
+    name = without_specifier(path)
+    if not _is_list(path):
+        return path.removesuffix("-") + "/dev/stdin" if name == "-" else path
+    if len(_start(name).partition(b"\n")[0].split()) == 1:
+        raise ValueError(f"{name!r} has no keys. If it lists files, as HTK's do, give @{name}.")
+    return f"scp:{name}"
+
+
 def without_specifier(path: str) -> str:
     """Return a path without Kaldi's "ark:" or "scp:"."""
     return _SPECIFIER.sub("", path)
@@ -46,10 +92,8 @@ def without_specifier(path: str) -> str:
 
 def listed_files(path: str) -> Iterator[str]:
     """Yield the file in each line of an scp file, or nothing for any other file."""
-    name = without_specifier(path)
-    is_list = name.lower().endswith(".scp") or "scp" in path.removesuffix(name)
-    if is_list and os.path.isfile(name):
-        with open(name, encoding="utf-8-sig", errors="replace") as file:
+    if _is_list(path):
+        with open(without_specifier(path), encoding="utf-8-sig", errors="replace") as file:
             for line in file:
                 for place in line.strip().split(maxsplit=1)[1:]:
                     yield re.sub(r"(:\d+)?(\[.*\])?$", "", place, count=1)
@@ -73,7 +117,7 @@ def check_outputs(options: argparse.Namespace, lists: list[str]) -> None:
     if len({Path(output).resolve() for output in outputs}) < len(outputs):
         raise UsageError("Two outputs have the same path.")
     for path in inputs:
-        if path != "-" and not os.path.exists(path):
+        if without_specifier(path) != "-" and not os.path.exists(path):
             os.stat(without_specifier(path))
     for output in outputs:
         folder = os.path.dirname(os.path.realpath(output))
@@ -87,8 +131,18 @@ def check_outputs(options: argparse.Namespace, lists: list[str]) -> None:
             raise UsageError(f"Cannot write {output!r}: its folder is missing or read-only.")
         if isinstance(output, ModelOutput) and file_format(output):
             raise UsageError(f"{output!r} is a name for data, but a model is an .npz file.")
+        if not isinstance(output, ModelOutput) and _is_unwritten(output):
+            raise UsageError(f"Results go to .csv, .tsv, .parquet, .npy or .ark, not {output!r}.")
+    has_text = getattr(options, "keep", None) or options.run.startswith("segmenting")
+    if has_text and file_format(options.output) in ("npy", "kaldi"):
+        raise UsageError(f"{options.output!r} can hold only numbers; write a table.")
     if any(isinstance(value, ModelOutput) and value == "-" for value in values):
         raise UsageError("A model cannot go to standard output; give the name of a file.")
+
+
+def _is_unwritten(path: str) -> bool:
+    is_input_only = file_format(path) in ("htk", "audio") or _SPECIFIER.match(path)
+    return bool(is_input_only or _UNWRITTEN.search(path.lower()))
 
 
 def _refuse_inputs(output: str, inputs: list[str]) -> None:

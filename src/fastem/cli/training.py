@@ -1,7 +1,6 @@
 """The commands `fit`, `accumulate` and `update`."""
 
 import argparse
-import os
 from collections.abc import Iterator
 from typing import Any
 
@@ -43,7 +42,9 @@ SETTINGS = ("tol", "n_init", "topology", "noise", "rotation", "lda", "whiten", "
 
 def fit(options: argparse.Namespace) -> None:
     """Fit a model, or choose among several, and save it."""
-    model = _configured(_blank_model(options), options)
+    model = _blank_model(options)
+    silent = model.verbose  # 0 or False, as its peer has it
+    model = _configured(model, options)
     grid = {"n_components": options.k, "covariance_type": getattr(options, "covariance", None)}
     grid = {name: values for name, values in grid.items() if values and len(values) > 1}
     if grid and options.checkpoint:
@@ -56,7 +57,7 @@ def fit(options: argparse.Namespace) -> None:
     else:
         model.fit(*data, checkpoint=options.checkpoint)
     remember_reading(model, inputs)
-    model.set_params(progress=None, verbose=0).save(options.output)
+    model.set_params(progress=None, verbose=silent).save(options.output)
     if grid:
         print(selection)
     if not options.quiet:
@@ -102,6 +103,8 @@ def _configured(model: Any, options: argparse.Namespace) -> Any:
 
 def gather(model: Any, inputs: Inputs) -> list[Any]:
     """Return X and what follows it: in memory if that is easy, and otherwise as a source."""
+    if inputs.options.utt2spk and not isinstance(model, PLDA):
+        raise UsageError("--utt2spk is for PLDA and verifiers.")
     arguments = Arguments(model, inputs.options)
     parts: list[Part] = []
     room = HELD_SHARE * available_memory()
@@ -146,7 +149,7 @@ def _source(inputs: Inputs, arguments: Arguments) -> Source:
 
 def accumulate(options: argparse.Namespace) -> None:
     """Save the statistics of some data."""
-    model = load_model(options.model)
+    model = load_model(options.model, ubm=options.ubm)
     paths = options.data[options.job or slice(None)]
     if not paths:
         raise UsageError(f"There are more jobs than the {len(options.data)} file(s).")
@@ -155,12 +158,16 @@ def accumulate(options: argparse.Namespace) -> None:
 
 def update(options: argparse.Namespace) -> None:
     """Save the model that a sum of statistics gives, and print their log-likelihood."""
-    model = load_model(options.model)
-    if len(set(map(os.path.realpath, options.statistics))) < len(options.statistics):
-        raise UsageError("A file of statistics is given twice, and its data would count double.")
+    model = load_model(options.model, ubm=options.ubm)
+    seen: dict[float, str] = {}
     total: Any = 0
     for path in options.statistics:
         statistics = load_model(path, Statistics, "statistics from 'accumulate'")
+        if twin := seen.get(log_likelihood := float(statistics.log_likelihood)):
+            raise ValueError(
+                f"{twin!r} and {path!r} are of the same data, which would count double."
+            )
+        seen[log_likelihood] = path
         with concerning(repr(path)):
             total += statistics
     model.update(total).save(options.output)

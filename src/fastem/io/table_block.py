@@ -3,17 +3,13 @@
 import itertools
 import re
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
-from .table_cells import is_missing, is_number, is_text
+from .table_cells import SUM_WORDS, is_missing, is_number, is_text
 
 Row = list[str]
 
-_TOTAL = re.compile(
-    r"((grand |sub-?)?total[es]?|sum(me|a)?|gesamt(summe)?|somme|totaal|mean|average|avg|"
-    r"mittelwert|moyenne|median)\W*",
-    re.IGNORECASE,
-)
+_TOTAL = re.compile(rf"({SUM_WORDS}|mean|average|avg|mittelwert|moyenne|median)\W*", re.IGNORECASE)
 _SPREAD = re.compile(r"(min|max)(imum)?\W*|(n|count|sd|std|stdev|var|variance)\W*", re.IGNORECASE)
 _UNIT = re.compile(r"[(\[].*[)\]]|<\w+>|[%°].?|[kcmµn]?[gmsl](/\w+)?|units?", re.IGNORECASE)
 _RULE = re.compile(r"[-=_+:`~ ]*|```\w+")
@@ -39,6 +35,8 @@ class Block:
         The header as it is in the file; empty if there is none.
     names : list of str or None
         One for each column.
+    n_indices : int
+        The first columns that the header marks as pandas' index.
     """
 
     width: int
@@ -47,6 +45,7 @@ class Block:
     start: int = 0
     header: Row = field(default_factory=list)
     names: Row | None = None
+    n_indices: int = 0
 
     def count(self, row: Row) -> tuple[int, int]:
         """Return how many numbers, and how many texts, a row has where numbers belong."""
@@ -122,6 +121,8 @@ def is_rule(row: Row) -> bool:
 def find_block(rows: list[Row], header: bool | None, spaced: bool) -> Block:
     """Find the data and its header in the first rows of a file."""
     block = _shape(rows)
+    if header is not False and (levels := _pandas_header(block, rows)):
+        return levels
     first = _first_data(block, rows)
     if (
         first
@@ -134,12 +135,16 @@ def find_block(rows: list[Row], header: bool | None, spaced: bool) -> Block:
         block.width = len(wide)
     headings = [_uncommented(row, spaced) for row in rows[: first + 1]]
     above = [index for index in range(first) if _could_name(block, headings[index], header)]
-    if header is None and above and _could_be_data(block, rows[above[-1]]):
+    if header is None and above and _could_be_data(block, rows[above[-1]], len(above) > 1):
         if len(above) == 1:
             raise _doubt(rows[above[0]])
         above.pop()
-    elif not above and (_has_numeric_names(block, rows[first:]) if header is None else header):
-        above, first = [first], first + 1
+    elif not above and header is not False:
+        at = next((at for at in range(first) if _is_named_missing(block, rows[at])), None)
+        if at is not None and (header or _is_name_only(block, rows[at], rows[at + 1 :])):
+            above = [at]
+        elif header or _has_numeric_names(block, rows[first:]):
+            above, first = [first], first + 1
     if above and header is not False:
         chosen = _names_row(rows, above)
         block.header = rows[chosen]
@@ -149,8 +154,66 @@ def find_block(rows: list[Row], header: bool | None, spaced: bool) -> Block:
         _refuse_misfit(block, rows[first - 1])
     # Leading rows whose values are all missing are data too, and a broken one must be reported.
     leading = range(above[-1] + 1 if block.header else 0, first)
-    block.start = next((index for index in leading if _is_kept(block, rows[index])), first)
+    kept = [index for index in leading if _is_kept(block, rows[index])]
+    remarks = [index for index in leading if any(rows[index]) and index not in kept]
+    block.start = next((at for at in kept if any(rows[at]) or at > max(remarks, default=0)), first)
+    is_unnamed = block.names and not block.names[0] and block.start < first
+    if is_unnamed and _names_the_index(rows[block.start :]):
+        block.names = block.names and [rows[block.start][0], *block.names[1:]]
+        block.start, block.n_indices = block.start + 1, 1
     return block
+
+
+def _pandas_header(block: Block, rows: list[Row]) -> Block | None:
+    """Read a row for each level of the columns' names, and then one with the index's names."""
+    top = [at for at, row in enumerate(rows[:20]) if len(row) == block.width and row[-1]][:1]
+    levels = list(itertools.takewhile(lambda row: any(row[-1:]), rows[top[0] : 20])) if top else []
+    if len(levels) < 2 or (at := top[0] + len(levels)) + 1 >= len(rows):
+        return None
+    depth = len(index := list(filter(None, rows[at])))
+    columns = [row[depth:] for row in levels]
+    if (
+        not index
+        or rows[at] != index + [""] * (block.width - depth)
+        or any(map(str.isdigit, "".join(index)))
+        or not all(len(row) == block.width and not any(row[1:depth]) for row in levels)
+        or not all(map(all, columns))
+        or not all(map(is_text, columns[0]))
+        or any(all(map(_UNIT.fullmatch, row)) for row in columns)
+        or block.is_remark(rows[at + 1])
+    ):
+        return None
+    is_grouped = len(set(columns[0])) < len(columns[0]) and len(levels) == 2
+    if not is_grouped and any(is_number(cell) for row in columns for cell in row):
+        return None
+    distinct = [row for row in columns if len(set(row)) == len(row)]
+    names = distinct[0] if distinct else list(map(" ".join, zip(*columns, strict=True)))
+    return replace(block, start=at + 1, header=rows[at], names=index + names, n_indices=depth)
+
+
+def _names_the_index(rows: list[Row]) -> bool:
+    """Return whether the first row is only a word such as "Date", above dates or numbers."""
+    has_digits = [any(map(str.isdigit, row[0])) for row in rows[:10] if row]
+    return (
+        is_text(rows[0][0]) and not any(rows[0][1:]) and not has_digits[0] and all(has_digits[1:])
+    )
+
+
+def _is_named_missing(block: Block, row: Row) -> bool:
+    """Return whether a row has only words such as "Na" where numbers belong."""
+    words = [row[at] for at in block.numeric] if len(row) == block.width else []
+    is_distinct = 0 < len(set(words)) == len(words)
+    return is_distinct and all(w.isalpha() and is_missing(w) and w.lower() != "nan" for w in words)
+
+
+def _is_name_only(block: Block, row: Row, below: list[Row]) -> bool:
+    """Return whether such words name the columns, and do not stand for missing values."""
+    words = {row[at] for at in block.numeric}
+    if any(map(words.intersection, below)):
+        return False
+    if not all(word.istitle() and word != "None" for word in words):
+        raise _doubt(row)
+    return True
 
 
 def _refuse_misfit(block: Block, row: Row) -> None:
@@ -163,6 +226,8 @@ def _refuse_misfit(block: Block, row: Row) -> None:
 
 
 def _is_kept(block: Block, row: Row) -> bool:
+    if len(row) == block.width > 1 and not any(row):  # to be judged with those among the data
+        return bool(block.header)
     if block.is_remark(row) or all(row[at : at + 1] == ["-"] for at in block.numeric):  # no units
         return False
     numbers = sum(map(is_number, row))
@@ -235,9 +300,13 @@ def _could_name(block: Block, row: Row, header: bool | None) -> bool:
     return is_full and texts > 0 and (texts >= numbers or bool(header or _steps(row)))
 
 
-def _could_be_data(block: Block, row: Row) -> bool:
+def _could_be_data(block: Block, row: Row, is_below_another: bool) -> bool:
     """Return whether what would be the header could be data with a slip in it."""
     numbers, texts = block.count(row)
+    if numbers and not _steps(row):
+        has_fraction = any(is_number(cell) and not cell.isdigit() for cell in row)
+        if is_below_another or has_fraction:
+            return True
     return numbers > 0 and sum(is_text(c) and any(map(str.isdigit, c)) for c in row) >= texts
 
 

@@ -7,9 +7,10 @@ MISSING = frozenset(
         *("", "-", "--", "\u2013", "\u2014", ".", "..", "?", "\\n", "missing", "nil", "none"),
         *("null", "na", "n/a", "n.a.", "<na>", "nan", "-nan", "k.a.", "n.d."),
         *("#n/a", "#nv", "#div/0!", "#value!", "#num!", "#ref!", "#name?", "#null!"),
-        *("#wert!", "#zahl!", "#valeur!"),
+        *("#wert!", "#zahl!", "#valeur!", "err:502", "err:503"),
     ]
 )
+SUM_WORDS = "(grand |sub-?)?total(e?s|e)?|(gesamt|zwischen)?summe|suma?|gesamt|somme|totaal"
 SPACES = " \u00a0\u2009\u202f"
 MINUSES = "\u2212\u2013"
 _CURRENCY = f"[{SPACES}]?[$€£¥₹][{SPACES}]?"

@@ -60,15 +60,15 @@ class NumberReader:
 
     def _likely_mark(self, cells: Any) -> str:
         """Choose for a column in which each number with a mark could be read either way."""
-        example = _first(cells, ".,", lambda part: _matches(part, _EITHER_WAY))
+        example = _first(cells, ".,", lambda part: matches(part, _EITHER_WAY))
         if example is None:
             return "."
         if len(self._marks_in_file) == 1:
             return next(iter(self._marks_in_file))
         mark = "." if "." in example else ","
         # A format that writes 1.250 would write 987 as 987.000, were they decimals.
-        has_bare = compute().any(_matches(cells, "^[^0-9.,]*[0-9]{1,3}[^0-9.,]*$")).as_py()
-        is_grouped = has_bare and compute().any(_matches(cells, "[.,][0-9]{2}0")).as_py()
+        has_bare = compute().any(matches(cells, "^[^0-9.,]*[0-9]{1,3}[^0-9.,]*$")).as_py()
+        is_grouped = has_bare and compute().any(matches(cells, "[.,][0-9]{2}0")).as_py()
         if not self._marks_in_file:
             if self.delimiter == "," and (mark == "." or has_bare):
                 return "."
@@ -84,31 +84,33 @@ def _proven_mark(cells: Any) -> str | None:
     """Return the decimal mark of the first number that can be read in one way only."""
 
     def is_proof(part: Any) -> Any:
-        point, comma = (_matches(part, number_pattern(mark)) for mark in ".,")
+        point, comma = (matches(part, number_pattern(mark)) for mark in ".,")
         return compute().xor(point, comma)
 
     proof = _first(cells[:SAMPLE], ".,", is_proof) or _first(cells, ".,", is_proof)
     if proof is None:
         return None
-    return "." if _matches(proof, number_pattern(".")).as_py() else ","
+    return "." if matches(proof, number_pattern(".")).as_py() else ","
 
 
 def _first(cells: Any, marks: str, test: Callable[[Any], Any]) -> str | None:
     """Return the first cell that passes `test`, skipping chunks that have none of `marks`."""
     for chunk in cells.chunks:
-        if any(_contains(chunk, mark) for mark in marks):
+        if any(has_text(chunk, mark) for mark in marks):
             found = chunk.filter(test(chunk))
             if len(found):
                 return found[0].as_py()
     return None
 
 
-def _contains(cells: Any, text: str) -> bool:
-    """Return False if no cell of a chunk has this text; looking at its bytes is quickest."""
-    return text.encode() in bytes(cells.buffers()[2] or b"")
+def has_text(cells: Any, text: str) -> bool:
+    """Return False if no cell has this text; looking at the bytes is quickest."""
+    chunks = getattr(cells, "chunks", [cells])
+    return any(text.encode() in bytes(chunk.buffers()[2] or b"") for chunk in chunks)
 
 
-def _matches(cells: Any, pattern: str) -> Any:
+def matches(cells: Any, pattern: str) -> Any:
+    """Return whether each cell has a match for a regular expression."""
     return compute().match_substring_regex(cells, pattern)
 
 
@@ -141,7 +143,7 @@ def _with_points(cells: Any) -> Any:
 def _formatted(cells: Any, decimal: str) -> np.ndarray:
     """Convert numbers as a spreadsheet shows them, or name the first cell that is none."""
     pc = compute()
-    if (row := pc.index(_matches(cells, number_pattern(decimal)), False).as_py()) >= 0:
+    if (row := pc.index(matches(cells, number_pattern(decimal)), False).as_py()) >= 0:
         truths = pc.index_in(pc.ascii_lower(cells), arrow().array(_TRUTHS))
         if truths.null_count == cells.null_count:
             return truths.cast("float64").to_numpy()

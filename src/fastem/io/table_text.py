@@ -6,10 +6,14 @@ import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from .._core import thread_count
+from . import table_rows
 from .table_block import Block, find_block, is_comment, is_rule
 from .table_dialect import Dialect, find_dialect
 from .table_libraries import arrow, compute, library
+from .table_numbers import NumberReader
 
 END_BYTES, END_LINES = 1 << 15, 30  # each end is looked at for at least so much
 ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
@@ -23,6 +27,7 @@ class Cells(NamedTuple):
     delimiter: str | None
     notes: list[str]
     indices: Sequence[int] = ()  # the columns that the file says are its index
+    has_doubtful_rows: bool = False
 
 
 def read_cells(
@@ -32,6 +37,7 @@ def read_cells(
     decimal: str | None,
     header: bool | None,
     encoding: str | None,
+    empty_rows: str | None,
 ) -> Cells:
     """Split the bytes of a text table into columns of strings."""
     text = _as_utf8(raw, encoding)
@@ -60,15 +66,28 @@ def read_cells(
     table = _parse(arrow().py_buffer(text)[start:end], dialect, block, has_quotes)
     if has_quotes:
         _refuse_open_quotes(table, dialect, block)
-    kept = _without_blank_rows(table, block)
-    n_titles = sum(any(row) and row is not block.header for row in rows[: block.start])
-    counts = {
-        "above the data": n_titles,
-        "among the data (empty, a comment, a subtotal or the header)": len(table) - len(kept),
-        "below the data": sum(any(dialect.split(line)) for line in footer),
-    }
-    notes = [f"skipped {n} row{'s' * (n > 1)} {where}" for where, n in counts.items() if n]
-    return Cells(kept.columns, block.names, dialect.delimiter, notes)
+    titles = [row for row in rows[: block.start] if any(row) and row is not block.header]
+    below = [line.strip() for line in footer if any(dialect.split(line))]
+    notes = _skipped(len(titles), "above the data")
+    notes += _skipped(len(below), f"below the data, from {''.join(below[:1])[:40]!r}")
+
+    def skip(marks: np.ndarray, what: str) -> Any:
+        if not marks.any():
+            return table
+        notes.extend(_skipped(marks.sum(), what.format(table_rows.quoted(table, marks.argmax()))))
+        return table.filter(~marks)
+
+    table = skip(table_rows.comments(table, block), "of comments or headers, such as {}")
+    spacers, is_doubtful = table_rows.empty_rows(table, block, empty_rows)
+    table = skip(spacers, "of empty cells" + " (see empty_rows, or --empty-rows)" * is_doubtful)
+    numbers = NumberReader(table.columns, dialect.delimiter, decimal)
+    table = skip(table_rows.totals(table, block, numbers), "of totals, such as {}")
+    indices = range(block.n_indices)
+    return Cells(table.columns, block.names, dialect.delimiter, notes, indices, is_doubtful)
+
+
+def _skipped(count: int, what: str) -> list[str]:
+    return [f"skipped {count} row{'s' * int(count > 1)} {what}"] if count else []
 
 
 def _as_utf8(raw: bytes, encoding: str | None) -> bytes:
@@ -182,29 +201,3 @@ def _refuse_open_quotes(table: Any, dialect: Dialect, block: Block) -> None:
             first, *others = cell.splitlines()
             if any(block.is_data(dialect.split(line)) for line in others):
                 raise ValueError(f"The quote before {first[:60]!r} is never closed.")
-
-
-def _without_blank_rows(table: Any, block: Block) -> Any:
-    """Drop rows of bare delimiters, comments, subtotals and repeats of the header."""
-    pc = compute()
-    first = pc.utf8_trim_whitespace(table.column(0))
-    if block.width == 1:  # "" is how a missing value is written, and blanks are an empty line
-        drop = pc.and_(pc.equal(first, ""), pc.not_equal(table.column(0), ""))
-    else:
-        drop = _all_equal(table, first, [""] * block.width)
-    if len(block.header) == block.width:
-        drop = pc.or_(drop, _all_equal(table, first, block.header, block.is_data(block.header)))
-    drop = pc.or_(drop, pc.starts_with(first, "# "))
-    for ending in (" Total", "Subtotal", "subtotal"):
-        drop = pc.or_(drop, pc.ends_with(first, ending))
-    return table.filter(pc.invert(drop)) if pc.any(drop).as_py() else table
-
-
-def _all_equal(table: Any, first: Any, row: list[str], could_be_data: bool = False) -> Any:
-    pc = compute()
-    same = pc.and_(pc.equal(first, row[0]), not could_be_data)
-    for column, cell in zip(table.columns[1:], row[1:], strict=True):
-        if not pc.any(same).as_py():
-            break
-        same = pc.and_(same, pc.equal(pc.utf8_trim_whitespace(column), cell))
-    return same

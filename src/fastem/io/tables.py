@@ -2,6 +2,7 @@
 
 import csv
 import dataclasses
+import lzma
 import os
 import sys
 from collections.abc import Iterable, Sequence
@@ -15,9 +16,10 @@ from .._core import thread_count
 from .table_columns import Column, Header, IfPresent
 from .table_libraries import arrow, compute, library
 from .table_numbers import NumberReader, holds_numbers
+from .table_rows import ends_in_sums
 from .table_text import Cells, read_cells
 
-_COMPRESSIONS = {b"\x1f\x8b": "gzip", b"BZh9": "bz2", b"\x28\xb5\x2f\xfd": "zstd"}
+_COMPRESSIONS = {b"\x1f\x8b": "gzip", b"BZh": "bz2", b"\x28\xb5\x2f\xfd": "zstd"}
 _SPREADSHEETS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
@@ -37,6 +39,10 @@ class Table:
         The cells of the columns in `keep`, by name.
     notes : list of str
         The rows and columns that were left out, and why.
+    sequence_name : str
+        The name of the `sequence` column, if it has one.
+    has_doubtful_rows : bool
+        Whether rows of empty cells were skipped that could be rows of missing values.
     """
 
     values: np.ndarray
@@ -44,6 +50,8 @@ class Table:
     sequence_ids: np.ndarray | None = None
     kept: dict[str, np.ndarray] = dataclasses.field(default_factory=dict)
     notes: list[str] = dataclasses.field(default_factory=list)
+    sequence_name: str = ""
+    has_doubtful_rows: bool = False
 
     def __len__(self) -> int:
         return len(self.values)
@@ -62,8 +70,17 @@ class Table:
         codes = np.array([seen.setdefault(key, len(seen)) for key in self.sequence_ids])
         return np.argsort(codes, kind="stable"), np.bincount(codes)
 
+    def refuse_doubtful_rows(self) -> None:
+        """Raise an error if a skipped row could be a step of a sequence."""
+        if self.has_doubtful_rows:
+            raise ValueError(
+                "A row of empty cells could be a blank line, or a step whose values are all "
+                "missing. Say which (empty_rows, or --empty-rows): skip or missing."
+            )
+
     def sequences(self) -> list["Table"]:
         """Return a table for each sequence, as sequence models take them."""
+        self.refuse_doubtful_rows()
         order, lengths = self.grouping()
         return [
             Table(
@@ -88,6 +105,7 @@ def read_table(
     decimal: str | None = None,
     header: bool | None = None,
     encoding: str | None = None,
+    empty_rows: str | None = None,
 ) -> Table:
     """Read the numbers of a text table or a Parquet file. Needs the `tables` extra.
 
@@ -110,6 +128,9 @@ def read_table(
         A model's `feature_names_in_`: the default for `columns` if the file has a header.
     delimiter, decimal, header, encoding : optional
         Found from the file unless given. The delimiter " " is any run of blanks.
+    empty_rows : {"skip", "missing"}, optional
+        What to make of a row such as ",,". By default it is a row of missing values if every
+        column has other empty cells, and is otherwise skipped.
 
     Returns
     -------
@@ -124,10 +145,11 @@ def read_table(
         raise ValueError(f"decimal must be '.' or ',', not {decimal!r}.")
     if delimiter is not None and (len(delimiter.encode()) != 1 or delimiter in '"\r\n'):
         raise ValueError(f"delimiter must be one ASCII character, not {delimiter!r}.")
+    if empty_rows not in (None, "skip", "missing"):
+        raise ValueError(f"empty_rows must be 'skip' or 'missing', not {empty_rows!r}.")
+    dialect = {"delimiter": delimiter, "decimal": decimal, "header": header, "encoding": encoding}
     try:
-        cells = _read_file(
-            path, delimiter=delimiter, decimal=decimal, header=header, encoding=encoding
-        )
+        cells = _read_file(path, **dialect, empty_rows=empty_rows)
         return _choose(cells, columns, exclude, sequence, keep, like, decimal)
     except (ValueError, csv.Error, arrow().ArrowException) as error:
         raise ValueError(f"In {os.fspath(path)!r}: {error}") from None
@@ -136,13 +158,15 @@ def read_table(
 def _read_file(path: str | os.PathLike, **options: Any) -> Cells:
     raw = sys.stdin.buffer.read() if path == "-" else Path(path).read_bytes()
     try:
+        if raw.startswith(b"\xfd7zXZ"):
+            raw = lzma.decompress(raw)
         for magic, compression in _COMPRESSIONS.items():
             if raw.startswith(magic):
                 raw = arrow().input_stream(arrow().py_buffer(raw), compression).read()
         if raw.startswith(b"PAR1") and b"\0" in raw:
             table = library("pyarrow.parquet").ParquetFile(arrow().py_buffer(raw)).read()
             return _parquet_cells(table)
-    except OSError as error:
+    except (OSError, lzma.LZMAError) as error:
         raise ValueError(f"The file is damaged: {error}") from None
     if raw.startswith(_SPREADSHEETS):
         raise ValueError(
@@ -192,20 +216,20 @@ def _choose(
     if is_default:
         chosen = [at for at in range(header.width) if at not in excluded and at not in kept]
         chosen = _with_numbers(cells, header, chosen, notes)
-    elif columns is None:
-        chosen = header.find_names(like)
     else:
-        chosen = [at for at in header.find_all(columns) if at not in excluded]
+        chosen = header.find_names(like) if columns is None else header.find_all(columns)
+        chosen = [at for at in chosen if at not in excluded]
     if not chosen:
         raise ValueError(f"No column of numbers is left ({'; '.join(notes) or 'none is chosen'}).")
 
     numbers = _convert(cells, header, chosen, decimal)
     rows = slice(None)
     for end, others, step in [("last", slice(-1), 1), ("first", slice(1, None), -1)]:
-        if cells.delimiter and _ends_in_sums([values[::step] for values in numbers]):
+        if cells.delimiter and ends_in_sums([values[::step] for values in numbers]):
             rows = others
             notes.append(f"skipped the {end} row, which holds the sums of the others")
             break
+    has_index = False
     if is_default:
         is_index = [
             at in cells.indices or header.is_index(at, values[rows], at == chosen[0])
@@ -214,6 +238,7 @@ def _choose(
         for place in [] if all(is_index) else np.flatnonzero(is_index)[::-1].tolist():
             notes.append(f"left out column {header.label(chosen.pop(place))} (an index)")
             del numbers[place]
+            has_index = True
 
     texts = {at: _as_text(cells.columns[at][rows]) for at in {*kept, ids} if at is not None}
     if ids is not None and (is_blank := texts[ids] == "").any():
@@ -228,6 +253,9 @@ def _choose(
         None if ids is None else texts[ids],
         {names[at] or f"column_{at + 1}": texts[at] for at in kept},
         notes,
+        "" if ids is None else names[ids],
+        # A row of missing values would have had its id or its index.
+        cells.has_doubtful_rows and ids is None and not has_index,
     )
 
 
@@ -268,18 +296,6 @@ def _convert(cells: Cells, header: Header, chosen: list[int], decimal: str | Non
         return list(pool.map(convert, chosen))
 
 
-def _ends_in_sums(columns: list[np.ndarray]) -> bool:
-    """Return whether the last row totals the others, whatever its label says."""
-    filled = [values for values in columns if not np.isnan(values[-1])]
-    n_terms, rounding = 0, 1e-4 if len(filled) > 1 else 1e-9
-    with np.errstate(all="ignore"):
-        for values in filled:
-            if not abs(np.nansum(values[:-1]) - values[-1]) <= rounding * abs(values[-1]):
-                return False
-            n_terms += int(np.count_nonzero(np.nan_to_num(values[:-1]))) - 1 if values[-1] else 0
-    return n_terms >= (5 if len(filled) > 1 else 20)
-
-
 def _as_text(column: Any) -> np.ndarray:
     trimmed = compute().utf8_trim_whitespace(column.cast("string")).fill_null("")
     return trimmed.to_numpy(zero_copy_only=False)
@@ -289,5 +305,5 @@ def _stack(columns: list[np.ndarray]) -> np.ndarray:
     """Lay columns side by side, in blocks that stay in cache."""
     matrix = np.empty((len(columns[0]), len(columns)), np.result_type(*{c.dtype for c in columns}))
     for start in range(0, len(matrix), 4096):
-        matrix[start : start + 4096] = np.array([c[start : start + 4096] for c in columns]).T
+        np.stack([c[start : start + 4096] for c in columns], 1, matrix[start : start + 4096])
     return matrix
