@@ -66,14 +66,20 @@ def sequence_lengths(n_sequences, length, rng):
     return rng.integers(*length, n_sequences)
 
 
-def gaussian(name):
-    n_sequences, length, D, K, *targets = GAUSSIAN[name]
+def gaussian_problem(name):
+    """Return a row's frames, their lengths, and the parameters to start from."""
+    n_sequences, length, D, K, *_ = GAUSSIAN[name]
     rng = np.random.default_rng(0)
     lengths = sequence_lengths(n_sequences, length, rng)
     X, means = regimes(lengths.sum(), D, K)
     start = {"means_": means + rng.normal(0, 0.3, means.shape), "covars_": np.full((K, D), 1.5)}
+    return X, lengths, start | sticky_chain(K)
+
+
+def gaussian(name):
+    n_sequences, _, D, K, *targets = GAUSSIAN[name]
+    X, lengths, start = gaussian_problem(name)
     work = f"{n_sequences} x {lengths.mean():,.0f} frames, D {D}, {K} states"
-    start |= sticky_chain(K)
     return compare(name, work, "GaussianHMM", X, lengths, start, targets, {"covars_prior": 0})
 
 

@@ -41,11 +41,17 @@ def fitter(library, X, start, fit_arguments=None, **settings):
     ).fit(X, **fit_arguments or {})
 
 
-def run(name):
-    covariance_type, N, D, K, spread, floors, goals = ROWS[name]
+def started(name):
+    """Return a row's model after five iterations, and its data."""
+    covariance_type, N, D, K, spread, *_ = ROWS[name]
     data = speech(N, D) if spread is None else blobs(N, D, K, spread)
     common = {"covariance_type": covariance_type, "tol": 0, "accelerate": False, "random_state": 0}
-    start = fastem.GaussianMixture(K, max_iter=5, init_params="kmeans", **common).fit(data)
+    return fastem.GaussianMixture(K, max_iter=5, init_params="kmeans", **common).fit(data), data
+
+
+def run(name):
+    covariance_type, N, D, K, _, floors, goals = ROWS[name]
+    start, data = started(name)
     work = f"{covariance_type}, {N:,} x {D}, K {K}"
     for dtype, floor, goal in zip((np.float32, np.float64), floors, goals, strict=True):
         X = data.astype(dtype)
