@@ -15,6 +15,7 @@ import fastem
 from .harness import Row, check_agreement
 
 ROWS = ("L1", "L2", "L3", "L4")
+ON_REQUEST = ("L1",)  # it writes 8 GB
 D, FILE_ROWS, N_ITER = 40, 625_000, 3  # 100 MB to a file
 N_WORKERS = 2
 CAP = 10**9  # bytes of address space, which counts mapped files too
