@@ -2,7 +2,6 @@
 
 import copy
 import itertools
-import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -10,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..data.checks import check_choice, check_integer, check_random_state
-from ..exceptions import CollapseError, ConvergenceWarning, DegenerateFitWarning, FitWarning, warn
+from ..exceptions import CollapseError, ConvergenceWarning, DegenerateFitWarning, concerning, warn
 from .estimator import Estimator
 
 CRITERIA = ("bic", "aic", "icl", "heldout", "evidence")
@@ -104,8 +103,7 @@ def select(
         row = {criterion: np.nan, "log_likelihood": np.nan, "n_parameters": 0}
         row |= {"converged": False, "collapsed": True}
         table.append((settings, row))
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", FitWarning)  # the table has them
+        with concerning(f"the candidate {settings}", quiet=True):  # the table has the warnings
             try:
                 fitted = _variant(estimator, settings, hold_back)._fit(data)
                 held_out = [
@@ -133,7 +131,7 @@ def select(
             DegenerateFitWarning,
         )
     if hold_back:
-        with warnings.catch_warnings(action="ignore", category=FitWarning):
+        with concerning("the best candidate", quiet=True):
             best = _variant(estimator, best[1])._fit(data), best[1]
     _repeat_warnings(best[0], data)
     return Selection(*best, [settings | row for settings, row in table], criterion)
