@@ -107,11 +107,27 @@ def test_another_fit_is_refused_and_its_file_kept(tmp_path):
         (done, X, "the start"),
         (mixture(warm_start=True, max_iter=5), X, "20 iterations on"),
         (mixture(warm_start=True), X[1:], "size of the data"),
-        (mixture(warm_start=True), changed, "other data"),
+        (mixture(warm_start=True), changed, "differs in the data"),
     ]:
         with pytest.raises(ValueError, match=f"Cannot resume.*{message}"):
             model.fit(data, checkpoint=path)
     assert path.read_bytes() == before
+
+
+def test_the_least_change_in_the_data_is_seen_however_they_are_divided(tmp_path):
+    path, Z = tmp_path / "state", np.tile(X, (20, 1)).astype(np.float32)
+    mixture(max_iter=2).fit(Z, checkpoint=path)
+    mixture(max_iter=2).fit(Source(np.split(Z, 5)), checkpoint=path, callback=pytest.fail)
+    Z[17, 0] = np.nextafter(Z[17, 0], np.inf)
+    with pytest.raises(ValueError, match="differs in the data"):
+        mixture(max_iter=2).fit(Z, checkpoint=path)
+
+
+def test_an_extractor_tells_other_data_by_its_objective(tmp_path):
+    model, (frames, lengths), _ = problem("TotalVariability", 1)
+    fitted(model, frames, lengths, checkpoint=tmp_path / "state")
+    with pytest.raises(ValueError, match="other data"):
+        fitted(model, frames + 1e-3, lengths, checkpoint=tmp_path / "state")
 
 
 def test_no_other_file_is_overwritten(tmp_path):

@@ -15,6 +15,7 @@ from synthetic import state
 import fastem
 from fastem._core import thread_count
 from fastem.data import stream_frames
+from fastem.subspace import baum_welch
 
 dask = pytest.importorskip("dask")
 distributed = pytest.importorskip("distributed")
@@ -77,6 +78,26 @@ def test_an_array_without_lengths_is_one_sequence(client):
     assert model.score(*as_array([X])) == pytest.approx(model.score(X), rel=1e-12)
     stacked = da.from_array(X.reshape(-1, LENGTH, X.shape[1]), chunks=(5, 7, 1))
     assert model.score(stacked) == pytest.approx(model.score(stacked.compute()), rel=1e-12)
+
+
+def test_a_bag_of_statistics(client):
+    model, (X, lengths), _ = problem("TotalVariability", 2)
+    bag = db.from_sequence([baum_welch(model.ubm, x) for x in np.split(X, len(lengths))], 5)
+    assert_same_fit(fitted(model, bag), fitted(model, X, lengths))
+
+
+def test_one_delayed_object_is_one_batch(client):
+    model, whole, _ = problem("GaussianHMM-diag", poor=True)
+    assert model.score(dask.delayed(whole[0]), whole[1]) == pytest.approx(model.score(*whole))
+
+
+def test_sequences_may_span_the_partitions_of_a_data_frame(client):
+    dd, pd = pytest.importorskip("dask.dataframe"), pytest.importorskip("pandas")
+    model, (X, lengths), _ = problem("GaussianHMM-diag", 1, poor=True)
+    table = dd.from_pandas(pd.DataFrame(X, columns=["a", "b"]), npartitions=7)
+    assert_same_fit(found := fitted(model, table, lengths), fitted(model, X, lengths))
+    assert list(found.feature_names_in_) == ["a", "b"]
+    assert model.score(table) == pytest.approx(model.score(X))
 
 
 def test_weights_in_a_dask_array(client):

@@ -1,10 +1,14 @@
 """The kinds of source, what they may carry, and how they can go wrong."""
 
+import subprocess
+import sys
 import threading
 import tracemalloc
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -15,6 +19,8 @@ from synthetic import state
 import fastem
 from fastem import PLDA, Batch, GaussianHMM, GaussianMixture, Source
 from fastem.data import stream_frames
+from fastem.data.checksums import Checksum
+from fastem.subspace import baum_welch
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(6000, 3)) + 6 * np.repeat(np.eye(3), 2000, axis=0)  # sorted by cluster
@@ -183,7 +189,7 @@ def spoilt():
 
     def batches():
         yield from [*PARTS, part]
-        part[7] += 100
+        part[7] = (part[7] + part[8]) / 2  # within the columns' ranges
 
     return batches
 
@@ -197,6 +203,11 @@ BAD = {
     "empty": (lambda: Source([]), "no rows"),
     "one matrix": (lambda: Source(X), "not the rows of one matrix"),
     "tuples": (lambda: Source([(X, None)]), "batch 0.*fastem.Batch"),
+    "a path as data": (lambda: [Batch("a.npy")], "batch 0.*Load it"),
+    "paths in an array": (lambda: np.array(["a.npy"]), "a list of .npy files"),
+    "paths in a series": (lambda: pd.Series(["a.npy"]), "a list of .npy files"),
+    "a plain list": (lambda: PARTS, r"fastem.Source\(X\)"),
+    "an uneven list": (lambda: [X, X[1:]], r"fastem.Source\(X\)"),
     "columns": (lambda: Source([X, X[:, :2]]), "batch 1.*2 columns.*3"),
     "infinity": (lambda: Source([X, X + np.inf]), "batch 1.*infinity.*row 0"),
     "weights": (lambda: [Batch(X), Batch(X, sample_weight=[1])], "batch 1.*sample_weight"),
@@ -211,6 +222,114 @@ def test_a_bad_source_is_refused_and_leaves_no_thread(source, message):
         model.fit(source())
     assert state(model) == state(mixture())
     assert not [t for t in threading.enumerate() if t.name.startswith("fastem")]
+
+
+@settings(max_examples=60, deadline=None, derandomize=True)
+@given(st.integers(2, 3000), st.sampled_from(["f4", "f8", "i2"]), st.integers(0, 2), st.data())
+def test_any_changed_value_or_moved_row_is_seen(n, dtype, layout, data):
+    def laid_out(values):
+        return [values, np.asfortranarray(values), values.repeat(2, axis=1)[:, ::2]][layout]
+
+    matrix = np.arange(3 * n, dtype=dtype).reshape(n, 3)
+    checksum, row = Checksum.of(laid_out(matrix)), data.draw(st.integers(1, n - 1))
+    checksum.require(laid_out(matrix.copy()), True)
+    changed, moved = matrix.copy(), matrix.copy()
+    changed[row, 1] += 1
+    moved[[row - 1, row]] = matrix[[row, row - 1]]
+    for other in changed, moved:
+        with pytest.raises(ValueError, match="changed"):
+            checksum.require(laid_out(other), True)
+
+
+def test_an_error_in_a_loader_names_its_item(tmp_path):
+    with pytest.raises(KeyError, match=r"while loading '.*0\.npy'"):
+        mixture().fit(Source(saved(tmp_path), lambda _: {}["features"]))
+
+
+def test_an_interrupted_pass_does_not_read_on_to_the_end_of_a_piece(monkeypatch):
+    stops, loaded, start = [], [], fastem.data.pieces._read_ahead
+
+    def load(index):
+        if stops and index >= 333:  # the second piece
+            loaded.append(index)
+            stops[0].wait(60)
+        return X[index : index + 1]
+
+    def interrupt(_):
+        raise KeyboardInterrupt
+
+    frames = stream_frames(Source(range(900), load))
+    monkeypatch.setattr(
+        "fastem.data.pieces._read_ahead",
+        lambda read, chosen: start(lambda _, stop: stops.append(stop) or read(chosen, stop), None),
+    )
+    with pytest.raises(KeyboardInterrupt):
+        frames.total(interrupt)
+    assert loaded == [333]
+
+
+def test_a_script_that_dies_of_a_bad_batch_prints_only_that():
+    script = "import fastem; fastem.GaussianMixture().fit(fastem.Source([[[1]], [[1, 2]], [[1]]]))"
+    run = subprocess.run([sys.executable, "-c", script], capture_output=True, check=False)
+    assert run.stderr.count(b"Traceback") == 1
+
+
+def test_selection_does_not_silence_other_threads():
+    filters = []
+
+    class Watched(GaussianMixture):
+        def _fit(self, *arguments):
+            filters.append(list(warnings.filters))
+            return super()._fit(*arguments)
+
+    fastem.select(Watched(init_params="kmeans", random_state=0), X[:200], n_components=[1])
+    assert filters == [warnings.filters]
+
+
+@pytest.mark.parametrize("name", ["GaussianHMM-diag", "TotalVariability"])
+@pytest.mark.parametrize("holder", [pd.Series, lambda *given: pd.Series(*given).to_numpy()])
+def test_sequences_in_a_series_or_an_array_of_objects(name, holder):
+    model, (frames, _), _ = problem(name, poor=True)
+    for parts in np.split(frames, 3), np.split(frames, [7, 100]):
+        held = holder(parts, [5, 2, 0])
+        assert model.score(held) == model.score(parts)
+        assert model.score(Source([held])) == pytest.approx(model.score(parts))
+
+
+def test_a_series_holds_sequences_or_rows_as_the_model_needs():
+    series = pd.Series(X[:4, :].tolist(), index=[9, 8, 7, 6])  # as groupby(...).apply(list) gives
+    gmm, hmm = mixture().fit(X), GaussianHMM(2, n_iter=1, tol=0).fit(X[:50, 0])
+    assert gmm.score(series) == gmm.score(X[:4])
+    assert hmm.score(series) == hmm.score(X[:4].ravel(), [3] * 4)
+    labels = pd.Series([[0, 0, 1]] * 4, series.index)
+    assert_array_equal(hmm.predict(series, labels=labels), [0, 0, 1] * 4)
+
+
+@pytest.mark.parametrize("is_kept", [False, True])
+def test_an_extractor_takes_saved_statistics(is_kept, tmp_path, monkeypatch):
+    monkeypatch.setattr("fastem.subspace.streamed.BLOCK", 4)
+    monkeypatch.setattr("fastem.subspace.streamed.KEPT_VALUES", is_kept * 10**9)
+    model, whole, batches = problem("TotalVariability", update_covariances=True)
+    parts = [baum_welch(model.ubm, b.X, b.lengths) for b in batches if b.has_data]
+    for index, part in enumerate(parts):
+        part.save(tmp_path / f"{index}.npz")
+    source, expected = Source(sorted(tmp_path.iterdir()), fastem.load), fitted(model, *whole)
+    assert_same_fit(fitted(model, source), expected)
+    listed = Source([[], parts[:2], *parts[2:]])
+    assert_allclose(expected.transform(listed), expected.transform(*whole), 0, 1e-10)
+
+    other = baum_welch(model.ubm, *whole)
+    other.centres += 1
+    for bad, message in [
+        (Source([*parts, other]), "batch 5 differ.*different UBMs"),
+        (Source([*parts, parts[0][:]]), "batch 5 differ.*second"),
+        (Source([*parts, whole[0]]), "batch 5.*not both"),
+        (Source([whole[0], *parts]), "batch 1"),
+        ([Batch(parts[0], sample_weight=[2])], "no weights"),
+        (lambda: parts.append(parts.pop(0)) or iter(parts), "changed"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            expected.score(bad)
 
 
 @pytest.mark.parametrize("size", [0, 50, 5000, 100_000])

@@ -3,13 +3,14 @@
 import functools
 import importlib
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from .._core.blas import serial_blas
 from ..extras import import_extra
+from .checks import check_whole
 from .memory import require_memory
 from .pieces import Batches, Work
 from .source import Source, as_batch
@@ -17,17 +18,19 @@ from .source import Source, as_batch
 FAN_IN = 4  # results that one task adds up
 
 
-def read_dask(X: Any, is_ordered: bool, lengths: np.ndarray | None) -> Any:
+def read_dask(X: Any, is_ordered: bool, lengths: Any) -> Any:
     """Return the parts of a Dask collection, on the current client or else in this process."""
-    dask, is_bag = import_extra("dask", "dask"), hasattr(X, "foldby")
-    if is_bag or isinstance(X, list | tuple):
-        parts = X.to_delayed() if is_bag else list(X)
-    elif not hasattr(type(X), "to_delayed"):
-        parts = [X]
+    # A delayed object has every attribute, so the type is asked.
+    dask, is_bag = import_extra("dask", "dask"), hasattr(type(X), "foldby")
+    if not hasattr(type(X), "to_delayed"):
+        parts = list(X) if isinstance(X, list | tuple) else [X]
     elif hasattr(type(X), "rechunk"):
         parts = list(_rechunked(X, is_ordered, lengths).to_delayed().ravel())
-    else:  # a data frame, whose partitions say nothing of where sequences end
-        parts = (X.repartition(npartitions=1) if is_ordered and lengths is None else X).to_delayed()
+    elif is_ordered and not is_bag:  # a data frame's partitions say nothing of where sequences end
+        array, names = _rechunked(X.to_dask_array(), True, lengths), getattr(X, "columns", None)
+        parts = import_extra("dask.dataframe", "dask").from_dask_array(array, names).to_delayed()
+    else:
+        parts = X.to_delayed()
     try:
         client = import_extra("distributed", "dask").get_client()
     except ValueError:
@@ -51,15 +54,15 @@ def _import_on_workers(client: Any) -> None:
     client.register_plugin(Importer())
 
 
-def _rechunked(X: Any, is_ordered: bool, lengths: np.ndarray | None) -> Any:
+def _rechunked(X: Any, is_ordered: bool, lengths: Any) -> Any:
     """Return an array whose chunks hold whole rows, and whole sequences."""
     chunks: dict[int, Any] = dict.fromkeys(range(1, X.ndim), -1)
     if is_ordered and X.ndim < 3:
         X = X[:].compute_chunk_sizes() if np.isnan(X.shape[0]) else X
         if lengths is None:  # it is one sequence
-            require_memory(X.nbytes, "A Dask array without lengths, which is one sequence,")
+            require_memory(X.nbytes, "Without lengths, X is one sequence, which")
             chunks[0] = -1
-        elif lengths.sum() == len(X):
+        elif (lengths := check_whole("lengths", lengths, None, 1)).sum() == len(X):
             ends = np.cumsum(lengths)
             cuts = np.unique(ends[np.searchsorted(ends, np.cumsum(X.chunks[0]))])
             chunks[0] = tuple(np.diff(cuts, prepend=0).tolist())
@@ -116,17 +119,14 @@ class ClusterPieces:
             level = self.client.map(sum, _in_groups(level, FAN_IN), pure=False, priority=1)
         return level[0].result()
 
-    def joined(
-        self, groups: list[range], join: Work, notes: list[Any], check: Callable[[Any], None]
-    ) -> "ClusterPieces":
+    def joined(self, groups: list[range], join: Work, notes: list[Any]) -> "ClusterPieces":
         """Return a piece for each group of batches."""
 
-        def checked(parts: list[list], note: Any) -> Any:
-            check(piece := join([batch for part in parts for batch in part], note))
-            return piece
+        def piece(parts: list[list], note: Any) -> Any:
+            return join([batch for part in parts for batch in part], note)
 
         parts = [[self.futures[i] for i in group] for group in groups]
-        return ClusterPieces(self.client, self.client.map(checked, parts, notes, pure=False))
+        return ClusterPieces(self.client, self.client.map(piece, parts, notes, pure=False))
 
 
 def _in_groups(items: list[Any], size: int) -> list[list[Any]]:

@@ -1,5 +1,6 @@
 """Array-likes and data frames as matrices of numbers."""
 
+import os
 from typing import Any
 
 import numpy as np
@@ -8,11 +9,19 @@ from .checks import is_sparse
 from .memory import require_memory
 from .source import is_source
 
+BATCHES = "If its items are batches of rows, pass fastem.Source(X)."
+
 
 def column_names(X: Any) -> list[str] | None:
     """Return a data frame's column names, if they are all strings."""
     names = list(getattr(X, "columns", ()))
     return names if names and all(isinstance(name, str) for name in names) else None
+
+
+def holds_arrays(X: Any) -> bool:
+    """Return whether `X` is a series, or a vector of objects, whose items are arrays or lists."""
+    is_objects = getattr(X, "ndim", 0) == 1 and getattr(X, "dtype", None) == np.object_
+    return is_objects and np.ndim(next(iter(X), 0)) > 0
 
 
 def working_type(array: np.ndarray) -> type:
@@ -32,7 +41,7 @@ def as_matrix(X: Any, *, allow_vector: bool = False) -> np.ndarray:
         advice = "Reshape your data: X[:, None] is one column, and X[None] one row."
         raise ValueError(
             f"X must be a matrix with a row for each observation, but has shape {array.shape}. "
-            + (advice if array.ndim == 1 else "")
+            + {1: advice, 3: BATCHES}.get(array.ndim, "")
         )
     if len(array) == 0:
         raise ValueError("X has no rows.")
@@ -71,7 +80,9 @@ def _as_numbers(X: Any) -> np.ndarray:
     try:
         array = X if isinstance(X, np.memmap) else np.asarray(X)
     except ValueError:
-        raise ValueError("The rows of X differ in length.") from None
+        raise ValueError(f"The rows of X differ in length. {BATCHES}") from None
+    if array.ndim == 1 and holds_arrays(array):
+        return _as_numbers(list(array))
     if array.dtype.kind == "c":
         raise ValueError("Complex data not supported: X must hold real numbers.")
     if array.dtype.kind in "OUST":
@@ -85,7 +96,7 @@ def _as_numbers(X: Any) -> np.ndarray:
 
 
 def _refuse_text(cells: np.ndarray, names: list[str] | None) -> None:
-    refused = (str, bytes, complex)
+    refused = (str, bytes, os.PathLike, complex)
     if not any(issubclass(kind, refused) for kind in set(map(type, cells.flat))):
         return
     (row, column), cell = next(
@@ -95,4 +106,6 @@ def _refuse_text(cells: np.ndarray, names: list[str] | None) -> None:
     )
     kind = "a complex number" if isinstance(cell, complex) else "text"
     label = repr(names[column]) if names else column
-    raise ValueError(f"X has {kind} ({cell!r}) in row {row}, column {label}.")
+    advice = " For files, pass a list of .npy files, or fastem.Source(paths, load)."
+    advice *= cells.ndim < 2 and kind == "text"
+    raise ValueError(f"X has {kind} ({cell!r}) in row {row}, column {label}.{advice}")

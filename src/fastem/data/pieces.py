@@ -2,13 +2,15 @@
 
 import contextlib
 import itertools
+import threading
 from collections.abc import Callable, Generator, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from typing import Any
 
 from .source import ONE_SHOT, Source
 
 Work = Callable[[Any, Any], Any]  # of a piece, and the note that goes with it
+Read = Callable[[Any, threading.Event], Generator]  # the chosen pieces, or all, until it is set
 
 
 class Pieces:
@@ -19,7 +21,7 @@ class Pieces:
 
     is_remote = False
 
-    def __init__(self, read: Callable[[Sequence[int] | None], Generator]) -> None:
+    def __init__(self, read: Read) -> None:
         self._read = read
 
     def share(self, notes: list[Any]) -> list[Any]:
@@ -31,7 +33,7 @@ class Pieces:
     ) -> Iterator[Any]:
         """Yield the result for each piece, or for each chosen one, in order."""
         notes = itertools.repeat(None) if notes is None else iter(notes)
-        with contextlib.closing(_read_ahead(self._read(chosen))) as pieces:
+        with contextlib.closing(_read_ahead(self._read, chosen)) as pieces:
             for piece in pieces:
                 yield work(piece, next(notes))
 
@@ -48,18 +50,20 @@ class Batches(Pieces):
         self.items: list[int] = []  # behind each batch, as the first pass found them
         super().__init__(self._first_pass)
 
-    def _first_pass(self, chosen: Sequence[int] | None) -> Generator:
+    def _first_pass(self, chosen: None, stop: threading.Event) -> Generator:
         self.items = []
         for item, name, batch in self.source.read():
             self.items.append(item)
             yield [(name, batch)]
 
-    def _again(self, chosen: Sequence[int] | None) -> Generator:
+    def _again(self, chosen: Sequence[int] | None, stop: threading.Event) -> Generator:
         """Yield named batches, by their numbers in the first pass."""
         wanted = None if chosen is None else {self.items[number] for number in chosen}
         numbers = [n for n, item in enumerate(self.items) if wanted is None or item in wanted]
         kept = set(numbers if chosen is None else chosen)
         for number, found in itertools.zip_longest(numbers, self.source.read(wanted)):
+            if stop.is_set():  # Ctrl-C should not wait for the rest of a piece's many batches
+                raise CancelledError
             if number is None or found is None or found[0] != self.items[number]:
                 raise ValueError(
                     f"The source gave {len(self.items)} batches at first, but "
@@ -68,32 +72,33 @@ class Batches(Pieces):
             if number in kept:
                 yield found[1:]
 
-    def joined(
-        self, groups: list[range], join: Work, notes: list[Any], check: Callable[[Any], None]
-    ) -> Pieces:
-        """Return a piece for each group of batches. A whole pass also reads through `check`."""
+    def joined(self, groups: list[range], join: Callable, notes: list[Any]) -> Pieces:
+        """Return a piece for each group of batches. `join` is told whether the pass is whole."""
 
-        def read(chosen: Sequence[int] | None) -> Generator:
+        def read(chosen: Sequence[int] | None, stop: threading.Event) -> Generator:
             numbers = None if chosen is None else [n for i in chosen for n in groups[i]]
-            batches = self._again(numbers)
+            batches = self._again(numbers, stop)
             for i in range(len(groups)) if chosen is None else chosen:
-                piece = join(list(itertools.islice(batches, len(groups[i]))), notes[i])
-                if chosen is None:
-                    check(piece)  # which also brings a mapped file in from the disk
-                yield piece
+                yield join(
+                    list(itertools.islice(batches, len(groups[i]))), notes[i], chosen is None
+                )
             if chosen is None:
                 next(batches, None)  # an error if there are more than at first
 
         return Pieces(read)
 
 
-def _read_ahead(items: Generator) -> Generator:
-    """Yield the items, while one other thread gets the next."""
+def _read_ahead(read: Read, chosen: Sequence[int] | None) -> Generator:
+    """Yield the pieces, while one other thread gets the next."""
+    pieces = read(chosen, stop := threading.Event())
     with ThreadPoolExecutor(1, "fastem-reader") as reader:
         try:
-            coming = reader.submit(next, items, None)
-            while (item := coming.result()) is not None:
-                coming = reader.submit(next, items, None)
-                yield item
+            coming = reader.submit(next, pieces, None)
+            while (piece := coming.result()) is not None:
+                coming = reader.submit(next, pieces, None)
+                yield piece
         finally:
-            reader.submit(items.close)
+            stop.set()
+            # A traceback can keep this frame until Python exits, when threads take no more work.
+            with contextlib.suppress(RuntimeError):
+                reader.submit(pieces.close)

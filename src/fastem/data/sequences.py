@@ -9,7 +9,7 @@ import numpy as np
 from ..exceptions import warn
 from .checks import check_whole
 from .frames import BLOCK_VALUES, Frames, annotate, part, scan
-from .matrices import as_matrix, column_names
+from .matrices import as_matrix, column_names, holds_arrays
 from .memory import require_memory
 from .scattered import Piece
 
@@ -135,10 +135,15 @@ def read_sequences(
 ) -> Sequences:
     """Check sequences, given end to end with their `lengths`, or as a list of arrays."""
     matrix, lengths, names = join_sequences(X, lengths)
-    if isinstance(labels, list | tuple) and labels and np.ndim(labels[0]):
-        labels = np.concatenate(labels)
     sequences = Sequences(matrix, *scan(matrix), names, lengths=lengths)
-    return annotate(sequences, sample_weight, len(lengths), labels)
+    return annotate(sequences, sample_weight, len(lengths), join_labels(labels))
+
+
+def join_labels(labels: Any) -> Any:
+    """Return labels end to end, if they come as an array for each sequence or batch."""
+    if labels is not None and (isinstance(labels, list | tuple) or holds_arrays(labels)):
+        return np.concatenate(list(labels)) if np.ndim(next(iter(labels), 0)) else labels
+    return labels
 
 
 def join_sequences(X: Any, lengths: Any) -> tuple[np.ndarray, np.ndarray, list[str] | None]:
@@ -147,6 +152,7 @@ def join_sequences(X: Any, lengths: Any) -> tuple[np.ndarray, np.ndarray, list[s
     if holds_sequences(X, lengths):
         if lengths is not None:
             raise ValueError("X is already a list of sequences, so lengths must be left out.")
+        X = list(X)
         names = column_names(X[0])
         if np.ndim(X[0]) == 1 and len(X) > 5 * len(X[0]) and len(set(map(len, X))) == 1:
             warn(
@@ -165,7 +171,9 @@ def join_sequences(X: Any, lengths: Any) -> tuple[np.ndarray, np.ndarray, list[s
 def holds_sequences(X: Any, lengths: Any) -> bool:
     """Return whether the items of `X` are sequences, not frames."""
     if not isinstance(X, list | tuple):
-        return getattr(X, "ndim", 0) == 3 and len(X) > 0
+        if (ndim := getattr(X, "ndim", 0)) == 1 and holds_arrays(X):
+            return lengths is None or np.ndim(next(iter(X))) > 1
+        return ndim == 3 and len(X) > 0
     if not X or not hasattr(X[0], "__len__") or isinstance(X[0], str):
         return False
     if np.ndim(X[0]) > 1:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..exceptions import concerning
+from .checks import is_sparse
 from .npy import Window, read_npy, windows
 
 ONE_SHOT = (
@@ -36,6 +37,12 @@ class Batch:
     lengths: Any = None
     sample_weight: Any = None
     labels: Any = None
+
+    @property
+    def has_data(self) -> bool:
+        """False if `X` is empty, which a batch may be."""
+        is_sized = hasattr(self.X, "__len__") and getattr(self.X, "ndim", None) != 0
+        return not is_sized or is_sparse(self.X) or len(self.X) > 0
 
     def __sizeof__(self) -> int:  # by which Dask decides what to move, and what to put on disk
         arrays = self.X if isinstance(self.X, list) else [self.X]
@@ -103,12 +110,19 @@ class Source:
         if self.load is None and (is_file or isinstance(item, Window)):
             yield name if is_file else str(item), Batch(read_npy(item))
             return
-        loaded = self.load(item) if self.load else item
-        for number, batch in enumerate(loaded if isinstance(loaded, Iterator) else [loaded]):
+        for number, batch in enumerate(self._loaded(item, name)):
             part = f"{name}, part {number}" if number else name
             with concerning(part):
                 batch = as_batch(batch)
             yield part, Batch(*map(_detached, vars(batch).values()))
+
+    def _loaded(self, item: Any, name: str) -> Iterator[Any]:
+        try:
+            loaded = self.load(item) if self.load else item
+            yield from loaded if isinstance(loaded, Iterator) else [loaded]
+        except Exception as error:
+            error.add_note(f"This happened while loading {name}.")
+            raise
 
 
 def as_batch(batch: Any) -> Batch:
@@ -118,7 +132,10 @@ def as_batch(batch: Any) -> Batch:
             "A tuple is ambiguous. Give a list of sequences, or "
             "fastem.Batch(X, lengths, sample_weight, labels)."
         )
-    return batch if isinstance(batch, Batch) else Batch(batch)
+    batch = batch if isinstance(batch, Batch) else Batch(batch)
+    if isinstance(batch.X, str | os.PathLike):
+        raise ValueError(f"A batch must hold data, not {batch.X!r}. Load it, as with numpy.load.")
+    return batch
 
 
 def _detached(value: Any) -> Any:

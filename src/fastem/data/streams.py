@@ -4,7 +4,6 @@ A caller that leaves out `labels` has no use for them, and does not get those of
 """
 
 import functools
-import zlib
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
@@ -12,18 +11,19 @@ import numpy as np
 
 from ..exceptions import concerning
 from .checks import check_array, check_whole
-from .cluster import read_dask
+from .checksums import CHANGED, Checksum
+from .cluster import ClusterPieces, read_dask
 from .frames import Frames, annotate, read_frames, scan
 from .matrices import as_matrix, column_names
 from .memory import require_memory
 from .pieces import Batches
 from .scattered import Piece, Scattered
-from .sequences import Sequences, join_sequences, read_sequences
+from .sequences import Sequences, join_labels, join_sequences, read_sequences
 from .source import Batch, Source, is_dask, is_source
 
 PIECE_VALUES = 1 << 22  # small batches are joined up to this, since each piece has a fixed cost
 LEAST_TASKS = 64  # but on a cluster, into no fewer pieces than this
-CHANGED = "The data changed since they were first read. A source must not shuffle or alter them."
+OPENED = Batches, ClusterPieces
 
 
 def stream_frames(X: Any, sample_weight: Any = None, labels: Any = ...) -> Frames:
@@ -38,7 +38,7 @@ def stream_sequences(
     X: Any, lengths: Any = None, sample_weight: Any = None, labels: Any = ...
 ) -> Sequences:
     """Check sequences, which may come from a source and then stay there."""
-    if not is_source(X):
+    if not is_source(X) and type(X) not in OPENED:
         return read_sequences(X, lengths, sample_weight, None if labels is ... else labels)
     sequences, sample_weight, labels = survey(X, True, lengths, sample_weight, labels)
     return annotate(sequences, sample_weight, len(sequences.lengths), labels)
@@ -50,11 +50,19 @@ class Summary(NamedTuple):
     name: str
     n_rows: int
     header: Frames  # without rows
-    digest: int
+    checksum: Checksum
     lengths: Any
     has_own_lengths: bool
     sample_weight: Any
     labels: Any
+
+
+def open_source(X: Any, is_ordered: bool, lengths: Any) -> Any:
+    """Return a source's batches as pieces. `stream_sequences` also takes these."""
+    if is_dask(X):
+        return read_dask(X, is_ordered, lengths)
+    source = X if isinstance(X, Source) else Source(X)
+    return Batches(source if is_ordered else source.divided())
 
 
 def survey(
@@ -64,13 +72,7 @@ def survey(
 
     If the labels are `speakers`, no batch may lack them.
     """
-    if lengths is not None:
-        lengths = check_whole("lengths", lengths, None, 1)
-    if is_dask(X):
-        batches = read_dask(X, is_ordered, lengths)
-    else:
-        source = X if isinstance(X, Source) else Source(X)
-        batches = Batches(source if is_ordered else source.divided())
+    batches = X if type(X) in OPENED else open_source(X, is_ordered, lengths)
     header, parts = _compared(batches.map(functools.partial(_summarise, is_ordered)))
     found = [summary for part in parts for summary in part]
     sizes = np.array([sum(summary.n_rows for summary in part) for part in parts])
@@ -82,45 +84,32 @@ def survey(
         )
 
     most = PIECE_VALUES // header.n_features
-    groups = _groups(sizes, min(most, sizes.sum() // LEAST_TASKS) if batches.is_remote else most)
-    edges = np.append(0, np.cumsum(sizes))[[*(group.start for group in groups), -1]]
+    groups, edges = group_batches(sizes, most, batches.is_remote)
     shares: list[Any] = [None] * len(groups)
     if is_ordered:
         lengths = _whole_lengths(lengths, found)
         shares = np.split(lengths, np.searchsorted(np.cumsum(lengths), edges[1:-1], "right"))
-    digests = [[summary.digest for i in group for summary in parts[i]] for group in groups]
-    pieces = batches.joined(
-        groups,
-        functools.partial(_join, is_ordered),
-        list(zip(digests, shares, strict=True)),
-        functools.partial(_check, header),
-    )
+    checksums = [[summary.checksum for i in group for summary in parts[i]] for group in groups]
+    notes = list(zip(checksums, shares, strict=True))
+    pieces = batches.joined(groups, functools.partial(_join, is_ordered), notes)
     matrix: Any = Scattered(pieces, edges, header.n_features, np.dtype(header.dtype))
     if sizes.sum() <= most and not batches.is_remote:
         matrix = next(pieces.map(lambda piece, _: piece.X))
     fields = matrix, header.ranges, header.has_gaps, header.dtype, header.names
-    if isinstance(labels, list | tuple) and labels and np.ndim(labels[0]):
-        labels = np.concatenate(labels)
     return (
         Sequences(*fields, lengths=lengths) if is_ordered else Frames(*fields),
         _whole("sample_weight", sample_weight, found),
-        None if labels is ... else _whole("labels", labels, found),
+        None if labels is ... else _whole("labels", join_labels(labels), found),
     )
 
 
 def _open(batch: Batch, is_ordered: bool) -> tuple[np.ndarray, Any, Any] | None:
     """Return a batch's matrix, lengths and columns' names, or None if it is empty."""
-    if hasattr(batch.X, "__len__") and getattr(batch.X, "ndim", None) != 0 and not len(batch.X):
+    if not batch.has_data:
         return None
     if is_ordered:
         return join_sequences(batch.X, batch.lengths)
     return as_matrix(batch.X), None, column_names(batch.X)
-
-
-def _digest(matrix: np.ndarray) -> int:
-    """Return a checksum that is cheap, and shows a batch that was shuffled or replaced."""
-    rows = np.ascontiguousarray(matrix[[0, len(matrix) // 2, -1]], np.float64)
-    return zlib.crc32(rows.tobytes(), len(matrix) % 2**32)
 
 
 def _summarise(is_ordered: bool, batches: list[tuple[str, Batch]], _: None) -> list[Summary]:
@@ -130,22 +119,19 @@ def _summarise(is_ordered: bool, batches: list[tuple[str, Batch]], _: None) -> l
             if (opened := _open(batch, is_ordered)) is None:
                 continue
             matrix, lengths, names = opened
-            frames = Frames(matrix, *scan(matrix), names)
-            frames = annotate(frames, None, 0, None)
+            frames = annotate(Frames(matrix, *scan(matrix), names), None, 0, None)
             weights, labels = batch.sample_weight, batch.labels
             if weights is not None:
                 size = len(lengths if is_ordered else matrix)
                 weights = check_array("sample_weight", weights, (size,))
             if labels is not None:
-                is_nested = isinstance(labels, list | tuple) and labels and np.ndim(labels[0])
-                labels = np.concatenate(labels) if is_nested else np.asanyarray(labels)
+                labels = np.asanyarray(join_labels(labels))
                 if labels.shape != (len(matrix),):
                     raise ValueError(f"labels has shape {labels.shape}, not ({len(matrix)},).")
         header = frames.replace(X=np.empty((0, frames.n_features)))
         has_own = batch.lengths is not None or (is_ordered and len(lengths) > 1)
-        summaries.append(
-            Summary(name, len(matrix), header, _digest(matrix), lengths, has_own, weights, labels)
-        )
+        facts = Checksum.of(matrix), lengths, has_own, weights, labels
+        summaries.append(Summary(name, len(matrix), header, *facts))
     return summaries
 
 
@@ -178,22 +164,25 @@ def _compared(parts: Iterable[list[Summary]]) -> tuple[Frames, list[list[Summary
     return whole, kept
 
 
-def _groups(sizes: np.ndarray, most: int) -> list[range]:
-    """Group consecutive batches, up to so many rows. Every group has some rows."""
+def group_batches(sizes: np.ndarray, most: int, is_remote: bool) -> tuple[list[range], np.ndarray]:
+    """Group consecutive batches, up to so many rows but never none. Also return the rows' edges."""
+    most = min(most, sizes.sum() // LEAST_TASKS) if is_remote else most
     starts, total = [0], 0
     for index, size in enumerate(sizes.tolist()):
         if total and size and total + size > most:
             starts.append(index)
             total = 0
         total += size
-    return list(map(range, starts, [*starts[1:], len(sizes)]))
+    groups = list(map(range, starts, [*starts[1:], len(sizes)]))
+    return groups, np.append(0, np.cumsum(sizes))[[*starts, -1]]
 
 
-def _whole_lengths(given: np.ndarray | None, found: list[Summary]) -> np.ndarray:
+def _whole_lengths(given: Any, found: list[Summary]) -> np.ndarray:
     if given is None:
         return np.concatenate([summary.lengths for summary in found])
     if any(summary.has_own_lengths for summary in found):
         raise ValueError("The batches are already divided, so lengths must be left out.")
+    given = check_whole("lengths", given, None, 1)
     ends = np.cumsum([summary.n_rows for summary in found])
     if given.sum(dtype=float) != ends[-1]:
         raise ValueError(f"lengths sum to {given.sum()}, but X has {ends[-1]} rows.")
@@ -219,18 +208,19 @@ def _whole(name: str, given: Any, found: list[Summary]) -> Any:
     return (np.ma.concatenate if is_masked else np.concatenate)(arrays)
 
 
-def _join(is_ordered: bool, batches: list[tuple[str, Batch]], note: Any) -> Piece:
-    (digests, lengths), (first, last) = note, (batches[0][0], batches[-1][0])
+def _join(
+    is_ordered: bool, batches: list[tuple[str, Batch]], note: Any, is_thorough: bool = True
+) -> Piece:
+    (checksums, lengths), (first, last) = note, (batches[0][0], batches[-1][0])
+    matrices: list[np.ndarray] = []
+    for name, batch in batches:
+        with concerning(name):
+            if opened := _open(batch, is_ordered):
+                if len(matrices) == len(checksums):
+                    raise ValueError(CHANGED)
+                checksums[len(matrices)].require(opened[0], is_thorough)
+                matrices.append(opened[0])
     name = first if len(batches) == 1 else f"{first} to {last}, end to end"
-    with concerning(name):
-        matrices = [opened[0] for _, batch in batches if (opened := _open(batch, is_ordered))]
-        if list(map(_digest, matrices)) != digests:
-            raise ValueError(CHANGED)
+    if len(matrices) < len(checksums):
+        raise ValueError(f"In {name}: {CHANGED}")
     return Piece(name, matrices[0] if len(matrices) == 1 else np.concatenate(matrices), lengths)
-
-
-def _check(header: Frames, piece: Piece) -> None:
-    (low, high), has_gaps, _ = scan(piece.X)
-    is_within = (low >= header.ranges[0]).all() and (high <= header.ranges[1]).all()
-    if not is_within or has_gaps > header.has_gaps:
-        raise ValueError(f"In {piece.name}: {CHANGED}")

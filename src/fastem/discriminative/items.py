@@ -119,10 +119,8 @@ class Items:
 
 def read_items(X: Any, lengths: Any, sample_weight: Any, is_ordered: bool) -> Items:
     """Check rows, or sequences in any of the forms that an HMM takes."""
-    if getattr(X, "ndim", 0) == 1 and X.dtype == object:  # an array or a series of sequences
-        X = list(X)
     is_listed = holds_sequences(X, lengths)
-    if lengths is not None or (is_listed and (is_ordered or np.ndim(X[0]) > 1)):
+    if lengths is not None or (is_listed and (is_ordered or np.ndim(next(iter(X))) > 1)):
         return Items(read_sequences(X, lengths, sample_weight), is_ordered)
     if is_ordered:
         raise ValueError(

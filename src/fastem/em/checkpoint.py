@@ -19,7 +19,7 @@ class FitState(Storable):
     Attributes
     ----------
     description : dict
-        A digest of each setting, of any given start, and of the data's size.
+        A digest of each setting, of any given start, and of the data.
     attempt : int
         Which of `n_init` fits is under way.
     climb, best : dict or None

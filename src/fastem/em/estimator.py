@@ -18,6 +18,7 @@ from ..data.checks import (
     check_random_state,
     is_sparse,
 )
+from ..data.checksums import fingerprint
 from ..exceptions import (
     DegenerateFitWarning,
     ImpossibleDataError,
@@ -241,6 +242,8 @@ class Estimator(Columnar, ABC):
         settings = {"the kind of model": type(self).__name__, **settings}
         settings["the start"] = self._given_start()
         settings["the size of the data"] = raw.n_features, f"{raw.total_weight:.9g}"
+        if isinstance(raw, Frames):  # in float32, the objective alone would miss a few wrong rows
+            settings["the data"] = fingerprint(raw)
         return {name: digest(value) for name, value in settings.items()}
 
     @staticmethod

@@ -44,6 +44,9 @@ class BaumWelchStatistics(Storable):
     def __len__(self) -> int:
         return len(self.counts)
 
+    def __sizeof__(self) -> int:  # by which Dask decides what to move, and what to put on disk
+        return sum(np.asarray(member).nbytes for member in vars(self).values())
+
     def __getitem__(self, utterances: Any) -> "BaumWelchStatistics":
         chosen: Any = [utterances] if np.isscalar(utterances) else utterances
         counts, first = np.asarray(self.counts)[chosen], np.asarray(self.first)[chosen]
@@ -65,11 +68,19 @@ class BaumWelchStatistics(Storable):
         return BaumWelchStatistics(counts, contiguous(first, np.float64), centres, second)
 
 
+def holds_statistics(X: Any) -> bool:
+    """Return whether `X` is what `baum_welch` returns, or a list with such."""
+    items = X if isinstance(X, list | tuple) else [X]
+    return any(isinstance(item, BaumWelchStatistics) for item in items)
+
+
 def join_statistics(parts: Any, K: int, D: int) -> BaumWelchStatistics:
     """Return the utterances of several statistics in order, checked for a UBM of this size."""
     if not all(isinstance(part, BaumWelchStatistics) for part in parts):
         raise ValueError("X must hold either statistics or frames, not both.")
     parts = [part.checked(K, D) for part in parts]
+    if len(parts) == 1:
+        return parts[0]
     if not all(np.array_equal(part.centres, parts[0].centres) for part in parts):
         raise ValueError("The statistics have different centres, so they are from different UBMs.")
     seconds = [part.second for part in parts]
@@ -139,10 +150,11 @@ class Recordings:
     def __init__(self, X: Any, lengths: Any, posteriors: Any) -> None:
         self.is_listed = holds_sequences(X, lengths) and lengths is None
         if self.is_listed:
-            self.X, self.lengths = X, np.array([np.shape(item)[:1] or (0,) for item in X])[:, 0]
+            self.X: Any = list(X)
+            self.lengths = np.array([np.shape(item)[:1] or (0,) for item in X])[:, 0]
             if not self.lengths.all():
                 raise ValueError(f"Utterance {self.lengths.argmin()} has no rows; leave it out.")
-            first, _, self.names = join_sequences(X[:1], None)
+            first, _, self.names = join_sequences(self.X[:1], None)
         else:
             self.X, self.lengths, self.names = join_sequences(X, lengths)
             first = self.X

@@ -20,7 +20,7 @@ from ..emissions.subspace import Subspace
 from ..mixture import GaussianMixture
 from .base import GivenStart, SubspaceEstimator
 from .baum_welch import BLOCK, require_ubm
-from .utterances import read_utterances
+from .streamed import read_utterances
 from .variability_model import VariabilityModel, VariabilityPlan
 
 LEAST_NOISE = 1e-3  # of the UBM's variances, when covariances are updated
@@ -33,7 +33,7 @@ class TotalVariability(SubspaceEstimator):
 
     In every method, `X`, `lengths` and `posteriors` are as for `fastem.subspace.baum_welch`,
     or `X` is what that function returned, or a list of such. It may also be a source of
-    utterances, such as a list of .npy files, a `fastem.Source` or a Dask bag.
+    either, such as a list of .npy files, a `fastem.Source` or a Dask bag.
 
     Parameters
     ----------

@@ -1,0 +1,53 @@
+"""Telling whether data are still what they were when they were first read."""
+
+import zlib
+from typing import Any, NamedTuple
+
+import numpy as np
+
+CHANGED = "The data changed since they were first read. A source must not shuffle or alter them."
+STRETCH = 1 << 22  # values; the most that is copied at once, if the rows are not contiguous
+N_SUMS = 251  # a prime, so that a row which moves all but always lands in other sums
+
+
+class Checksum(NamedTuple):
+    """Of a few rows of a matrix, which leaves a mapped file unread, and of all of it."""
+
+    few: int
+    whole: int
+
+    @classmethod
+    def of(cls, matrix: np.ndarray) -> "Checksum":
+        """Return the checksum of a matrix that has rows."""
+        return cls(_of_few(matrix), _of_all(matrix))
+
+    def require(self, matrix: np.ndarray, is_thorough: bool) -> None:
+        """Raise a ValueError if the matrix is seen to be another."""
+        if _of_all(matrix) != self.whole if is_thorough else _of_few(matrix) != self.few:
+            raise ValueError(CHANGED)
+
+
+def fingerprint(frames: Any) -> list[Any]:
+    """Return what tells frames from others, however they are cut into pieces. It takes a pass."""
+
+    def column_sums(piece: Any) -> Any:
+        blocks = (piece.values(rows, piece.dtype).view(np.uint32) for rows in piece.spans())
+        return sum(block.sum(axis=0, dtype=np.uint64) for block in blocks)
+
+    known = frames.weights, frames.labels, getattr(frames, "lengths", None)
+    return [frames.total(column_sums), *known]
+
+
+def _of_few(matrix: np.ndarray) -> int:
+    return zlib.crc32(matrix[[0, len(matrix) // 2, -1]].tobytes(), len(matrix) % 2**32)
+
+
+def _of_all(matrix: np.ndarray) -> int:
+    """Fold the bytes into a few sums first: that runs at the speed of memory, unlike a CRC."""
+    found, step = len(matrix) % 2**32, max(1, STRETCH // matrix.shape[1])
+    for first in range(0, len(matrix), step):
+        octets = np.asarray(matrix)[first : first + step].ravel("K").view(np.uint8)
+        cut = len(octets) - len(octets) % (8 * N_SUMS)
+        sums = octets[:cut].view(np.uint64).reshape(-1, N_SUMS).sum(axis=0)
+        found = zlib.crc32(octets[cut:].data, zlib.crc32(sums, found))
+    return found
