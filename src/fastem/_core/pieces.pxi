@@ -12,6 +12,7 @@ cdef enum:
     FRAMES_PER_FLUSH = 4096     # float32 sums stay accurate this long
     WAVE_TOTALS = 1 << 19       # float64 values held per thread for pieces waiting to be added
     ADD_CHUNK = 8192
+    GUARD_BYTES = 1 << 18       # between threads' memory, for prefetchers to run into
 
 
 cdef double piece_work(double work, double frame_work, index n_totals) noexcept:
@@ -58,7 +59,7 @@ cdef class Pass:
         cdef index per_thread = min(<index> (LARGEST_PIECE * n_pieces / (work + 1)),
                                     WAVE_TOTALS // stride, 128)
         cdef index wave = min(n_pieces, n_threads * max(1, per_thread))
-        cdef index n_vectors = self.n_sums + self.n_memory + 4
+        cdef index n_vectors = self.n_sums + self.n_memory + (n_threads > 1) * GUARD_BYTES // sizeof(vec)
         cdef vec* memory = self.workspace(n_threads * n_vectors + wave * stride * 8 // sizeof(vec))
         cdef double* slots = <double*> (memory + n_threads * n_vectors)
         cdef index first = 0, count, i
