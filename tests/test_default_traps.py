@@ -1,5 +1,7 @@
 """Ordinary jobs on which a default could go wrong without a sign."""
 
+import warnings
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -157,3 +159,17 @@ def test_meaningless_fits_are_refused(model, data, message):
 def test_a_list_of_rows_is_not_misread_in_silence():
     with pytest.warns(UserWarning, match="600 sequences of 2 scalars"):
         GaussianHMM(1).fit(list(X))
+
+
+def test_a_leap_to_a_singular_covariance_is_only_rejected():
+    X = np.random.default_rng(80).normal(size=(200, 6)) ** 3 * [1, 1, 1, 1, 1e-3, 30]
+    X[:, 0] = np.round(X[:, 0])
+    labels = np.where(np.arange(200) < 20, np.arange(200) % 2, -1)
+    settings = {"covariance_type": "tied", "reg_covar": 0.01, "random_state": 0}
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        fast, plain = (
+            fastem.GaussianMixture(2, accelerate=on, **settings).fit(X, labels=labels)
+            for on in (True, False)
+        )
+    assert fast.score(X) == pytest.approx(plain.score(X), abs=0.01)

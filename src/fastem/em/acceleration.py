@@ -1,5 +1,6 @@
 """Anderson acceleration (Walker and Ni, 2011): the mix of recent steps that would move least."""
 
+import contextlib
 from collections import deque
 from typing import Any
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from .._core import kernels
 from ..data.memory import require_memory
+from ..exceptions import CollapseError
 from .files import Storable
 from .model import Model
 
@@ -44,7 +46,8 @@ class Accelerator(Storable):
         if not 0.05 < self.length < np.inf:
             return None
         self.point = point
-        with np.errstate(all="ignore"):
+        proposal = None
+        with np.errstate(all="ignore"), contextlib.suppress(CollapseError):
             proposal = self.reference.from_vector(point)
         if proposal is None:
             self.reject(model)
