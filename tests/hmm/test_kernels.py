@@ -21,7 +21,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
-from fastem.hmm import cuts, forward_backward, viterbi
+from fastem.exceptions import ImpossibleDataError
+from fastem.hmm import cuts, forward_backward, passes, viterbi
 
 TOLERANCE = {"float32": 2e-4, "float64": 1e-9}
 RAGGED = [1, 2, 3, 4, 5, 7, 16, 17, 33, 1, 64, 9, 9, 9, 31, 6, 13, 2, 65]
@@ -213,6 +214,52 @@ def test_long_and_short_sequences_with_weights_labels_gaps_and_end_states(name, 
     labels[40 + known] = states[known]
     model.end_states = [states[-1], 3]
     check_model(model, X, [40, LONG, 9, 300], np.array([2, 0.3, 0, 1]), labels)
+
+
+@pytest.fixture
+def short_segments(monkeypatch, is_cut):
+    """Cuts sequences that are short enough for the reference to check many of them."""
+    monkeypatch.setattr(passes, "segment_limits", lambda *_: (40, 33))
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_any_chain_across_cuts(seed, short_segments):
+    rng = np.random.default_rng(seed)
+    K, lengths = rng.choice([1, 2, 3, 5, 12, 13]), rng.permutation([1, 9, 41, 130, 200])
+    weights = np.exp(-rng.choice([0, 1, 30]) * rng.random((K + 1, K)))
+    weights *= rng.random(weights.shape) >= rng.choice([0, 0.7])
+    weights[1:] += rng.choice([0, 30, 1e4]) * np.eye(K)
+    weights[np.arange(K + 1), rng.integers(K, size=K + 1)] += ~weights.any(axis=1)
+    means = rng.choice([0, 0.05, 1, 12]) * rng.integers(K, size=K)  # equal ones make ties
+    weights = reference.normalized(weights)
+    model = gaussian_hmm(weights[0], weights[1:], means)
+    X, states = draw(model, lengths, rng)
+    X = rng.permutation(X) if seed % 2 else X
+    labels = np.where(rng.random(len(X)) < rng.choice([0, 0.02]), states, -1)
+    model.end_states = states[lengths.cumsum() - 1] if seed % 3 else None
+    check_model(model, X, lengths, rng.permutation([0, 0.001, 1, 1, 3]), labels)
+
+
+@both_precisions
+@pytest.mark.parametrize("infer", [forward_backward, viterbi])
+@pytest.mark.parametrize("transmat", [sticky(3, 0.999), left_to_right(3, 0.01), sticky(13, 0.9)])
+@pytest.mark.parametrize("frame", [0, 32, 33, 50, 98])
+def test_an_impossible_frame_beside_a_cut(frame, transmat, infer, dtype, short_segments):
+    K = len(transmat)
+    scores = np.random.default_rng(0).normal(size=(70 + 99 + 5, K)).astype(dtype)
+    scores[70 + frame] = -np.inf
+    with pytest.raises(ImpossibleDataError, match=rf"sequence 1, frame {frame}\."):
+        infer(scores, np.full(K, 1 / K), transmat, [70, 99, 5])
+
+
+def test_an_online_filter_across_cuts(short_segments):
+    rng = np.random.default_rng(0)
+    model = random_hmm(rng)
+    X, online = model.sample(300, rng)[0], model.online_filter()
+    answer = reference.solve(scores_of(model, X), [300], model.startprob_, model.transmat_)
+    filtered = np.vstack([online.update(part) for part in np.split(X, [130, 133])])
+    assert_allclose(filtered, answer.filtered, atol=1e-12)
+    assert_allclose(online.log_likelihood, answer.log_likelihoods[0])
 
 
 def test_the_end_of_a_long_sequence_can_overturn_its_beginning(is_cut):

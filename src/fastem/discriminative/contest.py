@@ -9,8 +9,8 @@ from .._core import thread_count
 from ..em.statistics import Statistics
 from ..emissions.latent import ROUNDING
 from ..emissions.scoring import Scorer, working_precision
-from ..hmm.cuts import FINAL, longest_first, make_segments
 from ..hmm.passes import SMOOTH
+from ..hmm.segments import FINAL, longest_first, make_segments
 from .items import Items
 
 MOST_BYTES = 128e6  # that a thread may hold between scoring an item and weighting it

@@ -10,7 +10,7 @@ from ..data.checks import check_array, check_choice, is_sparse
 from ..data.memory import require_memory
 
 MOST_DENSE_STATES = 1000  # a larger left-to-right model keeps its matrices sparse
-ARC_BYTES = 160  # that a fit holds for each
+ARC_BYTES = 160  # the memory that a fit needs for each arc
 LONGEST_FLOAT32_MEMORY = 1000  # frames over which float32 keeps a path's odds to about 1%
 
 
@@ -118,8 +118,8 @@ def read_matrix(name: str, matrix: Any, n_states: int) -> tuple[Arcs, np.ndarray
     if values.min() < 0:
         arc = values.argmin()
         raise ValueError(f"{name}[{sources[arc]}, {targets[arc]}] is negative: {values[arc]}.")
-    indices = (np.ascontiguousarray(array, np.int64) for array in (sources, targets))
-    return Arcs(n_states, next(indices), next(indices), is_sparse(matrix)), values
+    sources, targets = (np.ascontiguousarray(array, np.int64) for array in (sources, targets))
+    return Arcs(n_states, sources, targets, is_sparse(matrix)), values
 
 
 def read_topology(topology: Any, n_states: int) -> Arcs:

@@ -1,4 +1,4 @@
-"""Long sequences, cut into segments that fill every lane and thread.
+"""Exact inference across the cuts between a long sequence's segments.
 
 The distributions at the cuts are checkpoints: they bound the lattice. They are unknown at first,
 but a chain forgets, so a short window beside each cut gives a guess. If it forgets slowly, and has
@@ -12,62 +12,25 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-FIRST, LENGTH, BEFORE, AFTER, ENDING, SEQUENCE = range(6)  # the columns of a table of segments
-FINAL, OPEN, CUT = range(3)
+from .segments import (
+    AFTER,
+    BEFORE,
+    CUT,
+    ENDING,
+    FIRST,
+    LENGTH,
+    LONGEST_SEGMENT,
+    N_PARTS,
+    OPEN,
+    SEQUENCE,
+    longest_first,
+)
+
 FORWARD, BACKWARD = range(2)
 LOG_LIKELIHOOD, N_DOUBTFUL, COUNTS = range(3)  # where these are in the kernel's totals
 
-N_PARTS = 32  # that keep two threads' lanes full
-LONGEST_SEGMENT = 2000
-SHORTEST_SEGMENT = 32
-LATTICE_BYTES = 64e6  # for each thread
-WORTH_WINDOWS = 2e6  # vector operations; less is over before the guesses are made
-WORTH_TRANSFERS = 2e5
-FEW_STATES = 12  # whose transfer matrices cost little more than a pass
-FIRST_WINDOW = 12
+FIRST_WINDOW = 12  # frames
 AGREEMENT: dict[Any, float] = {np.float32: 2e-5, np.float64: 1e-12}
-
-
-def segment_limits(
-    n_frames: int, n_states: int, step_work: float, step_bytes: int
-) -> tuple[int, int]:
-    """Return the longest sequence to leave whole, and the longest segment of one that is cut."""
-    fitting = max(SHORTEST_SEGMENT, int(LATTICE_BYTES / step_bytes))
-    worth = WORTH_TRANSFERS if n_states <= FEW_STATES else WORTH_WINDOWS
-    share = -(-n_frames // N_PARTS)
-    whole = min(fitting, max(4 * share, int(worth / step_work), 8 * SHORTEST_SEGMENT))
-    n_rounds = -(-share // min(LONGEST_SEGMENT, fitting))
-    return whole, max(SHORTEST_SEGMENT, -(-share // n_rounds))
-
-
-def make_segments(lengths: np.ndarray, whole: int, longest: int, ending: int) -> np.ndarray:
-    """Return the table of segments, in order of time. Cut i follows segment i."""
-    if lengths.max() <= whole:
-        table = np.full((len(lengths), 6), -1)
-        table[:, FIRST], table[:, LENGTH] = lengths.cumsum() - lengths, lengths
-        table[:, ENDING], table[:, SEQUENCE] = ending, np.arange(len(lengths))
-        return table
-    n_parts = np.where(lengths > whole, -(-lengths // longest), 1)
-    sequence = np.repeat(np.arange(len(lengths)), n_parts)
-    number = np.arange(len(sequence))
-    part = number - (np.cumsum(n_parts) - n_parts)[sequence]
-    first = (np.cumsum(lengths) - lengths)[sequence] + part * lengths[sequence] // n_parts[sequence]
-    is_last = part == n_parts[sequence] - 1
-    return np.column_stack(
-        [
-            first,
-            np.diff(first, append=lengths.sum()),
-            np.where(part > 0, number - 1, -1),
-            np.where(is_last, -1, number),
-            np.where(is_last, ending, CUT),
-            sequence,
-        ]
-    )
-
-
-def longest_first(segments: np.ndarray) -> np.ndarray:
-    """Return the segments in the order that the kernel takes them."""
-    return segments[np.argsort(-segments[:, LENGTH], kind="stable")]
 
 
 class Outcome(NamedTuple):
@@ -107,8 +70,8 @@ class Cuts:
         run: Callable[..., Outcome],
         transfer: Callable[[np.ndarray], None] | None,
     ) -> None:
-        self.transfer = transfer
-        self.segments, self.run, self.tolerance = segments, run, AGREEMENT[dtype]
+        self.segments, self.run, self.transfer = segments, run, transfer
+        self.tolerance = AGREEMENT[dtype]
         self.inner = np.flatnonzero(segments[:, ENDING] == CUT)
         self.assumed = np.empty((2, len(segments) + 1, n_states))
         self.assumed[FORWARD], self.assumed[BACKWARD] = -np.log(n_states), 1 / n_states
@@ -151,10 +114,10 @@ class Cuts:
         """Widen a window beside each cut until that changes nothing. Return the cuts left over."""
         pending, width = self.inner, FIRST_WINDOW
         shortest = self.segments[pending, LENGTH].min()
-        if self.transfer and shortest < LONGEST_SEGMENT / 2:
+        if self.transfer and shortest < LONGEST_SEGMENT / 2:  # windows would cost as much
             return pending
         while len(pending) and (5 if self.transfer else 2) * width <= shortest:
-            windows = self.segments[pending + direction]
+            windows = self.segments[pending + direction]  # before each cut or, going back, after
             if direction == FORWARD:
                 windows[:, FIRST] += windows[:, LENGTH] - width
                 windows[:, BEFORE] = len(self.segments)
@@ -163,7 +126,9 @@ class Cuts:
             windows[:, LENGTH], windows[:, ENDING] = width, OPEN
             self.run(windows, direction == BACKWARD, False, self.assumed, self.found)
             changed = self._adopt(direction, pending, also_agreeing=True)
-            pending, width = changed if width > FIRST_WINDOW else pending, 3 * width
+            if width > FIRST_WINDOW:  # the first window has no earlier one to agree with
+                pending = changed
+            width *= 3
         return pending
 
     def _verify(self, goes_back: bool) -> bool:
@@ -194,6 +159,7 @@ class Cuts:
             pending = np.union1d(np.setdiff1d(pending, now, assume_unique=True), changed)
 
     def _downstream(self, direction: int, cuts: np.ndarray) -> np.ndarray:
+        """Return the cuts that are computed from these."""
         following = cuts + (1 if direction == FORWARD else -1)
         return following[self.segments[following, ENDING] == CUT]
 

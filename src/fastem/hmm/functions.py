@@ -78,7 +78,7 @@ def forward_backward(
     block = _bind(log_emissions, startprob, transmat, lengths, endprob, n_threads)
     posteriors = np.empty(block.X.shape, block.X.dtype)
     outcome = block.run(SMOOTH, threshold=0.0, posteriors=posteriors)
-    scores = block.possible(outcome.scores)
+    scores = block.require_possible(outcome.scores)
     arcs = block.chain.arcs
     counts = outcome.totals[COUNTS + 2 * arcs.n_states :][: len(arcs.sources)]
     return Smoothed(float(scores.sum()), posteriors, arcs.to_matrix(counts), scores)
@@ -96,7 +96,7 @@ def viterbi(
     """Return the likeliest path through each sequence. The arguments are `forward_backward`'s."""
     block = _bind(log_emissions, startprob, transmat, lengths, endprob, n_threads)
     path = np.zeros(len(block.X), np.int64)
-    scores = block.possible(block.run(BEST_PATH, choices=path).scores)
+    scores = block.require_possible(block.run(BEST_PATH, choices=path).scores)
     return BestPath(float(scores.sum()), path, scores)
 
 

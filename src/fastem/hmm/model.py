@@ -112,7 +112,7 @@ class HMMModel(LatentModel):
             outcome = block.run(task, threshold=threshold, posteriors=posteriors)
             totals = outcome.totals * data.weight_scale
             if not totals[LOG_LIKELIHOOD] > -np.inf:
-                block.possible(outcome.scores)
+                block.require_possible(outcome.scores)
             total += self.unpack(scorer, totals, block.rows, posteriors)
         total.weight = data.total_weight
         return total
@@ -147,7 +147,7 @@ class HMMModel(LatentModel):
             outcome = block.run(task, **{name: a[block.rows] for name, a in arrays.items()})
             scores[block.which] = outcome.scores
             if output:
-                block.possible(scores[block.which])
+                block.require_possible(scores[block.which])
         return scores, result
 
     def log_likelihood(self, data: Any, best_only: bool = False) -> float:

@@ -4,30 +4,28 @@ from typing import Any
 
 import numpy as np
 
+from .._core import kernels
 from ..data import Sequences
 from ..data.frames import part
 from ..exceptions import ImpossibleDataError
 from .chain import Chain
-from .cuts import (
+from .cuts import FORWARD, N_DOUBTFUL, Cuts, Outcome
+from .segments import (
     AFTER,
     BEFORE,
-    ENDING,
     FEW_STATES,
     FINAL,
-    FIRST,
-    FORWARD,
     LENGTH,
-    N_DOUBTFUL,
     OPEN,
     SEQUENCE,
-    Cuts,
-    Outcome,
     longest_first,
     make_segments,
     segment_limits,
 )
 
-SCORE, FILTER, SMOOTH, BEST_PATH, DRAW_PATH = range(5)  # the kernel's tasks
+SCORE, FILTER, SMOOTH, BEST_PATH, DRAW_PATH = (
+    kernels().Task[name].value for name in ("SCORE", "FILTER", "SMOOTH", "BEST_PATH", "DRAW_PATH")
+)
 
 
 class Block:
@@ -46,12 +44,8 @@ class Block:
     def __init__(
         self, scorer: Any, chain: Chain, which: slice, rows: slice, annotations: Any, n_threads: int
     ) -> None:
-        self.core, self.dtype, self.chain, self.n_threads = (
-            scorer.core,
-            scorer.dtype,
-            chain,
-            n_threads,
-        )
+        self.core, self.dtype = scorer.core, scorer.dtype
+        self.chain, self.n_threads = chain, n_threads
         self.data: Sequences = scorer.frames
         self.which, self.rows = which, rows
         self.emission, self.X, has_gaps = scorer.inputs(rows)
@@ -75,14 +69,14 @@ class Block:
     def run(self, task: int, **outputs: Any) -> Outcome:
         """Do a task. The outputs are the kernel's."""
         segments, ordered = self._segments(OPEN if task == FILTER else FINAL)
-        goes_back = task >= SMOOTH
+        goes_back = task not in (SCORE, FILTER)
         scaled = (
-            task <= SMOOTH
+            task not in (BEST_PATH, DRAW_PATH)
             and outputs.get("arc_posteriors") is None
             and self.chain.prefers_scaling(self.emission.cost)
         )
         chain = self.chain.kernel(self.core, scaled)
-        if len(segments) == self.which.stop - self.which.start:
+        if len(segments) == self.which.stop - self.which.start:  # nothing is cut
             totals, scores = self.kernel.infer(
                 chain, ordered, task, goes_back, scaled, self.n_threads, **outputs
             )
@@ -96,7 +90,7 @@ class Block:
         cuts = self._cuts(chain, segments, task, False, outputs)
         return cuts.speculate(goes_back) if self.chain.arcs.forgets else cuts.sweep(goes_back)
 
-    def possible(self, scores: np.ndarray) -> np.ndarray:
+    def require_possible(self, scores: np.ndarray) -> np.ndarray:
         """Return the sequences' scores, or raise an error that names an impossible frame."""
         data, is_impossible = self.data, ~(scores > -np.inf)
         if data.weights is not None:
@@ -116,12 +110,9 @@ class Block:
 
     def resume(self, entry: np.ndarray | None, posteriors: np.ndarray) -> tuple[float, np.ndarray]:
         """Filter one sequence on from a log state. Return its log-likelihood, and the new state."""
-        n = len(self.X)
-        firsts = np.arange(0, n, self._limits()[0])
-        cut = np.arange(len(firsts))
-        segments = np.zeros((len(firsts), 6), np.int64)
-        segments[:, FIRST], segments[:, LENGTH] = firsts, np.append(firsts[1:], n) - firsts
-        segments[:, BEFORE], segments[:, AFTER], segments[:, ENDING] = cut - 1, cut, OPEN
+        whole = self._limits()[0]
+        segments = make_segments(np.array([len(self.X)]), whole, whole, OPEN)
+        segments[-1, AFTER] = len(segments) - 1  # one more cut, which catches the new state
         chain = self.chain.kernel(self.core, False)
         cuts = self._cuts(chain, segments, FILTER, False, {"posteriors": posteriors})
         if entry is not None:
@@ -134,6 +125,9 @@ class Block:
     def _cuts(
         self, chain: Any, segments: np.ndarray, task: int, scaled: bool, outputs: dict[str, Any]
     ) -> Cuts:
+        """Return the cuts between these segments, bound to the kernel."""
+        K = len(self.chain.start)
+
         def run(chosen: np.ndarray, goes_back: bool, is_final: bool, *cuts: np.ndarray) -> Outcome:
             wanted = outputs if is_final else {"uniforms": outputs.get("uniforms")}
             wanted = wanted | {"cuts_in": cuts[0], "cuts_out": cuts[1]}
@@ -150,6 +144,5 @@ class Block:
             in_time[order] = found
             self.core.join_transfers(chain, in_time, segments, not scaled, cuts)
 
-        K = len(self.chain.start)
         can_transfer = K <= FEW_STATES and (scaled or task == BEST_PATH)
         return Cuts(segments, K, self.dtype, run, transfer if can_transfer else None)

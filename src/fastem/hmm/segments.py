@@ -1,0 +1,62 @@
+"""Tables of segments: sequences, whole or cut, so that they fill every lane and thread."""
+
+import numpy as np
+
+from .._core import kernels
+
+# The columns, as in the kernels' `Segment`: its first frame and length, the cuts on either side
+# (-1 for none), what follows it, and the sequence that it belongs to.
+FIRST, LENGTH, BEFORE, AFTER, ENDING, SEQUENCE = range(6)
+# What follows: the sequence's end, frames that are unknown, or another segment.
+FINAL, OPEN, CUT = (kernels().Ending[name].value for name in ("FINAL", "OPEN", "CUT"))
+
+N_PARTS = 32  # segments that keep two threads' lanes full
+LONGEST_SEGMENT = 2000
+SHORTEST_SEGMENT = 32
+LATTICE_BYTES = 64e6  # for each thread
+FEW_STATES = 12  # up to here, transfer matrices cost little more than a pass
+# The least work, in vector operations, at which cutting pays for each way to guess at the cuts.
+WORTH_WINDOWS = 2e6
+WORTH_TRANSFERS = 2e5
+
+
+def segment_limits(
+    n_frames: int, n_states: int, step_work: float, step_bytes: int
+) -> tuple[int, int]:
+    """Return the longest sequence to leave whole, and the longest segment of one that is cut."""
+    in_memory = max(SHORTEST_SEGMENT, int(LATTICE_BYTES / step_bytes))
+    worth = WORTH_TRANSFERS if n_states <= FEW_STATES else WORTH_WINDOWS
+    share = -(-n_frames // N_PARTS)
+    whole = min(in_memory, max(4 * share, int(worth / step_work), 8 * SHORTEST_SEGMENT))
+    n_rounds = -(-share // min(LONGEST_SEGMENT, in_memory))
+    return whole, max(SHORTEST_SEGMENT, -(-share // n_rounds))
+
+
+def make_segments(lengths: np.ndarray, whole: int, longest: int, ending: int) -> np.ndarray:
+    """Return the table of segments, in order of time. Cut i follows segment i."""
+    if lengths.max() <= whole:
+        table = np.full((len(lengths), 6), -1)
+        table[:, FIRST], table[:, LENGTH] = lengths.cumsum() - lengths, lengths
+        table[:, ENDING], table[:, SEQUENCE] = ending, np.arange(len(lengths))
+        return table
+    n_parts = np.where(lengths > whole, -(-lengths // longest), 1)
+    sequence = np.repeat(np.arange(len(lengths)), n_parts)
+    number = np.arange(len(sequence))
+    part = number - (np.cumsum(n_parts) - n_parts)[sequence]
+    first = (np.cumsum(lengths) - lengths)[sequence] + part * lengths[sequence] // n_parts[sequence]
+    is_last = part == n_parts[sequence] - 1
+    return np.column_stack(
+        [
+            first,
+            np.diff(first, append=lengths.sum()),
+            np.where(part > 0, number - 1, -1),
+            np.where(is_last, -1, number),
+            np.where(is_last, ending, CUT),
+            sequence,
+        ]
+    )
+
+
+def longest_first(segments: np.ndarray) -> np.ndarray:
+    """Return the segments in the order that the kernel takes them."""
+    return segments[np.argsort(-segments[:, LENGTH], kind="stable")]
