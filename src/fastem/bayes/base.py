@@ -24,7 +24,6 @@ class Conjugate(Storable, ABC):
     """
 
     fields: ClassVar[tuple[str, ...]]  # the hyperparameters
-    sums: ClassVar[tuple[str, ...]]  # the statistics that a posterior needs
 
     # What each family provides.
 
@@ -104,13 +103,12 @@ class Conjugate(Storable, ABC):
         return False
 
     def _checked_posterior(self, statistics: Statistics) -> Self:
-        mismatch = f"The statistics, {statistics}, are not of the kind and size that {self} takes."
-        if not all(hasattr(statistics, name) for name in self.sums):
-            raise ValueError(mismatch)
         try:
             posterior = self.posterior(statistics)
-        except ValueError as error:
-            raise ValueError(mismatch) from error
+        except (AttributeError, TypeError, ValueError) as error:
+            raise ValueError(
+                f"The statistics, {statistics}, are not of the kind and size that {self} takes."
+            ) from error
         posterior._check()
         return posterior
 

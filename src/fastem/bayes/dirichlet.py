@@ -21,7 +21,7 @@ class Dirichlet(Conjugate):
         The prior counts, for every column alike or for each. 0 rules a symbol out.
     """
 
-    fields, sums = ("concentration",), ("symbols",)
+    fields = ("concentration",)
 
     def __init__(self, concentration: Any) -> None:
         self.concentration = check_array("concentration", concentration)
@@ -169,7 +169,7 @@ class Beta(Conjugate):
         The prior counts, often called a and b.
     """
 
-    fields = sums = ("ones", "zeros")
+    fields = ("ones", "zeros")
 
     def __init__(self, ones: Any, zeros: Any) -> None:
         self.ones, self.zeros = read_pair(ones=ones, zeros=zeros)

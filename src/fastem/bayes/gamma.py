@@ -20,7 +20,7 @@ class Gamma(Conjugate):
         As if a total of `shape` had been counted in `rate` rows.
     """
 
-    fields, sums = ("shape", "rate"), ("totals", "seen")
+    fields = ("shape", "rate")
 
     def __init__(self, shape: Any, rate: Any) -> None:
         self.shape, self.rate = read_pair(shape=shape, rate=rate)

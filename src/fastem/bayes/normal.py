@@ -5,6 +5,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import scipy
 
+from .._core import kernels, thread_count
 from ..data import Frames
 from ..data.checks import check_array, check_broadcast, require_all
 from ..em import covariances as forms
@@ -36,7 +37,6 @@ class Normal(Conjugate):
     """
 
     fields = ("mean", "mean_precision", "dof", "scale")
-    sums = ("counts", "centres", "first", "second")
 
     mean: np.ndarray
     mean_precision: np.ndarray
@@ -119,9 +119,7 @@ class Normal(Conjugate):
         """Return a single distribution as that of each of K components, and any other as it is."""
         if self.batch_shape:
             return self
-        arrays = {
-            name: np.repeat(getattr(self, name)[None], n_components, 0) for name in self.fields
-        }
+        arrays = {name: getattr(self, name)[None].repeat(n_components, 0) for name in self.fields}
         return self.replace(**arrays, n_tied=n_tied)
 
     def __getitem__(self, component: int) -> Self:
@@ -130,22 +128,20 @@ class Normal(Conjugate):
     # Learning.
 
     def _check_data(self, frames: Frames) -> None:
-        frames.replace(has_gaps=False).require(
-            lambda X: X == X, "no missing values (BayesianGaussianMixture takes them)"
-        )
+        frames.require_complete(f"{type(self).__name__} (BayesianGaussianMixture takes them)")
 
     def _accumulate(self, X: np.ndarray, weights: np.ndarray) -> Moments:
-        count = weights.sum()
-        centre = np.einsum("n,nj->j", weights, X) / (count or 1)
-        deviations = X - centre
-        weighted = weights[:, None] * deviations
-        second = (weighted * deviations).sum(0) if self.is_diagonal else weighted.T @ deviations
-        return Moments(
-            counts=count[None],
-            centres=centre[None],
-            first=weighted.sum(0)[None],
-            second=second[None],
-        )
+        """Take the moments about the average, as a Gaussian's E-step with one component does."""
+        core, D = kernels(), self.n_features
+        centre = np.einsum("n,nj->j", weights, X)[None] / (weights.sum() or 1)
+        gaussian: Any
+        if self.is_diagonal:
+            gaussian = core.DiagonalGaussian(centre, np.ones((1, D)), np.zeros((1, D)), False)
+        else:
+            gaussian = core.FullGaussian(centre, np.eye(D)[None], False)
+        run = core.MixturePass(gaussian, X, False, None, None, None)
+        totals = run.accumulate(weights[:, None], thread_count())
+        return Moments.unpack(totals[1:], centre, self.is_diagonal)
 
     @property
     def _moments(self) -> Moments:
