@@ -14,9 +14,8 @@ from ..em.constraints import POSITIVE, REAL, Real
 from ..em.statistics import Statistics
 from .base import Arrays, Emission
 from .gaussian import Gaussian
-from .pooled import Pool, PooledPosterior, square_root
+from .pooled import square_root
 from .principal import principal_factors
-from .subspace import Subspace
 
 NOISE_FORMS = {"diagonal": "diag", "isotropic": "spherical"}
 LEAST_UNIQUENESS = 1e-8  # of a column's variance; the posterior keeps half its digits there
@@ -64,7 +63,11 @@ class FactorAnalyser(Gaussian):
     @property
     def covariances(self) -> np.ndarray:  # type: ignore[override]
         """The covariance of each component, (K, D, D)."""
-        return self.cached("covariances", serial_blas(lambda: self._subspace().covariances()))
+        return self.cached("covariances", self._covariances)
+
+    @serial_blas
+    def _covariances(self) -> np.ndarray:
+        return self.loadings @ self.loadings.mT + forms.as_matrices(self.noise_variances)
 
     def degrees_of_freedom(self, name: str) -> int:
         (K, D), R = self.means.shape, self.n_factors
@@ -86,41 +89,42 @@ class FactorAnalyser(Gaussian):
             raise ValueError(f"n_factors is {rank}, but there are only {n_features} columns.")
         return self.with_arrays(arrays)
 
-    def _subspace(self, components: Any = ...) -> Subspace:
-        noise = Gaussian(
-            NOISE_FORMS[self.noise],
-            means=self.means[components],
-            covariances=self.noise_variances[components],
-        )
-        return Subspace(self.loadings[components], noise, n_threads=1)
-
     @serial_blas
     def update(self, statistics: Statistics) -> Self:
         """Fit the means, and then take one step of factor analysis on each component's scatter."""
         means = self.keep("means", statistics.means)
-        scatters = statistics.about(means).second
-        loadings, variances = self.loadings.copy(), self.noise_variances.copy()
-        is_held = self.frozen.get("loadings", np.zeros(len(means), bool))
-        for k in np.flatnonzero(statistics.counts):
-            subspace, count = self._subspace([k]), statistics.counts[k]
-            pool = Pool.of_scatter(scatters[k] / count, 1.0, self.means[k])
-            sums = PooledPosterior(subspace).sums(pool)
-            if is_held[k]:
-                variances[k] = subspace.residual_variances(sums)[0]
-            else:
-                fitted, residuals = subspace.regressed(sums, self.minimum_divergence)
-                loadings[k], variances[k] = fitted[0], residuals.second[0]
-        if self.noise == "isotropic":
-            variances[...] = variances.mean(axis=1, keepdims=True)
+        counts = np.maximum(statistics.counts, 1e-300)[:, None, None]
+        scatter = statistics.about(means).second / counts
+        cross, second = self._factor_moments(scatter)
+        # Regress the rows on the factors; the noise is what that leaves.
+        whitening = forms.whiten(second)
+        standardised = cross @ whitening.mT  # the loadings of factors whose second moment is I
+        loadings = self.keep("loadings", standardised @ whitening)
+        variances = forms.diagonal(scatter) + _row_dots(loadings, loadings @ second - 2 * cross)
+        if self.minimum_divergence:
+            loadings = self.keep("loadings", standardised)
+        variances = self._in_noise_form(variances)
         return self.replace(means=means, loadings=loadings, noise_variances=variances).bounded()
+
+    def _factor_moments(self, scatter: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return E[d h'], (K, D, R), and E[h h'], (K, R, R), given E[d d'], (K, D, D).
+
+        h is a row's factors, and d its deviation from the mean.
+        """
+        weighted = self.loadings / self.noise_variances[:, :, None]
+        uncertainty = forms.invert(np.eye(self.n_factors) + self.loadings.mT @ weighted)
+        to_factors = weighted @ uncertainty  # E[h] = d @ to_factors
+        cross = scatter @ to_factors
+        return cross, uncertainty + to_factors.mT @ cross
+
+    def _in_noise_form(self, variances: np.ndarray) -> np.ndarray:
+        """Average over the columns if the noise is isotropic."""
+        return forms.pooled(variances, NOISE_FORMS[self.noise], 1)
 
     @property
     def _floors(self) -> np.ndarray:
-        explained = np.einsum("kdr,kdr->kd", self.loadings, self.loadings)
-        floors = np.maximum(super()._floors, LEAST_UNIQUENESS * explained)
-        if self.noise == "isotropic":
-            floors[...] = floors.mean(axis=1, keepdims=True)
-        return floors
+        explained = _row_dots(self.loadings, self.loadings)
+        return self._in_noise_form(np.maximum(super()._floors, LEAST_UNIQUENESS * explained))
 
     def bounded(self) -> Self:
         """Return a copy whose noise variances respect the floor."""
@@ -134,7 +138,7 @@ class FactorAnalyser(Gaussian):
         return remarks(frames, few_rows_suffice=True)
 
     def units(self) -> Arrays:
-        scales = np.sqrt(self._subspace().variances())
+        scales = np.sqrt(_row_dots(self.loadings, self.loadings) + self.noise_variances)
         return {"means": scales, "loadings": scales[:, :, None]}
 
     @serial_blas
@@ -151,3 +155,8 @@ class FactorAnalyser(Gaussian):
         loadings, variances = map(np.array, zip(*parts, strict=True))
         fitted = self.replace(means=full.means, loadings=loadings, noise_variances=variances)
         return fitted.bounded()
+
+
+def _row_dots(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """Return the diagonals, (K, D), of ``a @ b.mT``."""
+    return np.einsum("kdr,kdr->kd", a, b)
