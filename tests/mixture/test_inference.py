@@ -148,3 +148,9 @@ def test_a_row_that_no_component_can_produce():
         with pytest.raises(ImpossibleDataError, match="row 1"):
             method(X)
     assert np.isfinite(model.accumulate(X, sample_weight=[1, 0]).log_likelihood)
+
+
+def test_impute_names_an_impossible_row_by_its_place_among_all():
+    model = Mixture.from_parameters([1], emissions.Poisson(rates=[[0, 2]]))
+    with pytest.raises(ImpossibleDataError, match="row 3"):
+        model.impute([[0, 1], [0, np.nan], [0, 1], [1, np.nan]])

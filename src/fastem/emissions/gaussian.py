@@ -368,13 +368,16 @@ class Gaussian(CompiledEmission):
         return fitted.replace(reg_covar=None).bounded().replace(reg_covar=self.reg_covar)
 
     def sample(self, components: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        return self.means[components] + self._noise(components, rng)
+        rows = self._noise(components, rng)
+        rows += self.means.take(components, axis=0)
+        return rows
 
     def _noise(self, components: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         noise = rng.standard_normal((len(components), self.means.shape[1]))
         if self.is_diagonal:
-            return noise / self.whitening[components]
-        kernels().colour(noise, self.whitening, np.ascontiguousarray(components, np.int64))
+            noise /= self.whitening.take(components, axis=0)
+        else:
+            kernels().colour(noise, self.whitening, np.ascontiguousarray(components, np.int64))
         return noise
 
     def expected_values(self) -> np.ndarray | None:
@@ -385,7 +388,7 @@ class Gaussian(CompiledEmission):
 
     def _condition(self, X: np.ndarray, posteriors: np.ndarray) -> np.ndarray:
         """Fill in each missing value from the rest of its row."""
-        filled = np.ascontiguousarray(np.nan_to_num(X), np.float64)
+        filled = np.ascontiguousarray(np.where(np.isnan(X), 0, X), np.float64)
         posteriors = np.ascontiguousarray(posteriors, np.float64)
         self._pass(read_frames(X)).accumulate(posteriors, thread_count(), filled)
         return filled

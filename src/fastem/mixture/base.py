@@ -10,7 +10,7 @@ import scipy
 from ..bayes.dirichlet import read_dirichlet
 from ..data import Frames, read_frames, stream_frames
 from ..data.checks import check_array, check_choice, check_integer, check_number, check_random_state
-from ..data.memory import require_draws, require_memory
+from ..data.memory import require_draws
 from ..em.columns import labelled_like
 from ..em.constraints import SIMPLEX
 from ..em.estimator import Estimator, Plan
@@ -282,14 +282,7 @@ class BaseMixture(Estimator):
         """
         raw = read_frames(X)
         model, data = self._bind(raw)
-        require_memory(8 * data.X.size, "A filled copy of X")
-        filled = np.array(data.X, dtype=np.float64)
-        for span in data.spans(model.n_components):
-            rows = span.start + np.flatnonzero(np.isnan(filled[span]).any(axis=1))
-            if len(rows):
-                posteriors = model.posteriors(data.subset(rows))
-                filled[rows] = model.emission.impute(filled[rows], posteriors)
-        return labelled_like(X, model.emission.resolved(raw).restore_columns(filled))
+        return labelled_like(X, model.emission.resolved(raw).restore_columns(model.imputed(data)))
 
     def sample(self, n_samples: int = 1, random_state: Any = None) -> tuple[np.ndarray, np.ndarray]:
         """Draw rows, (n, D), and return them with their components, (n,), in component order.

@@ -6,16 +6,19 @@ from typing import Any, Self
 import numpy as np
 
 from .._core import thread_count
+from .._core.blas import serial_blas
 from ..bayes.dirichlet import FLAT, Dirichlet
 from ..data import Frames
 from ..data.frames import part
-from ..data.memory import zeros
+from ..data.memory import require_memory, zeros
 from ..em.constraints import SIMPLEX
 from ..em.statistics import Statistics
 from ..emissions.compiled import log
 from ..emissions.latent import LatentModel
 from ..emissions.scoring import Scorer
 from ..exceptions import ImpossibleDataError
+
+IMPUTING_WIDTH = 256  # values for each row, at least: blocks so small stay in the cache
 
 
 @dataclass(eq=False, kw_only=True)
@@ -86,7 +89,7 @@ class MixtureModel(LatentModel):
             total += self.unpack(scorer, totals, rows, posteriors)
         total.weight = frames.total_weight
         if not total.log_likelihood > -np.inf:
-            self._refuse_impossible(frames, frames.weights)
+            raise self._impossible(frames, frames.weights)
         return total
 
     def unpack(self, scorer: Scorer, totals: np.ndarray, *block: Any) -> Statistics:
@@ -108,11 +111,12 @@ class MixtureModel(LatentModel):
             total += totals[0]
         return result, total
 
-    def _refuse_impossible(self, frames: Frames, weights: np.ndarray | None = None) -> None:
+    def _impossible(self, frames: Frames, weights: Any = None) -> Exception:
+        """Return the error that names the first impossible row, of those that have weight."""
         is_impossible = ~(self.log_densities(frames) > -np.inf)
         row = (is_impossible if weights is None else is_impossible & (weights > 0)).argmax()
         kind = "" if frames.labels is None or frames.labels[row] < 0 else " with its label"
-        raise ImpossibleDataError(f"No component{kind} can produce {frames.place(int(row))}.")
+        return ImpossibleDataError(f"No component{kind} can produce {frames.place(int(row))}.")
 
     def log_densities(self, frames: Frames) -> np.ndarray:
         """Return each row's log-density, (n,)."""
@@ -127,7 +131,7 @@ class MixtureModel(LatentModel):
             return frames.joined(lambda piece: [self.posteriors(piece, output)], width)[0]
         result, total = self._infer(frames, output)
         if not total > -np.inf:
-            self._refuse_impossible(frames)
+            raise self._impossible(frames)
         return result
 
     def log_likelihood(self, frames: Frames, best_only: bool = False) -> float:
@@ -144,6 +148,21 @@ class MixtureModel(LatentModel):
     def log_joint(self, X: np.ndarray) -> np.ndarray:
         """Return log p(row, component), (n, K)."""
         return self.emission.log_prob(X) + log(self.weights)
+
+    @serial_blas
+    def imputed(self, frames: Frames) -> np.ndarray:
+        """Return the rows, (n, D), with each missing value replaced by its expectation."""
+        require_memory(8 * frames.X.size, "A filled copy of X")
+        filled = np.array(frames.X, dtype=np.float64)
+        for span in frames.spans(max(self.n_components, IMPUTING_WIDTH)):
+            rows = span.start + np.flatnonzero(np.isnan(filled[span]).any(axis=1))
+            if len(rows):
+                try:
+                    posteriors = self.posteriors(frames.subset(rows))
+                except ImpossibleDataError:  # which names a row of the subset
+                    raise self._impossible(frames, np.isnan(filled).any(axis=1)) from None
+                filled[rows] = self.emission.impute(filled.take(rows, axis=0), posteriors)
+        return filled
 
     def draw(self, components: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """Draw a row, (n, D), from each of `components`, (n,)."""
