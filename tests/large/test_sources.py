@@ -341,6 +341,18 @@ def test_a_damaged_file_is_named(size, tmp_path, monkeypatch):
         mixture().fit(paths)
 
 
+def test_a_missing_speaker_among_strings_is_not_a_speaker_called_nan():
+    names = [*"aabbcc", np.nan, np.nan]
+    for data in [
+        (X[:8], names),
+        (Source([X[:8]]), names),
+        ([Batch(X[:8], labels=names)],),
+        ([Batch(X[:6], labels=names[:6]), Batch(X[6:8], labels=names[6:])],),
+    ]:
+        with pytest.raises(ValueError, match=r"speakers\[6\] is missing"):
+            PLDA().fit(*data)
+
+
 def test_what_goes_with_a_source_must_fit_it():
     with pytest.raises(ValueError, match="past the end of batch 0"):
         GaussianHMM().fit(Source(PARTS), [600] * 10)

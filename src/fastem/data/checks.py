@@ -88,6 +88,15 @@ def check_whole(name: str, value: Any, size: int | None, least: int) -> np.ndarr
     return np.ascontiguousarray(array, np.int64)
 
 
+def as_names(names: Any) -> np.ndarray:
+    """Return an array in which a number among strings, such as a NaN, has not become a string."""
+    array = np.asanyarray(names)
+    is_listed_text = array.dtype.kind in "SU" and isinstance(names, list | tuple)
+    if is_listed_text and not all(isinstance(name, str | bytes) for name in names):
+        return np.array(names, object)
+    return array
+
+
 def require_all(holds: np.ndarray, name: str, values: np.ndarray, condition: str) -> None:
     """Raise a ValueError that shows the first of `values` for which `holds` is false."""
     if not holds.all():

@@ -136,12 +136,14 @@ def read_sequences(
     """Check sequences, given end to end with their `lengths`, or as a list of arrays."""
     matrix, lengths, names = join_sequences(X, lengths)
     sequences = Sequences(matrix, *scan(matrix), names, lengths=lengths)
-    return annotate(sequences, sample_weight, len(lengths), join_labels(labels))
+    return annotate(
+        sequences, sample_weight, len(lengths), None if labels is None else join_labels(labels)
+    )
 
 
 def join_labels(labels: Any) -> Any:
     """Return labels end to end, if they come as an array for each sequence or batch."""
-    if labels is not None and (isinstance(labels, list | tuple) or holds_arrays(labels)):
+    if isinstance(labels, list | tuple) or holds_arrays(labels):
         return np.concatenate(list(labels)) if np.ndim(next(iter(labels), 0)) else labels
     return labels
 

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..exceptions import concerning
-from .checks import check_array, check_whole
+from .checks import as_names, check_array, check_whole
 from .checksums import CHANGED, Checksum
-from .cluster import ClusterPieces, read_dask
+from .cluster import read_dask
 from .frames import Frames, annotate, read_frames, scan
 from .matrices import as_matrix, column_names
 from .memory import require_memory
@@ -23,14 +23,13 @@ from .source import Batch, Source, is_dask, is_source
 
 PIECE_VALUES = 1 << 22  # small batches are joined up to this, since each piece has a fixed cost
 LEAST_TASKS = 64  # but on a cluster, into no fewer pieces than this
-OPENED = Batches, ClusterPieces
 
 
 def stream_frames(X: Any, sample_weight: Any = None, labels: Any = ...) -> Frames:
     """Check rows, which may come from a source and then stay there."""
     if not is_source(X):
         return read_frames(X, sample_weight, None if labels is ... else labels)
-    frames, sample_weight, labels = survey(X, False, None, sample_weight, labels)
+    frames, sample_weight, labels = survey(open_source(X), False, None, sample_weight, labels)
     return annotate(frames, sample_weight, len(frames), labels)
 
 
@@ -38,9 +37,10 @@ def stream_sequences(
     X: Any, lengths: Any = None, sample_weight: Any = None, labels: Any = ...
 ) -> Sequences:
     """Check sequences, which may come from a source and then stay there."""
-    if not is_source(X) and type(X) not in OPENED:
+    if not is_source(X):
         return read_sequences(X, lengths, sample_weight, None if labels is ... else labels)
-    sequences, sample_weight, labels = survey(X, True, lengths, sample_weight, labels)
+    batches = open_source(X, True, lengths)
+    sequences, sample_weight, labels = survey(batches, True, lengths, sample_weight, labels)
     return annotate(sequences, sample_weight, len(sequences.lengths), labels)
 
 
@@ -57,8 +57,8 @@ class Summary(NamedTuple):
     labels: Any
 
 
-def open_source(X: Any, is_ordered: bool, lengths: Any) -> Any:
-    """Return a source's batches as pieces. `stream_sequences` also takes these."""
+def open_source(X: Any, is_ordered: bool = False, lengths: Any = None) -> Any:
+    """Return a source's batches as pieces, here or on a cluster."""
     if is_dask(X):
         return read_dask(X, is_ordered, lengths)
     source = X if isinstance(X, Source) else Source(X)
@@ -66,13 +66,17 @@ def open_source(X: Any, is_ordered: bool, lengths: Any) -> Any:
 
 
 def survey(
-    X: Any, is_ordered: bool, lengths: Any, sample_weight: Any, labels: Any, speakers: bool = False
+    batches: Any,
+    is_ordered: bool,
+    lengths: Any,
+    sample_weight: Any,
+    labels: Any,
+    speakers: bool = False,
 ) -> tuple[Any, Any, Any]:
-    """Return a source's frames or sequences, and their weights and labels, as yet unchecked.
+    """Return an open source's frames or sequences, and its weights and labels, as yet unchecked.
 
     If the labels are `speakers`, no batch may lack them.
     """
-    batches = X if type(X) in OPENED else open_source(X, is_ordered, lengths)
     header, parts = _compared(batches.map(functools.partial(_summarise, is_ordered)))
     found = [summary for part in parts for summary in part]
     sizes = np.array([sum(summary.n_rows for summary in part) for part in parts])
@@ -125,7 +129,7 @@ def _summarise(is_ordered: bool, batches: list[tuple[str, Batch]], _: None) -> l
                 size = len(lengths if is_ordered else matrix)
                 weights = check_array("sample_weight", weights, (size,))
             if labels is not None:
-                labels = np.asanyarray(join_labels(labels))
+                labels = as_names(join_labels(labels))
                 if labels.shape != (len(matrix),):
                     raise ValueError(f"labels has shape {labels.shape}, not ({len(matrix)},).")
         header = frames.replace(X=np.empty((0, frames.n_features)))
@@ -204,6 +208,8 @@ def _whole(name: str, given: Any, found: list[Summary]) -> Any:
             arrays[i] = np.full(summary.n_rows, -1)
         elif arrays[i] is None:
             arrays[i] = np.ones(summary.n_rows if summary.lengths is None else len(summary.lengths))
+    if len({array.dtype.kind in "SU" for array in arrays}) > 1:  # NaN must not become "nan"
+        arrays = [array.astype(object) for array in arrays]
     is_masked = any(map(np.ma.isMaskedArray, arrays))
     return (np.ma.concatenate if is_masked else np.concatenate)(arrays)
 

@@ -9,10 +9,11 @@ import numpy as np
 from .._core import kernels
 from .._core.blas import serial_blas
 from ..data import Frames, read_frames
+from ..data.checks import as_names
 from ..data.frames import annotate
 from ..data.memory import require_memory
 from ..data.source import is_source
-from ..data.streams import survey
+from ..data.streams import open_source, survey
 from ..em.moments import Moments
 from ..emissions.pooled import Pool, gram, scatter_about, square_root
 from .base import column_scales
@@ -29,13 +30,15 @@ def read_vectors(X: Any) -> Frames:
 def read_speakers(X: Any, speakers: Any) -> tuple[Frames, np.ndarray]:
     """Check vectors and their speakers. Return the speakers' names, which `labels` index."""
     if is_source(X):
-        frames, weights, speakers = survey(X, False, None, None, speakers, speakers=True)
+        frames, weights, speakers = survey(
+            open_source(X), False, None, None, speakers, speakers=True
+        )
         if weights is not None:
             raise ValueError("PLDA takes no weights, but the batches have them.")
         annotate(frames, None, 0, None).require_complete("PLDA")
     else:
         frames = read_vectors(X)
-    names = np.asarray(speakers)
+    names = np.asarray(as_names(speakers))
     if names.shape != (len(frames),):
         raise ValueError(
             f"speakers must name the speaker of each of the {len(frames)} vectors, but has shape "

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from ..data import stream_sequences
 from ..data.checksums import CHANGED, Checksum
+from ..data.frames import annotate
 from ..data.source import Batch, is_source
-from ..data.streams import group_batches, open_source
+from ..data.streams import group_batches, open_source, survey
 from ..em.files import digest
 from ..exceptions import concerning
 from ..mixture import GaussianMixture
@@ -35,7 +35,7 @@ def read_utterances(
     is_saved = next(filter(None, kinds), [False])[0]
     kinds.close()
     if not is_saved:
-        return StreamedFrames(ubm, stream_sequences(batches, lengths), n_threads)
+        return StreamedFrames(ubm, batches, lengths, n_threads)
     if lengths is not None:
         raise ValueError("X holds statistics, so lengths must be left out.")
     return StreamedStatistics(ubm, batches, n_threads)
@@ -103,14 +103,16 @@ class Streamed(Utterances):
 class StreamedFrames(Streamed):
     """A source of frames, which this process aligns in each pass, and a cluster once."""
 
-    def __init__(self, ubm: GaussianMixture, sequences: Any, n_threads: int | None) -> None:
-        if sequences.weights is not None:
+    def __init__(
+        self, ubm: GaussianMixture, batches: Any, lengths: Any, n_threads: int | None
+    ) -> None:
+        sequences, weights, _ = survey(batches, True, lengths, None, ...)
+        if weights is not None:
             raise ValueError(NO_WEIGHTS)
-        ubm._bind(sequences)
+        ubm._bind(annotate(sequences, None, 0, None))
         sequences.require_complete("Baum-Welch statistics")
-        is_remote = sequences.is_scattered and sequences.X.pieces.is_remote
-        rows = sequences.X.edges if is_remote else [0, len(sequences)]
-        super().__init__(ubm, n_threads, np.searchsorted(sequences.starts, rows), is_remote)
+        rows = sequences.X.edges if batches.is_remote else [0, len(sequences)]
+        super().__init__(ubm, n_threads, np.searchsorted(sequences.starts, rows), batches.is_remote)
         self.sequences, self.names = sequences, sequences.names
         self.total_weight = float(len(sequences))
 
