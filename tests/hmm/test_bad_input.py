@@ -145,6 +145,7 @@ def test_labels_that_the_chain_forbids(method, model):
         ("sample", {"currstate": 2}, "currstate must be below 2"),
         ("sample_paths", {"X": X, "n_paths": 0}, "n_paths must be"),
         ("forecast", {"X": X, "n_steps": 0}, "n_steps must be"),
+        ("forecast", {"X": X, "lengths": 3}, "pass n_steps=3"),
         ("decode", {"X": X, "algorithm": "best"}, "algorithm must be"),
         ("adapt", {"X": X, "parameters": "weights"}, "parameters names 'weights'"),
         ("predict", {"X": X[:, :1]}, "1 features"),

@@ -139,6 +139,8 @@ def test_forecasts_against_enumeration(endprob, rng):
     online = model.online_filter()
     online.update(X)
     assert_allclose(online.forecast(3).observations, expected)
+    together = model.forecast([X[:2], X], n_steps=3).observations
+    assert_allclose(together, [model.forecast(X[:2], n_steps=3).observations, expected])
 
 
 @pytest.mark.parametrize("X", [[[0, 1]], [[0, 1], [1, 2], [np.nan, 3]]])

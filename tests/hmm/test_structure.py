@@ -207,3 +207,11 @@ def test_a_monitor_can_end_the_fit(rng):
     model.fit(rng.normal(size=(200, 2)))
     assert list(model.monitor_.history) == list(model.history_)
     assert model.n_iter_ == 3
+
+
+@pytest.mark.parametrize("criterion", ["aic", "bic", "icl"])
+def test_a_criterion_counts_a_weighted_sequence_so_many_times(criterion):
+    rng = np.random.default_rng(0)
+    measure = getattr(random_hmm(rng), criterion)
+    a, b = rng.normal(size=(7, 2)), rng.normal(size=(12, 2))
+    assert measure([a, b], sample_weight=[3, 1]) == pytest.approx(measure([a, a, a, b]))

@@ -16,7 +16,7 @@ from ..em.loop import Callback, Iteration
 from ..em.statistics import Statistics
 from ..em.summary import Listing
 from .attributes import HMMAttributes
-from .filtering import Forecast, OnlineFilter, look_ahead
+from .filtering import Forecast, OnlineFilter, first_of, look_ahead
 from .monitor import ConvergenceMonitor
 from .passes import BEST_PATH, DRAW_PATH, FILTER, SCORE, SMOOTH
 from .stationary import stationary_distribution
@@ -186,17 +186,17 @@ class BaseHMM(HMMAttributes):
         """Return each sequence's log-likelihood, (n_sequences,)."""
         return self._infer(SCORE, None, X, lengths, labels)[0]
 
-    def aic(self, X: Any, lengths: Any = None) -> float:
+    def aic(self, X: Any, lengths: Any = None, *, sample_weight: Any = None) -> float:
         """Return Akaike's criterion; lower is better."""
-        return self._criterion("aic", stream_sequences(X, lengths))
+        return self._criterion("aic", stream_sequences(X, lengths, sample_weight))
 
-    def bic(self, X: Any, lengths: Any = None) -> float:
+    def bic(self, X: Any, lengths: Any = None, *, sample_weight: Any = None) -> float:
         """Return the Bayesian information criterion; lower is better."""
-        return self._criterion("bic", stream_sequences(X, lengths))
+        return self._criterion("bic", stream_sequences(X, lengths, sample_weight))
 
-    def icl(self, X: Any, lengths: Any = None) -> float:
+    def icl(self, X: Any, lengths: Any = None, *, sample_weight: Any = None) -> float:
         """Return the BIC of the best path, which also charges for states that overlap."""
-        return self._criterion("icl", stream_sequences(X, lengths))
+        return self._criterion("icl", stream_sequences(X, lengths, sample_weight))
 
     # The hidden states.
 
@@ -296,19 +296,14 @@ class BaseHMM(HMMAttributes):
         For several sequences, or any given with `lengths` or in a list, the arrays of the
         `Forecast` have a first axis for the sequence.
         """
-        raw = read_sequences(X, lengths)
-        model, data = self._bind(raw)
-        filtered, memory = model.infer(data, FILTER, "posteriors")[1], model.emission.memory
-        forecasts = [
-            look_ahead(model, filtered[stop - 1], raw.X[max(start, stop - memory) : stop], n_steps)
-            for start, stop in zip(raw.starts, raw.starts + raw.lengths, strict=True)
-        ]
-        if lengths is None and not holds_sequences(X, None):
-            return forecasts[0]
-        states, observations = zip(*forecasts, strict=True)
-        return Forecast(
-            np.array(states), None if observations[0] is None else np.array(observations)
-        )
+        if isinstance(lengths, int):
+            raise ValueError(f"lengths must be a list. To look ahead, pass n_steps={lengths}.")
+        model, data = self._bind(raw := read_sequences(X, lengths))
+        stops, memory = raw.starts + raw.lengths, model.emission.memory
+        filtered = model.infer(data, FILTER, "posteriors")[1][stops - 1]
+        recent = (raw.X[max(a, b - memory) : b] for a, b in zip(raw.starts, stops, strict=True))
+        forecast = look_ahead(model, filtered, recent, n_steps)
+        return first_of(forecast) if lengths is None and not holds_sequences(X, None) else forecast
 
     def impute(self, X: Any, lengths: Any = None) -> Any:
         """Return the frames, (n_frames, D), with each missing value replaced by its expectation.

@@ -76,19 +76,45 @@ class OnlineFilter(Storable):
 
     def forecast(self, n_steps: int = 1) -> Forecast:
         """Look ahead from the latest frame."""
-        return look_ahead(self.estimator._model(), self.probabilities, self.recent, n_steps)
+        filtered = None if self.log_state is None else np.exp(self.log_state)[None]
+        return first_of(look_ahead(self.estimator._model(), filtered, [self.recent], n_steps))
 
 
 def look_ahead(model: Any, filtered: np.ndarray | None, recent: Any, n_steps: int) -> Forecast:
-    """Forecast from the latest filtered distribution, or from the start if that is None."""
-    chain, emission = model.chain, model.emission
-    matrix = chain.arcs.to_matrix(chain.arc_weights)
-    states = zeros((check_integer("n_steps", n_steps, 1), model.n_components))
+    """Forecast n sequences. The result's arrays have a first axis for the sequence.
+
+    Parameters
+    ----------
+    model : HMMModel
+    filtered : ndarray of shape (n, K) or None
+        Each sequence's latest distribution. None is one sequence that has not yet begun.
+    recent : iterable of n arrays
+        Each sequence's last frames. Only an emission with memory reads them.
+    n_steps : int
+    """
+    chain, emission, K = model.chain, model.emission, model.n_components
+    matrix, n = chain.arcs.to_matrix(chain.arc_weights), 1 if filtered is None else len(filtered)
+    states = zeros((n, check_integer("n_steps", n_steps, 1), K))
     for step in range(n_steps):
-        ahead = chain.start if filtered is None else matrix.T @ filtered
-        if not ahead.sum() > 0:
+        ahead = chain.start[None] if filtered is None else filtered @ matrix
+        totals = ahead.sum(axis=1, keepdims=True)
+        if not totals.all():
             raise ValueError(f"The sequence is sure to end within {step + 1} frames.")
-        states[step] = filtered = ahead / ahead.sum()
-    if emission.memory and (recent is None or len(recent) < emission.memory):
-        raise ValueError(f"This emission needs {emission.memory} frames to forecast from.")
-    return Forecast(states, emission.forecast(states, matrix, recent))
+        states[:, step] = filtered = ahead / totals
+    if not emission.memory:  # a frame depends on its state alone, so one call serves for all
+        frames = emission.forecast(states.reshape(-1, K), matrix, np.empty((0, 0)))
+        return Forecast(
+            states, None if frames is None else frames.reshape(n, n_steps, *frames.shape[1:])
+        )
+    expected = []
+    for own, past in zip(states, recent, strict=True):
+        if past is None or len(past) < emission.memory:
+            raise ValueError(f"This emission needs {emission.memory} frames to forecast from.")
+        expected.append(emission.forecast(own, matrix, past))
+    return Forecast(states, None if expected[0] is None else np.array(expected))
+
+
+def first_of(forecast: Forecast) -> Forecast:
+    """Return the first sequence's forecast."""
+    states, observations = forecast
+    return Forecast(states[0], None if observations is None else observations[0])
