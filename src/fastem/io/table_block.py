@@ -178,7 +178,7 @@ def _pandas_header(block: Block, rows: list[Row]) -> Block | None:
         or any(map(str.isdigit, "".join(index)))
         or not all(len(row) == block.width and not any(row[1:depth]) for row in levels)
         or not all(map(all, columns))
-        or not all(map(is_text, columns[0]))
+        or any(map(is_number, columns[0]))
         or any(all(map(_UNIT.fullmatch, row)) for row in columns)
         or block.is_remark(rows[at + 1])
     ):
@@ -201,14 +201,14 @@ def _names_the_index(rows: list[Row]) -> bool:
 
 def _is_named_missing(block: Block, row: Row) -> bool:
     """Return whether a row has only words such as "Na" where numbers belong."""
-    words = [row[at] for at in block.numeric] if len(row) == block.width else []
+    words = [row[at] for at in block.numeric if at or row[0]] if len(row) == block.width else []
     is_distinct = 0 < len(set(words)) == len(words)
     return is_distinct and all(w.isalpha() and is_missing(w) and w.lower() != "nan" for w in words)
 
 
 def _is_name_only(block: Block, row: Row, below: list[Row]) -> bool:
     """Return whether such words name the columns, and do not stand for missing values."""
-    words = {row[at] for at in block.numeric}
+    words = {row[at] for at in block.numeric} - {""}
     if any(map(words.intersection, below)):
         return False
     if not all(word.istitle() and word != "None" for word in words):

@@ -108,7 +108,7 @@ def _is_one_column(lines: list[str], body: list[str], decimal: str | None) -> bo
         return False
     body = list(filter(is_number, body))
     first = next(index for index, line in enumerate(lines) if is_number(line))
-    above = [line for line in lines[:first] if not is_missing(line)]
+    above = [line for line in lines[:first] if not is_missing(line) or line.istitle()]  # or Na
     header = _QUOTED.sub("x", above[-1]) if above else ""
     if any("," in line for line in body):
         if decimal:

@@ -84,13 +84,23 @@ def _summing(values: np.ndarray, named: np.ndarray) -> np.ndarray:
     """Mark the named rows that sum the rows above or below them, if most of them do."""
     rows, found = np.flatnonzero(named), np.zeros(len(named), bool)
     edges = np.concatenate([[0], rows, [len(named)]])
+
+    def between(terms: np.ndarray) -> np.ndarray:
+        return np.diff(np.insert(terms.cumsum(axis=0), 0, 0, axis=0)[edges], axis=0)
+
     terms = np.where(named[:, None] | ~np.isfinite(values), 0, values)
-    sums = np.diff(np.vstack([np.zeros_like(terms[0]), terms.cumsum(axis=0)])[edges], axis=0)
-    sizes, claimed = np.diff(np.append(0, np.cumsum(~named))[edges]), values[rows]
+    sums, n_terms, sizes, claimed = (
+        between(terms),
+        between(terms != 0),
+        between(~named),
+        values[rows],
+    )
     for side in (slice(-1), slice(1, None)):
-        n_right = (abs(sums[side] - claimed) < ROUNDING * abs(claimed)).sum(axis=1)
-        is_sum = 2 * n_right >= np.maximum(1, (abs(claimed) > 0).sum(axis=1))  # some hold ratios
-        if (is_sum & (sizes[side] > 1)).any() and 2 * is_sum.sum() > np.count_nonzero(sizes[side]):
+        is_right = abs(sums[side] - claimed) < ROUNDING * abs(claimed)
+        n_claims = np.maximum(1, (abs(claimed) > 0).sum(axis=1))
+        is_sum = 2 * is_right.sum(axis=1) >= n_claims  # the other columns may hold ratios
+        is_proven = (is_right & (n_terms[side] > 1))[is_sum].any()
+        if is_proven and is_sum.sum() > 0.7 * np.count_nonzero(sizes[side]):
             found[rows] |= is_sum | (sizes[side] == 0)  # a total of totals
     return found
 
