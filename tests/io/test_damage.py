@@ -1,5 +1,6 @@
 """A damaged file gives a ValueError that names it, and a failed write loses nothing."""
 
+import contextlib
 import struct
 import tracemalloc
 
@@ -164,8 +165,17 @@ def test_nothing_is_run(command, tmp_path, monkeypatch):
         for name in command, f"ark:{command}":
             with pytest.raises((ValueError, FileNotFoundError)):
                 read(name)
-    io.write_archive(command, {"a": [1]})
+    with contextlib.suppress(ValueError):
+        io.write_archive(command, {"a": [1]})
     assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize("name", ["ark:a.ark", "ark,scp:a.ark,a.scp", "a.scp", "| gzip > a.gz"])
+def test_an_archive_is_written_only_to_a_plain_path(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(ValueError, match=r"plain paths|pipeline"):
+        io.write_archive(name, {"a": [1]})
+    assert not list(tmp_path.iterdir())
 
 
 def test_archives_stream(tmp_path):

@@ -38,12 +38,21 @@ def test_audio(kind, subtype, rate, tmp_path):
         assert_allclose(samples[200:-200], tone(found)[200:-200], atol=0.02)
 
 
-@pytest.mark.parametrize("kind", ["WAV", "FLAC", "AIFF", "AU", "NIST", "OGG"])
+@pytest.mark.parametrize("kind", ["WAV", "FLAC", "AIFF", "AU", "NIST", "OGG", "RF64", "W64"])
 def test_truncated_audio(kind, tmp_path):
     noise = np.random.default_rng(0).uniform(-0.5, 0.5, 40_000)
     soundfile.write(path := tmp_path / "a", noise, 8000, format=kind)
+    assert len(io.read_audio(path)[0]) == len(noise)
     path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
     with pytest.raises(ValueError, match="cannot be read as audio"):
+        io.read_audio(path)
+
+
+def test_an_unfinished_recording_is_not_taken_for_an_empty_one(tmp_path):
+    soundfile.write(path := tmp_path / "a.wav", [], 16000)
+    assert not len(io.read_audio(path)[0])
+    path.write_bytes(path.read_bytes() + (tone(16000) * 2**15).astype("<i2").tobytes())
+    with pytest.raises(ValueError, match="unfinished"):
         io.read_audio(path)
 
 
@@ -111,6 +120,8 @@ def test_lists(resave, saved):
     assert io.read_utt2spk(saved(resave("01 é\n1 t\n"))) == {"01": "é", "1": "t"}
     arrays = dict(io.read_archive(saved("a [\r1 2\r3 4 ]\r" + resave("b [ 5 ]\nc 6\n"))))
     assert {k: v.tolist() for k, v in arrays.items()} == {"a": [[1, 2], [3, 4]], "b": [5], "c": [6]}
+    lists = io.read_archive(saved(resave("1 \n2 3 4\n3\n4 5\n")))
+    assert {k: v.tolist() for k, v in lists} == {"1": [], "2": [3, 4], "3": [], "4": [5]}
     assert io.read_spk2utt(saved(resave("s a b\nt c\n"))) == {"s": ["a", "b"], "t": ["c"]}
 
 
@@ -145,6 +156,7 @@ def read_scores(path):
         (io.read_trials, "enrol test label\na x target\n", "line 1"),
         (io.read_trials, "a x target\n\na y\n", "line 3"),
         (io.read_trials, "1 a x\na y target\n", "line 2"),
+        (io.read_trials, "a x\na y\0\0\0", "line 2"),
         (io.read_trials, "a,x,target\n", "spaces"),
         (io.read_trials, "1 a 0\n0 a 1\n", "could be the label"),
         (read_scores, "a x 1\n", "no score; the first is 'a y'"),

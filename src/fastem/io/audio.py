@@ -12,6 +12,7 @@ from ..extras import import_extra
 
 BLOCK = 1 << 18
 RATES = 1000, 768_000
+_LONGEST_HEADER = 16_384
 _UNKNOWN_SIZE = 0x7F00_0000  # a program that writes to a pipe puts at least this in the header
 
 
@@ -43,7 +44,7 @@ def read_audio(path: str | os.PathLike, sample_rate: int | None = None) -> tuple
                     blocks.append(block.mean(axis=1, dtype=np.float64).astype(np.float32))
                 samples = np.concatenate(blocks)
                 if file.seekable() and _is_truncated(sound, len(samples), file):
-                    raise ValueError("it is truncated.")
+                    raise ValueError("it is truncated, or its header is unfinished.")
         except (soundfile.LibsndfileError, ValueError) as error:
             cause = getattr(error, "error_string", error)
             raise ValueError(f"{os.fspath(path)!r} cannot be read as audio: {cause}") from None
@@ -52,6 +53,8 @@ def read_audio(path: str | os.PathLike, sample_rate: int | None = None) -> tuple
 
 def _is_truncated(sound: Any, n_read: int, file: BinaryIO) -> bool:
     """Return whether samples are missing, which libsndfile at most notes in its log."""
+    if not n_read and os.fstat(file.fileno()).st_size > _LONGEST_HEADER:
+        return True  # a recorder that is cut off leaves a length of 0
     if sound.format == "NIST":
         file.seek(0)
         count = re.search(rb"sample_count -i (\d+)", file.read(1024))
@@ -60,7 +63,8 @@ def _is_truncated(sound: Any, n_read: int, file: BinaryIO) -> bool:
         return n_read < sound.frames < _UNKNOWN_SIZE
     if sound.format == "OGG":
         return "end-of-stream" in sound.extra_info.lower()
-    sizes = re.search(r"(?:data|SSND|Data Size) *: (\d+) \(should be (\d+)\)", sound.extra_info)
+    chunk = {"RF64": "Riff size", "W64": "riff"}.get(sound.format, "data|SSND|Data Size")
+    sizes = re.search(rf"(?:{chunk}) *: (\d+) \(should be (\d+)\)", sound.extra_info)
     return bool(sizes and int(sizes[2]) < int(sizes[1]) < _UNKNOWN_SIZE)
 
 

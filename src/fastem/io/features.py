@@ -60,9 +60,10 @@ def mfcc(
     sounds = cepstra[:, 0] > SILENT
     if normalize and len(cepstra):
         cepstra -= cepstra[sounds if sounds.any() else ~sounds].mean(axis=0, dtype=np.float64)
-    orders = [cepstra]
+    orders, weights = [cepstra], np.ones(1)
     for _ in range(deltas):
-        orders.append(scipy.ndimage.correlate1d(orders[-1], _SLOPE, axis=0, mode="nearest"))
+        weights = np.convolve(weights, _SLOPE)
+        orders.append(scipy.ndimage.correlate1d(cepstra, weights, axis=0, mode="nearest"))
     return np.hstack(orders)
 
 

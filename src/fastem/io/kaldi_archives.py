@@ -32,14 +32,19 @@ def read_archive(path: FilePath) -> Entries:
     ValueError
         On reaching an entry that is truncated or damaged, or whose key came before.
     """
+    kind, name = _kind_and_name(path)
+    os.stat(name)  # a missing file is reported now, and not at the first entry
+    return _distinct(name, _read_scp(name) if kind == "scp" else _read_ark(name))
+
+
+def _kind_and_name(path: FilePath) -> tuple[str, str]:
     name = os.fspath(path)
     kind = "scp" if name.lower().endswith(".scp") else "ark"
     if not os.path.exists(name):
         if specifier := _SPECIFIER.fullmatch(name):
             kind, name = specifier.groups()
         _refuse_pipeline(name)
-    os.stat(name)  # a missing file is reported now, and not at the first entry
-    return _distinct(name, _read_scp(name) if kind == "scp" else _read_ark(name))
+    return kind, name
 
 
 def _distinct(path: str, entries: Entries) -> Entries:
@@ -150,6 +155,11 @@ def write_archive(
     scp : path, optional
         Where to write the archive's index too.
     """
+    if _kind_and_name(path) != ("ark", os.fspath(path)):
+        raise ValueError(
+            f"{os.fspath(path)!r} is a specifier or an scp file. Give plain paths, as in "
+            'write_archive("feats.ark", entries, scp="feats.scp").'
+        )
     if scp is not None and Path(scp).resolve() == Path(path).resolve():
         raise ValueError("The archive and its scp file need different paths.")
     where, offset, seen = os.path.abspath(path), 0, set()

@@ -1,8 +1,4 @@
-"""The tokens, numbers, vectors and matrices that Kaldi's files are made of.
-
-kaldi-native-io is not used: it drops the last entry of a truncated archive without an error,
-allocates whatever a header claims, and runs pipelines.
-"""
+"""The tokens, numbers, vectors and matrices that Kaldi's files are made of."""
 
 import io
 import math
@@ -40,7 +36,8 @@ class ObjectReader:
         """Return the next key or token, or "" at the end of the file."""
         self._until(_NOT_SPACE)
         word = self._until(_SPACE, LONGEST_WORD)
-        self.file.read(1)
+        if not _NEWLINE.match(self.file.peek(1)):  # the end of a line ends a list of numbers
+            self.file.read(1)
         text = word.decode(errors="surrogateescape").removeprefix("\ufeff")
         if len(word) > LONGEST_WORD or not text.isprintable():
             raise ValueError(f"it is damaged or not in Kaldi's format: {word[:20]!r} is no name.")
@@ -97,12 +94,14 @@ class ObjectReader:
         return matrix
 
     def _text_array(self, is_symmetric: bool) -> np.ndarray:
-        self._until(_NOT_SPACE)
+        gap = self._until(_NOT_SPACE)
         if self.file.peek(1)[:1] == b"[":
             self.file.read(1)
             text = self._until(_BRACKET)
             if self.file.read(1) != b"]":
                 raise ValueError("it is truncated: a '[' is never closed.")
+        elif _NEWLINE.search(gap):
+            return np.zeros(0)
         elif not (text := self._until(_NEWLINE)):
             raise ValueError("it is truncated: the values are missing.")
         try:

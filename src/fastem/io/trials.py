@@ -136,7 +136,7 @@ def _read_columns(
         with open(path, encoding="utf-8-sig") as file:
             lines = map(str.lstrip, file, itertools.repeat("\ufeff"))
             table = np.loadtxt(lines, comments=None, converters=converters, ndmin=2)
-        if not np.isfinite(table).all():
+        if not np.isfinite(table).all() or any("\0" in "".join(index) for index in indices):
             raise ValueError
     except ValueError:
         _find_fault(
