@@ -1,3 +1,4 @@
+import itertools
 import subprocess
 import sys
 
@@ -120,16 +121,21 @@ def test_audio_in_any_form(tmp_path):
     with pytest.raises(ValueError, match="samples, sample_rate"):
         same.score(hum(0), np.array([samples] * 5))
     soundfile.write(path := tmp_path / "a.wav", np.column_stack([samples] * 2), rate, "FLOAT")
+    scipy.io.wavfile.write(tmp_path / "b.wav", rate, samples)
     forms = [
         (samples, rate),
         path,
         str(path),
+        [samples, rate],
+        scipy.io.wavfile.read(tmp_path / "b.wav"),
         (samples * 9, np.array(rate)),
         verifier.features(path, keep_pauses=False),
     ]
     scores = verifier.score(hum(5), forms)
     assert_allclose(scores, scores[0, 0], atol=1e-4)
+    assert_allclose(verifier.score(hum(5), (hum(4), hum(4))), scores[0, 0])
     for bad, message in [
+        (verifier.enrol(path), "not Voice"),
         (samples, "rate is needed"),
         (np.column_stack([samples] * 2), "rate is needed"),
         ((0 * samples, rate), r"test\[1\]: the audio is empty or silent"),
@@ -139,6 +145,26 @@ def test_audio_in_any_form(tmp_path):
     ]:
         with pytest.raises(ValueError, match=message):
             verifier.score(path, [path, bad])
+
+
+@pytest.mark.parametrize(
+    "samples",
+    [
+        hum(0)[0][:80],
+        hum(0)[0][:700],
+        np.sin(0.3 * np.arange(8000)),
+        np.pad(np.sin(0.04 * np.arange(8000)), 4000),
+        np.random.default_rng(0).integers(-1, 2, 8000),
+        np.concatenate([hum(seed)[0] for seed in range(3)]),
+    ],
+    ids=["one frame", "blip", "tone", "hum in silence", "dither", "long noise"],
+)
+def test_what_is_not_speech_gets_no_score(samples):
+    verifier = Verifier().fit([hum(0)])
+    for sides in itertools.permutations([hum(1), (samples, 8000)]):
+        with pytest.raises(ValueError, match=r"no speech|under 0\.1 s"):
+            verifier.score(*sides)
+    assert len(verifier.features((samples, 8000))) == round(len(samples) / 80)
 
 
 def test_long_pauses_are_left_out():
@@ -161,7 +187,7 @@ def test_an_outlier_collapses_no_component():
 
 
 def test_misuse():
-    verifier, (enrol, test, _) = trained("ivector"), trials_of("ivector")
+    verifier, (enrol, test, is_target) = trained("ivector"), trials_of("ivector")
     before = verifier.score(enrol, test)
     for call, message in [
         (lambda: Verifier().enrol(test), "not fitted"),
@@ -171,6 +197,8 @@ def test_misuse():
         (lambda: verifier.score(enrol, hum(0)), "trained on features"),
         (lambda: verifier.score([[]], test), "empty"),
         (lambda: verifier.score(trained("gmm-ubm").enrol(test), test), "another verifier"),
+        (lambda: verifier.calibrate(enrol, test, ~is_target), "no higher"),
+        (lambda: verifier.calibrate(enrol, test, None), "need labels"),
         (lambda: trained("plda").embed(test), "ivector"),
     ]:
         with pytest.raises(ValueError, match=message):

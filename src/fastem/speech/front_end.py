@@ -1,6 +1,7 @@
 """From an utterance, in whatever form it comes, to its frames."""
 
 import os
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -16,34 +17,40 @@ from .detection import detect_speech
 
 Audio = tuple[Any, int]
 MARGIN = 0.4  # seconds kept on each side of speech
+WORD = range(10, 201)  # the frames in a word, which alone can be too little for the detector
+STEADY = 0.25  # the spread of log energy, about 1 dB; that of any spoken word is more
 FEATURE_WIDTHS = range(3, 2049)  # a matrix of another width holds channels, or runs along time
-
-
-def is_utterance(item: Any) -> bool:
-    """Return whether this is one utterance, and not a collection of them."""
-    if isinstance(item, str | os.PathLike) or _is_audio(item):
-        return True
-    if isinstance(item, list | tuple):
-        return bool(item) and isinstance(item[0], int | float | np.number)
-    return np.ndim(item) in (1, 2) and np.asarray(item).dtype.kind in "iuf"
 
 
 def listed(name: str, items: Any) -> list[Any]:
     """Return one utterance, or several, as a list."""
     if isinstance(items, dict):
         raise ValueError(f"{name} must be a list, not a dict; pass its values.")
-    if not (items := [items] if is_utterance(items) else list(items)):
+    if not (items := [items] if _is_single(items) else list(items)):
         raise ValueError(f"{name} is empty.")
     return items
 
 
-def _is_audio(item: Any) -> bool:
-    return (
-        isinstance(item, tuple)
-        and len(item) == 2
-        and np.ndim(item[0]) > 0
-        and isinstance(np.asarray(item[1])[()], np.number)
+def _is_single(item: Any) -> bool:
+    if isinstance(item, str | bytes) or not isinstance(item, Iterable) or _as_audio(item):
+        return True
+    if isinstance(item, list | tuple):
+        return bool(item) and _is_number(item[0])
+    return np.ndim(item) in (1, 2) and np.asarray(item).dtype.kind in "iuf"
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(
+        value[()] if isinstance(value, np.ndarray) else value, int | float | np.number
     )
+
+
+def _as_audio(item: Any) -> Audio | None:
+    """Return a pair of samples and a rate in that order; SciPy reads them in the other."""
+    if isinstance(item, list | tuple) and len(item) == 2 and sum(map(_is_number, item)) == 1:
+        samples, rate = sorted(item, key=_is_number)
+        return samples, rate
+    return None
 
 
 class FrontEnd(Storable):
@@ -91,9 +98,12 @@ class FrontEnd(Storable):
     def _audio(self, item: Any) -> Audio | None:
         if isinstance(item, str | os.PathLike):
             return read_audio(item)
-        if _is_audio(item):
-            return item[0], check_rate(item[1])
-        shape = np.shape(item)
+        if audio := _as_audio(item):
+            return audio[0], check_rate(audio[1])
+        if not (shape := np.shape(item)):
+            raise ValueError(
+                f"expected a path, (samples, sample_rate) or features, not {type(item).__name__}."
+            )
         if len(shape) == 2 and shape[1] in FEATURE_WIDTHS:
             return None
         if self.given_rate is None or len(shape) != 1:  # rows could be channels or utterances
@@ -118,22 +128,30 @@ class FrontEnd(Storable):
             )
         samples = resample(standardised(samples), rate, self.sample_rate)
         features = mfcc(samples, self.sample_rate, self.n_coefficients, deltas=1, normalize=False)
-        is_used = _find_speech(samples, self.sample_rate, features[:, 0])
+        # The deltas of five frames reach into digital silence, and are huge there.
+        is_sound = scipy.ndimage.minimum_filter1d(features[:, 0] > SILENT, 5)
+        if not is_sound.any():
+            raise ValueError("the audio is empty or silent.")
+        is_speech = is_sound & _near_speech(samples, self.sample_rate, len(features))
+        is_used = is_speech if is_speech.any() else is_sound
+        if not keep_pauses:
+            _require_speech(features[is_used, 0], is_speech.any())
         cepstra = features[:, : self.n_coefficients]
         cepstra -= cepstra[is_used].mean(axis=0, dtype=np.float64)
         return features if keep_pauses else features[is_used]
 
 
-def _find_speech(samples: np.ndarray, rate: int, energies: np.ndarray) -> np.ndarray:
-    """Return which frames are in or near speech or, if none is found, which hold any sound."""
-    # The deltas of five frames reach into digital silence, and are huge there.
-    is_sound = scipy.ndimage.minimum_filter1d(energies > SILENT, 5)
-    if not is_sound.any():
-        raise ValueError("the audio is empty or silent.")
+def _near_speech(samples: np.ndarray, rate: int, n_frames: int) -> np.ndarray:
     edges = detect_speech(samples, rate, min_pause=0, padding=MARGIN).segments.ravel()
-    times = (np.arange(len(energies)) + 0.5) / FRAMES_PER_SECOND
-    is_speech = is_sound & (np.searchsorted(edges, times) % 2 == 1)
-    return is_speech if is_speech.any() else is_sound
+    return np.searchsorted(edges, (np.arange(n_frames) + 0.5) / FRAMES_PER_SECOND) % 2 == 1
+
+
+def _require_speech(energies: np.ndarray, is_detected: bool) -> None:
+    """Refuse a blip or a steady sound: less its mean it is near 0, which matches some voice."""
+    if len(energies) < WORD.start:
+        raise ValueError(f"the audio has under {WORD.start / FRAMES_PER_SECOND} s of sound.")
+    if not is_detected and (len(energies) not in WORD or energies.std() < STEADY):
+        raise ValueError("no speech is found in the audio.")
 
 
 def _name(name: str, index: int, item: Any) -> str:

@@ -22,6 +22,8 @@ class DetCurve(NamedTuple):
 
 def split_scores(scores: Any, is_target: Any) -> tuple[np.ndarray, np.ndarray]:
     """Return the checked scores of the target trials and of the others."""
+    if is_target is None:
+        raise ValueError("is_target is None; the trials need labels, true for the same speaker.")
     scores, labels = check_array("scores", scores), check_array("is_target", is_target)
     if scores.shape != labels.shape:
         raise ValueError(f"scores has shape {scores.shape}, but is_target has {labels.shape}.")

@@ -188,7 +188,13 @@ class Verifier(Configurable):
         be new to the verifier.
         """
         scores = self._uncalibrated(enrol, test, trials)
-        self.calibration_ = Calibration.from_scores(scores, is_target, p_target)
+        calibration = Calibration.from_scores(scores, is_target, p_target)
+        if calibration.slope <= 0:  # it would accept the worst matches
+            raise ValueError(
+                "The target trials score no higher than the others. Check that is_target is in the "
+                "order of the scores, and true for the same speaker."
+            )
+        self.calibration_ = calibration
         return self
 
     # Use.
@@ -205,7 +211,8 @@ class Verifier(Configurable):
 
     def embed(self, utterances: Any) -> np.ndarray:
         """Return the utterances' i-vectors, (n, rank)."""
-        if self._back_end() and self.extractor_ is None:
+        self._back_end()
+        if self.extractor_ is None:
             raise ValueError('Only the method "ivector" makes embeddings.')
         return np.array(self._tests("utterances", utterances))
 
@@ -236,8 +243,7 @@ class Verifier(Configurable):
         back_end = self._back_end()
         if self._front_end is None and getattr(enrol, "ndim", 0) == 2:
             enrol = list(np.asarray(enrol))  # embeddings, a speaker to a row
-        enrol = [enrol] if isinstance(enrol, Voice) else listed("enrol", enrol)
-        voices = [self._voice(f"enrol[{i}]", item) for i, item in enumerate(enrol)]
+        voices = [self._voice(f"enrol[{i}]", item) for i, item in enumerate(listed("enrol", enrol))]
         tests = self._tests("test", test)
         pairs = None if trials is None else _read_trials(trials, len(voices), len(tests))
         scores = back_end.score(voices, tests, pairs)
