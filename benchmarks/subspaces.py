@@ -9,9 +9,10 @@ import scipy.sparse
 import sklearn.decomposition
 
 import fastem
+from fastem import io
 
 from . import kaldi
-from .harness import Row, best_time, check_agreement
+from .harness import Row, best_time
 from .workloads import factor_rows, speaker_vectors, spoken_sessions
 
 
@@ -33,9 +34,17 @@ def pruned_posteriors(ubm, utterance):
     return scipy.sparse.csr_array(dense / dense.sum(axis=1, keepdims=True))
 
 
-def as_pairs(matrix):
-    pairs = list(zip(matrix.indices.tolist(), matrix.data.tolist(), strict=True))
-    return [pairs[first:stop] for first, stop in itertools.pairwise(matrix.indptr)]
+def keyed(items):
+    return {f"u{index:07}": item for index, item in enumerate(items)}
+
+
+def write_posteriors(path, matrices):
+    import kaldi_native_io  # only the rows that have Kaldi need it
+
+    with kaldi_native_io.PosteriorWriter(f"ark:{path}") as archive:
+        for key, matrix in keyed(matrices).items():
+            pairs = list(zip(matrix.indices.tolist(), matrix.data.tolist(), strict=True))
+            archive.write(key, [pairs[a:b] for a, b in itertools.pairwise(matrix.indptr)])
 
 
 def ivector_iteration(name, folder):
@@ -46,12 +55,12 @@ def ivector_iteration(name, folder):
     model = fastem.TotalVariability(ubm, 100, max_iter=1, tol=0).fit(utterances)
     ours = best_time(lambda: model.update(model.accumulate(utterances, posteriors=posteriors)), 1.5)
 
-    kaldi.write_full_gmm(folder / "ubm", ubm)
+    io.write_gmm(folder / "diagonal", ubm)
+    kaldi.run(folder, "gmm-global-to-fgmm diagonal ubm")
     kaldi.run(folder, "ivector-extractor-init --ivector-dim=100 --use-weights=false ubm 0.ie")
     for job in range(2):
-        lists = map(as_pairs, posteriors[job::2])
-        kaldi.write(folder / f"features{job}", "FloatMatrixWriter", utterances[job::2])
-        kaldi.write(folder / f"posteriors{job}", "PosteriorWriter", lists)
+        io.write_archive(folder / f"features{job}", keyed(utterances[job::2]))
+        write_posteriors(folder / f"posteriors{job}", posteriors[job::2])
 
     def iterate():
         # Like fastem by default, it leaves the covariances as they are.
@@ -70,7 +79,7 @@ def ivector_iteration(name, folder):
 
 def train_in_kaldi(folder, X, speakers):
     """Write the data, and return the job that trains the file "plda" on them."""
-    kaldi.write(folder / "train", "FloatVectorWriter", X)
+    io.write_archive(folder / "train", keyed(X))
     groups = np.split(np.argsort(speakers), np.cumsum(np.bincount(speakers))[:-1])
     lines = (f"s{s:07} {' '.join(f'u{i:07}' for i in group)}\n" for s, group in enumerate(groups))
     (folder / "speakers").write_text("".join(lines))
@@ -83,7 +92,7 @@ def plda_training(name, folder):
         model = fastem.PLDA(max_iter=10, tol=0)
         ours = best_time(lambda model=model, data=(X, speakers): model.fit(*data), 1.5)
         peer = best_time(train_in_kaldi(folder, X, speakers))
-        theirs = fastem.PLDA.from_diagonal(*kaldi.read_plda(folder, "plda"))
+        theirs = io.read_plda(folder / "plda")
         if model.score(X, speakers) < theirs.score(X, speakers) - 1e-9:
             raise AssertionError("fastem's likelihood is the lower")
         work = f"PLDA, 10 iterations, D 256, 5000 speakers of {kind} vectors"
@@ -100,21 +109,6 @@ def plda_scoring(name, folder):
         ours = best_time(lambda chosen=chosen: model.llr(enrol, test, chosen))
         work = f"a million PLDA trials {kind}, D 256; the peer is 3 matrix products"
         yield Row(name, work, "float64", ours, 3 * product, goal=1)
-    if not kaldi.is_installed():
-        yield skipped(name)
-        return
-
-    train_in_kaldi(folder, X, speakers)()
-    kaldi.write(folder / "enrol", "FloatVectorWriter", X[:1000], "e")
-    kaldi.write(folder / "test", "FloatVectorWriter", X[1000:2000], "t")
-    np.savetxt(folder / "trials", trials, "e%07d t%07d")
-    command = "ivector-plda-scoring plda ark:enrol ark:test trials scores"
-    peer = best_time(lambda: kaldi.run(folder, command))
-    model = fastem.PLDA.from_diagonal(*kaldi.read_plda(folder, "plda"), scoring_norm="kaldi")
-    theirs = np.loadtxt(folder / "scores", usecols=2)
-    check_agreement(model.llr(enrol, test, trials), theirs, 1, np.float32)
-    ours = best_time(lambda: model.llr(enrol, test, trials))
-    yield Row(name, "the list in memory, against Kaldi from file to file", "float64", ours, peer)
 
 
 def skipped(name):

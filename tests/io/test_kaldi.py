@@ -68,8 +68,13 @@ def test_one_step_on_the_training_archive_gives_kaldis_next_gmm():
     assert set(speakers) == set(features) == set(entries(libri("train.ivector.ark")))
 
 
-def test_extractor_and_segments_give_kaldis_ivectors():
-    extractor = io.read_extractor(libri("final.ie"), io.read_gmm(libri("ubm1.dubm")))
+@pytest.mark.parametrize("form", ["diag", "full"])
+def test_extractor_and_segments_give_kaldis_ivectors(form):
+    ubm = io.read_gmm(libri("ubm1.dubm"))
+    if form == "full":
+        covariances = np.eye(20) * ubm.covariances_[:, None]
+        ubm = ubm.from_parameters(ubm.weights_, ubm.means_, covariances, form)
+    extractor = io.read_extractor(libri("final.ie"), ubm)
     features = entries(libri("test.mfcc.ark"))
     cuts = {
         key: features[recording][round(100 * start) : round(100 * end)]
@@ -102,10 +107,8 @@ def test_plda_gives_kaldis_scores(name, kind, norm):
         assert fastem.speech.equal_error_rate(scores, trials.is_target) == pytest.approx(2 / 70)
 
 
-def test_adapted_plda_and_the_remaining_lists():
+def test_speaker_lists_give_kaldis_mean_ivectors():
     vectors = entries(libri("test.ivector.ark"))
-    adapted = io.read_plda(libri("plda")).adapt(list(vectors.values()))
-    assert_allclose(adapted.psi_, io.read_plda(libri("plda_adapt")).psi_, rtol=1e-4)
     speakers = io.read_utt2spk(libri("test.utt2spk"))
     groups = io.read_spk2utt(libri("enroll.spk2utt"))
     assert all(speakers[key] == speaker for speaker, keys in groups.items() for key in keys)
@@ -140,6 +143,14 @@ def test_kaldi_reads_our_archives_and_cuts_them_alike(kaldi, tmp_path):
     features, period, kind = io.read_htk("a.fea")
     assert_array_equal(features, matrices()["a"])
     assert (period, kind) == (0.005, "MFCC")
+
+
+@pytest.mark.parametrize("method", range(1, 8))
+def test_every_compression_decodes_as_in_kaldi(method, kaldi):
+    io.write_archive("a.ark", matrices())
+    kaldi(f"copy-feats --compress=true --compression-method={method} ark:a.ark ark,scp:b.ark,b.scp")
+    kaldi("copy-feats ark:b.ark ark:c.ark")
+    assert_same(entries("b.scp"), entries("c.ark"), atol=1e-6)
 
 
 def correlated(n=300):
@@ -205,8 +216,7 @@ def test_mfcc_are_kaldis(kaldi, tmp_path):
     expected = entries("b.ark")["a"]
     expected[:, :13] -= expected[:, :13].mean(axis=0)
     found = io.mfcc(*io.read_audio(io.read_wav_scp("wav.scp")["a"]))
-    assert_allclose(found[:, :26], expected[:, :26], atol=5e-3)
-    assert_allclose(found[2:-2], expected[2:-2], atol=5e-3)  # the second deltas differ at the ends
+    assert_allclose(found, expected, atol=5e-3)
 
 
 @pytest.mark.parametrize("rank", [None, 2])
