@@ -36,7 +36,8 @@ def _is_single(item: Any) -> bool:
         return True
     if isinstance(item, list | tuple):
         return bool(item) and _is_number(item[0])
-    return np.ndim(item) in (1, 2) and np.asarray(item).dtype.kind in "iuf"
+    array = np.asarray(item)
+    return array.ndim in (1, 2) and array.dtype.kind in "iuf"
 
 
 def _is_number(value: Any) -> bool:
