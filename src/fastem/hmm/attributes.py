@@ -31,6 +31,16 @@ CHAIN_LETTERS = {"startprob": "s", "transmat": "t", "endprob": "t"}
 _log = logging.getLogger("fastem.hmm")
 
 
+def named_after(X: Any, data: Frames) -> Frames:
+    """Give the one column of training data the name of its series.
+
+    Later series are not held to that name, which often just tells one sequence from another.
+    """
+    name = getattr(X, "name", None) if hasattr(X, "to_frame") else None
+    is_named = isinstance(name, str) and name and data.n_features == 1
+    return data.replace(names=[name]) if is_named else data
+
+
 class HMMAttributes(Estimator):
     """Reads and writes the attributes that every HMM has."""
 
@@ -86,7 +96,7 @@ class HMMAttributes(Estimator):
                 )
 
     def _read_data(self, X: Any, lengths: Any = None, sample_weight: Any = None) -> Frames:
-        return stream_sequences(X, lengths, sample_weight)
+        return named_after(X, stream_sequences(X, lengths, sample_weight))
 
     def _limits(self, data: Frames) -> tuple[int, float | None, int]:
         tol = None if self.tol is None else check_number("tol", self.tol, -np.inf)

@@ -15,7 +15,7 @@ from ..em.files import FilePath
 from ..em.loop import Callback, Iteration
 from ..em.statistics import Statistics
 from ..em.summary import Listing
-from .attributes import HMMAttributes
+from .attributes import HMMAttributes, named_after
 from .filtering import Forecast, OnlineFilter, first_of, look_ahead
 from .monitor import ConvergenceMonitor
 from .passes import BEST_PATH, DRAW_PATH, FILTER, SCORE, SMOOTH
@@ -49,7 +49,13 @@ class BaseHMM(HMMAttributes):
         if chain.arcs.forgets and not chain.models_length:
             states["long-run share"] = self.get_stationary_distribution()
         transitions = Listing("from \\ to", chain.matrix, range(model.n_components))
-        return [Listing.of_vectors("state", states), transitions, *model.emission.tables(names)]
+        emitted = (
+            table._replace(title="state")
+            if table.title == "component" and not table.rows
+            else table
+            for table in model.emission.tables(names)
+        )
+        return [Listing.of_vectors("state", states), transitions, *emitted]
 
     # Estimation.
 
@@ -84,7 +90,7 @@ class BaseHMM(HMMAttributes):
         -------
         self
         """
-        data = stream_sequences(X, lengths, sample_weight, labels)
+        data = named_after(X, stream_sequences(X, lengths, sample_weight, labels))
         monitor = vars(self).get("monitor_")
         if monitor is None:
             return self._fit(data, callback, checkpoint)
@@ -111,7 +117,10 @@ class BaseHMM(HMMAttributes):
         `step` is this batch's share in the running statistics. The default, its share of all the
         frames so far to the power 0.7, converges; a constant follows data that drift.
         """
-        return self._partial_fit(read_sequences(X, lengths, sample_weight, labels), step)
+        data = read_sequences(X, lengths, sample_weight, labels)
+        return self._partial_fit(
+            data if self.__sklearn_is_fitted__() else named_after(X, data), step
+        )
 
     def accumulate(
         self, X: Any, lengths: Any = None, *, sample_weight: Any = None, labels: Any = None

@@ -143,6 +143,9 @@ class GaussianHMM(_GaussianFrontEnd):
         return gaussian.checked(self.n_components, n_features, _NAMES)
 
     def _with_prior(self, emission: Gaussian) -> Gaussian:
+        settings = self.means_prior, self.means_weight, self.covars_prior, self.covars_weight
+        if all(isinstance(value, int | float) for value in settings) and settings == (0, 0, 0, 1):
+            return emission.replace(prior=None)  # checking the defaults would slow a small fit
         K, D = emission.means.shape
         if self.covariance_type == "spherical" and np.shape(self.covars_prior) == (K,):
             scatter = np.tile(self._per_state("covars_prior", (K, 1)), D)
