@@ -154,3 +154,39 @@ def test_mistakes_in_a_users_emission_are_caught(log_prob, message, monkeypatch)
     monkeypatch.setattr(Exponential, "log_prob", log_prob)
     with pytest.raises(ValueError, match=message):
         Mixture(Exponential()).fit(np.ones((3, 1)))
+
+
+def test_a_product_in_a_mixture_ties_within_each_mixture():
+    X = np.random.default_rng(0).normal(size=(400, 1)) * np.repeat([[1], [5]], 200, axis=0)
+    X[200:] += 100
+    tied = emissions.Product([(emissions.Gaussian("tied"), 0)])
+    fitted = Mixture(emissions.MixtureOf(tied, 2), 2, random_state=0, tol=1e-3).fit(X).emission_
+    narrow, wide = fitted.components[0].covariances.reshape(2, 2)
+    assert narrow[0] == narrow[1] < 2 < wide[0] == wide[1]
+
+
+def test_a_product_in_a_mixture_imputes_into_its_named_columns():
+    parts = [(emissions.Poisson(rates=[[1.0]]), "b"), (emissions.Poisson(rates=[[7.0]]), "a")]
+    nested = emissions.MixtureOf(emissions.Product(parts), 1, weights=[[1.0]])
+    filled = Mixture.from_parameters([1], nested).impute(pd.DataFrame({"a": [np.nan], "b": [2]}))
+    assert_allclose(filled, [[7, 2]])
+
+
+@pytest.mark.parametrize(
+    "wrap", [lambda part: emissions.Product([(part, [0, 1])]), emissions.MixtureOf]
+)
+def test_a_wrapped_regression_is_accelerated_alike_at_any_origin(wrap):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=400)
+    X = np.column_stack([x, x * rng.choice([0.5, 1.5], 400) + rng.normal(size=400)])
+
+    def history(shift):
+        slopes = np.reshape([0.9, 1.1], (2, 1, 1))
+        lines = emissions.LinearGaussian(
+            means=-shift * slopes[:, 0], coefficients=slopes, covariances=np.ones((2, 1, 1))
+        )
+        start = wrap(lines)
+        start = start.replace(weights=np.ones((2, 1))) if wrap is emissions.MixtureOf else start
+        return Mixture(start, 2, max_iter=20, tol=0).fit(X + np.array([shift, 0])).history_
+
+    assert_allclose(history(1000), history(0), atol=1e-5)

@@ -165,6 +165,10 @@ class Emission(Configurable, ABC):
         """The parameters that have one value for all components."""
         return []
 
+    def tied_within(self, size: int | None) -> Self:
+        """Return a copy in which each `size` consecutive components share what is tied."""
+        return self
+
     def take(self, components: Any) -> Self:
         """Return the chosen components."""
         return self.with_arrays({name: a[components] for name, a in self.arrays().items()})

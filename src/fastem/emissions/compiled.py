@@ -1,8 +1,9 @@
 """Emissions that have a kernel."""
 
+import functools
 from abc import abstractmethod
 from collections.abc import Callable, Mapping
-from typing import Any, Self, TypeVar
+from typing import Any, Self, TypeVar, cast
 
 import numpy as np
 
@@ -12,7 +13,20 @@ from ..data.checks import check_array
 from ..em.statistics import Statistics
 from .base import Emission
 
-T = TypeVar("T")
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+
+def cached(method: Method) -> Method:
+    """Compute a method's value once for each emission. Copies and files do not keep it."""
+
+    @functools.wraps(method)
+    def look_up(emission: Emission, *arguments: Any) -> Any:
+        cache, key = emission.__dict__.setdefault("_cache", {}), (method, arguments)
+        if (value := cache.get(key)) is None:
+            value = cache[key] = method(emission, *arguments)
+        return value
+
+    return cast(Method, look_up)
 
 
 class CompiledEmission(Emission):
@@ -38,18 +52,13 @@ class CompiledEmission(Emission):
         """Return whether sums taken in float32 are accurate enough for an update."""
         return True
 
-    def cached(self, key: Any, compute: Callable[[], T]) -> T:
-        """Return a value that depends on the parameters alone, computing it once."""
-        cache = self.__dict__.setdefault("_cache", {})
-        if key not in cache:
-            cache[key] = compute()
-        return cache[key]
-
+    @cached
     def kernel(self, dtype: type, has_gaps: bool) -> Any:
         """Return the kernel object for one precision."""
-        return self.cached((dtype, has_gaps), lambda: self.build_kernel(kernels(dtype), has_gaps))
+        return self.build_kernel(kernels(dtype), has_gaps)
 
     def _pass(self, frames: Frames, labels: np.ndarray | None = None) -> Any:
+        """Return a pass over the rows, with the component of each if they are partitioned."""
         return kernels().MixturePass(
             self.kernel(np.float64, frames.has_gaps),
             frames.values(slice(None)),

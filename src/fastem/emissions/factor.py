@@ -13,6 +13,7 @@ from ..em import covariances as forms
 from ..em.constraints import POSITIVE, REAL, Real
 from ..em.statistics import Statistics
 from .base import Arrays, Emission
+from .compiled import cached
 from .gaussian import Gaussian
 from .pooled import square_root
 from .principal import principal_factors
@@ -61,12 +62,10 @@ class FactorAnalyser(Gaussian):
         return {"means": REAL, "loadings": REAL, "noise_variances": POSITIVE}
 
     @property
+    @cached
+    @serial_blas
     def covariances(self) -> np.ndarray:  # type: ignore[override]
         """The covariance of each component, (K, D, D)."""
-        return self.cached("covariances", self._covariances)
-
-    @serial_blas
-    def _covariances(self) -> np.ndarray:
         return self.loadings @ self.loadings.mT + forms.as_matrices(self.noise_variances)
 
     def degrees_of_freedom(self, name: str) -> int:

@@ -18,7 +18,7 @@ from ..em.statistics import Statistics
 from ..em.summary import Listing, column_labels
 from ..exceptions import CollapseError
 from .base import Arrays
-from .compiled import CompiledEmission
+from .compiled import CompiledEmission, cached
 
 FINEST = 2.0**-44  # the least standard deviation that float64 resolves, relative to the mean
 COLLAPSE_FEE = 10.0  # nats for each flat direction, beyond what the flatness itself gains
@@ -51,7 +51,7 @@ class Gaussian(CompiledEmission):
     means: np.ndarray
     covariances: np.ndarray
     floor: np.ndarray | None = None
-    detail: np.ndarray | None = None  # see Resolution
+    detail: np.ndarray | None = None  # the squared width of each column's finest structure
     least_variance: float | None = None  # replaces the floor for rounded data
     prior: Normal | None = None
     n_tied: int | None = None  # consecutive components that share a "tied" covariance; None: all
@@ -137,17 +137,28 @@ class Gaussian(CompiledEmission):
     # Scoring.
 
     @property
+    @cached
     def whitening(self) -> np.ndarray:
         """The inverse lower Cholesky factors, or the inverse standard deviations."""
-        return self.cached("whitening", lambda: forms.whiten(self.covariances))
+        return forms.whiten(self.covariances)
 
     @property
-    def _sharpness(self) -> np.ndarray:
+    @cached
+    def _precisions(self) -> np.ndarray:
         """The diagonals of the precision matrices, (K, D)."""
         if self.is_diagonal:
             return 1 / self.covariances
-        W = self.whitening
-        return self.cached("sharpness", lambda: np.einsum("kij,kij->kj", W, W))
+        return np.einsum("kij,kij->kj", self.whitening, self.whitening)
+
+    @property
+    def _offset(self) -> float:
+        """The most squared deviations by which a mean lies from 0, in any column."""
+        return (self._precisions * self.means * self.means).max()
+
+    @property
+    def _collinearity(self) -> float:
+        """The most by which a column's variance exceeds what the other columns leave of it."""
+        return (self._precisions * forms.diagonal(self.covariances)).max()
 
     def build_kernel(self, core: Any, has_gaps: bool) -> Any:
         means = np.ascontiguousarray(self.means)
@@ -163,17 +174,14 @@ class Gaussian(CompiledEmission):
         return super().cost(n_features) + (0 if self.is_diagonal else n_features**2 / 2)
 
     @property
+    @cached
     def tolerates_float32(self) -> bool:
-        def judge() -> bool:
-            sharpness = self._sharpness
-            return bool(
-                sharpness.max() < 1e16
-                and sharpness.min() > 1e-16
-                and (sharpness * self.means * self.means).max() < 1e6
-                and (self.is_diagonal or (sharpness * forms.diagonal(self.covariances)).max() < 1e3)
-            )
-
-        return self.cached("float32", judge)
+        return bool(
+            self._precisions.max() < 1e16
+            and self._precisions.min() > 1e-16
+            and self._offset < 1e6
+            and (self.is_diagonal or self._collinearity < 1e3)
+        )
 
     def survived_float32(self, statistics: Statistics) -> bool:
         """Return False if a mean moves by so many deviations that its variance cancels."""
@@ -182,35 +190,23 @@ class Gaussian(CompiledEmission):
 
     @property
     def conditioning(self) -> float:
-        sharpness = self._sharpness
-        distance = np.sqrt((sharpness * self.means * self.means).max())  # from 0, in deviations
+        distance = np.sqrt(self._offset)
         conditioning = self.means.shape[1] + (distance / 4 if distance > 1e3 else 0)
-        if self.is_diagonal or not self._is_near_floor.any():
+        if self.is_diagonal or not len(self._near_floor):
             return conditioning
-        return conditioning + (sharpness * forms.diagonal(self.covariances)).max()
+        return conditioning + self._collinearity
 
     # The update.
 
     def update(self, statistics: Statistics) -> Self:
         means, covariances = self._estimate(statistics)
         if self.reg_covar:
-            forms.diagonal(covariances)[...] += self.reg_covar * self._is_free
+            is_free = self._is_free[:, None] if self.frozen else True
+            forms.diagonal(covariances)[...] += self.reg_covar * is_free
         floor = self.floor
         if floor is None:  # built by hand, so there were no data to measure
             floor = 1e-9 * forms.diagonal(self.covariances).min(axis=0)
         return self.replace(means=means, covariances=covariances, floor=floor).bounded()
-
-    def _singular(self) -> np.ndarray:
-        """Return which components need the floor in spite of `reg_covar`; all is an error."""
-        with np.errstate(all="ignore"):
-            is_sound = (self._sharpness > 0) & (self._sharpness * (FINEST * self.means) ** 2 < 1)
-        is_singular = ~is_sound.all(axis=1)
-        if is_singular.any() if self.covariance_type == "tied" else is_singular.all():
-            raise CollapseError(
-                f"Every covariance became singular with reg_covar={self.reg_covar}. "
-                "Leave reg_covar out, raise it, or use fewer components."
-            )
-        return is_singular
 
     def _moments(self, statistics: Statistics) -> tuple[Any, np.ndarray]:
         """Return the moments, and the counts by which to divide the scatter."""
@@ -223,24 +219,30 @@ class Gaussian(CompiledEmission):
             prior = self._prior_of(len(counts))
             moments, counts = prior.added_to(moments), counts + self._imaginary_rows(prior)
         means = self.keep("means", moments.means)
-        return means, self.keep("covariances", self._divide(moments.about(means).second, counts))
+        covariances = self._covariances_of(moments.about(means).second, counts)
+        return means, self.keep("covariances", covariances)
 
     def _prior_of(self, n_components: int) -> Normal:
+        """Return the prior, with a copy for each component."""
         assert self.prior is not None
-        return self.prior.spread(n_components, self._n_sharing(n_components))
+        return self.prior.spread(n_components, self._tie_size(n_components))
 
     def _imaginary_rows(self, prior: Normal) -> np.ndarray:
         """Return what the prior adds to the counts that divide the scatter."""
         return prior.mode_counts
 
-    def _n_sharing(self, n_components: int) -> int:
-        """Return how many consecutive components share each covariance."""
-        return (
-            min(n_components, self.n_tied or n_components) if self.covariance_type == "tied" else 1
-        )
+    def tied_within(self, size: int | None) -> Self:
+        return self.replace(n_tied=size)
 
-    def _divide(self, scatter: np.ndarray, counts: np.ndarray) -> np.ndarray:
-        n_tied = self._n_sharing(len(scatter))
+    def _tie_size(self, n_components: int) -> int:
+        """Return how many consecutive components share each covariance."""
+        if self.covariance_type != "tied":
+            return 1
+        return min(n_components, self.n_tied or n_components)
+
+    def _covariances_of(self, scatter: np.ndarray, counts: np.ndarray) -> np.ndarray:
+        """Divide the scatter by the counts, pooling both over whatever shares a variance."""
+        n_tied = self._tie_size(len(scatter))
         scatter = forms.pooled(scatter, self.covariance_type, n_tied)
         counts = np.maximum(forms.tied_sums(counts, n_tied), 1e-300)
         return scatter / (counts[:, None] if scatter.ndim == 2 else counts[:, None, None])
@@ -253,64 +255,33 @@ class Gaussian(CompiledEmission):
         return super().freeze(frozen)
 
     @property
-    def _is_free(self) -> Any:
-        return ~self.frozen["covariances"][:, None] if "covariances" in self.frozen else True
-
-    @property
-    def _floors(self) -> np.ndarray:
-        """The floor of each component, (K, D)."""
-        least = (FINEST * self.means) ** 2
-        if self.covariance_type in ("tied", "spherical"):
-            least[...] = least.max(axis=int(self.is_diagonal), keepdims=True)
-        return np.maximum(least, 1e-290 if self.floor is None else self.floor)
-
-    @property
-    def _is_near_floor(self) -> np.ndarray:
-        """Which components may touch the floor; the others surely do not."""
-
-        def judge() -> np.ndarray:
-            floors = self._floors + (self.reg_covar or 0)
-            if self.is_diagonal:
-                is_clear = (0.9 * self.covariances > floors).all(axis=1)
-            else:
-                is_clear = np.einsum("kj,kj->k", floors, self._sharpness) < 0.9
-            return ~is_clear & np.ravel(self._is_free)
-
-        return self.cached("near floor", judge)
-
-    def bounded(self) -> Self:
-        """Return a copy whose covariances respect the floor."""
-        low = self._is_near_floor
-        if self.reg_covar is not None and low.any():
-            low = low & self._singular()
-        if not low.any():
-            return self
-        covariances = self.covariances.copy()
-        covariances[low] = forms.raise_to_floor(covariances[low], self._floors[low])[0]
-        return self.replace(covariances=covariances)
+    def _is_free(self) -> np.ndarray:
+        """Which components' covariances, (K,), are not frozen."""
+        return ~self.frozen.get("covariances", np.zeros(len(self.means), bool))
 
     def blended(self, other: Self, shares: np.ndarray, names: list[str]) -> Self:
         """Blend as the moments would: a mean that moves part of the way adds to the spread."""
         blend = super().blended(other, shares, names)
         if "covariances" not in names:
             return blend
-        spread = shares[:, None] * (other.means - blend.means), other.means - blend.means
-        left = (1 - shares)[:, None] * (self.means - blend.means), self.means - blend.means
+        scatter = blend.covariances
         pattern = "ki,ki->ki" if self.is_diagonal else "ki,kj->kij"
-        scatter = blend.covariances + np.einsum(pattern, *spread) + np.einsum(pattern, *left)
+        for side, share in (other, shares), (self, 1 - shares):
+            gap = side.means - blend.means
+            scatter = scatter + np.einsum(pattern, share[:, None] * gap, gap)
         if self.covariance_type != "tied":
-            return blend.replace(covariances=self._divide(scatter, np.ones(len(shares))))
+            return blend.replace(covariances=self._covariances_of(scatter, np.ones(len(shares))))
         counts = 1 / np.maximum(1 - shares, 1e-15)  # in proportion to the real and prior frames
-        return blend.replace(covariances=self._divide(scatter * counts[:, None, None], counts))
+        return blend.replace(
+            covariances=self._covariances_of(scatter * counts[:, None, None], counts)
+        )
 
+    @cached
     def units(self) -> Arrays:
-        def measure() -> Arrays:
-            scales = np.sqrt(forms.diagonal(self.covariances))
-            if self.is_diagonal:
-                return {"means": scales}
-            return {"means": scales, "covariances": scales[:, :, None] * scales[:, None, :]}
-
-        return self.cached("units", measure)
+        scales = np.sqrt(forms.diagonal(self.covariances))
+        if self.is_diagonal:
+            return {"means": scales}
+        return {"means": scales, "covariances": scales[:, :, None] * scales[:, None, :]}
 
     @property
     def log_prior(self) -> float:
@@ -321,6 +292,52 @@ class Gaussian(CompiledEmission):
     @property
     def is_monotone(self) -> bool:
         return not self.reg_covar
+
+    # The floor.
+
+    @property
+    def _floors(self) -> np.ndarray:
+        """The floor of each component, (K, D): the data's, or what float64 resolves at its mean."""
+        least = (FINEST * self.means) ** 2
+        if self.covariance_type == "tied":
+            least[...] = least.max(axis=0)
+        elif self.covariance_type == "spherical":
+            least[...] = least.max(axis=1, keepdims=True)
+        return np.maximum(least, 1e-290 if self.floor is None else self.floor)
+
+    @property
+    @cached
+    def _near_floor(self) -> np.ndarray:
+        """The indices of the components that may touch the floor; the others surely do not."""
+        floors = self._floors + self.reg_covar if self.reg_covar else self._floors
+        if self.is_diagonal:
+            is_clear = (0.9 * self.covariances > floors).all(axis=1)
+        else:  # the trace of floor x precision bounds its largest eigenvalue
+            is_clear = np.einsum("kj,kj->k", floors, self._precisions) < 0.9
+        return (~is_clear & self._is_free if self.frozen else ~is_clear).nonzero()[0]
+
+    def bounded(self) -> Self:
+        """Return a copy whose covariances respect the floor."""
+        low = self._near_floor
+        if len(low) and self.reg_covar is not None:
+            low = low[self._find_singular()[low]]
+        if not len(low):
+            return self
+        covariances = self.covariances.copy()
+        covariances[low] = forms.raise_to_floor(covariances[low], self._floors[low])[0]
+        return self.replace(covariances=covariances)
+
+    def _find_singular(self) -> np.ndarray:
+        """Return which components need the floor in spite of `reg_covar`. Not all of them may."""
+        with np.errstate(all="ignore"):
+            is_sound = (self._precisions > 0) & (self._precisions * (FINEST * self.means) ** 2 < 1)
+        is_singular = ~is_sound.all(axis=1)
+        if is_singular.any() if self.covariance_type == "tied" else is_singular.all():
+            raise CollapseError(
+                f"Every covariance became singular with reg_covar={self.reg_covar}. "
+                "Leave reg_covar out, raise it, or use fewer components."
+            )
+        return is_singular
 
     # The data.
 
@@ -350,11 +367,12 @@ class Gaussian(CompiledEmission):
 
     def start(self, frames: Frames, labels: np.ndarray, n_components: int) -> Self:
         """Fit a partition, lending each part one frame of the pooled spread."""
+        # The moments are taken about one member of each part, or any row if it has none.
         members = np.arange(n_components) % len(frames)
         members[labels] = np.arange(len(frames))
         means = frames.values(members)
         spreads = np.ones_like(means)
-        if frames.has_gaps:
+        if frames.has_gaps:  # they are filled in from the guess, so it must be a fair one
             means, spreads = _observed_moments(frames.values(slice(None)), labels, n_components)
         guess = Gaussian(self.covariance_type, means=means)
         guess.covariances = spreads if self.is_diagonal else forms.as_matrices(spreads)
@@ -364,7 +382,9 @@ class Gaussian(CompiledEmission):
         if n_components > 1:
             forms.diagonal(scatter)[...] += forms.diagonal(scatter).sum(axis=0) / len(frames)
             counts = counts + counts.sum() / len(frames)
-        fitted = self.replace(means=moments.centres, covariances=self._divide(scatter, counts))
+        fitted = self.replace(
+            means=moments.centres, covariances=self._covariances_of(scatter, counts)
+        )
         return fitted.replace(reg_covar=None).bounded().replace(reg_covar=self.reg_covar)
 
     def sample(self, components: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -384,16 +404,16 @@ class Gaussian(CompiledEmission):
         return self.means
 
     def impute(self, X: np.ndarray, posteriors: np.ndarray) -> np.ndarray:
-        return (super().impute if self.is_diagonal else self._condition)(X, posteriors)
+        return (super().impute if self.is_diagonal else self._conditional_means)(X, posteriors)
 
-    def _condition(self, X: np.ndarray, posteriors: np.ndarray) -> np.ndarray:
+    def _conditional_means(self, X: np.ndarray, posteriors: np.ndarray) -> np.ndarray:
         """Fill in each missing value from the rest of its row."""
         filled = np.ascontiguousarray(np.where(np.isnan(X), 0, X), np.float64)
         posteriors = np.ascontiguousarray(posteriors, np.float64)
         self._pass(read_frames(X)).accumulate(posteriors, thread_count(), filled)
         return filled
 
-    # Reports.
+    # Collapse.
 
     @property
     def _flat_levels(self) -> np.ndarray:
@@ -402,11 +422,17 @@ class Gaussian(CompiledEmission):
             return self._floors / 2
         return self._floors * np.where(self.floor > 2 * FLOOR_FRACTION * self.detail, 0.1, 1)
 
+    @property
+    def _fewest_rows(self) -> float:
+        """The count below which a component is flat for want of rows."""
+        return 1.5 + (0 if self.is_diagonal else self.means.shape[1])
+
     def _flatness(self, statistics: Statistics) -> np.ndarray | None:
-        low = self._is_near_floor
-        if not low.any():
+        """Return each column's share, (K, D), in the directions where the rows have no spread."""
+        low = self._near_floor
+        if not len(low):
             return None
-        low = low & (statistics.counts > 0)
+        low = low[statistics.counts[low] > 0]
         flatness = np.zeros(self.means.shape)
         with np.errstate(divide="ignore", invalid="ignore"):
             covariances = self._estimate(statistics)[1]
@@ -419,23 +445,21 @@ class Gaussian(CompiledEmission):
         if flatness is None:
             return None
         whole = self._moments(statistics)[0].pooled()
-        covariance = self._divide(whole.second, whole.counts)
-        return np.vstack(
-            [flatness, forms.raise_to_floor(covariance, self._flat_levels.max(0)[None])[1]]
-        )
+        covariance = self._covariances_of(whole.second, whole.counts)
+        overall = forms.raise_to_floor(covariance, self._flat_levels.max(0)[None])[1]
+        return np.vstack([flatness, overall])
 
     def collapse_penalty(self, statistics: Statistics) -> float:
         """Return what flat components would lose if they were as wide as the data's detail."""
         flatness = self._flatness(statistics)
         if flatness is None or self.detail is None:
             return 0.0
-        fair = self.detail / (
-            2 * np.pi
-        )  # its peak is the density of an even spread over the detail
+        # This variance gives a peak as high as the density of an even spread over the detail.
+        fair = self.detail / (2 * np.pi)
         gain = 0.5 * np.log(np.maximum(fair / (self.reg_covar or self._floors), 1))
         counts = statistics.counts[:, None]
-        is_scant = counts < 1.5 + (0 if self.is_diagonal else self.means.shape[1])
-        return (flatness * (counts * gain + np.where(is_scant, SCANT_FEE, COLLAPSE_FEE))).sum()
+        fees = np.where(counts < self._fewest_rows, SCANT_FEE, COLLAPSE_FEE)
+        return (flatness * (counts * gain + fees)).sum()
 
     def remarks(self, frames: Frames) -> list[str]:
         # A component on copies of a row collapses, and is reported, unless its spread is shared.

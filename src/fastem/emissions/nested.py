@@ -80,7 +80,7 @@ class MixtureOf(CompiledEmission):
             weights = check_array(names.get("weights", "weights"), weights, (n_components, M))
             SIMPLEX.check(names.get("weights", "weights"), weights)
         components = self.components.checked(n_components * M, n_features, names)
-        return self.replace(weights=weights, components=components.replace(n_tied=M))
+        return self.replace(weights=weights, components=components.tied_within(M))
 
     def freeze(self, frozen: Mapping[str, np.ndarray]) -> Self:
         inner = {name: np.repeat(a, self.n_mix) for name, a in frozen.items() if name != "weights"}
@@ -218,6 +218,12 @@ class MixtureOf(CompiledEmission):
 
     def bounded(self) -> Self:
         return self.replace(components=self.components.bounded())
+
+    def pivoted(self, sign: int) -> Self:
+        return self.replace(components=self.components.pivoted(sign))
+
+    def resolved(self, frames: Frames) -> Self:
+        return self.replace(components=self.components.resolved(frames))
 
     def units(self) -> Arrays:
         return self._grouped(self.components.units())

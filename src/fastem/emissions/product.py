@@ -11,7 +11,7 @@ from ..em.constraints import Real
 from ..em.statistics import Statistics
 from ..em.summary import Listing, column_labels
 from .base import Arrays, Data, Emission
-from .compiled import CompiledEmission
+from .compiled import CompiledEmission, cached
 
 
 def _over_parts(combine: Any, name: str) -> Any:
@@ -101,6 +101,12 @@ class Product(CompiledEmission):
 
     def bounded(self) -> Self:
         return self._with(part.bounded() for part in self._emissions)
+
+    def pivoted(self, sign: int) -> Self:
+        return self._with(part.pivoted(sign) for part in self._emissions)
+
+    def tied_within(self, size: int | None) -> Self:
+        return self._with(part.tied_within(size) for part in self._emissions)
 
     def checked(
         self, n_components: int, n_features: int | None = None, names: Mapping[str, str] = {}
@@ -196,13 +202,18 @@ class Product(CompiledEmission):
     def _wrap(parts: list[Statistics], counts: np.ndarray) -> Statistics:
         return Statistics(counts=counts, **{f"part{i}": part for i, part in enumerate(parts)})
 
+    @cached
+    def _n_totals(self) -> list[int]:
+        """Return how many sums each part's kernel gives, which `build_kernel` finds out."""
+        return []
+
     def build_kernel(self, core: Any, has_gaps: bool) -> Any:
         kernels = [part.build_kernel(core, has_gaps) for part in self._emissions]
-        self.cached("ends", lambda: np.cumsum([kernel.n_totals for kernel in kernels]))
+        self._n_totals()[:] = [kernel.n_totals for kernel in kernels]
         return functools.reduce(core.Product, kernels)
 
     def unpack(self, totals: np.ndarray) -> Statistics:
-        pieces = np.split(totals, vars(self)["_cache"]["ends"][:-1])
+        pieces = np.split(totals, np.cumsum(self._n_totals()[:-1]))
         parts = [part.unpack(piece) for part, piece in zip(self._emissions, pieces, strict=True)]
         return self._wrap(parts, np.max([part.counts for part in parts], axis=0))
 

@@ -214,7 +214,7 @@ class LinearGaussian(Gaussian):
     def impute(self, X: np.ndarray, posteriors: np.ndarray) -> np.ndarray:
         """Return `X` with y filled in wherever x is complete."""
         usable = ~np.isnan(X[:, : self.coefficients.shape[2]]).any(axis=1, keepdims=True)
-        return np.where(usable, self._condition(X, posteriors), X)
+        return np.where(usable, self._conditional_means(X, posteriors), X)
 
 
 class Autoregressive(LinearGaussian):

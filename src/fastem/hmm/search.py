@@ -73,7 +73,7 @@ class SequenceSearch:
         self.is_stationary = is_stationary
         self.race = Race(self.sample, tick, PATIENCE)
         # Without the order of the frames, only single components can be told apart.
-        single = blank.components.replace(n_tied=None) if isinstance(blank, MixtureOf) else blank
+        single = blank.components.tied_within(None) if isinstance(blank, MixtureOf) else blank
         self.mixtures = Search(single, n_states, sample.unordered(), rng, tick, n_threads)
         self.mixtures.race.work_left /= 2
 

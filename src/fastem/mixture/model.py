@@ -18,6 +18,7 @@ from ..emissions.latent import LatentModel
 from ..emissions.scoring import Scorer
 from ..exceptions import ImpossibleDataError
 
+LIGHT_WEIGHT = 2.0**-14
 IMPUTING_WIDTH = 256  # values for each row, at least: blocks so small stay in the cache
 
 
@@ -69,11 +70,12 @@ class MixtureModel(LatentModel):
     def _skipping(self, rounding: float) -> tuple[float, Any]:
         if self.top_n:
             return rounding, slice(0)  # any component may be left with nothing
-        smallest = self.weights.min()
-        is_possible = ... if smallest else self.weights > 0
-        return rounding * min(
-            1.0, 16384 * (smallest or self.weights[is_possible].min())
-        ), is_possible
+        is_possible: Any = ...
+        if (smallest := self.weights.min()) == 0:
+            is_possible = self.weights > 0
+            smallest = self.weights[is_possible].min()
+        # A light component's count is small, so less may be left out of it.
+        return rounding * min(1.0, smallest / LIGHT_WEIGHT), is_possible
 
     def _sum_up(self, scorer: Scorer, threshold: float) -> Statistics:
         frames = scorer.frames
@@ -171,8 +173,10 @@ class MixtureModel(LatentModel):
     # New parameters.
 
     def _weights_from(self, counts: np.ndarray) -> np.ndarray:
+        """Return weights in proportion to the counts, but for those that are frozen."""
         if not self.frozen:
-            return counts / counts.sum()
+            total = counts.sum()
+            return counts / total if total else self.weights
         is_free = self._is_free("weights")
         total = counts[is_free].sum()
         if total == 0:
@@ -182,7 +186,7 @@ class MixtureModel(LatentModel):
     def maximize(self, statistics: Statistics) -> Self:
         counts = self.weights_prior.added_to(statistics.counts)
         return self.replace(
-            weights=self._weights_from(counts) if counts.any() else self.weights,
+            weights=self._weights_from(counts),
             emission=self.emission.maximize(statistics.emission, statistics.counts),
         )
 

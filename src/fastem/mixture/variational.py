@@ -4,28 +4,13 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-import scipy
 
 from ..data import Frames
 from ..em.constraints import SIMPLEX, normalized
 from ..em.statistics import Statistics
-from ..emissions import Product, StudentT
 from ..emissions.scoring import Scorer
 from ..variational.model import VariationalModel, as_factors
 from .model import MixtureModel
-
-
-class PredictiveColumns(Product):
-    """One-column t distributions with the same dofs, which one logarithm can score together."""
-
-    def build_kernel(self, core: Any, has_gaps: bool) -> Any:
-        if has_gaps:
-            return super().build_kernel(core, has_gaps)
-        parts, dofs = self._emissions, self[0].dofs
-        scales = (dofs[:, None] * np.hstack([part.covariances for part in parts])) ** -0.5
-        heights = np.log(scales).sum(axis=1) - len(parts) * scipy.special.betaln(dofs / 2, 0.5)
-        means = np.hstack([part.means for part in parts])
-        return core.IndependentT(means, scales, (dofs + 1) / 2, heights)
 
 
 @dataclass(eq=False, kw_only=True)
@@ -63,9 +48,9 @@ class VariationalMixtureModel(VariationalModel, MixtureModel):
     @property
     def _counts(self) -> np.ndarray:
         """The rows behind each weight."""
-        now, before = (
-            np.atleast_2d(p.concentration)[0] for p in (self.proportions, self.proportions_prior)
-        )
+        # A process's concentration is a pair, whose first counts the rows that stop there.
+        now = np.atleast_2d(self.proportions.concentration)[0]
+        before = np.atleast_2d(self.proportions_prior.concentration)[0]
         return np.maximum(now - before, 0)
 
     def _roots(self) -> np.ndarray:
@@ -106,21 +91,7 @@ class VariationalMixtureModel(VariationalModel, MixtureModel):
     @property
     def predictive(self) -> MixtureModel:
         """The mixture of t distributions that is left when the parameters are integrated out."""
-        return self._plain(self.weights, self.emission.cached("predictive", self._students))
-
-    def _students(self) -> Any:
-        posterior, form = self.emission.posterior, self.emission.covariance_type
-        means, scales, dofs = posterior.mean, posterior.predictive_scale, posterior.predictive_dof
-        if form != "diag":
-            return StudentT(form, means=means, covariances=scales, dofs=dofs)
-        # Each column has a precision of its own, and so a t distribution of its own.
-        columns = [[j] for j in range(means.shape[1])]
-        return PredictiveColumns(
-            [
-                (StudentT(form, means=means[:, j], covariances=scales[:, j], dofs=dofs), j)
-                for j in columns
-            ]
-        )
+        return self._plain(self.weights, self.emission.predictive)
 
     def log_densities(self, frames: Frames) -> np.ndarray:
         return self.predictive.log_densities(frames)

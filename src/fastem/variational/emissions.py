@@ -14,6 +14,8 @@ from ..em import covariances as forms
 from ..em.constraints import POSITIVE, Real
 from ..em.statistics import Statistics
 from ..emissions import Categorical, Emission, Gaussian
+from ..emissions.compiled import cached
+from .predictive import predictive_emission
 
 ENOUGH_ROWS = 20  # to measure a spread by
 SWAMPED = 3  # times the variance of a component's own rows
@@ -60,6 +62,12 @@ class VariationalGaussian(VariationalEmission, Gaussian):
         return self.prior.replace(
             mean=self.means, mean_precision=self.mean_precisions, dof=self.dofs, scale=scale
         )
+
+    @property
+    @cached
+    def predictive(self) -> Emission:
+        """The distribution of each component's next row."""
+        return predictive_emission(self.posterior)
 
     @property
     def counts(self) -> np.ndarray:
@@ -116,14 +124,13 @@ class VariationalGaussian(VariationalEmission, Gaussian):
 
     def collapse(self, statistics: Statistics) -> np.ndarray | None:
         """Return the flatness of the rows themselves, where they are enough to have a spread."""
-        alone = Gaussian(self.covariance_type)
-        alone.floor, alone.detail, alone.means = self.floor, self.detail, self.means
+        alone = Gaussian(self.covariance_type, means=self.means)  # without the prior
+        alone.floor, alone.detail = self.floor, self.detail
         alone.covariances = alone._estimate(statistics)[1]
         with np.errstate(all="ignore"):
             flatness = alone.collapse(statistics)
         if flatness is not None:
-            least = 1.5 + (0 if self.is_diagonal else self.means.shape[1])
-            flatness[:-1] *= statistics.counts[:, None] > least
+            flatness[:-1] *= statistics.counts[:, None] > self._fewest_rows
         return flatness
 
     def survived_float32(self, statistics: Statistics) -> bool:
@@ -149,9 +156,10 @@ class VariationalCategorical(VariationalEmission, Categorical):
         return self.prior.replace(concentration=self.concentrations)
 
     @property
+    @cached
     def probabilities(self) -> np.ndarray:
         """The expected probabilities."""
-        return self.cached("probabilities", lambda: self.posterior.mean)
+        return self.posterior.mean
 
     @property
     def counts(self) -> np.ndarray:
