@@ -6,9 +6,9 @@ from sklearn.linear_model import LogisticRegression
 
 import fastem
 from fastem.discriminative.classifier import bind
+from fastem.discriminative.contrastive.noise import Noise
 from fastem.discriminative.items import read_items
 from fastem.discriminative.mmi import ConditionalModel, Labelled, default_scale
-from fastem.discriminative.noise import Noise
 
 from .harness import Row, best_time, check_agreement
 from .workloads import blobs, utterances

@@ -204,7 +204,7 @@ def test_many_sparse_features_by_lbfgs(monkeypatch):
 
     rows = np.random.default_rng(1).binomial(19, [0.4, 0.6], (3000, 2))
     newton = fit(rows, codes, penalty=1.0)
-    monkeypatch.setattr(fastem.discriminative.regression, "MOST_DENSE", 10)
+    monkeypatch.setattr(fastem.discriminative.contrastive.regression, "MOST_DENSE", 10)
     quasi = fit(rows, codes, penalty=1.0)
     assert quasi.converged_
     assert quasi.standard_errors_ is None

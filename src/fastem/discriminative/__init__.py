@@ -1,6 +1,6 @@
 """Estimation by telling things apart: classes from each other, or data from noise."""
 
 from .classifier import GenerativeClassifier
-from .noise_contrastive import NoiseContrastive
+from .contrastive import NoiseContrastive
 
 __all__ = ["GenerativeClassifier", "NoiseContrastive"]

@@ -50,14 +50,17 @@ class Contest:
     def run(self, priors: np.ndarray, scale: float) -> tuple[float, list[Any], list[Any]]:
         """Return the log-posterior of the labels, and the numerators and the denominators."""
         tallies = self._sequences if self.items.is_ordered else self._mixtures
-        total, gains, losses = 0.0, [], 0.0
+        total, numerators, denominators = 0.0, [], 0.0
         for c, (objective, totals) in enumerate(tallies(np.asarray(priors, float), scale)):
-            gains.append(totals[c].copy())
+            numerators.append(totals[c].copy())
             totals[c] = 0
-            total, losses = total + objective, losses + totals
+            total, denominators = total + objective, denominators + totals
         factor = self.items.data.weight_scale
-        named = [self._named(factor * np.array(side)) for side in (gains, losses)]
-        return factor * total, named[0], named[1]
+        return (
+            factor * total,
+            self._named(factor * np.array(numerators)),
+            self._named(factor * np.array(denominators)),
+        )
 
     def _named(self, table: np.ndarray) -> list[Statistics]:
         rows = zip(self.models, self.scorers, table, strict=True)

@@ -33,23 +33,22 @@ class Contrast(NamedTuple):
     smoothing: float
     pace: float
 
-    def statistics(self, model: Any, anchor: Any, gains: Any, losses: Any) -> Statistics:
-        """Return what a model or an emission is to maximise under.
-
-        `gains` is the numerator, and `losses` the denominator.
-        """
+    def statistics(self, model: Any, anchor: Any, numerator: Any, denominator: Any) -> Statistics:
+        """Return what a model or an emission is to maximise under."""
 
         def within(member: str) -> Statistics:
-            return self.statistics(*(getattr(of, member) for of in (model, anchor, gains, losses)))
+            wholes = model, anchor, numerator, denominator
+            return self.statistics(*(getattr(whole, member) for whole in wholes))
 
         def counts(parameter: str, member: str) -> np.ndarray:
             now, then = getattr(model, parameter), getattr(anchor, parameter)
             rows = np.arange(now.size).reshape(now.shape) // now.shape[-1]
-            return self._counts(rows, now, then, getattr(gains, member), getattr(losses, member))
+            sides = getattr(numerator, member), getattr(denominator, member)
+            return self._counts(rows, now, then, *sides)
 
         match model:
             case HMMModel():
-                chain = self._chain(model.chain, anchor.chain, gains, losses)
+                chain = self._chain(model.chain, anchor.chain, numerator, denominator)
                 visits = np.ones(model.n_components)  # a state may have only imagined frames
                 return Statistics(weight=1.0, counts=visits, emission=within("emission"), **chain)
             case MixtureModel():
@@ -59,22 +58,22 @@ class Contrast(NamedTuple):
                 return Statistics(mix_counts=mix_counts, components=within("components"))
             case Categorical():
                 return Statistics(symbols=counts("probabilities", "symbols"))
-        return self._moments(model, anchor, gains, losses)
+        return self._moments(model, anchor, numerator, denominator)
 
     def _counts(
-        self, rows: np.ndarray, now: np.ndarray, then: np.ndarray, gains: Any, losses: Any
+        self, rows: np.ndarray, now: np.ndarray, then: np.ndarray, numerator: Any, denominator: Any
     ) -> np.ndarray:
         """Return counts for probabilities that sum to 1 within each of `rows`."""
 
         def row_sums(values: np.ndarray) -> np.ndarray:
             return np.bincount(rows.ravel(), values.ravel())[rows]
 
-        net = gains - losses + self.smoothing * then
-        size = np.maximum(row_sums(net + DAMPING * losses), 1e-300) / self.pace
+        net = numerator - denominator + self.smoothing * then
+        size = np.maximum(row_sums(net + DAMPING * denominator), 1e-300) / self.pace
         # More damping would also keep a rare event's count positive, but would stall its row.
         return np.maximum(net + (size - row_sums(net)) * now, 0.5 * size * now)
 
-    def _chain(self, chain: Any, anchor: Any, gains: Any, losses: Any) -> dict[str, Any]:
+    def _chain(self, chain: Any, anchor: Any, numerator: Any, denominator: Any) -> dict[str, Any]:
         arcs, K = chain.arcs, len(chain.start)
 
         def events(sums: Any) -> np.ndarray:
@@ -83,20 +82,24 @@ class Contrast(NamedTuple):
 
         rows = np.concatenate([np.full(K, K), arcs.sources, np.arange(K)])
         counts = self._counts(
-            rows, _choices(chain), _choices(anchor), events(gains), events(losses)
+            rows, _choices(chain), _choices(anchor), events(numerator), events(denominator)
         )
         moves = arcs.to_matrix(counts[K:-K])
         return {"starts": counts[:K], "transitions": moves, "ends": counts[-K:]}
 
-    def _moments(self, gaussian: Gaussian, anchor: Gaussian, gains: Any, losses: Any) -> Statistics:
+    def _moments(
+        self, gaussian: Gaussian, anchor: Gaussian, numerator: Any, denominator: Any
+    ) -> Statistics:
         def imagined(source: Gaussian, counts: np.ndarray) -> Any:
             second = np.ascontiguousarray((source.covariances.T * counts).T)
             first = np.zeros(source.means.shape)
-            return gains.replace(counts=counts, centres=source.means, first=first, second=second)
+            return numerator.replace(
+                counts=counts, centres=source.means, first=first, second=second
+            )
 
         smoothing = imagined(anchor, np.full(len(anchor.means), self.smoothing))
-        net = (gains + -1.0 * losses + smoothing).about(gaussian.means)
-        damping = np.maximum(DAMPING * losses.counts, 2 * least_damping(gaussian, net))
+        net = (numerator + -1.0 * denominator + smoothing).about(gaussian.means)
+        damping = np.maximum(DAMPING * denominator.counts, 2 * least_damping(gaussian, net))
         size = np.maximum(net.counts + damping, 1e-100) / self.pace
         return net + imagined(gaussian, size - net.counts)
 

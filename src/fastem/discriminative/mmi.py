@@ -70,11 +70,11 @@ class ConditionalModel(ClassModels):
         beforehand. The difference is the same, and no precision is lost in taking it.
         """
         contest = Contest(self.models, data.items, data.edges)
-        total, gains, losses = (
+        total, numerators, denominators = (
             contest.run(self.priors, self.scale) if contest.is_practical else self._two_passes(data)
         )
-        sums = {f"numerator{c}": own for c, own in enumerate(gains)}
-        sums |= {f"denominator{c}": own for c, own in enumerate(losses)}
+        sums = {f"numerator{c}": own for c, own in enumerate(numerators)}
+        sums |= {f"denominator{c}": own for c, own in enumerate(denominators)}
         return Statistics(log_likelihood=float(total), **sums)
 
     def _two_passes(self, data: Labelled) -> tuple[float, list[Any], list[Any]]:
@@ -94,8 +94,8 @@ class ConditionalModel(ClassModels):
                 return self.models[c].expect_once(share.frames)
             return 0.0 * sums(c, 1.0 * (codes == c))
 
-        gains = [sums(c, doubts * (codes == c)) for c in range(len(rivals))]
-        return total, gains, [sums(c, weights) for c, weights in enumerate(rivals)]
+        numerators = [sums(c, doubts * (codes == c)) for c in range(len(rivals))]
+        return total, numerators, [sums(c, weights) for c, weights in enumerate(rivals)]
 
     def maximize(self, statistics: Statistics) -> Self:
         return self._stepped(statistics, min(1.0, RECOVERY * self.pace))

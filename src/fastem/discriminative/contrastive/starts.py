@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..em.statistics import Statistics
+from ...em.statistics import Statistics
 from .curvature import Curvature
 from .densities import Density
 from .points import Points

@@ -8,10 +8,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._core import thread_count
-from .._core.blas import serial_blas
-from ..data import Frames, read_frames
-from ..data.checks import (
+from ..._core import thread_count
+from ..._core.blas import serial_blas
+from ...data import Frames, read_frames
+from ...data.checks import (
     Seed,
     check_array,
     check_integer,
@@ -20,14 +20,15 @@ from ..data.checks import (
     check_random_state,
     is_sparse,
 )
-from ..em.columns import Columnar
-from ..em.files import Storable
-from ..em.loop import Ascent
-from ..em.progress import Progress
-from ..em.stopping import LOOSEST, TIGHTEST
-from ..em.summary import Listing
-from ..exceptions import ConvergenceWarning, NotFittedError, interoperable, warn
+from ...em.columns import Columnar
+from ...em.files import Storable
+from ...em.loop import Ascent
+from ...em.progress import Progress
+from ...em.stopping import LOOSEST, TIGHTEST
+from ...em.summary import Listing
+from ...exceptions import ConvergenceWarning, NotFittedError, interoperable, warn
 from .assessment import Assessment, assess
+from .default_noise import default_noise
 from .densities import Density, Function, read_density
 from .noise import read_noise
 from .points import Points, draw_points
@@ -173,7 +174,10 @@ class NoiseContrastive(Columnar):
         self._check_settings()
         data, rng = _read_rows(X, sample_weight), check_random_state(self.random_state)
         counted = data if data.weights is None else data.subset(np.flatnonzero(data.weights))
-        noise = read_noise(self.noise, counted, rng, self.n_threads)
+        if self.noise is None:
+            noise = default_noise(counted, rng, self.n_threads)
+        else:
+            noise = read_noise(self.noise, counted, rng)
         n_threads = thread_count(self.n_threads)
         with serial_blas, ThreadPoolExecutor(n_threads) as threads:
             pool = threads if n_threads > 1 else None

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy
 
-from ..data.checks import is_sparse
+from ...data.checks import is_sparse
 
 Function = Callable[..., Any]
 

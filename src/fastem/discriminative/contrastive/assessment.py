@@ -4,10 +4,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..data.remarks import listing
-from ..em.loop import Ascent
-from ..em.statistics import Statistics
-from ..exceptions import DegenerateFitWarning, NoiseWarning, warn
+from ...data.remarks import listing
+from ...em.loop import Ascent
+from ...em.statistics import Statistics
+from ...exceptions import DegenerateFitWarning, NoiseWarning, warn
 from .curvature import Curvature
 from .regression import Regression, Terms, has_full_curvature
 

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from ..data.checks import is_sparse
-from ..em.statistics import Statistics
+from ...data.checks import is_sparse
+from ...em.statistics import Statistics
 from .densities import Density
 from .points import Points
 

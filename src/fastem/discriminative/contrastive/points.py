@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..data import Frames
+from ...data import Frames
 from .densities import Density
 from .noise import Noise
 

@@ -6,8 +6,8 @@ from typing import Self
 
 import numpy as np
 
-from ..em.model import Model
-from ..em.statistics import Statistics
+from ...em.model import Model
+from ...em.statistics import Statistics
 from .curvature import Curvature
 from .regression import Regression, ignoring_overflow
 

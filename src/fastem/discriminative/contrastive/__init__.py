@@ -1,0 +1,5 @@
+"""Noise-contrastive estimation."""
+
+from .estimator import NoiseContrastive
+
+__all__ = ["NoiseContrastive"]
