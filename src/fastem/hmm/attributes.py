@@ -23,6 +23,7 @@ from ..emissions.latent import read_frozen, read_groups
 from .arcs import Arcs, read_matrix, read_topology
 from .chain import Chain
 from .model import HMMModel
+from .monitor import ConvergenceMonitor
 from .plan import HMMPlan
 from .stationary import equilibrium
 
@@ -78,6 +79,37 @@ class HMMAttributes(Estimator):
     def _with_prior(self, emission: Any) -> Any:
         """Return the complete emission with the prior that the settings describe."""
         return emission
+
+    # Attributes that hmmlearn has.
+
+    @property
+    def monitor_(self) -> ConvergenceMonitor:
+        """The last fit's record, in hmmlearn's form."""
+        if "monitor_" in vars(self):
+            return vars(self)["monitor_"]
+        monitor = ConvergenceMonitor(self.tol, self.n_iter, self.verbose)
+        for objective in vars(self).get("history_", ()):
+            monitor.report(float(objective))
+        monitor._has_converged = vars(self).get("converged_", False)
+        return monitor
+
+    @monitor_.setter
+    def monitor_(self, monitor: ConvergenceMonitor) -> None:
+        vars(self)["monitor_"] = monitor
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: v for name, v in super().__getstate__().items() if name != "monitor_"}
+
+    @property
+    def n_features(self) -> int:
+        """The number of columns, under hmmlearn's name."""
+        return vars(self).get("n_features_in_") or self._model().n_features
+
+    @n_features.setter
+    def n_features(self, value: int) -> None:
+        self.n_features_in_ = value
+
+    # Attributes to model, and back.
 
     @property
     def _parameter_names(self) -> tuple[str, ...]:
@@ -198,7 +230,9 @@ class HMMAttributes(Estimator):
             self.endprob_ = chain.end.copy()
         self._write_emission(model.emission)
 
-    def _names_frozen(self, parameter: str) -> bool:
+    # Where a fit starts.
+
+    def _is_frozen(self, parameter: str) -> bool:
         """Return whether `frozen` covers this parameter or, for "components", any emission's."""
         named = {self.frozen} if isinstance(self.frozen, str) else set(self.frozen or ())
         if parameter == "components":
@@ -211,9 +245,10 @@ class HMMAttributes(Estimator):
         return letters | {name: letter for letter, (name, _) in self._letters.items()}
 
     def _given_start(self) -> dict[str, Any]:
-        letters = self._attribute_letters.items()
         return {
-            n: vars(self).get(n) for n, c in letters if self.frozen or c not in self.init_params
+            name: vars(self).get(name)
+            for name, letter in self._attribute_letters.items()
+            if self.frozen or letter not in self.init_params
         }
 
     def _supplied(self) -> dict[str, Any]:
@@ -222,7 +257,7 @@ class HMMAttributes(Estimator):
         supplied = {name: vars(self)[name] for name in letters if vars(self).get(name) is not None}
         held = {f"{name}_": name for name in CHAIN_LETTERS} | dict(self._letters.values())
         for name in [name for name in supplied if letters[name] in self.init_params]:
-            if self.frozen and self._names_frozen(held[name]):
+            if self.frozen and self._is_frozen(held[name]):
                 continue
             del supplied[name]
             if "history_" not in vars(self):
@@ -238,11 +273,12 @@ class HMMAttributes(Estimator):
             arcs, transitions = read_topology(self.topology, K), None
         start = self._read_start(supplied["startprob_"]) if "startprob_" in supplied else None
         end = self._read_end(supplied.get("endprob_"))
+        # States may be sorted only if no setting tells them apart.
         is_symmetric = end is None and not self.frozen
         is_symmetric &= all(
-            np.isscalar(v) or v is None
-            for k, v in self.get_params(False).items()
-            if k.endswith(("_prior", "_weight"))
+            np.isscalar(value) or value is None
+            for name, value in self.get_params(False).items()
+            if name.endswith(("_prior", "_weight"))
         )
         if self.end_probabilities and "endprob_" not in supplied:
             rate = len(data.lengths) / (len(data) + 1)  # type: ignore[attr-defined]

@@ -17,7 +17,6 @@ from ..em.statistics import Statistics
 from ..em.summary import Listing
 from .attributes import HMMAttributes, named_after
 from .filtering import Forecast, OnlineFilter, first_of, look_ahead
-from .monitor import ConvergenceMonitor
 from .passes import BEST_PATH, DRAW_PATH, FILTER, SCORE, SMOOTH
 from .stationary import stationary_distribution
 
@@ -154,33 +153,6 @@ class BaseHMM(HMMAttributes):
         """
         data = stream_sequences(X, lengths, sample_weight)
         return self._adapt(data, relevance, parameters, n_iter)
-
-    @property
-    def monitor_(self) -> ConvergenceMonitor:
-        """The last fit's record, in hmmlearn's form."""
-        if "monitor_" in vars(self):
-            return vars(self)["monitor_"]
-        monitor = ConvergenceMonitor(self.tol, self.n_iter, self.verbose)
-        for objective in vars(self).get("history_", ()):
-            monitor.report(float(objective))
-        monitor._has_converged = vars(self).get("converged_", False)
-        return monitor
-
-    @monitor_.setter
-    def monitor_(self, monitor: ConvergenceMonitor) -> None:
-        vars(self)["monitor_"] = monitor
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: v for name, v in super().__getstate__().items() if name != "monitor_"}
-
-    @property
-    def n_features(self) -> int:
-        """The number of columns, under hmmlearn's name."""
-        return vars(self).get("n_features_in_") or self._model().n_features
-
-    @n_features.setter
-    def n_features(self, value: int) -> None:
-        self.n_features_in_ = value
 
     # Likelihoods.
 

@@ -100,7 +100,7 @@ def viterbi(
     return BestPath(float(scores.sum()), path, scores)
 
 
-class _Given:
+class _GivenScores:
     """Stands in for a scorer, when the data are themselves the scores."""
 
     def __init__(self, frames: Sequences) -> None:
@@ -134,4 +134,4 @@ def _bind(
         check_integer("n_threads", n_threads, 1)
     which, rows = slice(0, len(lengths)), slice(0, len(matrix))
     chain, data = Chain(start, arcs, transitions, end), arcs.with_precision(data)
-    return Block(_Given(data), chain, which, rows, (None, None), thread_count(n_threads))
+    return Block(_GivenScores(data), chain, which, rows, (None, None), thread_count(n_threads))

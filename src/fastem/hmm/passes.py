@@ -38,7 +38,8 @@ class Block:
     which, rows : slice
         The sequences, and their frames.
     annotations : tuple
-        The labels, and each state's.
+        The label of each frame and of each state, or None for both.
+    n_threads : int
     """
 
     def __init__(
@@ -67,7 +68,7 @@ class Block:
         return self.data.plans[key]
 
     def run(self, task: int, **outputs: Any) -> Outcome:
-        """Do a task. The outputs are the kernel's."""
+        """Do a task. `outputs` are the keyword arguments of the kernel's `prepare`."""
         segments, ordered = self._segments(OPEN if task == FILTER else FINAL)
         goes_back = task not in (SCORE, FILTER)
         scaled = (

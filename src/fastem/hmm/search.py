@@ -111,7 +111,7 @@ class SequenceSearch:
         return best.model  # type: ignore[return-value]
 
     @functools.cached_property
-    def _lenses(self) -> list[tuple[np.ndarray, float]]:
+    def _embeddings(self) -> list[tuple[np.ndarray, float]]:
         """Coordinates for each frame in which overlapping states may part, and how long they last.
 
         States that last show in averages over time; those that do not, in a frame's neighbours.
@@ -120,10 +120,10 @@ class SequenceSearch:
         views = [standardize(view) for view in self.mixtures.views[:3]]
         longest = max(WINDOW_GROWTH, min(sample.lengths.max(), len(sample) // self.n_states) / 4)
         windows = [WINDOW_GROWTH**power for power in range(1, 5) if WINDOW_GROWTH**power <= longest]
-        lenses = [(moving_average(view, sample, w), w) for view in views for w in windows]
+        averages = [(moving_average(view, sample, w), w) for view in views for w in windows]
         following = np.roll(views[0], -1, axis=0)
         following[sample.starts - 1] = 0
-        return [*lenses, (views[0], 1), (np.hstack([views[0], following]), 1)]
+        return [*averages, (views[0], 1), (np.hstack([views[0], following]), 1)]
 
     def _clusterer(self, points: np.ndarray, rows: Any = slice(None)) -> Clusterer:
         return Clusterer(
@@ -131,9 +131,9 @@ class SequenceSearch:
         )
 
     def _rivals(self) -> Iterator[HMMModel]:
-        """Yield a start from each lens, and then random ones."""
+        """Yield a start from each embedding, and then random ones."""
         K, rng, seen = self.n_states, self.rng, set[bytes]()
-        for points, duration in self._lenses:
+        for points, duration in self._embeddings:
             for path in distinct([self._clusterer(points).best_of(2, K, rng)], seen):
                 yield self.fitted(path, None, 0.5 / duration)
         frames = self._clusterer(self.mixtures.views[0])
@@ -162,6 +162,6 @@ class SequenceSearch:
             moved = np.where(path == freed, kept, path)
             sizes = np.bincount(moved)
             rows = np.flatnonzero(moved == rng.choice(len(sizes), p=sizes / len(moved)))
-            points, duration = self._lenses[rng.integers(len(self._lenses))]
+            points, duration = self._embeddings[rng.integers(len(self._embeddings))]
             moved[rows[self._clusterer(points, rows).run(2, rng)[0] == 1]] = freed
             yield self.fitted(moved, None, 0.1 / duration)
