@@ -15,8 +15,8 @@ from ..em.statistics import Statistics
 from .base import Arrays, Emission
 from .compiled import cached
 from .gaussian import Gaussian
-from .pooled import square_root
 from .principal import principal_factors
+from .scatter import square_root
 
 NOISE_FORMS = {"diagonal": "diag", "isotropic": "spherical"}
 LEAST_UNIQUENESS = 1e-8  # of a column's variance; the posterior keeps half its digits there

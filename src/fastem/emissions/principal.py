@@ -4,7 +4,7 @@ import numpy as np
 import scipy
 
 from .._core.blas import product
-from .pooled import gram
+from .scatter import gram
 
 LEAST_SIGNAL = 0.01  # of the noise's variance; EM cannot move a factor that starts at 0
 

@@ -7,9 +7,9 @@ from typing import Self
 import numpy as np
 
 from ..em import Model, Statistics
-from ..emissions.pooled import log_evidence
 from ..hmm import forward_backward
 from ..hmm.functions import Smoothed
+from ..subspace.pooled import log_evidence
 
 NEGLIGIBLE_COUNT = 1e-6  # embeddings; a speaker with less is dropped
 TRUSTED_COUNT = 300  # embeddings; more tell no more about where a voice is centred

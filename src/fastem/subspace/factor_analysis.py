@@ -19,10 +19,10 @@ from ..em.statistics import Statistics
 from ..em.summary import Listing, column_labels
 from ..emissions import Gaussian
 from ..emissions.factor import NOISE_FORMS
-from ..emissions.subspace import Subspace
 from .base import SubspaceEstimator
 from .factor_model import FactorModel
 from .factor_plan import FactorPlan
+from .parameters import Subspace
 from .rotation import ROTATIONS
 from .table import Table
 

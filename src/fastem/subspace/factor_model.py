@@ -11,12 +11,12 @@ from ..data import Frames
 from ..data.memory import zeros
 from ..data.remarks import listing, remarks
 from ..em.statistics import Statistics
-from ..emissions.pooled import log_evidence
 from ..emissions.principal import leading_signs
-from ..emissions.subspace import FactorSums, unpack
 from .heywood import HEYWOOD_SHARE, noise_jump, noise_shares
 from .itemwise import ItemPosterior
 from .model import SubspaceModel
+from .parameters import FactorSums, unpack
+from .pooled import log_evidence
 from .rotation import orthomax
 from .table import Table
 

@@ -13,11 +13,11 @@ from ..em import covariances as forms
 from ..em.race import Race
 from ..emissions import Gaussian
 from ..emissions.factor import LEAST_UNIQUENESS
-from ..emissions.pooled import gram
 from ..emissions.principal import principal_factors
-from ..emissions.subspace import Subspace
+from ..emissions.scatter import gram
 from .base import SubspacePlan, column_scales
 from .factor_model import FactorModel
+from .parameters import Subspace
 from .table import Table, observed_moments
 
 FEW_COLUMNS = 64  # up to here an eigendecomposition costs no more than an iteration's overhead

@@ -6,8 +6,8 @@ noise variance only s^2 of the way to its best value, so on its own it never rea
 
 import numpy as np
 
-from ..emissions.pooled import PooledPosterior
-from ..emissions.subspace import FactorSums, Subspace
+from .parameters import FactorSums, Subspace
+from .pooled import PooledPosterior
 
 SLOW_SHARE = 0.1  # below this, EM is too slow to be waited for
 HEYWOOD_SHARE = 0.005  # below this, a column is reported

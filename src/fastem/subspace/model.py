@@ -13,8 +13,8 @@ from ..em import covariances as forms
 from ..em.files import Storable
 from ..em.model import Model
 from ..em.statistics import Statistics
-from ..emissions.pooled import PooledPosterior
-from ..emissions.subspace import FactorSums, Subspace
+from .parameters import FactorSums, Subspace
+from .pooled import PooledPosterior
 
 MOST_ACCELERATED = 1 << 24  # loadings; acceleration holds some fifteen copies of them
 

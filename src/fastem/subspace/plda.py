@@ -29,9 +29,9 @@ from ..em.loop import Callback
 from ..em.statistics import Statistics
 from ..em.summary import Listing
 from ..emissions import Gaussian
-from ..emissions.pooled import square_root
-from ..emissions.subspace import Subspace
+from ..emissions.scatter import square_root
 from .base import GivenStart, SubspaceEstimator
+from .parameters import Subspace
 from .plda_model import PLDAModel
 from .plda_plan import discriminant_projection, first_model, whitening_projection, with_floor
 from .plda_prior import ImaginaryData

@@ -11,12 +11,13 @@ from ..data import Frames
 from ..data.remarks import remarks
 from ..em import covariances as forms
 from ..em.statistics import Statistics
-from ..emissions.pooled import Pool, PooledPosterior, square_root
-from ..emissions.subspace import FactorSums, Subspace
+from ..emissions.scatter import square_root
 from .heywood import noise_jump
 from .model import SubspaceModel
+from .parameters import FactorSums, Subspace
 from .plda_prior import ImaginaryData
 from .plda_scoring import Diagonalised, diagonalise
+from .pooled import Pool, PooledPosterior
 from .preprocessing import Preprocessing
 from .speakers import Speakers
 

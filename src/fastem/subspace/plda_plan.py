@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from ..emissions import Gaussian
-from ..emissions.pooled import square_root
 from ..emissions.principal import leading_signs, principal_factors
-from ..emissions.subspace import Subspace
+from ..emissions.scatter import square_root
+from .parameters import Subspace
 from .plda_model import PLDAModel
 from .plda_prior import ImaginaryData
 from .plda_scoring import diagonalise

@@ -5,7 +5,7 @@ import scipy
 
 from ..em.files import Storable
 from ..em.moments import Moments
-from ..emissions.pooled import Pool
+from .pooled import Pool
 from .speakers import Speakers
 
 AMPLE = 4  # degrees of freedom per dimension; a precision is then too large by only a third

@@ -7,9 +7,9 @@ import numpy as np
 from .._core import kernels, thread_count
 from .._core.blas import product, serial_blas
 from ..data.memory import require_memory
-from ..emissions.pooled import log_evidence
 from ..emissions.principal import leading_signs
-from ..emissions.subspace import Subspace
+from .parameters import Subspace
+from .pooled import log_evidence
 from .preprocessing import rescaled
 
 DENSE_TRIALS = 8  # a matrix of this many scores per trial is cheaper than the trials one by one

@@ -15,8 +15,9 @@ from ..data.memory import require_memory
 from ..data.source import is_source
 from ..data.streams import open_source, survey
 from ..em.moments import Moments
-from ..emissions.pooled import Pool, gram, scatter_about, square_root
+from ..emissions.scatter import gram, scatter_about, square_root
 from .base import column_scales
+from .pooled import Pool
 from .preprocessing import Preprocessing
 
 

@@ -9,7 +9,8 @@ import numpy as np
 from .._core.blas import serial_blas
 from ..data import Frames
 from ..data.frames import part
-from ..emissions.pooled import Pool, scatter_about, square_root
+from ..emissions.scatter import scatter_about, square_root
+from .pooled import Pool
 
 CENTRE_SAMPLE = 256  # rows; any point among the data avoids cancellation
 BLOCK_VALUES = 1 << 19  # per array that is made of a block of rows, so that they stay in cache

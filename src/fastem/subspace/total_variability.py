@@ -16,10 +16,10 @@ from ..em.loop import Callback
 from ..em.statistics import Statistics
 from ..em.summary import Listing
 from ..emissions import Gaussian
-from ..emissions.subspace import Subspace
 from ..mixture import GaussianMixture
 from .base import GivenStart, SubspaceEstimator
 from .baum_welch import BLOCK, require_ubm
+from .parameters import Subspace
 from .streamed import read_utterances
 from .variability_model import VariabilityModel, VariabilityPlan
 

@@ -15,11 +15,11 @@ from ..em.moments import Moments
 from ..em.statistics import Statistics
 from ..emissions import Gaussian
 from ..emissions.principal import principal_axes
-from ..emissions.subspace import FactorSums, Subspace, unpack
 from ..mixture import GaussianMixture
 from .base import SubspacePlan
 from .itemwise import ItemPosterior
 from .model import SubspaceModel
+from .parameters import FactorSums, Subspace, unpack
 from .utterances import Utterances
 
 FIRST_SIGNAL = 0.1  # the variance of random loadings together, relative to the noise's

@@ -20,7 +20,7 @@ from ..em import covariances as forms
 from ..em.files import Storable
 from ..em.moments import Moments
 from ..em.statistics import Statistics
-from .gaussian import Gaussian
+from ..emissions import Gaussian
 
 
 class FactorSums(Statistics):
