@@ -154,3 +154,10 @@ def test_impute_names_an_impossible_row_by_its_place_among_all():
     model = Mixture.from_parameters([1], emissions.Poisson(rates=[[0, 2]]))
     with pytest.raises(ImpossibleDataError, match="row 3"):
         model.impute([[0, 1], [0, np.nan], [0, 1], [1, np.nan]])
+
+
+def test_a_derived_mixture_drops_the_start_but_keeps_the_restarts():
+    X = np.random.default_rng(0).normal(size=(60, 2))
+    model = GaussianMixture(1, n_init=2, means_init=[[0, 0]], random_state=0, tol=0.1).fit(X)
+    for derived in model.grow(X, 2), model.marginal([0]):
+        assert (derived.n_init, derived.means_init) == (2, None)

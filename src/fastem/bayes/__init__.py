@@ -1,7 +1,8 @@
 """Conjugate priors: posteriors, predictions and evidence, in closed form."""
 
 from .base import Conjugate
-from .dirichlet import Beta, Dirichlet
+from .beta import Beta
+from .dirichlet import Dirichlet
 from .gamma import Gamma
 from .normal import NormalGamma, NormalInverseWishart
 

@@ -38,7 +38,7 @@ class Gamma(Conjugate):
         return self.shape / self.rate
 
     def _check_data(self, frames: Frames) -> None:
-        frames.require(is_count, "counts (whole and non-negative)")
+        require_counts(frames)
 
     def _accumulate(self, X: np.ndarray, weights: np.ndarray) -> Statistics:
         terms = {"totals": X, "seen": X == X, "log_factorials": scipy.special.gammaln(X + 1)}
@@ -103,6 +103,11 @@ class Gamma(Conjugate):
     def is_bounded(self) -> bool:
         """Whether the density has a maximum, so that MAP steps are sure to climb."""
         return bool(self.shape.min() >= 1)
+
+
+def require_counts(frames: Frames) -> None:
+    """Raise a ValueError unless every observed value is a count."""
+    frames.require(is_count, "counts (whole and non-negative)")
 
 
 def shape_divergence(shape: np.ndarray, other: np.ndarray) -> np.ndarray:

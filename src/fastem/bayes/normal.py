@@ -69,7 +69,7 @@ class Normal(Conjugate):
         POSITIVE.check("mean_precision", self.mean_precision)
         check_dof("dof", self.dof, self.covariance_type, self.n_features)
         (POSITIVE if self.is_diagonal else COVARIANCE).check("scale", self.scale)
-        if self._n_sharing > 1 and np.ptp(self.scale, axis=-1).any():
+        if self._n_pooled > 1 and np.ptp(self.scale, axis=-1).any():
             raise ValueError("A spherical scale must be the same for all columns.")
 
     # Sizes.
@@ -90,24 +90,26 @@ class Normal(Conjugate):
 
     @property
     def _form(self) -> Any:
-        return self.n_features, self._n_sharing, self.n_tied
+        return self.n_features, self._n_pooled, self.n_tied
 
     @property
     def _columns(self) -> tuple[int, ...]:
         return (self.n_features,)
 
     @property
-    def _n_sharing(self) -> int:
-        """The columns that share one precision."""
+    def _n_pooled(self) -> int:
+        """The number of columns that share one precision."""
         return self.n_features if self.covariance_type == "spherical" else 1
 
     @property
-    def _shapes(self) -> np.ndarray:
+    def _gamma_shapes(self) -> np.ndarray:
         """The shapes, (..., D), of the gamma factors of the precision's determinant."""
+        # In a Wishart block, each column has one degree of freedom less than the one before.
         lost = np.arange(self.n_features) * (not self.is_diagonal)
-        return (self._n_sharing * self.dof[..., None] - lost) / 2
+        return (self._n_pooled * self.dof[..., None] - lost) / 2
 
     def _scale_times(self, factors: Any) -> np.ndarray:
+        """Return each component's scale times its factor."""
         return (self.scale.T * factors).T
 
     @property
@@ -144,7 +146,7 @@ class Normal(Conjugate):
         return Moments.unpack(totals[1:], centre, self.is_diagonal)
 
     @property
-    def _moments(self) -> Moments:
+    def _imaginary_moments(self) -> Moments:
         """The imaginary data of each of K components."""
         return Moments(
             counts=self.mean_precision,
@@ -155,7 +157,7 @@ class Normal(Conjugate):
 
     def added_to(self, moments: Any) -> Moments:
         """Return the moments of the real and the imaginary data together."""
-        return moments + self._moments
+        return moments + self._imaginary_moments
 
     def counts_after(self, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the posterior's `mean_precision` and `dof`, given each component's count."""
@@ -180,9 +182,11 @@ class Normal(Conjugate):
 
     def _log_normalizers(self) -> np.ndarray:
         """Return the log of each component's normalising constant, less what never changes."""
-        D, n_sharing = self.n_features, self._n_sharing
-        log_size = self._whitening()[1] + D * np.log(n_sharing / 2)
-        wishart = scipy.special.gammaln(self._shapes).sum(-1) / n_sharing - self.dof / 2 * log_size
+        D, n_pooled = self.n_features, self._n_pooled
+        log_size = self._whitening()[1] + D * np.log(n_pooled / 2)
+        wishart = (
+            scipy.special.gammaln(self._gamma_shapes).sum(-1) / n_pooled - self.dof / 2 * log_size
+        )
         return wishart / self.n_tied - D / 2 * np.log(self.mean_precision)
 
     def _log_evidence(self, posterior: Self, statistics: Any) -> float:
@@ -198,7 +202,7 @@ class Normal(Conjugate):
             trace = np.einsum("kij,kij->k", whitening @ other.scale, whitening)
             whitened = np.einsum("kij,kj->ki", whitening, shift)
         wishart = (
-            shape_divergence(self._shapes, other._shapes).sum(axis=-1) / self._n_sharing
+            shape_divergence(self._gamma_shapes, other._gamma_shapes).sum(axis=-1) / self._n_pooled
             + other.dof / 2 * (log_size - other._whitening()[1])
             + self.dof / 2 * (trace - D)
         )
@@ -209,7 +213,7 @@ class Normal(Conjugate):
     @property
     def uncertainty_cost(self) -> np.ndarray:
         """How far a row's expected log-density lies below that at the mean and mean precision."""
-        shapes = self._shapes
+        shapes = self._gamma_shapes
         log_excess = (np.log(shapes[..., :1]) - scipy.special.digamma(shapes)).sum(axis=-1)
         return (log_excess + self.n_features / self.mean_precision) / 2
 
@@ -218,12 +222,12 @@ class Normal(Conjugate):
     @property
     def predictive_dof(self) -> np.ndarray:
         """The degrees of freedom of the next row's t distribution, or of each column's if diag."""
-        return 2 * self._shapes[..., -1]
+        return 2 * self._gamma_shapes[..., -1]
 
     @property
     def predictive_scale(self) -> np.ndarray:
         """The scale of that t distribution."""
-        widening = (1 + 1 / self.mean_precision) * self._n_sharing
+        widening = (1 + 1 / self.mean_precision) * self._n_pooled
         return self._scale_times(widening / self.predictive_dof)
 
     def _log_predictive(self, X: np.ndarray) -> np.ndarray:
@@ -240,7 +244,7 @@ class Normal(Conjugate):
 
     def _chi_squares(self, dofs: np.ndarray, n: int, rng: np.random.Generator) -> np.ndarray:
         """Draw a variate, (n, ..., D or 1), for each column or for all that share one."""
-        width = 1 if self._n_sharing > 1 else dofs.shape[-1]
+        width = 1 if self._n_pooled > 1 else dofs.shape[-1]
         return np.maximum(rng.chisquare(dofs[..., :width], (n, *dofs.shape[:-1], width)), 1e-300)
 
     def _draw_data(self, n: int, rng: np.random.Generator) -> np.ndarray:
@@ -252,10 +256,10 @@ class Normal(Conjugate):
     # The parameters.
 
     def _draw(self, n: int, rng: np.random.Generator) -> GaussianParameters:
-        squares = self._chi_squares(2 * self._shapes, n, rng)
+        squares = self._chi_squares(2 * self._gamma_shapes, n, rng)
         noise = rng.standard_normal((n, *self.mean.shape)) / np.sqrt(self.mean_precision)[..., None]
         if self.is_diagonal:
-            variances = self._n_sharing * self.scale / squares
+            variances = self._n_pooled * self.scale / squares
             return GaussianParameters(self.mean + noise * np.sqrt(variances), variances)
         # Bartlett's decomposition of the whitened precision.
         lower = np.tril(rng.standard_normal((n, *self.scale.shape)), -1)
@@ -266,7 +270,7 @@ class Normal(Conjugate):
 
     def _quantiles(self, levels: np.ndarray) -> GaussianIntervals:
         dof, levels = self.predictive_dof[..., None], levels.reshape(-1, *[1] * self.mean.ndim)
-        scatter = self._n_sharing * forms.diagonal(self.spread(1).scale).reshape(self.mean.shape)
+        scatter = self._n_pooled * forms.diagonal(self.spread(1).scale).reshape(self.mean.shape)
         widths = np.sqrt(scatter / (dof * self.mean_precision[..., None]))
         with np.errstate(divide="ignore"):
             variances = scatter / scipy.special.chdtri(dof, levels)
@@ -283,7 +287,7 @@ class Normal(Conjugate):
     def mode_counts(self) -> np.ndarray:
         """The imaginary rows by which a MAP estimate divides each component's scatter."""
         block_size = 1 if self.is_diagonal else self.n_features
-        return 1 + (self.dof + (block_size + 1) / self._n_sharing) / self.n_tied
+        return 1 + (self.dof + (block_size + 1) / self._n_pooled) / self.n_tied
 
     @staticmethod
     def from_counts(
@@ -296,7 +300,7 @@ class Normal(Conjugate):
 
     def log_kernel(self, means: np.ndarray, covariances: np.ndarray) -> float:
         """Return the log-density of K components' parameters, up to a constant."""
-        misfit = (self._moments.about(means).second * forms.invert(covariances)).sum()
+        misfit = (self._imaginary_moments.about(means).second * forms.invert(covariances)).sum()
         log_heights = np.log(forms.diagonal(forms.whiten(covariances))).sum(axis=1)
         return (self.mode_counts * log_heights).sum() - 0.5 * misfit
 
@@ -352,9 +356,8 @@ class NormalGamma(Normal):
 def check_normal(prior: Any, covariance_type: str, n_features: int | None) -> None:
     """Raise a ValueError unless `prior` is conjugate to Gaussians of this form and size."""
     is_diagonal = forms.is_diagonal(covariance_type)
-    (NormalGamma if is_diagonal else NormalInverseWishart).require(prior).require_columns(
-        n_features
-    )
+    family = NormalGamma if is_diagonal else NormalInverseWishart
+    family.require(prior).require_columns(n_features)
     if is_diagonal and prior.covariance_type != covariance_type:
         raise ValueError(
             f"For {covariance_type} covariances the prior needs "

@@ -7,7 +7,7 @@ import numpy as np
 import scipy
 
 from ..em.statistics import Statistics
-from .dirichlet import Beta
+from .beta import Beta
 
 GUMBEL_STEP = 0.1  # the trapezoid rule is exact to rounding at this step
 

@@ -1,6 +1,7 @@
 """The distributions that the components of a mixture, or the states of an HMM, emit."""
 
 from ..em.constraints import COVARIANCE, NON_NEGATIVE, POSITIVE, PROBABILITY, REAL, SIMPLEX
+from .autoregressive import Autoregressive
 from .base import Emission
 from .categorical import Categorical
 from .counts import Bernoulli, Multinomial, Poisson
@@ -9,7 +10,7 @@ from .gamma import Gamma
 from .gaussian import Gaussian
 from .nested import MixtureOf
 from .product import Product
-from .regression import Autoregressive, LinearGaussian
+from .regression import LinearGaussian
 from .student import StudentT
 
 __all__ = [

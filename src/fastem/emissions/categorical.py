@@ -6,14 +6,15 @@ from typing import Any, Self
 import numpy as np
 
 from .._core import kernels
-from ..bayes.dirichlet import FLAT, Dirichlet
+from ..bayes.dirichlet import FLAT, Dirichlet, require_symbols
 from ..data import Frames
-from ..data.checks import check_array, check_integer, is_count
+from ..data.checks import check_array, check_integer
 from ..em.constraints import SIMPLEX, normalized
 from ..em.statistics import Statistics
 from ..em.summary import Listing, column_labels
 from .base import Data
-from .compiled import ColumnEmission, log
+from .columnwise import ColumnEmission
+from .compiled import log
 
 MOST_SYMBOLS = 10_000_000
 VIEW_WIDTH = 32  # a larger alphabet is projected at random onto this many coordinates
@@ -48,6 +49,7 @@ class Categorical(ColumnEmission):
 
     @property
     def _size(self) -> int:
+        """M, or its limit until the data have been seen."""
         if self.probabilities is not None:
             return self.probabilities.shape[2]
         return self.n_symbols or (MOST_SYMBOLS if self.alphabets is None else self.alphabets.max())
@@ -66,12 +68,9 @@ class Categorical(ColumnEmission):
     def checked(
         self, n_components: int, n_features: int | None = None, names: Mapping[str, str] = {}
     ) -> Self:
-        if (
-            self.n_symbols is not None
-            and check_integer("n_symbols", self.n_symbols, 1) > MOST_SYMBOLS
-        ):
-            raise ValueError(f"There can be at most {MOST_SYMBOLS} symbols, not {self.n_symbols}.")
         size = self.n_symbols
+        if size is not None and check_integer("n_symbols", size, 1) > MOST_SYMBOLS:
+            raise ValueError(f"There can be at most {MOST_SYMBOLS} symbols, not {size}.")
         if self.prior is not None:
             Dirichlet.require(self.prior).require_columns(n_features)
             size = self.prior.concentration.shape[-1]
@@ -87,7 +86,7 @@ class Categorical(ColumnEmission):
 
     def build_kernel(self, core: Any, has_gaps: bool) -> Any:
         K, D, M = self.probabilities.shape
-        table = np.zeros((K, D, M + 1))
+        table = np.zeros((K, D, M + 1))  # the last symbol stands for a missing one
         table[:, :, :M] = self._scores()
         return core.Categorical(table)
 
@@ -115,8 +114,7 @@ class Categorical(ColumnEmission):
         return self.replace(alphabets=alphabets)
 
     def arrange(self, frames: Data) -> Data:
-        size = self._size
-        frames.require(lambda X: is_count(X) & (size > X), f"whole symbols from 0 to {size - 1}")
+        require_symbols(frames, self._size)
         return frames
 
     def views(self, X: np.ndarray) -> list[np.ndarray]:

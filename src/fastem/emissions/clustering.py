@@ -50,8 +50,8 @@ class Clusterer:
     ) -> None:
         self.points = standardize(view, labels)
         # float32 is twice as fast, but would merge clusters that a far outlier has squeezed.
-        is_plain = self.points.size > 20_000 and abs(self.points).max() < 30
-        dtype = np.float32 if is_plain else np.float64
+        fits_float32 = self.points.size > 20_000 and abs(self.points).max() < 30
+        dtype = np.float32 if fits_float32 else np.float64
         # Sorted along a slanting line, the points give the same draws in whatever order they came.
         slant = 1 / np.sqrt(np.pi + np.arange(self.points.shape[1]))
         order = np.argsort(np.einsum("nj,j->n", self.points, slant))

@@ -2,14 +2,13 @@
 
 import functools
 from abc import abstractmethod
-from collections.abc import Callable, Mapping
-from typing import Any, Self, TypeVar, cast
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
 from .._core import kernels, thread_count
 from ..data import Frames, read_frames
-from ..data.checks import check_array
 from ..em.statistics import Statistics
 from .base import Emission
 
@@ -85,54 +84,6 @@ class CompiledEmission(Emission):
     def tally(self, frames: Frames, labels: np.ndarray) -> Statistics:
         """Return the statistics of a partition."""
         return self.unpack(self._pass(frames, labels).accumulate(None, 1)[1:])
-
-
-class ColumnEmission(CompiledEmission):
-    """A compiled emission whose parameters are all (K, D, ...), and whose statistics do not
-    depend on them.
-    """  # noqa: D205
-
-    conjugate: Any  # the family of its prior, if it takes one
-    prior: Any = None
-
-    @property
-    def n_features(self) -> int | None:
-        """The number of columns."""
-        return next((np.shape(value)[1] for value in self.arrays().values()), None)
-
-    def checked(
-        self, n_components: int, n_features: int | None = None, names: Mapping[str, str] = {}
-    ) -> Self:
-        """Check the parameters that are set, calling them by `names`."""
-        for name, value in self.arrays().items():
-            shape = (n_components, n_features)
-            n_features = check_array(names.get(name, name), value, shape).shape[1]
-        if self.prior is not None:
-            self._check_prior(self.conjugate.require(self.prior), n_features)
-        return super().checked(n_components, n_features, names)
-
-    def _check_prior(self, prior: Any, n_features: int | None) -> None:
-        prior.require_columns(n_features)
-
-    @property
-    def log_prior(self) -> float:
-        return 0.0 if self.prior is None else self.prior.log_kernel(*self.arrays().values())
-
-    @property
-    def is_monotone(self) -> bool:
-        return self.prior is None or self.prior.is_bounded
-
-    def placeholder(self, n_components: int, n_features: int) -> Self:
-        """Return this emission with any valid parameters."""
-        return self.with_arrays(
-            dict.fromkeys(self.parameters, np.full((n_components, n_features), 0.5))
-        )
-
-    def start(self, frames: Frames, labels: np.ndarray, n_components: int) -> Self:
-        """Fit a partition, adding one average frame to each part so that nothing is impossible."""
-        blank = self.placeholder(n_components, frames.n_features)
-        sums = vars(blank.tally(frames, labels)).items()
-        return blank.update(Statistics(**{name: a + a.sum(0) / len(frames) for name, a in sums}))
 
 
 def ratio(sums: np.ndarray, counts: np.ndarray, fallback: np.ndarray) -> np.ndarray:

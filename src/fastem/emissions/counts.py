@@ -4,15 +4,16 @@ from typing import Any, Self
 
 import numpy as np
 
-from ..bayes.dirichlet import FLAT, Beta, Dirichlet
-from ..bayes.gamma import Gamma
+from ..bayes.beta import Beta
+from ..bayes.dirichlet import FLAT, Dirichlet
+from ..bayes.gamma import Gamma, require_counts
 from ..data import Frames
-from ..data.checks import check_array, check_whole, is_count
+from ..data.checks import check_array, check_whole
 from ..em.constraints import NON_NEGATIVE, PROBABILITY, SIMPLEX, normalized
 from ..em.statistics import Statistics
 from .base import Data
+from .columnwise import LinearEmission
 from .compiled import log, ratio
-from .linear import LinearEmission
 
 
 class Poisson(LinearEmission):
@@ -47,7 +48,7 @@ class Poisson(LinearEmission):
         return 1 + self.rates.sum(axis=1).max()
 
     def arrange(self, frames: Data) -> Data:
-        frames.require(is_count, "counts (whole and non-negative)")
+        require_counts(frames)
         return frames
 
     def views(self, X: np.ndarray) -> list[np.ndarray]:
@@ -152,11 +153,10 @@ class Multinomial(LinearEmission):
                     f"The counts in {frames.place(row)} sum to {sums[row]:g}, but n_trials is "
                     f"{wanted[row]}."
                 )
-        distinct = np.unique(sums[~np.isnan(sums)])
-        return self.replace(seen_trials=int(distinct[0]) if len(distinct) == 1 else None)
+        return self.replace(seen_trials=_only_value(sums[~np.isnan(sums)]))
 
     def arrange(self, frames: Data) -> Data:
-        frames.require(is_count, "counts (whole and non-negative)")
+        require_counts(frames)
         if frames.has_gaps:
             frames.replace(has_gaps=False).require(
                 lambda X: (X == X) | np.isnan(X).all(axis=1, keepdims=True),
@@ -169,8 +169,8 @@ class Multinomial(LinearEmission):
 
     @property
     def _trials(self) -> int | None:
-        distinct = np.unique(self.seen_trials or [] if self.n_trials is None else self.n_trials)
-        return int(distinct[0]) if len(distinct) == 1 else None
+        """The number of trials, if it is the same for all rows."""
+        return (self.seen_trials or None) if self.n_trials is None else _only_value(self.n_trials)
 
     def sample(self, components: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         if self._trials is None:
@@ -181,3 +181,8 @@ class Multinomial(LinearEmission):
     def expected_values(self) -> np.ndarray:
         """Return the expected counts or, where the number of trials varies, the proportions."""
         return self.probabilities * (self._trials or 1)
+
+
+def _only_value(counts: Any) -> int | None:
+    distinct = np.unique(counts)
+    return int(distinct[0]) if len(distinct) == 1 else None

@@ -8,8 +8,8 @@ import scipy
 from ..em.constraints import POSITIVE
 from ..em.statistics import Statistics
 from .base import Data
+from .columnwise import LinearEmission
 from .compiled import ratio
-from .linear import LinearEmission
 
 LARGEST_SHAPE = 1e9  # a relative spread of 3e-5; float64 cannot score much less
 

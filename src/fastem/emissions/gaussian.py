@@ -341,9 +341,13 @@ class Gaussian(CompiledEmission):
 
     # The data.
 
+    def require_room_for(self, n_components: int, n_features: int) -> None:
+        """Raise a MemoryError if there is no room to fit so many covariances."""
+        self.require_room(n_components, *[n_features] * (1 if self.is_diagonal else 2))
+
     def prepare(self, frames: Frames, n_components: int) -> Self:
         """Measure the floor. A single component cannot exploit rounding, so it is left free."""
-        self.require_room(n_components, *[frames.n_features] * (1 if self.is_diagonal else 2))
+        self.require_room_for(n_components, frames.n_features)
         resolution = measure_resolution(frames)
         if self.least_variance is not None or n_components == 1:
             rounding = np.full(frames.n_features, self.least_variance or 0.0)

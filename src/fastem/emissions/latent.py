@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from ..data import Frames
-from ..data.checks import check_array, check_names, check_whole, require_all
+from ..data.checks import check_array
 from ..data.remarks import listing
 from ..em.constraints import NON_NEGATIVE
 from ..em.files import Storable
@@ -17,6 +17,7 @@ from ..em.statistics import Statistics
 from ..exceptions import CollapseError
 from .base import Data
 from .scoring import Scorer, working_precision
+from .settings import check_labels
 
 ROUNDING: dict[Any, float] = {np.float32: 2.0**-24, np.float64: 2.0**-53}
 # A count must exceed all that skipping could have left out of it by this factor.
@@ -52,11 +53,11 @@ class LatentModel(Model, Storable):
 
     @abstractmethod
     def _skipping(self, rounding: float) -> tuple[float, Any]:
-        """Return the threshold to use, and which components can have a count at all."""
+        """Return the least posterior to keep, and which counts may need a recount."""
 
     @abstractmethod
     def _roots(self) -> np.ndarray:
-        """Return the model's own probabilities in free coordinates."""
+        """Return the square roots of the model's own probabilities, for acceleration."""
 
     @abstractmethod
     def _with_roots(self, roots: np.ndarray) -> Self:
@@ -85,6 +86,7 @@ class LatentModel(Model, Storable):
         return self.emission.arrange(frames)
 
     def _is_free(self, name: str) -> np.ndarray:
+        """Return for which components, (K,), one of the model's own parameters is not frozen."""
         return ~(self.frozen or {}).get(name, np.zeros(self.n_components, bool))
 
     def _annotations(self, frames: Frames, rows: slice) -> tuple[Any, Any]:
@@ -100,7 +102,8 @@ class LatentModel(Model, Storable):
         threshold, is_possible = self._skipping(ROUNDING[scorer.dtype])
         statistics = self._total(scorer, threshold)
         least = statistics.weight * threshold * SKIPPING_MARGIN[scorer.dtype]
-        if statistics.counts[is_possible].min(initial=least) >= least and (
+        are_ample = statistics.counts[is_possible].min(initial=least) >= least
+        if are_ample and (
             scorer.dtype is np.float64 or self.emission.survived_float32(statistics.emission)
         ):
             return statistics
@@ -126,9 +129,14 @@ class LatentModel(Model, Storable):
 
     def updated(self, statistics: Statistics) -> Self:
         """Maximise under statistics that a user supplied, which may be another model's."""
-        mismatch = f"The statistics, {statistics}, come from a model of another kind or size."
+
+        def mismatch() -> ValueError:
+            return ValueError(
+                f"The statistics, {statistics}, come from a model of another kind or size."
+            )
+
         if np.shape(getattr(statistics, "counts", ())) != (self.n_components,):
-            raise ValueError(mismatch)
+            raise mismatch()
         NON_NEGATIVE.check("statistics.counts", check_array("statistics.counts", statistics.counts))
         if not statistics.counts.any():
             raise ValueError("The statistics hold no data.")
@@ -137,10 +145,10 @@ class LatentModel(Model, Storable):
         except CollapseError:
             raise
         except (AttributeError, IndexError, TypeError, ValueError) as error:
-            raise ValueError(mismatch) from error
+            raise mismatch() from error
         old, new = self.emission.arrays(), model.emission.arrays()
         if any(old[name].shape != new[name].shape for name in old):
-            raise ValueError(mismatch)
+            raise mismatch()
         return model
 
     def to_vector(self, reference: Self) -> np.ndarray | None:
@@ -228,42 +236,3 @@ def frame_work(emission: Any, n_components: int, data: Frames) -> float:
     lanes = 16 if data.dtype is np.float32 else 8
     cost = emission.cost(data.n_features) * (3 if data.has_gaps else 1)
     return 1.5 * n_components * cost / lanes + 4 * data.n_features
-
-
-def check_labels(frames: Frames, groups: np.ndarray | None, n_components: int) -> None:
-    """Raise a ValueError if a label belongs to no component."""
-    if frames.labels is not None:
-        known = np.arange(n_components) if groups is None else np.unique(groups)
-        is_valid = (frames.labels < 0) | np.isin(frames.labels, known)
-        condition = f"-1 or one of {listing(list(map(str, known)))}"
-        require_all(is_valid, "labels", frames.labels, condition)
-
-
-def read_groups(label_groups: Any, n_components: int) -> np.ndarray | None:
-    """Check the label of each component."""
-    if label_groups is None:
-        return None
-    groups = check_whole("label_groups", label_groups, n_components, 0)
-    require_all(groups < 2**24, "label_groups", groups, "below 2**24")
-    return groups
-
-
-def read_frozen(
-    frozen: Any, own_names: list[str], emission: Any, n_components: int
-) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
-    """Turn the `frozen` setting into masks for the model's own parameters and the emission's."""
-    masks: dict[str, np.ndarray] = {}
-    known = [*own_names, *emission.parameters, "components"]
-    for name in check_names("frozen", frozen or (), known):
-        chosen = frozen[name] if isinstance(frozen, Mapping) else True
-        mask = np.full(n_components, chosen is True)
-        if not isinstance(chosen, bool):
-            if np.asarray(chosen).dtype == bool and np.shape(chosen) == mask.shape:
-                chosen = np.flatnonzero(chosen)
-            indices = check_whole(f"frozen[{name!r}]", np.ravel(chosen), np.size(chosen), 0)
-            require_all(indices < n_components, f"frozen[{name!r}]", indices, f"< {n_components}")
-            mask[indices] = True
-        for member in emission.parameters if name == "components" else [name]:
-            masks[member] = masks.get(member, False) | mask
-    own = {name: masks.pop(name) for name in own_names if name in masks}
-    return own, masks

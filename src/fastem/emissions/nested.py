@@ -11,6 +11,7 @@ from .._core import kernels
 from ..bayes.dirichlet import FLAT, Dirichlet
 from ..data import Frames
 from ..data.checks import check_array, check_integer
+from ..data.frames import part
 from ..em.constraints import SIMPLEX, Real, normalized
 from ..em.statistics import Statistics
 from ..em.summary import Listing
@@ -48,6 +49,7 @@ class MixtureOf(CompiledEmission):
         return {"weights": SIMPLEX, **Emission.require(self.components, "components").parameters}
 
     def _grouped(self, arrays: Arrays) -> Arrays:
+        """Reshape the components' arrays from (K M, ...) to (K, M, ...)."""
         return {
             name: np.reshape(a, (-1, self.n_mix, *np.shape(a)[1:])) for name, a in arrays.items()
         }
@@ -96,13 +98,17 @@ class MixtureOf(CompiledEmission):
         total = scipy.special.logsumexp(joint, axis=2)
         return total, np.exp(joint - np.nan_to_num(total)[:, :, None])
 
+    def _shared_out(self, X: np.ndarray, posteriors: np.ndarray) -> np.ndarray:
+        """Return the components' posteriors, (n, K M), given the mixtures', (n, K)."""
+        return (posteriors[:, :, None] * self._shares(X)[1]).reshape(len(X), -1)
+
     def log_prob(self, X: np.ndarray) -> np.ndarray:
         return super().log_prob(X) if self.is_compiled else self._shares(X)[0]
 
     def accumulate(self, X: np.ndarray, posteriors: np.ndarray) -> Statistics:
         if self.is_compiled:
             return super().accumulate(X, posteriors)
-        shared = (posteriors[:, :, None] * self._shares(X)[1]).reshape(len(X), -1)
+        shared = self._shared_out(X, posteriors)
         return self._wrap(self.components.accumulate(X, shared), shared.sum(axis=0))
 
     def _wrap(self, inner: Statistics, counts: np.ndarray) -> Statistics:
@@ -130,11 +136,10 @@ class MixtureOf(CompiledEmission):
         components = self.components.adapted(
             statistics.components, statistics.mix_counts.ravel(), relevance, inner
         )
+        if "weights" not in names:
+            return self.replace(components=components)
         weights = normalized(statistics.mix_counts + relevance * self.weights, self.weights)
-        weights = self.keep("weights", weights)
-        return self.replace(
-            components=components, weights=weights if inner != names else self.weights
-        )
+        return self.replace(components=components, weights=self.keep("weights", weights))
 
     def start(self, frames: Frames, labels: np.ndarray, n_components: int) -> Self:
         """Divide each part of the partition by k-means, and fit the pieces."""
@@ -143,16 +148,13 @@ class MixtureOf(CompiledEmission):
         rng = np.random.default_rng(0)  # the partition has had its share of chance
         for k in np.unique(labels):
             rows = np.flatnonzero(labels == k)
-            clusterer = Clusterer(
-                view[rows], None if frames.weights is None else frames.weights[rows]
-            )
+            clusterer = Clusterer(view[rows], part(frames.weights, rows))
             pieces[rows] += clusterer.best_of(3, self.n_mix, rng)
-        counts = 1.0 + np.bincount(pieces, minlength=n_components * self.n_mix).reshape(
-            -1, self.n_mix
-        )
+        n_pieces = n_components * self.n_mix
+        counts = 1.0 + np.bincount(pieces, minlength=n_pieces).reshape(-1, self.n_mix)
         return self.replace(
             weights=counts / counts.sum(axis=1, keepdims=True),
-            components=self.components.start(frames, pieces, n_components * self.n_mix),
+            components=self.components.start(frames, pieces, n_pieces),
         )
 
     def sample(self, components: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -168,8 +170,7 @@ class MixtureOf(CompiledEmission):
         return np.einsum("km,kmj->kj", self.weights, values.reshape(*self.weights.shape, -1))
 
     def impute(self, X: np.ndarray, posteriors: np.ndarray) -> np.ndarray:
-        shared = posteriors[:, :, None] * self._shares(X)[1]
-        return self.components.impute(X, shared.reshape(len(X), -1))
+        return self.components.impute(X, self._shared_out(X, posteriors))
 
     def collapse(self, statistics: Statistics) -> np.ndarray | None:
         """Return the collapse of each mixture's flattest component."""
@@ -177,9 +178,8 @@ class MixtureOf(CompiledEmission):
         if inner is None:
             return None
         grouped = inner[:-1].reshape(*self.weights.shape, -1)
-        return np.vstack(
-            [grouped[range(len(grouped)), grouped.sum(axis=2).argmax(axis=1)], inner[-1]]
-        )
+        flattest = grouped.sum(axis=2).argmax(axis=1)
+        return np.vstack([grouped[range(len(grouped)), flattest], inner[-1]])
 
     def degrees_of_freedom(self, name: str) -> int:
         if name == "weights":

@@ -39,7 +39,7 @@ class Product(CompiledEmission):
     def _emissions(self) -> list[Any]:
         return [emission for emission, _ in self.parts]
 
-    def _with(self, emissions: Any) -> Self:
+    def _with_emissions(self, emissions: Any) -> Self:
         pairs = zip(emissions, self.parts, strict=True)
         return self.replace(parts=[(emission, columns) for emission, (_, columns) in pairs])
 
@@ -50,16 +50,18 @@ class Product(CompiledEmission):
             start, stop = stop, stop + len(columns) * (1 + emission.memory)
             yield emission, slice(start, stop)
 
-    def _paired(self, statistics: Statistics) -> Iterator[tuple[Any, Statistics]]:
+    def _with_statistics(self, statistics: Statistics) -> Iterator[tuple[Any, Statistics]]:
         return ((part, getattr(statistics, f"part{i}")) for i, part in enumerate(self._emissions))
 
     @staticmethod
-    def _merged(mappings: Any) -> dict[str, Any]:
+    def _prefixed(mappings: Any) -> dict[str, Any]:
+        """Join a mapping for each part, under names such as "0.means"."""
         return {
             f"{i}.{name}": v for i, mapping in enumerate(mappings) for name, v in mapping.items()
         }
 
-    def _divided(self, mapping: Mapping[str, Any]) -> Iterator[tuple[Any, dict[str, Any]]]:
+    def _by_part(self, mapping: Mapping[str, Any]) -> Iterator[tuple[Any, dict[str, Any]]]:
+        """Undo `_prefixed`: yield each emission with its own share of the mapping."""
         for i, part in enumerate(self._emissions):
             yield part, {n: mapping[f"{i}.{n}"] for n in part.parameters if f"{i}.{n}" in mapping}
 
@@ -67,10 +69,10 @@ class Product(CompiledEmission):
 
     @property
     def parameters(self) -> Mapping[str, Real]:  # type: ignore[override]
-        return self._merged(part.parameters for part in self._emissions)
+        return self._prefixed(part.parameters for part in self._emissions)
 
     def arrays(self) -> Arrays:
-        return self._merged(part.arrays() for part in self._emissions)
+        return self._prefixed(part.arrays() for part in self._emissions)
 
     def tables(self, names: Sequence[str]) -> list[Listing]:
         labels = dict(enumerate(column_labels(names, self.n_features)))
@@ -81,32 +83,34 @@ class Product(CompiledEmission):
         ]
 
     def units(self) -> Arrays:
-        return self._merged(part.units() for part in self._emissions)
+        return self._prefixed(part.units() for part in self._emissions)
 
     @property
     def shared_parameters(self) -> list[str]:
-        return list(self._merged(dict.fromkeys(part.shared_parameters) for part in self._emissions))
+        return list(
+            self._prefixed(dict.fromkeys(part.shared_parameters) for part in self._emissions)
+        )
 
     def with_arrays(self, arrays: Mapping[str, Any]) -> Self:
-        return self._with(part.with_arrays(own) for part, own in self._divided(arrays))
+        return self._with_emissions(part.with_arrays(own) for part, own in self._by_part(arrays))
 
     def freeze(self, frozen: Mapping[str, np.ndarray]) -> Self:
-        parts = (part.freeze(own) for part, own in self._divided(frozen))
-        return self._with(parts).replace(frozen=frozen)
+        parts = (part.freeze(own) for part, own in self._by_part(frozen))
+        return self._with_emissions(parts).replace(frozen=frozen)
 
     def restored(self, other: Self) -> Self:
-        return other._with(
+        return other._with_emissions(
             a.restored(b) for a, b in zip(self._emissions, other._emissions, strict=True)
         )
 
     def bounded(self) -> Self:
-        return self._with(part.bounded() for part in self._emissions)
+        return self._with_emissions(part.bounded() for part in self._emissions)
 
     def pivoted(self, sign: int) -> Self:
-        return self._with(part.pivoted(sign) for part in self._emissions)
+        return self._with_emissions(part.pivoted(sign) for part in self._emissions)
 
     def tied_within(self, size: int | None) -> Self:
-        return self._with(part.tied_within(size) for part in self._emissions)
+        return self._with_emissions(part.tied_within(size) for part in self._emissions)
 
     def checked(
         self, n_components: int, n_features: int | None = None, names: Mapping[str, str] = {}
@@ -148,7 +152,7 @@ class Product(CompiledEmission):
 
     def prepare(self, frames: Frames, n_components: int) -> Self:
         product = self.resolved(frames)
-        return product._with(
+        return product._with_emissions(
             part.prepare(frames.select_columns(columns), n_components)
             for part, columns in product.parts
         )
@@ -166,6 +170,7 @@ class Product(CompiledEmission):
         )
 
     def _in_order(self, pieces: list[np.ndarray]) -> np.ndarray:
+        """Join the parts' columns in the order of the user's data."""
         if any(isinstance(column, str) for column in self._order):  # named, and never fitted
             return np.hstack(pieces)
         return np.hstack(pieces)[:, np.argsort(self._order)]
@@ -179,7 +184,7 @@ class Product(CompiledEmission):
         return [np.hstack([own[0] for own in views]), *(view for own in views for view in own)]
 
     def start(self, frames: Frames, labels: np.ndarray, n_components: int) -> Self:
-        return self._with(
+        return self._with_emissions(
             part.start(frames.select_columns(span), labels, n_components)
             for part, span in self._spans()
         )
@@ -218,13 +223,15 @@ class Product(CompiledEmission):
         return self._wrap(parts, np.max([part.counts for part in parts], axis=0))
 
     def update(self, statistics: Statistics) -> Self:
-        return self._with(
-            part.maximize(own, statistics.counts) for part, own in self._paired(statistics)
+        return self._with_emissions(
+            part.maximize(own, statistics.counts) for part, own in self._with_statistics(statistics)
         )
 
     def blended(self, other: Self, shares: np.ndarray, names: list[str]) -> Self:
-        pairs = zip(self._divided(dict.fromkeys(names)), other._emissions, strict=True)
-        return self._with(part.blended(theirs, shares, list(own)) for (part, own), theirs in pairs)
+        pairs = zip(self._by_part(dict.fromkeys(names)), other._emissions, strict=True)
+        return self._with_emissions(
+            part.blended(theirs, shares, list(own)) for (part, own), theirs in pairs
+        )
 
     def sample(self, components: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         return self._in_order([part.sample(components, rng) for part in self._emissions])
@@ -239,19 +246,21 @@ class Product(CompiledEmission):
 
     def collapse(self, statistics: Statistics) -> np.ndarray | None:
         flatness = np.zeros((self.n_components + 1, list(self._spans())[-1][1].stop))
-        for (part, own), (_, span) in zip(self._paired(statistics), self._spans(), strict=True):
+        for (part, own), (_, span) in zip(
+            self._with_statistics(statistics), self._spans(), strict=True
+        ):
             if (found := part.collapse(own)) is not None:
                 flatness[:, span.stop - found.shape[1] : span.stop] = found
         return flatness
 
     def collapse_penalty(self, statistics: Statistics) -> float:
-        return sum(part.collapse_penalty(own) for part, own in self._paired(statistics))
+        return sum(part.collapse_penalty(own) for part, own in self._with_statistics(statistics))
 
     def cost(self, n_features: int) -> float:
         return sum(part.cost(span.stop - span.start) for part, span in self._spans())
 
     def survived_float32(self, statistics: Statistics) -> bool:
-        return all(part.survived_float32(own) for part, own in self._paired(statistics))
+        return all(part.survived_float32(own) for part, own in self._with_statistics(statistics))
 
     is_compiled = _over_parts(all, "is_compiled")
     is_monotone = _over_parts(all, "is_monotone")

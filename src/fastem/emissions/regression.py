@@ -1,20 +1,18 @@
-"""Gaussians whose mean is linear in regressors, or in the series' own past."""
+"""Gaussians whose mean is linear in regressors."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
 
-from .._core import kernels
-from ..data import Frames, Sequences
+from ..data import Frames
 from ..data.checks import check_array, check_integer
-from ..data.memory import require_memory
 from ..em import covariances as forms
 from ..em.constraints import REAL, Real
 from ..em.moments import Moments
 from ..em.statistics import Statistics
 from ..em.summary import Listing, column_labels
-from .base import Arrays, Data
+from .base import Arrays
 from .gaussian import Gaussian
 
 
@@ -78,12 +76,12 @@ class LinearGaussian(Gaussian):
             )
         return emission
 
-    def _roles(self, columns: Sequence[str]) -> tuple[Sequence[str], Sequence[str]]:
+    def _column_roles(self, columns: Sequence[str]) -> tuple[Sequence[str], Sequence[str]]:
         """Return what to call the regressors, and the targets."""
         return columns[: self.n_regressors], columns[self.n_regressors :]
 
     def tables(self, names: Sequence[str]) -> list[Listing]:
-        regressors, targets = self._roles(column_labels(names, self.n_features or 0))
+        regressors, targets = self._column_roles(column_labels(names, self.n_features or 0))
         means, *noise, slopes = super().tables(targets)
         slopes = slopes._replace(columns=(f"{y} ~ {x}" for y in targets for x in regressors))
         return [means._replace(title="intercepts"), slopes, *noise]
@@ -115,12 +113,11 @@ class LinearGaussian(Gaussian):
     def conditioning(self) -> float:
         if self.scales is None:
             return super().conditioning
-        return (
-            super().conditioning
-            + (abs(self._joint()[1][:, :, : len(self.scales)]) * self.scales).max()
-        )
+        white_slopes = self._joint()[1][:, :, : len(self.scales)]
+        return super().conditioning + (abs(white_slopes) * self.scales).max()
 
     def update(self, statistics: Any) -> Self:
+        """Fit the coefficients by least squares, and then a Gaussian to what they leave."""
         P = self.coefficients.shape[2]
         centres = statistics.means
         if "means" in self.frozen:  # the plane must go through the intercept
@@ -154,6 +151,7 @@ class LinearGaussian(Gaussian):
         return {**units, "coefficients": units["means"][:, :, None] / scales}
 
     def pivoted(self, sign: int) -> Self:
+        """Take the intercepts at `origin` (1), where they hardly vary with the slopes, or back."""
         if self.origin is None:
             return self
         return self.replace(means=self.means + sign * (self.coefficients @ self.origin))
@@ -161,9 +159,9 @@ class LinearGaussian(Gaussian):
     def prepare(self, frames: Frames, n_components: int) -> Self:
         P = self._sizes(frames.n_features)[0]
         targets = frames.select_columns(slice(P, None))
-        return Gaussian.prepare(self._placed(frames, P), targets, n_components)
+        return Gaussian.prepare(self._with_origin(frames, P), targets, n_components)
 
-    def _placed(self, frames: Frames, P: int) -> Self:
+    def _with_origin(self, frames: Frames, P: int) -> Self:
         """Find the regressors' middle and spread, which no outlier should move."""
 
         def usable(piece: Frames) -> list[np.ndarray]:
@@ -176,9 +174,8 @@ class LinearGaussian(Gaussian):
                 "No row has a target and all its regressors, so nothing can be fitted."
             )
         rows = np.flatnonzero(is_usable)
-        low, middle, high = np.quantile(
-            frames.values(rows[:: 1 + len(rows) // 1000])[:, :P], [0.05, 0.5, 0.95], axis=0
-        )
+        regressors = frames.values(rows[:: 1 + len(rows) // 1000])[:, :P]
+        low, middle, high = np.quantile(regressors, [0.05, 0.5, 0.95], axis=0)
         span = np.where(high > low, high - low, np.ptp(frames.ranges[:, :P], axis=0))
         return self.replace(origin=middle, scales=np.where(span > 0, span, 3) / 3)
 
@@ -193,6 +190,7 @@ class LinearGaussian(Gaussian):
         return [np.sign(slopes) * np.sqrt(abs(slopes)), residuals, np.sqrt(abs(residuals)), X]
 
     def start(self, frames: Frames, labels: np.ndarray, n_components: int) -> Self:
+        """Fit a partition with level planes, and then tilt them by one update."""
         P = len(self.origin)  # type: ignore[arg-type]
         targets = frames.select_columns(slice(P, None))
         flat = Gaussian.start(self, targets, labels, n_components)
@@ -215,105 +213,3 @@ class LinearGaussian(Gaussian):
         """Return `X` with y filled in wherever x is complete."""
         usable = ~np.isnan(X[:, : self.coefficients.shape[2]]).any(axis=1, keepdims=True)
         return np.where(usable, self._conditional_means(X, posteriors), X)
-
-
-class Autoregressive(LinearGaussian):
-    """Regressions of each frame on the `order` frames before it, for HMMs.
-
-    The likelihood is conditional on each sequence's first `order` frames, and passes over the
-    `order` frames after a missing value.
-
-    Parameters
-    ----------
-    order : int
-    covariance_type, reg_covar, means, covariances
-        As for `LinearGaussian`.
-    coefficients : array-like of shape (K, D, order * D), optional
-        Those of the latest frame come first.
-    """
-
-    hold_back = 0  # pass over the frames that this order would, so that the two can be compared
-
-    def __init__(
-        self,
-        order: int = 1,
-        covariance_type: str = "full",
-        *,
-        reg_covar: float | None = None,
-        means: Any = None,
-        coefficients: Any = None,
-        covariances: Any = None,
-    ) -> None:
-        Gaussian.__init__(
-            self, covariance_type, reg_covar=reg_covar, means=means, covariances=covariances
-        )
-        self.order = order
-        self.coefficients = coefficients
-
-    @property
-    def memory(self) -> int:  # type: ignore[override]
-        return self.order
-
-    @property
-    def n_features(self) -> int | None:
-        return None if np.ndim(self.means) != 2 else np.shape(self.means)[1]
-
-    def _sizes(self, n_features: int | None) -> tuple[Any, int | None]:
-        order = check_integer("order", self.order, 1)
-        return n_features and order * n_features, n_features
-
-    def _roles(self, columns: Sequence[str]) -> tuple[Sequence[str], Sequence[str]]:
-        return [f"{name}[t-{1 + lag}]" for lag in range(self.order) for name in columns], columns
-
-    def prepare(self, frames: Frames, n_components: int) -> Self:
-        self.require_room(n_components, *[(self.order + 1) * frames.n_features] * 2)
-        placed = self._placed(self.arrange(frames), self.order * frames.n_features)
-        return Gaussian.prepare(placed, frames, n_components)
-
-    def arrange(self, frames: Data) -> Data:
-        """Put each frame's predecessors in front of it."""
-        if not isinstance(frames, Sequences):
-            raise ValueError("Autoregressive needs sequences; in a mixture use LinearGaussian.")
-        if frames.is_scattered:
-            return frames.transformed(self.arrange)
-        n, D = frames.X.shape
-        require_memory(8 * n * (self.order + 1) * D, "Putting each frame's predecessors beside it")
-        rows = np.full((n, self.order + 1, D), np.nan)
-        rows[:, -1] = frames.X
-        positions = frames.positions
-        for lag in range(1, self.order + 1):
-            rows[lag:, lag - 1] = frames.X[:-lag]
-            rows[positions < lag, lag - 1] = np.nan
-        if self.hold_back > self.order:
-            n_gaps = np.append(0, np.cumsum(np.isnan(frames.X).any(axis=1)))
-            is_clear = n_gaps[:-1] == n_gaps[np.maximum(np.arange(n) - self.hold_back, 0)]
-            rows[(positions < self.hold_back) | ~is_clear, 0] = np.nan
-        names = list(frames.names or range(D)) * (self.order + 1)
-        ranges = np.tile(frames.ranges, self.order + 1)
-        return frames.replace(X=rows.reshape(n, -1), ranges=ranges, has_gaps=True, names=names)
-
-    def restore_columns(self, X: np.ndarray) -> np.ndarray:
-        return X[:, -self.means.shape[1] :]
-
-    def remarks(self, frames: Frames) -> list[str]:
-        return super().remarks(frames.select_columns(slice(-self.means.shape[1], None)))
-
-    def sample(self, components: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """Draw a series along a path of states, starting from zeros."""
-        series = Gaussian.sample(self, components, rng)
-        kernels().feed_back(series, np.ascontiguousarray(self.coefficients), components)
-        return series
-
-    def forecast(self, states: np.ndarray, transmat: Any, recent: np.ndarray) -> np.ndarray:
-        """Return the exact expected frames, by carrying E[past frames; state] forward."""
-        if np.isnan(recent).any():
-            raise ValueError(f"The last {self.order} frames must be complete to forecast from.")
-        past = states[0][:, None] * recent[::-1].ravel()
-        expected = []
-        for probabilities in states:
-            frame = probabilities[:, None] * self.means
-            frame += np.einsum("kij,kj->ki", self.coefficients, past)
-            expected.append(frame.sum(axis=0))
-            past = transmat.T @ np.hstack([frame, past])[:, : past.shape[1]]
-            past /= (transmat.T @ probabilities).sum() or 1  # given that the sequence goes on
-        return np.array(expected)

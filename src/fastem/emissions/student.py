@@ -57,6 +57,8 @@ class StudentT(Gaussian):
         return emission
 
     def build_kernel(self, core: Any, has_gaps: bool) -> Any:
+        # For each number of observed columns: the log-density at the mean, and the constant in
+        # the expected logarithm of the hidden scale.
         half = self.dofs[:, None] / 2
         half_seen = np.arange(self.means.shape[1] + 1) / 2
         log_gamma, digamma = scipy.special.gammaln, scipy.special.digamma
@@ -66,6 +68,7 @@ class StudentT(Gaussian):
         return core.StudentT(gaussian, self.dofs.ravel(), heights.ravel(), log_scales.ravel())
 
     def unpack(self, totals: np.ndarray) -> Statistics:
+        # log_excess sums E[log u - u], where u is the hidden scale, which weights the moments.
         split = -2 * len(self.dofs)
         counts, log_excess = totals[split:].reshape(-1, 2).T
         return Statistics(

@@ -19,7 +19,7 @@ from ..data.checks import (
 )
 from ..em.constraints import PROBABILITY, SIMPLEX, check_sums
 from ..em.estimator import Estimator, Plan
-from ..emissions.latent import read_frozen, read_groups
+from ..emissions.settings import read_frozen, read_groups
 from .arcs import Arcs, read_matrix, read_topology
 from .chain import Chain
 from .model import HMMModel

@@ -13,7 +13,7 @@ from ..em import covariances as forms
 from ..em.constraints import POSITIVE
 from ..em.estimator import Plan
 from ..emissions import Categorical, Gaussian
-from ..emissions.latent import read_groups
+from ..emissions.settings import read_groups
 from ..variational.attributes import NormalAttributes, derived
 from ..variational.emissions import VariationalCategorical, VariationalGaussian
 from ..variational.estimator import VariationalEstimator

@@ -18,12 +18,13 @@ from ..em.files import FilePath
 from ..em.loop import Callback
 from ..em.statistics import Statistics
 from ..em.summary import Listing
-from ..emissions.latent import read_frozen, read_groups
+from ..emissions.settings import read_frozen, read_groups
 from ..exceptions import CollapseError
 from .model import MixtureModel
 from .plan import MixturePlan
 
 INIT_METHODS = ("auto", "split", "kmeans", "k-means++", "random", "random_from_data")
+START_SETTINGS = ("weights_init", "means_init", "precisions_init")
 
 
 class Decomposition(NamedTuple):
@@ -101,7 +102,7 @@ class BaseMixture(Estimator):
 
     def _plan(self, data: Frames) -> Plan:
         K, weights = self.n_components, self.weights_init
-        has_start = any(v is not None for k, v in vars(self).items() if k.endswith("s_init"))
+        has_start = any(vars(self).get(name) is not None for name in START_SETTINGS)
         keeps_present = self.warm_start or (bool(self.frozen) and not has_start)
         is_warm = keeps_present and self.__sklearn_is_fitted__()
         if is_warm:
@@ -251,7 +252,7 @@ class BaseMixture(Estimator):
     def _blank(self) -> Self:
         """Return an unfitted copy that has been given no start."""
         settings = self.get_params(deep=False)
-        return type(self)(**{k: v for k, v in settings.items() if not k.endswith("_init")})
+        return type(self)(**{k: v for k, v in settings.items() if k not in START_SETTINGS})
 
     # Inference.
 
@@ -327,9 +328,8 @@ class BaseMixture(Estimator):
         SIMPLEX.check("responsibilities", q)
         joint = model.log_joint(data.values(slice(None)))
         bound = (q[q > 0] * (joint[q > 0] - np.log(q[q > 0]))).sum()
-        return Decomposition(
-            float(bound), float(scipy.special.logsumexp(joint, axis=1).sum() - bound)
-        )
+        log_likelihood = scipy.special.logsumexp(joint, axis=1).sum()
+        return Decomposition(float(bound), float(log_likelihood - bound))
 
     @property
     def lower_bounds_(self) -> list[float]:

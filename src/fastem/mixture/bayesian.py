@@ -12,7 +12,7 @@ from ..data.checks import Seed, check_array, check_choice, check_integer, check_
 from ..em.constraints import POSITIVE
 from ..em.estimator import Plan
 from ..emissions import Gaussian
-from ..emissions.latent import read_groups
+from ..emissions.settings import read_groups
 from ..variational.attributes import NormalAttributes, derived
 from ..variational.emissions import VariationalGaussian
 from ..variational.estimator import VariationalEstimator
@@ -209,6 +209,7 @@ covariance_prior_
     def _plan(self, data: Frames) -> Plan:
         known, posterior = vars(self), ("weight_concentration_", *POSTERIOR)
         is_warm = self.warm_start and all(name in known for name in posterior)
+        # The prior comes from the settings, or else from a warm start, or else from the data.
         attributes = {"weight_concentration_prior_": 1 / self.n_components}
         if is_warm:
             if self.__sklearn_is_fitted__():

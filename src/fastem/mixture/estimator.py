@@ -70,7 +70,8 @@ label_groups, top_n, accelerate, random_state, n_threads, progress, verbose, ver
         return Emission.require(self.emission, "emission").checked(self.n_components, n_features)
 
     def _read_emission(self) -> Any:
-        return Emission.require(self.emission_, "emission_", True).checked(self.n_components)
+        emission = Emission.require(self.emission_, "emission_", complete=True)
+        return emission.checked(self.n_components)
 
     def _write_emission(self, emission: Any) -> None:
         self.emission_ = copy.deepcopy(emission)

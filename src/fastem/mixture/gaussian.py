@@ -193,15 +193,15 @@ class GaussianMixture(Precisions, BaseMixture):
         precisions = forms.invert(covariances)[:, kept]
         covariances = forms.invert(precisions[:, :, kept])
         pull = precisions[:, :, given] @ (row[given] - means[:, given])[:, :, None]
-        return self._over(
-            kept, weights, means[:, kept] - (covariances @ pull)[:, :, 0], covariances
-        )
+        means = means[:, kept] - (covariances @ pull)[:, :, 0]
+        return self._over(kept, weights, means, covariances)
 
     def _column_indices(self, columns: Any) -> np.ndarray:
         names = list(vars(self).get("feature_names_in_", ()))
         return column_indices(columns, names or range(self._model().n_features))
 
     def _over(self, columns: np.ndarray, weights: Any, means: Any, covariances: Any) -> Self:
+        """Return the mixture that has these parameters, for some of this one's columns."""
         mixture = self._blank().set_params(prior=None)  # which is about all the columns
         covariances = forms.compact(covariances, self.covariance_type)
         mixture.weights_, mixture.means_, mixture.covariances_ = weights, means, covariances

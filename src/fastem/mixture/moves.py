@@ -5,11 +5,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..data import Frames
+from ..data.frames import part
 from ..emissions.clustering import Clusterer
 from .model import MixtureModel, from_partition
 
 SPLIT_ITERATIONS = 3
-FEW = 6  # with so few components, each has two partners to merge with
+FEW_COMPONENTS = 6  # with so few components, each has two partners to merge with
 MOST_POSTERIORS = 2_000_000  # that go into the price of merges
 
 
@@ -39,8 +40,9 @@ def propose_splits(
     by_owner = np.argsort(owners, kind="stable")
     for rows in np.split(by_owner, np.cumsum(np.bincount(owners, minlength=K))[:-1]):
         if len(rows) > 1:
-            weights = None if frames.weights is None else frames.weights[rows]
-            sides[rows] += Clusterer(view[rows], weights, None, 1).best_of(2, 2, rng)
+            clusterer = Clusterer(view[rows], part(frames.weights, rows), n_threads=1)
+            sides[rows] += clusterer.best_of(2, 2, rng)
+    # With each row held to its owner, one mixture of 2K fits all the splits at once.
     owned = frames.replace(labels=owners)
     whole = model.maximize(model.expect(owned))
     split = from_partition(model.emission, frames, sides, 2 * K, model.n_threads)
@@ -53,7 +55,7 @@ def propose_splits(
     gained = split.log_densities(owned).astype(float) - whole.log_densities(owned)
     gains = np.bincount(owners, gained if frames.weights is None else gained * frames.weights, K)
     if (flatness := split.emission.collapse(statistics.emission)) is not None:
-        n_flat = flatness.sum(axis=1)
+        n_flat = flatness.sum(axis=1)  # a split that gains by collapsing goes to the back
         gains[(n_flat[:-1] > n_flat[-1] + 0.5).reshape(K, 2).any(axis=1)] *= 1e-3
     pairs = split.weights.reshape(K, 2) + 1e-300
     return Splits(split.emission, pairs / pairs.sum(axis=1, keepdims=True), gains)
@@ -65,12 +67,13 @@ def propose_merges(model: MixtureModel, frames: Frames, rng: np.random.Generator
     weights = np.ones(len(frames)) if frames.weights is None else frames.weights
     spans = frames.spans(8 * model.n_components)
     blocks = [(frames.subset(np.arange(len(frames))[span]), weights[span]) for span in spans]
-    pairs = _neighbours(sum(_votes(model, *block) for block in blocks))
+    pairs = _pairs_from(sum(_votes(model, *block) for block in blocks))
 
+    # Each merged component is fitted to the rows of its pair.
     first = _fixing_shared(model.emission.take(pairs[:, 0]), model.emission)
     statistics = counts = 0
     for block, block_weights in blocks:
-        shares = _pooled(model, block, pairs) * block_weights[:, None]
+        shares = _pair_posteriors(model, block, pairs) * block_weights[:, None]
         statistics += first.accumulate(block.values(slice(None)), shares)
         counts += shares.sum(axis=0)
     merged = first.maximize(statistics, counts)
@@ -79,7 +82,7 @@ def propose_merges(model: MixtureModel, frames: Frames, rng: np.random.Generator
     losses = np.zeros(len(pairs))
     for block, block_weights in blocks:
         # Relative to before, the density is the others' share plus the merged component's.
-        pooled = _pooled(model, block, pairs)
+        pooled = _pair_posteriors(model, block, pairs)
         regained = replacement.log_joint(block.values(slice(None)))
         regained -= model.log_densities(block)[:, None]
         rows, moves = np.nonzero((pooled > 1e-4) | (regained > -9))
@@ -97,15 +100,17 @@ def _votes(model: MixtureModel, frames: Frames, weights: np.ndarray) -> np.ndarr
     return np.bincount(owners * K + joint.argmax(axis=1), weights, K * K).reshape(K, K)
 
 
-def _neighbours(votes: Any) -> np.ndarray:
+def _pairs_from(votes: Any) -> np.ndarray:
+    """Return the distinct pairs, (m, 2), of each component with those that it votes for most."""
     K = len(votes)
     np.fill_diagonal(votes, -1)
-    partners = np.argsort(-votes, axis=1, kind="stable")[:, : 2 if 2 < K <= FEW else 1].T
+    partners = np.argsort(-votes, axis=1, kind="stable")[:, : 2 if 2 < K <= FEW_COMPONENTS else 1].T
     low, high = np.minimum(np.arange(K), partners), np.maximum(np.arange(K), partners)
     return np.column_stack(np.divmod(np.unique(low * K + high), K))
 
 
-def _pooled(model: MixtureModel, frames: Frames, pairs: np.ndarray) -> np.ndarray:
+def _pair_posteriors(model: MixtureModel, frames: Frames, pairs: np.ndarray) -> np.ndarray:
+    """Return the summed posteriors, (n, m), of each pair of components."""
     posteriors = model.posteriors(frames)
     return posteriors.take(pairs[:, 0], axis=1) + posteriors.take(pairs[:, 1], axis=1)
 
@@ -133,10 +138,9 @@ def with_splits(model: MixtureModel, splits: Splits, chosen: np.ndarray) -> Mixt
 
 def with_merges(model: MixtureModel, merges: Merges, count: int) -> MixtureModel | None:
     """Follow `count` splits by as many of the cheapest merges, unless that only undoes them."""
-    pairs, first_half = merges.pairs, model.n_components - 2 * count
-    is_undoing = (pairs[:, 0] >= first_half) & (
-        (pairs[:, 0] - first_half) ^ 1 == pairs[:, 1] - first_half
-    )
+    pairs, n_unsplit = merges.pairs, model.n_components - 2 * count
+    parents = (pairs - n_unsplit) // 2  # of the halves, and negative for the other components
+    is_undoing = (parents[:, 0] >= 0) & (parents[:, 0] == parents[:, 1])
     chosen: list[int] = []
     for m in np.argsort(merges.losses, kind="stable"):
         is_futile = len(chosen) == count - 1 and is_undoing[[*chosen, m]].all()

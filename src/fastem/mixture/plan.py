@@ -8,7 +8,7 @@ import numpy as np
 from ..data import Frames
 from ..em.estimator import Plan
 from ..em.race import Race
-from ..emissions.latent import check_labels
+from ..emissions.settings import check_labels
 from .model import MixtureModel
 from .search import Search, sample_size
 

@@ -21,7 +21,7 @@ SAMPLE_WORK = 3e7  # vector operations in a pass over the sample
 PASSES_PER_START = 15  # of the budget
 PASSES_PER_PROPOSAL = 6
 MOST_STARTS = 4
-MANY = 40  # with more components, the luck of a start evens out and only moves pay
+MANY_COMPONENTS = 40  # with more, the luck of a start evens out and only moves pay
 PASSES_PER_MOVE = 20
 MOVE_SHARE = 6  # at first, one component in so many is split
 MOST_FAILURES = 6
@@ -39,9 +39,9 @@ def sample_size(emission: Any, n_components: int, frames: Frames, factor: int = 
 def distinct(partitions: Iterable[np.ndarray], seen: set[bytes]) -> Iterator[np.ndarray]:
     """Yield the partitions that have not been seen under any numbering."""
     for labels in partitions:
-        first = np.zeros(labels.max() + 1, np.int64)
-        first[labels] = np.arange(len(labels))
-        key = first[labels].tobytes()
+        members = np.zeros(labels.max() + 1, np.int64)  # name each part by one of its rows
+        members[labels] = np.arange(len(labels))
+        key = members[labels].tobytes()
         if key not in seen:
             seen.add(key)
             yield labels
@@ -75,12 +75,8 @@ class Search:
         tick: Callable[[], None],
         n_threads: int | None,
     ) -> None:
-        self.blank, self.n_components, self.rng, self.n_threads = (
-            blank,
-            n_components,
-            rng,
-            n_threads,
-        )
+        self.blank, self.n_components = blank, n_components
+        self.rng, self.n_threads = rng, n_threads
         self.known = sample.labels
         self.sample = sample.replace(labels=None)
         self.race = Race(self.sample, tick)
@@ -119,19 +115,17 @@ class Search:
         first = self.clusterer()
         models = [self.fitted(labels) for labels in distinct([first.run(K, rng)[0]], seen)]
         n_starts = int(min(MOST_STARTS, race.passes_left(models[0]) / PASSES_PER_START))
-        n_starts = n_starts if K <= MANY else 1
+        n_starts = n_starts if K <= MANY_COMPONENTS else 1
         others = itertools.islice(self._partitions(first), max(0, n_starts - 1))
         best = race.winner(models + list(map(self.fitted, distinct(others, seen))))
 
         if race.passes_left(best.model) > 2 * PASSES_PER_START:
             # The columns' spread within clusters is a better scale than their whole spread.
-            rescaled = self.clusterer(0, self._labels(best))
+            leader: Any = best.model
+            rescaled = self.clusterer(0, leader.posteriors(self.sample, "choices"))
             again = (rescaled.run(K, rng)[0] for _ in range(n_starts // 3))
             best = race.winner(map(self.fitted, distinct(again, seen)), best)
         return self._improve(best).model  # type: ignore[return-value]
-
-    def _labels(self, ascent: Ascent) -> np.ndarray:
-        return ascent.model.posteriors(self.sample, "choices")  # type: ignore[attr-defined]
 
     def _partitions(self, first: Clusterer) -> Iterator[np.ndarray]:
         """Yield ever more varied partitions."""
@@ -152,7 +146,8 @@ class Search:
         count, n_failures, splits = min(K // 2, 1 + K // MOVE_SHARE), 0, None
         while n_failures < min(K, MOST_FAILURES) and race.passes_left(best.model) > PASSES_PER_MOVE:
             model: Any = best.model
-            race.work_left -= (PASSES_PER_PROPOSAL * (1 + (splits is None))) * race.pass_work(model)
+            n_proposals = 2 if splits is None else 1  # splits are kept until a move succeeds
+            race.work_left -= n_proposals * PASSES_PER_PROPOSAL * race.pass_work(model)
             holder = best
             try:
                 if splits is None:
@@ -167,7 +162,7 @@ class Search:
                 n_failures, splits = 0, None
             elif count > 1:
                 count //= 2
-            else:
+            else:  # try the next most promising split
                 n_failures, queue = n_failures + 1, np.roll(queue, -1)
         return best
 
@@ -198,6 +193,7 @@ class Search:
         agreement = np.eye(K)[labels[is_known]].T @ allowed
         renumbered = best_matching(agreement)[labels]
 
+        # The rival's centres come from the labelled rows, or for a label without any, as found.
         points, seeded = standardize(self.views[0]), renumbered.copy()
         for label in np.unique(known[is_known]):
             rows, members = np.flatnonzero(known == label), np.flatnonzero(groups == label)

@@ -33,6 +33,7 @@ class NormalAttributes:
         self.names, self.n_components, self.is_single = names, n_components, is_single
 
     def _shapes(self, D: int | None) -> list[tuple[Any, ...]]:
+        """Return the shapes of the mean, its precision, the degrees of freedom and the scale."""
         each = () if self.is_single else (self.n_components,)
         own = () if self.form == "tied" else each
         spread = {"diag": (D,), "spherical": ()}.get(self.form, (D, D))
@@ -58,20 +59,18 @@ class NormalAttributes:
         """Return the attributes for four arrays that have a value for each component."""
         mean, mean_precision, dof, scale = arrays
         scale = scale[:, 0] if self.form == "spherical" else scale
-        shapes = self._shapes(None)
-        return {
-            name: (array[0] if array.ndim > len(shape) else array).copy()
-            for name, array, shape in zip(
-                self.names, (mean, mean_precision, dof, scale), shapes, strict=True
-            )
-        }
+        fields = zip(
+            self.names, (mean, mean_precision, dof, scale), self._shapes(None), strict=True
+        )
+        return {name: (a[0] if a.ndim > len(shape) else a).copy() for name, a, shape in fields}
 
     def as_prior(self, given: Mapping[str, Any], data: Frames) -> dict[str, Any]:
-        """Return the attributes of a prior, with defaults for those that are not given."""
+        """Return the attributes of a prior, with defaults for those that are not given.
+
+        Errors name the setting, which is the attribute without its last underscore.
+        """
         D = data.n_features
-        Gaussian().require_room(
-            self.n_components, *[D] * (1 if forms.is_diagonal(self.form) else 2)
-        )
+        Gaussian(self.form).require_room_for(self.n_components, D)
         found: dict[str, Any] = {name: given.get(name) for name in self.names}
         mean, mean_precision, dof, scale = self.names
         shapes = dict(zip(self.names, self._shapes(D), strict=True))

@@ -16,7 +16,7 @@ from ..emissions.clustering import Clusterer
 
 SAMPLE_SIZE = 4096
 MOST_PARTS = 32
-FLAT = 1e-3  # of a column's finest detail; less spread than this means categories
+LEAST_SPREAD = 1e-3  # of a column's finest detail; less spread than this means categories
 TIGHT = 1 / 25  # of the parts' mean variance; the parts of one smooth cluster differ by less
 LEAST_VALUES = 24  # distinct ones, for a part's own variance to be believed
 NORMAL_IQR = 1.349  # standard deviations
@@ -45,16 +45,13 @@ def measure_scales(frames: Frames, covariance_type: str, centres: np.ndarray | N
     `centres`, (D,) or (K, D), are the prior's means if the user has given them.
     """
     rng = np.random.default_rng(0)
-    rows = (frames.unordered() if isinstance(frames, Sequences) else frames).sample(
-        SAMPLE_SIZE, rng
-    )
+    frames = frames.unordered() if isinstance(frames, Sequences) else frames
+    rows = frames.sample(SAMPLE_SIZE, rng)
     X, D = rows.values(slice(None)), rows.n_features
     n_distinct = 1 + (np.diff(np.sort(X.T), axis=1) > 0).sum(axis=1).max()
     n_parts = min(MOST_PARTS, round(n_distinct**0.5))
-    labels = None
-    for _ in range(2):  # the second time, in units of the spread within the parts
-        labels = Clusterer(X, rows.weights, labels).run(n_parts, rng)[0]
-    assert labels is not None
+    rough = Clusterer(X, rows.weights).run(n_parts, rng)[0]
+    labels = Clusterer(X, rows.weights, rough).run(n_parts, rng)[0]  # in units of the parts' spread
 
     is_full = not forms.is_diagonal(covariance_type) and len(rows) - n_parts >= 2 * D
     blank: Any = Gaussian("tied" if is_full else "diag").prepare(rows, MOST_PARTS)
@@ -62,7 +59,7 @@ def measure_scales(frames: Frames, covariance_type: str, centres: np.ndarray | N
     sizes = np.bincount(labels, rows.weights, n_parts)
     within = np.average(blank.start(rows, labels, n_parts).covariances, 0, sizes)[None]
     variances, totals = forms.diagonal(within)[0], forms.diagonal(whole.covariances)[0]
-    variances[...] = np.where(variances < FLAT * blank.detail, totals, variances)
+    variances[...] = np.where(variances < LEAST_SPREAD * blank.detail, totals, variances)
     # Too wide a prior swamps a tight cluster, but too narrow a one costs only its logarithm.
     ratios = least_variances(X, labels) / variances
     factors = np.sqrt(np.where(ratios < TIGHT, ratios, 1))

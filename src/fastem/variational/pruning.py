@@ -27,11 +27,8 @@ def regrouped(statistics: Statistics, targets: np.ndarray, size: int) -> Statist
         return sums[:-1]
 
     if isinstance(statistics, Moments):
-        centres, by_count = (
-            np.zeros((size + 1, statistics.first.shape[1])),
-            statistics.counts.argsort(),
-        )
-        for k in by_count:  # the heaviest has the last word
+        centres = np.zeros((size + 1, statistics.first.shape[1]))
+        for k in statistics.counts.argsort():  # each takes the centre of its heaviest member
             centres[targets[k]] = statistics.centres[k]
         about = statistics.about(centres[targets])
         sums = {name: moved(getattr(about, name)) for name in ("counts", "first", "second")}
@@ -95,7 +92,8 @@ class Pruner:
             self.race.advance(challenger, n_iter)
             if history[-1] > target:
                 return True
-            if history[-1] + HOPE * (history[-1] - history[(len(history) - 1) * 2 // 3]) < target:
+            recent_gain = history[-1] - history[(len(history) - 1) * 2 // 3]
+            if history[-1] + HOPE * recent_gain < target:
                 break
         return False
 
@@ -122,6 +120,7 @@ class Pruner:
         targets[component] = -1
         deleted = self.blank.maximize(regrouped(statistics, targets, self.size)).expect(self.data)
         self.race.work_left -= self.race.pass_work(self.blank)
+        # The heir is the component that took most of the rows.
         inherited = deleted.counts - statistics.counts
         # An empty component may take the rows over, but to merge with it would change nothing.
         inherited[self.occupied(holder)] += statistics.weight

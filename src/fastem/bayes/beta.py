@@ -1,0 +1,92 @@
+"""A belief about the probability of a 1."""
+
+from typing import Any, Self
+
+import numpy as np
+import scipy
+
+from ..data import Frames
+from ..em.statistics import Statistics
+from .base import Conjugate, column_sums, read_pair
+from .dirichlet import Dirichlet, require_symbols
+
+
+class Beta(Conjugate):
+    """A belief about the probability of a 1, in columns of 0 and 1. NaN marks a missing value.
+
+    Parameters
+    ----------
+    ones, zeros : float or array-like of shape (D,) or (K, D)
+        The prior counts, often called a and b.
+    """
+
+    fields = ("ones", "zeros")
+
+    def __init__(self, ones: Any, zeros: Any) -> None:
+        self.ones, self.zeros = read_pair(ones=ones, zeros=zeros)
+
+    def _check(self) -> None:
+        read_pair(ones=self.ones, zeros=self.zeros)
+
+    @property
+    def batch_shape(self) -> tuple[int, ...]:
+        return self.ones.shape[:-1]
+
+    @property
+    def dirichlet(self) -> Dirichlet:
+        """The same belief, about the symbols 0 and 1."""
+        return Dirichlet.unchecked(concentration=np.stack([self.zeros, self.ones], axis=-1))
+
+    @property
+    def mean(self) -> np.ndarray:
+        """The expected probability, which is that of a 1 next."""
+        return self.ones / (self.ones + self.zeros)
+
+    def _check_data(self, frames: Frames) -> None:
+        require_symbols(frames, 2)
+
+    def _accumulate(self, X: np.ndarray, weights: np.ndarray) -> Statistics:
+        ones, zeros = (column_sums(values, weights, self._form) for values in (X, 1 - X))
+        return Statistics(ones=ones, zeros=zeros)
+
+    def posterior(self, statistics: Statistics) -> Self:
+        return self.replace(ones=self.ones + statistics.ones, zeros=self.zeros + statistics.zeros)
+
+    def _log_evidence(self, posterior: Self, statistics: Statistics) -> float:
+        log_beta = scipy.special.betaln
+        return np.sum(log_beta(posterior.ones, posterior.zeros) - log_beta(self.ones, self.zeros))
+
+    def _log_predictive(self, X: np.ndarray) -> np.ndarray:
+        return self.dirichlet._log_predictive(X)
+
+    def divergence(self, other: Self) -> float:
+        return self.dirichlet.divergence(other.dirichlet)
+
+    def mode(self) -> np.ndarray:
+        """Return the most probable probability, or the mean if neither count exceeds 1."""
+        return self.dirichlet.mode()[..., 1]
+
+    def _quantiles(self, levels: np.ndarray) -> np.ndarray:
+        return self.dirichlet._quantiles(levels)[..., 1]
+
+    def _draw(self, n: int, rng: np.random.Generator) -> np.ndarray:
+        return self.dirichlet._draw(n, rng)[..., 1]
+
+    def _draw_data(self, n: int, rng: np.random.Generator) -> np.ndarray:
+        return self.dirichlet._draw_data(n, rng)
+
+    # As the prior of a MAP estimate.
+
+    def added_to(self, ones: np.ndarray, zeros: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the counts of 1 and of 0 whose proportions are the posterior's mode."""
+        counts = self.dirichlet.added_to(np.stack([zeros, ones], axis=-1))
+        return counts[..., 1], counts[..., 0]
+
+    def log_kernel(self, probabilities: np.ndarray) -> float:
+        """Return the log-density up to a constant."""
+        return self.dirichlet.log_kernel(np.stack([1 - probabilities, probabilities], axis=-1))
+
+    @property
+    def is_bounded(self) -> bool:
+        """Whether the density has a maximum, so that MAP steps are sure to climb."""
+        return self.dirichlet.is_bounded

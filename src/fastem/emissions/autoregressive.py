@@ -1,0 +1,116 @@
+"""Gaussians whose mean is linear in the series' own past."""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from .._core import kernels
+from ..data import Frames, Sequences
+from ..data.checks import check_integer
+from ..data.memory import require_memory
+from .base import Data
+from .gaussian import Gaussian
+from .regression import LinearGaussian
+
+
+class Autoregressive(LinearGaussian):
+    """Regressions of each frame on the `order` frames before it, for HMMs.
+
+    The likelihood is conditional on each sequence's first `order` frames, and passes over the
+    `order` frames after a missing value.
+
+    Parameters
+    ----------
+    order : int
+    covariance_type, reg_covar, means, covariances
+        As for `LinearGaussian`.
+    coefficients : array-like of shape (K, D, order * D), optional
+        Those of the latest frame come first.
+    """
+
+    hold_back = 0  # pass over the frames that this order would, so that the two can be compared
+
+    def __init__(
+        self,
+        order: int = 1,
+        covariance_type: str = "full",
+        *,
+        reg_covar: float | None = None,
+        means: Any = None,
+        coefficients: Any = None,
+        covariances: Any = None,
+    ) -> None:
+        Gaussian.__init__(
+            self, covariance_type, reg_covar=reg_covar, means=means, covariances=covariances
+        )
+        self.order = order
+        self.coefficients = coefficients
+
+    @property
+    def memory(self) -> int:  # type: ignore[override]
+        return self.order
+
+    @property
+    def n_features(self) -> int | None:
+        return None if np.ndim(self.means) != 2 else np.shape(self.means)[1]
+
+    def _sizes(self, n_features: int | None) -> tuple[Any, int | None]:
+        order = check_integer("order", self.order, 1)
+        return n_features and order * n_features, n_features
+
+    def _column_roles(self, columns: Sequence[str]) -> tuple[Sequence[str], Sequence[str]]:
+        return [f"{name}[t-{1 + lag}]" for lag in range(self.order) for name in columns], columns
+
+    def prepare(self, frames: Frames, n_components: int) -> Self:
+        self.require_room(n_components, *[(self.order + 1) * frames.n_features] * 2)
+        placed = self._with_origin(self.arrange(frames), self.order * frames.n_features)
+        return Gaussian.prepare(placed, frames, n_components)
+
+    def arrange(self, frames: Data) -> Data:
+        """Put each frame's predecessors in front of it."""
+        if not isinstance(frames, Sequences):
+            raise ValueError("Autoregressive needs sequences; in a mixture use LinearGaussian.")
+        if frames.is_scattered:
+            return frames.transformed(self.arrange)
+        n, D = frames.X.shape
+        require_memory(8 * n * (self.order + 1) * D, "Putting each frame's predecessors beside it")
+        rows = np.full((n, self.order + 1, D), np.nan)
+        rows[:, -1] = frames.X
+        positions = frames.positions
+        for lag in range(1, self.order + 1):
+            rows[lag:, lag - 1] = frames.X[:-lag]
+            rows[positions < lag, lag - 1] = np.nan
+        if self.hold_back > self.order:
+            n_gaps = np.append(0, np.cumsum(np.isnan(frames.X).any(axis=1)))
+            is_clear = n_gaps[:-1] == n_gaps[np.maximum(np.arange(n) - self.hold_back, 0)]
+            rows[(positions < self.hold_back) | ~is_clear, 0] = np.nan
+        names = list(frames.names or range(D)) * (self.order + 1)
+        ranges = np.tile(frames.ranges, self.order + 1)
+        return frames.replace(X=rows.reshape(n, -1), ranges=ranges, has_gaps=True, names=names)
+
+    def restore_columns(self, X: np.ndarray) -> np.ndarray:
+        return X[:, -self.means.shape[1] :]
+
+    def remarks(self, frames: Frames) -> list[str]:
+        return super().remarks(frames.select_columns(slice(-self.means.shape[1], None)))
+
+    def sample(self, components: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Draw a series along a path of states, starting from zeros."""
+        series = Gaussian.sample(self, components, rng)
+        kernels().feed_back(series, np.ascontiguousarray(self.coefficients), components)
+        return series
+
+    def forecast(self, states: np.ndarray, transmat: Any, recent: np.ndarray) -> np.ndarray:
+        """Return the exact expected frames, by carrying E[past frames; state] forward."""
+        if np.isnan(recent).any():
+            raise ValueError(f"The last {self.order} frames must be complete to forecast from.")
+        past = states[0][:, None] * recent[::-1].ravel()
+        expected = []
+        for probabilities in states:
+            frame = probabilities[:, None] * self.means
+            frame += np.einsum("kij,kj->ki", self.coefficients, past)
+            expected.append(frame.sum(axis=0))
+            past = transmat.T @ np.hstack([frame, past])[:, : past.shape[1]]
+            past /= (transmat.T @ probabilities).sum() or 1  # given that the sequence goes on
+        return np.array(expected)

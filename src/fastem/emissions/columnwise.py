@@ -1,0 +1,86 @@
+"""Families with parameters for each column, which are all but the Gaussian ones."""
+
+from abc import abstractmethod
+from collections.abc import Mapping
+from typing import Any, Self
+
+import numpy as np
+
+from ..data import Frames
+from ..data.checks import check_array
+from ..em.statistics import Statistics
+from .compiled import CompiledEmission
+
+
+class ColumnEmission(CompiledEmission):
+    """A compiled emission with parameters of shape (K, D, ...), and sums that do not use them."""
+
+    conjugate: Any  # the family of its prior, if it takes one
+    prior: Any = None
+
+    @property
+    def n_features(self) -> int | None:
+        """The number of columns."""
+        return next((np.shape(value)[1] for value in self.arrays().values()), None)
+
+    def checked(
+        self, n_components: int, n_features: int | None = None, names: Mapping[str, str] = {}
+    ) -> Self:
+        """Check the parameters that are set, calling them by `names`."""
+        for name, value in self.arrays().items():
+            shape = (n_components, n_features)
+            n_features = check_array(names.get(name, name), value, shape).shape[1]
+        if self.prior is not None:
+            self._check_prior(self.conjugate.require(self.prior), n_features)
+        return super().checked(n_components, n_features, names)
+
+    def _check_prior(self, prior: Any, n_features: int | None) -> None:
+        prior.require_columns(n_features)
+
+    @property
+    def log_prior(self) -> float:
+        return 0.0 if self.prior is None else self.prior.log_kernel(*self.arrays().values())
+
+    @property
+    def is_monotone(self) -> bool:
+        return self.prior is None or self.prior.is_bounded
+
+    def placeholder(self, n_components: int, n_features: int) -> Self:
+        """Return this emission with any valid parameters."""
+        return self.with_arrays(
+            dict.fromkeys(self.parameters, np.full((n_components, n_features), 0.5))
+        )
+
+    def start(self, frames: Frames, labels: np.ndarray, n_components: int) -> Self:
+        """Fit a partition, adding one average frame to each part so that nothing is impossible."""
+        blank = self.placeholder(n_components, frames.n_features)
+        sums = vars(blank.tally(frames, labels)).items()
+        return blank.update(Statistics(**{name: a + a.sum(0) / len(frames) for name, a in sums}))
+
+
+class LinearEmission(ColumnEmission):
+    """An emission whose log-density is linear in a few features of each column.
+
+    Attributes
+    ----------
+    family : str
+        The kernel's name for the features.
+    sums : tuple of str
+        What to call the features' sums. The last counts the observed values.
+    """
+
+    family: str
+    sums: tuple[str, ...] = ("totals", "seen")
+
+    @abstractmethod
+    def coefficients(self) -> tuple[np.ndarray, ...]:
+        """Return each feature's coefficients, (K, D)."""
+
+    def build_kernel(self, core: Any, has_gaps: bool) -> Any:
+        coefficients = np.hstack(self.coefficients())
+        return core.Linear(core.Family[self.family], coefficients, self.n_features, has_gaps)
+
+    def unpack(self, totals: np.ndarray) -> Statistics:
+        table = totals.reshape(self.n_components, -1)
+        sums = table[:, 1:].reshape(len(table), len(self.sums), -1).swapaxes(0, 1)
+        return Statistics(counts=table[:, 0], **dict(zip(self.sums, sums, strict=True)))
