@@ -190,3 +190,13 @@ def test_a_wrapped_regression_is_accelerated_alike_at_any_origin(wrap):
         return Mixture(start, 2, max_iter=20, tol=0).fit(X + np.array([shift, 0])).history_
 
     assert_allclose(history(1000), history(0), atol=1e-5)
+
+
+@pytest.mark.parametrize("noise", ["diagonal", "isotropic"])
+def test_factor_analysers_climb_on_data_without_noise(noise):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(300, 2)) @ rng.normal(size=(2, 6))
+    with pytest.warns(DegenerateFitWarning):
+        model = Mixture(emissions.FactorAnalyser(2, noise=noise), 2, random_state=0).fit(X)
+    assert model.converged_
+    assert np.diff(model.history_).min() > -1e-4

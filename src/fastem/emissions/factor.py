@@ -20,6 +20,7 @@ from .scatter import square_root
 
 NOISE_FORMS = {"diagonal": "diag", "isotropic": "spherical"}
 LEAST_UNIQUENESS = 1e-8  # of a column's variance; the posterior keeps half its digits there
+FLOOR_SLACK = 0.1  # of a floor that has risen, below which the noise must follow it
 
 
 class FactorAnalyser(Gaussian):
@@ -102,8 +103,12 @@ class FactorAnalyser(Gaussian):
         variances = forms.diagonal(scatter) + _row_dots(loadings, loadings @ second - 2 * cross)
         if self.minimum_divergence:
             loadings = self.keep("loadings", standardised)
-        variances = self._in_noise_form(variances)
-        return self.replace(means=means, loadings=loadings, noise_variances=variances).bounded()
+        fitted = self.replace(means=means, loadings=loadings)
+        # The floor moves with the loadings, and would lower the likelihood if it lifted the noise.
+        floors = fitted._floors
+        floors = np.minimum(floors, np.maximum(self.noise_variances, FLOOR_SLACK * floors))
+        variances = np.maximum(self._in_noise_form(variances), floors)
+        return fitted.replace(noise_variances=self.keep("noise_variances", variances))
 
     def _factor_moments(self, scatter: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return E[d h'], (K, D, R), and E[h h'], (K, R, R), given E[d d'], (K, D, D).
