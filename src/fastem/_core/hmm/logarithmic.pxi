@@ -1,8 +1,9 @@
 # Forward-backward, and Viterbi's forward half, on logarithms over the allowed arcs alone.
 
-cdef inline vec best_entry(Chain chain, const vec* previous, index state) noexcept nogil:
+cdef inline vec best_entry(
+    Chain chain, const int64_t* sources, const vec* previous, index state
+) noexcept nogil:
     """Return the score of the best way into a state."""
-    cdef const int64_t* sources = &chain.sources[0]
     cdef vec best = splat(-INFINITY)
     cdef index arc
     for arc in range(chain.first_arc[state], chain.first_arc[state + 1]):
@@ -25,7 +26,7 @@ cdef inline void advance_log(
         previous, alpha = alpha_at(lattice, t - 1), alpha_at(lattice, t)
         scores, top = scores_at(lattice, t), splat(-INFINITY)
         for k in range(K):
-            predicted = best_entry(chain, previous, k)
+            predicted = best_entry(chain, sources, previous, k)
             if not best_only and lanes_less(splat(-INFINITY), predicted):
                 total = splat(0)
                 for arc in range(chain.first_arc[k], chain.first_arc[k + 1]):

@@ -55,7 +55,7 @@ cdef inline void transfer_states(
             if not best_only:
                 multiply(chain.matrix, K, row, predicted)
             for k in range(K if best_only else 0):
-                predicted[k * WIDTH] = best_entry(chain, row, k)
+                predicted[k * WIDTH] = best_entry(chain, &chain.sources[0], row, k)
             for k in range(K):
                 entry = predicted[k * WIDTH]
                 if first + t == 0:
