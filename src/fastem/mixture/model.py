@@ -19,7 +19,6 @@ from ..emissions.scoring import Scorer
 from ..exceptions import ImpossibleDataError
 
 LIGHT_WEIGHT = 2.0**-14
-IMPUTING_WIDTH = 256  # values for each row, at least: blocks so small stay in the cache
 
 
 @dataclass(eq=False, kw_only=True)
@@ -151,12 +150,12 @@ class MixtureModel(LatentModel):
         """Return log p(row, component), (n, K)."""
         return self.emission.log_prob(X) + log(self.weights)
 
-    @serial_blas
+    @serial_blas  # whose workers would spin, and take the cores of the next pass
     def imputed(self, frames: Frames) -> np.ndarray:
         """Return the rows, (n, D), with each missing value replaced by its expectation."""
         require_memory(8 * frames.X.size, "A filled copy of X")
         filled = np.array(frames.X, dtype=np.float64)
-        for span in frames.spans(max(self.n_components, IMPUTING_WIDTH)):
+        for span in frames.spans(self.n_components):
             rows = span.start + np.flatnonzero(np.isnan(filled[span]).any(axis=1))
             if len(rows):
                 try:
