@@ -28,6 +28,7 @@ include "emissions/categorical.pxi"
 include "emissions/composite.pxi"
 
 include "frames.pxi"
+include "posteriors.pxi"
 include "mixture.pxi"
 
 include "hmm/chain.pxi"

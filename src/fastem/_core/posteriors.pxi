@@ -1,0 +1,88 @@
+# From a tile's scores to its posteriors, for the components that have any.
+
+cdef struct MixtureWork:
+    Tile tile
+    vec* scores  # then the posteriors
+    vec* ranks
+    int* live    # the components with any posterior in this tile
+    index n_live
+    index n_resting  # tiles left to score without a shortlist
+    index first      # frame of the tile
+    double log_likelihoods[LANES]
+    vec log_densities[WIDTH]
+    vec cutoff   # the log of the least posterior that matters, relative to the best
+
+
+cdef inline void exponentiate(
+    MixtureWork* work, index K, const vec* tops, vec* totals
+) noexcept nogil:
+    """List the components that pass the cutoff for some frame, and take only their exp."""
+    cdef vec top[WIDTH]
+    cdef vec total[WIDTH]
+    cdef vec highest, cutoff = work.cutoff
+    cdef vec* scores = work.scores
+    cdef int* live = work.live
+    cdef index i, k, v, n_live = 0
+    copy(top, tops, WIDTH)
+    fill(total, WIDTH, 0)
+    if work.n_live == K and work.first % (8 * TILE):  # all were live a moment ago
+        exp_rows_below(scores, K, top, cutoff, total)
+    else:
+        for k in range(K):
+            highest = splat(-INFINITY)
+            for v in range(WIDTH):
+                highest = vmax(scores[k * WIDTH + v] - top[v], highest)
+            live[n_live] = <int> k
+            n_live += lanes_less(cutoff, highest) != 0
+        for i in range(n_live):
+            exp_below(scores + live[i] * WIDTH, 1, top, cutoff, total)
+        work.n_live = n_live
+    copy(totals, total, WIDTH)
+
+
+cdef inline void scale_live(MixtureWork* work, const vec* factors) noexcept nogil:
+    cdef vec factor[WIDTH]
+    cdef vec* scores = work.scores
+    cdef const int* live = work.live
+    cdef index i, k, v, n_live = work.n_live
+    copy(factor, factors, WIDTH)
+    for i in range(n_live):
+        k = live[i]
+        for v in range(WIDTH):
+            scores[k * WIDTH + v] *= factor[v]
+
+
+cdef void keep_best(vec* scores, index K, index n, vec* ranks) noexcept nogil:
+    """Rule out all but each frame's n highest scores."""
+    cdef vec carried, held
+    cdef index k, rank, v
+    fill(ranks, n * WIDTH, -INFINITY)
+    for k in range(K):
+        for v in range(WIDTH):
+            carried = scores[k * WIDTH + v]
+            if lanes_less(ranks[v * n + n - 1], carried):
+                for rank in range(v * n, v * n + n):
+                    held = ranks[rank]
+                    ranks[rank], carried = vmax(held, carried), vmin(held, carried)
+    for k in range(K):
+        for v in range(WIDTH):
+            held = scores[k * WIDTH + v]
+            scores[k * WIDTH + v] = if_less(held, ranks[v * n + n - 1], splat(-INFINITY), held)
+
+
+cdef void write_choices(MixtureWork* work, index K, const vec* top, int64_t* out) noexcept nogil:
+    cdef vec best[WIDTH]
+    cdef index i, k, v
+    fill(best, WIDTH, 0)
+    for k in range(K - 1, -1, -1):
+        for v in range(WIDTH):
+            best[v] = if_equal(work.scores[k * WIDTH + v], top[v], splat(k), best[v])
+    for i in range(work.tile.n_frames):
+        out[i] = <int64_t> lanes(best)[i]
+
+
+cdef void write_posteriors(MixtureWork* work, index K, real* out) noexcept nogil:
+    cdef index i, frame
+    for frame in range(work.tile.n_frames):
+        for i in range(work.n_live):
+            out[frame * K + work.live[i]] = lanes(work.scores)[work.live[i] * TILE + frame]
