@@ -113,8 +113,9 @@ cdef class DiagonalGaussian(Gaussian):
             for v in range(WIDTH):
                 x = tile.columns[j * WIDTH + v]
                 z = x * splat(self.pairs[2 * i]) - splat(self.pairs[2 * i + 1])
-                distance[v] = if_seen(x, distance[v] + z * z, distance[v])
-                constant[v] = if_seen(x, constant[v] + splat(self.heights[i]), constant[v])
+                z = if_seen(x, z, splat(0))
+                distance[v] += z * z
+                constant[v] += if_seen(x, splat(self.heights[i]), splat(0))
         for v in range(WIDTH):
             tile.memo[k * WIDTH + v] = constant[v]
             scores[v] = constant[v] - distance[v]
@@ -195,7 +196,7 @@ cdef inline void add_diagonal_lanes(
         for v in range(WIDTH):
             deviation = columns[j * WIDTH + v] - splat(mean[j])
             if has_gaps:
-                missed = if_seen(deviation, missed, missed + tile.gap_weights[v])
+                missed += if_seen(deviation, splat(0), tile.gap_weights[v])
                 deviation = if_seen(deviation, deviation, splat(0))
             first += weight[v] * deviation
             second += weight[v] * deviation * deviation
