@@ -1,5 +1,6 @@
 """Awkward data give a finite model, and a warning that names the column or the component."""
 
+import datetime
 import re
 
 import numpy as np
@@ -92,3 +93,12 @@ def test_without_a_floor_one_singular_component_is_repaired(form):
         model.set_params(means_init=[[0, 0], [3, -9], [8, 8]]).fit(COPIES)
     assert model.collapsed_
     assert np.isfinite(model.score(COPIES))
+
+
+@pytest.mark.parametrize("library", ["pandas", "polars"])
+@pytest.mark.parametrize("model", [fastem.GaussianMixture(), fastem.GaussianHMM()], ids=repr)
+def test_a_column_of_dates_is_named(library, model):
+    days = [datetime.datetime(2020, 1, day) for day in range(1, 9)]
+    table = pytest.importorskip(library).DataFrame({"x": np.arange(8.0) ** 2, "day": days})
+    with pytest.raises(ValueError, match="dates or times in column 'day'"):
+        model.fit(table)

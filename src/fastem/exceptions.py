@@ -15,6 +15,12 @@ class NotFittedError(ValueError, AttributeError):
     """The model has no parameters yet."""
 
 
+def not_fitted(estimator: object, remedy: str = "Call fit") -> Exception:
+    """Return the error for an estimator that has no parameters yet."""
+    name = type(estimator).__name__
+    return interoperable(NotFittedError)(f"This {name} instance is not fitted yet. {remedy}.")
+
+
 class CollapseError(ValueError):
     """There are fewer rows than components, or `reg_covar` left every covariance singular."""
 

@@ -1,5 +1,6 @@
 """Array-likes and data frames as matrices of numbers."""
 
+import datetime
 import os
 from typing import Any
 
@@ -9,6 +10,8 @@ from .checks import is_sparse
 from .memory import require_memory
 from .source import is_source
 
+TIMES = datetime.date, datetime.time, datetime.timedelta
+HAS_TIMES = "X has dates or times in column {}. Leave it out, or turn it into numbers."
 BATCHES = "If its items are batches of rows, pass fastem.Source(X)."
 
 
@@ -74,6 +77,9 @@ def _as_numbers(X: Any) -> np.ndarray:
             "This call needs its data in memory, not as files or batches. An EM model's fit, "
             "score and accumulate take those."
         )
+    for name, kind in X.schema.items() if hasattr(type(X), "collect_schema") else ():
+        if kind.is_temporal():  # polars would quietly count days or microseconds
+            raise ValueError(HAS_TIMES.format(repr(name)))
     if isinstance(X, np.ma.MaskedArray):
         numbers = _as_numbers(np.where(X.mask, np.nan, X.data) if X.dtype == object else X.data)
         return np.where(np.ma.getmaskarray(X), np.nan, numbers.astype(working_type(numbers)))
@@ -96,7 +102,7 @@ def _as_numbers(X: Any) -> np.ndarray:
 
 
 def _refuse_text(cells: np.ndarray, names: list[str] | None) -> None:
-    refused = (str, bytes, os.PathLike, complex)
+    refused = (str, bytes, os.PathLike, complex, *TIMES)
     if not any(issubclass(kind, refused) for kind in set(map(type, cells.flat))):
         return
     (row, column), cell = next(
@@ -106,6 +112,8 @@ def _refuse_text(cells: np.ndarray, names: list[str] | None) -> None:
     )
     kind = "a complex number" if isinstance(cell, complex) else "text"
     label = repr(names[column]) if names else column
+    if isinstance(cell, TIMES):
+        raise ValueError(HAS_TIMES.format(label))
     advice = " For files, pass a list of .npy files, or fastem.Source(paths, load)."
     advice *= cells.ndim < 2 and kind == "text"
     raise ValueError(f"X has {kind} ({cell!r}) in row {row}, column {label}.{advice}")

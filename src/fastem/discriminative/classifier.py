@@ -23,7 +23,7 @@ from ..em.progress import Progress
 from ..em.race import MARGIN, merit
 from ..em.settings import Configurable
 from ..em.summary import Listing
-from ..exceptions import FitWarning, NotFittedError, concerning, interoperable, warn
+from ..exceptions import FitWarning, concerning, not_fitted, warn
 from ..hmm.base import BaseHMM
 from ..hmm.model import HMMModel
 from ..mixture.base import BaseMixture
@@ -290,9 +290,7 @@ class GenerativeClassifier(Configurable):
 
     def _read(self, X: Any, lengths: Any, sample_weight: Any = None) -> Items:
         if not self.__sklearn_is_fitted__():
-            raise interoperable(NotFittedError)(
-                f"This {type(self).__name__} instance is not fitted yet. Call fit."
-            )
+            raise not_fitted(self)
         return read_items(X, lengths, sample_weight, isinstance(self.models_[0], BaseHMM))
 
     def _log_posteriors(self, raw: Items) -> np.ndarray:

@@ -22,8 +22,7 @@ from ..data.checksums import fingerprint
 from ..exceptions import (
     DegenerateFitWarning,
     ImpossibleDataError,
-    NotFittedError,
-    interoperable,
+    not_fitted,
     warn,
 )
 from .checkpoint import Checkpoint
@@ -121,10 +120,7 @@ class Estimator(Columnar, ABC):
             attributes.pop("statistics_", None)
         if not self.__sklearn_is_fitted__():
             unset = [name for name in self._parameter_names if attributes.get(name) is None]
-            raise interoperable(NotFittedError)(
-                f"This {type(self).__name__} instance is not fitted yet. "
-                f"Call fit, or set {', '.join(unset)}."
-            )
+            raise not_fitted(self, f"Call fit, or set {', '.join(unset)}")
         self._check_settings()
         return self._remember(self._read_model())
 

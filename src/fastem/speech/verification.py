@@ -9,7 +9,7 @@ from ..bayes import NormalGamma
 from ..data.checks import Seed, check_array, check_choice, check_integer, check_positive
 from ..em.files import Storable
 from ..em.settings import Configurable
-from ..exceptions import NotFittedError, interoperable
+from ..exceptions import not_fitted
 from ..mixture import GaussianMixture
 from ..subspace import PLDA, TotalVariability
 from ..subspace.plda import _read_trials
@@ -268,7 +268,7 @@ class Verifier(Configurable):
 
     def _back_end(self) -> AdaptedMixtures | Vectors:
         if not self.__sklearn_is_fitted__():
-            raise interoperable(NotFittedError)("This Verifier is not fitted yet. Call fit.")
+            raise not_fitted(self)
         if self.plda_ is not None:
             return Vectors(self.plda_, self.extractor_)
         assert self.ubm_ is not None

@@ -26,7 +26,7 @@ from ...em.loop import Ascent
 from ...em.progress import Progress
 from ...em.stopping import LOOSEST, TIGHTEST
 from ...em.summary import Listing
-from ...exceptions import ConvergenceWarning, NotFittedError, interoperable, warn
+from ...exceptions import ConvergenceWarning, not_fitted, warn
 from .assessment import Assessment, assess
 from .default_noise import default_noise
 from .densities import Density, Function, read_density
@@ -294,9 +294,7 @@ class NoiseContrastive(Columnar):
 
     def _log_densities(self, data: Frames) -> np.ndarray:
         if not self.__sklearn_is_fitted__():
-            raise interoperable(NotFittedError)(
-                f"This {type(self).__name__} instance is not fitted yet. Call fit."
-            )
+            raise not_fitted(self)
         if lacking := [name for name in self._unsaved if getattr(self, name) is None]:
             raise ValueError(
                 "A file holds no functions. Supply them again, with "
