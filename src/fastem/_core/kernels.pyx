@@ -43,6 +43,7 @@ include "contest.pxi"
 include "subspace/scatter.pxi"
 include "subspace/factors.pxi"
 include "subspace/trials.pxi"
+include "subspace/rows.pxi"
 include "subspace/utterances.pxi"
 
 include "matrices.pxi"

@@ -219,7 +219,7 @@ class FactorAnalysis(SubspaceEstimator):
     def transform(self, X: Any) -> Any:
         """Return each row's expected factors, (n, R), given its observed values."""
         model, data = self._bind(stream_frames(X))
-        return self._as_output(model.infer(data)[0], X)
+        return self._as_output(model.factors(data), X)
 
     def inverse_transform(self, factors: Any) -> np.ndarray:
         """Return the expected rows, (n, D), given factors, (n, R)."""
@@ -233,20 +233,20 @@ class FactorAnalysis(SubspaceEstimator):
         A data frame comes back as one.
         """
         model, data = self._bind(read_frames(X))
-        filled = self.inverse_transform(model.infer(data)[0])
+        filled = self.inverse_transform(model.factors(data))
         np.copyto(filled, data.frames.X, where=~np.isnan(data.frames.X))
         return labelled_like(X, filled)
 
     def score_samples(self, X: Any) -> np.ndarray:
         """Return each row's log-density, (n,), over its observed values."""
         model, data = self._bind(stream_frames(X))
-        return model.infer(data)[1]
+        return model.log_densities(data)
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Return the average log-density of the rows."""
         model, data = self._bind(stream_frames(X, sample_weight))
         total = data.total(
-            lambda own: own.weights(np.arange(len(own.frames))) @ model.infer(own)[1]
+            lambda own: own.weights(np.arange(len(own.frames))) @ model.log_densities(own)
         )
         return float(total / data.total_weight)
 
@@ -281,8 +281,7 @@ class FactorAnalysis(SubspaceEstimator):
         """Return the inverse of `get_covariance`, (D, D)."""
         model = self._model()
         require_memory(24 * model.n_features**2, "The precision")
-        posterior = model.pooled_posterior
-        explained = posterior.projection / np.sqrt(1 + posterior.gains)
+        explained = model.pooled_posterior.explained
         return np.diag(1 / model.subspace.noise.covariances[0]) - explained @ explained.T
 
     @property

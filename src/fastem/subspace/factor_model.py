@@ -1,11 +1,13 @@
 """Factor analysis: the E-step, and inference for single rows."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
+from .._core import kernels, thread_count
 from .._core.blas import product, serial_blas
 from ..data import Frames
 from ..data.memory import zeros
@@ -16,7 +18,6 @@ from .heywood import HEYWOOD_SHARE, noise_jump, noise_shares
 from .itemwise import ItemPosterior
 from .model import SubspaceModel
 from .parameters import FactorSums, unpack
-from .pooled import log_evidence
 from .rotation import orthomax
 from .table import Table
 
@@ -96,30 +97,66 @@ class FactorModel(SubspaceModel):
             return self.replace(subspace=jumped)
         return super().maximize(statistics)
 
+    # Inference.
+
+    @cached_property
     @serial_blas
-    def infer(self, data: Table) -> tuple[np.ndarray, np.ndarray]:
-        """Return each row's expected factors, (n, R), and its log-density, (n,)."""
-        if data.frames.is_scattered:
-            width = 8 * (self.n_components + 1)
-            return data.frames.joined(lambda piece: self.infer(self.arrange(piece)), width)
-        R, n_threads = self.n_components, self.subspace.n_threads
-        variances, pooled = self.subspace.noise.covariances[0], self.pooled_posterior
-        log_widths = np.log(2 * np.pi * variances)
-        factors, densities = zeros((len(data.frames), R)), np.empty(len(data.frames))
-        for rows in data.blocks(with_gaps=False):
-            deviations = data.frames.values(rows) - self.subspace.noise.means
-            linear = product(deviations, pooled.projection, n_threads)
-            factors[rows] = product(linear / (1 + pooled.gains), pooled.basis.T, n_threads)
-            distances = np.square(deviations, out=deviations) @ (1 / variances) + log_widths.sum()
-            densities[rows] = log_evidence(linear, pooled.gains, 1) - 0.5 * distances
+    def _row_maps(self) -> tuple[np.ndarray, np.ndarray, float]:
+        """For complete rows: two maps of the deviation, (D, R), and the log-density at the mean.
+
+        The first gives the factors. The second gives the part of the distance that they explain.
+        """
+        pooled, variances = self.pooled_posterior, self.subspace.noise.covariances[0]
+        height = -0.5 * (np.log(2 * np.pi * variances).sum() + np.log1p(pooled.gains).sum())
+        to_factors = pooled.projection / (1 + pooled.gains) @ pooled.basis.T
+        return to_factors, pooled.explained, height
+
+    def _projected(self, X: np.ndarray, matrix: np.ndarray, out: np.ndarray) -> np.ndarray:
+        """Map the rows' deviations into `out`, and return their squared distances in the noise."""
+        noise, n_threads = self.subspace.noise, thread_count(self.subspace.n_threads)
+        precisions = 1 / noise.covariances[0]
+        return kernels().project_rows(X, noise.means[0], precisions, matrix, out, n_threads)
+
+    def _with_gaps(self, data: Table) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+        """Yield the indices of rows with gaps, their expected factors and their log-densities."""
+        R, variances = self.n_components, self.subspace.noise.covariances[0]
         for rows in data.blocks(with_gaps=True, width=R * R // 2):
-            deviations, is_missing = self._deviations(data, rows)
-            is_seen = 1.0 - is_missing
-            tables, evidence = self._posterior_with_gaps.infer(is_seen, deviations)
-            factors[rows] = tables[:, -R - 1 : -1]
-            distances = deviations**2 @ (1 / variances) + is_seen @ log_widths
-            densities[rows] = evidence - 0.5 * distances
-        return factors, densities
+            with serial_blas:
+                deviations, is_missing = self._deviations(data, rows)
+                is_seen = 1.0 - is_missing
+                tables, evidence = self._posterior_with_gaps.infer(is_seen, deviations)
+                distances = deviations**2 @ (1 / variances)
+                distances += is_seen @ np.log(2 * np.pi * variances)
+            yield rows, tables[:, -R - 1 : -1], evidence - 0.5 * distances
+
+    def factors(self, data: Table) -> np.ndarray:
+        """Return each row's expected factors, (n, R)."""
+        frames, R = data.frames, self.n_components
+        if frames.is_scattered:
+            return frames.joined(lambda piece: [self.factors(self.arrange(piece))], 8 * R)[0]
+        factors = zeros((len(frames), R))
+        for span in frames.spans():
+            self._projected(frames.values(span), self._row_maps[0], factors[span])
+        for rows, found, _ in self._with_gaps(data) if frames.has_gaps else ():
+            factors[rows] = found
+        return factors
+
+    def log_densities(self, data: Table) -> np.ndarray:
+        """Return each row's log-density, (n,)."""
+        frames, (_, to_explained, height) = data.frames, self._row_maps
+        if frames.is_scattered:
+            return frames.joined(lambda piece: [self.log_densities(self.arrange(piece))], 8)[0]
+        densities = np.empty(len(frames))
+        for span in frames.spans():
+            X = frames.values(span)
+            explained = np.empty((len(X), self.n_components))
+            distances = self._projected(X, to_explained, explained)
+            densities[span] = height - 0.5 * (
+                distances - np.einsum("ir,ir->i", explained, explained)
+            )
+        for rows, _, found in self._with_gaps(data) if frames.has_gaps else ():
+            densities[rows] = found
+        return densities
 
     # Presentation and reports.
 

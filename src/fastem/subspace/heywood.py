@@ -16,8 +16,7 @@ LEAST_SHARE = 1e-6  # below this, rounding would hide whether the noise should g
 
 def noise_shares(posterior: PooledPosterior) -> np.ndarray:
     """Return s for each column, (D,), of a model with diagonal noise."""
-    explained = (posterior.projection**2 / (1 + posterior.gains)).sum(axis=1)
-    return 1 - explained * posterior.subspace.noise.covariances[0]
+    return 1 - (posterior.explained**2).sum(axis=1) * posterior.subspace.noise.covariances[0]
 
 
 def noise_jump(posterior: PooledPosterior, sums: FactorSums) -> Subspace | None:

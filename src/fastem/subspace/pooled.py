@@ -113,6 +113,11 @@ class PooledPosterior:
     def projection(self) -> np.ndarray:
         return self._product(self._weighted, self.basis)
 
+    @property
+    def explained(self) -> np.ndarray:
+        """E, (D, R), such that a single observation's precision is the noise's less E E'."""
+        return self.projection / np.sqrt(1 + self.gains)
+
     def _diagonalised(self, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return a basis, (R, R), and the posterior's variances in it, (n_sizes, R).
 
