@@ -258,3 +258,15 @@ def test_a_mixture_of_analysers_needs_no_more_rows_than_columns():
     X += 8 * groups[:, None]
     labels = fastem.Mixture(FactorAnalyser(2), 2, random_state=0).fit(X).predict(X)
     assert (labels != labels[0]).tolist() == groups.tolist()
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_inference_is_the_same_in_blocks_and_threads(dtype, monkeypatch):
+    rows = reference.factor_rows(5003, 37, 11).astype(dtype)
+    model = FactorAnalysis(11, n_threads=1).fit(rows)
+    rows[::97, 5] = np.nan
+    expected = model.transform(rows), model.score_samples(rows)
+    monkeypatch.setattr("fastem.data.frames.BLOCK_VALUES", 37 * 3001)
+    model.set_params(n_threads=3)
+    assert_allclose(model.transform(np.asfortranarray(rows)), expected[0], atol=1e-12)
+    assert_allclose(model.score_samples(np.asfortranarray(rows)), expected[1], rtol=1e-13)

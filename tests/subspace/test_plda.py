@@ -167,6 +167,7 @@ def test_only_one_vector_speakers():
         (lambda m: m.llr(X, X, [[0, -1]]), r"trials\[0\]"),
         (lambda m: m.llr(X, X, [[0, 0.5]]), "whole"),
         (lambda m: m.llr(X, X, [0, 1]), "shape"),
+        (lambda m: m.llr(X[:2], X[:2], np.eye(2, dtype=bool)), "mask"),
         (lambda m: m.llr(X, X, enrol_counts=0), "enrol_counts"),
         (lambda m: m.log_marginal([X[:2], X[2:4]]), "2 stacks"),
         (lambda m: PLDA.from_diagonal([0], [[1]], [1], normalize_length=True), "scoring_norm"),
@@ -245,3 +246,34 @@ def test_stacks_and_single_rows_keep_their_column_names():
             model.llr(items(turned), X)
     with pytest.raises(ValueError, match="names should match"):
         model.log_marginal([turned[:2]])
+
+
+@pytest.mark.parametrize("dtype", ["category", "Int64", "string", "string[pyarrow]"])
+def test_speakers_may_have_any_pandas_type(dtype):
+    if "pyarrow" in dtype:
+        pytest.importorskip("pyarrow")
+    speakers = pd.Series(SPEAKERS).astype(dtype)
+    assert_allclose(PLDA().fit(X, speakers).psi_, MODELS[0].psi_, atol=1e-6)
+    with pytest.raises(ValueError, match="missing"):
+        PLDA().fit(X, speakers.mask(speakers.index == 3))
+
+
+@pytest.mark.parametrize("n_channels", [None, 3])
+def test_the_prior_does_not_swell_the_noise_of_a_speaker_subspace(n_channels):
+    X, speakers = reference.speaker_vectors(8, D=20, R=7, sizes=(150, 250))
+    found, plain = (PLDA(7, n_channels, prior=prior).fit(X, speakers) for prior in ("auto", 0))
+    assert found.prior_.n_speakers > 1
+    swelling = np.diag(found.within_covariance_) / np.diag(plain.within_covariance_)
+    assert_allclose(swelling, 1, atol=0.1)
+
+
+@pytest.mark.parametrize("rank", [None, 3])
+@pytest.mark.parametrize("extra", [lambda X: 0 * X[:, 0] + 0.1, lambda X: X[:, 0] - 2 * X[:, 1]])
+def test_few_speakers_are_not_told_apart_where_nothing_varies(rank, extra):
+    X, speakers = reference.speaker_vectors(8, R=6, sizes=(20, 40))
+    padded = np.column_stack([X, extra(X)])
+    with pytest.warns(DegenerateFitWarning):
+        model = PLDA(rank).fit(padded, speakers)
+    assert model.prior_.n_speakers > 0
+    assert model.psi_[0] == pytest.approx(PLDA(rank).fit(X, speakers).psi_[0], rel=0.5)
+    assert model.psi_[-1] < 0.01

@@ -201,3 +201,9 @@ def test_faults_beyond_the_first_block_are_named():
     tables = [pd.DataFrame(UTTERANCES[0], columns=list(order)) for order in names]
     with pytest.raises(ValueError, match="utterance 256: The columns are"):
         baum_welch(UBM, tables)
+
+
+@pytest.mark.parametrize("n_threads", [0, -1, 1.5])
+def test_baum_welch_checks_its_threads_as_the_estimators_do(n_threads):
+    with pytest.raises(ValueError, match="n_threads"):
+        baum_welch(UBM, UTTERANCES, n_threads=n_threads)

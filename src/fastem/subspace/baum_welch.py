@@ -8,7 +8,7 @@ import scipy
 
 from .._core import thread_count
 from ..data import Sequences, read_sequences
-from ..data.checks import check_array, is_sparse, require_all
+from ..data.checks import check_array, check_integer, is_sparse, require_all
 from ..data.frames import scan
 from ..data.matrices import contiguous
 from ..data.memory import zeros
@@ -120,6 +120,8 @@ def baum_welch(
     -------
     BaumWelchStatistics
     """
+    if n_threads is not None:
+        check_integer("n_threads", n_threads, 1)
     recordings = Recordings(X, lengths, posteriors)
     K, D = require_ubm(ubm)._model().emission.means.shape
     n = len(recordings.lengths)

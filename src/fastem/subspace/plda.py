@@ -251,7 +251,8 @@ class PLDA(SubspaceEstimator):
     # Estimation.
 
     def _imagine(self, data: Speakers) -> ImaginaryData:
-        return ImaginaryData(data, None if self.prior == "auto" else float(self.prior))
+        weight, d = None if self.prior == "auto" else float(self.prior), len(data.centre)
+        return ImaginaryData(data, weight, is_low_rank=(self.n_components or d) < d)
 
     def _learn_preprocessing(self, frames: Frames) -> Preprocessing:
         is_projected = self.lda is not None or self.whiten
@@ -361,7 +362,7 @@ class PLDA(SubspaceEstimator):
         try:
             frames, lengths = _read_stacks(X)
             model = self._bind(frames)[0]
-        except ValueError as error:
+        except (TypeError, ValueError) as error:
             raise type(error)(f"In {name}: {error}") from None
         vectors = model.preprocessing.apply(frames.values(slice(None)), self.n_threads)
         if lengths is None:
@@ -474,6 +475,8 @@ def _read_trials(trials: Any, n_enrol: int, n_test: int) -> np.ndarray:
         return np.zeros((0, 2), np.int64)
     if table.ndim != 2 or table.shape[1] != 2:
         raise ValueError(f"trials must have shape (n_trials, 2), but has shape {table.shape}.")
+    if table.dtype == bool:
+        raise ValueError("trials must hold pairs of indices; for a mask, pass np.argwhere(mask).")
     if table.dtype.kind != "i":
         table = check_whole("trials", table.ravel(), None, 0).reshape(-1, 2)
     pairs = contiguous(table, np.int64)

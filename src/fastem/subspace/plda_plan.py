@@ -6,15 +6,14 @@ import numpy as np
 
 from ..emissions import Gaussian
 from ..emissions.principal import leading_signs, principal_factors
-from ..emissions.scatter import square_root
+from ..emissions.scatter import gram, square_root
 from .parameters import Subspace
 from .plda_model import PLDAModel
 from .plda_prior import ImaginaryData
 from .plda_scoring import diagonalise
 from .preprocessing import Preprocessing
-from .speakers import Speakers
+from .speakers import LEAST_NOISE, Speakers
 
-LEAST_NOISE = 1e-6  # of each column's variance within speakers, in any direction
 LEAST_SIGNAL = 0.1  # of the noise in a speaker's mean; EM cannot move a factor that starts at 0
 
 
@@ -90,11 +89,13 @@ def first_model(
     """Return what would be the optimum if all speakers had the same number of vectors."""
     within = _within(data, prior)
     whitening, covariance = within.whitening[0], within.covariances[0]
-    scatter = data.between + np.diag(prior.n_speakers * prior.mean_variances)
-    spread = square_root(scatter / (len(data.sizes) + prior.n_speakers)).T
+    size = data.typical_size
+    share = prior.size / size  # of a real speaker's vectors, that an imaginary one has
+    scatter = data.between + share * gram(prior.mean_root(size), data.n_threads)
+    spread = square_root(scatter / (len(data.sizes) + share * prior.n_speakers)).T
     ratios, axes = diagonalise(whitening, spread)
-    signal = ratios[:rank] - 1 / prior.size
-    signal[signal <= 0] = LEAST_SIGNAL / prior.size
+    signal = ratios[:rank] - 1 / size
+    signal[signal <= 0] = LEAST_SIGNAL / size
     axes = axes[:, :rank] * leading_signs(axes[:, :rank])
     loadings = covariance @ (whitening.T @ axes) * np.sqrt(signal)
     model = PLDAModel(

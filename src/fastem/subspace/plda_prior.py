@@ -6,7 +6,7 @@ import scipy
 from ..em.files import Storable
 from ..em.moments import Moments
 from .pooled import Pool
-from .speakers import Speakers
+from .speakers import LEAST_NOISE, Speakers
 
 AMPLE = 4  # degrees of freedom per dimension; a precision is then too large by only a third
 
@@ -22,37 +22,63 @@ class ImaginaryData(Storable):
     data : Speakers
     weight : float or None
         How many speakers and contrasts to imagine; None leaves that to the data.
+    is_low_rank : bool
+        Whether the model has a speaker subspace. What that cannot hold of a speaker's mean goes
+        to the noise once for each vector, so each imaginary speaker then has only one.
     """
 
-    def __init__(self, data: Speakers, weight: float | None) -> None:
+    def __init__(self, data: Speakers, weight: float | None, is_low_rank: bool = False) -> None:
         n_speakers = len(data.sizes)
-        self.centre, self.size = data.centre, data.typical_size
+        self.centre, self.real_size = data.centre, data.typical_size
+        self.size = 1.0 if is_low_rank else self.real_size
         self.within_variances = data.within_variances
         self.mean_variances = np.maximum(
-            data.between.diagonal() / (n_speakers - 1), self.within_variances / self.size
+            data.between.diagonal() / (n_speakers - 1), self.within_variances / self.real_size
         )
         if weight is None:
             self.n_contrasts = _weight(data.within, data.n_contrasts, self.within_variances)
             self.n_speakers = _weight(data.between, n_speakers - 1, self.mean_variances)
         else:
             self.n_contrasts = self.n_speakers = weight
+        self.onto_span = _onto_span(data) if self.n_speakers else None
 
     def __bool__(self) -> bool:
         return self.n_contrasts + self.n_speakers > 0
 
+    def mean_root(self, size: float) -> np.ndarray:
+        """Return rows, (d, d), whose gram is the scatter of the speakers' means of `size` vectors."""
+        variances = self.mean_variances + self.within_variances * (1 / size - 1 / self.real_size)
+        scales = np.sqrt(self.n_speakers * variances)
+        return np.diag(scales) if self.onto_span is None else scales[:, None] * self.onto_span
+
     def pool(self) -> Pool:
         """Return the data as the E-step takes them."""
-        count = self.n_speakers * self.size
-        squares = np.append(count * self.mean_variances, count)
+        count, root = self.n_speakers * self.size, np.sqrt(self.size) * self.mean_root(self.size)
         moments = Moments(
             counts=np.array([count]),
             centres=self.centre[None],
             first=np.zeros((1, len(self.centre))),
-            second=np.diag(squares[:-1] + self.n_contrasts * self.within_variances)[None],
+            second=(root.T @ root + np.diag(self.n_contrasts * self.within_variances))[None],
         )
+        rows = scipy.linalg.block_diag(root, np.sqrt(count))
         # An imaginary speaker is only a mean, and so one observation of the noise.
-        group = np.array([self.size]), np.array([self.n_speakers]), np.array([len(squares)])
-        return Pool(np.diag(np.sqrt(squares)), *group, moments, self.n_speakers + self.n_contrasts)
+        group = np.array([self.size]), np.array([self.n_speakers]), np.array([len(rows)])
+        return Pool(rows, *group, moments, self.n_speakers + self.n_contrasts)
+
+
+def _onto_span(data: Speakers) -> np.ndarray | None:
+    """Return the map, (d, d), onto what the vectors span, if some columns depend on others.
+
+    Where there is no noise, any imagined difference between speakers would count as decisive.
+    """
+    scales, moments = np.sqrt(data.within_variances), data.pool.moments
+    if data.total_weight <= 2 * len(scales):  # too few to tell
+        return None
+    values, axes = np.linalg.eigh(moments.about(moments.means).second[0] / scales / scales[:, None])
+    flat = axes[:, values < LEAST_NOISE * data.total_weight]
+    if not flat.size:
+        return None
+    return np.eye(len(scales)) - (flat / scales[:, None]) @ (flat.T * scales)
 
 
 def _weight(scatter: np.ndarray, dof: int, variances: np.ndarray) -> float:

@@ -20,6 +20,8 @@ from .base import column_scales
 from .pooled import Pool
 from .preprocessing import Preprocessing
 
+LEAST_NOISE = 1e-6  # of each column's variance within speakers, in any direction
+
 
 def read_vectors(X: Any) -> Frames:
     """Check vectors, (n, D)."""
@@ -46,7 +48,7 @@ def read_speakers(X: Any, speakers: Any) -> tuple[Frames, np.ndarray]:
             f"{names.shape}."
         )
     try:
-        is_missing = np.ma.getmaskarray(speakers) | (names != names) | np.equal(names, None)  # type: ignore[call-overload]
+        is_missing = np.ma.getmask(speakers) | (names != names) | np.equal(names, None)  # type: ignore[call-overload]
         if is_missing.any():
             raise ValueError(f"speakers[{is_missing.argmax()}] is missing.")
         names, labels = np.unique(names, return_inverse=True)
