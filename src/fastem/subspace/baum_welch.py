@@ -1,4 +1,4 @@
-"""Per-utterance statistics under a universal background model (UBM)."""
+"""From frames to each utterance's statistics, under a universal background model (UBM)."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -8,89 +8,16 @@ import scipy
 
 from .._core import thread_count
 from ..data import Sequences, read_sequences
-from ..data.checks import check_array, check_integer, is_sparse, require_all
-from ..data.frames import scan
+from ..data.checks import check_integer, is_sparse
 from ..data.matrices import contiguous
 from ..data.memory import zeros
 from ..data.sequences import holds_sequences, join_sequences
-from ..em.files import Storable
 from ..emissions.latent import ROUNDING
 from ..emissions.scoring import Scorer
 from ..mixture import GaussianMixture
+from .statistics import BaumWelchStatistics, all_within
 
 BLOCK = 256  # utterances: enough for matrix products to run at full speed
-
-
-class BaumWelchStatistics(Storable):
-    """Sums over each utterance's frames, weighted by their posteriors. See `baum_welch`.
-
-    Indexing chooses utterances, and leaves `second` behind.
-
-    Parameters
-    ----------
-    counts : array-like of shape (n_utterances, K)
-    first : array-like of shape (n_utterances, K, D)
-        The sums of frame - centre.
-    centres : array-like of shape (K, D)
-        From `baum_welch`, the UBM's means. Give zeros for sums that are not centred.
-    second : array-like of shape (K, D) or (K, D, D), optional
-        The scatter about the centres, of all the utterances together. Without it covariances
-        cannot be updated, and log-likelihoods lack a term that no other parameter changes.
-    """
-
-    def __init__(self, counts: Any, first: Any, centres: Any, second: Any = None) -> None:
-        self.counts, self.first, self.centres, self.second = counts, first, centres, second
-
-    def __len__(self) -> int:
-        return len(self.counts)
-
-    def __sizeof__(self) -> int:  # by which Dask decides what to move, and what to put on disk
-        return sum(np.asarray(member).nbytes for member in vars(self).values())
-
-    def __getitem__(self, utterances: Any) -> "BaumWelchStatistics":
-        chosen: Any = [utterances] if np.isscalar(utterances) else utterances
-        counts, first = np.asarray(self.counts)[chosen], np.asarray(self.first)[chosen]
-        return BaumWelchStatistics(counts, first, self.centres)
-
-    def checked(self, K: int, D: int) -> "BaumWelchStatistics":
-        """Return the statistics as float64 arrays, if they are valid for a UBM of this size."""
-        counts = check_array("counts", self.counts, (None, K))
-        require_all(counts >= 0, "counts", counts, "non-negative")
-        first, shape = self.first, (len(counts), K, D)
-        # The first moments are large, so they are copied only to convert them or find a fault.
-        is_ready = isinstance(first, np.ndarray) and first.shape == shape and first.dtype == float
-        if not (is_ready and _all_within(first.reshape(len(first), -1), -np.finfo(float).max)):
-            first = check_array("first", first, shape)
-        second = self.second
-        if second is not None:
-            second = check_array("second", second, (K, D) if np.ndim(second) < 3 else (K, D, D))
-        centres = check_array("centres", self.centres, (K, D))
-        return BaumWelchStatistics(counts, contiguous(first, np.float64), centres, second)
-
-
-def holds_statistics(X: Any) -> bool:
-    """Return whether `X` is what `baum_welch` returns, or a list with such."""
-    items = X if isinstance(X, list | tuple) else [X]
-    return any(isinstance(item, BaumWelchStatistics) for item in items)
-
-
-def join_statistics(parts: Any, K: int, D: int) -> BaumWelchStatistics:
-    """Return the utterances of several statistics in order, checked for a UBM of this size."""
-    if not all(isinstance(part, BaumWelchStatistics) for part in parts):
-        raise ValueError("X must hold either statistics or frames, not both.")
-    parts = [part.checked(K, D) for part in parts]
-    if len(parts) == 1:
-        return parts[0]
-    if not all(np.array_equal(part.centres, parts[0].centres) for part in parts):
-        raise ValueError("The statistics have different centres, so they are from different UBMs.")
-    seconds = [part.second for part in parts]
-    is_whole = all(s is not None and s.shape == np.shape(seconds[0]) for s in seconds)
-    return BaumWelchStatistics(
-        np.concatenate([part.counts for part in parts]),
-        np.concatenate([part.first for part in parts]),
-        parts[0].centres,
-        sum(seconds) if is_whole else None,
-    )
 
 
 def baum_welch(
@@ -247,7 +174,7 @@ class Recordings:
                 f"{matrix.shape[1]} columns of {matrix.dtype}."
             )
         values = contiguous(matrix.data if is_sparse(matrix) else matrix, dtype)
-        if values.size and not _all_within(values.reshape(-1, 1), 0.0):
+        if values.size and not all_within(values.reshape(-1, 1), 0.0):
             entries = scipy.sparse.coo_array(matrix)
             bad = np.argmin((entries.data >= 0) & np.isfinite(entries.data.astype(dtype)))
             raise ValueError(
@@ -257,9 +184,3 @@ class Recordings:
         if is_sparse(matrix):
             return values, contiguous(matrix.indices, np.int64), contiguous(matrix.indptr, np.int64)
         return values
-
-
-def _all_within(matrix: np.ndarray, least: float) -> bool:
-    """Return whether every value is finite and at least `least`, without a copy."""
-    (low, high), has_gaps, _ = scan(matrix)
-    return not has_gaps and low.min() >= least and high.max() < np.inf

@@ -258,7 +258,9 @@ class FactorAnalysis(SubspaceEstimator):
         """Return the Bayesian information criterion; lower is better."""
         return self._criterion("bic", stream_frames(X, sample_weight))
 
-    def sample(self, n_samples: int = 1, random_state: Any = None) -> tuple[np.ndarray, np.ndarray]:
+    def sample(
+        self, n_samples: int = 1, random_state: Seed = None
+    ) -> tuple[np.ndarray, np.ndarray]:
         """Draw rows, (n, D), and return them with their factors, (n, R).
 
         `random_state` defaults to the model's.

@@ -15,9 +15,9 @@ from ..emissions import Gaussian
 from ..emissions.factor import LEAST_UNIQUENESS
 from ..emissions.principal import principal_factors
 from ..emissions.scatter import gram
-from .base import SubspacePlan, column_scales
 from .factor_model import FactorModel
 from .parameters import Subspace
+from .plan import SubspacePlan, column_scales
 from .table import Table, observed_moments
 
 FEW_COLUMNS = 64  # up to here an eigendecomposition costs no more than an iteration's overhead

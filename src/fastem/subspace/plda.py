@@ -1,8 +1,6 @@
 """Probabilistic linear discriminant analysis."""
 
-import copy
 import hashlib
-from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -12,35 +10,30 @@ from .._core.blas import serial_blas
 from ..data import Frames, stream_frames
 from ..data.checks import (
     check_array,
-    check_broadcast,
     check_choice,
     check_integer,
     check_number,
     check_whole,
 )
-from ..data.matrices import column_names, contiguous
-from ..data.sequences import join_sequences
+from ..data.matrices import contiguous
 from ..data.source import is_source
-from ..em import covariances as forms
-from ..em.constraints import NON_NEGATIVE, POSITIVE
+from ..em.constraints import NON_NEGATIVE
 from ..em.estimator import Plan
 from ..em.files import FilePath
 from ..em.loop import Callback
 from ..em.statistics import Statistics
-from ..em.summary import Listing
-from ..emissions import Gaussian
 from ..emissions.scatter import square_root
-from .base import GivenStart, SubspaceEstimator
-from .parameters import Subspace
-from .plda_model import PLDAModel
-from .plda_plan import discriminant_projection, first_model, whitening_projection, with_floor
+from .plan import GivenStart
+from .plda_attributes import PLDAAttributes
+from .plda_plan import continued_model, first_model
 from .plda_prior import ImaginaryData
-from .plda_scoring import Items
 from .preprocessing import Preprocessing
+from .projections import discriminant_projection, whitening_projection
 from .speakers import Speakers, read_speakers, read_vectors
+from .stacks import Items, averaged, read_stacks
 
 
-class PLDA(SubspaceEstimator):
+class PLDA(PLDAAttributes):
     """Vectors as a speaker's point plus noise, for deciding whether two sets share a speaker.
 
     After any preprocessing has left d of the D columns, a vector is ``mean_ + speaker_loadings_
@@ -90,7 +83,6 @@ class PLDA(SubspaceEstimator):
 
     random_state = 0  # nothing is drawn
 
-    n_channels: int | None
     prior: str | float
     center: bool | None
     lda: int | None
@@ -157,18 +149,6 @@ class PLDA(SubspaceEstimator):
             raise ValueError("transform is singular.") from None
         return cls.from_parameters(mean, (axes * psi) @ axes.T, axes @ axes.T, **settings)
 
-    # Attributes to model, and back.
-
-    @property
-    def _parameter_names(self) -> tuple[str, ...]:
-        if self.n_channels is None:
-            return "mean_", "speaker_loadings_", "within_covariance_"
-        return "mean_", "speaker_loadings_", "channel_loadings_", "noise_variance_"
-
-    def _parameter_arrays(self) -> list[np.ndarray]:
-        steps = vars(self).get("preprocessing_", Preprocessing()).arrays().values()
-        return super()._parameter_arrays() + list(map(np.ascontiguousarray, steps))
-
     def _check_settings(self) -> None:
         super()._check_settings()
         for name in ("n_channels", "lda"):
@@ -183,70 +163,6 @@ class PLDA(SubspaceEstimator):
 
     def _read_data(self, X: Any, lengths: Any = None, sample_weight: Any = None) -> Frames:
         raise ValueError("select cannot compare PLDA models; score held-out speakers instead.")
-
-    @serial_blas
-    def _read_model(self) -> PLDAModel:
-        shape = None, self.n_components
-        loadings = check_array("speaker_loadings_", self.speaker_loadings_, shape)
-        d, floor, channel = len(loadings), vars(self).get("variance_floor_"), None
-        if loadings.shape[1] > d:
-            raise ValueError(f"speaker_loadings_ has more columns than rows: {loadings.shape}.")
-        if self.n_channels is None:
-            within = forms.expand("within_covariance_", self.within_covariance_, "tied", 1, d)
-        else:
-            variances = check_array("noise_variance_", self.noise_variance_, (d,))
-            POSITIVE.check("noise_variance_", variances)
-            channel = Subspace(
-                check_array("channel_loadings_", self.channel_loadings_, (d, self.n_channels))[
-                    None
-                ],
-                Gaussian("diag", means=np.zeros((1, d)), covariances=variances[None]).with_floor(
-                    floor
-                ),
-                self.n_threads,
-            )
-            within = channel.covariances()
-        noise = Gaussian(means=check_array("mean_", self.mean_, (d,))[None], covariances=within)
-        return PLDAModel(
-            subspace=Subspace(loadings[None], noise.with_floor(floor), self.n_threads),
-            preprocessing=vars(self).get("preprocessing_", Preprocessing()).checked(d),
-            channel=channel,
-            prior=vars(self).get("prior_"),
-            **self._step_settings,
-        )
-
-    def _write_model(self, model: PLDAModel) -> None:
-        noise = model.subspace.noise
-        self.mean_, self.within_covariance_ = noise.means[0].copy(), noise.covariances[0].copy()
-        self.speaker_loadings_ = model.subspace.loadings[0].copy()
-        self.preprocessing_, self.prior_ = copy.deepcopy(model.preprocessing), model.prior
-        self.variance_floor_, self.n_features_in_ = noise.floor, model.n_features
-        if model.channel is None:
-            for name in ("channel_loadings_", "noise_variance_"):
-                vars(self).pop(name, None)
-        else:
-            self.channel_loadings_ = model.channel.loadings[0].copy()
-            self.noise_variance_ = model.channel.noise.covariances[0].copy()
-
-    @property
-    def between_covariance_(self) -> np.ndarray:
-        """The covariance of the speakers' points, (d, d)."""
-        loadings = self._model().subspace.loadings[0]
-        with serial_blas:
-            return loadings @ loadings.T
-
-    @property
-    def transform_(self) -> np.ndarray:
-        """A, (d, d), such that A (x - mean) has unit covariance within speakers."""
-        return self._model().diagonalised.transform.copy()
-
-    @property
-    def psi_(self) -> np.ndarray:
-        """The between-speaker variances after `transform_`, (d,), largest first."""
-        return self._model().diagonalised.psi.copy()
-
-    def _tables(self, names: Sequence[str]) -> list[Listing]:
-        return [Listing.of_vectors("direction", {"between / within variance": self.psi_})]
 
     # Estimation.
 
@@ -276,13 +192,7 @@ class PLDA(SubspaceEstimator):
             raise ValueError("PLDA needs at least two speakers, but the data have only 1 class.")
         if self._is_warm:
             model, speakers = self._bind(data)
-            subspace = model.subspace.replace(noise=with_floor(model.subspace.noise, speakers))
-            model = model.replace(subspace=subspace, prior=self._imagine(speakers) or None)
-            if (channel := model.channel) is not None:
-                model = model.with_channel(
-                    channel.replace(noise=with_floor(channel.noise, speakers))
-                )
-            return GivenStart(model, speakers)
+            return GivenStart(continued_model(model, speakers, self._imagine(speakers)), speakers)
         d = data.n_features
         for name in ("lda", "n_components", "n_channels"):
             if (getattr(self, name) or 0) > d:
@@ -360,22 +270,12 @@ class PLDA(SubspaceEstimator):
     def _items(self, name: str, X: Any, counts: Any = None) -> Items:
         """Check vectors or stacks of vectors, and return them preprocessed and averaged."""
         try:
-            frames, lengths = _read_stacks(X)
+            frames, lengths = read_stacks(X)
             model = self._bind(frames)[0]
         except (TypeError, ValueError) as error:
             raise type(error)(f"In {name}: {error}") from None
         vectors = model.preprocessing.apply(frames.values(slice(None)), self.n_threads)
-        if lengths is None:
-            sizes = check_broadcast(
-                f"{name}_counts", 1 if counts is None else counts, (len(frames),)
-            )
-            POSITIVE.check(f"{name}_counts", sizes)
-            return Items(vectors, sizes)
-        if counts is not None:
-            raise ValueError(f"{name} holds stacks of vectors, so {name}_counts must be left out.")
-        sums = np.zeros((len(lengths), vectors.shape[1]))
-        kernels().group_sums(vectors, np.repeat(np.arange(len(lengths)), lengths), sums)
-        return Items(sums / lengths[:, None], lengths)
+        return averaged(name, vectors, lengths, counts)
 
     def llr(
         self,
@@ -419,7 +319,7 @@ class PLDA(SubspaceEstimator):
 
     def log_marginal(self, X: Any) -> float:
         """Return the log-density of preprocessed vectors, (n, D), that share an unknown speaker."""
-        frames, lengths = _read_stacks(X)
+        frames, lengths = read_stacks(X)
         if lengths is not None and len(lengths) > 1:
             raise ValueError(
                 f"X holds {len(lengths)} stacks, but log_marginal takes one speaker's vectors. "
@@ -436,36 +336,6 @@ class PLDA(SubspaceEstimator):
         tags = super().__sklearn_tags__()
         tags.target_tags.required, tags.input_tags.allow_nan = True, False
         return tags
-
-
-def _read_stacks(X: Any) -> tuple[Frames, np.ndarray | None]:
-    """Return the checked vectors end to end, with the stacks' lengths if there are stacks."""
-    lengths, names = None, None
-    if not isinstance(X, list | tuple):
-        if np.ndim(X) == 3:
-            X, lengths, names = join_sequences(X, None)
-        elif np.ndim(X) == 1 and len(X):
-            X = _as_stack(X)
-    elif any(hasattr(item, "iloc") or np.ndim(item) > 1 for item in X):
-        has_stacks = any(np.ndim(item) > 1 for item in X)
-        stacks = [_as_stack(item) for item in X]
-        X, sizes, _ = join_sequences(stacks, None)
-        lengths = sizes if has_stacks else None
-        names = next(filter(None, map(column_names, stacks)), None)
-        if any(column_names(stack) not in (None, names) for stack in stacks):
-            raise ValueError(f"Not every item has the columns {names}.")
-    elif X and all(map(np.isscalar, X)):
-        X = [X]
-    frames = read_vectors(X)
-    frames.names = frames.names or names
-    return frames, lengths
-
-
-def _as_stack(item: Any) -> Any:
-    """Return a vector as a matrix of one row. A row of a pandas frame keeps its columns' names."""
-    if np.ndim(item) > 1:
-        return item
-    return item.to_frame().T if hasattr(item, "iloc") else np.atleast_2d(item)
 
 
 def _read_trials(trials: Any, n_enrol: int, n_test: int) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Estimates by moments, from which PLDA's preprocessing and its start are made."""
+"""How a PLDA starts: from moments, or from an earlier model."""
 
 from typing import Any
 
@@ -17,65 +17,18 @@ from .speakers import LEAST_NOISE, Speakers
 LEAST_SIGNAL = 0.1  # of the noise in a speaker's mean; EM cannot move a factor that starts at 0
 
 
-def with_floor(noise: Gaussian, data: Speakers) -> Gaussian:
+def _with_floor(noise: Gaussian, data: Speakers) -> Gaussian:
     """Return the noise with the floor that these data set."""
     return noise.replace(floor=LEAST_NOISE * data.within_variances).bounded()
 
 
-def _within(data: Speakers, prior: ImaginaryData) -> Gaussian:
+def first_noise(data: Speakers, prior: ImaginaryData) -> Gaussian:
+    """Return the within-speaker Gaussian of the real and the imaginary contrasts."""
     count = data.n_contrasts + prior.n_contrasts
     covariance = np.diag(prior.within_variances)
     if count:
         covariance = (data.within + prior.n_contrasts * covariance) / count
-    return with_floor(Gaussian(means=data.centre[None], covariances=covariance[None]), data)
-
-
-def _total(data: Speakers, prior: ImaginaryData) -> tuple[Gaussian, np.ndarray, np.ndarray]:
-    """Return the noise, the scatter between speakers, and the covariance that both add up to."""
-    within, moments = _within(data, prior), data.pool.moments
-    between = moments.about(moments.means).second[0] - data.within
-    n_within = max(1, data.n_contrasts + prior.n_contrasts)
-    total = (between + n_within * within.covariances[0]) / (n_within + len(data.sizes))
-    return within, between, total
-
-
-def whitening_projection(data: Speakers, prior: ImaginaryData) -> np.ndarray:
-    """Return the map, (D, D), to a unit covariance that keeps each column most like itself.
-
-    The prior acts on columns. On axes that were fitted to the speakers it would hold nothing back.
-    """
-    total = _total(data, prior)[2]
-    scales = np.sqrt(np.maximum(total.diagonal(), data.within_variances / 2))
-    values, axes = np.linalg.eigh(total / scales / scales[:, None])
-    values[values < 2 * LEAST_NOISE * (data.within_variances / scales**2) @ axes**2] = 1  # rounding
-    projection = (axes / np.sqrt(values)) @ axes.T / scales[:, None]
-    return projection * np.less(*data.frames.ranges)
-
-
-def discriminant_projection(
-    data: Speakers, prior: ImaginaryData, n_kept: int, whiten: bool
-) -> np.ndarray:
-    """Return LDA's best directions, (D, n_kept), of unit variance within speakers or in all."""
-    within, between, total = _total(data, prior)
-    ratios, axes = diagonalise(within.whitening[0], square_root(between).T)
-    projection, scales = within.whitening[0].T @ axes, np.sqrt(data.within_variances)[:, None]
-    # Where the speakers' means do not differ, take the directions in which the vectors vary most.
-    is_tied = ratios < LEAST_NOISE + 1e-14 * ratios[0]
-    tied = projection[:, is_tied] * scales
-    projection[:, is_tied] = projection[:, is_tied] @ np.linalg.eigh(tied.T @ tied)[1]
-
-    def variances(covariance: np.ndarray) -> np.ndarray:
-        return (covariance @ projection * projection).sum(axis=0)
-
-    # A direction that holds only rounding would pass for a column in very small units.
-    is_spanned = variances(between + data.within) > LEAST_NOISE * data.total_weight
-    if is_spanned.sum() < n_kept:
-        raise ValueError(
-            f"lda is {n_kept}, but the vectors span only {is_spanned.sum()} dimension(s)."
-        )
-    projection = projection[:, is_spanned][:, :n_kept]
-    projection *= leading_signs(projection * scales)
-    return projection / np.sqrt(variances(total)) if whiten else projection
+    return _with_floor(Gaussian(means=data.centre[None], covariances=covariance[None]), data)
 
 
 def first_model(
@@ -87,7 +40,7 @@ def first_model(
     settings: dict[str, Any],
 ) -> PLDAModel:
     """Return what would be the optimum if all speakers had the same number of vectors."""
-    within = _within(data, prior)
+    within = first_noise(data, prior)
     whitening, covariance = within.whitening[0], within.covariances[0]
     size = data.typical_size
     share = prior.size / size  # of a real speaker's vectors, that an imaginary one has
@@ -110,4 +63,14 @@ def first_model(
         square_root(covariance), covariance.diagonal(), n_channels, data.n_threads
     )
     noise = Gaussian("diag", means=np.zeros_like(within.means), covariances=variances[None])
-    return model.with_channel(Subspace(loadings[None], with_floor(noise, data), data.n_threads))
+    return model.with_channel(Subspace(loadings[None], _with_floor(noise, data), data.n_threads))
+
+
+def continued_model(model: PLDAModel, data: Speakers, prior: ImaginaryData) -> PLDAModel:
+    """Return an earlier model with the floors and the prior that these data set."""
+
+    def floored(part: Subspace) -> Subspace:
+        return part.replace(noise=_with_floor(part.noise, data))
+
+    model = model.replace(subspace=floored(model.subspace), prior=prior or None)
+    return model if model.channel is None else model.with_channel(floored(model.channel))

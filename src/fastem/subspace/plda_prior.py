@@ -46,7 +46,7 @@ class ImaginaryData(Storable):
         return self.n_contrasts + self.n_speakers > 0
 
     def mean_root(self, size: float) -> np.ndarray:
-        """Return rows, (d, d), whose gram is the scatter of the speakers' means of `size` vectors."""
+        """Return rows, (d, d), whose gram is the scatter of the means, at `size` vectors each."""
         variances = self.mean_variances + self.within_variances * (1 / size - 1 / self.real_size)
         scales = np.sqrt(self.n_speakers * variances)
         return np.diag(scales) if self.onto_span is None else scales[:, None] * self.onto_span

@@ -1,7 +1,5 @@
 """PLDA's likelihood ratios, in the coordinates that make both covariances diagonal."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from .._core import kernels, thread_count
@@ -11,6 +9,7 @@ from ..emissions.principal import leading_signs
 from .parameters import Subspace
 from .pooled import log_evidence
 from .preprocessing import rescaled
+from .stacks import Items
 
 DENSE_TRIALS = 8  # a matrix of this many scores per trial is cheaper than the trials one by one
 
@@ -24,13 +23,6 @@ def diagonalise(whitening: np.ndarray, root: np.ndarray) -> tuple[np.ndarray, np
     values, axes = np.linalg.eigh(white @ white.T)
     values[: max(0, len(values) - root.shape[1])] = 0
     return np.maximum(values[::-1], 0), axes[:, ::-1].copy()
-
-
-class Items(NamedTuple):
-    """Sets of vectors, each of one speaker, as their averages, (n, d), and sizes, (n,)."""
-
-    averages: np.ndarray
-    sizes: np.ndarray
 
 
 class Diagonalised:
@@ -51,21 +43,21 @@ class Diagonalised:
         self.transform = (axes * leading_signs(axes)).T @ whitening
         self._projection = (self.transform.T * np.sqrt(self.psi))[:, : self.rank].copy()
 
-    def coordinates(self, items: Items, normalization: str | None) -> np.ndarray:
+    def coordinates(self, items: Items, norm: str | None) -> np.ndarray:
         """Return u for each item's average, (n, d)."""
         u = product(items.averages - self.mean, self.transform.T, self.n_threads)
-        if normalization is None:
+        if norm is None:
             return u
-        if normalization == "simple":
+        if norm == "simple":
             return rescaled(u, np.einsum("ij,ij->i", u, u))
         return rescaled(u, np.einsum("ij,ij->i", u, u / (self.psi + 1 / items.sizes[:, None])))
 
-    def _linear(self, items: Items, normalization: str | None) -> np.ndarray:
+    def _linear(self, items: Items, norm: str | None) -> np.ndarray:
         """Return the linear term of each item's posterior over the speaker's factors, (n, R)."""
-        if normalization is None:
+        if norm is None:
             linear = product(items.averages - self.mean, self._projection, self.n_threads)
         else:
-            u = self.coordinates(items, normalization)
+            u = self.coordinates(items, norm)
             linear = u[:, : self.rank] * np.sqrt(self.psi[: self.rank])
         if (items.sizes != 1).any():
             linear *= items.sizes[:, None]
@@ -84,9 +76,8 @@ class Diagonalised:
         joint = 1 / (1 + (distinct[:, None] + test_size) * gains)
         left = np.zeros((len(enrol), R + 1 + len(distinct)))
         np.multiply(enrol, joint[group] if len(distinct) > 1 else joint, out=left[:, :R])
-        left[:, R] = log_evidence(enrol, gains, sizes + test_size) - log_evidence(
-            enrol, gains, sizes
-        )
+        left[:, R] = log_evidence(enrol, gains, sizes + test_size)
+        left[:, R] -= log_evidence(enrol, gains, sizes)
         left[np.arange(len(left)), R + 1 + group] = 1
 
         right = np.empty((len(test), left.shape[1]))
@@ -98,17 +89,17 @@ class Diagonalised:
 
     @serial_blas
     def llr(
-        self, enrol: Items, test: Items, trials: np.ndarray | None, normalization: str | None
+        self, enrol: Items, test: Items, trials: np.ndarray | None, norm: str | None
     ) -> np.ndarray:
         """Return the ratios, as a matrix or for pairs of indices, (n_trials, 2)."""
         shape = len(enrol.sizes), len(test.sizes)
         if trials is not None and shape[0] * shape[1] <= DENSE_TRIALS * len(trials):
-            matrix = self.llr(enrol, test, None, normalization)
+            matrix = self.llr(enrol, test, None, norm)
             return kernels().paired_entries(matrix, trials, thread_count(self.n_threads))
         if trials is None:
             request = f"Scoring all {shape[0]} x {shape[1]} pairs"
             require_memory(8 * shape[0] * shape[1], request, "Pass trials, or score in parts.")
-        s, t = self._linear(enrol, normalization), self._linear(test, normalization)
+        s, t = self._linear(enrol, norm), self._linear(test, norm)
 
         def scores(tests: np.ndarray, size: float, pairs: np.ndarray | None) -> np.ndarray:
             left, right = self._factors(s, enrol.sizes, tests, size)

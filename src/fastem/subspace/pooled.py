@@ -60,11 +60,11 @@ class Pool:
         return cls.of_singles(scipy.linalg.block_diag(square_root(scatter), np.sqrt(count)), mean)
 
 
-def log_evidence(linear: np.ndarray, gains: np.ndarray, sizes: np.ndarray | int) -> np.ndarray:
+def log_evidence(linear: np.ndarray, gains: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     """Return the log of the factor by which the factors raise each item's likelihood, (n,).
 
     In a basis where each observation adds `gains`, (R,), to the factors' precision, `linear`,
-    (n, R), is the posterior's linear term. `sizes` is one number, or (n,).
+    (n, R), is the posterior's linear term. `sizes` is (n,).
     """
     distinct, group = np.unique(sizes, return_inverse=True)
     variances = 1 / (1 + distinct[:, None] * gains)

@@ -16,7 +16,7 @@ from ..data.source import is_source
 from ..data.streams import open_source, survey
 from ..em.moments import Moments
 from ..emissions.scatter import gram, scatter_about, square_root
-from .base import column_scales
+from .plan import column_scales
 from .pooled import Pool
 from .preprocessing import Preprocessing
 

@@ -13,7 +13,8 @@ from ..data.streams import group_batches, open_source, survey
 from ..em.files import digest
 from ..exceptions import concerning
 from ..mixture import GaussianMixture
-from .baum_welch import BLOCK, BaumWelchStatistics, baum_welch, holds_statistics, join_statistics
+from .baum_welch import BLOCK, baum_welch
+from .statistics import BaumWelchStatistics, holds_statistics, join_statistics
 from .utterances import KEPT_VALUES, Utterances
 
 Named = list[tuple[str, Batch]]

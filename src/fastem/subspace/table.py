@@ -13,7 +13,7 @@ from ..emissions.scatter import scatter_about, square_root
 from .pooled import Pool
 
 CENTRE_SAMPLE = 256  # rows; any point among the data avoids cancellation
-BLOCK_VALUES = 1 << 19  # per array that is made of a block of rows, so that they stay in cache
+CACHED_VALUES = 1 << 19  # per array that is made of a block of rows, so that they stay in cache
 
 
 def observed_moments(frames: Frames) -> tuple[np.ndarray, np.ndarray]:
@@ -56,7 +56,7 @@ class Table:
 
     def blocks(self, with_gaps: bool, width: int = 1) -> Iterator[np.ndarray]:
         """Yield the indices of the rows with gaps, or of those without, a few at a time."""
-        step = max(64, BLOCK_VALUES // max(width, self.frames.n_features))
+        step = max(64, CACHED_VALUES // max(width, self.frames.n_features))
         for span in self.frames.spans():
             rows = span.start + np.flatnonzero(self.has_gap[span] == with_gaps)
             yield from (rows[first : first + step] for first in range(0, len(rows), step))

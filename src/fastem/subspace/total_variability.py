@@ -17,11 +17,13 @@ from ..em.statistics import Statistics
 from ..em.summary import Listing
 from ..emissions import Gaussian
 from ..mixture import GaussianMixture
-from .base import GivenStart, SubspaceEstimator
+from .base import SubspaceEstimator
 from .baum_welch import BLOCK, require_ubm
 from .parameters import Subspace
+from .plan import GivenStart
 from .streamed import read_utterances
-from .variability_model import VariabilityModel, VariabilityPlan
+from .variability_model import VariabilityModel
+from .variability_plan import VariabilityPlan
 
 LEAST_NOISE = 1e-3  # of the UBM's variances, when covariances are updated
 
@@ -140,11 +142,8 @@ progress, verbose
         ubm = require_ubm(vars(self).get("ubm_") or self._own_ubm())
         noise = self._noise(ubm, self.means_, self.covariances_)
         loadings = check_array("loadings_", self.loadings_, (*noise.means.shape, self.n_components))
-        return VariabilityModel(
-            subspace=Subspace(loadings, noise, self.n_threads),
-            minimum_divergence=self.minimum_divergence,
-            ubm=ubm,
-        )
+        subspace = Subspace(loadings, noise, self.n_threads)
+        return VariabilityModel(subspace=subspace, ubm=ubm, **self._step_settings)
 
     def _write_model(self, model: VariabilityModel) -> None:
         noise = model.subspace.noise
@@ -161,23 +160,16 @@ progress, verbose
 
     def _plan(self, data: Any) -> Plan:
         data.is_reread = True
-        (K, D), R = data.ubm._model().emission.means.shape, self.n_components
+        components = data.ubm._model().emission
+        (K, D), R = components.means.shape, self.n_components
+        if R > K * D and not self._is_warm:
+            raise ValueError(f"n_components is {R}, but the UBM's means have only {K * D} values.")
         n_values = (2 * K + min(BLOCK, data.n_utterances)) * R**2 + 8 * K * D * R
-        if R <= K * D:  # more is a mistake, which is named below
-            require_memory(8 * n_values, f"Fitting i-vectors of length {R} on {K} components")
+        require_memory(8 * n_values, f"Fitting i-vectors of length {R} on {K} components")
         if self._is_warm:
             return GivenStart(*self._bind(data))
-        components = data.ubm._model().emission
-        if self.n_components > components.means.size:
-            raise ValueError(
-                f"n_components is {self.n_components}, but the UBM's means have only "
-                f"{components.means.size} values."
-            )
         noise = self._noise(data.ubm, components.means, components.covariances)
-        is_principal = self.init_params == "pca"
-        return VariabilityPlan(
-            data, noise, self.n_components, is_principal, self.minimum_divergence
-        )
+        return VariabilityPlan(data, noise, R, self.init_params == "pca", self._step_settings)
 
     def __sklearn_clone__(self) -> Self:
         # The UBM is a setting, which scikit-learn's own cloning would leave unfitted.

@@ -6,13 +6,8 @@ from typing import Any
 import numpy as np
 
 from ..mixture import GaussianMixture
-from .baum_welch import (
-    BaumWelchStatistics,
-    Recordings,
-    block_slices,
-    holds_statistics,
-    join_statistics,
-)
+from .baum_welch import Recordings, block_slices
+from .statistics import BaumWelchStatistics, holds_statistics, join_statistics
 
 KEPT_VALUES = 1 << 26  # of statistics that a fit keeps; the rest are computed again in each pass
 

@@ -1,6 +1,6 @@
-"""The total-variability model: its E-step, i-vectors, and its start."""
+"""The total-variability model: its E-step and i-vectors."""
 
-from collections.abc import Callable
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import ClassVar
@@ -13,16 +13,12 @@ from ..data.remarks import listing
 from ..em import covariances as forms
 from ..em.moments import Moments
 from ..em.statistics import Statistics
-from ..emissions import Gaussian
-from ..emissions.principal import principal_axes
 from ..mixture import GaussianMixture
-from .base import SubspacePlan
 from .itemwise import ItemPosterior
 from .model import SubspaceModel
-from .parameters import FactorSums, Subspace, unpack
+from .parameters import FactorSums, unpack
+from .statistics import BaumWelchStatistics
 from .utterances import Utterances
-
-FIRST_SIGNAL = 0.1  # the variance of random loadings together, relative to the noise's
 
 
 @dataclass(eq=False, kw_only=True)
@@ -55,21 +51,29 @@ class VariabilityModel(SubspaceModel):
         """Kept for extraction only: it is large, and a fit holds several models at once."""
         return self._posterior()
 
+    def _inferred(
+        self, posterior: ItemPosterior, data: Utterances, central: bool = False
+    ) -> Iterator[tuple[BaumWelchStatistics, np.ndarray, np.ndarray]]:
+        """Yield each block of statistics, with its tables and evidence from `posterior.infer`."""
+        offsets = None
+        for block in data.blocks():
+            if offsets is None:
+                offsets = posterior.offsets(block.centres - self.subspace.noise.means)
+            first = block.first.reshape(len(block), -1)
+            yield block, *posterior.infer(block.counts, first, offsets, central)
+
     def expect(self, data: Utterances) -> Statistics:
         return data.total(self._sum_up)
 
     @serial_blas
     def _sum_up(self, data: Utterances) -> Statistics:
-        subspace, posterior = self.subspace, self._posterior()
+        subspace = self.subspace
         (K, D, R), noise, n_threads = subspace.loadings.shape, subspace.noise, subspace.n_threads
         size = (R + 1) * (R + 2) // 2
         factors, moments, cross = np.zeros(size), np.zeros((K, size)), np.zeros((K, D, R + 1))
-        second, evidence, offsets = np.zeros(noise.covariances.shape), 0.0, None
-        for block in data.blocks():
-            if offsets is None:
-                offsets = posterior.offsets(block.centres - noise.means)
+        second, evidence = np.zeros(noise.covariances.shape), 0.0
+        for block, tables, gains in self._inferred(self._posterior(), data):
             first = block.first.reshape(len(block), -1)
-            tables, gains = posterior.infer(block.counts, first, offsets)
             product(block.counts.T, tables, n_threads, add_to=moments)
             product(first.T, tables[:, -R - 1 :], n_threads, add_to=cross.reshape(K * D, -1))
             factors += tables.sum(axis=0)
@@ -115,13 +119,10 @@ class VariabilityModel(SubspaceModel):
 
     @serial_blas
     def _extract(self, data: Utterances, with_covariances: bool) -> tuple[np.ndarray, np.ndarray]:
-        n, R, first, offsets = data.n_utterances, self.n_components, 0, None
+        n, R, first = data.n_utterances, self.n_components, 0
         means, covariances = np.empty((n, R)), np.empty((n if with_covariances else 0, R, R))
-        for block in data.blocks():
-            if offsets is None:
-                offsets = self._extractor.offsets(block.centres - self.subspace.noise.means)
-            sums, rows = block.first.reshape(len(block), -1), slice(first, first + len(block))
-            tables = self._extractor.infer(block.counts, sums, offsets, central=True)[0]
+        for block, tables, _ in self._inferred(self._extractor, data, central=True):
+            rows = slice(first, first + len(block))
             means[rows], first = tables[:, -R - 1 : -1], rows.stop
             if with_covariances:
                 covariances[rows] = unpack(tables[:, : -R - 1], R)
@@ -145,69 +146,3 @@ class VariabilityModel(SubspaceModel):
         if is_flat.any():
             findings.append(f"The covariance of {components(is_flat)} is held at its floor.")
         return findings, bool(is_flat.any())
-
-
-class VariabilityPlan(SubspacePlan):
-    """Starts at the UBM, with loadings from the principal components of a sample of utterances.
-
-    Parameters
-    ----------
-    data : Utterances
-    noise : Gaussian
-        The UBM's components.
-    rank : int
-    is_principal : bool
-        False gives random loadings.
-    minimum_divergence : bool
-    """
-
-    def __init__(
-        self,
-        data: Utterances,
-        noise: Gaussian,
-        rank: int,
-        is_principal: bool,
-        minimum_divergence: bool,
-    ) -> None:
-        self.data, self.noise, self.rank = data, noise, rank
-        self.is_principal, self.minimum_divergence = is_principal, minimum_divergence
-
-    @serial_blas
-    def start(self, rng: np.random.Generator, tick: Callable[[], None]) -> VariabilityModel:
-        noise = self.noise
-        loadings = self._principal() if self.is_principal else np.zeros(self._shape)
-        is_blank = ~loadings.any(axis=(0, 1))
-        size = (*noise.means.shape, is_blank.sum())
-        loadings[:, :, is_blank] = rng.normal(0, np.sqrt(FIRST_SIGNAL / self.rank), size)
-        if noise.is_diagonal:
-            loadings /= noise.whitening[:, :, None]
-        else:
-            loadings = noise.covariances @ noise.whitening.mT @ loadings
-        return VariabilityModel(
-            subspace=Subspace(loadings, noise, self.data.n_threads),
-            minimum_divergence=self.minimum_divergence,
-            ubm=self.data.ubm,
-        )
-
-    @property
-    def _shape(self) -> tuple[int, ...]:
-        return *self.noise.means.shape, self.rank
-
-    def _principal(self) -> np.ndarray:
-        """Return loadings for white noise, as if every utterance had the average counts."""
-        whitening, n = self.noise.whitening, min(self.data.n_utterances, 64 + 2 * self.rank)
-        rows, totals, first = np.empty((n, *self.noise.means.shape)), 0.0, 0
-        # One from each of n equal stretches, so that no order of the utterances is a trap.
-        edges = np.arange(n + 1) * self.data.n_utterances // n
-        for block in self.data.chosen(np.random.default_rng(0).integers(edges[:-1], edges[1:])):
-            counts = block.counts[:, :, None]
-            sums = block.first + counts * (block.centres - self.noise.means)
-            if self.noise.is_diagonal:
-                sums *= whitening
-            else:
-                sums = (sums.swapaxes(0, 1) @ whitening.mT).swapaxes(0, 1)
-            np.divide(sums, np.sqrt(n * (counts + 1)), out=rows[first : first + len(counts)])
-            totals, first = totals + counts.sum(axis=0), first + len(counts)
-        values, axes = principal_axes(rows.reshape(n, -1), self.rank, self.data.n_threads)
-        axes *= np.sqrt(values)
-        return axes.reshape(self._shape) / np.sqrt(totals / n + 1)[:, :, None]
