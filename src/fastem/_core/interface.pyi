@@ -1,5 +1,6 @@
 """The type of the module that `kernels` returns. The .pxi files say what each kernel does."""
 
+from collections.abc import Iterable
 from enum import IntEnum
 from typing import Any, SupportsIndex, TypeAlias
 
@@ -266,4 +267,4 @@ class Kernels:
         chain: Kernels.Chain, transfers: Array, table: Array, best_only: bool, cuts: Array
     ) -> None: ...
     @staticmethod
-    def same_bytes(array: Array, snapshot: bytes) -> bool: ...
+    def same_bytes(arrays: Iterable[Any], snapshots: list[bytes]) -> bool: ...

@@ -196,7 +196,10 @@ cdef class MixturePass(FramePass):
             work.n_resting = REST
         if self.labels is not None:
             self.restrict_to_labels(work)
-        add_and_find_top(work.scores, self.log_weights, K, top)
+        if tile.n_frames <= LANES and not self.wants_statistics:
+            add_and_find_top(work.scores, self.log_weights, K, 1, top)
+        else:
+            add_and_find_top(work.scores, self.log_weights, K, WIDTH, top)
 
     cdef void infer_tile(self, MixtureWork* work, const vec* weights) noexcept nogil:
         """Turn a tile into weighted posteriors, and add up its log-likelihood."""
@@ -219,8 +222,7 @@ cdef class MixturePass(FramePass):
         if self.posteriors is not None:
             write_posteriors(work, K, &self.posteriors[work.first, 0])
         if self.wants_total_only and work.tile.n_frames == TILE:  # so one logarithm will do
-            add_to_lanes(work.log_likelihoods,
-                         tile_sum(top) + vlog((total[0] * total[1]) * (total[2] * total[3])))
+            add_to_lanes(work.log_likelihoods, tile_sum(top) + vlog(tile_product(total)))
             return
         for v in range(WIDTH):
             log_density[v] = work.log_densities[v] = top[v] + vlog(total[v])

@@ -23,14 +23,15 @@ cdef inline void exponentiate(
     cdef vec* scores = work.scores
     cdef int* live = work.live
     cdef index i, k, v, n_live = 0
+    cdef bint is_wide = work.tile.n_frames > LANES
     copy(top, tops, WIDTH)
     fill(total, WIDTH, 0)
     if work.n_live == K and work.first % (8 * TILE):  # all were live a moment ago
         exp_rows_below(scores, K, top, cutoff, total)
     else:
         for k in range(K):
-            highest = splat(-INFINITY)
-            for v in range(WIDTH):
+            highest = vmax(scores[k * WIDTH] - top[0], splat(-INFINITY))
+            for v in range(1, WIDTH if is_wide else 1):
                 highest = vmax(scores[k * WIDTH + v] - top[v], highest)
             live[n_live] = <int> k
             n_live += lanes_less(cutoff, highest) != 0

@@ -1,6 +1,12 @@
 # Quick looks at whole arrays, for validation.
 
-from cpython.buffer cimport PyBUF_SIMPLE, PyBuffer_Release, PyObject_GetBuffer
+from cpython.buffer cimport (
+    PyBUF_STRIDES,
+    PyBuffer_IsContiguous,
+    PyBuffer_Release,
+    PyObject_CheckBuffer,
+    PyObject_GetBuffer,
+)
 
 
 def column_ranges(const real[:, ::1] X not None):
@@ -62,13 +68,21 @@ def largest_magnitude(const double[:, ::1] ranges not None):
     return largest
 
 
-def same_bytes(array, bytes snapshot not None):
-    """Return whether a contiguous array still holds these bytes."""
+def same_bytes(arrays, list snapshots not None):
+    """Return whether these are all C-ordered arrays that still hold those bytes."""
     cdef Py_buffer view
-    PyObject_GetBuffer(array, &view, PyBUF_SIMPLE)
-    cdef bint same = view.len == len(snapshot) and not differ(<char*> view.buf, snapshot, view.len)
-    PyBuffer_Release(&view)
-    return same
+    cdef bint same = True
+    cdef bytes snapshot
+    cdef index i = 0
+    for array in arrays:
+        if not (same and i < len(snapshots) and PyObject_CheckBuffer(array)):
+            return False
+        snapshot, i = snapshots[i], i + 1
+        PyObject_GetBuffer(array, &view, PyBUF_STRIDES)
+        same = (PyBuffer_IsContiguous(&view, b"C") and view.len == len(snapshot)
+                and not differ(<char*> view.buf, snapshot, view.len))
+        PyBuffer_Release(&view)
+    return same and i == len(snapshots)
 
 
 cdef bint differ(const char* a, const char* b, index count) noexcept nogil:

@@ -39,6 +39,10 @@ cdef inline vec tile_sum(const vec* values) noexcept nogil:
     return (values[0] + values[1]) + (values[2] + values[3])
 
 
+cdef inline vec tile_product(const vec* values) noexcept nogil:
+    return (values[0] * values[1]) * (values[2] * values[3])
+
+
 cdef inline void add_to_lanes(double* totals, vec values) noexcept nogil:
     cdef int lane
     for lane in range(LANES):
@@ -61,17 +65,18 @@ cdef inline void find_top(const vec* scores, index n_rows, vec* out) noexcept no
 
 
 cdef inline void add_and_find_top(
-    vec* scores, const real* offsets, index n_rows, vec* out
+    vec* scores, const real* offsets, index n_rows, int n_vectors, vec* out
 ) noexcept nogil:
+    """Vectors past the first `n_vectors` get a top that leaves them no posterior."""
     cdef vec top[WIDTH]
     cdef vec score, offset
     cdef index k, v
     fill(top, WIDTH, -INFINITY)
     for k in range(n_rows):
         offset = splat(offsets[k])
-        for v in range(WIDTH):
+        for v in range(n_vectors):
             score = scores[k * WIDTH + v] + offset
             scores[k * WIDTH + v] = score
             top[v] = vmax(score, top[v])
     for v in range(WIDTH):
-        out[v] = top[v]
+        out[v] = top[v] if v < n_vectors else splat(INFINITY)

@@ -115,7 +115,8 @@ class Estimator(Columnar, ABC):
         attributes = vars(self)
         if "_cache" in attributes:
             model, snapshots, _ = attributes["_cache"]
-            if all(map(kernels().same_bytes, self._parameter_arrays(), snapshots)):
+            same, values = kernels().same_bytes, map(attributes.get, self._parameter_names)
+            if same(values, snapshots) or same(self._parameter_arrays(), snapshots):
                 return model
             attributes.pop("statistics_", None)
         if not self.__sklearn_is_fitted__():

@@ -68,7 +68,7 @@ cdef class Nested(Emission):
         self.inner.score(tile, self.shares(tile, 0))
         for k in range(self.n_components):
             shares = self.shares(tile, k)
-            add_and_find_top(shares, self.log_weights + k * self.n_mix, self.n_mix, top)
+            add_and_find_top(shares, self.log_weights + k * self.n_mix, self.n_mix, WIDTH, top)
             fill(total, WIDTH, 0)
             exp_rows_below(shares, self.n_mix, top, splat(-INFINITY), total)
             for v in range(WIDTH):

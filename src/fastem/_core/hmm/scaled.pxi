@@ -61,11 +61,14 @@ cdef inline void advance_states(Lattice* lattice, Chain chain, index first, inde
             least = vmax(least, lattice.fresh)
         before, least_mass = alpha + t, vmin(vmin(least, totals[t]), least_mass)
     lattice.least_mass = least_mass
+    mass = tile_product(totals)
+    if first + WIDTH < lattice.shortest and not lanes_less(mass, splat(TINY)):
+        fill(norms, WIDTH, 0)  # all four steps count, so one logarithm will do
+        norms[0] = tile_sum(top) + vlog(mass)
+        return
     for t in range(WIDTH):
         norms[t] = top[t] + vlog(totals[t])
-    if first + WIDTH >= lattice.shortest:
-        for t in range(WIDTH):
-            copy_where_last(lattice, K, first + t, alpha + t, lattice.edges + LAST)
+        copy_where_last(lattice, K, first + t, alpha + t, lattice.edges + LAST)
 
 
 cdef void filter_scaled(Lattice* lattice) noexcept nogil:

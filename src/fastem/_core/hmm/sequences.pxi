@@ -201,13 +201,18 @@ cdef class SequencePass(FramePass):
         self, const Lattice* lattice, index first, Tile* tile, index* frames, bint is_new
     ) noexcept nogil:
         """Point the tile at its steps. A lane that has ended reads on, to no effect."""
-        cdef index lane, width = WIDTH * tile.row_step
+        cdef index lane, latest = 0, D = tile.row_step, width = WIDTH * D
+        cdef const real* X = &self.X[0, 0]
+        cdef const real* rows[LANES]
         tile.memo = norms_at(lattice, first) + 2 * WIDTH
         if keeps_columns(self.emission):
             tile.columns = tile.memo + self.emission.n_memo
         for lane in range(LANES):
             frames[lane] = min(lattice.firsts[lane] + first, lattice.lasts[lane])
-            tile.rows[lane] = self.frames_from(frames[lane])
+            rows[lane], latest = X + frames[lane] * D, max(latest, frames[lane])
+        for lane in range(LANES if latest >= self.first_in_tail else 0):
+            rows[lane] = self.frames_from(frames[lane])
+        memcpy(tile.rows, rows, sizeof(rows))
         if is_new or not keeps_columns(self.emission):
             transpose(tile.rows, width + LANES, width, tile.columns, self.places)
         self.look_for_gaps(tile)
