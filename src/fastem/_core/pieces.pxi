@@ -59,7 +59,8 @@ cdef class Pass:
         cdef index per_thread = min(<index> (LARGEST_PIECE * n_pieces / (work + 1)),
                                     WAVE_TOTALS // stride, 128)
         cdef index wave = min(n_pieces, n_threads * max(1, per_thread))
-        cdef index n_vectors = self.n_sums + self.n_memory + (n_threads > 1) * GUARD_BYTES // sizeof(vec)
+        cdef index guard = GUARD_BYTES // sizeof(vec) if n_threads > 1 else 0
+        cdef index n_vectors = self.n_sums + self.n_memory + guard
         cdef vec* memory = self.workspace(n_threads * n_vectors + wave * stride * 8 // sizeof(vec))
         cdef double* slots = <double*> (memory + n_threads * n_vectors)
         cdef index first = 0, count, i

@@ -7,7 +7,7 @@ import scipy
 
 from ..data.checks import check_array, check_integer
 from ..em.files import Storable
-from ..subspace.plda import _read_trials
+from ..subspace.plda import check_trials
 from .metrics import check_prior, split_scores
 
 
@@ -39,7 +39,7 @@ def s_norm(
     if trials is None:
         enrol, test = enrol[:, :, None], test[:, None, :]
     else:
-        pairs = _read_trials(trials, *shape)
+        pairs = check_trials(trials, *shape)
         enrol, test, shape = enrol[:, pairs[:, 0]], test[:, pairs[:, 1]], (len(pairs),)
     scores = check_array("scores", scores, shape)
     return ((scores - enrol[0]) / enrol[1] + (scores - test[0]) / test[1]) / 2

@@ -12,7 +12,7 @@ from ..em.settings import Configurable
 from ..exceptions import not_fitted
 from ..mixture import GaussianMixture
 from ..subspace import PLDA, TotalVariability
-from ..subspace.plda import _read_trials
+from ..subspace.plda import check_trials
 from ..subspace.speakers import read_speakers
 from .back_ends import AdaptedMixtures, Vectors
 from .calibration import Calibration, s_norm
@@ -245,7 +245,7 @@ class Verifier(Configurable):
             enrol = list(np.asarray(enrol))  # embeddings, a speaker to a row
         voices = [self._voice(f"enrol[{i}]", item) for i, item in enumerate(listed("enrol", enrol))]
         tests = self._tests("test", test)
-        pairs = None if trials is None else _read_trials(trials, len(voices), len(tests))
+        pairs = None if trials is None else check_trials(trials, len(voices), len(tests))
         scores = back_end.score(voices, tests, pairs)
         if self._cohort is None:
             return scores

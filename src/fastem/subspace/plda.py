@@ -303,7 +303,7 @@ class PLDA(PLDAAttributes):
         """
         model = self._model()
         sides = self._items("enrol", enrol, enrol_counts), self._items("test", test, test_counts)
-        pairs = None if trials is None else _read_trials(trials, *(len(s.sizes) for s in sides))
+        pairs = None if trials is None else check_trials(trials, *(len(s.sizes) for s in sides))
         return model.diagonalised.llr(*sides, pairs, self.scoring_norm)
 
     def transform(self, X: Any) -> np.ndarray:
@@ -338,7 +338,7 @@ class PLDA(PLDAAttributes):
         return tags
 
 
-def _read_trials(trials: Any, n_enrol: int, n_test: int) -> np.ndarray:
+def check_trials(trials: Any, n_enrol: int, n_test: int) -> np.ndarray:
     """Return checked indices, (n_trials, 2)."""
     table = np.asarray(trials)
     if table.size == 0:
