@@ -14,6 +14,7 @@ from shared_data import shared_path
 import fastem
 from examples import verify_speakers
 from fastem.speech import Verifier, cllr, s_norm, score_trials
+from fastem.speech.front_end import MARGIN
 
 soundfile = pytest.importorskip("soundfile")
 METHODS = ["gmm-ubm", "ivector", "plda"]
@@ -176,7 +177,7 @@ def test_long_pauses_are_left_out():
         verifier.features((np.pad(vowel, n) + noise[40_000 - n : 48_000 + n], 8000), False)
         for n in (8000, 40_000)
     )
-    assert 100 < len(long) < 200 and abs(len(short) - len(long)) < 10
+    assert 100 < len(long) < 120 + 200 * MARGIN and abs(len(short) - len(long)) < 10
     assert abs(short.max(axis=0) - long.max(axis=0)).mean() < 0.5
     assert len(verifier.features((np.pad(vowel, 8000), 8000))) == 300
 

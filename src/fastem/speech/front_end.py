@@ -16,7 +16,7 @@ from ..io.features import FRAMES_PER_SECOND, SILENT, WIDEBAND
 from .detection import detect_speech
 
 Audio = tuple[Any, int]
-MARGIN = 0.4  # seconds kept on each side of speech
+MARGIN = 1.0  # seconds kept on each side of speech, which cover the words that detection misses
 WORD = range(10, 201)  # the frames in a word, which alone can be too little for the detector
 STEADY = 0.25  # the spread of log energy, about 1 dB; that of any spoken word is more
 FEATURE_WIDTHS = range(3, 2049)  # a matrix of another width holds channels, or runs along time
