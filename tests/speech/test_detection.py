@@ -40,9 +40,7 @@ def test_meetings():
 
 @pytest.mark.parametrize("noise", [None, *scenes.NOISES])
 @pytest.mark.parametrize("share", [0.3, 1])
-def test_speech_in_noise(digits, noise, share, request):
-    if (noise, share) == ("music", 0.3):
-        request.applymarker(pytest.mark.xfail(reason="11.6%: notes beside speech are joined to it"))
+def test_speech_in_noise(digits, noise, share):
     samples, truth = scenes.scene(digits, noise, 15, share, np.random.default_rng(2), 20)
     assert np.mean(detect_speech(samples, RATE).is_speech != truth) < 0.1
 
@@ -53,9 +51,9 @@ def test_noise_alone(noise):
     assert detect_speech(samples, RATE).is_speech.mean() < 0.02
 
 
-@pytest.mark.xfail(reason="6.3%: a run of clicks can pass for a short vowel")
-def test_crackle_of_the_last_bit():
-    samples = np.rint(np.random.default_rng(0).normal(0, 0.18, 20 * RATE)).astype(np.int16)
+@pytest.mark.parametrize("seed", range(3))
+def test_crackle_of_the_last_bit(seed):
+    samples = np.rint(np.random.default_rng(seed).normal(0, 0.18, 20 * RATE)).astype(np.int16)
     assert detect_speech(samples, RATE).is_speech.mean() < 0.02
 
 

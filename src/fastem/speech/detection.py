@@ -19,6 +19,7 @@ PIECE = 3000  # frames that share a model, which thus follows the noise as it ch
 CONTEXT = 250  # frames on each side, so that a piece's ends are judged like its middle
 N_CEPSTRA = 6
 REACH = 60  # frames; speech is never further than this from a voiced one
+VOWEL = 3  # voiced frames that must be within reach; noise can pass for one or two
 CERTAIN = 10.0  # log-odds
 SWITCH = 0.002  # the probability that a frame is the last of its kind
 
@@ -95,7 +96,8 @@ def _log_odds(samples: np.ndarray) -> np.ndarray:
     if not is_voiced.any():
         return scores
     cepstra = mfcc(samples, RATE, N_CEPSTRA, deltas=0).astype(np.float64)
-    energies, is_near = cepstra[:, 0], scipy.ndimage.maximum_filter1d(is_voiced, 2 * REACH + 1)
+    n_voiced = scipy.ndimage.convolve1d(is_voiced * 1, np.ones(2 * REACH + 1), mode="constant")
+    energies, is_near = cepstra[:, 0], n_voiced >= VOWEL
     # Digital silence, at the least energy, would have a Gaussian to itself.
     is_sound = energies > energies.min()
     if not (is_sound & is_voiced).any():

@@ -12,14 +12,15 @@ HOP = RATE // FRAMES_PER_SECOND
 WINDOW, N_FFT = 400, 512
 N_BINS = 128  # up to 2 kHz, where harmonics are clearest
 PITCHES = np.geomspace(70, 500, 220)
-BACKGROUND = 150  # frames; whatever lasts this long at one frequency is background
+SHORTEST = WINDOW // HOP + 1  # frames; two clicks fit a comb too, but only while in one window
+GLIDE = 11  # pitches that a voice may cross in that time
+BACKGROUND = 151  # frames; whatever lasts this long at one frequency is background
 LAG = 7  # frames between the two spectra that a steady sound makes alike
 VOTERS = 101  # frames that decide together between a voice and an instrument
-MOVING_VOTE = 4  # against 1 for a steady frame: a vowel is often steady, but a note always
+MOVING_VOTE = 2  # against 1 for a steady frame: a vowel is often steady, but a note always
 
 SATURATION = 0.3  # of the log spectrum's ripple
-LEAST_HARMONICITY = 3.6  # noise stays under it
-LEAST_LASTING = 2.4  # crackle stays under it
+LEAST_HARMONICITY = 2.9  # noise stays under it
 MOST_STEADINESS = 0.92  # the notes of an instrument stay over it
 
 
@@ -34,12 +35,8 @@ def find_voice(samples: np.ndarray, n_frames: int) -> np.ndarray:
 def _is_harmonic(ripple: np.ndarray) -> np.ndarray:
     # Saturated, so that one strong resonance counts for less than a row of weak harmonics.
     fits = np.tanh(ripple / SATURATION) @ _combs()
-    fits = scipy.ndimage.maximum_filter1d(fits, 3, axis=1)  # lets the pitch glide
-    typical = scipy.ndimage.uniform_filter1d(fits, 5, axis=0).max(axis=1)
-    # A pair of clicks fits a comb too, but for no longer than a window holds both.
-    fits = scipy.ndimage.maximum_filter1d(fits, 9, axis=1)
-    lasting = scipy.ndimage.minimum_filter1d(fits, 6, axis=0).max(axis=1)
-    return (typical > LEAST_HARMONICITY) & (lasting > LEAST_LASTING)
+    fits = _sliding(np.maximum, fits, GLIDE, axis=1)
+    return _sliding(np.minimum, fits, SHORTEST).max(axis=1) > LEAST_HARMONICITY
 
 
 def _is_steady(ripple: np.ndarray) -> np.ndarray:
@@ -58,7 +55,7 @@ def _ripple(samples: np.ndarray, n_frames: int) -> np.ndarray:
     spectra = scipy.fft.rfft(frames * np.hanning(WINDOW).astype(np.float32), N_FFT)
     power = np.abs(spectra[:, :N_BINS]) ** 2
     smooth = scipy.ndimage.correlate1d(power, np.full(15, 1 / 15), axis=0)
-    background = scipy.ndimage.grey_opening(smooth, (BACKGROUND, 1))
+    background = _sliding(np.maximum, _sliding(np.minimum, smooth, BACKGROUND), BACKGROUND)
     leakage = 1e-3 * power.mean(axis=1, keepdims=True) + 1e-20
     levels = np.log1p(power / np.maximum(background, leakage))
     return levels - scipy.ndimage.uniform_filter1d(levels, 15, axis=1)
@@ -71,3 +68,12 @@ def _combs() -> np.ndarray:
     taper = (frequencies > 60) * np.cos(np.pi / 2 * frequencies / frequencies[-1])
     combs = taper * np.cos(2 * np.pi * frequencies / PITCHES)
     return (combs / np.linalg.norm(combs, axis=0)).astype(np.float32)
+
+
+def _sliding(extreme: np.ufunc, values: np.ndarray, size: int, axis: int = 0) -> np.ndarray:
+    """Return each centred window's extreme, with 0 past the ends. SciPy takes 5 times as long."""
+    values = np.pad(values.swapaxes(0, axis), ((size // 2, (size - 1) // 2), (0, 0)))
+    covered = 1
+    while step := min(covered, size - covered):
+        values, covered = extreme(values[step:], values[:-step]), covered + step
+    return values.swapaxes(0, axis)
