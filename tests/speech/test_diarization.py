@@ -53,6 +53,25 @@ def test_default_start_is_no_worse_than_vbx(meeting):
     assert percent(diarize(expected["x"], plda)) <= 7.06
 
 
+def test_repeating_a_recording_adds_no_speakers(meeting):
+    expected, plda, _ = meeting
+    once, repeated = (diarize(np.tile(expected["x"], (n, 1)), plda) for n in (1, 12))
+    assert repeated.n_speakers == once.n_speakers
+    assert np.mean(repeated.labels == np.tile(once.labels, 12)) > 0.97
+
+
+def test_voices_that_share_a_room_stay_apart():
+    X, labels = conversation(4, 20)
+    assert np.mean(diarize(X + 2 * np.sqrt(PSI), PLDA).labels == labels) > 0.99
+
+
+@pytest.mark.parametrize("scale", [0.5, 1, 2])
+def test_a_drifting_voice_is_one_at_any_scale(scale):
+    X, labels = conversation(2, 60)
+    X[np.arange(len(X)) // 200 % 2 == 0] += 0.8
+    assert np.mean(diarize(scale * X, PLDA).labels == labels) > 0.99
+
+
 def test_bound_of_one_speaker_is_the_evidence():
     X = conversation(1, 1)[0]
     result = diarize(X, PLDA, n_speakers=1, acoustic_scale=1, speaker_penalty=1)
@@ -104,8 +123,8 @@ def test_bounds_hold(n, least, slack, is_constant):
 
 def test_a_known_number_separates_speakers_that_the_evidence_would_not():
     X, labels = conversation(2, 4)
-    assert diarize(X, PLDA, speaker_penalty=1000).n_speakers == 1
-    assert np.mean(diarize(X, PLDA, speaker_penalty=1000, n_speakers=2).labels == labels) > 0.98
+    assert diarize(X, PLDA, speaker_penalty=4000).n_speakers == 1
+    assert np.mean(diarize(X, PLDA, speaker_penalty=4000, n_speakers=2).labels == labels) > 0.98
 
 
 def test_too_low_a_bound_merges_whole_speakers():

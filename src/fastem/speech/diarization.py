@@ -16,6 +16,10 @@ from .speaker_hmm import Embeddings, Scales, SpeakerHMM
 
 FIRST_CLUSTERS = 32
 MOST_SPEAKERS = 256
+ALIKE = 0.65  # the cosine above which overlapping speakers are one
+VBX_PENALTY = 17.0
+VBX_TELLING = 67  # dimensions' worth, in VBx's PLDA, that tell speakers apart
+SHORT, SHORT_SHARE = 1200, 400  # embeddings, of a recording and of a speaker, that it suits
 LONG = 100 * FIRST_CLUSTERS  # embeddings
 TOLERANCE = 1e-6  # nats per embedding
 START_CONFIDENCE = 5.0  # VBx's log-odds for the speaker that a given start names
@@ -76,7 +80,7 @@ def diarize(
     min_speakers: int | None = None,
     max_speakers: int | None = None,
     acoustic_scale: float = 0.3,
-    speaker_penalty: float = 17.0,
+    speaker_penalty: float | None = None,
     loop_probability: float = 0.99,
     labels_init: Any = None,
 ) -> Diarization:
@@ -92,8 +96,9 @@ def diarize(
         The number of speakers, or bounds on it. Within them, the evidence decides.
     acoustic_scale : float
         VBx's Fa, which multiplies the log-likelihoods. 1 suits independent embeddings.
-    speaker_penalty : float
-        VBx's Fb, which multiplies the cost of each voice. More gives fewer speakers.
+    speaker_penalty : float, optional
+        VBx's Fb, which multiplies the cost of each voice. More gives fewer speakers. By default it
+        follows the PLDA and the length of the recording. With `labels_init` it is VBx's 17.
     loop_probability : float
         That a turn goes on to the next embedding.
     labels_init : array-like of shape (n,), optional
@@ -105,30 +110,31 @@ def diarize(
         With no embeddings it has no speakers, whatever the bounds.
     """
     least, most = _bounds(n_speakers, min_speakers, max_speakers)
-    scales = Scales(
-        check_positive("acoustic_scale", acoustic_scale),
-        check_positive("speaker_penalty", speaker_penalty),
-        check_number("loop_probability", loop_probability, 0, 1),
-    )
     if not isinstance(plda, PLDA):
         raise ValueError(f"plda must be a fastem.PLDA, not {type(plda).__name__}.")
-    if np.shape(embeddings)[:1] == (0,):
+    penalty = VBX_PENALTY if speaker_penalty is None else speaker_penalty
+    scales = Scales(
+        check_positive("acoustic_scale", acoustic_scale),
+        check_positive("speaker_penalty", penalty),
+        check_number("loop_probability", loop_probability, 0, 1),
+    )
+    shape = np.shape(embeddings)
+    if shape[:1] == (0,):
         return Diarization(np.zeros(0, np.int64), np.zeros((0, 0)), np.zeros(0))
-    if np.ndim(embeddings) != 2:
-        raise ValueError(f"embeddings must have shape (n, D), not {np.shape(embeddings)}.")
+    if len(shape) != 2:
+        raise ValueError(f"embeddings must have shape (n, D), not {shape}.")
     vectors = copy.copy(plda).set_params(scoring_norm=None).transform(embeddings)
     if len(vectors) < least:
         raise ValueError(f"{len(vectors)} embedding(s) are too few for {least} speakers.")
     data = Embeddings(vectors, plda.psi_)
-    # Each direction is weighted by the share of its variance that tells speakers apart.
-    points = data.linear / np.sqrt(1 + data.psi)
 
     if labels_init is None:
-        start, fit = _search(data, points, scales, least, most)
+        search = _default_search if speaker_penalty is None else _search
+        start, fit = search(data, scales, least, most)
     else:
         start = _read_start(labels_init, len(vectors))
         fit = _fit(SpeakerHMM.from_posteriors(start, data, scales), data)
-    result = _within(most, fit, data)
+    result, scales = _within(most, fit, data), fit.model.scales
     # The evidence is for too few speakers: ask less of it, and take the fewest that are allowed.
     for _ in range(RELAXATIONS):
         if result.n_speakers < least:
@@ -136,8 +142,24 @@ def diarize(
             fit = _fit(SpeakerHMM.from_posteriors(start, data, scales), data)
             result = _within(least, fit, data)
     if result.n_speakers < least:
-        return _ordered(membership(agglomerate(points, least)).toarray(), np.zeros(0))
+        return _ordered(membership(agglomerate(data.points, least)).toarray(), np.zeros(0))
     return result
+
+
+def _default_search(data: Embeddings, scales: Scales, least: int, most: int) -> tuple[Any, Result]:
+    """`_search`, with VBx's penalty in proportion to the evidence that these data can give."""
+    base = VBX_PENALTY * max(1, np.sum(data.psi / (1 + data.psi))) / VBX_TELLING
+    # Only by the root, because the length may come from many speakers.
+    penalty = base * max(1, len(data.linear) / SHORT) ** 0.5
+    start, fit = _search(data, replace(scales, penalty=penalty), least, most)
+    # The longer someone speaks, the more evidence there is for each of their moods.
+    while len(counts := fit.model.counts) > least:
+        last, penalty = penalty, base * np.average(counts, weights=counts) / SHORT_SHARE
+        if penalty < 1.1 * last:
+            break
+        model = replace(fit.model, scales=replace(scales, penalty=penalty))
+        fit = _fit_and_merge(model, data, least)
+    return start, fit
 
 
 def _bounds(exact: int | None, least: int | None, most: int | None) -> tuple[int, int]:
@@ -166,22 +188,42 @@ def _fit(model: SpeakerHMM, data: Embeddings) -> Result:
     return run(model, data, tol=TOLERANCE * len(data.linear))
 
 
-def _search(
-    data: Embeddings, points: np.ndarray, scales: Scales, least: int, most: int
-) -> tuple[Any, Result]:
+def _search(data: Embeddings, scales: Scales, least: int, most: int) -> tuple[Any, Result]:
     """Return a start with clusters to spare, (n, S), and the fit from it."""
     n_clusters = min(max(FIRST_CLUSTERS, 2 * least), MOST_SPEAKERS)
     while True:
-        start = membership(agglomerate(points, n_clusters))
+        start = membership(agglomerate(data.points, n_clusters))
         model = SpeakerHMM.from_posteriors(start, data, scales)
         # A fit purifies small clusters, but is slow to drop large ones and only draws them apart.
-        fit = _fit(model.without_duplicates(least) if len(points) > LONG else model, data)
-        while (model := fit.model.without_duplicates(least)) is not fit.model:
-            fit = _fit(model, data)
+        if len(data.linear) > LONG:
+            model = _without_duplicates(model, data, least)
+        fit = _fit_and_merge(model, data, least)
         # If few clusters were dropped, others may hold several speakers.
-        if 2 * min(len(model.counts), most) <= n_clusters or n_clusters == MOST_SPEAKERS:
+        if 2 * min(len(fit.model.counts), most) <= n_clusters or n_clusters == MOST_SPEAKERS:
             return start, fit
         n_clusters = min(2 * n_clusters, MOST_SPEAKERS)
+
+
+def _fit_and_merge(model: SpeakerHMM, data: Embeddings, least: int) -> Result:
+    """Fit, and then merge speakers who are duplicates, or whose merger raises the bound."""
+    fit = _fit(model, data)
+    while len(fit.model.counts) > least:
+        if (model := _without_duplicates(fit.model, data, least)) is not fit.model:
+            fit = _fit(model, data)
+            continue
+        # The halves of a split voice hold each other in place, even against the evidence.
+        merged = model.with_likest_merged(data)
+        if not merged or (trial := _fit(merged, data)).history[-1] <= fit.history[-1]:
+            break
+        fit = trial
+    return fit
+
+
+def _without_duplicates(model: SpeakerHMM, data: Embeddings, least: int) -> SpeakerHMM:
+    """Merge speakers who are much alike, whatever the evidence: a real voice drifts."""
+    while len(model.counts) > least and (merged := model.with_likest_merged(data, ALIKE)):
+        model = merged
+    return model
 
 
 def _within(most: int, fit: Result, data: Embeddings) -> Diarization:

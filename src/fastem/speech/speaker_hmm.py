@@ -9,10 +9,9 @@ import numpy as np
 from ..em import Model, Statistics
 from ..hmm import forward_backward
 from ..hmm.functions import Smoothed
-from ..subspace.pooled import log_evidence
 
 NEGLIGIBLE_COUNT = 1e-6  # embeddings; a speaker with less is dropped
-TRUSTED_COUNT = 300  # embeddings; more tell no more about where a voice is centred
+APART = 6.0  # the standard deviations between two speakers at which they no longer overlap
 
 
 class Embeddings:
@@ -21,6 +20,17 @@ class Embeddings:
     def __init__(self, vectors: np.ndarray, psi: np.ndarray) -> None:
         self.psi, self.linear = psi, vectors * np.sqrt(psi)
         self.log_density = -0.5 * (np.vdot(vectors, vectors) + vectors.size * np.log(2 * np.pi))
+
+    @property
+    def points(self) -> np.ndarray:
+        """The vectors, each direction weighted by how well it tells speakers apart, (n, d)."""
+        return self.linear / np.sqrt(1 + self.psi)
+
+    @cached_property
+    def scatter(self) -> np.ndarray:
+        """The sum of the outer products of `points`, (d, d)."""
+        points = self.points
+        return points.T @ points
 
 
 @dataclass(frozen=True)
@@ -105,38 +115,40 @@ class SpeakerHMM(Model):
     def n_parameters(self) -> int:
         return self.sums.size
 
-    def without_duplicates(self, least: int) -> Self:
-        """Return the model with speakers of the same voice merged, until `least` are left.
+    def with_likest_merged(self, data: Embeddings, least_cosine: float = 0.0) -> Self | None:
+        """Return the model with one pair merged, of those whose embeddings overlap, if any do.
 
-        A real voice drifts, so in a long recording the evidence would split it many times over.
-        Here every speaker's average counts as `TRUSTED_COUNT` embeddings, however many it has.
+        It is the pair of greatest cosine. The cosine alone would join voices that share a room.
         """
-        model = self
-        while len(model.counts) > least:
-            gain, pair = model._closest(np.full(len(model.counts), TRUSTED_COUNT))
-            if gain <= 0:
-                break
-            model = model._merged(*pair)
-        return model
+        centres = self._centres
+        within = (data.scatter - centres.T * self.counts @ centres) / self.counts.sum()
+        squares, spreads = _gaps(centres @ centres.T), _gaps(centres @ within @ centres.T)
+        units = centres / np.sqrt(1 + self.psi)
+        units /= np.linalg.norm(units, axis=1, keepdims=True) + 1e-30
+        cosines = np.triu(units @ units.T, 1) * (squares**2 <= APART**2 * spreads)
+        return self._merged(cosines) if cosines.max() > least_cosine else None
 
     def with_one_fewer(self) -> Self:
-        """Return the model without the distinction that has the least evidence for it."""
-        return self._merged(*self._closest(np.minimum(self.counts, TRUSTED_COUNT))[1])
+        """Return the model after the merge that moves the embeddings least, as in Ward's method."""
+        squares = _gaps(self._centres @ self._centres.T)
+        return self._merged(-squares / np.add.outer(1 / self.counts, 1 / self.counts))
 
-    def _closest(self, counts: np.ndarray) -> tuple[float, tuple[int, int]]:
-        """Return the greatest log-odds that two speakers are one, given these counts, and who."""
-        sizes = self._weight * counts
-        linear = self.sums * (sizes / self.counts)[:, None]
-        a, b = np.triu_indices(len(counts), 1)
-        alone = log_evidence(linear, self.psi, sizes)
-        gains = log_evidence(linear[a] + linear[b], self.psi, sizes[a] + sizes[b])
-        gains -= alone[a] + alone[b]
-        best = gains.argmax()
-        return gains[best], (a[best], b[best])
+    @property
+    def _centres(self) -> np.ndarray:
+        """The average of each speaker's `Embeddings.points`, (S, d)."""
+        return self.sums / np.outer(self.counts, np.sqrt(1 + self.psi))
 
-    def _merged(self, kept: int, dropped: int) -> Self:
+    def _merged(self, merits: np.ndarray) -> Self:
+        """Return the model with the pair merged that has the most merit, given as (S, S)."""
+        pairs = np.triu_indices(len(merits), 1)
+        kept, dropped = np.transpose(pairs)[merits[pairs].argmax()]
         join = np.eye(len(self.counts))
         join[kept, dropped] = 1
         join = np.delete(join, dropped, axis=0)
         counts, sums, entries = join @ self.counts, join @ self.sums, join @ self.entries
         return replace(self, counts=counts, sums=sums, entries=entries)
+
+
+def _gaps(products: np.ndarray) -> np.ndarray:
+    """Return the squared distances between vectors, (S, S), from their inner products."""
+    return np.add.outer(products.diagonal(), products.diagonal()) - 2 * products
