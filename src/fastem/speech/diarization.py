@@ -149,6 +149,8 @@ def diarize(
 def _default_search(data: Embeddings, scales: Scales, least: int, most: int) -> tuple[Any, Result]:
     """`_search`, with VBx's penalty in proportion to the evidence that these data can give."""
     base = VBX_PENALTY * max(1, np.sum(data.psi / (1 + data.psi))) / VBX_TELLING
+    if least == most:  # a low penalty would leave splinters, in the places of real speakers
+        base = max(base, VBX_PENALTY)
     # Only by the root, because the length may come from many speakers.
     penalty = base * max(1, len(data.linear) / SHORT) ** 0.5
     start, fit = _search(data, replace(scales, penalty=penalty), least, most)
