@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
+import soundfile
 
-from fastem.io import mfcc
+from fastem.io import mfcc, read_audio
 
 
 def sound(rate=8000, seconds=1.0):
@@ -30,6 +31,7 @@ def test_frames_keep_to_the_clock(rate):
         lambda x: np.column_stack([x, x / 2, 0 * x]),
         lambda x: np.vstack([x, x]),
         list,
+        lambda x: np.column_stack([x, -x]),
     ],
 )
 def test_gain_type_and_channels_do_not_matter(change):
@@ -65,3 +67,9 @@ def test_digital_silence_does_not_move_the_mean():
 def test_bad_input(arguments, message):
     with pytest.raises(ValueError, match=message):
         mfcc(*arguments)
+
+
+def test_channels_of_opposite_phase_do_not_cancel(tmp_path):
+    wave = sound() / abs(sound()).max()
+    soundfile.write(tmp_path / "a.wav", np.column_stack([wave, -wave]), 8000, "FLOAT")
+    np.testing.assert_allclose(read_audio(tmp_path / "a.wav")[0], wave, atol=1e-6)

@@ -28,7 +28,7 @@ def read_audio(path: str | os.PathLike, sample_rate: int | None = None) -> tuple
     Returns
     -------
     samples : float32 ndarray of shape (n,)
-        The mean of the channels. Full scale is 1.
+        The mean of the channels, with any of opposite phase turned over. Full scale is 1.
     sample_rate : int
     """
     soundfile = import_extra("soundfile", "speech")
@@ -41,7 +41,7 @@ def read_audio(path: str | os.PathLike, sample_rate: int | None = None) -> tuple
                 while len(block := sound.read(BLOCK // sound.channels, "float32", always_2d=True)):
                     if not np.isfinite(block).all():
                         raise ValueError("some samples are not finite.")
-                    blocks.append(block.mean(axis=1, dtype=np.float64).astype(np.float32))
+                    blocks.append((block @ _channel_shares(block)).astype(np.float32))
                 samples = np.concatenate(blocks)
                 if file.seekable() and _is_truncated(sound, len(samples), file):
                     raise ValueError("it is truncated, or its header is unfinished.")
@@ -49,6 +49,16 @@ def read_audio(path: str | os.PathLike, sample_rate: int | None = None) -> tuple
             cause = getattr(error, "error_string", error)
             raise ValueError(f"{os.fspath(path)!r} cannot be read as audio: {cause}") from None
     return resample(samples, rate, wanted or rate), wanted or rate
+
+
+def _channel_shares(block: np.ndarray) -> np.ndarray:
+    """Return the weights that average the channels of (n, channels) without their cancelling."""
+    if block.shape[1] == 1:
+        return np.ones(1)
+    centred = block - block.mean(axis=0, dtype=np.float64)
+    norms = np.linalg.norm(centred, axis=0)
+    is_opposite = centred[:, 0] @ centred < -0.5 * norms[0] * norms
+    return np.where(is_opposite, -1, 1) / len(norms)
 
 
 def _is_truncated(sound: Any, n_read: int, file: BinaryIO) -> bool:
@@ -103,11 +113,12 @@ def standardised(samples: Any) -> np.ndarray:
     array = array.T if array.shape[1] > len(array) else array
     # The median removes an offset, as of unsigned samples, and leaves digital silence at 0.
     some = array[:: len(array) // 10_000 + 1].astype(np.float64) / (peak or 1)
-    offset = np.median(some.mean(axis=1))
+    shares = _channel_shares(some)
+    offset = np.median(some @ shares)
     mono, energy = np.empty(len(array), np.float32), 0.0
     for start in range(0, len(array), BLOCK):
         block = array[start : start + BLOCK].astype(np.float64) / (peak or 1)
-        block = block.mean(axis=1) - offset
+        block = block @ shares - offset
         mono[start : start + BLOCK] = block
         energy += np.square(block).sum()
     mono /= np.float32(np.sqrt(energy / len(mono)) or 1)

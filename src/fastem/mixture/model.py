@@ -78,20 +78,19 @@ class MixtureModel(LatentModel):
 
     def _sum_up(self, scorer: Scorer, threshold: float) -> Statistics:
         frames = scorer.frames
-        total: Any = 0
-        for rows in frames.spans(scorer.width):
-            run, X = self._pass(scorer, rows, weighted=True)
-            posteriors = scorer.posterior_buffer(X)
-            totals = run.infer(
-                self.weights, thread_count(self.n_threads), threshold, self.top_n, None, posteriors
-            )
-            if frames.weights is not None:
-                totals *= frames.weight_scale
-            total += self.unpack(scorer, totals, rows, posteriors)
+        total: Any = sum(self._sum_block(scorer, threshold, s) for s in frames.spans(scorer.width))
         total.weight = frames.total_weight
         if not total.log_likelihood > -np.inf:
             raise self._impossible(frames, frames.weights)
         return total
+
+    def _sum_block(self, scorer: Scorer, threshold: float, rows: slice) -> Statistics:
+        run, X = self._pass(scorer, rows, weighted=True)
+        posteriors, n_threads = scorer.posterior_buffer(X), thread_count(self.n_threads)
+        totals = run.infer(self.weights, n_threads, threshold, self.top_n, None, posteriors)
+        if scorer.frames.weights is not None:
+            totals *= scorer.frames.weight_scale
+        return self.unpack(scorer, totals, rows, posteriors)
 
     def unpack(self, scorer: Scorer, totals: np.ndarray, *block: Any) -> Statistics:
         """Name a pass's totals. An emission without a kernel needs the rows and the posteriors."""
