@@ -98,7 +98,8 @@ def e_step(weights, emission, X, labels=None, groups=None, top_n=None):
         groups = np.arange(len(weights)) if groups is None else groups
         joint[(labels[:, None] >= 0) & (labels[:, None] != groups)] = -np.inf
     if top_n:
-        np.put_along_axis(joint, np.argsort(-joint)[:, top_n:], -np.inf, axis=1)
+        order = np.argsort(-joint, kind="stable")  # the default sort goes wrong under qemu's AVX2
+        np.put_along_axis(joint, order[:, top_n:], -np.inf, axis=1)
     log_densities = special.logsumexp(joint, axis=1)
     return log_densities, np.exp(joint - log_densities[:, None])
 
