@@ -4,11 +4,13 @@ Emissions hold one covariance for each component: (K, D) variances for "diag" an
 and (K, D, D) matrices for "full" and "tied". The *compact* shapes are scikit-learn's.
 """
 
+import contextlib
 from typing import Any
 
 import numpy as np
 
 from .._core import kernels, thread_count
+from .._core.blas import serial_blas
 from ..data.checks import check_array
 from .constraints import COVARIANCE, POSITIVE
 
@@ -84,7 +86,8 @@ def invert(covariances: np.ndarray) -> np.ndarray:
     if covariances.ndim == 2:
         return 1 / covariances
     whitening = whiten(covariances)
-    return whitening.mT @ whitening
+    with serial_blas if whitening.shape[1] > 32 else contextlib.nullcontext():
+        return whitening.mT @ whitening  # BLAS's threads would go on spinning through the E-step
 
 
 def raise_to_floor(covariances: np.ndarray, floor: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -56,7 +56,7 @@ class Block:
     def _limits(self) -> tuple[int, int]:
         step_work = self.core.step_work(self.emission, len(self.chain.transitions))
         step_bytes = self.core.lattice_bytes(self.emission)
-        return segment_limits(len(self.X), len(self.chain.start), step_work, step_bytes)
+        return segment_limits(len(self.X), self.chain.arcs, step_work, step_bytes)
 
     def _segments(self, ending: int) -> tuple[np.ndarray, np.ndarray]:
         """Return the segments in order of time, and longest first."""

@@ -3,6 +3,7 @@
 import numpy as np
 
 from .._core import kernels
+from .arcs import Arcs
 
 # The columns, as in the kernels' `Segment`: its first frame and length, the cuts on either side
 # (-1 for none), what follows it, and the sequence that it belongs to.
@@ -20,14 +21,14 @@ WORTH_WINDOWS = 2e6
 WORTH_TRANSFERS = 2e5
 
 
-def segment_limits(
-    n_frames: int, n_states: int, step_work: float, step_bytes: int
-) -> tuple[int, int]:
+def segment_limits(n_frames: int, arcs: Arcs, step_work: float, step_bytes: int) -> tuple[int, int]:
     """Return the longest sequence to leave whole, and the longest segment of one that is cut."""
     in_memory = max(SHORTEST_SEGMENT, int(LATTICE_BYTES / step_bytes))
-    worth = WORTH_TRANSFERS if n_states <= FEW_STATES else WORTH_WINDOWS
+    worth = WORTH_TRANSFERS if arcs.n_states <= FEW_STATES else WORTH_WINDOWS
     share = -(-n_frames // N_PARTS)
-    whole = min(in_memory, max(4 * share, int(worth / step_work), 8 * SHORTEST_SEGMENT))
+    # Where cuts are cheap, long sequences are not worth their idle lanes and their large lattice.
+    balanced = min(share, 2 * LONGEST_SEGMENT) if arcs.is_complete else 4 * share
+    whole = min(in_memory, max(balanced, int(worth / step_work), 8 * SHORTEST_SEGMENT))
     n_rounds = -(-share // min(LONGEST_SEGMENT, in_memory))
     return whole, max(SHORTEST_SEGMENT, -(-share // n_rounds))
 
