@@ -14,7 +14,7 @@ import numpy as np
 
 import fastem
 
-from .workloads import blobs, regimes
+from .workloads import regimes, speech
 
 
 def private_megabytes():
@@ -50,7 +50,7 @@ def interruption_delay(job):
 
 
 def main():
-    rows = blobs(102_400, 39, 256, 1.0).astype(np.float32)
+    rows = speech(102_400, 39).astype(np.float32)
     mixture = fastem.GaussianMixture(256, covariance_type="diag", max_iter=3, tol=0, random_state=0)
     with tempfile.TemporaryDirectory() as folder:
         for copies in (1, 10):
