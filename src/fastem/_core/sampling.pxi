@@ -43,22 +43,58 @@ def walk(const int64_t[::1] first_arc not None, const int64_t[::1] targets not N
     return result[:n]
 
 
-def colour(double[:, ::1] noise not None, whitening, const int64_t[::1] components not None):
-    """Give each row of white noise, in place, the covariance of its component."""
-    cdef const double[:, :, ::1] upper = np.ascontiguousarray(whitening.mT)
-    cdef index row, j, D = noise.shape[1]
-    cdef const double* column
-    cdef double* x
-    require(components.shape[0] == noise.shape[0]
-            and upper.shape[1] == upper.shape[2] == D, "noise")
-    require_indices(components, upper.shape[0])
-    with nogil:
-        for row in range(noise.shape[0]):
-            x = &noise[row, 0]
+cdef inline void box_muller(real* first, real* second, int count) noexcept nogil:
+    """Turn up to LANES pairs of uniform draws into pairs of independent standard normal ones."""
+    cdef vec radius = splat(-2) * vlog(splat(1) - load_first(first, count))
+    cdef vec half = splat(M_PI) * (load_first(second, count) - splat(0.5))  # of the angle
+    cdef vec sine = splat(1), cosine = splat(1)
+    cdef int i
+    for i in range(LANES):
+        lanes(&radius)[i] = sqrt(lanes(&radius)[i])
+    for i in range(10, 0, -1):  # Taylor's series
+        sine = splat(1) - sine * (half * half * splat(1.0 / (2 * i * (2 * i + 1))))
+        cosine = splat(1) - cosine * (half * half * splat(1.0 / (2 * i * (2 * i - 1))))
+    sine *= half
+    sine, cosine = radius * splat(2) * sine * cosine, radius * (cosine * cosine - sine * sine)
+    memcpy(first, &cosine, count * sizeof(real))
+    memcpy(second, &sine, count * sizeof(real))
+
+
+cdef inline void colour_row(real* x, const real* upper, index D) noexcept nogil:
+    """Multiply a row by an upper triangular matrix, from its end so as to work in place."""
+    cdef index j, first, stop = D
+    cdef vec total
+    while stop:
+        first, total = max(0, stop - LANES), splat(0)
+        for j in range(stop):
+            total += splat(x[j]) * load_first(upper + j * D + first, stop - first)
+        for j in range(stop - first):
+            x[first + j] = lanes(&total)[j]
+        stop = first
+
+
+def gaussian_noise(rng, const real[:, :, ::1] roots not None,
+                   const int64_t[::1] components not None, int n_threads):
+    """Draw a row about 0 for each component. The roots are upper Cholesky factors, (K, D, D),
+    or standard deviations, (K, 1, D).
+    """
+    cdef index i, j, n = components.shape[0], D = roots.shape[2], n_pairs = n * D // 2 + 1
+    require(roots.shape[1] in (1, D), "roots")
+    require_indices(components, roots.shape[0])
+    result = rng.random(2 * n_pairs, "f4" if REAL_BITS == 32 else "f8")
+    cdef real[::1] values = result
+    cdef real* x = &values[0]
+    n_threads = max(1, min(n_threads, 8 * n * D // THREAD_WORK))
+    for i in prange(n_pairs // LANES, nogil=True, num_threads=n_threads):
+        box_muller(x + i * LANES, x + n_pairs + i * LANES, LANES)
+    box_muller(x + n_pairs - n_pairs % LANES, x + 2 * n_pairs - n_pairs % LANES, n_pairs % LANES)
+    for i in prange(n, nogil=True, num_threads=n_threads):
+        if roots.shape[1] > 1:
+            colour_row(x + i * D, &roots[components[i], 0, 0], D)
+        else:
             for j in range(D):
-                column = &upper[components[row], j, 0]
-                x[j] /= column[j]
-                subtract_multiple(x + j + 1, column + j + 1, x[j], D - j - 1)
+                x[i * D + j] *= roots[components[i], 0, j]
+    return result[:n * D].reshape(n, D)
 
 
 def feed_back(double[:, ::1] series not None, const double[:, :, ::1] coefficients not None,

@@ -397,12 +397,14 @@ class Gaussian(CompiledEmission):
         return rows
 
     def _noise(self, components: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        noise = rng.standard_normal((len(components), self.means.shape[1]))
+        components = np.ascontiguousarray(components, np.int64)
+        return kernels().gaussian_noise(rng, self._roots(), components, thread_count())
+
+    @cached
+    def _roots(self) -> np.ndarray:
         if self.is_diagonal:
-            noise /= self.whitening.take(components, axis=0)
-        else:
-            kernels().colour(noise, self.whitening, np.ascontiguousarray(components, np.int64))
-        return noise
+            return np.sqrt(self.covariances[:, None], order="C")
+        return np.ascontiguousarray(np.linalg.cholesky(self.covariances, upper=True))
 
     def expected_values(self) -> np.ndarray | None:
         return self.means
