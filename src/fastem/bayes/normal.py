@@ -134,14 +134,9 @@ class Normal(Conjugate):
 
     def _accumulate(self, X: np.ndarray, weights: np.ndarray) -> Moments:
         """Take the moments about the average, as a Gaussian's E-step with one component does."""
-        core, D = kernels(), self.n_features
         centre = np.einsum("n,nj->j", weights, X)[None] / (weights.sum() or 1)
-        gaussian: Any
-        if self.is_diagonal:
-            gaussian = core.DiagonalGaussian(centre, np.ones((1, D)), np.zeros((1, D)), False)
-        else:
-            gaussian = core.FullGaussian(centre, np.eye(D)[None], False)
-        run = core.MixturePass(gaussian, X, False, None, None, None)
+        unit = np.ones(centre.shape) if self.is_diagonal else np.eye(self.n_features)[None]
+        run = _gaussian_pass(X, centre, unit)
         totals = run.accumulate(weights[:, None], thread_count())
         return Moments.unpack(totals[1:], centre, self.is_diagonal)
 
@@ -222,7 +217,7 @@ class Normal(Conjugate):
     @property
     def predictive_dof(self) -> np.ndarray:
         """The degrees of freedom of the next row's t distribution, or of each column's if diag."""
-        return 2 * self._gamma_shapes[..., -1]
+        return self._n_pooled * self.dof - (0 if self.is_diagonal else self.n_features - 1)
 
     @property
     def predictive_scale(self) -> np.ndarray:
@@ -231,16 +226,18 @@ class Normal(Conjugate):
         return self._scale_times(widening / self.predictive_dof)
 
     def _log_predictive(self, X: np.ndarray) -> np.ndarray:
-        whitening, dof = forms.whiten(self.predictive_scale[None]), self.predictive_dof
-        deviations = X - self.mean
-        squares = (deviations * whitening if self.is_diagonal else deviations @ whitening[0].T) ** 2
-        size = 1 if self.covariance_type == "diag" else self.n_features  # of each independent t
-        distances = squares.reshape(len(X), -1, size).sum(axis=2)
+        D, dof, scale = self.n_features, self.predictive_dof, self.predictive_scale[None]
+        whitening = forms.whiten(scale)
+        log_height = np.log(forms.diagonal(whitening)).sum()
+        if self.covariance_type == "diag":  # each column has a t of its own
+            size, distances = 1, ((X - self.mean) * whitening) ** 2
+        else:
+            size, scores = D, np.empty((len(X), 1))
+            _gaussian_pass(X, self.mean[None], whitening).score(scores, thread_count())
+            distances = 2 * (log_height - D / 2 * np.log(2 * np.pi) - scores)
         height = scipy.special.gammaln(size / 2) - scipy.special.betaln(dof / 2, size / 2)
-        parts = (
-            height - size / 2 * np.log(np.pi * dof) - (dof + size) / 2 * np.log1p(distances / dof)
-        )
-        return parts.sum(axis=1) + np.log(forms.diagonal(whitening)).sum()
+        log_height += D // size * height - D / 2 * np.log(np.pi * dof)
+        return log_height - (dof + size) / 2 * np.log1p(distances / dof).sum(axis=1)
 
     def _chi_squares(self, dofs: np.ndarray, n: int, rng: np.random.Generator) -> np.ndarray:
         """Draw a variate, (n, ..., D or 1), for each column or for all that share one."""
@@ -351,6 +348,16 @@ class NormalGamma(Normal):
     ) -> None:
         self.covariance_type = "spherical" if spherical else "diag"
         self._set(mean, mean_precision, dof, scale)
+
+
+def _gaussian_pass(X: np.ndarray, mean: np.ndarray, whitening: np.ndarray) -> Any:
+    """Return a pass over the rows with one Gaussian, whose parameters have a K axis."""
+    core, mean = kernels(), np.ascontiguousarray(mean)
+    if whitening.ndim == 3:
+        return core.MixturePass(core.FullGaussian(mean, whitening, False), X, False)
+    variances = whitening**-2
+    gaussian = core.DiagonalGaussian(mean, variances, np.log(2 * np.pi * variances), False)
+    return core.MixturePass(gaussian, X, False)
 
 
 def check_normal(prior: Any, covariance_type: str, n_features: int | None) -> None:
