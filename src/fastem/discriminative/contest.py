@@ -66,17 +66,16 @@ class Contest:
         rows = zip(self.models, self.scorers, table, strict=True)
         return [model.unpack(scorer, totals) for model, scorer, totals in rows]
 
-    def _entrants(self) -> Iterator[tuple[Any, tuple, float]]:
-        """Yield each model, with the first arguments of its pass, and its threshold."""
+    def _entrants(self) -> Iterator[tuple[Any, Any, np.ndarray, float]]:
+        """Yield each model with its emission's kernel, the frames, and its threshold."""
         X = self.items.data.values(slice(None), self.dtype)
         for model, scorer in zip(self.models, self.scorers, strict=True):
-            inputs = scorer.kernel, X, self.items.data.has_gaps
-            yield model, inputs, model._skipping(ROUNDING[self.dtype])[0]
+            yield model, scorer.kernel, X, model._skipping(ROUNDING[self.dtype])[0]
 
     def _mixtures(self, priors: np.ndarray, scale: float) -> Iterator[tuple[float, np.ndarray]]:
         passes, items = [], self.items
-        for model, inputs, threshold in self._entrants():
-            passes.append(self.core.MixturePass(*inputs))
+        for model, kernel, X, threshold in self._entrants():
+            passes.append(self.core.MixturePass(kernel, X, items.data.has_gaps))
             passes[-1].prepare(model.weights, threshold, model.top_n)
         edges = None if items.lengths is None else items.edges
         contest = self.core.MixtureContest(passes, priors, scale, edges, items.data.weights)
@@ -90,10 +89,10 @@ class Contest:
             data.plans["by class"] = list(map(longest_first, np.split(segments, self.edges[1:-1])))
         by_class = data.plans["by class"]
         longest = longest_first(np.array([own[0] for own in by_class]))
-        for model, inputs, threshold in self._entrants():
-            scaled = model.chain.prefers_scaling(inputs[0].cost)
+        for model, kernel, X, threshold in self._entrants():
+            scaled = model.chain.prefers_scaling(kernel.cost)
             chain = model.chain.kernel(self.core, scaled)
-            passes.append(self.core.SequencePass(*inputs, data.weights))
+            passes.append(self.core.SequencePass(kernel, X, data.has_gaps, data.weights))
             passes[-1].prepare(chain, longest, SMOOTH, True, scaled, threshold)
         contest = self.core.SequenceContest(passes, priors, scale)
         for c, segments in enumerate(by_class):
