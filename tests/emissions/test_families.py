@@ -9,7 +9,7 @@ from scipy import stats
 from synthetic import FAMILIES, random_problem
 from user_emission import Exponential
 
-from fastem import Mixture, emissions
+from fastem import Mixture, Source, emissions
 from fastem.exceptions import DegenerateFitWarning
 
 
@@ -200,3 +200,29 @@ def test_factor_analysers_climb_on_data_without_noise(noise):
         model = Mixture(emissions.FactorAnalyser(2, noise=noise), 2, random_state=0).fit(X)
     assert model.converged_
     assert np.diff(model.history_).min() > -1e-4
+
+
+@pytest.mark.parametrize("M", [1, 3, 7, 8, 40])
+@pytest.mark.parametrize("K", [1, 3, 8, 21])
+def test_categorical_tables_of_any_size(K, M):
+    rng = np.random.default_rng(0)
+    emission = emissions.Categorical(probabilities=rng.dirichlet(np.ones(M), (K, 3))).checked(K)
+    X = np.where(rng.random((150, 3)) < 0.1, np.nan, rng.integers(M, size=(150, 3)))
+    assert_allclose(emission.log_prob(X), reference.log_prob(emission, X), atol=1e-12)
+    shares = rng.random((150, K)) * (np.arange(K) % 4 != 1)  # some components are left out
+    expected = np.einsum("nk,njm->kjm", shares, X[:, :, None] == np.arange(M))
+    assert_allclose(emission.accumulate(X, shares).symbols, expected, atol=1e-12)
+
+
+def test_a_multinomial_finds_and_checks_its_trials_piece_by_piece(monkeypatch):
+    monkeypatch.setattr("fastem.data.streams.PIECE_VALUES", 1)
+    pieces = [np.array([[1, 2], [np.nan, np.nan], [3, 0]]), np.array([[2.0, 1], [2, 2]])]
+
+    def fit(n_pieces, n_trials=None):
+        source = Source(pieces[:n_pieces])
+        return Mixture(emissions.Multinomial(n_trials)).fit(source).emission_
+
+    assert (fit(1).seen_trials, fit(2).seen_trials) == (3, None)
+    assert_allclose(fit(2, [3, 3, 3, 3, 4]).probabilities, [[8 / 13, 5 / 13]])
+    with pytest.raises(ValueError, match=r"batch 1.*row 1 sum to 4, but n_trials is 3"):
+        fit(2, 3)

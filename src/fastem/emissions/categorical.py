@@ -86,15 +86,16 @@ class Categorical(ColumnEmission):
 
     def build_kernel(self, core: Any, has_gaps: bool) -> Any:
         K, D, M = self.probabilities.shape
-        table = np.zeros((K, D, M + 1))  # the last symbol stands for a missing one
-        table[:, :, :M] = self._scores()
+        table = np.zeros((D, M + 1, K))  # the last symbol stands for a missing one
+        table[:, :M] = self._scores().transpose(1, 2, 0)
         return core.Categorical(table)
 
     def _scores(self) -> np.ndarray:
         return log(self.probabilities)
 
     def unpack(self, totals: np.ndarray) -> Statistics:
-        table = totals.reshape(*self.probabilities.shape[:2], -1)
+        K, D, M = self.probabilities.shape
+        table = totals.reshape(D, M + 1, K).transpose(2, 0, 1).copy()
         return Statistics(counts=table[:, 0].sum(axis=1), symbols=table[:, :, :-1])
 
     def update(self, statistics: Statistics) -> Self:

@@ -143,17 +143,24 @@ class Multinomial(LinearEmission):
 
     def prepare(self, frames: Frames, n_components: int) -> Self:
         self.arrange(frames)
-        sums = frames.joined(lambda piece: [piece.X.sum(axis=1, dtype=float)], 16)[0]
-        if self.n_trials is not None:
-            size = 1 if np.size(self.n_trials) == 1 else len(sums)
-            wanted = np.resize(check_whole("n_trials", np.ravel(self.n_trials), size, 0), len(sums))
-            if (is_off := abs(sums - wanted) > 0).any():
-                row = is_off.argmax()
-                raise ValueError(
-                    f"The counts in {frames.place(row)} sum to {sums[row]:g}, but n_trials is "
-                    f"{wanted[row]}."
-                )
+        if np.size(self.n_trials) != 1:
+            self._require_trials(frames)
+        elif self.n_trials is not None:
+            list(frames.map(self._require_trials))
+        distinct = frames.map(lambda piece: np.unique(_row_sums(piece))[:2])  # NaN comes last
+        sums = np.concatenate(list(distinct))
         return self.replace(seen_trials=_only_value(sums[~np.isnan(sums)]))
+
+    def _require_trials(self, frames: Frames) -> None:
+        sums = frames.joined(lambda piece: [_row_sums(piece)], 16)[0]
+        size = 1 if np.size(self.n_trials) == 1 else len(sums)
+        wanted = np.resize(check_whole("n_trials", np.ravel(self.n_trials), size, 0), len(sums))
+        if (is_off := abs(sums - wanted) > 0).any():
+            row = is_off.argmax()
+            raise ValueError(
+                f"The counts in {frames.place(row)} sum to {sums[row]:g}, but n_trials is "
+                f"{wanted[row]}."
+            )
 
     def arrange(self, frames: Data) -> Data:
         require_counts(frames)
@@ -181,6 +188,10 @@ class Multinomial(LinearEmission):
     def expected_values(self) -> np.ndarray:
         """Return the expected counts or, where the number of trials varies, the proportions."""
         return self.probabilities * (self._trials or 1)
+
+
+def _row_sums(frames: Frames) -> np.ndarray:
+    return frames.X.sum(axis=1, dtype=float)
 
 
 def _only_value(counts: Any) -> int | None:

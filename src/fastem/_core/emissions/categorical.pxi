@@ -1,68 +1,120 @@
-# Independent categorical columns, by table look-up. Totals: (K, D, M + 1) counts of each of the
-# M symbols, then of missing values.
+# Independent categorical columns, by table look-up. The table and the totals are (D, M + 1, K):
+# a row for each of a column's M symbols, and then one for its missing values.
+
+from libc.limits cimport INT_MAX
 
 cdef enum:
-    FEW_SYMBOLS = 8  # comparing whole vectors with each symbol beats looking up lane by lane
+    FEW_SYMBOLS = LANES  # a product with each symbol's indicator beats counting lane by lane
 
 
 cdef class Categorical(Emission):
+    """The memo holds each value's row in the table and then, if few, each symbol's indicator."""
+
     cdef index n_slots
-    cdef real* log_probabilities  # (K, D, M + 1); 0 for a missing value
+    cdef real* table  # log-probabilities; 0 for a missing value
+    cdef index* places
 
     def __init__(self, log_probabilities):
-        cdef index K, D
-        K, D, self.n_slots = log_probabilities.shape
+        cdef index k, K, D
+        D, self.n_slots, K = log_probabilities.shape
         self.n_components, self.n_features, self.allows_gaps = K, D, True
         self.n_totals = K * D * self.n_slots
-        self.n_sums = self.n_totals if self.by_lane() else ceil_div(self.n_totals, LANES)
-        self.n_memo = D * WIDTH
-        self.cost = K * (D * 3 * min(self.n_slots, <index> LANES) + 8)
-        self.log_probabilities = self.memory.converted(log_probabilities.ravel(), self.n_totals)
+        self.n_sums = self.n_totals if self.has_few() else self.n_totals // LANES + 2
+        self.n_memo = D * WIDTH * (1 + self.n_slots * self.has_few())
+        self.cost = K * (D * (3 + self.n_slots * self.has_few()) + 8)
+        require(D * self.n_slots <= INT_MAX, "symbols")
+        self.table = self.memory.converted(log_probabilities.ravel(), self.n_totals)
+        self.places = <index*> self.memory.take(LANES * sizeof(index))
+        for k in range(LANES):
+            self.places[k] = k * WIDTH
 
-    cdef inline bint by_lane(self) noexcept nogil:
-        return self.n_slots <= min(<index> FEW_SYMBOLS, <index> LANES)
+    cdef inline bint has_few(self) noexcept nogil:
+        return self.n_slots <= FEW_SYMBOLS
+
+    cdef void encode(self, Tile* tile) noexcept nogil:
+        cdef index i, j, v, symbol, n_slots = self.n_slots
+        cdef vec* indicators = tile.memo + self.n_features * WIDTH
+        cdef int* entries = <int*> tile.memo
+        cdef vec x[WIDTH]
+        for j in range(self.n_features):
+            for v in range(WIDTH):  # NaN lands in the last slot
+                x[v] = vmax(vmin(tile.columns[j * WIDTH + v], splat(n_slots - 1)), splat(0))
+            for i in range(TILE):
+                entries[j * TILE + i] = j * n_slots + <int> lanes(x)[i]
+            for symbol in range(n_slots * self.has_few()):
+                for v in range(WIDTH):
+                    indicators[v] = if_equal(x[v], splat(symbol), splat(1), splat(0))
+                indicators += WIDTH
 
     cdef void score(self, Tile* tile, vec* scores) noexcept nogil:
-        cdef vec* symbols = tile.memo
-        cdef const real* table = self.log_probabilities
-        cdef index i, k, j, v, symbol
-        cdef vec found
-        for i in range(self.n_features * WIDTH):  # NaN lands in the last slot
-            symbols[i] = vmax(vmin(tile.columns[i], splat(self.n_slots - 1)), splat(0))
-        fill(scores, self.n_components * WIDTH, 0)
-        for k in range(self.n_components):
-            for j in range(self.n_features):
-                if self.by_lane():
-                    for v in range(WIDTH):
-                        found = splat(0)
-                        for symbol in range(self.n_slots - 1):
-                            found = if_equal(symbols[j * WIDTH + v], splat(symbol),
-                                             splat(table[symbol]), found)
-                        scores[k * WIDTH + v] += found
-                else:
-                    for i in range(TILE):
-                        lanes(scores)[k * TILE + i] += table[<index> lanes(symbols)[j * TILE + i]]
-                table += self.n_slots
+        """Add up each frame's rows of the table, with the components across the lanes."""
+        cdef index j, v, lane, block, K = self.n_components
+        cdef const int* entries = <int*> tile.memo
+        cdef const real* table
+        cdef const real* rows[LANES]
+        cdef vec totals[LANES]
+        self.encode(tile)
+        for block in range(ceil_div(K, LANES)):
+            table = self.table + block * LANES
+            for v in range(WIDTH):
+                fill(totals, LANES, 0)
+                for j in range(self.n_features):
+                    for lane in range(LANES):
+                        totals[lane] += load(table + K * entries[j * TILE + v * LANES + lane])
+                for lane in range(LANES):
+                    rows[lane] = lanes(totals + lane)
+                transpose_square(rows, 0, 0, min(K - block * LANES, <index> LANES),
+                                 scores + block * TILE + v, self.places, LANES)
 
     cdef void accumulate(self, Tile* tile, index k, const vec* weights) noexcept nogil:
-        cdef index i, j, v, symbol, first
+        cdef index i, j, K = self.n_components, n_entries = self.n_features * self.n_slots
+        cdef const int* entries = <int*> tile.memo
+        cdef const vec* indicators = tile.memo + self.n_features * WIDTH
+        cdef vec* sums = tile.sums
+        cdef vec weight[WIDTH]
+        copy(weight, weights, WIDTH)
+        if self.has_few():
+            for i in range(n_entries):
+                add_products(sums + i * K + k, weight, indicators + i * WIDTH)
+        else:
+            for i in range(TILE):
+                for j in range(self.n_features):
+                    lanes(sums)[K * entries[j * TILE + i] + k] += lanes(weights)[i]
+
+    cdef void accumulate_each(
+        self, Tile* tile, const int* chosen, index n, const vec* posteriors
+    ) noexcept nogil:
+        """Add each frame's posteriors to its rows of the sums, a vector of components at a time."""
+        cdef index i = 0, j, v, lane, block, K = self.n_components, D = self.n_features
+        cdef const int* entries = <int*> tile.memo
+        cdef const real* rows[LANES]
+        cdef vec zeros[WIDTH]
+        cdef vec shares[TILE]
         cdef vec total
-        for j in range(self.n_features):
-            first = (k * self.n_features + j) * self.n_slots
-            if self.by_lane():
-                for symbol in range(self.n_slots):
-                    total = tile.sums[first + symbol]
-                    for v in range(WIDTH):
-                        total = if_equal(tile.memo[j * WIDTH + v], splat(symbol),
-                                         total + weights[v], total)
-                    tile.sums[first + symbol] = total
-            else:
-                for i in range(TILE):
-                    symbol = <index> lanes(tile.memo)[j * TILE + i]
-                    lanes(tile.sums)[first + symbol] += lanes(weights)[i]
+        cdef real* sums
+        if self.has_few() or n <= 2 * ceil_div(K, LANES):
+            Emission.accumulate_each(self, tile, chosen, n, posteriors)
+            return
+        fill(zeros, WIDTH, 0)
+        while i < n:
+            block = chosen[i] // LANES
+            for lane in range(LANES):
+                rows[lane] = lanes(zeros)
+            while i < n and chosen[i] // LANES == block:
+                rows[chosen[i] % LANES] = lanes(posteriors + chosen[i] * WIDTH)
+                i += 1
+            for v in range(WIDTH):
+                transpose_square(rows, 0, 0, LANES, shares + v, self.places, LANES)
+                for lane in range(LANES):
+                    rows[lane] += LANES
+            for v in range(TILE):
+                for j in range(D):
+                    sums = lanes(tile.sums + block) + K * entries[j * TILE + v]
+                    total = load(sums) + shares[v % LANES * WIDTH + v // LANES]
+                    memcpy(sums, &total, sizeof(vec))
 
     cdef void flush(self, vec* sums, double* totals) noexcept nogil:
-        if self.by_lane():
+        if self.has_few():
             drain_lanes(sums, totals, self.n_totals)
         else:
             drain(lanes(sums), totals, self.n_totals)
