@@ -1,11 +1,13 @@
 """One EM iteration on randomly drawn shapes, beside the base peer, worst ratios first.
 
-The peers take neither weights nor missing values, so they get the plain data.
+The peers take neither weights nor missing values, so they get the plain data. With --rivals, a
+shape is also short if torchgmm, Armadillo or dynamax is faster.
 """
 
 import argparse
 import logging
 import warnings
+from functools import partial
 from typing import NamedTuple
 
 import hmmlearn.hmm
@@ -15,7 +17,7 @@ import sklearn.mixture
 import fastem
 from fastem._core import INSTRUCTION_SET
 
-from . import hmms, mixtures
+from . import hmms, mixtures, rivals
 from .harness import check_agreement, our_iteration, peer_iteration
 
 LONG = 0.05  # seconds of the peer's, from which the wanted ratio applies
@@ -65,7 +67,7 @@ def draw_shape(rng, most_seconds):
 
 
 def fitters(shape, rng):
-    """Return our fit of the plain data, our fit of the shape's, and the peer's."""
+    """Return our fit of the plain data, our fit of the shape's, the peer's, and a rival's maker."""
     N, D, K = shape.N, shape.D, shape.K
     means = rng.normal(size=(K, D)) * (2 if shape.spread == "overlapping" else 20) / np.sqrt(D)
     runs = np.cumsum(rng.random(N) < 0.2) if shape.model == "HMM" else np.arange(N)
@@ -94,6 +96,7 @@ def fitters(shape, rng):
             mixtures.fitter(fastem, X, start, **ours),
             mixtures.fitter(fastem, holed, start, weights(N), **ours),
             mixtures.fitter(sklearn.mixture, X, start),
+            partial(rivals.mixture_fitters, X=X, start=start),
         )
     cuts = rng.choice(np.arange(1, N), N // shape.length - 1, replace=False)
     lengths = np.diff(np.sort(cuts), prepend=0, append=N)
@@ -104,14 +107,30 @@ def fitters(shape, rng):
         hmms.fitter(fastem.GaussianHMM, X, lengths, start, **ours),
         hmms.fitter(fastem.GaussianHMM, holed, lengths, start, weights(len(lengths)), **ours),
         hmms.fitter(hmmlearn.hmm.GaussianHMM, X, lengths, start, **theirs),
+        partial(rivals.hmm_fitters, X=X, n_sequences=len(lengths), start=start, form=shape.form),
     )
 
 
-def measure(shape, rng):
-    """Return our seconds and the peer's."""
-    plain, ours, theirs = fitters(shape, rng)
+def measure(shape, rng, libraries):
+    """Return our seconds, the peer's, and by name those of the rivals that can do the shape."""
+    plain, ours, theirs, rival_fitters = fitters(shape, rng)
     check_agreement(plain(1).means_, theirs(1).means_, 1, np.float32)
-    return our_iteration(ours, 0.1), peer_iteration(theirs, 0.1)
+    times, others = (our_iteration(ours, 0.1), peer_iteration(theirs, 0.1)), {}
+    for name, rival in libraries.items():
+        if rivals.MODELS[name] == shape.model and shape.form in rival.FORMS:
+            try:
+                others[name] = rivals.rival_iteration(*rival_fitters(rival), 1, np.float32, 0.1)
+            except (AssertionError, RuntimeError, ValueError) as error:
+                print(f"Left out {name} on {shape}: {error}")
+    return *times, others
+
+
+def installed_rivals():
+    for name in rivals.MODELS:
+        try:
+            yield name, rivals.load(name)
+        except ModuleNotFoundError as error:
+            print(f"Skipped {name}: {error}")
 
 
 def main():
@@ -119,23 +138,28 @@ def main():
     parser.add_argument("--shapes", type=int, default=100)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--seconds", type=float, default=0.5, help="for the peer's iteration")
+    parser.add_argument("--rivals", action="store_true", help="time the other libraries too")
     options = parser.parse_args()
     warnings.simplefilter("ignore")
     logging.disable()
+    libraries = dict(installed_rivals()) if options.rivals else {}
     rows = []
     for number in range(options.shapes):
         rng = np.random.default_rng([options.seed, number])
         shape = draw_shape(rng, options.seconds)
         try:
-            ours, theirs = measure(shape, rng)
+            ours, theirs, others = measure(shape, rng, libraries)
         except ValueError as error:
             print(f"Left out {shape}: {error}")
             continue
-        rows.append((theirs / ours / (WANTED if theirs >= LONG else 1), shape, ours, theirs))
-    print(f"{INSTRUCTION_SET}\n\n| Shape | fastem, ms | Peer, ms | Ratio | |\n" + "|---" * 5 + "|")
-    for margin, shape, ours, theirs in sorted(rows):
+        margin = min([theirs / (WANTED if theirs >= LONG else 1), *others.values()]) / ours
+        beside = ", ".join(f"{name} {seconds / ours:.1f}x" for name, seconds in others.items())
+        rows.append((margin, shape, beside, ours, theirs))
+    header = "| Shape | fastem, ms | Peer, ms | Ratio | Rivals | |\n" + "|---" * 6 + "|"
+    print(f"{INSTRUCTION_SET}\n\n{header}")
+    for margin, shape, beside, ours, theirs in sorted(rows):
         times = f"{ours * 1e3:.3g} | {theirs * 1e3:.4g} | {theirs / ours:.1f}x"
-        print(f"| {shape} | {times} | {'short' if margin < 1 else ''} |")
+        print(f"| {shape} | {times} | {beside} | {'short' if margin < 1 else ''} |")
     ratios = [theirs / ours for *_, ours, theirs in rows]
     print(f"\nMedian {np.median(ratios):.0f}x; {sum(row[0] < 1 for row in rows)} short")
 
