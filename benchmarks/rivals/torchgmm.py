@@ -9,7 +9,7 @@ from fastem._core import thread_count
 FORMS = ("diag", "full", "tied", "spherical")
 # Batches that stay in cache are its fastest setting. It then centres each on the means so far,
 # so that its covariances are not quite EM's.
-BATCH_BYTES = 2**23
+BATCH_BYTES = 2**21
 
 torch.set_num_threads(thread_count())
 
