@@ -11,10 +11,13 @@ ctypedef void (*Gemm)(const char*, const char*, int*, int*, int*, double*, const
                       const double*, int*, double*, double*, int*) noexcept nogil
 ctypedef void (*Syrk)(const char*, const char*, int*, int*, double*, const double*, int*, double*,
                       double*, int*) noexcept nogil
+ctypedef void (*Trmm)(const char*, const char*, const char*, const char*, int*, int*, double*,
+                      const double*, int*, double*, int*) noexcept nogil
 ctypedef void (*Posv)(const char*, int*, int*, double*, int*, double*, int*, int*) noexcept nogil
 
 cdef Gemm dgemm = NULL
 cdef Syrk dsyrk = NULL
+cdef Trmm dtrmm = NULL
 cdef Posv dposv = NULL
 
 cdef enum:
@@ -33,11 +36,11 @@ cdef void* routine(module, str name) except NULL:
 
 cdef int link_blas() except -1:
     """Find the routines when they are first needed, as scipy.linalg is slow to import."""
-    global dgemm, dsyrk, dposv
+    global dgemm, dsyrk, dtrmm, dposv
     if dposv == NULL:
         from scipy.linalg import cython_blas, cython_lapack
         dgemm, dsyrk = <Gemm> routine(cython_blas, "dgemm"), <Syrk> routine(cython_blas, "dsyrk")
-        dposv = <Posv> routine(cython_lapack, "dposv")
+        dtrmm, dposv = <Trmm> routine(cython_blas, "dtrmm"), <Posv> routine(cython_lapack, "dposv")
     return 0
 
 
@@ -66,8 +69,8 @@ cdef void multiply_block(
 ) noexcept nogil:
     """Set out, of m contiguous rows and n columns, to a b, or add that to it."""
     cdef double factor = 1, kept = adds
-    cdef int a_step = <int> max(a.row_step, a.column_step), out_step = <int> out.row_step
-    cdef int b_step = <int> max(b.row_step, b.column_step)
+    cdef int a_step = <int> (max(a.row_step, depth) if a.column_step == 1 else a.column_step)
+    cdef int b_step = <int> max(b.row_step, b.column_step), out_step = <int> out.row_step
     dgemm(b"N" if b.column_step == 1 else b"T", b"N" if a.column_step == 1 else b"T", &n, &m,
           &depth, &factor, b.values, &b_step, a.values, &a_step, &kept, out.values, &out_step)
 

@@ -42,6 +42,8 @@ include "contest.pxi"
 
 include "subspace/scatter.pxi"
 include "subspace/factors.pxi"
+include "subspace/pooled.pxi"
+include "subspace/sparse.pxi"
 include "subspace/trials.pxi"
 include "subspace/rows.pxi"
 include "subspace/utterances.pxi"

@@ -99,11 +99,12 @@ class Recordings:
                     f"There are {len(self.lengths)} utterances, but posteriors for "
                     f"{len(posteriors)}."
                 )
-            for index, (item, length) in enumerate(zip(posteriors, self.lengths, strict=True)):
-                if np.ndim(item) != 2 or np.shape(item) != (length, np.shape(posteriors[0])[1]):
+            width = np.shape(posteriors[0])[1]
+            for index, shape in enumerate(map(np.shape, posteriors)):
+                if shape != (self.lengths[index], width):
                     raise ValueError(
-                        f"posteriors[{index}] has shape {np.shape(item)}, but needs a row for each "
-                        f"of {length} frames and a column for each component."
+                        f"posteriors[{index}] has shape {shape}, but needs a row for each of "
+                        f"{self.lengths[index]} frames and a column for each component."
                     )
             return list(posteriors)
         matrix = posteriors.tocsr() if is_sparse(posteriors) else np.asarray(posteriors)
@@ -142,7 +143,8 @@ class Recordings:
         if posteriors is None:
             totals = run.infer(model.weights, n_threads, ROUNDING[scorer.dtype], model.top_n)
         elif isinstance(posteriors, tuple):
-            totals = run.accumulate_sparse(*posteriors, n_threads)
+            values, components, starts = posteriors
+            totals = run.accumulate_sparse(values, components, starts, n_threads)
         else:
             totals = run.accumulate(posteriors, n_threads)
         return BaumWelchStatistics(counts, first, centres, model.emission.unpack(totals[1:]).second)

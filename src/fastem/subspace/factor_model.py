@@ -15,7 +15,7 @@ from ..data.remarks import listing, remarks
 from ..em.statistics import Statistics
 from ..emissions.principal import leading_signs
 from .heywood import HEYWOOD_SHARE, noise_jump, noise_shares
-from .itemwise import ItemPosterior
+from .itemwise import ItemPosterior, add_counted
 from .model import SubspaceModel
 from .parameters import FactorSums, unpack
 from .rotation import orthomax
@@ -68,11 +68,13 @@ class FactorModel(SubspaceModel):
         squares, evidence = np.zeros(D), 0.0
         for rows in data.blocks(with_gaps=True, width=size):
             (deviations, is_missing), weights = self._deviations(data, rows), data.weights(rows)
-            tables, gains = self._posterior_with_gaps.infer(1.0 - is_missing, deviations)
+            tables, gains = self._posterior_with_gaps.infer(
+                1.0 - is_missing, deviations[:, :, None]
+            )
             if data.frames.weights is not None:
                 tables *= weights[:, None]
             factors += tables.sum(axis=0)
-            product(is_missing.astype(float).T, tables, n_threads, add_to=missed)
+            add_counted(missed, is_missing.astype(float).T, tables, n_threads)
             product(deviations.T, tables[:, -R - 1 :], n_threads, add_to=cross)
             squares += weights @ np.square(deviations, out=deviations)
             evidence += weights @ gains
@@ -124,7 +126,7 @@ class FactorModel(SubspaceModel):
             with serial_blas:
                 deviations, is_missing = self._deviations(data, rows)
                 is_seen = 1.0 - is_missing
-                tables, evidence = self._posterior_with_gaps.infer(is_seen, deviations)
+                tables, evidence = self._posterior_with_gaps.infer(is_seen, deviations[:, :, None])
                 distances = deviations**2 @ (1 / variances)
                 distances += is_seen @ np.log(2 * np.pi * variances)
             yield rows, tables[:, -R - 1 : -1], evidence - 0.5 * distances

@@ -6,6 +6,39 @@ from .._core import kernels, thread_count
 from .._core.blas import product, serial_blas
 
 
+def _density(counts: np.ndarray) -> float:
+    return np.count_nonzero(counts != 0) / counts.size
+
+
+def add_counted(out: np.ndarray, counts: np.ndarray, b: np.ndarray, n_threads: int | None) -> None:
+    """Add ``counts @ b`` to `out`, skipping the zeros if that beats BLAS."""
+    if b.shape[1] > 128 and _density(counts) < 0.25:
+        kernels().sparse_product(counts, b, out, thread_count(n_threads))
+    else:
+        product(counts, b, n_threads, add_to=out)
+
+
+def _pays_to_gather(counts: np.ndarray, first: np.ndarray) -> bool:
+    """Return whether so few items have each block that it is best to copy theirs together."""
+    return _density(counts) * (1 + 16 / first.shape[2]) < 0.8
+
+
+def add_crossed(
+    out: np.ndarray,
+    counts: np.ndarray,
+    first: np.ndarray,
+    factors: np.ndarray,
+    n_threads: int | None,
+) -> None:
+    """Add the outer products of first moments, (n, K, D), and factors, (n, R), to `out`."""
+    if _pays_to_gather(counts, first):
+        gathered = kernels().Gathered(counts, first)
+        gathered.add_crossed(np.ascontiguousarray(factors), out, thread_count(n_threads))
+    else:
+        rows = out.reshape(-1, out.shape[2])
+        product(first.reshape(len(first), -1).T, factors, n_threads, add_to=rows)
+
+
 class ItemPosterior:
     """Infers the factors of utterances, or of rows with gaps (a column is then a block).
 
@@ -28,18 +61,21 @@ class ItemPosterior:
         first: np.ndarray,
         offsets: np.ndarray | None = None,
         central: bool = False,
+        spare: np.ndarray | None = None,
     ) -> tuple[np.ndarray, np.ndarray]:
         """Return the posteriors, and the log of the factor by which each raises the likelihood.
 
         Parameters
         ----------
         counts : ndarray of shape (n, K)
-        first : ndarray of shape (n, K D)
+        first : ndarray of shape (n, K, D)
             The sums of the observations' deviations.
         offsets : ndarray of shape (K, R), optional
             From `offsets`, if those deviations are not from the model's means.
         central : bool
             Whether to give the covariance in place of E[h h'].
+        spare : ndarray, optional
+            Earlier tables to overwrite, as fresh pages cost more than the work done in them.
 
         Returns
         -------
@@ -48,13 +84,18 @@ class ItemPosterior:
         evidence : ndarray of shape (n,)
         """
         rank, n_pairs = self.weighted.shape[2], self.gains.shape[1]
-        tables = np.zeros((len(counts), n_pairs + rank + 1))
+        n, n_threads = len(counts), thread_count(self.n_threads)
+        tables = np.empty((n, n_pairs + rank + 1)) if spare is None or len(spare) < n else spare[:n]
+        tables[:] = 0
         linear = tables[:, n_pairs:-1]
-        product(counts, self.gains, self.n_threads, add_to=tables[:, :n_pairs])
-        product(first, self.weighted.reshape(-1, rank), self.n_threads, add_to=linear)
+        add_counted(tables[:, :n_pairs], counts, self.gains, n_threads)
+        if _pays_to_gather(counts, first):
+            linear += kernels().Gathered(counts, first).times(self.weighted, n_threads)
+        else:
+            product(first.reshape(n, -1), self.weighted.reshape(-1, rank), n_threads, add_to=linear)
         if offsets is not None:
-            product(counts, offsets, self.n_threads, add_to=linear)
-        return tables, kernels().infer_factors(tables, rank, central, thread_count(self.n_threads))
+            product(counts, offsets, n_threads, add_to=linear)
+        return tables, kernels().infer_factors(tables, rank, central, n_threads)
 
     def offsets(self, shifts: np.ndarray) -> np.ndarray:
         """Return what corrects for deviations taken from the means plus `shifts`, (K, D)."""

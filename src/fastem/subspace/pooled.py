@@ -12,11 +12,12 @@ from typing import Self
 import numpy as np
 import scipy
 
+from .._core import kernels, thread_count
 from .._core.blas import product, serial_blas
 from ..em import covariances as forms
 from ..em.moments import Moments
-from ..emissions.scatter import gram, square_root
-from .parameters import FactorSums, Subspace, pack
+from ..emissions.scatter import square_root
+from .parameters import FactorSums, Subspace, pack, unpack
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +33,8 @@ class Pool:
     moments : Moments
         Of the observations, about the centre.
     n_observations : float
+    is_triangular : bool
+        Whether each group's rows are 0 below their diagonal, which halves the work on them.
     """
 
     rows: np.ndarray
@@ -40,6 +43,7 @@ class Pool:
     n_rows: np.ndarray
     moments: Moments
     n_observations: float
+    is_triangular: bool = False
 
     @classmethod
     def of_singles(cls, rows: np.ndarray, centre: np.ndarray) -> Self:
@@ -140,25 +144,25 @@ class PooledPosterior:
         projection[:D, :R] = self._product(self._weighted, basis[:R, :R])
         projection[D] = np.append(shift @ projection[:D, :R], 1)
 
-        factors = self._product(pool.rows, projection)
-        groups = np.split(factors, np.cumsum(pool.n_rows[:-1]))
-        for group, shrinkage in zip(groups, pool.sizes[:, None] * variances, strict=True):
-            group *= np.append(shrinkage[:R], 1)
-        cross = self._product(pool.rows.T, factors)
+        shrinkage = pool.sizes[:, None] * variances
+        shrinkage[:, R] = 1
+        run = kernels().PooledPass(pool.rows, pool.n_rows, pool.is_triangular, pool.sizes)
+        cross, *squares = run.sum_up(projection, shrinkage, thread_count(self.subspace.n_threads))
         log_determinants = np.log(variances[:, :R]).sum(axis=1)
         evidence = (
             np.einsum("dr,dr->r", projection, cross)[:R].sum() + pool.n_items @ log_determinants
         )
 
-        def second_moment(weights: np.ndarray | None, n_times: np.ndarray) -> np.ndarray:
-            total = gram(factors, self.subspace.n_threads, weights) + np.diag(n_times @ variances)
-            return pack(self._product(basis, self._product(total, basis.T)))
+        def second_moment(packed: np.ndarray, n_times: np.ndarray) -> np.ndarray:
+            total = unpack(packed, R + 1)
+            forms.diagonal(total)[0] += n_times @ variances
+            return pack(self._product(basis, self._product(total[0], basis.T)))
 
-        moments = second_moment(None, pool.n_items * pool.sizes)
+        moments = second_moment(squares[0], pool.n_items * pool.sizes)
         if len(pool.sizes) == 1:
             per_item = moments / pool.sizes[0]
         else:
-            per_item = second_moment(np.repeat(1 / pool.sizes, pool.n_rows), pool.n_items)
+            per_item = second_moment(squares[1], pool.n_items)
         counts, scatter = np.array([pool.n_observations]), pool.moments.about(means).second
         return FactorSums(
             log_likelihood=self.subspace.noise_log_likelihood(counts, scatter) + 0.5 * evidence,

@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import scipy
 
 from .._core import kernels
 from .._core.blas import serial_blas
@@ -115,8 +116,10 @@ class Speakers:
                 rows = np.ones((len(members), d + 1))
                 np.subtract(self.means[members], self.centre, out=rows[:, :-1])
                 rows *= np.sqrt(size)
-                is_many = len(rows) > 2 * (d + 1)
-                groups.append(square_root(gram(rows, self.n_threads)) if is_many else rows)
+                if len(rows) > 2 * (d + 1):
+                    rows = square_root(gram(rows, self.n_threads))
+                triangle = scipy.linalg.lapack.dgeqrt(min(32, *rows.shape), rows)[0]  # R of QR
+                groups.append(np.triu(triangle[: d + 1]))
             rows = np.concatenate(groups)
             between = gram(rows, self.n_threads)
         moments = Moments(
@@ -126,7 +129,8 @@ class Speakers:
             second=(between[:-1, :-1] + self.within)[None],
         )
         n_rows = np.array([len(group) for group in groups])
-        return Pool(rows, sizes.astype(float), n_items, n_rows, moments, float(self.total_weight))
+        weight = float(self.total_weight)
+        return Pool(rows, sizes.astype(float), n_items, n_rows, moments, weight, is_triangular=True)
 
     @cached_property
     def between(self) -> np.ndarray:

@@ -7,14 +7,14 @@ from typing import ClassVar
 
 import numpy as np
 
-from .._core.blas import product, serial_blas
+from .._core.blas import serial_blas
 from ..data.memory import require_memory
 from ..data.remarks import listing
 from ..em import covariances as forms
 from ..em.moments import Moments
 from ..em.statistics import Statistics
 from ..mixture import GaussianMixture
-from .itemwise import ItemPosterior
+from .itemwise import ItemPosterior, add_counted, add_crossed
 from .model import SubspaceModel
 from .parameters import FactorSums, unpack
 from .statistics import BaumWelchStatistics
@@ -55,12 +55,12 @@ class VariabilityModel(SubspaceModel):
         self, posterior: ItemPosterior, data: Utterances, central: bool = False
     ) -> Iterator[tuple[BaumWelchStatistics, np.ndarray, np.ndarray]]:
         """Yield each block of statistics, with its tables and evidence from `posterior.infer`."""
-        offsets = None
+        offsets = tables = None
         for block in data.blocks():
             if offsets is None:
                 offsets = posterior.offsets(block.centres - self.subspace.noise.means)
-            first = block.first.reshape(len(block), -1)
-            yield block, *posterior.infer(block.counts, first, offsets, central)
+            tables, evidence = posterior.infer(block.counts, block.first, offsets, central, tables)
+            yield block, tables, evidence
 
     def expect(self, data: Utterances) -> Statistics:
         return data.total(self._sum_up)
@@ -73,9 +73,8 @@ class VariabilityModel(SubspaceModel):
         factors, moments, cross = np.zeros(size), np.zeros((K, size)), np.zeros((K, D, R + 1))
         second, evidence = np.zeros(noise.covariances.shape), 0.0
         for block, tables, gains in self._inferred(self._posterior(), data):
-            first = block.first.reshape(len(block), -1)
-            product(block.counts.T, tables, n_threads, add_to=moments)
-            product(first.T, tables[:, -R - 1 :], n_threads, add_to=cross.reshape(K * D, -1))
+            add_counted(moments, block.counts.T, tables, n_threads)
+            add_crossed(cross, block.counts, block.first, tables[:, -R - 1 :], n_threads)
             factors += tables.sum(axis=0)
             second += self._second_moments(block.second)
             evidence += gains.sum()

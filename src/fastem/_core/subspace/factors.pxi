@@ -64,10 +64,9 @@ def block_grams(const double[:, :, ::1] a not None, const double[:, :, ::1] b no
     cdef Memory memory = Memory()
     cdef double* squares = <double*> memory.take(n_threads * R * R * sizeof(double))
     cdef double* square
-    cdef index down = 1 if R > 1 else D  # in a[k]'; a single row counts as contiguous
     for k in prange(K, nogil=True, num_threads=n_threads, use_threads_if=n_threads > 1):
         square = squares + threadid() * R * R
-        multiply_block(Matrix(<double*> &a[k, 0, 0], down, R),
+        multiply_block(Matrix(<double*> &a[k, 0, 0], 1, R),
                        Matrix(<double*> &b[k, 0, 0], R, 1), Matrix(square, R, 1),
                        <int> R, <int> R, <int> D, False)
         for i in range(R):
