@@ -148,9 +148,40 @@ def test_column_ranges(dtype, N, D, has_gap):
     X = np.random.default_rng(N).standard_normal((N + 1, D)).astype(dtype)
     if has_gap:
         X[N // 2, D // 2] = np.nan
-    ranges, found_gap = kernels(dtype).column_ranges(X)
+    ranges, found_gap = kernels(dtype).column_ranges(X, 2)
     assert_array_equal(ranges, [np.nanmin(X, axis=0), np.nanmax(X, axis=0)])
     assert found_gap == has_gap
+
+
+@both_precisions
+@pytest.mark.parametrize("n_threads", [1, 2, 3])
+@pytest.mark.parametrize("row", [0, 40_000, 70_000])
+def test_column_ranges_on_several_threads(dtype, n_threads, row):
+    X = np.random.default_rng(0).standard_normal((70_001, 7)).astype(dtype)
+    X[row, :3] = 9, -np.inf, np.nan
+    X[:, 5:] = np.nan
+    X[row, 6] = 2
+    ranges, found_gap = kernels(dtype).column_ranges(X, n_threads)
+    assert_array_equal(ranges[:, :5], [np.nanmin(X[:, :5], axis=0), np.nanmax(X[:, :5], axis=0)])
+    assert_array_equal(ranges[:, 5:], [[np.inf, 2], [-np.inf, 2]])
+    assert found_gap
+    assert kernels(dtype).column_ranges(X[:, :3].copy(), n_threads)[1]
+    assert not kernels(dtype).column_ranges(X[:, :2].copy(), n_threads)[1]
+
+
+@both_precisions
+@pytest.mark.parametrize("N", [1, 2, 17, 150, 2048])
+def test_distinct_levels(dtype, N):
+    rng = np.random.default_rng(N)
+    columns = np.array([rng.normal(size=N), rng.normal(size=N).round(1), np.ones(N)], dtype)
+    columns[1, 1::5] = np.nan
+    columns.sort()
+    expected = [np.unique(column[column == column]) for column in columns]
+    counts, widths = kernels(dtype).distinct_levels(columns, 50)
+    for levels, column, count, width in zip(expected, columns, counts, widths, strict=True):
+        window = max(1, count // 50)
+        assert_array_equal(column[:count], levels)
+        assert width == (levels[window:] - levels[:-window]).min(initial=np.inf)
 
 
 @pytest.mark.parametrize("D", [1, 2, 7, 16, 33, 70])

@@ -49,6 +49,7 @@ include "subspace/rows.pxi"
 include "subspace/utterances.pxi"
 
 include "matrices.pxi"
+include "updates.pxi"
 include "anderson.pxi"
 include "kmeans.pxi"
 include "sampling.pxi"

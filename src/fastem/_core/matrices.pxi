@@ -71,19 +71,3 @@ def unpack_symmetric(const double[:, :] packed not None, index D):
             for j in range(i + 1):
                 matrices[k, i, j] = matrices[k, j, i] = packed[k, triangle(i) + j]
     return result
-
-
-def add_symmetric(const double[:, :, ::1] matrices not None, const double[:, :] a not None,
-                  const double[:, :] b not None):
-    """Return each matrix plus a b' + b a'."""
-    cdef index k, i, j, K = matrices.shape[0], D = matrices.shape[1]
-    require(a.shape[0] == b.shape[0] == K and a.shape[1] == b.shape[1] == matrices.shape[2] == D,
-            "vectors")
-    result = np.empty((K, D, D))
-    cdef double[:, :, ::1] out = result
-    for k in range(K):
-        for i in range(D):
-            for j in range(i + 1):
-                out[k, i, j] = out[k, j, i] = (matrices[k, i, j] + a[k, i] * b[k, j]
-                                               + a[k, j] * b[k, i])
-    return result

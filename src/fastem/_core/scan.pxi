@@ -8,19 +8,22 @@ from cpython.buffer cimport (
     PyObject_GetBuffer,
 )
 
+cdef enum:
+    THREAD_BYTES = 1 << 19  # worth another thread's reading
 
-def column_ranges(const real[:, ::1] X not None):
+
+def column_ranges(const real[:, ::1] X not None, int n_threads):
     """Return each column's lowest and highest value, as (2, D), and whether any is NaN."""
-    cdef index i, D = X.shape[1], n_whole = X.shape[0] - X.shape[0] % TILE
+    cdef index i, D = X.shape[1], n_tiles = X.shape[0] // TILE
     result = np.empty((2, D))
     cdef double[:, ::1] ranges = result
     for i in range(D):
         ranges[0, i], ranges[1, i] = INFINITY, -INFINITY
     cdef bint has_gaps = False
-    if n_whole < X.shape[0]:
-        has_gaps |= widen(&ranges[0, 0], &X[n_whole, 0], X.shape[0] - n_whole, D)
-    if n_whole:
-        has_gaps |= widen_by_vectors(&ranges[0, 0], &X[0, 0], n_whole, D)
+    if X.shape[0] % TILE:
+        has_gaps |= widen(&ranges[0, 0], &X[n_tiles * TILE, 0], X.shape[0] % TILE, D)
+    if n_tiles:
+        has_gaps |= widen_by_tiles(&ranges[0, 0], &X[0, 0], n_tiles, D, n_threads)
     return result, has_gaps
 
 
@@ -38,24 +41,46 @@ cdef bint widen(double* ranges, const real* rows, index n_rows, index D) noexcep
     return has_gaps
 
 
-cdef bint widen_by_vectors(double* ranges, const real* rows, index n_rows, index D) except -1:
-    # After `period` vectors, each lane of each vector is back in the same column.
-    cdef index i, tile, period = D * (WIDTH if D < WIDTH else 1)
+cdef bint widen_by_tiles(
+    double* ranges, const real* rows, index n_tiles, index D, int n_threads
+) except -1:
+    cdef index part, first, n_bytes = n_tiles * TILE * D * sizeof(real)
+    n_threads = max(1, min(n_threads, n_tiles, n_bytes // THREAD_BYTES))
+    cdef index stride = 2 * D + (GUARD_BYTES // sizeof(vec) if n_threads > 1 else 0)
     cdef Memory memory = Memory()
-    cdef vec* low = <vec*> memory.take(2 * period * sizeof(vec))
-    cdef vec* high = low + period
-    cdef vec x
-    cdef uint64_t gaps = 0
-    with nogil:
-        fill(low, 2 * period, NAN)
-        for tile in range(n_rows * D // (period * LANES)):
-            for i in range(period):
-                x = load(rows + (tile * period + i) * LANES)
-                low[i] = if_seen(x, vmin(low[i], x), low[i])
-                high[i] = if_seen(x, vmax(high[i], x), high[i])
-                gaps |= lanes_less(if_seen(x, splat(0), splat(-1)), splat(0))
-        widen(ranges, lanes(low), 2 * period * LANES // D, D)
-    return gaps != 0
+    cdef vec* bounds = <vec*> memory.take(n_threads * stride * sizeof(vec))
+    cdef int n_with_gaps = 0
+    for part in prange(n_threads, nogil=True, num_threads=n_threads, use_threads_if=n_threads > 1):
+        first = n_tiles * part // n_threads
+        n_with_gaps += bound_lanes(rows + first * TILE * D,
+                                   n_tiles * (part + 1) // n_threads - first, D,
+                                   bounds + part * stride)
+    for part in range(n_threads):
+        widen(ranges, lanes(bounds + part * stride), 2 * LANES, D)
+    return n_with_gaps > 0
+
+
+cdef bint bound_lanes(const real* rows, index n_tiles, index D, vec* bounds) noexcept nogil:
+    """Write 2 LANES rows that have the tiles' ranges, and return whether any value is NaN.
+
+    After D vectors, each lane of each vector is back in the same column.
+    """
+    cdef index i, tile, v
+    cdef vec x, low, high, gaps = splat(0)
+    fill(bounds, D, INFINITY)
+    fill(bounds + D, D, -INFINITY)
+    for tile in range(n_tiles):
+        for i in range(D):
+            low, high = bounds[i], bounds[D + i]
+            for v in range(WIDTH):
+                x = load(rows + ((tile * WIDTH + v) * D + i) * LANES)
+                low, high, gaps = vmin(x, low), vmax(x, high), if_seen(x, gaps, splat(-1))
+            bounds[i], bounds[D + i] = low, high
+    for i in range(D):  # a lane that saw no value must widen nothing
+        low, high = bounds[i], bounds[D + i]
+        bounds[i] = if_less(high, low, splat(NAN), low)
+        bounds[D + i] = if_less(high, low, splat(NAN), high)
+    return lanes_less(gaps, splat(0)) != 0
 
 
 def largest_magnitude(const double[:, ::1] ranges not None):
@@ -94,25 +119,40 @@ cdef bint differ(const char* a, const char* b, index count) noexcept nogil:
     return changed != 0
 
 
-def distinct_levels(double[:, ::1] columns not None, index n_windows):
+def distinct_levels(real[:, ::1] columns not None, index n_windows):
     """Move each sorted column's distinct values to its front, leaving out NaN.
 
     Return how many there are, and the narrowest window that holds 1 / n_windows of them.
     """
-    counts, widths = np.zeros(columns.shape[0], np.int64), np.full(columns.shape[0], INFINITY)
+    counts, widths = np.empty(columns.shape[0], np.int64), np.empty(columns.shape[0])
     cdef int64_t[::1] n_levels = counts
     cdef double[::1] narrowest = widths
-    cdef index i, j, n, window
-    cdef double before, x, least
+    cdef index j
     for j in range(columns.shape[0]):
-        n, before, least = 0, -INFINITY, INFINITY
-        for i in range(columns.shape[1]):
-            x = columns[j, i]
-            columns[j, n] = x
-            n += x - before > 4e-15 * abs(x)  # more than 0.1 + 0.2 differs from 0.3
-            before = x
-        window = max(1, n // n_windows)
-        for i in range(n - window):
-            least = min(least, columns[j, i + window] - columns[j, i])
-        n_levels[j], narrowest[j] = n, least
+        n_levels[j] = drop_repeats(&columns[j, 0], columns.shape[1])
+        narrowest[j] = least_rise(&columns[j, 0], n_levels[j], max(1, n_levels[j] // n_windows))
     return counts, widths
+
+
+cdef index drop_repeats(real* values, index count) noexcept nogil:
+    cdef index i, n = 0
+    cdef real x, before = -INFINITY
+    for i in range(count):
+        x = values[i]
+        values[n] = x
+        n += x - before > 4e-15 * abs(x)  # more than 0.1 + 0.2 differs from 0.3
+        before = x
+    return n
+
+
+cdef real least_rise(const real* values, index count, index window) noexcept nogil:
+    cdef index i, n_whole = max(0, count - window) // LANES * LANES
+    cdef vec lowest = splat(INFINITY)
+    cdef real least = INFINITY
+    for i in range(n_whole // LANES):
+        lowest = vmin(load(values + i * LANES + window) - load(values + i * LANES), lowest)
+    for i in range(LANES):
+        least = min(least, lanes(&lowest)[i])
+    for i in range(n_whole, count - window):
+        least = min(least, values[i + window] - values[i])
+    return least

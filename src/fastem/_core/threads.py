@@ -4,12 +4,16 @@ import functools
 import math
 import os
 import sys
+from contextvars import ContextVar
 from pathlib import Path
 
 from . import cpu
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(before=cpu.release_threads)
+
+# The `n_threads` of the estimator that is at work in this Python thread.
+chosen_count: ContextVar[int | None] = ContextVar("chosen_count", default=None)
 
 _QUOTA_FILES = (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"])
 
@@ -28,5 +32,5 @@ def cgroup_quota(root: str = "/sys/fs/cgroup") -> int:
 
 
 def thread_count(n_threads: int | None = None) -> int:
-    """Return `n_threads`, or by default OpenMP's current limit within the container's quota."""
-    return n_threads or min(cpu.max_threads(), cgroup_quota())
+    """Return `n_threads`, or else `chosen_count`, or else OpenMP's limit within the cgroup's."""
+    return n_threads or chosen_count.get() or min(cpu.max_threads(), cgroup_quota())

@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+MOST_THREADS = 1024
+
 Seed = int | np.random.Generator | np.random.RandomState | None
 
 
@@ -14,6 +16,13 @@ def check_integer(name: str, value: Any, least: int) -> int:
     if not isinstance(value, numbers.Integral) or isinstance(value, bool) or int(value) < least:
         raise ValueError(f"{name} must be an integer of at least {least}, not {value!r}.")
     return int(value)
+
+
+def check_threads(n_threads: Any) -> int | None:
+    """Return `n_threads` if it is None or a possible number of threads."""
+    if n_threads is not None and check_integer("n_threads", n_threads, 1) > MOST_THREADS:
+        raise ValueError(f"n_threads must be at most {MOST_THREADS}, not {n_threads}.")
+    return n_threads
 
 
 def check_number(name: str, value: Any, least: float = 0.0, most: float = np.inf) -> float:
@@ -57,15 +66,22 @@ def check_array(name: str, value: Any, shape: tuple[int | None, ...] | None = No
         array = np.array(value, dtype=np.float64, order="C")
     except (TypeError, ValueError) as error:
         raise ValueError(f"{name} must be an array of real numbers: {error}") from None
-    if shape is not None and (
-        array.ndim != len(shape)
-        or any(wanted not in (None, got) for wanted, got in zip(shape, array.shape, strict=True))
-        or (array.size == 0 and None in shape)
-    ):
-        wanted = str(shape).replace("None", "any")
-        raise ValueError(f"{name} must have shape {wanted}, but has shape {array.shape}.")
+    if shape is not None:
+        check_shape(name, array, shape)
     require_all(np.isfinite(array), name, array, "finite")
     return array
+
+
+def check_shape(name: str, array: np.ndarray, shape: tuple[int | None, ...]) -> None:
+    """Raise a ValueError unless `array` has this shape, in which None allows any size but 0."""
+    if array.shape == shape:
+        return
+    if array.size == 0 and 0 not in shape:
+        raise ValueError(f"{name} is empty: it has shape {array.shape}.")
+    sizes = zip(shape, array.shape, strict=False)
+    if array.ndim != len(shape) or any(wanted not in (None, got) for wanted, got in sizes):
+        wanted = str(shape).replace("None", "any")
+        raise ValueError(f"{name} must have shape {wanted}, but has shape {array.shape}.")
 
 
 def check_broadcast(name: str, value: Any, shape: tuple[int, ...]) -> np.ndarray:
@@ -99,7 +115,7 @@ def as_names(names: Any) -> np.ndarray:
 
 def require_all(holds: np.ndarray, name: str, values: np.ndarray, condition: str) -> None:
     """Raise a ValueError that shows the first of `values` for which `holds` is false."""
-    if not holds.all():
+    if np.count_nonzero(holds) < holds.size:
         place = np.unravel_index(np.argmin(holds), holds.shape)
         where = f"[{', '.join(map(str, place))}]" if place else ""
         raise ValueError(f"{name} must be {condition}, but {name}{where} is {values[place]}.")

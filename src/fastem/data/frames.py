@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._core import kernels
+from .._core import kernels, thread_count
 from .checks import check_array, check_whole, require_all
 from .matrices import as_matrix, column_names, contiguous, working_type
 from .memory import require_memory
@@ -228,13 +228,15 @@ def read_frames(X: Any, sample_weight: Any = None, labels: Any = None) -> Frames
     return annotate(frames, sample_weight, len(matrix), labels)
 
 
-def scan(matrix: np.ndarray) -> tuple[np.ndarray, bool, type]:
+def scan(matrix: np.ndarray, n_threads: int | None = None) -> tuple[np.ndarray, bool, type]:
     """Return the columns' ranges, whether a value is missing, and the precision to work in."""
     dtype = working_type(matrix)
     if matrix.size <= BLOCK_VALUES or len(matrix) == 1:
-        ranges, gaps = kernels(dtype).column_ranges(contiguous(matrix, dtype))
-        return ranges, gaps, dtype
-    (first, gaps, _), (second, more_gaps, _) = map(scan, np.array_split(matrix, 2))
+        values = contiguous(matrix, dtype)
+        return *kernels(dtype).column_ranges(values, thread_count(n_threads)), dtype
+    half = len(matrix) // 2
+    first, gaps, _ = scan(matrix[:half], n_threads)
+    second, more_gaps, _ = scan(matrix[half:], n_threads)
     ranges = np.array([np.minimum(first[0], second[0]), np.maximum(first[1], second[1])])
     return ranges, gaps or more_gaps, dtype
 

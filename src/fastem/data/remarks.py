@@ -1,6 +1,8 @@
 """Features of the data that a user should hear about."""
 
 from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -10,40 +12,33 @@ SAMPLE_SIZE = 256
 FAR = 300  # times the width of a column's middle nine tenths
 
 
-def listing(items: list[str], most: int = 5) -> str:
+def listing(items: Sequence[Any], most: int = 5, name: Callable[[Any], str] = str) -> str:
     """Join names for a message."""
     more = f" and {len(items) - most} more" if len(items) > most else ""
-    return ", ".join(items[:most]) + more
+    return ", ".join(map(name, items[:most])) + more
 
 
 def remarks(frames: Frames, few_rows_suffice: bool = False) -> list[str]:
     """Describe constant, repeated and outlying columns, and a lack of rows."""
-
-    def named(columns: np.ndarray) -> str:
-        return listing([frames.column(j) for j in np.flatnonzero(columns)])
-
     found = []
-    low, high = frames.ranges
-    varies = low < high
-    if (low == high).any():
-        found.append(f"The data are constant in {named(low == high)}.")
-    if (low > high).any():
-        found.append(f"There are no values in {named(low > high)}.")
+
+    def note(remark: str, columns: np.ndarray) -> None:
+        if chosen := columns.nonzero()[0].tolist():
+            found.append(f"{remark} {listing(chosen, name=frames.column)}.")
+
+    low, high = frames.ranges[0], frames.ranges[1]
+    note("The data are constant in", low == high)
+    note("There are no values in", low > high)
     if 1 < len(frames) < frames.n_features and not few_rows_suffice:
-        found.append(f"X has {len(frames)} rows, too few for its columns: {named(varies)}.")
+        note(f"X has {len(frames)} rows, too few for its columns:", low < high)
     sample = _sample(frames).T.copy()
-    first_like: dict[bytes, np.integer] = {}
-    for j in np.flatnonzero(varies):
-        i = first_like.setdefault(sample[j].tobytes(), j)
-        if i != j and _are_equal(frames, i, j):
-            found.append(f"The data in {frames.column(j)} repeat those in {frames.column(i)}.")
-            break
+    if twins := _twins(frames, sample):
+        found.append("The data in {} repeat those in {}.".format(*map(frames.column, twins)))
     if len(frames) >= 20 and frames.weights is None:
         sample.sort()
         bottom, top = sample[:, len(sample.T) // 20], sample[:, -1 - len(sample.T) // 20]
         is_far = (np.maximum(high - top, bottom - low) > FAR * (top - bottom)) & (top > bottom)
-        if is_far.any():
-            found.append(f"There is a far outlier in {named(is_far)}.")
+        note("There is a far outlier in", is_far)
     return found
 
 
@@ -55,11 +50,24 @@ def repeats(frames: Frames) -> list[str]:
     is_many = frames.weights is None and most > len(sample) / 5
     if not (is_many and len(copies) > 0.9 * (copies.total() - most) > 15):
         return []
-    columns = listing([frames.column(j) for j in range(frames.n_features)])
+    columns = listing(range(frames.n_features), name=frames.column)
     return [f"Many rows have the very same values in {columns}."]
 
 
-def _are_equal(frames: Frames, i: np.integer, j: np.integer) -> bool:
+def _twins(frames: Frames, sample: np.ndarray) -> tuple[int, int] | None:
+    """Return the first column that varies and repeats an earlier one, and that one."""
+    checksums = sample.view(np.uint64).sum(axis=1).tolist()  # a row of `sample` is a column
+    if len(set(checksums)) == len(checksums):
+        return None
+    first_like: dict[bytes, int] = {}
+    for j in np.flatnonzero(frames.ranges[0] < frames.ranges[1]).tolist():
+        i = first_like.setdefault(sample[j].tobytes(), j)
+        if i != j and _are_equal(frames, i, j):
+            return j, i
+    return None
+
+
+def _are_equal(frames: Frames, i: int, j: int) -> bool:
     return all(frames.map(lambda own: np.array_equal(own.X[:, i], own.X[:, j], equal_nan=True)))
 
 

@@ -43,22 +43,23 @@ def measure_resolution(frames: Frames) -> Resolution:
             is_plain = frames.weights is None
             frames = (frames if is_plain else frames.sample(16 * SAMPLE_SIZE, rng)).unordered()
         frames = frames.sample(SAMPLE_SIZE, rng)
-    values = frames.values(slice(None))
+    values = frames.values(slice(None), frames.dtype)
     levels = values.T.copy()
     levels.sort(axis=1)
-    n_levels, widths = kernels().distinct_levels(levels, WINDOWS)
+    n_levels, widths = kernels(frames.dtype).distinct_levels(levels, WINDOWS)
     detail, rounding = np.maximum(widths**2, 1e-280), np.zeros(len(levels))
     n_rows = max(len(frames), frames.total_weight)
-    for j in np.flatnonzero((n_levels < 2) | (n_levels <= n_rows / 2) | (widths < 1e-130)):
+    for j in ((n_levels <= max(1, n_rows / 2)) | (widths < 1e-130)).nonzero()[0]:
+        distinct = levels[j, : n_levels[j]].astype(float)
         if n_levels[j] < 2:
             low, high = frames.ranges[:, j]
             detail[j] = max(((high - low or abs(low) or 1) if low <= high else 1) ** 2, 1e-290)
-        elif levels[j, n_levels[j] - 1] - levels[j, 0] < 1e-130:
+        elif distinct[-1] - distinct[0] < 1e-130:
             raise ValueError(
                 "A column's values differ too little for float64 to square; rescale it."
             )
         elif LEAST_LEVELS <= n_levels[j] <= n_rows / 2:
-            rounding[j] = _rounding(np.diff(levels[j, : n_levels[j]]), values[:, j])
+            rounding[j] = _rounding(np.diff(distinct), values[:, j].astype(float))
     return Resolution(detail, rounding)
 
 

@@ -65,8 +65,9 @@ class Sequences(Frames):
 
     def batches(self, width: int = 1) -> list[tuple[slice, slice]]:
         """Cut into blocks of whole sequences. Return each block's sequences and rows."""
-        if len(self) <= (step := max(1, BLOCK_VALUES // max(width, self.n_features))):
-            return [(slice(0, len(self.lengths)), slice(0, len(self)))]
+        n, D = self.X.shape
+        if n <= (step := BLOCK_VALUES // max(width, D) or 1):
+            return [(slice(0, len(self.lengths)), slice(0, n))]
         if ("batches", width) not in self.plans:
             block = self.starts // step
             edges = np.append(np.flatnonzero(np.diff(block, prepend=-1)), len(block))
@@ -86,20 +87,12 @@ class Sequences(Frames):
             labels=part(self.labels, rows),
         )
 
-    def divide(self, longest: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Cut evenly into parts no longer than this. Return their starts, lengths and sequences."""
-        n_parts = -(-self.lengths // longest)
-        sequence = np.repeat(np.arange(len(n_parts)), n_parts)
-        order = np.arange(len(sequence)) - (np.cumsum(n_parts) - n_parts)[sequence]
-        starts = self.starts[sequence] + order * self.lengths[sequence] // n_parts[sequence]
-        return starts, np.diff(starts, append=len(self)), sequence
-
     def sample(self, size: int, rng: np.random.Generator, whole: bool = False) -> "Sequences":
         """Return about `size` frames, as whole sequences or as stretches of them."""
         if len(self) <= size and self.weights is None:
             return self.replace(X=self.X[:]) if self.is_scattered else self
         uncut = whole or len(self) <= size
-        starts, lengths, sequence = self.divide(len(self) if uncut else SAMPLED_STRETCH)
+        starts, lengths, sequence = divide(self.lengths, len(self) if uncut else SAMPLED_STRETCH)
         weights = np.ones(len(starts)) if self.weights is None else self.weights[sequence]
         usable = np.flatnonzero(weights)
         order = usable[np.argsort(rng.exponential(size=len(usable)) / weights[usable])]
@@ -121,13 +114,23 @@ class Sequences(Frames):
     def folds(self, n_folds: int, rng: np.random.Generator) -> Iterator[tuple[Frames, Frames]]:
         """Yield training and held-out parts; sequences are cut only if they are too few."""
         longest = len(self) if len(self.lengths) >= n_folds else -(-len(self) // n_folds)
-        starts, lengths, _ = self.divide(longest)
+        starts, lengths, _ = divide(self.lengths, longest)
         fold = rng.permutation(len(starts)) % n_folds
         for held in (fold == i for i in range(min(n_folds, len(starts)))):
             yield (
                 self.stretches(starts[~held], lengths[~held]),
                 self.stretches(starts[held], lengths[held]),
             )
+
+
+def divide(lengths: np.ndarray, longest: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Cut evenly into parts no longer than this. Return their starts, lengths and sequences."""
+    n_parts = -(-lengths // longest)
+    sequence = np.arange(len(lengths)).repeat(n_parts)
+    order = np.arange(len(sequence)) - (n_parts.cumsum() - n_parts)[sequence]
+    whole, n_parts = lengths[sequence], n_parts[sequence]
+    sizes = (order + 1) * whole // n_parts - order * whole // n_parts
+    return sizes.cumsum() - sizes, sizes, sequence
 
 
 def read_sequences(

@@ -9,9 +9,10 @@ import numpy as np
 from ..data import Frames
 from ..data.checks import check_whole, require_all
 from .settings import Configurable
+from .threads import Threaded
 
 
-class Columnar(Configurable):
+class Columnar(Configurable, Threaded):
     """An estimator that refuses data whose columns are not those that it was fitted to."""
 
     n_features_in_: int

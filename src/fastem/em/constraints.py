@@ -117,7 +117,7 @@ PROBABILITY, SIMPLEX, COVARIANCE = Probability(), Simplex(), Covariance()
 def check_sums(name: str, sums: np.ndarray) -> None:
     """Raise a ValueError unless each sum of probabilities is 1."""
     is_off = abs(sums - 1) > 1e-5
-    if is_off.any():
+    if np.count_nonzero(is_off):
         place = np.unravel_index(is_off.argmax(), sums.shape)
         raise ValueError(f"{name}{list(map(int, place)) or ''} sums to {sums[place]:.8g}, not 1.")
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from .._core import kernels, thread_count
 from .._core.blas import serial_blas
-from ..data.checks import check_array
+from ..data.checks import check_array, check_shape
 from .constraints import COVARIANCE, POSITIVE
 
 COVARIANCE_TYPES = ("full", "tied", "diag", "spherical")
@@ -33,12 +33,14 @@ def expand(name: str, value: Any, covariance_type: str, K: int, D: int | None) -
     is_shared = covariance_type in ("tied", "spherical")
     if is_shared and array.ndim == len(shape) + 1:
         shape = (K, D) if covariance_type == "spherical" else (K, D, D)
-    array = check_array(name, array, shape)
+    check_shape(name, array, shape)
     if is_diagonal(covariance_type):
         POSITIVE.check(name, array)
-        return array if array.ndim == 2 else np.repeat(array[:, None], D or 1, axis=1)
-    COVARIANCE.check(name, check_array(name, array, (*array.shape[:-1], array.shape[-2])))
-    return np.array(np.broadcast_to(0.5 * (array + array.mT), (K, *array.shape[-2:])), order="C")
+        return array if array.ndim == 2 else array[:, None].repeat(D or 1, axis=1)
+    check_shape(name, array, (*array.shape[:-1], array.shape[-2]))
+    COVARIANCE.check(name, array)
+    matrices = 0.5 * np.add(array, array.mT, order="C")
+    return matrices if matrices.ndim == 3 else matrices[None].repeat(K, axis=0)
 
 
 def compact(covariances: np.ndarray, covariance_type: str) -> np.ndarray:
@@ -71,7 +73,7 @@ def pooled(scatter: np.ndarray, covariance_type: str, n_tied: int) -> np.ndarray
     if covariance_type != "spherical":
         return tied_sums(scatter, n_tied)
     D = scatter.shape[1]
-    return np.repeat(scatter.sum(axis=1, keepdims=True) / D, D, axis=1)
+    return (scatter.sum(axis=1, keepdims=True) / D).repeat(D, axis=1)
 
 
 def whiten(covariances: np.ndarray) -> np.ndarray:

@@ -16,6 +16,7 @@ from ..data.checks import (
     check_names,
     check_number,
     check_random_state,
+    check_threads,
     is_sparse,
 )
 from ..data.checksums import fingerprint
@@ -33,6 +34,7 @@ from .progress import Progress
 from .race import MARGIN, merit
 from .settings import Configurable
 from .statistics import Statistics
+from .threads import on_own_threads, with_blas_alike
 
 ASSUMED_FRAMES = 100  # behind each component of a model that was given, not fitted
 CHEAP_PASS = 3e6  # vector operations; float32 would save such a fit no time worth its noise
@@ -54,7 +56,6 @@ class Estimator(Columnar, ABC):
     n_init: int
     accelerate: bool
     random_state: Seed
-    n_threads: int | None
     progress: bool | None
 
     history_: np.ndarray
@@ -97,8 +98,7 @@ class Estimator(Columnar, ABC):
     def _check_settings(self) -> None:
         self._check_size()
         check_integer("n_init", self.n_init, 1)
-        if self.n_threads is not None and check_integer("n_threads", self.n_threads, 1) > 1024:
-            raise ValueError(f"n_threads must be at most 1024, not {self.n_threads}.")
+        check_threads(self.n_threads)
 
     # Attributes to model, and back.
 
@@ -159,6 +159,8 @@ class Estimator(Columnar, ABC):
 
     # Fitting.
 
+    @on_own_threads
+    @with_blas_alike
     def _fit(
         self, raw: Frames, callback: Callback | None = None, checkpoint: FilePath | None = None
     ) -> Self:
@@ -286,6 +288,7 @@ class Estimator(Columnar, ABC):
             known.append(hashlib.sha256(b"".join(snapshots)).hexdigest()[:32])
         return known[0]
 
+    @with_blas_alike
     def _partial_fit(self, raw: Frames, step: float | None) -> Self:
         if step is not None:
             check_number("step", step, 0, 1)

@@ -32,6 +32,7 @@ class Storable(Described):
     _classes: ClassVar[dict[str, type["Storable"]]] = {}
 
     def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
         Storable._classes[cls._stored_name()] = cls
 
     @classmethod

@@ -1,5 +1,6 @@
 """The EM loop."""
 
+import itertools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -164,11 +165,11 @@ class Ascent:
     def report(self, max_iter: int, tol: float | None) -> None:
         """Warn of a fall in the objective, or of a climb that ran out of iterations."""
         if len(self.history) > 1 and self.model.is_monotone:
-            falls = -np.diff(self.history)
-            objective = self.history[-1]
-            if falls.max() > 16 * self.model.rounding(self.data, objective) + 1e-9 * abs(objective):
+            falls = [before - after for before, after in itertools.pairwise(self.history)]
+            objective, fall = self.history[-1], max(falls)
+            if fall > 16 * self.model.rounding(self.data, objective) + 1e-9 * abs(objective):
                 warn(
-                    f"The objective fell by {falls.max():.3g} at iteration {falls.argmax() + 2}, "
+                    f"The objective fell by {fall:.3g} at iteration {falls.index(fall) + 2}, "
                     "which is more than rounding: the update does not maximise it.",
                     ConvergenceWarning,
                 )

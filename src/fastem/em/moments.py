@@ -33,23 +33,21 @@ class Moments(Statistics):
     @property
     def means(self) -> np.ndarray:
         """Each component's average, or its centre if it has no data."""
-        return self.centres + self.first / np.maximum(self.counts, 1e-300)[:, None]
+        return kernels().moment_means(self.counts, self.centres, self.first)
 
     def about(self, centres: np.ndarray) -> Self:
         """Return the same moments, taken about other points."""
-        shift = self.centres - centres
-        first = self.first + self.counts[:, None] * shift
-        if self.second.ndim == 2:
-            second = self.second + (first + self.first) * shift
-        else:
-            second = kernels().add_symmetric(self.second, 0.5 * (first + self.first), shift)
+        first, second = kernels().move_moments(
+            self.counts, self.centres, self.first, self.second, centres
+        )
         return type(self)(counts=self.counts, centres=centres, first=first, second=second)
 
     def pooled(self) -> Self:
         """Return the moments of all the components together, as one."""
-        moved = self.about(np.average(self.means, 0, self.counts, keepdims=True))
+        middle = np.average(self.means, 0, self.counts)
+        moved = self.about(np.broadcast_to(middle, self.first.shape))
         sums = {name: getattr(moved, name).sum(0)[None] for name in ("counts", "first", "second")}
-        return moved.replace(**sums)
+        return moved.replace(centres=middle[None], **sums)
 
     def _plus(self, other: Self) -> Self:
         # The heavier side's centre is the one near the data.

@@ -34,13 +34,13 @@ class Progress:
     def iterated(self, ascent: Ascent) -> None:
         """Note an iteration."""
         history = ascent.history
-        if self.interval and (len(history) % self.interval == 0 or ascent.converged):
+        if not self.interval:
+            self._show(len(history), "objective {:.6g}", history[-1])
+        elif len(history) % self.interval == 0 or ascent.converged:
             gain = f", gain {history[-1] - history[-2]:.3g}" if len(history) > 1 else ""
             print(f"Iteration {len(history)}: objective {history[-1]:.6f}{gain}", file=sys.stderr)
-        if not self.interval:
-            self._show(len(history), f"objective {history[-1]:.6g}")
 
-    def _show(self, iteration: int, status: str) -> None:
+    def _show(self, iteration: int, status: str, *values: float) -> None:
         if self.bar is None:
             if self.show_bar is False or time.monotonic() - self.started < BAR_DELAY:
                 return
@@ -54,5 +54,5 @@ class Progress:
                 miniters=0,
                 disable=False if is_wanted else None,
             )
-        self.bar.set_postfix_str(status, refresh=False)
+        self.bar.set_postfix_str(status.format(*values), refresh=False)
         self.bar.update(iteration - self.bar.n)

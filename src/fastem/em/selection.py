@@ -11,6 +11,7 @@ import numpy as np
 from ..data.checks import check_choice, check_integer, check_random_state
 from ..exceptions import CollapseError, ConvergenceWarning, DegenerateFitWarning, concerning, warn
 from .estimator import Estimator
+from .threads import on_own_threads
 
 CRITERIA = ("bic", "aic", "icl", "heldout", "evidence")
 
@@ -46,6 +47,7 @@ class Selection:
         return "\n".join([*lines, f"best: {self.best_params_}"])
 
 
+@on_own_threads
 def select(
     estimator: Estimator,
     X: Any,

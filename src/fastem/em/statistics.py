@@ -27,7 +27,7 @@ class Statistics(Storable):
     __array_ufunc__ = None  # so that a NumPy scalar defers to __rmul__
 
     def __init__(self, **sums: Any) -> None:
-        vars(self).update(sums)
+        self.__dict__ = sums
         self._origin: str | None = None
         self._speakers: Any = None  # hashes of those whose vectors must all be in these sums
 

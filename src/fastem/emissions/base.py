@@ -108,8 +108,8 @@ class Emission(Configurable, ABC):
     def replace(self, **changes: Any) -> Self:
         """Return a copy with some attributes changed."""
         twin = object.__new__(type(self))
-        vars(twin).update(vars(self), **changes)
-        vars(twin).pop("_cache", None)
+        twin.__dict__ = self.__dict__ | changes
+        twin.__dict__.pop("_cache", None)
         return twin
 
     def __sklearn_clone__(self) -> Self:
@@ -117,8 +117,7 @@ class Emission(Configurable, ABC):
 
     def arrays(self) -> Arrays:
         """Return the parameters that are set, by name."""
-        found = ((name, getattr(self, name, None)) for name in self.parameters)
-        return {name: value for name, value in found if value is not None}
+        return {name: a for name in self.parameters if (a := getattr(self, name, None)) is not None}
 
     def with_arrays(self, arrays: Mapping[str, Any]) -> Self:
         """Return a copy with some or all of the parameters replaced."""
@@ -216,7 +215,7 @@ class Emission(Configurable, ABC):
 
     def maximize(self, statistics: Statistics, counts: np.ndarray) -> Self:
         """Update, keeping what is frozen and every component that has no data."""
-        if not self.frozen and counts.all():
+        if not self.frozen and np.count_nonzero(counts) == len(counts):
             return self.update(statistics)
         held = {name: self.frozen.get(name, False) | (counts == 0) for name in self.parameters}
         holder = self.freeze(held)

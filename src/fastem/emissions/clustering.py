@@ -42,11 +42,7 @@ class Clusterer:
     """
 
     def __init__(
-        self,
-        view: np.ndarray,
-        weights: np.ndarray | None,
-        labels: np.ndarray | None = None,
-        n_threads: int | None = None,
+        self, view: np.ndarray, weights: np.ndarray | None, labels: np.ndarray | None = None
     ) -> None:
         self.points = standardize(view, labels)
         # float32 is twice as fast, but would merge clusters that a far outlier has squeezed.
@@ -58,9 +54,7 @@ class Clusterer:
         self.ranks = np.empty_like(order)
         self.ranks[order] = np.arange(len(order))
         self._kernel = kernels(dtype).KMeans(
-            self.points.astype(dtype, copy=False)[order],
-            part(weights, order),
-            thread_count(n_threads),
+            self.points.astype(dtype, copy=False)[order], part(weights, order), thread_count()
         )
 
     def run(

@@ -10,24 +10,20 @@ from ..bayes.normal import Normal, check_normal
 from ..data import Frames, read_frames
 from ..data.checks import check_array, check_choice, check_number
 from ..data.remarks import remarks, repeats
-from ..data.resolution import FLOOR_FRACTION, LEAST_LEVELS, measure_resolution
+from ..data.resolution import LEAST_LEVELS
 from ..em import covariances as forms
 from ..em.constraints import COVARIANCE, POSITIVE, REAL, Real
 from ..em.moments import Moments
 from ..em.statistics import Statistics
 from ..em.summary import Listing, column_labels
-from ..exceptions import CollapseError
 from .base import Arrays
-from .compiled import CompiledEmission, cached
-
-FINEST = 2.0**-44  # the least standard deviation that float64 resolves, relative to the mean
-COLLAPSE_FEE = 10.0  # nats for each flat direction, beyond what the flatness itself gains
-SCANT_FEE = 1e4  # where it is flat only for want of rows, any sound fit is to be preferred
+from .compiled import cached
+from .floors import FINEST, Floored
 
 MOST_CORRELATED = 5  # columns whose correlations a summary shows
 
 
-class Gaussian(CompiledEmission):
+class Gaussian(Floored):
     """Multivariate normal distributions.
 
     Parameters
@@ -48,11 +44,6 @@ class Gaussian(CompiledEmission):
         The least variance of a component, measured on the training data.
     """
 
-    means: np.ndarray
-    covariances: np.ndarray
-    floor: np.ndarray | None = None
-    detail: np.ndarray | None = None  # the squared width of each column's finest structure
-    least_variance: float | None = None  # replaces the floor for rounded data
     prior: Normal | None = None
     n_tied: int | None = None  # consecutive components that share a "tied" covariance; None: all
     _spread_name = "deviations"
@@ -71,11 +62,6 @@ class Gaussian(CompiledEmission):
         self.means = means
         self.covariances = covariances
         self.prior = prior
-
-    @property
-    def is_diagonal(self) -> bool:
-        """Whether the covariances are held as variances."""
-        return forms.is_diagonal(self.covariance_type)
 
     @property
     def parameters(self) -> Mapping[str, Real]:  # type: ignore[override]
@@ -130,35 +116,7 @@ class Gaussian(CompiledEmission):
     def shared_parameters(self) -> list[str]:
         return ["covariances"] if self.covariance_type == "tied" and not self.n_tied else []
 
-    def with_floor(self, floor: Any) -> Self:
-        """Return a copy with the floor of an earlier fit, if it still matches the columns."""
-        return self.replace(floor=floor) if np.shape(floor) == np.shape(self.means)[1:] else self
-
     # Scoring.
-
-    @property
-    @cached
-    def whitening(self) -> np.ndarray:
-        """The inverse lower Cholesky factors, or the inverse standard deviations."""
-        return forms.whiten(self.covariances)
-
-    @property
-    @cached
-    def _precisions(self) -> np.ndarray:
-        """The diagonals of the precision matrices, (K, D)."""
-        if self.is_diagonal:
-            return 1 / self.covariances
-        return np.einsum("kij,kij->kj", self.whitening, self.whitening)
-
-    @property
-    def _offset(self) -> float:
-        """The most squared deviations by which a mean lies from 0, in any column."""
-        return (self._precisions * self.means * self.means).max()
-
-    @property
-    def _collinearity(self) -> float:
-        """The most by which a column's variance exceeds what the other columns leave of it."""
-        return (self._precisions * forms.diagonal(self.covariances)).max()
 
     def build_kernel(self, core: Any, has_gaps: bool) -> Any:
         means = np.ascontiguousarray(self.means)
@@ -174,27 +132,22 @@ class Gaussian(CompiledEmission):
         return super().cost(n_features) + (0 if self.is_diagonal else n_features**2 / 2)
 
     @property
-    @cached
     def tolerates_float32(self) -> bool:
-        return bool(
-            self._precisions.max() < 1e16
-            and self._precisions.min() > 1e-16
-            and self._offset < 1e6
-            and (self.is_diagonal or self._collinearity < 1e3)
-        )
+        least, most, offset, collinearity, _ = self._extremes
+        return least > 1e-16 and most < 1e16 and offset < 1e6 and collinearity < 1e3
 
     def survived_float32(self, statistics: Statistics) -> bool:
         """Return False if a mean moves by so many deviations that its variance cancels."""
-        second = forms.diagonal(statistics.second) * statistics.counts[:, None]
-        return bool((statistics.first * statistics.first <= 0.99 * second).all())
+        squares = forms.diagonal(statistics.second)
+        return kernels().keeps_spread(statistics.counts, statistics.first, squares, 0.01)
 
     @property
     def conditioning(self) -> float:
-        distance = np.sqrt(self._offset)
+        distance = self._extremes.offset**0.5
         conditioning = self.means.shape[1] + (distance / 4 if distance > 1e3 else 0)
-        if self.is_diagonal or not len(self._near_floor):
+        if self.is_diagonal or not self._near_floor:
             return conditioning
-        return conditioning + self._collinearity
+        return conditioning + self._extremes.collinearity
 
     # The update.
 
@@ -209,11 +162,9 @@ class Gaussian(CompiledEmission):
         return self.replace(means=means, covariances=covariances, floor=floor).bounded()
 
     def _moments(self, statistics: Statistics) -> tuple[Any, np.ndarray]:
-        """Return the moments, and the counts by which to divide the scatter."""
         return statistics, statistics.counts
 
     def _estimate(self, statistics: Statistics) -> tuple[np.ndarray, np.ndarray]:
-        """Return the means and covariances that maximise the objective, before any floor."""
         moments, counts = self._moments(statistics)
         if self.prior is not None:
             prior = self._prior_of(len(counts))
@@ -241,7 +192,6 @@ class Gaussian(CompiledEmission):
         return min(n_components, self.n_tied or n_components)
 
     def _covariances_of(self, scatter: np.ndarray, counts: np.ndarray) -> np.ndarray:
-        """Divide the scatter by the counts, pooling both over whatever shares a variance."""
         n_tied = self._tie_size(len(scatter))
         scatter = forms.pooled(scatter, self.covariance_type, n_tied)
         counts = np.maximum(forms.tied_sums(counts, n_tied), 1e-300)
@@ -253,11 +203,6 @@ class Gaussian(CompiledEmission):
             groups = frozen["covariances"].reshape(-1, self.n_tied or len(frozen["covariances"]))
             frozen = {**frozen, "covariances": np.repeat(groups.all(axis=1), groups.shape[1])}
         return super().freeze(frozen)
-
-    @property
-    def _is_free(self) -> np.ndarray:
-        """Which components' covariances, (K,), are not frozen."""
-        return ~self.frozen.get("covariances", np.zeros(len(self.means), bool))
 
     def blended(self, other: Self, shares: np.ndarray, names: list[str]) -> Self:
         """Blend as the moments would: a mean that moves part of the way adds to the spread."""
@@ -293,70 +238,7 @@ class Gaussian(CompiledEmission):
     def is_monotone(self) -> bool:
         return not self.reg_covar
 
-    # The floor.
-
-    @property
-    def _floors(self) -> np.ndarray:
-        """The floor of each component, (K, D): the data's, or what float64 resolves at its mean."""
-        least = (FINEST * self.means) ** 2
-        if self.covariance_type == "tied":
-            least[...] = least.max(axis=0)
-        elif self.covariance_type == "spherical":
-            least[...] = least.max(axis=1, keepdims=True)
-        return np.maximum(least, 1e-290 if self.floor is None else self.floor)
-
-    @property
-    @cached
-    def _near_floor(self) -> np.ndarray:
-        """The indices of the components that may touch the floor; the others surely do not."""
-        floors = self._floors + self.reg_covar if self.reg_covar else self._floors
-        if self.is_diagonal:
-            is_clear = (0.9 * self.covariances > floors).all(axis=1)
-        else:  # the trace of floor x precision bounds its largest eigenvalue
-            is_clear = np.einsum("kj,kj->k", floors, self._precisions) < 0.9
-        return (~is_clear & self._is_free if self.frozen else ~is_clear).nonzero()[0]
-
-    def bounded(self) -> Self:
-        """Return a copy whose covariances respect the floor."""
-        low = self._near_floor
-        if len(low) and self.reg_covar is not None:
-            low = low[self._find_singular()[low]]
-        if not len(low):
-            return self
-        covariances = self.covariances.copy()
-        covariances[low] = forms.raise_to_floor(covariances[low], self._floors[low])[0]
-        return self.replace(covariances=covariances)
-
-    def _find_singular(self) -> np.ndarray:
-        """Return which components need the floor in spite of `reg_covar`. Not all of them may."""
-        with np.errstate(all="ignore"):
-            is_sound = (self._precisions > 0) & (self._precisions * (FINEST * self.means) ** 2 < 1)
-        is_singular = ~is_sound.all(axis=1)
-        if is_singular.any() if self.covariance_type == "tied" else is_singular.all():
-            raise CollapseError(
-                f"Every covariance became singular with reg_covar={self.reg_covar}. "
-                "Leave reg_covar out, raise it, or use fewer components."
-            )
-        return is_singular
-
     # The data.
-
-    def require_room_for(self, n_components: int, n_features: int) -> None:
-        """Raise a MemoryError if there is no room to fit so many covariances."""
-        self.require_room(n_components, *[n_features] * (1 if self.is_diagonal else 2))
-
-    def prepare(self, frames: Frames, n_components: int) -> Self:
-        """Measure the floor. A single component cannot exploit rounding, so it is left free."""
-        self.require_room_for(n_components, frames.n_features)
-        resolution = measure_resolution(frames)
-        if self.least_variance is not None or n_components == 1:
-            rounding = np.full(frames.n_features, self.least_variance or 0.0)
-            resolution = resolution._replace(rounding=rounding)
-        floor = resolution.floor
-        if self.covariance_type == "spherical":
-            varies = frames.ranges[0] < frames.ranges[1]
-            floor = np.full(len(floor), floor[varies if varies.any() else ...].mean())
-        return self.replace(floor=floor, detail=resolution.detail)
 
     def views(self, X: np.ndarray) -> list[np.ndarray]:
         """Return the data, and their distance from the middle, which tells spreads apart.
@@ -418,54 +300,6 @@ class Gaussian(CompiledEmission):
         posteriors = np.ascontiguousarray(posteriors, np.float64)
         self._pass(read_frames(X)).accumulate(posteriors, thread_count(), filled)
         return filled
-
-    # Collapse.
-
-    @property
-    def _flat_levels(self) -> np.ndarray:
-        """The variances, (K, D), that count as none. A rounded column's floor is well above."""
-        if self.detail is None or self.floor is None:
-            return self._floors / 2
-        return self._floors * np.where(self.floor > 2 * FLOOR_FRACTION * self.detail, 0.1, 1)
-
-    @property
-    def _fewest_rows(self) -> float:
-        """The count below which a component is flat for want of rows."""
-        return 1.5 + (0 if self.is_diagonal else self.means.shape[1])
-
-    def _flatness(self, statistics: Statistics) -> np.ndarray | None:
-        """Return each column's share, (K, D), in the directions where the rows have no spread."""
-        low = self._near_floor
-        if not len(low):
-            return None
-        low = low[statistics.counts[low] > 0]
-        flatness = np.zeros(self.means.shape)
-        with np.errstate(divide="ignore", invalid="ignore"):
-            covariances = self._estimate(statistics)[1]
-        flatness[low] = forms.raise_to_floor(covariances[low], self._flat_levels[low])[1]
-        return flatness
-
-    def collapse(self, statistics: Statistics) -> np.ndarray | None:
-        """Return each component's flatness, and in a last row that of the data as a whole."""
-        flatness = self._flatness(statistics)
-        if flatness is None:
-            return None
-        whole = self._moments(statistics)[0].pooled()
-        covariance = self._covariances_of(whole.second, whole.counts)
-        overall = forms.raise_to_floor(covariance, self._flat_levels.max(0)[None])[1]
-        return np.vstack([flatness, overall])
-
-    def collapse_penalty(self, statistics: Statistics) -> float:
-        """Return what flat components would lose if they were as wide as the data's detail."""
-        flatness = self._flatness(statistics)
-        if flatness is None or self.detail is None:
-            return 0.0
-        # This variance gives a peak as high as the density of an even spread over the detail.
-        fair = self.detail / (2 * np.pi)
-        gain = 0.5 * np.log(np.maximum(fair / (self.reg_covar or self._floors), 1))
-        counts = statistics.counts[:, None]
-        fees = np.where(counts < self._fewest_rows, SCANT_FEE, COLLAPSE_FEE)
-        return (flatness * (counts * gain + fees)).sum()
 
     def remarks(self, frames: Frames) -> list[str]:
         # A component on copies of a row collapses, and is reported, unless its spread is shared.

@@ -66,7 +66,7 @@ class LatentModel(Model, Storable):
     def replace(self, **changes: Any) -> Self:
         """Return a copy with some fields changed."""
         twin = object.__new__(type(self))
-        vars(twin).update(vars(self), **changes)
+        twin.__dict__ = self.__dict__ | changes
         return twin
 
     @property
@@ -102,7 +102,7 @@ class LatentModel(Model, Storable):
         threshold, is_possible = self._skipping(ROUNDING[scorer.dtype])
         statistics = self._total(scorer, threshold)
         least = statistics.weight * threshold * SKIPPING_MARGIN[scorer.dtype]
-        are_ample = statistics.counts[is_possible].min(initial=least) >= least
+        are_ample = not (least and np.count_nonzero(statistics.counts[is_possible] < least))
         if are_ample and (
             scorer.dtype is np.float64 or self.emission.survived_float32(statistics.emission)
         ):
@@ -212,7 +212,7 @@ class LatentModel(Model, Storable):
         findings = self.emission.remarks(data) if data else []
         counts = statistics.counts
         least = 1e-2 * statistics.weight / len(data) if data else 1e-9 * statistics.weight
-        if (is_starved := counts < least).any() and not self.may_have_empty_components:
+        if np.count_nonzero(is_starved := counts < least) and not self.may_have_empty_components:
             findings.append(f"Hardly any data went to {components(is_starved)}.")
         flatness = self.emission.collapse(statistics.emission)
         if flatness is None:

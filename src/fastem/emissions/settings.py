@@ -15,7 +15,7 @@ def check_labels(frames: Frames, groups: np.ndarray | None, n_components: int) -
     if frames.labels is not None:
         known = np.arange(n_components) if groups is None else np.unique(groups)
         is_valid = (frames.labels < 0) | np.isin(frames.labels, known)
-        condition = f"-1 or one of {listing(list(map(str, known)))}"
+        condition = f"-1 or one of {listing(known.tolist())}"
         require_all(is_valid, "labels", frames.labels, condition)
 
 

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy
 
+from .._core import kernels
 from ..data import Sequences
 from ..data.checks import check_array, check_choice, is_sparse
 from ..data.memory import require_memory
@@ -33,7 +34,7 @@ class Arcs(NamedTuple):
     @property
     def is_left_to_right(self) -> bool:
         """Whether no arc leads back."""
-        return self.n_states > 1 and bool((self.sources <= self.targets).all())
+        return self.n_states > 1 and not np.count_nonzero(self.sources > self.targets)
 
     @property
     def entries(self) -> np.ndarray:
@@ -63,12 +64,10 @@ class Arcs(NamedTuple):
         """Sum over the arcs out of each state."""
         return np.bincount(self.sources, values, self.n_states)
 
-    def normalized(self, values: np.ndarray, fallback: Any) -> np.ndarray:
-        """Scale the values out of each state to sum to 1, with `fallback` where they are all 0."""
-        totals = self.row_sums(values)[self.sources]
-        if totals.all():
-            return values / totals
-        return np.where(totals > 0, values / np.where(totals > 0, totals, 1), fallback)
+    def normalized(self, values: np.ndarray, fallback: np.ndarray, least: float = 0) -> np.ndarray:
+        """Scale the values out of each state to sum to 1, or fall back if they lack `least`."""
+        values = np.asarray(values, float)
+        return kernels().normalize_groups(values, self.sources, self.n_states, fallback, least)
 
     def to_matrix(self, values: np.ndarray) -> Any:
         """Return values on the arcs as a (K, K) matrix."""
@@ -111,12 +110,11 @@ def read_matrix(name: str, matrix: Any, n_states: int) -> tuple[Arcs, np.ndarray
         values = check_array(name, values)
     else:
         dense = check_array(name, matrix, (n_states, n_states))
-        targets, sources = np.nonzero(dense.T)
+        targets, sources = dense.T.nonzero()
         values = dense[sources, targets]
     if not len(values):
         raise ValueError(f"{name} allows no transition.")
-    if values.min() < 0:
-        arc = values.argmin()
+    if values[arc := values.argmin()] < 0:
         raise ValueError(f"{name}[{sources[arc]}, {targets[arc]}] is negative: {values[arc]}.")
     sources, targets = (np.ascontiguousarray(array, np.int64) for array in (sources, targets))
     return Arcs(n_states, sources, targets, is_sparse(matrix)), values

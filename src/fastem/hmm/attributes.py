@@ -295,7 +295,6 @@ class HMMAttributes(Estimator):
             n_components=K,
             raw=data,
             groups=read_groups(self.label_groups, K),
-            n_threads=self.n_threads,
         )
         plan.is_sorted &= is_symmetric
         return plan

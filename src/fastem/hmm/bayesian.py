@@ -144,7 +144,6 @@ class VariationalHMM(VariationalEstimator, BaseHMM):
                 init_params="",
                 topology="ergodic" if chain.arcs.is_complete else chain.matrix,
                 label_groups=self.label_groups,
-                n_threads=self.n_threads,
             )
             if "startprob_posterior_" in supplied:
                 point.startprob_ = chain.start

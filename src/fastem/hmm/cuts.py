@@ -7,6 +7,7 @@ guess to rounding. Where one fails, segments are redone in order until both side
 result is exact. A chain that never forgets is simply swept in order.
 """
 
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -23,6 +24,7 @@ from .segments import (
     N_PARTS,
     OPEN,
     SEQUENCE,
+    Division,
     longest_first,
 )
 
@@ -34,16 +36,16 @@ AGREEMENT: dict[Any, float] = {np.float32: 2e-5, np.float64: 1e-12}
 
 
 class Outcome(NamedTuple):
-    """The kernel's totals, and each segment's log-likelihood and sequence."""
+    """The kernel's totals, and each segment's log-likelihood and row of the table."""
 
     totals: np.ndarray
     segment_scores: np.ndarray
-    sequences: np.ndarray
+    segments: np.ndarray
 
     @property
     def scores(self) -> np.ndarray:
         """Each sequence's log-likelihood."""
-        return np.bincount(self.sequences, self.segment_scores)
+        return np.bincount(self.segments[:, SEQUENCE], self.segment_scores)
 
 
 class Cuts:
@@ -51,8 +53,8 @@ class Cuts:
 
     Parameters
     ----------
-    segments : ndarray of shape (n, 6)
-        In order of time. Row n of the distributions belongs to no cut, and starts out even.
+    division : Division
+        Of n segments. Row n of the distributions belongs to no cut, and starts out even.
     run : callable
         Takes segments, whether to go back, whether the outputs are wanted, the distributions to
         assume, and where to write those that it finds.
@@ -64,17 +66,20 @@ class Cuts:
 
     def __init__(
         self,
-        segments: np.ndarray,
+        division: Division,
         n_states: int,
         dtype: type,
         run: Callable[..., Outcome],
         transfer: Callable[[np.ndarray], None] | None,
     ) -> None:
-        self.segments, self.run, self.transfer = segments, run, transfer
-        self.tolerance = AGREEMENT[dtype]
-        self.inner = np.flatnonzero(segments[:, ENDING] == CUT)
-        self.assumed = np.empty((2, len(segments) + 1, n_states))
-        self.assumed[FORWARD], self.assumed[BACKWARD] = -np.log(n_states), 1 / n_states
+        self.segments, self.ordered, self.inner = (
+            division.segments,
+            division.ordered,
+            division.inner,
+        )
+        self.run, self.transfer, self.tolerance = run, transfer, AGREEMENT[dtype]
+        self.assumed = np.empty((2, len(self.segments) + 1, n_states))
+        self.assumed[FORWARD], self.assumed[BACKWARD] = -math.log(n_states), 1 / n_states
 
     def sweep(self, goes_back: bool) -> Outcome:
         """Take each sequence's segments one after another, forward and then back."""
@@ -84,17 +89,17 @@ class Cuts:
         rounds = np.split(self.segments[order], np.cumsum(np.bincount(position))[:-1])
         for segments in rounds[:-1] if goes_back else ():
             self.run(segments[segments[:, ENDING] == CUT], False, False, known, known)
-        totals, scores, sequences = 0, [], []
+        totals, scores, taken = 0, [], []
         for segments in reversed(rounds) if goes_back else rounds:
             outcome = self.run(segments, goes_back, True, known, known)
             totals += outcome.totals
             scores.append(outcome.segment_scores)
-            sequences.append(outcome.sequences)
+            taken.append(segments)
             if goes_back:
                 known[BACKWARD, segments[:, BEFORE]] = _unweighted(
                     known[BACKWARD, segments[:, BEFORE]]
                 )
-        return Outcome(np.asarray(totals), np.concatenate(scores), np.concatenate(sequences))
+        return Outcome(np.asarray(totals), np.concatenate(scores), np.concatenate(taken))
 
     def speculate(self, goes_back: bool) -> Outcome:
         """Guess the distributions, take all segments at once, and repeat until the guesses hold."""
@@ -104,16 +109,15 @@ class Cuts:
                 self.transfer(self.assumed)
                 break
             self._propagate(direction, unsettled)
-        ordered = longest_first(self.segments)
         while True:
-            outcome = self.run(ordered, goes_back, True, self.assumed, self.found)
+            outcome = self.run(self.ordered, goes_back, True, self.assumed, self.found)
             if outcome.totals[N_DOUBTFUL] or self._verify(goes_back):
                 return outcome
 
     def _guess(self, direction: int) -> np.ndarray:
         """Widen a window beside each cut until that changes nothing. Return the cuts left over."""
         pending, width = self.inner, FIRST_WINDOW
-        shortest = self.segments[pending, LENGTH].min()
+        shortest = self.segments[:, LENGTH][pending].min()
         if self.transfer and shortest < LONGEST_SEGMENT / 2:  # windows would cost as much
             return pending
         while len(pending) and (5 if self.transfer else 2) * width <= shortest:
@@ -133,10 +137,10 @@ class Cuts:
 
     def _verify(self, goes_back: bool) -> bool:
         """After a pass over all segments, return whether the guesses held. If not, mend them."""
-        cuts = (slice(1 + goes_back), self.inner)
         with np.errstate(invalid="ignore"):  # the usual case, in few calls
-            if abs(self.found[cuts] - self.assumed[cuts]).max() <= self.tolerance:
-                return True
+            errors = abs(self.found - self.assumed)[: 1 + goes_back].take(self.inner, axis=1)
+        if np.count_nonzero(errors <= self.tolerance) == errors.size:
+            return True
         for direction in (FORWARD, BACKWARD)[: 1 + goes_back]:
             if len(changed := self._adopt(direction, self.inner)):
                 self._propagate(direction, self._downstream(direction, changed))

@@ -8,6 +8,7 @@ from ..data import read_sequences
 from ..data.checks import check_integer
 from ..data.memory import zeros
 from ..em.files import Storable
+from ..em.threads import on_own_threads
 from ..emissions.scoring import Scorer
 from ..exceptions import ImpossibleDataError
 
@@ -48,6 +49,12 @@ class OnlineFilter(Storable):
         """The distribution, (K,), of the latest frame's state; None before any frame."""
         return None if self.log_state is None else np.exp(self.log_state)
 
+    @property
+    def n_threads(self) -> int | None:
+        """The estimator's."""
+        return self.estimator.n_threads
+
+    @on_own_threads
     def update(self, X: Any) -> np.ndarray:
         """Take the next frames, (n, D), and return their filtered distributions, (n, K).
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from .._core import kernels, thread_count
 from ..data import Sequences
-from ..data.checks import check_array, check_integer, require_all
+from ..data.checks import check_array, check_threads, require_all
 from ..data.frames import scan
 from ..data.sequences import join_sequences
 from ..em.constraints import NON_NEGATIVE
@@ -114,7 +114,7 @@ def _bind(
     log_emissions: Any, startprob: Any, transmat: Any, lengths: Any, endprob: Any, n_threads: Any
 ) -> Block:
     matrix, lengths, _ = join_sequences(log_emissions, lengths)
-    data = Sequences(matrix, *scan(matrix), lengths=lengths)
+    data = Sequences(matrix, *scan(matrix, check_threads(n_threads)), lengths=lengths)
     if data.has_gaps or data.ranges[1].max() == np.inf:
         data.replace(has_gaps=False).require(lambda X: np.inf > X, "log-emissions, not NaN or +inf")
     K = matrix.shape[1]
@@ -130,8 +130,6 @@ def _bind(
             raise ValueError(f"{name} must sum to at most 1, not {np.max(sums):.8g}.")
     if end is not None:
         require_all((end >= 0) & (end <= 1), "endprob", end, "from 0 to 1")
-    if n_threads is not None:
-        check_integer("n_threads", n_threads, 1)
     which, rows = slice(0, len(lengths)), slice(0, len(matrix))
     chain, data = Chain(start, arcs, transitions, end), arcs.with_precision(data)
     return Block(_GivenScores(data), chain, which, rows, (None, None), thread_count(n_threads))

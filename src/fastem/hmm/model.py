@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._core import thread_count
+from .._core import kernels, thread_count
 from ..bayes.dirichlet import FLAT, Dirichlet
 from ..data.memory import zeros
 from ..em.constraints import PROBABILITY, SIMPLEX, normalized
@@ -57,12 +57,13 @@ class HMMModel(LatentModel):
 
     @property
     def n_parameters(self) -> int:
-        K, chain = self.n_components, self.chain
+        chain, is_free = self.chain, self._is_free
         arcs = self.topology or chain.arcs
         is_entry = (chain.start > 0) | (not arcs.is_left_to_right)
-        n_start = 0 if self.is_stationary else (is_entry & self._is_free("startprob")).sum() - 1
-        n_moves = (np.bincount(arcs.sources, minlength=K) - 1)[self._is_free("transmat")].sum()
-        n_ends = self._is_free("endprob").sum() * chain.models_length
+        n_start = 0 if self.is_stationary else np.count_nonzero(is_entry & is_free("startprob")) - 1
+        is_learnt = is_free("transmat")
+        n_moves = np.count_nonzero(is_learnt[arcs.sources]) - np.count_nonzero(is_learnt)
+        n_ends = np.count_nonzero(is_free("endprob")) if chain.models_length else 0
         return int(max(0, n_start) + n_moves + n_ends) + self.emission.n_parameters
 
     @property
@@ -110,7 +111,7 @@ class HMMModel(LatentModel):
         for block in self.blocks(scorer):
             posteriors = scorer.posterior_buffer(block.X)
             outcome = block.run(task, threshold=threshold, posteriors=posteriors)
-            totals = outcome.totals * data.weight_scale
+            totals = outcome.totals if data.weights is None else outcome.totals * data.weight_scale
             if not totals[LOG_LIKELIHOOD] > -np.inf:
                 block.require_possible(outcome.scores)
             total += self.unpack(scorer, totals, block.rows, posteriors)
@@ -175,25 +176,33 @@ class HMMModel(LatentModel):
             start = equilibrium(chain.arcs, transitions)
         return self.replace(chain=Chain(start, chain.arcs, transitions, end, chain.models_length))
 
-    def _fit_chain(self, starts: np.ndarray, moves: np.ndarray, ends: np.ndarray) -> Self:
+    def _fit_chain(
+        self, starts: np.ndarray, moves: np.ndarray, ends: np.ndarray, least: float = 0
+    ) -> Self:
+        """Fit the chain to counts, of which a state's count as none unless they exceed `least`."""
         chain, arcs, end = self.chain, self.chain.arcs, self.chain.end
         if end is not None and chain.models_length:
-            end = ratio(ends, ends + arcs.row_sums(moves), end)
-        starts = np.where(chain.start > 0, self.start_prior.added_to(starts), starts)
+            leaving = arcs.row_sums(moves)
+            ends, leaving = ends * (ends > least), leaving * (leaving > least)
+            end = ratio(ends, ends + leaving, end)
+        if self.start_prior is not FLAT:  # it must not open a start that is closed
+            starts = np.where(chain.start > 0, self.start_prior.added_to(starts), starts)
         moves = self.transition_prior.added_to(moves)
         if self.is_stationary:
+            moves = moves * (arcs.row_sums(moves) > least)[arcs.sources]
             is_free = self._is_free("transmat")[arcs.sources]
             transitions = stationary_update(arcs, chain.transitions, moves, starts, is_free)
         else:
-            transitions = arcs.normalized(moves, chain.transitions)
-        return self._with_chain(normalized(starts, chain.start), transitions, end)
+            transitions = arcs.normalized(moves, chain.transitions, least)
+        start = kernels().normalize_groups(starts, None, 1, chain.start, 0)
+        return self._with_chain(start, transitions, end)
 
     def maximize(self, statistics: Statistics) -> Self:
-        arcs, least = self.chain.arcs, TRACE * statistics.weight
-        moves, ends = arcs.from_matrix(statistics.transitions), statistics.ends
-        is_left = arcs.row_sums(moves) > least
-        moves, ends = moves * is_left[arcs.sources], ends * (ends > least)
-        model = self._fit_chain(statistics.starts, moves, ends)
+        moves, least = (
+            self.chain.arcs.from_matrix(statistics.transitions),
+            TRACE * statistics.weight,
+        )
+        model = self._fit_chain(statistics.starts, moves, statistics.ends, least)
         counts = statistics.counts * (statistics.counts > least)
         model.emission = self.emission.maximize(statistics.emission, counts)
         return model

@@ -15,10 +15,8 @@ from .segments import (
     BEFORE,
     FEW_STATES,
     FINAL,
-    LENGTH,
     OPEN,
-    SEQUENCE,
-    longest_first,
+    Division,
     make_segments,
     segment_limits,
 )
@@ -53,23 +51,22 @@ class Block:
         weights = part(self.data.weights, which)
         self.kernel = self.core.SequencePass(self.emission, self.X, has_gaps, weights, *annotations)
 
-    def _limits(self) -> tuple[int, int]:
-        step_work = self.core.step_work(self.emission, len(self.chain.transitions))
-        step_bytes = self.core.lattice_bytes(self.emission)
-        return segment_limits(len(self.X), self.chain.arcs, step_work, step_bytes)
+    def _step_costs(self) -> tuple[float, int]:
+        """Return the work and the memory of one step."""
+        n_arcs = len(self.chain.transitions)
+        return self.core.step_work(self.emission, n_arcs), self.core.lattice_bytes(self.emission)
 
-    def _segments(self, ending: int) -> tuple[np.ndarray, np.ndarray]:
-        """Return the segments in order of time, and longest first."""
-        limits = self._limits()
-        key = (self.which.start, self.which.stop, ending, *limits)
-        if key not in self.data.plans:
-            segments = make_segments(self.data.lengths[self.which], *limits, ending)
-            self.data.plans[key] = segments, longest_first(segments)
-        return self.data.plans[key]
+    def _division(self, ending: int) -> Division:
+        arcs, costs, plans = self.chain.arcs, self._step_costs(), self.data.plans
+        key = self.which.start, self.which.stop, ending, arcs.n_states, len(arcs.sources), costs
+        if key not in plans:
+            limits = segment_limits(len(self.X), arcs, *costs)
+            plans[key] = Division(make_segments(self.data.lengths[self.which], *limits, ending))
+        return plans[key]
 
     def run(self, task: int, **outputs: Any) -> Outcome:
         """Do a task. `outputs` are the keyword arguments of the kernel's `prepare`."""
-        segments, ordered = self._segments(OPEN if task == FILTER else FINAL)
+        division = self._division(OPEN if task == FILTER else FINAL)
         goes_back = task not in (SCORE, FILTER)
         scaled = (
             task not in (BEST_PATH, DRAW_PATH)
@@ -77,18 +74,18 @@ class Block:
             and self.chain.prefers_scaling(self.emission.cost)
         )
         chain = self.chain.kernel(self.core, scaled)
-        if len(segments) == self.which.stop - self.which.start:  # nothing is cut
+        if not len(division.inner):
             totals, scores = self.kernel.infer(
-                chain, ordered, task, goes_back, scaled, self.n_threads, **outputs
+                chain, division.ordered, task, goes_back, scaled, self.n_threads, **outputs
             )
-            return Outcome(totals, scores, ordered[:, SEQUENCE])
+            return Outcome(totals, scores, division.ordered)
         # For a score, going back is what proves the scaled recursion right when it is in doubt.
         attempts = (False, True) if task == SCORE else (goes_back,)
         for back in attempts if scaled else ():
-            outcome = self._cuts(chain, segments, task, True, outputs).speculate(back)
+            outcome = self._cuts(chain, division, task, True, outputs).speculate(back)
             if not outcome.totals[N_DOUBTFUL]:
                 return outcome
-        cuts = self._cuts(chain, segments, task, False, outputs)
+        cuts = self._cuts(chain, division, task, False, outputs)
         return cuts.speculate(goes_back) if self.chain.arcs.forgets else cuts.sweep(goes_back)
 
     def require_possible(self, scores: np.ndarray) -> np.ndarray:
@@ -111,11 +108,11 @@ class Block:
 
     def resume(self, entry: np.ndarray | None, posteriors: np.ndarray) -> tuple[float, np.ndarray]:
         """Filter one sequence on from a log state. Return its log-likelihood, and the new state."""
-        whole = self._limits()[0]
+        whole = segment_limits(len(self.X), self.chain.arcs, *self._step_costs())[0]
         segments = make_segments(np.array([len(self.X)]), whole, whole, OPEN)
         segments[-1, AFTER] = len(segments) - 1  # one more cut, which catches the new state
         chain = self.chain.kernel(self.core, False)
-        cuts = self._cuts(chain, segments, FILTER, False, {"posteriors": posteriors})
+        cuts = self._cuts(chain, Division(segments), FILTER, False, {"posteriors": posteriors})
         if entry is not None:
             segments[0, BEFORE], cuts.assumed[FORWARD, -1] = len(segments), entry
         score = cuts.sweep(goes_back=False).segment_scores.sum()
@@ -124,9 +121,9 @@ class Block:
             return score, state - np.logaddexp.reduce(state)
 
     def _cuts(
-        self, chain: Any, segments: np.ndarray, task: int, scaled: bool, outputs: dict[str, Any]
+        self, chain: Any, division: Division, task: int, scaled: bool, outputs: dict[str, Any]
     ) -> Cuts:
-        """Return the cuts between these segments, bound to the kernel."""
+        """Return the cuts of this division, bound to the kernel."""
         K = len(self.chain.start)
 
         def run(chosen: np.ndarray, goes_back: bool, is_final: bool, *cuts: np.ndarray) -> Outcome:
@@ -135,15 +132,16 @@ class Block:
             totals, scores = self.kernel.infer(
                 chain, chosen, task, goes_back, scaled, self.n_threads, **wanted
             )
-            return Outcome(totals, scores, chosen[:, SEQUENCE])
+            return Outcome(totals, scores, chosen)
 
         def transfer(cuts: np.ndarray) -> None:
-            order = np.argsort(-segments[:, LENGTH], kind="stable")
-            found, in_time = np.empty((2, len(order), K, K))
+            found = np.empty((len(division.ranks), K, K))
             wanted = {"cuts_in": cuts, "cuts_out": cuts, "transfers": found}
-            self.kernel.infer(chain, segments[order], task, False, scaled, self.n_threads, **wanted)
-            in_time[order] = found
-            self.core.join_transfers(chain, in_time, segments, not scaled, cuts)
+            self.kernel.infer(
+                chain, division.ordered, task, False, scaled, self.n_threads, **wanted
+            )
+            in_time = found.take(division.ranks, axis=0)
+            self.core.join_transfers(chain, in_time, division.segments, not scaled, cuts)
 
         can_transfer = K <= FEW_STATES and (scaled or task == BEST_PATH)
-        return Cuts(segments, K, self.dtype, run, transfer if can_transfer else None)
+        return Cuts(division, K, self.dtype, run, transfer if can_transfer else None)

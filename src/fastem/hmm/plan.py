@@ -73,13 +73,9 @@ class HMMPlan(EmissionPlan):
     def _find(self, rng: np.random.Generator, tick: Callable[[], None]) -> HMMModel:
         K, arcs = self.n_components, self.arcs
         if arcs.is_left_to_right:
-            return left_to_right(
-                self.blank, arcs, self.data, self.sample_size, rng, tick, self.n_threads
-            )
+            return left_to_right(self.blank, arcs, self.data, self.sample_size, rng, tick)
         sample = self.data.sample(self.sample_size, rng)
-        search = SequenceSearch(
-            self.blank, K, sample, rng, tick, self.n_threads, self.is_stationary
-        )
+        search = SequenceSearch(self.blank, K, sample, rng, tick, self.is_stationary)
         rows = search.mixtures.sample
         if self.emission.is_complete:
             even = MixtureModel(weights=np.full(K, 1 / K), emission=self.emission.softened())

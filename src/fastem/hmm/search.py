@@ -37,7 +37,7 @@ def chain_from_path(arcs: Arcs, sample: Sequences, labels: np.ndarray, smoothing
     taken = (labels[1:] * K + labels[:-1])[goes_on]
     found = np.minimum(np.searchsorted(keys, taken), len(keys) - 1)
     counts = np.bincount(found[keys[found] == taken], minlength=len(keys))
-    even = arcs.normalized(np.ones(len(keys)), 0)
+    even = 1 / np.bincount(arcs.sources)[arcs.sources]
     transitions = (1 - smoothing) * arcs.normalized(counts, even) + smoothing * even
     starts = np.bincount(labels[sample.starts], minlength=K) + 1.0
     return Chain(starts / starts.sum(), arcs, transitions)
@@ -65,16 +65,15 @@ class SequenceSearch:
         sample: Sequences,
         rng: np.random.Generator,
         tick: Callable[[], None],
-        n_threads: int | None,
         is_stationary: bool = False,
     ) -> None:
-        self.blank, self.n_states, self.rng, self.n_threads = blank, n_states, rng, n_threads
+        self.blank, self.n_states, self.rng = blank, n_states, rng
         self.sample = sample.replace(labels=None)
         self.is_stationary = is_stationary
         self.race = Race(self.sample, tick, PATIENCE)
         # Without the order of the frames, only single components can be told apart.
         single = blank.components.tied_within(None) if isinstance(blank, MixtureOf) else blank
-        self.mixtures = Search(single, n_states, sample.unordered(), rng, tick, n_threads)
+        self.mixtures = Search(single, n_states, sample.unordered(), rng, tick)
         self.mixtures.race.work_left /= 2
 
     def fitted(
@@ -85,12 +84,7 @@ class SequenceSearch:
             arcs or complete_arcs(self.n_states), self.sample, labels, smoothing
         )
         emission = self.blank.start(self.mixtures.sample, labels, self.n_states)
-        return HMMModel(
-            chain=chain,
-            emission=emission,
-            n_threads=self.n_threads,
-            is_stationary=self.is_stationary,
-        )
+        return HMMModel(chain=chain, emission=emission, is_stationary=self.is_stationary)
 
     def best(self) -> HMMModel:
         """Return the best HMM that the budget allows."""
@@ -126,9 +120,7 @@ class SequenceSearch:
         return [*averages, (views[0], 1), (np.hstack([views[0], following]), 1)]
 
     def _clusterer(self, points: np.ndarray, rows: Any = slice(None)) -> Clusterer:
-        return Clusterer(
-            points[rows], part(self.mixtures.sample.weights, rows), None, self.n_threads
-        )
+        return Clusterer(points[rows], part(self.mixtures.sample.weights, rows))
 
     def _rivals(self) -> Iterator[HMMModel]:
         """Yield a start from each embedding, and then random ones."""
@@ -144,7 +136,7 @@ class SequenceSearch:
             )
             noise = rng.gumbel(size=(len(frames.points), K))[frames.ranks]
             model = self.fitted((np.einsum("nj,jk->nk", frames.points, leanings) + noise).argmax(1))
-            random = model.chain.arcs.normalized(rng.exponential(size=K * K), 0)
+            random = model.chain.arcs.normalized(rng.exponential(size=K * K), np.zeros(K * K))
             transitions = stickiness * np.eye(K).ravel() + (1 - stickiness) * random
             yield model.replace(chain=model.chain._replace(transitions=transitions))
 

@@ -27,7 +27,6 @@ def left_to_right(
     sample_size: int,
     rng: np.random.Generator,
     tick: Callable[[], None],
-    n_threads: int | None,
 ) -> HMMModel:
     """Start from equal stretches of each sequence, unless change points do clearly better."""
     K = arcs.n_states
@@ -42,7 +41,7 @@ def left_to_right(
         # Start wherever no arc comes in, or else that state could never be visited.
         chain = chain._replace(start=arcs.entries / arcs.entries.sum())
         emission = blank.start(part.unordered(), path, K)
-        return HMMModel(chain=chain, emission=emission, n_threads=n_threads)
+        return HMMModel(chain=chain, emission=emission)
 
     lengths = np.repeat(sample.lengths, sample.lengths)
     model = fitted(sample, sample.positions * K // np.maximum(lengths, K))  # no state is skipped
@@ -58,7 +57,7 @@ def left_to_right(
         model = rival if merit(trials[1]) > merit(trials[0]) + margin else model
 
     moves = model.chain.transitions * np.where(arcs.sources == arcs.targets, 1, 1 / step)
-    return model.replace(chain=model.chain._replace(transitions=arcs.normalized(moves, 0)))
+    return model.replace(chain=model.chain._replace(transitions=arcs.normalized(moves, moves)))
 
 
 def _divide(points: np.ndarray, n_parts: int) -> np.ndarray:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from .._core import kernels
+from ..data.sequences import divide
 from .arcs import Arcs
 
 # The columns, as in the kernels' `Segment`: its first frame and length, the cuts on either side
@@ -35,29 +36,42 @@ def segment_limits(n_frames: int, arcs: Arcs, step_work: float, step_bytes: int)
 
 def make_segments(lengths: np.ndarray, whole: int, longest: int, ending: int) -> np.ndarray:
     """Return the table of segments, in order of time. Cut i follows segment i."""
-    if lengths.max() <= whole:
-        table = np.full((len(lengths), 6), -1)
-        table[:, FIRST], table[:, LENGTH] = lengths.cumsum() - lengths, lengths
-        table[:, ENDING], table[:, SEQUENCE] = ending, np.arange(len(lengths))
+    table = np.full((len(lengths), 6), -1)
+    table[:, FIRST], table[:, LENGTH] = lengths.cumsum() - lengths, lengths
+    table[:, ENDING], table[:, SEQUENCE] = ending, np.arange(len(lengths))
+    if not np.count_nonzero(lengths > whole):
         return table
-    n_parts = np.where(lengths > whole, -(-lengths // longest), 1)
-    sequence = np.repeat(np.arange(len(lengths)), n_parts)
-    number = np.arange(len(sequence))
-    part = number - (np.cumsum(n_parts) - n_parts)[sequence]
-    first = (np.cumsum(lengths) - lengths)[sequence] + part * lengths[sequence] // n_parts[sequence]
-    is_last = part == n_parts[sequence] - 1
-    return np.column_stack(
-        [
-            first,
-            np.diff(first, append=lengths.sum()),
-            np.where(part > 0, number - 1, -1),
-            np.where(is_last, -1, number),
-            np.where(is_last, ending, CUT),
-            sequence,
-        ]
-    )
+    first, sizes, sequence = divide(lengths, np.where(lengths > whole, longest, whole))
+    table = table.take(sequence, axis=0)
+    table[:, FIRST], table[:, LENGTH] = first, sizes
+    cuts = (sequence[1:] == sequence[:-1]).nonzero()[0]
+    table[cuts, AFTER], table[cuts + 1, BEFORE], table[cuts, ENDING] = cuts, cuts, CUT
+    return table
 
 
 def longest_first(segments: np.ndarray) -> np.ndarray:
     """Return the segments in the order that the kernel takes them."""
-    return segments[np.argsort(-segments[:, LENGTH], kind="stable")]
+    return segments.take(_by_length(segments), axis=0)
+
+
+def _by_length(segments: np.ndarray) -> np.ndarray:
+    return (-segments[:, LENGTH]).argsort(kind="stable")
+
+
+class Division:
+    """A table of segments, and the views of it that every pass needs.
+
+    Attributes
+    ----------
+    segments, ordered : ndarray of shape (n, 6)
+        In order of time, and longest first.
+    ranks : ndarray of shape (n,)
+        Where each segment is in `ordered`.
+    inner : ndarray
+        The segments that end in a cut.
+    """
+
+    def __init__(self, segments: np.ndarray) -> None:
+        order = _by_length(segments)
+        self.segments, self.ordered, self.ranks = segments, segments.take(order, 0), order.argsort()
+        self.inner = (segments[:, ENDING] == CUT).nonzero()[0]

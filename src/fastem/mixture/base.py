@@ -125,7 +125,6 @@ class BaseMixture(Estimator):
             n_components=K,
             raw=data,
             groups=read_groups(self.label_groups, K),
-            n_threads=self.n_threads,
         )
         plan.is_sorted &= not self.frozen and np.isscalar(self.weights_prior)
         if is_warm and len(vars(self).get("history_", ())):

@@ -201,7 +201,6 @@ covariance_prior_
                 size,
                 init_params="kmeans" if is_quick else self.init_params,
                 label_groups=self.label_groups if size == self.n_components else None,
-                n_threads=self.n_threads,
             )._plan(data)
 
         return plan

@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._core import thread_count
+from .._core import kernels, thread_count
 from .._core.blas import serial_blas
 from ..bayes.dirichlet import FLAT, Dirichlet
 from ..data import Frames
@@ -70,7 +70,7 @@ class MixtureModel(LatentModel):
         if self.top_n:
             return rounding, slice(0)  # any component may be left with nothing
         is_possible: Any = ...
-        if (smallest := self.weights.min()) == 0:
+        if (smallest := self.weights[self.weights.argmin()]) == 0:
             is_possible = self.weights > 0
             smallest = self.weights[is_possible].min()
         # A light component's count is small, so less may be left out of it.
@@ -78,7 +78,9 @@ class MixtureModel(LatentModel):
 
     def _sum_up(self, scorer: Scorer, threshold: float) -> Statistics:
         frames = scorer.frames
-        total: Any = sum(self._sum_block(scorer, threshold, s) for s in frames.spans(scorer.width))
+        total: Any = 0
+        for rows in frames.spans(scorer.width):
+            total += self._sum_block(scorer, threshold, rows)
         total.weight = frames.total_weight
         if not total.log_likelihood > -np.inf:
             raise self._impossible(frames, frames.weights)
@@ -173,8 +175,7 @@ class MixtureModel(LatentModel):
     def _weights_from(self, counts: np.ndarray) -> np.ndarray:
         """Return weights in proportion to the counts, but for those that are frozen."""
         if not self.frozen:
-            total = counts.sum()
-            return counts / total if total else self.weights
+            return kernels().normalize_groups(counts, None, 1, self.weights, 0)
         is_free = self._is_free("weights")
         total = counts[is_free].sum()
         if total == 0:
@@ -216,10 +217,10 @@ class MixtureModel(LatentModel):
 
 
 def from_partition(
-    blank: Any, frames: Frames, labels: np.ndarray, n_components: int, n_threads: int | None
+    blank: Any, frames: Frames, labels: np.ndarray, n_components: int
 ) -> MixtureModel:
     """Return the mixture of this family that fits a partition of the frames."""
     counts = np.bincount(labels, frames.weights, n_components)
     counts = np.maximum(counts, 0.5 * counts.sum() / len(frames))
     emission = blank.start(frames, labels, n_components)
-    return MixtureModel(weights=counts / counts.sum(), emission=emission, n_threads=n_threads)
+    return MixtureModel(weights=counts / counts.sum(), emission=emission)

@@ -40,12 +40,12 @@ def propose_splits(
     by_owner = np.argsort(owners, kind="stable")
     for rows in np.split(by_owner, np.cumsum(np.bincount(owners, minlength=K))[:-1]):
         if len(rows) > 1:
-            clusterer = Clusterer(view[rows], part(frames.weights, rows), n_threads=1)
+            clusterer = Clusterer(view[rows], part(frames.weights, rows))
             sides[rows] += clusterer.best_of(2, 2, rng)
     # With each row held to its owner, one mixture of 2K fits all the splits at once.
     owned = frames.replace(labels=owners)
     whole = model.maximize(model.expect(owned))
-    split = from_partition(model.emission, frames, sides, 2 * K, model.n_threads)
+    split = from_partition(model.emission, frames, sides, 2 * K)
     split = split.replace(
         emission=_fixing_shared(split.emission, whole.emission), groups=np.arange(2 * K) // 2
     )

@@ -18,11 +18,9 @@ FEW_ROWS = 50  # for each component
 class EmissionPlan(Plan):
     """A plan that fills in whichever of an emission's parameters were not given."""
 
-    def __init__(
-        self, emission: Any, n_components: int, raw: Frames, groups: Any, n_threads: int | None
-    ) -> None:
+    def __init__(self, emission: Any, n_components: int, raw: Frames, groups: Any) -> None:
         check_labels(raw, groups, n_components)
-        self.n_components, self.n_threads = n_components, n_threads
+        self.n_components = n_components
         self.groups = np.arange(n_components) if groups is None else groups
         self.emission = emission.prepare(raw, n_components)
         self.given = self.emission.arrays()
@@ -97,7 +95,7 @@ class MixturePlan(EmissionPlan):
             rows = rng.permutation(len(self.data))
             known = rows[self.data.labels[rows] >= 0][: self.sample_size // 2]
             sample = self.data.subset(np.union1d(known, rows[: self.sample_size])).in_nats()
-        search = Search(self.blank, self.n_components, sample, rng, tick, self.n_threads)
+        search = Search(self.blank, self.n_components, sample, rng, tick)
         if (centres := self.given_centres()) is not None:
             return search.around(centres)
         if self.smaller is not None:

@@ -6,9 +6,10 @@ import numpy as np
 
 from ..data.checks import check_array
 from ..em import covariances as forms
+from ..em.threads import Threaded
 
 
-class Precisions:
+class Precisions(Threaded):
     """Attributes that are worked out from `covariances_`, and that set it."""
 
     n_components: int

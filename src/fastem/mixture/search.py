@@ -63,7 +63,6 @@ class Search:
     sample : Frames
     rng : Generator
     tick : callable
-    n_threads : int or None
     """
 
     def __init__(
@@ -73,10 +72,8 @@ class Search:
         sample: Frames,
         rng: np.random.Generator,
         tick: Callable[[], None],
-        n_threads: int | None,
     ) -> None:
-        self.blank, self.n_components = blank, n_components
-        self.rng, self.n_threads = rng, n_threads
+        self.blank, self.n_components, self.rng = blank, n_components, rng
         self.known = sample.labels
         self.sample = sample.replace(labels=None)
         self.race = Race(self.sample, tick)
@@ -85,11 +82,11 @@ class Search:
     def fitted(self, labels: np.ndarray, n_components: int | None = None) -> MixtureModel:
         """Return the mixture that fits a partition of the sample."""
         size = n_components or self.n_components
-        return from_partition(self.blank, self.sample, labels, size, self.n_threads)
+        return from_partition(self.blank, self.sample, labels, size)
 
     def clusterer(self, view: int = 0, labels: np.ndarray | None = None) -> Clusterer:
         """Return k-means on one of the emission's views."""
-        return Clusterer(self.views[view], self.sample.weights, labels, self.n_threads)
+        return Clusterer(self.views[view], self.sample.weights, labels)
 
     def simple(self, method: str) -> MixtureModel:
         """Return a single start, by one of scikit-learn's methods."""
@@ -136,7 +133,7 @@ class Search:
         while True:
             # A random stretch of the axes lets k-means see clusters that are not round.
             stretched = first.points @ rng.standard_normal((first.points.shape[1], min(K, 3)))
-            yield Clusterer(stretched, self.sample.weights, None, self.n_threads).run(K, rng)[0]
+            yield Clusterer(stretched, self.sample.weights).run(K, rng)[0]
             yield first.run(K, rng, n_iter=1, greedy=False)[0]
             yield first.run(K, rng)[0]
 
