@@ -99,7 +99,8 @@ class Inputs:
         elif kind == "htk":
             parts = [_whole(path, io.read_htk(path).features)]
         elif has_audio(path, self.options):
-            parts = _joined(path, ((k, self._mfcc(p)) for k, p in recordings(path)))
+            sounds = ((k, io.read_audio(file, self.sample_rate)) for k, file in recordings(path))
+            parts = _joined(path, ((key, io.mfcc(*sound)) for key, sound in sounds))
         else:
             parts = _joined(path, io.read_archive(archive_path(path)))
         is_empty, is_recording = True, kind == "audio" and not os.path.isdir(path)
@@ -111,9 +112,6 @@ class Inputs:
                 yield part
         if is_empty:
             raise ValueError(f"{path!r} holds no data.")
-
-    def _mfcc(self, path: Any) -> np.ndarray:
-        return io.mfcc(*io.read_audio(path, self.sample_rate))
 
     def _npy(self, path: str) -> Part:
         try:

@@ -6,12 +6,19 @@ import os
 import re
 from typing import Any, NoReturn
 
-from .. import __version__
+from .. import __version__, emissions
+from ..em.covariances import COVARIANCE_TYPES
 from .messages import UsageError
 from .paths import SUFFIXES, Input, ModelOutput, Output
 
-COVARIANCES = ("full", "diag", "tied", "spherical")
-EMISSIONS = ("gaussian", "student", "poisson", "gamma", "bernoulli", "categorical")
+EMISSIONS: dict[str, Any] = {
+    "gaussian": emissions.Gaussian,
+    "student": emissions.StudentT,
+    "poisson": emissions.Poisson,
+    "gamma": emissions.Gamma,
+    "bernoulli": emissions.Bernoulli,
+    "categorical": emissions.Categorical,
+}
 METHODS = ("gmm-ubm", "ivector", "plda")
 MOST_CANDIDATES = 1000
 
@@ -66,7 +73,7 @@ def _add_fits(kinds: Any) -> None:
             "--covariance",
             type=_covariances,
             metavar="TYPE",
-            help=f"{', '.join(COVARIANCES)}, or several to choose among (default: {form})",
+            help=f"{', '.join(COVARIANCE_TYPES)}, or several to choose among (default: {form})",
         )
         parser.add_argument("--emission", choices=EMISSIONS, help="default: gaussian")
         parser.add_argument("--n-init", type=_count, metavar="N", help="repeats of the whole fit")
@@ -292,8 +299,10 @@ def _sizes(text: str) -> list[int]:
 
 
 def _covariances(text: str) -> list[str]:
-    if not set(forms := _names(text)) <= set(COVARIANCES):
-        raise argparse.ArgumentTypeError(f"choose among {', '.join(COVARIANCES)}, not {text!r}")
+    if not set(forms := _names(text)) <= set(COVARIANCE_TYPES):
+        raise argparse.ArgumentTypeError(
+            f"choose among {', '.join(COVARIANCE_TYPES)}, not {text!r}"
+        )
     return forms
 
 

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from ..io.kaldi_archives import PLACE, SPECIFIER
 from .messages import UsageError
 
 SUFFIXES = {
@@ -17,7 +18,6 @@ SUFFIXES = {
     "htk": (".htk", ".mfc", ".mfcc", ".fbk", ".fbank", ".plp", ".fea"),
     "audio": (".wav", ".flac", ".ogg", ".opus", ".mp3", ".sph", ".aif", ".aiff", ".au"),
 }
-_SPECIFIER = re.compile(r"^(?:[a-z]+,)*(ark|scp)(?:,[a-z]+)*:")
 _SCP_LINE = rb"\S+ \S*(\.ark|[a-z]/)\S*:\d+(\[\S+\])?\r?\n"
 _STARTS = {
     "npy": rb"\x93NUMPY",
@@ -44,7 +44,7 @@ class ModelOutput(Output):
 
 def file_format(path: str) -> str | None:
     """Return the format that a name stands for."""
-    if _SPECIFIER.match(path):
+    if SPECIFIER.match(path):
         return "kaldi"
     suffix = Path(path).suffix.lower()
     return next((name for name, suffixes in SUFFIXES.items() if suffix in suffixes), None)
@@ -87,7 +87,7 @@ def archive_path(path: str) -> str:
 
 def without_specifier(path: str) -> str:
     """Return a path without Kaldi's "ark:" or "scp:"."""
-    return _SPECIFIER.sub("", path)
+    return SPECIFIER.sub("", path)
 
 
 def listed_files(path: str) -> Iterator[str]:
@@ -96,7 +96,7 @@ def listed_files(path: str) -> Iterator[str]:
         with open(without_specifier(path), encoding="utf-8-sig", errors="replace") as file:
             for line in file:
                 for place in line.strip().split(maxsplit=1)[1:]:
-                    yield re.sub(r"(:\d+)?(\[.*\])?$", "", place, count=1)
+                    yield PLACE.fullmatch(place)[1]  # type: ignore[index]
 
 
 def audio_below(folder: str) -> list[Path]:
@@ -141,7 +141,7 @@ def check_outputs(options: argparse.Namespace, lists: list[str]) -> None:
 
 
 def _is_unwritten(path: str) -> bool:
-    is_input_only = file_format(path) in ("htk", "audio") or _SPECIFIER.match(path)
+    is_input_only = file_format(path) in ("htk", "audio") or SPECIFIER.match(path)
     return bool(is_input_only or _UNWRITTEN.search(path.lower()))
 
 

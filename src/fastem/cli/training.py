@@ -18,7 +18,6 @@ from .. import (
     Source,
     Statistics,
     TotalVariability,
-    emissions,
     select,
 )
 from ..data.memory import available_memory
@@ -27,15 +26,9 @@ from ..io.tables import Table
 from .inputs import Inputs, Part
 from .messages import UsageError, each, say
 from .models import Arguments, inputs_for, load_model, remember_reading
+from .parser import EMISSIONS
 
 HELD_SHARE = 0.25  # of the free memory; larger data are read again in each iteration
-EMISSIONS: dict[str, Any] = {
-    "student": emissions.StudentT,
-    "poisson": emissions.Poisson,
-    "gamma": emissions.Gamma,
-    "bernoulli": emissions.Bernoulli,
-    "categorical": emissions.Categorical,
-}
 # Options that are settings under the same name, for the kinds of model that have them.
 SETTINGS = ("tol", "n_init", "topology", "noise", "rotation", "lda", "whiten", "normalize_length")
 

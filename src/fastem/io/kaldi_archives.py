@@ -16,8 +16,8 @@ from .text import FilePath, check_key, read_keyed, read_records, reading
 
 Entries = Iterator[tuple[str, np.ndarray]]
 
-_SPECIFIER = re.compile(r"(?:[a-z]+,)*(ark|scp)(?:,[a-z]+)*:(.*)", re.DOTALL)
-_PLACE = re.compile(r"(.*?)(?::(\d{1,18}))?(?:\[([\d:, ]{1,80})\])?")
+SPECIFIER = re.compile(r"^(?:[a-z]+,)*(ark|scp)(?:,[a-z]+)*:")
+PLACE = re.compile(r"(.*?)(?::(\d{1,18}))?(?:\[([\d:, ]{1,80})\])?")
 _SPARE_ROWS = 3  # Kaldi lets a range overshoot by this much, since segment times are rounded
 
 
@@ -41,8 +41,8 @@ def _kind_and_name(path: FilePath) -> tuple[str, str]:
     name = os.fspath(path)
     kind = "scp" if name.lower().endswith(".scp") else "ark"
     if not os.path.exists(name):
-        if specifier := _SPECIFIER.fullmatch(name):
-            kind, name = specifier.groups()
+        if specifier := SPECIFIER.match(name):
+            kind, name = specifier[1], name[specifier.end() :]
         _refuse_pipeline(name)
     return kind, name
 
@@ -87,7 +87,7 @@ def _read_scp(path: str) -> Entries:
 
 def _parse_place(line: str) -> tuple[str, str, int, str | None]:
     key, place = _parse_path(line)
-    name, offset, ranges = _PLACE.fullmatch(place).groups()  # type: ignore[union-attr]
+    name, offset, ranges = PLACE.fullmatch(place).groups()  # type: ignore[union-attr]
     return key, name, int(offset or 0), ranges
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from .table_cells import is_missing, is_number
-from .table_libraries import library
+from .table_libraries import clevercsv
 
 ONE_COLUMN = "\x1f"  # a delimiter that no text has
 SNIFFED_LINES, SNIFFED_CHARACTERS = 40, 4000  # CleverCSV is slow on more
@@ -45,7 +45,7 @@ def find_dialect(lines: list[str], delimiter: str | None, decimal: str | None) -
     sample = "\n".join(body[: max(2, SNIFFED_CHARACTERS // max(map(len, body)))])
     if len(delimiters) == 1 and not re.search(r"['\\]", sample):
         return Dialect(delimiters[0])
-    found = library("clevercsv").Detector().detect(sample, delimiters=delimiters)
+    found = clevercsv.Detector().detect(sample, delimiters=delimiters)
     chosen = found.delimiter if found and found.delimiter in delimiters else delimiters[0]
     opens_cell = re.search(f"(^|{re.escape(chosen)})'", sample, re.MULTILINE)
     return Dialect(

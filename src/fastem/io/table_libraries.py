@@ -5,16 +5,14 @@ from typing import Any
 from ..extras import import_extra
 
 
-def library(module: str) -> Any:
-    """Return a module of the `tables` extra."""
-    return import_extra(module, "tables")
+class _Library:
+    def __init__(self, module: str) -> None:
+        self._module = module
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(import_extra(self._module, "tables"), name)
 
 
-def arrow() -> Any:
-    """Return pyarrow."""
-    return library("pyarrow")
-
-
-def compute() -> Any:
-    """Return pyarrow's functions on arrays."""
-    return library("pyarrow.compute")
+pa, pc = _Library("pyarrow"), _Library("pyarrow.compute")
+arrow_csv, parquet = _Library("pyarrow.csv"), _Library("pyarrow.parquet")
+chardet, clevercsv, xopen = _Library("chardet"), _Library("clevercsv"), _Library("xopen")

@@ -8,8 +8,8 @@ import numpy as np
 
 from .table_block import Block
 from .table_cells import SUM_WORDS
-from .table_libraries import compute
-from .table_numbers import NumberReader, has_text, matches
+from .table_libraries import pc
+from .table_numbers import NumberReader, matches, may_have
 
 ROUNDING = 0.01  # by which a row that says it is a total may miss the sum
 
@@ -17,7 +17,7 @@ ROUNDING = 0.01  # by which a row that says it is a total may miss the sum
 def comments(table: Any, block: Block) -> np.ndarray:
     """Mark the comments that are as wide as the data, and repeats of the header."""
     found = np.zeros(len(table), bool)
-    if has_text(table.column(0), "#"):
+    if may_have(table.column(0), "#"):
         found |= matches(table.column(0), r"^\s*# ").to_numpy()
     if len(block.header) == block.width and not block.is_data(block.header):
         found |= _equal(table, block.header)
@@ -29,7 +29,7 @@ def empty_rows(table: Any, block: Block, meaning: str | None) -> tuple[np.ndarra
 
     A spreadsheet writes a blank line so, and pandas a row whose values are all missing.
     """
-    empty, pc = _equal(table, [""] * block.width), compute()
+    empty = _equal(table, [""] * block.width)
     if block.width == 1 and meaning != "skip":  # "" is a missing value, and blanks a blank line
         return empty & pc.not_equal(table.column(0), "").to_numpy(), False
     if meaning or not empty.any():
@@ -41,9 +41,9 @@ def empty_rows(table: Any, block: Block, meaning: str | None) -> tuple[np.ndarra
 
 
 def _equal(table: Any, row: list[str]) -> np.ndarray:
-    same, pc = np.ones(len(table), bool), compute()
+    same = np.ones(len(table), bool)
     for column, cell in zip(table.columns, row, strict=True):
-        if not (same.any() and has_text(column, cell)):
+        if not same.any() or (cell and not may_have(column, cell[0])):
             return np.zeros(len(table), bool)
         same &= pc.equal(pc.utf8_trim_whitespace(column), cell).to_numpy()
     return same
@@ -59,7 +59,7 @@ def totals(table: Any, block: Block, reader: NumberReader) -> np.ndarray:
     columns = [
         at
         for at, column in enumerate(table.columns)
-        if at not in block.numeric or (not at and any(has_text(column, x) for x in "tTmM"))
+        if at not in block.numeric or (not at and may_have(column, "tTmM"))
     ]
     if not (named := labelled(pattern := rf"\b({SUM_WORDS})\b", columns)).any():
         return named
@@ -69,7 +69,7 @@ def totals(table: Any, block: Block, reader: NumberReader) -> np.ndarray:
     numbers = []
     for at in block.numeric:
         with contextlib.suppress(ValueError):  # which is reported if the column is wanted
-            numbers.append(reader.read(table.column(at)))
+            numbers.append(reader.read(table.column(at)).to_numpy())
     if numbers and (summing := _summing(np.array(numbers).T, named)).any():
         return sure | plain | summing
     if plain.any():
@@ -105,9 +105,9 @@ def _summing(values: np.ndarray, named: np.ndarray) -> np.ndarray:
     return found
 
 
-def ends_in_sums(columns: list[np.ndarray]) -> bool:
+def ends_in_sums(matrix: np.ndarray) -> bool:
     """Return whether the last row totals the others, whatever its label says."""
-    filled = [values for values in columns if not np.isnan(values[-1])]
+    filled = [values for values in matrix.T if not np.isnan(values[-1])]
     n_terms, rounding = 0, 1e-4 if len(filled) > 1 else 1e-9
     with np.errstate(all="ignore"):
         for values in filled:

@@ -12,7 +12,7 @@ from .._core import thread_count
 from . import table_rows
 from .table_block import Block, find_block, is_comment, is_rule
 from .table_dialect import Dialect, find_dialect
-from .table_libraries import arrow, compute, library
+from .table_libraries import arrow_csv, chardet, pa, pc
 from .table_numbers import NumberReader
 
 END_BYTES, END_LINES = 1 << 15, 30  # each end is looked at for at least so much
@@ -32,7 +32,6 @@ class Cells(NamedTuple):
 
 def read_cells(
     raw: bytes,
-    *,
     delimiter: str | None,
     decimal: str | None,
     header: bool | None,
@@ -63,7 +62,7 @@ def read_cells(
         raise ValueError("There are no rows of data.")
 
     has_quotes = text.find(dialect.quote.encode(), start, end) >= 0
-    table = _parse(arrow().py_buffer(text)[start:end], dialect, block, has_quotes)
+    table = _parse(pa.py_buffer(text)[start:end], dialect, block, has_quotes)
     if has_quotes:
         _refuse_open_quotes(table, dialect, block)
     titles = [row for row in rows[: block.start] if any(row) and row is not block.header]
@@ -91,12 +90,10 @@ def _skipped(count: int, what: str) -> list[str]:
 
 
 def _as_utf8(raw: bytes, encoding: str | None) -> bytes:
-    if raw.isascii() and b"\0" not in raw:  # nothing to do, which saves two copies
+    if raw.isascii() and b"\0" not in raw:  # decoding would double the time to read numbers
         return raw
-    detect = library("chardet").detect
-    encoding = (
-        encoding or detect(raw, max_bytes=len(raw) + 1, include_encodings=ENCODINGS)["encoding"]
-    )
+    whole = {"max_bytes": len(raw) + 1, "include_encodings": ENCODINGS}
+    encoding = encoding or chardet.detect(raw, **whole)["encoding"]
     if encoding is None:
         raise ValueError(
             "This is not a text table, nor Parquet. The command takes --format for others."
@@ -141,7 +138,7 @@ def _without_padding(text: bytes, dialect: Dialect) -> bytes:
 
 
 def _parse(data: Any, dialect: Dialect, block: Block, has_quotes: bool) -> Any:
-    arrow_csv, misfits = library("pyarrow.csv"), []
+    misfits = []
 
     def judge(row: Any) -> str:
         if _is_filler(dialect.split(row.text), block):
@@ -167,7 +164,7 @@ def _parse(data: Any, dialect: Dialect, block: Block, has_quotes: bool) -> Any:
             ),
             arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, "string"), check_utf8=False),
         )
-    except arrow().ArrowInvalid as error:
+    except pa.ArrowInvalid as error:
         if not misfits:
             raise ValueError(f"The rows run together; is a quote left open? {error}") from None
     return _parse(_evened(data, dialect, block), Dialect(","), block, True)
@@ -191,13 +188,13 @@ def _evened(data: Any, dialect: Dialect, block: Block) -> Any:
                     f"others have {block.width}."
                 )
             writer.writerow(mended)
-    return arrow().py_buffer(evened.getvalue().encode())
+    return pa.py_buffer(evened.getvalue().encode())
 
 
 def _refuse_open_quotes(table: Any, dialect: Dialect, block: Block) -> None:
     """Raise an error if a quote that was never closed has swallowed rows."""
     for column in table.columns:
-        for cell in column.filter(compute().match_substring(column, "\n"))[:1000].to_pylist():
+        for cell in column.filter(pc.match_substring(column, "\n"))[:1000].to_pylist():
             first, *others = cell.splitlines()
             if any(block.is_data(dialect.split(line)) for line in others):
                 raise ValueError(f"The quote before {first[:60]!r} is never closed.")

@@ -7,7 +7,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from .table_libraries import arrow, compute, library
+from .table_libraries import arrow_csv, pa, parquet, pc
 
 Blocks = Iterable[Mapping[str, np.ndarray]]
 ROWS_AT_ONCE = 1 << 16
@@ -23,13 +23,12 @@ def write_text_table(
         for index, block in enumerate(blocks):
             if not index:
                 header = {name: np.array([name], object) for name in block}
-                out.write(_lines(arrow().table(header), delimiter))
-            for batch in arrow().table(block).to_batches(ROWS_AT_ONCE):
+                out.write(_lines(pa.table(header), delimiter))
+            for batch in pa.table(block).to_batches(ROWS_AT_ONCE):
                 out.write(_lines(batch, delimiter))
 
 
 def _lines(rows: Any, delimiter: str) -> Any:
-    pc, csv = compute(), library("pyarrow.csv")
     columns, needs_quotes = list(rows.columns), False
     for index, cells in enumerate(columns):
         if cells.type == "string":
@@ -39,11 +38,11 @@ def _lines(rows: Any, delimiter: str) -> Any:
             columns[index] = pc.if_else(is_formula, pc.utf8_replace_slice(cells, 0, 0, "'"), cells)
             needs_quotes |= bool(pc.any(pc.match_substring_regex(cells, '[,;"\t\r\n]')).as_py())
     quoting = "needed" if needs_quotes else "none"
-    buffer = arrow().BufferOutputStream()
-    csv.write_csv(
-        arrow().table(columns, rows.column_names),
+    buffer = pa.BufferOutputStream()
+    arrow_csv.write_csv(
+        pa.table(columns, rows.column_names),
         buffer,
-        csv.WriteOptions(include_header=False, delimiter=delimiter, quoting_style=quoting),
+        arrow_csv.WriteOptions(include_header=False, delimiter=delimiter, quoting_style=quoting),
     )
     return buffer.getvalue()
 
@@ -52,8 +51,8 @@ def write_parquet(file: BinaryIO, blocks: Blocks) -> None:
     """Write blocks of the same columns, a row group or more for each."""
     with contextlib.ExitStack() as stack:
         writer = None
-        for table in map(arrow().table, blocks):
+        for table in map(pa.table, blocks):
             if writer is None:
-                writer = library("pyarrow.parquet").ParquetWriter(file, table.schema)
+                writer = parquet.ParquetWriter(file, table.schema)
                 stack.enter_context(writer)
             writer.write_table(table.cast(writer.schema))

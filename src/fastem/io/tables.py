@@ -2,7 +2,7 @@
 
 import csv
 import dataclasses
-import lzma
+import io
 import os
 import sys
 from collections.abc import Iterable, Sequence
@@ -14,12 +14,12 @@ import numpy as np
 
 from .._core import thread_count
 from .table_columns import Column, Header, IfPresent
-from .table_libraries import arrow, compute, library
+from .table_libraries import pa, parquet, pc, xopen
 from .table_numbers import NumberReader, holds_numbers
 from .table_rows import ends_in_sums
 from .table_text import Cells, read_cells
 
-_COMPRESSIONS = {b"\x1f\x8b": "gzip", b"BZh": "bz2", b"\x28\xb5\x2f\xfd": "zstd"}
+STACKED_ROWS = 8192
 _SPREADSHEETS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
@@ -147,38 +147,38 @@ def read_table(
         raise ValueError(f"delimiter must be one ASCII character, not {delimiter!r}.")
     if empty_rows not in (None, "skip", "missing"):
         raise ValueError(f"empty_rows must be 'skip' or 'missing', not {empty_rows!r}.")
-    dialect = {"delimiter": delimiter, "decimal": decimal, "header": header, "encoding": encoding}
     try:
-        cells = _read_file(path, **dialect, empty_rows=empty_rows)
+        cells = _read_file(path, delimiter, decimal, header, encoding, empty_rows)
         return _choose(cells, columns, exclude, sequence, keep, like, decimal)
-    except (ValueError, csv.Error, arrow().ArrowException) as error:
+    except (ValueError, csv.Error, pa.ArrowException) as error:
         raise ValueError(f"In {os.fspath(path)!r}: {error}") from None
 
 
-def _read_file(path: str | os.PathLike, **options: Any) -> Cells:
+def _read_file(path: str | os.PathLike, *options: Any) -> Cells:
     raw = sys.stdin.buffer.read() if path == "-" else Path(path).read_bytes()
+    unpacked = xopen.xopen(io.BytesIO(raw), "rb", threads=0)  # nameless, so the content decides
     try:
-        if raw.startswith(b"\xfd7zXZ"):
-            raw = lzma.decompress(raw)
-        for magic, compression in _COMPRESSIONS.items():
-            if raw.startswith(magic):
-                raw = arrow().input_stream(arrow().py_buffer(raw), compression).read()
-        if raw.startswith(b"PAR1") and b"\0" in raw:
-            table = library("pyarrow.parquet").ParquetFile(arrow().py_buffer(raw)).read()
-            return _parquet_cells(table)
-    except (OSError, lzma.LZMAError) as error:
+        with unpacked:
+            raw = unpacked.read()
+        is_parquet = raw.startswith(b"PAR1") and b"\0" in raw
+        table = parquet.ParquetFile(pa.py_buffer(raw)).read() if is_parquet else None
+    except (MemoryError, ImportError):
+        raise
+    except Exception as error:  # each format has its own kind
         raise ValueError(f"The file is damaged: {error}") from None
+    if is_parquet:
+        return _parquet_cells(table)
     if raw.startswith(_SPREADSHEETS):
         raise ValueError(
             "This is a workbook, an npz or another zip archive. Save the table as CSV."
         )
-    return read_cells(raw, **options)
+    return read_cells(raw, *options)
 
 
 def _parquet_cells(table: Any) -> Cells:
     """Return the columns, with one for each element of a list such as an embedding."""
     index = (table.schema.pandas_metadata or {}).get("index_columns", [])
-    columns, names, pc = [], [], compute()
+    columns, names = [], []
     for name, column in zip(table.column_names, table.columns, strict=True):
         kind = column.type
         is_list = hasattr(kind, "value_field") and _is_numeric(kind.value_type)
@@ -194,8 +194,7 @@ def _parquet_cells(table: Any) -> Cells:
 
 
 def _is_numeric(kind: Any) -> bool:
-    types = arrow().types
-    return types.is_floating(kind) or types.is_integer(kind) or types.is_decimal(kind)
+    return pa.types.is_floating(kind) or pa.types.is_integer(kind) or pa.types.is_decimal(kind)
 
 
 def _is_text(column: Any) -> bool:
@@ -223,22 +222,22 @@ def _choose(
         raise ValueError(f"No column of numbers is left ({'; '.join(notes) or 'none is chosen'}).")
 
     numbers = _convert(cells, header, chosen, decimal)
-    rows = slice(None)
+    values, rows = _stack(numbers), slice(None)
     for end, others, step in [("last", slice(-1), 1), ("first", slice(1, None), -1)]:
-        if cells.delimiter and ends_in_sums([values[::step] for values in numbers]):
+        if cells.delimiter and ends_in_sums(values[::step]):
             rows = others
             notes.append(f"skipped the {end} row, which holds the sums of the others")
             break
-    has_index = False
-    if is_default:
-        is_index = [
-            at in cells.indices or header.is_index(at, values[rows], at == chosen[0])
-            for at, values in zip(chosen, numbers, strict=True)
-        ]
-        for place in [] if all(is_index) else np.flatnonzero(is_index)[::-1].tolist():
-            notes.append(f"left out column {header.label(chosen.pop(place))} (an index)")
-            del numbers[place]
-            has_index = True
+    indices = {
+        at
+        for at, column in zip(chosen, values[rows].T, strict=True)
+        if is_default and (at in cells.indices or header.is_index(at, column, at == chosen[0]))
+    }
+    if has_index := 0 < len(indices) < len(chosen):
+        notes += [f"left out column {header.label(at)} (an index)" for at in sorted(indices)]
+        del values
+        values = _stack([n for at, n in zip(chosen, numbers, strict=True) if at not in indices])
+        chosen = [at for at in chosen if at not in indices]
 
     texts = {at: _as_text(cells.columns[at][rows]) for at in {*kept, ids} if at is not None}
     if ids is not None and (is_blank := texts[ids] == "").any():
@@ -248,7 +247,7 @@ def _choose(
         )
     names = cells.names or [""] * header.width
     return Table(
-        _stack([values[rows] for values in numbers]),
+        values[rows],
         [names[at] for at in chosen] if cells.names else [],
         None if ids is None else texts[ids],
         {names[at] or f"column_{at + 1}": texts[at] for at in kept},
@@ -280,7 +279,7 @@ def _with_numbers(cells: Cells, header: Header, among: list[int], notes: list[st
 def _convert(cells: Cells, header: Header, chosen: list[int], decimal: str | None) -> list[Any]:
     reader = NumberReader(list(filter(_is_text, cells.columns)), cells.delimiter or ",", decimal)
 
-    def convert(at: int) -> np.ndarray:
+    def convert(at: int) -> Any:
         column = cells.columns[at]
         try:
             if _is_text(column):
@@ -288,7 +287,7 @@ def _convert(cells: Cells, header: Header, chosen: list[int], decimal: str | Non
             if not _is_numeric(column.type) and str(column.type) not in ("bool", "null"):
                 raise ValueError(f"it holds {column.type}, not numbers.")
             is_single = str(column.type) == "float"
-            return column.cast("float32" if is_single else "float64", safe=False).to_numpy()
+            return column.cast("float32" if is_single else "float64", safe=False)
         except ValueError as error:
             raise ValueError(f"Column {header.label(at)}: {error}") from None
 
@@ -297,13 +296,20 @@ def _convert(cells: Cells, header: Header, chosen: list[int], decimal: str | Non
 
 
 def _as_text(column: Any) -> np.ndarray:
-    trimmed = compute().utf8_trim_whitespace(column.cast("string")).fill_null("")
+    trimmed = pc.utf8_trim_whitespace(column.cast("string")).fill_null("")
     return trimmed.to_numpy(zero_copy_only=False)
 
 
-def _stack(columns: list[np.ndarray]) -> np.ndarray:
-    """Lay columns side by side, in blocks that stay in cache."""
-    matrix = np.empty((len(columns[0]), len(columns)), np.result_type(*{c.dtype for c in columns}))
-    for start in range(0, len(matrix), 4096):
-        np.stack([c[start : start + 4096] for c in columns], 1, matrix[start : start + 4096])
+def _stack(columns: list[Any]) -> np.ndarray:
+    """Lay Arrow's columns side by side, in blocks that stay in cache."""
+    table = pa.table(columns, [""] * len(columns))
+    is_single = all(column.type == "float" for column in columns)
+    matrix = np.empty(table.shape, np.float32 if is_single else np.float64)
+
+    def lay(first: int) -> None:
+        block = table[first : first + STACKED_ROWS].columns
+        np.stack([column.to_numpy() for column in block], 1, matrix[first : first + STACKED_ROWS])
+
+    with ThreadPoolExecutor(thread_count()) as pool:
+        list(pool.map(lay, range(0, len(matrix), STACKED_ROWS)))
     return matrix
