@@ -162,13 +162,15 @@ class Normal(Conjugate):
         if not self.batch_shape:
             posterior = self.spread(len(statistics.counts)).posterior(statistics)
             return posterior if len(statistics.counts) > 1 else posterior[0]
-        moments = self.added_to(statistics)
-        moments = moments.about(moments.means)
+        imaginary = self._imaginary_moments
+        if statistics.second.shape != imaginary.second.shape:
+            raise ValueError("The statistics are of another size.")
         mean_precision, dof = self.counts_after(statistics.counts)
-        scale = forms.pooled(moments.second, self.covariance_type, self.n_tied)
-        return self.replace(
-            mean=moments.centres, mean_precision=mean_precision, dof=dof, scale=scale
-        )
+        pull = statistics.first + self.mean_precision[:, None] * (self.mean - statistics.centres)
+        mean = statistics.centres + pull / mean_precision[:, None]
+        scatter = statistics.about(mean).second + imaginary.about(mean).second
+        scale = forms.pooled(scatter, self.covariance_type, self.n_tied)
+        return self.replace(mean=mean, mean_precision=mean_precision, dof=dof, scale=scale)
 
     def _whitening(self) -> tuple[np.ndarray, np.ndarray]:
         """Return what whitens the scale, and the scale's log-determinant, with a K axis."""
