@@ -59,6 +59,7 @@ SAME = {
     "gzip": gzip.compress(CLEAN.encode()),
     "bzip2": bz2.compress(CLEAN.encode(), 1),
     "xz": lzma.compress(CLEAN.encode()),
+    "zstd": pa.compress(CLEAN.encode(), "zstd", asbytes=True),
     "no last newline": CLEAN.strip(),
     "blank lines": "\n\nx,y\n\n1.5,20\n  \n2.25,-3\n,\n0.125,7\n4,11.5\n,\n\n",
     "declared separator": "sep=;\n" + GERMAN,
@@ -160,6 +161,7 @@ OTHERS = {
         ["2001", "2002"],
         VALUES,
     ),
+    "dates as names": ("n,1.2.24,2.2.24\na,.5,.3\n", ["1.2.24", "2.2.24"], [[0.5, 0.3]]),
     "days as names": ("n,1,2,3\na,.5,.3,.9\n", ["1", "2", "3"], [[0.5, 0.3, 0.9]]),
     "numbers as names": (prefixed("id,5,10", "9,", "3,", "4,", "1,"), ["5", "10"], VALUES),
     "missing": (
@@ -238,6 +240,9 @@ REFUSED = {
     "a slip in the only numbers": ("n,x\na,1\nb,lost\nc,3\nd,4\ne,5\n", "'lost', in row 2"),
     "a slip in the first of the only numbers": ("x\n<5\n1\n3\n4\n", "'<5', in row 1"),
     "a slip in the last of the only numbers": ("n,x\na,1\nc,3\nd,4\ne,<5\n", "'<5', in row 4"),
+    "only slips in the first row": (CLEAN.replace("1.5,20", "1.5-,20-"), "'1.5-', in row 1"),
+    "only slips in the last row": (CLEAN.replace("4,11.5", "<4,<11"), "'<4', in row 4"),
+    "only slips, and no header": (ROWS.replace("1.5,20", "<1,<2"), "'<1', in row 1"),
     "a word in the first row": (CLEAN.replace("20", "####"), "'####', in row 1"),
     "a word and no header": (ROWS.replace("20", "lost"), "could be a header"),
     "a total that is no sum": (NAMED.replace("Bo", "Total"), "'Total,2.25,-3' could be a total"),
@@ -255,6 +260,7 @@ REFUSED = {
     "a workbook": (b"PK\x03\x04\0\0", "Save the table as CSV"),
     "binary": (bytes(range(256)) * 9, "not a text table"),
     "cut gzip": (gzip.compress(CLEAN.encode())[:-12], "damaged"),
+    "cut xz": (lzma.compress(CLEAN.encode())[:-30], "damaged"),
     "cut Parquet": (b"PAR1\0\0\0\0\0", "table.csv"),
 }
 
@@ -293,6 +299,10 @@ def test_what_only_shows_far_into_a_large_file(read):
     assert table.values.shape == (20_000, 3)
     assert_array_equal(table.values[[1, 15_000]], [[2000, 1, NAN], [1000, 2.5, 3]])
     assert table.kept["n"][15_000] == "é"
+
+
+def test_the_content_decides_the_compression(read):
+    assert_array_equal(read(CLEAN, name="unpacked.csv.gz").values, VALUES)
 
 
 def test_notes_say_what_was_left_out(read):

@@ -50,8 +50,9 @@ class Block:
     def count(self, row: Row) -> tuple[int, int]:
         """Return how many numbers, and how many texts, a row has where numbers belong."""
         cells = [row[column] for column in self.numeric if column < len(row)]
-        if len(cells) == 1 and _SLIP.fullmatch(cells[0]):  # to be reported, not taken for a title
-            return 1, 0
+        # Slips such as "<5" are to be reported, not taken for a title. Dates can be names.
+        if all(_SLIP.fullmatch(c) and (len(cells) == 1 or c.strip("0123456789.")) for c in cells):
+            return len(cells), 0
         others = list(itertools.filterfalse(is_number, cells))
         return len(cells) - len(others), len(others) - sum(map(is_missing, others))
 
