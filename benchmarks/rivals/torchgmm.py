@@ -1,25 +1,42 @@
 """torchgmm's steps, without its estimator, which takes no whole start, or Lightning's trainer."""
 
+import contextlib
+
+import numpy as np
 import torch
 from torchgmm.bayes.gmm.lightning_module import GaussianMixtureLightningModule
 from torchgmm.bayes.gmm.model import GaussianMixtureModel, GaussianMixtureModelConfig
 
 from fastem._core import thread_count
 
+from ..harness import check_agreement
+
 FORMS = ("diag", "full", "tied", "spherical")
-# Batches that stay in cache are its fastest setting. It then centres each on the means so far,
-# so that its covariances are not quite EM's.
-BATCH_BYTES = 2**21
+BATCH_BYTES = (2**21, 2**23)
 
 torch.set_num_threads(thread_count())
 
 
 def fitter(X, start):
+    """Prefer batches that stay in cache, its fastest setting, where they do not spoil the fit.
+
+    It centres each on the means so far, so its covariances are then not quite EM's, or even NaN.
+    """
+    whole, shuffled = batch_fitter(X, start, len(X)), np.random.default_rng(0).permutation(X)
+    expected, row_bytes = whole(2), X.itemsize * max(start.means_.shape)
+    for n_bytes in BATCH_BYTES:
+        batched = batch_fitter(shuffled, start, n_bytes // row_bytes)
+        with contextlib.suppress(AssertionError, torch.linalg.LinAlgError):
+            check_agreement(batched(2), expected, X.std(axis=0), np.float32)
+            return batched
+    return whole
+
+
+def batch_fitter(X, start, batch_size):
     X = torch.from_numpy(X)
     torch.set_default_dtype(X.dtype)  # for its sums, which ignore `Module.to`
     config = GaussianMixtureModelConfig(*start.means_.shape, start.covariance_type)
     steps = GaussianMixtureLightningModule(GaussianMixtureModel(config))
-    batches = X.split(max(1, BATCH_BYTES // (X.itemsize * max(start.means_.shape))))
     state = {
         "component_probs": torch.tensor(start.weights_),
         "means": torch.tensor(start.means_),
@@ -31,7 +48,7 @@ def fitter(X, start):
         steps.model.load_state_dict(state)
         for _ in range(n_iter):
             steps.on_train_epoch_start()
-            for number, batch in enumerate(batches):
+            for number, batch in enumerate(X.split(batch_size)):
                 steps.nonparametric_training_step(batch, number)
             steps.nonparametric_training_epoch_end()
         return steps.model.means.numpy()
