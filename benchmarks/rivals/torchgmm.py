@@ -12,7 +12,7 @@ from fastem._core import thread_count
 from ..harness import check_agreement
 
 FORMS = ("diag", "full", "tied", "spherical")
-BATCH_BYTES = (2**21, 2**23)
+BATCH_BYTES = 2**21
 
 torch.set_num_threads(thread_count())
 
@@ -23,12 +23,10 @@ def fitter(X, start):
     It centres each on the means so far, so its covariances are then not quite EM's, or even NaN.
     """
     whole, shuffled = batch_fitter(X, start, len(X)), np.random.default_rng(0).permutation(X)
-    expected, row_bytes = whole(2), X.itemsize * max(start.means_.shape)
-    for n_bytes in BATCH_BYTES:
-        batched = batch_fitter(shuffled, start, n_bytes // row_bytes)
-        with contextlib.suppress(AssertionError, torch.linalg.LinAlgError):
-            check_agreement(batched(2), expected, X.std(axis=0), np.float32)
-            return batched
+    batched = batch_fitter(shuffled, start, BATCH_BYTES // X.itemsize // max(start.means_.shape))
+    with contextlib.suppress(AssertionError, torch.linalg.LinAlgError):
+        check_agreement(batched(2), whole(2), X.std(axis=0), np.float32)
+        return batched
     return whole
 
 
