@@ -47,15 +47,15 @@ def test_skipping_empty_blocks_changes_nothing(n, K, D, R, density):
     assert_allclose(cross, 1 + np.tensordot(first, means, (0, 0)), atol=1e-11)
 
 
-@pytest.mark.parametrize("is_triangular", [False, True])
+@pytest.mark.parametrize("n_triangles", [0, 20, 41])
 @pytest.mark.parametrize(("D", "R"), [(2, 2), (9, 3), (130, 130)])
-def test_pooled_sums_match_numpy(D, R, is_triangular):
+def test_pooled_sums_match_numpy(D, R, n_triangles):
     rng = np.random.default_rng(0)
     n_rows, sizes = np.append(rng.integers(1, D + 1, 40), D), rng.uniform(1, 9, 41)
     groups = [rng.normal(size=(n, D)) for n in n_rows]
-    rows = np.vstack([np.triu(group) if is_triangular else group for group in groups])
+    rows = np.vstack([*map(np.triu, groups[:n_triangles]), *groups[n_triangles:]])
     projection, shrinkage = rng.normal(size=(D, R)), rng.uniform(size=(41, R))
-    run = kernels().PooledPass(rows, n_rows, is_triangular, sizes)
+    run = kernels().PooledPass(rows, n_rows, n_triangles, sizes)
     F, lower = rows @ projection * shrinkage.repeat(n_rows, axis=0), np.tri(R, dtype=bool)
     expected = rows.T @ F, (F.T @ F)[lower], (F.T / sizes.repeat(n_rows) @ F)[lower]
     for found, wanted in zip(run.sum_up(projection, shrinkage, 2), expected, strict=True):
@@ -79,7 +79,7 @@ def total_variability(dtype, **settings):
 def short_utterances(dtype, **settings):
     ubm = reference.random_ubm("diag", K=96, D=20)
     utterances = [X.astype(dtype) for X in reference.utterances(ubm, 300, (5, 12))]
-    model = TotalVariability(ubm, 40, random_state=0, **settings)
+    model = TotalVariability(ubm, 50, random_state=0, **settings)
     return model.fit_transform(utterances), model.history_, model.loadings_
 
 

@@ -207,7 +207,7 @@ class Kernels:
 
     class PooledPass(Pass):
         def __init__(
-            self, rows: Array, n_rows: Array, is_triangular: bool, sizes: Array
+            self, rows: Array, n_rows: Array, n_triangles: Index, sizes: Array
         ) -> None: ...
         def sum_up(
             self, projection: Array, shrinkage: Array, n_threads: int

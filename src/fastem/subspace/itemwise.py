@@ -12,7 +12,7 @@ def _density(counts: np.ndarray) -> float:
 
 def add_counted(out: np.ndarray, counts: np.ndarray, b: np.ndarray, n_threads: int | None) -> None:
     """Add ``counts @ b`` to `out`, skipping the zeros if that beats BLAS."""
-    if b.shape[1] > 128 and _density(counts) < 0.25:
+    if b.shape[1] > 1000 and _density(counts) < 0.25:
         kernels().sparse_product(counts, b, out, thread_count(n_threads))
     else:
         product(counts, b, n_threads, add_to=out)

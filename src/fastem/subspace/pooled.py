@@ -33,8 +33,8 @@ class Pool:
     moments : Moments
         Of the observations, about the centre.
     n_observations : float
-    is_triangular : bool
-        Whether each group's rows are 0 below their diagonal, which halves the work on them.
+    n_triangles : int
+        So many of the first groups are 0 below their diagonals, which halves the work on them.
     """
 
     rows: np.ndarray
@@ -43,7 +43,7 @@ class Pool:
     n_rows: np.ndarray
     moments: Moments
     n_observations: float
-    is_triangular: bool = False
+    n_triangles: int = 0
 
     @classmethod
     def of_singles(cls, rows: np.ndarray, centre: np.ndarray) -> Self:
@@ -146,7 +146,7 @@ class PooledPosterior:
 
         shrinkage = pool.sizes[:, None] * variances
         shrinkage[:, R] = 1
-        run = kernels().PooledPass(pool.rows, pool.n_rows, pool.is_triangular, pool.sizes)
+        run = kernels().PooledPass(pool.rows, pool.n_rows, pool.n_triangles, pool.sizes)
         cross, *squares = run.sum_up(projection, shrinkage, thread_count(self.subspace.n_threads))
         log_determinants = np.log(variances[:, :R]).sum(axis=1)
         evidence = (

@@ -61,6 +61,13 @@ def read_speakers(X: Any, speakers: Any) -> tuple[Frames, np.ndarray]:
     return frames, names
 
 
+def _triangle(rows: np.ndarray, n_threads: int | None) -> np.ndarray:
+    """Return rows with the same `gram` that are 0 below their diagonal."""
+    if len(rows) > 2 * rows.shape[1]:
+        rows = square_root(gram(rows, n_threads))
+    return np.triu(scipy.linalg.lapack.dgeqrt(min(32, *rows.shape), rows)[0][: rows.shape[1]])
+
+
 class Speakers:
     """The preprocessed vectors of known speakers.
 
@@ -107,19 +114,18 @@ class Speakers:
 
     @cached_property
     def pool(self) -> Pool:
-        """The speakers, grouped by their number of vectors."""
+        """The speakers, grouped by their number of vectors. The largest groups come first."""
         d, order = len(self.centre), np.argsort(self.sizes, kind="stable")
-        sizes, n_items = np.unique(self.sizes, return_counts=True)
-        groups = []
+        edges = 1 + np.flatnonzero(np.diff(self.sizes[order]))
+        members = sorted(np.split(order, edges), key=len, reverse=True)
+        n_items, sizes = np.array([(len(own), self.sizes[own[0]]) for own in members]).T
+        groups, n_triangles = [], int((2 * n_items > d).sum())
         with serial_blas:
-            for size, members in zip(sizes, np.split(order, np.cumsum(n_items[:-1])), strict=True):
-                rows = np.ones((len(members), d + 1))
-                np.subtract(self.means[members], self.centre, out=rows[:, :-1])
-                rows *= np.sqrt(size)
-                if len(rows) > 2 * (d + 1):
-                    rows = square_root(gram(rows, self.n_threads))
-                triangle = scipy.linalg.lapack.dgeqrt(min(32, *rows.shape), rows)[0]  # R of QR
-                groups.append(np.triu(triangle[: d + 1]))
+            for index, own in enumerate(members):
+                rows = np.ones((len(own), d + 1))
+                np.subtract(self.means[own], self.centre, out=rows[:, :-1])
+                rows *= np.sqrt(sizes[index])
+                groups.append(_triangle(rows, self.n_threads) if index < n_triangles else rows)
             rows = np.concatenate(groups)
             between = gram(rows, self.n_threads)
         moments = Moments(
@@ -130,7 +136,7 @@ class Speakers:
         )
         n_rows = np.array([len(group) for group in groups])
         weight = float(self.total_weight)
-        return Pool(rows, sizes.astype(float), n_items, n_rows, moments, weight, is_triangular=True)
+        return Pool(rows, sizes.astype(float), n_items, n_rows, moments, weight, n_triangles)
 
     @cached_property
     def between(self) -> np.ndarray:
