@@ -270,3 +270,14 @@ def test_inference_is_the_same_in_blocks_and_threads(dtype, monkeypatch):
     model.set_params(n_threads=3)
     assert_allclose(model.transform(np.asfortranarray(rows)), expected[0], atol=1e-12)
     assert_allclose(model.score_samples(np.asfortranarray(rows)), expected[1], rtol=1e-13)
+
+
+@pytest.mark.filterwarnings("ignore:Heywood case")
+@pytest.mark.parametrize("seed", range(8))
+def test_ending_the_search_early_loses_nothing(seed, monkeypatch):
+    rng = np.random.default_rng(seed)
+    loadings = rng.normal(size=(3, 10)) * [[2], [1], [0.3]]
+    X = rng.normal(size=(150, 3)) @ loadings + rng.normal(size=(150, 10))
+    early = FactorAnalysis(1 + seed % 4).fit(X).score(X)
+    monkeypatch.setattr(factor_plan, "CLEAR_LEAD", np.inf)
+    assert early == pytest.approx(FactorAnalysis(1 + seed % 4).fit(X).score(X), abs=1e-7)

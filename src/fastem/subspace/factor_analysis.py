@@ -194,11 +194,8 @@ class FactorAnalysis(SubspaceEstimator):
         y : ignored
         sample_weight : array-like of shape (n,), optional
             How many times each row counts.
-        callback : callable, optional
-            Called with a `fastem.em.Iteration` after each one. Returning True ends the fit.
-        checkpoint : path, optional
-            A file that the fit keeps up to date. If it is there already, the same fit goes on
-            from it, and ends with the bits that it would have had without the break.
+        callback, checkpoint
+            As for `GaussianMixture.fit`.
 
         Returns
         -------

@@ -52,29 +52,30 @@ class FactorModel(SubspaceModel):
             loadings.reshape(D, 1, -1), weighted.reshape(D, 1, -1), subspace.n_threads
         )
 
-    def _deviations(self, data: Table, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return the rows less the mean, with 0 in the gaps, and where the gaps are."""
-        deviations = data.frames.values(rows) - self.subspace.noise.means
-        is_missing = np.isnan(deviations)
-        deviations[is_missing] = 0
-        return deviations, is_missing
+    def _with_gaps(self, data: Table) -> Iterator[tuple[np.ndarray, ...]]:
+        """Yield indices of rows, 1 for each value seen, the deviations, and `infer`'s results."""
+        tables = None
+        for rows in data.blocks(with_gaps=True, width=self.subspace.table_size):
+            deviations = data.frames.values(rows) - self.subspace.noise.means
+            is_seen = ~np.isnan(deviations)
+            deviations.view(np.int64)[...] *= is_seen  # 0 in the gaps, with no branch to mispredict
+            seen, first = is_seen.astype(float), deviations[:, :, None]
+            tables, evidence = self._posterior_with_gaps.infer(seen, first, spare=tables)
+            yield rows, seen, deviations, tables, evidence
 
     def _incomplete_sums(self, data: Table) -> FactorSums:
         """Sum over the rows with gaps, a missing value being as hidden as the factors."""
         loadings, n_threads = self.subspace.loadings[0], self.subspace.n_threads
         D, R = loadings.shape
-        size = (R + 1) * (R + 2) // 2
+        size = self.subspace.table_size
         factors, missed, cross = np.zeros(size), np.zeros((D, size)), np.zeros((D, R + 1))
         squares, evidence = np.zeros(D), 0.0
-        for rows in data.blocks(with_gaps=True, width=size):
-            (deviations, is_missing), weights = self._deviations(data, rows), data.weights(rows)
-            tables, gains = self._posterior_with_gaps.infer(
-                1.0 - is_missing, deviations[:, :, None]
-            )
+        for rows, seen, deviations, tables, gains in self._with_gaps(data):
+            weights = data.weights(rows)
             if data.frames.weights is not None:
                 tables *= weights[:, None]
             factors += tables.sum(axis=0)
-            add_counted(missed, is_missing.astype(float).T, tables, n_threads)
+            add_counted(missed, (1 - seen).T, tables, n_threads)
             product(deviations.T, tables[:, -R - 1 :], n_threads, add_to=cross)
             squares += weights @ np.square(deviations, out=deviations)
             evidence += weights @ gains
@@ -108,28 +109,16 @@ class FactorModel(SubspaceModel):
 
         The first gives the factors. The second gives the part of the distance that they explain.
         """
-        pooled, variances = self.pooled_posterior, self.subspace.noise.covariances[0]
-        height = -0.5 * (np.log(2 * np.pi * variances).sum() + np.log1p(pooled.gains).sum())
-        to_factors = pooled.projection / (1 + pooled.gains) @ pooled.basis.T
-        return to_factors, pooled.explained, height
+        (gains, basis), explained = self.pooled_posterior.spectrum, self.pooled_posterior.explained
+        variances = self.subspace.noise.covariances
+        height = -0.5 * (np.log(2 * np.pi * variances).sum() + np.log1p(gains).sum())
+        return explained / np.sqrt(1 + gains) @ basis.T, explained, height
 
     def _projected(self, X: np.ndarray, matrix: np.ndarray, out: np.ndarray) -> np.ndarray:
         """Map the rows' deviations into `out`, and return their squared distances in the noise."""
         noise, n_threads = self.subspace.noise, thread_count(self.subspace.n_threads)
         precisions = 1 / noise.covariances[0]
         return kernels().project_rows(X, noise.means[0], precisions, matrix, out, n_threads)
-
-    def _with_gaps(self, data: Table) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
-        """Yield the indices of rows with gaps, their expected factors and their log-densities."""
-        R, variances = self.n_components, self.subspace.noise.covariances[0]
-        for rows in data.blocks(with_gaps=True, width=R * R // 2):
-            with serial_blas:
-                deviations, is_missing = self._deviations(data, rows)
-                is_seen = 1.0 - is_missing
-                tables, evidence = self._posterior_with_gaps.infer(is_seen, deviations[:, :, None])
-                distances = deviations**2 @ (1 / variances)
-                distances += is_seen @ np.log(2 * np.pi * variances)
-            yield rows, tables[:, -R - 1 : -1], evidence - 0.5 * distances
 
     def factors(self, data: Table) -> np.ndarray:
         """Return each row's expected factors, (n, R)."""
@@ -139,8 +128,8 @@ class FactorModel(SubspaceModel):
         factors = zeros((len(frames), R))
         for span in frames.spans():
             self._projected(frames.values(span), self._row_maps[0], factors[span])
-        for rows, found, _ in self._with_gaps(data) if frames.has_gaps else ():
-            factors[rows] = found
+        for rows, *_, tables, _ in self._with_gaps(data) if frames.has_gaps else ():
+            factors[rows] = tables[:, -R - 1 : -1]
         return factors
 
     def log_densities(self, data: Table) -> np.ndarray:
@@ -153,11 +142,13 @@ class FactorModel(SubspaceModel):
             X = frames.values(span)
             explained = np.empty((len(X), self.n_components))
             distances = self._projected(X, to_explained, explained)
-            densities[span] = height - 0.5 * (
-                distances - np.einsum("ir,ir->i", explained, explained)
-            )
-        for rows, _, found in self._with_gaps(data) if frames.has_gaps else ():
-            densities[rows] = found
+            distances -= np.einsum("ir,ir->i", explained, explained)
+            densities[span] = height - 0.5 * distances
+        variances = self.subspace.noise.covariances[0]
+        for rows, seen, deviations, _, evidence in self._with_gaps(data) if frames.has_gaps else ():
+            with serial_blas:
+                distances = deviations**2 @ (1 / variances) + seen @ np.log(2 * np.pi * variances)
+            densities[rows] = evidence - 0.5 * distances
         return densities
 
     # Presentation and reports.
@@ -165,15 +156,11 @@ class FactorModel(SubspaceModel):
     @serial_blas
     def rotated(self, rotation: str | None) -> Self:
         """Return the same distribution, with the factors in their conventional orientation."""
-        loadings = self.subspace.loadings[0] @ self.pooled_posterior.basis
+        loadings = self.subspace.loadings[0] @ self.pooled_posterior.spectrum[1]
         loadings *= leading_signs(loadings / np.sqrt(self.subspace.variances().T))
         if rotation is not None:
             loadings = orthomax(loadings, rotation)
         return self.replace(subspace=self.subspace.replace(loadings=loadings[None]))
-
-    def _is_at_floor(self) -> np.ndarray:
-        noise = self.subspace.noise
-        return noise.covariances[0] <= 1.5 * (0 if noise.floor is None else noise.floor)
 
     def heywood_columns(self) -> np.ndarray:
         """Return which columns have become factors themselves, with no noise of their own, (D,)."""
@@ -190,7 +177,9 @@ class FactorModel(SubspaceModel):
             findings = remarks(data.frames, few_rows_suffice=True)
             varies = np.less(*data.frames.ranges)
         is_heywood = self.heywood_columns() & varies
-        is_flat = self._is_at_floor() & varies & ~is_heywood
+        noise = self.subspace.noise
+        floor = 0 if noise.floor is None else noise.floor
+        is_flat = (noise.covariances[0] <= 1.5 * floor) & varies & ~is_heywood
         if is_heywood.any():
             findings.append(
                 f"Heywood case: the noise variance of {columns(is_heywood)} is all but 0. "

@@ -22,6 +22,8 @@ from .table import Table, observed_moments
 
 FEW_COLUMNS = 64  # up to here an eigendecomposition costs no more than an iteration's overhead
 RANDOM_STARTS = 10
+CLEAR_LEAD = 5.0  # of the weakest factor over the next; the other starts then find nothing better
+CLEAR_SHARE = 0.01  # unless a column has less noise than this
 LEAST_ISOTROPIC = 1e-12  # of the average variance; the likelihood keeps four digits there
 LEAST_SEARCHED = 1e-6  # of a column's variance; EM goes on from there
 
@@ -154,9 +156,12 @@ def _best_shares(correlation: np.ndarray, rank: int, guesses: list[np.ndarray]) 
     quickly (Joreskog, 1967).
     """
 
-    def loss(log_shares: np.ndarray) -> tuple[float, np.ndarray]:
+    def spectrum(log_shares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         scales = np.exp(-0.5 * log_shares)
-        values, axes = np.linalg.eigh(correlation * scales * scales[:, None])
+        return np.linalg.eigh(correlation * scales * scales[:, None])
+
+    def loss(log_shares: np.ndarray) -> tuple[float, np.ndarray]:
+        values, axes = spectrum(log_shares)
         n_left = max(len(values) - rank, np.count_nonzero(values < 1))
         value = log_shares.sum() + values[:n_left].sum() + (1 + np.log(values[n_left:])).sum()
         return value, axes[:, :n_left] ** 2 @ (1 - values[:n_left])
@@ -169,5 +174,9 @@ def _best_shares(correlation: np.ndarray, rank: int, guesses: list[np.ndarray]) 
         )
         if best is None or found.fun < best.fun - 1e-9:
             best = found
+            signals = spectrum(best.x)[0] - 1
+            is_ahead = signals[-rank] > CLEAR_LEAD * abs(signals[-rank - 1])
+            if is_ahead and best.x.min() > np.log(CLEAR_SHARE):
+                break
     assert best is not None
     return np.exp(best.x)

@@ -55,6 +55,7 @@ class ItemPosterior:
         # What one observation in each block adds to the precision.
         self.gains = kernels().block_grams(loadings, weighted, thread_count(n_threads))
 
+    @serial_blas
     def infer(
         self,
         counts: np.ndarray,

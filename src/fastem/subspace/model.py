@@ -79,13 +79,12 @@ class SubspaceModel(Model, Storable):
 
     @serial_blas
     def maximize(self, statistics: Any) -> Self:
-        subspace = self.subspace.updated(statistics, self.minimum_divergence, self.least_count)
+        subspace = self.subspace.maximize(statistics, self.minimum_divergence, self.least_count)
         return self.replace(subspace=subspace)
 
     def updated(self, statistics: Statistics) -> Self:
         """Maximise under statistics that a user supplied, which may be another model's."""
-        K, D, R = self.subspace.loadings.shape
-        size = (R + 1) * (R + 2) // 2
+        (K, D, R), size = self.subspace.loadings.shape, self.subspace.table_size
         layout = {"log_likelihood": (), "weight": (), "counts": (K,), "factors": (size,)}
         layout |= {"moments": (K, size), "cross": (K, D, R + 1)}
         layout["scatter"] = self.subspace.noise.covariances.shape

@@ -85,6 +85,11 @@ class Subspace(Storable):
         return self.loadings.shape[2]
 
     @property
+    def table_size(self) -> int:
+        """The number of entries in the lower triangle of (h, 1) (h, 1)'."""
+        return (self.rank + 1) * (self.rank + 2) // 2
+
+    @property
     def n_parameters(self) -> int:
         """The number of free parameters; a rotation of the factors changes nothing."""
         return self.noise.n_parameters + self.loadings.size - self.rank * (self.rank - 1) // 2
@@ -167,7 +172,7 @@ class Subspace(Storable):
         step[-1, :-1] = 0
         return step
 
-    def updated(self, sums: FactorSums, minimum_divergence: bool, least_count: float = 0.0) -> Self:
+    def maximize(self, sums: FactorSums, minimum_divergence: bool, least_count: float = 0) -> Self:
         """Return the parameters after an M-step."""
         loadings, residuals = self.regressed(sums, minimum_divergence, least_count)
         noise = self.noise.replace(means=residuals.centres).maximize(residuals, residuals.counts)

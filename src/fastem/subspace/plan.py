@@ -9,20 +9,16 @@ from ..em.estimator import Plan
 
 
 class SubspacePlan(Plan):
-    """A plan for a subspace model, whose iterations are in float64 whatever the data."""
+    """Starts from the model that `first` makes. Iterations are in float64 whatever the data."""
+
+    def __init__(self, data: Any, first: Callable[[np.random.Generator], Any]) -> None:
+        self.data, self.first = data, first
+
+    def start(self, rng: np.random.Generator, tick: Callable[[], None]) -> Any:
+        return self.first(rng)
 
     def precise_data(self) -> Any:
         return self.data
-
-
-class GivenStart(SubspacePlan):
-    """Starts from a model that is already known."""
-
-    def __init__(self, model: Any, data: Any) -> None:
-        self.model, self.data = model, data
-
-    def start(self, rng: np.random.Generator, tick: Callable[[], None]) -> Any:
-        return self.model
 
 
 def column_scales(variances: np.ndarray, means: np.ndarray) -> np.ndarray:

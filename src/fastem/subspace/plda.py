@@ -8,13 +8,7 @@ import numpy as np
 from .._core import kernels
 from .._core.blas import serial_blas
 from ..data import Frames, stream_frames
-from ..data.checks import (
-    check_array,
-    check_choice,
-    check_integer,
-    check_number,
-    check_whole,
-)
+from ..data.checks import check_array, check_choice, check_integer, check_number, check_whole
 from ..data.matrices import contiguous
 from ..data.source import is_source
 from ..em.constraints import NON_NEGATIVE
@@ -23,7 +17,7 @@ from ..em.files import FilePath
 from ..em.loop import Callback
 from ..em.statistics import Statistics
 from ..emissions.scatter import square_root
-from .plan import GivenStart
+from .plan import SubspacePlan
 from .plda_attributes import PLDAAttributes
 from .plda_plan import continued_model, first_model
 from .plda_prior import ImaginaryData
@@ -192,17 +186,17 @@ class PLDA(PLDAAttributes):
             raise ValueError("PLDA needs at least two speakers, but the data have only 1 class.")
         if self._is_warm:
             model, speakers = self._bind(data)
-            return GivenStart(continued_model(model, speakers, self._imagine(speakers)), speakers)
+            model = continued_model(model, speakers, self._imagine(speakers))
+            return SubspacePlan(speakers, lambda _: model)
         d = data.n_features
         for name in ("lda", "n_components", "n_channels"):
             if (getattr(self, name) or 0) > d:
                 raise ValueError(f"{name} is {getattr(self, name)}, but there are {d} feature(s).")
             d = self.lda or d
-        steps = self._learn_preprocessing(data)
-        speakers = Speakers(data, steps, self.n_threads)
+        speakers = Speakers(data, self._learn_preprocessing(data), self.n_threads)
         prior, rank = self._imagine(speakers), self.n_components or d
-        model = first_model(speakers, steps, prior, rank, self.n_channels, self._step_settings)
-        return GivenStart(model, speakers)
+        model = first_model(speakers, prior, rank, self.n_channels, self._step_settings)
+        return SubspacePlan(speakers, lambda _: model)
 
     def fit(
         self,
@@ -220,11 +214,8 @@ class PLDA(PLDAAttributes):
             A speaker's vectors may be spread over the batches.
         speakers : array-like of shape (n,)
             Numbers or strings, in any order. Leave it out if the batches have them as `labels`.
-        callback : callable, optional
-            Called with a `fastem.em.Iteration` after each one. Returning True ends the fit.
-        checkpoint : path, optional
-            A file that the fit keeps up to date. If it is there already, the same fit goes on
-            from it, and ends with the bits that it would have had without the break.
+        callback, checkpoint
+            As for `GaussianMixture.fit`.
 
         Returns
         -------
@@ -267,15 +258,18 @@ class PLDA(PLDAAttributes):
 
     # Inference.
 
-    def _items(self, name: str, X: Any, counts: Any = None) -> Items:
-        """Check vectors or stacks of vectors, and return them preprocessed and averaged."""
+    def _vectors(self, name: str, X: Any) -> tuple[np.ndarray, np.ndarray | None]:
+        """Check vectors or stacks of them. Return them preprocessed, and any stacks' lengths."""
         try:
             frames, lengths = read_stacks(X)
             model = self._bind(frames)[0]
         except (TypeError, ValueError) as error:
             raise type(error)(f"In {name}: {error}") from None
-        vectors = model.preprocessing.apply(frames.values(slice(None)), self.n_threads)
-        return averaged(name, vectors, lengths, counts)
+        vectors = frames.values(slice(None), frames.dtype)
+        return model.preprocessing.apply(vectors, self.n_threads), lengths
+
+    def _items(self, name: str, X: Any, counts: Any = None) -> Items:
+        return averaged(name, *self._vectors(name, X), counts)
 
     def llr(
         self,
@@ -319,14 +313,13 @@ class PLDA(PLDAAttributes):
 
     def log_marginal(self, X: Any) -> float:
         """Return the log-density of preprocessed vectors, (n, D), that share an unknown speaker."""
-        frames, lengths = read_stacks(X)
+        vectors, lengths = self._vectors("X", X)
         if lengths is not None and len(lengths) > 1:
             raise ValueError(
                 f"X holds {len(lengths)} stacks, but log_marginal takes one speaker's vectors. "
                 "Call it for each stack, or join them."
             )
-        frames.labels = np.zeros(len(frames), np.int64)
-        return float(self._accumulate(frames).log_likelihood)
+        return self._model().diagonalised.log_marginal(vectors)
 
     def score(self, X: Any, speakers: Any = None) -> float:
         """Return the sum of the speakers' `log_marginal`, divided by the number of vectors."""

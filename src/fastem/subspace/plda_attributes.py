@@ -6,9 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from .._core.blas import serial_blas
-from ..data.checks import (
-    check_array,
-)
+from ..data.checks import check_array
 from ..em import covariances as forms
 from ..em.constraints import POSITIVE
 from ..em.summary import Listing

@@ -94,7 +94,7 @@ class PLDAModel(SubspaceModel):
         sums = posterior.sums(pool)
         channel = noise_jump(posterior, sums) if self.may_jump else None
         model = self.replace(subspace=self.subspace.replace(loadings=loadings, noise=noise))
-        return model.with_channel(channel or self.channel.updated(sums, self.minimum_divergence))
+        return model.with_channel(channel or self.channel.maximize(sums, self.minimum_divergence))
 
     def to_vector(self, reference: Self) -> np.ndarray | None:
         vector = self.subspace.to_vector(reference.subspace)

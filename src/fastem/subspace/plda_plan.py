@@ -11,7 +11,6 @@ from .parameters import Subspace
 from .plda_model import PLDAModel
 from .plda_prior import ImaginaryData
 from .plda_scoring import diagonalise
-from .preprocessing import Preprocessing
 from .speakers import LEAST_NOISE, Speakers
 
 LEAST_SIGNAL = 0.1  # of the noise in a speaker's mean; EM cannot move a factor that starts at 0
@@ -33,7 +32,6 @@ def first_noise(data: Speakers, prior: ImaginaryData) -> Gaussian:
 
 def first_model(
     data: Speakers,
-    preprocessing: Preprocessing,
     prior: ImaginaryData,
     rank: int,
     n_channels: int | None,
@@ -53,7 +51,7 @@ def first_model(
     loadings = covariance @ (whitening.T @ axes) * np.sqrt(signal)
     model = PLDAModel(
         subspace=Subspace(loadings[None], within, data.n_threads),
-        preprocessing=preprocessing,
+        preprocessing=data.preprocessing,
         prior=prior or None,
         **settings,
     )

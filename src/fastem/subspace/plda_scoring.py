@@ -7,8 +7,7 @@ from .._core.blas import product, serial_blas
 from ..data.memory import require_memory
 from ..emissions.principal import leading_signs
 from .parameters import Subspace
-from .pooled import log_evidence
-from .preprocessing import rescaled
+from .preprocessing import projected, rescaled
 from .stacks import Items
 
 DENSE_TRIALS = 8  # a matrix of this many scores per trial is cheaper than the trials one by one
@@ -42,10 +41,18 @@ class Diagonalised:
         self.psi, axes = diagonalise(whitening, subspace.loadings[0])
         self.transform = (axes * leading_signs(axes)).T @ whitening
         self._projection = (self.transform.T * np.sqrt(self.psi))[:, : self.rank].copy()
+        self._height = np.log(whitening.diagonal() / np.sqrt(2 * np.pi)).sum()
+
+    def log_marginal(self, vectors: np.ndarray) -> float:
+        """Return the log-density of vectors, (n, d), that share a speaker."""
+        u, n = projected(vectors, self.mean, self.transform.T, self.n_threads), len(vectors)
+        centre, spread = u.mean(axis=0), n * self.psi
+        distance = ((u - centre) ** 2).sum() + n * (centre**2 / (1 + spread)).sum()
+        return float(n * self._height - 0.5 * (distance + np.log1p(spread).sum()))
 
     def coordinates(self, items: Items, norm: str | None) -> np.ndarray:
         """Return u for each item's average, (n, d)."""
-        u = product(items.averages - self.mean, self.transform.T, self.n_threads)
+        u = projected(items.averages, self.mean, self.transform.T, self.n_threads)
         if norm is None:
             return u
         if norm == "simple":
@@ -55,7 +62,7 @@ class Diagonalised:
     def _linear(self, items: Items, norm: str | None) -> np.ndarray:
         """Return the linear term of each item's posterior over the speaker's factors, (n, R)."""
         if norm is None:
-            linear = product(items.averages - self.mean, self._projection, self.n_threads)
+            linear = projected(items.averages, self.mean, self._projection, self.n_threads)
         else:
             u = self.coordinates(items, norm)
             linear = u[:, : self.rank] * np.sqrt(self.psi[: self.rank])
@@ -74,10 +81,12 @@ class Diagonalised:
         R, gains = self.rank, self.psi[: self.rank]
         distinct, group = np.unique(sizes, return_inverse=True)
         joint = 1 / (1 + (distinct[:, None] + test_size) * gains)
+        alone = 1 / (1 + distinct[:, None] * gains)
+        own = group if len(distinct) > 1 else slice(None)  # one row serves all without a copy
         left = np.zeros((len(enrol), R + 1 + len(distinct)))
-        np.multiply(enrol, joint[group] if len(distinct) > 1 else joint, out=left[:, :R])
-        left[:, R] = log_evidence(enrol, gains, sizes + test_size)
-        left[:, R] -= log_evidence(enrol, gains, sizes)
+        np.multiply(enrol, joint[own], out=left[:, :R])
+        squares = np.einsum("ir,ir,ir->i", enrol, enrol, (joint - alone)[own])
+        left[:, R] = 0.5 * (squares + np.log(joint / alone).sum(axis=1)[own])
         left[np.arange(len(left)), R + 1 + group] = 1
 
         right = np.empty((len(test), left.shape[1]))

@@ -64,33 +64,8 @@ class Pool:
         return cls.of_singles(scipy.linalg.block_diag(square_root(scatter), np.sqrt(count)), mean)
 
 
-def log_evidence(linear: np.ndarray, gains: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-    """Return the log of the factor by which the factors raise each item's likelihood, (n,).
-
-    In a basis where each observation adds `gains`, (R,), to the factors' precision, `linear`,
-    (n, R), is the posterior's linear term. `sizes` is (n,).
-    """
-    distinct, group = np.unique(sizes, return_inverse=True)
-    variances = 1 / (1 + distinct[:, None] * gains)
-    if len(distinct) == 1:
-        squares = np.einsum("ir,ir,r->i", linear, linear, variances[0])
-    else:
-        squares = np.einsum("ir,ir,ir->i", linear, linear, variances[group])
-    return 0.5 * (squares + np.log(variances).sum(axis=1)[group])
-
-
 class PooledPosterior:
-    """The posterior of the factors, in a basis that makes it diagonal.
-
-    Attributes
-    ----------
-    gains : ndarray of shape (R,)
-        What each observation adds to the precision, in descending order.
-    basis : ndarray of shape (R, R)
-        Orthogonal, with the new factors in its columns. It serves for every size.
-    projection : ndarray of shape (D, R)
-        Takes a deviation from the mean to its share of the linear term.
-    """
+    """The posterior of the factors, in a basis that makes it diagonal for every size."""
 
     def __init__(self, subspace: Subspace) -> None:
         self.subspace, self._weighted = subspace, subspace.weighted_loadings()[0]
@@ -101,26 +76,16 @@ class PooledPosterior:
 
     @cached_property
     @serial_blas
-    def _spectrum(self) -> tuple[np.ndarray, np.ndarray]:
+    def spectrum(self) -> tuple[np.ndarray, np.ndarray]:
+        """What an observation adds to the precision, (R,), largest first, and its axes, (R, R)."""
         gains, basis = scipy.linalg.eigh(self._gain, driver="evd", check_finite=False)
         return np.maximum(gains[::-1], 0), basis[:, ::-1].copy()
 
-    @property
-    def gains(self) -> np.ndarray:
-        return self._spectrum[0]
-
-    @property
-    def basis(self) -> np.ndarray:
-        return self._spectrum[1]
-
     @cached_property
-    def projection(self) -> np.ndarray:
-        return self._product(self._weighted, self.basis)
-
-    @property
     def explained(self) -> np.ndarray:
         """E, (D, R), such that a single observation's precision is the noise's less E E'."""
-        return self.projection / np.sqrt(1 + self.gains)
+        gains, basis = self.spectrum
+        return self._product(self._weighted, basis) / np.sqrt(1 + gains)
 
     def _diagonalised(self, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return a basis, (R, R), and the posterior's variances in it, (n_sizes, R).
@@ -131,7 +96,8 @@ class PooledPosterior:
             whitening = forms.whiten(np.eye(len(self._gain)) + sizes * self._gain[None])[0]
             if np.isfinite(deviations := whitening.diagonal()).all():
                 return whitening.T / deviations, deviations[None] ** 2
-        return self.basis, 1 / (1 + sizes[:, None] * self.gains)
+        gains, basis = self.spectrum
+        return basis, 1 / (1 + sizes[:, None] * gains)
 
     def sums(self, pool: Pool) -> FactorSums:
         """Do the E-step."""
@@ -159,10 +125,8 @@ class PooledPosterior:
             return pack(self._product(basis, self._product(total[0], basis.T)))
 
         moments = second_moment(squares[0], pool.n_items * pool.sizes)
-        if len(pool.sizes) == 1:
-            per_item = moments / pool.sizes[0]
-        else:
-            per_item = second_moment(squares[1], pool.n_items)
+        is_even = len(pool.sizes) == 1
+        per_item = moments / pool.sizes[0] if is_even else second_moment(squares[1], pool.n_items)
         counts, scatter = np.array([pool.n_observations]), pool.moments.about(means).second
         return FactorSums(
             log_likelihood=self.subspace.noise_log_likelihood(counts, scatter) + 0.5 * evidence,

@@ -6,9 +6,7 @@ import numpy as np
 
 from .._core import kernels
 from ..data import Frames
-from ..data.checks import (
-    check_broadcast,
-)
+from ..data.checks import check_broadcast
 from ..data.matrices import column_names
 from ..data.sequences import join_sequences
 from ..em.constraints import POSITIVE
@@ -61,5 +59,5 @@ def averaged(name: str, vectors: np.ndarray, lengths: np.ndarray | None, counts:
     if counts is not None:
         raise ValueError(f"{name} holds stacks of vectors, so {name}_counts must be left out.")
     sums = np.zeros((len(lengths), vectors.shape[1]))
-    kernels().group_sums(vectors, np.repeat(np.arange(len(lengths)), lengths), sums)
+    kernels(vectors.dtype).group_sums(vectors, np.repeat(np.arange(len(lengths)), lengths), sums)
     return Items(sums / lengths[:, None], lengths)

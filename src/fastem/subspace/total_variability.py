@@ -20,10 +20,10 @@ from ..mixture import GaussianMixture
 from .base import SubspaceEstimator
 from .baum_welch import BLOCK, require_ubm
 from .parameters import Subspace
-from .plan import GivenStart
+from .plan import SubspacePlan
 from .streamed import read_utterances
 from .variability_model import VariabilityModel
-from .variability_plan import VariabilityPlan
+from .variability_plan import first_subspace
 
 LEAST_NOISE = 1e-3  # of the UBM's variances, when covariances are updated
 
@@ -167,9 +167,15 @@ progress, verbose
         n_values = (2 * K + min(BLOCK, data.n_utterances)) * R**2 + 8 * K * D * R
         require_memory(8 * n_values, f"Fitting i-vectors of length {R} on {K} components")
         if self._is_warm:
-            return GivenStart(*self._bind(data))
-        noise = self._noise(data.ubm, components.means, components.covariances)
-        return VariabilityPlan(data, noise, R, self.init_params == "pca", self._step_settings)
+            model = self._bind(data)[0]
+            return SubspacePlan(data, lambda _: model)
+
+        def first(rng: np.random.Generator) -> VariabilityModel:
+            noise = self._noise(data.ubm, components.means, components.covariances)
+            subspace = first_subspace(data, noise, R, self.init_params, rng)
+            return VariabilityModel(subspace=subspace, ubm=data.ubm, **self._step_settings)
+
+        return SubspacePlan(data, first)
 
     def __sklearn_clone__(self) -> Self:
         # The UBM is a setting, which scikit-learn's own cloning would leave unfitted.
@@ -195,11 +201,8 @@ progress, verbose
         X, lengths, posteriors
             The utterances. Up to 512 MB of their statistics are kept between iterations, and the
             rest computed again, so memory does not grow with their number.
-        callback : callable, optional
-            Called with a `fastem.em.Iteration` after each one. Returning True ends the fit.
-        checkpoint : path, optional
-            A file that the fit keeps up to date. If it is there already, the same fit goes on
-            from it, and ends with the bits that it would have had without the break.
+        callback, checkpoint
+            As for `GaussianMixture.fit`.
 
         Returns
         -------

@@ -69,7 +69,7 @@ class VariabilityModel(SubspaceModel):
     def _sum_up(self, data: Utterances) -> Statistics:
         subspace = self.subspace
         (K, D, R), noise, n_threads = subspace.loadings.shape, subspace.noise, subspace.n_threads
-        size = (R + 1) * (R + 2) // 2
+        size = subspace.table_size
         factors, moments, cross = np.zeros(size), np.zeros((K, size)), np.zeros((K, D, R + 1))
         second, evidence = np.zeros(noise.covariances.shape), 0.0
         for block, tables, gains in self._inferred(self._posterior(), data):
