@@ -279,11 +279,9 @@ def test_few_speakers_are_not_told_apart_where_nothing_varies(rank, extra):
     assert model.psi_[-1] < 0.01
 
 
-def test_float32_vectors_are_scored_in_float64_and_in_blocks(monkeypatch):
-    monkeypatch.setattr("fastem.subspace.preprocessing.CACHED_VALUES", 1)
+def test_float32_vectors_are_scored_in_float64():
     X, speakers = reference.speaker_vectors(700, 6, 3)
     X = (X + 1000).astype(np.float32)
     model = PLDA().fit(X, speakers)
-    assert len(X) > 1024
     assert_allclose(model.transform(X), (X - model.mean_) @ model.transform_.T, atol=1e-12)
     assert model.log_marginal(X) == pytest.approx(len(X) * model.score(X, 0 * speakers), rel=1e-11)

@@ -7,7 +7,7 @@ from .._core.blas import product, serial_blas
 from ..data.memory import require_memory
 from ..emissions.principal import leading_signs
 from .parameters import Subspace
-from .preprocessing import projected, rescaled
+from .preprocessing import rescaled
 from .stacks import Items
 
 DENSE_TRIALS = 8  # a matrix of this many scores per trial is cheaper than the trials one by one
@@ -45,14 +45,14 @@ class Diagonalised:
 
     def log_marginal(self, vectors: np.ndarray) -> float:
         """Return the log-density of vectors, (n, d), that share a speaker."""
-        u, n = projected(vectors, self.mean, self.transform.T, self.n_threads), len(vectors)
+        u, n = product(vectors - self.mean, self.transform.T, self.n_threads), len(vectors)
         centre, spread = u.mean(axis=0), n * self.psi
         distance = ((u - centre) ** 2).sum() + n * (centre**2 / (1 + spread)).sum()
         return float(n * self._height - 0.5 * (distance + np.log1p(spread).sum()))
 
     def coordinates(self, items: Items, norm: str | None) -> np.ndarray:
         """Return u for each item's average, (n, d)."""
-        u = projected(items.averages, self.mean, self.transform.T, self.n_threads)
+        u = product(items.averages - self.mean, self.transform.T, self.n_threads)
         if norm is None:
             return u
         if norm == "simple":
@@ -62,7 +62,7 @@ class Diagonalised:
     def _linear(self, items: Items, norm: str | None) -> np.ndarray:
         """Return the linear term of each item's posterior over the speaker's factors, (n, R)."""
         if norm is None:
-            linear = projected(items.averages, self.mean, self._projection, self.n_threads)
+            linear = product(items.averages - self.mean, self._projection, self.n_threads)
         else:
             u = self.coordinates(items, norm)
             linear = u[:, : self.rank] * np.sqrt(self.psi[: self.rank])

@@ -4,10 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from .._core.blas import product, serial_blas
+from .._core.blas import product
 from ..data.checks import check_array
 from ..em.files import Storable
-from .table import CACHED_VALUES
 
 
 class Preprocessing(Storable):
@@ -45,24 +44,14 @@ class Preprocessing(Storable):
 
     def apply(self, X: np.ndarray, n_threads: int | None) -> np.ndarray:
         """Return the vectors, (n, D), as (n, d). With no step, that is `X` itself."""
-        if self.projection is not None:
-            X = projected(X, 0.0 if self.mean is None else self.mean, self.projection, n_threads)
-        elif self.mean is not None:
+        if self.mean is not None:
             X = X - self.mean
+        if self.projection is not None:
+            X = product(X.astype(np.float64, copy=False), self.projection, n_threads)
         if self.normalize_length:
             X = X.astype(np.float64, copy=False)
             X = rescaled(X, np.einsum("ij,ij->i", X, X))
         return X
-
-
-@serial_blas
-def projected(X: np.ndarray, mean: Any, matrix: np.ndarray, n_threads: int | None) -> np.ndarray:
-    """Return ``(X - mean) @ matrix`` in float64, without a copy of all of X."""
-    out, step = np.zeros((len(X), matrix.shape[1])), max(1024, CACHED_VALUES // len(matrix))
-    for first in range(0, len(X), step):
-        centred = np.subtract(X[first : first + step], mean, dtype=np.float64)
-        product(centred, matrix, n_threads, add_to=out[first : first + step])
-    return out
 
 
 def rescaled(X: np.ndarray, squared_lengths: np.ndarray) -> np.ndarray:
