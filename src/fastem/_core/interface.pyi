@@ -21,9 +21,6 @@ class Kernels:
     class Given(Emission):
         def __init__(self, n_components: Index) -> None: ...
 
-    class Screen:
-        def __init__(self, means: Array, variances: Array, constants: Array) -> None: ...
-
     class Gaussian(Emission): ...
 
     class DiagonalGaussian(Gaussian):

@@ -6,6 +6,8 @@ value per frame of a tile and per row (a feature, say, or a component) is laid o
 ``array[row * WIDTH + vector]``.
 """
 
+cimport cython
+
 include "vector.pxi"
 include "memory.pxi"
 include "tile.pxi"
@@ -17,11 +19,10 @@ include "blas.pxi"
 
 include "emissions/emission.pxi"
 include "emissions/gaussian.pxi"
-include "emissions/screen.pxi"
+include "emissions/diagonal_frames.pxi"
 include "emissions/diagonal.pxi"
 include "emissions/gaps.pxi"
 include "emissions/full.pxi"
-include "emissions/shortlist.pxi"
 include "emissions/student.pxi"
 include "emissions/linear.pxi"
 include "emissions/categorical.pxi"
@@ -29,6 +30,10 @@ include "emissions/composite.pxi"
 
 include "frames.pxi"
 include "posteriors.pxi"
+include "shortlist/shortlist.pxi"
+include "shortlist/screen.pxi"
+include "shortlist/diagonal.pxi"
+include "shortlist/full.pxi"
 include "mixture.pxi"
 
 include "hmm/chain.pxi"

@@ -109,14 +109,11 @@ cdef class KMeans:
         self.assign(centres, k, k + 1)
 
     cdef void score_batch(self, index tile, const real* centres, index n, vec* out) noexcept nogil:
-        cdef index k, D = self.X.shape[1]
+        cdef index D = self.X.shape[1]
         cdef const vec* columns = self.tiles + tile * D * WIDTH
         cdef real zeros[BATCH]
         memset(zeros, 0, sizeof(zeros))
-        for k in range(n // BLOCK):
-            score_diagonal(columns, D, centres, zeros, out, k * BLOCK, BLOCK, WIDTH)
-        for k in range(n - n % BLOCK, n):
-            score_diagonal(columns, D, centres, zeros, out, k, 1, WIDTH)
+        score_diagonal(columns, D, centres, zeros, n, out, WIDTH)
 
     cdef void try_candidates(self, index tile, const real* candidates, index n) noexcept nogil:
         cdef vec scores[BATCH * WIDTH]

@@ -84,9 +84,10 @@ cdef inline void copy(vec* target, const vec* source, index count) noexcept nogi
 cdef inline void drain_lanes(vec* sums, double* totals, index count) noexcept nogil:
     """Move sums that are kept lane by lane into their float64 totals."""
     cdef index i
+    sum_each(sums, count)
     for i in range(count):
-        totals[i] += lane_sum(sums[i])
-        sums[i] = splat(0)
+        totals[i] += lanes(sums)[i]
+    fill(sums, count, 0)
 
 
 cdef inline void drain(real* sums, double* totals, index count) noexcept nogil:

@@ -17,9 +17,12 @@ prefix = compiler.get_argument_syntax() == 'msvc' ? '/clang:' : ''
 
 # Never -ffast-math: the kernels rely on infinities and NaN.
 common_flags = ['-ffp-contract=fast', '-fno-math-errno', '-fno-strict-aliasing']
-# Short loops over registers must not turn into calls to memcpy.
+# Short loops over registers must be unrolled, and neither split nor turned into calls to memcpy.
 if compiler.get_id() == 'gcc'
-  common_flags += '-fno-tree-loop-distribute-patterns'
+  common_flags += [
+    '--param=max-completely-peeled-insns=1000',
+    '-fno-tree-loop-distribution', '-fno-tree-loop-distribute-patterns',
+  ]
 endif
 
 instruction_sets = {'baseline': []}

@@ -1,15 +1,13 @@
 # The E-step of a mixture: score, normalise and accumulate each tile while it is in cache.
 
-cdef enum:
-    LEAST_SHORTLISTED = 16  # components
-    REST = 31               # tiles that go without a shortlist, after one that gained too little
+cdef double REPAYMENT = 1.0 / 64  # of a shortlist's debt, for each tile that goes without it
 
 
 cdef class MixturePass(FramePass):
     """Totals: the log-likelihood, then the emission's statistics if they are wanted."""
 
     cdef real* log_weights
-    cdef Gaussian shortlisted  # the emission, if it may be scored by shortlist
+    cdef Shortlist shortlist
     cdef index top_n, piece_frames
     cdef real[::1] log_densities
     cdef bint wants_total_only  # of the log-densities, and unweighted
@@ -32,10 +30,11 @@ cdef class MixturePass(FramePass):
         self.set_outputs(threshold, posteriors, choices)
         self.log_weights = self.memory.logarithms(proportions, self.emission.n_components)
         self.top_n = top_n if 0 < top_n < self.emission.n_components else 0
-        self.log_densities, self.shortlisted = log_densities, None
-        if (isinstance(self.emission, Gaussian) and (<Gaussian> self.emission).stage
-                and self.emission.n_components >= LEAST_SHORTLISTED and self.labels is None):
-            self.shortlisted = self.emission
+        self.log_densities = log_densities
+        if self.labels is None:
+            self.shortlist = choose_shortlist(self.emission, self.X.shape[0])
+        if self.shortlist is not None:
+            self.shortlist.set_up(self.emission, self.log_weights)
 
     def accumulate(self, const real[:, ::1] posteriors, int n_threads,
                    real[:, ::1] filled=None):
@@ -79,9 +78,12 @@ cdef class MixturePass(FramePass):
         require(self.weights is None or self.weights.shape[0] == n, "weights")
         self.n_totals = 1 + (self.emission.n_totals if self.wants_statistics else 0)
         self.n_sums = self.emission.n_sums if self.wants_statistics else 0
-        self.n_memory = ((D + K + self.top_n) * WIDTH + K
-                         + self.emission.n_memo + self.emission.n_scratch)
+        self.n_memory = ((D + K + self.top_n) * WIDTH + K + self.emission.n_memo
+                         + self.emission.n_scratch + self.n_lists())
         self.prepare_loads(TILE)
+
+    cdef inline index n_lists(self) noexcept nogil:
+        return 0 if self.shortlist is None else self.shortlist.n_memory
 
     cdef run_frames(self, int n_threads):
         cdef index n = self.X.shape[0], K = self.emission.n_components, D = self.X.shape[1]
@@ -109,6 +111,7 @@ cdef class MixturePass(FramePass):
         cdef MixtureWork work
         self.lay_out(&work, rows, sums, memory)
         memset(work.log_likelihoods, 0, sizeof(work.log_likelihoods))
+        work.factors = splat(1)
         while first < stop:
             work.first, work.tile.n_frames = first, min(<index> TILE, stop - first)
             self.load(&work)
@@ -131,6 +134,7 @@ cdef class MixturePass(FramePass):
             if self.wants_statistics:
                 self.accumulate_live(&work)
             first += TILE
+        add_to_lanes(work.log_likelihoods, vlog(work.factors))
         for i in range(LANES):
             totals[0] += work.log_likelihoods[i]
         if self.wants_statistics:
@@ -146,9 +150,10 @@ cdef class MixturePass(FramePass):
         work.tile.scratch = carve(&memory, self.emission.n_scratch)
         work.scores = carve(&memory, K * WIDTH)
         work.ranks = carve(&memory, self.top_n * WIDTH)
-        work.live, work.n_live, work.n_resting = <int*> memory, 0, 0
+        work.lists = carve(&memory, self.n_lists())
+        work.live, work.n_live, work.debt = <int*> memory, 0, 0
         work.tile.row_step = LANES * D
-        work.cutoff = vlog(splat(self.least_posterior()))
+        work.cutoff = vmax(vlog(splat(self.least_posterior())), splat(LEAST_EXPONENT))
 
     cdef inline real least_posterior(self) noexcept nogil:
         if self.wants_statistics:
@@ -184,36 +189,31 @@ cdef class MixturePass(FramePass):
             firsts[lane] = work.first + lane
         self.restrict(firsts, LANES, work.scores)
 
-    cdef inline void score_tile(self, MixtureWork* work, vec* top) noexcept nogil:
-        """Find the weighted scores, and each frame's highest."""
-        cdef index K = self.emission.n_components
-        cdef Tile* tile = &work.tile
-        if self.shortlisted is None or work.n_resting or tile.has_gaps or tile.n_frames <= LANES:
-            self.emission.score(tile, work.scores)
-            work.n_resting = max(0, work.n_resting - 1)
-        elif score_shortlist(self.shortlisted, tile, self.log_weights, work.cutoff, work.scores,
-                             work.live + K) > 0.75:  # the rest goes on keeping the lists
-            work.n_resting = REST
+    cdef inline void score_tile(self, MixtureWork* work) noexcept nogil:
         if self.labels is not None:
+            self.emission.score(&work.tile, work.scores)
             self.restrict_to_labels(work)
-        if tile.n_frames <= LANES and not self.wants_statistics:
-            add_and_find_top(work.scores, self.log_weights, K, 1, top)
+            weigh_scores(work, self.emission.n_components, self.log_weights)
+        elif (self.shortlist is None or work.debt > 0 or work.tile.has_gaps
+              or work.tile.n_frames <= LANES):
+            score_all(self.emission, self.log_weights, work)
+            work.debt -= REPAYMENT
         else:
-            add_and_find_top(work.scores, self.log_weights, K, WIDTH, top)
+            work.debt = max(-1.0, work.debt + self.shortlist.score(work) - 1)
 
     cdef void infer_tile(self, MixtureWork* work, const vec* weights) noexcept nogil:
         """Turn a tile into weighted posteriors, and add up its log-likelihood."""
         cdef index i, v, K = self.emission.n_components
-        cdef vec top[WIDTH]
+        cdef const vec* top = work.top
         cdef vec total[WIDTH]
         cdef vec scale[WIDTH]
         cdef vec log_density[WIDTH]
-        self.score_tile(work, top)
+        self.score_tile(work)
         if self.choices is not None:
             write_choices(work, K, top, &self.choices[work.first])
         if self.top_n:
             keep_best(work.scores, K, self.top_n, work.ranks)
-        exponentiate(work, K, top, total)
+        exponentiate(work, total)
 
         for v in range(WIDTH):
             scale[v] = weights[v] / vmax(total[v], splat(1))
@@ -221,8 +221,12 @@ cdef class MixturePass(FramePass):
             scale_live(work, scale)
         if self.posteriors is not None:
             write_posteriors(work, K, &self.posteriors[work.first, 0])
-        if self.wants_total_only and work.tile.n_frames == TILE:  # so one logarithm will do
-            add_to_lanes(work.log_likelihoods, tile_sum(top) + vlog(tile_product(total)))
+        if self.wants_total_only and work.tile.n_frames == TILE:
+            add_to_lanes(work.log_likelihoods, tile_sum(top))
+            work.factors *= tile_product(total)
+            if lanes_less(splat(1e8), work.factors):  # one logarithm serves until then
+                add_to_lanes(work.log_likelihoods, vlog(work.factors))
+                work.factors = splat(1)
             return
         for v in range(WIDTH):
             log_density[v] = work.log_densities[v] = top[v] + vlog(total[v])

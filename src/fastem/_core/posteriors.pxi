@@ -6,38 +6,63 @@ cdef struct MixtureWork:
     vec* ranks
     int* live    # the components with any posterior in this tile
     index n_live
-    index n_resting  # tiles left to score without a shortlist
-    index first      # frame of the tile
+    vec* lists   # a shortlist's memory
+    double debt  # what the shortlist has cost beyond scoring all, in tiles
+    index first  # frame of the tile
+    vec top[WIDTH]  # each frame's highest score
     double log_likelihoods[LANES]
+    vec factors  # of the likelihoods, whose logarithm is yet to be added
     vec log_densities[WIDTH]
     vec cutoff   # the log of the least posterior that matters, relative to the best
 
 
-cdef inline void exponentiate(
-    MixtureWork* work, index K, const vec* tops, vec* totals
+cdef inline void score_all(
+    Emission emission, const real* log_weights, MixtureWork* work
 ) noexcept nogil:
-    """List the components that pass the cutoff for some frame, and take only their exp."""
+    """Find the weighted scores, each frame's highest, and the live components."""
+    emission.score(&work.tile, work.scores)
+    weigh_scores(work, emission.n_components, log_weights)
+
+
+cdef inline void weigh_scores(MixtureWork* work, index K, const real* log_weights) noexcept nogil:
+    if work.tile.n_frames <= LANES:
+        add_and_find_top(work.scores, log_weights, K, 1, work.top)
+    else:
+        add_and_find_top(work.scores, log_weights, K, WIDTH, work.top)
+    if work.n_live < K or work.first % (8 * TILE) == 0:  # or else all were live a moment ago
+        list_live(work, K)
+
+
+cdef inline void list_live(MixtureWork* work, index K) noexcept nogil:
+    """List the components that pass the cutoff for some frame."""
+    cdef vec top[WIDTH]
+    cdef vec highest, cutoff = work.cutoff
+    cdef const vec* scores = work.scores
+    cdef int* live = work.live
+    cdef index k, v, n_live = 0
+    cdef bint is_wide = work.tile.n_frames > LANES
+    copy(top, work.top, WIDTH)
+    for k in range(K):
+        highest = vmax(scores[k * WIDTH] - top[0], splat(-INFINITY))
+        for v in range(1, WIDTH if is_wide else 1):
+            highest = vmax(scores[k * WIDTH + v] - top[v], highest)
+        live[n_live] = <int> k
+        n_live += lanes_less(cutoff, highest) != 0
+    work.n_live = n_live
+
+
+cdef inline void exponentiate(MixtureWork* work, vec* totals) noexcept nogil:
+    """Replace the live scores by exp(score - top), and add those up."""
     cdef vec top[WIDTH]
     cdef vec total[WIDTH]
-    cdef vec highest, cutoff = work.cutoff
+    cdef vec cutoff = work.cutoff
     cdef vec* scores = work.scores
-    cdef int* live = work.live
-    cdef index i, k, v, n_live = 0
-    cdef bint is_wide = work.tile.n_frames > LANES
-    copy(top, tops, WIDTH)
+    cdef const int* live = work.live
+    cdef index i, n_live = work.n_live
+    copy(top, work.top, WIDTH)
     fill(total, WIDTH, 0)
-    if work.n_live == K and work.first % (8 * TILE):  # all were live a moment ago
-        exp_rows_below(scores, K, top, cutoff, total)
-    else:
-        for k in range(K):
-            highest = vmax(scores[k * WIDTH] - top[0], splat(-INFINITY))
-            for v in range(1, WIDTH if is_wide else 1):
-                highest = vmax(scores[k * WIDTH + v] - top[v], highest)
-            live[n_live] = <int> k
-            n_live += lanes_less(cutoff, highest) != 0
-        for i in range(n_live):
-            exp_below(scores + live[i] * WIDTH, 1, top, cutoff, total)
-        work.n_live = n_live
+    for i in range(n_live):
+        exp_below(scores + live[i] * WIDTH, top, cutoff, total)
     copy(totals, total, WIDTH)
 
 

@@ -9,13 +9,16 @@ cdef struct Tile:
     vec* scratch
     vec* sums           # the thread's running statistics, in working precision
     real* filled        # (TILE, D): where to add the missing values' expectations, or NULL
-    const vec* gap_weights  # that the missing values' uncertainty is being summed with
     bint has_gaps       # some value is NaN
     index n_frames      # whose scores are wanted
 
 
 cdef inline const real* row_of(const Tile* tile, size_t frame) noexcept nogil:
     return tile.rows[frame % LANES] + frame // LANES * tile.row_step + tile.first_column
+
+
+cdef inline uint64_t first_bits(index count) noexcept nogil:
+    return ~(<uint64_t> 0) >> (64 - count)
 
 
 cdef inline bint any_gaps(const vec* columns, index n_features) noexcept nogil:
@@ -49,6 +52,12 @@ cdef inline void add_to_lanes(double* totals, vec values) noexcept nogil:
         totals[lane] += lanes(&values)[lane]
 
 
+cdef inline void subtract(const vec* values, real mean, vec* out) noexcept nogil:
+    cdef int v
+    for v in range(WIDTH):
+        out[v] = values[v] - splat(mean)
+
+
 cdef inline void add_products(vec* total, const vec* a, const vec* b) noexcept nogil:
     total[0] = total[0] + a[0] * b[0] + a[1] * b[1] + a[2] * b[2] + a[3] * b[3]
 
@@ -80,3 +89,22 @@ cdef inline void add_and_find_top(
             top[v] = vmax(score, top[v])
     for v in range(WIDTH):
         out[v] = top[v] if v < n_vectors else splat(INFINITY)
+
+
+cdef inline void exp_below(vec* scores, const vec* top, vec cutoff, vec* total) noexcept nogil:
+    """Replace a row of scores by exp(score - top), and add that to the total."""
+    cdef vec x[WIDTH]
+    cdef int v
+    for v in range(WIDTH):
+        x[v] = exp_above(scores[v] - top[v], cutoff)
+        total[v] += x[v]
+    copy(scores, x, WIDTH)
+
+
+cdef inline void exp_rows_below(
+    vec* scores, index n_rows, const vec* top, vec* total
+) noexcept nogil:
+    cdef index k
+    fill(total, WIDTH, 0)
+    for k in range(n_rows):
+        exp_below(scores + k * WIDTH, top, splat(LEAST_EXPONENT), total)

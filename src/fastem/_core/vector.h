@@ -74,26 +74,39 @@ PRIMITIVE vec zip(vec a, vec b, int half) {
 #endif
 }
 
-/* Chebyshev fits of 2^r on [-1/2, 1/2], highest power first. */
-#if REAL_BITS == 32
+/* 2^x = 2^n 2^r, where n is x rounded to a multiple of 1 / EXP2_STEPS. The series are Chebyshev
+   fits of 2^r, highest power first. They are short if a table of 2^n fits in two registers. */
+#ifdef __AVX512F__
+enum { EXP2_STEPS = 2 * LANES };
 static const real EXP2_SERIES[] = {
-    0.00133813025, 0.00966636852, 0.0555038101, 0.24022349, 0.693147181, 1,
+#if REAL_BITS == 32
+    0.240227681, 0.693153956, 1,
+#else
+    0.00015403723980749256, 0.0013333781576784268, 0.009618129106919537, 0.0555041086566393,
+    0.24022650695910075, 0.6931471805599457, 1,
+#endif
 };
 #else
+enum { EXP2_STEPS = 1 };
 static const real EXP2_SERIES[] = {
+#if REAL_BITS == 32
+    0.00133813025, 0.00966636852, 0.0555038101, 0.24022349, 0.693147181, 1,
+#else
     7.070977866508138e-09, 1.0205905413765595e-07, 1.3215451633221434e-06,
     1.5252672924850737e-05, 0.00015403530424776529, 0.0013333558200794592,
     0.009618129107618665, 0.05550410866465167, 0.24022650695910075, 0.6931471805599462, 1,
+#endif
 };
 #endif
+enum { LEAST_EXPONENT = REAL_BITS == 32 ? -86 : -707 }; /* below it, exp underflows */
 enum { EXP2_TERMS = sizeof EXP2_SERIES / sizeof(real) };
 
-/* One vector's worth of words as reals, each rounded down to an even number first. */
-PRIMITIVE vec from_words(const words *values, int which) {
-    words halved = values[which * 32 / REAL_BITS] >> 1;
-    int32_t __attribute__((vector_size(4 * LANES))) part;
-    memcpy(&part, (int32_t *)&halved + which * LANES % (VECTOR_BYTES / 4), sizeof part);
-    return 2 * __builtin_convertvector(part, vec);
+/* One vector's worth of words as reals, halved so that they convert as signed numbers. */
+PRIMITIVE vec halved(const words *values, int which) {
+    words halves = values[which * 32 / REAL_BITS] >> 1;
+    vec out;
+    EACH_LANE out[i] = (int32_t)halves[which * LANES % (VECTOR_BYTES / 4) + i];
+    return out;
 }
 
 #ifdef X86
@@ -133,7 +146,17 @@ PRIMITIVE vec if_equal(vec a, vec b, vec yes, vec no) {
 PRIMITIVE uint64_t lanes_less(vec a, vec b) { return COMPARE(a, b, _CMP_LT_OQ); }
 PRIMITIVE real lane_sum(vec v) { return X86(reduce_add)(v); }
 PRIMITIVE vec load_first(const real *p, int n) { return X86(maskz_loadu)((1u << n) - 1, p); }
+/* Return v 2^n. The last bits of `steps` hold n * EXP2_STEPS. */
+PRIMITIVE vec times_exp2(vec v, vec n, ivec steps) {
+    vec low, high;
+    EACH_LANE low[i] = exp2((double)i / EXP2_STEPS);
+    EACH_LANE high[i] = exp2((double)i / EXP2_STEPS + 0.5);
+    return X86(scalef)(v * X86(permutex2var)(low, (__m512i)steps, high), n);
+}
 #else
+PRIMITIVE vec times_exp2(vec v, vec n, ivec steps) {
+    return (vec)((ivec)v + (steps << MANTISSA_BITS));
+}
 PRIMITIVE vec blend(ivec mask, vec yes, vec no) {
     return (vec)((mask & (ivec)yes) | (~mask & (ivec)no));
 }

@@ -9,8 +9,8 @@ cdef extern from "vector.h" nogil:
     ctypedef unsigned int ivec
     ctypedef unsigned int words
     enum:
-        REAL_BITS, MANTISSA_BITS, LANES, WIDTH, TILE, BLOCK, DEPTH, LOG2_LANES, EXP2_TERMS
-        HAS_SHORTS
+        REAL_BITS, MANTISSA_BITS, LANES, WIDTH, TILE, BLOCK, DEPTH, LOG2_LANES, HAS_SHORTS
+        EXP2_TERMS, EXP2_STEPS, LEAST_EXPONENT
     const real EPSILON, TINY
     const real* EXP2_SERIES
 
@@ -26,8 +26,9 @@ cdef extern from "vector.h" nogil:
     vec if_equal(vec a, vec b, vec yes, vec no)
     uint64_t lanes_less(vec a, vec b)
     real lane_sum(vec v)
+    vec times_exp2(vec v, vec n, ivec steps)
     words short_squares(words x, uint32_t means, uint32_t scales)
-    vec from_words(const words* values, int which)
+    vec halved(const words* values, int which)
     unsigned flush_subnormals()
     void restore_subnormals(unsigned mode)
     void prefetch "__builtin_prefetch"(const void* address)
@@ -50,56 +51,44 @@ cdef inline vec if_seen(vec x, vec yes, vec no) noexcept nogil:
     return if_equal(x, x, yes, no)
 
 
-cdef inline void exp_in_step(vec* x, int count, vec cutoff) noexcept nogil:
-    """Replace a few vectors x <= 0 by exp(x) = 2^n 2^r, in step so that latencies overlap.
+cdef inline vec lane_sums(const vec* vectors) noexcept nogil:
+    """Return the sum of each of LANES vectors, in a lane of its own."""
+    cdef vec sums[LANES]
+    cdef int i, level, half
+    for i in range(LANES):
+        sums[i] = vectors[i]
+    for level in range(LOG2_LANES):
+        half = LANES >> (level + 1)
+        for i in range(LANES // 2):
+            if i < half:
+                sums[i] = zip(sums[i], sums[half + i], 0) + zip(sums[i], sums[half + i], 1)
+    return sums[0]
 
-    Underflow, NaN and x below the cutoff give 0.
-    """
-    cdef vec rounded[2 * WIDTH]
-    cdef vec r[2 * WIDTH]
-    cdef vec series[2 * WIDTH]
-    cdef vec rounder = splat(1.5 * (<uint64_t> 1 << MANTISSA_BITS))
-    cdef int v, term
-    cutoff = vmax(cutoff, splat(-86 if REAL_BITS == 32 else -707))
-    for v in range(count):
-        rounded[v] = x[v] * splat(M_LOG2E) + rounder
-        r[v] = x[v] * splat(M_LOG2E) - (rounded[v] - rounder)
-        series[v] = splat(EXP2_SERIES[0])
+
+cdef void sum_each(vec* vectors, index count) noexcept nogil:
+    """Leave the sum of each vector in the first `count` lanes of the array."""
+    cdef index i
+    for i in range(count // LANES):
+        vectors[i] = lane_sums(vectors + i * LANES)
+    for i in range(count - count % LANES, count):
+        lanes(vectors)[i] = lane_sum(vectors[i])
+
+
+cdef inline vec exp_above(vec x, vec cutoff) noexcept nogil:
+    """Return exp(x) for x <= 0, or 0 for NaN and up to a cutoff of at least LEAST_EXPONENT."""
+    cdef vec rounder = splat(1.5 * (<uint64_t> 1 << MANTISSA_BITS) / EXP2_STEPS)
+    cdef vec rounded = x * splat(M_LOG2E) + rounder
+    cdef vec n = rounded - rounder
+    cdef vec r = x * splat(M_LOG2E) - n
+    cdef vec series = splat(EXP2_SERIES[0])
+    cdef int term
     for term in range(1, EXP2_TERMS):
-        for v in range(count):
-            series[v] = series[v] * r[v] + splat(EXP2_SERIES[term])
-    for v in range(count):
-        series[v] = as_real(as_bits(series[v]) + (as_bits(rounded[v]) << MANTISSA_BITS))
-        x[v] = if_less(cutoff, x[v], series[v], splat(0))
+        series = series * r + splat(EXP2_SERIES[term])
+    return if_less(cutoff, x, times_exp2(series, n, as_bits(rounded)), splat(0))
 
 
 cdef inline vec vexp(vec x) noexcept nogil:
-    exp_in_step(&x, 1, splat(-INFINITY))
-    return x
-
-
-cdef inline void exp_below(
-    vec* scores, int n_rows, const vec* top, vec cutoff, vec* total
-) noexcept nogil:
-    """Replace one or two rows of scores by exp(score - top), and add that to the total."""
-    cdef vec x[2 * WIDTH]
-    cdef int i
-    for i in range(n_rows * WIDTH):
-        x[i] = scores[i] - top[i % WIDTH]
-    exp_in_step(x, n_rows * WIDTH, cutoff)
-    for i in range(n_rows * WIDTH):
-        scores[i] = x[i]
-        total[i % WIDTH] += x[i]
-
-
-cdef inline void exp_rows_below(
-    vec* scores, index n_rows, const vec* top, vec cutoff, vec* total
-) noexcept nogil:
-    cdef index k, together = BLOCK // 2
-    for k in range(n_rows // together):
-        exp_below(scores + k * together * WIDTH, together, top, cutoff, total)
-    if n_rows % together:
-        exp_below(scores + (n_rows - 1) * WIDTH, 1, top, cutoff, total)
+    return exp_above(x, splat(LEAST_EXPONENT))
 
 
 cdef inline vec vlog(vec x) noexcept nogil:

@@ -31,10 +31,12 @@ cdef class Product(Emission):
         for i in range(self.n_components * WIDTH):
             scores[i] += right_scores[i]
 
-    cdef void accumulate(self, Tile* tile, index k, const vec* weights) noexcept nogil:
+    cdef void accumulate_each(
+        self, Tile* tile, const int* chosen, index n, const vec* posteriors
+    ) noexcept nogil:
         cdef Tile right = self.right_tile(tile)
-        self.left.accumulate(tile, k, weights)
-        self.right.accumulate(&right, k, weights)
+        self.left.accumulate_each(tile, chosen, n, posteriors)
+        self.right.accumulate_each(&right, chosen, n, posteriors)
 
     cdef void flush(self, vec* sums, double* totals) noexcept nogil:
         self.left.flush(sums, totals)
@@ -53,7 +55,8 @@ cdef class Nested(Emission):
         self.n_components, self.n_mix = log_weights.shape
         self.log_weights = self.memory.converted(log_weights.ravel(), inner.n_components)
         self.n_features, self.allows_gaps = inner.n_features, inner.allows_gaps
-        self.n_totals, self.n_sums, self.n_scratch = inner.n_totals, inner.n_sums, inner.n_scratch
+        self.n_totals, self.n_sums = inner.n_totals, inner.n_sums
+        self.n_scratch = inner.n_scratch + inner.n_components
         self.n_memo = inner.n_memo + inner.n_components * WIDTH
         self.cost = inner.cost + 16 * inner.n_components
 
@@ -69,8 +72,7 @@ cdef class Nested(Emission):
         for k in range(self.n_components):
             shares = self.shares(tile, k)
             add_and_find_top(shares, self.log_weights + k * self.n_mix, self.n_mix, WIDTH, top)
-            fill(total, WIDTH, 0)
-            exp_rows_below(shares, self.n_mix, top, splat(-INFINITY), total)
+            exp_rows_below(shares, self.n_mix, top, total)
             for v in range(WIDTH):
                 scores[k * WIDTH + v] = top[v] + vlog(total[v])
                 total[v] = splat(1) / vmax(total[v], splat(1))
@@ -78,13 +80,17 @@ cdef class Nested(Emission):
                 for v in range(WIDTH):
                     shares[m * WIDTH + v] *= total[v]
 
-    cdef void accumulate(self, Tile* tile, index k, const vec* weights) noexcept nogil:
-        cdef vec shared[WIDTH]
-        cdef index m, v
-        for m in range(self.n_mix):
-            for v in range(WIDTH):
-                shared[v] = weights[v] * self.shares(tile, k)[m * WIDTH + v]
-            self.inner.accumulate(tile, k * self.n_mix + m, shared)
+    cdef void accumulate_each(
+        self, Tile* tile, const int* chosen, index n, const vec* posteriors
+    ) noexcept nogil:
+        cdef int* inner_chosen = <int*> (tile.scratch + self.inner.n_scratch)
+        cdef index i, m, v
+        for i in range(n):
+            for m in range(self.n_mix):
+                inner_chosen[i * self.n_mix + m] = <int> (chosen[i] * self.n_mix + m)
+                for v in range(WIDTH):
+                    self.shares(tile, chosen[i])[m * WIDTH + v] *= posteriors[chosen[i] * WIDTH + v]
+        self.inner.accumulate_each(tile, inner_chosen, n * self.n_mix, self.shares(tile, 0))
 
     cdef void flush(self, vec* sums, double* totals) noexcept nogil:
         self.inner.flush(sums, totals)

@@ -10,8 +10,9 @@ cdef enum:
 
 cdef class FullGaussian(Gaussian):
     cdef index n_regressors
-    cdef real* factors     # (K, D, D + 1): a row of S, then its m
+    cdef real* factors     # (K, D, D + 1): a row of S, then its -m
     cdef real* precisions  # (K, D, D), only with gaps
+    cdef real* origin      # zeros
     cdef real* panels      # the same, packed for `multiply`
 
     def __init__(self, const double[:, ::1] means, const double[:, :, ::1] whitening,
@@ -21,14 +22,13 @@ cdef class FullGaussian(Gaussian):
         cdef index P = D - whitening.shape[1]
         require(whitening.shape[0] == K and whitening.shape[2] == D and 0 <= P < D, "whitening")
         self.n_regressors = P
-        if D >= 2 * STAGE and not P:
-            self.n_bounded, self.stage = D - 3 * D // (4 * STAGE) * STAGE, STAGE
         cdef index R = self.n_row_vectors
         self.lay_out_sums(D + triangle(D), (1 + R * LANES) * R, 12 + 0.6 * (D + 4) * (R + 1))
+        self.order_lane_sums()
         self.cost = K * (triangle(D) + 2 * D + 8) * (6 if allows_gaps else 1)
         self.n_scratch = D * WIDTH + max(2 * TILE * R,
                                          D * WIDTH + triangle(D + 1) + sweep_scratch(D))
-        self.factors = self.memory.reals(K * D * (D + 1))
+        self.factors, self.origin = self.memory.reals(K * D * (D + 1)), self.memory.reals(D)
         cdef real* row
         cdef double constant, centre
         for k in range(K):
@@ -39,13 +39,22 @@ cdef class FullGaussian(Gaussian):
                 for j in range(i + 1):
                     row[j] = <real> (M_SQRT1_2 * whitening[k, i - P, j])
                     centre += row[j] * means[k, j]
-                row[D] = <real> centre
+                row[D] = <real> -centre
                 constant += log(whitening[k, i - P, i])
             self.constants[k] = <real> constant
         if allows_gaps:
             # After the constants, the memo holds a vector of Gaps and D of columns, WIDTH times.
             self.n_memo += WIDTH * (1 + D)
             self.set_precisions(np.asarray(whitening).mT @ np.asarray(whitening))
+
+    cdef order_lane_sums(self):
+        """Lay each block of rows out by columns, in the order in which it is summed."""
+        cdef index i, j, D = self.n_features, first = n_lone_rows(D), n = D + triangle(first)
+        while first < D:
+            for j in range(first + BLOCK):
+                for i in range(max(first, j), first + BLOCK):
+                    self.places[n], n = <int> (D + triangle(i) + j), n + 1
+            first += BLOCK
 
     cdef set_precisions(self, const double[:, :, ::1] precisions):
         cdef index k, size = self.n_features * self.n_features
@@ -66,28 +75,14 @@ cdef class FullGaussian(Gaussian):
 
     cdef void score_up_to(self, Tile* tile, vec* scores, index stop) noexcept nogil:
         cdef index k, first = self.n_regressors, D = self.n_features
+        cdef vec own[WIDTH]
         for k in range(self.n_components):
-            fill(scores + k * WIDTH, WIDTH, self.constants[k])
+            fill(own, WIDTH, self.constants[k])
             if tile.n_frames <= LANES:
-                score_full(tile.columns, first, stop, D, self.factor(k), scores + k * WIDTH, 1)
+                score_full(tile.columns, first, stop, D, self.factor(k), own, 1)
             else:
-                score_full(tile.columns, first, stop, D, self.factor(k), scores + k * WIDTH, WIDTH)
-
-    cdef double bound(self, Tile* tile, vec* scores) noexcept nogil:
-        self.score_up_to(tile, scores, self.n_bounded)
-        return self.share(0, self.n_bounded)
-
-    cdef void refine(
-        self, const vec* columns, const int* chosen, index n, index first, index stop, vec* scores
-    ) noexcept nogil:
-        cdef index i, stage
-        for i in range(n):
-            for stage in range((stop - first) // STAGE):
-                subtract_squared_rows(columns, self.n_features, self.factor(chosen[i]),
-                                      scores + chosen[i] * WIDTH, first + stage * STAGE, STAGE, 1)
-
-    cdef double share(self, index first, index stop) noexcept nogil:
-        return <double> (triangle(stop) - triangle(first)) / triangle(self.n_features)
+                score_full(tile.columns, first, stop, D, self.factor(k), own, WIDTH)
+            copy(scores + k * WIDTH, own, WIDTH)
 
     cdef inline Gaps* gaps(self, Tile* tile, index v) noexcept nogil:
         return <Gaps*> (tile.memo + self.n_components * WIDTH + v * (1 + self.n_features))
@@ -131,23 +126,33 @@ cdef class FullGaussian(Gaussian):
                 tile.memo[k * WIDTH + v] = constant
                 scores[k * WIDTH + v] = self.if_usable(tile, v, constant - splat(0.5) * distance)
 
-    cdef void accumulate(self, Tile* tile, index k, const vec* weights) noexcept nogil:
-        cdef vec usable[WIDTH]
-        cdef index v
-        if tile.has_gaps:
-            for v in range(WIDTH):
-                usable[v] = self.if_usable(tile, v, weights[v])
-            weights = usable
-        self.accumulate_scaled(tile, k, weights, weights)
-
-    cdef void accumulate_each(
-        self, Tile* tile, const int* chosen, index n, const vec* posteriors
+    cdef void accumulate_scaled(
+        self, Tile* tile, const int* chosen, index n, const vec* weights, const vec* gap_weights
     ) noexcept nogil:
-        if not add_if_narrow(self, tile, chosen, n, posteriors, True):
-            Emission.accumulate_each(self, tile, chosen, n, posteriors)
+        cdef vec own[WIDTH]
+        cdef vec own_gaps[WIDTH]
+        cdef vec* sums
+        cdef index i, k, v
+        cdef uint64_t frames
+        if add_if_narrow(self, tile, chosen, n, weights, True):
+            return
+        for i in range(n):
+            k = chosen[i]
+            sums = tile.sums + k * self.n_component_sums
+            copy(own, weights + k * WIDTH, WIDTH)
+            if tile.has_gaps:
+                for v in range(WIDTH):
+                    own[v] = self.if_usable(tile, v, own[v])
+                    own_gaps[v] = self.if_usable(tile, v, gap_weights[k * WIDTH + v])
+                self.fill_gaps(tile, k, own_gaps, sums + HEADER)
+            frames = frames_above(own, 0)
+            if self.add_count(sums, own, frames):
+                self.add_by_frame(tile, k, lanes(own), frames, sums + HEADER)
+            else:
+                self.add_by_lane(tile, k, own, sums + HEADER + self.n_frame_sums)
 
     cdef void fill_gaps(self, Tile* tile, index k, const vec* weights, vec* sums) noexcept nogil:
-        """Also leave the completed deviations at the front of the scratch."""
+        """Add the gaps' covariance, and leave the completed deviations in the scratch."""
         cdef index a, b, v, lane, row, stride = self.n_row_vectors * LANES
         cdef real* second = lanes(sums) + stride
         cdef vec* table = self.table(tile)
@@ -178,18 +183,15 @@ cdef class FullGaussian(Gaussian):
                         )
 
     cdef void add_by_lane(self, Tile* tile, index k, const vec* weights, vec* sums) noexcept nogil:
-        cdef const real* mean = self.mean(k)
-        cdef vec* deviations = tile.scratch
-        cdef const vec* columns = tile.columns
-        cdef index i, v, D = self.n_features
-        if not tile.has_gaps:
-            for i in range(D):
-                for v in range(WIDTH):
-                    deviations[i * WIDTH + v] = columns[i * WIDTH + v] - splat(mean[i])
-        if D % 2:
-            add_full_lanes(deviations, D, weights, sums, 0, 1)
-        for i in range(D % 2, D, 2):
-            add_full_lanes(deviations, D, weights, sums, i, 2)
+        cdef const vec* x = tile.scratch if tile.has_gaps else tile.columns
+        cdef const real* mean = self.origin if tile.has_gaps else self.mean(k)
+        cdef index i, D = self.n_features
+        for i in range(n_lone_rows(D)):
+            add_full_lanes(x, mean, weights, sums + i, sums + D + triangle(i), i, 1)
+        i = n_lone_rows(D)
+        while i < D:
+            add_full_lanes(x, mean, weights, sums + i, sums + D + triangle(i), i, BLOCK)
+            i += BLOCK
 
     cdef void add_by_frame(
         self, Tile* tile, index k, const real* weights, uint64_t frames, vec* sums
@@ -239,15 +241,17 @@ cdef inline void subtract_squared_rows(
     cdef index i, j, v
     for i in range(n_rows):
         for v in range(n_vectors):
-            z[i][v] = splat(-rows[i * (D + 1) + D])
+            z[i][v] = splat(rows[i * (D + 1) + D])
     for j in range(first):
         for i in range(n_rows):
             for v in range(n_vectors):
                 z[i][v] += splat(rows[i * (D + 1) + j]) * columns[j * WIDTH + v]
+    rows, columns = rows + first, columns + first * WIDTH
     for j in range(n_rows):  # the block on the diagonal
         for i in range(n_rows):
-            for v in range(n_vectors if i >= j else 0):
-                z[i][v] += splat(rows[i * (D + 1) + first + j]) * columns[(first + j) * WIDTH + v]
+            for v in range(n_vectors):
+                if i >= j:
+                    z[i][v] += splat(rows[i * (D + 1) + j]) * columns[j * WIDTH + v]
     for v in range(n_vectors):
         score = scores[v]
         for i in range(n_rows):
@@ -267,26 +271,36 @@ cdef inline void score_full(
         first += BLOCK
 
 
+cdef inline index n_lone_rows(index D) noexcept nogil:
+    """Return how many rows of the moments are summed one by one, before the blocks."""
+    return D if D <= NARROW else D % BLOCK
+
+
 cdef inline void add_full_lanes(
-    const vec* deviations, index D, const vec* weights, vec* sums, index first, int n_rows
+    const vec* columns, const real* mean, const vec* weights, vec* linear, vec* square,
+    index first, int n_rows,
 ) noexcept nogil:
-    """Add one or two rows of the moments."""
-    cdef vec weighted[2][WIDTH]
+    """Add some rows of the moments, which start at `linear` and `square`."""
+    cdef vec weighted[BLOCK][WIDTH]
     cdef vec deviation[WIDTH]
-    cdef vec* second = sums + D
     cdef index i, j, v
     for i in range(n_rows):
+        subtract(columns + (first + i) * WIDTH, mean[first + i], deviation)
         for v in range(WIDTH):
-            weighted[i][v] = weights[v] * deviations[(first + i) * WIDTH + v]
-        sums[first + i] += tile_sum(weighted[i])
-    for j in range(first + 1):
-        for v in range(WIDTH):
-            deviation[v] = deviations[j * WIDTH + v]
+            weighted[i][v] = weights[v] * deviation[v]
+    for i in range(n_rows):
+        linear[i] += tile_sum(weighted[i])
+    for j in range(first):
+        subtract(columns + j * WIDTH, mean[j], deviation)  # again, which is cheaper than storing
         for i in range(n_rows):
-            add_products(second + triangle(first + i) + j, weighted[i], deviation)
-    if n_rows == 2:
-        add_products(second + triangle(first + 2) - 1, weighted[1],
-                     deviations + (first + 1) * WIDTH)
+            add_products(square + i, weighted[i], deviation)
+        square += n_rows
+    for j in range(n_rows):  # the block on the diagonal
+        subtract(columns + (first + j) * WIDTH, mean[first + j], deviation)
+        for i in range(n_rows):
+            if i >= j:
+                add_products(square, weighted[i], deviation)
+                square += 1
 
 
 cdef inline void add_outer_products(

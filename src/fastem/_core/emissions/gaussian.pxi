@@ -12,6 +12,7 @@ cdef enum:
     USED_BY_FRAME = 1
     USED_BY_LANE = 2
     HEADER = 3
+    NARROW = 4                 # features, of which a whole tile fits in the registers
     LANE_SUMS_LIMIT = 1 << 19  # bytes; larger sums would fall out of the cache
 
 
@@ -19,8 +20,7 @@ cdef class Gaussian(Emission):
     cdef index n_row_vectors  # that hold one frame
     cdef index n_moments, n_frame_sums, n_component_sums
     cdef int most_by_frame    # frames of a tile for which summing by frame is the faster
-    cdef index n_bounded      # features that `bound` scores in full
-    cdef index stage          # features between looks at a shortlist, or 0 for no shortlist
+    cdef int* places          # among a component's moments, of each of its sums by lane
     cdef real* means          # rows padded to whole vectors
     cdef real* constants      # log-density at each mean
 
@@ -46,40 +46,30 @@ cdef class Gaussian(Emission):
             self.n_component_sums += n_moments
             self.most_by_frame = <int> max(0, (WIDTH * n_moments - 40) / frame_cost)
         self.n_sums = self.n_components * self.n_component_sums
+        self.places = <int*> self.memory.take(n_moments * sizeof(int))
+        cdef index i
+        for i in range(n_moments):
+            self.places[i] = <int> i
 
     cdef inline real* mean(self, index k) noexcept nogil:
         return self.means + k * self.n_row_vectors * LANES
 
-    cdef double bound(self, Tile* tile, vec* scores) noexcept nogil:
-        """Write upper bounds on the scores, and return their cost as a share of scoring."""
-
-    cdef void refine(
-        self, const vec* columns, const int* chosen, index n, index first, index stop, vec* scores
+    cdef void accumulate_each(
+        self, Tile* tile, const int* chosen, index n, const vec* posteriors
     ) noexcept nogil:
-        """Take some more features into one vector's bounds, for n chosen components."""
+        self.accumulate_scaled(tile, chosen, n, posteriors, posteriors)
 
-    cdef double share(self, index first, index stop) noexcept nogil:
-        """Return the share of a component's scoring that these features take."""
-
-    cdef void accumulate(self, Tile* tile, index k, const vec* weights) noexcept nogil:
-        self.accumulate_scaled(tile, k, weights, weights)
-
-    cdef inline void accumulate_scaled(
-        self, Tile* tile, index k, const vec* weights, const vec* gap_weights
+    cdef void accumulate_scaled(
+        self, Tile* tile, const int* chosen, index n, const vec* weights, const vec* gap_weights
     ) noexcept nogil:
         """Accumulate, giving the uncertainty of missing values weights of its own."""
-        cdef vec* sums = tile.sums + k * self.n_component_sums
-        cdef uint64_t frames = frames_above(weights, 0) if self.most_by_frame else 1
+
+    cdef inline bint add_count(self, vec* sums, const vec* weights, uint64_t frames) noexcept nogil:
+        """Add to one component's count, and return whether its moments are to go by frame."""
+        cdef bint by_frame = count_bits(frames) <= self.most_by_frame
         sums[COUNT_SUM] += tile_sum(weights)
-        if tile.has_gaps:
-            tile.gap_weights = gap_weights
-            self.fill_gaps(tile, k, gap_weights, sums + HEADER)
-        if count_bits(frames) <= self.most_by_frame:
-            sums[USED_BY_FRAME] = splat(1)
-            self.add_by_frame(tile, k, lanes(weights), frames, sums + HEADER)
-        else:
-            sums[USED_BY_LANE] = splat(1)
-            self.add_by_lane(tile, k, weights, sums + HEADER + self.n_frame_sums)
+        sums[USED_BY_FRAME if by_frame else USED_BY_LANE] = splat(1)
+        return by_frame
 
     cdef void flush(self, vec* sums, double* totals) noexcept nogil:
         cdef index _k
@@ -88,21 +78,17 @@ cdef class Gaussian(Emission):
             if lanes(sums + USED_BY_FRAME)[0] or self.allows_gaps:
                 self.flush_by_frame(sums + HEADER, totals + 1)
             if lanes(sums + USED_BY_LANE)[0]:
-                drain_lanes(sums + HEADER + self.n_frame_sums, totals + 1, self.n_moments)
+                self.flush_by_lane(sums + HEADER + self.n_frame_sums, totals + 1)
             fill(sums, HEADER, 0)
             sums += self.n_component_sums
             totals += 1 + self.n_moments
 
-    cdef void fill_gaps(self, Tile* tile, index k, const vec* weights, vec* sums) noexcept nogil:
-        """Add the missing values' conditional covariance, unless the methods below do."""
-
-    cdef void add_by_lane(self, Tile* tile, index k, const vec* weights, vec* sums) noexcept nogil:
-        pass
-
-    cdef void add_by_frame(
-        self, Tile* tile, index k, const real* weights, uint64_t frames, vec* sums
-    ) noexcept nogil:
-        pass
+    cdef inline void flush_by_lane(self, vec* sums, double* totals) noexcept nogil:
+        cdef index i
+        sum_each(sums, self.n_moments)
+        for i in range(self.n_moments):
+            totals[self.places[i]] += lanes(sums)[i]
+        fill(sums, self.n_moments, 0)
 
     cdef void flush_by_frame(self, vec* sums, double* totals) noexcept nogil:
         pass
@@ -123,7 +109,7 @@ cdef inline bint add_if_narrow(
         add_narrow(gaussian, tile, chosen, n, posteriors, is_full, 3)
     elif D == 4:
         add_narrow(gaussian, tile, chosen, n, posteriors, is_full, 4)
-    return D <= 4
+    return D <= NARROW
 
 
 cdef inline void add_narrow(

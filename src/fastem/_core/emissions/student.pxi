@@ -20,12 +20,12 @@ cdef class StudentT(Emission):
         self.heights = self.memory.converted(heights, K * (D + 1))
         self.log_offsets = self.memory.converted(log_offsets, K * (D + 1))
 
-    cdef inline vec* expectations(self, Tile* tile, index k) noexcept nogil:
-        """E[u], then E[log u]."""
-        return tile.memo + self.gaussian.n_memo + 2 * k * WIDTH
+    cdef inline vec* expectations(self, Tile* tile) noexcept nogil:
+        """(2, K, WIDTH): E[u], then E[log u]."""
+        return tile.memo + self.gaussian.n_memo
 
     cdef void score(self, Tile* tile, vec* scores) noexcept nogil:
-        cdef index k, j, v, lane, entry, D = self.n_features
+        cdef index k, j, v, lane, entry, K = self.n_components, D = self.n_features
         cdef vec n_seen, dof, constant, height, log_offset, ratio, log_ratio, boost
         self.gaussian.score(tile, scores)
         for v in range(WIDTH):
@@ -33,7 +33,7 @@ cdef class StudentT(Emission):
             if tile.has_gaps:
                 for j in range(D):
                     n_seen = if_seen(tile.columns[j * WIDTH + v], n_seen, n_seen - splat(1))
-            for k in range(self.n_components):
+            for k in range(K):
                 dof, constant = splat(self.dofs[k]), splat(self.gaussian.constants[k])
                 height = splat(self.heights[k * (D + 1) + D])
                 log_offset = splat(self.log_offsets[k * (D + 1) + D])
@@ -47,19 +47,22 @@ cdef class StudentT(Emission):
                 log_ratio = vlog(ratio)
                 boost = splat(1) + n_seen * splat(1 / self.dofs[k])
                 scores[k * WIDTH + v] = constant + height - splat(0.5) * (dof + n_seen) * log_ratio
-                self.expectations(tile, k)[v] = boost / ratio
-                self.expectations(tile, k)[WIDTH + v] = log_offset - log_ratio
+                self.expectations(tile)[k * WIDTH + v] = boost / ratio
+                self.expectations(tile)[(K + k) * WIDTH + v] = log_offset - log_ratio
 
-    cdef void accumulate(self, Tile* tile, index k, const vec* weights) noexcept nogil:
-        cdef vec* expected = self.expectations(tile, k)
-        cdef vec* sums = tile.sums + self.gaussian.n_sums + 2 * k
-        cdef vec scaled[WIDTH]
-        cdef index v
-        for v in range(WIDTH):
-            scaled[v] = weights[v] * expected[v]
-            sums[1] += weights[v] * expected[WIDTH + v] - scaled[v]
-        sums[0] += tile_sum(weights)
-        self.gaussian.accumulate_scaled(tile, k, scaled, weights)
+    cdef void accumulate_each(
+        self, Tile* tile, const int* chosen, index n, const vec* posteriors
+    ) noexcept nogil:
+        cdef vec* scaled = self.expectations(tile)
+        cdef vec* sums
+        cdef index i, v
+        for i in range(n):
+            sums = tile.sums + self.gaussian.n_sums + 2 * chosen[i]
+            sums[0] += tile_sum(posteriors + chosen[i] * WIDTH)
+            for v in range(chosen[i] * WIDTH, (chosen[i] + 1) * WIDTH):
+                scaled[v] *= posteriors[v]
+                sums[1] += posteriors[v] * scaled[self.n_components * WIDTH + v] - scaled[v]
+        self.gaussian.accumulate_scaled(tile, chosen, n, scaled, posteriors)
 
     cdef void flush(self, vec* sums, double* totals) noexcept nogil:
         self.gaussian.flush(sums, totals)

@@ -42,8 +42,7 @@ cdef inline void advance_states(Lattice* lattice, Chain chain, index first, inde
     cdef vec mass, least, scale, least_mass = lattice.least_mass, extra = splat(extra_mass(K))
     cdef index k, t
     find_top(emitted, K, top)
-    fill(totals, WIDTH, 0)
-    exp_rows_below(emitted, K, top, splat(-INFINITY), totals)
+    exp_rows_below(emitted, K, top, totals)
     for t in range(WIDTH):
         multiply(matrix, K, before, predicted + t)
         if first + t == 0:

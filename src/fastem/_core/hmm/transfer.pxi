@@ -47,8 +47,7 @@ cdef inline void transfer_states(
     cdef index i, k, t
     if not best_only:
         find_top(emitted, K, top)
-        fill(totals, WIDTH, 0)
-        exp_rows_below(emitted, K, top, splat(-INFINITY), totals)
+        exp_rows_below(emitted, K, top, totals)
     for t in range(WIDTH):
         for i in range(K):
             row = transfer_row(matrix, i, K)

@@ -1,0 +1,27 @@
+# Scoring only the Gaussians that can matter, exactly.
+#
+# Every component first gets a cheap upper bound on its weighted score. A bound that is negligible
+# beside some finished score stays in place of the score, and gets the same posterior: none.
+
+@cython.internal
+cdef class Shortlist:
+    cdef const real* log_weights
+    cdef index n_memory  # vectors that it needs in `MixtureWork.lists`
+
+    cdef set_up(self, Gaussian gaussian, const real* log_weights):
+        pass
+
+    cdef double score(self, MixtureWork* work) noexcept nogil:
+        """Do what `score_all` does, for a tile without gaps. Return the relative cost."""
+
+
+cdef Shortlist choose_shortlist(Emission emission, index n_frames):
+    """Return one that might pay, or None."""
+    cdef index D = emission.n_features
+    if emission.n_components < 16 or n_frames < 256:
+        return None
+    if isinstance(emission, DiagonalGaussian) and HAS_SHORTS and D >= 24:
+        return DiagonalShortlist()
+    if isinstance(emission, FullGaussian) and D >= 2 * STAGE:
+        return None if (<FullGaussian> emission).n_regressors else FullShortlist()
+    return None
