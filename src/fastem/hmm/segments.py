@@ -14,12 +14,15 @@ FINAL, OPEN, CUT = (kernels().Ending[name].value for name in ("FINAL", "OPEN", "
 
 N_PARTS = 32  # segments that keep two threads' lanes full
 LONGEST_SEGMENT = 2000
-SHORTEST_SEGMENT = 32
+SHORTEST_SEGMENT = 32  # that has room for windows; transfer matrices can do with half
 LATTICE_BYTES = 64e6  # for each thread
 FEW_STATES = 12  # up to here, transfer matrices cost little more than a pass
 # The least work, in vector operations, at which cutting pays for each way to guess at the cuts.
 WORTH_WINDOWS = 2e6
 WORTH_TRANSFERS = 2e5
+# On one thread, cutting costs a fixed amount, some for each entry of a transfer matrix, and
+# passes that take as long as several shares of the frames would in one lane.
+CUT_WORK, ENTRY_WORK, CUT_SHARES = 6e4, 1500, 12
 
 
 def segment_limits(n_frames: int, arcs: Arcs, step_work: float, step_bytes: int) -> tuple[int, int]:
@@ -31,7 +34,10 @@ def segment_limits(n_frames: int, arcs: Arcs, step_work: float, step_bytes: int)
     balanced = min(share, 2 * LONGEST_SEGMENT) if arcs.is_complete else 4 * share
     whole = min(in_memory, max(balanced, int(worth / step_work), 8 * SHORTEST_SEGMENT))
     n_rounds = -(-share // min(LONGEST_SEGMENT, in_memory))
-    return whole, max(SHORTEST_SEGMENT, -(-share // n_rounds))
+    if arcs.n_states > FEW_STATES:
+        return whole, max(SHORTEST_SEGMENT, -(-share // n_rounds))
+    break_even = CUT_SHARES * share + int((CUT_WORK + ENTRY_WORK * arcs.n_states**2) / step_work)
+    return min(whole, break_even), max(SHORTEST_SEGMENT // 2, -(-share // n_rounds))
 
 
 def make_segments(lengths: np.ndarray, whole: int, longest: int, ending: int) -> np.ndarray:
