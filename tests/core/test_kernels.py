@@ -184,7 +184,7 @@ def test_distinct_levels(dtype, N):
         assert width == (levels[window:] - levels[:-window]).min(initial=np.inf)
 
 
-@pytest.mark.parametrize("D", [1, 2, 7, 16, 33, 70])
+@pytest.mark.parametrize("D", [1, 2, 7, 8, 9, 16, 33, 70])
 def test_whitening(D):
     covariances = random_problem("full", 1, 3, D)[1].covariances
     expected = np.linalg.inv(np.linalg.cholesky(covariances))

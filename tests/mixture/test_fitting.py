@@ -164,6 +164,8 @@ def test_top_one_is_hard_assignment():
         {"top_n": 0},
         {"random_state": "seed"},
         {"n_threads": 0},
+        {"n_threads": "all"},
+        {"n_threads": 2**40},
     ],
     ids=str,
 )
@@ -180,3 +182,8 @@ def test_a_value_too_rare_for_the_sample_is_not_impossible(make, family):
     rows[123_456, 1] = 1
     model = make(getattr(fastem.emissions, family)(), 1, random_state=0).fit(rows)
     assert model.emission_.expected_values()[0, -1] == pytest.approx(1 / len(rows))
+
+
+def test_an_empty_start_is_called_empty():
+    with pytest.raises(ValueError, match="means_init is empty"):
+        GaussianMixture(2, means_init=[]).fit(np.eye(3))

@@ -3,6 +3,7 @@
 import functools
 import importlib
 import os
+from types import ModuleType
 from typing import TYPE_CHECKING, cast
 
 import numpy as np
@@ -12,8 +13,10 @@ from .threads import thread_count
 
 if TYPE_CHECKING:
     from .interface import Kernels
+else:
+    Kernels = ModuleType  # which the stub describes
 
-__all__ = ["INSTRUCTION_SET", "kernels", "thread_count"]
+__all__ = ["INSTRUCTION_SET", "Kernels", "kernels", "thread_count"]
 
 
 def _choose_instruction_set() -> str:
@@ -28,7 +31,7 @@ INSTRUCTION_SET = _choose_instruction_set()
 
 
 @functools.cache
-def kernels(dtype: type | np.dtype = np.float64) -> "Kernels":
+def kernels(dtype: type | np.dtype = np.float64) -> Kernels:
     """Return the module of kernels that compute in float32 or float64."""
     name = f"{__name__}.kernels_{INSTRUCTION_SET}_{np.dtype(dtype).name}"
-    return cast("Kernels", importlib.import_module(name))
+    return cast(Kernels, importlib.import_module(name))

@@ -1,14 +1,10 @@
-"""What every estimator does: keep parameters in attributes, fit them, and report."""
+"""What every estimator does: fit its parameters, at once or batch by batch, and report."""
 
-import copy
-import hashlib
-from abc import ABC, abstractmethod
-from collections.abc import Callable
+from abc import abstractmethod
 from typing import Any, Self
 
 import numpy as np
 
-from .._core import kernels
 from ..data import Frames
 from ..data.checks import (
     Seed,
@@ -17,41 +13,33 @@ from ..data.checks import (
     check_number,
     check_random_state,
     check_threads,
-    is_sparse,
 )
 from ..data.checksums import fingerprint
 from ..exceptions import (
     DegenerateFitWarning,
     ImpossibleDataError,
-    not_fitted,
     warn,
 )
 from .checkpoint import Checkpoint
-from .columns import Columnar
 from .files import FilePath, digest
+from .holder import ModelHolder
 from .loop import Ascent, Callback, notify
+from .plan import Plan
 from .progress import Progress
 from .race import MARGIN, merit
-from .settings import Configurable
 from .statistics import Statistics
 from .threads import on_own_threads, with_blas_alike
 
 ASSUMED_FRAMES = 100  # behind each component of a model that was given, not fitted
 CHEAP_PASS = 3e6  # vector operations; float32 would save such a fit no time worth its noise
 INCIDENTAL = ("max_iter", "n_iter", "n_threads", "progress", "verbose", "verbose_interval")
-FIT_RECORD = ("history_", "_history_weights", "converged_", "collapsed_", "n_iter_", "statistics_")
 
 
-class Estimator(Columnar, ABC):
-    """The public face of a `Model`.
-
-    The parameters live in attributes, where users may also set or edit them. They are checked,
-    and turned into a model, when they have changed since the last call.
-    """
+class Estimator(ModelHolder):
+    """The public face of a `Model`."""
 
     _step_decay = 0.7  # online EM converges for exponents in (0.5, 1]
 
-    n_components: int
     tol: float | None
     n_init: int
     accelerate: bool
@@ -63,29 +51,15 @@ class Estimator(Columnar, ABC):
     converged_: bool
     collapsed_: bool
     n_iter_: int
-    statistics_: Statistics
 
     # What each family provides.
-
-    @property
-    @abstractmethod
-    def _parameter_names(self) -> tuple[str, ...]:
-        """The attributes that a usable model has."""
 
     @abstractmethod
     def _read_data(self, X: Any, lengths: Any = None, sample_weight: Any = None) -> Frames:
         """Check the user's data."""
 
     @abstractmethod
-    def _read_model(self) -> Any:
-        """Check the attributes, and return their model."""
-
-    @abstractmethod
-    def _write_model(self, model: Any) -> None:
-        """Set the attributes."""
-
-    @abstractmethod
-    def _plan(self, data: Frames) -> "Plan":
+    def _plan(self, data: Frames) -> Plan:
         """Work out how a fit of these data is to start."""
 
     @abstractmethod
@@ -99,63 +73,6 @@ class Estimator(Columnar, ABC):
         self._check_size()
         check_integer("n_init", self.n_init, 1)
         check_threads(self.n_threads)
-
-    # Attributes to model, and back.
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        vars(self).pop("_cache", None)
-        if name.endswith("_") and "statistics_" in vars(self) and name in self._parameter_names:
-            del self.statistics_  # they would pull online EM back to the old parameters
-        super().__setattr__(name, value)
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return all(vars(self).get(name) is not None for name in self._parameter_names)
-
-    def _model(self) -> Any:
-        attributes = vars(self)
-        if "_cache" in attributes:
-            model, snapshots, _ = attributes["_cache"]
-            same, values = kernels().same_bytes, map(attributes.get, self._parameter_names)
-            if same(values, snapshots) or same(self._parameter_arrays(), snapshots):
-                return model
-            attributes.pop("statistics_", None)
-        if not self.__sklearn_is_fitted__():
-            unset = [name for name in self._parameter_names if attributes.get(name) is None]
-            raise not_fitted(self, f"Call fit, or set {', '.join(unset)}")
-        self._check_settings()
-        return self._remember(self._read_model())
-
-    def _parameter_arrays(self) -> list[np.ndarray]:
-        found: list[Any] = []
-        value: Any
-        for value in map(vars(self).get, self._parameter_names):
-            if isinstance(value, np.ndarray):
-                found.append(value)
-            elif isinstance(value, Configurable):
-                found.extend(value.arrays().values())  # type: ignore[attr-defined]
-            else:
-                found.append(value.tocsr().data if is_sparse(value) else value)
-        return list(map(np.ascontiguousarray, found))
-
-    def _remember(self, model: Any) -> Any:
-        """Cache the model, with the bytes that would show an edit in place."""
-        vars(self)["_cache"] = model, [array.tobytes() for array in self._parameter_arrays()], []
-        return model
-
-    def _with_model(self, model: Any) -> Self:
-        """Return a copy that has this model, and no record of a fit."""
-        twin = copy.copy(self)
-        for name in FIT_RECORD:
-            vars(twin).pop(name, None)
-        twin.n_components = model.n_components
-        twin._write_model(model)
-        return twin
-
-    def _bind(self, data: Frames) -> tuple[Any, Any]:
-        """Return the model, and the data checked against it and arranged for it."""
-        model = self._model()
-        self._check_columns(data, model.n_features)
-        return model, model.arrange(data)
 
     # Fitting.
 
@@ -280,14 +197,6 @@ class Estimator(Columnar, ABC):
         model, data = self._bind(raw)
         return model.expect(data).with_origin(self._origin())
 
-    def _origin(self) -> str:
-        """Return a digest of the parameters, by which statistics say what they were taken under."""
-        self._model()
-        _, snapshots, known = vars(self)["_cache"]
-        if not known:
-            known.append(hashlib.sha256(b"".join(snapshots)).hexdigest()[:32])
-        return known[0]
-
     @with_blas_alike
     def _partial_fit(self, raw: Frames, step: float | None) -> Self:
         if step is not None:
@@ -372,40 +281,3 @@ class Estimator(Columnar, ABC):
             target_tags=TargetTags(required=False),
             input_tags=InputTags(allow_nan=True),
         )
-
-
-class Plan(ABC):
-    """How one fit starts.
-
-    Attributes
-    ----------
-    data : Frames
-        Checked, and arranged for the model.
-    is_random : bool
-        Whether another start could differ.
-    is_sorted : bool
-        Whether the order of the components is ours to choose.
-    is_online : bool
-        Whether the data are only the first batch.
-    previous : float or None
-        The last objective of a fit that this one continues.
-    """
-
-    data: Any
-    is_random = False
-    is_sorted = False
-    is_online = False
-    previous: float | None = None
-
-    @abstractmethod
-    def start(self, rng: np.random.Generator, tick: Callable[[], None]) -> Any:
-        """Return a model to climb from, calling `tick` now and then."""
-
-    def precise_data(self) -> Any:
-        """Return the data for a fit so cheap that it is best done in float64."""
-        return self.data.replace(dtype=np.float64)
-
-    def finish(self, model: Any, converged: bool) -> Any:
-        """Return the fitted model, or the same distribution in its conventional form."""
-        order = model.order() if self.is_sorted and converged else None
-        return model if order is None else model.permuted(order)

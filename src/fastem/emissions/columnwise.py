@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from .._core import Kernels
 from ..data import Frames
 from ..data.checks import check_array
 from ..em.statistics import Statistics
@@ -76,9 +77,9 @@ class LinearEmission(ColumnEmission):
     def coefficients(self) -> tuple[np.ndarray, ...]:
         """Return each feature's coefficients, (K, D)."""
 
-    def build_kernel(self, core: Any, has_gaps: bool) -> Any:
-        coefficients = np.hstack(self.coefficients())
-        return core.Linear(core.Family[self.family], coefficients, self.n_features, has_gaps)
+    def build_kernel(self, core: Kernels, has_gaps: bool) -> Any:
+        parts = self.coefficients()
+        return core.Linear(core.Family[self.family], np.hstack(parts), parts[0].shape[1], has_gaps)
 
     def unpack(self, totals: np.ndarray) -> Statistics:
         table = totals.reshape(self.n_components, -1)

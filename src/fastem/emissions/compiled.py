@@ -7,7 +7,7 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 
-from .._core import kernels, thread_count
+from .._core import Kernels, kernels, thread_count
 from ..data import Frames, read_frames
 from ..em.statistics import Statistics
 from .base import Emission
@@ -35,7 +35,7 @@ class CompiledEmission(Emission):
     is_compiled = True
 
     @abstractmethod
-    def build_kernel(self, core: Any, has_gaps: bool) -> Any:
+    def build_kernel(self, core: Kernels, has_gaps: bool) -> Any:
         """Return this emission as an object of the kernel module `core`."""
 
     @abstractmethod

@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._core import kernels, thread_count
+from .._core import Kernels, kernels, thread_count
 from ..bayes.normal import Normal, check_normal
 from ..data import Frames, read_frames
 from ..data.checks import check_array, check_choice, check_number
@@ -118,7 +118,7 @@ class Gaussian(Floored):
 
     # Scoring.
 
-    def build_kernel(self, core: Any, has_gaps: bool) -> Any:
+    def build_kernel(self, core: Kernels, has_gaps: bool) -> Any:
         means = np.ascontiguousarray(self.means)
         if not self.is_diagonal:
             return core.FullGaussian(means, self.whitening, has_gaps)

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 import scipy
 
-from .._core import kernels
+from .._core import Kernels, kernels
 from ..bayes.dirichlet import FLAT, Dirichlet
 from ..data import Frames
 from ..data.checks import check_array, check_integer
@@ -115,7 +115,7 @@ class MixtureOf(CompiledEmission):
         counts = counts.reshape(-1, self.n_mix)
         return Statistics(counts=counts.sum(axis=1), mix_counts=counts, components=inner)
 
-    def build_kernel(self, core: Any, has_gaps: bool) -> Any:
+    def build_kernel(self, core: Kernels, has_gaps: bool) -> Any:
         return core.Nested(self.components.build_kernel(core, has_gaps), log(self.weights))
 
     def unpack(self, totals: np.ndarray) -> Statistics:

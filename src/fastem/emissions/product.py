@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from .._core import Kernels
 from ..data import Frames
 from ..em.constraints import Real
 from ..em.statistics import Statistics
@@ -212,7 +213,7 @@ class Product(CompiledEmission):
         """Return how many sums each part's kernel gives, which `build_kernel` finds out."""
         return []
 
-    def build_kernel(self, core: Any, has_gaps: bool) -> Any:
+    def build_kernel(self, core: Kernels, has_gaps: bool) -> Any:
         kernels = [part.build_kernel(core, has_gaps) for part in self._emissions]
         self._n_totals()[:] = [kernel.n_totals for kernel in kernels]
         return functools.reduce(core.Product, kernels)

@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from .._core import Kernels
 from ..data import Frames
 from ..data.checks import check_array, check_integer
 from ..em import covariances as forms
@@ -99,7 +100,7 @@ class LinearGaussian(Gaussian):
         centres = np.hstack([np.tile(origin, (K, 1)), self.means + self.coefficients @ origin])
         return centres, forms.as_matrices(self.whitening) @ self._residual_map(self.coefficients)
 
-    def build_kernel(self, core: Any, has_gaps: bool) -> Any:
+    def build_kernel(self, core: Kernels, has_gaps: bool) -> Any:
         return core.FullGaussian(*self._joint(), has_gaps)
 
     def unpack(self, totals: np.ndarray) -> Statistics:

@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 import scipy
 
+from .._core import Kernels
 from ..data import Frames
 from ..data.checks import check_broadcast
 from ..em.constraints import POSITIVE, Real
@@ -56,7 +57,7 @@ class StudentT(Gaussian):
             POSITIVE.check("dofs", emission.dofs)
         return emission
 
-    def build_kernel(self, core: Any, has_gaps: bool) -> Any:
+    def build_kernel(self, core: Kernels, has_gaps: bool) -> Any:
         # For each number of observed columns: the log-density at the mean, and the constant in
         # the expected logarithm of the hidden scale.
         half = self.dofs[:, None] / 2

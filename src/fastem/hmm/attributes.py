@@ -18,7 +18,8 @@ from ..data.checks import (
     require_all,
 )
 from ..em.constraints import PROBABILITY, SIMPLEX, check_sums
-from ..em.estimator import Estimator, Plan
+from ..em.estimator import Estimator
+from ..em.plan import Plan
 from ..emissions.settings import read_frozen, read_groups
 from .arcs import Arcs, read_matrix, read_topology
 from .chain import Chain
@@ -273,13 +274,7 @@ class HMMAttributes(Estimator):
             arcs, transitions = read_topology(self.topology, K), None
         start = self._read_start(supplied["startprob_"]) if "startprob_" in supplied else None
         end = self._read_end(supplied.get("endprob_"))
-        # States may be sorted only if no setting tells them apart.
         is_symmetric = end is None and not self.frozen
-        is_symmetric &= all(
-            np.isscalar(value) or value is None
-            for name, value in self.get_params(False).items()
-            if name.endswith(("_prior", "_weight"))
-        )
         if self.end_probabilities and "endprob_" not in supplied:
             rate = len(data.lengths) / (len(data) + 1)  # type: ignore[attr-defined]
             end = np.full(K, rate) if end is None else end * min(0.5, rate * K / end.sum())
@@ -296,5 +291,9 @@ class HMMAttributes(Estimator):
             raw=data,
             groups=read_groups(self.label_groups, K),
         )
-        plan.is_sorted &= is_symmetric
+        # States may be sorted only if no setting tells them apart.
+        priors = (v for name, v in vars(self).items() if name.endswith(("_prior", "_weight")))
+        plan.is_sorted = (
+            plan.is_sorted and is_symmetric and all(np.isscalar(v) or v is None for v in priors)
+        )
         return plan

@@ -11,7 +11,7 @@ from ..data import Frames, stream_sequences
 from ..data.checks import Seed
 from ..em import covariances as forms
 from ..em.constraints import POSITIVE
-from ..em.estimator import Plan
+from ..em.plan import Plan
 from ..emissions import Categorical, Gaussian
 from ..emissions.settings import read_groups
 from ..variational.attributes import NormalAttributes, derived

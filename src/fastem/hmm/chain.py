@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._core import kernels
+from .._core import Kernels, kernels
 from .arcs import Arcs
 
 
@@ -41,7 +41,7 @@ class Chain(NamedTuple):
             return self.transitions
         return self.transitions * (1 - self.end[self.arcs.sources])
 
-    def kernel(self, core: Any, is_dense: bool) -> Any:
+    def kernel(self, core: Kernels, is_dense: bool) -> Any:
         """Return the chain as an object of the kernel module `core`."""
         arcs = self.arcs
         return core.Chain(

@@ -72,11 +72,7 @@ class Cuts:
         run: Callable[..., Outcome],
         transfer: Callable[[np.ndarray], None] | None,
     ) -> None:
-        self.segments, self.ordered, self.inner = (
-            division.segments,
-            division.ordered,
-            division.inner,
-        )
+        self.division, self.segments, self.inner = division, division.segments, division.inner
         self.run, self.transfer, self.tolerance = run, transfer, AGREEMENT[dtype]
         self.assumed = np.empty((2, len(self.segments) + 1, n_states))
         self.assumed[FORWARD], self.assumed[BACKWARD] = -math.log(n_states), 1 / n_states
@@ -110,14 +106,13 @@ class Cuts:
                 break
             self._propagate(direction, unsettled)
         while True:
-            outcome = self.run(self.ordered, goes_back, True, self.assumed, self.found)
+            outcome = self.run(self.division.ordered, goes_back, True, self.assumed, self.found)
             if outcome.totals[N_DOUBTFUL] or self._verify(goes_back):
                 return outcome
 
     def _guess(self, direction: int) -> np.ndarray:
         """Widen a window beside each cut until that changes nothing. Return the cuts left over."""
-        pending, width = self.inner, FIRST_WINDOW
-        shortest = self.segments[:, LENGTH][pending].min()
+        pending, width, shortest = self.inner, FIRST_WINDOW, self.division.shortest
         if self.transfer and shortest < LONGEST_SEGMENT / 2:  # windows would cost as much
             return pending
         while len(pending) and (5 if self.transfer else 2) * width <= shortest:

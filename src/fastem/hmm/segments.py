@@ -75,9 +75,12 @@ class Division:
         Where each segment is in `ordered`.
     inner : ndarray
         The segments that end in a cut.
+    shortest : int
+        The least length among those.
     """
 
     def __init__(self, segments: np.ndarray) -> None:
         order = _by_length(segments)
         self.segments, self.ordered, self.ranks = segments, segments.take(order, 0), order.argsort()
         self.inner = (segments[:, ENDING] == CUT).nonzero()[0]
+        self.shortest = min(segments[:, LENGTH][self.inner].tolist(), default=0)

@@ -13,9 +13,10 @@ from ..data.checks import check_array, check_choice, check_integer, check_number
 from ..data.memory import require_draws
 from ..em.columns import labelled_like
 from ..em.constraints import SIMPLEX
-from ..em.estimator import Estimator, Plan
+from ..em.estimator import Estimator
 from ..em.files import FilePath
 from ..em.loop import Callback
+from ..em.plan import Plan
 from ..em.statistics import Statistics
 from ..em.summary import Listing
 from ..emissions.settings import read_frozen, read_groups

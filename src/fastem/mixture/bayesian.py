@@ -10,7 +10,7 @@ from ..bayes.sticks import StickBreaking
 from ..data import Frames, stream_frames
 from ..data.checks import Seed, check_array, check_choice, check_integer, check_number
 from ..em.constraints import POSITIVE
-from ..em.estimator import Plan
+from ..em.plan import Plan
 from ..emissions import Gaussian
 from ..emissions.settings import read_groups
 from ..variational.attributes import NormalAttributes, derived

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..data import Frames
-from ..em.estimator import Plan
+from ..em.plan import Plan
 from ..em.race import Race
 from ..emissions.settings import check_labels
 from .model import MixtureModel

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from ..data import Frames
-from ..em.estimator import Plan
 from ..em.loop import Ascent
+from ..em.plan import Plan
 from .pruning import Pruner
 
 PointPlans = Callable[[int, bool], Any]  # from a size, and whether to search thoroughly

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import scipy
 
+from .._core import Kernels
 from ..bayes.normal import Normal
 from ..emissions import Emission, Product, StudentT
 
@@ -12,7 +13,7 @@ from ..emissions import Emission, Product, StudentT
 class PredictiveColumns(Product):
     """One-column t distributions with the same dofs, which one logarithm can score together."""
 
-    def build_kernel(self, core: Any, has_gaps: bool) -> Any:
+    def build_kernel(self, core: Kernels, has_gaps: bool) -> Any:
         if has_gaps:
             return super().build_kernel(core, has_gaps)
         parts, dofs = self._emissions, self[0].dofs

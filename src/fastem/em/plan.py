@@ -1,0 +1,44 @@
+"""What a fit asks of each family of models, in order to start."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+
+class Plan(ABC):
+    """How one fit starts.
+
+    Attributes
+    ----------
+    data : Frames
+        Checked, and arranged for the model.
+    is_random : bool
+        Whether another start could differ.
+    is_sorted : bool
+        Whether the order of the components is ours to choose.
+    is_online : bool
+        Whether the data are only the first batch.
+    previous : float or None
+        The last objective of a fit that this one continues.
+    """
+
+    data: Any
+    is_random = False
+    is_sorted = False
+    is_online = False
+    previous: float | None = None
+
+    @abstractmethod
+    def start(self, rng: np.random.Generator, tick: Callable[[], None]) -> Any:
+        """Return a model to climb from, calling `tick` now and then."""
+
+    def precise_data(self) -> Any:
+        """Return the data for a fit so cheap that it is best done in float64."""
+        return self.data.replace(dtype=np.float64)
+
+    def finish(self, model: Any, converged: bool) -> Any:
+        """Return the fitted model, or the same distribution in its conventional form."""
+        order = model.order() if self.is_sorted and converged else None
+        return model if order is None else model.permuted(order)
