@@ -194,12 +194,20 @@ def test_one_long_sequence(name, is_cut):
 
 
 @both_precisions
-@pytest.mark.parametrize(("K", "length"), [(2, 1100), (3, 2500), (7, 900), (12, 700), (13, 3000)])
+@pytest.mark.parametrize(("K", "length"), [(2, 600), (3, 2500), (7, 900), (12, 700), (13, 3000)])
 @pytest.mark.parametrize("stay", [0.5, 0.9999])
 def test_a_sequence_just_long_enough_to_cut(K, length, stay, dtype, is_cut):
     rng = np.random.default_rng(K)
     model = gaussian_hmm(np.full(K, 1 / K), sticky(K, stay), 0.1 * np.arange(K))
     check_model(model, draw(model, [length], rng)[0].astype(dtype), [length])
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_rare_states_count_across_cuts_in_float32(seed, is_cut):
+    model = gaussian_hmm(np.full(13, 1 / 13), sticky(13, 0.9999), 0.1 * np.arange(13))
+    X = np.random.default_rng(seed).normal(0.3 * seed, size=(3000, 1))
+    single, double = (model.accumulate(X.astype(dtype)).counts for dtype in TOLERANCE)
+    assert_allclose(single, double, rtol=2e-4, atol=2e-4)
 
 
 @long_cases

@@ -133,7 +133,9 @@ class Cuts:
     def _verify(self, goes_back: bool) -> bool:
         """After a pass over all segments, return whether the guesses held. If not, mend them."""
         with np.errstate(invalid="ignore"):  # the usual case, in few calls
-            errors = abs(self.found - self.assumed)[: 1 + goes_back].take(self.inner, axis=1)
+            errors = abs(self.found - self.assumed)
+            errors[BACKWARD] /= self._leeway(self.assumed[BACKWARD])
+        errors = errors[: 1 + goes_back].take(self.inner, axis=1)
         if np.count_nonzero(errors <= self.tolerance) == errors.size:
             return True
         for direction in (FORWARD, BACKWARD)[: 1 + goes_back]:
@@ -141,6 +143,10 @@ class Cuts:
                 self._propagate(direction, self._downstream(direction, changed))
                 return False
         return True
+
+    def _leeway(self, smoothed: np.ndarray) -> np.ndarray:
+        """Return what share of the tolerance applies. An error adds up in a rare state's count."""
+        return np.sqrt(smoothed) + self.tolerance
 
     def _propagate(self, direction: int, pending: np.ndarray) -> None:
         """Recompute cuts from whole segments, following each change for as long as it lasts."""
@@ -168,7 +174,7 @@ class Cuts:
         with np.errstate(invalid="ignore"):
             if direction == BACKWARD:
                 new = np.nan_to_num(_unweighted(new))
-                agrees = abs(new - old) <= self.tolerance
+                agrees = abs(new - old) <= self.tolerance * self._leeway(old)
             else:  # even a state that is all but ruled out may come back
                 allowed = self.tolerance * (1 - 0.1 * np.maximum(np.maximum(new, old), -1e300))
                 agrees = (abs(new - old) <= allowed) | (new == old)
