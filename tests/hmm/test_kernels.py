@@ -210,6 +210,14 @@ def test_a_rare_states_count_across_cuts_in_float32(seed, is_cut):
     assert_allclose(single, double, rtol=2e-4, atol=2e-4)
 
 
+@both_precisions
+def test_states_that_underflow_at_a_cut_cost_no_second_pass(dtype, is_cut, monkeypatch):
+    monkeypatch.setattr(cuts.Cuts, "_propagate", lambda *_: pytest.fail("A guess was refused."))
+    model = gaussian_hmm(np.full(4, 0.25), sticky(4, 0.8), 30 * np.arange(4))
+    X, states = model.sample(1500, np.random.default_rng(0))
+    assert_allclose(model.accumulate(X.astype(dtype)).counts, np.bincount(states), rtol=1e-4)
+
+
 @long_cases
 def test_long_and_short_sequences_with_weights_labels_gaps_and_end_states(name, is_cut):
     rng = np.random.default_rng(1)

@@ -1,5 +1,6 @@
 """Checked rows of data, with their weights and labels."""
 
+import functools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -16,7 +17,7 @@ BLOCK_VALUES = 1 << 22  # the most that a pass converts at once
 FLOAT32_RANGE = 1e8  # squared ratios of magnitudes within this neither overflow nor vanish
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False)
 class Frames:
     """Rows of data.
 
@@ -58,7 +59,7 @@ class Frames:
         """The number of columns."""
         return self.X.shape[1]
 
-    @property
+    @functools.cached_property
     def total_weight(self) -> float:
         """The weighted number of frames."""
         return len(self) if self.weights is None else self.weight_scale * self.weights.sum()
@@ -72,7 +73,9 @@ class Frames:
         """
         if self.weights is None:
             return 1.0
-        average = self.weight_scale * self.weights.sum() / max(1, np.count_nonzero(self.weights))
+        average = (
+            self.weight_scale * self.weights.sum() / max(1, np.count_nonzero(self.weights > 0))
+        )
         return min(1.0, average) or 1.0
 
     def in_nats(self) -> Self:
@@ -168,10 +171,11 @@ class Frames:
             return self.replace(X=self.X[:]) if self.is_scattered else self
         if self.weights is None:
             return self.subset(np.sort(rng.choice(len(self), size, replace=False, shuffle=False)))
-        if np.count_nonzero(self.weights) <= size:
+        if np.count_nonzero(self.weights > 0) <= size:
             return self.subset(np.flatnonzero(self.weights)).in_nats()
         # A uniform sample could miss the few rows that carry all the weight.
-        drawn = rng.choice(len(self), size, p=self.weights / self.weights.sum())
+        edges = self.weights.cumsum()  # rng.choice would draw the same, in several times as long
+        drawn = edges.searchsorted(edges[-1] * rng.random(size), side="right")
         rows, counts = np.unique(drawn, return_counts=True)
         scale = counts.max() * self.total_weight / len(self)
         chosen = self.subset(rows).replace(weights=counts / counts.max(), weight_scale=scale)

@@ -1,5 +1,6 @@
 """Checked sequences of frames."""
 
+import functools
 from collections.abc import Iterator
 from dataclasses import dataclass, field, fields
 from typing import Any, Self
@@ -16,7 +17,7 @@ from .scattered import Piece
 SAMPLED_STRETCH = 2000  # frames; long enough to show slow switching
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False)
 class Sequences(Frames):
     """Sequences laid end to end. `weights` has one entry for each sequence.
 
@@ -40,7 +41,7 @@ class Sequences(Frames):
         """Each frame's index within its sequence."""
         return np.arange(len(self)) - np.repeat(self.starts, self.lengths)
 
-    @property
+    @functools.cached_property
     def total_weight(self) -> float:
         """The weighted number of frames."""
         if self.weights is None:
@@ -53,7 +54,7 @@ class Sequences(Frames):
         return f"sequence {sequence}, frame {frame - self.starts[sequence]}"
 
     def _holding(self, piece: Piece, note: Any = None) -> Self:
-        held = Frames._holding(self, piece, note)
+        held = super()._holding(piece, note)
         held.lengths = piece.lengths  # type: ignore[assignment]
         return held
 

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .chain import Chain
 from .segments import (
     AFTER,
     BEFORE,
@@ -55,6 +56,8 @@ class Cuts:
     ----------
     division : Division
         Of n segments. Row n of the distributions belongs to no cut, and starts out even.
+    chain : Chain
+    dtype : type
     run : callable
         Takes segments, whether to go back, whether the outputs are wanted, the distributions to
         assume, and where to write those that it finds.
@@ -67,13 +70,19 @@ class Cuts:
     def __init__(
         self,
         division: Division,
-        n_states: int,
+        chain: Chain,
         dtype: type,
         run: Callable[..., Outcome],
         transfer: Callable[[np.ndarray], None] | None,
     ) -> None:
         self.division, self.segments, self.inner = division, division.segments, division.inner
         self.run, self.transfer, self.tolerance = run, transfer, AGREEMENT[dtype]
+        n_states = chain.arcs.n_states
+        # A filtered probability counts for nothing if it is far below every transition's. But
+        # where there are zeros, even a state that is all but ruled out may come back.
+        weights = chain.arc_weights
+        least = self.tolerance**2 * weights[weights.argmin()] * chain.arcs.is_complete
+        self.least_log = math.log(least) if least else -1e300
         self.assumed = np.empty((2, len(self.segments) + 1, n_states))
         self.assumed[FORWARD], self.assumed[BACKWARD] = -math.log(n_states), 1 / n_states
 
@@ -132,11 +141,13 @@ class Cuts:
 
     def _verify(self, goes_back: bool) -> bool:
         """After a pass over all segments, return whether the guesses held. If not, mend them."""
-        with np.errstate(invalid="ignore"):  # the usual case, in few calls
-            errors = abs(self.found - self.assumed)
-            errors[BACKWARD] /= self._leeway(self.assumed[BACKWARD])
-        errors = errors[: 1 + goes_back].take(self.inner, axis=1)
-        if np.count_nonzero(errors <= self.tolerance) == errors.size:
+        found, assumed = (
+            np.maximum(cuts[: 1 + goes_back].take(self.inner, axis=1), self.least_log)
+            for cuts in (self.found, self.assumed)
+        )
+        errors = abs(found - assumed)
+        errors[BACKWARD:] /= self._leeway(assumed[BACKWARD:])
+        if np.count_nonzero(errors <= self.tolerance) == errors.size:  # the usual case, quickly
             return True
         for direction in (FORWARD, BACKWARD)[: 1 + goes_back]:
             if len(changed := self._adopt(direction, self.inner)):
@@ -175,9 +186,9 @@ class Cuts:
             if direction == BACKWARD:
                 new = np.nan_to_num(_unweighted(new))
                 agrees = abs(new - old) <= self.tolerance * self._leeway(old)
-            else:  # even a state that is all but ruled out may come back
-                allowed = self.tolerance * (1 - 0.1 * np.maximum(np.maximum(new, old), -1e300))
-                agrees = (abs(new - old) <= allowed) | (new == old)
+            else:
+                a, b = np.maximum(new, self.least_log), np.maximum(old, self.least_log)
+                agrees = abs(a - b) <= self.tolerance * (1 - 0.1 * np.maximum(a, b))
         is_news = ~agrees.all(axis=1)
         taken = slice(None) if also_agreeing else is_news
         self.assumed[direction, cuts[taken]] = new[taken]

@@ -144,4 +144,4 @@ class Block:
             self.core.join_transfers(chain, in_time, division.segments, not scaled, cuts)
 
         can_transfer = K <= FEW_STATES and (scaled or task == BEST_PATH)
-        return Cuts(division, K, self.dtype, run, transfer if can_transfer else None)
+        return Cuts(division, self.chain, self.dtype, run, transfer if can_transfer else None)

@@ -1,5 +1,7 @@
 """Tables of segments: sequences, whole or cut, so that they fill every lane and thread."""
 
+import functools
+
 import numpy as np
 
 from .._core import kernels
@@ -57,11 +59,7 @@ def make_segments(lengths: np.ndarray, whole: int, longest: int, ending: int) ->
 
 def longest_first(segments: np.ndarray) -> np.ndarray:
     """Return the segments in the order that the kernel takes them."""
-    return segments.take(_by_length(segments), axis=0)
-
-
-def _by_length(segments: np.ndarray) -> np.ndarray:
-    return (-segments[:, LENGTH]).argsort(kind="stable")
+    return segments.take((-segments[:, LENGTH]).argsort(kind="stable"), axis=0)
 
 
 class Division:
@@ -71,8 +69,6 @@ class Division:
     ----------
     segments, ordered : ndarray of shape (n, 6)
         In order of time, and longest first.
-    ranks : ndarray of shape (n,)
-        Where each segment is in `ordered`.
     inner : ndarray
         The segments that end in a cut.
     shortest : int
@@ -80,7 +76,11 @@ class Division:
     """
 
     def __init__(self, segments: np.ndarray) -> None:
-        order = _by_length(segments)
-        self.segments, self.ordered, self.ranks = segments, segments.take(order, 0), order.argsort()
+        self.segments, self.ordered = segments, longest_first(segments)
         self.inner = (segments[:, ENDING] == CUT).nonzero()[0]
         self.shortest = min(segments[:, LENGTH][self.inner].tolist(), default=0)
+
+    @functools.cached_property
+    def ranks(self) -> np.ndarray:
+        """Where each segment is in `ordered`."""
+        return self.ordered[:, FIRST].argsort()
