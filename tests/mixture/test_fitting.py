@@ -187,3 +187,15 @@ def test_a_value_too_rare_for_the_sample_is_not_impossible(make, family):
 def test_an_empty_start_is_called_empty():
     with pytest.raises(ValueError, match="means_init is empty"):
         GaussianMixture(2, means_init=[]).fit(np.eye(3))
+
+
+def test_each_of_many_columns_has_the_floor_that_it_would_have_alone():
+    X = np.random.default_rng(0).normal(size=(2000, 70)) * np.arange(1, 71)
+    X[:, 40], X[:, 69] = X[:, 40].round(-1), X[:, 69].round()
+
+    def floor(columns):
+        model = GaussianMixture(2, covariance_type="diag", init_params="random", max_iter=0)
+        return model.fit(X[:, columns]).variance_floor_
+
+    assert_allclose(floor(slice(None)), [floor([j])[0] for j in range(70)])
+    assert_allclose(floor([40, 69]), [25, 0.25])

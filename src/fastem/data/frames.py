@@ -167,8 +167,8 @@ class Frames:
 
     def sample(self, size: int, rng: np.random.Generator) -> "Frames":
         """Return at most `size` rows `in_nats`, in their order, leaving out any of zero weight."""
-        if self.weights is None and len(self) <= size:
-            return self.replace(X=self.X[:]) if self.is_scattered else self
+        if len(self) <= size and (self.weights is None or self.weights.all()):
+            return (self.replace(X=self.X[:]) if self.is_scattered else self).in_nats()
         if self.weights is None:
             return self.subset(np.sort(rng.choice(len(self), size, replace=False, shuffle=False)))
         if np.count_nonzero(self.weights > 0) <= size:

@@ -29,7 +29,7 @@ def holds_arrays(X: Any) -> bool:
 
 def working_type(array: np.ndarray) -> type:
     """Return float32 for float32 data of either byte order, and float64 for all else."""
-    return np.float32 if array.dtype.char == "f" else np.float64
+    return np.float32 if array.dtype.type is np.float32 else np.float64
 
 
 def as_matrix(X: Any, *, allow_vector: bool = False) -> np.ndarray:

@@ -9,6 +9,7 @@ from .frames import Frames
 from .sequences import Sequences
 
 SAMPLE_SIZE = 2048
+SORTED_VALUES = 1 << 16  # at a time, which stay in the cache
 WINDOWS = 50  # a window holds this fraction of a column's distinct values
 FLOOR_FRACTION = 1e-6  # of the squared width of the narrowest window
 LEAST_LEVELS = 5  # fewer distinct values are categories, not rounded measurements
@@ -44,15 +45,26 @@ def measure_resolution(frames: Frames) -> Resolution:
             frames = (frames if is_plain else frames.sample(16 * SAMPLE_SIZE, rng)).unordered()
         frames = frames.sample(SAMPLE_SIZE, rng)
     values = frames.values(slice(None), frames.dtype)
+    n_rows, step = max(len(frames), frames.total_weight), 1 + SORTED_VALUES // len(values)
+    parts = [
+        _measure(values[:, j : j + step], frames.ranges[:, j : j + step], n_rows)
+        for j in range(0, frames.n_features, step)
+    ]
+    return Resolution(*np.concatenate(parts, axis=1))
+
+
+def _measure(
+    values: np.ndarray, ranges: np.ndarray, n_rows: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the detail and the rounding of some columns, which stand for `n_rows` rows."""
     levels = values.T.copy()
     levels.sort(axis=1)
-    n_levels, widths = kernels(frames.dtype).distinct_levels(levels, WINDOWS)
+    n_levels, widths = kernels(values.dtype).distinct_levels(levels, WINDOWS)
     detail, rounding = np.maximum(widths**2, 1e-280), np.zeros(len(levels))
-    n_rows = max(len(frames), frames.total_weight)
     for j in ((n_levels <= max(1, n_rows / 2)) | (widths < 1e-130)).nonzero()[0]:
         distinct = levels[j, : n_levels[j]].astype(float)
         if n_levels[j] < 2:
-            low, high = frames.ranges[:, j]
+            low, high = ranges[:, j]
             detail[j] = max(((high - low or abs(low) or 1) if low <= high else 1) ** 2, 1e-290)
         elif distinct[-1] - distinct[0] < 1e-130:
             raise ValueError(
@@ -60,7 +72,7 @@ def measure_resolution(frames: Frames) -> Resolution:
             )
         elif LEAST_LEVELS <= n_levels[j] <= n_rows / 2:
             rounding[j] = _rounding(np.diff(distinct), values[:, j].astype(float))
-    return Resolution(detail, rounding)
+    return detail, rounding
 
 
 def _rounding(gaps: np.ndarray, column: np.ndarray) -> float:

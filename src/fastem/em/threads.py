@@ -17,7 +17,9 @@ def on_own_threads(function: Function) -> Function:
 
     @functools.wraps(function)
     def call(estimator: Any, *arguments: Any, **keywords: Any) -> Any:
-        token = chosen_count.set(check_threads(estimator.n_threads) or chosen_count.get())
+        if estimator.n_threads is None:
+            return function(estimator, *arguments, **keywords)
+        token = chosen_count.set(check_threads(estimator.n_threads))
         try:
             return function(estimator, *arguments, **keywords)
         finally:

@@ -163,7 +163,8 @@ class Cuts:
         """Recompute cuts from whole segments, following each change for as long as it lasts."""
         while len(pending):
             # Cuts far downstream would only be recomputed again, so take the first few.
-            now = pending[:N_PARTS] if direction == FORWARD else pending[-N_PARTS:]
+            queue = pending if direction == FORWARD else pending[::-1]
+            now, later = queue[:N_PARTS], queue[N_PARTS:]
             self.run(
                 longest_first(self.segments[now + direction]),
                 direction == BACKWARD,
@@ -172,7 +173,7 @@ class Cuts:
                 self.found,
             )
             changed = self._downstream(direction, self._adopt(direction, now))
-            pending = np.union1d(np.setdiff1d(pending, now, assume_unique=True), changed)
+            pending = np.union1d(later, changed)
 
     def _downstream(self, direction: int, cuts: np.ndarray) -> np.ndarray:
         """Return the cuts that are computed from these."""
@@ -184,7 +185,7 @@ class Cuts:
         old, new = self.assumed[direction, cuts], self.found[direction, cuts]
         with np.errstate(invalid="ignore"):
             if direction == BACKWARD:
-                new = np.nan_to_num(_unweighted(new))
+                new = np.fmax(_unweighted(new), 0)  # NaN, where a sequence is impossible
                 agrees = abs(new - old) <= self.tolerance * self._leeway(old)
             else:
                 a, b = np.maximum(new, self.least_log), np.maximum(old, self.least_log)

@@ -24,7 +24,7 @@ WORTH_WINDOWS = 2e6
 WORTH_TRANSFERS = 2e5
 # On one thread, cutting costs a fixed amount, some for each entry of a transfer matrix, and
 # passes that take as long as several shares of the frames would in one lane.
-CUT_WORK, ENTRY_WORK, CUT_SHARES = 6e4, 1500, 12
+CUT_WORK, ENTRY_WORK, CUT_SHARES = 6e4, 4000, 12
 
 
 def segment_limits(n_frames: int, arcs: Arcs, step_work: float, step_bytes: int) -> tuple[int, int]:
