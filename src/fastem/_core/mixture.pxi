@@ -40,7 +40,7 @@ cdef class MixturePass(FramePass):
                    real[:, ::1] filled=None):
         """Accumulate under these posteriors or, given None, under the labels.
 
-        A full Gaussian also adds each missing value's expectation to `filled`.
+        Given `filled`, a full Gaussian adds each missing value's expectation to it instead.
         """
         require(filled is None or (
             filled.shape[0] == self.X.shape[0] and filled.shape[1] == self.X.shape[1]

@@ -11,9 +11,7 @@ cdef enum:
 cdef class FullGaussian(Gaussian):
     cdef index n_regressors
     cdef real* factors     # (K, D, D + 1): a row of S, then its -m
-    cdef real* precisions  # (K, D, D), only with gaps
-    cdef real* origin      # zeros
-    cdef real* panels      # the same, packed for `multiply`
+    cdef real* precisions  # (K, D, D), padded like the means; only with gaps
 
     def __init__(self, const double[:, ::1] means, const double[:, :, ::1] whitening,
                  bint allows_gaps):
@@ -25,10 +23,9 @@ cdef class FullGaussian(Gaussian):
         cdef index R = self.n_row_vectors
         self.lay_out_sums(D + triangle(D), (1 + R * LANES) * R, 12 + 0.6 * (D + 4) * (R + 1))
         self.order_lane_sums()
-        self.cost = K * (triangle(D) + 2 * D + 8) * (6 if allows_gaps else 1)
-        self.n_scratch = D * WIDTH + max(2 * TILE * R,
-                                         D * WIDTH + triangle(D + 1) + sweep_scratch(D))
-        self.factors, self.origin = self.memory.reals(K * D * (D + 1)), self.memory.reals(D)
+        self.cost = K * (triangle(D) + 2 * D + 8) * (3 if allows_gaps else 1)
+        self.n_scratch = 2 * TILE * R + allows_gaps * (room_for_gaps(D) + room_to_complete(D))
+        self.factors = self.memory.reals(K * D * (D + 1))
         cdef real* row
         cdef double constant, centre
         for k in range(K):
@@ -43,9 +40,9 @@ cdef class FullGaussian(Gaussian):
                 constant += log(whitening[k, i - P, i])
             self.constants[k] = <real> constant
         if allows_gaps:
-            # After the constants, the memo holds a vector of Gaps and D of columns, WIDTH times.
-            self.n_memo += WIDTH * (1 + D)
-            self.set_precisions(np.asarray(whitening).mT @ np.asarray(whitening))
+            padded = np.pad(whitening, [(0, 0), (0, 0), (0, R * LANES - D)])
+            precisions = np.asarray(whitening).mT @ padded
+            self.precisions = self.memory.converted(precisions.ravel(), precisions.size)
 
     cdef order_lane_sums(self):
         """Lay each block of rows out by columns, in the order in which it is summed."""
@@ -55,14 +52,6 @@ cdef class FullGaussian(Gaussian):
                 for i in range(max(first, j), first + BLOCK):
                     self.places[n], n = <int> (D + triangle(i) + j), n + 1
             first += BLOCK
-
-    cdef set_precisions(self, const double[:, :, ::1] precisions):
-        cdef index k, size = self.n_features * self.n_features
-        self.precisions = self.memory.converted(np.ravel(precisions), self.n_components * size)
-        self.panels = self.memory.reals(self.n_components * size)
-        for k in range(self.n_components):
-            pack_panels(&precisions[k, 0, 0], self.n_features, self.n_features, 1,
-                        self.panels + k * size)
 
     cdef void score(self, Tile* tile, vec* scores) noexcept nogil:
         if tile.has_gaps:
@@ -84,107 +73,85 @@ cdef class FullGaussian(Gaussian):
                 score_full(tile.columns, first, stop, D, self.factor(k), own, WIDTH)
             copy(scores + k * WIDTH, own, WIDTH)
 
-    cdef inline Gaps* gaps(self, Tile* tile, index v) noexcept nogil:
-        return <Gaps*> (tile.memo + self.n_components * WIDTH + v * (1 + self.n_features))
-
-    cdef inline vec* table(self, Tile* tile) noexcept nogil:
-        return tile.scratch + 2 * self.n_features * WIDTH
-
     cdef inline vec if_usable(self, Tile* tile, index v, vec value) noexcept nogil:
         cdef index j
         for j in range(self.n_regressors):
             value = if_seen(tile.columns[j * WIDTH + v], value, splat(0))
         return value
 
-    cdef vec condition(self, Tile* tile, index k, index v) noexcept nogil:
-        """Leave one vector's deviations at the front of the scratch, and sweep its gaps."""
-        cdef index j, D = self.n_features
-        cdef vec x
-        for j in range(D):
-            x = tile.columns[j * WIDTH + v]
-            tile.scratch[j * WIDTH + v] = if_seen(x, x - splat(self.mean(k)[j]), splat(0))
-        multiply(self.panels + k * D * D, D, tile.scratch + v, tile.scratch + D * WIDTH)
-        return sweep_gaps(self.gaps(tile, v)[0], self.precisions + k * D * D, D,
-                          tile.scratch + v, tile.scratch + D * WIDTH, self.table(tile))
+    cdef inline void find_gaps(self, Tile* tile, Gaps* gaps) noexcept nogil:
+        find_gaps(tile, self.n_regressors, self.n_features,
+                  tile.scratch + 2 * TILE * self.n_row_vectors, gaps)
 
     cdef void score_observed(self, Tile* tile, vec* scores) noexcept nogil:
-        cdef index k, j, v
-        cdef vec n_missing, constant, distance
-        cdef Gaps* gaps
-        for v in range(WIDTH):
-            gaps = self.gaps(tile, v)
-            gaps[0] = find_gaps(tile.columns + v, self.n_regressors, self.n_features,
-                                <int*> (<vec*> gaps + 1))
-            n_missing = splat(0)
-            for j in range(self.n_regressors, self.n_features):
-                n_missing += if_seen(tile.columns[j * WIDTH + v], splat(0), splat(1))
-            for k in range(self.n_components):
-                constant = splat(self.constants[k]) + splat(0.5) * (
-                    n_missing * splat(log(2 * M_PI)) - self.condition(tile, k, v)
-                )
-                distance = self.table(tile)[triangle(gaps.most) + gaps.most]
-                tile.memo[k * WIDTH + v] = constant
-                scores[k * WIDTH + v] = self.if_usable(tile, v, constant - splat(0.5) * distance)
+        cdef index i, k, v, lane, D = self.n_features
+        cdef vec own[WIDTH]
+        cdef vec* constants
+        cdef vec height
+        cdef Gaps gaps
+        cdef Batch* batch
+        self.find_gaps(tile, &gaps)
+        batch_up(&gaps, gaps.frames, D)
+        for k in range(self.n_components):
+            constants = tile.memo + k * WIDTH
+            fill(constants, WIDTH, self.constants[k])
+            for i in range(gaps.n_batches):
+                batch = gaps.batches + i
+                height = batch.counts * splat(log(2 * M_PI)) - complete(self, k, &gaps, batch)
+                for lane in range(batch.n_frames):
+                    lanes(constants)[batch.frames[lane]] += <real> 0.5 * lanes(&height)[lane]
+            fill(own, WIDTH, 0)
+            score_full(gaps.whole.columns, self.n_regressors, D, D, self.factor(k), own, WIDTH)
+            for v in range(WIDTH):
+                scores[k * WIDTH + v] = self.if_usable(tile, v, constants[v] + own[v])
 
     cdef void accumulate_scaled(
         self, Tile* tile, const int* chosen, index n, const vec* weights, const vec* gap_weights
     ) noexcept nogil:
+        cdef Gaps gaps
+        cdef index i
+        if tile.has_gaps:
+            self.find_gaps(tile, &gaps)
+            for i in range(n):
+                self.add_completed(tile, &gaps, chosen[i], weights + chosen[i] * WIDTH,
+                                   gap_weights + chosen[i] * WIDTH)
+        elif not add_if_narrow(self, tile, chosen, n, weights, True):
+            for i in range(n):
+                self.add_moments(tile, chosen[i], weights + chosen[i] * WIDTH)
+
+    cdef void add_completed(
+        self, Tile* tile, Gaps* gaps, index k, const vec* weights, const vec* gap_weights
+    ) noexcept nogil:
+        cdef vec* second = tile.sums + k * self.n_component_sums + HEADER + self.n_row_vectors
         cdef vec own[WIDTH]
         cdef vec own_gaps[WIDTH]
-        cdef vec* sums
-        cdef index i, k, v
-        cdef uint64_t frames
-        if add_if_narrow(self, tile, chosen, n, weights, True):
-            return
-        for i in range(n):
-            k = chosen[i]
-            sums = tile.sums + k * self.n_component_sums
-            copy(own, weights + k * WIDTH, WIDTH)
-            if tile.has_gaps:
-                for v in range(WIDTH):
-                    own[v] = self.if_usable(tile, v, own[v])
-                    own_gaps[v] = self.if_usable(tile, v, gap_weights[k * WIDTH + v])
-                self.fill_gaps(tile, k, own_gaps, sums + HEADER)
-            frames = frames_above(own, 0)
-            if self.add_count(sums, own, frames):
-                self.add_by_frame(tile, k, lanes(own), frames, sums + HEADER)
+        cdef index i
+        for i in range(WIDTH):
+            own[i] = self.if_usable(tile, i, weights[i])
+            own_gaps[i] = self.if_usable(tile, i, gap_weights[i])
+        batch_up(gaps, gaps.frames & frames_above(own_gaps, 0), self.n_features)
+        for i in range(gaps.n_batches):
+            complete(self, k, gaps, gaps.batches + i)
+            if tile.filled == NULL:
+                add_uncertainty(gaps, gaps.batches + i, lanes(own_gaps), self.n_row_vectors, second)
             else:
-                self.add_by_lane(tile, k, own, sums + HEADER + self.n_frame_sums)
+                add_filled(gaps, gaps.batches + i, lanes(own_gaps), self.n_features)
+        if tile.filled == NULL:
+            self.add_moments(&gaps.whole, k, own)
 
-    cdef void fill_gaps(self, Tile* tile, index k, const vec* weights, vec* sums) noexcept nogil:
-        """Add the gaps' covariance, and leave the completed deviations in the scratch."""
-        cdef index a, b, v, lane, row, stride = self.n_row_vectors * LANES
-        cdef real* second = lanes(sums) + stride
-        cdef vec* table = self.table(tile)
-        cdef Gaps gaps
-        cdef real deviation, weight
-        for v in range(WIDTH):
-            if not lanes_less(splat(0), weights[v]):
-                for a in range(self.n_features):
-                    tile.scratch[a * WIDTH + v] = splat(0)
-                continue
-            self.condition(tile, k, v)
-            gaps = self.gaps(tile, v)[0]
-            for a in range(gaps.most):
-                for lane in range(LANES):
-                    row = gaps.columns[a * LANES + lane]
-                    if row < 0:
-                        continue
-                    deviation = -lanes(table + triangle(gaps.most) + a)[lane]
-                    lanes(tile.scratch + row * WIDTH + v)[lane] = deviation
-                    weight = lanes(weights + v)[lane]
-                    if tile.filled != NULL and weight > 0:
-                        tile.filled[(v * LANES + lane) * self.n_features + row] += (
-                            weight * (self.mean(k)[row] + deviation)
-                        )
-                    for b in range(a + 1):
-                        second[row * stride + gaps.columns[b * LANES + lane]] -= (
-                            weight * lanes(table + triangle(a) + b)[lane]
-                        )
+    cdef void add_moments(self, Tile* tile, index k, const vec* weights) noexcept nogil:
+        cdef vec* sums = tile.sums + k * self.n_component_sums
+        cdef uint64_t frames = frames_above(weights, 0)
+        if self.add_count(sums, weights, frames):
+            self.add_by_frame(tile, k, lanes(weights), frames, sums + HEADER)
+        else:
+            self.add_by_lane(tile, k, weights, sums + HEADER + self.n_frame_sums)
 
-    cdef void add_by_lane(self, Tile* tile, index k, const vec* weights, vec* sums) noexcept nogil:
-        cdef const vec* x = tile.scratch if tile.has_gaps else tile.columns
-        cdef const real* mean = self.origin if tile.has_gaps else self.mean(k)
+    cdef inline void add_by_lane(
+        self, Tile* tile, index k, const vec* weights, vec* sums
+    ) noexcept nogil:
+        cdef const vec* x = tile.columns
+        cdef const real* mean = self.mean(k)
         cdef index i, D = self.n_features
         for i in range(n_lone_rows(D)):
             add_full_lanes(x, mean, weights, sums + i, sums + D + triangle(i), i, 1)
@@ -198,26 +165,25 @@ cdef class FullGaussian(Gaussian):
     ) noexcept nogil:
         cdef index i, c, frame, n = 0, D = self.n_features, R = self.n_row_vectors
         cdef const vec* mean = <vec*> self.mean(k)
-        cdef vec* deviations = tile.scratch + D * WIDTH
+        cdef vec* deviations = tile.scratch
         cdef vec* weighted = deviations + TILE * R
+        cdef real chosen_weights[TILE]
+        cdef vec total, product
         cdef const real* row
+        cdef int n_last = <int> (D - (R - 1) * LANES)
         while frames:
-            frame = lowest_bit(frames)
-            frames &= frames - 1
+            frame, frames = lowest_bit(frames), frames & (frames - 1)
             row = row_of(tile, frame)
-            if tile.has_gaps:
-                deviations[n * R + R - 1] = splat(0)
-                for i in range(D):
-                    lanes(deviations + n * R)[i] = lanes(tile.scratch)[i * TILE + frame]
-            else:
-                for c in range(R):
-                    deviations[n * R + c] = load_first(
-                        row + c * LANES, <int> min(<index> LANES, D - c * LANES)
-                    ) - mean[c]
-            for c in range(R):
-                weighted[n * R + c] = splat(weights[frame]) * deviations[n * R + c]
-                sums[c] += weighted[n * R + c]
-            n += 1
+            for c in range(R - 1):
+                deviations[n * R + c] = load(row + c * LANES) - mean[c]
+            deviations[n * R + R - 1] = load_first(row + (R - 1) * LANES, n_last) - mean[R - 1]
+            chosen_weights[n], n = weights[frame], n + 1
+        for c in range(R):
+            total = sums[c]
+            for i in range(n):
+                product = splat(chosen_weights[i]) * deviations[i * R + c]
+                weighted[i * R + c], total = product, total + product
+            sums[c] = total
         for i in range(ceil_div(D, DEPTH)):
             for c in range(i * DEPTH // LANES + 1):
                 add_outer_products(lanes(weighted) + i * DEPTH, deviations + c, n, R,
