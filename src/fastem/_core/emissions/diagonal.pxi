@@ -14,7 +14,11 @@ cdef class DiagonalGaussian(Gaussian):
         cdef index k, j, K = self.n_components, D = self.n_features
         require(variances.shape[0] == K and variances.shape[1] == D
                 and log_widths.shape[0] == K and log_widths.shape[1] == D, "variances")
-        self.lay_out_sums(2 * D, 2 * self.n_row_vectors, 3 + 1.6 * self.n_row_vectors)
+        cdef index R = self.n_row_vectors
+        cdef bint suits_frames = D > NARROW and (
+            D % LANES == 0 and K >= 16 or 2 * D > LANES and is_crowded(K * 2 * D)
+        )
+        self.lay_out_sums(2 * D, 2 * R, TILE if suits_frames else (8 * D - 40) / (3 + 1.6 * R))
         self.cost, self.n_scratch = K * (2 * D + 8), TILE * CHUNK + K + D
         self.pairs = self.memory.reals(K * D * 2)
         self.rows = self.memory.reals(2 * K * self.n_row_vectors * LANES)

@@ -45,7 +45,7 @@ cdef inline void do_chunk(
     cdef int n_last = <int> min(<index> LANES, gaussian.n_features - (first + n - 1) * LANES)
     cdef Tile own = tile[0]
     cdef const real* row
-    cdef index frame, c
+    cdef index frame, c, i
     for frame in range(own.n_frames):
         row = row_of(&own, frame) + first * LANES
         for c in range(n - 1):
@@ -53,8 +53,12 @@ cdef inline void do_chunk(
         own.scratch[frame * n + n - 1] = load_first(row + (n - 1) * LANES, n_last)
     if job == SCORES:
         score_chunk(gaussian, own.scratch, work, first, n)
-    else:
-        add_chunk(gaussian, own.scratch, work, own.sums, first, n, job == MOMENTS_WITH_GAPS)
+        return
+    cdef int together = max(1, 4 // n)  # components, so that sums need not wait for each other
+    for i in range(work.n_shares // together):
+        add_chunk(gaussian, &own, work, work.shares + i * together, together, first, n, job)
+    for i in range(work.n_shares - work.n_shares % together, work.n_shares):
+        add_chunk(gaussian, &own, work, work.shares + i, 1, first, n, job)
 
 
 cdef inline void score_chunk(
@@ -90,35 +94,37 @@ cdef inline void score_chunk(
 
 
 cdef inline void add_chunk(
-    DiagonalGaussian gaussian, const vec* rows, FrameWork work, vec* all_sums, index first, int n,
-    bint has_gaps,
+    DiagonalGaussian gaussian, const Tile* tile, FrameWork work, const Share* shares, int together,
+    index first, int n, Job job,
 ) noexcept nogil:
-    cdef index c, i, k, frame, R = gaussian.n_row_vectors, stride = gaussian.n_component_sums
-    cdef const vec* means = <vec*> gaussian.means + first
+    """Add the moments of a few components, over the frames that any of them has."""
+    cdef index c, i, k, frame, R = gaussian.n_row_vectors
     cdef const vec* variances = <vec*> gaussian.variances + first
-    cdef vec mean[CHUNK]
-    cdef vec linear[CHUNK]
-    cdef vec square[CHUNK]
-    cdef vec* sums
+    cdef vec mean[4][CHUNK]
+    cdef vec linear[4][CHUNK]
+    cdef vec square[4][CHUNK]
+    cdef vec* sums[4]
     cdef vec deviation, weight
-    cdef uint64_t frames
-    for i in range(work.n_shares):
-        k, frames = work.shares[i].k, work.shares[i].frames
-        sums = all_sums + k * stride + HEADER + first
-        copy(mean, means + k * R, n)
-        copy(linear, sums, n)
-        copy(square, sums + R, n)
-        while frames:
-            frame = lowest_bit(frames)
-            frames &= frames - 1
+    cdef uint64_t frames = 0
+    for i in range(together):
+        k, frames = shares[i].k, frames | shares[i].frames
+        sums[i] = tile.sums + k * gaussian.n_component_sums + HEADER + first
+        copy(mean[i], <vec*> gaussian.mean(k) + first, n)
+        copy(linear[i], sums[i], n)
+        copy(square[i], sums[i] + R, n)
+    while frames:
+        frame, frames = lowest_bit(frames), frames & (frames - 1)
+        for i in range(together):
+            k = shares[i].k
             weight = splat(work.values[k * TILE + frame])
             for c in range(n):
-                deviation = rows[frame * n + c] - mean[c]
-                if has_gaps:
-                    square[c] += (splat(work.gap_weights[k * TILE + frame])
-                                  * if_seen(deviation, splat(0), variances[k * R + c]))
+                deviation = tile.scratch[frame * n + c] - mean[i][c]
+                if job == MOMENTS_WITH_GAPS:
+                    square[i][c] += (splat(work.gap_weights[k * TILE + frame])
+                                     * if_seen(deviation, splat(0), variances[k * R + c]))
                     deviation = if_seen(deviation, deviation, splat(0))
-                linear[c] += weight * deviation
-                square[c] += weight * deviation * deviation
-        copy(sums, linear, n)
-        copy(sums + R, square, n)
+                linear[i][c] += weight * deviation
+                square[i][c] += weight * deviation * deviation
+    for i in range(together):
+        copy(sums[i], linear[i], n)
+        copy(sums[i] + R, square[i], n)

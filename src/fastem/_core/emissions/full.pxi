@@ -21,7 +21,10 @@ cdef class FullGaussian(Gaussian):
         require(whitening.shape[0] == K and whitening.shape[2] == D and 0 <= P < D, "whitening")
         self.n_regressors = P
         cdef index R = self.n_row_vectors
-        self.lay_out_sums(D + triangle(D), (1 + R * LANES) * R, 12 + 0.6 * (D + 4) * (R + 1))
+        cdef index n_moments = D + triangle(D)
+        cdef double break_even = (WIDTH * n_moments - 40) / (12 + 0.6 * (D + 4) * (R + 1))
+        cdef bint suits_frames = D > NARROW and D >= LANES and is_crowded(K * n_moments)
+        self.lay_out_sums(n_moments, (1 + R * LANES) * R, TILE if suits_frames else break_even)
         self.order_lane_sums()
         self.cost = K * (triangle(D) + 2 * D + 8) * (3 if allows_gaps else 1)
         self.n_scratch = 2 * TILE * R + allows_gaps * (room_for_gaps(D) + room_to_complete(D))

@@ -12,8 +12,12 @@ cdef enum:
     USED_BY_FRAME = 1
     USED_BY_LANE = 2
     HEADER = 3
-    NARROW = 4                 # features, of which a whole tile fits in the registers
-    LANE_SUMS_LIMIT = 1 << 19  # bytes; larger sums would fall out of the cache
+    NARROW = 4  # features, of which a whole tile fits in the registers
+
+
+cdef inline bint is_crowded(index n_sums) noexcept:
+    """Return whether so many sums by lane would fall out of the cache."""
+    return n_sums * sizeof(vec) >= 1 << 19
 
 
 cdef class Gaussian(Emission):
@@ -36,15 +40,11 @@ cdef class Gaussian(Emission):
         # With gaps, the memo starts with the constant of each frame's observed part.
         self.n_memo = K * WIDTH if allows_gaps else 0
 
-    cdef lay_out_sums(self, index n_moments, index n_frame_sums, double frame_cost):
+    cdef lay_out_sums(self, index n_moments, index n_frame_sums, double most_by_frame):
         self.n_moments, self.n_frame_sums = n_moments, n_frame_sums
+        self.most_by_frame = <int> max(0, min(most_by_frame, <double> TILE))
         self.n_totals = self.n_components * (1 + n_moments)
-        self.n_component_sums = HEADER + n_frame_sums
-        self.most_by_frame = TILE
-        if (self.n_features < LANES
-                or self.n_components * n_moments * sizeof(vec) < LANE_SUMS_LIMIT):
-            self.n_component_sums += n_moments
-            self.most_by_frame = <int> max(0, (WIDTH * n_moments - 40) / frame_cost)
+        self.n_component_sums = HEADER + n_frame_sums + n_moments * (self.most_by_frame < TILE)
         self.n_sums = self.n_components * self.n_component_sums
         self.places = <int*> self.memory.take(n_moments * sizeof(int))
         cdef index i
@@ -97,10 +97,8 @@ cdef class Gaussian(Emission):
 cdef inline bint add_if_narrow(
     Gaussian gaussian, Tile* tile, const int* chosen, index n, const vec* posteriors, bint is_full
 ) noexcept nogil:
-    """Accumulate components if the frames have few features, and say if they had."""
+    """Accumulate components if the frames, which have no gaps, have few features, and say if they had."""
     cdef index D = gaussian.n_features
-    if tile.has_gaps or gaussian.most_by_frame:
-        return False
     if D == 1:
         add_narrow(gaussian, tile, chosen, n, posteriors, is_full, 1)
     elif D == 2:
