@@ -13,7 +13,7 @@ from synthetic import random_problem
 from fastem import Mixture, emissions
 
 # Large enough to be shortlisted, and no multiple of a block or a stage.
-SHAPES = [("diag", 64, 24), ("diag", 131, 37), ("full", 16, 16), ("full", 67, 29)]
+SHAPES = [("diag", 64, 8), ("diag", 131, 37), ("diag", 65, 101), ("full", 48, 16), ("full", 67, 29)]
 
 
 def check_against_every_score(weights, emission, X, top_n=None):

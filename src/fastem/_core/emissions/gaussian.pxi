@@ -97,7 +97,7 @@ cdef class Gaussian(Emission):
 cdef inline bint add_if_narrow(
     Gaussian gaussian, Tile* tile, const int* chosen, index n, const vec* posteriors, bint is_full
 ) noexcept nogil:
-    """Accumulate components if the frames, which have no gaps, have few features, and say if they had."""
+    """Accumulate frames without gaps if they have few features, and say if they had."""
     cdef index D = gaussian.n_features
     if D == 1:
         add_narrow(gaussian, tile, chosen, n, posteriors, is_full, 1)

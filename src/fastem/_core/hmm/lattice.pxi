@@ -23,6 +23,7 @@ cdef struct Lattice:
     vec lengths, weights
     vec fresh        # 1 where the segment starts a sequence
     vec least_mass   # of any state's prediction, in the scaled recursion
+    vec factors      # of the likelihood there, whose logarithm is yet to be taken
     vec* tiles       # each: scores, alpha, gamma, two rows of norms, memo, columns
     index tile_size
     int* live        # the states with any posterior in a tile

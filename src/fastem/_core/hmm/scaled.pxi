@@ -48,10 +48,10 @@ cdef inline void advance_states(Lattice* lattice, Chain chain, index first, inde
         if first + t == 0:
             for k in range(K):
                 predicted[k * WIDTH] += lattice.fresh * splat(chain.start[k])
-        totals[t], least = splat(K * extra_mass(K)), splat(1)
+        totals[t], least = splat(-0.0), splat(1)  # adding to -0 costs nothing
         for k in range(K):
             least = vmin(predicted[k * WIDTH + t], least)
-            totals[t] += predicted[k * WIDTH + t] * emitted[k * WIDTH + t]
+            totals[t] += predicted[k * WIDTH + t] * emitted[k * WIDTH + t] + extra
         scale = norms[WIDTH + t] = splat(1) / totals[t]
         for k in range(K):
             mass = predicted[k * WIDTH + t] * emitted[k * WIDTH + t] + extra
@@ -60,14 +60,16 @@ cdef inline void advance_states(Lattice* lattice, Chain chain, index first, inde
             least = vmax(least, lattice.fresh)
         before, least_mass = alpha + t, vmin(vmin(least, totals[t]), least_mass)
     lattice.least_mass = least_mass
-    mass = tile_product(totals)
+    mass = lattice.factors * tile_product(totals)
     if first + WIDTH < lattice.shortest and not lanes_less(mass, splat(TINY)):
-        fill(norms, WIDTH, 0)  # all four steps count, so one logarithm will do
-        norms[0] = tile_sum(top) + vlog(mass)
+        copy(norms, top, WIDTH)  # all four steps count, so their logarithm can wait
+        lattice.factors = mass
         return
     for t in range(WIDTH):
         norms[t] = top[t] + vlog(totals[t])
         copy_where_last(lattice, K, first + t, alpha + t, lattice.edges + LAST)
+    norms[0] += vlog(lattice.factors)
+    lattice.factors = splat(1)
 
 
 cdef void filter_scaled(Lattice* lattice) noexcept nogil:

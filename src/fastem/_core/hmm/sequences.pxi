@@ -256,7 +256,7 @@ cdef class SequencePass(FramePass):
     cdef void open_edges(self, Lattice* lattice, bint scaled) noexcept nogil:
         cdef index k, lane, cut, K = lattice.n_states
         fill(lattice.edges, K * WIDTH, -INFINITY)
-        lattice.least_mass = splat(1)
+        lattice.least_mass = lattice.factors = splat(1)
         for lane in range(LANES):
             lattice.log_likelihoods[lane] = 0
             cut = lattice.segments[lane].before

@@ -17,11 +17,11 @@ cdef class Shortlist:
 
 cdef Shortlist choose_shortlist(Emission emission, index n_frames):
     """Return one that might pay, or None."""
-    cdef index D = emission.n_features
-    if emission.n_components < 16 or n_frames < 256:
+    cdef index K = emission.n_components, D = emission.n_features
+    if n_frames < 256:
         return None
-    if isinstance(emission, DiagonalGaussian) and HAS_SHORTS and D >= 24:
+    if isinstance(emission, DiagonalGaussian) and HAS_SHORTS and D >= 8 and K * REAL_BITS >= 2048:
         return DiagonalShortlist()
-    if isinstance(emission, FullGaussian) and D >= 2 * STAGE:
+    if isinstance(emission, FullGaussian) and D >= 2 * STAGE and K >= 16 and K * D >= 768:
         return None if (<FullGaussian> emission).n_regressors else FullShortlist()
     return None
