@@ -6,7 +6,7 @@ import reference
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
-from scipy.special import logsumexp
+from scipy.special import logsumexp, softmax
 from scipy.stats import norm
 from synthetic import random_problem
 
@@ -32,6 +32,42 @@ def check_against_every_score(weights, emission, X, top_n=None):
 def test_any_separation(form, K, D, spread, dtype):
     weights, emission, X, _ = random_problem(form, 12 * K + 3, K, D, spread)
     check_against_every_score(weights, emission, X.astype(dtype))
+
+
+def check_diagonal(weights, means, deviations, X):
+    """Compare with every score. The reference's dense matrices would be slow at these widths."""
+    tol = 3e-3 if X.dtype == np.float32 else 1e-8
+    emission = emissions.Gaussian("diag", means=means, covariances=deviations**2)
+    model = Mixture.from_parameters(weights, emission)
+    joint = np.log(weights) + np.transpose(
+        [norm.logpdf(X, *own).sum(axis=1) for own in zip(means, deviations, strict=True)]
+    )
+    found, posteriors = model.score_samples(X), softmax(joint, axis=1)
+    assert found.dtype == X.dtype
+    assert_allclose(found, logsumexp(joint, axis=1), rtol=tol / 1000, atol=tol)
+    assert_allclose(model.predict_proba(X), posteriors, atol=tol)
+    assert_allclose(posteriors[range(len(X)), model.predict(X)], posteriors.max(axis=1), atol=tol)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("D", [161, 513])
+def test_frames_of_many_chunks(D, dtype):
+    rng = np.random.default_rng(D)
+    means, deviations = 0.3 * rng.normal(size=(64, D)), rng.uniform(0.9, 1.1, (64, D))
+    X = means[np.arange(293) % 64] + rng.normal(size=(293, D))
+    check_diagonal(np.full(64, 1 / 64), means, deviations, X.astype(dtype))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_best_bound_that_misleads(dtype):
+    """Clipped to the box, a far row seems nearest to a narrow component, and a wide one has it."""
+    rng = np.random.default_rng(0)
+    means, deviations = 3 * rng.normal(size=(64, 24)), np.ones((64, 24))
+    means[:2, 0], deviations[1, 0] = (20, -20), 3
+    means[1, 1:] = means[0, 1:]
+    X = means[np.arange(320) % 64] + rng.normal(size=(320, 24))
+    X[::64, 0] = 200
+    check_diagonal(np.full(64, 1 / 64), means, deviations, X.astype(dtype))
 
 
 @pytest.mark.parametrize(("form", "K", "D"), SHAPES)

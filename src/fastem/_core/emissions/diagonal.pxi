@@ -19,7 +19,9 @@ cdef class DiagonalGaussian(Gaussian):
             D % LANES == 0 and K >= 16 or 2 * D > LANES and is_crowded(K * 2 * D)
         )
         self.lay_out_sums(2 * D, 2 * R, TILE if suits_frames else (8 * D - 40) / (3 + 1.6 * R))
-        self.cost, self.n_scratch = K * (2 * D + 8), TILE * CHUNK + K + D
+        self.cost = K * (2 * D + 8)
+        # A chunk of the rows and a Share for each component, or else the Screen's rounded frames.
+        self.n_scratch = max(TILE * CHUNK + K, ceil_div(D, 2) * TILE_WORDS)
         self.pairs = self.memory.reals(K * D * 2)
         self.rows = self.memory.reals(2 * K * self.n_row_vectors * LANES)
         self.variances = self.memory.reals(K * self.n_row_vectors * LANES * allows_gaps)
