@@ -103,10 +103,14 @@ class Normal(Conjugate):
 
     @property
     def _gamma_shapes(self) -> np.ndarray:
-        """The shapes, (..., D), of the gamma factors of the precision's determinant."""
+        """The shapes, (..., D or 1), of the gamma factors of the precision's determinant."""
         # In a Wishart block, each column has one degree of freedom less than the one before.
-        lost = np.arange(self.n_features) * (not self.is_diagonal)
+        lost = np.arange(1 if self.is_diagonal else self.n_features)
         return (self._n_pooled * self.dof[..., None] - lost) / 2
+
+    def _over_columns(self, terms: np.ndarray) -> np.ndarray:
+        """Sum terms that are shaped as `_gamma_shapes`."""
+        return terms.sum(axis=-1) * (self.n_features // terms.shape[-1])
 
     def _scale_times(self, factors: Any) -> np.ndarray:
         """Return each component's scale times its factor."""
@@ -181,9 +185,8 @@ class Normal(Conjugate):
         """Return the log of each component's normalising constant, less what never changes."""
         D, n_pooled = self.n_features, self._n_pooled
         log_size = self._whitening()[1] + D * np.log(n_pooled / 2)
-        wishart = (
-            scipy.special.gammaln(self._gamma_shapes).sum(-1) / n_pooled - self.dof / 2 * log_size
-        )
+        log_gammas = self._over_columns(scipy.special.gammaln(self._gamma_shapes))
+        wishart = log_gammas / n_pooled - self.dof / 2 * log_size
         return wishart / self.n_tied - D / 2 * np.log(self.mean_precision)
 
     def _log_evidence(self, posterior: Self, statistics: Any) -> float:
@@ -198,8 +201,9 @@ class Normal(Conjugate):
         else:
             trace = np.einsum("kij,kij->k", whitening @ other.scale, whitening)
             whitened = np.einsum("kij,kj->ki", whitening, shift)
+        gammas = self._over_columns(shape_divergence(self._gamma_shapes, other._gamma_shapes))
         wishart = (
-            shape_divergence(self._gamma_shapes, other._gamma_shapes).sum(axis=-1) / self._n_pooled
+            gammas / self._n_pooled
             + other.dof / 2 * (log_size - other._whitening()[1])
             + self.dof / 2 * (trace - D)
         )
@@ -211,7 +215,7 @@ class Normal(Conjugate):
     def uncertainty_cost(self) -> np.ndarray:
         """How far a row's expected log-density lies below that at the mean and mean precision."""
         shapes = self._gamma_shapes
-        log_excess = (np.log(shapes[..., :1]) - scipy.special.digamma(shapes)).sum(axis=-1)
+        log_excess = self._over_columns(np.log(shapes[..., :1]) - scipy.special.digamma(shapes))
         return (log_excess + self.n_features / self.mean_precision) / 2
 
     # Prediction.
@@ -255,7 +259,8 @@ class Normal(Conjugate):
     # The parameters.
 
     def _draw(self, n: int, rng: np.random.Generator) -> GaussianParameters:
-        squares = self._chi_squares(2 * self._gamma_shapes, n, rng)
+        dofs = np.broadcast_to(2 * self._gamma_shapes, self.mean.shape)
+        squares = self._chi_squares(dofs, n, rng)
         noise = rng.standard_normal((n, *self.mean.shape)) / np.sqrt(self.mean_precision)[..., None]
         if self.is_diagonal:
             variances = self._n_pooled * self.scale / squares
@@ -357,9 +362,7 @@ def _gaussian_pass(X: np.ndarray, mean: np.ndarray, whitening: np.ndarray) -> An
     core, mean = kernels(), np.ascontiguousarray(mean)
     if whitening.ndim == 3:
         return core.MixturePass(core.FullGaussian(mean, whitening, False), X, False)
-    variances = whitening**-2
-    gaussian = core.DiagonalGaussian(mean, variances, np.log(2 * np.pi * variances), False)
-    return core.MixturePass(gaussian, X, False)
+    return core.MixturePass(core.DiagonalGaussian(mean, whitening**-2, False), X, False)
 
 
 def check_normal(prior: Any, covariance_type: str, n_features: int | None) -> None:

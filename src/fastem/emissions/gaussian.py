@@ -122,8 +122,7 @@ class Gaussian(Floored):
         means = np.ascontiguousarray(self.means)
         if not self.is_diagonal:
             return core.FullGaussian(means, self.whitening, has_gaps)
-        variances = np.ascontiguousarray(self.covariances)
-        return core.DiagonalGaussian(means, variances, np.log(2 * np.pi * variances), has_gaps)
+        return core.DiagonalGaussian(means, np.ascontiguousarray(self.covariances), has_gaps)
 
     def unpack(self, totals: np.ndarray) -> Statistics:
         return Moments.unpack(totals, self.means, self.is_diagonal)

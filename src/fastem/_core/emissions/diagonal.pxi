@@ -5,42 +5,44 @@ cdef class DiagonalGaussian(Gaussian):
     cdef real* pairs      # (K, D, 2): s and m
     cdef real* rows       # (K, 2, D): the same, padded like the means
     cdef real* variances  # padded too, only with gaps
-    cdef real* heights    # (K, D): each feature's share of the constant, only with gaps
+    cdef real* heights    # padded too: each feature's share of the constant, kept only with gaps
 
     def __init__(self, const double[:, ::1] means, const double[:, ::1] variances,
-                 const double[:, ::1] log_widths, bint allows_gaps):
-        """`log_widths` is log(2 pi variance), which NumPy computes faster than libm."""
+                 bint allows_gaps):
         self.set_means(means, allows_gaps)
-        cdef index k, j, K = self.n_components, D = self.n_features
-        require(variances.shape[0] == K and variances.shape[1] == D
-                and log_widths.shape[0] == K and log_widths.shape[1] == D, "variances")
-        cdef index R = self.n_row_vectors
+        cdef index k, K = self.n_components, D = self.n_features, R = self.n_row_vectors
+        require(variances.shape[0] == K and variances.shape[1] == D, "variances")
         cdef bint suits_frames = D > NARROW and (
             D % LANES == 0 and K >= 16 or 2 * D > LANES and is_crowded(K * 2 * D)
         )
         self.lay_out_sums(2 * D, 2 * R, TILE if suits_frames else (8 * D - 40) / (3 + 1.6 * R))
         self.cost = K * (2 * D + 8)
-        # A chunk of the rows and a Share for each component, or else the Screen's rounded frames.
-        self.n_scratch = max(TILE * CHUNK + K, ceil_div(D, 2) * TILE_WORDS)
-        self.pairs = self.memory.reals(K * D * 2)
-        self.rows = self.memory.reals(2 * K * self.n_row_vectors * LANES)
-        self.variances = self.memory.reals(K * self.n_row_vectors * LANES * allows_gaps)
-        cdef real scale
-        cdef double constant
+        # A vector for each component, beside a chunk of the rows, one row or the rounded frames.
+        self.n_scratch = K + max(<index> TILE * CHUNK, ceil_div(D, 2) * TILE_WORDS)
+        self.pairs, self.rows = self.memory.reals(K * D * 2), self.memory.reals(2 * K * R * LANES)
+        self.variances = self.memory.reals(K * R * LANES * allows_gaps)
+        self.heights = self.memory.reals((K if allows_gaps else 1) * R * LANES)
         for k in range(K):
-            constant = 0
-            for j in range(D):
-                scale = <real> sqrt(0.5 / variances[k, j])
-                self.pairs[2 * (k * D + j)] = lanes(self.row(k))[j] = scale
-                self.pairs[2 * (k * D + j) + 1] = lanes(self.row(k) + self.n_row_vectors)[j] = (
-                    <real> (scale * means[k, j])
-                )
-                if allows_gaps:
-                    self.variances[k * self.n_row_vectors * LANES + j] = <real> variances[k, j]
-                constant -= 0.5 * log_widths[k, j]
-            self.constants[k] = <real> constant
-        if allows_gaps:
-            self.heights = self.memory.converted(-0.5 * np.ravel(log_widths), K * D)
+            self.set_component(k, &means[k, 0], &variances[k, 0])
+
+    cdef void set_component(self, index k, const double* mean, const double* variance) noexcept:
+        cdef index j, D = self.n_features, R = self.n_row_vectors
+        cdef real* scales = lanes(self.row(k))
+        cdef real* centres = lanes(self.row(k) + R)
+        cdef real* pairs = self.pairs + 2 * k * D
+        cdef vec* heights = <vec*> self.heights + k * R * self.allows_gaps
+        cdef double constant = 0
+        for j in range(D):
+            scales[j] = <real> sqrt(0.5 / variance[j])
+            centres[j] = <real> (scales[j] * mean[j])
+        for j in range(R):
+            heights[j] = vlog(self.row(k)[j] * splat(1 / sqrt(M_PI)))
+        for j in range(D):
+            pairs[2 * j], pairs[2 * j + 1] = scales[j], centres[j]
+            constant += lanes(heights)[j]
+        for j in range(D * self.allows_gaps):
+            self.variances[k * R * LANES + j] = <real> variance[j]
+        self.constants[k] = <real> constant
 
     cdef inline vec* row(self, index k) noexcept nogil:
         return <vec*> self.rows + 2 * k * self.n_row_vectors
@@ -62,6 +64,7 @@ cdef class DiagonalGaussian(Gaussian):
         cdef index c, k, R = self.n_row_vectors
         cdef const vec* rows = <vec*> self.rows
         cdef vec* x = tile.scratch
+        cdef vec* distances = x + R
         cdef vec z, distance
         x[R - 1] = splat(0)
         memcpy(x, row_of(tile, 0), self.n_features * sizeof(real))
@@ -70,11 +73,15 @@ cdef class DiagonalGaussian(Gaussian):
             for c in range(R):
                 z = x[c] * rows[2 * k * R + c] - rows[(2 * k + 1) * R + c]
                 distance += z * z
-            fill(scores + k * WIDTH, WIDTH, self.constants[k] - lane_sum(distance))
+            distances[k] = distance
+        sum_each(distances, self.n_components)
+        for k in range(self.n_components):
+            fill(scores + k * WIDTH, WIDTH, self.constants[k] - lanes(distances)[k])
 
     cdef void score_observed(self, Tile* tile, index k, vec* scores) noexcept nogil:
         cdef vec constant[WIDTH]
         cdef vec distance[WIDTH]
+        cdef const real* heights = self.heights + k * self.n_row_vectors * LANES
         cdef vec x, z
         cdef index i, j, v
         fill(constant, WIDTH, 0)
@@ -85,7 +92,7 @@ cdef class DiagonalGaussian(Gaussian):
                 x = tile.columns[j * WIDTH + v]
                 z = x * splat(self.pairs[2 * i]) - splat(self.pairs[2 * i + 1])
                 distance[v] = if_seen(x, distance[v] + z * z, distance[v])
-                constant[v] = if_seen(x, constant[v] + splat(self.heights[i]), constant[v])
+                constant[v] = if_seen(x, constant[v] + splat(heights[j]), constant[v])
         for v in range(WIDTH):
             tile.memo[k * WIDTH + v] = constant[v]
             scores[v] = constant[v] - distance[v]

@@ -43,9 +43,23 @@ cdef class FullGaussian(Gaussian):
                 constant += log(whitening[k, i - P, i])
             self.constants[k] = <real> constant
         if allows_gaps:
-            padded = np.pad(whitening, [(0, 0), (0, 0), (0, R * LANES - D)])
-            precisions = np.asarray(whitening).mT @ padded
-            self.precisions = self.memory.converted(precisions.ravel(), precisions.size)
+            self.set_precisions(whitening)
+
+    cdef set_precisions(self, const double[:, :, ::1] whitening):
+        """Multiply out by hand, as BLAS's threads would go on spinning through the pass."""
+        cdef index k, i, j, r, D = self.n_features, P = self.n_regressors
+        cdef index stride = self.n_row_vectors * LANES
+        cdef double* row = <double*> self.memory.take(D * sizeof(double))
+        cdef real* precision = self.memory.reals(self.n_components * D * stride)
+        self.precisions = precision
+        for k in range(self.n_components):
+            for i in range(D):
+                memset(row, 0, D * sizeof(double))
+                for r in range(max(0, i - P), D - P):
+                    subtract_multiple(row, &whitening[k, r, 0], -whitening[k, r, i], i + 1)
+                for j in range(i + 1):
+                    precision[i * stride + j] = precision[j * stride + i] = <real> row[j]
+            precision += D * stride
 
     cdef order_lane_sums(self):
         """Lay each block of rows out by columns, in the order in which it is summed."""
