@@ -37,13 +37,22 @@ def test_other_ways_in(no_default):
     assert len(best.path) == 200
 
 
-def test_a_fit_on_one_thread_holds_blas_too():
+@pytest.mark.parametrize(
+    ("model", "n_features"),
+    [
+        (fastem.GaussianMixture(n_threads=1), 1),
+        (fastem.GaussianMixture(), 33),
+        (fastem.BayesianGaussianMixture(), 33),
+        (fastem.HMM(fastem.emissions.Autoregressive(2), 1), 11),
+    ],
+)
+def test_a_fit_holds_blas_on_one_thread_or_with_large_matrices(model, n_features):
     def note(iteration):
         seen.update(pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas")
 
     seen = set()
     with threadpool_limits(2, "blas"):
-        fastem.GaussianMixture(n_threads=1).fit(np.arange(9.0)[:, None], callback=note)
+        model.fit(np.random.default_rng(0).normal(size=(200, n_features)), callback=note)
     assert seen <= {1}
 
 

@@ -1,10 +1,12 @@
 """What every estimator does: fit its parameters, at once or batch by batch, and report."""
 
+import contextlib
 from abc import abstractmethod
 from typing import Any, Self
 
 import numpy as np
 
+from .._core.blas import serial_blas
 from ..data import Frames
 from ..data.checks import (
     Seed,
@@ -107,7 +109,11 @@ class Estimator(ModelHolder):
         previous: float | None
         first, resumed, best = keeper.resume(prepared, rng, max_iter) if keeper else (0, None, None)
         n_iter = max_iter if tol is not None and tol <= 0 else None
-        with Progress(type(self).__name__, self.progress, interval, n_iter) as progress:
+        # After a product, BLAS's threads would spin through the next pass and take its cores.
+        with (
+            serial_blas if plan.takes_turns_with_blas else contextlib.nullcontext(),
+            Progress(type(self).__name__, self.progress, interval, n_iter) as progress,
+        ):
             for attempt in range(first, self.n_init if plan.is_random else 1):
                 if resumed and attempt == first:
                     ascent, previous = resumed, resumed.history[-1]

@@ -20,6 +20,8 @@ class Plan(ABC):
         Whether the order of the components is ours to choose.
     is_online : bool
         Whether the data are only the first batch.
+    emission : Emission or None
+        Of the model, if it has one.
     previous : float or None
         The last objective of a fit that this one continues.
     """
@@ -28,7 +30,16 @@ class Plan(ABC):
     is_random = False
     is_sorted = False
     is_online = False
+    emission: Any = None
     previous: float | None = None
+
+    @property
+    def takes_turns_with_blas(self) -> bool:
+        """Whether passes alternate with products of matrices so large that BLAS wakes threads."""
+        if self.emission is None or not self.emission.is_compiled:
+            return False
+        n_features = self.data.n_features
+        return n_features > 32 and self.emission.cost(n_features) > 16 * n_features
 
     @abstractmethod
     def start(self, rng: np.random.Generator, tick: Callable[[], None]) -> Any:

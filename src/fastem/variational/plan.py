@@ -17,7 +17,7 @@ class GivenStart(Plan):
     """Starts from a model that the user has supplied in full."""
 
     def __init__(self, model: Any, raw: Frames) -> None:
-        self.model, self.data = model, model.arrange(raw)
+        self.model, self.emission, self.data = model, model.emission, model.arrange(raw)
 
     def start(self, rng: np.random.Generator, tick: Callable[[], None]) -> Any:
         return self.model
@@ -48,6 +48,7 @@ class VariationalPlan(Plan):
         may_prune: bool,
         complete: Callable[[Any], Any] = lambda model: model,
     ) -> None:
+        self.emission = blank.emission
         self.blank, self.data, self.point_plans = blank, blank.arrange(raw), point_plans
         self.complete, self.may_prune = complete, may_prune and blank.n_components > 1
         self.first = point_plans(blank.n_components, False)
