@@ -273,11 +273,15 @@ def test_inference_is_the_same_in_blocks_and_threads(dtype, monkeypatch):
 
 
 @pytest.mark.filterwarnings("ignore:Heywood case")
-@pytest.mark.parametrize("seed", range(8))
-def test_ending_the_search_early_loses_nothing(seed, monkeypatch):
+@pytest.mark.parametrize("has_echoes", [False, True])
+@pytest.mark.parametrize("seed", [*range(6), 33, 41, 62])
+def test_ending_the_search_early_loses_nothing(seed, has_echoes, monkeypatch):
     rng = np.random.default_rng(seed)
     loadings = rng.normal(size=(3, 10)) * [[2], [1], [0.3]]
     X = rng.normal(size=(150, 3)) @ loadings + rng.normal(size=(150, 10))
-    early = FactorAnalysis(1 + seed % 4).fit(X).score(X)
-    monkeypatch.setattr(factor_plan, "CLEAR_LEAD", np.inf)
-    assert early == pytest.approx(FactorAnalysis(1 + seed % 4).fit(X).score(X), abs=1e-7)
+    if has_echoes:  # each pair is a rival to the factor that all columns share
+        X[:, :2] = X[:, 2:4] + rng.normal(size=(150, 2)) * 10 ** rng.uniform(-1, 0, 2)
+    model = FactorAnalysis(1 if has_echoes else 1 + seed % 4, random_state=0)
+    early = model.fit(X).score(X)
+    monkeypatch.setattr(factor_plan, "STRONG", np.inf)
+    assert early == pytest.approx(model.fit(X).score(X), abs=1e-7)

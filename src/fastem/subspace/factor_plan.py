@@ -22,8 +22,9 @@ from .table import Table, observed_moments
 
 FEW_COLUMNS = 64  # up to here an eigendecomposition costs no more than an iteration's overhead
 RANDOM_STARTS = 10
-CLEAR_LEAD = 5.0  # of the weakest factor over the next; the other starts then find nothing better
-CLEAR_SHARE = 0.01  # unless a column has less noise than this
+# Further starts are not tried if the weakest factor is strong, what the factors leave is faint
+# (both as variances, relative to the noise), and no column is near to a Heywood case.
+STRONG, FAINT, CLEAR_SHARE = 5.0, 0.5, 0.01
 LEAST_ISOTROPIC = 1e-12  # of the average variance; the likelihood keeps four digits there
 LEAST_SEARCHED = 1e-6  # of a column's variance; EM goes on from there
 
@@ -175,8 +176,8 @@ def _best_shares(correlation: np.ndarray, rank: int, guesses: list[np.ndarray]) 
         if best is None or found.fun < best.fun - 1e-9:
             best = found
             signals = spectrum(best.x)[0] - 1
-            is_ahead = signals[-rank] > CLEAR_LEAD * abs(signals[-rank - 1])
-            if is_ahead and best.x.min() > np.log(CLEAR_SHARE):
+            is_clear = signals[-rank] > STRONG and abs(signals[:-rank]).max() < FAINT
+            if is_clear and best.x.min() > np.log(CLEAR_SHARE):
                 break
     assert best is not None
     return np.exp(best.x)
