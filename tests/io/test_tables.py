@@ -242,7 +242,7 @@ REFUSED = {
     "a slip in the last of the only numbers": ("n,x\na,1\nc,3\nd,4\ne,<5\n", "'<5', in row 4"),
     "only slips in the first row": (CLEAN.replace("1.5,20", "1.5-,20-"), "'1.5-', in row 1"),
     "only slips in the last row": (CLEAN.replace("4,11.5", "<4,<11"), "'<4', in row 4"),
-    "only slips, and no header": (ROWS.replace("1.5,20", "<1,<2"), "'<1', in row 1"),
+    "only slips, and no header": (ROWS.replace("1.5,20", "<18,>=18"), "could be a header"),
     "a word in the first row": (CLEAN.replace("20", "####"), "'####', in row 1"),
     "a word and no header": (ROWS.replace("20", "lost"), "could be a header"),
     "a total that is no sum": (NAMED.replace("Bo", "Total"), "'Total,2.25,-3' could be a total"),

@@ -146,6 +146,8 @@ def find_block(rows: list[Row], header: bool | None, spaced: bool) -> Block:
             above = [at]
         elif header or _has_numeric_names(block, rows[first:]):
             above, first = [first], first + 1
+        elif any(is_text(rows[first][column]) for column in block.numeric):  # such as "<18"
+            raise _doubt(rows[first])
     if above and header is not False:
         chosen = _names_row(rows, above)
         block.header = rows[chosen]
