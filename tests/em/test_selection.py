@@ -63,6 +63,11 @@ def test_sizes_beyond_the_number_of_rows_are_passed_over():
     assert np.isnan(result.table_[1]["bic"])
 
 
+def test_only_an_estimator_can_be_selected():
+    with pytest.raises(ValueError, match="estimator must be one of fastem's"):
+        select(GaussianMixture, X, n_components=[1])
+
+
 def test_weights_are_repetitions():
     weights, model = np.arange(len(X)) % 3, GaussianMixture(3, random_state=0)
     weighted = select(model, X, sample_weight=weights).table_[0]

@@ -47,6 +47,11 @@ class _SerialBlas(contextlib.ContextDecorator):
 serial_blas = _SerialBlas()
 
 
+def serial_blas_for(size: int) -> contextlib.AbstractContextManager:
+    """Return `serial_blas`, unless matrices of this size are too small to wake any threads."""
+    return serial_blas if size > 32 else contextlib.nullcontext()
+
+
 @serial_blas
 def product(
     a: np.ndarray, b: np.ndarray, n_threads: int | None, *, add_to: np.ndarray | None = None

@@ -1,6 +1,7 @@
 """Doing the same work on every piece of a data set, and adding up the results."""
 
 import contextlib
+import contextvars
 import itertools
 import threading
 from collections.abc import Callable, Generator, Iterator, Sequence
@@ -91,11 +92,12 @@ class Batches(Pieces):
 def _read_ahead(read: Read, chosen: Sequence[int] | None) -> Generator:
     """Yield the pieces, while one other thread gets the next."""
     pieces = read(chosen, stop := threading.Event())
+    in_context: Any = contextvars.copy_context().run  # which holds the estimator's `n_threads`
     with ThreadPoolExecutor(1, "fastem-reader") as reader:
         try:
-            coming = reader.submit(next, pieces, None)
+            coming = reader.submit(in_context, next, pieces, None)
             while (piece := coming.result()) is not None:
-                coming = reader.submit(next, pieces, None)
+                coming = reader.submit(in_context, next, pieces, None)
                 yield piece
         finally:
             stop.set()

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from .._core.blas import serial_blas
 from ..data.checks import (
     Seed,
     check_array,
@@ -23,6 +24,7 @@ from ..em.progress import Progress
 from ..em.race import MARGIN, merit
 from ..em.settings import Configurable
 from ..em.summary import Listing
+from ..em.threads import Threaded, with_blas_alike
 from ..exceptions import FitWarning, concerning, not_fitted, warn
 from ..hmm.base import BaseHMM
 from ..hmm.model import HMMModel
@@ -36,7 +38,7 @@ from .mmi import ConditionalModel, Labelled, default_scale
 from .semi_supervised import JointModel, PartlyLabelled, first_members
 
 
-class GenerativeClassifier(Configurable):
+class GenerativeClassifier(Configurable, Threaded):
     """Classifies rows or whole sequences by Bayes' rule, with one mixture or HMM for each class.
 
     In every method `X` holds n items: rows, (n, D), or sequences, either as a list of (T, D)
@@ -45,7 +47,7 @@ class GenerativeClassifier(Configurable):
     Parameters
     ----------
     model : mixture or HMM estimator
-        Each class gets a copy. It is left as it is.
+        Each class gets a copy. It is left as it is. Its `n_threads` is also the classifier's.
     criterion : {"ml", "mmi"}
         "ml" maximises the joint likelihood of items and labels, unlabelled items included. "mmi"
         goes on from there to maximise the likelihood of the labels, given the items.
@@ -124,8 +126,14 @@ class GenerativeClassifier(Configurable):
     ) -> None:
         self._keep_settings(locals())
 
+    @property
+    def n_threads(self) -> int | None:  # type: ignore[override]
+        """The model's."""
+        return getattr(self.model, "n_threads", None)
+
     # Estimation.
 
+    @with_blas_alike
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, lengths: Any = None) -> Self:
         """Estimate the class models. If this fails or is interrupted, nothing changes.
 
@@ -245,6 +253,7 @@ class GenerativeClassifier(Configurable):
         estimator.history_, estimator.converged_ = np.array([model.log_likelihood(data)]), True
         return estimator
 
+    @serial_blas
     def _fit_jointly(
         self, rivals: list[Any], priors: np.ndarray, data: PartlyLabelled, names: list[str]
     ) -> Ascent:
@@ -262,6 +271,7 @@ class GenerativeClassifier(Configurable):
                 self.model._report(model, getattr(ascent.statistics, f"class{c}"), None)
         return ascent
 
+    @serial_blas
     def _fit_conditionally(self, models: list[Any], priors: np.ndarray, data: Labelled) -> Ascent:
         models = [trainable(model) for model in models]
         start = ConditionalModel(

@@ -102,9 +102,7 @@ def first_members(items: Items, codes: np.ndarray, model: Any) -> list[list[np.n
     points = _locations(items)
     near = _with_neighbours(points, lengths, codes, needed, n_components == 1)
     form = "tied" if getattr(model, "covariance_type", None) in ("full", "tied") else "diag"
-    mixture = GaussianMixture(
-        len(members), covariance_type=form, random_state=0, n_threads=model.n_threads
-    )
+    mixture = GaussianMixture(len(members), covariance_type=form, random_state=0)
     with concerning("the start", quiet=True):
         clusters = mixture.fit(points, None, items.weights, labels=codes).predict(
             points, labels=codes

@@ -4,13 +4,12 @@ Emissions hold one covariance for each component: (K, D) variances for "diag" an
 and (K, D, D) matrices for "full" and "tied". The *compact* shapes are scikit-learn's.
 """
 
-import contextlib
 from typing import Any
 
 import numpy as np
 
 from .._core import kernels, thread_count
-from .._core.blas import serial_blas
+from .._core.blas import serial_blas_for
 from ..data.checks import check_array, check_shape
 from .constraints import COVARIANCE, POSITIVE
 
@@ -88,7 +87,7 @@ def invert(covariances: np.ndarray) -> np.ndarray:
     if covariances.ndim == 2:
         return 1 / covariances
     whitening = whiten(covariances)
-    with serial_blas if whitening.shape[1] > 32 else contextlib.nullcontext():
+    with serial_blas_for(whitening.shape[1]):
         return whitening.mT @ whitening  # BLAS's threads would go on spinning through the E-step
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from ..data.checks import check_choice, check_integer, check_random_state
 from ..exceptions import CollapseError, ConvergenceWarning, DegenerateFitWarning, concerning, warn
 from .estimator import Estimator
-from .threads import on_own_threads
+from .threads import on_threads_of
 
 CRITERIA = ("bic", "aic", "icl", "heldout", "evidence")
 
@@ -47,7 +47,7 @@ class Selection:
         return "\n".join([*lines, f"best: {self.best_params_}"])
 
 
-@on_own_threads
+@on_threads_of("estimator")
 def select(
     estimator: Estimator,
     X: Any,
@@ -80,6 +80,11 @@ def select(
     -------
     Selection
     """
+    if not isinstance(estimator, Estimator):
+        raise ValueError(
+            "estimator must be one of fastem's mixtures, HMMs or factor analyses, such as "
+            f"fastem.GaussianMixture(), not {estimator!r}."
+        )
     check_choice("criterion", criterion, CRITERIA)
     if criterion == "evidence" and not hasattr(estimator, "elbo"):
         raise ValueError(

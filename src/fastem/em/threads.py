@@ -1,8 +1,9 @@
 """Holding all that an estimator does to its `n_threads`."""
 
+import contextlib
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, TypeVar, cast
 
 from .._core.blas import serial_blas
@@ -12,29 +13,43 @@ from ..data.checks import check_threads
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-def on_own_threads(function: Function) -> Function:
-    """Make the first argument's `n_threads` the default of every kernel, during the call."""
+@contextlib.contextmanager
+def on_threads(n_threads: int | None) -> Iterator[None]:
+    """Make `n_threads`, unless it is None, the default of every kernel."""
+    token = chosen_count.set(check_threads(n_threads) or chosen_count.get())
+    try:
+        yield
+    finally:
+        chosen_count.reset(token)
 
-    @functools.wraps(function)
-    def call(estimator: Any, *arguments: Any, **keywords: Any) -> Any:
-        if estimator.n_threads is None:
-            return function(estimator, *arguments, **keywords)
-        token = chosen_count.set(check_threads(estimator.n_threads))
-        try:
-            return function(estimator, *arguments, **keywords)
-        finally:
-            chosen_count.reset(token)
 
-    return cast(Function, call)
+def on_threads_of(name: str, place: int = 0) -> Callable[[Function], Function]:
+    """Run a function `on_threads` of its argument that has this name and place."""
+
+    def decorate(function: Function) -> Function:
+        @functools.wraps(function)
+        def call(*arguments: Any, **keywords: Any) -> Any:
+            owner = arguments[place] if place < len(arguments) else keywords.get(name)
+            if (n_threads := getattr(owner, "n_threads", None)) is None:
+                return function(*arguments, **keywords)
+            with on_threads(n_threads):
+                return function(*arguments, **keywords)
+
+        return cast(Function, call)
+
+    return decorate
+
+
+on_own_threads = on_threads_of("self")
 
 
 def with_blas_alike(function: Function) -> Function:
-    """Hold BLAS at one thread too, if `n_threads` is 1. That takes too long for quick methods."""
+    """Hold BLAS at one thread too, if the kernels are. That takes too long for quick methods."""
     serial = serial_blas(function)
 
     @functools.wraps(function)
-    def call(estimator: Any, *arguments: Any, **keywords: Any) -> Any:
-        return (serial if estimator.n_threads == 1 else function)(estimator, *arguments, **keywords)
+    def call(*arguments: Any, **keywords: Any) -> Any:
+        return (serial if chosen_count.get() == 1 else function)(*arguments, **keywords)
 
     return cast(Function, call)
 
@@ -47,7 +62,7 @@ class Threaded:
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
         for name, member in vars(cls).items():
-            if name.startswith("_"):
+            if name.startswith("_") or name == "n_threads":
                 continue
             if inspect.isfunction(member):
                 setattr(cls, name, on_own_threads(member))

@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._core import kernels
+from .._core import Kernels, kernels
 from ..bayes.dirichlet import FLAT, Dirichlet, require_symbols
 from ..data import Frames
 from ..data.checks import check_array, check_integer
@@ -84,7 +84,7 @@ class Categorical(ColumnEmission):
         SIMPLEX.check(name, p)
         return self.replace(probabilities=p.reshape(n_components, -1, p.shape[-1]))
 
-    def build_kernel(self, core: Any, has_gaps: bool) -> Any:
+    def build_kernel(self, core: Kernels, has_gaps: bool) -> Any:
         K, D, M = self.probabilities.shape
         table = np.zeros((D, M + 1, K))  # the last symbol stands for a missing one
         table[:, :M] = self._scores().transpose(1, 2, 0)

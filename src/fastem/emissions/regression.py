@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from .._core import Kernels
+from .._core.blas import serial_blas, serial_blas_for
 from ..data import Frames
 from ..data.checks import check_array, check_integer
 from ..em import covariances as forms
@@ -98,7 +99,10 @@ class LinearGaussian(Gaussian):
         K, _, P = self.coefficients.shape
         origin = np.zeros(P) if self.origin is None else self.origin
         centres = np.hstack([np.tile(origin, (K, 1)), self.means + self.coefficients @ origin])
-        return centres, forms.as_matrices(self.whitening) @ self._residual_map(self.coefficients)
+        with serial_blas_for(centres.shape[1]):
+            return centres, forms.as_matrices(self.whitening) @ self._residual_map(
+                self.coefficients
+            )
 
     def build_kernel(self, core: Kernels, has_gaps: bool) -> Any:
         return core.FullGaussian(*self._joint(), has_gaps)
@@ -128,8 +132,9 @@ class LinearGaussian(Gaussian):
         scales = np.sqrt(np.maximum(forms.diagonal(second)[:, :P], 1e-290))[:, None, :]
         correlations = second[:, :P, :P] / scales / scales.mT
         # Solving for the change leaves alone whatever the data do not determine.
-        misfit = (self._residual_map(self.coefficients) @ second[:, :, :P]) / scales
-        change = misfit @ np.linalg.pinv(correlations, rtol=1e-12, hermitian=True) / scales
+        with serial_blas_for(centres.shape[1]):
+            misfit = (self._residual_map(self.coefficients) @ second[:, :, :P]) / scales
+            change = misfit @ np.linalg.pinv(correlations, rtol=1e-12, hermitian=True) / scales
         coefficients = self.keep("coefficients", self.coefficients + change)
         return Gaussian.update(self.replace(coefficients=coefficients), statistics)
 
@@ -137,7 +142,8 @@ class LinearGaussian(Gaussian):
         """Return the moments of y - B x."""
         joint = statistics.about(statistics.means)
         to_residual = self._residual_map(self.coefficients)
-        second = to_residual @ joint.second @ to_residual.mT
+        with serial_blas_for(to_residual.shape[2]):
+            second = to_residual @ joint.second @ to_residual.mT
         residuals = Moments(
             counts=joint.counts,
             centres=np.einsum("kij,kj->ki", to_residual, joint.centres),
@@ -180,6 +186,7 @@ class LinearGaussian(Gaussian):
         span = np.where(high > low, high - low, np.ptp(frames.ranges[:, :P], axis=0))
         return self.replace(origin=middle, scales=np.where(span > 0, span, 3) / 3)
 
+    @serial_blas
     def views(self, X: np.ndarray) -> list[np.ndarray]:
         """Return what a single regression leaves: residuals, their slopes, and their sizes."""
         P = len(self.origin)  # type: ignore[arg-type]

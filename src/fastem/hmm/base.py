@@ -15,6 +15,7 @@ from ..em.files import FilePath
 from ..em.loop import Callback, Iteration
 from ..em.statistics import Statistics
 from ..em.summary import Listing
+from ..em.threads import with_blas_alike
 from .attributes import HMMAttributes, named_after
 from .filtering import Forecast, OnlineFilter, first_of, look_ahead
 from .passes import BEST_PATH, DRAW_PATH, FILTER, SCORE, SMOOTH
@@ -251,7 +252,9 @@ class BaseHMM(HMMAttributes):
         """Draw paths of states, (n_paths, n_frames), from their posterior."""
         model, data = self._bind(read_sequences(X, lengths, None, labels))
         rng = check_random_state(self.random_state if random_state is None else random_state)
-        paths = zeros((check_integer("n_paths", n_paths, 1), len(data)), np.int64)
+        if check_integer("n_paths", n_paths, 1) == 1:
+            return model.infer(data, DRAW_PATH, "choices", uniforms=rng.random(len(data)))[1][None]
+        paths = zeros((n_paths, len(data)), np.int64)
         # Copies of short data fill the lanes, and share the cost of a call.
         for some in np.array_split(paths, min(n_paths, 1 + paths.size * data.n_features // 2**20)):
             copies = data.stretches(
@@ -286,6 +289,7 @@ class BaseHMM(HMMAttributes):
         forecast = look_ahead(model, filtered, recent, n_steps)
         return first_of(forecast) if lengths is None and not holds_sequences(X, None) else forecast
 
+    @with_blas_alike
     def impute(self, X: Any, lengths: Any = None) -> Any:
         """Return the frames, (n_frames, D), with each missing value replaced by its expectation.
 

@@ -198,10 +198,8 @@ class HMMModel(LatentModel):
         return self._with_chain(start, transitions, end)
 
     def maximize(self, statistics: Statistics) -> Self:
-        moves, least = (
-            self.chain.arcs.from_matrix(statistics.transitions),
-            TRACE * statistics.weight,
-        )
+        moves = self.chain.arcs.from_matrix(statistics.transitions)
+        least = TRACE * statistics.weight
         model = self._fit_chain(statistics.starts, moves, statistics.ends, least)
         counts = statistics.counts * (statistics.counts > least)
         model.emission = self.emission.maximize(statistics.emission, counts)

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import scipy
 
+from .._core.blas import serial_blas_for
 from .arcs import Arcs
 
 INNER_STEPS = 3
@@ -20,7 +21,8 @@ def _solve(arcs: Arcs, transitions: np.ndarray, right: np.ndarray, transposed: b
         system = scipy.sparse.diags_array(leaving) - moves
         return scipy.sparse.linalg.spsolve((system.T if transposed else system).tocsc(), right)
     system = np.diag(leaving) - moves
-    return np.linalg.solve(system.T if transposed else system, right)
+    with serial_blas_for(len(system)):
+        return np.linalg.solve(system.T if transposed else system, right)
 
 
 def stationary_distribution(arcs: Arcs, transitions: np.ndarray, start: np.ndarray) -> np.ndarray:

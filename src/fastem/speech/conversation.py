@@ -7,6 +7,7 @@ import numpy as np
 
 from ..data import read_frames
 from ..data.checks import check_array, require_all
+from ..em.threads import on_threads_of, with_blas_alike
 from ..io import Turn, mfcc
 from ..io.audio import check_rate, standardised
 from ..io.features import FRAMES_PER_SECOND
@@ -20,6 +21,8 @@ WINDOWS_AT_ONCE = 1024
 FAINTEST = 3e-4  # of the speech's amplitude; anything fainter is taken for digital silence
 
 
+@on_threads_of("model", place=2)
+@with_blas_alike
 def diarize_audio(
     samples: Any,
     sample_rate: int,
@@ -37,7 +40,7 @@ def diarize_audio(
     samples : array-like of shape (n,) or (n, channels)
     sample_rate : int
     model : Verifier or TotalVariability
-        A verifier with the method "ivector", or an extractor.
+        A verifier with the method "ivector", or an extractor. Its `n_threads` applies throughout.
     plda : PLDA, optional
         By default, the verifier's.
     features : array-like of shape (n_frames, D), optional

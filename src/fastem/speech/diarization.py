@@ -9,6 +9,7 @@ import numpy as np
 from .._core.blas import serial_blas
 from ..data.checks import check_array, check_integer, check_number, check_positive, require_all
 from ..em import Result, run
+from ..em.threads import on_threads_of
 from ..io import Turn
 from ..subspace import PLDA
 from .agglomeration import agglomerate, membership
@@ -72,6 +73,7 @@ class Diarization:
 
 
 @serial_blas
+@on_threads_of("plda", place=1)
 def diarize(
     embeddings: Any,
     plda: PLDA,
@@ -91,7 +93,7 @@ def diarize(
     embeddings : array-like of shape (n, D)
         In order of time. The defaults suit windows of about 1.5 s, four to the second.
     plda : PLDA
-        Fitted to such embeddings. Its preprocessing applies, but not its `scoring_norm`.
+        Fitted to such embeddings. Its preprocessing and `n_threads` apply, not its `scoring_norm`.
     n_speakers, min_speakers, max_speakers : int, optional
         The number of speakers, or bounds on it. Within them, the evidence decides.
     acoustic_scale : float

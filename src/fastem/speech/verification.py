@@ -1,5 +1,6 @@
 """Deciding whether an utterance is of the speaker who enrolled."""
 
+import copy
 import hashlib
 from typing import Any, Self
 
@@ -9,6 +10,7 @@ from ..bayes import NormalGamma
 from ..data.checks import Seed, check_array, check_choice, check_integer, check_positive
 from ..em.files import Storable
 from ..em.settings import Configurable
+from ..em.threads import Threaded, with_blas_alike
 from ..exceptions import not_fitted
 from ..mixture import GaussianMixture
 from ..subspace import PLDA, TotalVariability
@@ -32,7 +34,7 @@ class Voice(Storable):
         self.parameters, self.fingerprint = parameters, fingerprint
 
 
-class Verifier(Configurable):
+class Verifier(Configurable, Threaded):
     """Scores how likely it is that a test utterance is of an enrolled speaker.
 
     An *utterance* is the path of an audio file, a tuple ``(samples, sample_rate)``, or features
@@ -94,8 +96,16 @@ class Verifier(Configurable):
     ) -> None:
         self._keep_settings(locals())
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        super().__setattr__(name, value)
+        if name == "n_threads":  # or the parts would stay with the number that they were fitted on
+            for key in ("ubm_", "extractor_", "plda_"):
+                if part := vars(self).get(key):
+                    setattr(self, key, copy.copy(part).set_params(n_threads=value))
+
     # Training.
 
+    @with_blas_alike
     def fit(self, utterances: Any, speakers: Any = None) -> Self:
         """Train on other speakers than those who will enrol. Any cohort and calibration are lost.
 

@@ -8,10 +8,11 @@ import scipy
 
 from .._core import thread_count
 from ..data import Sequences, read_sequences
-from ..data.checks import check_integer, is_sparse
+from ..data.checks import is_sparse
 from ..data.matrices import contiguous
 from ..data.memory import zeros
 from ..data.sequences import holds_sequences, join_sequences
+from ..em.threads import on_threads
 from ..emissions.latent import ROUNDING
 from ..emissions.scoring import Scorer
 from ..mixture import GaussianMixture
@@ -47,16 +48,14 @@ def baum_welch(
     -------
     BaumWelchStatistics
     """
-    if n_threads is not None:
-        check_integer("n_threads", n_threads, 1)
-    recordings = Recordings(X, lengths, posteriors)
-    K, D = require_ubm(ubm)._model().emission.means.shape
-    n = len(recordings.lengths)
-    first, counts, second = zeros((n, K, D)), zeros((n, K)), 0
-    for utterances in block_slices(n):
-        out = counts[utterances], first[utterances]
-        block = recordings.statistics(ubm, utterances, n_threads or ubm.n_threads, out)
-        second = second + block.second
+    with on_threads(require_ubm(ubm).n_threads), on_threads(n_threads):
+        recordings = Recordings(X, lengths, posteriors)
+        (K, D), n = ubm._model().emission.means.shape, len(recordings.lengths)
+        first, counts, second = zeros((n, K, D)), zeros((n, K)), 0
+        for utterances in block_slices(n):
+            out = counts[utterances], first[utterances]
+            block = recordings.statistics(ubm, utterances, thread_count(), out)
+            second = second + block.second
     return BaumWelchStatistics(counts, first, block.centres.copy(), second)
 
 

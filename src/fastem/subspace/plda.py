@@ -12,9 +12,9 @@ from ..data.checks import check_array, check_choice, check_integer, check_number
 from ..data.matrices import contiguous
 from ..data.source import is_source
 from ..em.constraints import NON_NEGATIVE
-from ..em.estimator import Plan
 from ..em.files import FilePath
 from ..em.loop import Callback
+from ..em.plan import Plan
 from ..em.statistics import Statistics
 from ..emissions.scatter import square_root
 from .plan import SubspacePlan

@@ -10,9 +10,9 @@ from .._core.blas import serial_blas
 from ..data.checks import Seed, check_array, check_choice, check_integer
 from ..data.memory import require_memory
 from ..em import covariances as forms
-from ..em.estimator import Plan
 from ..em.files import FilePath
 from ..em.loop import Callback
+from ..em.plan import Plan
 from ..em.statistics import Statistics
 from ..em.summary import Listing
 from ..emissions import Gaussian
