@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from .._core import Kernels, kernels, thread_count
+from .._core.blas import serial_blas_for
 from ..bayes.normal import Normal, check_normal
 from ..data import Frames, read_frames
 from ..data.checks import check_array, check_choice, check_number
@@ -285,7 +286,8 @@ class Gaussian(Floored):
     def _roots(self) -> np.ndarray:
         if self.is_diagonal:
             return np.sqrt(self.covariances[:, None], order="C")
-        return np.ascontiguousarray(np.linalg.cholesky(self.covariances, upper=True))
+        with serial_blas_for(self.means.shape[1]):
+            return np.ascontiguousarray(np.linalg.cholesky(self.covariances, upper=True))
 
     def expected_values(self) -> np.ndarray | None:
         return self.means
