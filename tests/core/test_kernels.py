@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from synthetic import FAMILIES, random_problem
 
-from fastem import Mixture
+from fastem import Mixture, emissions
 from fastem._core import kernels
 
 TOLERANCE = {np.float32: 1e-4, np.float64: 1e-10}
@@ -81,6 +81,38 @@ def test_gaussian_sums(size, spread, form, dtype):
 def test_gaussian_sums_with_gaps(size, gaps, spread, form, dtype):
     weights, emission, X, _ = random_problem(form, *size, spread, gaps)
     check_moments(weights, emission, X.astype(dtype))
+
+
+@both_precisions
+@pytest.mark.parametrize("family", ["full", "t-full"])
+def test_gaps_batched_anew_for_each_component(family, dtype):
+    """Each component has few of a tile's frames, and those have from none to all values."""
+    weights, emission, X, _ = random_problem(family, 83, 5, 13, spread=300)
+    rng = np.random.default_rng(1)
+    X[rng.random(X.shape) < rng.choice([0, 0.1, 0.5, 1], (len(X), 1))] = np.nan
+    X = X.astype(dtype)
+    model, statistics, shares = check_e_step(weights, emission, X)
+    _, first, second, _ = reference.moments(emission, X, shares)
+    found = statistics.emission.moments if family == "t-full" else statistics.emission
+    tol = 10 * TOLERANCE[dtype]
+    assert_allclose(found.first, first, rtol=tol, atol=tol)
+    assert_allclose(found.second, second, rtol=tol, atol=tol)
+    expected = np.zeros(X.shape)
+    for seen, rows in reference.patterns(X):
+        for k, own in enumerate(reference.gaussians(emission)):
+            expected[rows] += shares[rows, k, None] * reference.conditional(X[rows], seen, *own)[0]
+    assert_allclose(model.impute(X), expected, rtol=tol, atol=tol)
+
+
+@both_precisions
+@pytest.mark.parametrize("gapped", [slice(9), slice(9, None)], ids=["left", "right"])
+def test_a_product_with_gaps_in_one_part(gapped, dtype):
+    weights, left, X, components = random_problem("full", 150, 3, 9, spread=9)
+    right = random_problem("t-full", 1, 3, 5, spread=9, seed=1)[1]
+    X = np.hstack([X, reference.draw(right, components, np.random.default_rng(2))])
+    X[::3, gapped][:, ::2] = np.nan
+    emission = emissions.Product([(left, range(9)), (right, range(9, 14))])
+    check_m_step(weights, emission, X.astype(dtype))
 
 
 @both_precisions

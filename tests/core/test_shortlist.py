@@ -6,11 +6,14 @@ import reference
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
-from scipy.special import logsumexp, softmax
+from scipy.special import log_softmax, logsumexp, softmax
 from scipy.stats import norm
-from synthetic import random_problem
+from synthetic import random_problem, state
 
 from fastem import Mixture, emissions
+from fastem.discriminative.classifier import bind
+from fastem.discriminative.contest import Contest
+from fastem.discriminative.items import read_items
 
 # Large enough to be shortlisted, and no multiple of a block or a stage.
 SHAPES = [("diag", 64, 8), ("diag", 131, 37), ("diag", 65, 101), ("full", 48, 16), ("full", 67, 29)]
@@ -74,6 +77,39 @@ def test_a_best_bound_that_misleads(dtype):
 def test_the_best_few(form, K, D):
     weights, emission, X, _ = random_problem(form, 12 * K, K, D, 9)
     check_against_every_score(weights, emission, X, top_n=3)
+
+
+@pytest.mark.parametrize(("form", "K", "D"), [("diag", 65, 24), ("full", 48, 16)])
+def test_any_thread_count_gives_the_same_bits(form, K, D):
+    """Whether a tile is shortlisted depends on what the tiles before it cost."""
+    weights, emission, X, _ = random_problem(form, 9001, K, D, 20)
+    X[np.arange(len(X)) // 300 % 2 == 1] = 0  # where the bounds rule out little
+    found = [
+        Mixture.from_parameters(weights, emission, n_threads=n).accumulate(X.astype(np.float32))
+        for n in (1, 3)
+    ]
+    assert state(found[0]) == state(found[1])
+
+
+@pytest.mark.parametrize("length", [1, 7])
+@pytest.mark.parametrize(("form", "K", "D"), [("diag", 65, 24), ("full", 48, 16)])
+def test_classes_that_compete_in_one_pass(form, K, D, length):
+    weights, emission, X, _ = random_problem(form, 490, K, D, 20)
+    X[200, 3] = np.nan  # one tile goes without the shortlist
+    rivals, n = [emission, emission.replace(means=emission.means + 0.1)], len(X) // length
+    raw = read_items(np.split(X, n) if length > 1 else X, None, None, False)
+    models, items = bind([Mixture.from_parameters(weights, own) for own in rivals], raw)
+    edges, y = np.array([0, n // 2, n]), np.repeat([0, 1], n // 2)
+    total, numerators, denominators = Contest(models, items, edges).run(np.full(2, 0.5), 1.0)
+
+    steps = [reference.e_step(weights, own, X) for own in rivals]
+    shares = log_softmax([step[0].reshape(n, length).sum(axis=1) for step in steps], axis=0)
+    assert_allclose(total, shares[y, range(n)].sum())
+    doubts = np.exp(shares[1 - y, range(n)])
+    for c, (_, posteriors) in enumerate(steps):
+        for found, is_counted in ((numerators[c], y == c), (denominators[c], y != c)):
+            expected = np.repeat(doubts * is_counted, length) @ posteriors
+            assert_allclose(found.counts, expected, atol=1e-10)
 
 
 @settings(max_examples=25, deadline=None, derandomize=True)

@@ -12,6 +12,7 @@ cdef class Memory:
     cdef void* newest  # each block starts with a pointer to the one before
 
     cdef void* take(self, index n_bytes) except NULL:
+        """Return a block that is not zeroed, and has a spare vector's room after it."""
         cdef char* block = <char*> malloc(n_bytes + 192)
         if block == NULL:
             raise MemoryError(f"Cannot allocate {n_bytes / 1e9:.3g} GB of working memory.")

@@ -110,8 +110,6 @@ cdef class MixturePass(FramePass):
         cdef vec weights[WIDTH]
         cdef MixtureWork work
         self.lay_out(&work, rows, sums, memory)
-        memset(work.log_likelihoods, 0, sizeof(work.log_likelihoods))
-        work.factors = splat(1)
         while first < stop:
             work.first, work.tile.n_frames = first, min(<index> TILE, stop - first)
             self.load(&work)
@@ -153,6 +151,8 @@ cdef class MixturePass(FramePass):
         work.lists = carve(&memory, self.n_lists())
         work.live, work.n_live, work.debt = <int*> memory, 0, 0
         work.tile.row_step = LANES * D
+        memset(work.log_likelihoods, 0, sizeof(work.log_likelihoods))
+        work.factors = splat(1)
         work.cutoff = vmax(vlog(splat(self.least_posterior())), splat(LEAST_EXPONENT))
 
     cdef inline real least_posterior(self) noexcept nogil:

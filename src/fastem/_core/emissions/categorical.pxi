@@ -55,7 +55,7 @@ cdef class Categorical(Emission):
         cdef vec totals[LANES]
         self.encode(tile)
         for block in range(ceil_div(K, LANES)):
-            table = self.table + block * LANES
+            table = self.table + block * LANES  # lanes past K read on, and are then dropped
             for v in range(WIDTH):
                 fill(totals, LANES, 0)
                 for j in range(self.n_features):
@@ -96,7 +96,7 @@ cdef class Categorical(Emission):
             Emission.accumulate_each(self, tile, chosen, n, posteriors)
             return
         fill(zeros, WIDTH, 0)
-        while i < n:
+        while i < n:  # the chosen are in rising order; lanes past K add 0 to what follows
             block = chosen[i] // LANES
             for lane in range(LANES):
                 rows[lane] = lanes(zeros)

@@ -85,7 +85,7 @@ cdef inline void score_chunk(
             distances[count], places[count] = distance, k * TILE + frame
             count += 1
         if count >= TILE or i == work.n_shares - 1:
-            sum_each(distances, ceil_div(count, LANES) * LANES)
+            sum_each(distances, ceil_div(count, LANES) * LANES)  # the surplus goes unused
             for c in range(count):
                 work.values[places[c]] = (
                     work.values[places[c]] if first else work.constants[<size_t> places[c] // TILE]

@@ -5,7 +5,7 @@
 # first ones, the regressors. A frame with a missing regressor counts as wholly missing.
 
 cdef enum:
-    STAGE = 8
+    STAGE = 8  # the most rows of S that are taken at once, as the shortlist does
 
 
 cdef class FullGaussian(Gaussian):

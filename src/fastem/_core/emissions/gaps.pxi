@@ -3,13 +3,14 @@
 # Frames with about as many gaps are taken together in a *batch*, one to a lane.
 
 cdef struct Batch:
-    index n_frames, most  # gaps in any one
+    index n_frames
+    index most            # gaps that any of them has
     int frames[LANES]     # by falling number of gaps
-    vec counts
+    vec counts            # of their gaps, and 0 in spare lanes
     int* columns          # (most, LANES): the missing ones, and then 0
 
 cdef struct Gaps:
-    Tile whole
+    Tile whole               # the copy, with 0 or the last component's filling in each gap
     const real* rows[LANES]  # of the copy
     vec* originals           # the rows with their gaps, in whole vectors
     uint64_t frames          # that have gaps
@@ -93,4 +94,5 @@ cdef inline void fill_batch(
 
 
 cdef inline index n_with_more(const Batch* batch, index n_gaps) noexcept nogil:
+    """Return how many frames have more gaps than this. They are in the first lanes."""
     return count_bits(lanes_less(splat(n_gaps), batch.counts))

@@ -19,7 +19,7 @@ cdef class DiagonalShortlist(Shortlist):
         cdef vec bars[WIDTH]
         cdef vec slack = splat(0.25 + D / 32.0)  # more than the best bound's usual excess
         cdef double cost = 0, frame_cost = (self.gaussian.n_row_vectors + 5.0) / (K * WIDTH * D)
-        cdef uint64_t unsure = 1
+        cdef uint64_t unsure = 1  # the frames whose bar may have been too high
         self.screen.bound(&work.tile, work.scores, work.top)
         while unsure:
             for v in range(WIDTH):

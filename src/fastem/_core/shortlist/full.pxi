@@ -10,7 +10,7 @@ cdef struct Leaders:  # of one vector of frames
 @cython.internal
 cdef class FullShortlist(Shortlist):
     cdef FullGaussian gaussian
-    cdef index n_bounded  # features
+    cdef index n_bounded  # features in the first bound; the others make whole stages
 
     cdef set_up(self, Gaussian gaussian, const real* log_weights):
         cdef index D = gaussian.n_features

@@ -59,7 +59,7 @@ cdef class Screen:
             (<vec*> self.zooms)[c] = splat(BOX) / vmax(high - centre, centre - low)
 
     cdef void bound(self, Tile* tile, vec* scores, vec* top) noexcept nogil:
-        """Write the bounds, and each frame's highest."""
+        """Write the bounds, and each frame's highest. The Gaussian's scratch has room for this."""
         cdef index block, K = self.n_components
         self.round_frames(tile.columns, <uint32_t*> tile.scratch)
         fill(top, WIDTH, -INFINITY)
@@ -72,7 +72,7 @@ cdef class Screen:
         cdef index word, half, i, j
         for word in range(self.n_words):
             for half in range(2):
-                j = min(2 * word + half, self.n_features - 1)
+                j = min(2 * word + half, self.n_features - 1)  # a half to spare has scale 0
                 for i in range(WIDTH):
                     x = (columns[j * WIDTH + i] - splat(self.centres[j])) * splat(self.zooms[j])
                     boxed[half][i] = vmin(vmax(x, splat(-BOX)), splat(BOX))
@@ -100,7 +100,7 @@ cdef class Screen:
         for i in range(WIDTH):
             highest = top[i]
             for k in range(BLOCK):
-                bound = splat(constants[first + k] + allowance) - (
+                bound = splat(constants[first + k] + allowance) - (  # the 2 undoes the halving
                     splat(2 * 63.0 / 64 / UNIT / UNIT) * halved(sums[k], i)
                 )
                 out[(first + k) * WIDTH + i], highest = bound, vmax(bound, highest)
