@@ -165,7 +165,7 @@ cdef class MixturePass(FramePass):
         return EPSILON / (2 * self.emission.n_components)
 
     cdef inline void accumulate_live(self, MixtureWork* work) noexcept nogil:
-        self.emission.accumulate_each(&work.tile, work.live, work.n_live, work.scores)
+        self.emission.accumulate(&work.tile, work.live, work.n_live, work.scores)
 
     cdef inline void load(self, MixtureWork* work) noexcept nogil:
         cdef const real* frames = self.frames_from(work.first)

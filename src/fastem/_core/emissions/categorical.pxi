@@ -66,7 +66,7 @@ cdef class Categorical(Emission):
                 transpose_square(rows, 0, 0, min(K - block * LANES, <index> LANES),
                                  scores + block * TILE + v, self.places, LANES)
 
-    cdef void accumulate(self, Tile* tile, index k, const vec* weights) noexcept nogil:
+    cdef void accumulate_one(self, Tile* tile, index k, const vec* weights) noexcept nogil:
         cdef index i, j, K = self.n_components, n_entries = self.n_features * self.n_slots
         cdef const int* entries = <int*> tile.memo
         cdef const vec* indicators = tile.memo + self.n_features * WIDTH
@@ -81,7 +81,7 @@ cdef class Categorical(Emission):
                 for j in range(self.n_features):
                     lanes(sums)[K * entries[j * TILE + i] + k] += lanes(weights)[i]
 
-    cdef void accumulate_each(
+    cdef void accumulate(
         self, Tile* tile, const int* chosen, index n, const vec* posteriors
     ) noexcept nogil:
         """Add each frame's posteriors to its rows of the sums, a vector of components at a time."""
@@ -93,7 +93,7 @@ cdef class Categorical(Emission):
         cdef vec total
         cdef real* sums
         if self.has_few() or n <= 2 * ceil_div(K, LANES):
-            Emission.accumulate_each(self, tile, chosen, n, posteriors)
+            Emission.accumulate(self, tile, chosen, n, posteriors)
             return
         fill(zeros, WIDTH, 0)
         while i < n:  # the chosen are in rising order; lanes past K add 0 to what follows

@@ -31,12 +31,12 @@ cdef class Product(Emission):
         for i in range(self.n_components * WIDTH):
             scores[i] += right_scores[i]
 
-    cdef void accumulate_each(
+    cdef void accumulate(
         self, Tile* tile, const int* chosen, index n, const vec* posteriors
     ) noexcept nogil:
         cdef Tile right = self.right_tile(tile)
-        self.left.accumulate_each(tile, chosen, n, posteriors)
-        self.right.accumulate_each(&right, chosen, n, posteriors)
+        self.left.accumulate(tile, chosen, n, posteriors)
+        self.right.accumulate(&right, chosen, n, posteriors)
 
     cdef void flush(self, vec* sums, double* totals) noexcept nogil:
         self.left.flush(sums, totals)
@@ -80,7 +80,7 @@ cdef class Nested(Emission):
                 for v in range(WIDTH):
                     shares[m * WIDTH + v] *= total[v]
 
-    cdef void accumulate_each(
+    cdef void accumulate(
         self, Tile* tile, const int* chosen, index n, const vec* posteriors
     ) noexcept nogil:
         cdef int* inner_chosen = <int*> (tile.scratch + self.inner.n_scratch)
@@ -90,7 +90,7 @@ cdef class Nested(Emission):
                 inner_chosen[i * self.n_mix + m] = <int> (chosen[i] * self.n_mix + m)
                 for v in range(WIDTH):
                     self.shares(tile, chosen[i])[m * WIDTH + v] *= posteriors[chosen[i] * WIDTH + v]
-        self.inner.accumulate_each(tile, inner_chosen, n * self.n_mix, self.shares(tile, 0))
+        self.inner.accumulate(tile, inner_chosen, n * self.n_mix, self.shares(tile, 0))
 
     cdef void flush(self, vec* sums, double* totals) noexcept nogil:
         self.inner.flush(sums, totals)

@@ -16,16 +16,16 @@ cdef class Emission:
     cdef void score(self, Tile* tile, vec* scores) noexcept nogil:
         """Write every component's log-density."""
 
-    cdef void accumulate(self, Tile* tile, index k, const vec* weights) noexcept nogil:
+    cdef void accumulate_one(self, Tile* tile, index k, const vec* weights) noexcept nogil:
         """Add the frames, with these weights, to the sums of component k."""
 
-    cdef void accumulate_each(
+    cdef void accumulate(
         self, Tile* tile, const int* chosen, index n, const vec* posteriors
     ) noexcept nogil:
         """Accumulate n chosen components, each with its row of the posteriors."""
         cdef index i
         for i in range(n):
-            self.accumulate(tile, chosen[i], posteriors + chosen[i] * WIDTH)
+            self.accumulate_one(tile, chosen[i], posteriors + chosen[i] * WIDTH)
 
     cdef void flush(self, vec* sums, double* totals) noexcept nogil:
         """Move the sums into the totals."""
@@ -42,5 +42,5 @@ cdef class Given(Emission):
     cdef void score(self, Tile* tile, vec* scores) noexcept nogil:
         memcpy(scores, tile.columns, self.n_components * WIDTH * sizeof(vec))
 
-    cdef void accumulate(self, Tile* tile, index k, const vec* weights) noexcept nogil:
+    cdef void accumulate_one(self, Tile* tile, index k, const vec* weights) noexcept nogil:
         tile.sums[k] += tile_sum(weights)

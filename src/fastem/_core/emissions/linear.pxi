@@ -84,7 +84,7 @@ cdef class Linear(Emission):
                 scores[k * WIDTH + v] = if_less(total[v], splat(LOG_ZERO * EPSILON),
                                                 splat(-INFINITY), total[v])
 
-    cdef void accumulate(self, Tile* tile, index k, const vec* weights) noexcept nogil:
+    cdef void accumulate_one(self, Tile* tile, index k, const vec* weights) noexcept nogil:
         cdef vec* sums = tile.sums + k * (1 + self.n_terms)
         cdef vec weight[WIDTH]
         cdef index j

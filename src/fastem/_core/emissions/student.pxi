@@ -50,7 +50,7 @@ cdef class StudentT(Emission):
                 self.expectations(tile)[k * WIDTH + v] = boost / ratio
                 self.expectations(tile)[(K + k) * WIDTH + v] = log_offset - log_ratio
 
-    cdef void accumulate_each(
+    cdef void accumulate(
         self, Tile* tile, const int* chosen, index n, const vec* posteriors
     ) noexcept nogil:
         cdef vec* scaled = self.expectations(tile)

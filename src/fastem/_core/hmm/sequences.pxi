@@ -342,6 +342,6 @@ cdef class SequencePass(FramePass):
                     highest = vmax(gamma[v], highest)
                 lattice.live[n_live] = <int> k
                 n_live += lanes_less(splat(0), highest) != 0
-            self.emission.accumulate_each(tile, lattice.live, n_live, gamma)
+            self.emission.accumulate(tile, lattice.live, n_live, gamma)
             if REAL_BITS == 32 and (first + WIDTH) * LANES % FRAMES_PER_FLUSH == 0:
                 self.emission.flush(tile.sums, emission_totals)
