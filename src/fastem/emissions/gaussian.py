@@ -132,6 +132,7 @@ class Gaussian(Floored):
         return super().cost(n_features) + (0 if self.is_diagonal else n_features**2 / 2)
 
     @property
+    @cached
     def tolerates_float32(self) -> bool:
         least, most, offset, collinearity, _ = self._extremes
         return least > 1e-16 and most < 1e16 and offset < 1e6 and collinearity < 1e3

@@ -110,7 +110,7 @@ class MixtureModel(LatentModel):
         for rows in frames.spans(scorer.width):
             run = self._pass(scorer, rows, weighted=False)[0]
             totals = run.infer(self.weights, n_threads, None, self.top_n, **{output: result[rows]})
-            total += totals[0]
+            total += totals.item()
         return result, total
 
     def _impossible(self, frames: Frames, weights: Any = None) -> Exception:
