@@ -32,7 +32,9 @@ def fitter(sequences, start, form):
         spread: np.sqrt(start["covars_"]) if form == "diag" else start["covars_"],
     }
     first, properties = model.initialize(**jax.tree.map(jax.numpy.asarray, given))
-    cores = jax.sharding.Mesh(jax.devices()[: math.gcd(len(sequences), thread_count())], "core")
+    # With covariance matrices, JAX can deadlock on several devices.
+    n_devices = math.gcd(len(sequences), thread_count()) if form == "diag" else 1
+    cores = jax.sharding.Mesh(jax.devices()[:n_devices], "core")
     sequences = jax.device_put(sequences, jax.NamedSharding(cores, jax.P("core")))
 
     @jax.jit
