@@ -301,6 +301,7 @@ def test_a_series_holds_sequences_or_rows_as_the_model_needs():
     gmm, hmm = mixture().fit(X), GaussianHMM(2, n_iter=1, tol=0).fit(X[:50, 0])
     assert gmm.score(series) == gmm.score(X[:4])
     assert hmm.score(series) == hmm.score(X[:4].ravel(), [3] * 4)
+    hmm.startprob_, hmm.transmat_ = np.full(2, 0.5), np.full((2, 2), 0.5)  # allow any labels
     labels = pd.Series([[0, 0, 1]] * 4, series.index)
     assert_array_equal(hmm.predict(series, labels=labels), [0, 0, 1] * 4)
 
