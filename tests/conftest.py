@@ -6,7 +6,7 @@ import pytest
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_runtest_setup():
-    np.random.seed(0)
+    np.random.seed(0)  # noqa: NPY002
 
 
 pytest_runtest_call = pytest_runtest_setup  # again, as shared fixtures may or may not have drawn
