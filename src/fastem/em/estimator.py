@@ -1,12 +1,11 @@
 """What every estimator does: fit its parameters, at once or batch by batch, and report."""
 
-import contextlib
 from abc import abstractmethod
 from typing import Any, Self
 
 import numpy as np
 
-from .._core.blas import serial_blas
+from .._core.blas import serial_blas_for
 from ..data import Frames
 from ..data.checks import (
     Seed,
@@ -111,7 +110,7 @@ class Estimator(ModelHolder):
         n_iter = max_iter if tol is not None and tol <= 0 else None
         # After a product, BLAS's threads would spin through the next pass and take its cores.
         with (
-            serial_blas if plan.takes_turns_with_blas else contextlib.nullcontext(),
+            serial_blas_for(plan.matrix_size),
             Progress(type(self).__name__, self.progress, interval, n_iter) as progress,
         ):
             for attempt in range(first, self.n_init if plan.is_random else 1):

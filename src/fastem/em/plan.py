@@ -34,12 +34,12 @@ class Plan(ABC):
     previous: float | None = None
 
     @property
-    def takes_turns_with_blas(self) -> bool:
-        """Whether passes alternate with products of matrices so large that BLAS wakes threads."""
+    def matrix_size(self) -> int:
+        """The size of the covariance matrices that a compiled emission has, or else 0."""
         if self.emission is None or not self.emission.is_compiled:
-            return False
+            return 0
         n_features = self.data.n_features
-        return n_features > 32 and self.emission.cost(n_features) > 16 * n_features
+        return n_features if self.emission.cost(n_features) > 16 * n_features else 0
 
     @abstractmethod
     def start(self, rng: np.random.Generator, tick: Callable[[], None]) -> Any:
