@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import scipy
 
+from ..em.constraints import PROBABILITY, SIMPLEX
 from ..em.race import Race
 from ..mixture.model import MixtureModel
 from ..mixture.plan import EmissionPlan
@@ -64,11 +65,29 @@ class HMMPlan(EmissionPlan):
         if emission.is_complete and "start" in given and "transitions" in given:
             chain = Chain(arcs=self.arcs, **given)
         else:
-            found = self._find(rng, tick)
+            found = self._opened(self._find(rng, tick))
             emission = self.completed(found.emission)
             chain = found.chain._replace(**given)
         model = self.assemble(chain, emission)
         return model.replace(emission=model.emission.bounded())
+
+    def _opened(self, found: HMMModel) -> HMMModel:
+        """Give whatever the sample lacked a share of one frame in it.
+
+        EM never leaves a probability of 0, and seems to have converged long before it leaves 1e-12.
+        """
+        chain, emission, share = found.chain, found.emission, 1 / self.sample_size
+        arcs, least = chain.arcs, share / self.n_components
+        start = np.maximum(chain.start, least * arcs.entries)
+        moves = np.maximum(chain.transitions, least)
+        chain = chain._replace(start=start / start.sum(), transitions=arcs.normalized(moves, moves))
+        tables = {
+            name: table + share * (table.mean(axis=0) - table)
+            for name, table in emission.arrays().items()
+            if emission.parameters[name] in (PROBABILITY, SIMPLEX)
+            and name not in emission.shared_parameters
+        }
+        return found.replace(chain=chain, emission=emission.with_arrays(emission.arrays() | tables))
 
     def _find(self, rng: np.random.Generator, tick: Callable[[], None]) -> HMMModel:
         K, arcs = self.n_components, self.arcs

@@ -10,13 +10,15 @@ from .arcs import Arcs
 
 INNER_STEPS = 3
 RESTART = 1e-13  # a vanishing chance of starting afresh makes every chain's answer unique
+RAREST = 1e-100  # that chance is scaled to the rarest way out, and must not underflow
 
 
 def _solve(arcs: Arcs, transitions: np.ndarray, right: np.ndarray, transposed: bool) -> np.ndarray:
     """Solve (I - A) x = right, or its transpose, as the chance of a restart goes to 0."""
     moves: Any = arcs.to_matrix(np.where(arcs.sources == arcs.targets, 0, transitions))
     leaving = np.asarray(moves.sum(axis=1)).ravel()  # 1 - A[i, i], without the cancellation
-    leaving = leaving + RESTART * (np.min(leaving, where=leaving > 0, initial=1) + 1e-2 * leaving)
+    rarest = max(np.min(leaving, where=leaving > 0, initial=1), RAREST)
+    leaving = leaving + RESTART * (rarest + 1e-2 * leaving)
     if arcs.is_sparse:
         system = scipy.sparse.diags_array(leaving) - moves
         return scipy.sparse.linalg.spsolve((system.T if transposed else system).tocsc(), right)
