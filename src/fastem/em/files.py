@@ -9,7 +9,7 @@ import secrets
 import shutil
 import sys
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, BinaryIO, ClassVar
 
@@ -51,36 +51,87 @@ class Storable(Described):
         arrays: dict[str, Any] = {}
         content = _encode(self, "content", arrays)
         arrays[HEADER] = np.array(json.dumps({"version": FORMAT_VERSION, "content": content}))
-        # Not np.savez, which in NumPy 2.0 leaves its archive open after an error.
-        with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
-            for name, array in arrays.items():
-                with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                    np.save(member, array)
+        with replacing(path) as file:
+            write_npz(file, **arrays)
+
+
+def write_npz(file: BinaryIO, /, **arrays: Any) -> None:
+    """Write as np.savez does, which in NumPy 2.0 leaves its archive open after an error."""
+    with zipfile.ZipFile(file, "w") as archive:
+        for name, array in arrays.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.save(member, array)
 
 
 @contextlib.contextmanager
-def replacing(path: str | os.PathLike) -> Iterator[BinaryIO]:
+def replacing(path: FilePath) -> Iterator[BinaryIO]:
     """Open a binary file that takes the place of `path` if the block ends without an error."""
-    if os.path.exists(path) and not os.path.isfile(path):  # a device or a pipe must stay one
-        with open(path, "wb") as file:
-            yield file
-        return
-    target = Path(path).resolve()
-    temporary = target.with_name(f".fastem-{secrets.token_hex(8)}.tmp")
-    try:
-        with open(temporary, "xb") as file:
-            if target.exists():
-                shutil.copymode(target, temporary)
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        os.replace(temporary, target)
-    except OSError as error:
-        if error.errno is None or error.filename not in (None, os.fspath(temporary)):
-            raise  # it concerns another file, which the block read
-        raise OSError(error.errno, error.strerror, os.fspath(path)) from error
-    finally:
-        temporary.unlink(missing_ok=True)
+    with replacing_together([path]) as (file,):
+        yield file
+
+
+@contextlib.contextmanager
+def replacing_together(paths: Sequence[FilePath]) -> Iterator[list[BinaryIO]]:
+    """Open a binary file for each path. None takes its place until all are whole on the disk."""
+    drafts = [_Draft(path) for path in paths]
+    with contextlib.ExitStack() as cleanup:
+        for draft in drafts:
+            cleanup.callback(draft.discard)
+        files = [draft.open() for draft in drafts]
+        with drafts[0].named_in_errors():  # a failed write does not say which file it was to
+            yield files
+        for draft in drafts:
+            draft.finish()
+        for draft in drafts:
+            draft.publish()
+
+
+class _Draft:
+    """The new content of a path, in a temporary file beside it."""
+
+    def __init__(self, path: FilePath) -> None:
+        self.path, self.target = path, Path(path).resolve()
+        # A device or a pipe must stay one, so it is written directly.
+        self.is_direct = os.path.exists(path) and not os.path.isfile(path)
+        self.temporary = self.target.parent / f".fastem-{secrets.token_hex(8)}.tmp"
+        self.file: Any = None
+
+    @contextlib.contextmanager
+    def named_in_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            if error.errno is None or error.filename not in (None, os.fspath(self.temporary)):
+                raise  # it concerns another file, which the block read
+            raise OSError(error.errno, error.strerror, os.fspath(self.path)) from error
+
+    def open(self) -> BinaryIO:
+        with self.named_in_errors():
+            name, mode = (self.path, "wb") if self.is_direct else (self.temporary, "xb")
+            self.file = open(name, mode)  # noqa: SIM115 - `finish` or `discard` closes it
+            if not self.is_direct and self.target.exists():
+                shutil.copymode(self.target, self.temporary)
+        return self.file
+
+    def finish(self) -> None:
+        with self.named_in_errors():
+            if not self.is_direct:
+                self.file.flush()
+                os.fsync(self.file.fileno())
+            self.file.close()  # a network's file system may report a full disk only now
+
+    def publish(self) -> None:
+        if not self.is_direct:
+            with self.named_in_errors():
+                os.replace(self.temporary, self.target)
+
+    def discard(self) -> None:
+        if self.file is not None:
+            with contextlib.suppress(OSError):  # it would hide the error that led here
+                self.file.close()
+        if not self.is_direct:
+            with contextlib.suppress(OSError):  # it was published, or never made
+                self.temporary.unlink()
 
 
 def load(path: str | os.PathLike) -> Any:

@@ -1,6 +1,5 @@
 """Kaldi's archives (ark), and the lists (scp) that point into them or at audio files."""
 
-import contextlib
 import itertools
 import os
 import re
@@ -10,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ..em.files import replacing
+from ..em.files import replacing_together
 from .kaldi_objects import BINARY, ObjectReader, encode_array
 from .text import FilePath, check_key, read_keyed, read_records, reading
 
@@ -165,10 +164,7 @@ def write_archive(
     where, offset, seen = os.path.abspath(path), 0, set()
     if scp is not None and not where.isprintable():
         raise ValueError(f"An scp file cannot hold the path {where!r}.")
-    with (
-        contextlib.nullcontext() if scp is None else replacing(scp) as index,
-        replacing(path) as ark,
-    ):
+    with replacing_together([path] if scp is None else [path, scp]) as (ark, *indexes):
         for key, value in entries.items() if isinstance(entries, Mapping) else entries:
             key, array = check_key("A key", key), np.asarray(value)
             if key in seen:
@@ -180,6 +176,6 @@ def write_archive(
                 )
             seen.add(key)
             offset += ark.write(f"{key} ".encode())
-            if index:
+            for index in indexes:
                 index.write(f"{key} {where}:{offset}\n".encode())
             offset += ark.write(BINARY + encode_array(array))

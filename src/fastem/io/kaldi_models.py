@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..data.checks import check_array, require_all
-from ..em.files import replacing
+from ..em.files import replacing, replacing_together
 from ..mixture import GaussianMixture
 from ..subspace import PLDA, TotalVariability
 from .kaldi_objects import BINARY, ObjectReader, encode_array
@@ -27,11 +27,9 @@ def _opened(path: FilePath) -> Iterator[ObjectReader]:
             raise ValueError(f"its numbers are damaged: {error}.") from None
 
 
-def _write(path: FilePath, *parts: str | bytes) -> None:
-    """Write tokens and encoded arrays."""
-    with replacing(path) as file:
-        file.write(BINARY)
-        file.writelines(f"{part} ".encode() if isinstance(part, str) else part for part in parts)
+def _encoded(*parts: str | bytes) -> bytes:
+    """Return a binary file of tokens and encoded arrays."""
+    return BINARY + b"".join(f"{p} ".encode() if isinstance(p, str) else p for p in parts)
 
 
 def read_array(path: FilePath) -> np.ndarray:
@@ -96,13 +94,14 @@ def write_gmm(path: FilePath, gmm: GaussianMixture) -> None:
         raise ValueError(
             "Kaldi's GMMs are in float32, which cannot hold this one; rescale the data."
         )
-    _write(
-        path,
+    content = _encoded(
         *(tokens[0], "<GCONSTS>", encode_array(constants), "<WEIGHTS>", encode_array(weights)),
         *(tokens[1], encode_array(scaled), tokens[2]),
         *(encode_array(block, is_full) for block in blocks),
         tokens[3],
     )
+    with replacing(path) as file:
+        file.write(content)
 
 
 def read_plda(path: FilePath, scoring_norm: str | None = "kaldi", **settings: Any) -> PLDA:
@@ -137,12 +136,15 @@ def write_plda(path: FilePath, plda: PLDA, transform: FilePath | None = None) ->
         )
     if transform is not None and Path(transform).resolve() == Path(path).resolve():
         raise ValueError("The model and its transform need different paths.")
-    with contextlib.nullcontext() if transform is None else replacing(transform) as file:
-        if file:
-            mean, projection = affine_steps(plda)
-            file.write(BINARY + encode_array(np.column_stack([projection.T, -mean @ projection])))
-        arrays = np.asarray(plda.mean_, float), plda.transform_, plda.psi_
-        _write(path, "<Plda>", *map(encode_array, arrays), "</Plda>")
+    arrays = np.asarray(plda.mean_, float), plda.transform_, plda.psi_
+    contents = [(path, _encoded("<Plda>", *map(encode_array, arrays), "</Plda>"))]
+    if transform is not None:
+        mean, projection = affine_steps(plda)
+        matrix = np.column_stack([projection.T, -mean @ projection])
+        contents.append((transform, _encoded(encode_array(matrix))))
+    with replacing_together([target for target, _ in contents]) as files:
+        for file, (_, content) in zip(files, contents, strict=True):
+            file.write(content)
 
 
 def affine_steps(plda: PLDA) -> tuple[np.ndarray, np.ndarray]:

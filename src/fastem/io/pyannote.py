@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ..em.files import replacing
+from ..em.files import replacing_together, write_npz
 from ..subspace import PLDA
 from .kaldi_models import affine_steps
 from .text import FilePath
@@ -24,10 +24,8 @@ def write_pyannote_plda(folder: FilePath, plda: PLDA) -> None:
             "normalize_length=True, as in PLDA(lda=128, whiten=True, normalize_length=True)."
         )
     Path(folder).mkdir(parents=True, exist_ok=True)
-    with (
-        replacing(Path(folder, "xvec_transform.npz")) as first,
-        replacing(Path(folder, "plda.npz")) as second,
-    ):
+    paths = Path(folder, "xvec_transform.npz"), Path(folder, "plda.npz")
+    with replacing_together(paths) as (first, second):
         # With no second mean, pyannote's first length normalisation cancels in its second.
-        np.savez(first, mean1=mean, lda=projection, mean2=np.zeros(projection.shape[1]))
-        np.savez(second, mu=plda.mean_, tr=plda.transform_, psi=np.maximum(plda.psi_, LEAST_PSI))
+        write_npz(first, mean1=mean, lda=projection, mean2=np.zeros(projection.shape[1]))
+        write_npz(second, mu=plda.mean_, tr=plda.transform_, psi=np.maximum(plda.psi_, LEAST_PSI))
