@@ -8,7 +8,8 @@ from . import bayes, discriminative, em, emissions, exceptions, hmm, mixture, su
 from .config import show_config
 from .data import Batch, Source
 from .discriminative import GenerativeClassifier, NoiseContrastive
-from .em import Statistics, load, select
+from .em import Statistics, load
+from .estimator.selection import Selection, select
 from .hmm import (
     GMMHMM,
     HMM,
@@ -26,6 +27,8 @@ if TYPE_CHECKING:
     from . import io as io
     from . import plot as plot
     from . import speech as speech
+
+vars(em).update(Selection=Selection, select=select)
 
 _LAZY = "io", "plot", "speech"  # loaded on first use, to keep `import fastem` quick
 

@@ -12,8 +12,8 @@ from synthetic import random_problem, state
 
 from fastem import Mixture, emissions
 from fastem.discriminative.classifier import bind
-from fastem.discriminative.contest import Contest
 from fastem.discriminative.items import read_items
+from fastem.discriminative.mmi_pass import MMIPass
 
 # Large enough to be shortlisted, and no multiple of a block or a stage.
 SHAPES = [("diag", 64, 8), ("diag", 131, 37), ("diag", 65, 101), ("full", 48, 16), ("full", 67, 29)]
@@ -100,7 +100,7 @@ def test_classes_that_compete_in_one_pass(form, K, D, length):
     raw = read_items(np.split(X, n) if length > 1 else X, None, None, False)
     models, items = bind([Mixture.from_parameters(weights, own) for own in rivals], raw)
     edges, y = np.array([0, n // 2, n]), np.repeat([0, 1], n // 2)
-    total, numerators, denominators = Contest(models, items, edges).run(np.full(2, 0.5), 1.0)
+    total, numerators, denominators = MMIPass(models, items, edges).run(np.full(2, 0.5), 1.0)
 
     steps = [reference.e_step(weights, own, X) for own in rivals]
     shares = log_softmax([step[0].reshape(n, length).sum(axis=1) for step in steps], axis=0)

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from synthetic import random_problem
 
 from fastem._core import kernels
-from fastem.em.moments import Moments
+from fastem.bayes.moments import Moments
 
 
 def moments_of(X, weights, centres, is_diagonal):

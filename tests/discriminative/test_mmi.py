@@ -13,10 +13,10 @@ from scipy.stats import norm
 
 from fastem import GMMHMM, CategoricalHMM, GaussianHMM, GaussianMixture, GenerativeClassifier
 from fastem.discriminative.classifier import bind
-from fastem.discriminative.contest import Contest
 from fastem.discriminative.extended_baum_welch import least_damping
 from fastem.discriminative.items import read_items
 from fastem.discriminative.mmi import ConditionalModel, Labelled
+from fastem.discriminative.mmi_pass import MMIPass
 from fastem.emissions import Gaussian
 from fastem.hmm.base import BaseHMM
 
@@ -75,7 +75,7 @@ def by_public_scores(estimators, priors, X, y, weights):
 @pytest.fixture(params=["one pass", "two passes"])
 def route(request, monkeypatch):
     if request.param == "two passes":
-        monkeypatch.setattr(Contest, "is_practical", False)
+        monkeypatch.setattr(MMIPass, "is_practical", False)
 
 
 @pytest.mark.parametrize("kind", ["diag", "full", "rows", "gaps", "hmm", "ergodic"])
@@ -134,9 +134,9 @@ def test_statistics_give_the_gradient(kind, route):
 def test_one_pass_and_two_take_the_same_step(name, dtype, monkeypatch):
     X, y, weights = problem(name, 150)
     start, data, _ = criterion(MODELS[name], [x.astype(dtype) for x in X], y, weights, 5.0)
-    assert Contest(start.models, data.items, data.edges).is_practical
+    assert MMIPass(start.models, data.items, data.edges).is_practical
     one = start.expect(data)
-    monkeypatch.setattr(Contest, "is_practical", False)
+    monkeypatch.setattr(MMIPass, "is_practical", False)
     two, close = start.expect(data), 2e-4 if dtype is np.float32 else 1e-9
     assert_allclose(one.log_likelihood, two.log_likelihood, close)
     assert_allclose(*(start.maximize(s).to_vector(start) for s in (one, two)), close, close)

@@ -14,7 +14,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import fastem
 from fastem import emissions
-from fastem.em.summary import Listing
+from fastem.summary import Listing
 
 RNG = np.random.default_rng(0)
 ROWS = RNG.normal(size=(300, 2)) @ RNG.normal(size=(2, 5)) + RNG.normal(size=(300, 5))

@@ -22,7 +22,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from fastem.exceptions import ImpossibleDataError
-from fastem.hmm import cuts, forward_backward, passes, viterbi
+from fastem.hmm import forward_backward, viterbi
+from fastem.inference import cuts, passes
 
 TOLERANCE = {"float32": 2e-4, "float64": 1e-9}
 RAGGED = [1, 2, 3, 4, 5, 7, 16, 17, 33, 1, 64, 9, 9, 9, 31, 6, 13, 2, 65]

@@ -77,7 +77,7 @@ def test_every_kind_of_source(kind, tmp_path, monkeypatch):
 
 
 def test_sorted_batches_do_not_fool_the_start(monkeypatch):
-    monkeypatch.setattr("fastem.mixture.plan.sample_size", lambda *_: 300)
+    monkeypatch.setattr("fastem.start.mixture.sample_size", lambda *_: 300)
     model = GaussianMixture(3, random_state=0).fit(Source(PARTS))
     assert_allclose(model.means_[model.means_.argmax(axis=0)], 6 * np.eye(3), atol=0.1)
 

@@ -25,7 +25,9 @@ cdef class Anderson:
     def __init__(self, index size):
         self.ends, self.steps = np.zeros((2, N_REMEMBERED + 1, size))
 
-    def leap(self, const double[::1] start not None, const double[::1] end not None, double reach):
+    def extrapolate(
+        self, const double[::1] start not None, const double[::1] end not None, double reach
+    ):
         """Note a step. Return a point at most `reach` steps beyond it, and how far it wanted."""
         cdef index i, j, n = self.ends.shape[1], n_changes = min(self.n_seen, <index> N_REMEMBERED)
         cdef index slot = max(self.n_seen - 1, 0) % N_REMEMBERED

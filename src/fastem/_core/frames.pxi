@@ -3,7 +3,7 @@
 cdef class FramePass(Pass):
     cdef Emission emission
     cdef const real[:, ::1] X
-    cdef bint has_gaps
+    cdef bint has_missing
     cdef const double[::1] weights
     cdef const int64_t[::1] labels  # negative where unknown
     cdef real* groups               # the label of each component
@@ -17,12 +17,12 @@ cdef class FramePass(Pass):
     cdef real[:, ::1] posteriors    # zeroed by the caller
     cdef int64_t[::1] choices
 
-    def __init__(self, Emission emission not None, const real[:, ::1] X not None, bint has_gaps,
+    def __init__(self, Emission emission not None, const real[:, ::1] X not None, bint has_missing,
                  const double[::1] weights=None, const int64_t[::1] labels=None, groups=None):
         require(X.shape[0] > 0 and X.shape[1] == emission.n_features, "rows and columns")
-        require(emission.allows_gaps or not has_gaps, "missing values")
+        require(emission.allows_gaps or not has_missing, "missing values")
         require(labels is None or labels.shape[0] == X.shape[0], "labels")
-        self.emission, self.X, self.has_gaps = emission, X, has_gaps
+        self.emission, self.X, self.has_missing = emission, X, has_missing
         self.weights, self.labels = weights, labels
         self.memory = Memory()
         cdef index j, v, D = X.shape[1]
@@ -59,8 +59,8 @@ cdef class FramePass(Pass):
             return &self.X[frame, 0]
         return self.tail + (frame - self.first_in_tail) * self.X.shape[1]
 
-    cdef inline void look_for_gaps(self, Tile* tile) noexcept nogil:
-        tile.has_gaps = self.has_gaps and any_gaps(tile.columns, self.emission.n_features)
+    cdef inline void look_for_missing(self, Tile* tile) noexcept nogil:
+        tile.has_missing = self.has_missing and any_missing(tile.columns, self.emission.n_features)
 
     cdef inline void restrict(self, const index* firsts, index step, vec* scores) noexcept nogil:
         """Rule out, for each labelled frame of a tile, the components of other labels."""

@@ -57,6 +57,9 @@ class Kernels:
     class Nested(Emission):
         def __init__(self, inner: Kernels.Emission, log_weights: Array) -> None: ...
 
+    class Mapped(Emission):
+        def __init__(self, inner: Kernels.Emission, component_of: Array) -> None: ...
+
     # Passes over frames
     class Memory: ...
     class Pass: ...
@@ -66,7 +69,7 @@ class Kernels:
             self,
             emission: Kernels.Emission,
             X: Array,
-            has_gaps: bool,
+            has_missing: bool,
             weights: Array | None = None,
             labels: Array | None = None,
             groups: Array | None = None,
@@ -162,9 +165,9 @@ class Kernels:
     def lattice_bytes(emission: Kernels.Emission) -> int: ...
 
     # Discriminative training
-    class Contest(Pass): ...
+    class MMIPass(Pass): ...
 
-    class MixtureContest(Contest):
+    class MixtureMMIPass(MMIPass):
         def __init__(
             self,
             passes: list[Kernels.MixturePass],
@@ -177,7 +180,7 @@ class Kernels:
             self, own: Index, first: Index, stop: Index, n_threads: int
         ) -> tuple[float, Array]: ...
 
-    class SequenceContest(Contest):
+    class SequenceMMIPass(MMIPass):
         def __init__(
             self, passes: list[Kernels.SequencePass], priors: Array, scale: float
         ) -> None: ...
@@ -263,7 +266,7 @@ class Kernels:
     # Acceleration and starts
     class Anderson:
         def __init__(self, size: Index) -> None: ...
-        def leap(self, start: Array, end: Array, reach: float) -> tuple[Array, float]: ...
+        def extrapolate(self, start: Array, end: Array, reach: float) -> tuple[Array, float]: ...
 
     class KMeans:
         def __init__(self, X: Array, weights: Array | None, n_threads: int) -> None: ...

@@ -180,7 +180,7 @@ cdef class MixturePass(FramePass):
                 for lane in range(LANES):
                     rows[lane] += LANES * D
         work.tile.filled = self.filled + work.first * D if self.filled != NULL else NULL
-        self.look_for_gaps(&work.tile)
+        self.look_for_missing(&work.tile)
 
     cdef void restrict_to_labels(self, MixtureWork* work) noexcept nogil:
         cdef index firsts[LANES]
@@ -194,7 +194,7 @@ cdef class MixturePass(FramePass):
             self.emission.score(&work.tile, work.scores)
             self.restrict_to_labels(work)
             weigh_scores(work, self.emission.n_components, self.log_weights)
-        elif (self.shortlist is None or work.debt > 0 or work.tile.has_gaps
+        elif (self.shortlist is None or work.debt > 0 or work.tile.has_missing
               or work.tile.n_frames <= LANES):
             score_all(self.emission, self.log_weights, work)
             work.debt -= REPAYMENT

@@ -19,26 +19,26 @@ def column_ranges(const real[:, ::1] X not None, int n_threads):
     cdef double[:, ::1] ranges = result
     for i in range(D):
         ranges[0, i], ranges[1, i] = INFINITY, -INFINITY
-    cdef bint has_gaps = False
+    cdef bint has_missing = False
     if X.shape[0] % TILE:
-        has_gaps |= widen(&ranges[0, 0], &X[n_tiles * TILE, 0], X.shape[0] % TILE, D)
+        has_missing |= widen(&ranges[0, 0], &X[n_tiles * TILE, 0], X.shape[0] % TILE, D)
     if n_tiles:
-        has_gaps |= widen_by_tiles(&ranges[0, 0], &X[0, 0], n_tiles, D, n_threads)
-    return result, has_gaps
+        has_missing |= widen_by_tiles(&ranges[0, 0], &X[0, 0], n_tiles, D, n_threads)
+    return result, has_missing
 
 
 cdef bint widen(double* ranges, const real* rows, index n_rows, index D) noexcept nogil:
     """Widen the ranges to hold the rows, and return whether any value is NaN."""
     cdef index i, j
-    cdef bint has_gaps = False
+    cdef bint has_missing = False
     cdef double x
     for i in range(n_rows):
         for j in range(D):
             x = rows[i * D + j]
-            has_gaps |= x != x
+            has_missing |= x != x
             ranges[j] = x if x < ranges[j] else ranges[j]
             ranges[D + j] = x if x > ranges[D + j] else ranges[D + j]
-    return has_gaps
+    return has_missing
 
 
 cdef bint widen_by_tiles(
@@ -49,15 +49,15 @@ cdef bint widen_by_tiles(
     cdef index stride = 2 * D + (GUARD_BYTES // sizeof(vec) if n_threads > 1 else 0)
     cdef Memory memory = Memory()
     cdef vec* bounds = <vec*> memory.take(n_threads * stride * sizeof(vec))
-    cdef int n_with_gaps = 0
+    cdef int n_with_missing = 0
     for part in prange(n_threads, nogil=True, num_threads=n_threads, use_threads_if=n_threads > 1):
         first = n_tiles * part // n_threads
-        n_with_gaps += bound_lanes(rows + first * TILE * D,
-                                   n_tiles * (part + 1) // n_threads - first, D,
-                                   bounds + part * stride)
+        n_with_missing += bound_lanes(rows + first * TILE * D,
+                                      n_tiles * (part + 1) // n_threads - first, D,
+                                      bounds + part * stride)
     for part in range(n_threads):
         widen(ranges, lanes(bounds + part * stride), 2 * LANES, D)
-    return n_with_gaps > 0
+    return n_with_missing > 0
 
 
 cdef bint bound_lanes(const real* rows, index n_tiles, index D, vec* bounds) noexcept nogil:
@@ -66,7 +66,7 @@ cdef bint bound_lanes(const real* rows, index n_tiles, index D, vec* bounds) noe
     After D vectors, each lane of each vector is back in the same column.
     """
     cdef index i, tile, v
-    cdef vec x, low, high, gaps = splat(0)
+    cdef vec x, low, high, missing = splat(0)
     fill(bounds, D, INFINITY)
     fill(bounds + D, D, -INFINITY)
     for tile in range(n_tiles):
@@ -74,13 +74,13 @@ cdef bint bound_lanes(const real* rows, index n_tiles, index D, vec* bounds) noe
             low, high = bounds[i], bounds[D + i]
             for v in range(WIDTH):
                 x = load(rows + ((tile * WIDTH + v) * D + i) * LANES)
-                low, high, gaps = vmin(x, low), vmax(x, high), if_seen(x, gaps, splat(-1))
+                low, high, missing = vmin(x, low), vmax(x, high), if_seen(x, missing, splat(-1))
             bounds[i], bounds[D + i] = low, high
     for i in range(D):  # a lane that saw no value must widen nothing
         low, high = bounds[i], bounds[D + i]
         bounds[i] = if_less(high, low, splat(NAN), low)
         bounds[D + i] = if_less(high, low, splat(NAN), high)
-    return lanes_less(gaps, splat(0)) != 0
+    return lanes_less(missing, splat(0)) != 0
 
 
 def largest_magnitude(const double[:, ::1] ranges not None):

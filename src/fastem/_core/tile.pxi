@@ -9,7 +9,7 @@ cdef struct Tile:
     vec* scratch
     vec* sums           # the thread's running statistics, in working precision
     real* filled        # (TILE, D): where to add the missing values' expectations, or NULL
-    bint has_gaps       # some value is NaN
+    bint has_missing       # some value is NaN
     index n_frames      # whose scores are wanted
 
 
@@ -21,12 +21,12 @@ cdef inline uint64_t first_bits(index count) noexcept nogil:
     return ~(<uint64_t> 0) >> (64 - count)
 
 
-cdef inline bint any_gaps(const vec* columns, index n_features) noexcept nogil:
-    cdef vec gaps = splat(0)
+cdef inline bint any_missing(const vec* columns, index n_features) noexcept nogil:
+    cdef vec missing = splat(0)
     cdef index i
     for i in range(n_features * WIDTH):
-        gaps = if_seen(columns[i], gaps, splat(1))
-    return lanes_less(splat(0), gaps) != 0
+        missing = if_seen(columns[i], missing, splat(1))
+    return lanes_less(splat(0), missing) != 0
 
 
 cdef inline uint64_t frames_above(const vec* values, real threshold) noexcept nogil:

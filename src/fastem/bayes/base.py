@@ -9,10 +9,10 @@ import numpy as np
 from ..data import Frames, read_frames
 from ..data.checks import Seed, check_array, check_integer, check_number, check_random_state
 from ..data.matrices import as_matrix
-from ..em.constraints import POSITIVE
-from ..em.files import Storable
 from ..em.statistics import Statistics
-from ..em.summary import Listing
+from ..parameters.constraints import POSITIVE
+from ..storage.files import Storable
+from ..summary import Listing
 
 
 class Conjugate(Storable, ABC):

@@ -7,8 +7,8 @@ import scipy
 
 from ..data import Frames
 from ..data.checks import check_array, check_broadcast, is_count, require_all
-from ..em.constraints import NON_NEGATIVE, POSITIVE, normalized
 from ..em.statistics import Statistics
+from ..parameters.constraints import NON_NEGATIVE, POSITIVE, normalized
 from .base import Conjugate
 
 

@@ -8,11 +8,11 @@ import scipy
 from .._core import kernels, thread_count
 from ..data import Frames
 from ..data.checks import check_array, check_broadcast, require_all
-from ..em import covariances as forms
-from ..em.constraints import COVARIANCE, POSITIVE
-from ..em.moments import Moments
+from ..parameters import covariances as forms
+from ..parameters.constraints import COVARIANCE, POSITIVE
 from .base import Conjugate
 from .gamma import shape_divergence
+from .moments import Moments
 
 
 class GaussianParameters(NamedTuple):

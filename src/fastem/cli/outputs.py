@@ -8,9 +8,9 @@ from pathlib import Path
 
 import numpy as np
 
-from ..em.files import replacing
 from ..io import write_archive
 from ..io.table_writing import write_parquet, write_text_table
+from ..storage.files import replacing
 from .messages import UsageError
 
 Columns = dict[str, np.ndarray]

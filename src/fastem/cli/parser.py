@@ -7,7 +7,7 @@ import re
 from typing import Any, NoReturn
 
 from .. import __version__, emissions
-from ..em.covariances import COVARIANCE_TYPES
+from ..parameters.covariances import COVARIANCE_TYPES
 from .messages import UsageError
 from .paths import SUFFIXES, Input, ModelOutput, Output
 

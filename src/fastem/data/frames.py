@@ -28,7 +28,7 @@ class Frames:
         all the rows goes through `map` or `total`.
     ranges : ndarray of shape (2, n_features)
         Bounds on each column's values.
-    has_gaps : bool
+    has_missing : bool
         Whether a value may be missing.
     dtype : type
         The precision that the data ask for.
@@ -44,7 +44,7 @@ class Frames:
 
     X: np.ndarray
     ranges: np.ndarray
-    has_gaps: bool
+    has_missing: bool
     dtype: type
     names: Sequence[Any] | None = None
     weights: np.ndarray | None = None
@@ -121,7 +121,7 @@ class Frames:
         first = step(header._holding(Piece("", X[:1], np.ones(1, np.int64))))
         return self.replace(
             X=X.then(lambda piece: step(header._holding(piece)).X, first.n_features),
-            **{name: getattr(first, name) for name in ("ranges", "has_gaps", "dtype", "names")},
+            **{name: getattr(first, name) for name in ("ranges", "has_missing", "dtype", "names")},
         )
 
     def _header(self) -> Self:
@@ -205,7 +205,7 @@ class Frames:
             return
         for rows in self.spans():
             values = self.values(rows, working_type(self.X))
-            passed = test(values) | np.isnan(values) if self.has_gaps else test(values)
+            passed = test(values) | np.isnan(values) if self.has_missing else test(values)
             if not passed.all():
                 row, column = np.argwhere(~passed)[0]
                 raise ValueError(
@@ -215,9 +215,9 @@ class Frames:
 
     def require_complete(self, purpose: str) -> None:
         """Raise a ValueError that names the first missing value."""
-        if self.has_gaps:
+        if self.has_missing:
             condition = f"no missing values (NaN) for {purpose}"
-            self.replace(has_gaps=False).require(lambda X: X == X, condition)
+            self.replace(has_missing=False).require(lambda X: X == X, condition)
 
 
 def part(array: np.ndarray | None, rows: Any) -> np.ndarray | None:

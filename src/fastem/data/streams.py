@@ -99,7 +99,7 @@ def survey(
     matrix: Any = Scattered(pieces, edges, header.n_features, np.dtype(header.dtype))
     if sizes.sum() <= most and not batches.is_remote:
         matrix = next(pieces.map(lambda piece, _: piece.X))
-    fields = matrix, header.ranges, header.has_gaps, header.dtype, header.names
+    fields = matrix, header.ranges, header.has_missing, header.dtype, header.names
     return (
         Sequences(*fields, lengths=lengths) if is_ordered else Frames(*fields),
         _whole("sample_weight", sample_weight, found),
@@ -157,7 +157,10 @@ def _compared(parts: Iterable[list[Summary]]) -> tuple[Frames, list[list[Summary
                 )
             np.minimum(whole.ranges[0], own.ranges[0], out=whole.ranges[0])
             np.maximum(whole.ranges[1], own.ranges[1], out=whole.ranges[1])
-            whole.has_gaps, whole.names = whole.has_gaps or own.has_gaps, whole.names or own.names
+            whole.has_missing, whole.names = (
+                whole.has_missing or own.has_missing,
+                whole.names or own.names,
+            )
             whole.dtype = whole.dtype if own.dtype is np.float32 else np.float64
             if size := sum(a.nbytes for a in summary[-2:] if a is not None):
                 held += size

@@ -17,19 +17,19 @@ from ..data.checks import (
     require_all,
 )
 from ..data.frames import scan
-from ..data.remarks import listing
-from ..em.constraints import SIMPLEX
-from ..em.loop import Ascent
+from ..data.warnings import listing
+from ..em.loop import Run
 from ..em.progress import Progress
-from ..em.race import MARGIN, merit
-from ..em.settings import Configurable
-from ..em.summary import Listing
-from ..em.threads import Threaded, with_blas_alike
+from ..estimator.threads import Threaded, with_blas_alike
 from ..exceptions import FitWarning, concerning, not_fitted, warn
 from ..hmm.base import BaseHMM
-from ..hmm.model import HMMModel
+from ..inference.hmm import HMMModel
+from ..inference.mixture import MixtureModel
 from ..mixture.base import BaseMixture
-from ..mixture.model import MixtureModel
+from ..parameters.constraints import SIMPLEX
+from ..start.halving import MARGIN, merit
+from ..storage.settings import Configurable
+from ..summary import Listing
 from .class_models import ClassModels, class_scores, log_posteriors, require_possible
 from .extended_baum_welch import trainable
 from .items import Items, read_items
@@ -234,13 +234,13 @@ class GenerativeClassifier(Configurable, Threaded):
             frames = raw.take(own).frames
             with concerning(name, quiet=is_start):
                 if background is None:
-                    if frames.has_gaps and not is_start:
+                    if frames.has_missing and not is_start:
                         _require_every_column(frames)
                     estimator = self._new_model()._fit(frames)
                 else:
                     estimator = self._adapted(background, frames)
             if is_start:  # an unlabelled item may have a symbol that no labelled one has
-                estimator._write_model(estimator._model().softened())
+                estimator._write_model(estimator._model().smoothed())
             if self.criterion == "mmi":
                 trainable(estimator._model())  # a mistake should show before the rest of the work
             estimators.append(estimator)
@@ -256,7 +256,7 @@ class GenerativeClassifier(Configurable, Threaded):
     @serial_blas
     def _fit_jointly(
         self, rivals: list[Any], priors: np.ndarray, data: PartlyLabelled, names: list[str]
-    ) -> Ascent:
+    ) -> Run:
         if type(rivals[0][0]) not in (MixtureModel, HMMModel):
             raise ValueError(
                 f"Unlabelled items need point estimates, which {type(self.model).__name__} lacks."
@@ -272,7 +272,7 @@ class GenerativeClassifier(Configurable, Threaded):
         return ascent
 
     @serial_blas
-    def _fit_conditionally(self, models: list[Any], priors: np.ndarray, data: Labelled) -> Ascent:
+    def _fit_conditionally(self, models: list[Any], priors: np.ndarray, data: Labelled) -> Run:
         models = [trainable(model) for model in models]
         start = ConditionalModel(
             models=models,
@@ -283,14 +283,14 @@ class GenerativeClassifier(Configurable, Threaded):
         )
         return self._climb([start], data)
 
-    def _climb(self, starts: Sequence[ClassModels], data: Any) -> Ascent:
+    def _climb(self, starts: Sequence[ClassModels], data: Any) -> Run:
         """Return the best climb. Each takes a step more than asked, to evaluate its `origin`."""
         tol = None if self.tol is None else self.tol * data.items.weights.sum()
-        ascents = [Ascent(start, data, self.accelerate) for start in starts]
+        ascents = [Run(start, data, self.accelerate) for start in starts]
         best = ascents[0]
         with Progress(type(self).__name__, self.progress, 0, None) as progress:
             for ascent in ascents:
-                ascent.climb(self.max_iter + 1, tol, progress.iterated)
+                ascent.iterate(self.max_iter + 1, tol, progress.iterated)
                 if merit(ascent) > merit(best) + MARGIN * data.items.data.nat:
                     best = ascent
         best.report(self.max_iter, tol)
@@ -307,7 +307,7 @@ class GenerativeClassifier(Configurable, Threaded):
         models, items = bind(self.models_, raw)
         scores = class_scores(models, items)
         if len(lost := np.flatnonzero(scores.max(axis=0) == -np.inf)):
-            scores[:, lost] = class_scores([m.softened() for m in models], items.take(lost))
+            scores[:, lost] = class_scores([m.smoothed() for m in models], items.take(lost))
         shares, evidence = log_posteriors(scores, np.asarray(self.priors_), self.scale_)
         require_possible(evidence > -np.inf, range(len(raw)), raw.unit)
         if len(lost):

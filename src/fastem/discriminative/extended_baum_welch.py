@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..em.constraints import SIMPLEX
 from ..em.statistics import Statistics
 from ..emissions import Categorical, Gaussian, MixtureOf
-from ..hmm.model import HMMModel
-from ..mixture.model import MixtureModel
+from ..inference.hmm import HMMModel
+from ..inference.mixture import MixtureModel
+from ..parameters.constraints import SIMPLEX
 
 DAMPING = 2.0  # E: the least number of imagined frames for each frame of the denominator
 

@@ -9,9 +9,9 @@ import numpy as np
 from ..data import Sequences, read_frames, read_sequences
 from ..data.frames import BLOCK_VALUES, part, scan
 from ..data.sequences import holds_sequences
-from ..emissions.latent import ROUNDING
-from ..hmm.model import HMMModel
-from ..hmm.passes import SCORE
+from ..inference.hmm import HMMModel
+from ..inference.model import ROUNDING
+from ..inference.passes import SCORE
 
 WORTH_COPYING = 0.6  # the share of a stretch of items below which copying them out saves time
 

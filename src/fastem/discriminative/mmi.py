@@ -6,11 +6,11 @@ from typing import Any, Self
 import numpy as np
 
 from ..em.statistics import Statistics
-from ..emissions.latent import ROUNDING
+from ..inference.model import ROUNDING
 from .class_models import ClassModels, class_scores, log_posteriors
-from .contest import Contest
 from .extended_baum_welch import Contrast, divergence
 from .items import Items
+from .mmi_pass import MMIPass
 
 TYPICAL_LEAD = 3.0  # nats by which the default scale lets the median item's class beat the next
 RECOVERY = 1.05  # by which a pace that had to be halved grows again at each step
@@ -69,7 +69,7 @@ class ConditionalModel(ClassModels):
         An item's share in its own class's denominator is cancelled against the numerator
         beforehand. The difference is the same, and no precision is lost in taking it.
         """
-        contest = Contest(self.models, data.items, data.edges)
+        contest = MMIPass(self.models, data.items, data.edges)
         total, numerators, denominators = (
             contest.run(self.priors, self.scale) if contest.is_practical else self._two_passes(data)
         )

@@ -5,11 +5,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from ..em.constraints import SIMPLEX
 from ..em.statistics import Statistics
 from ..emissions.compiled import log
 from ..exceptions import concerning
 from ..mixture import GaussianMixture
+from ..parameters.constraints import SIMPLEX
 from .class_models import ClassModels, class_scores, log_posteriors, require_possible
 from .items import Items
 

@@ -9,7 +9,7 @@ import numpy as np
 from .._core import kernels
 from ..data.memory import require_memory
 from ..exceptions import CollapseError
-from .files import Storable
+from ..storage.files import Storable
 from .model import Model
 
 FIRST_REACH = 8.0  # the longest leap, in plain steps; it adapts
@@ -42,7 +42,7 @@ class Accelerator(Storable):
             return None
         self.steps.append(step := (_flat(start), _flat(self.point)))
         self.n_steps += 1
-        point, self.length = self.mixer.leap(*step, self.reach)
+        point, self.length = self.mixer.extrapolate(*step, self.reach)
         if not 0.05 < self.length < np.inf:
             return None
         self.point = point
@@ -83,7 +83,7 @@ class Accelerator(Storable):
         if self.point is not None:
             self.mixer = kernels().Anderson(np.size(self.point))
             for step in steps[:1] * ((self.n_steps - len(steps)) % N_REMEMBERED) + steps:
-                self.mixer.leap(*step, self.reach)
+                self.mixer.extrapolate(*step, self.reach)
 
 
 def _flat(vector: Any) -> np.ndarray:

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from .files import FilePath, Storable, load
-from .loop import Ascent
+from ..storage.files import FilePath, Storable, load
+from .loop import Run
 
 PATIENCE = 10  # a fit works this many times as long as a save took, before it saves again
 
@@ -67,7 +67,7 @@ class Checkpoint:
 
     def resume(
         self, data_for: Callable[[Any], Any], rng: np.random.Generator, max_iter: int
-    ) -> tuple[int, Ascent | None, Ascent | None]:
+    ) -> tuple[int, Run | None, Run | None]:
         """Return the saved attempt, its climb and the best before it, and put `rng` as it was."""
         state, self.found = self.found, None
         if state is None:
@@ -76,7 +76,7 @@ class Checkpoint:
             raise self._refusal(f"It is {n_done} iterations on, but only {max_iter} are allowed.")
         try:
             climb, best = (
-                record and Ascent.resumed(record, data_for(record["origin"]))
+                record and Run.resumed(record, data_for(record["origin"]))
                 for record in (state.climb, state.best)
             )
         except ValueError as error:
@@ -84,9 +84,7 @@ class Checkpoint:
         rng.bit_generator.state = state.rng.bit_generator.state
         return state.attempt, climb, best
 
-    def note(
-        self, attempt: int, climb: Ascent, best: Ascent | None, rng: Any, is_last: bool
-    ) -> None:
+    def note(self, attempt: int, climb: Run, best: Run | None, rng: Any, is_last: bool) -> None:
         """Save after an iteration, unless saving would then take much of the fit's time."""
         if is_last or climb.converged or time.monotonic() >= self.due:
             started = time.monotonic()

@@ -52,7 +52,7 @@ class Result(NamedTuple):
     converged: bool
 
 
-class Ascent:
+class Run:
     """One climb from one start, which can be paused between iterations."""
 
     statistics: Statistics  # those behind the latest update
@@ -75,7 +75,7 @@ class Ascent:
         return {name: vars(self)[name] for name in (*names, "_n_parameters")}
 
     @classmethod
-    def resumed(cls, record: dict[str, Any], data: Any) -> "Ascent":
+    def resumed(cls, record: dict[str, Any], data: Any) -> "Run":
         """Return the recorded climb. Its last E-step is redone, which also tests the data."""
         ascent = cls(record["origin"], data)
         origin, ascent.statistics, objective = ascent._evaluate(ascent.model)
@@ -145,11 +145,11 @@ class Ascent:
             self.model.rounding(self.data, objective),
         )
 
-    def climb(
+    def iterate(
         self,
         max_iter: int,
         tol: float | None = None,
-        callback: Callable[["Ascent"], bool | None] | None = None,
+        callback: Callable[["Run"], bool | None] | None = None,
         previous: float | None = None,
     ) -> None:
         """Iterate to the end. `previous` is the last objective of a fit that this one continues."""
@@ -218,13 +218,13 @@ def run(
     check_integer("max_iter", max_iter, 0)
     if tol is not None:
         check_number("tol", tol)
-    ascent = Ascent(model, data, accelerate)
-    ascent.climb(max_iter, tol, lambda _: notify(callback, ascent, lambda model: model))
+    ascent = Run(model, data, accelerate)
+    ascent.iterate(max_iter, tol, lambda _: notify(callback, ascent, lambda model: model))
     ascent.report(max_iter, tol)
     return Result(ascent.model, np.array(ascent.history), ascent.converged)
 
 
-def notify(callback: Callback | None, ascent: Ascent, present: Callable[[Any], Any]) -> bool:
+def notify(callback: Callback | None, ascent: Run, present: Callable[[Any], Any]) -> bool:
     """Tell a user's callback of the latest iteration, and return whether it asks to stop."""
     model = ascent.model
     iteration = Iteration(len(ascent.history), ascent.history[-1], lambda: present(model))

@@ -4,7 +4,7 @@ import sys
 import time
 from typing import Any
 
-from .loop import Ascent
+from .loop import Run
 
 BAR_DELAY = 2.0  # seconds before a fit counts as long
 
@@ -31,7 +31,7 @@ class Progress:
         """Note a step in the search for a start."""
         self._show(0, "choosing a start")
 
-    def iterated(self, ascent: Ascent) -> None:
+    def iterated(self, ascent: Run) -> None:
         """Note an iteration."""
         history = ascent.history
         if not self.interval:

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from .files import Storable
+from ..storage.files import Storable
 
 
 class Statistics(Storable):

@@ -1,6 +1,6 @@
 """The distributions that the components of a mixture, or the states of an HMM, emit."""
 
-from ..em.constraints import COVARIANCE, NON_NEGATIVE, POSITIVE, PROBABILITY, REAL, SIMPLEX
+from ..parameters.constraints import COVARIANCE, NON_NEGATIVE, POSITIVE, PROBABILITY, REAL, SIMPLEX
 from .autoregressive import Autoregressive
 from .base import Emission
 from .categorical import Categorical

@@ -87,7 +87,7 @@ class Autoregressive(LinearGaussian):
             rows[(positions < self.hold_back) | ~is_clear, 0] = np.nan
         names = list(frames.names or range(D)) * (self.order + 1)
         ranges = np.tile(frames.ranges, self.order + 1)
-        return frames.replace(X=rows.reshape(n, -1), ranges=ranges, has_gaps=True, names=names)
+        return frames.replace(X=rows.reshape(n, -1), ranges=ranges, has_missing=True, names=names)
 
     def restore_columns(self, X: np.ndarray) -> np.ndarray:
         return X[:, -self.means.shape[1] :]

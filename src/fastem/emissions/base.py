@@ -11,10 +11,10 @@ import numpy as np
 from ..data import Frames
 from ..data.checks import check_array
 from ..data.memory import require_memory
-from ..em.constraints import Real
-from ..em.settings import Configurable
 from ..em.statistics import Statistics
-from ..em.summary import Listing
+from ..parameters.constraints import Real
+from ..storage.settings import Configurable
+from ..summary import Listing
 
 FIT_COPIES = 12  # of the parameters, as kernels, statistics and the steps between
 
@@ -179,10 +179,10 @@ class Emission(Configurable, ABC):
             {name: np.concatenate([p[name] for p in parts]) for name in parts[0]}
         )
 
-    def softened(self) -> Self:
+    def smoothed(self) -> Self:
         """Return a copy under which no valid value is quite impossible."""
         arrays = self.arrays().items()
-        return self.with_arrays({name: self.parameters[name].softened(a) for name, a in arrays})
+        return self.with_arrays({name: self.parameters[name].smoothed(a) for name, a in arrays})
 
     def blended(self, other: Self, shares: np.ndarray, names: list[str]) -> Self:
         """Move the named parameters of each component this share of the way to the other's."""

@@ -9,9 +9,9 @@ from .._core import Kernels, kernels
 from ..bayes.dirichlet import FLAT, Dirichlet, require_symbols
 from ..data import Frames
 from ..data.checks import check_array, check_integer
-from ..em.constraints import SIMPLEX, normalized
 from ..em.statistics import Statistics
-from ..em.summary import Listing, column_labels
+from ..parameters.constraints import SIMPLEX, normalized
+from ..summary import Listing, column_labels
 from .base import Data
 from .columnwise import ColumnEmission
 from .compiled import log
@@ -84,7 +84,7 @@ class Categorical(ColumnEmission):
         SIMPLEX.check(name, p)
         return self.replace(probabilities=p.reshape(n_components, -1, p.shape[-1]))
 
-    def build_kernel(self, core: Kernels, has_gaps: bool) -> Any:
+    def build_kernel(self, core: Kernels, has_missing: bool) -> Any:
         K, D, M = self.probabilities.shape
         table = np.zeros((D, M + 1, K))  # the last symbol stands for a missing one
         table[:, :M] = self._scores().transpose(1, 2, 0)

@@ -77,9 +77,11 @@ class LinearEmission(ColumnEmission):
     def coefficients(self) -> tuple[np.ndarray, ...]:
         """Return each feature's coefficients, (K, D)."""
 
-    def build_kernel(self, core: Kernels, has_gaps: bool) -> Any:
+    def build_kernel(self, core: Kernels, has_missing: bool) -> Any:
         parts = self.coefficients()
-        return core.Linear(core.Family[self.family], np.hstack(parts), parts[0].shape[1], has_gaps)
+        return core.Linear(
+            core.Family[self.family], np.hstack(parts), parts[0].shape[1], has_missing
+        )
 
     def unpack(self, totals: np.ndarray) -> Statistics:
         table = totals.reshape(self.n_components, -1)

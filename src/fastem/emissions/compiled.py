@@ -35,7 +35,7 @@ class CompiledEmission(Emission):
     is_compiled = True
 
     @abstractmethod
-    def build_kernel(self, core: Kernels, has_gaps: bool) -> Any:
+    def build_kernel(self, core: Kernels, has_missing: bool) -> Any:
         """Return this emission as an object of the kernel module `core`."""
 
     @abstractmethod
@@ -52,16 +52,16 @@ class CompiledEmission(Emission):
         return True
 
     @cached
-    def kernel(self, dtype: type, has_gaps: bool) -> Any:
+    def kernel(self, dtype: type, has_missing: bool) -> Any:
         """Return the kernel object for one precision."""
-        return self.build_kernel(kernels(dtype), has_gaps)
+        return self.build_kernel(kernels(dtype), has_missing)
 
     def _pass(self, frames: Frames, labels: np.ndarray | None = None) -> Any:
         """Return a pass over the rows, with the component of each if they are partitioned."""
         return kernels().MixturePass(
-            self.kernel(np.float64, frames.has_gaps),
+            self.kernel(np.float64, frames.has_missing),
             frames.values(slice(None)),
-            frames.has_gaps,
+            frames.has_missing,
             frames.weights,
             labels,
             np.zeros(self.n_components),

@@ -9,8 +9,8 @@ from ..bayes.dirichlet import FLAT, Dirichlet
 from ..bayes.gamma import Gamma, require_counts
 from ..data import Frames
 from ..data.checks import check_array, check_whole
-from ..em.constraints import NON_NEGATIVE, PROBABILITY, SIMPLEX, normalized
 from ..em.statistics import Statistics
+from ..parameters.constraints import NON_NEGATIVE, PROBABILITY, SIMPLEX, normalized
 from .base import Data
 from .columnwise import LinearEmission
 from .compiled import log, ratio
@@ -164,8 +164,8 @@ class Multinomial(LinearEmission):
 
     def arrange(self, frames: Data) -> Data:
         require_counts(frames)
-        if frames.has_gaps:
-            frames.replace(has_gaps=False).require(
+        if frames.has_missing:
+            frames.replace(has_missing=False).require(
                 lambda X: (X == X) | np.isnan(X).all(axis=1, keepdims=True),
                 "rows of counts that are complete or wholly missing",
             )

@@ -8,10 +8,10 @@ import numpy as np
 from .._core.blas import serial_blas
 from ..data import Frames
 from ..data.checks import check_array, check_choice, check_integer
-from ..data.remarks import remarks
-from ..em import covariances as forms
-from ..em.constraints import POSITIVE, REAL, Real
+from ..data.warnings import remarks
 from ..em.statistics import Statistics
+from ..parameters import covariances as forms
+from ..parameters.constraints import POSITIVE, REAL, Real
 from .base import Arrays, Emission
 from .compiled import cached
 from .gaussian import Gaussian

@@ -8,9 +8,9 @@ import numpy as np
 from .._core import kernels
 from ..data import Frames
 from ..data.resolution import FLOOR_FRACTION, measure_resolution
-from ..em import covariances as forms
 from ..em.statistics import Statistics
 from ..exceptions import CollapseError
+from ..parameters import covariances as forms
 from .compiled import CompiledEmission, cached
 
 FINEST = 2.0**-44  # the least standard deviation that float64 resolves, relative to the mean

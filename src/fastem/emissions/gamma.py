@@ -5,8 +5,8 @@ from typing import Any, Self
 import numpy as np
 import scipy
 
-from ..em.constraints import POSITIVE
 from ..em.statistics import Statistics
+from ..parameters.constraints import POSITIVE
 from .base import Data
 from .columnwise import LinearEmission
 from .compiled import ratio

@@ -7,16 +7,16 @@ import numpy as np
 
 from .._core import Kernels, kernels, thread_count
 from .._core.blas import serial_blas_for
+from ..bayes.moments import Moments
 from ..bayes.normal import Normal, check_normal
 from ..data import Frames, read_frames
 from ..data.checks import check_array, check_choice, check_number
-from ..data.remarks import remarks, repeats
 from ..data.resolution import LEAST_LEVELS
-from ..em import covariances as forms
-from ..em.constraints import COVARIANCE, POSITIVE, REAL, Real
-from ..em.moments import Moments
+from ..data.warnings import remarks, repeats
 from ..em.statistics import Statistics
-from ..em.summary import Listing, column_labels
+from ..parameters import covariances as forms
+from ..parameters.constraints import COVARIANCE, POSITIVE, REAL, Real
+from ..summary import Listing, column_labels
 from .base import Arrays
 from .compiled import cached
 from .floors import FINEST, Floored
@@ -119,11 +119,11 @@ class Gaussian(Floored):
 
     # Scoring.
 
-    def build_kernel(self, core: Kernels, has_gaps: bool) -> Any:
+    def build_kernel(self, core: Kernels, has_missing: bool) -> Any:
         means = np.ascontiguousarray(self.means)
         if not self.is_diagonal:
-            return core.FullGaussian(means, self.whitening, has_gaps)
-        return core.DiagonalGaussian(means, np.ascontiguousarray(self.covariances), has_gaps)
+            return core.FullGaussian(means, self.whitening, has_missing)
+        return core.DiagonalGaussian(means, np.ascontiguousarray(self.covariances), has_missing)
 
     def unpack(self, totals: np.ndarray) -> Statistics:
         return Moments.unpack(totals, self.means, self.is_diagonal)
@@ -259,7 +259,7 @@ class Gaussian(Floored):
         members[labels] = np.arange(len(frames))
         means = frames.values(members)
         spreads = np.ones_like(means)
-        if frames.has_gaps:  # they are filled in from the guess, so it must be a fair one
+        if frames.has_missing:  # they are filled in from the guess, so it must be a fair one
             means, spreads = _observed_moments(frames.values(slice(None)), labels, n_components)
         guess = Gaussian(self.covariance_type, means=means)
         guess.covariances = spreads if self.is_diagonal else forms.as_matrices(spreads)

@@ -12,9 +12,9 @@ from ..bayes.dirichlet import FLAT, Dirichlet
 from ..data import Frames
 from ..data.checks import check_array, check_integer
 from ..data.frames import part
-from ..em.constraints import SIMPLEX, Real, normalized
 from ..em.statistics import Statistics
-from ..em.summary import Listing
+from ..parameters.constraints import SIMPLEX, Real, normalized
+from ..summary import Listing
 from .base import Arrays, Emission
 from .clustering import Clusterer
 from .compiled import CompiledEmission, log
@@ -115,8 +115,8 @@ class MixtureOf(CompiledEmission):
         counts = counts.reshape(-1, self.n_mix)
         return Statistics(counts=counts.sum(axis=1), mix_counts=counts, components=inner)
 
-    def build_kernel(self, core: Kernels, has_gaps: bool) -> Any:
-        return core.Nested(self.components.build_kernel(core, has_gaps), log(self.weights))
+    def build_kernel(self, core: Kernels, has_missing: bool) -> Any:
+        return core.Nested(self.components.build_kernel(core, has_missing), log(self.weights))
 
     def unpack(self, totals: np.ndarray) -> Statistics:
         inner = self.components.unpack(totals)

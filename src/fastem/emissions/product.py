@@ -8,9 +8,9 @@ import numpy as np
 
 from .._core import Kernels
 from ..data import Frames
-from ..em.constraints import Real
 from ..em.statistics import Statistics
-from ..em.summary import Listing, column_labels
+from ..parameters.constraints import Real
+from ..summary import Listing, column_labels
 from .base import Arrays, Data, Emission
 from .compiled import CompiledEmission, cached
 
@@ -166,7 +166,7 @@ class Product(CompiledEmission):
         return frames.replace(
             X=np.ascontiguousarray(np.hstack([piece.X for piece in pieces])),
             ranges=np.hstack([piece.ranges for piece in pieces]),
-            has_gaps=any(piece.has_gaps for piece in pieces),
+            has_missing=any(piece.has_missing for piece in pieces),
             names=[name for piece in pieces for name in piece.names or ()],
         )
 
@@ -213,8 +213,8 @@ class Product(CompiledEmission):
         """Return how many sums each part's kernel gives, which `build_kernel` finds out."""
         return []
 
-    def build_kernel(self, core: Kernels, has_gaps: bool) -> Any:
-        kernels = [part.build_kernel(core, has_gaps) for part in self._emissions]
+    def build_kernel(self, core: Kernels, has_missing: bool) -> Any:
+        kernels = [part.build_kernel(core, has_missing) for part in self._emissions]
         self._n_totals()[:] = [kernel.n_totals for kernel in kernels]
         return functools.reduce(core.Product, kernels)
 

@@ -7,13 +7,13 @@ import numpy as np
 
 from .._core import Kernels
 from .._core.blas import serial_blas, serial_blas_for
+from ..bayes.moments import Moments
 from ..data import Frames
 from ..data.checks import check_array, check_integer
-from ..em import covariances as forms
-from ..em.constraints import REAL, Real
-from ..em.moments import Moments
 from ..em.statistics import Statistics
-from ..em.summary import Listing, column_labels
+from ..parameters import covariances as forms
+from ..parameters.constraints import REAL, Real
+from ..summary import Listing, column_labels
 from .base import Arrays
 from .gaussian import Gaussian
 
@@ -104,8 +104,8 @@ class LinearGaussian(Gaussian):
                 self.coefficients
             )
 
-    def build_kernel(self, core: Kernels, has_gaps: bool) -> Any:
-        return core.FullGaussian(*self._joint(), has_gaps)
+    def build_kernel(self, core: Kernels, has_missing: bool) -> Any:
+        return core.FullGaussian(*self._joint(), has_missing)
 
     def unpack(self, totals: np.ndarray) -> Statistics:
         return Moments.unpack(totals, self._joint()[0], is_diagonal=False)

@@ -9,8 +9,8 @@ import scipy
 from .._core import Kernels
 from ..data import Frames
 from ..data.checks import check_broadcast
-from ..em.constraints import POSITIVE, Real
 from ..em.statistics import Statistics
+from ..parameters.constraints import POSITIVE, Real
 from .gamma import solve_shape
 from .gaussian import Gaussian
 
@@ -57,7 +57,7 @@ class StudentT(Gaussian):
             POSITIVE.check("dofs", emission.dofs)
         return emission
 
-    def build_kernel(self, core: Kernels, has_gaps: bool) -> Any:
+    def build_kernel(self, core: Kernels, has_missing: bool) -> Any:
         # For each number of observed columns: the log-density at the mean, and the constant in
         # the expected logarithm of the hidden scale.
         half = self.dofs[:, None] / 2
@@ -65,7 +65,7 @@ class StudentT(Gaussian):
         log_gamma, digamma = scipy.special.gammaln, scipy.special.digamma
         heights = log_gamma(half + half_seen) - log_gamma(half) - half_seen * np.log(half)
         log_scales = digamma(half + half_seen) - np.log(half)
-        gaussian = super().build_kernel(core, has_gaps)
+        gaussian = super().build_kernel(core, has_missing)
         return core.StudentT(gaussian, self.dofs.ravel(), heights.ravel(), log_scales.ravel())
 
     def unpack(self, totals: np.ndarray) -> Statistics:

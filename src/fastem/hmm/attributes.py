@@ -17,16 +17,16 @@ from ..data.checks import (
     check_whole,
     require_all,
 )
-from ..em.constraints import PROBABILITY, SIMPLEX, check_sums
-from ..em.estimator import Estimator
-from ..em.plan import Plan
-from ..emissions.settings import read_frozen, read_groups
-from .arcs import Arcs, read_matrix, read_topology
-from .chain import Chain
-from .model import HMMModel
+from ..estimator.em import Estimator
+from ..hidden.arcs import Arcs, read_matrix, read_topology
+from ..hidden.chain import Chain
+from ..hidden.stationary import equilibrium
+from ..inference.hmm import HMMModel
+from ..inference.settings import read_frozen, read_groups
+from ..parameters.constraints import PROBABILITY, SIMPLEX, check_sums
+from ..start.hmm import HMMPlan
+from ..start.plan import Plan
 from .monitor import ConvergenceMonitor
-from .plan import HMMPlan
-from .stationary import equilibrium
 
 CHAIN_LETTERS = {"startprob": "s", "transmat": "t", "endprob": "t"}
 

@@ -10,16 +10,16 @@ from ..data import read_sequences, stream_sequences
 from ..data.checks import Seed, check_choice, check_integer, check_random_state
 from ..data.memory import require_draws, zeros
 from ..data.sequences import holds_sequences
-from ..em.columns import labelled_like
-from ..em.files import FilePath
 from ..em.loop import Callback, Iteration
 from ..em.statistics import Statistics
-from ..em.summary import Listing
-from ..em.threads import with_blas_alike
+from ..estimator.columns import labelled_like
+from ..estimator.threads import with_blas_alike
+from ..hidden.stationary import stationary_distribution
+from ..inference.passes import BEST_PATH, DRAW_PATH, FILTER, SCORE, SMOOTH
+from ..storage.files import FilePath
+from ..summary import Listing
 from .attributes import HMMAttributes, named_after
 from .filtering import Forecast, OnlineFilter, first_of, look_ahead
-from .passes import BEST_PATH, DRAW_PATH, FILTER, SCORE, SMOOTH
-from .stationary import stationary_distribution
 
 
 class BaseHMM(HMMAttributes):

@@ -9,21 +9,21 @@ import numpy as np
 from ..bayes.dirichlet import Dirichlet, read_dirichlet
 from ..data import Frames, stream_sequences
 from ..data.checks import Seed
-from ..em import covariances as forms
-from ..em.constraints import POSITIVE
-from ..em.plan import Plan
 from ..emissions import Categorical, Gaussian
-from ..emissions.settings import read_groups
+from ..emissions.variational import VariationalCategorical, VariationalGaussian
+from ..hidden.arcs import read_topology
+from ..hidden.chain import Chain
+from ..hidden.stationary import stationary_distribution
+from ..inference.settings import read_groups
+from ..parameters import covariances as forms
+from ..parameters.constraints import POSITIVE
+from ..start.plan import Plan
+from ..start.variational import GivenStart, PointPlans, VariationalPlan
 from ..variational.attributes import NormalAttributes, derived
-from ..variational.emissions import VariationalCategorical, VariationalGaussian
 from ..variational.estimator import VariationalEstimator
-from ..variational.plan import GivenStart, PointPlans, VariationalPlan
-from .arcs import read_topology
 from .base import BaseHMM
-from .chain import Chain
 from .discrete import CategoricalHMM
 from .estimator import HMM
-from .stationary import stationary_distribution
 from .variational import VariationalHMMModel
 
 CHAIN_STEMS = {"startprob": "s", "transmat": "t"}

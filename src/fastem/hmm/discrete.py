@@ -7,8 +7,8 @@ import numpy as np
 from ..bayes import Gamma
 from ..bayes.dirichlet import FLAT
 from ..data.checks import Seed
-from ..em.constraints import NON_NEGATIVE
 from ..emissions import Categorical, Multinomial, Poisson
+from ..parameters.constraints import NON_NEGATIVE
 from .base import BaseHMM
 
 _NAMES = {"probabilities": "emissionprob_", "rates": "lambdas_"}

@@ -7,10 +7,10 @@ import numpy as np
 from ..data import read_sequences
 from ..data.checks import check_integer
 from ..data.memory import zeros
-from ..em.files import Storable
-from ..em.threads import on_own_threads
-from ..emissions.scoring import Scorer
+from ..estimator.threads import on_own_threads
 from ..exceptions import ImpossibleDataError
+from ..inference.scorer import Scorer
+from ..storage.files import Storable
 
 
 class Forecast(NamedTuple):

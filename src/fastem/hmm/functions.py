@@ -9,11 +9,11 @@ from ..data import Sequences
 from ..data.checks import check_array, check_threads, require_all
 from ..data.frames import scan
 from ..data.sequences import join_sequences
-from ..em.constraints import NON_NEGATIVE
-from .arcs import read_matrix
-from .chain import Chain
-from .cuts import COUNTS
-from .passes import BEST_PATH, SMOOTH, Block
+from ..hidden.arcs import read_matrix
+from ..hidden.chain import Chain
+from ..inference.cuts import COUNTS
+from ..inference.passes import BEST_PATH, SMOOTH, Block
+from ..parameters.constraints import NON_NEGATIVE
 
 
 class Smoothed(NamedTuple):
@@ -115,8 +115,10 @@ def _bind(
 ) -> Block:
     matrix, lengths, _ = join_sequences(log_emissions, lengths)
     data = Sequences(matrix, *scan(matrix, check_threads(n_threads)), lengths=lengths)
-    if data.has_gaps or data.ranges[1].max() == np.inf:
-        data.replace(has_gaps=False).require(lambda X: np.inf > X, "log-emissions, not NaN or +inf")
+    if data.has_missing or data.ranges[1].max() == np.inf:
+        data.replace(has_missing=False).require(
+            lambda X: np.inf > X, "log-emissions, not NaN or +inf"
+        )
     K = matrix.shape[1]
     start = check_array("startprob", startprob, (K,))
     end = None if endprob is None else check_array("endprob", endprob, (K,))

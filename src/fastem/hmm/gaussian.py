@@ -13,9 +13,9 @@ from ..data.checks import (
     check_integer,
     check_number,
 )
-from ..em import covariances as forms
-from ..em.constraints import COVARIANCE, NON_NEGATIVE, POSITIVE
 from ..emissions import Gaussian, MixtureOf
+from ..parameters import covariances as forms
+from ..parameters.constraints import COVARIANCE, NON_NEGATIVE, POSITIVE
 from .base import BaseHMM
 
 _NAMES = {"means": "means_", "covariances": "covars_", "weights": "weights_"}

@@ -7,9 +7,9 @@ import numpy as np
 
 from ..bayes import Dirichlet
 from ..em.statistics import Statistics
-from ..emissions.scoring import Scorer
+from ..inference.hmm import HMMModel
+from ..inference.scorer import Scorer
 from ..variational.model import VariationalModel, as_factors
-from .model import HMMModel
 
 
 @dataclass(eq=False, kw_only=True)
@@ -88,7 +88,7 @@ class VariationalHMMModel(VariationalModel, HMMModel):
         model.emission = self.emission.maximize(statistics.emission, statistics.counts)
         return model
 
-    def softened(self) -> Self:
+    def smoothed(self) -> Self:
         """Return this model, under which nothing that its priors allow is impossible."""
         return self
 

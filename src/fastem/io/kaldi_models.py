@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from ..data.checks import check_array, require_all
-from ..em.files import replacing, replacing_together
 from ..mixture import GaussianMixture
+from ..storage.files import replacing, replacing_together
 from ..subspace import PLDA, TotalVariability
 from .kaldi_objects import BINARY, ObjectReader, encode_array
 from .text import FilePath, reading

@@ -116,8 +116,8 @@ def _without_missing(cells: Any) -> Any:
 
 def _plain(cells: Any, decimal: str) -> Any:
     """Convert numbers that have only a sign, a decimal mark and an exponent, or return None."""
-    for has_gaps in (False, True):
-        cells = _without_missing(cells) if has_gaps else cells
+    for has_missing in (False, True):
+        cells = _without_missing(cells) if has_missing else cells
         pointed = cells if decimal == "." else _with_points(cells)
         with contextlib.suppress(pa.ArrowInvalid):
             pointed[:SAMPLE].cast("float64")  # a cast that fails is slow

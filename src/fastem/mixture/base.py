@@ -11,18 +11,18 @@ from ..bayes.dirichlet import read_dirichlet
 from ..data import Frames, read_frames, stream_frames
 from ..data.checks import check_array, check_choice, check_integer, check_number, check_random_state
 from ..data.memory import require_draws
-from ..em.columns import labelled_like
-from ..em.constraints import SIMPLEX
-from ..em.estimator import Estimator
-from ..em.files import FilePath
 from ..em.loop import Callback
-from ..em.plan import Plan
 from ..em.statistics import Statistics
-from ..em.summary import Listing
-from ..emissions.settings import read_frozen, read_groups
+from ..estimator.columns import labelled_like
+from ..estimator.em import Estimator
 from ..exceptions import CollapseError
-from .model import MixtureModel
-from .plan import MixturePlan
+from ..inference.mixture import MixtureModel
+from ..inference.settings import read_frozen, read_groups
+from ..parameters.constraints import SIMPLEX
+from ..start.mixture import MixturePlan
+from ..start.plan import Plan
+from ..storage.files import FilePath
+from ..summary import Listing
 
 INIT_METHODS = ("auto", "split", "kmeans", "k-means++", "random", "random_from_data")
 START_SETTINGS = ("weights_init", "means_init", "precisions_init")

@@ -9,14 +9,14 @@ from ..bayes import Beta, Dirichlet
 from ..bayes.sticks import StickBreaking
 from ..data import Frames, stream_frames
 from ..data.checks import Seed, check_array, check_choice, check_integer, check_number
-from ..em.constraints import POSITIVE
-from ..em.plan import Plan
 from ..emissions import Gaussian
-from ..emissions.settings import read_groups
+from ..emissions.variational import VariationalGaussian
+from ..inference.settings import read_groups
+from ..parameters.constraints import POSITIVE
+from ..start.plan import Plan
+from ..start.variational import GivenStart, PointPlans, VariationalPlan
 from ..variational.attributes import NormalAttributes, derived
-from ..variational.emissions import VariationalGaussian
 from ..variational.estimator import VariationalEstimator
-from ..variational.plan import GivenStart, PointPlans, VariationalPlan
 from .base import BaseMixture
 from .estimator import Mixture
 from .precisions import Precisions

@@ -8,11 +8,11 @@ import numpy as np
 from ..bayes.normal import Normal
 from ..data import read_frames
 from ..data.checks import Seed, check_array
-from ..em import covariances as forms
-from ..em.columns import column_indices
 from ..emissions import Gaussian
+from ..estimator.columns import column_indices
+from ..inference.mixture import MixtureModel
+from ..parameters import covariances as forms
 from .base import BaseMixture
-from .model import MixtureModel
 from .precisions import Precisions
 
 

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from ..data.checks import check_array
-from ..em import covariances as forms
-from ..em.threads import Threaded
+from ..estimator.threads import Threaded
+from ..parameters import covariances as forms
 
 
 class Precisions(Threaded):

@@ -6,11 +6,11 @@ from typing import Any, Self
 import numpy as np
 
 from ..data import Frames
-from ..em.constraints import SIMPLEX, normalized
 from ..em.statistics import Statistics
-from ..emissions.scoring import Scorer
+from ..inference.mixture import MixtureModel
+from ..inference.scorer import Scorer
+from ..parameters.constraints import SIMPLEX, normalized
 from ..variational.model import VariationalModel, as_factors
-from .model import MixtureModel
 
 
 @dataclass(eq=False, kw_only=True)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..em import Selection
-from ..em.summary import brief
+from ..summary import brief
 from .style import INK, axes, legend, name_axes, name_ticks, named, whole_ticks
 
 CRITERIA = {

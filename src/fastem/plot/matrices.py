@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import scipy
 
-from ..em.summary import column_labels
 from ..hmm.base import BaseHMM
 from ..subspace import FactorAnalysis
+from ..summary import column_labels
 from .style import INK, axes, matplotlib, name_axes, name_ticks, whole_ticks
 
 SLANTED: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}

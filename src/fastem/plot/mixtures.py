@@ -6,13 +6,13 @@ import numpy as np
 
 from ..data import Frames, read_frames, read_sequences
 from ..data.checks import check_number
-from ..em import covariances as forms
-from ..em.columns import column_indices
-from ..em.summary import column_labels
 from ..emissions import Gaussian, MixtureOf, StudentT
+from ..estimator.columns import column_indices
 from ..hmm.base import BaseHMM
+from ..inference.mixture import MixtureModel
 from ..mixture.base import BaseMixture
-from ..mixture.model import MixtureModel
+from ..parameters import covariances as forms
+from ..summary import column_labels
 from .style import INK, axes, legend, name_axes, names_of, palette, whole_ticks
 
 SIZE = 7.6, 4.4

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from ..data import read_sequences
-from ..em.columns import column_indices
-from ..em.summary import column_labels
+from ..estimator.columns import column_indices
+from ..summary import column_labels
 from .style import INK, axes, bands, legend, matplotlib, name_axes, name_ticks, names_of, palette
 
 LINE_COLOURS = INK, "navy", "darkred", "darkgreen", "darkviolet"

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from ..em.summary import printable
 from ..extras import import_extra
+from ..summary import printable
 
 PLAIN = {"parse_math": False, "usetex": False}  # a name with dollar signs is not a formula
 INK = "0.15"

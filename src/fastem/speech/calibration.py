@@ -6,7 +6,7 @@ import numpy as np
 import scipy
 
 from ..data.checks import check_array, check_integer
-from ..em.files import Storable
+from ..storage.files import Storable
 from ..subspace.plda import check_trials
 from .metrics import check_prior, split_scores
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..data import read_frames
 from ..data.checks import check_array, require_all
-from ..em.threads import on_threads_of, with_blas_alike
+from ..estimator.threads import on_threads_of, with_blas_alike
 from ..io import Turn, mfcc
 from ..io.audio import check_rate, standardised
 from ..io.features import FRAMES_PER_SECOND

@@ -9,7 +9,7 @@ import numpy as np
 from .._core.blas import serial_blas
 from ..data.checks import check_array, check_integer, check_number, check_positive, require_all
 from ..em import Result, run
-from ..em.threads import on_threads_of
+from ..estimator.threads import on_threads_of
 from ..io import Turn
 from ..subspace import PLDA
 from .agglomeration import agglomerate, membership
@@ -178,7 +178,7 @@ def _bounds(exact: int | None, least: int | None, most: int | None) -> tuple[int
 
 
 def _read_start(labels: Any, n: int) -> np.ndarray:
-    """Return the softened posteriors, (n, S), for a user's labels."""
+    """Return the smoothed posteriors, (n, S), for a user's labels."""
     if np.shape(labels) != (n,):
         raise ValueError(f"labels_init must have shape ({n},), but has shape {np.shape(labels)}.")
     names, codes = np.unique(labels, return_inverse=True)

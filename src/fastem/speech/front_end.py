@@ -8,11 +8,11 @@ import numpy as np
 import scipy
 
 from ..data import read_frames
-from ..em.files import Storable
 from ..exceptions import concerning
 from ..io import mfcc, read_audio
 from ..io.audio import check_rate, resample, standardised
 from ..io.features import FRAMES_PER_SECOND, SILENT, WIDEBAND
+from ..storage.files import Storable
 from .detection import detect_speech
 
 Audio = tuple[Any, int]

@@ -8,11 +8,11 @@ import numpy as np
 
 from ..bayes import NormalGamma
 from ..data.checks import Seed, check_array, check_choice, check_integer, check_positive
-from ..em.files import Storable
-from ..em.settings import Configurable
-from ..em.threads import Threaded, with_blas_alike
+from ..estimator.threads import Threaded, with_blas_alike
 from ..exceptions import not_fitted
 from ..mixture import GaussianMixture
+from ..storage.files import Storable
+from ..storage.settings import Configurable
 from ..subspace import PLDA, TotalVariability
 from ..subspace.plda import check_trials
 from ..subspace.speakers import read_speakers

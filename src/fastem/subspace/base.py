@@ -3,7 +3,7 @@
 from typing import Any
 
 from ..data.checks import check_integer, check_number
-from ..em.estimator import Estimator
+from ..estimator.em import Estimator
 
 
 class SubspaceEstimator(Estimator):

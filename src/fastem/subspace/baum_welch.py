@@ -12,9 +12,9 @@ from ..data.checks import is_sparse
 from ..data.matrices import contiguous
 from ..data.memory import zeros
 from ..data.sequences import holds_sequences, join_sequences
-from ..em.threads import on_threads
-from ..emissions.latent import ROUNDING
-from ..emissions.scoring import Scorer
+from ..estimator.threads import on_threads
+from ..inference.model import ROUNDING
+from ..inference.scorer import Scorer
 from ..mixture import GaussianMixture
 from .statistics import BaumWelchStatistics, all_within
 

@@ -11,14 +11,14 @@ from .._core.blas import product, serial_blas
 from ..data import Frames, read_frames, stream_frames
 from ..data.checks import Seed, check_array, check_choice, check_random_state
 from ..data.memory import require_draws, require_memory
-from ..em.columns import labelled_like
-from ..em.constraints import POSITIVE
-from ..em.files import FilePath
 from ..em.loop import Callback
 from ..em.statistics import Statistics
-from ..em.summary import Listing, column_labels
 from ..emissions import Gaussian
 from ..emissions.factor import NOISE_FORMS
+from ..estimator.columns import labelled_like
+from ..parameters.constraints import POSITIVE
+from ..storage.files import FilePath
+from ..summary import Listing, column_labels
 from .base import SubspaceEstimator
 from .factor_model import FactorModel
 from .factor_plan import FactorPlan
@@ -150,7 +150,7 @@ class FactorAnalysis(SubspaceEstimator):
         D, noise = data.n_features, self.noise_variance_init
         if (rank := self.n_components or D) > D:
             raise ValueError(f"n_components is {rank}, but X has only {D} feature(s).")
-        n_values = D * (5 * min(len(data), D) + 10 * rank + 2 * rank**2 * data.has_gaps)
+        n_values = D * (5 * min(len(data), D) + 10 * rank + 2 * rank**2 * data.has_missing)
         require_memory(8 * n_values, f"Fitting {rank} factors to {D} columns")
         return FactorPlan(
             Table(data, self.n_threads),

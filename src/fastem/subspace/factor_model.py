@@ -11,7 +11,7 @@ from .._core import kernels, thread_count
 from .._core.blas import product, serial_blas
 from ..data import Frames
 from ..data.memory import zeros
-from ..data.remarks import listing, remarks
+from ..data.warnings import listing, remarks
 from ..em.statistics import Statistics
 from ..emissions.principal import leading_signs
 from .heywood import HEYWOOD_SHARE, noise_jump, noise_shares
@@ -45,22 +45,22 @@ class FactorModel(SubspaceModel):
         return total + data.total(self._incomplete_sums) if data.n_incomplete else total
 
     @cached_property
-    def _posterior_with_gaps(self) -> ItemPosterior:
+    def _posterior_with_missing(self) -> ItemPosterior:
         D, subspace = self.n_features, self.subspace
         loadings, weighted = subspace.loadings, subspace.weighted_loadings()
         return ItemPosterior(
             loadings.reshape(D, 1, -1), weighted.reshape(D, 1, -1), subspace.n_threads
         )
 
-    def _with_gaps(self, data: Table) -> Iterator[tuple[np.ndarray, ...]]:
+    def _with_missing(self, data: Table) -> Iterator[tuple[np.ndarray, ...]]:
         """Yield indices of rows, 1 for each value seen, the deviations, and `infer`'s results."""
         tables = None
-        for rows in data.blocks(with_gaps=True, width=self.subspace.table_size):
+        for rows in data.blocks(with_missing=True, width=self.subspace.table_size):
             deviations = data.frames.values(rows) - self.subspace.noise.means
             is_seen = ~np.isnan(deviations)
             deviations.view(np.int64)[...] *= is_seen  # 0 in the gaps, with no branch to mispredict
             seen, first = is_seen.astype(float), deviations[:, :, None]
-            tables, evidence = self._posterior_with_gaps.infer(seen, first, spare=tables)
+            tables, evidence = self._posterior_with_missing.infer(seen, first, spare=tables)
             yield rows, seen, deviations, tables, evidence
 
     def _incomplete_sums(self, data: Table) -> FactorSums:
@@ -70,7 +70,7 @@ class FactorModel(SubspaceModel):
         size = self.subspace.table_size
         factors, missed, cross = np.zeros(size), np.zeros((D, size)), np.zeros((D, R + 1))
         squares, evidence = np.zeros(D), 0.0
-        for rows, seen, deviations, tables, gains in self._with_gaps(data):
+        for rows, seen, deviations, tables, gains in self._with_missing(data):
             weights = data.weights(rows)
             if data.frames.weights is not None:
                 tables *= weights[:, None]
@@ -128,7 +128,7 @@ class FactorModel(SubspaceModel):
         factors = zeros((len(frames), R))
         for span in frames.spans():
             self._projected(frames.values(span), self._row_maps[0], factors[span])
-        for rows, *_, tables, _ in self._with_gaps(data) if frames.has_gaps else ():
+        for rows, *_, tables, _ in self._with_missing(data) if frames.has_missing else ():
             factors[rows] = tables[:, -R - 1 : -1]
         return factors
 
@@ -145,7 +145,9 @@ class FactorModel(SubspaceModel):
             distances -= np.einsum("ir,ir->i", explained, explained)
             densities[span] = height - 0.5 * distances
         variances = self.subspace.noise.covariances[0]
-        for rows, seen, deviations, _, evidence in self._with_gaps(data) if frames.has_gaps else ():
+        for rows, seen, deviations, _, evidence in (
+            self._with_missing(data) if frames.has_missing else ()
+        ):
             with serial_blas:
                 distances = deviations**2 @ (1 / variances) + seen @ np.log(2 * np.pi * variances)
             densities[rows] = evidence - 0.5 * distances

@@ -9,12 +9,12 @@ import scipy
 from .._core.blas import serial_blas
 from ..data import Frames
 from ..data.frames import BLOCK_VALUES
-from ..em import covariances as forms
-from ..em.race import Race
 from ..emissions import Gaussian
 from ..emissions.factor import LEAST_UNIQUENESS
 from ..emissions.principal import principal_factors
 from ..emissions.scatter import gram
+from ..parameters import covariances as forms
+from ..start.halving import SuccessiveHalving
 from .factor_model import FactorModel
 from .parameters import Subspace
 from .plan import SubspacePlan, column_scales
@@ -81,7 +81,7 @@ class FactorPlan(SubspacePlan):
         sample = self._with_rare_values(sample)
         X = sample.values(slice(None))
         X = np.where(np.isnan(X), observed_moments(sample)[0], X)
-        return Table(sample.replace(X=X, has_gaps=False, dtype=np.float64), self.data.n_threads)
+        return Table(sample.replace(X=X, has_missing=False, dtype=np.float64), self.data.n_threads)
 
     def _with_rare_values(self, sample: Frames) -> Frames:
         """Add the rows that hold the extremes of any column in which the sample shows no spread."""
@@ -128,7 +128,7 @@ class FactorPlan(SubspacePlan):
         shapes, D = [*self._unexplained(), self.variances], len(self.variances)
         if D > FEW_COLUMNS or self.rank == D:
             starts = map(self._principal, shapes)
-            return Race(self.filled, tick).winner(starts).model  # type: ignore[return-value]
+            return SuccessiveHalving(self.filled, tick).winner(starts).model  # type: ignore[return-value]
         correlation = gram(self.rows / np.sqrt(self.variances), self.data.n_threads)
         guesses = [0.5 * shape / self.variances for shape in shapes]
         guesses.extend(rng.uniform(0.2, 1, (RANDOM_STARTS, D)) ** 3)

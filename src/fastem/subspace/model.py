@@ -9,10 +9,10 @@ import numpy as np
 
 from .._core.blas import serial_blas
 from ..data.checks import require_all
-from ..em import covariances as forms
-from ..em.files import Storable
 from ..em.model import Model
 from ..em.statistics import Statistics
+from ..parameters import covariances as forms
+from ..storage.files import Storable
 from .parameters import FactorSums, Subspace
 from .pooled import PooledPosterior
 
@@ -73,7 +73,7 @@ class SubspaceModel(Model, Storable):
         """Return the total. There is no hidden choice for `best_only` to make."""
         return float(self.expect(data).log_likelihood)
 
-    def softened(self) -> Self:
+    def smoothed(self) -> Self:
         """Return this model, under which no value is impossible as it is."""
         return self
 

@@ -16,11 +16,11 @@ import scipy
 
 from .._core import kernels, thread_count
 from .._core.blas import product
-from ..em import covariances as forms
-from ..em.files import Storable
-from ..em.moments import Moments
+from ..bayes.moments import Moments
 from ..em.statistics import Statistics
 from ..emissions import Gaussian
+from ..parameters import covariances as forms
+from ..storage.files import Storable
 
 
 class FactorSums(Statistics):

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..em.plan import Plan
+from ..start.plan import Plan
 
 
 class SubspacePlan(Plan):

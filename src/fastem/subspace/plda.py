@@ -11,12 +11,12 @@ from ..data import Frames, stream_frames
 from ..data.checks import check_array, check_choice, check_integer, check_number, check_whole
 from ..data.matrices import contiguous
 from ..data.source import is_source
-from ..em.constraints import NON_NEGATIVE
-from ..em.files import FilePath
 from ..em.loop import Callback
-from ..em.plan import Plan
 from ..em.statistics import Statistics
 from ..emissions.scatter import square_root
+from ..parameters.constraints import NON_NEGATIVE
+from ..start.plan import Plan
+from ..storage.files import FilePath
 from .plan import SubspacePlan
 from .plda_attributes import PLDAAttributes
 from .plda_plan import continued_model, first_model

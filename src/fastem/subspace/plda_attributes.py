@@ -7,10 +7,10 @@ import numpy as np
 
 from .._core.blas import serial_blas
 from ..data.checks import check_array
-from ..em import covariances as forms
-from ..em.constraints import POSITIVE
-from ..em.summary import Listing
 from ..emissions import Gaussian
+from ..parameters import covariances as forms
+from ..parameters.constraints import POSITIVE
+from ..summary import Listing
 from .base import SubspaceEstimator
 from .parameters import Subspace
 from .plda_model import PLDAModel

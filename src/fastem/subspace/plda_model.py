@@ -8,10 +8,10 @@ import numpy as np
 
 from .._core.blas import serial_blas
 from ..data import Frames
-from ..data.remarks import remarks
-from ..em import covariances as forms
+from ..data.warnings import remarks
 from ..em.statistics import Statistics
 from ..emissions.scatter import square_root
+from ..parameters import covariances as forms
 from .heywood import noise_jump
 from .model import SubspaceModel
 from .parameters import FactorSums, Subspace

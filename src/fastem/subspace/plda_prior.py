@@ -3,8 +3,8 @@
 import numpy as np
 import scipy
 
-from ..em.files import Storable
-from ..em.moments import Moments
+from ..bayes.moments import Moments
+from ..storage.files import Storable
 from .pooled import Pool
 from .speakers import LEAST_NOISE, Speakers
 

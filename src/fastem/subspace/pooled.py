@@ -14,9 +14,9 @@ import scipy
 
 from .._core import kernels, thread_count
 from .._core.blas import product, serial_blas
-from ..em import covariances as forms
-from ..em.moments import Moments
+from ..bayes.moments import Moments
 from ..emissions.scatter import square_root
+from ..parameters import covariances as forms
 from .parameters import FactorSums, Subspace, pack, unpack
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from .._core.blas import product
 from ..data.checks import check_array
-from ..em.files import Storable
+from ..storage.files import Storable
 
 
 class Preprocessing(Storable):

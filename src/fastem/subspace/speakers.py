@@ -9,13 +9,13 @@ import scipy
 
 from .._core import kernels
 from .._core.blas import serial_blas
+from ..bayes.moments import Moments
 from ..data import Frames, read_frames
 from ..data.checks import as_names
 from ..data.frames import annotate
 from ..data.memory import require_memory
 from ..data.source import is_source
 from ..data.streams import open_source, survey
-from ..em.moments import Moments
 from ..emissions.scatter import gram, scatter_about, square_root
 from .plan import column_scales
 from .pooled import Pool

@@ -9,7 +9,7 @@ from ..data import Frames
 from ..data.checks import check_broadcast
 from ..data.matrices import column_names
 from ..data.sequences import join_sequences
-from ..em.constraints import POSITIVE
+from ..parameters.constraints import POSITIVE
 from .speakers import read_vectors
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from ..data.checks import check_array, require_all
 from ..data.frames import scan
 from ..data.matrices import contiguous
-from ..em.files import Storable
+from ..storage.files import Storable
 
 
 class BaumWelchStatistics(Storable):
@@ -84,5 +84,5 @@ def join_statistics(parts: Any, K: int, D: int) -> BaumWelchStatistics:
 
 def all_within(matrix: np.ndarray, least: float) -> bool:
     """Return whether every value is finite and at least `least`, without a copy."""
-    (low, high), has_gaps, _ = scan(matrix)
-    return not has_gaps and low.min() >= least and high.max() < np.inf
+    (low, high), has_missing, _ = scan(matrix)
+    return not has_missing and low.min() >= least and high.max() < np.inf

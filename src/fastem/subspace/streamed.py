@@ -10,9 +10,9 @@ from ..data.checksums import CHANGED, Checksum
 from ..data.frames import annotate
 from ..data.source import Batch, is_source
 from ..data.streams import group_batches, open_source, survey
-from ..em.files import digest
 from ..exceptions import concerning
 from ..mixture import GaussianMixture
+from ..storage.files import digest
 from .baum_welch import BLOCK, baum_welch
 from .statistics import BaumWelchStatistics, holds_statistics, join_statistics
 from .utterances import KEPT_VALUES, Utterances

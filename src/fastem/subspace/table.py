@@ -42,23 +42,25 @@ class Table:
         return self.frames.total(lambda piece: work(Table(piece, n_threads)))
 
     @cached_property
-    def has_gap(self) -> np.ndarray:
+    def is_incomplete(self) -> np.ndarray:
         """Which rows have a missing value, (n,)."""
         frames = self.frames
-        if not frames.has_gaps:
+        if not frames.has_missing:
             return np.broadcast_to(False, len(frames))
         return np.concatenate([np.isnan(frames.X[rows]).any(axis=1) for rows in frames.spans()])
 
     @cached_property
     def n_incomplete(self) -> int:
         """How many rows have a missing value."""
-        return self.total(lambda own: int(own.has_gap.sum())) if self.frames.has_gaps else 0
+        return (
+            self.total(lambda own: int(own.is_incomplete.sum())) if self.frames.has_missing else 0
+        )
 
-    def blocks(self, with_gaps: bool, width: int = 1) -> Iterator[np.ndarray]:
+    def blocks(self, with_missing: bool, width: int = 1) -> Iterator[np.ndarray]:
         """Yield the indices of the rows with gaps, or of those without, a few at a time."""
         step = max(64, CACHED_VALUES // max(width, self.frames.n_features))
         for span in self.frames.spans():
-            rows = span.start + np.flatnonzero(self.has_gap[span] == with_gaps)
+            rows = span.start + np.flatnonzero(self.is_incomplete[span] == with_missing)
             yield from (rows[first : first + step] for first in range(0, len(rows), step))
 
     def weights(self, rows: np.ndarray) -> np.ndarray:
@@ -75,7 +77,7 @@ class Table:
             if len(frames) - self.n_incomplete > frames.n_features:
                 rows = square_root(self.total(lambda own: own._scatter(centre)))
             else:
-                is_complete = frames.map(lambda piece: ~Table(piece, None).has_gap)
+                is_complete = frames.map(lambda piece: ~Table(piece, None).is_incomplete)
                 chosen = np.flatnonzero(np.concatenate(list(is_complete)))
                 rows = np.ones((len(chosen), frames.n_features + 1))
                 np.subtract(frames.X[chosen], centre, out=rows[:, :-1])
@@ -85,7 +87,7 @@ class Table:
     def _scatter(self, centre: np.ndarray) -> np.ndarray:
         frames = self.frames
         total = np.zeros((frames.n_features + 1,) * 2)
-        for rows in self.blocks(with_gaps=False) if frames.has_gaps else frames.spans():
+        for rows in self.blocks(with_missing=False) if frames.has_missing else frames.spans():
             X = frames.values(rows, frames.dtype)
             total += scatter_about(
                 X, centre[None], self.n_threads, None, part(frames.weights, rows)

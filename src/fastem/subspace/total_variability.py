@@ -9,14 +9,14 @@ import numpy as np
 from .._core.blas import serial_blas
 from ..data.checks import Seed, check_array, check_choice, check_integer
 from ..data.memory import require_memory
-from ..em import covariances as forms
-from ..em.files import FilePath
 from ..em.loop import Callback
-from ..em.plan import Plan
 from ..em.statistics import Statistics
-from ..em.summary import Listing
 from ..emissions import Gaussian
 from ..mixture import GaussianMixture
+from ..parameters import covariances as forms
+from ..start.plan import Plan
+from ..storage.files import FilePath
+from ..summary import Listing
 from .base import SubspaceEstimator
 from .baum_welch import BLOCK, require_ubm
 from .parameters import Subspace

@@ -8,12 +8,12 @@ from typing import ClassVar
 import numpy as np
 
 from .._core.blas import serial_blas
+from ..bayes.moments import Moments
 from ..data.memory import require_memory
-from ..data.remarks import listing
-from ..em import covariances as forms
-from ..em.moments import Moments
+from ..data.warnings import listing
 from ..em.statistics import Statistics
 from ..mixture import GaussianMixture
+from ..parameters import covariances as forms
 from .itemwise import ItemPosterior, add_counted, add_crossed
 from .model import SubspaceModel
 from .parameters import FactorSums, unpack

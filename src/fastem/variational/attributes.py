@@ -8,9 +8,9 @@ import numpy as np
 from ..bayes.normal import Normal, check_dof
 from ..data import Frames
 from ..data.checks import check_array, check_broadcast, check_choice
-from ..em import covariances as forms
-from ..em.constraints import POSITIVE
 from ..emissions import Gaussian
+from ..parameters import covariances as forms
+from ..parameters.constraints import POSITIVE
 from .default_prior import measure_scales
 
 

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..data import Frames, Sequences
-from ..em import covariances as forms
 from ..emissions import Gaussian
 from ..emissions.clustering import Clusterer
+from ..parameters import covariances as forms
 
 SAMPLE_SIZE = 4096
 MOST_PARTS = 32

@@ -9,13 +9,13 @@ import numpy as np
 
 from ..data import Frames
 from ..data.checks import check_random_state
-from ..em.estimator import Estimator
-from ..em.loop import Ascent
+from ..em.loop import Run
 from ..em.statistics import Statistics
+from ..emissions.variational import ENOUGH_ROWS
+from ..estimator.em import Estimator
 from ..exceptions import FitWarning, warn
-from .emissions import ENOUGH_ROWS
-from .plan import PointPlans, posterior_of
-from .pruning import Pruner
+from ..start.pruning import Pruner
+from ..start.variational import PointPlans, posterior_of
 
 OCCUPIED = 0.5  # rows
 MOST_NEWCOMERS = 8  # components that one batch may open
@@ -90,8 +90,8 @@ class VariationalEstimator(Estimator):
                     f"rows but has {len(data)}. Start with more, or pass {self._scale_setting}.",
                     FitWarning,
                 )
-            ascent = Ascent(model, data)
-        ascent.climb(len(ascent.history) + BATCH_ITERATIONS, BATCH_TOLERANCE * data.nat)
+            ascent = Run(model, data)
+        ascent.iterate(len(ascent.history) + BATCH_ITERATIONS, BATCH_TOLERANCE * data.nat)
         return ascent.statistics, ascent.history[-1]
 
     def _nudged(self, model: Any, statistics: Statistics, step: float | None) -> Any:
@@ -100,7 +100,7 @@ class VariationalEstimator(Estimator):
             raise ValueError("step needs the statistics of earlier batches, and there are none.")
         return model.as_prior().maximize(statistics).with_priors(*model.priors())
 
-    def _with_newcomers(self, model: Any, data: Frames) -> Ascent:
+    def _with_newcomers(self, model: Any, data: Frames) -> Run:
         """Offer the empty components to the batch, which may hold something new."""
         pruner = Pruner(model.as_prior(), data, lambda: None, may_sort=False)
         best, is_empty = pruner.settled(pruner.blank), model.emission.counts <= OCCUPIED

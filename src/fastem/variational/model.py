@@ -7,7 +7,7 @@ import numpy as np
 
 from ..data.checks import check_names
 from ..em.statistics import Statistics
-from ..emissions.latent import LatentModel
+from ..inference.model import LatentModel
 
 LEAST_LOG = -700.0  # of a factor that float64 can hold
 

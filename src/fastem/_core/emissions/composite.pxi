@@ -94,3 +94,53 @@ cdef class Nested(Emission):
 
     cdef void flush(self, vec* sums, double* totals) noexcept nogil:
         self.inner.flush(sums, totals)
+
+
+cdef class Mapped(Emission):
+    """Each of K states emits from one component of another emission, which states may share.
+
+    Each component is scored once. Totals: the other emission's, then each state's count.
+    """
+
+    cdef Emission inner
+    cdef const int64_t[::1] component_of
+
+    def __init__(self, Emission inner not None, const int64_t[::1] component_of not None):
+        cdef index k, K = component_of.shape[0]
+        for k in range(K):
+            require(0 <= component_of[k] < inner.n_components, "component of a state")
+        self.inner, self.component_of, self.n_components = inner, component_of, K
+        self.n_features, self.allows_gaps = inner.n_features, inner.allows_gaps
+        self.n_totals, self.n_sums = inner.n_totals + K, inner.n_sums + K
+        self.n_scratch = inner.n_scratch + inner.n_components * (WIDTH + 1)
+        self.n_memo, self.cost = inner.n_memo, inner.cost + 2 * K
+
+    cdef void score(self, Tile* tile, vec* scores) noexcept nogil:
+        cdef vec* shared = tile.scratch + self.inner.n_scratch
+        cdef index k
+        self.inner.score(tile, shared)
+        for k in range(self.n_components):
+            memcpy(scores + k * WIDTH, shared + self.component_of[k] * WIDTH, WIDTH * sizeof(vec))
+
+    cdef void accumulate(
+        self, Tile* tile, const int* chosen, index n, const vec* posteriors
+    ) noexcept nogil:
+        cdef index i, j, v, n_used = 0, J = self.inner.n_components
+        cdef vec* pooled = tile.scratch + self.inner.n_scratch
+        cdef int* used = <int*> (pooled + J * WIDTH)  # first a flag for each, then a list
+        memset(pooled, 0, J * (WIDTH * sizeof(vec) + sizeof(int)))
+        for i in range(n):
+            j = self.component_of[chosen[i]]
+            used[j] = 1
+            tile.sums[self.inner.n_sums + chosen[i]] += tile_sum(posteriors + chosen[i] * WIDTH)
+            for v in range(WIDTH):
+                pooled[j * WIDTH + v] += posteriors[chosen[i] * WIDTH + v]
+        for j in range(J):
+            if used[j]:
+                used[n_used] = <int> j
+                n_used += 1
+        self.inner.accumulate(tile, used, n_used, pooled)
+
+    cdef void flush(self, vec* sums, double* totals) noexcept nogil:
+        self.inner.flush(sums, totals)
+        drain_lanes(sums + self.inner.n_sums, totals + self.inner.n_totals, self.n_components)

@@ -24,7 +24,7 @@ cdef inline double log_factorial(double n) noexcept nogil:
 
 cdef class Linear(Emission):
     cdef Family family
-    cdef index n_terms       # features of a frame with gaps
+    cdef index n_terms       # features of a frame with missing values
     cdef real* coefficients  # (K, n_terms)
     cdef real* constants     # the sum of `third`
 
@@ -42,7 +42,7 @@ cdef class Linear(Emission):
         self.constants = self.memory.converted(coefficients[:, -D:].sum(axis=1), K)
 
     cdef inline index n_used(self, Tile* tile) noexcept nogil:
-        return self.n_terms if tile.has_gaps else self.n_terms - self.n_features
+        return self.n_terms if tile.has_missing else self.n_terms - self.n_features
 
     cdef void find_features(self, Tile* tile, vec* base) noexcept nogil:
         cdef index i, frame, n = self.n_features * WIDTH
@@ -75,7 +75,7 @@ cdef class Linear(Emission):
         self.find_features(tile, base)
         for k in range(self.n_components):
             for v in range(WIDTH):
-                total[v] = base[v] + splat(0 if tile.has_gaps else self.constants[k])
+                total[v] = base[v] + splat(0 if tile.has_missing else self.constants[k])
             for j in range(self.n_used(tile)):
                 for v in range(WIDTH):
                     total[v] += (splat(self.coefficients[k * self.n_terms + j])

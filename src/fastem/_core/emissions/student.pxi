@@ -30,14 +30,14 @@ cdef class StudentT(Emission):
         self.gaussian.score(tile, scores)
         for v in range(WIDTH):
             n_seen = splat(D)
-            if tile.has_gaps:
+            if tile.has_missing:
                 for j in range(D):
                     n_seen = if_seen(tile.columns[j * WIDTH + v], n_seen, n_seen - splat(1))
             for k in range(K):
                 dof, constant = splat(self.dofs[k]), splat(self.gaussian.constants[k])
                 height = splat(self.heights[k * (D + 1) + D])
                 log_offset = splat(self.log_offsets[k * (D + 1) + D])
-                if tile.has_gaps:
+                if tile.has_missing:
                     constant = tile.memo[k * WIDTH + v]
                     for lane in range(LANES):
                         entry = k * (D + 1) + <index> lanes(&n_seen)[lane]

@@ -37,7 +37,7 @@ cdef class Gaussian(Emission):
         for k in range(K):
             for j in range(D):
                 self.mean(k)[j] = <real> means[k, j]
-        # With gaps, the memo starts with the constant of each frame's observed part.
+        # With missing values, the memo starts with the constant of each frame's observed part.
         self.n_memo = K * WIDTH if allows_gaps else 0
 
     cdef lay_out_sums(self, index n_moments, index n_frame_sums, double most_by_frame):
@@ -60,7 +60,7 @@ cdef class Gaussian(Emission):
         self.accumulate_scaled(tile, chosen, n, posteriors, posteriors)
 
     cdef void accumulate_scaled(
-        self, Tile* tile, const int* chosen, index n, const vec* weights, const vec* gap_weights
+        self, Tile* tile, const int* chosen, index n, const vec* weights, const vec* missing_weights
     ) noexcept nogil:
         """Accumulate, giving the uncertainty of missing values weights of its own."""
 

@@ -1,4 +1,4 @@
-# Filling a batch's gaps with their expectations under one full Gaussian.
+# Filling a batch's missing values with their expectations under one full Gaussian.
 #
 # With precision P, deviation d (0 where missing) and missing set m, sweeping
 #
@@ -7,21 +7,23 @@
 #
 # which holds, negated, the missing values' covariance and expected deviation. The pivots multiply
 # to det P_mm, and the completed frame lies as far from the mean as its observed part does. Lanes
-# with fewer gaps than the others are padded with the identity.
+# with fewer missing values than the others are padded with the identity.
 
 cdef index room_to_complete(index D) noexcept nogil:
     return triangle(D + 1) + sweep_scratch(D) + LANES * ceil_div(D, LANES)
 
 
-cdef vec complete(FullGaussian gaussian, index k, Gaps* gaps, const Batch* batch) noexcept nogil:
-    """Leave the swept matrix, packed, in the scratch of `gaps`. Return log det P_mm."""
+cdef vec complete(
+    FullGaussian gaussian, index k, MissingValues* missing, const Batch* batch
+) noexcept nogil:
+    """Leave the swept matrix, packed, in the scratch of `missing`. Return log det P_mm."""
     cdef index a, lane, column, frame, R = gaussian.n_row_vectors
     cdef const real* mean = gaussian.mean(k)
-    cdef const real* shifts = lanes(gaps.scratch + triangle(batch.most))
-    cdef real* columns = lanes(gaps.whole.columns)
-    cdef real* rows = <real*> gaps.rows[0]
-    write_table(gaussian, k, gaps, batch)
-    cdef vec log_det = sweep(gaps.scratch, batch.most)
+    cdef const real* shifts = lanes(missing.scratch + triangle(batch.most))
+    cdef real* columns = lanes(missing.whole.columns)
+    cdef real* rows = <real*> missing.rows[0]
+    write_table(gaussian, k, missing, batch)
+    cdef vec log_det = sweep(missing.scratch, batch.most)
     for a in range(batch.most):
         for lane in range(n_with_more(batch, a)):
             column, frame = batch.columns[a * LANES + lane], batch.frames[lane]
@@ -32,14 +34,14 @@ cdef vec complete(FullGaussian gaussian, index k, Gaps* gaps, const Batch* batch
 
 
 cdef inline void write_table(
-    FullGaussian gaussian, index k, Gaps* gaps, const Batch* batch
+    FullGaussian gaussian, index k, MissingValues* missing, const Batch* batch
 ) noexcept nogil:
     cdef index a, b, c, lane, n = batch.most, R = gaussian.n_row_vectors
     cdef const vec* precision = <vec*> gaussian.precisions + k * gaussian.n_features * R
     cdef const vec* mean = <vec*> gaussian.mean(k)
-    cdef const vec* originals = gaps.originals
-    cdef const int* missing = batch.columns
-    cdef vec* table = gaps.scratch
+    cdef const vec* originals = missing.originals
+    cdef const int* absent = batch.columns
+    cdef vec* table = missing.scratch
     cdef vec* deviations = table + triangle(n + 1)  # (R, LANES)
     cdef const vec* rows[LANES]
     cdef vec pulls[LANES]
@@ -50,7 +52,7 @@ cdef inline void write_table(
             deviations[c * LANES + lane] = if_seen(x, x - mean[c], splat(0))
     for a in range(n):
         for lane in range(LANES):
-            rows[lane], pulls[lane] = precision + missing[a * LANES + lane] * R, splat(0)
+            rows[lane], pulls[lane] = precision + absent[a * LANES + lane] * R, splat(0)
         for c in range(R):
             for lane in range(LANES):
                 pulls[lane] += rows[lane][c] * deviations[c * LANES + lane]
@@ -58,36 +60,36 @@ cdef inline void write_table(
         for b in range(a + 1):
             table[triangle(a) + b] = splat(a == b)
             for lane in range(n_with_more(batch, a)):
-                lanes(table + triangle(a) + b)[lane] = lanes(rows[lane])[missing[b * LANES + lane]]
+                lanes(table + triangle(a) + b)[lane] = lanes(rows[lane])[absent[b * LANES + lane]]
     table[triangle(n) + n] = splat(0)
 
 
 cdef void add_uncertainty(
-    const Gaps* gaps, const Batch* batch, const real* weights, index R, vec* second
+    const MissingValues* missing, const Batch* batch, const real* weights, index R, vec* second
 ) noexcept nogil:
     """Add the covariance of a batch just completed to second moments with rows of R vectors."""
-    cdef const int* missing = batch.columns
+    cdef const int* absent = batch.columns
     cdef vec weight = splat(0), product
     cdef index a, b, lane
     for lane in range(batch.n_frames):
         lanes(&weight)[lane] = weights[batch.frames[lane]]
     for a in range(batch.most):
         for b in range(a + 1):
-            product = weight * gaps.scratch[triangle(a) + b]
+            product = weight * missing.scratch[triangle(a) + b]
             for lane in range(n_with_more(batch, a)):
-                lanes(second + missing[a * LANES + lane] * R)[missing[b * LANES + lane]] -= (
+                lanes(second + absent[a * LANES + lane] * R)[absent[b * LANES + lane]] -= (
                     lanes(&product)[lane]
                 )
 
 
 cdef void add_filled(
-    const Gaps* gaps, const Batch* batch, const real* weights, index D
+    const MissingValues* missing, const Batch* batch, const real* weights, index D
 ) noexcept nogil:
     """Add the weighted expectations of a batch just completed to the tile's `filled`."""
     cdef index a, lane, column, frame
     for a in range(batch.most):
         for lane in range(n_with_more(batch, a)):
             column, frame = batch.columns[a * LANES + lane], batch.frames[lane]
-            gaps.whole.filled[frame * D + column] += (
-                weights[frame] * row_of(&gaps.whole, frame)[column]
+            missing.whole.filled[frame * D + column] += (
+                weights[frame] * row_of(&missing.whole, frame)[column]
             )

@@ -4,8 +4,8 @@
 cdef class DiagonalGaussian(Gaussian):
     cdef real* pairs      # (K, D, 2): s and m
     cdef real* rows       # (K, 2, D): the same, padded like the means
-    cdef real* variances  # padded too, only with gaps
-    cdef real* heights    # padded too: each feature's share of the constant, kept only with gaps
+    cdef real* variances  # padded too, only with missing values
+    cdef real* heights    # padded too: each feature's share of the constant, if any can be missing
 
     def __init__(self, const double[:, ::1] means, const double[:, ::1] variances,
                  bint allows_gaps):
@@ -49,7 +49,7 @@ cdef class DiagonalGaussian(Gaussian):
 
     cdef void score(self, Tile* tile, vec* scores) noexcept nogil:
         cdef index k, K = self.n_components, D = self.n_features
-        if tile.has_gaps:
+        if tile.has_missing:
             for k in range(K):
                 self.score_observed(tile, k, scores + k * WIDTH)
         elif tile.n_frames > LANES:
@@ -103,12 +103,12 @@ cdef class DiagonalGaussian(Gaussian):
         go_by_frame(self, tile, FrameWork(shares, n, lanes(scores), NULL, constants), SCORES)
 
     cdef void accumulate_scaled(
-        self, Tile* tile, const int* chosen, index n, const vec* weights, const vec* gap_weights
+        self, Tile* tile, const int* chosen, index n, const vec* weights, const vec* missing_weights
     ) noexcept nogil:
-        if tile.has_gaps:
-            add_diagonal(self, tile, chosen, n, weights, gap_weights, True)
+        if tile.has_missing:
+            add_diagonal(self, tile, chosen, n, weights, missing_weights, True)
         elif not add_if_narrow(self, tile, chosen, n, weights, False):
-            add_diagonal(self, tile, chosen, n, weights, gap_weights, False)
+            add_diagonal(self, tile, chosen, n, weights, missing_weights, False)
 
     cdef void flush_by_frame(self, vec* sums, double* totals) noexcept nogil:
         drain(lanes(sums), totals, self.n_features)
@@ -117,7 +117,7 @@ cdef class DiagonalGaussian(Gaussian):
 
 cdef inline void add_diagonal(
     DiagonalGaussian gaussian, Tile* tile, const int* chosen, index n, const vec* weights,
-    const vec* gap_weights, bint has_gaps,
+    const vec* missing_weights, bint has_missing,
 ) noexcept nogil:
     cdef Share* shares = <Share*> (tile.scratch + TILE * CHUNK)
     cdef index i, k, n_shares = 0
@@ -131,7 +131,7 @@ cdef inline void add_diagonal(
             shares[n_shares] = Share(k, frames)
             n_shares += frames != 0
         else:
-            add_diagonal_lanes(gaussian, tile, k, weights + k * WIDTH, gap_weights + k * WIDTH,
-                               sums + HEADER + gaussian.n_frame_sums, has_gaps)
-    cdef FrameWork work = FrameWork(shares, n_shares, lanes(weights), lanes(gap_weights), NULL)
-    go_by_frame(gaussian, tile, work, MOMENTS_WITH_GAPS if has_gaps else MOMENTS)
+            add_diagonal_lanes(gaussian, tile, k, weights + k * WIDTH, missing_weights + k * WIDTH,
+                               sums + HEADER + gaussian.n_frame_sums, has_missing)
+    cdef FrameWork work = FrameWork(shares, n_shares, lanes(weights), lanes(missing_weights), NULL)
+    go_by_frame(gaussian, tile, work, MOMENTS_WITH_MISSING if has_missing else MOMENTS)

@@ -5,7 +5,7 @@ cdef enum:
     CHUNK = 5  # vectors of features that stay in registers, and their rows in the cache
 
 cdef enum Job:
-    SCORES, MOMENTS, MOMENTS_WITH_GAPS
+    SCORES, MOMENTS, MOMENTS_WITH_MISSING
 
 cdef struct Share:  # a component, and one bit for each of its frames
     index k
@@ -15,7 +15,7 @@ cdef struct FrameWork:
     const Share* shares
     index n_shares
     real* values            # (K, TILE): the scores to write, or the weights to sum with
-    const real* gap_weights
+    const real* missing_weights
     const real* constants   # that the scores start from
 
 
@@ -119,8 +119,8 @@ cdef inline void add_chunk(
             weight = splat(work.values[k * TILE + frame])
             for c in range(n):
                 deviation = tile.scratch[frame * n + c] - mean[i][c]
-                if job == MOMENTS_WITH_GAPS:
-                    square[i][c] += (splat(work.gap_weights[k * TILE + frame])
+                if job == MOMENTS_WITH_MISSING:
+                    square[i][c] += (splat(work.missing_weights[k * TILE + frame])
                                      * if_seen(deviation, splat(0), variances[k * R + c]))
                     deviation = if_seen(deviation, deviation, splat(0))
                 linear[i][c] += weight * deviation

@@ -36,8 +36,8 @@ cdef inline void score_block(
 
 
 cdef inline void add_diagonal_lanes(
-    DiagonalGaussian gaussian, Tile* tile, index k, const vec* weights, const vec* gap_weights,
-    vec* sums, bint has_gaps,
+    DiagonalGaussian gaussian, Tile* tile, index k, const vec* weights, const vec* missing_weights,
+    vec* sums, bint has_missing,
 ) noexcept nogil:
     cdef const vec* columns = tile.columns
     cdef const real* mean = gaussian.mean(k)
@@ -52,11 +52,11 @@ cdef inline void add_diagonal_lanes(
         missed = splat(0)
         subtract(columns + j * WIDTH, mean[j], deviation)
         for v in range(WIDTH):
-            if has_gaps:
-                missed = if_seen(deviation[v], missed, missed + gap_weights[v])
+            if has_missing:
+                missed = if_seen(deviation[v], missed, missed + missing_weights[v])
                 deviation[v] = if_seen(deviation[v], deviation[v], splat(0))
             weighted[v] = weight[v] * deviation[v]
         sums[j] += tile_sum(weighted)
         add_products(sums + D + j, weighted, deviation)
-        if has_gaps:
+        if has_missing:
             sums[D + j] += missed * splat(variance[j])

@@ -7,7 +7,7 @@
 cdef class FullGaussian(Gaussian):
     cdef index n_regressors
     cdef real* factors     # (K, D, D + 1): a row of S, then its -m
-    cdef real* precisions  # (K, D, D), padded like the means; only with gaps
+    cdef real* precisions  # (K, D, D), padded like the means; only with missing values
 
     def __init__(self, const double[:, ::1] means, const double[:, :, ::1] whitening,
                  bint allows_gaps):
@@ -23,7 +23,7 @@ cdef class FullGaussian(Gaussian):
         self.lay_out_sums(n_moments, (1 + R * LANES) * R, TILE if suits_frames else break_even)
         self.order_lane_sums()
         self.cost = K * (triangle(D) + 2 * D + 8) * (3 if allows_gaps else 1)
-        self.n_scratch = 2 * TILE * R + allows_gaps * (room_for_gaps(D) + room_to_complete(D))
+        self.n_scratch = 2 * TILE * R + allows_gaps * (room_for_missing(D) + room_to_complete(D))
         self.factors = self.memory.reals(K * D * (D + 1))
         cdef real* row
         cdef double constant, centre
@@ -67,7 +67,7 @@ cdef class FullGaussian(Gaussian):
             first += BLOCK
 
     cdef void score(self, Tile* tile, vec* scores) noexcept nogil:
-        if tile.has_gaps:
+        if tile.has_missing:
             score_completed(self, tile, scores)
         else:
             self.score_up_to(tile, scores, self.n_features)
@@ -87,15 +87,15 @@ cdef class FullGaussian(Gaussian):
             copy(scores + k * WIDTH, own, WIDTH)
 
     cdef void accumulate_scaled(
-        self, Tile* tile, const int* chosen, index n, const vec* weights, const vec* gap_weights
+        self, Tile* tile, const int* chosen, index n, const vec* weights, const vec* missing_weights
     ) noexcept nogil:
-        cdef Gaps gaps
+        cdef MissingValues missing
         cdef index i
-        if tile.has_gaps:
-            find_own_gaps(self, tile, &gaps)
+        if tile.has_missing:
+            find_own_missing(self, tile, &missing)
             for i in range(n):
-                add_completed(self, tile, &gaps, chosen[i], weights + chosen[i] * WIDTH,
-                              gap_weights + chosen[i] * WIDTH)
+                add_completed(self, tile, &missing, chosen[i], weights + chosen[i] * WIDTH,
+                              missing_weights + chosen[i] * WIDTH)
         elif not add_if_narrow(self, tile, chosen, n, weights, True):
             for i in range(n):
                 add_full(self, tile, chosen[i], weights + chosen[i] * WIDTH)

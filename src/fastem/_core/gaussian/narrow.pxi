@@ -3,7 +3,7 @@
 cdef inline bint add_if_narrow(
     Gaussian gaussian, Tile* tile, const int* chosen, index n, const vec* posteriors, bint is_full
 ) noexcept nogil:
-    """Accumulate frames without gaps if they have few features, and say if they had."""
+    """Accumulate frames without missing values if they have few features, and say if they had."""
     cdef index D = gaussian.n_features
     if D == 1:
         add_narrow(gaussian, tile, chosen, n, posteriors, is_full, 1)

@@ -215,7 +215,7 @@ cdef class SequencePass(FramePass):
         memcpy(tile.rows, rows, sizeof(rows))
         if is_new or not keeps_columns(self.emission):
             transpose(tile.rows, width + LANES, width, tile.columns, self.places)
-        self.look_for_gaps(tile)
+        self.look_for_missing(tile)
 
     cdef inline void score_steps(self, Lattice* lattice, index first, Tile* tile) noexcept nogil:
         cdef index frames[LANES]

@@ -1,5 +1,5 @@
 # The shortlist of full Gaussians. The sum over the first features is the bound, and the others
-# come in by stages, until a component is hopeless for every frame of a vector.
+# come in by stages, until a component can be pruned for every frame of a vector.
 
 cdef struct Leaders:  # of one vector of frames
     int components[LANES]

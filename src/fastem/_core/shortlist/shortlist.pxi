@@ -12,7 +12,7 @@ cdef class Shortlist:
         pass
 
     cdef double score(self, MixtureWork* work) noexcept nogil:
-        """Do what `score_all` does, for a tile without gaps. Return the relative cost."""
+        """Do what `score_all` does, for a tile without missing values. Return the relative cost."""
 
 
 cdef Shortlist choose_shortlist(Emission emission, index n_frames):

@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...data.remarks import listing
-from ...em.loop import Ascent
+from ...data.warnings import listing
+from ...em.loop import Run
 from ...em.statistics import Statistics
 from ...exceptions import DegenerateFitWarning, NoiseWarning, warn
 from .curvature import Curvature
@@ -26,7 +26,7 @@ class Assessment(NamedTuple):
     is_undetermined: Any
 
 
-def assess(regression: Regression, ascent: Ascent, noise_weight: float) -> Assessment:
+def assess(regression: Regression, ascent: Run, noise_weight: float) -> Assessment:
     """Measure the fit, and report what is wrong with it.
 
     `noise_weight` includes the noise that fell outside the support.

@@ -20,13 +20,13 @@ from ...data.checks import (
     check_random_state,
     is_sparse,
 )
-from ...em.columns import Columnar
-from ...em.files import Storable
-from ...em.loop import Ascent
+from ...em.loop import Run
 from ...em.progress import Progress
 from ...em.stopping import LOOSEST, TIGHTEST
-from ...em.summary import Listing
+from ...estimator.columns import Columnar
 from ...exceptions import ConvergenceWarning, not_fitted, warn
+from ...storage.files import Storable
+from ...summary import Listing
 from .assessment import Assessment, assess
 from .default_noise import default_noise
 from .densities import Density, Function, read_density
@@ -216,7 +216,7 @@ class NoiseContrastive(Columnar):
         regression = Regression(density, data, noise, float(self.penalty), centre, width, pool)
         return regression, np.zeros(slopes.shape[1]) if coef is None else coef
 
-    def _solve(self, regression: Regression, coef: np.ndarray, rng: np.random.Generator) -> Ascent:
+    def _solve(self, regression: Regression, coef: np.ndarray, rng: np.random.Generator) -> Run:
         """Fit ever larger samples, so that the whole takes only the last few steps."""
         samples = [regression]
         while min(len(side.X) for side in (samples[0].data, samples[0].noise)) > (
@@ -246,19 +246,19 @@ class NoiseContrastive(Columnar):
             tol = self.tol * regression.data.weights.sum()
         return self._climb(solver, regression, self.max_iter, tol)
 
-    def _climb(self, solver: Solver, regression: Regression, max_iter: int, tol: float) -> Ascent:
+    def _climb(self, solver: Solver, regression: Regression, max_iter: int, tol: float) -> Run:
         """Run the loop until Newton's step promises less than `tol`, or nothing helps."""
 
-        def observe(ascent: Ascent) -> bool:
+        def observe(ascent: Run) -> bool:
             progress.iterated(ascent)
             is_stuck = ascent.history[-2:-1] == ascent.history[-1:]
             rounding = 16 * solver.rounding(regression, ascent.history[-1]) if is_stuck else 0
             ascent.converged = tol > 0 and remaining_gain(ascent.statistics) <= max(tol, rounding)
             return tol > 0 and is_stuck
 
-        ascent = Ascent(solver, regression, accelerate=False)
+        ascent = Run(solver, regression, accelerate=False)
         with Progress(type(self).__name__, self.progress, 0, None) as progress:
-            ascent.climb(max_iter + 1, 0, observe)
+            ascent.iterate(max_iter + 1, 0, observe)
         return ascent
 
     def _write_estimate(

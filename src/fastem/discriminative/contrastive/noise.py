@@ -8,7 +8,7 @@ import numpy as np
 import scipy
 
 from ...data import Frames
-from ...em.estimator import Estimator
+from ...estimator.em import Estimator
 from ...exceptions import concerning
 from ...hmm.base import BaseHMM
 

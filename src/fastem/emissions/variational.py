@@ -1,0 +1,190 @@
+"""Emissions whose parameters have a posterior.
+
+Used as ordinary emissions they are point estimates. `in_expectation` is what the E-step scores.
+"""
+
+from collections.abc import Mapping
+from typing import Any, Self
+
+import numpy as np
+
+from ..bayes.dirichlet import Dirichlet
+from ..bayes.normal import Normal
+from ..em.statistics import Statistics
+from ..parameters import covariances as forms
+from ..parameters.constraints import POSITIVE, Real
+from . import Categorical, Emission, Gaussian
+from .compiled import cached
+from .predictive import predictive_emission
+
+ENOUGH_ROWS = 20  # to measure a spread by
+SWAMPED = 3  # times the variance of a component's own rows
+
+
+class VariationalEmission(Emission):
+    """An emission that holds a `posterior` beside its `prior`, each for all K components."""
+
+    prior: Any
+    posterior: Any
+
+    def maximize(self, statistics: Statistics, counts: np.ndarray) -> Self:
+        """Update, keeping what is frozen. A component without data returns to its prior."""
+        updated = self.update(statistics)
+        return self.restored(updated) if self.frozen else updated
+
+    def collapse_penalty(self, statistics: Statistics) -> float:
+        """Return 0: the bound has already paid for every component."""
+        return 0.0
+
+
+class VariationalGaussian(VariationalEmission, Gaussian):
+    """Gaussians under a normal-Wishart posterior.
+
+    Attributes
+    ----------
+    means, covariances : ndarray
+        The expected means, and the inverses of the expected precisions.
+    mean_precisions, dofs : ndarray of shape (K,)
+        How many rows the beliefs about these are worth.
+    """
+
+    mean_precisions: np.ndarray
+    dofs: np.ndarray
+
+    @property
+    def parameters(self) -> Mapping[str, Real]:  # type: ignore[override]
+        return {**super().parameters, "mean_precisions": POSITIVE, "dofs": POSITIVE}
+
+    @property
+    def posterior(self) -> Normal:
+        """The distribution of each component's parameters."""
+        scale = np.ascontiguousarray((self.covariances.T * self.dofs).T)
+        return self.prior.replace(
+            mean=self.means, mean_precision=self.mean_precisions, dof=self.dofs, scale=scale
+        )
+
+    @property
+    @cached
+    def predictive(self) -> Emission:
+        """The distribution of each component's next row."""
+        return predictive_emission(self.posterior)
+
+    @property
+    def counts(self) -> np.ndarray:
+        """The rows that each component has learnt from, (K,)."""
+        return self.mean_precisions - self.prior.mean_precision
+
+    @property
+    def is_swamped(self) -> np.ndarray:
+        """Which components, (K,), the prior makes far wider than their many rows."""
+        rows, variances = (self.dofs - self.prior.dof)[:, None], forms.diagonal(self.covariances)
+        own = forms.diagonal(self.posterior.scale - self.prior.scale)
+        has_spread = (rows >= ENOUGH_ROWS) & (own > 2 * rows * self._floors)
+        return (has_spread & (rows * variances > SWAMPED * own)).any(axis=1)
+
+    @property
+    def _floors(self) -> np.ndarray:
+        """Also keep a matrix so far from singular that its multiple, the scale, has a factor."""
+        if self.is_diagonal:
+            return super()._floors
+        return np.maximum(super()._floors, forms.WORST_CONDITION * forms.diagonal(self.covariances))
+
+    def degrees_of_freedom(self, name: str) -> int:
+        return super().degrees_of_freedom(name) if name in ("means", "covariances") else 0
+
+    def in_expectation(self) -> tuple[Self, np.ndarray]:
+        """Return an emission and offsets, (K,), that add up to the expected log-density."""
+        return self, -self.posterior.uncertainty_cost
+
+    def _imaginary_rows(self, prior: Normal) -> np.ndarray:
+        return prior.dof / prior.n_tied
+
+    def update(self, statistics: Statistics) -> Self:
+        if self.reg_covar:  # scikit-learn adds it to the data's variance, not the posterior's
+            statistics = statistics.replace(second=statistics.second.copy())
+            forms.diagonal(statistics.second)[...] += self.reg_covar * statistics.counts[:, None]
+        mean_precisions, dofs = self.prior.counts_after(statistics.counts)
+        means, covariances = self._estimate(statistics)
+        return self.replace(
+            means=means, mean_precisions=mean_precisions, covariances=covariances, dofs=dofs
+        ).bounded()
+
+    def bounded(self) -> Self:
+        """Also keep the posterior at least as sure as the prior, which a leap may not."""
+        if (self.dofs < self.prior.dof).any():
+            dofs = self.keep("dofs", np.maximum(self.dofs, self.prior.dof))
+            return Gaussian.bounded(self.replace(dofs=dofs))
+        return super().bounded()
+
+    def freeze(self, frozen: Mapping[str, np.ndarray]) -> Self:
+        masks = super().freeze(frozen).frozen
+        follows = {"means": "mean_precisions", "covariances": "dofs"}
+        followers = {follows[name]: mask for name, mask in masks.items() if name in follows}
+        return self.replace(frozen={**masks, **followers})
+
+    def collapse(self, statistics: Statistics) -> np.ndarray | None:
+        """Return the flatness of the rows themselves, where they are enough to have a spread."""
+        alone = Gaussian(self.covariance_type, means=self.means)  # without the prior
+        alone.floor, alone.detail = self.floor, self.detail
+        alone.covariances = alone._estimate(statistics)[1]
+        with np.errstate(all="ignore"):
+            flatness = alone.collapse(statistics)
+        if flatness is not None:
+            flatness[:-1] *= statistics.counts[:, None] > self._fewest_rows
+        return flatness
+
+    def survived_float32(self, statistics: Statistics) -> bool:
+        """Count the prior's scatter too, which outweighs the rounding of a few rows'."""
+        return super().survived_float32(
+            statistics.replace(second=statistics.second + self.prior.scale)
+        )
+
+
+class VariationalCategorical(VariationalEmission, Categorical):
+    """Symbols under a Dirichlet posterior, whose `concentrations` are (K, D, M)."""
+
+    parameters = {"concentrations": POSITIVE}  # type: ignore[dict-item]
+    is_in_expectation = False
+
+    def __init__(self, concentrations: np.ndarray, prior: Dirichlet) -> None:
+        self.concentrations, self.prior = concentrations, prior
+        self.n_symbols = concentrations.shape[2]
+
+    @property
+    def posterior(self) -> Dirichlet:
+        """The distribution of each component's probabilities."""
+        return self.prior.replace(concentration=self.concentrations)
+
+    @property
+    @cached
+    def probabilities(self) -> np.ndarray:
+        """The expected probabilities."""
+        return self.posterior.mean
+
+    @property
+    def counts(self) -> np.ndarray:
+        """The rows that each component has learnt from, (K,)."""
+        return (self.concentrations - self.prior.concentration).sum(axis=2).max(axis=1)
+
+    def degrees_of_freedom(self, name: str) -> int:
+        return self.concentrations[..., 1:].size
+
+    @property
+    def is_monotone(self) -> bool:
+        return True
+
+    def in_expectation(self) -> tuple[Self, np.ndarray]:
+        """Return an emission and offsets, (K,), that add up to the expected log-density."""
+        return self.replace(is_in_expectation=True), np.zeros(self.n_components)
+
+    def _scores(self) -> np.ndarray:
+        return self.posterior.expected_log if self.is_in_expectation else super()._scores()
+
+    def update(self, statistics: Statistics) -> Self:
+        return self.replace(concentrations=self.prior.posterior(statistics).concentration)
+
+    def blended(self, other: Self, shares: np.ndarray, names: list[str]) -> Self:
+        """Move the expected probabilities, and stay as sure of them."""
+        totals = self.concentrations.sum(axis=2, keepdims=True)
+        rescaled = other.replace(concentrations=totals * other.probabilities)
+        return super().blended(rescaled, shares, names)

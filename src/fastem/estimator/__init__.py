@@ -1,0 +1,1 @@
+"""What the public estimators share: fitting, online fitting and choosing among models."""

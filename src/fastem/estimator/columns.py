@@ -1,0 +1,73 @@
+"""Remembering the columns of the training data, and giving results their names."""
+
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ..data import Frames
+from ..data.checks import check_whole, require_all
+from ..storage.settings import Configurable
+from .threads import Threaded
+
+
+class Columnar(Configurable, Threaded):
+    """An estimator that refuses data whose columns are not those that it was fitted to."""
+
+    n_features_in_: int
+    feature_names_in_: np.ndarray
+
+    def _write_columns(self, data: Frames) -> None:
+        self.n_features_in_ = data.n_features
+        vars(self).pop("feature_names_in_", None)
+        if data.names is not None:
+            self.feature_names_in_ = np.array(data.names, dtype=object)
+
+    def _check_columns(self, data: Frames, n_features: int | None = None) -> None:
+        """Raise a ValueError for other columns. `n_features` is given if the parameters fix it."""
+        fitted = vars(self).get("feature_names_in_")
+        if data.names is not None and fitted is not None and list(data.names) != list(fitted):
+            raise ValueError(
+                f"The columns of X are {list(data.names)}, but the feature names should match "
+                f"those that were passed during fit: {list(fitted)}."
+            )
+        n_features = n_features or vars(self).get("n_features_in_")
+        if n_features not in (None, data.n_features):
+            raise ValueError(
+                f"X has {data.n_features} features, but {type(self).__name__} is expecting "
+                f"{n_features} features as input."
+            )
+
+
+def column_indices(columns: Any, names: Sequence[Any]) -> np.ndarray:
+    """Return the places of one column or several, each given by its name or index."""
+    columns, D = [columns] if np.isscalar(columns) else list(columns), len(names)
+    if unknown := [c for c in columns if isinstance(c, str) and c not in names]:
+        raise ValueError(f"There is no column {unknown[0]!r}.")
+    numbers = [names.index(c) if isinstance(c, str) else c for c in columns]
+    indices = check_whole("columns", numbers, None, -D)
+    require_all(indices < D, "columns", indices, f"below {D}")
+    if len(set(indices % D)) < len(indices):
+        raise ValueError(f"A column is named twice in {columns}.")
+    return indices % D
+
+
+def labelled_like(X: Any, values: np.ndarray) -> Any:
+    """Return a matrix with the names and index of `X`, if that is of pandas or polars.
+
+    A list of frames counts as those frames end to end.
+    """
+    parts = X if isinstance(X, list | tuple) else [X]
+    pandas, polars = sys.modules.get("pandas"), sys.modules.get("polars")
+    first = parts[0]
+    if pandas and all(isinstance(part, pandas.DataFrame | pandas.Series) for part in parts):
+        index = first.index.append([part.index for part in parts[1:]]) if parts[1:] else first.index
+        if isinstance(first, pandas.Series):
+            return pandas.Series(values[:, 0], index, name=first.name)
+        return pandas.DataFrame(values, index, first.columns, copy=False)
+    if polars and isinstance(first, polars.Series):
+        return polars.Series(first.name, values[:, 0])
+    if polars and isinstance(first, polars.DataFrame):
+        return polars.DataFrame(values, first.columns, orient="row")
+    return values

@@ -1,0 +1,1 @@
+"""The hidden part of a model: what chooses the component behind each row."""

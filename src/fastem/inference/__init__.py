@@ -1,0 +1,1 @@
+"""Models as a hidden part and an emission, and the E-steps that drive the kernels."""

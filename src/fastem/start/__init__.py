@@ -1,0 +1,1 @@
+"""Where a fit starts: functions from settings and data to a model."""

@@ -1,0 +1,83 @@
+"""The default start of a left-to-right HMM: dividing each sequence among the states, in order."""
+
+import heapq
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ..data import Sequences
+from ..em.loop import Run
+from ..emissions.clustering import standardize
+from ..hidden.arcs import Arcs
+from ..inference.hmm import HMMModel
+from .halving import SuccessiveHalving, merit
+from .hmm_search import chain_from_path
+
+MOST_RACED_STATES = 100
+N_DIVIDED = 30  # sequences whose change points are looked for
+N_TRIAL_ITERATIONS = 8
+CLEAR_GAIN = 0.02  # nats for each value
+
+
+def left_to_right(
+    blank: Any,
+    arcs: Arcs,
+    data: Sequences,
+    sample_size: int,
+    rng: np.random.Generator,
+    tick: Callable[[], None],
+) -> HMMModel:
+    """Start from equal stretches of each sequence, unless change points do clearly better."""
+    K = arcs.n_states
+    step = max(1, int(data.lengths.max()) // sample_size)
+    if step > 1 and data.is_scattered:  # even thinned, all the sequences might not fit
+        data = data.sample(step * sample_size, rng, whole=True)
+    sample = (data.thinned(step) if step > 1 else data).sample(sample_size, rng, whole=True)
+    sample = sample.replace(labels=None)
+
+    def fitted(part: Sequences, path: np.ndarray) -> HMMModel:
+        chain = chain_from_path(arcs, part, path, min(0.1, K / part.lengths.mean()))
+        # Start wherever no arc comes in, or else that state could never be visited.
+        chain = chain._replace(start=arcs.entries / arcs.entries.sum())
+        emission = blank.start(part.unordered(), path, K)
+        return HMMModel(chain=chain, emission=emission)
+
+    lengths = np.repeat(sample.lengths, sample.lengths)
+    model = fitted(sample, sample.positions * K // np.maximum(lengths, K))  # no state is skipped
+    if K <= MOST_RACED_STATES:
+        few = sample.stretches(sample.starts[:N_DIVIDED], sample.lengths[:N_DIVIDED])
+        points = standardize(blank.views(few.values(slice(None)))[0])
+        path = np.concatenate([_divide(part, K) for part in np.split(points, few.starts[1:])])
+        rival, race = fitted(few, path), SuccessiveHalving(sample, tick)
+        trials = [Run(start.smoothed(), sample) for start in (model, rival)]
+        for trial in trials:
+            race.advance(trial, N_TRIAL_ITERATIONS)
+        margin = max(model.n_parameters, CLEAR_GAIN * sample.total_weight * data.n_features)
+        model = rival if merit(trials[1]) > merit(trials[0]) + margin else model
+
+    moves = model.chain.transitions * np.where(arcs.sources == arcs.targets, 1, 1 / step)
+    return model.replace(chain=model.chain._replace(transitions=arcs.normalized(moves, moves)))
+
+
+def _divide(points: np.ndarray, n_parts: int) -> np.ndarray:
+    """Cut a sequence wherever its mean changes most, and return each frame's stretch."""
+    sums = np.vstack([np.zeros(points.shape[1]), np.cumsum(points, axis=0)])
+    candidates: list[tuple[float, int, int, int]] = []
+
+    def consider(start: int, stop: int) -> None:
+        if (n := stop - start) > 1:
+            before = np.arange(1, n)
+            excess = sums[start + 1 : stop] - sums[start]
+            excess -= before[:, None] / n * (sums[stop] - sums[start])
+            gains = np.einsum("tj,tj->t", excess, excess) * n / (before * (n - before))
+            heapq.heappush(candidates, (-gains.max(), start, start + 1 + int(gains.argmax()), stop))
+
+    consider(0, len(points))
+    is_cut = np.zeros(len(points), np.int64)
+    for _ in range(min(n_parts, len(points)) - 1):
+        _, start, cut, stop = heapq.heappop(candidates)
+        is_cut[cut] = 1
+        consider(start, cut)
+        consider(cut, stop)
+    return np.cumsum(is_cut)

@@ -1,0 +1,134 @@
+"""Emptying surplus components, which plain iterations do only at a crawl."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ..bayes.moments import Moments
+from ..data import Frames
+from ..em.loop import Run
+from ..em.statistics import Statistics
+from .halving import HOPE, MARGIN, SuccessiveHalving
+
+LEAST_PASSES = 150  # however large the data
+PASSES_PER_COMPONENT = 100  # at most, however small
+SETTLING = 8  # iterations before a climb is asked to defend itself
+TRIAL_HEATS = (3, 6, 12, 24)
+EMPTY = 0.1  # of an average row's weight
+
+
+def regrouped(statistics: Statistics, targets: np.ndarray, size: int) -> Statistics:
+    """Return the statistics of `size` components: k's go to `targets[k]`, or if -1 nowhere."""
+
+    def moved(values: np.ndarray) -> np.ndarray:
+        sums = np.zeros((size + 1, *values.shape[1:]))
+        np.add.at(sums, targets, values)
+        return sums[:-1]
+
+    if isinstance(statistics, Moments):
+        centres = np.zeros((size + 1, statistics.first.shape[1]))
+        for k in statistics.counts.argsort():  # each takes the centre of its heaviest member
+            centres[targets[k]] = statistics.centres[k]
+        about = statistics.about(centres[targets])
+        sums = {name: moved(getattr(about, name)) for name in ("counts", "first", "second")}
+        return about.replace(centres=centres[:-1], **sums)
+    members: dict[str, Any] = {}
+    for name, value in vars(statistics).items():
+        if isinstance(value, Statistics):
+            members[name] = regrouped(value, targets, size)
+        elif np.ndim(value):
+            members[name] = moved(moved(value).T).T if name == "transitions" else moved(value)
+    return statistics.replace(**members)
+
+
+class Pruner:
+    """Makes delete and merge moves for as long as they raise the bound.
+
+    Parameters
+    ----------
+    blank : VariationalModel
+        Supplies the priors.
+    data : Frames
+    tick : callable
+    may_sort : bool
+        Whether to keep the largest components first, as a Dirichlet process prefers them.
+    """
+
+    def __init__(self, blank: Any, data: Frames, tick: Callable[[], None], may_sort: bool) -> None:
+        self.blank, self.data, self.may_sort = blank, data, may_sort
+        self.size = blank.n_components
+        self.race = SuccessiveHalving(data, tick)
+        affordable = self.race.work_left / blank.work(data)
+        n_passes = max(LEAST_PASSES, min(affordable, PASSES_PER_COMPONENT * self.size))
+        self.race.work_left = n_passes * self.race.pass_work(blank)
+
+    def fitted(self, statistics: Statistics, targets: np.ndarray | None = None) -> Any:
+        """Return the posterior of these statistics, which may have too few components."""
+        counts = statistics.counts
+        targets = np.arange(len(counts)) if targets is None else targets
+        if self.may_sort:
+            shares = np.bincount(targets + 1, counts, self.size + 1)[1:] / counts.sum()
+            ranks = np.argsort(np.argsort(-shares.round(7), kind="stable"))
+            targets = np.where(targets < 0, -1, ranks[targets])
+        return self.blank.maximize(regrouped(statistics, targets, self.size))
+
+    def settled(self, model: Any) -> Run:
+        """Return a short climb from the model."""
+        ascent = Run(model, self.data)
+        self.race.advance(ascent, SETTLING)
+        return ascent
+
+    def occupied(self, ascent: Run) -> np.ndarray:
+        """Return the components that have data, smallest first."""
+        counts = ascent.statistics.counts
+        order = np.argsort((counts / counts.sum()).round(7), kind="stable")
+        return order[counts[order] > EMPTY * self.data.total_weight / len(self.data)]
+
+    def beats(self, challenger: Run, holder: Run) -> bool:
+        """Advance the challenger until it is ahead, or has no hope of that."""
+        target, history = holder.history[-1] + MARGIN * self.data.nat, challenger.history
+        for n_iter in TRIAL_HEATS:
+            self.race.advance(challenger, n_iter)
+            if history[-1] > target:
+                return True
+            recent_gain = history[-1] - history[(len(history) - 1) * 2 // 3]
+            if history[-1] + HOPE * recent_gain < target:
+                break
+        return False
+
+    def pruned(self, best: Run, is_removable: np.ndarray | None = None) -> Run:
+        """Try each component in turn, smallest first, until all have held their ground."""
+        n_held = position = 0
+        while self.race.work_left > 0:
+            occupied = self.occupied(best)
+            candidates = occupied if is_removable is None else occupied[is_removable[occupied]]
+            if n_held >= len(candidates) or (len(occupied) == 1 and is_removable is None):
+                break
+            position %= len(candidates)
+            better = self._without(best, candidates[position])
+            if better and len(self.occupied(better)) < len(occupied):
+                n_held = 0
+            else:
+                n_held, position = n_held + 1, position + 1
+            best = better or best
+        return best
+
+    def _without(self, holder: Run, component: int) -> Run | None:
+        """Share out a component's rows, or give them all to its heir, if either is better."""
+        statistics, targets = holder.statistics, np.arange(self.size)
+        targets[component] = -1
+        deleted = self.blank.maximize(regrouped(statistics, targets, self.size)).expect(self.data)
+        self.race.work_left -= self.race.pass_work(self.blank)
+        # The heir is the component that took most of the rows.
+        inherited = deleted.counts - statistics.counts
+        # An empty component may take the rows over, but to merge with it would change nothing.
+        inherited[self.occupied(holder)] += statistics.weight
+        inherited[component] = -np.inf
+        targets[component] = inherited.argmax()
+        for move in ((statistics, targets), (deleted, None)):
+            challenger = Run(self.fitted(*move), self.data)
+            if self.beats(challenger, holder):
+                self.race.advance(challenger, len(challenger.history) + SETTLING // 2)
+                return challenger
+        return None

@@ -1,0 +1,1 @@
+"""Files that fastem writes, and the objects that can be in them."""
