@@ -22,7 +22,7 @@ def mmi_iteration(name, work, model, items, labels):
     classifier = fastem.GenerativeClassifier(model).fit(items, labels)
     raw = read_items(items, None, None, isinstance(model, fastem.hmm.base.BaseHMM))
     models, arranged = bind(classifier.models_, raw)
-    data, frames = Labelled(arranged, labels), arranged.frames
+    data, frames = Labelled(arranged, labels), arranged
     settings = {"scale": default_scale(models, data), "smoothing": classifier.smoothing}
     start = ConditionalModel(models=models, anchors=models, priors=classifier.priors_, **settings)
     ours = best_time(lambda: start.maximize(start.expect(data)).log_prior, 0.4)

@@ -9,6 +9,7 @@ from threadpoolctl import threadpool_limits
 
 from fastem._core import cpu, thread_count
 from fastem._core.threads import cgroup_quota
+from fastem.estimator.threads import on_threads
 
 
 def import_with(instruction_set):
@@ -53,4 +54,6 @@ def test_cgroup_quota(files, cores, tmp_path):
 
 def test_threadpoolctl_sets_the_default_thread_count():
     with threadpool_limits(1, "openmp"):
-        assert (thread_count(), thread_count(3)) == (1, 3)
+        assert thread_count() == 1
+        with on_threads(3):
+            assert thread_count() == 3

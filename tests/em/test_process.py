@@ -82,7 +82,7 @@ def test_one_model_serves_several_python_threads():
 
 @pytest.mark.parametrize("dtype", [np.float32, np.int16], ids=["read in place", "converted"])
 def test_working_memory_on_a_memmap_does_not_grow_with_the_rows(dtype, tmp_path, monkeypatch):
-    monkeypatch.setattr("fastem.data.frames.BLOCK_VALUES", 1 << 16)  # so that a small file will do
+    monkeypatch.setattr("fastem.data.dataset.BLOCK_VALUES", 1 << 16)  # so that a small file will do
     rows = 1000 * random_problem("diag", 100_000, 4, 4, spread=5)[2]
     np.save(tmp_path / "X.npy", np.tile(rows.astype(dtype), (20, 1)))
     X = np.load(tmp_path / "X.npy", mmap_mode="r")

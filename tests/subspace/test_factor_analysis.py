@@ -266,7 +266,7 @@ def test_inference_is_the_same_in_blocks_and_threads(dtype, monkeypatch):
     model = FactorAnalysis(11, n_threads=1).fit(rows)
     rows[::97, 5] = np.nan
     expected = model.transform(rows), model.score_samples(rows)
-    monkeypatch.setattr("fastem.data.frames.BLOCK_VALUES", 37 * 3001)
+    monkeypatch.setattr("fastem.data.dataset.BLOCK_VALUES", 37 * 3001)
     model.set_params(n_threads=3)
     assert_allclose(model.transform(np.asfortranarray(rows)), expected[0], atol=1e-12)
     assert_allclose(model.score_samples(np.asfortranarray(rows)), expected[1], rtol=1e-13)

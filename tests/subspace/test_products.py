@@ -25,7 +25,7 @@ layouts = st.sampled_from([np.asarray, np.asfortranarray, lambda a: np.pad(a, 1)
 def test_products_match_numpy(m, k, n, first_layout, second_layout):
     rng = np.random.default_rng(0)
     a, b, out = rng.normal(size=(m, k)), rng.normal(size=(k, n)), np.ones((m, n + 2))
-    product(first_layout(a), second_layout(b), 2, add_to=out[:, 1:-1])
+    product(first_layout(a), second_layout(b), add_to=out[:, 1:-1])
     assert_allclose(out, 1 + np.pad(a @ b, ((0, 0), (1, 1))), atol=1e-11)
 
 
@@ -35,14 +35,14 @@ def test_skipping_empty_blocks_changes_nothing(n, K, D, R, density):
     rng = np.random.default_rng(0)
     counts = rng.uniform(size=(n, K)) * (rng.uniform(size=(n, K)) < density)
     first, loadings = counts[:, :, None] * rng.normal(size=(n, K, D)), rng.normal(size=(K, D, R))
-    tables = ItemPosterior(loadings, loadings, 2).infer(counts, first)[0]
+    tables = ItemPosterior(loadings, loadings).infer(counts, first)[0]
     precisions = np.eye(R) + np.tensordot(counts, loadings.mT @ loadings, 1)
     means = np.linalg.solve(precisions, np.tensordot(first, loadings)[:, :, None])[:, :, 0]
     assert_allclose(tables[:, -R - 1 : -1], means, atol=1e-10)
 
     moments, cross = np.ones((K, tables.shape[1])), np.ones((K, D, R))
-    add_counted(moments, counts.T, tables, 2)
-    add_crossed(cross, counts, first, means, 2)
+    add_counted(moments, counts.T, tables)
+    add_crossed(cross, counts, first, means)
     assert_allclose(moments, 1 + counts.T @ tables, atol=1e-11)
     assert_allclose(cross, 1 + np.tensordot(first, means, (0, 0)), atol=1e-11)
 

@@ -53,9 +53,7 @@ def serial_blas_for(size: int) -> contextlib.AbstractContextManager:
 
 
 @serial_blas
-def product(
-    a: np.ndarray, b: np.ndarray, n_threads: int | None, *, add_to: np.ndarray | None = None
-) -> np.ndarray:
+def product(a: np.ndarray, b: np.ndarray, *, add_to: np.ndarray | None = None) -> np.ndarray:
     """Return ``a @ b`` for float64 matrices, or add it to `add_to` in place.
 
     Each matrix must be contiguous along one axis, and `add_to` along its rows.
@@ -64,5 +62,5 @@ def product(
     if not a.size or not b.size:
         return np.zeros(shape) if add_to is None else add_to
     out = np.empty(shape) if add_to is None else add_to
-    kernels().product(a, b, out, add_to is not None, thread_count(n_threads))
+    kernels().product(a, b, out, add_to is not None, thread_count())
     return out

@@ -31,6 +31,6 @@ def cgroup_quota(root: str = "/sys/fs/cgroup") -> int:
     return sys.maxsize
 
 
-def thread_count(n_threads: int | None = None) -> int:
-    """Return `n_threads`, or else `chosen_count`, or else OpenMP's limit within the cgroup's."""
-    return n_threads or chosen_count.get() or min(cpu.max_threads(), cgroup_quota())
+def thread_count() -> int:
+    """Return `chosen_count`, or else OpenMP's limit within the cgroup's."""
+    return chosen_count.get() or min(cpu.max_threads(), cgroup_quota())

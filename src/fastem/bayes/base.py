@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from ..data import Frames, read_frames
+from ..data import Dataset, read_frames
 from ..data.checks import Seed, check_array, check_integer, check_number, check_random_state
 from ..data.matrices import as_matrix
 from ..em.statistics import Statistics
@@ -28,7 +28,7 @@ class Conjugate(Storable, ABC):
     # What each family provides.
 
     @abstractmethod
-    def _check_data(self, frames: Frames) -> None:
+    def _check_data(self, frames: Dataset) -> None:
         """Raise a ValueError unless this family could have produced the data."""
 
     @abstractmethod
@@ -227,9 +227,9 @@ class Conjugate(Storable, ABC):
                 f"{self._columns[0]} features."
             )
 
-    def _read(self, X: Any, sample_weight: Any) -> Frames:
+    def _read(self, X: Any, sample_weight: Any) -> Dataset:
         self._require_single()
-        frames = read_frames(as_matrix(X, allow_vector=True), sample_weight)
+        frames = read_frames(as_matrix(X, allow_vector=True), sample_weight=sample_weight)
         self.require_columns(frames.n_features)
         self._check_data(frames)
         return frames

@@ -5,7 +5,7 @@ from typing import Any, Self
 import numpy as np
 import scipy
 
-from ..data import Frames
+from ..data import Dataset
 from ..em.statistics import Statistics
 from .base import Conjugate, column_sums, read_pair
 from .dirichlet import Dirichlet, require_symbols
@@ -42,7 +42,7 @@ class Beta(Conjugate):
         """The expected probability, which is that of a 1 next."""
         return self.ones / (self.ones + self.zeros)
 
-    def _check_data(self, frames: Frames) -> None:
+    def _check_data(self, frames: Dataset) -> None:
         require_symbols(frames, 2)
 
     def _accumulate(self, X: np.ndarray, weights: np.ndarray) -> Statistics:

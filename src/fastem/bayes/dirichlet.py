@@ -5,7 +5,7 @@ from typing import Any, Self
 import numpy as np
 import scipy
 
-from ..data import Frames
+from ..data import Dataset
 from ..data.checks import check_array, check_broadcast, is_count, require_all
 from ..em.statistics import Statistics
 from ..parameters.constraints import NON_NEGATIVE, POSITIVE, normalized
@@ -66,7 +66,7 @@ class Dirichlet(Conjugate):
         digamma = scipy.special.digamma
         return digamma(self.concentration) - digamma(self._totals)
 
-    def _check_data(self, frames: Frames) -> None:
+    def _check_data(self, frames: Dataset) -> None:
         require_symbols(frames, self.concentration.shape[-1])
 
     def _accumulate(self, X: np.ndarray, weights: np.ndarray) -> Statistics:
@@ -158,6 +158,6 @@ def read_dirichlet(name: str, value: Any, shape: tuple[int, ...]) -> Dirichlet:
     return Dirichlet.unchecked(concentration=concentration)
 
 
-def require_symbols(frames: Frames, size: int) -> None:
+def require_symbols(frames: Dataset, size: int) -> None:
     """Raise a ValueError unless every observed value is one of `size` symbols."""
     frames.require(lambda X: is_count(X) & (size > X), f"whole symbols from 0 to {size - 1}")

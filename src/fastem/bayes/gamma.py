@@ -5,7 +5,7 @@ from typing import Any, Self
 import numpy as np
 import scipy
 
-from ..data import Frames
+from ..data import Dataset
 from ..data.checks import is_count
 from ..em.statistics import Statistics
 from .base import Conjugate, column_sums, read_pair
@@ -37,7 +37,7 @@ class Gamma(Conjugate):
         """The expected rate."""
         return self.shape / self.rate
 
-    def _check_data(self, frames: Frames) -> None:
+    def _check_data(self, frames: Dataset) -> None:
         require_counts(frames)
 
     def _accumulate(self, X: np.ndarray, weights: np.ndarray) -> Statistics:
@@ -105,7 +105,7 @@ class Gamma(Conjugate):
         return bool(self.shape.min() >= 1)
 
 
-def require_counts(frames: Frames) -> None:
+def require_counts(frames: Dataset) -> None:
     """Raise a ValueError unless every observed value is a count."""
     frames.require(is_count, "counts (whole and non-negative)")
 

@@ -6,7 +6,7 @@ import numpy as np
 import scipy
 
 from .._core import kernels, thread_count
-from ..data import Frames
+from ..data import Dataset
 from ..data.checks import check_array, check_broadcast, require_all
 from ..parameters import covariances as forms
 from ..parameters.constraints import COVARIANCE, POSITIVE
@@ -133,7 +133,7 @@ class Normal(Conjugate):
 
     # Learning.
 
-    def _check_data(self, frames: Frames) -> None:
+    def _check_data(self, frames: Dataset) -> None:
         frames.require_complete(f"{type(self).__name__} (BayesianGaussianMixture takes them)")
 
     def _accumulate(self, X: np.ndarray, weights: np.ndarray) -> Moments:

@@ -1,14 +1,15 @@
-"""Whatever the user passed, as checked frames or sequences."""
+"""Whatever the user passed, as a checked data set."""
 
-from .frames import Frames, read_frames
-from .sequences import Sequences, read_sequences
+from .dataset import Dataset
+from .matrices import Data
+from .reading import read_frames, read_sequences
 from .source import Batch, Source
 from .streams import stream_frames, stream_sequences
 
 __all__ = [
     "Batch",
-    "Frames",
-    "Sequences",
+    "Data",
+    "Dataset",
     "Source",
     "read_frames",
     "read_sequences",

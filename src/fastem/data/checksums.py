@@ -1,9 +1,11 @@
 """Telling whether data are still what they were when they were first read."""
 
 import zlib
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+
+from .dataset import Dataset
 
 CHANGED = "The data changed since they were first read. A source must not shuffle or alter them."
 STRETCH = 1 << 22  # values; the most that is copied at once, if the rows are not contiguous
@@ -27,15 +29,14 @@ class Checksum(NamedTuple):
             raise ValueError(CHANGED)
 
 
-def fingerprint(frames: Any) -> list[Any]:
-    """Return what tells frames from others, however they are cut into pieces. It takes a pass."""
+def fingerprint(data: Dataset) -> list[np.ndarray | None]:
+    """Return what tells data from others, however they are cut into pieces. It takes a pass."""
 
-    def column_sums(piece: Any) -> Any:
+    def column_sums(piece: Dataset) -> np.ndarray:
         blocks = (piece.values(rows, piece.dtype).view(np.uint32) for rows in piece.spans())
-        return sum(block.sum(axis=0, dtype=np.uint64) for block in blocks)
+        return np.sum([block.sum(axis=0, dtype=np.uint64) for block in blocks], axis=0)
 
-    known = frames.weights, frames.labels, getattr(frames, "lengths", None)
-    return [frames.total(column_sums), *known]
+    return [data.total(column_sums), *data.channels().values(), data.lengths]
 
 
 def _of_few(matrix: np.ndarray) -> int:

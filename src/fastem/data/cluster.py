@@ -18,7 +18,7 @@ from .source import Source, as_batch
 FAN_IN = 4  # results that one task adds up
 
 
-def read_dask(X: Any, is_ordered: bool, lengths: Any) -> Any:
+def read_dask(X: Any, is_ordered: bool, lengths: Any) -> "Batches | ClusterPieces":
     """Return the parts of a Dask collection, on the current client or else in this process."""
     # A delayed object has every attribute, so the type is asked.
     dask, is_bag = import_extra("dask", "dask"), hasattr(type(X), "foldby")

@@ -2,7 +2,7 @@
 
 import datetime
 import os
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -10,18 +10,22 @@ from .checks import is_sparse
 from .memory import require_memory
 from .source import is_source
 
+# What a user may pass as X: whatever NumPy reads as numbers, a data frame, a list of sequences
+# or, for some methods, a source. These share no type.
+Data: TypeAlias = Any
+
 TIMES = datetime.date, datetime.time, datetime.timedelta
 HAS_TIMES = "X has dates or times in column {}. Leave it out, or turn it into numbers."
 BATCHES = "If its items are batches of rows, pass fastem.Source(X)."
 
 
-def column_names(X: Any) -> list[str] | None:
+def column_names(X: Data) -> list[str] | None:
     """Return a data frame's column names, if they are all strings."""
     names = list(getattr(X, "columns", ()))
     return names if names and all(isinstance(name, str) for name in names) else None
 
 
-def holds_arrays(X: Any) -> bool:
+def holds_arrays(X: Data) -> bool:
     """Return whether `X` is a series, or a vector of objects, whose items are arrays or lists."""
     is_objects = getattr(X, "ndim", 0) == 1 and getattr(X, "dtype", None) == np.object_
     return is_objects and np.ndim(next(iter(X), 0)) > 0
@@ -32,7 +36,7 @@ def working_type(array: np.ndarray) -> type:
     return np.float32 if array.dtype.type is np.float32 else np.float64
 
 
-def as_matrix(X: Any, *, allow_vector: bool = False) -> np.ndarray:
+def as_matrix(X: Data, *, allow_vector: bool = False) -> np.ndarray:
     """Return `X` as a C-ordered float32 or float64 matrix, with NaN for masked cells.
 
     A memmap is returned as it is, to be converted block by block.
@@ -67,7 +71,7 @@ def contiguous(array: np.ndarray, dtype: type) -> np.ndarray:
     return array if array.flags.aligned else array.copy()
 
 
-def _as_numbers(X: Any) -> np.ndarray:
+def _as_numbers(X: Data) -> np.ndarray:
     if is_sparse(X):
         raise ValueError("X is sparse, which is not supported; pass X.toarray().")
     if hasattr(type(X), "chunks") and hasattr(type(X), "nbytes"):  # Dask, HDF5, Zarr

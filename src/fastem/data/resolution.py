@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from .._core import kernels
-from .frames import Frames
-from .sequences import Sequences
+from .dataset import Dataset
+from .sampling import subsample
 
 SAMPLE_SIZE = 2048
 SORTED_VALUES = 1 << 16  # at a time, which stay in the cache
@@ -36,15 +36,14 @@ class Resolution(NamedTuple):
         return np.maximum(FLOOR_FRACTION * self.detail, self.rounding)
 
 
-def measure_resolution(frames: Frames) -> Resolution:
+def measure_resolution(frames: Dataset) -> Resolution:
     """Measure the columns on a fixed sample of the rows."""
     if len(frames) > SAMPLE_SIZE or frames.weights is not None:
         rng = np.random.default_rng(0)
-        if isinstance(frames, Sequences):
-            is_plain = frames.weights is None
-            frames = (frames if is_plain else frames.sample(16 * SAMPLE_SIZE, rng)).unordered()
-        frames = frames.sample(SAMPLE_SIZE, rng)
-    values = frames.values(slice(None), frames.dtype)
+        if frames.lengths is not None and frames.weights is not None:
+            frames = subsample(frames, 16 * SAMPLE_SIZE, rng)
+        frames = subsample(frames.unordered(), SAMPLE_SIZE, rng)
+    values = frames.values(dtype=frames.dtype)
     n_rows, step = max(len(frames), frames.total_weight), 1 + SORTED_VALUES // len(values)
     parts = [
         _measure(values[:, j : j + step], frames.ranges[:, j : j + step], n_rows)

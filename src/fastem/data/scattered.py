@@ -1,7 +1,7 @@
 """A matrix whose rows lie in pieces, on disk or on a cluster."""
 
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -21,7 +21,7 @@ class Piece(NamedTuple):
 
 @dataclass(eq=False)
 class Scattered:
-    """The `X` of frames that are not in memory. Indexing fetches rows, at the cost of a pass.
+    """The `X` of a data set that is not in memory. Indexing fetches rows, at the cost of a pass.
 
     Attributes
     ----------
@@ -39,7 +39,7 @@ class Scattered:
     n_columns: int
     dtype: np.dtype
     steps: tuple[Callable[[Piece], np.ndarray], ...] = ()
-    _shared: tuple[Any, Any, Any] = field(default=(None, None, None), init=False)
+    _shared: tuple[list[object], Any] = field(default=([], None), init=False)
 
     def __len__(self) -> int:
         return int(self.edges[-1])
@@ -83,20 +83,17 @@ class Scattered:
         """Return `work` for pieces as they are read. It refers to nothing that is large."""
         return functools.partial(_after_steps, self.steps, work)
 
-    def notes(self, weights: np.ndarray | None, labels: np.ndarray | None, lengths: Any) -> Any:
-        """Return each piece's share of the weights and labels, or None if there are none."""
-        if weights is None and labels is None:
+    def notes(self, channels: list[np.ndarray | None], share: Callable[[int], object]) -> Any:
+        """Return each piece's `share` of the channels, or None if there are none.
+
+        They are sent to a cluster once, for as long as the channels are the same arrays.
+        """
+        if all(channel is None for channel in channels):
             return None
-        if self._shared[0] is not weights or self._shared[1] is not labels:
-            rows = self.edges[1:-1]
-            items = rows if lengths is None else np.searchsorted(np.cumsum(lengths), rows, "right")
-            notes = list(zip(_split(weights, items), _split(labels, rows), strict=True))
-            self._shared = weights, labels, self.pieces.share(notes)
-        return self._shared[2]
-
-
-def _split(array: np.ndarray | None, cuts: np.ndarray) -> Iterator[Any] | list[Any]:
-    return [None] * (len(cuts) + 1) if array is None else np.split(array, cuts)
+        if list(map(id, channels)) != list(map(id, self._shared[0])):
+            notes = list(map(share, range(len(self.edges) - 1)))
+            self._shared = list(channels), self.pieces.share(notes)
+        return self._shared[1]
 
 
 def _after_steps(steps: Any, work: Callable[[Piece, Any], Any], piece: Piece, note: Any) -> Any:

@@ -1,130 +1,19 @@
-"""Checked sequences of frames."""
+"""The forms in which sequences come, and cutting them into parts."""
 
-import functools
-from collections.abc import Iterator
-from dataclasses import dataclass, field, fields
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..exceptions import warn
 from .checks import check_whole
-from .frames import BLOCK_VALUES, Frames, annotate, part, scan
-from .matrices import as_matrix, column_names, holds_arrays
+from .matrices import Data, as_matrix, column_names, holds_arrays
 from .memory import require_memory
-from .scattered import Piece
-
-SAMPLED_STRETCH = 2000  # frames; long enough to show slow switching
 
 
-@dataclass(eq=False)
-class Sequences(Frames):
-    """Sequences laid end to end. `weights` has one entry for each sequence.
-
-    Attributes
-    ----------
-    lengths : ndarray of shape (n_sequences,)
-    plans : dict
-        Where passes keep their division of the work, which depends on the lengths alone.
-    """
-
-    lengths: np.ndarray = field(kw_only=True)
-    plans: dict = field(default_factory=dict, init=False)
-
-    @property
-    def starts(self) -> np.ndarray:
-        """The first frame of each sequence."""
-        return np.cumsum(self.lengths) - self.lengths
-
-    @property
-    def positions(self) -> np.ndarray:
-        """Each frame's index within its sequence."""
-        return np.arange(len(self)) - np.repeat(self.starts, self.lengths)
-
-    @functools.cached_property
-    def total_weight(self) -> float:
-        """The weighted number of frames."""
-        if self.weights is None:
-            return len(self)
-        return self.weight_scale * (self.weights * self.lengths).sum()
-
-    def place(self, frame: int) -> str:
-        """Name a frame for a message."""
-        sequence = np.searchsorted(self.starts, frame, side="right") - 1
-        return f"sequence {sequence}, frame {frame - self.starts[sequence]}"
-
-    def _holding(self, piece: Piece, note: Any = None) -> Self:
-        held = super()._holding(piece, note)
-        held.lengths = piece.lengths  # type: ignore[assignment]
-        return held
-
-    def unordered(self) -> Frames:
-        """Return the same frames, as independent rows."""
-        frames = Frames(*(getattr(self, item.name) for item in fields(Frames)))
-        frames.weights = None if self.weights is None else np.repeat(self.weights, self.lengths)
-        return frames
-
-    def batches(self, width: int = 1) -> list[tuple[slice, slice]]:
-        """Cut into blocks of whole sequences. Return each block's sequences and rows."""
-        n, D = self.X.shape
-        if n <= (step := BLOCK_VALUES // max(width, D) or 1):
-            return [(slice(0, len(self.lengths)), slice(0, n))]
-        if ("batches", width) not in self.plans:
-            block = self.starts // step
-            edges = np.append(np.flatnonzero(np.diff(block, prepend=-1)), len(block))
-            rows = np.append(self.starts, len(self))[edges]
-            self.plans["batches", width] = [
-                (slice(*edges[i : i + 2]), slice(*rows[i : i + 2])) for i in range(len(edges) - 1)
-            ]
-        return self.plans["batches", width]
-
-    def stretches(self, starts: np.ndarray, lengths: np.ndarray) -> "Sequences":
-        """Return parts of the sequences, as sequences of their own."""
-        rows = np.arange(lengths.sum()) + np.repeat(starts - np.cumsum(lengths) + lengths, lengths)
-        return self.replace(
-            X=self.values(rows, self.dtype),
-            lengths=lengths,
-            weights=part(self.weights, np.searchsorted(self.starts, starts, side="right") - 1),
-            labels=part(self.labels, rows),
-        )
-
-    def sample(self, size: int, rng: np.random.Generator, whole: bool = False) -> "Sequences":
-        """Return about `size` frames, as whole sequences or as stretches of them."""
-        if len(self) <= size and self.weights is None:
-            return self.replace(X=self.X[:]) if self.is_scattered else self
-        uncut = whole or len(self) <= size
-        starts, lengths, sequence = divide(self.lengths, len(self) if uncut else SAMPLED_STRETCH)
-        weights = np.ones(len(starts)) if self.weights is None else self.weights[sequence]
-        usable = np.flatnonzero(weights)
-        order = usable[np.argsort(rng.exponential(size=len(usable)) / weights[usable])]
-        if self.labels is not None:  # they may be too rare to be drawn
-            known = order[np.maximum.reduceat(self.labels, starts)[order] >= 0]
-            known = known[: np.searchsorted(np.cumsum(lengths[known]), size / 2) + 1]
-            order = np.concatenate([known, order[~np.isin(order, known)]])
-        chosen = np.sort(order[: np.searchsorted(np.cumsum(lengths[order]), size) + 1])
-        return self.stretches(starts[chosen], lengths[chosen]).in_nats()
-
-    def thinned(self, step: int) -> "Sequences":
-        """Return every `step`-th frame of each sequence."""
-        lengths = -(-self.lengths // step)
-        rows = step * np.arange(lengths.sum())
-        rows += np.repeat(self.starts - step * (np.cumsum(lengths) - lengths), lengths)
-        X, labels = self.values(rows, self.dtype), part(self.labels, rows)
-        return self.replace(X=X, lengths=lengths, labels=labels)
-
-    def folds(self, n_folds: int, rng: np.random.Generator) -> Iterator[tuple[Frames, Frames]]:
-        """Yield training and held-out parts; sequences are cut only if they are too few."""
-        longest = len(self) if len(self.lengths) >= n_folds else -(-len(self) // n_folds)
-        starts, lengths, _ = divide(self.lengths, longest)
-        fold = rng.permutation(len(starts)) % n_folds
-        for held in (fold == i for i in range(min(n_folds, len(starts)))):
-            yield (
-                self.stretches(starts[~held], lengths[~held]),
-                self.stretches(starts[held], lengths[held]),
-            )
-
-
-def divide(lengths: np.ndarray, longest: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def divide(
+    lengths: np.ndarray, longest: int | np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Cut evenly into parts no longer than this. Return their starts, lengths and sequences."""
     n_parts = -(-lengths // longest)
     sequence = np.arange(len(lengths)).repeat(n_parts)
@@ -134,25 +23,16 @@ def divide(lengths: np.ndarray, longest: Any) -> tuple[np.ndarray, np.ndarray, n
     return sizes.cumsum() - sizes, sizes, sequence
 
 
-def read_sequences(
-    X: Any, lengths: Any = None, sample_weight: Any = None, labels: Any = None
-) -> Sequences:
-    """Check sequences, given end to end with their `lengths`, or as a list of arrays."""
-    matrix, lengths, names = join_sequences(X, lengths)
-    sequences = Sequences(matrix, *scan(matrix), names, lengths=lengths)
-    return annotate(
-        sequences, sample_weight, len(lengths), None if labels is None else join_labels(labels)
-    )
+def join_rows(values: Any) -> Any:
+    """Return a channel's values end to end, if they come as an array for each sequence or batch."""
+    if isinstance(values, list | tuple) or holds_arrays(values):
+        return np.concatenate(list(values)) if np.ndim(next(iter(values), 0)) else values
+    return values
 
 
-def join_labels(labels: Any) -> Any:
-    """Return labels end to end, if they come as an array for each sequence or batch."""
-    if isinstance(labels, list | tuple) or holds_arrays(labels):
-        return np.concatenate(list(labels)) if np.ndim(next(iter(labels), 0)) else labels
-    return labels
-
-
-def join_sequences(X: Any, lengths: Any) -> tuple[np.ndarray, np.ndarray, list[str] | None]:
+def join_sequences(
+    X: Data, lengths: ArrayLike | None
+) -> tuple[np.ndarray, np.ndarray, list[str] | None]:
     """Return the frames end to end, the lengths, and the columns' names."""
     names = column_names(X)
     if holds_sequences(X, lengths):
@@ -174,7 +54,7 @@ def join_sequences(X: Any, lengths: Any) -> tuple[np.ndarray, np.ndarray, list[s
     return matrix, lengths, names
 
 
-def holds_sequences(X: Any, lengths: Any) -> bool:
+def holds_sequences(X: Data, lengths: ArrayLike | None) -> bool:
     """Return whether the items of `X` are sequences, not frames."""
     if not isinstance(X, list | tuple):
         if (ndim := getattr(X, "ndim", 0)) == 1 and holds_arrays(X):
@@ -189,7 +69,7 @@ def holds_sequences(X: Any, lengths: Any) -> bool:
     return lengths is None and (is_ragged or not isinstance(X[0], list | tuple))
 
 
-def _join(items: Any, names: list[str] | None) -> tuple[np.ndarray, list[int]]:
+def _join(items: list[Data], names: list[str] | None) -> tuple[np.ndarray, list[int]]:
     matrices: list[np.ndarray] = []
     for index, item in enumerate(items):
         try:

@@ -1,47 +1,49 @@
-"""Checking a source in one pass, which gives frames whose `X` is scattered.
+"""Checking a source in one pass, which gives a data set whose `X` is scattered.
 
-A caller that leaves out `labels` has no use for them, and does not get those of the batches.
+The batches' own channels are taken only if the caller names them, be it as None.
 """
 
 import functools
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..exceptions import concerning
-from .checks import as_names, check_array, check_whole
+from .channels import CHANNELS
+from .checks import as_names, check_whole
 from .checksums import CHANGED, Checksum
-from .cluster import read_dask
-from .frames import Frames, annotate, read_frames, scan
-from .matrices import as_matrix, column_names
+from .cluster import ClusterPieces, read_dask
+from .dataset import Dataset
+from .matrices import Data, as_matrix, column_names
 from .memory import require_memory
 from .pieces import Batches
+from .reading import annotate, read_frames, read_sequences, scan
 from .scattered import Piece, Scattered
-from .sequences import Sequences, join_labels, join_sequences, read_sequences
+from .sequences import join_rows, join_sequences
 from .source import Batch, Source, is_dask, is_source
 
 PIECE_VALUES = 1 << 22  # small batches are joined up to this, since each piece has a fixed cost
 LEAST_TASKS = 64  # but on a cluster, into no fewer pieces than this
 
 
-def stream_frames(X: Any, sample_weight: Any = None, labels: Any = ...) -> Frames:
+def stream_frames(X: Data, **channels: ArrayLike | None) -> Dataset:
     """Check rows, which may come from a source and then stay there."""
     if not is_source(X):
-        return read_frames(X, sample_weight, None if labels is ... else labels)
-    frames, sample_weight, labels = survey(open_source(X), False, None, sample_weight, labels)
-    return annotate(frames, sample_weight, len(frames), labels)
+        return read_frames(X, **channels)
+    data, channels = survey(open_source(X), False, None, channels)
+    return annotate(data, **channels)
 
 
 def stream_sequences(
-    X: Any, lengths: Any = None, sample_weight: Any = None, labels: Any = ...
-) -> Sequences:
+    X: Data, lengths: ArrayLike | None = None, **channels: ArrayLike | None
+) -> Dataset:
     """Check sequences, which may come from a source and then stay there."""
     if not is_source(X):
-        return read_sequences(X, lengths, sample_weight, None if labels is ... else labels)
-    batches = open_source(X, True, lengths)
-    sequences, sample_weight, labels = survey(batches, True, lengths, sample_weight, labels)
-    return annotate(sequences, sample_weight, len(sequences.lengths), labels)
+        return read_sequences(X, lengths, **channels)
+    data, channels = survey(open_source(X, True, lengths), True, lengths, channels)
+    return annotate(data, **channels)
 
 
 class Summary(NamedTuple):
@@ -49,15 +51,22 @@ class Summary(NamedTuple):
 
     name: str
     n_rows: int
-    header: Frames  # without rows
+    header: Dataset  # without rows
     checksum: Checksum
-    lengths: Any
+    lengths: np.ndarray | None
     has_own_lengths: bool
-    sample_weight: Any
-    labels: Any
+    channels: dict[str, np.ndarray]
+
+    def size_of(self, keyword: str) -> int:
+        """Return how many entries a channel has in this batch."""
+        if CHANNELS[keyword].is_per_item and self.lengths is not None:
+            return len(self.lengths)
+        return self.n_rows
 
 
-def open_source(X: Any, is_ordered: bool = False, lengths: Any = None) -> Any:
+def open_source(
+    X: Data, is_ordered: bool = False, lengths: ArrayLike | None = None
+) -> Batches | ClusterPieces:
     """Return a source's batches as pieces, here or on a cluster."""
     if is_dask(X):
         return read_dask(X, is_ordered, lengths)
@@ -66,27 +75,23 @@ def open_source(X: Any, is_ordered: bool = False, lengths: Any = None) -> Any:
 
 
 def survey(
-    batches: Any,
+    batches: Batches | ClusterPieces,
     is_ordered: bool,
-    lengths: Any,
-    sample_weight: Any,
-    labels: Any,
-    speakers: bool = False,
-) -> tuple[Any, Any, Any]:
-    """Return an open source's frames or sequences, and its weights and labels, as yet unchecked.
+    lengths: ArrayLike | None,
+    channels: Mapping[str, ArrayLike | None],
+    advice_if_lacking: Mapping[str, str] = {},
+) -> tuple[Dataset, dict[str, Any]]:
+    """Return an open source's data set, and the named channels, as yet unchecked.
 
-    If the labels are `speakers`, no batch may lack them.
+    A channel that is in `advice_if_lacking` must be given, or else be in every batch.
     """
     header, parts = _compared(batches.map(functools.partial(_summarise, is_ordered)))
     found = [summary for part in parts for summary in part]
     sizes = np.array([sum(summary.n_rows for summary in part) for part in parts])
-
-    if speakers and labels is None and (bare := [s.name for s in found if s.labels is None]):
-        raise ValueError(
-            f"There are no speakers for {bare[0]}. Pass them all, or give each fastem.Batch "
-            "its own as labels."
-        )
-
+    for keyword, advice in advice_if_lacking.items():
+        lacking = [summary.name for summary in found if keyword not in summary.channels]
+        if lacking and channels[keyword] is None:
+            raise ValueError(advice.format(lacking[0]))
     most = PIECE_VALUES // header.n_features
     groups, edges = group_batches(sizes, most, batches.is_remote)
     shares: list[Any] = [None] * len(groups)
@@ -99,12 +104,8 @@ def survey(
     matrix: Any = Scattered(pieces, edges, header.n_features, np.dtype(header.dtype))
     if sizes.sum() <= most and not batches.is_remote:
         matrix = next(pieces.map(lambda piece, _: piece.X))
-    fields = matrix, header.ranges, header.has_missing, header.dtype, header.names
-    return (
-        Sequences(*fields, lengths=lengths) if is_ordered else Frames(*fields),
-        _whole("sample_weight", sample_weight, found),
-        None if labels is ... else _whole("labels", join_labels(labels), found),
-    )
+    whole = {keyword: _whole(keyword, given, found) for keyword, given in channels.items()}
+    return header.replace(X=matrix, lengths=lengths), whole
 
 
 def _open(batch: Batch, is_ordered: bool) -> tuple[np.ndarray, Any, Any] | None:
@@ -123,23 +124,23 @@ def _summarise(is_ordered: bool, batches: list[tuple[str, Batch]], _: None) -> l
             if (opened := _open(batch, is_ordered)) is None:
                 continue
             matrix, lengths, names = opened
-            frames = annotate(Frames(matrix, *scan(matrix), names), None, 0, None)
-            weights, labels = batch.sample_weight, batch.labels
-            if weights is not None:
-                size = len(lengths if is_ordered else matrix)
-                weights = check_array("sample_weight", weights, (size,))
-            if labels is not None:
-                labels = as_names(join_labels(labels))
-                if labels.shape != (len(matrix),):
-                    raise ValueError(f"labels has shape {labels.shape}, not ({len(matrix)},).")
-        header = frames.replace(X=np.empty((0, frames.n_features)))
-        has_own = batch.lengths is not None or (is_ordered and len(lengths) > 1)
-        facts = Checksum.of(matrix), lengths, has_own, weights, labels
-        summaries.append(Summary(name, len(matrix), header, *facts))
+            data = annotate(Dataset(matrix, *scan(matrix), names))
+            header = data.replace(X=np.empty((0, data.n_features)))
+            has_own = batch.lengths is not None or (is_ordered and len(lengths) > 1)
+            summary = Summary(name, len(matrix), header, Checksum.of(matrix), lengths, has_own, {})
+            for keyword in CHANNELS:
+                if (value := getattr(batch, keyword)) is not None:
+                    values, size = as_names(join_rows(value)), summary.size_of(keyword)
+                    if values.shape != (size,):
+                        raise ValueError(
+                            f"{keyword} must have shape ({size},), but has shape {values.shape}."
+                        )
+                    summary.channels[keyword] = values
+        summaries.append(summary)
     return summaries
 
 
-def _compared(parts: Iterable[list[Summary]]) -> tuple[Frames, list[list[Summary]]]:
+def _compared(parts: Iterable[list[Summary]]) -> tuple[Dataset, list[list[Summary]]]:
     """Check that the batches have the same columns, and return a header that covers them all."""
     whole, kept, held = None, [], 0
     for part in parts:
@@ -162,7 +163,7 @@ def _compared(parts: Iterable[list[Summary]]) -> tuple[Frames, list[list[Summary
                 whole.names or own.names,
             )
             whole.dtype = whole.dtype if own.dtype is np.float32 else np.float64
-            if size := sum(a.nbytes for a in summary[-2:] if a is not None):
+            if size := sum(values.nbytes for values in summary.channels.values()):
                 held += size
                 require_memory(2 * held, "Holding the weights and labels that were read so far")
         kept.append([summary._replace(header=whole) for summary in part])  # type: ignore[arg-type]
@@ -199,18 +200,16 @@ def _whole_lengths(given: Any, found: list[Summary]) -> np.ndarray:
     return given
 
 
-def _whole(name: str, given: Any, found: list[Summary]) -> Any:
-    """Return the weights or the labels of the whole source, from the batches or as given."""
-    arrays = [getattr(summary, name) for summary in found]
-    if all(array is None for array in arrays):
-        return np.asarray(given) if is_dask(given) else given
+def _whole(keyword: str, given: ArrayLike | None, found: list[Summary]) -> Any:
+    """Return a channel of the whole source, from the batches or as given."""
+    if not any(keyword in summary.channels for summary in found):
+        return np.asarray(given) if is_dask(given) else join_rows(given)
     if given is not None:
-        raise ValueError(f"The batches have {name} of their own, so none may be given beside them.")
-    for i, summary in enumerate(found):
-        if arrays[i] is None and name == "labels":
-            arrays[i] = np.full(summary.n_rows, -1)
-        elif arrays[i] is None:
-            arrays[i] = np.ones(summary.n_rows if summary.lengths is None else len(summary.lengths))
+        raise ValueError(
+            f"The batches have {keyword} of their own, so none may be given beside them."
+        )
+    neutral = CHANNELS[keyword].neutral
+    arrays = [s.channels.get(keyword, np.full(s.size_of(keyword), neutral)) for s in found]
     if len({array.dtype.kind in "SU" for array in arrays}) > 1:  # NaN must not become "nan"
         arrays = [array.astype(object) for array in arrays]
     is_masked = any(map(np.ma.isMaskedArray, arrays))

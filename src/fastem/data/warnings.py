@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .frames import Frames
+from .dataset import Dataset
 
 SAMPLE_SIZE = 256
 FAR = 300  # times the width of a column's middle nine tenths
@@ -18,7 +18,7 @@ def listing(items: Sequence[Any], most: int = 5, name: Callable[[Any], str] = st
     return ", ".join(map(name, items[:most])) + more
 
 
-def remarks(frames: Frames, few_rows_suffice: bool = False) -> list[str]:
+def remarks(frames: Dataset, few_rows_suffice: bool = False) -> list[str]:
     """Describe constant, repeated and outlying columns, and a lack of rows."""
     found = []
 
@@ -42,7 +42,7 @@ def remarks(frames: Frames, few_rows_suffice: bool = False) -> list[str]:
     return found
 
 
-def repeats(frames: Frames) -> list[str]:
+def repeats(frames: Dataset) -> list[str]:
     """Describe one row's being copied many times, among rows that otherwise differ."""
     sample = _sample(frames)
     copies = Counter(map(bytes, sample[~np.isnan(sample).any(axis=1)]))
@@ -54,7 +54,7 @@ def repeats(frames: Frames) -> list[str]:
     return [f"Many rows have the very same values in {columns}."]
 
 
-def _twins(frames: Frames, sample: np.ndarray) -> tuple[int, int] | None:
+def _twins(frames: Dataset, sample: np.ndarray) -> tuple[int, int] | None:
     """Return the first column that varies and repeats an earlier one, and that one."""
     checksums = sample.view(np.uint64).sum(axis=1).tolist()  # a row of `sample` is a column
     if len(set(checksums)) == len(checksums):
@@ -67,9 +67,9 @@ def _twins(frames: Frames, sample: np.ndarray) -> tuple[int, int] | None:
     return None
 
 
-def _are_equal(frames: Frames, i: int, j: int) -> bool:
+def _are_equal(frames: Dataset, i: int, j: int) -> bool:
     return all(frames.map(lambda own: np.array_equal(own.X[:, i], own.X[:, j], equal_nan=True)))
 
 
-def _sample(frames: Frames) -> np.ndarray:
+def _sample(frames: Dataset) -> np.ndarray:
     return frames.values(slice(None, None, 1 + len(frames) // SAMPLE_SIZE))

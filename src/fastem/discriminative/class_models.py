@@ -5,10 +5,10 @@ from typing import Any, Self
 
 import numpy as np
 
+from ..data import Dataset
 from ..em.model import Model
 from ..emissions.compiled import log
 from ..exceptions import ImpossibleDataError
-from .items import Items
 
 
 def log_posteriors(scores: np.ndarray, priors: np.ndarray, scale: float) -> tuple[np.ndarray, ...]:
@@ -27,9 +27,9 @@ def log_posteriors(scores: np.ndarray, priors: np.ndarray, scale: float) -> tupl
     return joint, top + log_total
 
 
-def class_scores(models: list[Any], items: Items) -> np.ndarray:
+def class_scores(models: list[Any], items: Dataset) -> np.ndarray:
     """Return each item's log-likelihood under each class, (C, n)."""
-    return np.array([items.scores(model) for model in models], np.float64)
+    return np.array([model.item_scores(items) for model in models], np.float64)
 
 
 def require_possible(is_possible: np.ndarray, numbers: Any, unit: str) -> None:
@@ -63,10 +63,10 @@ class ClassModels(Model):
         return sum(model.log_prior for model in self.models)
 
     def work(self, data: Any) -> float:
-        return sum(model.work(data.items.data) for model in self.models)
+        return sum(model.work(data.items) for model in self.models)
 
     def nat(self, data: Any) -> float:
-        return data.items.data.nat
+        return data.items.nat
 
     def to_vector(self, reference: Self) -> np.ndarray | None:
         vectors = [a.to_vector(b) for a, b in zip(self.models, reference.models, strict=True)]

@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from .._core.blas import serial_blas
+from ..data import Dataset
 from ..data.checks import (
     Seed,
     check_array,
@@ -16,7 +17,7 @@ from ..data.checks import (
     check_positive,
     require_all,
 )
-from ..data.frames import scan
+from ..data.reading import scan
 from ..data.warnings import listing
 from ..em.loop import Run
 from ..em.progress import Progress
@@ -32,7 +33,7 @@ from ..storage.settings import Configurable
 from ..summary import Listing
 from .class_models import ClassModels, class_scores, log_posteriors, require_possible
 from .extended_baum_welch import trainable
-from .items import Items, read_items
+from .items import read_items, without_weightless
 from .labels import encode_labels, is_unknown, marks_beside, read_labels
 from .mmi import ConditionalModel, Labelled, default_scale
 from .semi_supervised import JointModel, PartlyLabelled, first_members
@@ -153,9 +154,9 @@ class GenerativeClassifier(Configurable, Threaded):
         self._check_settings()
         raw = read_items(X, lengths, sample_weight, isinstance(self.model, BaseHMM))
         classes, codes = encode_labels(read_labels(y, raw), raw, self.unlabelled)
-        raw, codes = raw.without_weightless(), codes[raw.weights > 0]
+        raw, codes = without_weightless(raw), codes[raw.item_weights > 0]
         names = [f"class {label!r}" for label in classes.tolist()]
-        sizes = np.bincount(codes + 1, raw.weights)[1:]
+        sizes = np.bincount(codes + 1, raw.item_weights)[1:]
         priors, scale = self._first_priors(sizes), float(self.scale or 1)
         background = None if self.relevance is None else self._background(raw)
         has_hidden_classes = background is None and bool((codes < 0).any())
@@ -220,18 +221,25 @@ class GenerativeClassifier(Configurable, Threaded):
             model.random_state = self.random_state
         return model
 
-    def _background(self, raw: Items) -> Any:
+    def _frames(self, items: Dataset) -> Dataset:
+        return items if isinstance(self.model, BaseHMM) else items.unordered()
+
+    def _background(self, raw: Dataset) -> Any:
         background = self._new_model()
         with concerning("the background model"):
-            return background if background.__sklearn_is_fitted__() else background._fit(raw.frames)
+            return (
+                background
+                if background.__sklearn_is_fitted__()
+                else background._fit(self._frames(raw))
+            )
 
     def _fit_apart(
-        self, raw: Items, members: list[Any], names: list[str], background: Any, is_start: bool
+        self, raw: Dataset, members: list[Any], names: list[str], background: Any, is_start: bool
     ) -> list[Any]:
         """Fit or adapt each class on its own items, which keep the ranges of the whole data."""
         estimators = []
         for name, own in zip(names, members, strict=True):
-            frames = raw.take(own).frames
+            frames = self._frames(raw.take(own))
             with concerning(name, quiet=is_start):
                 if background is None:
                     if frames.has_missing and not is_start:
@@ -285,31 +293,31 @@ class GenerativeClassifier(Configurable, Threaded):
 
     def _climb(self, starts: Sequence[ClassModels], data: Any) -> Run:
         """Return the best climb. Each takes a step more than asked, to evaluate its `origin`."""
-        tol = None if self.tol is None else self.tol * data.items.weights.sum()
+        tol = None if self.tol is None else self.tol * data.items.item_weights.sum()
         ascents = [Run(start, data, self.accelerate) for start in starts]
         best = ascents[0]
         with Progress(type(self).__name__, self.progress, 0, None) as progress:
             for ascent in ascents:
                 ascent.iterate(self.max_iter + 1, tol, progress.iterated)
-                if merit(ascent) > merit(best) + MARGIN * data.items.data.nat:
+                if merit(ascent) > merit(best) + MARGIN * data.items.nat:
                     best = ascent
         best.report(self.max_iter, tol)
         return best
 
     # Inference.
 
-    def _read(self, X: Any, lengths: Any, sample_weight: Any = None) -> Items:
+    def _read(self, X: Any, lengths: Any, sample_weight: Any = None) -> Dataset:
         if not self.__sklearn_is_fitted__():
             raise not_fitted(self)
         return read_items(X, lengths, sample_weight, isinstance(self.models_[0], BaseHMM))
 
-    def _log_posteriors(self, raw: Items) -> np.ndarray:
+    def _log_posteriors(self, raw: Dataset) -> np.ndarray:
         models, items = bind(self.models_, raw)
         scores = class_scores(models, items)
         if len(lost := np.flatnonzero(scores.max(axis=0) == -np.inf)):
             scores[:, lost] = class_scores([m.smoothed() for m in models], items.take(lost))
         shares, evidence = log_posteriors(scores, np.asarray(self.priors_), self.scale_)
-        require_possible(evidence > -np.inf, range(len(raw)), raw.unit)
+        require_possible(evidence > -np.inf, range(raw.n_items), raw.unit)
         if len(lost):
             warn(
                 f"No class can produce {listing([f'{raw.unit} {i}' for i in lost])}, so the class "
@@ -340,7 +348,9 @@ class GenerativeClassifier(Configurable, Threaded):
         """Return the share of the labelled items that are classified rightly."""
         raw = self._read(X, lengths, sample_weight)
         labels = read_labels(y, raw)
-        weights = raw.weights * ~is_unknown(labels, marks_beside(self.classes_, self.unlabelled))
+        weights = raw.item_weights * ~is_unknown(
+            labels, marks_beside(self.classes_, self.unlabelled)
+        )
         if not weights.any():
             raise ValueError(f"y has no labelled {raw.unit} to score.")
         predicted, is_scored = self.classes_[self._log_posteriors(raw).argmax(axis=1)], weights > 0
@@ -380,12 +390,14 @@ class GenerativeClassifier(Configurable, Threaded):
         return tags
 
 
-def bind(estimators: list[Any], raw: Items) -> tuple[list[Any], Items]:
+def bind(estimators: list[Any], raw: Dataset) -> tuple[list[Any], Dataset]:
     """Return the class models, and the items checked against them and arranged for them."""
     models = [estimator._model() for estimator in estimators]
-    if raw.is_ordered:  # items are scored over all paths, and the statistics must agree
+    if isinstance(
+        models[0], HMMModel
+    ):  # items are scored over all paths, and the statistics must agree
         models = [model.replace(best_path_only=False) for model in models]
-    return models, raw.with_data(estimators[0]._bind(raw.data)[1])
+    return models, estimators[0]._bind(raw)[1]
 
 
 def _require_every_column(frames: Any) -> None:

@@ -1,7 +1,7 @@
 """Extended Baum-Welch, as statistics for the ordinary update.
 
 The numerator less the denominator is the gradient, but may hold negative counts and variances.
-Frames imagined under the present parameters make it valid without turning it, and the more there
+Dataset imagined under the present parameters make it valid without turning it, and the more there
 are, the shorter the step. I-smoothing adds frames imagined under the *anchor*, the model that
 training began from.
 """

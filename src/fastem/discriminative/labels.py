@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
+from ..data import Dataset
 from ..exceptions import DataConversionWarning, warn
-from .items import Items
 
 
-def read_labels(y: Any, items: Items) -> np.ndarray:
+def read_labels(y: Any, items: Dataset) -> np.ndarray:
     """Return one label for each item, with None for any that is masked."""
     if y is None:
         raise ValueError("A classifier requires y to be passed, but the target y is None.")
@@ -19,13 +19,13 @@ def read_labels(y: Any, items: Items) -> np.ndarray:
         # NumPy turns everything beside text into text, and integers beside a gap into floats.
         as_given = np.asarray(y, dtype=object)
         labels = as_given if len(set(map(type, as_given.flat))) > 1 else labels
-    if labels.shape == (len(items), 1):
+    if labels.shape == (items.n_items, 1):
         message = "A column-vector y was passed when a 1d array was expected."
         warn(message, DataConversionWarning)
         labels = labels[:, 0]
-    if labels.shape != (len(items),):
+    if labels.shape != (items.n_items,):
         raise ValueError(
-            f"y must have one label for each of the {len(items)} {items.unit}s of X, but has "
+            f"y must have one label for each of the {items.n_items} {items.unit}s of X, but has "
             f"shape {labels.shape}."
         )
     return labels
@@ -64,7 +64,7 @@ def _marks(labels: np.ndarray, unlabelled: Any) -> list[Any]:
     return [] if (numbers == 1).all() or (numbers < 0).any() else marks
 
 
-def encode_labels(labels: np.ndarray, items: Items, unlabelled: Any) -> tuple[np.ndarray, ...]:
+def encode_labels(labels: np.ndarray, items: Dataset, unlabelled: Any) -> tuple[np.ndarray, ...]:
     """Return the sorted classes, and each item's index among them, or -1 if it has no label."""
     is_known = ~is_unknown(labels, _marks(labels, unlabelled))
     known = labels[is_known]
@@ -85,7 +85,7 @@ def encode_labels(labels: np.ndarray, items: Items, unlabelled: Any) -> tuple[np
     codes = np.full(len(labels), -1)
     codes[is_known] = indices
 
-    has_weight = np.bincount(indices, items.weights[is_known], len(classes)) > 0
+    has_weight = np.bincount(indices, items.item_weights[is_known], len(classes)) > 0
     if has_weight.sum() < 2:
         found = "one class" if has_weight.any() else "no class"
         raise ValueError(f"y has labelled {items.unit}s of {found}, but at least two are needed.")

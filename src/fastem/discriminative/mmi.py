@@ -5,11 +5,12 @@ from typing import Any, Self
 
 import numpy as np
 
+from ..data import Dataset
 from ..em.statistics import Statistics
 from ..inference.model import ROUNDING
 from .class_models import ClassModels, class_scores, log_posteriors
 from .extended_baum_welch import Contrast, divergence
-from .items import Items
+from .items import item_blocks, reweighted
 from .mmi_pass import MMIPass
 
 TYPICAL_LEAD = 3.0  # nats by which the default scale lets the median item's class beat the next
@@ -19,7 +20,7 @@ RECOVERY = 1.05  # by which a pace that had to be halved grows again at each ste
 class Labelled:
     """The items that have labels, class by class, so that each numerator is over one stretch."""
 
-    def __init__(self, items: Items, codes: np.ndarray) -> None:
+    def __init__(self, items: Dataset, codes: np.ndarray) -> None:
         order = np.argsort(codes, kind="stable")[np.count_nonzero(codes < 0) :]
         self.items, self.codes = items.take(order), codes[order]
         self.edges = np.searchsorted(self.codes, np.arange(codes.max() + 2))
@@ -28,15 +29,15 @@ class Labelled:
 def default_scale(models: list[Any], data: Labelled) -> float:
     """Return a scale under which a typical item's nearest rival still has some posterior.
 
-    Frames that depend on each other overstate the evidence, and so do many columns. Unscaled,
+    Dataset that depend on each other overstate the evidence, and so do many columns. Unscaled,
     posteriors would be 0 or 1, and only the items that are already wrong would count.
     """
     leads = []
-    for _, block in data.items.blocks(len(models)):
+    for _, block in item_blocks(data.items, len(models)):
         second, best = np.partition(class_scores(models, block), -2, axis=0)[-2:]
         leads.append(best - second)
     lead = np.concatenate(leads)
-    weights = data.items.weights * np.isfinite(lead)
+    weights = data.items.item_weights * np.isfinite(lead)
     if not weights.any():
         return 1.0
     # A hair above one half, so that rounding in the weights cannot decide between two items.
@@ -69,9 +70,11 @@ class ConditionalModel(ClassModels):
         An item's share in its own class's denominator is cancelled against the numerator
         beforehand. The difference is the same, and no precision is lost in taking it.
         """
-        contest = MMIPass(self.models, data.items, data.edges)
+        mmi_pass = MMIPass(self.models, data.items, data.edges)
         total, numerators, denominators = (
-            contest.run(self.priors, self.scale) if contest.is_practical else self._two_passes(data)
+            mmi_pass.run(self.priors, self.scale)
+            if mmi_pass.is_practical
+            else self._two_passes(data)
         )
         sums = {f"numerator{c}": own for c, own in enumerate(numerators)}
         sums |= {f"denominator{c}": own for c, own in enumerate(denominators)}
@@ -82,16 +85,16 @@ class ConditionalModel(ClassModels):
         items, codes = data.items, data.codes
         shares = log_posteriors(class_scores(self.models, items), self.priors, self.scale)[0]
         own = codes, np.arange(len(codes))
-        total = (items.weights * shares[own]).sum()
+        total = (items.item_weights * shares[own]).sum()
         if not total > -np.inf:
             return -np.inf, [], []
-        rivals = np.exp(shares) * items.weights
+        rivals = np.exp(shares) * items.item_weights
         rivals[own] = 0
         doubts = rivals.sum(axis=0)
 
         def sums(c: int, weights: np.ndarray) -> Statistics:
-            if (share := items.weighted(weights)) is not None:
-                return self.models[c].expect_once(share.frames)
+            if (share := reweighted(items, weights)) is not None:
+                return self.models[c].expect_once(share)
             return 0.0 * sums(c, 1.0 * (codes == c))
 
         numerators = [sums(c, doubts * (codes == c)) for c in range(len(rivals))]
@@ -120,4 +123,4 @@ class ConditionalModel(ClassModels):
         return self.scale * super().nat(data)
 
     def rounding(self, data: Labelled, objective: float) -> float:
-        return ROUNDING[data.items.data.dtype] * (16 * abs(objective) + data.items.weights.sum())
+        return ROUNDING[data.items.dtype] * (16 * abs(objective) + data.items.item_weights.sum())

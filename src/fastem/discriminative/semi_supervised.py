@@ -5,13 +5,14 @@ from typing import Any, Self
 
 import numpy as np
 
+from ..data import Dataset
 from ..em.statistics import Statistics
 from ..emissions.compiled import log
 from ..exceptions import concerning
 from ..mixture import GaussianMixture
 from ..parameters.constraints import SIMPLEX
 from .class_models import ClassModels, class_scores, log_posteriors, require_possible
-from .items import Items
+from .items import item_blocks, reweighted
 
 RECENTRINGS = 10
 FRAMES_PER_COLUMN = 2  # that each component needs for a start whose spread means something
@@ -20,7 +21,7 @@ FRAMES_PER_COLUMN = 2  # that each component needs for a start whose spread mean
 class PartlyLabelled:
     """Items, divided into those of each class and those without a label."""
 
-    def __init__(self, items: Items, codes: np.ndarray) -> None:
+    def __init__(self, items: Dataset, codes: np.ndarray) -> None:
         self.items = items
         self.labelled = [items.take(np.flatnonzero(codes == c)) for c in range(codes.max() + 1)]
         self.numbers = np.flatnonzero(codes < 0)
@@ -41,16 +42,16 @@ class JointModel(ClassModels):
     def expect(self, data: PartlyLabelled) -> Statistics:
         """Return the `sizes` of the classes, (C,), and each one's statistics as "class0" etc."""
         pairs = list(zip(self.models, data.labelled, strict=True))
-        sums = [model.expect(own.frames) for model, own in pairs]
-        sizes = np.array([own.weights.sum() for own in data.labelled])
+        sums = [model.expect(own) for model, own in pairs]
+        sizes = np.array([own.item_weights.sum() for own in data.labelled])
         total = sum(own.log_likelihood for own in sums) + (sizes * log(self.priors)).sum()
-        for which, block in data.unlabelled.blocks(len(pairs)):
+        for which, block in item_blocks(data.unlabelled, len(pairs)):
             shares, evidence = log_posteriors(class_scores(self.models, block), self.priors, 1.0)
             require_possible(evidence > -np.inf, data.numbers[which], block.unit)
-            total += (block.weights * evidence).sum()
-            for c, weights in enumerate(np.exp(shares) * block.weights):
-                if (share := block.weighted(weights)) is not None:
-                    sums[c] += self.models[c].expect(share.frames)
+            total += (block.item_weights * evidence).sum()
+            for c, weights in enumerate(np.exp(shares) * block.item_weights):
+                if (share := reweighted(block, weights)) is not None:
+                    sums[c] += self.models[c].expect(share)
                     sizes[c] += weights.sum()
         by_class = {f"class{c}": own for c, own in enumerate(sums)}
         return Statistics(log_likelihood=total, sizes=sizes, **by_class)
@@ -74,7 +75,7 @@ class JointModel(ClassModels):
         return sum(m.collapse_penalty(sums) for m, sums in zip(self.models, own, strict=True))
 
     def rounding(self, data: Any, objective: float) -> float:
-        return max(model.rounding(data.items.frames, objective) for model in self.models)
+        return max(model.rounding(data.items, objective) for model in self.models)
 
     def to_vector(self, reference: Self) -> np.ndarray | None:
         vector = super().to_vector(reference)
@@ -87,7 +88,7 @@ class JointModel(ClassModels):
         return replace(model, priors=SIMPLEX.from_free(vector[-len(self.priors) :]))
 
 
-def first_members(items: Items, codes: np.ndarray, model: Any) -> list[list[np.ndarray]]:
+def first_members(items: Dataset, codes: np.ndarray, model: Any) -> list[list[np.ndarray]]:
     """Return, for each start that is worth trying, the items that each class is fitted to.
 
     A class with too few labelled frames borrows unlabelled items. Otherwise it would start
@@ -95,8 +96,8 @@ def first_members(items: Items, codes: np.ndarray, model: Any) -> list[list[np.n
     """
     members = [np.flatnonzero(codes == c) for c in range(codes.max() + 1)]
     n_components = model.n_components * getattr(model, "n_mix", 1)
-    needed = FRAMES_PER_COLUMN * n_components * (items.data.n_features + 1)
-    lengths = np.diff(items.edges)
+    needed = FRAMES_PER_COLUMN * n_components * (items.n_features + 1)
+    lengths = items.sizes
     if all(lengths[own].sum() >= needed for own in members):
         return [members]
     points = _locations(items)
@@ -104,7 +105,7 @@ def first_members(items: Items, codes: np.ndarray, model: Any) -> list[list[np.n
     form = "tied" if getattr(model, "covariance_type", None) in ("full", "tied") else "diag"
     mixture = GaussianMixture(len(members), covariance_type=form, random_state=0)
     with concerning("the start", quiet=True):
-        clusters = mixture.fit(points, None, items.weights, labels=codes).predict(
+        clusters = mixture.fit(points, None, items.item_weights, labels=codes).predict(
             points, labels=codes
         )
     clustered = [np.flatnonzero(clusters == c) for c in range(len(members))]
@@ -135,8 +136,8 @@ def _with_neighbours(
     return members
 
 
-def _locations(items: Items) -> np.ndarray:
+def _locations(items: Dataset) -> np.ndarray:
     """Return each item's average frame, (n, D), in standardised columns."""
-    X = np.ma.masked_invalid(items.data.values(slice(None)))
+    X = np.ma.masked_invalid(items.values())
     standardised = ((X - X.mean(axis=0)) / X.std(axis=0)).filled(0)
-    return items.totals(standardised) / np.diff(items.edges)[:, None]
+    return np.add.reduceat(standardised, items.starts) / items.sizes[:, None]

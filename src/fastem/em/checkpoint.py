@@ -42,7 +42,7 @@ class FitState(Storable):
 class Checkpoint:
     """Keeps one fit's state in a file, and never overwrites anything else."""
 
-    def __init__(self, path: FilePath, description: dict[str, str], n_threads: int | None) -> None:
+    def __init__(self, path: FilePath, description: dict[str, str]) -> None:
         if not isinstance(path, str | os.PathLike):
             raise ValueError(f"checkpoint must be the path of a file, not {path!r}.")
         self.path, self.description, self.due = path, description, 0.0
@@ -57,7 +57,6 @@ class Checkpoint:
         for name, value in description.items():
             if self.found.description.get(name) != value:
                 raise self._refusal(f"It is from another fit, which differs in {name}.")
-        _set_threads(self.found, n_threads)
 
     def _refusal(self, reason: object) -> ValueError:
         return ValueError(
@@ -91,13 +90,3 @@ class Checkpoint:
             records = climb.record(), best and best.record()
             FitState(self.description, attempt, *records, rng).save(self.path)
             self.due = time.monotonic() + PATIENCE * (time.monotonic() - started)
-
-
-def _set_threads(value: Any, n_threads: int | None) -> None:
-    """Give newly loaded models the present number of threads, which changes no result."""
-    members = vars(value) if isinstance(value, Storable) else value
-    if isinstance(members, dict):
-        if "n_threads" in members:
-            members["n_threads"] = n_threads
-        for member in members.values():
-            _set_threads(member, n_threads)

@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from .._core import kernels
-from ..data import Frames, Sequences
+from ..data import Dataset
 from ..data.checks import check_integer
 from ..data.memory import require_memory
 from .base import Data
@@ -28,8 +28,6 @@ class Autoregressive(LinearGaussian):
     coefficients : array-like of shape (K, D, order * D), optional
         Those of the latest frame come first.
     """
-
-    hold_back = 0  # pass over the frames that this order would, so that the two can be compared
 
     def __init__(
         self,
@@ -62,14 +60,14 @@ class Autoregressive(LinearGaussian):
     def _column_roles(self, columns: Sequence[str]) -> tuple[Sequence[str], Sequence[str]]:
         return [f"{name}[t-{1 + lag}]" for lag in range(self.order) for name in columns], columns
 
-    def prepare(self, frames: Frames, n_components: int) -> Self:
+    def prepare(self, frames: Dataset, n_components: int) -> Self:
         self.require_room(n_components, *[(self.order + 1) * frames.n_features] * 2)
         placed = self._with_origin(self.arrange(frames), self.order * frames.n_features)
         return Gaussian.prepare(placed, frames, n_components)
 
     def arrange(self, frames: Data) -> Data:
         """Put each frame's predecessors in front of it."""
-        if not isinstance(frames, Sequences):
+        if frames.lengths is None:
             raise ValueError("Autoregressive needs sequences; in a mixture use LinearGaussian.")
         if frames.is_scattered:
             return frames.transformed(self.arrange)
@@ -81,10 +79,10 @@ class Autoregressive(LinearGaussian):
         for lag in range(1, self.order + 1):
             rows[lag:, lag - 1] = frames.X[:-lag]
             rows[positions < lag, lag - 1] = np.nan
-        if self.hold_back > self.order:
+        if frames.least_memory > self.order:
             n_gaps = np.append(0, np.cumsum(np.isnan(frames.X).any(axis=1)))
-            is_clear = n_gaps[:-1] == n_gaps[np.maximum(np.arange(n) - self.hold_back, 0)]
-            rows[(positions < self.hold_back) | ~is_clear, 0] = np.nan
+            is_clear = n_gaps[:-1] == n_gaps[np.maximum(np.arange(n) - frames.least_memory, 0)]
+            rows[(positions < frames.least_memory) | ~is_clear, 0] = np.nan
         names = list(frames.names or range(D)) * (self.order + 1)
         ranges = np.tile(frames.ranges, self.order + 1)
         return frames.replace(X=rows.reshape(n, -1), ranges=ranges, has_missing=True, names=names)
@@ -92,7 +90,7 @@ class Autoregressive(LinearGaussian):
     def restore_columns(self, X: np.ndarray) -> np.ndarray:
         return X[:, -self.means.shape[1] :]
 
-    def remarks(self, frames: Frames) -> list[str]:
+    def remarks(self, frames: Dataset) -> list[str]:
         return super().remarks(frames.select_columns(slice(-self.means.shape[1], None)))
 
     def sample(self, components: np.ndarray, rng: np.random.Generator) -> np.ndarray:

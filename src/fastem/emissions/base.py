@@ -8,7 +8,7 @@ from typing import Any, Self, TypeVar
 
 import numpy as np
 
-from ..data import Frames
+from ..data import Dataset
 from ..data.checks import check_array
 from ..data.memory import require_memory
 from ..em.statistics import Statistics
@@ -19,7 +19,7 @@ from ..summary import Listing
 FIT_COPIES = 12  # of the parameters, as kernels, statistics and the steps between
 
 Arrays = dict[str, np.ndarray]
-Data = TypeVar("Data", bound=Frames)
+Data = TypeVar("Data", bound=Dataset)
 
 
 class Emission(Configurable, ABC):
@@ -250,7 +250,7 @@ class Emission(Configurable, ABC):
 
     # The data.
 
-    def prepare(self, frames: Frames, n_components: int) -> Self:
+    def prepare(self, frames: Dataset, n_components: int) -> Self:
         """Return a copy that has learnt what a fit needs to know of the data beforehand."""
         return self
 
@@ -265,7 +265,7 @@ class Emission(Configurable, ABC):
             frames.require_complete(type(self).__name__)
         return frames
 
-    def resolved(self, frames: Frames) -> Self:
+    def resolved(self, frames: Dataset) -> Self:
         """Return a copy that knows where, in these data, any columns that it names are."""
         return self
 
@@ -277,12 +277,12 @@ class Emission(Configurable, ABC):
         """Return coordinates, each (n, any), in which components may show up as clusters."""
         return [X]
 
-    def start(self, frames: Frames, labels: np.ndarray, n_components: int) -> Self:
+    def start(self, frames: Dataset, labels: np.ndarray, n_components: int) -> Self:
         """Return parameters that fit a partition of the frames."""
         posteriors = np.eye(n_components)[labels] + 1 / len(frames)  # no group is left empty
         if frames.weights is not None:
             posteriors *= frames.weights[:, None]
-        return self.update(self.accumulate(frames.values(slice(None)), posteriors))
+        return self.update(self.accumulate(frames.values(), posteriors))
 
     # What the loop and its reports need to know.
 
@@ -316,6 +316,6 @@ class Emission(Configurable, ABC):
         """Return how much of the log-likelihood is owed to collapse."""
         return 0.0
 
-    def remarks(self, frames: Frames) -> list[str]:
+    def remarks(self, frames: Dataset) -> list[str]:
         """Return what is awkward about the data for this family."""
         return []

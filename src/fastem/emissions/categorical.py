@@ -7,7 +7,7 @@ import numpy as np
 
 from .._core import Kernels, kernels
 from ..bayes.dirichlet import FLAT, Dirichlet, require_symbols
-from ..data import Frames
+from ..data import Dataset
 from ..data.checks import check_array, check_integer
 from ..em.statistics import Statistics
 from ..parameters.constraints import SIMPLEX, normalized
@@ -106,7 +106,7 @@ class Categorical(ColumnEmission):
         shape = (n_components, n_features, self._size)
         return self.replace(probabilities=np.full(shape, 1 / self._size))
 
-    def prepare(self, frames: Frames, n_components: int) -> Self:
+    def prepare(self, frames: Dataset, n_components: int) -> Self:
         self.arrange(frames)
         alphabets = np.full(frames.n_features, self._size)
         if self.n_symbols is None and self.probabilities is None:

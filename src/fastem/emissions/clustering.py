@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from .._core import kernels, thread_count
-from ..data.frames import part
+from ..data.dataset import part
 
 
 def standardize(view: np.ndarray, labels: np.ndarray | None = None) -> np.ndarray:

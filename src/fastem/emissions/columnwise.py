@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from .._core import Kernels
-from ..data import Frames
+from ..data import Dataset
 from ..data.checks import check_array
 from ..em.statistics import Statistics
 from .compiled import CompiledEmission
@@ -52,7 +52,7 @@ class ColumnEmission(CompiledEmission):
             dict.fromkeys(self.parameters, np.full((n_components, n_features), 0.5))
         )
 
-    def start(self, frames: Frames, labels: np.ndarray, n_components: int) -> Self:
+    def start(self, frames: Dataset, labels: np.ndarray, n_components: int) -> Self:
         """Fit a partition, adding one average frame to each part so that nothing is impossible."""
         blank = self.placeholder(n_components, frames.n_features)
         sums = vars(blank.tally(frames, labels)).items()

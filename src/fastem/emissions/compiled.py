@@ -8,7 +8,7 @@ from typing import Any, TypeVar, cast
 import numpy as np
 
 from .._core import Kernels, kernels, thread_count
-from ..data import Frames, read_frames
+from ..data import Dataset, read_frames
 from ..em.statistics import Statistics
 from .base import Emission
 
@@ -56,11 +56,11 @@ class CompiledEmission(Emission):
         """Return the kernel object for one precision."""
         return self.build_kernel(kernels(dtype), has_missing)
 
-    def _pass(self, frames: Frames, labels: np.ndarray | None = None) -> Any:
+    def _pass(self, frames: Dataset, labels: np.ndarray | None = None) -> Any:
         """Return a pass over the rows, with the component of each if they are partitioned."""
         return kernels().MixturePass(
             self.kernel(np.float64, frames.has_missing),
-            frames.values(slice(None)),
+            frames.values(),
             frames.has_missing,
             frames.weights,
             labels,
@@ -81,7 +81,7 @@ class CompiledEmission(Emission):
         totals = emission._pass(read_frames(X)).accumulate(posteriors, thread_count())
         return emission.unpack(totals[1:])
 
-    def tally(self, frames: Frames, labels: np.ndarray) -> Statistics:
+    def tally(self, frames: Dataset, labels: np.ndarray) -> Statistics:
         """Return the statistics of a partition."""
         return self.unpack(self._pass(frames, labels).accumulate(None, 1)[1:])
 

@@ -7,7 +7,7 @@ import numpy as np
 from ..bayes.beta import Beta
 from ..bayes.dirichlet import FLAT, Dirichlet
 from ..bayes.gamma import Gamma, require_counts
-from ..data import Frames
+from ..data import Dataset
 from ..data.checks import check_array, check_whole
 from ..em.statistics import Statistics
 from ..parameters.constraints import NON_NEGATIVE, PROBABILITY, SIMPLEX, normalized
@@ -141,7 +141,7 @@ class Multinomial(LinearEmission):
         totals = (self.prior or FLAT).added_to(statistics.totals)
         return self.replace(probabilities=normalized(totals, fallback))
 
-    def prepare(self, frames: Frames, n_components: int) -> Self:
+    def prepare(self, frames: Dataset, n_components: int) -> Self:
         self.arrange(frames)
         if np.size(self.n_trials) != 1:
             self._require_trials(frames)
@@ -151,8 +151,8 @@ class Multinomial(LinearEmission):
         sums = np.concatenate(list(distinct))
         return self.replace(seen_trials=_only_value(sums[~np.isnan(sums)]))
 
-    def _require_trials(self, frames: Frames) -> None:
-        sums = frames.joined(lambda piece: [_row_sums(piece)], 16)[0]
+    def _require_trials(self, frames: Dataset) -> None:
+        sums = frames.joined(lambda piece: _row_sums(piece), 16)
         size = 1 if np.size(self.n_trials) == 1 else len(sums)
         wanted = np.resize(check_whole("n_trials", np.ravel(self.n_trials), size, 0), len(sums))
         if (is_off := abs(sums - wanted) > 0).any():
@@ -190,7 +190,7 @@ class Multinomial(LinearEmission):
         return self.probabilities * (self._trials or 1)
 
 
-def _row_sums(frames: Frames) -> np.ndarray:
+def _row_sums(frames: Dataset) -> np.ndarray:
     return frames.X.sum(axis=1, dtype=float)
 
 

@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from .._core.blas import serial_blas
-from ..data import Frames
+from ..data import Dataset
 from ..data.checks import check_array, check_choice, check_integer
 from ..data.warnings import remarks
 from ..em.statistics import Statistics
@@ -138,7 +138,7 @@ class FactorAnalyser(Gaussian):
     def blended(self, other: Self, shares: np.ndarray, names: list[str]) -> Self:
         return Emission.blended(self, other, shares, names)
 
-    def remarks(self, frames: Frames) -> list[str]:
+    def remarks(self, frames: Dataset) -> list[str]:
         return remarks(frames, few_rows_suffice=True)
 
     def units(self) -> Arrays:
@@ -146,14 +146,14 @@ class FactorAnalyser(Gaussian):
         return {"means": scales, "loadings": scales[:, :, None]}
 
     @serial_blas
-    def start(self, frames: Frames, labels: np.ndarray, n_components: int) -> Self:
+    def start(self, frames: Dataset, labels: np.ndarray, n_components: int) -> Self:
         """Fit a partition with full covariances, and keep their principal components."""
         full = Gaussian().replace(floor=self.floor).start(frames, labels, n_components)
         shapes = forms.diagonal(full.covariances)
         if self.noise == "isotropic":
             shapes = np.ones_like(shapes)
         parts = [
-            principal_factors(square_root(covariance), shape, self.n_factors, 1)
+            principal_factors(square_root(covariance), shape, self.n_factors)
             for covariance, shape in zip(full.covariances, shapes, strict=True)
         ]
         loadings, variances = map(np.array, zip(*parts, strict=True))

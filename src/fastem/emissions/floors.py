@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from .._core import kernels
-from ..data import Frames
+from ..data import Dataset
 from ..data.resolution import FLOOR_FRACTION, measure_resolution
 from ..em.statistics import Statistics
 from ..exceptions import CollapseError
@@ -74,7 +74,7 @@ class Floored(CompiledEmission):
         """Raise a MemoryError if there is no room to fit so many covariances."""
         self.require_room(n_components, *[n_features] * (1 if self.is_diagonal else 2))
 
-    def prepare(self, frames: Frames, n_components: int) -> Self:
+    def prepare(self, frames: Dataset, n_components: int) -> Self:
         """Measure the floor. A single component cannot exploit rounding, so it is left free."""
         self.require_room_for(n_components, frames.n_features)
         resolution = measure_resolution(frames)

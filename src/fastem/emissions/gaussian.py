@@ -9,7 +9,7 @@ from .._core import Kernels, kernels, thread_count
 from .._core.blas import serial_blas_for
 from ..bayes.moments import Moments
 from ..bayes.normal import Normal, check_normal
-from ..data import Frames, read_frames
+from ..data import Dataset, read_frames
 from ..data.checks import check_array, check_choice, check_number
 from ..data.resolution import LEAST_LEVELS
 from ..data.warnings import remarks, repeats
@@ -252,7 +252,7 @@ class Gaussian(Floored):
         first = [X[:, is_measured]] if is_measured.any() and not is_measured.all() else []
         return [*first, X, np.sqrt(abs(X - middle))]
 
-    def start(self, frames: Frames, labels: np.ndarray, n_components: int) -> Self:
+    def start(self, frames: Dataset, labels: np.ndarray, n_components: int) -> Self:
         """Fit a partition, lending each part one frame of the pooled spread."""
         # The moments are taken about one member of each part, or any row if it has none.
         members = np.arange(n_components) % len(frames)
@@ -260,7 +260,7 @@ class Gaussian(Floored):
         means = frames.values(members)
         spreads = np.ones_like(means)
         if frames.has_missing:  # they are filled in from the guess, so it must be a fair one
-            means, spreads = _observed_moments(frames.values(slice(None)), labels, n_components)
+            means, spreads = _observed_moments(frames.values(), labels, n_components)
         guess = Gaussian(self.covariance_type, means=means)
         guess.covariances = spreads if self.is_diagonal else forms.as_matrices(spreads)
         moments: Any = guess.tally(frames, labels)
@@ -303,7 +303,7 @@ class Gaussian(Floored):
         self._pass(read_frames(X)).accumulate(posteriors, thread_count(), filled)
         return filled
 
-    def remarks(self, frames: Frames) -> list[str]:
+    def remarks(self, frames: Dataset) -> list[str]:
         # A component on copies of a row collapses, and is reported, unless its spread is shared.
         return remarks(frames) + (repeats(frames) if self.shared_parameters else [])
 

@@ -9,9 +9,9 @@ import scipy
 
 from .._core import Kernels, kernels
 from ..bayes.dirichlet import FLAT, Dirichlet
-from ..data import Frames
+from ..data import Dataset
 from ..data.checks import check_array, check_integer
-from ..data.frames import part
+from ..data.dataset import part
 from ..em.statistics import Statistics
 from ..parameters.constraints import SIMPLEX, Real, normalized
 from ..summary import Listing
@@ -141,9 +141,9 @@ class MixtureOf(CompiledEmission):
         weights = normalized(statistics.mix_counts + relevance * self.weights, self.weights)
         return self.replace(components=components, weights=self.keep("weights", weights))
 
-    def start(self, frames: Frames, labels: np.ndarray, n_components: int) -> Self:
+    def start(self, frames: Dataset, labels: np.ndarray, n_components: int) -> Self:
         """Divide each part of the partition by k-means, and fit the pieces."""
-        view = self.views(frames.values(slice(None)))[0]
+        view = self.views(frames.values())[0]
         pieces = labels * self.n_mix
         rng = np.random.default_rng(0)  # the partition has had its share of chance
         for k in np.unique(labels):
@@ -222,11 +222,11 @@ class MixtureOf(CompiledEmission):
     def pivoted(self, sign: int) -> Self:
         return self.replace(components=self.components.pivoted(sign))
 
-    def resolved(self, frames: Frames) -> Self:
+    def resolved(self, frames: Dataset) -> Self:
         return self.replace(components=self.components.resolved(frames))
 
     def units(self) -> Arrays:
         return self._grouped(self.components.units())
 
-    def prepare(self, frames: Frames, n_components: int) -> Self:
+    def prepare(self, frames: Dataset, n_components: int) -> Self:
         return self.replace(components=self.components.prepare(frames, n_components * self.n_mix))

@@ -9,9 +9,7 @@ from .scatter import gram
 LEAST_SIGNAL = 0.01  # of the noise's variance; EM cannot move a factor that starts at 0
 
 
-def principal_axes(
-    rows: np.ndarray, rank: int, n_threads: int | None
-) -> tuple[np.ndarray, np.ndarray]:
+def principal_axes(rows: np.ndarray, rank: int) -> tuple[np.ndarray, np.ndarray]:
     """Return the largest eigenvalues, (rank,), of ``rows.T @ rows``, and their axes, (D, rank).
 
     With fewer rows than columns no (D, D) matrix is made, and axes beyond the rows' span are 0.
@@ -20,13 +18,13 @@ def principal_axes(
     size = min(rows.shape)
     if n_found := min(rank, size):
         is_wide = len(rows) < rows.shape[1]
-        square = product(rows, rows.T, n_threads) if is_wide else gram(rows, n_threads)
+        square = product(rows, rows.T) if is_wide else gram(rows)
         found, vectors = scipy.linalg.eigh(square, subset_by_index=(size - n_found, size - 1))
         found, vectors = found[::-1], vectors[:, ::-1].copy()
         is_real = found > 1e-13 * abs(found[0])
         if is_wide:
             lengths = np.sqrt(np.where(is_real, found, np.inf))
-            vectors = product(rows.T, vectors / lengths, n_threads)
+            vectors = product(rows.T, vectors / lengths)
         values[:n_found], axes[:, :n_found] = found * is_real, vectors
     return values, axes
 
@@ -35,7 +33,6 @@ def principal_factors(
     rows: np.ndarray,
     shape: np.ndarray,
     rank: int,
-    n_threads: int | None,
     level: float | None = None,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the likeliest loadings, (D, rank), and noise variances, (D,), of the form level shape.
@@ -45,7 +42,7 @@ def principal_factors(
     """
     scales = np.sqrt(shape)
     scaled = rows / scales
-    values, axes = principal_axes(scaled, rank, n_threads)
+    values, axes = principal_axes(scaled, rank)
     if level is None:
         n_left = len(shape) - rank
         left = max(0.0, np.einsum("ij,ij", scaled, scaled) - values.sum())

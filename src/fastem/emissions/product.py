@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from .._core import Kernels
-from ..data import Frames
+from ..data import Dataset
 from ..em.statistics import Statistics
 from ..parameters.constraints import Real
 from ..summary import Listing, column_labels
@@ -132,7 +132,7 @@ class Product(CompiledEmission):
 
     # The data.
 
-    def resolved(self, frames: Frames) -> Self:
+    def resolved(self, frames: Dataset) -> Self:
         """Return a copy whose columns are indices."""
         index: dict[Any, int] = {name: j for j, name in enumerate(frames.names or ())}
         index |= {j: j for j in range(frames.n_features)}
@@ -151,7 +151,7 @@ class Product(CompiledEmission):
     def _order(self) -> list[int]:
         return [column for _, columns in self.parts for column in columns]
 
-    def prepare(self, frames: Frames, n_components: int) -> Self:
+    def prepare(self, frames: Dataset, n_components: int) -> Self:
         product = self.resolved(frames)
         return product._with_emissions(
             part.prepare(frames.select_columns(columns), n_components)
@@ -184,13 +184,13 @@ class Product(CompiledEmission):
         views = [part.views(X[:, span]) for part, span in self._spans()]
         return [np.hstack([own[0] for own in views]), *(view for own in views for view in own)]
 
-    def start(self, frames: Frames, labels: np.ndarray, n_components: int) -> Self:
+    def start(self, frames: Dataset, labels: np.ndarray, n_components: int) -> Self:
         return self._with_emissions(
             part.start(frames.select_columns(span), labels, n_components)
             for part, span in self._spans()
         )
 
-    def remarks(self, frames: Frames) -> list[str]:
+    def remarks(self, frames: Dataset) -> list[str]:
         return [
             r for part, span in self._spans() for r in part.remarks(frames.select_columns(span))
         ]

@@ -8,7 +8,7 @@ import numpy as np
 from .._core import Kernels
 from .._core.blas import serial_blas, serial_blas_for
 from ..bayes.moments import Moments
-from ..data import Frames
+from ..data import Dataset
 from ..data.checks import check_array, check_integer
 from ..em.statistics import Statistics
 from ..parameters import covariances as forms
@@ -163,19 +163,19 @@ class LinearGaussian(Gaussian):
             return self
         return self.replace(means=self.means + sign * (self.coefficients @ self.origin))
 
-    def prepare(self, frames: Frames, n_components: int) -> Self:
+    def prepare(self, frames: Dataset, n_components: int) -> Self:
         P = self._sizes(frames.n_features)[0]
         targets = frames.select_columns(slice(P, None))
         return Gaussian.prepare(self._with_origin(frames, P), targets, n_components)
 
-    def _with_origin(self, frames: Frames, P: int) -> Self:
+    def _with_origin(self, frames: Dataset, P: int) -> Self:
         """Find the regressors' middle and spread, which no outlier should move."""
 
-        def usable(piece: Frames) -> list[np.ndarray]:
+        def usable(piece: Dataset) -> np.ndarray:
             is_gap = np.isnan(piece.X)
-            return [~is_gap[:, :P].any(axis=1) & ~is_gap[:, P:].all(axis=1)]
+            return ~is_gap[:, :P].any(axis=1) & ~is_gap[:, P:].all(axis=1)
 
-        is_usable = frames.joined(usable, 5)[0]
+        is_usable = frames.joined(usable, 5)
         if not is_usable.any():
             raise ValueError(
                 "No row has a target and all its regressors, so nothing can be fitted."
@@ -197,7 +197,7 @@ class LinearGaussian(Gaussian):
         slopes = (residuals[:, :, None] * x[:, None, :]).reshape(len(X), -1)
         return [np.sign(slopes) * np.sqrt(abs(slopes)), residuals, np.sqrt(abs(residuals)), X]
 
-    def start(self, frames: Frames, labels: np.ndarray, n_components: int) -> Self:
+    def start(self, frames: Dataset, labels: np.ndarray, n_components: int) -> Self:
         """Fit a partition with level planes, and then tilt them by one update."""
         P = len(self.origin)  # type: ignore[arg-type]
         targets = frames.select_columns(slice(P, None))

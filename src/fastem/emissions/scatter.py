@@ -9,20 +9,17 @@ from .._core import kernels, thread_count
 def scatter_about(
     X: np.ndarray,
     centres: np.ndarray,
-    n_threads: int | None,
     groups: np.ndarray | None = None,
     weights: np.ndarray | None = None,
 ) -> np.ndarray:
     """Return the weighted sum of z z', (D + 1, D + 1), where z is (row - its group's centre, 1)."""
-    lower = (
-        kernels(X.dtype).ScatterPass(X, centres, groups, weights).sum_up(thread_count(n_threads))
-    )
+    lower = kernels(X.dtype).ScatterPass(X, centres, groups, weights).sum_up(thread_count())
     return lower + np.tril(lower, -1).T
 
 
-def gram(rows: np.ndarray, n_threads: int | None, weights: np.ndarray | None = None) -> np.ndarray:
+def gram(rows: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
     """Return ``rows.T @ diag(weights) @ rows``."""
-    return scatter_about(rows, np.zeros((1, rows.shape[1])), n_threads, None, weights)[:-1, :-1]
+    return scatter_about(rows, np.zeros((1, rows.shape[1])), None, weights)[:-1, :-1]
 
 
 def square_root(scatter: np.ndarray) -> np.ndarray:

@@ -7,7 +7,7 @@ import numpy as np
 import scipy
 
 from .._core import Kernels
-from ..data import Frames
+from ..data import Dataset
 from ..data.checks import check_broadcast
 from ..em.statistics import Statistics
 from ..parameters.constraints import POSITIVE, Real
@@ -95,7 +95,7 @@ class StudentT(Gaussian):
         dofs = self.keep("dofs", np.clip(self.dofs, *DOF_RANGE))
         return Gaussian.bounded(self.replace(dofs=dofs))
 
-    def start(self, frames: Frames, labels: np.ndarray, n_components: int) -> Self:
+    def start(self, frames: Dataset, labels: np.ndarray, n_components: int) -> Self:
         blank = self.replace(dofs=np.full(n_components, FIRST_DOF))
         return Gaussian.start(blank, frames, labels, n_components)
 

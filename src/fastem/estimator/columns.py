@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..data import Frames
+from ..data import Dataset
 from ..data.checks import check_whole, require_all
 from ..storage.settings import Configurable
 from .threads import Threaded
@@ -18,13 +18,13 @@ class Columnar(Configurable, Threaded):
     n_features_in_: int
     feature_names_in_: np.ndarray
 
-    def _write_columns(self, data: Frames) -> None:
+    def _write_columns(self, data: Dataset) -> None:
         self.n_features_in_ = data.n_features
         vars(self).pop("feature_names_in_", None)
         if data.names is not None:
             self.feature_names_in_ = np.array(data.names, dtype=object)
 
-    def _check_columns(self, data: Frames, n_features: int | None = None) -> None:
+    def _check_columns(self, data: Dataset, n_features: int | None = None) -> None:
         """Raise a ValueError for other columns. `n_features` is given if the parameters fix it."""
         fitted = vars(self).get("feature_names_in_")
         if data.names is not None and fitted is not None and list(data.names) != list(fitted):

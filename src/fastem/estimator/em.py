@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from .._core.blas import serial_blas_for
-from ..data import Frames
+from ..data import Dataset
 from ..data.checks import (
     Seed,
     check_integer,
@@ -56,15 +56,15 @@ class Estimator(ModelHolder):
     # What each family provides.
 
     @abstractmethod
-    def _read_data(self, X: Any, lengths: Any = None, sample_weight: Any = None) -> Frames:
+    def _read_data(self, X: Any, lengths: Any = None, sample_weight: Any = None) -> Dataset:
         """Check the user's data."""
 
     @abstractmethod
-    def _plan(self, data: Frames) -> Plan:
+    def _plan(self, data: Dataset) -> Plan:
         """Work out how a fit of these data is to start."""
 
     @abstractmethod
-    def _limits(self, data: Frames) -> tuple[int, float | None, int]:
+    def _limits(self, data: Dataset) -> tuple[int, float | None, int]:
         """Return the most iterations, the tolerance in nats, and the interval between reports."""
 
     def _check_size(self) -> None:
@@ -80,14 +80,14 @@ class Estimator(ModelHolder):
     @on_own_threads
     @with_blas_alike
     def _fit(
-        self, raw: Frames, callback: Callback | None = None, checkpoint: FilePath | None = None
+        self, raw: Dataset, callback: Callback | None = None, checkpoint: FilePath | None = None
     ) -> Self:
         self._check_settings()
         max_iter, tol, interval = self._limits(raw)
         rng = check_random_state(self.random_state)
         keeper = None
         if checkpoint is not None:
-            keeper = Checkpoint(checkpoint, self._description(raw), self.n_threads)
+            keeper = Checkpoint(checkpoint, self._description(raw))
         plan = self._plan(raw)
 
         def prepared(start: Any) -> Any:
@@ -154,7 +154,7 @@ class Estimator(ModelHolder):
         is_kept = getattr(self, "warm_start", False) or getattr(self, "frozen", None)
         return {name: vars(self).get(name) for name in self._parameter_names} if is_kept else {}
 
-    def _description(self, raw: Frames) -> dict[str, str]:
+    def _description(self, raw: Dataset) -> dict[str, str]:
         """Return a digest of each thing that decides the course of a fit."""
         settings = self.get_params(deep=False)
         settings = {name: value for name, value in settings.items() if name not in INCIDENTAL}
@@ -163,12 +163,12 @@ class Estimator(ModelHolder):
         settings = {"the kind of model": type(self).__name__, **settings}
         settings["the start"] = self._given_start()
         settings["the size of the data"] = raw.n_features, f"{raw.total_weight:.9g}"
-        if isinstance(raw, Frames):  # in float32, the objective alone would miss a few wrong rows
+        if isinstance(raw, Dataset):  # in float32, the objective alone would miss a few wrong rows
             settings["the data"] = fingerprint(raw)
         return {name: digest(value) for name, value in settings.items()}
 
     @staticmethod
-    def _report(model: Any, statistics: Statistics, data: Frames | None) -> bool:
+    def _report(model: Any, statistics: Statistics, data: Dataset | None) -> bool:
         """Warn of whatever is degenerate. Return whether a component has collapsed."""
         findings, collapsed = model.diagnose(statistics, data)
         for finding in findings:
@@ -198,12 +198,12 @@ class Estimator(ModelHolder):
         self._remember(model)
         return self
 
-    def _accumulate(self, raw: Frames) -> Statistics:
+    def _accumulate(self, raw: Dataset) -> Statistics:
         model, data = self._bind(raw)
         return model.expect(data).with_origin(self._origin())
 
     @with_blas_alike
-    def _partial_fit(self, raw: Frames, step: float | None) -> Self:
+    def _partial_fit(self, raw: Dataset, step: float | None) -> Self:
         if step is not None:
             check_number("step", step, 0, 1)
         is_first = "statistics_" not in vars(self) and not self.__sklearn_is_fitted__()
@@ -237,7 +237,7 @@ class Estimator(ModelHolder):
         self._remember(model)
         return self
 
-    def _batch_statistics(self, model: Any, data: Frames) -> tuple[Statistics, float]:
+    def _batch_statistics(self, model: Any, data: Dataset) -> tuple[Statistics, float]:
         """Return what one batch is to add to the running statistics, and its objective."""
         past = vars(self).get("statistics_")
         try:
@@ -255,7 +255,7 @@ class Estimator(ModelHolder):
         relevance = weight * (1 - step) / max(step, 1e-100) / K
         return model.adapted(statistics, relevance, [*model.emission.parameters, *model.own_names])
 
-    def _adapt(self, raw: Frames, relevance: float, parameters: Any, n_iter: int) -> Self:
+    def _adapt(self, raw: Dataset, relevance: float, parameters: Any, n_iter: int) -> Self:
         check_number("relevance", relevance)
         prior, data = self._bind(raw)
         known = list(prior.emission.parameters)
@@ -266,7 +266,7 @@ class Estimator(ModelHolder):
             adapted = prior.adapted(adapted.expect(data), relevance, names)
         return self._with_model(adapted)
 
-    def _criterion(self, name: str, raw: Frames) -> float:
+    def _criterion(self, name: str, raw: Dataset) -> float:
         """Return "aic", "bic" or "icl"; lower is better."""
         model, data = self._bind(raw)
         log_likelihood = model.log_likelihood(data, best_only=name == "icl")

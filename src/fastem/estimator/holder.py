@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from .._core import kernels
-from ..data import Frames
+from ..data import Dataset
 from ..data.checks import is_sparse
 from ..em.statistics import Statistics
 from ..exceptions import not_fitted
@@ -93,7 +93,7 @@ class ModelHolder(Columnar, ABC):
         twin._write_model(model)
         return twin
 
-    def _bind(self, data: Frames) -> tuple[Any, Any]:
+    def _bind(self, data: Dataset) -> tuple[Any, Any]:
         """Return the model, and the data checked against it and arranged for it."""
         model = self._model()
         self._check_columns(data, model.n_features)

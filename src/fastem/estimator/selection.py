@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..data.checks import check_choice, check_integer, check_random_state
+from ..data.sampling import folds as split_into_folds
 from ..exceptions import CollapseError, ConvergenceWarning, DegenerateFitWarning, concerning, warn
 from .em import Estimator
 from .threads import on_threads_of
@@ -92,19 +93,19 @@ def select(
             "BayesianGaussianMixture, VariationalGaussianHMM or VariationalCategoricalHMM."
         )
     data = estimator._read_data(X, lengths, sample_weight)
+    hold_back = max(
+        [v for name in grid if name.endswith("order") for v in _choices(grid[name])], default=0
+    )
+    plain, data = data, data.replace(least_memory=hold_back)
     folds = []
     if criterion == "heldout":
         rng = check_random_state(copy.deepcopy(estimator.random_state))
-        folds = list(data.folds(check_integer("cv", cv, 2), rng))
+        folds = list(split_into_folds(data, check_integer("cv", cv, 2), rng))
     values = [_choices(item) for item in grid.values()]
     if not all(values):
         raise ValueError("Each setting needs at least one value to try.")
 
     table, best, best_loss, rival, rival_loss = [], None, np.inf, None, np.inf
-    orders = [
-        v for name, tried in zip(grid, values, strict=True) if name.endswith("order") for v in tried
-    ]
-    hold_back = max(orders, default=0)
     for combination in itertools.product(*values):
         settings = dict(zip(grid, combination, strict=True))
         row = {criterion: np.nan, "log_likelihood": np.nan, "n_parameters": 0}
@@ -112,10 +113,8 @@ def select(
         table.append((settings, row))
         with concerning(f"the candidate {settings}", quiet=True):  # the table has the warnings
             try:
-                fitted = _variant(estimator, settings, hold_back)._fit(data)
-                held_out = [
-                    _held_out(_variant(estimator, settings, hold_back), *fold) for fold in folds
-                ]
+                fitted = _variant(estimator, settings)._fit(data)
+                held_out = [_held_out(_variant(estimator, settings), *fold) for fold in folds]
             except CollapseError:
                 continue
         value = sum(held_out) / data.total_weight if folds else fitted._criterion(criterion, data)
@@ -139,7 +138,7 @@ def select(
         )
     if hold_back:
         with concerning("the best candidate", quiet=True):
-            best = _variant(estimator, best[1])._fit(data), best[1]
+            best = _variant(estimator, best[1])._fit(plain), best[1]
     _repeat_warnings(best[0], data)
     return Selection(*best, [settings | row for settings, row in table], criterion)
 
@@ -157,8 +156,6 @@ def _variant(estimator: Estimator, settings: dict[str, Any], hold_back: int = 0)
             for name, value in settings.items()
         }
     )
-    if hold_back:  # autoregressions of different orders must be scored on the same frames
-        fresh.emission = fresh.emission.replace(hold_back=hold_back)
     return fresh
 
 

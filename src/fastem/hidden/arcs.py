@@ -6,7 +6,7 @@ import numpy as np
 import scipy
 
 from .._core import kernels
-from ..data import Sequences
+from ..data import Dataset
 from ..data.checks import check_array, check_choice, is_sparse
 from ..data.memory import require_memory
 
@@ -51,7 +51,7 @@ class Arcs(NamedTuple):
         n_classes = scipy.sparse.csgraph.connected_components(graph, connection="strong")[0]
         return n_classes == 1 and bool((self.sources == self.targets).any())
 
-    def with_precision(self, data: Sequences) -> Sequences:
+    def with_precision(self, data: Dataset) -> Dataset:
         """Return the data, asking for float64 where float32 would not do on these arcs.
 
         Unless the chain forgets, a path can fall behind without limit and still win in the end.

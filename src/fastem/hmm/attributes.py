@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..bayes.dirichlet import FLAT, Dirichlet, read_dirichlet
-from ..data import Frames, stream_sequences
+from ..data import Dataset, stream_sequences
 from ..data.checks import (
     check_array,
     check_broadcast,
@@ -33,7 +33,7 @@ CHAIN_LETTERS = {"startprob": "s", "transmat": "t", "endprob": "t"}
 _log = logging.getLogger("fastem.hmm")
 
 
-def named_after(X: Any, data: Frames) -> Frames:
+def named_after(X: Any, data: Dataset) -> Dataset:
     """Give the one column of training data the name of its series.
 
     Later series are not held to that name, which often just tells one sequence from another.
@@ -128,10 +128,10 @@ class HMMAttributes(Estimator):
                     f"{name} must be a string of letters, not {getattr(self, name)!r}."
                 )
 
-    def _read_data(self, X: Any, lengths: Any = None, sample_weight: Any = None) -> Frames:
-        return named_after(X, stream_sequences(X, lengths, sample_weight))
+    def _read_data(self, X: Any, lengths: Any = None, sample_weight: Any = None) -> Dataset:
+        return named_after(X, stream_sequences(X, lengths, sample_weight=sample_weight))
 
-    def _limits(self, data: Frames) -> tuple[int, float | None, int]:
+    def _limits(self, data: Dataset) -> tuple[int, float | None, int]:
         tol = None if self.tol is None else check_number("tol", self.tol, -np.inf)
         return check_integer("n_iter", self.n_iter, 0), tol, int(bool(self.verbose))
 
@@ -214,7 +214,6 @@ class HMMAttributes(Estimator):
             is_stationary=bool(self.stationary),
             best_path_only=self.training == "viterbi",
             topology=arcs if is_own_topology else read_topology(self.topology, K),
-            n_threads=self.n_threads,
         )
 
     def _read_model(self) -> HMMModel:
@@ -265,7 +264,7 @@ class HMMAttributes(Estimator):
                 _log.warning("%s will be overwritten, as init_params has %r.", name, letters[name])
         return supplied
 
-    def _plan(self, data: Frames) -> Plan:
+    def _plan(self, data: Dataset) -> Plan:
         K, supplied = self.n_components, self._supplied()
         emission = self._emission_from(supplied, data.n_features)
         if "transmat_" in supplied:

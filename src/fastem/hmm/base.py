@@ -32,7 +32,7 @@ class BaseHMM(HMMAttributes):
     """
 
     def _infer(self, task: int, output: str | None, X: Any, lengths: Any, labels: Any) -> Any:
-        model, data = self._bind(stream_sequences(X, lengths, None, labels))
+        model, data = self._bind(stream_sequences(X, lengths, labels=labels))
         return model.infer(data, task, output)
 
     def _tables(self, names: Sequence[str]) -> list[Listing]:
@@ -90,7 +90,9 @@ class BaseHMM(HMMAttributes):
         -------
         self
         """
-        data = named_after(X, stream_sequences(X, lengths, sample_weight, labels))
+        data = named_after(
+            X, stream_sequences(X, lengths, sample_weight=sample_weight, labels=labels)
+        )
         monitor = vars(self).get("monitor_")
         if monitor is None:
             return self._fit(data, callback, checkpoint)
@@ -117,7 +119,7 @@ class BaseHMM(HMMAttributes):
         `step` is this batch's share in the running statistics. The default, its share of all the
         frames so far to the power 0.7, converges; a constant follows data that drift.
         """
-        data = read_sequences(X, lengths, sample_weight, labels)
+        data = read_sequences(X, lengths, sample_weight=sample_weight, labels=labels)
         return self._partial_fit(
             data if self.__sklearn_is_fitted__() else named_after(X, data), step
         )
@@ -134,7 +136,9 @@ class BaseHMM(HMMAttributes):
             `counts`, `starts` and `ends`, (K,), and `transitions`, (K, K); and the sums of the
             `emission`. They add, and `update` takes them.
         """
-        return self._accumulate(stream_sequences(X, lengths, sample_weight, labels))
+        return self._accumulate(
+            stream_sequences(X, lengths, sample_weight=sample_weight, labels=labels)
+        )
 
     def adapt(
         self,
@@ -152,7 +156,7 @@ class BaseHMM(HMMAttributes):
         `parameters` names any of the emission's, "startprob", "transmat" and "endprob". By
         default it is the means or, for an emission without means, all of its parameters.
         """
-        data = stream_sequences(X, lengths, sample_weight)
+        data = stream_sequences(X, lengths, sample_weight=sample_weight)
         return self._adapt(data, relevance, parameters, n_iter)
 
     # Likelihoods.
@@ -161,7 +165,9 @@ class BaseHMM(HMMAttributes):
         self, X: Any, lengths: Any = None, *, sample_weight: Any = None, labels: Any = None
     ) -> float:
         """Return the total log-likelihood, which is -inf for impossible data."""
-        model, data = self._bind(stream_sequences(X, lengths, sample_weight, labels))
+        model, data = self._bind(
+            stream_sequences(X, lengths, sample_weight=sample_weight, labels=labels)
+        )
         return model.log_likelihood(data)
 
     def score_sequences(self, X: Any, lengths: Any = None, *, labels: Any = None) -> np.ndarray:
@@ -170,15 +176,15 @@ class BaseHMM(HMMAttributes):
 
     def aic(self, X: Any, lengths: Any = None, *, sample_weight: Any = None) -> float:
         """Return Akaike's criterion; lower is better."""
-        return self._criterion("aic", stream_sequences(X, lengths, sample_weight))
+        return self._criterion("aic", stream_sequences(X, lengths, sample_weight=sample_weight))
 
     def bic(self, X: Any, lengths: Any = None, *, sample_weight: Any = None) -> float:
         """Return the Bayesian information criterion; lower is better."""
-        return self._criterion("bic", stream_sequences(X, lengths, sample_weight))
+        return self._criterion("bic", stream_sequences(X, lengths, sample_weight=sample_weight))
 
     def icl(self, X: Any, lengths: Any = None, *, sample_weight: Any = None) -> float:
         """Return the BIC of the best path, which also charges for states that overlap."""
-        return self._criterion("icl", stream_sequences(X, lengths, sample_weight))
+        return self._criterion("icl", stream_sequences(X, lengths, sample_weight=sample_weight))
 
     # The hidden states.
 
@@ -211,7 +217,7 @@ class BaseHMM(HMMAttributes):
         state i at frame t - 1 and j at frame t: all 0 at a sequence's first frame. For a sparse
         `transmat_` it is (n_frames, n_arcs), in the order of ``transmat_.T.tocsr().nonzero()``.
         """
-        model, data = self._bind(read_sequences(X, lengths, None, labels))
+        model, data = self._bind(read_sequences(X, lengths, labels=labels))
         if not per_step:
             return model.point_estimate.expect(data).transitions
         shares, arcs = model.infer(data, SMOOTH, "arc_posteriors")[1], model.chain.arcs
@@ -232,7 +238,7 @@ class BaseHMM(HMMAttributes):
         if check_choice("algorithm", algorithm or self.algorithm, ("viterbi", "map")) == "viterbi":
             scores, path = self._infer(BEST_PATH, "choices", X, lengths, labels)
             return float(scores.sum()), path
-        model, data = self._bind(read_sequences(X, lengths, None, labels))
+        model, data = self._bind(read_sequences(X, lengths, labels=labels))
         path = model.infer(data, SMOOTH, "posteriors")[1].argmax(axis=1)
         return model.replace(groups=None).log_likelihood(data.replace(labels=path), True), path
 
@@ -250,7 +256,7 @@ class BaseHMM(HMMAttributes):
         random_state: Seed = None,
     ) -> np.ndarray:
         """Draw paths of states, (n_paths, n_frames), from their posterior."""
-        model, data = self._bind(read_sequences(X, lengths, None, labels))
+        model, data = self._bind(read_sequences(X, lengths, labels=labels))
         rng = check_random_state(self.random_state if random_state is None else random_state)
         if check_integer("n_paths", n_paths, 1) == 1:
             return model.infer(data, DRAW_PATH, "choices", uniforms=rng.random(len(data)))[1][None]

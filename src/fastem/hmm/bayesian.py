@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..bayes.dirichlet import Dirichlet, read_dirichlet
-from ..data import Frames, stream_sequences
+from ..data import Dataset, stream_sequences
 from ..data.checks import Seed
 from ..emissions import Categorical, Gaussian
 from ..emissions.variational import VariationalCategorical, VariationalGaussian
@@ -46,7 +46,7 @@ class VariationalHMM(VariationalEstimator, BaseHMM):
     transmat_ = derived("transmat_", "transmat_posterior_", lambda model: model.chain.matrix)
 
     @abstractmethod
-    def _emission_priors(self, given: Mapping[str, Any], data: Frames) -> dict[str, Any]:
+    def _emission_priors(self, given: Mapping[str, Any], data: Dataset) -> dict[str, Any]:
         """Return the emission's prior attributes, with defaults for those that are not given."""
 
     @abstractmethod
@@ -55,7 +55,9 @@ class VariationalHMM(VariationalEstimator, BaseHMM):
 
     def elbo(self, X: Any, lengths: Any = None, *, sample_weight: Any = None) -> float:
         """Return the lower bound that the present posterior gives on the log evidence of `X`."""
-        return self._criterion("evidence", stream_sequences(X, lengths, sample_weight))
+        return self._criterion(
+            "evidence", stream_sequences(X, lengths, sample_weight=sample_weight)
+        )
 
     # Attributes to model, and back.
 
@@ -83,7 +85,6 @@ class VariationalHMM(VariationalEstimator, BaseHMM):
             transition_posterior=transitions,
             frozen=own_frozen,
             groups=read_groups(self.label_groups, K),
-            n_threads=self.n_threads,
         )
 
     def _write_model(self, model: Any) -> None:
@@ -100,7 +101,7 @@ class VariationalHMM(VariationalEstimator, BaseHMM):
 
     # Fitting.
 
-    def _priors(self, supplied: dict[str, Any], data: Frames) -> dict[str, Any]:
+    def _priors(self, supplied: dict[str, Any], data: Dataset) -> dict[str, Any]:
         """Return the prior attributes: as supplied, or else as the settings say, or by default."""
         arcs = read_topology(self.topology, self.n_components)._replace(is_sparse=False)
         given = {name: vars(self)[name[:-1]] for name in self._parameter_names if "_prior_" in name}
@@ -112,7 +113,7 @@ class VariationalHMM(VariationalEstimator, BaseHMM):
             priors[f"{stem}_prior_"] = mask * concentrations(given, stem, mask.shape)
         return priors | {name: value for name, value in supplied.items() if name in priors}
 
-    def _plan(self, data: Frames) -> Plan:
+    def _plan(self, data: Dataset) -> Plan:
         supplied = self._supplied()
         if len(supplied) == len(self._parameter_names):
             self._bind(data)
@@ -257,7 +258,7 @@ class VariationalGaussianHMM(VariationalHMM):
         names = [f"{stem}_{kind}_" for stem in self._stems]
         return NormalAttributes(names, self.covariance_type, self.n_components)
 
-    def _emission_priors(self, given: Mapping[str, Any], data: Frames) -> dict[str, Any]:
+    def _emission_priors(self, given: Mapping[str, Any], data: Dataset) -> dict[str, Any]:
         return self._normal("prior").as_prior(given, data)
 
     def _emission_from(self, attributes: dict[str, Any], n_features: int | None) -> Any:
@@ -343,7 +344,7 @@ class VariationalCategoricalHMM(VariationalHMM, CategoricalHMM):
     ) -> None:
         self._keep_settings(locals())
 
-    def _emission_priors(self, given: Mapping[str, Any], data: Frames) -> dict[str, Any]:
+    def _emission_priors(self, given: Mapping[str, Any], data: Dataset) -> dict[str, Any]:
         K, blank = self.n_components, super()._emission_from({}, data.n_features)
         tables: Any = (given.get(f"emissionprob_{kind}_") for kind in ("prior", "posterior"))
         shapes = [np.shape(getattr(table, "concentration", table)) for table in tables]

@@ -4,11 +4,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._core import kernels, thread_count
-from ..data import Sequences
-from ..data.checks import check_array, check_threads, require_all
-from ..data.frames import scan
+from .._core import kernels
+from ..data import Dataset
+from ..data.checks import check_array, require_all
+from ..data.reading import scan
 from ..data.sequences import join_sequences
+from ..estimator.threads import on_threads
 from ..hidden.arcs import read_matrix
 from ..hidden.chain import Chain
 from ..inference.cuts import COUNTS
@@ -75,7 +76,8 @@ def forward_backward(
         A factor from 0 to 1 for ending in each state.
     n_threads : int, optional
     """
-    block = _bind(log_emissions, startprob, transmat, lengths, endprob, n_threads)
+    with on_threads(n_threads):
+        block = _bind(log_emissions, startprob, transmat, lengths, endprob)
     posteriors = np.empty(block.X.shape, block.X.dtype)
     outcome = block.run(SMOOTH, threshold=0.0, posteriors=posteriors)
     scores = block.require_possible(outcome.scores)
@@ -94,7 +96,8 @@ def viterbi(
     n_threads: int | None = None,
 ) -> BestPath:
     """Return the likeliest path through each sequence. The arguments are `forward_backward`'s."""
-    block = _bind(log_emissions, startprob, transmat, lengths, endprob, n_threads)
+    with on_threads(n_threads):
+        block = _bind(log_emissions, startprob, transmat, lengths, endprob)
     path = np.zeros(len(block.X), np.int64)
     scores = block.require_possible(block.run(BEST_PATH, choices=path).scores)
     return BestPath(float(scores.sum()), path, scores)
@@ -103,18 +106,16 @@ def viterbi(
 class _GivenScores:
     """Stands in for a scorer, when the data are themselves the scores."""
 
-    def __init__(self, frames: Sequences) -> None:
+    def __init__(self, frames: Dataset) -> None:
         self.frames, self.dtype, self.core = frames, frames.dtype, kernels(frames.dtype)
 
     def inputs(self, rows: slice) -> tuple[Any, np.ndarray, bool]:
         return self.core.Given(self.frames.n_features), self.frames.values(rows, self.dtype), False
 
 
-def _bind(
-    log_emissions: Any, startprob: Any, transmat: Any, lengths: Any, endprob: Any, n_threads: Any
-) -> Block:
+def _bind(log_emissions: Any, startprob: Any, transmat: Any, lengths: Any, endprob: Any) -> Block:
     matrix, lengths, _ = join_sequences(log_emissions, lengths)
-    data = Sequences(matrix, *scan(matrix, check_threads(n_threads)), lengths=lengths)
+    data = Dataset(matrix, *scan(matrix), lengths=lengths)
     if data.has_missing or data.ranges[1].max() == np.inf:
         data.replace(has_missing=False).require(
             lambda X: np.inf > X, "log-emissions, not NaN or +inf"
@@ -134,4 +135,4 @@ def _bind(
         require_all((end >= 0) & (end <= 1), "endprob", end, "from 0 to 1")
     which, rows = slice(0, len(lengths)), slice(0, len(matrix))
     chain, data = Chain(start, arcs, transitions, end), arcs.with_precision(data)
-    return Block(_GivenScores(data), chain, which, rows, (None, None), thread_count(n_threads))
+    return Block(_GivenScores(data), chain, which, rows, (None, None))

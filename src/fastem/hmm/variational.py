@@ -52,9 +52,7 @@ class VariationalHMMModel(VariationalModel, HMMModel):
         return self._plain(self.chain)
 
     def _plain(self, chain: Any) -> HMMModel:
-        return HMMModel(
-            chain=chain, emission=self.emission, groups=self.groups, n_threads=self.n_threads
-        )
+        return HMMModel(chain=chain, emission=self.emission, groups=self.groups)
 
     def beliefs(self) -> tuple[Any, ...]:
         return self.emission.posterior, self.start_posterior, self.transition_posterior

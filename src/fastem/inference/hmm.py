@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._core import kernels, thread_count
+from .._core import kernels
 from ..bayes.dirichlet import FLAT, Dirichlet
 from ..data.memory import zeros
 from ..em.statistics import Statistics
@@ -95,9 +95,9 @@ class HMMModel(LatentModel):
     def blocks(self, scorer: Scorer) -> Iterator[Block]:
         """Yield the sequences, block by block, ready for a pass."""
         data: Any = scorer.frames
-        for which, rows in data.batches(scorer.width):
+        for which, rows in data.blocks(scorer.width):
             annotations = self._annotations(data, rows)
-            yield Block(scorer, self.chain, which, rows, annotations, thread_count(self.n_threads))
+            yield Block(scorer, self.chain, which, rows, annotations)
 
     def _skipping(self, rounding: float) -> tuple[float, Any]:
         # A state's share is not known beforehand, so skip only what no count could miss.
@@ -136,7 +136,7 @@ class HMMModel(LatentModel):
             width = {None: 0, "choices": 1}.get(output, self.n_components)
             return data.joined(lambda piece: self.infer(piece, task, output), 8 * width)
         scorer = Scorer(self.emission, data)
-        result: Any = None
+        result = np.empty(0)
         if output == "choices":
             result = np.zeros(len(data), np.int64)
         elif output:
@@ -150,6 +150,9 @@ class HMMModel(LatentModel):
             if output:
                 block.require_possible(scores[block.which])
         return scores, result
+
+    def item_scores(self, data: Any) -> np.ndarray:
+        return self.infer(data, SCORE)[0]
 
     def log_likelihood(self, data: Any, best_only: bool = False) -> float:
         """Return the weighted total, over all paths or over each sequence's best."""

@@ -8,8 +8,8 @@ import numpy as np
 from .._core import kernels, thread_count
 from .._core.blas import serial_blas
 from ..bayes.dirichlet import FLAT, Dirichlet
-from ..data import Frames
-from ..data.frames import part
+from ..data import Dataset
+from ..data.dataset import part
 from ..data.memory import require_memory, zeros
 from ..em.statistics import Statistics
 from ..emissions.compiled import log
@@ -59,6 +59,12 @@ class MixtureModel(LatentModel):
 
     # Passes over the data.
 
+    def expect(self, data: Dataset) -> Statistics:
+        return super().expect(data.unordered())
+
+    def expect_once(self, data: Dataset) -> Statistics:
+        return super().expect_once(data.unordered())
+
     def _pass(self, scorer: Scorer, rows: slice, weighted: bool) -> tuple[Any, np.ndarray]:
         frames = scorer.frames
         kernel, X, has_missing = scorer.inputs(rows)
@@ -88,7 +94,7 @@ class MixtureModel(LatentModel):
 
     def _sum_block(self, scorer: Scorer, threshold: float, rows: slice) -> Statistics:
         run, X = self._pass(scorer, rows, weighted=True)
-        posteriors, n_threads = scorer.posterior_buffer(X), thread_count(self.n_threads)
+        posteriors, n_threads = scorer.posterior_buffer(X), thread_count()
         totals = run.infer(self.weights, n_threads, threshold, self.top_n, None, posteriors)
         if scorer.frames.weights is not None:
             totals *= scorer.frames.weight_scale
@@ -98,7 +104,7 @@ class MixtureModel(LatentModel):
         """Name a pass's totals. An emission without a kernel needs the rows and the posteriors."""
         return Statistics(log_likelihood=float(totals[0]), **scorer.statistics(totals[1:], *block))
 
-    def _infer(self, frames: Frames, output: str) -> tuple[np.ndarray, float]:
+    def _infer(self, frames: Dataset, output: str) -> tuple[np.ndarray, float]:
         """Return one of the kernel's outputs for every row, and the rows' log-likelihood."""
         scorer = Scorer(self.emission, frames)
         result: np.ndarray
@@ -106,37 +112,43 @@ class MixtureModel(LatentModel):
             result = zeros((len(frames), len(self.weights)), scorer.dtype)
         else:
             result = np.empty(len(frames.X), np.int64 if output == "choices" else scorer.dtype)
-        total, n_threads = 0.0, thread_count(self.n_threads)
+        total, n_threads = 0.0, thread_count()
         for rows in frames.spans(scorer.width):
             run = self._pass(scorer, rows, weighted=False)[0]
             totals = run.infer(self.weights, n_threads, None, self.top_n, **{output: result[rows]})
             total += totals.item()
         return result, total
 
-    def _impossible(self, frames: Frames, weights: Any = None) -> Exception:
+    def _impossible(self, frames: Dataset, weights: Any = None) -> Exception:
         """Return the error that names the first impossible row, of those that have weight."""
         is_impossible = ~(self.log_densities(frames) > -np.inf)
         row = (is_impossible if weights is None else is_impossible & (weights > 0)).argmax()
         kind = "" if frames.labels is None or frames.labels[row] < 0 else " with its label"
         return ImpossibleDataError(f"No component{kind} can produce {frames.place(int(row))}.")
 
-    def log_densities(self, frames: Frames) -> np.ndarray:
+    def log_densities(self, frames: Dataset) -> np.ndarray:
         """Return each row's log-density, (n,)."""
         if frames.is_scattered:
-            return frames.joined(lambda piece: [self.log_densities(piece)], 8)[0]
+            return frames.joined(lambda piece: self.log_densities(piece), 8)
         return self._infer(frames, "log_densities")[0]
 
-    def posteriors(self, frames: Frames, output: str = "posteriors") -> np.ndarray:
+    def item_scores(self, data: Dataset) -> np.ndarray:
+        densities = self.log_densities(data)
+        if data.lengths is None:
+            return densities
+        return np.add.reduceat(densities, data.starts, dtype=np.float64)
+
+    def posteriors(self, frames: Dataset, output: str = "posteriors") -> np.ndarray:
         """Return the posteriors, (n, K), or for "choices" each row's likeliest component, (n,)."""
         if frames.is_scattered:
             width = 8 if output == "choices" else frames.X.dtype.itemsize * len(self.weights)
-            return frames.joined(lambda piece: [self.posteriors(piece, output)], width)[0]
+            return frames.joined(lambda piece: self.posteriors(piece, output), width)
         result, total = self._infer(frames, output)
         if not total > -np.inf:
             raise self._impossible(frames)
         return result
 
-    def log_likelihood(self, frames: Frames, best_only: bool = False) -> float:
+    def log_likelihood(self, frames: Dataset, best_only: bool = False) -> float:
         """Return the weighted total, over all components or over each row's best."""
         if frames.is_scattered:
             return frames.total(lambda piece: self.log_likelihood(piece, best_only))
@@ -144,7 +156,7 @@ class MixtureModel(LatentModel):
         top_n = 1 if best_only else self.top_n
         for rows in frames.spans(scorer.width):
             run = self._pass(scorer, rows, weighted=True)[0]
-            total += run.infer(self.weights, thread_count(self.n_threads), None, top_n)[0]
+            total += run.infer(self.weights, thread_count(), None, top_n)[0]
         return float(total * frames.weight_scale)
 
     def log_joint(self, X: np.ndarray) -> np.ndarray:
@@ -152,7 +164,7 @@ class MixtureModel(LatentModel):
         return self.emission.log_prob(X) + log(self.weights)
 
     @serial_blas  # whose workers would spin, and take the cores of the next pass
-    def imputed(self, frames: Frames) -> np.ndarray:
+    def imputed(self, frames: Dataset) -> np.ndarray:
         """Return the rows, (n, D), with each missing value replaced by its expectation."""
         require_memory(8 * frames.X.size, "A filled copy of X")
         filled = np.array(frames.X, dtype=np.float64)
@@ -160,7 +172,7 @@ class MixtureModel(LatentModel):
             rows = span.start + np.flatnonzero(np.isnan(filled[span]).any(axis=1))
             if len(rows):
                 try:
-                    posteriors = self.posteriors(frames.subset(rows))
+                    posteriors = self.posteriors(frames.take(rows))
                 except ImpossibleDataError:  # which names a row of the subset
                     raise self._impossible(frames, np.isnan(filled).any(axis=1)) from None
                 filled[rows] = self.emission.impute(filled.take(rows, axis=0), posteriors)
@@ -217,7 +229,7 @@ class MixtureModel(LatentModel):
 
 
 def from_partition(
-    blank: Any, frames: Frames, labels: np.ndarray, n_components: int
+    blank: Any, frames: Dataset, labels: np.ndarray, n_components: int
 ) -> MixtureModel:
     """Return the mixture of this family that fits a partition of the frames."""
     counts = np.bincount(labels, frames.weights, n_components)

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from ..data import Frames
+from ..data import Dataset
 from ..data.checks import check_array
 from ..data.warnings import listing
 from ..em.model import Model
@@ -35,7 +35,6 @@ class LatentModel(Model, Storable):
         A mask, (K,), for each of the model's own parameters that is wholly or partly kept.
     groups : ndarray of shape (K,) or None
         The label of each component; by default, its index.
-    n_threads : int or None
     """
 
     unit: ClassVar[str]  # what to call a component
@@ -45,7 +44,6 @@ class LatentModel(Model, Storable):
     emission: Any
     frozen: Mapping[str, np.ndarray] | None = None
     groups: np.ndarray | None = None
-    n_threads: int | None = None
 
     @abstractmethod
     def _sum_up(self, scorer: Scorer, threshold: float) -> Statistics:
@@ -89,14 +87,14 @@ class LatentModel(Model, Storable):
         """Return for which components, (K,), one of the model's own parameters is not frozen."""
         return ~(self.frozen or {}).get(name, np.zeros(self.n_components, bool))
 
-    def _annotations(self, frames: Frames, rows: slice) -> tuple[Any, Any]:
+    def _annotations(self, frames: Dataset, rows: slice) -> tuple[Any, Any]:
         """Return the last arguments of a pass: the labels, and each component's."""
         if frames.labels is None:
             return None, None
         groups = np.arange(self.n_components) if self.groups is None else self.groups
         return frames.labels[rows], groups.astype(float)
 
-    def expect(self, data: Frames) -> Statistics:
+    def expect(self, data: Dataset) -> Statistics:
         """Do the E-step, and do it again with nothing skipped if a count turns out too small."""
         scorer = Scorer(self.emission, data)
         threshold, is_possible = self._skipping(ROUNDING[scorer.dtype])
@@ -122,7 +120,7 @@ class LatentModel(Model, Storable):
         """Return the model with which online EM is to meet the batch after these statistics."""
         return self
 
-    def expect_once(self, data: Frames) -> Statistics:
+    def expect_once(self, data: Dataset) -> Statistics:
         """Do the E-step for an update that is damped, and so has no use for a minute count."""
         scorer = Scorer(self.emission, data)
         return self._sum_up(scorer, self._skipping(ROUNDING[scorer.dtype])[0])
@@ -177,13 +175,13 @@ class LatentModel(Model, Storable):
     def is_monotone(self) -> bool:
         return self.emission.is_monotone
 
-    def work(self, data: Frames) -> float:
+    def work(self, data: Dataset) -> float:
         return len(data) * frame_work(self.emission, self.n_components, data)
 
-    def nat(self, data: Frames) -> float:
+    def nat(self, data: Dataset) -> float:
         return data.nat
 
-    def rounding(self, data: Frames, objective: float) -> float:
+    def rounding(self, data: Dataset, objective: float) -> float:
         scale = abs(objective) + data.total_weight * self.emission.conditioning
         return 2 * ROUNDING[working_precision(self.emission, data)] * scale
 
@@ -198,7 +196,7 @@ class LatentModel(Model, Storable):
         order = np.lexsort(location.T[::-1])
         return None if (order[1:] > order[:-1]).all() else order
 
-    def diagnose(self, statistics: Statistics, data: Frames | None) -> tuple[list[str], bool]:
+    def diagnose(self, statistics: Statistics, data: Dataset | None) -> tuple[list[str], bool]:
         """Describe what is degenerate, and say whether a component has collapsed."""
 
         def components(mask: np.ndarray) -> str:
@@ -231,7 +229,7 @@ class LatentModel(Model, Storable):
         return findings, bool(is_collapsed.any())
 
 
-def frame_work(emission: Any, n_components: int, data: Frames) -> float:
+def frame_work(emission: Any, n_components: int, data: Dataset) -> float:
     """Return the rough number of vector operations that a pass spends on a frame."""
     lanes = 16 if data.dtype is np.float32 else 8
     cost = emission.cost(data.n_features) * (3 if data.has_missing else 1)

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from .._core import kernels
-from ..data import Sequences
-from ..data.frames import part
+from .._core import kernels, thread_count
+from ..data import Dataset
+from ..data.dataset import part
 from ..exceptions import ImpossibleDataError
 from ..hidden.chain import Chain
 from .cuts import FORWARD, N_DOUBTFUL, Cuts, Outcome
@@ -37,15 +37,14 @@ class Block:
         The sequences, and their frames.
     annotations : tuple
         The label of each frame and of each state, or None for both.
-    n_threads : int
     """
 
     def __init__(
-        self, scorer: Any, chain: Chain, which: slice, rows: slice, annotations: Any, n_threads: int
+        self, scorer: Any, chain: Chain, which: slice, rows: slice, annotations: Any
     ) -> None:
         self.core, self.dtype = scorer.core, scorer.dtype
-        self.chain, self.n_threads = chain, n_threads
-        self.data: Sequences = scorer.frames
+        self.chain, self.n_threads = chain, thread_count()
+        self.data: Dataset = scorer.frames
         self.which, self.rows = which, rows
         self.emission, self.X, has_missing = scorer.inputs(rows)
         weights = part(self.data.weights, which)
@@ -59,7 +58,7 @@ class Block:
         return self.core.step_work(self.emission, n_arcs), self.core.lattice_bytes(self.emission)
 
     def _division(self, ending: int) -> Division:
-        arcs, costs, plans = self.chain.arcs, self._step_costs(), self.data.plans
+        arcs, costs, plans = self.chain.arcs, self._step_costs(), self.data.cache
         key = self.which.start, self.which.stop, ending, arcs.n_states, len(arcs.sources), costs
         if key not in plans:
             limits = segment_limits(len(self.X), arcs, *costs)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from .._core import kernels
-from ..data import Frames
+from ..data import Dataset
 from ..em.statistics import Statistics
 
 
@@ -15,7 +15,7 @@ class Scorer:
     An emission written in NumPy scores each block beforehand, and takes the posteriors after.
     """
 
-    def __init__(self, emission: Any, frames: Frames, dtype: type | None = None) -> None:
+    def __init__(self, emission: Any, frames: Dataset, dtype: type | None = None) -> None:
         self.emission, self.frames = emission, frames
         self.is_compiled = emission.is_compiled
         self.dtype = dtype or working_precision(emission, frames)
@@ -63,7 +63,7 @@ class Scorer:
         return {"counts": totals, "emission": statistics}
 
 
-def working_precision(emission: Any, frames: Frames) -> type:
+def working_precision(emission: Any, frames: Dataset) -> type:
     """Return float32 for float32 data wherever that is accurate, and otherwise float64."""
     is_single = frames.dtype is np.float32 and emission.is_compiled and emission.tolerates_float32
     return np.float32 if is_single else np.float64

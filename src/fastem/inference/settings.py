@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from ..data import Frames
+from ..data import Dataset
 from ..data.checks import check_names, check_whole, require_all
 from ..data.warnings import listing
 
 
-def check_labels(frames: Frames, groups: np.ndarray | None, n_components: int) -> None:
+def check_labels(frames: Dataset, groups: np.ndarray | None, n_components: int) -> None:
     """Raise a ValueError if a label belongs to no component."""
     if frames.labels is not None:
         known = np.arange(n_components) if groups is None else np.unique(groups)

@@ -62,7 +62,7 @@ class Table:
     def grouping(self) -> tuple[np.ndarray, np.ndarray]:
         """Return the order of rows that puts each sequence together, and the sequences' lengths.
 
-        Sequences come in the order of their first rows. Without ids the table is one sequence.
+        Dataset come in the order of their first rows. Without ids the table is one sequence.
         """
         if self.sequence_ids is None:
             return np.arange(len(self)), np.array([len(self)])

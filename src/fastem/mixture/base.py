@@ -8,7 +8,7 @@ import numpy as np
 import scipy
 
 from ..bayes.dirichlet import read_dirichlet
-from ..data import Frames, read_frames, stream_frames
+from ..data import Dataset, read_frames, stream_frames
 from ..data.checks import check_array, check_choice, check_integer, check_number, check_random_state
 from ..data.memory import require_draws
 from ..em.loop import Callback
@@ -67,10 +67,10 @@ class BaseMixture(Estimator):
     def _write_emission(self, emission: Any) -> None:
         """Set the attributes."""
 
-    def _read_data(self, X: Any, lengths: Any = None, sample_weight: Any = None) -> Frames:
+    def _read_data(self, X: Any, lengths: Any = None, sample_weight: Any = None) -> Dataset:
         if lengths is not None:
             raise ValueError("A mixture takes independent rows, so lengths must be left out.")
-        return stream_frames(X, sample_weight)
+        return stream_frames(X, sample_weight=sample_weight)
 
     def _check_weights(self, name: str, weights: Any) -> np.ndarray:
         weights = check_array(name, weights, (self.n_components,))
@@ -86,7 +86,6 @@ class BaseMixture(Estimator):
             frozen=own,
             groups=read_groups(self.label_groups, len(weights)),
             top_n=0 if self.top_n is None else check_integer("top_n", self.top_n, 1),
-            n_threads=self.n_threads,
         )
 
     def _read_model(self) -> MixtureModel:
@@ -96,12 +95,12 @@ class BaseMixture(Estimator):
         self.weights_ = model.weights.copy()
         self._write_emission(model.emission)
 
-    def _limits(self, data: Frames) -> tuple[int, float | None, int]:
+    def _limits(self, data: Dataset) -> tuple[int, float | None, int]:
         tol = None if self.tol is None else check_number("tol", self.tol) * data.total_weight
         interval = check_integer("verbose_interval", self.verbose_interval, 1)
         return check_integer("max_iter", self.max_iter, 0), tol, interval if self.verbose else 0
 
-    def _plan(self, data: Frames) -> Plan:
+    def _plan(self, data: Dataset) -> Plan:
         K, weights = self.n_components, self.weights_init
         has_start = any(vars(self).get(name) is not None for name in START_SETTINGS)
         keeps_present = self.warm_start or (bool(self.frozen) and not has_start)
@@ -169,7 +168,9 @@ class BaseMixture(Estimator):
         -------
         self
         """
-        return self._fit(stream_frames(X, sample_weight, labels), callback, checkpoint)
+        return self._fit(
+            stream_frames(X, sample_weight=sample_weight, labels=labels), callback, checkpoint
+        )
 
     def fit_predict(
         self, X: Any, y: Any = None, sample_weight: Any = None, **fit: Any
@@ -200,7 +201,7 @@ class BaseMixture(Estimator):
         -------
         self
         """
-        return self._partial_fit(read_frames(X, sample_weight, labels), step)
+        return self._partial_fit(read_frames(X, sample_weight=sample_weight, labels=labels), step)
 
     def accumulate(self, X: Any, sample_weight: Any = None, *, labels: Any = None) -> Statistics:
         """Do the E-step, leaving the model as it is.
@@ -211,7 +212,7 @@ class BaseMixture(Estimator):
             With `log_likelihood` (the total), `weight` (the number of rows), `counts`, (K,),
             and the sums of the `emission`. They add, and `update` takes them.
         """
-        return self._accumulate(stream_frames(X, sample_weight, labels))
+        return self._accumulate(stream_frames(X, sample_weight=sample_weight, labels=labels))
 
     def adapt(
         self,
@@ -236,11 +237,13 @@ class BaseMixture(Estimator):
         n_iter : int
             How many times to align the data and adapt.
         """
-        return self._adapt(stream_frames(X, sample_weight), relevance, parameters, n_iter)
+        return self._adapt(
+            stream_frames(X, sample_weight=sample_weight), relevance, parameters, n_iter
+        )
 
     def grow(self, X: Any, n_components: int, sample_weight: Any = None) -> Self:
         """Return a new model with more components: split those that gain most, then fit `X`."""
-        raw = stream_frames(X, sample_weight)
+        raw = stream_frames(X, sample_weight=sample_weight)
         smaller = self._bind(raw)[0]
         check_integer("n_components", n_components, smaller.n_components)
         larger = self._blank().set_params(n_components=n_components, frozen=None, label_groups=None)
@@ -263,17 +266,17 @@ class BaseMixture(Estimator):
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Return the average log-density of the rows."""
-        model, data = self._bind(stream_frames(X, sample_weight))
+        model, data = self._bind(stream_frames(X, sample_weight=sample_weight))
         return float(model.log_likelihood(data) / data.total_weight)
 
     def predict(self, X: Any, *, labels: Any = None) -> np.ndarray:
         """Return each row's likeliest component, (n,)."""
-        model, data = self._bind(stream_frames(X, None, labels))
+        model, data = self._bind(stream_frames(X, labels=labels))
         return model.posteriors(data, "choices")
 
     def predict_proba(self, X: Any, *, labels: Any = None) -> np.ndarray:
         """Return each row's posterior over the components, (n, K)."""
-        model, data = self._bind(stream_frames(X, None, labels))
+        model, data = self._bind(stream_frames(X, labels=labels))
         return model.posteriors(data)
 
     def impute(self, X: Any) -> Any:
@@ -299,15 +302,15 @@ class BaseMixture(Estimator):
 
     def aic(self, X: Any, sample_weight: Any = None) -> float:
         """Return Akaike's criterion; lower is better."""
-        return self._criterion("aic", stream_frames(X, sample_weight))
+        return self._criterion("aic", stream_frames(X, sample_weight=sample_weight))
 
     def bic(self, X: Any, sample_weight: Any = None) -> float:
         """Return the Bayesian information criterion; lower is better."""
-        return self._criterion("bic", stream_frames(X, sample_weight))
+        return self._criterion("bic", stream_frames(X, sample_weight=sample_weight))
 
     def icl(self, X: Any, sample_weight: Any = None) -> float:
         """Return the integrated completed likelihood, a BIC that also charges for overlap."""
-        return self._criterion("icl", stream_frames(X, sample_weight))
+        return self._criterion("icl", stream_frames(X, sample_weight=sample_weight))
 
     def decompose(self, X: Any, responsibilities: Any) -> Decomposition:
         """Split the total log-likelihood into EM's lower bound and a KL divergence.
@@ -326,7 +329,7 @@ class BaseMixture(Estimator):
         model, data = self._bind(read_frames(X))
         q = check_array("responsibilities", responsibilities, (len(data), model.n_components))
         SIMPLEX.check("responsibilities", q)
-        joint = model.log_joint(data.values(slice(None)))
+        joint = model.log_joint(data.values())
         bound = (q[q > 0] * (joint[q > 0] - np.log(q[q > 0]))).sum()
         log_likelihood = scipy.special.logsumexp(joint, axis=1).sum()
         return Decomposition(float(bound), float(log_likelihood - bound))

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..bayes import Beta, Dirichlet
 from ..bayes.sticks import StickBreaking
-from ..data import Frames, stream_frames
+from ..data import Dataset, stream_frames
 from ..data.checks import Seed, check_array, check_choice, check_integer, check_number
 from ..emissions import Gaussian
 from ..emissions.variational import VariationalGaussian
@@ -118,7 +118,7 @@ covariance_prior_
 
     def elbo(self, X: Any, sample_weight: Any = None) -> float:
         """Return the lower bound that the present posterior gives on the log evidence of `X`."""
-        return self._criterion("evidence", stream_frames(X, sample_weight))
+        return self._criterion("evidence", stream_frames(X, sample_weight=sample_weight))
 
     @property
     def lower_bounds_(self) -> list[float]:
@@ -169,7 +169,6 @@ covariance_prior_
             proportions_prior=before,
             emission=self._read_emission(),
             groups=read_groups(self.label_groups, self.n_components),
-            n_threads=self.n_threads,
         )
 
     def _write_emission(self, emission: VariationalGaussian) -> None:
@@ -185,14 +184,14 @@ covariance_prior_
 
     # Fitting.
 
-    def _limits(self, data: Frames) -> tuple[int, float | None, int]:
+    def _limits(self, data: Dataset) -> tuple[int, float | None, int]:
         max_iter, _, interval = super()._limits(data)
         return max_iter, self.tol, interval
 
     def _first_emission(self, n_features: int) -> Gaussian:
         return Gaussian(self.covariance_type)
 
-    def _point_plans(self, model: Any, data: Frames) -> PointPlans:
+    def _point_plans(self, model: Any, data: Dataset) -> PointPlans:
         def plan(size: int, is_thorough: bool) -> Plan:
             is_quick = self.init_params == "auto" and not is_thorough
             size = min(size, len(data)) if data.labels is None else size  # the rest start empty
@@ -205,7 +204,7 @@ covariance_prior_
 
         return plan
 
-    def _plan(self, data: Frames) -> Plan:
+    def _plan(self, data: Dataset) -> Plan:
         known, posterior = vars(self), ("weight_concentration_", *POSTERIOR)
         is_warm = self.warm_start and all(name in known for name in posterior)
         # The prior comes from the settings, or else from a warm start, or else from the data.

@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from ..data import Frames
+from ..data import Dataset
 from ..em.statistics import Statistics
 from ..inference.mixture import MixtureModel
 from ..inference.scorer import Scorer
@@ -68,9 +68,7 @@ class VariationalMixtureModel(VariationalModel, MixtureModel):
         return self._plain(weights, emission), constant
 
     def _plain(self, weights: np.ndarray, emission: Any) -> MixtureModel:
-        return MixtureModel(
-            weights=weights, emission=emission, groups=self.groups, n_threads=self.n_threads
-        )
+        return MixtureModel(weights=weights, emission=emission, groups=self.groups)
 
     def _skipping(self, rounding: float) -> tuple[float, slice]:
         # Empty components must not make the pass keep posteriors that matter to no other.
@@ -83,7 +81,7 @@ class VariationalMixtureModel(VariationalModel, MixtureModel):
         total = statistics.log_likelihood + constant * statistics.weight
         return statistics.replace(log_likelihood=total)
 
-    def posteriors(self, frames: Frames, output: str = "posteriors") -> np.ndarray:
+    def posteriors(self, frames: Dataset, output: str = "posteriors") -> np.ndarray:
         return self._in_expectation()[0].posteriors(frames, output)
 
     # How likely a new row is.
@@ -93,10 +91,10 @@ class VariationalMixtureModel(VariationalModel, MixtureModel):
         """The mixture of t distributions that is left when the parameters are integrated out."""
         return self._plain(self.weights, self.emission.predictive)
 
-    def log_densities(self, frames: Frames) -> np.ndarray:
+    def log_densities(self, frames: Dataset) -> np.ndarray:
         return self.predictive.log_densities(frames)
 
-    def log_likelihood(self, frames: Frames, best_only: bool = False) -> float:
+    def log_likelihood(self, frames: Dataset, best_only: bool = False) -> float:
         return self.predictive.log_likelihood(frames, best_only)
 
     def log_joint(self, X: np.ndarray) -> np.ndarray:

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..data import Frames, read_frames, read_sequences
+from ..data import Dataset, read_frames, read_sequences
 from ..data.checks import check_number
 from ..emissions import Gaussian, MixtureOf, StudentT
 from ..estimator.columns import column_indices
@@ -24,7 +24,7 @@ class _Scene(NamedTuple):
     """A mixture, and the rows that it is drawn over."""
 
     mixture: MixtureModel
-    data: Frames
+    data: Dataset
     owners: np.ndarray  # each row's component
     shown: np.ndarray  # the components that are not empty
     columns: np.ndarray
@@ -125,7 +125,7 @@ def density(model: Any, X: Any, lengths: Any = None, *, columns: Any = None, ax:
     if len(grids) == 1:
         is_possible = heights > 0
         parts = np.zeros((len(rows), scene.mixture.n_components))
-        parts[is_possible] = scene.mixture.posteriors(points.subset(np.flatnonzero(is_possible)))
+        parts[is_possible] = scene.mixture.posteriors(points.take(np.flatnonzero(is_possible)))
         _curves(ax, scene, grids[0], parts * heights[:, None])
     else:
         _scatter(ax, scene)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import scipy
 
+from ..data.sampling import subsample
 from ..hidden.arcs import Arcs
 from ..hidden.chain import Chain
 from ..inference.hmm import HMMModel
@@ -93,7 +94,7 @@ class HMMPlan(EmissionPlan):
         K, arcs = self.n_components, self.arcs
         if arcs.is_left_to_right:
             return left_to_right(self.blank, arcs, self.data, self.sample_size, rng, tick)
-        sample = self.data.sample(self.sample_size, rng)
+        sample = subsample(self.data, self.sample_size, rng)
         search = SequenceSearch(self.blank, K, sample, rng, tick, self.is_stationary)
         rows = search.mixtures.sample
         if self.emission.is_complete:

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from ..data import Sequences
-from ..data.frames import part
+from ..data import Dataset
+from ..data.dataset import part
 from ..em.loop import Run
 from ..emissions import MixtureOf
 from ..emissions.clustering import Clusterer, standardize
@@ -29,7 +29,7 @@ MOST_FAILURES = 3
 WINDOW_GROWTH = 5
 
 
-def chain_from_path(arcs: Arcs, sample: Sequences, labels: np.ndarray, smoothing: float) -> Chain:
+def chain_from_path(arcs: Arcs, sample: Dataset, labels: np.ndarray, smoothing: float) -> Chain:
     """Return the chain that counts a path's transitions, with a share `smoothing` spread evenly."""
     K = arcs.n_states
     goes_on = sample.positions[1:] > 0
@@ -43,7 +43,7 @@ def chain_from_path(arcs: Arcs, sample: Sequences, labels: np.ndarray, smoothing
     return Chain(starts / starts.sum(), arcs, transitions)
 
 
-def moving_average(points: np.ndarray, sample: Sequences, window: int) -> np.ndarray:
+def moving_average(points: np.ndarray, sample: Dataset, window: int) -> np.ndarray:
     """Average each frame with its neighbours in the same sequence."""
     sums = np.vstack([np.zeros(points.shape[1]), np.cumsum(points, axis=0)])
     frames, positions = np.arange(len(points)), sample.positions
@@ -62,7 +62,7 @@ class SequenceSearch:
         self,
         blank: Any,
         n_states: int,
-        sample: Sequences,
+        sample: Dataset,
         rng: np.random.Generator,
         tick: Callable[[], None],
         is_stationary: bool = False,

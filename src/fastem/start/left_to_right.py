@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ..data import Sequences
+from ..data import Dataset
+from ..data.sampling import subsample, thinned
 from ..em.loop import Run
 from ..emissions.clustering import standardize
 from ..hidden.arcs import Arcs
@@ -23,7 +24,7 @@ CLEAR_GAIN = 0.02  # nats for each value
 def left_to_right(
     blank: Any,
     arcs: Arcs,
-    data: Sequences,
+    data: Dataset,
     sample_size: int,
     rng: np.random.Generator,
     tick: Callable[[], None],
@@ -32,11 +33,11 @@ def left_to_right(
     K = arcs.n_states
     step = max(1, int(data.lengths.max()) // sample_size)
     if step > 1 and data.is_scattered:  # even thinned, all the sequences might not fit
-        data = data.sample(step * sample_size, rng, whole=True)
-    sample = (data.thinned(step) if step > 1 else data).sample(sample_size, rng, whole=True)
+        data = subsample(data, step * sample_size, rng, whole=True)
+    sample = subsample(thinned(data, step) if step > 1 else data, sample_size, rng, whole=True)
     sample = sample.replace(labels=None)
 
-    def fitted(part: Sequences, path: np.ndarray) -> HMMModel:
+    def fitted(part: Dataset, path: np.ndarray) -> HMMModel:
         chain = chain_from_path(arcs, part, path, min(0.1, K / part.lengths.mean()))
         # Start wherever no arc comes in, or else that state could never be visited.
         chain = chain._replace(start=arcs.entries / arcs.entries.sum())
@@ -47,7 +48,7 @@ def left_to_right(
     model = fitted(sample, sample.positions * K // np.maximum(lengths, K))  # no state is skipped
     if K <= MOST_RACED_STATES:
         few = sample.stretches(sample.starts[:N_DIVIDED], sample.lengths[:N_DIVIDED])
-        points = standardize(blank.views(few.values(slice(None)))[0])
+        points = standardize(blank.views(few.values())[0])
         path = np.concatenate([_divide(part, K) for part in np.split(points, few.starts[1:])])
         rival, race = fitted(few, path), SuccessiveHalving(sample, tick)
         trials = [Run(start.smoothed(), sample) for start in (model, rival)]

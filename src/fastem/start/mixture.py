@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from ..data import Frames
+from ..data import Dataset
+from ..data.sampling import subsample
 from ..inference.mixture import MixtureModel
 from ..inference.settings import check_labels
 from .halving import SuccessiveHalving
@@ -18,7 +19,7 @@ FEW_ROWS = 50  # for each component
 class EmissionPlan(Plan):
     """A plan that fills in whichever of an emission's parameters were not given."""
 
-    def __init__(self, emission: Any, n_components: int, raw: Frames, groups: Any) -> None:
+    def __init__(self, emission: Any, n_components: int, raw: Dataset, groups: Any) -> None:
         check_labels(raw, groups, n_components)
         self.n_components = n_components
         self.groups = np.arange(n_components) if groups is None else groups
@@ -90,11 +91,11 @@ class MixturePlan(EmissionPlan):
         return model.replace(emission=model.emission.bounded())
 
     def _find(self, rng: np.random.Generator, tick: Callable[[], None]) -> MixtureModel:
-        sample = self.data.sample(self.sample_size, rng)
+        sample = subsample(self.data, self.sample_size, rng)
         if self.is_labelled and len(sample) < len(self.data):  # labels may be too rare to be drawn
             rows = rng.permutation(len(self.data))
             known = rows[self.data.labels[rows] >= 0][: self.sample_size // 2]
-            sample = self.data.subset(np.union1d(known, rows[: self.sample_size])).in_nats()
+            sample = self.data.take(np.union1d(known, rows[: self.sample_size])).in_nats()
         search = Search(self.blank, self.n_components, sample, rng, tick)
         if (centres := self.given_centres()) is not None:
             return search.around(centres)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import scipy
 
-from ..data import Frames, read_frames
+from ..data import Dataset, read_frames
 from ..em.loop import Run
 from ..emissions import Gaussian
 from ..emissions.clustering import Clusterer, standardize
@@ -29,7 +29,7 @@ SETTLING = 3  # iterations between the splits and the merges
 GROWTH_ITERATIONS = 5
 
 
-def sample_size(emission: Any, n_components: int, frames: Frames, factor: int = 1) -> int:
+def sample_size(emission: Any, n_components: int, frames: Dataset, factor: int = 1) -> int:
     """Return how many rows to search on: enough for rare clusters, where that is affordable."""
     affordable = SAMPLE_WORK / frame_work(emission, n_components, frames)
     least = n_components * max(30, int(emission.cost(frames.n_features) ** 0.5 * 5))
@@ -60,7 +60,7 @@ class Search:
     blank : Emission
         Prepared for the data; its parameters are ignored.
     n_components : int
-    sample : Frames
+    sample : Dataset
     rng : Generator
     tick : callable
     """
@@ -69,7 +69,7 @@ class Search:
         self,
         blank: Any,
         n_components: int,
-        sample: Frames,
+        sample: Dataset,
         rng: np.random.Generator,
         tick: Callable[[], None],
     ) -> None:
@@ -77,7 +77,7 @@ class Search:
         self.known = sample.labels
         self.sample = sample.replace(labels=None)
         self.race = SuccessiveHalving(self.sample, tick)
-        self.views = blank.views(sample.values(slice(None)))
+        self.views = blank.views(sample.values())
 
     def fitted(self, labels: np.ndarray, n_components: int | None = None) -> MixtureModel:
         """Return the mixture that fits a partition of the sample."""
@@ -100,7 +100,7 @@ class Search:
 
     def around(self, centres: np.ndarray) -> MixtureModel:
         """Return the mixture that gives each row to the nearest of these points."""
-        points = standardize(np.vstack([centres, self.sample.values(slice(None))]))
+        points = standardize(np.vstack([centres, self.sample.values()]))
         return self.fitted(nearest(points[len(centres) :], points[: len(centres)]))
 
     def best(self) -> MixtureModel:

@@ -4,8 +4,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..data import Frames
-from ..data.frames import part
+from ..data import Dataset
+from ..data.dataset import part
+from ..data.sampling import subsample
 from ..emissions.clustering import Clusterer
 from ..inference.mixture import MixtureModel, from_partition
 
@@ -31,7 +32,7 @@ class Merges(NamedTuple):
 
 
 def propose_splits(
-    model: MixtureModel, frames: Frames, view: np.ndarray, rng: np.random.Generator
+    model: MixtureModel, frames: Dataset, view: np.ndarray, rng: np.random.Generator
 ) -> Splits:
     """Divide each component's rows by 2-means, and see what two components would gain there."""
     K = model.n_components
@@ -61,12 +62,14 @@ def propose_splits(
     return Splits(split.emission, pairs / pairs.sum(axis=1, keepdims=True), gains)
 
 
-def propose_merges(model: MixtureModel, frames: Frames, rng: np.random.Generator) -> Merges:
+def propose_merges(model: MixtureModel, frames: Dataset, rng: np.random.Generator) -> Merges:
     """Pair each component with the one that would take over its rows, and price the merger."""
-    frames = frames.sample(max(MOST_POSTERIORS // model.n_components, 30 * model.n_components), rng)
+    frames = subsample(
+        frames, max(MOST_POSTERIORS // model.n_components, 30 * model.n_components), rng
+    )
     weights = np.ones(len(frames)) if frames.weights is None else frames.weights
     spans = frames.spans(8 * model.n_components)
-    blocks = [(frames.subset(np.arange(len(frames))[span]), weights[span]) for span in spans]
+    blocks = [(frames.take(np.arange(len(frames))[span]), weights[span]) for span in spans]
     pairs = _pairs_from(sum(_votes(model, *block) for block in blocks))
 
     # Each merged component is fitted to the rows of its pair.
@@ -74,7 +77,7 @@ def propose_merges(model: MixtureModel, frames: Frames, rng: np.random.Generator
     statistics = counts = 0
     for block, block_weights in blocks:
         shares = _pair_posteriors(model, block, pairs) * block_weights[:, None]
-        statistics += first.accumulate(block.values(slice(None)), shares)
+        statistics += first.accumulate(block.values(), shares)
         counts += shares.sum(axis=0)
     merged = first.maximize(statistics, counts)
 
@@ -83,7 +86,7 @@ def propose_merges(model: MixtureModel, frames: Frames, rng: np.random.Generator
     for block, block_weights in blocks:
         # Relative to before, the density is the others' share plus the merged component's.
         pooled = _pair_posteriors(model, block, pairs)
-        regained = replacement.log_joint(block.values(slice(None)))
+        regained = replacement.log_joint(block.values())
         regained -= model.log_densities(block)[:, None]
         rows, moves = np.nonzero((pooled > 1e-4) | (regained > -9))
         others = np.log(np.maximum(1 - 1e-6 - pooled[rows, moves].astype(float), 1e-300))
@@ -92,9 +95,9 @@ def propose_merges(model: MixtureModel, frames: Frames, rng: np.random.Generator
     return Merges(merged, pairs, losses)
 
 
-def _votes(model: MixtureModel, frames: Frames, weights: np.ndarray) -> np.ndarray:
+def _votes(model: MixtureModel, frames: Dataset, weights: np.ndarray) -> np.ndarray:
     """Count, (K, K), the rows that have each best and second-best component."""
-    K, joint = model.n_components, model.log_joint(frames.values(slice(None)))
+    K, joint = model.n_components, model.log_joint(frames.values())
     owners = joint.argmax(axis=1)
     joint[np.arange(len(joint)), owners] = -np.inf
     return np.bincount(owners * K + joint.argmax(axis=1), weights, K * K).reshape(K, K)
@@ -109,7 +112,7 @@ def _pairs_from(votes: Any) -> np.ndarray:
     return np.column_stack(np.divmod(np.unique(low * K + high), K))
 
 
-def _pair_posteriors(model: MixtureModel, frames: Frames, pairs: np.ndarray) -> np.ndarray:
+def _pair_posteriors(model: MixtureModel, frames: Dataset, pairs: np.ndarray) -> np.ndarray:
     """Return the summed posteriors, (n, m), of each pair of components."""
     posteriors = model.posteriors(frames)
     return posteriors.take(pairs[:, 0], axis=1) + posteriors.take(pairs[:, 1], axis=1)

@@ -12,7 +12,7 @@ class Plan(ABC):
 
     Attributes
     ----------
-    data : Frames
+    data : Dataset
         Checked, and arranged for the model.
     is_random : bool
         Whether another start could differ.

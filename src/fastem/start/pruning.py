@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..bayes.moments import Moments
-from ..data import Frames
+from ..data import Dataset
 from ..em.loop import Run
 from ..em.statistics import Statistics
 from .halving import HOPE, MARGIN, SuccessiveHalving
@@ -49,13 +49,13 @@ class Pruner:
     ----------
     blank : VariationalModel
         Supplies the priors.
-    data : Frames
+    data : Dataset
     tick : callable
     may_sort : bool
         Whether to keep the largest components first, as a Dirichlet process prefers them.
     """
 
-    def __init__(self, blank: Any, data: Frames, tick: Callable[[], None], may_sort: bool) -> None:
+    def __init__(self, blank: Any, data: Dataset, tick: Callable[[], None], may_sort: bool) -> None:
         self.blank, self.data, self.may_sort = blank, data, may_sort
         self.size = blank.n_components
         self.race = SuccessiveHalving(data, tick)

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from ..data import Frames
+from ..data import Dataset
+from ..data.sampling import subsample
 from ..em.loop import Run
 from .plan import Plan
 from .pruning import Pruner
@@ -16,7 +17,7 @@ PointPlans = Callable[[int, bool], Any]  # from a size, and whether to search th
 class GivenStart(Plan):
     """Starts from a model that the user has supplied in full."""
 
-    def __init__(self, model: Any, raw: Frames) -> None:
+    def __init__(self, model: Any, raw: Dataset) -> None:
         self.model, self.emission, self.data = model, model.emission, model.arrange(raw)
 
     def start(self, rng: np.random.Generator, tick: Callable[[], None]) -> Any:
@@ -30,7 +31,7 @@ class VariationalPlan(Plan):
     ----------
     blank : VariationalModel
         Supplies the priors.
-    raw : Frames
+    raw : Dataset
     point_plans : callable
         Returns the plan of an ordinary model with so many components, and a quick or a
         thorough search.
@@ -43,7 +44,7 @@ class VariationalPlan(Plan):
     def __init__(
         self,
         blank: Any,
-        raw: Frames,
+        raw: Dataset,
         point_plans: PointPlans,
         may_prune: bool,
         complete: Callable[[Any], Any] = lambda model: model,
@@ -61,7 +62,7 @@ class VariationalPlan(Plan):
             return self.complete(posterior_of(point, whole))
         if len(self.data) <= self.first.sample_size:
             return self.complete(whole.fitted(self._search(point, whole, rng, tick).statistics))
-        sample = self.data.sample(self.first.sample_size, rng)
+        sample = subsample(self.data, self.first.sample_size, rng)
         found = self._search(point, Pruner(self.blank, sample, tick, whole.may_sort), rng, tick)
         # All the data may support components that a sample does not.
         starts = [whole.settled(posterior_of(model, whole)) for model in (found.model, point)]

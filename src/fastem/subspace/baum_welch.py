@@ -7,7 +7,7 @@ import numpy as np
 import scipy
 
 from .._core import thread_count
-from ..data import Sequences, read_sequences
+from ..data import Dataset, read_sequences
 from ..data.checks import is_sparse
 from ..data.matrices import contiguous
 from ..data.memory import zeros
@@ -54,7 +54,7 @@ def baum_welch(
         first, counts, second = zeros((n, K, D)), zeros((n, K)), 0
         for utterances in block_slices(n):
             out = counts[utterances], first[utterances]
-            block = recordings.statistics(ubm, utterances, thread_count(), out)
+            block = recordings.statistics(ubm, utterances, out)
             second = second + block.second
     return BaumWelchStatistics(counts, first, block.centres.copy(), second)
 
@@ -120,7 +120,6 @@ class Recordings:
         self,
         ubm: GaussianMixture,
         utterances: slice,
-        n_threads: int | None,
         out: tuple[np.ndarray, np.ndarray] | None = None,
     ) -> BaumWelchStatistics:
         """Return the statistics of consecutive utterances, with `counts` and `first` in `out`."""
@@ -134,10 +133,10 @@ class Recordings:
             if utterances.start == 0:
                 raise
             raise ValueError(f"Counting from utterance {utterances.start}: {error}") from None
-        centres, n_threads = model.emission.means, thread_count(n_threads)
+        centres, n_threads = model.emission.means, thread_count()
         shape = len(edges) - 1, *centres.shape
         counts, first = out or (np.empty(shape[:2]), np.empty(shape))
-        X = frames.values(slice(None), scorer.dtype)
+        X = frames.values(dtype=scorer.dtype)
         run = scorer.core.UtterancePass(scorer.kernel, X, edges - edges[0], counts, first)
         if posteriors is None:
             totals = run.infer(model.weights, n_threads, ROUNDING[scorer.dtype], model.top_n)
@@ -148,7 +147,7 @@ class Recordings:
             totals = run.accumulate(posteriors, n_threads)
         return BaumWelchStatistics(counts, first, centres, model.emission.unpack(totals[1:]).second)
 
-    def _frames(self, utterances: slice, rows: slice) -> Sequences:
+    def _frames(self, utterances: slice, rows: slice) -> Dataset:
         if self.is_listed:
             frames = read_sequences(self.X[utterances])
             if self.names and frames.names not in (None, self.names):

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from .._core.blas import product, serial_blas
-from ..data import Frames, read_frames, stream_frames
+from ..data import Dataset, read_frames, stream_frames
 from ..data.checks import Seed, check_array, check_choice, check_random_state
 from ..data.memory import require_draws, require_memory
 from ..em.loop import Callback
@@ -116,10 +116,10 @@ class FactorAnalysis(SubspaceEstimator):
         if self.rotation is not None:
             check_choice("rotation", self.rotation, ROTATIONS)
 
-    def _read_data(self, X: Any, lengths: Any = None, sample_weight: Any = None) -> Frames:
+    def _read_data(self, X: Any, lengths: Any = None, sample_weight: Any = None) -> Dataset:
         if lengths is not None:
             raise ValueError("Factor analysis takes independent rows, so lengths must be left out.")
-        return stream_frames(X, sample_weight)
+        return stream_frames(X, sample_weight=sample_weight)
 
     def _check_noise(self, name: str, value: Any, n_features: int) -> np.ndarray:
         variances = check_array(name, value, (n_features,))
@@ -136,7 +136,7 @@ class FactorAnalysis(SubspaceEstimator):
             means=check_array("mean_", self.mean_, (D,))[None],
             covariances=self._check_noise("noise_variance_", self.noise_variance_, D)[None],
         ).with_floor(vars(self).get("variance_floor_"))
-        subspace = Subspace(components.T[None].copy(), noise, self.n_threads)
+        subspace = Subspace(components.T[None].copy(), noise)
         return FactorModel(subspace=subspace, **self._step_settings)
 
     def _write_model(self, model: FactorModel) -> None:
@@ -146,14 +146,14 @@ class FactorAnalysis(SubspaceEstimator):
         self.variance_floor_, self.n_features_in_ = noise.floor, model.n_features
 
     @serial_blas
-    def _plan(self, data: Frames) -> FactorPlan:
+    def _plan(self, data: Dataset) -> FactorPlan:
         D, noise = data.n_features, self.noise_variance_init
         if (rank := self.n_components or D) > D:
             raise ValueError(f"n_components is {rank}, but X has only {D} feature(s).")
         n_values = D * (5 * min(len(data), D) + 10 * rank + 2 * rank**2 * data.has_missing)
         require_memory(8 * n_values, f"Fitting {rank} factors to {D} columns")
         return FactorPlan(
-            Table(data, self.n_threads),
+            Table(data),
             rank,
             NOISE_FORMS[self.noise],
             self._step_settings,
@@ -201,7 +201,7 @@ class FactorAnalysis(SubspaceEstimator):
         -------
         self
         """
-        return self._fit(stream_frames(X, sample_weight), callback, checkpoint)
+        return self._fit(stream_frames(X, sample_weight=sample_weight), callback, checkpoint)
 
     def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None, **fit: Any) -> Any:
         """Fit, and return each row's expected factors, (n, R)."""
@@ -209,7 +209,7 @@ class FactorAnalysis(SubspaceEstimator):
 
     def accumulate(self, X: Any, sample_weight: Any = None) -> Statistics:
         """Do the E-step, leaving the model as it is. `update` takes the result, or a sum."""
-        return self._accumulate(stream_frames(X, sample_weight))
+        return self._accumulate(stream_frames(X, sample_weight=sample_weight))
 
     # Inference.
 
@@ -222,7 +222,7 @@ class FactorAnalysis(SubspaceEstimator):
         """Return the expected rows, (n, D), given factors, (n, R)."""
         subspace = self._model().subspace
         factors = check_array("factors", factors, (None, subspace.rank))
-        return product(factors, subspace.loadings[0].T, self.n_threads) + subspace.noise.means
+        return product(factors, subspace.loadings[0].T) + subspace.noise.means
 
     def impute(self, X: Any) -> Any:
         """Return a copy of `X`, (n, D), with each missing value replaced by its expectation.
@@ -241,7 +241,7 @@ class FactorAnalysis(SubspaceEstimator):
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Return the average log-density of the rows."""
-        model, data = self._bind(stream_frames(X, sample_weight))
+        model, data = self._bind(stream_frames(X, sample_weight=sample_weight))
         total = data.total(
             lambda own: own.weights(np.arange(len(own.frames))) @ model.log_densities(own)
         )
@@ -249,11 +249,11 @@ class FactorAnalysis(SubspaceEstimator):
 
     def aic(self, X: Any, sample_weight: Any = None) -> float:
         """Return Akaike's criterion; lower is better."""
-        return self._criterion("aic", stream_frames(X, sample_weight))
+        return self._criterion("aic", stream_frames(X, sample_weight=sample_weight))
 
     def bic(self, X: Any, sample_weight: Any = None) -> float:
         """Return the Bayesian information criterion; lower is better."""
-        return self._criterion("bic", stream_frames(X, sample_weight))
+        return self._criterion("bic", stream_frames(X, sample_weight=sample_weight))
 
     def sample(
         self, n_samples: int = 1, random_state: Seed = None
@@ -267,7 +267,7 @@ class FactorAnalysis(SubspaceEstimator):
         n_samples = require_draws(n_samples, sum(subspace.loadings.shape[1:]))
         factors = rng.standard_normal((n_samples, subspace.rank))
         X = subspace.noise.sample(np.zeros(n_samples, int), rng)
-        return product(factors, subspace.loadings[0].T, self.n_threads, add_to=X), factors
+        return product(factors, subspace.loadings[0].T, add_to=X), factors
 
     @serial_blas
     def get_covariance(self) -> np.ndarray:

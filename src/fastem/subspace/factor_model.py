@@ -9,7 +9,7 @@ import numpy as np
 
 from .._core import kernels, thread_count
 from .._core.blas import product, serial_blas
-from ..data import Frames
+from ..data import Dataset
 from ..data.memory import zeros
 from ..data.warnings import listing, remarks
 from ..em.statistics import Statistics
@@ -26,8 +26,8 @@ from .table import Table
 class FactorModel(SubspaceModel):
     """Each row is an item, and the noise is diagonal."""
 
-    def arrange(self, data: Frames) -> Table:
-        return Table(data, self.subspace.n_threads)
+    def arrange(self, data: Dataset) -> Table:
+        return Table(data)
 
     def work(self, data: Table) -> float:
         D, R = self.n_features, self.n_components
@@ -48,9 +48,7 @@ class FactorModel(SubspaceModel):
     def _posterior_with_missing(self) -> ItemPosterior:
         D, subspace = self.n_features, self.subspace
         loadings, weighted = subspace.loadings, subspace.weighted_loadings()
-        return ItemPosterior(
-            loadings.reshape(D, 1, -1), weighted.reshape(D, 1, -1), subspace.n_threads
-        )
+        return ItemPosterior(loadings.reshape(D, 1, -1), weighted.reshape(D, 1, -1))
 
     def _with_missing(self, data: Table) -> Iterator[tuple[np.ndarray, ...]]:
         """Yield indices of rows, 1 for each value seen, the deviations, and `infer`'s results."""
@@ -65,7 +63,7 @@ class FactorModel(SubspaceModel):
 
     def _incomplete_sums(self, data: Table) -> FactorSums:
         """Sum over the rows with gaps, a missing value being as hidden as the factors."""
-        loadings, n_threads = self.subspace.loadings[0], self.subspace.n_threads
+        loadings = self.subspace.loadings[0]
         D, R = loadings.shape
         size = self.subspace.table_size
         factors, missed, cross = np.zeros(size), np.zeros((D, size)), np.zeros((D, R + 1))
@@ -75,8 +73,8 @@ class FactorModel(SubspaceModel):
             if data.frames.weights is not None:
                 tables *= weights[:, None]
             factors += tables.sum(axis=0)
-            add_counted(missed, (1 - seen).T, tables, n_threads)
-            product(deviations.T, tables[:, -R - 1 :], n_threads, add_to=cross)
+            add_counted(missed, (1 - seen).T, tables)
+            product(deviations.T, tables[:, -R - 1 :], add_to=cross)
             squares += weights @ np.square(deviations, out=deviations)
             evidence += weights @ gains
 
@@ -116,15 +114,15 @@ class FactorModel(SubspaceModel):
 
     def _projected(self, X: np.ndarray, matrix: np.ndarray, out: np.ndarray) -> np.ndarray:
         """Map the rows' deviations into `out`, and return their squared distances in the noise."""
-        noise, n_threads = self.subspace.noise, thread_count(self.subspace.n_threads)
+        noise = self.subspace.noise
         precisions = 1 / noise.covariances[0]
-        return kernels().project_rows(X, noise.means[0], precisions, matrix, out, n_threads)
+        return kernels().project_rows(X, noise.means[0], precisions, matrix, out, thread_count())
 
     def factors(self, data: Table) -> np.ndarray:
         """Return each row's expected factors, (n, R)."""
         frames, R = data.frames, self.n_components
         if frames.is_scattered:
-            return frames.joined(lambda piece: [self.factors(self.arrange(piece))], 8 * R)[0]
+            return frames.joined(lambda piece: self.factors(Table(piece)), 8 * R)
         factors = zeros((len(frames), R))
         for span in frames.spans():
             self._projected(frames.values(span), self._row_maps[0], factors[span])
@@ -136,7 +134,7 @@ class FactorModel(SubspaceModel):
         """Return each row's log-density, (n,)."""
         frames, (_, to_explained, height) = data.frames, self._row_maps
         if frames.is_scattered:
-            return frames.joined(lambda piece: [self.log_densities(self.arrange(piece))], 8)[0]
+            return frames.joined(lambda piece: self.log_densities(Table(piece)), 8)
         densities = np.empty(len(frames))
         for span in frames.spans():
             X = frames.values(span)

@@ -7,8 +7,9 @@ import numpy as np
 import scipy
 
 from .._core.blas import serial_blas
-from ..data import Frames
-from ..data.frames import BLOCK_VALUES
+from ..data import Dataset
+from ..data.dataset import BLOCK_VALUES
+from ..data.sampling import subsample
 from ..emissions import Gaussian
 from ..emissions.factor import LEAST_UNIQUENESS
 from ..emissions.principal import principal_factors
@@ -77,16 +78,16 @@ class FactorPlan(SubspacePlan):
         """Return a sample of the rows, with the columns' means in the gaps."""
         frames = self.data.frames
         size = max(4 * self.rank + 100, BLOCK_VALUES // frames.n_features)
-        sample = frames.sample(size, np.random.default_rng(0))
+        sample = subsample(frames, size, np.random.default_rng(0))
         sample = self._with_rare_values(sample)
-        X = sample.values(slice(None))
+        X = sample.values()
         X = np.where(np.isnan(X), observed_moments(sample)[0], X)
-        return Table(sample.replace(X=X, has_missing=False, dtype=np.float64), self.data.n_threads)
+        return Table(sample.replace(X=X, has_missing=False, dtype=np.float64))
 
-    def _with_rare_values(self, sample: Frames) -> Frames:
+    def _with_rare_values(self, sample: Dataset) -> Dataset:
         """Add the rows that hold the extremes of any column in which the sample shows no spread."""
         frames = self.data.frames
-        X = sample.values(slice(None))
+        X = sample.values()
         is_missed = np.less(*frames.ranges) & ~(np.fmin.reduce(X) < np.fmax.reduce(X))
         if not is_missed.any():
             return sample
@@ -102,18 +103,18 @@ class FactorPlan(SubspacePlan):
     def _model(self, loadings: np.ndarray, mean: np.ndarray, variances: np.ndarray) -> FactorModel:
         noise = Gaussian(self.form, means=mean, covariances=variances)
         noise = noise.replace(floor=self.floor).bounded()
-        subspace = Subspace(loadings, noise, self.data.n_threads)
+        subspace = Subspace(loadings, noise)
         return FactorModel(subspace=subspace, **self.settings)
 
     def _principal(self, shape: np.ndarray, level: float | None = None) -> FactorModel:
-        loadings, noise = principal_factors(self.rows, shape, self.rank, self.data.n_threads, level)
+        loadings, noise = principal_factors(self.rows, shape, self.rank, level)
         return self._model(loadings[None], self.mean, noise[None])
 
     def _unexplained(self) -> list[np.ndarray]:
         """Return what the other columns leave of each one's variance, if that can be known."""
         if len(self.rows) <= len(self.variances):
             return []
-        left = 1 / forms.diagonal(forms.invert(gram(self.rows, self.data.n_threads)[None]))[0]
+        left = 1 / forms.diagonal(forms.invert(gram(self.rows)[None]))[0]
         return [left] if (left > LEAST_UNIQUENESS * self.variances).all() else []
 
     @serial_blas
@@ -129,7 +130,7 @@ class FactorPlan(SubspacePlan):
         if D > FEW_COLUMNS or self.rank == D:
             starts = map(self._principal, shapes)
             return SuccessiveHalving(self.filled, tick).winner(starts).model  # type: ignore[return-value]
-        correlation = gram(self.rows / np.sqrt(self.variances), self.data.n_threads)
+        correlation = gram(self.rows / np.sqrt(self.variances))
         guesses = [0.5 * shape / self.variances for shape in shapes]
         guesses.extend(rng.uniform(0.2, 1, (RANDOM_STARTS, D)) ** 3)
         return self._principal(_best_shares(correlation, self.rank, guesses) * self.variances, 1.0)

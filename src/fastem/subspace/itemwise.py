@@ -10,12 +10,12 @@ def _density(counts: np.ndarray) -> float:
     return np.count_nonzero(counts != 0) / counts.size
 
 
-def add_counted(out: np.ndarray, counts: np.ndarray, b: np.ndarray, n_threads: int | None) -> None:
+def add_counted(out: np.ndarray, counts: np.ndarray, b: np.ndarray) -> None:
     """Add ``counts @ b`` to `out`, skipping the zeros if that beats BLAS."""
     if b.shape[1] > 1000 and _density(counts) < 0.25:
-        kernels().sparse_product(counts, b, out, thread_count(n_threads))
+        kernels().sparse_product(counts, b, out, thread_count())
     else:
-        product(counts, b, n_threads, add_to=out)
+        product(counts, b, add_to=out)
 
 
 def _pays_to_gather(counts: np.ndarray, first: np.ndarray) -> bool:
@@ -28,15 +28,14 @@ def add_crossed(
     counts: np.ndarray,
     first: np.ndarray,
     factors: np.ndarray,
-    n_threads: int | None,
 ) -> None:
     """Add the outer products of first moments, (n, K, D), and factors, (n, R), to `out`."""
     if _pays_to_gather(counts, first):
         gathered = kernels().Gathered(counts, first)
-        gathered.add_crossed(np.ascontiguousarray(factors), out, thread_count(n_threads))
+        gathered.add_crossed(np.ascontiguousarray(factors), out, thread_count())
     else:
         rows = out.reshape(-1, out.shape[2])
-        product(first.reshape(len(first), -1).T, factors, n_threads, add_to=rows)
+        product(first.reshape(len(first), -1).T, factors, add_to=rows)
 
 
 class ItemPosterior:
@@ -46,14 +45,13 @@ class ItemPosterior:
     ----------
     loadings, weighted : ndarray of shape (K, D, R)
         The loadings, and the noise's precision times them.
-    n_threads : int or None
     """
 
     @serial_blas
-    def __init__(self, loadings: np.ndarray, weighted: np.ndarray, n_threads: int | None) -> None:
-        self.weighted, self.n_threads = weighted, n_threads
+    def __init__(self, loadings: np.ndarray, weighted: np.ndarray) -> None:
+        self.weighted = weighted
         # What one observation in each block adds to the precision.
-        self.gains = kernels().block_grams(loadings, weighted, thread_count(n_threads))
+        self.gains = kernels().block_grams(loadings, weighted, thread_count())
 
     @serial_blas
     def infer(
@@ -85,18 +83,18 @@ class ItemPosterior:
         evidence : ndarray of shape (n,)
         """
         rank, n_pairs = self.weighted.shape[2], self.gains.shape[1]
-        n, n_threads = len(counts), thread_count(self.n_threads)
+        n = len(counts)
         tables = np.empty((n, n_pairs + rank + 1)) if spare is None or len(spare) < n else spare[:n]
         tables[:] = 0
         linear = tables[:, n_pairs:-1]
-        add_counted(tables[:, :n_pairs], counts, self.gains, n_threads)
+        add_counted(tables[:, :n_pairs], counts, self.gains)
         if _pays_to_gather(counts, first):
-            linear += kernels().Gathered(counts, first).times(self.weighted, n_threads)
+            linear += kernels().Gathered(counts, first).times(self.weighted, thread_count())
         else:
-            product(first.reshape(n, -1), self.weighted.reshape(-1, rank), n_threads, add_to=linear)
+            product(first.reshape(n, -1), self.weighted.reshape(-1, rank), add_to=linear)
         if offsets is not None:
-            product(counts, offsets, n_threads, add_to=linear)
-        return tables, kernels().infer_factors(tables, rank, central, n_threads)
+            product(counts, offsets, add_to=linear)
+        return tables, kernels().infer_factors(tables, rank, central, thread_count())
 
     def offsets(self, shifts: np.ndarray) -> np.ndarray:
         """Return what corrects for deviations taken from the means plus `shifts`, (K, D)."""

@@ -68,12 +68,10 @@ class Subspace(Storable):
     loadings : ndarray of shape (K, D, R)
     noise : Gaussian
         The observations when the factors are 0. It holds the means, and the floor.
-    n_threads : int or None
     """
 
     loadings: np.ndarray
     noise: Gaussian
-    n_threads: int | None = None
 
     def replace(self, **changes: Any) -> Self:
         """Return a copy with some fields changed."""
@@ -96,7 +94,7 @@ class Subspace(Storable):
 
     def _products(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
         """Multiply block by block. A single block may be large, and is shared among threads."""
-        return product(a[0], b[0], self.n_threads)[None] if len(a) == 1 else a @ b
+        return product(a[0], b[0])[None] if len(a) == 1 else a @ b
 
     def variances(self) -> np.ndarray:
         """Return the variance of each column with the factors unknown, (K, D)."""
@@ -140,9 +138,7 @@ class Subspace(Storable):
         A block with no more than `least_count` observations is not fitted, and has a count of 0.
         """
         fit = np.array(sums.cross, order="C")
-        is_fitted = kernels().solve_blocks(
-            np.ascontiguousarray(sums.moments), fit, thread_count(self.n_threads)
-        )
+        is_fitted = kernels().solve_blocks(np.ascontiguousarray(sums.moments), fit, thread_count())
         is_fitted &= sums.counts > least_count
         fit[~is_fitted, :, :-1], fit[~is_fitted, :, -1] = self.loadings[~is_fitted], 0
         if sums.scatter.ndim == 2:
@@ -152,7 +148,7 @@ class Subspace(Storable):
             residual = sums.scatter - 0.5 * (explained + explained.mT)
         if minimum_divergence:
             rows = fit.reshape(-1, self.rank + 1)
-            fit = product(rows, self._standardiser(sums), self.n_threads).reshape(fit.shape)
+            fit = product(rows, self._standardiser(sums)).reshape(fit.shape)
         means = self.noise.means + fit[:, :, -1]
         residuals = Moments(
             counts=sums.counts * is_fitted, centres=means, first=0 * means, second=residual

@@ -7,7 +7,7 @@ import numpy as np
 
 from .._core import kernels
 from .._core.blas import serial_blas
-from ..data import Frames, stream_frames
+from ..data import Dataset, stream_frames
 from ..data.checks import check_array, check_choice, check_integer, check_number, check_whole
 from ..data.matrices import contiguous
 from ..data.source import is_source
@@ -155,7 +155,7 @@ class PLDA(PLDAAttributes):
         if self.scoring_norm is not None:
             check_choice("scoring_norm", self.scoring_norm, ("kaldi", "simple"))
 
-    def _read_data(self, X: Any, lengths: Any = None, sample_weight: Any = None) -> Frames:
+    def _read_data(self, X: Any, lengths: Any = None, sample_weight: Any = None) -> Dataset:
         raise ValueError("select cannot compare PLDA models; score held-out speakers instead.")
 
     # Estimation.
@@ -164,12 +164,12 @@ class PLDA(PLDAAttributes):
         weight, d = None if self.prior == "auto" else float(self.prior), len(data.centre)
         return ImaginaryData(data, weight, is_low_rank=(self.n_components or d) < d)
 
-    def _learn_preprocessing(self, frames: Frames) -> Preprocessing:
+    def _learn_preprocessing(self, frames: Dataset) -> Preprocessing:
         is_projected = self.lda is not None or self.whiten
         is_centred = is_projected or self.normalize_length if self.center is None else self.center
         steps = Preprocessing(normalize_length=bool(self.normalize_length))
         if is_centred or is_projected:
-            data = Speakers(frames, Preprocessing(), self.n_threads)
+            data = Speakers(frames, Preprocessing())
             if is_centred:
                 # Exact in a constant column, where later steps would make data of the rounding.
                 steps.mean = np.clip(data.pool.moments.means[0], *frames.ranges)
@@ -181,7 +181,7 @@ class PLDA(PLDAAttributes):
         return steps
 
     @serial_blas
-    def _plan(self, data: Frames) -> Plan:
+    def _plan(self, data: Dataset) -> Plan:
         if not np.any(data.labels):
             raise ValueError("PLDA needs at least two speakers, but the data have only 1 class.")
         if self._is_warm:
@@ -193,7 +193,7 @@ class PLDA(PLDAAttributes):
             if (getattr(self, name) or 0) > d:
                 raise ValueError(f"{name} is {getattr(self, name)}, but there are {d} feature(s).")
             d = self.lda or d
-        speakers = Speakers(data, self._learn_preprocessing(data), self.n_threads)
+        speakers = Speakers(data, self._learn_preprocessing(data))
         prior, rank = self._imagine(speakers), self.n_components or d
         model = first_model(speakers, prior, rank, self.n_channels, self._step_settings)
         return SubspacePlan(speakers, lambda _: model)
@@ -265,8 +265,8 @@ class PLDA(PLDAAttributes):
             model = self._bind(frames)[0]
         except (TypeError, ValueError) as error:
             raise type(error)(f"In {name}: {error}") from None
-        vectors = frames.values(slice(None), frames.dtype)
-        return model.preprocessing.apply(vectors, self.n_threads), lengths
+        vectors = frames.values(dtype=frames.dtype)
+        return model.preprocessing.apply(vectors), lengths
 
     def _items(self, name: str, X: Any, counts: Any = None) -> Items:
         return averaged(name, *self._vectors(name, X), counts)
@@ -304,7 +304,7 @@ class PLDA(PLDAAttributes):
         """Return vectors, (n, D), preprocessed and then in the space of `transform_`, (n, d)."""
         if is_source(X):
             frames = self._bind(stream_frames(X))[1]
-            return frames.joined(lambda piece: [self.transform(piece.X)], 8 * frames.n_features)[0]
+            return frames.joined(lambda piece: self.transform(piece.X), 8 * frames.n_features)
         return self._model().diagonalised.coordinates(self._items("X", X), self.scoring_norm)
 
     def fit_transform(self, X: Any, speakers: Any = None, **fit: Any) -> np.ndarray:

@@ -46,11 +46,11 @@ class PLDAAttributes(SubspaceEstimator):
             POSITIVE.check("noise_variance_", variances)
             axes = check_array("channel_loadings_", self.channel_loadings_, (d, self.n_channels))
             rest = Gaussian("diag", means=np.zeros((1, d)), covariances=variances[None])
-            channel = Subspace(axes[None], rest.with_floor(floor), self.n_threads)
+            channel = Subspace(axes[None], rest.with_floor(floor))
             within = channel.covariances()
         noise = Gaussian(means=check_array("mean_", self.mean_, (d,))[None], covariances=within)
         return PLDAModel(
-            subspace=Subspace(loadings[None], noise.with_floor(floor), self.n_threads),
+            subspace=Subspace(loadings[None], noise.with_floor(floor)),
             preprocessing=vars(self).get("preprocessing_", Preprocessing()).checked(d),
             channel=channel,
             prior=vars(self).get("prior_"),

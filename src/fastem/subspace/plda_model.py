@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from .._core.blas import serial_blas
-from ..data import Frames
+from ..data import Dataset
 from ..data.warnings import remarks
 from ..em.statistics import Statistics
 from ..emissions.scatter import square_root
@@ -54,10 +54,10 @@ class PLDAModel(SubspaceModel):
         """The model in the coordinates in which it scores."""
         return Diagonalised(self.subspace)
 
-    def arrange(self, data: Frames) -> Any:
+    def arrange(self, data: Dataset) -> Any:
         if data.labels is None:
             return data
-        return Speakers(data, self.preprocessing, self.subspace.n_threads)
+        return Speakers(data, self.preprocessing)
 
     def work(self, data: Speakers) -> float:
         d = len(data.centre)

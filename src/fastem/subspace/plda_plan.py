@@ -42,7 +42,7 @@ def first_model(
     whitening, covariance = within.whitening[0], within.covariances[0]
     size = data.typical_size
     share = prior.size / size  # of a real speaker's vectors, that an imaginary one has
-    scatter = data.between + share * gram(prior.mean_root(size), data.n_threads)
+    scatter = data.between + share * gram(prior.mean_root(size))
     spread = square_root(scatter / (len(data.sizes) + share * prior.n_speakers)).T
     ratios, axes = diagonalise(whitening, spread)
     signal = ratios[:rank] - 1 / size
@@ -50,7 +50,7 @@ def first_model(
     axes = axes[:, :rank] * leading_signs(axes[:, :rank])
     loadings = covariance @ (whitening.T @ axes) * np.sqrt(signal)
     model = PLDAModel(
-        subspace=Subspace(loadings[None], within, data.n_threads),
+        subspace=Subspace(loadings[None], within),
         preprocessing=data.preprocessing,
         prior=prior or None,
         **settings,
@@ -58,10 +58,10 @@ def first_model(
     if n_channels is None:
         return model
     loadings, variances = principal_factors(
-        square_root(covariance), covariance.diagonal(), n_channels, data.n_threads
+        square_root(covariance), covariance.diagonal(), n_channels
     )
     noise = Gaussian("diag", means=np.zeros_like(within.means), covariances=variances[None])
-    return model.with_channel(Subspace(loadings[None], _with_floor(noise, data), data.n_threads))
+    return model.with_channel(Subspace(loadings[None], _with_floor(noise, data)))
 
 
 def continued_model(model: PLDAModel, data: Speakers, prior: ImaginaryData) -> PLDAModel:

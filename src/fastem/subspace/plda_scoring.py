@@ -36,7 +36,7 @@ class Diagonalised:
 
     @serial_blas
     def __init__(self, subspace: Subspace) -> None:
-        self.mean, self.n_threads = subspace.noise.means[0], subspace.n_threads
+        self.mean = subspace.noise.means[0]
         self.rank, whitening = subspace.rank, subspace.noise.whitening[0]
         self.psi, axes = diagonalise(whitening, subspace.loadings[0])
         self.transform = (axes * leading_signs(axes)).T @ whitening
@@ -45,14 +45,14 @@ class Diagonalised:
 
     def log_marginal(self, vectors: np.ndarray) -> float:
         """Return the log-density of vectors, (n, d), that share a speaker."""
-        u, n = product(vectors - self.mean, self.transform.T, self.n_threads), len(vectors)
+        u, n = product(vectors - self.mean, self.transform.T), len(vectors)
         centre, spread = u.mean(axis=0), n * self.psi
         distance = ((u - centre) ** 2).sum() + n * (centre**2 / (1 + spread)).sum()
         return float(n * self._height - 0.5 * (distance + np.log1p(spread).sum()))
 
     def coordinates(self, items: Items, norm: str | None) -> np.ndarray:
         """Return u for each item's average, (n, d)."""
-        u = product(items.averages - self.mean, self.transform.T, self.n_threads)
+        u = product(items.averages - self.mean, self.transform.T)
         if norm is None:
             return u
         if norm == "simple":
@@ -62,7 +62,7 @@ class Diagonalised:
     def _linear(self, items: Items, norm: str | None) -> np.ndarray:
         """Return the linear term of each item's posterior over the speaker's factors, (n, R)."""
         if norm is None:
-            linear = product(items.averages - self.mean, self._projection, self.n_threads)
+            linear = product(items.averages - self.mean, self._projection)
         else:
             u = self.coordinates(items, norm)
             linear = u[:, : self.rank] * np.sqrt(self.psi[: self.rank])
@@ -92,7 +92,7 @@ class Diagonalised:
         right = np.empty((len(test), left.shape[1]))
         alone = 1 / (1 + test_size * gains)
         right[:, :R], right[:, R] = test, 1
-        right[:, R + 1 :] = product(test * test, 0.5 * (joint - alone).T, self.n_threads)
+        right[:, R + 1 :] = product(test * test, 0.5 * (joint - alone).T)
         right[:, R + 1 :] -= 0.5 * np.log(alone).sum()
         return left, right
 
@@ -104,7 +104,7 @@ class Diagonalised:
         shape = len(enrol.sizes), len(test.sizes)
         if trials is not None and shape[0] * shape[1] <= DENSE_TRIALS * len(trials):
             matrix = self.llr(enrol, test, None, norm)
-            return kernels().paired_entries(matrix, trials, thread_count(self.n_threads))
+            return kernels().paired_entries(matrix, trials, thread_count())
         if trials is None:
             request = f"Scoring all {shape[0]} x {shape[1]} pairs"
             require_memory(8 * shape[0] * shape[1], request, "Pass trials, or score in parts.")
@@ -113,8 +113,8 @@ class Diagonalised:
         def scores(tests: np.ndarray, size: float, pairs: np.ndarray | None) -> np.ndarray:
             left, right = self._factors(s, enrol.sizes, tests, size)
             if pairs is None:
-                return product(left, right.T, self.n_threads)
-            return kernels().paired_products(left, right, pairs, thread_count(self.n_threads))
+                return product(left, right.T)
+            return kernels().paired_products(left, right, pairs, thread_count())
 
         test_sizes = np.unique(test.sizes)
         if len(test_sizes) == 1:

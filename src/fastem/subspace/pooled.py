@@ -72,7 +72,7 @@ class PooledPosterior:
         self._gain = self._product(subspace.loadings[0].T, self._weighted)
 
     def _product(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
-        return product(a, b, self.subspace.n_threads)
+        return product(a, b)
 
     @cached_property
     @serial_blas
@@ -113,7 +113,7 @@ class PooledPosterior:
         shrinkage = pool.sizes[:, None] * variances
         shrinkage[:, R] = 1
         run = kernels().PooledPass(pool.rows, pool.n_rows, pool.n_triangles, pool.sizes)
-        cross, *squares = run.sum_up(projection, shrinkage, thread_count(self.subspace.n_threads))
+        cross, *squares = run.sum_up(projection, shrinkage, thread_count())
         log_determinants = np.log(variances[:, :R]).sum(axis=1)
         evidence = (
             np.einsum("dr,dr->r", projection, cross)[:R].sum() + pool.n_items @ log_determinants

@@ -42,12 +42,12 @@ class Preprocessing(Storable):
         """Return d."""
         return n_inputs if self.projection is None else self.projection.shape[1]
 
-    def apply(self, X: np.ndarray, n_threads: int | None) -> np.ndarray:
+    def apply(self, X: np.ndarray) -> np.ndarray:
         """Return the vectors, (n, D), as (n, d). With no step, that is `X` itself."""
         if self.mean is not None:
             X = X - self.mean
         if self.projection is not None:
-            X = product(X.astype(np.float64, copy=False), self.projection, n_threads)
+            X = product(X.astype(np.float64, copy=False), self.projection)
         if self.normalize_length:
             X = X.astype(np.float64, copy=False)
             X = rescaled(X, np.einsum("ij,ij->i", X, X))

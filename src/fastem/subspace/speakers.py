@@ -10,10 +10,10 @@ import scipy
 from .._core import kernels
 from .._core.blas import serial_blas
 from ..bayes.moments import Moments
-from ..data import Frames, read_frames
+from ..data import Dataset, read_frames
 from ..data.checks import as_names
-from ..data.frames import annotate
 from ..data.memory import require_memory
+from ..data.reading import annotate
 from ..data.source import is_source
 from ..data.streams import open_source, survey
 from ..emissions.scatter import gram, scatter_about, square_root
@@ -24,22 +24,26 @@ from .preprocessing import Preprocessing
 LEAST_NOISE = 1e-6  # of each column's variance within speakers, in any direction
 
 
-def read_vectors(X: Any) -> Frames:
+def read_vectors(X: Any) -> Dataset:
     """Check vectors, (n, D)."""
     frames = read_frames(X)
     frames.require_complete("PLDA")
     return frames
 
 
-def read_speakers(X: Any, speakers: Any) -> tuple[Frames, np.ndarray]:
+def read_speakers(X: Any, speakers: Any) -> tuple[Dataset, np.ndarray]:
     """Check vectors and their speakers. Return the speakers' names, which `labels` index."""
     if is_source(X):
-        frames, weights, speakers = survey(
-            open_source(X), False, None, None, speakers, speakers=True
+        advice = (
+            "There are no speakers for {}. Pass them all, or give each fastem.Batch its own as "
+            "labels."
         )
-        if weights is not None:
+        wanted = {"sample_weight": None, "labels": speakers}
+        frames, found = survey(open_source(X), False, None, wanted, {"labels": advice})
+        speakers = found["labels"]
+        if found["sample_weight"] is not None:
             raise ValueError("PLDA takes no weights, but the batches have them.")
-        annotate(frames, None, 0, None).require_complete("PLDA")
+        annotate(frames).require_complete("PLDA")
     else:
         frames = read_vectors(X)
     names = np.asarray(as_names(speakers))
@@ -61,10 +65,10 @@ def read_speakers(X: Any, speakers: Any) -> tuple[Frames, np.ndarray]:
     return frames, names
 
 
-def _triangle(rows: np.ndarray, n_threads: int | None) -> np.ndarray:
+def _triangle(rows: np.ndarray) -> np.ndarray:
     """Return rows with the same `gram` that are 0 below their diagonal."""
     if len(rows) > 2 * rows.shape[1]:
-        rows = square_root(gram(rows, n_threads))
+        rows = square_root(gram(rows))
     return np.triu(scipy.linalg.lapack.dgeqrt(min(32, *rows.shape), rows)[0][: rows.shape[1]])
 
 
@@ -82,9 +86,9 @@ class Speakers:
     """
 
     @serial_blas
-    def __init__(self, frames: Frames, preprocessing: Preprocessing, n_threads: int | None) -> None:
+    def __init__(self, frames: Dataset, preprocessing: Preprocessing) -> None:
         assert frames.labels is not None
-        self.frames, self.preprocessing, self.n_threads = frames, preprocessing, n_threads
+        self.frames, self.preprocessing = frames, preprocessing
         self.sizes = np.bincount(frames.labels)
         self.total_weight, self.n_contrasts = len(frames), len(frames) - len(self.sizes)
         d = preprocessing.n_outputs(frames.n_features)
@@ -93,7 +97,7 @@ class Speakers:
         # These go to where the pieces are, so they must not refer to `self`.
         def blocks(piece: Any, labels: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
             for rows in piece.spans():
-                yield preprocessing.apply(piece.values(rows, piece.dtype), n_threads), labels[rows]
+                yield preprocessing.apply(piece.values(rows, piece.dtype)), labels[rows]
 
         def sum_up(piece: Any) -> tuple[np.ndarray, np.ndarray]:
             is_present = np.bincount(piece.labels) > 0
@@ -104,7 +108,7 @@ class Speakers:
 
         def scatter(piece: Any) -> Any:
             parts = blocks(piece, piece.labels)
-            return sum(scatter_about(X, means, n_threads, labels)[:-1, :-1] for X, labels in parts)
+            return sum(scatter_about(X, means, labels)[:-1, :-1] for X, labels in parts)
 
         means = np.zeros((len(self.sizes), d))
         for present, sums in frames.map(sum_up):
@@ -125,9 +129,9 @@ class Speakers:
                 rows = np.ones((len(own), d + 1))
                 np.subtract(self.means[own], self.centre, out=rows[:, :-1])
                 rows *= np.sqrt(sizes[index])
-                groups.append(_triangle(rows, self.n_threads) if index < n_triangles else rows)
+                groups.append(_triangle(rows) if index < n_triangles else rows)
             rows = np.concatenate(groups)
-            between = gram(rows, self.n_threads)
+            between = gram(rows)
         moments = Moments(
             counts=np.array([float(self.total_weight)]),
             centres=self.centre[None],
@@ -143,7 +147,7 @@ class Speakers:
         """The scatter of the speakers' means about `centre`, each counting once, (d, d)."""
         pool = self.pool
         with serial_blas:
-            return gram(pool.rows, self.n_threads, np.repeat(1 / pool.sizes, pool.n_rows))[:-1, :-1]
+            return gram(pool.rows, np.repeat(1 / pool.sizes, pool.n_rows))[:-1, :-1]
 
     @property
     def typical_size(self) -> float:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._core import kernels
-from ..data import Frames
+from ..data import Dataset
 from ..data.checks import check_broadcast
 from ..data.matrices import column_names
 from ..data.sequences import join_sequences
@@ -20,7 +20,7 @@ class Items(NamedTuple):
     sizes: np.ndarray
 
 
-def read_stacks(X: Any) -> tuple[Frames, np.ndarray | None]:
+def read_stacks(X: Any) -> tuple[Dataset, np.ndarray | None]:
     """Return the checked vectors end to end, with the stacks' lengths if there are stacks."""
     lengths, names = None, None
     if not isinstance(X, list | tuple):

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from ..data.checks import check_array, require_all
-from ..data.frames import scan
 from ..data.matrices import contiguous
+from ..data.reading import scan
 from ..storage.files import Storable
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..data.checksums import CHANGED, Checksum
-from ..data.frames import annotate
+from ..data.reading import annotate
 from ..data.source import Batch, is_source
 from ..data.streams import group_batches, open_source, survey
 from ..exceptions import concerning
@@ -21,12 +21,10 @@ Named = list[tuple[str, Batch]]
 NO_WEIGHTS = "TotalVariability takes no weights, but the batches have them."
 
 
-def read_utterances(
-    ubm: GaussianMixture, X: Any, lengths: Any, posteriors: Any, n_threads: int | None
-) -> Utterances:
+def read_utterances(ubm: GaussianMixture, X: Any, lengths: Any, posteriors: Any) -> Utterances:
     """Check utterances, which may come from a source and then stay there."""
     if not is_source(X):
-        return Utterances(ubm, X, lengths, posteriors, n_threads)
+        return Utterances(ubm, X, lengths, posteriors)
     if posteriors is not None:
         raise ValueError(
             "posteriors cannot go with a source. Make one of each batch's baum_welch instead."
@@ -36,10 +34,10 @@ def read_utterances(
     is_saved = next(filter(None, kinds), [False])[0]
     kinds.close()
     if not is_saved:
-        return StreamedFrames(ubm, batches, lengths, n_threads)
+        return StreamedFrames(ubm, batches, lengths)
     if lengths is not None:
         raise ValueError("X holds statistics, so lengths must be left out.")
-    return StreamedStatistics(ubm, batches, n_threads)
+    return StreamedStatistics(ubm, batches)
 
 
 class Streamed(Utterances):
@@ -55,16 +53,14 @@ class Streamed(Utterances):
 
     pieces: Any
 
-    def __init__(
-        self, ubm: GaussianMixture, n_threads: int | None, edges: np.ndarray, is_remote: bool
-    ) -> None:
-        self.ubm, self.n_threads, self.edges, self.is_remote = ubm, n_threads, edges, is_remote
+    def __init__(self, ubm: GaussianMixture, edges: np.ndarray, is_remote: bool) -> None:
+        self.ubm, self.edges, self.is_remote = ubm, edges, is_remote
         self.n_utterances, self.n_features = int(edges[-1]), ubm._model().n_features
         self.is_reread, self._kept, self.names = False, [], None
 
     def _on_pieces(self, work: Callable[[Utterances], Any]) -> Callable[[Any, Any], Any]:
-        ubm, n_threads = self.ubm, self.n_threads
-        return lambda statistics, _: work(Utterances(ubm, statistics, None, None, n_threads))
+        ubm = self.ubm
+        return lambda statistics, _: work(Utterances(ubm, statistics, None, None))
 
     def map(self, work: Callable[[Utterances], Any]) -> Iterable[Any]:
         return self.pieces.map(self._on_pieces(work)) if self.is_remote else [work(self)]
@@ -104,35 +100,31 @@ class Streamed(Utterances):
 class StreamedFrames(Streamed):
     """A source of frames, which this process aligns in each pass, and a cluster once."""
 
-    def __init__(
-        self, ubm: GaussianMixture, batches: Any, lengths: Any, n_threads: int | None
-    ) -> None:
-        sequences, weights, _ = survey(batches, True, lengths, None, ...)
-        if weights is not None:
+    def __init__(self, ubm: GaussianMixture, batches: Any, lengths: Any) -> None:
+        sequences, found = survey(batches, True, lengths, {"sample_weight": None})
+        if found["sample_weight"] is not None:
             raise ValueError(NO_WEIGHTS)
-        ubm._bind(annotate(sequences, None, 0, None))
+        ubm._bind(annotate(sequences))
         sequences.require_complete("Baum-Welch statistics")
         rows = sequences.X.edges if batches.is_remote else [0, len(sequences)]
-        super().__init__(ubm, n_threads, np.searchsorted(sequences.starts, rows), batches.is_remote)
+        super().__init__(ubm, np.searchsorted(sequences.starts, rows), batches.is_remote)
         self.sequences, self.names = sequences, sequences.names
         self.total_weight = float(len(sequences))
 
     @functools.cached_property
     def pieces(self) -> Any:
-        ubm, n_threads = self.ubm, self.n_threads
-        align = self.sequences.task(lambda p: baum_welch(ubm, p.X, p.lengths, n_threads=n_threads))
+        ubm = self.ubm
+        align = self.sequences.task(self.sequences.X, lambda p: baum_welch(ubm, p.X, p.lengths))
         return self.sequences.X.pieces.then(*align)
 
     def _parts(self) -> Iterable[Utterances]:
-        return self.sequences.map(
-            lambda piece: Utterances(self.ubm, piece.X, piece.lengths, None, self.n_threads)
-        )
+        return self.sequences.map(lambda piece: Utterances(self.ubm, piece.X, piece.lengths, None))
 
 
 class StreamedStatistics(Streamed):
     """A source of what `baum_welch` returns."""
 
-    def __init__(self, ubm: GaussianMixture, batches: Any, n_threads: int | None) -> None:
+    def __init__(self, ubm: GaussianMixture, batches: Any) -> None:
         shape = ubm._model().emission.means.shape
         parts = list(batches.map(functools.partial(_summarise, shape)))
         names, kinds, _, weights, _ = zip(*(row for part in parts for row in part), strict=True)
@@ -145,7 +137,7 @@ class StreamedStatistics(Streamed):
         sizes = np.array([sum(row[2] for row in part) for part in parts])
         groups, edges = group_batches(sizes, BLOCK, batches.is_remote)
         notes = [[row for index in group for row in parts[index]] for group in groups]
-        super().__init__(ubm, n_threads, edges, batches.is_remote)
+        super().__init__(ubm, edges, batches.is_remote)
         self.pieces = batches.joined(groups, functools.partial(_join, shape), notes)
         self.total_weight = float(sum(weights))
 

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from .._core.blas import serial_blas
-from ..data import Frames
-from ..data.frames import part
+from ..data import Dataset
+from ..data.dataset import part
+from ..data.sampling import subsample
 from ..emissions.scatter import scatter_about, square_root
 from .pooled import Pool
 
@@ -16,9 +17,9 @@ CENTRE_SAMPLE = 256  # rows; any point among the data avoids cancellation
 CACHED_VALUES = 1 << 19  # per array that is made of a block of rows, so that they stay in cache
 
 
-def observed_moments(frames: Frames) -> tuple[np.ndarray, np.ndarray]:
+def observed_moments(frames: Dataset) -> tuple[np.ndarray, np.ndarray]:
     """Return each column's mean and variance over its observed values, for a few rows."""
-    X = frames.values(slice(None))
+    X = frames.values()
     weights = ~np.isnan(X) * (1.0 if frames.weights is None else frames.weights[:, None])
     totals = weights.sum(axis=0)
     weights /= np.where(totals > 0, totals, 1)
@@ -30,16 +31,15 @@ def observed_moments(frames: Frames) -> tuple[np.ndarray, np.ndarray]:
 class Table:
     """Rows, with what the E-step needs of them worked out once."""
 
-    def __init__(self, frames: Frames, n_threads: int | None) -> None:
-        self.frames, self.n_threads = frames, n_threads
+    def __init__(self, frames: Dataset) -> None:
+        self.frames = frames
         self.total_weight, self.nat = frames.total_weight, frames.nat
 
     def total(self, work: Callable[["Table"], Any]) -> Any:
         """Return the sum of `work` over the pieces of the data."""
         if not self.frames.is_scattered:
             return work(self)
-        n_threads = self.n_threads
-        return self.frames.total(lambda piece: work(Table(piece, n_threads)))
+        return self.frames.total(lambda piece: work(Table(piece)))
 
     @cached_property
     def is_incomplete(self) -> np.ndarray:
@@ -72,12 +72,12 @@ class Table:
     def pool(self) -> Pool | None:
         """The complete rows, as at most D + 1 rows; None if none has any weight."""
         frames = self.frames
-        centre = observed_moments(frames.sample(CENTRE_SAMPLE, np.random.default_rng(0)))[0]
+        centre = observed_moments(subsample(frames, CENTRE_SAMPLE, np.random.default_rng(0)))[0]
         with serial_blas:
             if len(frames) - self.n_incomplete > frames.n_features:
                 rows = square_root(self.total(lambda own: own._scatter(centre)))
             else:
-                is_complete = frames.map(lambda piece: ~Table(piece, None).is_incomplete)
+                is_complete = frames.map(lambda piece: ~Table(piece).is_incomplete)
                 chosen = np.flatnonzero(np.concatenate(list(is_complete)))
                 rows = np.ones((len(chosen), frames.n_features + 1))
                 np.subtract(frames.X[chosen], centre, out=rows[:, :-1])
@@ -89,7 +89,5 @@ class Table:
         total = np.zeros((frames.n_features + 1,) * 2)
         for rows in self.blocks(with_missing=False) if frames.has_missing else frames.spans():
             X = frames.values(rows, frames.dtype)
-            total += scatter_about(
-                X, centre[None], self.n_threads, None, part(frames.weights, rows)
-            )
+            total += scatter_about(X, centre[None], None, part(frames.weights, rows))
         return total * frames.weight_scale

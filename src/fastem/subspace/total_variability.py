@@ -125,7 +125,7 @@ progress, verbose
         raise ValueError("select cannot compare i-vector extractors; use their score instead.")
 
     def _utterances(self, X: Any, lengths: Any, posteriors: Any) -> Any:
-        return read_utterances(self._model().ubm, X, lengths, posteriors, self.n_threads)
+        return read_utterances(self._model().ubm, X, lengths, posteriors)
 
     def _noise(self, ubm: GaussianMixture, means: Any, covariances: Any) -> Gaussian:
         components = ubm._model().emission
@@ -142,7 +142,7 @@ progress, verbose
         ubm = require_ubm(vars(self).get("ubm_") or self._own_ubm())
         noise = self._noise(ubm, self.means_, self.covariances_)
         loadings = check_array("loadings_", self.loadings_, (*noise.means.shape, self.n_components))
-        subspace = Subspace(loadings, noise, self.n_threads)
+        subspace = Subspace(loadings, noise)
         return VariabilityModel(subspace=subspace, ubm=ubm, **self._step_settings)
 
     def _write_model(self, model: VariabilityModel) -> None:
@@ -210,7 +210,7 @@ progress, verbose
         """
         self._check_settings()
         ubm = self._model().ubm if self._is_warm else self._own_ubm()
-        utterances: Any = read_utterances(ubm, X, lengths, posteriors, self.n_threads)
+        utterances: Any = read_utterances(ubm, X, lengths, posteriors)
         return self._fit(utterances, callback, checkpoint)
 
     def fit_transform(

@@ -24,10 +24,8 @@ class Utterances:
         Of the columns.
     """
 
-    def __init__(
-        self, ubm: GaussianMixture, X: Any, lengths: Any, posteriors: Any, n_threads: int | None
-    ) -> None:
-        self.ubm, self.n_threads = ubm, n_threads
+    def __init__(self, ubm: GaussianMixture, X: Any, lengths: Any, posteriors: Any) -> None:
+        self.ubm = ubm
         self.is_reread = False  # whether keeping blocks is worth their memory
         self._kept: list[BaumWelchStatistics] = []
         self._source: Any
@@ -69,7 +67,7 @@ class Utterances:
             elif index < len(self._kept):
                 block = self._kept[index]
             else:
-                block = source.statistics(self.ubm, utterances, self.n_threads)
+                block = source.statistics(self.ubm, utterances)
                 size = utterances.stop * block.centres.size + (index + 1) * block.second.size
                 if self.is_reread and size <= KEPT_VALUES:
                     self._kept.append(block)

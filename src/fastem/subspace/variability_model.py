@@ -44,7 +44,7 @@ class VariabilityModel(SubspaceModel):
 
     def _posterior(self) -> ItemPosterior:
         subspace = self.subspace
-        return ItemPosterior(subspace.loadings, subspace.weighted_loadings(), subspace.n_threads)
+        return ItemPosterior(subspace.loadings, subspace.weighted_loadings())
 
     @cached_property
     def _extractor(self) -> ItemPosterior:
@@ -68,13 +68,13 @@ class VariabilityModel(SubspaceModel):
     @serial_blas
     def _sum_up(self, data: Utterances) -> Statistics:
         subspace = self.subspace
-        (K, D, R), noise, n_threads = subspace.loadings.shape, subspace.noise, subspace.n_threads
+        (K, D, R), noise = subspace.loadings.shape, subspace.noise
         size = subspace.table_size
         factors, moments, cross = np.zeros(size), np.zeros((K, size)), np.zeros((K, D, R + 1))
         second, evidence = np.zeros(noise.covariances.shape), 0.0
         for block, tables, gains in self._inferred(self._posterior(), data):
-            add_counted(moments, block.counts.T, tables, n_threads)
-            add_crossed(cross, block.counts, block.first, tables[:, -R - 1 :], n_threads)
+            add_counted(moments, block.counts.T, tables)
+            add_crossed(cross, block.counts, block.first, tables[:, -R - 1 :])
             factors += tables.sum(axis=0)
             second += self._second_moments(block.second)
             evidence += gains.sum()

@@ -24,7 +24,7 @@ def first_subspace(
         loadings /= noise.whitening[:, :, None]
     else:
         loadings = noise.covariances @ noise.whitening.mT @ loadings
-    return Subspace(loadings, noise, data.n_threads)
+    return Subspace(loadings, noise)
 
 
 def _principal(data: Utterances, noise: Gaussian, rank: int) -> np.ndarray:
@@ -42,6 +42,6 @@ def _principal(data: Utterances, noise: Gaussian, rank: int) -> np.ndarray:
             sums = (sums.swapaxes(0, 1) @ noise.whitening.mT).swapaxes(0, 1)
         np.divide(sums, np.sqrt(n * (counts + 1)), out=rows[first : first + len(counts)])
         totals, first = totals + counts.sum(axis=0), first + len(counts)
-    values, axes = principal_axes(rows.reshape(n, -1), rank, data.n_threads)
+    values, axes = principal_axes(rows.reshape(n, -1), rank)
     axes *= np.sqrt(values)
     return axes.reshape(*noise.means.shape, rank) / np.sqrt(totals / n + 1)[:, :, None]

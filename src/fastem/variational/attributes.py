@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..bayes.normal import Normal, check_dof
-from ..data import Frames
+from ..data import Dataset
 from ..data.checks import check_array, check_broadcast, check_choice
 from ..emissions import Gaussian
 from ..parameters import covariances as forms
@@ -64,7 +64,7 @@ class NormalAttributes:
         )
         return {name: (a[0] if a.ndim > len(shape) else a).copy() for name, a, shape in fields}
 
-    def as_prior(self, given: Mapping[str, Any], data: Frames) -> dict[str, Any]:
+    def as_prior(self, given: Mapping[str, Any], data: Dataset) -> dict[str, Any]:
         """Return the attributes of a prior, with defaults for those that are not given.
 
         Errors name the setting, which is the attribute without its last underscore.

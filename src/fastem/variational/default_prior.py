@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..data import Frames, Sequences
+from ..data import Dataset
+from ..data.sampling import subsample
 from ..emissions import Gaussian
 from ..emissions.clustering import Clusterer
 from ..parameters import covariances as forms
@@ -39,15 +40,14 @@ class Scales(NamedTuple):
     covariance: np.ndarray
 
 
-def measure_scales(frames: Frames, covariance_type: str, centres: np.ndarray | None) -> Scales:
+def measure_scales(frames: Dataset, covariance_type: str, centres: np.ndarray | None) -> Scales:
     """Measure a fixed sample of the rows, and a fine partition of it.
 
     `centres`, (D,) or (K, D), are the prior's means if the user has given them.
     """
     rng = np.random.default_rng(0)
-    frames = frames.unordered() if isinstance(frames, Sequences) else frames
-    rows = frames.sample(SAMPLE_SIZE, rng)
-    X, D = rows.values(slice(None)), rows.n_features
+    rows = subsample(frames.unordered(), SAMPLE_SIZE, rng)
+    X, D = rows.values(), rows.n_features
     n_distinct = 1 + (np.diff(np.sort(X.T), axis=1) > 0).sum(axis=1).max()
     n_parts = min(MOST_PARTS, round(n_distinct**0.5))
     rough = Clusterer(X, rows.weights).run(n_parts, rng)[0]

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..data import Frames
+from ..data import Dataset
 from ..data.checks import check_random_state
 from ..em.loop import Run
 from ..em.statistics import Statistics
@@ -30,7 +30,7 @@ class VariationalEstimator(Estimator):
     _scale_setting = ""  # the name of the prior's scatter, if there is one
 
     @abstractmethod
-    def _point_plans(self, model: Any, data: Frames) -> PointPlans:
+    def _point_plans(self, model: Any, data: Dataset) -> PointPlans:
         """Return what plans ordinary fits to these data, from which this model can start."""
 
     def _model_from(self, attributes: Mapping[str, Any]) -> Any:
@@ -39,7 +39,7 @@ class VariationalEstimator(Estimator):
         vars(twin).update(attributes)
         return twin._read_model()
 
-    def _criterion(self, name: str, raw: Frames) -> float:
+    def _criterion(self, name: str, raw: Dataset) -> float:
         if name != "evidence":
             return super()._criterion(name, raw)
         model, data = self._bind(raw)
@@ -61,7 +61,7 @@ class VariationalEstimator(Estimator):
         return bool(self._scale_setting) and getattr(self, self._scale_setting) is None
 
     def _report(  # type: ignore[override]
-        self, model: Any, statistics: Statistics, data: Frames | None
+        self, model: Any, statistics: Statistics, data: Dataset | None
     ) -> bool:
         """Also warn where the prior decides the fit, and the user can hardly have meant it to."""
         collapsed = super()._report(model, statistics, data)
@@ -79,7 +79,7 @@ class VariationalEstimator(Estimator):
             )
         return collapsed
 
-    def _batch_statistics(self, model: Any, data: Frames) -> tuple[Statistics, float]:
+    def _batch_statistics(self, model: Any, data: Dataset) -> tuple[Statistics, float]:
         """Fit the batch, with what has been learnt as the prior."""
         if self.__sklearn_is_fitted__():
             ascent = self._with_newcomers(model, data)
@@ -100,7 +100,7 @@ class VariationalEstimator(Estimator):
             raise ValueError("step needs the statistics of earlier batches, and there are none.")
         return model.as_prior().maximize(statistics).with_priors(*model.priors())
 
-    def _with_newcomers(self, model: Any, data: Frames) -> Run:
+    def _with_newcomers(self, model: Any, data: Dataset) -> Run:
         """Offer the empty components to the batch, which may hold something new."""
         pruner = Pruner(model.as_prior(), data, lambda: None, may_sort=False)
         best, is_empty = pruner.settled(pruner.blank), model.emission.counts <= OCCUPIED

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ...data import Frames
+from ...data import Dataset
 from ...emissions import Categorical, Emission, Gaussian, Product, StudentT
 from ...exceptions import concerning
 from ...mixture import Mixture
@@ -26,7 +26,7 @@ class CodedNoise(Noise):
     each number stands for the unit interval about it, so that log Z is a sum over all of them.
     """
 
-    def __init__(self, data: Frames) -> None:
+    def __init__(self, data: Dataset) -> None:
         super().__init__(None, data.n_features)
         self.levels: dict[int, np.ndarray] = {}
         self.least: dict[int, float] = {}  # of each column of intervals
@@ -61,7 +61,7 @@ class CodedNoise(Noise):
 
 
 @concerning("the default noise", quiet=True)
-def default_noise(data: Frames, rng: np.random.Generator, n_threads: int | None) -> Noise:
+def default_noise(data: Dataset, rng: np.random.Generator) -> Noise:
     """Fit the noise, without warnings about a model that the user did not ask for."""
     noise = CodedNoise(data)
     discrete = list(noise.levels)
@@ -75,7 +75,6 @@ def default_noise(data: Frames, rng: np.random.Generator, n_threads: int | None)
         "max_iter": DEFAULT_ITERATIONS,
         "tol": 0,
         "random_state": int(rng.integers(2**31)),
-        "n_threads": n_threads,
     }
     codes = noise.encoded(data.X, rng)
     emission: Emission = Categorical()

@@ -10,7 +10,7 @@ import numpy as np
 
 from ..._core import thread_count
 from ..._core.blas import serial_blas
-from ...data import Frames, read_frames
+from ...data import Dataset, read_frames
 from ...data.checks import (
     Seed,
     check_array,
@@ -112,7 +112,6 @@ class NoiseContrastive(Columnar):
     max_iter: int
     tol: float | None
     random_state: Seed
-    n_threads: int | None
     progress: bool | None
 
     def __init__(
@@ -173,12 +172,12 @@ class NoiseContrastive(Columnar):
         density = self._density()
         self._check_settings()
         data, rng = _read_rows(X, sample_weight), check_random_state(self.random_state)
-        counted = data if data.weights is None else data.subset(np.flatnonzero(data.weights))
+        counted = data if data.weights is None else data.take(np.flatnonzero(data.weights))
         if self.noise is None:
-            noise = default_noise(counted, rng, self.n_threads)
+            noise = default_noise(counted, rng)
         else:
             noise = read_noise(self.noise, counted, rng)
-        n_threads = thread_count(self.n_threads)
+        n_threads = thread_count()
         with serial_blas, ThreadPoolExecutor(n_threads) as threads:
             pool = threads if n_threads > 1 else None
             sides = draw_points(density, counted, noise, self.noise_ratio, rng, pool)
@@ -292,7 +291,7 @@ class NoiseContrastive(Columnar):
             np.average(np.where(weights > 0, self._log_densities(data), 0), weights=weights)
         )
 
-    def _log_densities(self, data: Frames) -> np.ndarray:
+    def _log_densities(self, data: Dataset) -> np.ndarray:
         if not self.__sklearn_is_fitted__():
             raise not_fitted(self)
         if lacking := [name for name in self._unsaved if getattr(self, name) is None]:
@@ -354,7 +353,7 @@ class NoiseContrastive(Columnar):
         return Tags(estimator_type="density_estimator", target_tags=TargetTags(required=False))
 
 
-def _read_rows(X: Any, sample_weight: Any = None) -> Frames:
-    data = read_frames(X, sample_weight)
+def _read_rows(X: Any, sample_weight: Any = None) -> Dataset:
+    data = read_frames(X, sample_weight=sample_weight)
     data.require_complete("NoiseContrastive")
-    return data.replace(X=data.values(slice(None)), dtype=np.float64)
+    return data.replace(X=data.values(), dtype=np.float64)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import scipy
 
-from ...data import Frames
+from ...data import Dataset
 from ...estimator.em import Estimator
 from ...exceptions import concerning
 from ...hmm.base import BaseHMM
@@ -89,7 +89,7 @@ class Noise:
         return np.reshape(values, (len(X), -1)).sum(axis=1)
 
 
-def read_noise(source: Any, data: Frames, rng: np.random.Generator) -> Noise:
+def read_noise(source: Any, data: Dataset, rng: np.random.Generator) -> Noise:
     """Check the user's noise, fitting a copy of a model that has no parameters yet."""
     can_draw = any(hasattr(source, method) for method in ("rvs", "sample", "resample"))
     if not (can_draw and any(hasattr(source, m) for m in ("logpdf", "logpmf", "score_samples"))):
@@ -112,6 +112,6 @@ def read_noise(source: Any, data: Frames, rng: np.random.Generator) -> Noise:
     return Noise(source, data.n_features)
 
 
-def true_weights(data: Frames) -> np.ndarray | None:
+def true_weights(data: Dataset) -> np.ndarray | None:
     """Return the weights as the user gave them."""
     return None if data.weights is None else data.weights * data.weight_scale

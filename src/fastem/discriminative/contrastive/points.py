@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...data import Frames
+from ...data import Dataset
 from .densities import Density
 from .noise import Noise
 
@@ -39,7 +39,7 @@ class Points(NamedTuple):
 
 def draw_points(
     density: Density,
-    data: Frames,
+    data: Dataset,
     noise: Noise,
     ratio: float,
     rng: np.random.Generator,

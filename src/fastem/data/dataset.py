@@ -1,0 +1,310 @@
+"""Checked data: rows or sequences, with their channels."""
+
+import functools
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeVar
+
+import numpy as np
+
+from .channels import CHANNELS
+from .matrices import contiguous, working_type
+from .memory import require_memory
+from .scattered import Piece, Scattered
+
+BLOCK_VALUES = 1 << 22  # the most that a pass converts at once
+
+Index = slice | np.ndarray
+Result = TypeVar("Result")
+
+
+@dataclass(eq=False)
+class Dataset:
+    """Rows of data. An *item* is a sequence if there are `lengths`, and otherwise a row.
+
+    Attributes
+    ----------
+    X : ndarray of shape (n_rows, n_features)
+        NaN marks a missing value. Never written to. For a source it is `Scattered`, and work on
+        all the rows goes through `map`, `total` or `joined`.
+    ranges : ndarray of shape (2, n_features)
+        Bounds on each column's values.
+    has_missing : bool
+        Whether a value may be missing.
+    dtype : type
+        The precision that the data ask for.
+    names : sequence or None
+        What to call each column.
+    lengths : ndarray of shape (n_sequences,) or None
+        Of the sequences, which lie end to end.
+    weights : ndarray of shape (n_items,) or None
+        Relative weights of at most 1, so that float32 can hold them.
+    weight_scale : float
+        The factor that gives the true weights.
+    labels : ndarray of shape (n_rows,) or None
+        Known labels, and -1 elsewhere.
+    least_memory : int
+        An emission that looks back is to skip the rows that one with this memory would skip, so
+        that the two can be compared.
+    cache : dict
+        Where passes keep their division of the work, which depends on the lengths alone.
+    """
+
+    X: np.ndarray
+    ranges: np.ndarray
+    has_missing: bool
+    dtype: type
+    names: Sequence[Any] | None = None
+    lengths: np.ndarray | None = None
+    weights: np.ndarray | None = None
+    weight_scale: float = 1.0
+    labels: np.ndarray | None = None
+    least_memory: int = 0
+    cache: dict = field(default_factory=dict, init=False)
+
+    def replace(self, **changes: Any) -> "Dataset":
+        """Return a copy with some fields changed."""
+        return replace(self, **changes)
+
+    # Sizes.
+
+    def __len__(self) -> int:
+        return len(self.X)
+
+    @property
+    def n_features(self) -> int:
+        """The number of columns."""
+        return self.X.shape[1]
+
+    @property
+    def n_items(self) -> int:
+        """The number of sequences, or else of rows."""
+        return len(self.X if self.lengths is None else self.lengths)
+
+    @property
+    def sizes(self) -> np.ndarray:
+        """The number of rows in each item, (n_items,)."""
+        return np.ones(len(self), np.int64) if self.lengths is None else self.lengths
+
+    @functools.cached_property
+    def edges(self) -> np.ndarray:
+        """The first row of each item, and then the number of rows: (n_items + 1,)."""
+        return np.append(0, self.sizes.cumsum())
+
+    @property
+    def starts(self) -> np.ndarray:
+        """The first row of each item."""
+        return self.edges[:-1]
+
+    @property
+    def positions(self) -> np.ndarray:
+        """Each row's index within its item."""
+        return np.arange(len(self)) - np.repeat(self.starts, self.sizes)
+
+    # Weights.
+
+    @functools.cached_property
+    def item_weights(self) -> np.ndarray:
+        """How many times each item counts, (n_items,)."""
+        return self.weight_scale * (np.ones(self.n_items) if self.weights is None else self.weights)
+
+    @functools.cached_property
+    def total_weight(self) -> float:
+        """The weighted number of rows."""
+        if self.weights is None:
+            return len(self)
+        weights = self.weights if self.lengths is None else self.weights * self.lengths
+        return self.weight_scale * weights.sum()
+
+    @property
+    def nat(self) -> float:
+        """What to multiply a tolerance in nats by.
+
+        Weights that average less than 1, such as shares of a whole, shrink the objective
+        without making the data any fewer.
+        """
+        if self.weights is None:
+            return 1.0
+        n_counted = max(1, np.count_nonzero(self.weights > 0))
+        return min(1.0, self.weight_scale * self.weights.sum() / n_counted) or 1.0
+
+    def in_nats(self) -> "Dataset":
+        """Return the data with weights large enough for tolerances in nats to apply as they are."""
+        return self if self.nat == 1 else self.replace(weight_scale=self.weight_scale / self.nat)
+
+    # Parts of the data.
+
+    def channels(self, rows: Index = slice(None), items: Index = slice(None)) -> dict[str, Any]:
+        """Return each channel's entries for some rows, which belong to these items."""
+        return {
+            channel.field: part(
+                getattr(self, channel.field), items if channel.is_per_item else rows
+            )
+            for channel in CHANNELS.values()
+        }
+
+    def values(self, rows: Index = slice(None), dtype: type = np.float64) -> np.ndarray:
+        """Return some rows, ready for a kernel."""
+        return contiguous(self.X[rows], dtype)
+
+    def select(self, rows: Index, items: Index, lengths: np.ndarray | None) -> "Dataset":
+        """Return the chosen rows, as items of these lengths that come from the chosen items."""
+        X = self.values(rows, self.dtype)
+        return self.replace(X=X, lengths=lengths, **self.channels(rows, items))
+
+    def take(self, items: Index) -> "Dataset":
+        """Return the chosen items. A slice of them, with a start and a stop, is not copied."""
+        if self.lengths is None:
+            return self.select(items, items, None)
+        if isinstance(items, slice):
+            rows = slice(self.edges[items.start], self.edges[items.stop])
+            return self.select(rows, items, self.lengths[items])
+        return self.stretches(self.edges[items], self.lengths[items])
+
+    def stretches(self, starts: np.ndarray, lengths: np.ndarray) -> "Dataset":
+        """Return parts of the sequences, as sequences of their own."""
+        rows = np.arange(lengths.sum()) + np.repeat(starts - np.cumsum(lengths) + lengths, lengths)
+        return self.select(rows, np.searchsorted(self.edges, starts, side="right") - 1, lengths)
+
+    def select_columns(self, columns: Index | list[int]) -> "Dataset":
+        """Return the chosen columns."""
+        names = np.array(range(self.n_features) if self.names is None else self.names, object)
+        return self.replace(
+            X=self.X[:, columns], ranges=self.ranges[:, columns], names=list(names[columns])
+        )
+
+    def unordered(self) -> "Dataset":
+        """Return the same rows, each an item by itself."""
+        if self.lengths is None:
+            return self
+        per_item = (c.field for c in CHANNELS.values() if c.is_per_item)
+        spread = {
+            name: np.repeat(values, self.lengths, axis=0)
+            for name in per_item
+            if (values := getattr(self, name)) is not None
+        }
+        return self.replace(lengths=None, **spread)
+
+    def spans(self, width: int = 1) -> list[slice]:
+        """Cut the rows into blocks, given the values per row that the caller will hold."""
+        n, D = self.X.shape
+        step = BLOCK_VALUES // max(width, D) or 1
+        if 0 < n <= step:
+            return [slice(0, n)]
+        return [slice(i, min(i + step, n)) for i in range(0, n, step)]
+
+    def blocks(self, width: int = 1) -> list[tuple[slice, slice]]:
+        """Cut as `spans` does, but between items. Return each block's items and rows."""
+        spans = self.spans(width)
+        if self.lengths is None:
+            return list(zip(spans, spans, strict=True))
+        if len(spans) == 1:
+            return [(slice(0, self.n_items), spans[0])]
+        cuts = np.unique(np.searchsorted(self.edges, [0, *(span.stop for span in spans)])).tolist()
+        rows = self.edges[cuts].tolist()
+        return list(zip(map(slice, cuts, cuts[1:]), map(slice, rows, rows[1:]), strict=True))
+
+    # Work on data that may lie in pieces.
+
+    @property
+    def is_scattered(self) -> bool:
+        """Whether the rows lie in pieces, outside this process's memory."""
+        return type(self.X) is Scattered
+
+    def map(self, work: Callable[["Dataset"], Result]) -> Iterable[Result]:
+        """Return `work` of each piece of the data, in order. Data in memory are one piece."""
+        X: object = self.X
+        return X.pieces.map(*self.task(X, work)) if type(X) is Scattered else [work(self)]
+
+    def total(self, work: Callable[["Dataset"], Result]) -> Result:
+        """Return the sum of `work` over the pieces."""
+        X: object = self.X
+        return X.pieces.total(*self.task(X, work)) if type(X) is Scattered else work(self)
+
+    def joined(self, work: Callable[["Dataset"], Any], row_bytes: int) -> Any:
+        """Return the array, or the tuple of arrays, that `work` gives, laid end to end."""
+        if type(self.X) is not Scattered:
+            return work(self)
+        require_memory(2 * row_bytes * len(self), f"The result for {len(self)} rows")
+        parts = list(self.map(work))
+        if not isinstance(parts[0], tuple):
+            return np.concatenate(parts)
+        return tuple(map(np.concatenate, zip(*parts, strict=True)))
+
+    def task(self, X: Scattered, work: Callable[["Dataset"], Any]) -> tuple[Any, Any]:
+        """Return `work` as the pieces of `X` take it, and each piece's share of the channels."""
+        header, items = self._header(), X.edges
+        if self.lengths is not None:
+            items = np.searchsorted(self.edges, X.edges)
+
+        def share(i: int) -> dict[str, Any]:
+            return self.channels(slice(*X.edges[i : i + 2]), slice(*items[i : i + 2]))
+
+        arrays = [getattr(self, channel.field) for channel in CHANNELS.values()]
+        notes = X.notes(arrays, share)
+        return X.on_pieces(lambda piece, note: work(header._holding(piece, note or {}))), notes
+
+    def transformed(self, step: Callable[["Dataset"], "Dataset"]) -> "Dataset":
+        """Return the data after a step that changes only the columns."""
+        X: object = self.X
+        if type(X) is not Scattered:
+            return step(self)
+        header = self._header()
+        lengths = None if self.lengths is None else np.ones(1, np.int64)
+        first = step(header._holding(Piece("", X[:1], lengths), {}))
+        return self.replace(
+            X=X.then(lambda piece: step(header._holding(piece, {})).X, first.n_features),
+            **{name: getattr(first, name) for name in ("ranges", "has_missing", "dtype", "names")},
+        )
+
+    def _header(self) -> "Dataset":
+        """Return what all the pieces have in common, which is small."""
+        empty = Piece("", np.empty((0, self.n_features)), None)
+        return self._holding(empty, dict.fromkeys(self.channels()))
+
+    def _holding(self, piece: Piece, channels: dict[str, Any]) -> "Dataset":
+        return self.replace(X=piece.X, lengths=piece.lengths, **channels)
+
+    # Messages.
+
+    @property
+    def unit(self) -> str:
+        """What to call an item."""
+        return "row" if self.lengths is None else "sequence"
+
+    def column(self, index: int | np.integer) -> str:
+        """Name a column for a message."""
+        return f"column {int(index) if self.names is None else self.names[int(index)]!r}"
+
+    def place(self, row: int | np.integer) -> str:
+        """Name a row for a message."""
+        if self.lengths is None:
+            return f"row {row}"
+        sequence = np.searchsorted(self.edges, row, side="right") - 1
+        return f"sequence {sequence}, frame {row - self.edges[sequence]}"
+
+    def require(self, test: Callable[[np.ndarray], np.ndarray], condition: str) -> None:
+        """Raise a ValueError that names the first observed value to fail the test."""
+        if self.is_scattered:
+            list(self.map(lambda piece: piece.require(test, condition)))
+            return
+        for rows in self.spans():
+            values = self.values(rows, working_type(self.X))
+            passed = test(values) | np.isnan(values) if self.has_missing else test(values)
+            if not passed.all():
+                row, column = np.argwhere(~passed)[0]
+                raise ValueError(
+                    f"X must hold {condition}, but has {values[row, column]:g} in "
+                    f"{self.place(rows.start + row)}, {self.column(column)}."
+                )
+
+    def require_complete(self, purpose: str) -> None:
+        """Raise a ValueError that names the first missing value."""
+        if self.has_missing:
+            condition = f"no missing values (NaN) for {purpose}"
+            self.replace(has_missing=False).require(lambda X: X == X, condition)
+
+
+def part(array: np.ndarray | None, index: Index) -> np.ndarray | None:
+    """Index an optional array."""
+    return None if array is None else array[index]

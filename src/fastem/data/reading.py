@@ -1,0 +1,59 @@
+"""From arrays in memory to a `Dataset`. Channels are passed by their keywords in `fit`."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .._core import kernels, thread_count
+from . import dataset
+from .channels import CHANNELS
+from .dataset import Dataset
+from .matrices import Data, as_matrix, column_names, contiguous, working_type
+from .sequences import join_rows, join_sequences
+
+FLOAT32_RANGE = 1e8  # squared ratios of magnitudes within this neither overflow nor vanish
+
+
+def read_frames(X: Data, **channels: ArrayLike | None) -> Dataset:
+    """Check independent rows."""
+    matrix = as_matrix(X)
+    return annotate(Dataset(matrix, *scan(matrix), column_names(X)), **channels)
+
+
+def read_sequences(
+    X: Data, lengths: ArrayLike | None = None, **channels: ArrayLike | None
+) -> Dataset:
+    """Check sequences, given end to end with their `lengths`, or as a list of arrays."""
+    matrix, lengths, names = join_sequences(X, lengths)
+    return annotate(Dataset(matrix, *scan(matrix), names, lengths), **channels)
+
+
+def scan(matrix: np.ndarray) -> tuple[np.ndarray, bool, type]:
+    """Return the columns' ranges, whether a value is missing, and the precision to work in."""
+    dtype = working_type(matrix)
+    if matrix.size <= dataset.BLOCK_VALUES or len(matrix) == 1:
+        return *kernels(dtype).column_ranges(contiguous(matrix, dtype), thread_count()), dtype
+    half = len(matrix) // 2
+    (first, first_lacks, _), (second, second_lacks, _) = scan(matrix[:half]), scan(matrix[half:])
+    ranges = np.array([np.minimum(first[0], second[0]), np.maximum(first[1], second[1])])
+    return ranges, first_lacks or second_lacks, dtype
+
+
+def annotate(data: Dataset, **channels: ArrayLike | None) -> Dataset:
+    """Finish newly read data, in place: check their magnitudes, and add their channels."""
+    largest = kernels().largest_magnitude(data.ranges)
+    if largest > FLOAT32_RANGE:
+        data.dtype = np.float64
+        if largest > 1e150:
+            data.require(lambda X: abs(X) < np.inf, "no infinity")
+            data.require(lambda X: abs(X) <= 1e150, "values whose squares fit in float64")
+    for keyword, value in channels.items():
+        if value is not None:
+            channel = CHANNELS[keyword]
+            if data.lengths is not None and not channel.is_per_item:
+                value = join_rows(value)
+            size = data.n_items if channel.is_per_item else len(data)
+            setattr(data, channel.field, channel.check(value, size))
+    if data.weights is not None:
+        data.weight_scale = float(data.weights.max())
+        data.weights /= data.weight_scale
+    return data
