@@ -4,7 +4,7 @@ import importlib
 from types import ModuleType
 from typing import TYPE_CHECKING
 
-from . import bayes, discriminative, em, emissions, exceptions, hmm, mixture, subspace
+from . import bayes, discriminative, em, emissions, exceptions, hmm, mixture, subspace, vhmm
 from .config import show_config
 from .data import Batch, Source
 from .discriminative import GenerativeClassifier, NoiseContrastive
@@ -21,6 +21,7 @@ from .hmm import (
     VariationalGaussianHMM,
 )
 from .mixture import BayesianGaussianMixture, GaussianMixture, Mixture
+from .storage.files import LAZY_PACKAGES
 from .subspace import PLDA, FactorAnalysis, TotalVariability
 
 if TYPE_CHECKING:
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
     from . import speech as speech
 
 vars(em).update(Selection=Selection, select=select)
+LAZY_PACKAGES.append(f"{__name__}.speech")
 
 _LAZY = "io", "plot", "speech"  # loaded on first use, to keep `import fastem` quick
 
@@ -65,6 +67,7 @@ __all__ = [
     "select",
     "show_config",
     "subspace",
+    "vhmm",
 ]
 
 

@@ -78,40 +78,17 @@ class Summary(str):
         return str(self)
 
 
-class Described:
-    """An object that can say what it holds."""
-
-    def _repr_members(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if not name.startswith("_")}
-
-    def _facts(self) -> dict[str, Any]:
-        return {}
-
-    def _tables(self, names: Sequence[str]) -> list[Listing]:
-        """Return the parameters, given any names of the data's columns."""
-        return []
-
-    def __repr__(self) -> str:
-        members = (f"{name}={brief(value)}" for name, value in self._repr_members().items())
-        return f"{type(self).__name__}({', '.join(members)})"
-
-    def summary(self, limit: int | None = 20) -> str:
-        """Return the settings, the outcome of any fit, and the parameters, as text.
-
-        Parameters
-        ----------
-        limit : int or None
-            The most rows, and the most columns, to show of each table.
-        """
-        if limit is not None:
-            check_integer("limit", limit, 1)
-        if not getattr(self, "__sklearn_is_fitted__", lambda: True)():
-            return Summary(f"{self!r}\nnot fitted")
-        known = self._facts() | _fit_facts(self)
-        facts = (f"{name}: {fact}" for name, fact in known.items() if fact is not None)
-        tables = self._tables(list(getattr(self, "feature_names_in_", ())))
-        heading = "\n".join([repr(self), *facts])
-        return Summary("\n\n".join([heading, *(table.text(limit) for table in tables)]))
+def summarize(model: Any, limit: int | None) -> Summary:
+    """Return the `summary` of a storable object."""
+    if limit is not None:
+        check_integer("limit", limit, 1)
+    if not getattr(model, "__sklearn_is_fitted__", lambda: True)():
+        return Summary(f"{model!r}\nnot fitted")
+    known = model._facts() | _fit_facts(model)
+    facts = (f"{name}: {fact}" for name, fact in known.items() if fact is not None)
+    tables = model._tables(list(getattr(model, "feature_names_in_", ())))
+    heading = "\n".join([repr(model), *facts])
+    return Summary("\n\n".join([heading, *(table.text(limit) for table in tables)]))
 
 
 def _fit_facts(model: Any) -> dict[str, Any]:
@@ -144,7 +121,7 @@ def brief(value: Any) -> str:
     if isinstance(value, np.ndarray | np.generic) and value.size <= MOST_ITEMS:
         is_rounded = value.ndim and value.dtype.kind == "f"
         return repr((np.char.mod("%.6g", value).astype(float) if is_rounded else value).tolist())
-    if hasattr(value, "shape") and not isinstance(value, Described):
+    if hasattr(value, "shape") and not hasattr(value, "summary"):
         return f"<{'sparse ' * is_sparse(value)}array {value.shape}>"
     if isinstance(value, list | tuple):
         items = [*map(brief, value[:MOST_ITEMS]), *["..."] * (len(value) > MOST_ITEMS)]

@@ -40,7 +40,7 @@ def edit_header(path, edit):
 def test_a_file_holds_plain_arrays_and_a_version(model, path):
     arrays = contents(path)
     assert all(array.dtype.kind in "fiubU" for array in arrays.values())
-    assert json.loads(arrays["fastem"].item())["version"] == 1
+    assert json.loads(arrays["fastem"].item())["version"] == 2
     assert state(fastem.load(path)) == state(model)
 
 
@@ -138,7 +138,7 @@ def test_a_pickled_array_inside_is_refused(path):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ('"version": 1', '"version": 2', "version 2, newer .* upgrade"),
+        ('"version": 2', '"version": 3', "version 3, newer .* upgrade"),
         ("GaussianMixture", "FutureMixture", "FutureMixture, which is unknown"),
     ],
 )

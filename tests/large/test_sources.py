@@ -278,9 +278,9 @@ def test_selection_does_not_silence_other_threads():
     filters = []
 
     class Watched(GaussianMixture):
-        def _fit(self, *arguments):
+        def _plan(self, *arguments):
             filters.append(list(warnings.filters))
-            return super()._fit(*arguments)
+            return super()._plan(*arguments)
 
     fastem.select(Watched(init_params="kmeans", random_state=0), X[:200], n_components=[1])
     assert filters == [warnings.filters]

@@ -9,7 +9,7 @@ from synthetic import blobs, gaussian_mixture, random_problem, state
 
 import fastem
 from fastem import GaussianMixture
-from fastem.mixture.base import INIT_METHODS
+from fastem.start.mixture import INIT_METHODS
 
 every_form = pytest.mark.parametrize("form", reference.COVARIANCE_TYPES)
 CENTRES = np.array([[-9.0, 2], [0, -7], [3, 9], [12, 0]])

@@ -1,14 +1,16 @@
 """A belief about the probabilities of symbols."""
 
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 import scipy
+from numpy.typing import ArrayLike
 
 from ..data import Dataset
 from ..data.checks import check_array, check_broadcast, is_count, require_all
 from ..em.statistics import Statistics
-from ..parameters.constraints import NON_NEGATIVE, POSITIVE, normalized
+from ..parameters.constraints import NON_NEGATIVE, POSITIVE
+from ..parameters.simplex import SIMPLEX
 from .base import Conjugate
 
 
@@ -50,6 +52,11 @@ class Dirichlet(Conjugate):
     @property
     def _columns(self) -> tuple[int, ...]:
         return self._form[:-1]
+
+    @property
+    def counts(self) -> np.ndarray:
+        """The real and imaginary number of each symbol."""
+        return self.concentration
 
     @property
     def _totals(self) -> np.ndarray:
@@ -108,7 +115,7 @@ class Dirichlet(Conjugate):
 
     def mode(self) -> np.ndarray:
         """Return the most probable probabilities, or the mean if no concentration exceeds 1."""
-        return normalized(self.added_to(np.zeros(())), self.mean)
+        return SIMPLEX.estimate(self.added_to(np.zeros(())), self.mean)
 
     def _quantiles(self, levels: np.ndarray) -> np.ndarray:
         own, others = self.concentration, self._totals - self.concentration
@@ -147,7 +154,10 @@ class Dirichlet(Conjugate):
 FLAT = Dirichlet([1.0])  # spreads to any shape, and leaves the maximum-likelihood estimate
 
 
-def read_dirichlet(name: str, value: Any, shape: tuple[int, ...]) -> Dirichlet:
+Concentration: TypeAlias = ArrayLike | Dirichlet
+
+
+def read_dirichlet(name: str, value: Concentration, shape: tuple[int, ...]) -> Dirichlet:
     """Return the prior that a setting describes: a Dirichlet, or concentrations to spread."""
     if isinstance(value, Dirichlet):
         value = value.concentration

@@ -8,8 +8,9 @@ import scipy
 from .._core import kernels, thread_count
 from ..data import Dataset
 from ..data.checks import check_array, check_broadcast, require_all
-from ..parameters import covariances as forms
+from ..parameters import matrices
 from ..parameters.constraints import COVARIANCE, POSITIVE
+from ..parameters.covariances import CovarianceForm, read_form
 from .base import Conjugate
 from .gamma import shape_divergence
 from .moments import Moments
@@ -48,7 +49,7 @@ class Normal(Conjugate):
     @staticmethod
     def of_type(covariance_type: str, *arrays: np.ndarray, n_tied: int = 1) -> "Normal":
         """Return the unchecked distribution that has these `fields`."""
-        family = NormalGamma if forms.is_diagonal(covariance_type) else NormalInverseWishart
+        family = NormalGamma if read_form(covariance_type).is_diagonal else NormalInverseWishart
         fields = dict(zip(Normal.fields, arrays, strict=True))
         return family.unchecked(**fields, covariance_type=covariance_type, n_tied=n_tied)
 
@@ -75,9 +76,23 @@ class Normal(Conjugate):
     # Sizes.
 
     @property
+    def form(self) -> CovarianceForm:
+        """The form of the covariances that this is a belief about."""
+        return (
+            read_form("tied", self.n_tied)
+            if self.n_tied > 1
+            else read_form(self.covariance_type, 1)
+        )
+
+    @property
+    def has_independent_columns(self) -> bool:
+        """Whether each column has a variance of its own, and no covariance with another."""
+        return self.is_diagonal and self._n_pooled == 1
+
+    @property
     def is_diagonal(self) -> bool:
         """Whether the scale is held as a value for each column."""
-        return forms.is_diagonal(self.covariance_type)
+        return self.form.is_diagonal
 
     @property
     def n_features(self) -> int:
@@ -99,7 +114,7 @@ class Normal(Conjugate):
     @property
     def _n_pooled(self) -> int:
         """The number of columns that share one precision."""
-        return self.n_features if self.covariance_type == "spherical" else 1
+        return self.form.n_pooled(self.n_features)
 
     @property
     def _gamma_shapes(self) -> np.ndarray:
@@ -160,7 +175,7 @@ class Normal(Conjugate):
 
     def counts_after(self, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the posterior's `mean_precision` and `dof`, given each component's count."""
-        return self.mean_precision + counts, self.dof + forms.tied_sums(counts, self.n_tied)
+        return self.mean_precision + counts, self.dof + self.form.over_components(counts)
 
     def posterior(self, statistics: Any) -> Self:
         if not self.batch_shape:
@@ -173,13 +188,13 @@ class Normal(Conjugate):
         pull = statistics.first + self.mean_precision[:, None] * (self.mean - statistics.centres)
         mean = statistics.centres + pull / mean_precision[:, None]
         scatter = statistics.about(mean).second + imaginary.about(mean).second
-        scale = forms.pooled(scatter, self.covariance_type, self.n_tied)
+        scale = self.form.pooled(scatter)
         return self.replace(mean=mean, mean_precision=mean_precision, dof=dof, scale=scale)
 
     def _whitening(self) -> tuple[np.ndarray, np.ndarray]:
         """Return what whitens the scale, and the scale's log-determinant, with a K axis."""
-        whitening = forms.whiten(self.spread(1).scale)
-        return whitening, -2 * np.log(forms.diagonal(whitening)).sum(axis=1)
+        whitening = matrices.whiten(self.spread(1).scale)
+        return whitening, -2 * np.log(matrices.diagonal(whitening)).sum(axis=1)
 
     def _log_normalizers(self) -> np.ndarray:
         """Return the log of each component's normalising constant, less what never changes."""
@@ -233,9 +248,9 @@ class Normal(Conjugate):
 
     def _log_predictive(self, X: np.ndarray) -> np.ndarray:
         D, dof, scale = self.n_features, self.predictive_dof, self.predictive_scale[None]
-        whitening = forms.whiten(scale)
-        log_height = np.log(forms.diagonal(whitening)).sum()
-        if self.covariance_type == "diag":  # each column has a t of its own
+        whitening = matrices.whiten(scale)
+        log_height = np.log(matrices.diagonal(whitening)).sum()
+        if self.has_independent_columns:  # each column has a t of its own
             size, distances = 1, ((X - self.mean) * whitening) ** 2
         else:
             size, scores = D, np.empty((len(X), 1))
@@ -274,7 +289,7 @@ class Normal(Conjugate):
 
     def _quantiles(self, levels: np.ndarray) -> GaussianIntervals:
         dof, levels = self.predictive_dof[..., None], levels.reshape(-1, *[1] * self.mean.ndim)
-        scatter = self._n_pooled * forms.diagonal(self.spread(1).scale).reshape(self.mean.shape)
+        scatter = self._n_pooled * matrices.diagonal(self.spread(1).scale).reshape(self.mean.shape)
         widths = np.sqrt(scatter / (dof * self.mean_precision[..., None]))
         with np.errstate(divide="ignore"):
             variances = scatter / scipy.special.chdtri(dof, levels)
@@ -304,8 +319,8 @@ class Normal(Conjugate):
 
     def log_kernel(self, means: np.ndarray, covariances: np.ndarray) -> float:
         """Return the log-density of K components' parameters, up to a constant."""
-        misfit = (self._imaginary_moments.about(means).second * forms.invert(covariances)).sum()
-        log_heights = np.log(forms.diagonal(forms.whiten(covariances))).sum(axis=1)
+        misfit = (self._imaginary_moments.about(means).second * matrices.invert(covariances)).sum()
+        log_heights = np.log(matrices.diagonal(matrices.whiten(covariances))).sum(axis=1)
         return (self.mode_counts * log_heights).sum() - 0.5 * misfit
 
 
@@ -367,7 +382,7 @@ def _gaussian_pass(X: np.ndarray, mean: np.ndarray, whitening: np.ndarray) -> An
 
 def check_normal(prior: Any, covariance_type: str, n_features: int | None) -> None:
     """Raise a ValueError unless `prior` is conjugate to Gaussians of this form and size."""
-    is_diagonal = forms.is_diagonal(covariance_type)
+    is_diagonal = read_form(covariance_type).is_diagonal
     family = NormalGamma if is_diagonal else NormalInverseWishart
     family.require(prior).require_columns(n_features)
     if is_diagonal and prior.covariance_type != covariance_type:
@@ -379,5 +394,5 @@ def check_normal(prior: Any, covariance_type: str, n_features: int | None) -> No
 
 def check_dof(name: str, dof: np.ndarray, covariance_type: str, n_features: int) -> None:
     """Raise a ValueError unless these degrees of freedom give a proper distribution."""
-    least = 0 if forms.is_diagonal(covariance_type) else n_features - 1
+    least = 0 if read_form(covariance_type).is_diagonal else n_features - 1
     require_all(dof > least, name, dof, f"greater than {least}")

@@ -1,18 +1,21 @@
 """The weights of a Dirichlet process."""
 
 import functools
-from typing import NamedTuple, Self
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 import scipy
 
 from ..em.statistics import Statistics
+from ..storage.files import Storable
 from .beta import Beta
 
 GUMBEL_STEP = 0.1  # the trapezoid rule is exact to rounding at this step
 
 
-class StickBreaking(NamedTuple):
+@dataclass(eq=False, repr=False)
+class StickBreaking(Storable):
     """The first K weights of a Dirichlet process, with the methods that `Dirichlet` has for them.
 
     Component k takes a beta-distributed share of what those before it have left.
@@ -30,10 +33,15 @@ class StickBreaking(NamedTuple):
         """The prior counts of rows that stop at each component, and of those that pass it."""
         return self.shares.ones, self.shares.zeros
 
+    @property
+    def counts(self) -> np.ndarray:
+        """The real and imaginary rows of each component."""
+        return self.shares.ones
+
     def after(self, counts: np.ndarray) -> Self:
         """Return the posterior, given each component's count."""
         passed = np.append(np.cumsum(counts[:0:-1])[::-1], 0)
-        return self._replace(shares=self.shares.posterior(Statistics(ones=counts, zeros=passed)))
+        return type(self)(self.shares.posterior(Statistics(ones=counts, zeros=passed)))
 
     @property
     def mean(self) -> np.ndarray:

@@ -10,7 +10,7 @@ import numpy as np
 
 from ..io import write_archive
 from ..io.table_writing import write_parquet, write_text_table
-from ..storage.files import replacing
+from ..storage.writing import replacing
 from .messages import UsageError
 
 Columns = dict[str, np.ndarray]

@@ -7,7 +7,7 @@ import re
 from typing import Any, NoReturn
 
 from .. import __version__, emissions
-from ..parameters.covariances import COVARIANCE_TYPES
+from ..parameters.covariances import FORMS
 from .messages import UsageError
 from .paths import SUFFIXES, Input, ModelOutput, Output
 
@@ -73,7 +73,7 @@ def _add_fits(kinds: Any) -> None:
             "--covariance",
             type=_covariances,
             metavar="TYPE",
-            help=f"{', '.join(COVARIANCE_TYPES)}, or several to choose among (default: {form})",
+            help=f"{', '.join(FORMS)}, or several to choose among (default: {form})",
         )
         parser.add_argument("--emission", choices=EMISSIONS, help="default: gaussian")
         parser.add_argument("--n-init", type=_count, metavar="N", help="repeats of the whole fit")
@@ -299,10 +299,8 @@ def _sizes(text: str) -> list[int]:
 
 
 def _covariances(text: str) -> list[str]:
-    if not set(forms := _names(text)) <= set(COVARIANCE_TYPES):
-        raise argparse.ArgumentTypeError(
-            f"choose among {', '.join(COVARIANCE_TYPES)}, not {text!r}"
-        )
+    if not set(forms := _names(text)) <= set(FORMS):
+        raise argparse.ArgumentTypeError(f"choose among {', '.join(FORMS)}, not {text!r}")
     return forms
 
 

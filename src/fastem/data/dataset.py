@@ -43,6 +43,8 @@ class Dataset:
         The factor that gives the true weights.
     labels : ndarray of shape (n_rows,) or None
         Known labels, and -1 elsewhere.
+    given_columns : slice or ndarray
+        Where the user's columns are, if an emission has rearranged them.
     least_memory : int
         An emission that looks back is to skip the rows that one with this memory would skip, so
         that the two can be compared.
@@ -59,6 +61,7 @@ class Dataset:
     weights: np.ndarray | None = None
     weight_scale: float = 1.0
     labels: np.ndarray | None = None
+    given_columns: Index = field(default_factory=lambda: slice(None))
     least_memory: int = 0
     cache: dict = field(default_factory=dict, init=False)
 
@@ -170,7 +173,10 @@ class Dataset:
         """Return the chosen columns."""
         names = np.array(range(self.n_features) if self.names is None else self.names, object)
         return self.replace(
-            X=self.X[:, columns], ranges=self.ranges[:, columns], names=list(names[columns])
+            X=self.X[:, columns],
+            ranges=self.ranges[:, columns],
+            names=list(names[columns]),
+            given_columns=slice(None),
         )
 
     def unordered(self) -> "Dataset":
@@ -252,10 +258,8 @@ class Dataset:
         header = self._header()
         lengths = None if self.lengths is None else np.ones(1, np.int64)
         first = step(header._holding(Piece("", X[:1], lengths), {}))
-        return self.replace(
-            X=X.then(lambda piece: step(header._holding(piece, {})).X, first.n_features),
-            **{name: getattr(first, name) for name in ("ranges", "has_missing", "dtype", "names")},
-        )
+        X = X.then(lambda piece: step(header._holding(piece, {})).X, first.n_features)
+        return first.replace(X=X, lengths=self.lengths, **self.channels())
 
     def _header(self) -> "Dataset":
         """Return what all the pieces have in common, which is small."""

@@ -18,13 +18,13 @@ def listing(items: Sequence[Any], most: int = 5, name: Callable[[Any], str] = st
     return ", ".join(map(name, items[:most])) + more
 
 
-def remarks(frames: Dataset, few_rows_suffice: bool = False) -> list[str]:
+def odd_columns(frames: Dataset, few_rows_suffice: bool = False) -> list[str]:
     """Describe constant, repeated and outlying columns, and a lack of rows."""
     found = []
 
-    def note(remark: str, columns: np.ndarray) -> None:
+    def note(finding: str, columns: np.ndarray) -> None:
         if chosen := columns.nonzero()[0].tolist():
-            found.append(f"{remark} {listing(chosen, name=frames.column)}.")
+            found.append(f"{finding} {listing(chosen, name=frames.column)}.")
 
     low, high = frames.ranges[0], frames.ranges[1]
     note("The data are constant in", low == high)
@@ -42,7 +42,7 @@ def remarks(frames: Dataset, few_rows_suffice: bool = False) -> list[str]:
     return found
 
 
-def repeats(frames: Dataset) -> list[str]:
+def repeated_rows(frames: Dataset) -> list[str]:
     """Describe one row's being copied many times, among rows that otherwise differ."""
     sample = _sample(frames)
     copies = Counter(map(bytes, sample[~np.isnan(sample).any(axis=1)]))

@@ -62,8 +62,8 @@ class ClassModels(Model):
     def log_prior(self) -> float:
         return sum(model.log_prior for model in self.models)
 
-    def work(self, data: Any) -> float:
-        return sum(model.work(data.items) for model in self.models)
+    def size(self, data: Any) -> float:
+        return sum(model.size(data.items) for model in self.models)
 
     def nat(self, data: Any) -> float:
         return data.items.nat

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from .._core.blas import serial_blas
-from ..data import Dataset
+from ..data import Data, Dataset
 from ..data.checks import (
     Seed,
     check_array,
@@ -21,15 +22,16 @@ from ..data.reading import scan
 from ..data.warnings import listing
 from ..em.loop import Run
 from ..em.progress import Progress
-from ..estimator.threads import Threaded, with_blas_alike
+from ..estimator.base import Estimator, columns_of
+from ..estimator.fit import fit
+from ..estimator.naming import adapt
+from ..estimator.threads import with_blas_alike
 from ..exceptions import FitWarning, concerning, not_fitted, warn
 from ..hmm.base import BaseHMM
 from ..inference.hmm import HMMModel
-from ..inference.mixture import MixtureModel
 from ..mixture.base import BaseMixture
-from ..parameters.constraints import SIMPLEX
-from ..start.halving import MARGIN, merit
-from ..storage.settings import Configurable
+from ..parameters.simplex import SIMPLEX
+from ..start.halving import is_better
 from ..summary import Listing
 from .class_models import ClassModels, class_scores, log_posteriors, require_possible
 from .extended_baum_welch import trainable
@@ -39,7 +41,7 @@ from .mmi import ConditionalModel, Labelled, default_scale
 from .semi_supervised import JointModel, PartlyLabelled, first_members
 
 
-class GenerativeClassifier(Configurable, Threaded):
+class GenerativeClassifier(Estimator):
     """Classifies rows or whole sequences by Bayes' rule, with one mixture or HMM for each class.
 
     In every method `X` holds n items: rows, (n, D), or sequences, either as a list of (T, D)
@@ -107,6 +109,14 @@ class GenerativeClassifier(Configurable, Threaded):
     accelerate: bool
     random_state: Seed
     progress: bool | None
+    classes_: np.ndarray
+    priors_: np.ndarray
+    models_: list[Any]
+    background_: BaseMixture | BaseHMM | None
+    scale_: float
+    history_: np.ndarray
+    n_iter_: int
+    converged_: bool
 
     def __init__(
         self,
@@ -135,7 +145,14 @@ class GenerativeClassifier(Configurable, Threaded):
     # Estimation.
 
     @with_blas_alike
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, lengths: Any = None) -> Self:
+    def fit(
+        self,
+        X: Data,
+        y: Any,
+        sample_weight: ArrayLike | None = None,
+        *,
+        lengths: ArrayLike | None = None,
+    ) -> Self:
         """Estimate the class models. If this fails or is interrupted, nothing changes.
 
         Parameters
@@ -174,19 +191,23 @@ class GenerativeClassifier(Configurable, Threaded):
             models, items = bind(estimators, raw)
             if has_hidden_classes:
                 rivals = [models, *(bind(start, raw)[0] for start in starts[1:])]
-                ascent = self._fit_jointly(rivals, priors, PartlyLabelled(items, codes), names)
-                models, priors = ascent.origin.models, ascent.origin.priors
+                run = self._fit_jointly(rivals, priors, PartlyLabelled(items, codes), names)
+                models, priors = run.origin.models, run.origin.priors
             if self.criterion == "mmi":
-                ascent = self._fit_conditionally(models, priors, Labelled(items, codes))
-                models, scale = ascent.origin.models, ascent.origin.scale
+                run = self._fit_conditionally(models, priors, Labelled(items, codes))
+                models, scale = run.origin.models, run.origin.scale
             estimators = [own._with_model(m) for own, m in zip(estimators, models, strict=True)]
-            history, n_iter = np.array(ascent.history), len(ascent.history) - 1
-            converged = ascent.converged
+            history, n_iter = np.array(run.history), len(run.history) - 1
+            converged = run.converged
 
-        self.classes_, self.priors_, self.scale_ = classes, priors, scale
-        self.models_, self.background_ = estimators, background
-        self.history_, self.n_iter_, self.converged_ = history, n_iter, converged
-        return self
+        parameters = {
+            "classes_": classes,
+            "priors_": priors,
+            "scale_": scale,
+            "models_": estimators,
+        }
+        record = {"history_": history, "n_iter_": n_iter, "converged_": converged}
+        return self._publish({**parameters, "background_": background, **record})
 
     def _check_settings(self) -> None:
         if not isinstance(self.model, BaseMixture | BaseHMM):
@@ -230,7 +251,7 @@ class GenerativeClassifier(Configurable, Threaded):
             return (
                 background
                 if background.__sklearn_is_fitted__()
-                else background._fit(self._frames(raw))
+                else fit(background, self._frames(raw))
             )
 
     def _fit_apart(
@@ -244,28 +265,27 @@ class GenerativeClassifier(Configurable, Threaded):
                 if background is None:
                     if frames.has_missing and not is_start:
                         _require_every_column(frames)
-                    estimator = self._new_model()._fit(frames)
+                    estimator = fit(self._new_model(), frames)
                 else:
                     estimator = self._adapted(background, frames)
             if is_start:  # an unlabelled item may have a symbol that no labelled one has
-                estimator._write_model(estimator._model().smoothed())
+                estimator._adopt(estimator._model().smoothed())
             if self.criterion == "mmi":
                 trainable(estimator._model())  # a mistake should show before the rest of the work
             estimators.append(estimator)
         return estimators
 
     def _adapted(self, background: Any, frames: Any) -> Any:
-        estimator = background._adapt(frames, self.relevance, self.adapt, 1)
+        estimator = adapt(background, frames, self.relevance or 0.0, self.adapt, 1)
         model, data = estimator._bind(frames)
-        estimator._write_columns(frames)
-        estimator.history_, estimator.converged_ = np.array([model.log_likelihood(data)]), True
-        return estimator
+        record = {"history_": np.array([model.log_likelihood(data)]), "converged_": True}
+        return estimator._publish(columns_of(frames) | record)
 
     @serial_blas
     def _fit_jointly(
         self, rivals: list[Any], priors: np.ndarray, data: PartlyLabelled, names: list[str]
     ) -> Run:
-        if type(rivals[0][0]) not in (MixtureModel, HMMModel):
+        if rivals[0][0].is_variational:
             raise ValueError(
                 f"Unlabelled items need point estimates, which {type(self.model).__name__} lacks."
             )
@@ -273,11 +293,11 @@ class GenerativeClassifier(Configurable, Threaded):
             JointModel(models=models, priors=priors, learns_priors=self.priors is None)
             for models in rivals
         ]
-        ascent = self._climb(starts, data)
-        for c, model in enumerate(ascent.origin.models):
+        run = self._best_run(starts, data)
+        for c, model in enumerate(run.origin.models):
             with concerning(names[c]):
-                self.model._report(model, getattr(ascent.statistics, f"class{c}"), None)
-        return ascent
+                self.model._report(model, getattr(run.statistics, f"class{c}"), None)
+        return run
 
     @serial_blas
     def _fit_conditionally(self, models: list[Any], priors: np.ndarray, data: Labelled) -> Run:
@@ -289,24 +309,24 @@ class GenerativeClassifier(Configurable, Threaded):
             scale=float(self.scale or default_scale(models, data)),
             smoothing=float(self.smoothing),
         )
-        return self._climb([start], data)
+        return self._best_run([start], data)
 
-    def _climb(self, starts: Sequence[ClassModels], data: Any) -> Run:
-        """Return the best climb. Each takes a step more than asked, to evaluate its `origin`."""
+    def _best_run(self, starts: Sequence[ClassModels], data: Any) -> Run:
+        """Return the best run. Each takes a step more than asked, to evaluate its `origin`."""
         tol = None if self.tol is None else self.tol * data.items.item_weights.sum()
-        ascents = [Run(start, data, self.accelerate) for start in starts]
-        best = ascents[0]
+        runs = [Run(start, data, self.accelerate) for start in starts]
+        best = runs[0]
         with Progress(type(self).__name__, self.progress, 0, None) as progress:
-            for ascent in ascents:
-                ascent.iterate(self.max_iter + 1, tol, progress.iterated)
-                if merit(ascent) > merit(best) + MARGIN * data.items.nat:
-                    best = ascent
+            for run in runs:
+                run.iterate(self.max_iter + 1, tol, progress.iterated)
+                if is_better(run, best):
+                    best = run
         best.report(self.max_iter, tol)
         return best
 
     # Inference.
 
-    def _read(self, X: Any, lengths: Any, sample_weight: Any = None) -> Dataset:
+    def _read(self, X: Data, lengths: Any, sample_weight: ArrayLike | None = None) -> Dataset:
         if not self.__sklearn_is_fitted__():
             raise not_fitted(self)
         return read_items(X, lengths, sample_weight, isinstance(self.models_[0], BaseHMM))
@@ -326,25 +346,34 @@ class GenerativeClassifier(Configurable, Threaded):
             )
         return shares.T
 
-    def class_log_likelihoods(self, X: Any, *, lengths: Any = None) -> np.ndarray:
+    def class_log_likelihoods(self, X: Data, *, lengths: ArrayLike | None = None) -> np.ndarray:
         """Return each item's log-likelihood under each class, (n, C), without scale or priors."""
         raw = self._read(X, lengths)
         return class_scores(*bind(self.models_, raw)).T
 
-    def predict_log_proba(self, X: Any, *, lengths: Any = None) -> np.ndarray:
+    def predict_log_proba(self, X: Data, *, lengths: ArrayLike | None = None) -> np.ndarray:
         """Return the log of each item's posterior over the classes, (n, C)."""
-        return self._log_posteriors(self._read(X, lengths))
+        view = self._view()
+        return view._log_posteriors(view._read(X, lengths))
 
-    def predict_proba(self, X: Any, *, lengths: Any = None) -> np.ndarray:
+    def predict_proba(self, X: Data, *, lengths: ArrayLike | None = None) -> np.ndarray:
         """Return each item's posterior over the classes, (n, C)."""
         return np.exp(self.predict_log_proba(X, lengths=lengths))
 
-    def predict(self, X: Any, *, lengths: Any = None) -> np.ndarray:
+    def predict(self, X: Data, *, lengths: ArrayLike | None = None) -> np.ndarray:
         """Return each item's likeliest class, (n,)."""
-        likeliest = self.predict_log_proba(X, lengths=lengths).argmax(axis=1)
-        return self.classes_[likeliest]
+        view = self._view()
+        likeliest = view.predict_log_proba(X, lengths=lengths).argmax(axis=1)
+        return view.classes_[likeliest]
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None, *, lengths: Any = None) -> float:
+    def score(
+        self,
+        X: Data,
+        y: Any,
+        sample_weight: ArrayLike | None = None,
+        *,
+        lengths: ArrayLike | None = None,
+    ) -> float:
         """Return the share of the labelled items that are classified rightly."""
         raw = self._read(X, lengths, sample_weight)
         labels = read_labels(y, raw)
@@ -366,12 +395,12 @@ class GenerativeClassifier(Configurable, Threaded):
     # scikit-learn's conventions.
 
     @property
-    def n_features_in_(self) -> int:
+    def n_features_in_(self) -> int:  # type: ignore[override]
         """The number of columns."""
         return self.models_[0].n_features_in_
 
     @property
-    def feature_names_in_(self) -> np.ndarray:
+    def feature_names_in_(self) -> np.ndarray:  # type: ignore[override]
         """The names of the columns, if the training data had any."""
         return self.models_[0].feature_names_in_
 
@@ -379,7 +408,7 @@ class GenerativeClassifier(Configurable, Threaded):
         return "models_" in vars(self)
 
     def __sklearn_clone__(self) -> Self:
-        return self._with_same_settings()
+        return self._unfitted()
 
     def __sklearn_tags__(self) -> Any:
         from sklearn.utils import ClassifierTags  # only scikit-learn calls this

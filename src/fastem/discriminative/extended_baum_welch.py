@@ -14,7 +14,8 @@ from ..em.statistics import Statistics
 from ..emissions import Categorical, Gaussian, MixtureOf
 from ..inference.hmm import HMMModel
 from ..inference.mixture import MixtureModel
-from ..parameters.constraints import SIMPLEX
+from ..parameters.simplex import SIMPLEX
+from ..parameters.tree import kinds
 
 DAMPING = 2.0  # E: the least number of imagined frames for each frame of the denominator
 
@@ -48,7 +49,7 @@ class Contrast(NamedTuple):
 
         match model:
             case HMMModel():
-                chain = self._chain(model.chain, anchor.chain, numerator, denominator)
+                chain = self._chain(model.point, anchor.point, numerator, denominator)
                 visits = np.ones(model.n_components)  # a state may have only imagined frames
                 return Statistics(weight=1.0, counts=visits, emission=within("emission"), **chain)
             case MixtureModel():
@@ -74,7 +75,7 @@ class Contrast(NamedTuple):
         return np.maximum(net + (size - row_sums(net)) * now, 0.5 * size * now)
 
     def _chain(self, chain: Any, anchor: Any, numerator: Any, denominator: Any) -> dict[str, Any]:
-        arcs, K = chain.arcs, len(chain.start)
+        arcs, K = chain.arcs, chain.n_states
 
         def events(sums: Any) -> np.ndarray:
             ends = sums.ends * chain.models_length
@@ -125,11 +126,11 @@ def divergence(anchor: Any, model: Any) -> float:
     I-smoothing is a penalty of this much for each of its frames.
     """
     if isinstance(model, HMMModel):
-        pairs = [(_choices(anchor.chain), _choices(model.chain))]
+        pairs = [(_choices(anchor.point), _choices(model.point))]
     else:
         pairs = [(anchor.weights, model.weights)]
     then, now = anchor.emission, model.emission
-    names = [name for name, kind in now.parameters.items() if kind is SIMPLEX]
+    names = [name for name, kind in kinds(now).items() if kind is SIMPLEX]
     pairs += [(then.arrays()[name], now.arrays()[name]) for name in names]
     with np.errstate(divide="ignore"):
         total = sum((p[p > 0] * (np.log(p[p > 0]) - np.log(q[p > 0]))).sum() for p, q in pairs)
@@ -148,7 +149,7 @@ def divergence(anchor: Any, model: Any) -> float:
 def trainable(model: Any) -> Any:
     """Return the model as this update needs it, or raise a ValueError if there is none for it."""
     family = _family(model.emission)
-    if type(model) not in (MixtureModel, HMMModel) or type(family) not in (Gaussian, Categorical):
+    if model.is_variational or type(family) not in (Gaussian, Categorical):
         raise ValueError(
             'criterion="mmi" trains point estimates of Gaussian or categorical emissions, or of '
             f"mixtures of those, not {type(family).__name__} emissions."
@@ -169,5 +170,5 @@ def _family(emission: Any) -> Any:
 
 def _choices(chain: Any) -> np.ndarray:
     """Return the probabilities of starting in each state, of each arc, and of ending."""
-    end = chain.end if chain.models_length else np.zeros(len(chain.start))
-    return np.concatenate([chain.start, chain.arc_weights, end])
+    end = chain.endprob if chain.models_length else np.zeros(chain.n_states)
+    return np.concatenate([chain.startprob, chain.arc_weights, end])

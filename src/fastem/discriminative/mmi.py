@@ -94,7 +94,7 @@ class ConditionalModel(ClassModels):
 
         def sums(c: int, weights: np.ndarray) -> Statistics:
             if (share := reweighted(items, weights)) is not None:
-                return self.models[c].expect_once(share)
+                return self.models[c].expect(share, recount=False)
             return 0.0 * sums(c, 1.0 * (codes == c))
 
         numerators = [sums(c, doubts * (codes == c)) for c in range(len(rivals))]

@@ -8,10 +8,10 @@ import numpy as np
 from .._core import thread_count
 from ..data import Dataset
 from ..em.statistics import Statistics
+from ..emissions.members import working_precision
 from ..inference.hmm import HMMModel
 from ..inference.model import ROUNDING
 from ..inference.passes import SMOOTH
-from ..inference.scorer import Scorer, working_precision
 from ..inference.segments import FINAL, longest_first, make_segments
 
 MOST_BYTES = 128e6  # that a thread may hold between scoring an item and weighting it
@@ -34,7 +34,7 @@ class MMIPass:
         self.is_ordered = isinstance(models[0], HMMModel)
         precisions = {working_precision(model.emission, items) for model in models}
         self.dtype = np.float64 if np.float64 in precisions else np.float32
-        self.scorers = [Scorer(model.emission, items, self.dtype) for model in models]
+        self.scorers = [model.scorer(items, self.dtype) for model in models]
         self.core, self.n_threads = self.scorers[0].core, thread_count()
 
     @property
@@ -72,7 +72,7 @@ class MMIPass:
         """Yield each model with its emission's kernel, the frames, and its threshold."""
         X = self.items.values(dtype=self.dtype)
         for model, scorer in zip(self.models, self.scorers, strict=True):
-            yield model, scorer.kernel, X, model._skipping(ROUNDING[self.dtype])[0]
+            yield model, scorer.kernel, X, model.skipping(ROUNDING[self.dtype])[0]
 
     def _mixtures(self, priors: np.ndarray, scale: float) -> Iterator[tuple[float, np.ndarray]]:
         passes, items = [], self.items
@@ -87,13 +87,13 @@ class MMIPass:
     def _sequences(self, priors: np.ndarray, scale: float) -> Iterator[tuple[float, np.ndarray]]:
         passes, data = [], self.items
         if "by class" not in data.cache:
-            segments = make_segments(data.lengths, len(data), len(data), FINAL)
+            segments = make_segments(data.sizes, len(data), len(data), FINAL)
             data.cache["by class"] = list(map(longest_first, np.split(segments, self.edges[1:-1])))
         by_class = data.cache["by class"]
         longest = longest_first(np.array([own[0] for own in by_class]))
         for model, kernel, X, threshold in self._members():
-            scaled = model.chain.prefers_scaling(kernel.cost)
-            chain = model.chain.kernel(self.core, scaled)
+            scaled = model.point.prefers_scaling(kernel.cost)
+            chain = model.point.kernel(self.core, scaled)
             passes.append(self.core.SequencePass(kernel, X, data.has_missing, data.weights))
             passes[-1].prepare(chain, longest, SMOOTH, True, scaled, threshold)
         mmi_pass = self.core.SequenceMMIPass(passes, priors, scale)

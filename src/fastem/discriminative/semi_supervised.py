@@ -10,7 +10,8 @@ from ..em.statistics import Statistics
 from ..emissions.compiled import log
 from ..exceptions import concerning
 from ..mixture import GaussianMixture
-from ..parameters.constraints import SIMPLEX
+from ..parameters.covariances import read_form
+from ..parameters.simplex import SIMPLEX
 from .class_models import ClassModels, class_scores, log_posteriors, require_possible
 from .items import item_blocks, reweighted
 
@@ -79,13 +80,15 @@ class JointModel(ClassModels):
 
     def to_vector(self, reference: Self) -> np.ndarray | None:
         vector = super().to_vector(reference)
-        return None if vector is None else np.append(vector, SIMPLEX.to_free(self.priors))
+        return None if vector is None else np.append(vector, np.sqrt(self.priors))
 
     def from_vector(self, vector: np.ndarray) -> Self | None:
         model = super().from_vector(vector[: -len(self.priors)])
         if model is None or not self.learns_priors:
             return model
-        return replace(model, priors=SIMPLEX.from_free(vector[-len(self.priors) :]))
+        return replace(
+            model, priors=SIMPLEX.estimate(vector[-len(self.priors) :] ** 2, self.priors)
+        )
 
 
 def first_members(items: Dataset, codes: np.ndarray, model: Any) -> list[list[np.ndarray]]:
@@ -102,7 +105,7 @@ def first_members(items: Dataset, codes: np.ndarray, model: Any) -> list[list[np
         return [members]
     points = _locations(items)
     near = _with_neighbours(points, lengths, codes, needed, n_components == 1)
-    form = "tied" if getattr(model, "covariance_type", None) in ("full", "tied") else "diag"
+    form = "diag" if read_form(getattr(model, "covariance_type", "diag")).is_diagonal else "tied"
     mixture = GaussianMixture(len(members), covariance_type=form, random_state=0)
     with concerning("the start", quiet=True):
         clusters = mixture.fit(points, None, items.item_weights, labels=codes).predict(

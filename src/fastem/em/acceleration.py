@@ -12,23 +12,28 @@ from ..exceptions import CollapseError
 from ..storage.files import Storable
 from .model import Model
 
-FIRST_REACH = 8.0  # the longest leap, in plain steps; it adapts
+FIRST_REACH = 8.0  # the longest extrapolation, in plain steps; it adapts
 SLOW = 0.3  # while each gain is under this share of the one before, plain EM needs no help
 N_REMEMBERED = 4  # changes from one step to the next, in the mixer's ring
 
 
 class Accelerator(Storable):
-    """Proposes a leap beyond each plain step. The loop decides whether it stands.
+    """Proposes an extrapolation beyond each plain step. The loop decides whether it stands.
 
     It can be saved only if it `is_recorded`, which keeps the last steps a second time.
     """
 
+    steps: Any
+    n_steps: int
+    reference: Model | None  # whose scales the vectors are in
+    point: np.ndarray | None  # where the latest step started
+    mixer: Any
+    reach: float
+    length: float
+
     def __init__(self, is_recorded: bool = False) -> None:
-        self.steps: Any = deque(maxlen=N_REMEMBERED + 1 if is_recorded else 0)
-        self.n_steps = 0
-        self.reference: Model | None = None  # whose scales the vectors are in
-        self.point: np.ndarray | None = None  # where the latest step started
-        self.mixer: Any = None
+        self.steps = deque(maxlen=N_REMEMBERED + 1 if is_recorded else 0)
+        self.n_steps, self.reference, self.point, self.mixer = 0, None, None, None
         self.reach, self.length = FIRST_REACH, 0.0
 
     def propose(self, model: Model, history: list[float]) -> Model | None:
@@ -54,7 +59,7 @@ class Accelerator(Storable):
         return proposal
 
     def accept(self) -> None:
-        """Allow a longer leap, if this one was held back."""
+        """Allow a longer extrapolation, if this one was held back."""
         if self.length > self.reach:
             self.reach *= 2
 
@@ -78,8 +83,8 @@ class Accelerator(Storable):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """Replay the last steps, so that each lands where it was in the mixer's ring."""
-        steps = state["steps"]
-        vars(self).update(state, steps=deque(steps, N_REMEMBERED + 1))
+        steps = state.get("steps", [])
+        vars(self).update(vars(Accelerator()) | state, steps=deque(steps, N_REMEMBERED + 1))
         if self.point is not None:
             self.mixer = kernels().Anderson(np.size(self.point))
             for step in steps[:1] * ((self.n_steps - len(steps)) % N_REMEMBERED) + steps:

@@ -22,7 +22,7 @@ class FitState(Storable):
         A digest of each setting, of any given start, and of the data.
     attempt : int
         Which of `n_init` fits is under way.
-    climb, best : dict or None
+    run, best : dict or None
         The records of that one, and of the best before it.
     rng : numpy.random.Generator or None
     """
@@ -31,12 +31,12 @@ class FitState(Storable):
         self,
         description: dict[str, str],
         attempt: int = 0,
-        climb: Any = None,
+        run: Any = None,
         best: Any = None,
         rng: Any = None,
     ) -> None:
         self.description, self.attempt, self.rng = description, attempt, rng
-        self.climb, self.best = climb, best
+        self.run, self.best = run, best
 
 
 class Checkpoint:
@@ -50,7 +50,7 @@ class Checkpoint:
         self.found = load(path) if is_there else None
         if is_there and not isinstance(self.found, FitState):
             raise self._refusal(f"It holds a {type(self.found).__name__}, not a checkpoint.")
-        if self.found is None or self.found.climb is None:
+        if self.found is None or self.found.run is None:
             self.found = None
             FitState(description).save(path)  # a bad path should show before the work
             return
@@ -67,26 +67,26 @@ class Checkpoint:
     def resume(
         self, data_for: Callable[[Any], Any], rng: np.random.Generator, max_iter: int
     ) -> tuple[int, Run | None, Run | None]:
-        """Return the saved attempt, its climb and the best before it, and put `rng` as it was."""
+        """Return the saved attempt, its run and the best before it, and put `rng` as it was."""
         state, self.found = self.found, None
         if state is None:
             return 0, None, None
-        if (n_done := len(state.climb["history"])) > max_iter:
+        if (n_done := len(state.run["history"])) > max_iter:
             raise self._refusal(f"It is {n_done} iterations on, but only {max_iter} are allowed.")
         try:
-            climb, best = (
+            run, best = (
                 record and Run.resumed(record, data_for(record["origin"]))
-                for record in (state.climb, state.best)
+                for record in (state.run, state.best)
             )
         except ValueError as error:
             raise self._refusal(error) from None
         rng.bit_generator.state = state.rng.bit_generator.state
-        return state.attempt, climb, best
+        return state.attempt, run, best
 
-    def note(self, attempt: int, climb: Run, best: Run | None, rng: Any, is_last: bool) -> None:
+    def note(self, attempt: int, run: Run, best: Run | None, rng: Any, is_last: bool) -> None:
         """Save after an iteration, unless saving would then take much of the fit's time."""
-        if is_last or climb.converged or time.monotonic() >= self.due:
+        if is_last or run.converged or time.monotonic() >= self.due:
             started = time.monotonic()
-            records = climb.record(), best and best.record()
+            records = run.record(), best and best.record()
             FitState(self.description, attempt, *records, rng).save(self.path)
             self.due = time.monotonic() + PATIENCE * (time.monotonic() - started)

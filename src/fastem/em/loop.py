@@ -53,7 +53,7 @@ class Result(NamedTuple):
 
 
 class Run:
-    """One climb from one start, which can be paused between iterations."""
+    """EM from one start, which can be paused between iterations."""
 
     statistics: Statistics  # those behind the latest update
     origin: Any  # the model that they were taken under, whose objective ends the history
@@ -61,36 +61,36 @@ class Run:
     def __init__(
         self, model: Model, data: Any, accelerate: bool = True, is_recorded: bool = False
     ) -> None:
-        self.model, self.data = model, data
+        self.model: Any = model
+        self.data = data
         self.history: list[float] = []
-        self.n_passes = 0
+        self.n_passes = self.n_parameters = 0  # those are counted when they are first needed
         self.converged = self.interrupted = False
-        self._accelerator = Accelerator(is_recorded) if accelerate else None
-        self._work, self._n_parameters = model.work(data), model.n_parameters
-        self._nat = model.nat(data)
+        self.accelerator = Accelerator(is_recorded) if accelerate else None
+        self._size, self._nat = model.size(data), model.nat(data)
 
     def record(self) -> dict[str, Any]:
-        """Return all that `resumed` needs, of a climb that `is_recorded` and has taken a step."""
-        names = "origin", "history", "n_passes", "converged", "_accelerator", "_work"
-        return {name: vars(self)[name] for name in (*names, "_n_parameters")}
+        """Return all that `resumed` needs, of a run that `is_recorded` and has taken a step."""
+        names = "origin", "history", "n_passes", "n_parameters", "converged", "accelerator"
+        return {name: vars(self)[name] for name in names}
 
     @classmethod
     def resumed(cls, record: dict[str, Any], data: Any) -> "Run":
-        """Return the recorded climb. Its last E-step is redone, which also tests the data."""
-        ascent = cls(record["origin"], data)
-        origin, ascent.statistics, objective = ascent._evaluate(ascent.model)
-        vars(ascent).update(record)
-        if not abs(objective - ascent.history[-1]) <= 16 * origin.rounding(data, objective):
+        """Return the recorded run. Its last E-step is redone, which also tests the data."""
+        run = cls(record["origin"], data)
+        origin, run.statistics, objective = run._evaluate(run.model)
+        vars(run).update(record)
+        if not abs(objective - run.history[-1]) <= 16 * origin.rounding(data, objective):
             raise ValueError(
-                f"It was made from other data: the objective was {ascent.history[-1]:.12g}, and "
+                f"It was made from other data: the objective was {run.history[-1]:.12g}, and "
                 f"is now {objective:.12g}."
             )
-        ascent.model = origin.maximize(ascent.statistics)
-        return ascent
+        run.model = origin.maximize(run.statistics)
+        return run
 
     def step(self) -> None:
         """Do one iteration."""
-        model, statistics, objective = self._leap() or self._walk()
+        model, statistics, objective = self._extrapolated() or self._plain_step()
         if not math.isfinite(objective):
             raise ValueError(f"The objective is {objective} at iteration {len(self.history) + 1}.")
         self.history.append(objective)
@@ -101,7 +101,7 @@ class Run:
         statistics = model.expect(self.data)
         return model, statistics, float(statistics.log_likelihood + model.log_prior)
 
-    def _walk(self) -> tuple[Model, Statistics, float]:
+    def _plain_step(self) -> tuple[Model, Statistics, float]:
         """Take the plain step. If it overshoots, and the model can shorten it, halve it."""
         outcome = self._evaluate(self.model)
         for n_halvings in range(1, MOST_HALVINGS):
@@ -112,25 +112,25 @@ class Run:
             if fall <= self.origin.rounding(self.data, self.history[-1]):
                 break
             outcome = self._evaluate(shorter)
-            if self._accelerator:
-                self._accelerator.reject(shorter)
+            if self.accelerator:
+                self.accelerator.reject(shorter)
         return self.origin, self.statistics, self.history[-1]
 
-    def _leap(self) -> tuple[Model, Statistics, float] | None:
+    def _extrapolated(self) -> tuple[Model, Statistics, float] | None:
         """Try the accelerator's proposal. It stands only if the objective does not fall."""
-        if not self._accelerator or not (
-            leap := self._accelerator.propose(self.model, self.history)
+        if not self.accelerator or not (
+            proposal := self.accelerator.propose(self.model, self.history)
         ):
             return None
         try:
-            leap, statistics, objective = self._evaluate(leap)
+            proposal, statistics, objective = self._evaluate(proposal)
         except (CollapseError, ImpossibleDataError):
             objective = -math.inf
         if not self.history[-1] <= objective < math.inf:
-            self._accelerator.reject(self.model)
+            self.accelerator.reject(self.model)
             return None
-        self._accelerator.accept()
-        return leap, statistics, objective
+        self.accelerator.accept()
+        return proposal, statistics, objective
 
     def has_settled(self, nats: float = 0.0) -> bool:
         """Return whether less than `nats`, or than is worth having, remains to be gained."""
@@ -139,11 +139,11 @@ class Run:
         objective = self.history[-1]
         if _is_unchanged(objective, self.history[-2]):
             return True
-        remaining = remaining_gain(self.history)
-        return remaining < math.inf and remaining <= max(
-            self._nat * max(nats, tolerance(self._n_parameters, self.n_passes * self._work)),
-            self.model.rounding(self.data, objective),
-        )
+        if (remaining := remaining_gain(self.history)) == math.inf:
+            return False
+        self.n_parameters = self.n_parameters or self.model.n_parameters
+        enough = max(nats, tolerance(self.n_parameters, self.n_passes * self._size))
+        return remaining <= max(self._nat * enough, self.model.rounding(self.data, objective))
 
     def iterate(
         self,
@@ -163,7 +163,7 @@ class Run:
             self.interrupted = bool(callback and callback(self))
 
     def report(self, max_iter: int, tol: float | None) -> None:
-        """Warn of a fall in the objective, or of a climb that ran out of iterations."""
+        """Warn of a fall in the objective, or of a run that ran out of iterations."""
         if len(self.history) > 1 and self.model.is_monotone:
             falls = [before - after for before, after in itertools.pairwise(self.history)]
             objective, fall = self.history[-1], max(falls)
@@ -218,14 +218,14 @@ def run(
     check_integer("max_iter", max_iter, 0)
     if tol is not None:
         check_number("tol", tol)
-    ascent = Run(model, data, accelerate)
-    ascent.iterate(max_iter, tol, lambda _: notify(callback, ascent, lambda model: model))
-    ascent.report(max_iter, tol)
-    return Result(ascent.model, np.array(ascent.history), ascent.converged)
+    fit = Run(model, data, accelerate)
+    fit.iterate(max_iter, tol, lambda _: notify(callback, fit, lambda model: model))
+    fit.report(max_iter, tol)
+    return Result(fit.model, np.array(fit.history), fit.converged)
 
 
-def notify(callback: Callback | None, ascent: Run, present: Callable[[Any], Any]) -> bool:
+def notify(callback: Callback | None, fit: Run, present: Callable[[Any], Any]) -> bool:
     """Tell a user's callback of the latest iteration, and return whether it asks to stop."""
-    model = ascent.model
-    iteration = Iteration(len(ascent.history), ascent.history[-1], lambda: present(model))
+    model = fit.model
+    iteration = Iteration(len(fit.history), fit.history[-1], lambda: present(model))
     return bool(callback and callback(iteration))

@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from ..storage.files import Storable
 from .statistics import Statistics
 
 
@@ -58,8 +59,12 @@ class Model(ABC):
         """The number of free parameters."""
         return 1
 
-    def work(self, data: Any) -> float:
-        """Return a rough count of the vector operations in a pass over `data`."""
+    def size(self, data: Any) -> float:
+        """Return how large the problem is, as about the number of terms that a pass adds up.
+
+        A fit stops by a looser tolerance once its passes have covered very many terms. So this is
+        part of what the answer is, and must not follow how fast any code happens to be.
+        """
         return 0.0
 
     def nat(self, data: Any) -> float:
@@ -73,3 +78,44 @@ class Model(ABC):
     def collapse_penalty(self, statistics: Statistics) -> float:
         """Return how much of the objective is owed to collapsed components."""
         return 0.0
+
+
+class Estimable(Model, Storable):
+    """A model that has all that an estimator, a search and a checkpoint ask for."""
+
+    @property
+    @abstractmethod
+    def n_components(self) -> int:
+        """The number of components, states or factors."""
+
+    @property
+    @abstractmethod
+    def n_features(self) -> int | None:
+        """The number of columns, if the parameters fix it."""
+
+    @abstractmethod
+    def arrange(self, data: Any) -> Any:
+        """Check the data against the model, and return them as `expect` takes them."""
+
+    @abstractmethod
+    def log_likelihood(self, data: Any, best_only: bool = False) -> float:
+        """Return the weighted total, over all hidden choices or over each item's best."""
+
+    @abstractmethod
+    def updated(self, statistics: Statistics) -> Self:
+        """Maximise under statistics that a user supplied, which may be another model's."""
+
+    @abstractmethod
+    def diagnose(self, statistics: Statistics, data: Any) -> tuple[list[str], bool]:
+        """Describe what is degenerate, and say whether something has collapsed.
+
+        `data` is None if there are only the statistics.
+        """
+
+    def smoothed(self) -> Self:
+        """Return a copy under which no valid data are quite impossible."""
+        return self
+
+    def work(self, data: Any) -> float:
+        """Return the rough number of vector operations in a pass, which a search is charged."""
+        return self.size(data)

@@ -2,11 +2,21 @@
 
 import sys
 import time
+from contextvars import ContextVar
 from typing import Any
 
 from .loop import Run
 
 BAR_DELAY = 2.0  # seconds before a fit counts as long
+
+
+_current: ContextVar["Progress | None"] = ContextVar("progress", default=None)
+
+
+def note_search() -> None:
+    """Note a step in the search for a start, for the bar of whichever fit is under way."""
+    if progress := _current.get():
+        progress._show(0, "choosing a start")
 
 
 class Progress:
@@ -21,22 +31,20 @@ class Progress:
         self.bar: Any = None
 
     def __enter__(self) -> "Progress":
+        self._token = _current.set(self)
         return self
 
     def __exit__(self, *_: object) -> None:
+        _current.reset(self._token)
         if self.bar is not None:
             self.bar.close()
 
-    def searching(self) -> None:
-        """Note a step in the search for a start."""
-        self._show(0, "choosing a start")
-
-    def iterated(self, ascent: Run) -> None:
+    def iterated(self, run: Run) -> None:
         """Note an iteration."""
-        history = ascent.history
+        history = run.history
         if not self.interval:
             self._show(len(history), "objective {:.6g}", history[-1])
-        elif len(history) % self.interval == 0 or ascent.converged:
+        elif len(history) % self.interval == 0 or run.converged:
             gain = f", gain {history[-1] - history[-2]:.3g}" if len(history) > 1 else ""
             print(f"Iteration {len(history)}: objective {history[-1]:.6f}{gain}", file=sys.stderr)
 

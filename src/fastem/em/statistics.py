@@ -22,18 +22,19 @@ class Statistics(Storable):
         Each becomes an attribute.
     """
 
-    __slots__ = ("_origin", "_speakers")  # apart from the members
+    __slots__ = ("_origin",)  # apart from the members
+    _has_schema = False  # each model and emission has members of its own
     outlives_parameters = True  # whether the sums keep their meaning as the model moves on
     __array_ufunc__ = None  # so that a NumPy scalar defers to __rmul__
 
     def __init__(self, **sums: Any) -> None:
         self.__dict__ = sums
         self._origin: str | None = None
-        self._speakers: Any = None  # hashes of those whose vectors must all be in these sums
 
     if TYPE_CHECKING:
 
         def __getattr__(self, name: str) -> Any: ...
+        def __setattr__(self, name: str, value: Any) -> None: ...
 
     @property
     def origin(self) -> str | None:
@@ -54,13 +55,11 @@ class Statistics(Storable):
             )
 
     def __getstate__(self) -> dict[str, Any]:
-        known = ((name, getattr(self, name)) for name in Statistics.__slots__)
-        return vars(self) | {name: value for name, value in known if value is not None}
+        return vars(self) | ({"_origin": self._origin} if self._origin else {})
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
-        for name in Statistics.__slots__:
-            setattr(self, name, vars(self).pop(name, None))
+        self._origin = vars(self).pop("_origin", None)
 
     def replace(self, **changes: Any) -> Self:
         """Return a copy with some members changed."""
@@ -84,15 +83,7 @@ class Statistics(Storable):
                 f"{self.layout()} and {other.layout()}."
             )
         self.require_origin(other.origin)
-        total = self._plus(other).with_origin(self.origin or other.origin)
-        if speakers := [own._speakers for own in (self, other) if own._speakers is not None]:
-            total._speakers = np.unique(np.concatenate(speakers))
-            if n_shared := sum(map(len, speakers)) - len(total._speakers):
-                raise ValueError(
-                    f"{n_shared} speaker(s) are in both statistics, and would each count as two "
-                    "people. Accumulate all the vectors of a speaker in one call."
-                )
-        return total
+        return self._plus(other).with_origin(self.origin or other.origin)
 
     __radd__ = __add__
 

@@ -3,15 +3,15 @@
 import math
 
 # Chance alone moves the maximum of a log-likelihood by half a nat per parameter, so a fit that
-# has well under that left to gain has converged. Cheap fits are polished much further.
+# has well under that left to gain has converged. Small fits are polished much further.
 LOOSEST = 0.07  # nats per parameter
 TIGHTEST = 1e-8
-POLISHING_WORK = 8e9  # vector operations: about a second
+POLISHING = 1e10  # terms, as `Model.size` counts them; about a second for diagonal Gaussians
 
 
-def tolerance(n_parameters: int, work_done: float) -> float:
-    """Return the gain, in nats, that is no longer worth having."""
-    effort = min(1.0, work_done / POLISHING_WORK)
+def tolerance(n_parameters: int, n_terms: float) -> float:
+    """Return the gain, in nats, that is no longer worth having after passes over so many terms."""
+    effort = min(1.0, n_terms / POLISHING)
     return max(1, n_parameters) * max(TIGHTEST, LOOSEST * effort**4)
 
 

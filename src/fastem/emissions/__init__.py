@@ -1,6 +1,7 @@
 """The distributions that the components of a mixture, or the states of an HMM, emit."""
 
-from ..parameters.constraints import COVARIANCE, NON_NEGATIVE, POSITIVE, PROBABILITY, REAL, SIMPLEX
+from ..parameters.constraints import COVARIANCE, NON_NEGATIVE, POSITIVE, PROBABILITY, REAL
+from ..parameters.simplex import SIMPLEX
 from .autoregressive import Autoregressive
 from .base import Emission
 from .categorical import Categorical

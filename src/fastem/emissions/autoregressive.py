@@ -4,12 +4,13 @@ from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from .._core import kernels
 from ..data import Dataset
 from ..data.checks import check_integer
 from ..data.memory import require_memory
-from .base import Data
+from .base import require_room
 from .gaussian import Gaussian
 from .regression import LinearGaussian
 
@@ -29,21 +30,19 @@ class Autoregressive(LinearGaussian):
         Those of the latest frame come first.
     """
 
+    order: int
+
     def __init__(
         self,
         order: int = 1,
         covariance_type: str = "full",
         *,
         reg_covar: float | None = None,
-        means: Any = None,
-        coefficients: Any = None,
-        covariances: Any = None,
+        means: ArrayLike | None = None,
+        coefficients: ArrayLike | None = None,
+        covariances: ArrayLike | None = None,
     ) -> None:
-        Gaussian.__init__(
-            self, covariance_type, reg_covar=reg_covar, means=means, covariances=covariances
-        )
-        self.order = order
-        self.coefficients = coefficients
+        self._keep_settings({**locals(), "prior": None})
 
     @property
     def memory(self) -> int:  # type: ignore[override]
@@ -61,11 +60,11 @@ class Autoregressive(LinearGaussian):
         return [f"{name}[t-{1 + lag}]" for lag in range(self.order) for name in columns], columns
 
     def prepare(self, frames: Dataset, n_components: int) -> Self:
-        self.require_room(n_components, *[(self.order + 1) * frames.n_features] * 2)
+        require_room(self, n_components, *[(self.order + 1) * frames.n_features] * 2)
         placed = self._with_origin(self.arrange(frames), self.order * frames.n_features)
         return Gaussian.prepare(placed, frames, n_components)
 
-    def arrange(self, frames: Data) -> Data:
+    def arrange(self, frames: Dataset) -> Dataset:
         """Put each frame's predecessors in front of it."""
         if frames.lengths is None:
             raise ValueError("Autoregressive needs sequences; in a mixture use LinearGaussian.")
@@ -80,26 +79,31 @@ class Autoregressive(LinearGaussian):
             rows[lag:, lag - 1] = frames.X[:-lag]
             rows[positions < lag, lag - 1] = np.nan
         if frames.least_memory > self.order:
-            n_gaps = np.append(0, np.cumsum(np.isnan(frames.X).any(axis=1)))
-            is_clear = n_gaps[:-1] == n_gaps[np.maximum(np.arange(n) - frames.least_memory, 0)]
+            n_missing = np.append(0, np.cumsum(np.isnan(frames.X).any(axis=1)))
+            is_clear = (
+                n_missing[:-1] == n_missing[np.maximum(np.arange(n) - frames.least_memory, 0)]
+            )
             rows[(positions < frames.least_memory) | ~is_clear, 0] = np.nan
         names = list(frames.names or range(D)) * (self.order + 1)
         ranges = np.tile(frames.ranges, self.order + 1)
-        return frames.replace(X=rows.reshape(n, -1), ranges=ranges, has_missing=True, names=names)
+        return frames.replace(
+            X=rows.reshape(n, -1),
+            ranges=ranges,
+            has_missing=True,
+            names=names,
+            given_columns=slice(-D, None),
+        )
 
-    def restore_columns(self, X: np.ndarray) -> np.ndarray:
-        return X[:, -self.means.shape[1] :]
-
-    def remarks(self, frames: Dataset) -> list[str]:
-        return super().remarks(frames.select_columns(slice(-self.means.shape[1], None)))
+    def _data_warnings(self, frames: Dataset) -> list[str]:
+        return super()._data_warnings(frames.select_columns(slice(-self.means.shape[1], None)))
 
     def sample(self, components: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """Draw a series along a path of states, starting from zeros."""
         series = Gaussian.sample(self, components, rng)
-        kernels().feed_back(series, np.ascontiguousarray(self.coefficients), components)
+        kernels().feed_back(series, np.ascontiguousarray(self.coefficients, float), components)
         return series
 
-    def forecast(self, states: np.ndarray, transmat: Any, recent: np.ndarray) -> np.ndarray:
+    def _forecast(self, states: np.ndarray, transmat: Any, recent: np.ndarray) -> np.ndarray:
         """Return the exact expected frames, by carrying E[past frames; state] forward."""
         if np.isnan(recent).any():
             raise ValueError(f"The last {self.order} frames must be complete to forecast from.")

@@ -1,18 +1,20 @@
 """Categorical emissions."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any, Self
+from collections.abc import Sequence
+from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from .._core import Kernels, kernels
 from ..bayes.dirichlet import FLAT, Dirichlet, require_symbols
 from ..data import Dataset
 from ..data.checks import check_array, check_integer
 from ..em.statistics import Statistics
-from ..parameters.constraints import SIMPLEX, normalized
+from ..parameters.constraints import Mask
+from ..parameters.simplex import SIMPLEX
 from ..summary import Listing, column_labels
-from .base import Data
+from .base import OWN_NAMES, Names, require_room
 from .columnwise import ColumnEmission
 from .compiled import log
 
@@ -34,18 +36,18 @@ class Categorical(ColumnEmission):
     """
 
     parameters = {"probabilities": SIMPLEX}
+    n_symbols: int | None
+    probabilities: np.ndarray
     alphabets: np.ndarray | None = None  # the number of symbols that each column uses
 
     def __init__(
         self,
         n_symbols: int | None = None,
         *,
-        probabilities: Any = None,
+        probabilities: ArrayLike | None = None,
         prior: Dirichlet | None = None,
     ) -> None:
-        self.n_symbols = n_symbols
-        self.probabilities = probabilities
-        self.prior = prior
+        self._keep_settings(locals())
 
     @property
     def _size(self) -> int:
@@ -54,19 +56,21 @@ class Categorical(ColumnEmission):
             return self.probabilities.shape[2]
         return self.n_symbols or (MOST_SYMBOLS if self.alphabets is None else self.alphabets.max())
 
-    def tables(self, names: Sequence[str]) -> list[Listing]:
-        is_used = self.probabilities.any(axis=0)
+    def _listings(self, names: Sequence[str]) -> list[Listing]:
+        is_used = self.probabilities.sum(axis=0) > 0
         labels = column_labels(names, len(is_used))
         columns = (f"{labels[j]}={symbol}" for j, symbol in zip(*is_used.nonzero(), strict=True))
         return [Listing("probabilities", self.probabilities[:, is_used], columns)]
 
-    def degrees_of_freedom(self, name: str) -> int:
-        if self.alphabets is None:
-            return super().degrees_of_freedom(name)
-        return self.n_components * int((self.alphabets - 1).sum())
+    def _free_entries(self, name: str) -> Mask:
+        is_free = super()._free_entries(name)
+        if self.alphabets is None or self.alphabets.min() >= self._size:
+            return is_free
+        is_used = np.arange(self._size) < self.alphabets[:, None]
+        return is_used if is_free is None else is_used & is_free
 
     def checked(
-        self, n_components: int, n_features: int | None = None, names: Mapping[str, str] = {}
+        self, n_components: int, n_features: int | None = None, names: Names = OWN_NAMES
     ) -> Self:
         size = self.n_symbols
         if size is not None and check_integer("n_symbols", size, 1) > MOST_SYMBOLS:
@@ -84,7 +88,7 @@ class Categorical(ColumnEmission):
         SIMPLEX.check(name, p)
         return self.replace(probabilities=p.reshape(n_components, -1, p.shape[-1]))
 
-    def build_kernel(self, core: Kernels, has_missing: bool) -> Any:
+    def build_kernel(self, core: Kernels, has_missing: bool) -> "Kernels.Emission":
         K, D, M = self.probabilities.shape
         table = np.zeros((D, M + 1, K))  # the last symbol stands for a missing one
         table[:, :M] = self._scores().transpose(1, 2, 0)
@@ -98,9 +102,9 @@ class Categorical(ColumnEmission):
         table = totals.reshape(D, M + 1, K).transpose(2, 0, 1).copy()
         return Statistics(counts=table[:, 0].sum(axis=1), symbols=table[:, :, :-1])
 
-    def update(self, statistics: Statistics) -> Self:
+    def _update(self, statistics: Statistics) -> Self:
         counts = (self.prior or FLAT).added_to(statistics.symbols)
-        return self.replace(probabilities=normalized(counts, self.probabilities))
+        return self.replace(probabilities=SIMPLEX.estimate(counts, self.probabilities))
 
     def placeholder(self, n_components: int, n_features: int) -> Self:
         shape = (n_components, n_features, self._size)
@@ -111,14 +115,14 @@ class Categorical(ColumnEmission):
         alphabets = np.full(frames.n_features, self._size)
         if self.n_symbols is None and self.probabilities is None:
             alphabets = np.maximum(frames.ranges[1], 0).astype(int) + 1
-        self.require_room(n_components, len(alphabets), int(alphabets.max()))
+        require_room(self, n_components, len(alphabets), int(alphabets.max()))
         return self.replace(alphabets=alphabets)
 
-    def arrange(self, frames: Data) -> Data:
+    def arrange(self, frames: Dataset) -> Dataset:
         require_symbols(frames, self._size)
         return frames
 
-    def views(self, X: np.ndarray) -> list[np.ndarray]:
+    def _views(self, X: np.ndarray) -> list[np.ndarray]:
         if self._size <= VIEW_WIDTH:
             codes = np.eye(self._size + 1, self._size, dtype=np.float32)
         else:

@@ -1,7 +1,6 @@
 """Families with parameters for each column, which are all but the Gaussian ones."""
 
 from abc import abstractmethod
-from collections.abc import Mapping
 from typing import Any, Self
 
 import numpy as np
@@ -10,6 +9,7 @@ from .._core import Kernels
 from ..data import Dataset
 from ..data.checks import check_array
 from ..em.statistics import Statistics
+from .base import OWN_NAMES, Names
 from .compiled import CompiledEmission
 
 
@@ -25,7 +25,7 @@ class ColumnEmission(CompiledEmission):
         return next((np.shape(value)[1] for value in self.arrays().values()), None)
 
     def checked(
-        self, n_components: int, n_features: int | None = None, names: Mapping[str, str] = {}
+        self, n_components: int, n_features: int | None = None, names: Names = OWN_NAMES
     ) -> Self:
         """Check the parameters that are set, calling them by `names`."""
         for name, value in self.arrays().items():
@@ -42,8 +42,7 @@ class ColumnEmission(CompiledEmission):
     def log_prior(self) -> float:
         return 0.0 if self.prior is None else self.prior.log_kernel(*self.arrays().values())
 
-    @property
-    def is_monotone(self) -> bool:
+    def _is_monotone(self) -> bool:
         return self.prior is None or self.prior.is_bounded
 
     def placeholder(self, n_components: int, n_features: int) -> Self:
@@ -56,7 +55,7 @@ class ColumnEmission(CompiledEmission):
         """Fit a partition, adding one average frame to each part so that nothing is impossible."""
         blank = self.placeholder(n_components, frames.n_features)
         sums = vars(blank.tally(frames, labels)).items()
-        return blank.update(Statistics(**{name: a + a.sum(0) / len(frames) for name, a in sums}))
+        return blank._update(Statistics(**{name: a + a.sum(0) / len(frames) for name, a in sums}))
 
 
 class LinearEmission(ColumnEmission):
@@ -77,7 +76,7 @@ class LinearEmission(ColumnEmission):
     def coefficients(self) -> tuple[np.ndarray, ...]:
         """Return each feature's coefficients, (K, D)."""
 
-    def build_kernel(self, core: Kernels, has_missing: bool) -> Any:
+    def build_kernel(self, core: Kernels, has_missing: bool) -> "Kernels.Emission":
         parts = self.coefficients()
         return core.Linear(
             core.Family[self.family], np.hstack(parts), parts[0].shape[1], has_missing

@@ -3,7 +3,7 @@
 import functools
 from abc import abstractmethod
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, Self, TypeVar, cast
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from .._core import Kernels, kernels, thread_count
 from ..data import Dataset, read_frames
 from ..em.statistics import Statistics
 from .base import Emission
+from .updates import maximize
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
@@ -19,7 +20,7 @@ def cached(method: Method) -> Method:
     """Compute a method's value once for each emission. Copies and files do not keep it."""
 
     @functools.wraps(method)
-    def look_up(emission: Emission, *arguments: Any) -> Any:
+    def look_up(emission: object, *arguments: object) -> object:
         cache, key = emission.__dict__.setdefault("_cache", {}), (method, arguments)
         if (value := cache.get(key)) is None:
             value = cache[key] = method(emission, *arguments)
@@ -29,18 +30,24 @@ def cached(method: Method) -> Method:
 
 
 class CompiledEmission(Emission):
-    """An emission whose scoring and sums run in `_core`. Its statistics include `counts`."""
+    """An emission whose scoring and sums run in `_core`. Its statistics include `counts`.
+
+    Users may score, accumulate and update with an emission that they have just built or edited, so
+    those methods work on a checked copy.
+    """
 
     allows_gaps = True
-    is_compiled = True
 
     @abstractmethod
-    def build_kernel(self, core: Kernels, has_missing: bool) -> Any:
+    def build_kernel(self, core: Kernels, has_missing: bool) -> "Kernels.Emission":
         """Return this emission as an object of the kernel module `core`."""
 
     @abstractmethod
     def unpack(self, totals: np.ndarray) -> Statistics:
         """Name the sums that the kernel returned."""
+
+    @abstractmethod
+    def _update(self, statistics: Statistics) -> Self: ...
 
     @property
     def tolerates_float32(self) -> bool:
@@ -51,20 +58,19 @@ class CompiledEmission(Emission):
         """Return whether sums taken in float32 are accurate enough for an update."""
         return True
 
+    def _cost(self, n_features: int) -> float:
+        return 2 * n_features + 20
+
     @cached
-    def kernel(self, dtype: type, has_missing: bool) -> Any:
+    def kernel(self, dtype: type, has_missing: bool) -> "Kernels.Emission":
         """Return the kernel object for one precision."""
         return self.build_kernel(kernels(dtype), has_missing)
 
-    def _pass(self, frames: Dataset, labels: np.ndarray | None = None) -> Any:
+    def _pass(self, frames: Dataset, labels: np.ndarray | None = None) -> "Kernels.MixturePass":
         """Return a pass over the rows, with the component of each if they are partitioned."""
+        kernel, groups = self.kernel(np.float64, frames.has_missing), np.zeros(self.n_components)
         return kernels().MixturePass(
-            self.kernel(np.float64, frames.has_missing),
-            frames.values(),
-            frames.has_missing,
-            frames.weights,
-            labels,
-            np.zeros(self.n_components),
+            kernel, frames.values(), frames.has_missing, frames.weights, labels, groups
         )
 
     def log_prob(self, X: np.ndarray) -> np.ndarray:
@@ -80,6 +86,11 @@ class CompiledEmission(Emission):
         posteriors = np.ascontiguousarray(posteriors, np.float64)
         totals = emission._pass(read_frames(X)).accumulate(posteriors, thread_count())
         return emission.unpack(totals[1:])
+
+    def update(self, statistics: Statistics) -> Self:
+        """Return the best fit within the floors. A component that got no data stays as it is."""
+        emission = self.checked(self.n_components)
+        return maximize(emission, statistics, statistics.counts, type(self)._update)
 
     def tally(self, frames: Dataset, labels: np.ndarray) -> Statistics:
         """Return the statistics of a partition."""

@@ -3,6 +3,7 @@
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..bayes.beta import Beta
 from ..bayes.dirichlet import FLAT, Dirichlet
@@ -10,8 +11,8 @@ from ..bayes.gamma import Gamma, require_counts
 from ..data import Dataset
 from ..data.checks import check_array, check_whole
 from ..em.statistics import Statistics
-from ..parameters.constraints import NON_NEGATIVE, PROBABILITY, SIMPLEX, normalized
-from .base import Data
+from ..parameters.constraints import NON_NEGATIVE, PROBABILITY
+from ..parameters.simplex import SIMPLEX
 from .columnwise import LinearEmission
 from .compiled import log, ratio
 
@@ -29,29 +30,28 @@ class Poisson(LinearEmission):
     parameters = {"rates": NON_NEGATIVE}
     family = "POISSON"
     conjugate = Gamma
+    rates: np.ndarray
 
-    def __init__(self, *, rates: Any = None, prior: Gamma | None = None) -> None:
-        self.rates = rates
-        self.prior = prior
+    def __init__(self, *, rates: ArrayLike | None = None, prior: Gamma | None = None) -> None:
+        self._keep_settings(locals())
 
     def coefficients(self) -> tuple[np.ndarray, ...]:
         return log(self.rates), -self.rates
 
-    def update(self, statistics: Statistics) -> Self:
+    def _update(self, statistics: Statistics) -> Self:
         totals, seen = statistics.totals, statistics.seen
         if self.prior is not None:
             totals, seen = self.prior.added_to(totals, seen)
         return self.replace(rates=ratio(totals, seen, self.rates))
 
-    @property
-    def conditioning(self) -> float:
+    def _conditioning(self) -> float:
         return 1 + self.rates.sum(axis=1).max()
 
-    def arrange(self, frames: Data) -> Data:
+    def arrange(self, frames: Dataset) -> Dataset:
         require_counts(frames)
         return frames
 
-    def views(self, X: np.ndarray) -> list[np.ndarray]:
+    def _views(self, X: np.ndarray) -> list[np.ndarray]:
         return [np.sqrt(X)]
 
     def sample(self, components: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -76,16 +76,18 @@ class Bernoulli(LinearEmission):
     family = "BERNOULLI"
     sums = ("ones", "zeros", "seen")
     conjugate = Beta
+    probabilities: np.ndarray
 
-    def __init__(self, *, probabilities: Any = None, prior: Beta | None = None) -> None:
-        self.probabilities = probabilities
-        self.prior = prior
+    def __init__(
+        self, *, probabilities: ArrayLike | None = None, prior: Beta | None = None
+    ) -> None:
+        self._keep_settings(locals())
 
     def coefficients(self) -> tuple[np.ndarray, ...]:
         p = self.probabilities
         return log(p), log(1 - p), np.zeros(p.shape)
 
-    def update(self, statistics: Statistics) -> Self:
+    def _update(self, statistics: Statistics) -> Self:
         ones, zeros = statistics.ones, statistics.zeros
         if self.prior is not None:
             ones, zeros = self.prior.added_to(ones, zeros)
@@ -93,7 +95,7 @@ class Bernoulli(LinearEmission):
         # Rounding up to 1 would make the zeros that were seen impossible.
         return self.replace(probabilities=np.where(zeros > 0, np.minimum(p, 1 - 1e-16), p))
 
-    def arrange(self, frames: Data) -> Data:
+    def arrange(self, frames: Dataset) -> Dataset:
         frames.require(lambda X: (X == 0) | (X == 1), "only 0 and 1")
         return frames
 
@@ -120,14 +122,18 @@ class Multinomial(LinearEmission):
     parameters = {"probabilities": SIMPLEX}
     conjugate = Dirichlet
     family = "MULTINOMIAL"
+    n_trials: Any
+    probabilities: np.ndarray
     seen_trials: int | None = None  # what every training row summed to
 
     def __init__(
-        self, n_trials: Any = None, *, probabilities: Any = None, prior: Dirichlet | None = None
+        self,
+        n_trials: Any = None,
+        *,
+        probabilities: ArrayLike | None = None,
+        prior: Dirichlet | None = None,
     ) -> None:
-        self.n_trials = n_trials
-        self.probabilities = probabilities
-        self.prior = prior
+        self._keep_settings(locals())
 
     def _check_prior(self, prior: Dirichlet, n_features: int | None) -> None:
         check_array("prior.concentration", prior.concentration, (n_features,))
@@ -135,11 +141,11 @@ class Multinomial(LinearEmission):
     def coefficients(self) -> tuple[np.ndarray, ...]:
         return log(self.probabilities), np.zeros(self.probabilities.shape)
 
-    def update(self, statistics: Statistics) -> Self:
+    def _update(self, statistics: Statistics) -> Self:
         even = np.full(self.probabilities.shape, 1 / self.probabilities.shape[1])
-        fallback = normalized(self.probabilities, even)
+        fallback = SIMPLEX.estimate(self.probabilities, even)
         totals = (self.prior or FLAT).added_to(statistics.totals)
-        return self.replace(probabilities=normalized(totals, fallback))
+        return self.replace(probabilities=SIMPLEX.estimate(totals, fallback))
 
     def prepare(self, frames: Dataset, n_components: int) -> Self:
         self.arrange(frames)
@@ -152,7 +158,7 @@ class Multinomial(LinearEmission):
         return self.replace(seen_trials=_only_value(sums[~np.isnan(sums)]))
 
     def _require_trials(self, frames: Dataset) -> None:
-        sums = frames.joined(lambda piece: _row_sums(piece), 16)
+        sums = frames.joined(_row_sums, 16)
         size = 1 if np.size(self.n_trials) == 1 else len(sums)
         wanted = np.resize(check_whole("n_trials", np.ravel(self.n_trials), size, 0), len(sums))
         if (is_off := abs(sums - wanted) > 0).any():
@@ -162,7 +168,7 @@ class Multinomial(LinearEmission):
                 f"{wanted[row]}."
             )
 
-    def arrange(self, frames: Data) -> Data:
+    def arrange(self, frames: Dataset) -> Dataset:
         require_counts(frames)
         if frames.has_missing:
             frames.replace(has_missing=False).require(
@@ -171,7 +177,7 @@ class Multinomial(LinearEmission):
             )
         return frames
 
-    def views(self, X: np.ndarray) -> list[np.ndarray]:
+    def _views(self, X: np.ndarray) -> list[np.ndarray]:
         return [np.sqrt(X / np.maximum(X.sum(axis=1, keepdims=True), 1))]
 
     @property

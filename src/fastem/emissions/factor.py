@@ -1,18 +1,21 @@
 """Factor-analyser emissions."""
 
 from collections.abc import Mapping
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from .._core.blas import serial_blas
 from ..data import Dataset
 from ..data.checks import check_array, check_choice, check_integer
-from ..data.warnings import remarks
+from ..data.warnings import odd_columns
 from ..em.statistics import Statistics
-from ..parameters import covariances as forms
-from ..parameters.constraints import POSITIVE, REAL, Real
-from .base import Arrays, Emission
+from ..parameters import matrices
+from ..parameters.constraints import REAL, Real
+from ..parameters.covariances import FORMS, CovarianceForm
+from ..parameters.tree import Arrays
+from .base import OWN_NAMES, Names
 from .compiled import cached
 from .gaussian import Gaussian
 from .principal import principal_factors
@@ -42,6 +45,9 @@ class FactorAnalyser(Gaussian):
 
     covariance_type = "full"
     reg_covar = None
+    n_factors: int
+    noise: str
+    minimum_divergence: bool
     loadings: np.ndarray
     noise_variances: np.ndarray
 
@@ -51,34 +57,35 @@ class FactorAnalyser(Gaussian):
         *,
         noise: str = "diagonal",
         minimum_divergence: bool = True,
-        means: Any = None,
-        loadings: Any = None,
-        noise_variances: Any = None,
+        means: ArrayLike | None = None,
+        loadings: ArrayLike | None = None,
+        noise_variances: ArrayLike | None = None,
     ) -> None:
-        self.n_factors, self.noise, self.minimum_divergence = n_factors, noise, minimum_divergence
-        self.means, self.loadings, self.noise_variances = means, loadings, noise_variances
+        self._keep_settings(locals())
 
     @property
     def parameters(self) -> Mapping[str, Real]:  # type: ignore[override]
-        return {"means": REAL, "loadings": REAL, "noise_variances": POSITIVE}
+        return {"means": REAL, "loadings": REAL, "noise_variances": self._noise_form}
+
+    @property
+    def _noise_form(self) -> CovarianceForm:
+        return FORMS[NOISE_FORMS[check_choice("noise", self.noise, NOISE_FORMS)]]
 
     @property
     @cached
     @serial_blas
     def covariances(self) -> np.ndarray:  # type: ignore[override]
         """The covariance of each component, (K, D, D)."""
-        return self.loadings @ self.loadings.mT + forms.as_matrices(self.noise_variances)
+        return self.loadings @ self.loadings.mT + matrices.as_matrices(self.noise_variances)
 
-    def degrees_of_freedom(self, name: str) -> int:
-        (K, D), R = self.means.shape, self.n_factors
-        if name == "loadings":  # a rotation of the factors changes nothing
-            return K * (D * R - R * (R - 1) // 2)
-        return K if name == "noise_variances" and self.noise == "isotropic" else K * D
+    def _n_free(self, name: str) -> int:
+        n_free, (_, D, R) = super()._n_free(name), self.loadings.shape
+        # A rotation of a component's factors changes nothing.
+        return n_free - n_free // (D * R) * (R * (R - 1) // 2) if name == "loadings" else n_free
 
     def checked(
-        self, n_components: int, n_features: int | None = None, names: Mapping[str, str] = {}
+        self, n_components: int, n_features: int | None = None, names: Names = OWN_NAMES
     ) -> Self:
-        check_choice("noise", self.noise, NOISE_FORMS)
         rank, arrays = check_integer("n_factors", self.n_factors, 1), {}
         for name, value in self.arrays().items():
             shape = (n_components, n_features, rank)[: 3 if name == "loadings" else 2]
@@ -90,24 +97,24 @@ class FactorAnalyser(Gaussian):
         return self.with_arrays(arrays)
 
     @serial_blas
-    def update(self, statistics: Statistics) -> Self:
+    def _update(self, statistics: Statistics) -> Self:
         """Fit the means, and then take one step of factor analysis on each component's scatter."""
         means = self.keep("means", statistics.means)
         counts = np.maximum(statistics.counts, 1e-300)[:, None, None]
         scatter = statistics.about(means).second / counts
         cross, second = self._factor_moments(scatter)
         # Regress the rows on the factors; the noise is what that leaves.
-        whitening = forms.whiten(second)
+        whitening = matrices.whiten(second)
         standardised = cross @ whitening.mT  # the loadings of factors whose second moment is I
         loadings = self.keep("loadings", standardised @ whitening)
-        variances = forms.diagonal(scatter) + _row_dots(loadings, loadings @ second - 2 * cross)
+        variances = matrices.diagonal(scatter) + _row_dots(loadings, loadings @ second - 2 * cross)
         if self.minimum_divergence:
             loadings = self.keep("loadings", standardised)
         fitted = self.replace(means=means, loadings=loadings)
         # The floor moves with the loadings, and would lower the likelihood if it lifted the noise.
-        floors = fitted._floors
+        floors = fitted.floors
         floors = np.minimum(floors, np.maximum(self.noise_variances, FLOOR_SLACK * floors))
-        variances = np.maximum(self._in_noise_form(variances), floors)
+        variances = np.maximum(self._noise_form.pooled(variances), floors)
         return fitted.replace(noise_variances=self.keep("noise_variances", variances))
 
     def _factor_moments(self, scatter: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -116,32 +123,25 @@ class FactorAnalyser(Gaussian):
         h is a row's factors, and d its deviation from the mean.
         """
         weighted = self.loadings / self.noise_variances[:, :, None]
-        uncertainty = forms.invert(np.eye(self.n_factors) + self.loadings.mT @ weighted)
+        uncertainty = matrices.invert(np.eye(self.n_factors) + self.loadings.mT @ weighted)
         to_factors = weighted @ uncertainty  # E[h] = d @ to_factors
         cross = scatter @ to_factors
         return cross, uncertainty + to_factors.mT @ cross
 
-    def _in_noise_form(self, variances: np.ndarray) -> np.ndarray:
-        """Average over the columns if the noise is isotropic."""
-        return forms.pooled(variances, NOISE_FORMS[self.noise], 1)
-
     @property
-    def _floors(self) -> np.ndarray:
+    def floors(self) -> np.ndarray:
         explained = _row_dots(self.loadings, self.loadings)
-        return self._in_noise_form(np.maximum(super()._floors, LEAST_UNIQUENESS * explained))
+        return self._noise_form.pooled(np.maximum(super().floors, LEAST_UNIQUENESS * explained))
 
     def bounded(self) -> Self:
         """Return a copy whose noise variances respect the floor."""
-        variances = np.maximum(self.noise_variances, self._floors)
+        variances = np.maximum(self.noise_variances, self.floors)
         return self.replace(noise_variances=self.keep("noise_variances", variances))
 
-    def blended(self, other: Self, shares: np.ndarray, names: list[str]) -> Self:
-        return Emission.blended(self, other, shares, names)
+    def _data_warnings(self, frames: Dataset) -> list[str]:
+        return odd_columns(frames, few_rows_suffice=True)
 
-    def remarks(self, frames: Dataset) -> list[str]:
-        return remarks(frames, few_rows_suffice=True)
-
-    def units(self) -> Arrays:
+    def _scales(self) -> Arrays:
         scales = np.sqrt(_row_dots(self.loadings, self.loadings) + self.noise_variances)
         return {"means": scales, "loadings": scales[:, :, None]}
 
@@ -149,7 +149,7 @@ class FactorAnalyser(Gaussian):
     def start(self, frames: Dataset, labels: np.ndarray, n_components: int) -> Self:
         """Fit a partition with full covariances, and keep their principal components."""
         full = Gaussian().replace(floor=self.floor).start(frames, labels, n_components)
-        shapes = forms.diagonal(full.covariances)
+        shapes = matrices.diagonal(full.covariances)
         if self.noise == "isotropic":
             shapes = np.ones_like(shapes)
         parts = [

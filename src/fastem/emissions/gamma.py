@@ -1,13 +1,15 @@
 """Gamma emissions."""
 
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import scipy
+from numpy.typing import ArrayLike
 
+from ..data import Dataset
 from ..em.statistics import Statistics
 from ..parameters.constraints import POSITIVE
-from .base import Data
+from .base import Collapse
 from .columnwise import LinearEmission
 from .compiled import ratio
 
@@ -36,16 +38,17 @@ class Gamma(LinearEmission):
     parameters = {"shapes": POSITIVE, "rates": POSITIVE}
     family = "GAMMA"
     sums = ("totals", "log_totals", "seen")
+    shapes: np.ndarray
+    rates: np.ndarray
 
-    def __init__(self, *, shapes: Any = None, rates: Any = None) -> None:
-        self.shapes = shapes
-        self.rates = rates
+    def __init__(self, *, shapes: ArrayLike | None = None, rates: ArrayLike | None = None) -> None:
+        self._keep_settings(locals())
 
     def coefficients(self) -> tuple[np.ndarray, ...]:
         constants = self.shapes * np.log(self.rates) - scipy.special.gammaln(self.shapes)
         return -self.rates, self.shapes - 1, constants
 
-    def update(self, statistics: Statistics) -> Self:
+    def _update(self, statistics: Statistics) -> Self:
         means = ratio(statistics.totals, statistics.seen, self.shapes / self.rates)
         unchanged = scipy.special.digamma(self.shapes) - np.log(self.rates)
         log_means = ratio(statistics.log_totals, statistics.seen, unchanged)
@@ -60,26 +63,23 @@ class Gamma(LinearEmission):
         shrink = np.minimum(1, LARGEST_SHAPE / self.shapes)
         return self.replace(shapes=self.shapes * shrink, rates=self.rates * shrink)
 
-    @property
-    def conditioning(self) -> float:
+    def _conditioning(self) -> float:
         return 1 + (self.shapes * (1 + abs(np.log(self.rates)))).sum(axis=1).max()
 
-    def collapse(self, statistics: Statistics) -> np.ndarray | None:
-        is_flat = self.shapes > 0.99 * LARGEST_SHAPE
+    def _collapse(self, statistics: Statistics) -> Collapse | None:
+        if not (is_flat := self.shapes > 0.99 * LARGEST_SHAPE).any():
+            return None
         means = self.expected_values()
         is_constant = is_flat.all(axis=0) & (np.ptp(means, axis=0) < 1e-6 * means[0])
-        return np.vstack([is_flat, is_constant]).astype(float) if is_flat.any() else None
+        penalty = (is_flat * (statistics.seen + 1)).sum() * 0.5 * np.log(LARGEST_SHAPE)
+        return Collapse(np.vstack([is_flat, is_constant]).astype(float), penalty)
 
-    def collapse_penalty(self, statistics: Statistics) -> float:
-        is_flat = self.shapes > 0.99 * LARGEST_SHAPE
-        return (is_flat * (statistics.seen + 1)).sum() * 0.5 * np.log(LARGEST_SHAPE)
-
-    def arrange(self, frames: Data) -> Data:
+    def arrange(self, frames: Dataset) -> Dataset:
         if frames.ranges[0].min() <= 0:
             frames.require(lambda X: X > 0, "positive values")
         return frames
 
-    def views(self, X: np.ndarray) -> list[np.ndarray]:
+    def _views(self, X: np.ndarray) -> list[np.ndarray]:
         return [np.log(X), X]
 
     def sample(self, components: np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -1,30 +1,33 @@
 """Gaussian emissions."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from .._core import Kernels, kernels, thread_count
 from .._core.blas import serial_blas_for
 from ..bayes.moments import Moments
 from ..bayes.normal import Normal, check_normal
 from ..data import Dataset, read_frames
-from ..data.checks import check_array, check_choice, check_number
-from ..data.resolution import LEAST_LEVELS
-from ..data.warnings import remarks, repeats
+from ..data.checks import check_array, check_number
+from ..data.resolution import LEAST_LEVELS, measure_resolution
+from ..data.warnings import odd_columns, repeated_rows
 from ..em.statistics import Statistics
-from ..parameters import covariances as forms
-from ..parameters.constraints import COVARIANCE, POSITIVE, REAL, Real
+from ..parameters import matrices
+from ..parameters.constraints import REAL, Real
+from ..parameters.covariances import CovarianceForm, read_form
+from ..parameters.tree import Arrays
 from ..summary import Listing, column_labels
-from .base import Arrays
-from .compiled import cached
-from .floors import FINEST, Floored
+from .base import OWN_NAMES, Collapse, Names, require_room
+from .compiled import CompiledEmission, cached
+from .floors import FINEST, NEAR, Extremes, find_collapse, floored, near_floor
 
 MOST_CORRELATED = 5  # columns whose correlations a summary shows
 
 
-class Gaussian(Floored):
+class Gaussian(CompiledEmission):
     """Multivariate normal distributions.
 
     Parameters
@@ -45,7 +48,14 @@ class Gaussian(Floored):
         The least variance of a component, measured on the training data.
     """
 
+    covariance_type: str
+    reg_covar: float | None
+    means: np.ndarray
+    covariances: np.ndarray
     prior: Normal | None = None
+    floor: np.ndarray | None = None
+    detail: np.ndarray | None = None  # the squared width of each column's finest structure
+    least_variance: float | None = None  # replaces the floor for rounded data
     n_tied: int | None = None  # consecutive components that share a "tied" covariance; None: all
     _spread_name = "deviations"
 
@@ -54,19 +64,25 @@ class Gaussian(Floored):
         covariance_type: str = "full",
         *,
         reg_covar: float | None = None,
-        means: Any = None,
-        covariances: Any = None,
+        means: ArrayLike | None = None,
+        covariances: ArrayLike | None = None,
         prior: Normal | None = None,
     ) -> None:
-        self.covariance_type = covariance_type
-        self.reg_covar = reg_covar
-        self.means = means
-        self.covariances = covariances
-        self.prior = prior
+        self._keep_settings(locals())
+
+    @property
+    def form(self) -> CovarianceForm:
+        """What `covariance_type` names."""
+        return read_form(self.covariance_type, self.n_tied)
 
     @property
     def parameters(self) -> Mapping[str, Real]:  # type: ignore[override]
-        return {"means": REAL, "covariances": POSITIVE if self.is_diagonal else COVARIANCE}
+        return {"means": REAL, "covariances": self.form}
+
+    @property
+    def is_diagonal(self) -> bool:
+        """Whether the covariances are held as variances."""
+        return self.form.is_diagonal
 
     @property
     def n_components(self) -> int:
@@ -76,10 +92,10 @@ class Gaussian(Floored):
     def n_features(self) -> int | None:
         return None if self.means is None else np.asarray(self.means).shape[1]
 
-    def tables(self, names: Sequence[str]) -> list[Listing]:
+    def _listings(self, names: Sequence[str]) -> list[Listing]:
         """Show deviations in place of covariances, and the correlations of a few columns."""
-        means, *others = (table for table in super().tables(names) if table.title != "covariances")
-        deviations = np.sqrt(forms.diagonal(self.covariances))
+        means, *others = (own for own in super()._listings(names) if own.title != "covariances")
+        deviations = np.sqrt(matrices.diagonal(self.covariances))
         spread, D = [Listing.of(self._spread_name, deviations, names)], deviations.shape[1]
         if not self.is_diagonal and 1 < D <= MOST_CORRELATED:
             (i, j), labels = np.triu_indices(D, 1), np.array(column_labels(names, D))
@@ -87,17 +103,10 @@ class Gaussian(Floored):
             spread.append(Listing("correlations", correlations, labels[i] + " ~ " + labels[j]))
         return [means, *spread, *others]
 
-    def degrees_of_freedom(self, name: str) -> int:
-        K, D = self.means.shape
-        if name != "covariances":
-            return super().degrees_of_freedom(name)
-        n_distinct = K // (self.n_tied or K) if self.covariance_type == "tied" else K
-        return n_distinct * {"diag": D, "spherical": 1}.get(self.covariance_type, D * (D + 1) // 2)
-
     def checked(
-        self, n_components: int, n_features: int | None = None, names: Mapping[str, str] = {}
+        self, n_components: int, n_features: int | None = None, names: Names = OWN_NAMES
     ) -> Self:
-        check_choice("covariance_type", self.covariance_type, forms.COVARIANCE_TYPES)
+        form = read_form(self.covariance_type)
         if self.reg_covar is not None:
             check_number("reg_covar", self.reg_covar)
         means, covariances = self.means, self.covariances
@@ -106,20 +115,31 @@ class Gaussian(Floored):
             n_features = means.shape[1]
         if covariances is not None:
             name = names.get("covariances", "covariances")
-            covariances = forms.expand(
-                name, covariances, self.covariance_type, n_components, n_features
-            )
+            covariances = form.expand(name, covariances, n_components, n_features)
         if self.prior is not None:
             check_normal(self.prior, self.covariance_type, n_features)
         return self.replace(means=means, covariances=covariances)
 
-    @property
-    def shared_parameters(self) -> list[str]:
-        return ["covariances"] if self.covariance_type == "tied" and not self.n_tied else []
+    def _tied_within(self, size: int | None) -> Self:
+        return self.replace(n_tied=size)
+
+    def _with_frozen(self, masks: Mapping[str, np.ndarray]) -> Self:
+        if "covariances" in masks:
+            masks = {**masks, "covariances": self.form.frozen(masks["covariances"])}
+        return self.replace(frozen=masks)
+
+    def _scales(self) -> Arrays:
+        return {"means": np.sqrt(matrices.diagonal(self.covariances))}
 
     # Scoring.
 
-    def build_kernel(self, core: Kernels, has_missing: bool) -> Any:
+    @property
+    @cached
+    def whitening(self) -> np.ndarray:
+        """The inverse lower Cholesky factors, or the inverse standard deviations."""
+        return matrices.whiten(self.covariances)
+
+    def build_kernel(self, core: Kernels, has_missing: bool) -> "Kernels.Gaussian":
         means = np.ascontiguousarray(self.means)
         if not self.is_diagonal:
             return core.FullGaussian(means, self.whitening, has_missing)
@@ -128,120 +148,129 @@ class Gaussian(Floored):
     def unpack(self, totals: np.ndarray) -> Statistics:
         return Moments.unpack(totals, self.means, self.is_diagonal)
 
-    def cost(self, n_features: int) -> float:
-        return super().cost(n_features) + (0 if self.is_diagonal else n_features**2 / 2)
+    def _cost(self, n_features: int) -> float:
+        return super()._cost(n_features) + (0 if self.is_diagonal else n_features**2 / 2)
 
     @property
     @cached
     def tolerates_float32(self) -> bool:
-        least, most, offset, collinearity, _ = self._extremes
+        least, most, offset, collinearity, _ = self.extremes
         return least > 1e-16 and most < 1e16 and offset < 1e6 and collinearity < 1e3
 
     def survived_float32(self, statistics: Statistics) -> bool:
         """Return False if a mean moves by so many deviations that its variance cancels."""
-        squares = forms.diagonal(statistics.second)
+        squares = matrices.diagonal(statistics.second)
         return kernels().keeps_spread(statistics.counts, statistics.first, squares, 0.01)
 
-    @property
-    def conditioning(self) -> float:
-        distance = self._extremes.offset**0.5
+    def _conditioning(self) -> float:
+        distance = self.extremes.offset**0.5
         conditioning = self.means.shape[1] + (distance / 4 if distance > 1e3 else 0)
-        if self.is_diagonal or not self._near_floor:
+        if self.is_diagonal or not near_floor(self):
             return conditioning
-        return conditioning + self._extremes.collinearity
+        return conditioning + self.extremes.collinearity
+
+    # The floor.
+
+    def prepare(self, frames: Dataset, n_components: int) -> Self:
+        """Measure the floor. A single component cannot exploit rounding, so it is left free."""
+        D = frames.n_features
+        require_room(self, n_components, *[D] * (1 if self.is_diagonal else 2))
+        resolution = measure_resolution(frames)
+        if self.least_variance is not None or n_components == 1:
+            resolution = resolution._replace(rounding=np.full(D, self.least_variance or 0.0))
+        floor = resolution.floor
+        if self.form.n_pooled(D) > 1:
+            varies = frames.ranges[0] < frames.ranges[1]
+            floor = np.full(D, (floor[varies] if varies.any() else floor).mean())
+        return self.replace(floor=floor, detail=resolution.detail)
+
+    def with_floor(self, floor: np.ndarray | None) -> Self:
+        """Return a copy with the floor of an earlier fit, if it still matches the columns."""
+        is_matched = floor is not None and np.shape(floor) == np.shape(self.means)[1:]
+        return self.replace(floor=floor) if is_matched else self
+
+    @property
+    def floors(self) -> np.ndarray:
+        """The floor of each component, (K, D): the data's, or what float64 resolves at its mean."""
+        least = self.form.largest(np.square(FINEST * self.means))
+        return np.maximum(least, 1e-290 if self.floor is None else self.floor)
+
+    @property
+    @cached
+    def extremes(self) -> Extremes:
+        """How near the components come to the floor, and to the limits of arithmetic."""
+        floors = self.floors + self.reg_covar if self.reg_covar else self.floors
+        variances = matrices.diagonal(self.covariances)
+        whitening = None if self.is_diagonal else self.whitening
+        return Extremes(
+            *kernels().gaussian_extremes(self.means, variances, whitening, floors, NEAR)
+        )
+
+    def bounded(self) -> Self:
+        """Return a copy whose covariances respect the floor."""
+        covariances = floored(self)
+        return self if covariances is None else self.replace(covariances=covariances)
+
+    def _collapse(self, statistics: Statistics) -> Collapse | None:
+        return find_collapse(self, statistics)
 
     # The update.
 
-    def update(self, statistics: Statistics) -> Self:
-        means, covariances = self._estimate(statistics)
+    def _update(self, statistics: Statistics) -> Self:
+        means, covariances = self.estimate(statistics)
         if self.reg_covar:
-            is_free = self._is_free[:, None] if self.frozen else True
-            forms.diagonal(covariances)[...] += self.reg_covar * is_free
+            is_free = ~self.frozen["covariances"][:, None] if "covariances" in self.frozen else True
+            matrices.diagonal(covariances)[...] += self.reg_covar * is_free
         floor = self.floor
         if floor is None:  # built by hand, so there were no data to measure
-            floor = 1e-9 * forms.diagonal(self.covariances).min(axis=0)
+            floor = 1e-9 * matrices.diagonal(self.covariances).min(axis=0)
         return self.replace(means=means, covariances=covariances, floor=floor).bounded()
 
-    def _moments(self, statistics: Statistics) -> tuple[Any, np.ndarray]:
-        return statistics, statistics.counts
+    def moments(self, statistics: Statistics) -> Moments:
+        """Return the moments of what is Gaussian."""
+        return statistics  # type: ignore[return-value]
 
-    def _estimate(self, statistics: Statistics) -> tuple[np.ndarray, np.ndarray]:
-        moments, counts = self._moments(statistics)
+    def estimate(self, statistics: Statistics) -> tuple[np.ndarray, np.ndarray]:
+        """Return the means and covariances that maximise the objective, before any floor."""
+        moments, counts = self.moments(statistics), statistics.counts
         if self.prior is not None:
-            prior = self._prior_of(len(counts))
+            prior = self.prior.spread(len(counts), self.form.n_tied(len(counts)))
             moments, counts = prior.added_to(moments), counts + self._imaginary_rows(prior)
         means = self.keep("means", moments.means)
-        covariances = self._covariances_of(moments.about(means).second, counts)
+        covariances = self.form.estimate(moments.about(means).second, counts)
         return means, self.keep("covariances", covariances)
-
-    def _prior_of(self, n_components: int) -> Normal:
-        """Return the prior, with a copy for each component."""
-        assert self.prior is not None
-        return self.prior.spread(n_components, self._tie_size(n_components))
 
     def _imaginary_rows(self, prior: Normal) -> np.ndarray:
         """Return what the prior adds to the counts that divide the scatter."""
         return prior.mode_counts
 
-    def tied_within(self, size: int | None) -> Self:
-        return self.replace(n_tied=size)
-
-    def _tie_size(self, n_components: int) -> int:
-        """Return how many consecutive components share each covariance."""
-        if self.covariance_type != "tied":
-            return 1
-        return min(n_components, self.n_tied or n_components)
-
-    def _covariances_of(self, scatter: np.ndarray, counts: np.ndarray) -> np.ndarray:
-        n_tied = self._tie_size(len(scatter))
-        scatter = forms.pooled(scatter, self.covariance_type, n_tied)
-        counts = np.maximum(forms.tied_sums(counts, n_tied), 1e-300)
-        return scatter / (counts[:, None] if scatter.ndim == 2 else counts[:, None, None])
-
-    def freeze(self, frozen: Mapping[str, np.ndarray]) -> Self:
-        """Freeze parameters. A tied covariance is kept only if all who share it are frozen."""
-        if self.covariance_type == "tied" and "covariances" in frozen:
-            groups = frozen["covariances"].reshape(-1, self.n_tied or len(frozen["covariances"]))
-            frozen = {**frozen, "covariances": np.repeat(groups.all(axis=1), groups.shape[1])}
-        return super().freeze(frozen)
-
-    def blended(self, other: Self, shares: np.ndarray, names: list[str]) -> Self:
+    def _blended(self, other: Self, shares: np.ndarray, names: Sequence[str]) -> Self:
         """Blend as the moments would: a mean that moves part of the way adds to the spread."""
-        blend = super().blended(other, shares, names)
+        blend = super()._blended(other, shares, names)
         if "covariances" not in names:
             return blend
         scatter = blend.covariances
         pattern = "ki,ki->ki" if self.is_diagonal else "ki,kj->kij"
         for side, share in (other, shares), (self, 1 - shares):
-            gap = side.means - blend.means
-            scatter = scatter + np.einsum(pattern, share[:, None] * gap, gap)
-        if self.covariance_type != "tied":
-            return blend.replace(covariances=self._covariances_of(scatter, np.ones(len(shares))))
-        counts = 1 / np.maximum(1 - shares, 1e-15)  # in proportion to the real and prior frames
-        return blend.replace(
-            covariances=self._covariances_of(scatter * counts[:, None, None], counts)
-        )
-
-    @cached
-    def units(self) -> Arrays:
-        scales = np.sqrt(forms.diagonal(self.covariances))
-        if self.is_diagonal:
-            return {"means": scales}
-        return {"means": scales, "covariances": scales[:, :, None] * scales[:, None, :]}
+            shift = side.means - blend.means
+            scatter = scatter + np.einsum(pattern, share[:, None] * shift, shift)
+        counts = 1 / np.maximum(1 - shares, 1e-15)  # in proportion to the real and prior rows
+        scatter = np.ascontiguousarray((scatter.T * counts).T)
+        return blend.replace(covariances=self.form.estimate(scatter, counts))
 
     @property
     def log_prior(self) -> float:
         if self.prior is None:
             return 0.0
-        return self._prior_of(len(self.means)).log_kernel(self.means, self.covariances)
+        K = len(self.means)
+        return self.prior.spread(K, self.form.n_tied(K)).log_kernel(self.means, self.covariances)
 
-    @property
-    def is_monotone(self) -> bool:
+    def _is_monotone(self) -> bool:
         return not self.reg_covar
 
     # The data.
 
-    def views(self, X: np.ndarray) -> list[np.ndarray]:
+    def _views(self, X: np.ndarray) -> list[np.ndarray]:
         """Return the data, and their distance from the middle, which tells spreads apart.
 
         Flags and the like would win every k-means, so they are left out of the first view.
@@ -262,33 +291,30 @@ class Gaussian(Floored):
         if frames.has_missing:  # they are filled in from the guess, so it must be a fair one
             means, spreads = _observed_moments(frames.values(), labels, n_components)
         guess = Gaussian(self.covariance_type, means=means)
-        guess.covariances = spreads if self.is_diagonal else forms.as_matrices(spreads)
-        moments: Any = guess.tally(frames, labels)
+        guess.covariances = spreads if self.is_diagonal else matrices.as_matrices(spreads)
+        moments = guess.moments(guess.tally(frames, labels))
         moments = moments.about(moments.means)
         scatter, counts = moments.second, moments.counts
         if n_components > 1:
-            forms.diagonal(scatter)[...] += forms.diagonal(scatter).sum(axis=0) / len(frames)
+            matrices.diagonal(scatter)[...] += matrices.diagonal(scatter).sum(axis=0) / len(frames)
             counts = counts + counts.sum() / len(frames)
         fitted = self.replace(
-            means=moments.centres, covariances=self._covariances_of(scatter, counts)
+            means=moments.centres, covariances=self.form.estimate(scatter, counts)
         )
         return fitted.replace(reg_covar=None).bounded().replace(reg_covar=self.reg_covar)
 
     def sample(self, components: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        rows = self._noise(components, rng)
+        rows = self._noise(np.ascontiguousarray(components, np.int64), rng)
         rows += self.means.take(components, axis=0)
         return rows
 
     def _noise(self, components: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        components = np.ascontiguousarray(components, np.int64)
-        return kernels().gaussian_noise(rng, self._roots(), components, thread_count())
-
-    @cached
-    def _roots(self) -> np.ndarray:
         if self.is_diagonal:
-            return np.sqrt(self.covariances[:, None], order="C")
-        with serial_blas_for(self.means.shape[1]):
-            return np.ascontiguousarray(np.linalg.cholesky(self.covariances, upper=True))
+            roots = np.sqrt(self.covariances[:, None], order="C")
+        else:
+            with serial_blas_for(self.means.shape[1]):
+                roots = np.ascontiguousarray(np.linalg.cholesky(self.covariances, upper=True))
+        return kernels().gaussian_noise(rng, roots, components, thread_count())
 
     def expected_values(self) -> np.ndarray | None:
         return self.means
@@ -300,12 +326,13 @@ class Gaussian(Floored):
         """Fill in each missing value from the rest of its row."""
         filled = np.ascontiguousarray(np.where(np.isnan(X), 0, X), np.float64)
         posteriors = np.ascontiguousarray(posteriors, np.float64)
-        self._pass(read_frames(X)).accumulate(posteriors, thread_count(), filled)
+        run = self.replace()._pass(read_frames(X))  # whose kernel cannot predate an edit
+        run.accumulate(posteriors, thread_count(), filled)
         return filled
 
-    def remarks(self, frames: Dataset) -> list[str]:
+    def _data_warnings(self, frames: Dataset) -> list[str]:
         # A component on copies of a row collapses, and is reported, unless its spread is shared.
-        return remarks(frames) + (repeats(frames) if self.shared_parameters else [])
+        return odd_columns(frames) + (repeated_rows(frames) if self.form.is_shared else [])
 
 
 def _observed_moments(X: np.ndarray, labels: np.ndarray, K: int) -> tuple[np.ndarray, np.ndarray]:

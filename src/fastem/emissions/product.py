@@ -1,7 +1,7 @@
 """Independent emissions over different columns."""
 
 import functools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -10,13 +10,10 @@ from .._core import Kernels
 from ..data import Dataset
 from ..em.statistics import Statistics
 from ..parameters.constraints import Real
+from ..parameters.tree import kinds
 from ..summary import Listing, column_labels
-from .base import Arrays, Data, Emission
+from .base import OWN_NAMES, Emission, Member, Names
 from .compiled import CompiledEmission, cached
-
-
-def _over_parts(combine: Any, name: str) -> Any:
-    return property(lambda product: combine(getattr(part, name) for part, _ in product.parts))
 
 
 class Product(CompiledEmission):
@@ -30,6 +27,8 @@ class Product(CompiledEmission):
         parameters "0.means", "1.rates" and so on.
     """
 
+    _kinds: Mapping[str, Real] = {}
+
     def __init__(self, parts: Sequence[tuple[Emission, Any]]) -> None:
         self.parts = parts
 
@@ -37,88 +36,57 @@ class Product(CompiledEmission):
         return self.parts[index][0]
 
     @property
-    def _emissions(self) -> list[Any]:
-        return [emission for emission, _ in self.parts]
+    def parameters(self) -> Mapping[str, Real]:  # type: ignore[override]
+        return kinds(self)
 
-    def _with_emissions(self, emissions: Any) -> Self:
-        pairs = zip(emissions, self.parts, strict=True)
+    def _children(self) -> dict[str, Any]:
+        return {f"{i}.": part[0] for i, part in enumerate(self.parts) if _is_part(part)}
+
+    def _with_children(self, children: Iterable[Emission]) -> Self:
+        pairs = zip(children, self.parts, strict=True)
         return self.replace(parts=[(emission, columns) for emission, (_, columns) in pairs])
 
-    def _spans(self) -> Iterator[tuple[Any, slice]]:
-        """Yield each emission with its columns in the arranged data."""
+    def _divide(self, statistics: Statistics, counts: np.ndarray) -> list[tuple]:
+        parts = enumerate(self.parts)
+        return [(part, getattr(statistics, f"part{i}"), counts) for i, (part, _) in parts]
+
+    def _spans(self) -> Iterator[tuple[Emission, slice]]:
+        """Yield each part with its columns in the arranged data."""
         stop = 0
-        for emission, columns in self.parts:
-            start, stop = stop, stop + len(columns) * (1 + emission.memory)
-            yield emission, slice(start, stop)
+        for part, columns in self.parts:
+            width = part._members()[-1].span.stop or len(columns) * (1 + part.memory)
+            start, stop = stop, stop + width
+            yield part, slice(start, stop)
 
-    def _with_statistics(self, statistics: Statistics) -> Iterator[tuple[Any, Statistics]]:
-        return ((part, getattr(statistics, f"part{i}")) for i, part in enumerate(self._emissions))
-
-    @staticmethod
-    def _prefixed(mappings: Any) -> dict[str, Any]:
-        """Join a mapping for each part, under names such as "0.means"."""
-        return {
-            f"{i}.{name}": v for i, mapping in enumerate(mappings) for name, v in mapping.items()
-        }
-
-    def _by_part(self, mapping: Mapping[str, Any]) -> Iterator[tuple[Any, dict[str, Any]]]:
-        """Undo `_prefixed`: yield each emission with its own share of the mapping."""
-        for i, part in enumerate(self._emissions):
-            yield part, {n: mapping[f"{i}.{n}"] for n in part.parameters if f"{i}.{n}" in mapping}
-
-    # The parameters.
+    @cached
+    def _members(self) -> list[Member]:
+        members = []
+        for i, (part, span) in enumerate(self._spans()):
+            for family, within, n_mix, path in part._members():
+                own = range(span.start, span.stop)[within]
+                members.append(
+                    Member(family, slice(own.start, own.stop), n_mix, (f"part{i}", *path))
+                )
+        return members
 
     @property
-    def parameters(self) -> Mapping[str, Real]:  # type: ignore[override]
-        return self._prefixed(part.parameters for part in self._emissions)
-
-    def arrays(self) -> Arrays:
-        return self._prefixed(part.arrays() for part in self._emissions)
-
-    def tables(self, names: Sequence[str]) -> list[Listing]:
-        labels = dict(enumerate(column_labels(names, self.n_features)))
-        return [
-            table
-            for part, columns in self.parts
-            for table in part.tables([labels.get(column, column) for column in columns])
-        ]
-
-    def units(self) -> Arrays:
-        return self._prefixed(part.units() for part in self._emissions)
+    def n_features(self) -> int:
+        return len(self._columns)
 
     @property
-    def shared_parameters(self) -> list[str]:
-        return list(
-            self._prefixed(dict.fromkeys(part.shared_parameters) for part in self._emissions)
-        )
+    def memory(self) -> int:  # type: ignore[override]
+        return max(part.memory for part, _ in self.parts)
 
-    def with_arrays(self, arrays: Mapping[str, Any]) -> Self:
-        return self._with_emissions(part.with_arrays(own) for part, own in self._by_part(arrays))
-
-    def freeze(self, frozen: Mapping[str, np.ndarray]) -> Self:
-        parts = (part.freeze(own) for part, own in self._by_part(frozen))
-        return self._with_emissions(parts).replace(frozen=frozen)
-
-    def restored(self, other: Self) -> Self:
-        return other._with_emissions(
-            a.restored(b) for a, b in zip(self._emissions, other._emissions, strict=True)
-        )
-
-    def bounded(self) -> Self:
-        return self._with_emissions(part.bounded() for part in self._emissions)
-
-    def pivoted(self, sign: int) -> Self:
-        return self._with_emissions(part.pivoted(sign) for part in self._emissions)
-
-    def tied_within(self, size: int | None) -> Self:
-        return self._with_emissions(part.tied_within(size) for part in self._emissions)
+    @property
+    def _columns(self) -> list[Any]:
+        return [column for _, columns in self.parts for column in columns]
 
     def checked(
-        self, n_components: int, n_features: int | None = None, names: Mapping[str, str] = {}
+        self, n_components: int, n_features: int | None = None, names: Names = OWN_NAMES
     ) -> Self:
         parts = []
         for pair in self.parts:
-            if not (isinstance(pair, tuple | list) and isinstance(pair[0], Emission)):
+            if not _is_part(pair):
                 raise ValueError(f"Each part must be a pair (emission, columns), not {pair!r}.")
             if isinstance(pair[1], slice) or not np.size(pair[1]):
                 raise ValueError(f"A part's columns must be listed, or a range, not {pair[1]!r}.")
@@ -126,147 +94,135 @@ class Product(CompiledEmission):
             parts.append((pair[0].checked(n_components, len(columns)), columns))
         return self.replace(parts=parts)
 
-    @property
-    def n_features(self) -> int:
-        return sum(len(columns) for _, columns in self.parts)
+    def _listings(self, names: Sequence[str]) -> list[Listing]:
+        labels = dict(enumerate(column_labels(names, self.n_features)))
+        named = ((part, [labels.get(c, c) for c in columns]) for part, columns in self.parts)
+        return [table for part, own in named for table in part._listings(own)]
 
     # The data.
 
-    def resolved(self, frames: Dataset) -> Self:
-        """Return a copy whose columns are indices."""
-        index: dict[Any, int] = {name: j for j, name in enumerate(frames.names or ())}
+    def _resolved(self, frames: Dataset) -> Self:
+        index: dict[object, int] = {name: j for j, name in enumerate(frames.names or ())}
         index |= {j: j for j in range(frames.n_features)}
-        if unknown := [name for _, columns in self.parts for name in columns if name not in index]:
+        if unknown := [name for name in self._columns if name not in index]:
             raise ValueError(f"X has no column {unknown[0]!r}.")
-        product = self.replace(
-            parts=[(e, [index[c] for c in columns]) for e, columns in self.parts]
-        )
-        uses = np.bincount(product._order, minlength=frames.n_features)
+        uses = np.bincount([index[name] for name in self._columns], minlength=frames.n_features)
         if (uses != 1).any():
             j = (uses != 1).argmax()
             raise ValueError(f"Each column needs one part, but {frames.column(j)} has {uses[j]}.")
-        return product
-
-    @property
-    def _order(self) -> list[int]:
-        return [column for _, columns in self.parts for column in columns]
+        header = frames.replace(X=np.empty((0, frames.n_features)))
+        parts = [(part, [index[c] for c in columns]) for part, columns in self.parts]
+        return self.replace(parts=[(p._resolved(header.select_columns(c)), c) for p, c in parts])
 
     def prepare(self, frames: Dataset, n_components: int) -> Self:
-        product = self.resolved(frames)
-        return product._with_emissions(
+        product = self._resolved(frames)
+        return product._with_children(
             part.prepare(frames.select_columns(columns), n_components)
             for part, columns in product.parts
         )
 
-    def arrange(self, frames: Data) -> Data:
+    def arrange(self, frames: Dataset) -> Dataset:
         """Put the parts' columns side by side."""
         if frames.is_scattered:
             return frames.transformed(self.arrange)
-        pieces = [e.arrange(frames.select_columns(c)) for e, c in self.resolved(frames).parts]
+        product, places = self._resolved(frames), np.empty(frames.n_features, int)
+        pieces = [part.arrange(frames.select_columns(columns)) for part, columns in product.parts]
+        for piece, (_, columns), (_, span) in zip(
+            pieces, product.parts, self._spans(), strict=True
+        ):
+            places[columns] = np.arange(span.start, span.stop)[piece.given_columns]
         return frames.replace(
             X=np.ascontiguousarray(np.hstack([piece.X for piece in pieces])),
             ranges=np.hstack([piece.ranges for piece in pieces]),
             has_missing=any(piece.has_missing for piece in pieces),
             names=[name for piece in pieces for name in piece.names or ()],
+            given_columns=places,
         )
 
-    def _in_order(self, pieces: list[np.ndarray]) -> np.ndarray:
-        """Join the parts' columns in the order of the user's data."""
-        if any(isinstance(column, str) for column in self._order):  # named, and never fitted
-            return np.hstack(pieces)
-        return np.hstack(pieces)[:, np.argsort(self._order)]
+    def _in_order(self, pieces: list[np.ndarray], widths: np.ndarray | int = 1) -> np.ndarray:
+        """Join the parts' results, with so many values for each column, in the data's order."""
+        joined = np.hstack(pieces)
+        if any(isinstance(column, str) for column in self._columns):  # named, and never fitted
+            return joined
+        return joined[..., np.repeat(self._columns, widths).argsort(kind="stable")]
 
-    def restore_columns(self, X: np.ndarray) -> np.ndarray:
-        return self._in_order([part.restore_columns(X[:, span]) for part, span in self._spans()])
-
-    def views(self, X: np.ndarray) -> list[np.ndarray]:
-        """Return all the parts' first views together, and then each view alone."""
-        views = [part.views(X[:, span]) for part, span in self._spans()]
-        return [np.hstack([own[0] for own in views]), *(view for own in views for view in own)]
+    def _means_in_order(self, pieces: list[np.ndarray | None]) -> np.ndarray | None:
+        known = [piece for piece in pieces if piece is not None]
+        if len(known) < len(pieces):
+            return None
+        return self._in_order(known, np.hstack([_widths(p, len(c)) for p, c in self.parts]))
 
     def start(self, frames: Dataset, labels: np.ndarray, n_components: int) -> Self:
-        return self._with_emissions(
+        return self._with_children(
             part.start(frames.select_columns(span), labels, n_components)
             for part, span in self._spans()
         )
 
-    def remarks(self, frames: Dataset) -> list[str]:
-        return [
-            r for part, span in self._spans() for r in part.remarks(frames.select_columns(span))
-        ]
-
-    # Scoring and updating.
+    # Scoring and summing.
 
     def log_prob(self, X: np.ndarray) -> np.ndarray:
-        return sum(part.log_prob(X[:, span]) for part, span in self._spans())  # type: ignore[return-value]
+        return functools.reduce(np.add, (part.log_prob(X[:, span]) for part, span in self._spans()))
 
     def accumulate(self, X: np.ndarray, posteriors: np.ndarray) -> Statistics:
         parts = [part.accumulate(X[:, span], posteriors) for part, span in self._spans()]
-        return self._wrap(parts, posteriors.sum(axis=0))
-
-    @staticmethod
-    def _wrap(parts: list[Statistics], counts: np.ndarray) -> Statistics:
-        return Statistics(counts=counts, **{f"part{i}": part for i, part in enumerate(parts)})
+        return _joined(parts, posteriors.sum(axis=0))
 
     @cached
     def _n_totals(self) -> list[int]:
         """Return how many sums each part's kernel gives, which `build_kernel` finds out."""
         return []
 
-    def build_kernel(self, core: Kernels, has_missing: bool) -> Any:
-        kernels = [part.build_kernel(core, has_missing) for part in self._emissions]
+    def build_kernel(self, core: Kernels, has_missing: bool) -> "Kernels.Emission":
+        kernels = [part.build_kernel(core, has_missing) for part in self._children().values()]
         self._n_totals()[:] = [kernel.n_totals for kernel in kernels]
         return functools.reduce(core.Product, kernels)
 
     def unpack(self, totals: np.ndarray) -> Statistics:
         pieces = np.split(totals, np.cumsum(self._n_totals()[:-1]))
-        parts = [part.unpack(piece) for part, piece in zip(self._emissions, pieces, strict=True)]
-        return self._wrap(parts, np.max([part.counts for part in parts], axis=0))
+        parts = [self[i].unpack(piece) for i, piece in enumerate(pieces)]
+        return _joined(parts, np.max([part.counts for part in parts], axis=0))
 
-    def update(self, statistics: Statistics) -> Self:
-        return self._with_emissions(
-            part.maximize(own, statistics.counts) for part, own in self._with_statistics(statistics)
-        )
+    def _update(self, statistics: Statistics) -> Self:
+        return self
 
-    def blended(self, other: Self, shares: np.ndarray, names: list[str]) -> Self:
-        pairs = zip(self._by_part(dict.fromkeys(names)), other._emissions, strict=True)
-        return self._with_emissions(
-            part.blended(theirs, shares, list(own)) for (part, own), theirs in pairs
-        )
+    # The rows that it stands for.
 
     def sample(self, components: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        return self._in_order([part.sample(components, rng) for part in self._emissions])
+        return self._in_order([part.sample(components, rng) for part, _ in self.parts])
 
     def expected_values(self) -> np.ndarray | None:
-        """Return the parts' expected values side by side, in the order of the parts."""
-        values = [part.expected_values() for part in self._emissions]
-        return None if any(value is None for value in values) else np.hstack(values)
+        return self._means_in_order([part.expected_values() for part, _ in self.parts])
+
+    def _forecast(self, states: np.ndarray, transmat: Any, recent: np.ndarray) -> np.ndarray | None:
+        def own(part: Emission, columns: list[int]) -> np.ndarray:
+            return recent[len(recent) - part.memory :, columns] if part.memory else recent[:0]
+
+        return self._means_in_order(
+            [p._forecast(states, transmat, own(p, c)) for p, c in self.parts]
+        )
+
+    def _location(self) -> np.ndarray | None:
+        known = [own for part, _ in self.parts if (own := part._location()) is not None]
+        return np.hstack(known) if known else None
 
     def impute(self, X: np.ndarray, posteriors: np.ndarray) -> np.ndarray:
         return np.hstack([part.impute(X[:, span], posteriors) for part, span in self._spans()])
 
-    def collapse(self, statistics: Statistics) -> np.ndarray | None:
-        flatness = np.zeros((self.n_components + 1, list(self._spans())[-1][1].stop))
-        for (part, own), (_, span) in zip(
-            self._with_statistics(statistics), self._spans(), strict=True
-        ):
-            if (found := part.collapse(own)) is not None:
-                flatness[:, span.stop - found.shape[1] : span.stop] = found
-        return flatness
 
-    def collapse_penalty(self, statistics: Statistics) -> float:
-        return sum(part.collapse_penalty(own) for part, own in self._with_statistics(statistics))
+def _is_part(pair: object) -> bool:
+    return isinstance(pair, tuple | list) and len(pair) == 2 and isinstance(pair[0], Emission)
 
-    def cost(self, n_features: int) -> float:
-        return sum(part.cost(span.stop - span.start) for part, span in self._spans())
 
-    def survived_float32(self, statistics: Statistics) -> bool:
-        return all(part.survived_float32(own) for part, own in self._with_statistics(statistics))
+def _joined(parts: list[Statistics], counts: np.ndarray) -> Statistics:
+    return Statistics(counts=counts, **{f"part{i}": part for i, part in enumerate(parts)})
 
-    is_compiled = _over_parts(all, "is_compiled")
-    is_monotone = _over_parts(all, "is_monotone")
-    tolerates_float32 = _over_parts(all, "tolerates_float32")
-    n_parameters = _over_parts(sum, "n_parameters")
-    log_prior = _over_parts(sum, "log_prior")
-    conditioning = _over_parts(sum, "conditioning")
-    memory = _over_parts(max, "memory")
+
+def _widths(emission: Any, n_columns: int) -> np.ndarray:
+    """Return how many expected values each column has: one, or one for each symbol."""
+    if isinstance(emission, Product):
+        return emission._in_order([_widths(part, len(columns)) for part, columns in emission.parts])
+    for child in emission._children().values():
+        return _widths(child, n_columns)
+    means = emission.expected_values()
+    total = n_columns if means is None else means.shape[1]
+    return np.diff(np.arange(n_columns + 1) * total // n_columns)

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from .._core import Kernels
 from .._core.blas import serial_blas, serial_blas_for
@@ -11,11 +12,13 @@ from ..bayes.moments import Moments
 from ..data import Dataset
 from ..data.checks import check_array, check_integer
 from ..em.statistics import Statistics
-from ..parameters import covariances as forms
+from ..parameters import matrices
 from ..parameters.constraints import REAL, Real
+from ..parameters.tree import Arrays
 from ..summary import Listing, column_labels
-from .base import Arrays
+from .base import OWN_NAMES, Names
 from .gaussian import Gaussian
+from .updates import maximize
 
 
 class LinearGaussian(Gaussian):
@@ -34,6 +37,7 @@ class LinearGaussian(Gaussian):
     coefficients : array-like of shape (K, D, P), optional
     """
 
+    n_regressors: int
     coefficients: np.ndarray
     origin: np.ndarray | None = None  # a point among the regressors, to take moments about
     scales: np.ndarray | None = None  # and their spread
@@ -44,13 +48,11 @@ class LinearGaussian(Gaussian):
         covariance_type: str = "full",
         *,
         reg_covar: float | None = None,
-        means: Any = None,
-        coefficients: Any = None,
-        covariances: Any = None,
+        means: ArrayLike | None = None,
+        coefficients: ArrayLike | None = None,
+        covariances: ArrayLike | None = None,
     ) -> None:
-        super().__init__(covariance_type, reg_covar=reg_covar, means=means, covariances=covariances)
-        self.n_regressors = n_regressors
-        self.coefficients = coefficients
+        self._keep_settings({**locals(), "prior": None})
 
     @property
     def parameters(self) -> Mapping[str, Real]:  # type: ignore[override]
@@ -68,7 +70,7 @@ class LinearGaussian(Gaussian):
         return P, n_features and n_features - P
 
     def checked(
-        self, n_components: int, n_features: int | None = None, names: Mapping[str, str] = {}
+        self, n_components: int, n_features: int | None = None, names: Names = OWN_NAMES
     ) -> Self:
         P, D = self._sizes(n_features or self.n_features)
         emission = super().checked(n_components, D, names)
@@ -82,9 +84,9 @@ class LinearGaussian(Gaussian):
         """Return what to call the regressors, and the targets."""
         return columns[: self.n_regressors], columns[self.n_regressors :]
 
-    def tables(self, names: Sequence[str]) -> list[Listing]:
+    def _listings(self, names: Sequence[str]) -> list[Listing]:
         regressors, targets = self._column_roles(column_labels(names, self.n_features or 0))
-        means, *noise, slopes = super().tables(targets)
+        means, *noise, slopes = super()._listings(targets)
         slopes = slopes._replace(columns=(f"{y} ~ {x}" for y in targets for x in regressors))
         return [means._replace(title="intercepts"), slopes, *noise]
 
@@ -100,11 +102,11 @@ class LinearGaussian(Gaussian):
         origin = np.zeros(P) if self.origin is None else self.origin
         centres = np.hstack([np.tile(origin, (K, 1)), self.means + self.coefficients @ origin])
         with serial_blas_for(centres.shape[1]):
-            return centres, forms.as_matrices(self.whitening) @ self._residual_map(
+            return centres, matrices.as_matrices(self.whitening) @ self._residual_map(
                 self.coefficients
             )
 
-    def build_kernel(self, core: Kernels, has_missing: bool) -> Any:
+    def build_kernel(self, core: Kernels, has_missing: bool) -> "Kernels.Gaussian":
         return core.FullGaussian(*self._joint(), has_missing)
 
     def unpack(self, totals: np.ndarray) -> Statistics:
@@ -114,14 +116,13 @@ class LinearGaussian(Gaussian):
     def tolerates_float32(self) -> bool:
         return False
 
-    @property
-    def conditioning(self) -> float:
+    def _conditioning(self) -> float:
         if self.scales is None:
-            return super().conditioning
+            return super()._conditioning()
         white_slopes = self._joint()[1][:, :, : len(self.scales)]
-        return super().conditioning + (abs(white_slopes) * self.scales).max()
+        return super()._conditioning() + (abs(white_slopes) * self.scales).max()
 
-    def update(self, statistics: Any) -> Self:
+    def _update(self, statistics: Statistics) -> Self:
         """Fit the coefficients by least squares, and then a Gaussian to what they leave."""
         P = self.coefficients.shape[2]
         centres = statistics.means
@@ -129,35 +130,34 @@ class LinearGaussian(Gaussian):
             pivots = np.hstack([np.zeros((len(centres), P)), self.means])
             centres = np.where(self.frozen["means"][:, None], pivots, centres)
         second = statistics.about(centres).second
-        scales = np.sqrt(np.maximum(forms.diagonal(second)[:, :P], 1e-290))[:, None, :]
+        scales = np.sqrt(np.maximum(matrices.diagonal(second)[:, :P], 1e-290))[:, None, :]
         correlations = second[:, :P, :P] / scales / scales.mT
         # Solving for the change leaves alone whatever the data do not determine.
         with serial_blas_for(centres.shape[1]):
             misfit = (self._residual_map(self.coefficients) @ second[:, :, :P]) / scales
             change = misfit @ np.linalg.pinv(correlations, rtol=1e-12, hermitian=True) / scales
         coefficients = self.keep("coefficients", self.coefficients + change)
-        return Gaussian.update(self.replace(coefficients=coefficients), statistics)
+        return Gaussian._update(self.replace(coefficients=coefficients), statistics)
 
-    def _moments(self, statistics: Any) -> tuple[Any, np.ndarray]:
+    def moments(self, statistics: Statistics) -> Moments:
         """Return the moments of y - B x."""
         joint = statistics.about(statistics.means)
         to_residual = self._residual_map(self.coefficients)
         with serial_blas_for(to_residual.shape[2]):
             second = to_residual @ joint.second @ to_residual.mT
-        residuals = Moments(
+        return Moments(
             counts=joint.counts,
             centres=np.einsum("kij,kj->ki", to_residual, joint.centres),
             first=np.einsum("kij,kj->ki", to_residual, joint.first),
-            second=forms.diagonal(second) if self.is_diagonal else np.ascontiguousarray(second),
+            second=matrices.diagonal(second) if self.is_diagonal else np.ascontiguousarray(second),
         )
-        return residuals, joint.counts
 
-    def units(self) -> Arrays:
-        units = super().units()
+    def _scales(self) -> Arrays:
+        units = super()._scales()
         scales = 1 if self.scales is None else self.scales
         return {**units, "coefficients": units["means"][:, :, None] / scales}
 
-    def pivoted(self, sign: int) -> Self:
+    def _centred(self, sign: int) -> Self:
         """Take the intercepts at `origin` (1), where they hardly vary with the slopes, or back."""
         if self.origin is None:
             return self
@@ -172,8 +172,8 @@ class LinearGaussian(Gaussian):
         """Find the regressors' middle and spread, which no outlier should move."""
 
         def usable(piece: Dataset) -> np.ndarray:
-            is_gap = np.isnan(piece.X)
-            return ~is_gap[:, :P].any(axis=1) & ~is_gap[:, P:].all(axis=1)
+            is_missing = np.isnan(piece.X)
+            return ~is_missing[:, :P].any(axis=1) & ~is_missing[:, P:].all(axis=1)
 
         is_usable = frames.joined(usable, 5)
         if not is_usable.any():
@@ -187,7 +187,7 @@ class LinearGaussian(Gaussian):
         return self.replace(origin=middle, scales=np.where(span > 0, span, 3) / 3)
 
     @serial_blas
-    def views(self, X: np.ndarray) -> list[np.ndarray]:
+    def _views(self, X: np.ndarray) -> list[np.ndarray]:
         """Return what a single regression leaves: residuals, their slopes, and their sizes."""
         P = len(self.origin)  # type: ignore[arg-type]
         deviations = X - np.nanmean(X, axis=0)
@@ -204,7 +204,7 @@ class LinearGaussian(Gaussian):
         flat = Gaussian.start(self, targets, labels, n_components)
         flat = flat.replace(coefficients=np.zeros((*flat.means.shape, P)), reg_covar=None)
         moments = flat.tally(frames, labels)
-        return flat.maximize(moments, moments.counts).replace(reg_covar=self.reg_covar)
+        return maximize(flat, moments, moments.counts).replace(reg_covar=self.reg_covar)
 
     def sample(self, components: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         raise NotImplementedError(
@@ -214,8 +214,8 @@ class LinearGaussian(Gaussian):
     def expected_values(self) -> np.ndarray | None:
         return None
 
-    def location(self) -> np.ndarray:
-        return self.pivoted(1).means
+    def _location(self) -> np.ndarray:
+        return self._centred(1).means
 
     def impute(self, X: np.ndarray, posteriors: np.ndarray) -> np.ndarray:
         """Return `X` with y filled in wherever x is complete."""

@@ -1,16 +1,19 @@
 """Student's t emissions."""
 
 from collections.abc import Mapping
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import scipy
+from numpy.typing import ArrayLike
 
 from .._core import Kernels
+from ..bayes.moments import Moments
 from ..data import Dataset
 from ..data.checks import check_broadcast
 from ..em.statistics import Statistics
 from ..parameters.constraints import POSITIVE, Real
+from .base import OWN_NAMES, Names
 from .gamma import solve_shape
 from .gaussian import Gaussian
 
@@ -37,19 +40,18 @@ class StudentT(Gaussian):
         covariance_type: str = "full",
         *,
         reg_covar: float | None = None,
-        means: Any = None,
-        covariances: Any = None,
-        dofs: Any = None,
+        means: ArrayLike | None = None,
+        covariances: ArrayLike | None = None,
+        dofs: ArrayLike | None = None,
     ) -> None:
-        super().__init__(covariance_type, reg_covar=reg_covar, means=means, covariances=covariances)
-        self.dofs = dofs
+        self._keep_settings({**locals(), "prior": None})
 
     @property
     def parameters(self) -> Mapping[str, Real]:  # type: ignore[override]
         return {**super().parameters, "dofs": POSITIVE}
 
     def checked(
-        self, n_components: int, n_features: int | None = None, names: Mapping[str, str] = {}
+        self, n_components: int, n_features: int | None = None, names: Names = OWN_NAMES
     ) -> Self:
         emission = super().checked(n_components, n_features, names)
         if self.dofs is not None:
@@ -57,7 +59,7 @@ class StudentT(Gaussian):
             POSITIVE.check("dofs", emission.dofs)
         return emission
 
-    def build_kernel(self, core: Kernels, has_missing: bool) -> Any:
+    def build_kernel(self, core: Kernels, has_missing: bool) -> "Kernels.Emission":  # type: ignore[override]
         # For each number of observed columns: the log-density at the mean, and the constant in
         # the expected logarithm of the hidden scale.
         half = self.dofs[:, None] / 2
@@ -83,13 +85,13 @@ class StudentT(Gaussian):
     def survived_float32(self, statistics: Statistics) -> bool:
         return super().survived_float32(statistics.moments)
 
-    def _moments(self, statistics: Statistics) -> tuple[Any, np.ndarray]:
-        return statistics.moments, statistics.counts
+    def moments(self, statistics: Statistics) -> Moments:
+        return statistics.moments
 
-    def update(self, statistics: Statistics) -> Self:
+    def _update(self, statistics: Statistics) -> Self:
         # The hidden scale is gamma with mean 1 and shape dof / 2.
         dofs = 2 * solve_shape(-1 - statistics.log_excess / statistics.counts)
-        return Gaussian.update(self.replace(dofs=self.keep("dofs", dofs)), statistics)
+        return Gaussian._update(self.replace(dofs=self.keep("dofs", dofs)), statistics)
 
     def bounded(self) -> Self:
         dofs = self.keep("dofs", np.clip(self.dofs, *DOF_RANGE))

@@ -3,7 +3,7 @@
 Used as ordinary emissions they are point estimates. `in_expectation` is what the E-step scores.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -11,10 +11,13 @@ import numpy as np
 from ..bayes.dirichlet import Dirichlet
 from ..bayes.normal import Normal
 from ..em.statistics import Statistics
-from ..parameters import covariances as forms
-from ..parameters.constraints import POSITIVE, Real
-from . import Categorical, Emission, Gaussian
+from ..parameters import matrices
+from ..parameters.constraints import POSITIVE, Mask, Real
+from .base import OWN_NAMES, Collapse, Emission, Names
+from .categorical import Categorical
 from .compiled import cached
+from .floors import fewest_rows
+from .gaussian import Gaussian
 from .predictive import predictive_emission
 
 ENOUGH_ROWS = 20  # to measure a spread by
@@ -26,15 +29,17 @@ class VariationalEmission(Emission):
 
     prior: Any
     posterior: Any
+    counts: Any  # the rows that each component has learnt from, (K,)
+    _keeps_unused = False  # it returns to its prior
 
-    def maximize(self, statistics: Statistics, counts: np.ndarray) -> Self:
-        """Update, keeping what is frozen. A component without data returns to its prior."""
-        updated = self.update(statistics)
-        return self.restored(updated) if self.frozen else updated
+    def in_expectation(self) -> tuple[Self, np.ndarray]:
+        """Return an emission and offsets, (K,), that add up to the expected log-density."""
+        raise NotImplementedError
 
-    def collapse_penalty(self, statistics: Statistics) -> float:
-        """Return 0: the bound has already paid for every component."""
-        return 0.0
+    @property
+    def log_prior(self) -> float:
+        """Minus the KL divergence from the prior, which makes the objective the evidence bound."""
+        return -self.posterior.divergence(self.prior)
 
 
 class VariationalGaussian(VariationalEmission, Gaussian):
@@ -77,34 +82,35 @@ class VariationalGaussian(VariationalEmission, Gaussian):
     @property
     def is_swamped(self) -> np.ndarray:
         """Which components, (K,), the prior makes far wider than their many rows."""
-        rows, variances = (self.dofs - self.prior.dof)[:, None], forms.diagonal(self.covariances)
-        own = forms.diagonal(self.posterior.scale - self.prior.scale)
-        has_spread = (rows >= ENOUGH_ROWS) & (own > 2 * rows * self._floors)
+        rows, variances = (self.dofs - self.prior.dof)[:, None], matrices.diagonal(self.covariances)
+        own = matrices.diagonal(self.posterior.scale - self.prior.scale)
+        has_spread = (rows >= ENOUGH_ROWS) & (own > 2 * rows * self.floors)
         return (has_spread & (rows * variances > SWAMPED * own)).any(axis=1)
 
     @property
-    def _floors(self) -> np.ndarray:
+    def floors(self) -> np.ndarray:
         """Also keep a matrix so far from singular that its multiple, the scale, has a factor."""
         if self.is_diagonal:
-            return super()._floors
-        return np.maximum(super()._floors, forms.WORST_CONDITION * forms.diagonal(self.covariances))
+            return super().floors
+        return np.maximum(
+            super().floors, matrices.WORST_CONDITION * matrices.diagonal(self.covariances)
+        )
 
-    def degrees_of_freedom(self, name: str) -> int:
-        return super().degrees_of_freedom(name) if name in ("means", "covariances") else 0
+    def _n_free(self, name: str) -> int:
+        return super()._n_free(name) if name in ("means", "covariances") else 0
 
     def in_expectation(self) -> tuple[Self, np.ndarray]:
-        """Return an emission and offsets, (K,), that add up to the expected log-density."""
         return self, -self.posterior.uncertainty_cost
 
     def _imaginary_rows(self, prior: Normal) -> np.ndarray:
         return prior.dof / prior.n_tied
 
-    def update(self, statistics: Statistics) -> Self:
+    def _update(self, statistics: Statistics) -> Self:
         if self.reg_covar:  # scikit-learn adds it to the data's variance, not the posterior's
             statistics = statistics.replace(second=statistics.second.copy())
-            forms.diagonal(statistics.second)[...] += self.reg_covar * statistics.counts[:, None]
+            matrices.diagonal(statistics.second)[...] += self.reg_covar * statistics.counts[:, None]
         mean_precisions, dofs = self.prior.counts_after(statistics.counts)
-        means, covariances = self._estimate(statistics)
+        means, covariances = self.estimate(statistics)
         return self.replace(
             means=means, mean_precisions=mean_precisions, covariances=covariances, dofs=dofs
         ).bounded()
@@ -116,22 +122,22 @@ class VariationalGaussian(VariationalEmission, Gaussian):
             return Gaussian.bounded(self.replace(dofs=dofs))
         return super().bounded()
 
-    def freeze(self, frozen: Mapping[str, np.ndarray]) -> Self:
-        masks = super().freeze(frozen).frozen
+    def _with_frozen(self, masks: Mapping[str, np.ndarray]) -> Self:
+        masks = super()._with_frozen(masks).frozen
         follows = {"means": "mean_precisions", "covariances": "dofs"}
         followers = {follows[name]: mask for name, mask in masks.items() if name in follows}
         return self.replace(frozen={**masks, **followers})
 
-    def collapse(self, statistics: Statistics) -> np.ndarray | None:
-        """Return the flatness of the rows themselves, where they are enough to have a spread."""
+    def _collapse(self, statistics: Statistics) -> Collapse | None:
+        """Return the flatness of the rows themselves, for which the bound has already paid."""
         alone = Gaussian(self.covariance_type, means=self.means)  # without the prior
         alone.floor, alone.detail = self.floor, self.detail
-        alone.covariances = alone._estimate(statistics)[1]
+        alone.covariances = alone.estimate(statistics)[1]
         with np.errstate(all="ignore"):
-            flatness = alone.collapse(statistics)
-        if flatness is not None:
-            flatness[:-1] *= statistics.counts[:, None] > self._fewest_rows
-        return flatness
+            if (found := alone._collapse(statistics)) is None:
+                return None
+        found.flatness[:-1] *= statistics.counts[:, None] > fewest_rows(self)
+        return Collapse(found.flatness, 0.0)
 
     def survived_float32(self, statistics: Statistics) -> bool:
         """Count the prior's scatter too, which outweighs the rounding of a few rows'."""
@@ -157,7 +163,7 @@ class VariationalCategorical(VariationalEmission, Categorical):
 
     @property
     @cached
-    def probabilities(self) -> np.ndarray:
+    def probabilities(self) -> np.ndarray:  # type: ignore[override]
         """The expected probabilities."""
         return self.posterior.mean
 
@@ -166,25 +172,31 @@ class VariationalCategorical(VariationalEmission, Categorical):
         """The rows that each component has learnt from, (K,)."""
         return (self.concentrations - self.prior.concentration).sum(axis=2).max(axis=1)
 
-    def degrees_of_freedom(self, name: str) -> int:
-        return self.concentrations[..., 1:].size
+    def _n_free(self, name: str) -> int:
+        return self.concentrations[..., 1:].size * (name not in self.frozen)
 
-    @property
-    def is_monotone(self) -> bool:
+    def _free_entries(self, name: str) -> Mask:
+        return Emission._free_entries(self, name)
+
+    def _is_monotone(self) -> bool:
         return True
 
+    def checked(
+        self, n_components: int, n_features: int | None = None, names: Names = OWN_NAMES
+    ) -> Self:
+        return Emission.checked(self, n_components, n_features, names)
+
     def in_expectation(self) -> tuple[Self, np.ndarray]:
-        """Return an emission and offsets, (K,), that add up to the expected log-density."""
         return self.replace(is_in_expectation=True), np.zeros(self.n_components)
 
     def _scores(self) -> np.ndarray:
         return self.posterior.expected_log if self.is_in_expectation else super()._scores()
 
-    def update(self, statistics: Statistics) -> Self:
+    def _update(self, statistics: Statistics) -> Self:
         return self.replace(concentrations=self.prior.posterior(statistics).concentration)
 
-    def blended(self, other: Self, shares: np.ndarray, names: list[str]) -> Self:
+    def _blended(self, other: Self, shares: np.ndarray, names: Sequence[str]) -> Self:
         """Move the expected probabilities, and stay as sure of them."""
         totals = self.concentrations.sum(axis=2, keepdims=True)
         rescaled = other.replace(concentrations=totals * other.probabilities)
-        return super().blended(rescaled, shares, names)
+        return super()._blended(rescaled, shares, names)

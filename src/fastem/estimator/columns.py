@@ -1,4 +1,4 @@
-"""Remembering the columns of the training data, and giving results their names."""
+"""Finding columns by name, and giving results the names of the data."""
 
 import sys
 from collections.abc import Sequence
@@ -6,38 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ..data import Dataset
+from ..data import Data
 from ..data.checks import check_whole, require_all
-from ..storage.settings import Configurable
-from .threads import Threaded
-
-
-class Columnar(Configurable, Threaded):
-    """An estimator that refuses data whose columns are not those that it was fitted to."""
-
-    n_features_in_: int
-    feature_names_in_: np.ndarray
-
-    def _write_columns(self, data: Dataset) -> None:
-        self.n_features_in_ = data.n_features
-        vars(self).pop("feature_names_in_", None)
-        if data.names is not None:
-            self.feature_names_in_ = np.array(data.names, dtype=object)
-
-    def _check_columns(self, data: Dataset, n_features: int | None = None) -> None:
-        """Raise a ValueError for other columns. `n_features` is given if the parameters fix it."""
-        fitted = vars(self).get("feature_names_in_")
-        if data.names is not None and fitted is not None and list(data.names) != list(fitted):
-            raise ValueError(
-                f"The columns of X are {list(data.names)}, but the feature names should match "
-                f"those that were passed during fit: {list(fitted)}."
-            )
-        n_features = n_features or vars(self).get("n_features_in_")
-        if n_features not in (None, data.n_features):
-            raise ValueError(
-                f"X has {data.n_features} features, but {type(self).__name__} is expecting "
-                f"{n_features} features as input."
-            )
 
 
 def column_indices(columns: Any, names: Sequence[Any]) -> np.ndarray:
@@ -53,7 +23,7 @@ def column_indices(columns: Any, names: Sequence[Any]) -> np.ndarray:
     return indices % D
 
 
-def labelled_like(X: Any, values: np.ndarray) -> Any:
+def labelled_like(X: Data, values: np.ndarray) -> Any:
     """Return a matrix with the names and index of `X`, if that is of pandas or polars.
 
     A list of frames counts as those frames end to end.

@@ -1,179 +1,179 @@
-"""What every estimator does: fit its parameters, at once or batch by batch, and report."""
+"""The base of the estimators whose model the EM loop fits."""
 
-from abc import abstractmethod
-from typing import Any, Self
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from .._core.blas import serial_blas_for
-from ..data import Dataset
-from ..data.checks import (
-    Seed,
-    check_integer,
-    check_names,
-    check_number,
-    check_random_state,
-    check_threads,
-)
-from ..data.checksums import fingerprint
-from ..em.checkpoint import Checkpoint
-from ..em.loop import Callback, Run, notify
-from ..em.progress import Progress
+from ..data import Data, Dataset
+from ..data.checks import Seed, check_integer, check_random_state, check_threads
+from ..em.loop import Run
+from ..em.model import Estimable
 from ..em.statistics import Statistics
-from ..exceptions import (
-    DegenerateFitWarning,
-    ImpossibleDataError,
-    warn,
-)
-from ..start.halving import MARGIN, merit
+from ..exceptions import DegenerateFitWarning, not_fitted, warn
 from ..start.plan import Plan
-from ..storage.files import FilePath, digest
-from .holder import ModelHolder
-from .threads import on_own_threads, with_blas_alike
+from .attributes import Attribute, Cache, arrays_in
+from .base import ABSENT, Estimator
 
-ASSUMED_FRAMES = 100  # behind each component of a model that was given, not fitted
-CHEAP_PASS = 3e6  # vector operations; float32 would save such a fit no time worth its noise
-INCIDENTAL = ("max_iter", "n_iter", "n_threads", "progress", "verbose", "verbose_interval")
+FIT_RECORD = ("history_", "_history_weights", "converged_", "collapsed_", "n_iter_", "statistics_")
+
+ModelType = TypeVar("ModelType", bound=Estimable)
 
 
-class Estimator(ModelHolder):
-    """The public face of a `Model`."""
+class Limits(NamedTuple):
+    """The most iterations, the tolerance in nats, and the iterations between reports (0: none)."""
 
-    _step_decay = 0.7  # online EM converges for exponents in (0.5, 1]
+    max_iter: int
+    tol: float | None
+    interval: int
 
+
+class EMEstimator(Estimator, ABC, Generic[ModelType]):
+    """The public face of a model, whose parameters it shows as the attributes in its table.
+
+    Users may set or edit those. They are checked, and turned into a model again, when they have
+    changed since the last call.
+    """
+
+    _attributes: ClassVar[Sequence[Attribute]]
+    _also_watched: ClassVar[tuple[str, ...]] = ()  # for edits, though a model can do without them
+
+    n_components: int
     tol: float | None
     n_init: int
     accelerate: bool
     random_state: Seed
     progress: bool | None
-
     history_: np.ndarray
-    _history_weights: np.ndarray  # the frames behind each entry, which differ between batches
+    _history_weights: np.ndarray  # the rows behind each entry, which differ between batches
     converged_: bool
     collapsed_: bool
     n_iter_: int
+    statistics_: Statistics
 
-    # What each family provides.
+    # What each family provides, beside its table.
 
     @abstractmethod
-    def _read_data(self, X: Any, lengths: Any = None, sample_weight: Any = None) -> Dataset:
+    def _read_model(self) -> ModelType:
+        """Check the attributes, and return their model."""
+
+    @abstractmethod
+    def _read_data(self, X: Data, lengths: ArrayLike | None, **channels: Any) -> Dataset:
         """Check the user's data."""
 
     @abstractmethod
-    def _plan(self, data: Dataset) -> Plan:
-        """Work out how a fit of these data is to start."""
+    def _plan(self, data: Any, is_online: bool = False) -> Plan:
+        """Work out how a fit of these data, or of the first batch, is to start."""
 
     @abstractmethod
-    def _limits(self, data: Dataset) -> tuple[int, float | None, int]:
-        """Return the most iterations, the tolerance in nats, and the interval between reports."""
-
-    def _check_size(self) -> None:
-        check_integer("n_components", self.n_components, 1)
+    def _limits(self, data: Any) -> Limits:
+        """Check and return the settings that end a fit."""
 
     def _check_settings(self) -> None:
-        self._check_size()
+        check_integer("n_components", self.n_components, 1)
         check_integer("n_init", self.n_init, 1)
         check_threads(self.n_threads)
-
-    # Fitting.
-
-    @on_own_threads
-    @with_blas_alike
-    def _fit(
-        self, raw: Dataset, callback: Callback | None = None, checkpoint: FilePath | None = None
-    ) -> Self:
-        self._check_settings()
-        max_iter, tol, interval = self._limits(raw)
-        rng = check_random_state(self.random_state)
-        keeper = None
-        if checkpoint is not None:
-            keeper = Checkpoint(checkpoint, self._description(raw))
-        plan = self._plan(raw)
-
-        def prepared(start: Any) -> Any:
-            is_cheap = tol is None and start.work(plan.data) < CHEAP_PASS
-            return plan.precise_data() if is_cheap else plan.data
-
-        def present(model: Any) -> Estimator:
-            twin = self._with_model(model)
-            twin._write_columns(raw)
-            return twin
-
-        def observe(ascent: Run) -> bool:
-            if keeper:
-                keeper.note(attempt, ascent, best, rng, len(ascent.history) >= max_iter)
-            progress.iterated(ascent)
-            return notify(callback, ascent, present) if callback else False
-
-        previous: float | None
-        first, resumed, best = keeper.resume(prepared, rng, max_iter) if keeper else (0, None, None)
-        n_iter = max_iter if tol is not None and tol <= 0 else None
-        # After a product, BLAS's threads would spin through the next pass and take its cores.
-        with (
-            serial_blas_for(plan.matrix_size),
-            Progress(type(self).__name__, self.progress, interval, n_iter) as progress,
-        ):
-            for attempt in range(first, self.n_init if plan.is_random else 1):
-                if resumed and attempt == first:
-                    ascent, previous = resumed, resumed.history[-1]
-                else:
-                    start, previous = plan.start(rng, progress.searching), plan.previous
-                    ascent = Run(start, prepared(start), self.accelerate, keeper is not None)
-                ascent.iterate(max_iter, tol, observe, previous)
-                if keeper and ascent.interrupted:
-                    keeper.note(attempt, ascent, best, rng, True)
-                if best is None or (
-                    max_iter and merit(ascent) > merit(best) + MARGIN * ascent.data.nat
-                ):
-                    best = ascent
-                if ascent.interrupted:
-                    break
-        assert best is not None
-        model: Any = best.model
-        statistics = best.statistics if best.history else None
-        if (model := plan.finish(model, best.converged)) is not best.model:
-            statistics = model.expect(best.data)
-
-        best.report(max_iter, tol)
-        collapsed = statistics is not None and self._report(model, statistics, best.data)
-        self._write_columns(raw)
-        self._write_model(model)
-        self.history_, self.n_iter_ = np.array(best.history), len(best.history)
-        self._history_weights = np.full(self.n_iter_, float(raw.total_weight))
-        self.converged_, self.collapsed_ = bool(best.converged), collapsed
-        vars(self).pop("statistics_", None)
-        if statistics is not None:
-            self.statistics_ = statistics
-            if not statistics.outlives_parameters:
-                statistics.with_origin("the parameters before the last update")
-        self._remember(model)
-        return self
 
     def _given_start(self) -> dict[str, Any]:
         """Return the attributes that a fit would start from."""
         is_kept = getattr(self, "warm_start", False) or getattr(self, "frozen", None)
         return {name: vars(self).get(name) for name in self._parameter_names} if is_kept else {}
 
-    def _description(self, raw: Dataset) -> dict[str, str]:
-        """Return a digest of each thing that decides the course of a fit."""
-        settings = self.get_params(deep=False)
-        settings = {name: value for name, value in settings.items() if name not in INCIDENTAL}
-        if not isinstance(self.random_state, int | np.integer):  # its state is in the checkpoint
-            settings["random_state"] = None
-        settings = {"the kind of model": type(self).__name__, **settings}
-        settings["the start"] = self._given_start()
-        settings["the size of the data"] = raw.n_features, f"{raw.total_weight:.9g}"
-        if isinstance(raw, Dataset):  # in float32, the objective alone would miss a few wrong rows
-            settings["the data"] = fingerprint(raw)
-        return {name: digest(value) for name, value in settings.items()}
+    def _memory(self) -> int:
+        """Return the number of rows at each sequence's start that the settings leave unscored."""
+        return 0
 
-    @staticmethod
-    def _report(model: Any, statistics: Statistics, data: Dataset | None) -> bool:
+    def _is_satisfied(self, run: Run) -> bool:
+        """Return whether a rule of the user's own finds that the run has converged."""
+        return False
+
+    # Between the attributes and the model.
+
+    @property
+    def _parameter_names(self) -> list[str]:
+        return [row.name for row in self._attributes if row.is_needed]
+
+    @classmethod
+    def _schema(cls) -> set[str]:
+        return super()._schema() | {row.name for row in cls._attributes}
+
+    def _parameter_arrays(self) -> list[np.ndarray]:
+        return arrays_in(vars(self), self._parameter_names)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        vars(self).pop("_cache", None)
+        if name.endswith("_") and name in self._parameter_names:
+            vars(self).pop("statistics_", None)  # they would pull online EM back to the old values
+        super().__setattr__(name, value)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return all(vars(self).get(name) is not None for name in self._parameter_names)
+
+    def _cached(self, attributes: dict[str, Any]) -> Cache:
+        """Return the model of these attributes, which are or were this estimator's."""
+        if cache := attributes.get("_cache"):
+            if not cache.has_same_parameters(attributes):
+                attributes.pop("statistics_", None)
+            elif cache.has_same_settings(attributes):
+                return cache
+        view = self._view(attributes)
+        names = view._parameter_names
+        if unset := [name for name in names if attributes.get(name) is None]:
+            raise not_fitted(self, f"Call fit, or set {', '.join(unset)}")
+        view._check_settings()
+        cache = Cache(view._read_model(), [*names, *self._also_watched], attributes)
+        attributes["_cache"] = cache
+        return cache
+
+    def _model(self) -> ModelType:
+        return self._cached(vars(self)).model  # type: ignore[return-value]
+
+    def _bind(self, data: Any) -> tuple[ModelType, Any]:
+        """Return the model, and the data checked against it and arranged for it."""
+        model: Any = self._cached(attributes := vars(self)).model
+        (self if attributes is vars(self) else self._view(attributes))._check_columns(
+            data, model.n_features
+        )
+        return model, model.arrange(data)
+
+    def _shown(self, model: ModelType) -> dict[str, object]:
+        """Return the attributes that show a model."""
+        return {row.name: row.get(model) for row in self._attributes}
+
+    def _adopt(self, model: ModelType, **others: object) -> Self:
+        """Publish a model that was made under the present settings, with other attributes."""
+        attributes = self._shown(model) | others
+        cache = Cache(model, [*self._parameter_names, *self._also_watched], attributes)
+        return self._publish(attributes | {"_cache": cache})
+
+    def _with_model(self, model: ModelType, **others: object) -> Self:
+        """Return a copy that has this model, and no record of a fit."""
+        twin = self._view()._publish(dict.fromkeys([*FIT_RECORD, "_cache", "monitor_"], ABSENT))
+        return twin._publish({"n_components": model.n_components, **twin._shown(model), **others})
+
+    def _given(self, **attributes: object) -> Self:
+        """Set the attributes of a new estimator, check them, and put them in their usual form."""
+        return self._adopt(self._publish(attributes)._model())
+
+    def _generator(self, random_state: Seed) -> np.random.Generator:
+        """Return a generator for a seed that defaults to the estimator's."""
+        return check_random_state(self.random_state if random_state is None else random_state)
+
+    # EM, a step at a time.
+
+    def _report(self, model: ModelType, statistics: Statistics, data: Any) -> bool:
         """Warn of whatever is degenerate. Return whether a component has collapsed."""
         findings, collapsed = model.diagnose(statistics, data)
         for finding in findings:
             warn(finding, DegenerateFitWarning)
         return collapsed
+
+    def _accumulate(self, raw: Any) -> Statistics:
+        view = self._view()
+        model, data = view._bind(raw)
+        return model.expect(data).with_origin(view._cached(vars(view)).digest)
 
     def update(self, statistics: Statistics) -> Self:
         """Do the M-step, in place.
@@ -191,84 +191,15 @@ class Estimator(ModelHolder):
         if not isinstance(statistics, Statistics):
             raise TypeError(f"update takes what accumulate returns, not {type(statistics)}.")
         model = model.updated(statistics)
-        statistics.require_origin(self._origin())
+        statistics.require_origin(self._cached(vars(self)).digest)
         self._report(model, statistics, None)
-        self._write_model(model)
-        self.statistics_ = statistics
-        self._remember(model)
-        return self
-
-    def _accumulate(self, raw: Dataset) -> Statistics:
-        model, data = self._bind(raw)
-        return model.expect(data).with_origin(self._origin())
-
-    @with_blas_alike
-    def _partial_fit(self, raw: Dataset, step: float | None) -> Self:
-        if step is not None:
-            check_number("step", step, 0, 1)
-        is_first = "statistics_" not in vars(self) and not self.__sklearn_is_fitted__()
-        if is_first:
-            self._check_settings()
-            plan = self._plan(raw)
-            plan.is_online = True
-            model, data = plan.start(check_random_state(self.random_state), lambda: None), plan.data
-        else:
-            model, data = self._bind(raw)
-        past = vars(self).get("statistics_")
-        statistics, objective = self._batch_statistics(model, data)
-        if past:
-            total = past.weight + statistics.weight
-            step = (statistics.weight / total) ** self._step_decay if step is None else step
-            statistics = statistics * (step * total / statistics.weight) + past * (
-                (1 - step) * total / past.weight
-            )
-        has_record = bool(past) or is_first
-        model = model.maximize(statistics) if has_record else self._nudged(model, statistics, step)
-        collapsed = has_record and self._report(model, statistics, None)
-        if is_first:
-            self._write_columns(raw)
-        self._write_model(model)
-        self.converged_, self.collapsed_ = False, collapsed
-        if has_record:
-            self.statistics_ = statistics
-        self.history_ = np.append(vars(self).get("history_", []), objective)
-        self._history_weights = np.append(vars(self).get("_history_weights", []), raw.total_weight)
-        self.n_iter_ = len(self.history_)
-        self._remember(model)
-        return self
-
-    def _batch_statistics(self, model: Any, data: Dataset) -> tuple[Statistics, float]:
-        """Return what one batch is to add to the running statistics, and its objective."""
-        past = vars(self).get("statistics_")
-        try:
-            statistics = (model.receptive(past) if past else model).expect(data)
-        except ImpossibleDataError:  # earlier batches may just not have had this value
-            statistics = model.smoothed().expect(data)
-        return statistics, statistics.log_likelihood + model.log_prior
-
-    def _nudged(self, model: Any, statistics: Statistics, step: float | None) -> Any:
-        """Take an online step from parameters that no statistics stand behind."""
-        K, weight = model.n_components, statistics.weight
-        if step is None:
-            seen = ASSUMED_FRAMES * K + np.sum(vars(self).get("_history_weights", 0))
-            step = (weight / (seen + weight)) ** self._step_decay
-        relevance = weight * (1 - step) / max(step, 1e-100) / K
-        return model.adapted(statistics, relevance, [*model.emission.parameters, *model.own_names])
-
-    def _adapt(self, raw: Dataset, relevance: float, parameters: Any, n_iter: int) -> Self:
-        check_number("relevance", relevance)
-        prior, data = self._bind(raw)
-        known = list(prior.emission.parameters)
-        default = "means" if "means" in known else known
-        names = check_names("parameters", parameters or default, known + prior.own_names)
-        adapted = prior
-        for _ in range(check_integer("n_iter", n_iter, 1)):
-            adapted = prior.adapted(adapted.expect(data), relevance, names)
-        return self._with_model(adapted)
+        return self._adopt(model, statistics_=statistics)
 
     def _criterion(self, name: str, raw: Dataset) -> float:
-        """Return "aic", "bic" or "icl"; lower is better."""
+        """Return "aic", "bic" or "icl", for which lower is better, or a posterior's "evidence"."""
         model, data = self._bind(raw)
+        if name == "evidence":
+            return float(model.expect(data).log_likelihood + model.log_prior)
         log_likelihood = model.log_likelihood(data, best_only=name == "icl")
         price = 2 if name == "aic" else np.log(data.total_weight / data.nat)
         return float(price * model.n_parameters - 2 * log_likelihood / data.nat)
@@ -286,3 +217,6 @@ class Estimator(ModelHolder):
             target_tags=TargetTags(required=False),
             input_tags=InputTags(allow_nan=True),
         )
+
+
+Fitted = TypeVar("Fitted", bound=EMEstimator)

@@ -7,11 +7,14 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from ..data import Data, Dataset
 from ..data.checks import check_choice, check_integer, check_random_state
 from ..data.sampling import folds as split_into_folds
 from ..exceptions import CollapseError, ConvergenceWarning, DegenerateFitWarning, concerning, warn
-from .em import Estimator
+from .em import EMEstimator
+from .fit import fit
 from .threads import on_threads_of
 
 CRITERIA = ("bic", "aic", "icl", "heldout", "evidence")
@@ -50,12 +53,12 @@ class Selection:
 
 @on_threads_of("estimator")
 def select(
-    estimator: Estimator,
-    X: Any,
-    lengths: Any = None,
+    estimator: EMEstimator,
+    X: Data,
+    lengths: ArrayLike | None = None,
     *,
     criterion: str = "bic",
-    sample_weight: Any = None,
+    sample_weight: ArrayLike | None = None,
     cv: int = 5,
     **grid: Any,
 ) -> Selection:
@@ -81,7 +84,7 @@ def select(
     -------
     Selection
     """
-    if not isinstance(estimator, Estimator):
+    if not isinstance(estimator, EMEstimator):
         raise ValueError(
             "estimator must be one of fastem's mixtures, HMMs or factor analyses, such as "
             f"fastem.GaussianMixture(), not {estimator!r}."
@@ -92,28 +95,30 @@ def select(
             f"{type(estimator).__name__} has no posterior, and so no evidence. Use "
             "BayesianGaussianMixture, VariationalGaussianHMM or VariationalCategoricalHMM."
         )
-    data = estimator._read_data(X, lengths, sample_weight)
-    hold_back = max(
-        [v for name in grid if name.endswith("order") for v in _choices(grid[name])], default=0
-    )
-    plain, data = data, data.replace(least_memory=hold_back)
+    plain = estimator._read_data(X, lengths, sample_weight=sample_weight)
+    values = [_choices(item) for item in grid.values()]
+    if not all(values):
+        raise ValueError("Each setting needs at least one value to try.")
+    candidates = [dict(zip(grid, own, strict=True)) for own in itertools.product(*values)]
+    memories = set()
+    for settings in candidates:
+        with concerning(f"the candidate {settings}"):
+            memories.add(_variant(estimator, settings)._memory())
+    # Models that look back by different amounts must be scored on the same rows.
+    data = plain.replace(least_memory=max(memories)) if len(memories) > 1 else plain
     folds = []
     if criterion == "heldout":
         rng = check_random_state(copy.deepcopy(estimator.random_state))
         folds = list(split_into_folds(data, check_integer("cv", cv, 2), rng))
-    values = [_choices(item) for item in grid.values()]
-    if not all(values):
-        raise ValueError("Each setting needs at least one value to try.")
 
     table, best, best_loss, rival, rival_loss = [], None, np.inf, None, np.inf
-    for combination in itertools.product(*values):
-        settings = dict(zip(grid, combination, strict=True))
+    for settings in candidates:
         row = {criterion: np.nan, "log_likelihood": np.nan, "n_parameters": 0}
         row |= {"converged": False, "collapsed": True}
         table.append((settings, row))
         with concerning(f"the candidate {settings}", quiet=True):  # the table has the warnings
             try:
-                fitted = _variant(estimator, settings)._fit(data)
+                fitted = fit(_variant(estimator, settings), data)
                 held_out = [_held_out(_variant(estimator, settings), *fold) for fold in folds]
             except CollapseError:
                 continue
@@ -136,10 +141,10 @@ def select(
             "column is a flag or a count, give it an emission of its own in a Product.",
             DegenerateFitWarning,
         )
-    if hold_back:
+    if data is not plain:
         with concerning("the best candidate", quiet=True):
-            best = _variant(estimator, best[1])._fit(plain), best[1]
-    _repeat_warnings(best[0], data)
+            best = fit(_variant(estimator, best[1]), plain), best[1]
+    _repeat_warnings(best[0], plain)
     return Selection(*best, [settings | row for settings, row in table], criterion)
 
 
@@ -147,8 +152,8 @@ def _choices(item: Any) -> list[Any]:
     return list(item) if isinstance(item, Iterable) and not isinstance(item, str) else [item]
 
 
-def _variant(estimator: Estimator, settings: dict[str, Any], hold_back: int = 0) -> Any:
-    fresh: Any = type(estimator)(**copy.deepcopy(estimator.get_params(deep=False)))
+def _variant(estimator: EMEstimator, settings: dict[str, Any]) -> EMEstimator:
+    fresh = estimator._unfitted()
     known = fresh.get_params()
     fresh.set_params(
         **{
@@ -159,17 +164,17 @@ def _variant(estimator: Estimator, settings: dict[str, Any], hold_back: int = 0)
     return fresh
 
 
-def _held_out(estimator: Estimator, training: Any, held: Any) -> float:
-    model, data = estimator._fit(training)._bind(held)
+def _held_out(estimator: EMEstimator, training: Dataset, held: Dataset) -> float:
+    model, data = fit(estimator, training)._bind(held)
     return float(model.smoothed().log_likelihood(data))  # a rare symbol may all be in this fold
 
 
-def _score(estimator: Estimator, raw: Any) -> float:
+def _score(estimator: EMEstimator, raw: Dataset) -> float:
     model, data = estimator._bind(raw)
     return float(model.log_likelihood(data))
 
 
-def _repeat_warnings(winner: Estimator, raw: Any) -> None:
+def _repeat_warnings(winner: EMEstimator, raw: Dataset) -> None:
     model, data = winner._bind(raw)
     if winner.n_iter_:
         winner._report(model, winner.statistics_, data)

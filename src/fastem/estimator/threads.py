@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import inspect
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar, cast
 
@@ -52,20 +51,3 @@ def with_blas_alike(function: Function) -> Function:
         return (serial if chosen_count.get() == 1 else function)(*arguments, **keywords)
 
     return cast(Function, call)
-
-
-class Threaded:
-    """An object whose public methods and properties all run `on_own_threads`."""
-
-    n_threads: int | None = None
-
-    def __init_subclass__(cls) -> None:
-        super().__init_subclass__()
-        for name, member in vars(cls).items():
-            if name.startswith("_") or name == "n_threads":
-                continue
-            if inspect.isfunction(member):
-                setattr(cls, name, on_own_threads(member))
-            elif isinstance(member, property) and member.fget:
-                setter = member.fset and on_own_threads(member.fset)
-                setattr(cls, name, property(on_own_threads(member.fget), setter))

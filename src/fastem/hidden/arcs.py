@@ -1,21 +1,27 @@
 """The transitions that a chain allows."""
 
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any, TypeAlias
 
 import numpy as np
 import scipy
 
-from .._core import kernels
 from ..data import Dataset
 from ..data.checks import check_array, check_choice, is_sparse
 from ..data.memory import require_memory
+from ..parameters.simplex import SparseSimplex
+from ..storage.files import Storable
 
 MOST_DENSE_STATES = 1000  # a larger left-to-right model keeps its matrices sparse
 ARC_BYTES = 160  # the memory that a fit needs for each arc
 LONGEST_FLOAT32_MEMORY = 1000  # frames over which float32 keeps a path's odds to about 1%
 
 
-class Arcs(NamedTuple):
+Matrix: TypeAlias = Any  # (K, K): a NumPy array or a SciPy sparse array
+
+
+@dataclass(eq=False, repr=False)
+class Arcs(Storable):
     """Allowed transitions, sorted by target and then by source.
 
     Values on the arcs are vectors in this order. As matrices they are sparse if `is_sparse`.
@@ -47,7 +53,7 @@ class Arcs(NamedTuple):
         """Whether the chain is sure to forget its start: it is irreducible, and has a self-loop."""
         if self.is_complete:
             return True
-        graph = self._replace(is_sparse=True).to_matrix(np.ones(len(self.sources)))
+        graph = replace(self, is_sparse=True).to_matrix(np.ones(len(self.sources)))
         n_classes = scipy.sparse.csgraph.connected_components(graph, connection="strong")[0]
         return n_classes == 1 and bool((self.sources == self.targets).any())
 
@@ -57,8 +63,13 @@ class Arcs(NamedTuple):
         Unless the chain forgets, a path can fall behind without limit and still win in the end.
         Its log-odds are then large, and every frame adds a rounding error in proportion.
         """
-        is_at_risk = data.dtype is np.float32 and data.lengths.max() > LONGEST_FLOAT32_MEMORY
+        is_at_risk = data.dtype is np.float32 and data.sizes.max() > LONGEST_FLOAT32_MEMORY
         return data.replace(dtype=np.float64) if is_at_risk and not self.forgets else data
+
+    @property
+    def simplex(self) -> SparseSimplex:
+        """The kind of the probabilities on these arcs."""
+        return SparseSimplex(self.sources, self.n_states)
 
     def row_sums(self, values: np.ndarray) -> np.ndarray:
         """Sum over the arcs out of each state."""
@@ -66,10 +77,9 @@ class Arcs(NamedTuple):
 
     def normalized(self, values: np.ndarray, fallback: np.ndarray, least: float = 0) -> np.ndarray:
         """Scale the values out of each state to sum to 1, or fall back if they lack `least`."""
-        values = np.asarray(values, float)
-        return kernels().normalize_groups(values, self.sources, self.n_states, fallback, least)
+        return self.simplex.estimate(values, fallback, None, least)
 
-    def to_matrix(self, values: np.ndarray) -> Any:
+    def to_matrix(self, values: np.ndarray) -> Matrix:
         """Return values on the arcs as a (K, K) matrix."""
         shape = (self.n_states, self.n_states)
         if self.is_sparse:
@@ -78,7 +88,7 @@ class Arcs(NamedTuple):
         matrix[self.sources, self.targets] = values
         return matrix
 
-    def from_matrix(self, matrix: Any) -> np.ndarray:
+    def from_matrix(self, matrix: Matrix) -> np.ndarray:
         """Return the entries of a (K, K) matrix that lie on the arcs."""
         return np.asarray(matrix[self.sources, self.targets]).ravel()
 
@@ -94,7 +104,7 @@ def complete_arcs(n_states: int) -> Arcs:
     return Arcs(n_states, sources, targets)
 
 
-def read_matrix(name: str, matrix: Any, n_states: int) -> tuple[Arcs, np.ndarray]:
+def read_matrix(name: str, matrix: Matrix, n_states: int) -> tuple[Arcs, np.ndarray]:
     """Check a dense or sparse non-negative matrix. Return its nonzero arcs and their values."""
     if is_sparse(matrix):
         if matrix.shape != (n_states, n_states):
@@ -120,7 +130,7 @@ def read_matrix(name: str, matrix: Any, n_states: int) -> tuple[Arcs, np.ndarray
     return Arcs(n_states, sources, targets, is_sparse(matrix)), values
 
 
-def read_topology(topology: Any, n_states: int) -> Arcs:
+def read_topology(topology: str | Matrix, n_states: int) -> Arcs:
     """Return the arcs of "ergodic", "left-to-right" or a mask."""
     if not isinstance(topology, str):
         arcs, values = read_matrix("topology", topology, n_states)

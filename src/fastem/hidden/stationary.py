@@ -1,11 +1,10 @@
 """Stationary distributions, and the M-step for a chain that starts in its own."""
 
-from typing import Any
-
 import numpy as np
 import scipy
 
 from .._core.blas import serial_blas_for
+from ..parameters.constraints import Mask
 from .arcs import Arcs
 
 INNER_STEPS = 3
@@ -15,7 +14,7 @@ RAREST = 1e-100  # that chance is scaled to the rarest way out, and must not und
 
 def _solve(arcs: Arcs, transitions: np.ndarray, right: np.ndarray, transposed: bool) -> np.ndarray:
     """Solve (I - A) x = right, or its transpose, as the chance of a restart goes to 0."""
-    moves: Any = arcs.to_matrix(np.where(arcs.sources == arcs.targets, 0, transitions))
+    moves = arcs.to_matrix(np.where(arcs.sources == arcs.targets, 0, transitions))
     leaving = np.asarray(moves.sum(axis=1)).ravel()  # 1 - A[i, i], without the cancellation
     rarest = max(np.min(leaving, where=leaving > 0, initial=1), RAREST)
     leaving = leaving + RESTART * (rarest + 1e-2 * leaving)
@@ -39,7 +38,7 @@ def equilibrium(arcs: Arcs, transitions: np.ndarray) -> np.ndarray:
 
 
 def stationary_update(
-    arcs: Arcs, transitions: np.ndarray, counts: np.ndarray, starts: np.ndarray, is_free: Any
+    arcs: Arcs, transitions: np.ndarray, counts: np.ndarray, starts: np.ndarray, is_free: Mask
 ) -> np.ndarray:
     """Raise sum(counts log A) + sum(starts log pi(A)), which has no closed-form maximum.
 
@@ -57,7 +56,8 @@ def stationary_update(
         demand = starts / np.maximum(shares, 1e-300) - starts.sum()
         potential = _solve(arcs, transitions, demand, transposed=False)
         pull = transitions * shares[arcs.sources] * (potential - potential.min())[arcs.targets]
-        proposal = np.where(is_free, arcs.normalized(counts + pull, transitions), transitions)
+        proposal = arcs.normalized(counts + pull, transitions)
+        proposal = proposal if is_free is None else np.where(is_free, proposal, transitions)
         for _ in range(20):
             value, proposed_shares = objective(proposal)
             if value >= best:

@@ -1,28 +1,65 @@
 """The methods that every HMM estimator has."""
 
 import copy
-from collections.abc import Sequence
+import logging
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from ..data import read_sequences, stream_sequences
-from ..data.checks import Seed, check_choice, check_integer, check_random_state
+from ..bayes.dirichlet import Concentration
+from ..data import Data, Dataset, read_sequences, stream_sequences
+from ..data.checks import (
+    Seed,
+    check_array,
+    check_broadcast,
+    check_choice,
+    check_integer,
+    check_number,
+)
 from ..data.memory import require_draws, zeros
 from ..data.sequences import holds_sequences
-from ..em.loop import Callback, Iteration
+from ..em.loop import Callback, Run
 from ..em.statistics import Statistics
+from ..emissions.base import Emission
+from ..emissions.members import resolved, tables
+from ..estimator.attributes import Attribute
+from ..estimator.base import ABSENT
 from ..estimator.columns import labelled_like
+from ..estimator.em import EMEstimator, Limits
+from ..estimator.fit import fit
+from ..estimator.naming import Frozen, Names, adapt, with_settings
+from ..estimator.online import partial_fit
 from ..estimator.threads import with_blas_alike
+from ..hidden.arcs import Matrix
+from ..hidden.chain import Chain
 from ..hidden.stationary import stationary_distribution
+from ..inference.hmm import HMMModel
 from ..inference.passes import BEST_PATH, DRAW_PATH, FILTER, SCORE, SMOOTH
+from ..start.hmm import plan_hmm
+from ..start.plan import Plan
 from ..storage.files import FilePath
 from ..summary import Listing
-from .attributes import HMMAttributes, named_after
+from .chains import read_chain, read_start, read_transitions
 from .filtering import Forecast, OnlineFilter, first_of, look_ahead
+from .monitor import ConvergenceMonitor
+
+CHAIN = (
+    Attribute("startprob_", lambda model: model.point.startprob.copy(), "startprob", "s"),
+    Attribute(
+        "endprob_",
+        lambda m: m.point.endprob.copy() if m.point.models_length else ABSENT,
+        "endprob",
+        "t",
+    ),
+    Attribute("transmat_", lambda model: model.point.matrix, "transmat", "t"),
+)
+_log = logging.getLogger("fastem.hmm")
 
 
-class BaseHMM(HMMAttributes):
+class BaseHMM(EMEstimator[HMMModel]):
     """What every HMM can do.
 
     In every method the sequences come end to end in `X`, (n_frames, D), with their `lengths`,
@@ -31,19 +68,167 @@ class BaseHMM(HMMAttributes):
     for frames are always end to end.
     """
 
-    def _infer(self, task: int, output: str | None, X: Any, lengths: Any, labels: Any) -> Any:
+    n_iter: int
+    verbose: bool
+    params: str
+    init_params: str
+    algorithm: str
+    implementation: str
+    startprob_prior: Concentration
+    transmat_prior: Concentration
+    topology: str | Matrix
+    end_states: ArrayLike | None
+    end_probabilities: bool
+    stationary: bool
+    training: str
+    frozen: Frozen
+    label_groups: ArrayLike | None
+    startprob_: np.ndarray
+    transmat_: Matrix
+    endprob_: np.ndarray
+
+    @abstractmethod
+    def _emission_from(self, attributes: Mapping[str, Any], n_features: int | None) -> Emission:
+        """Return the checked emission that has those of its attributes that are given."""
+
+    def _with_prior(self, emission: Any) -> Emission:
+        """Return the complete emission with the prior that the settings describe."""
+        return emission
+
+    @property
+    def _parameter_names(self) -> list[str]:
+        unused = {"startprob_": self.stationary, "endprob_": not self.end_probabilities}
+        return [name for name in super()._parameter_names if not unused.get(name)]
+
+    def _check_settings(self) -> None:
+        super()._check_settings()
+        check_choice("algorithm", self.algorithm, ("viterbi", "map"))
+        check_choice("implementation", self.implementation, ("log", "scaling"))
+        check_choice("training", self.training, ("baum-welch", "viterbi"))
+        for name in ("params", "init_params"):
+            if not isinstance(letters := getattr(self, name), str):
+                raise ValueError(f"{name} must be a string of letters, not {letters!r}.")
+
+    def _read_data(self, X: Data, lengths: ArrayLike | None, **channels: Any) -> Dataset:
+        return _named_after(X, stream_sequences(X, lengths, **channels))
+
+    def _limits(self, data: Dataset) -> Limits:
+        tol = None if self.tol is None else check_number("tol", self.tol, -np.inf)
+        return Limits(check_integer("n_iter", self.n_iter, 0), tol, int(bool(self.verbose)))
+
+    def _per_state(self, name: str, shape: tuple[int, ...]) -> np.ndarray:
+        """Spread a prior to `shape`. A vector that fits no other way has a value for each state."""
+        value = check_array(name, getattr(self, name))
+        if value.ndim == 1 and len(value) == shape[0] and len(value) != shape[-1]:
+            value = value.reshape(-1, *[1] * (len(shape) - 1))
+        return check_broadcast(name, value, shape)
+
+    def _assemble(self, hidden: Any, emission: Emission) -> HMMModel:
+        model = HMMModel(hidden, emission, best_path_only=self.training == "viterbi")
+        kept = {row.parameter for row in self._attributes if row.letter not in self.params}
+        return with_settings(model, self.label_groups, self.frozen, kept)
+
+    def _read_model(self) -> HMMModel:
+        chain = read_chain(self, vars(self))
+        return self._assemble(chain, self._with_prior(self._emission_from(vars(self), None)))
+
+    def _given_start(self) -> dict[str, Any]:
+        rows = (row for row in self._attributes if row.letter)
+        return {
+            r.name: vars(self).get(r.name)
+            for r in rows
+            if self.frozen or r.letter not in self.init_params
+        }
+
+    def _supplied(self) -> dict[str, Any]:
+        """Return the attributes that a fit is to start from, as `init_params` and `frozen` say."""
+        named = {self.frozen} if isinstance(self.frozen, str) else set(self.frozen or ())
+        of_emission, supplied = named - set(Chain.nameable), {}
+        for name, _, parameter, letter, _ in self._attributes:
+            if not letter or vars(self).get(name) is None:
+                continue
+            is_whole = parameter == "components" or "components" in named
+            is_emitted = parameter not in Chain.nameable
+            if (
+                letter not in self.init_params
+                or parameter in named
+                or (is_emitted and is_whole and of_emission)
+            ):
+                supplied[name] = vars(self)[name]
+            elif "history_" not in vars(self):
+                _log.warning("%s will be overwritten, as init_params has %r.", name, letter)
+        return supplied
+
+    def _plan(self, data: Dataset, is_online: bool = False) -> Plan:
+        supplied = self._supplied()
+        emission = self._emission_from(supplied, data.n_features)
+        plan = plan_hmm(self._assemble(read_chain(self, supplied), emission), data)
+
+        def start(rng: np.random.Generator) -> HMMModel:
+            model: Any = plan.start(rng)
+            return model.replace(emission=self._with_prior(model.emission))
+
+        # States may be sorted only if no prior tells them apart.
+        priors = (v for name, v in vars(self).items() if name.endswith(("_prior", "_weight")))
+        is_alike = all(np.isscalar(value) or value is None for value in priors)
+        return plan._replace(
+            start=start, finish=plan.finish if is_alike else lambda model, _: model
+        )
+
+    # Attributes that hmmlearn has.
+
+    @property
+    def monitor_(self) -> ConvergenceMonitor:
+        """The last fit's record, in hmmlearn's form."""
+        if "monitor_" in vars(self):
+            return vars(self)["monitor_"]
+        monitor = ConvergenceMonitor(self.tol, self.n_iter, self.verbose)
+        for objective in vars(self).get("history_", ()):
+            monitor.report(float(objective))
+        monitor._has_converged = vars(self).get("converged_", False)
+        return monitor
+
+    @monitor_.setter
+    def monitor_(self, monitor: ConvergenceMonitor) -> None:
+        vars(self)["monitor_"] = monitor
+
+    def _is_satisfied(self, run: Run) -> bool:
+        if (monitor := vars(self).get("monitor_")) is None:
+            return False
+        if monitor.iter != len(run.history) - 1 or monitor.iter == 0:  # another run has begun
+            monitor.history.clear()
+            monitor.history.extend(run.history[:-1])
+            monitor.iter = len(run.history) - 1
+        monitor.report(run.history[-1])
+        return bool(monitor.converged)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: v for name, v in super().__getstate__().items() if name != "monitor_"}
+
+    @property
+    def n_features(self) -> int:
+        """The number of columns, under hmmlearn's name."""
+        return vars(self).get("n_features_in_") or self._model().n_features or 0
+
+    @n_features.setter
+    def n_features(self, value: int) -> None:
+        self.n_features_in_ = value
+
+    def _infer(
+        self, task: int, output: str, X: Data, lengths: ArrayLike | None, labels: ArrayLike | None
+    ) -> tuple[np.ndarray, np.ndarray]:
         model, data = self._bind(stream_sequences(X, lengths, labels=labels))
         return model.infer(data, task, output)
 
     def _tables(self, names: Sequence[str]) -> list[Listing]:
         model = self._model()
-        chain = model.point_estimate.chain
+        chain = model.point
         leaving = chain.arcs.row_sums(
             chain.arc_weights * (chain.arcs.sources != chain.arcs.targets)
         )
-        states = {"start": chain.start}
+        states = {"start": chain.startprob}
         if chain.models_length:
-            states["end"], leaving = chain.end, leaving + chain.end
+            states["end"], leaving = chain.endprob, leaving + chain.endprob
         with np.errstate(divide="ignore", over="ignore"):
             states["mean stay"] = 1 / leaving
         if chain.arcs.forgets and not chain.models_length:
@@ -53,7 +238,7 @@ class BaseHMM(HMMAttributes):
             table._replace(title="state")
             if table.title == "component" and not table.rows
             else table
-            for table in model.emission.tables(names)
+            for table in tables(model.emission, names)
         )
         return [Listing.of_vectors("state", states), transitions, *emitted]
 
@@ -61,11 +246,11 @@ class BaseHMM(HMMAttributes):
 
     def fit(
         self,
-        X: Any,
-        lengths: Any = None,
+        X: Data,
+        lengths: ArrayLike | None = None,
         *,
-        sample_weight: Any = None,
-        labels: Any = None,
+        sample_weight: ArrayLike | None = None,
+        labels: ArrayLike | None = None,
         callback: Callback | None = None,
         checkpoint: FilePath | None = None,
     ) -> Self:
@@ -90,28 +275,16 @@ class BaseHMM(HMMAttributes):
         -------
         self
         """
-        data = named_after(
-            X, stream_sequences(X, lengths, sample_weight=sample_weight, labels=labels)
-        )
-        monitor = vars(self).get("monitor_")
-        if monitor is None:
-            return self._fit(data, callback, checkpoint)
-        monitor.history.clear()
-        monitor.iter = 0
-
-        def watch(iteration: Iteration) -> bool:
-            monitor.report(iteration.objective)
-            return bool(callback and callback(iteration)) or monitor.converged
-
-        return self._fit(data, watch, checkpoint)
+        data = self._read_data(X, lengths, sample_weight=sample_weight, labels=labels)
+        return fit(self, data, callback, checkpoint)
 
     def partial_fit(
         self,
-        X: Any,
-        lengths: Any = None,
+        X: Data,
+        lengths: ArrayLike | None = None,
         *,
-        sample_weight: Any = None,
-        labels: Any = None,
+        sample_weight: ArrayLike | None = None,
+        labels: ArrayLike | None = None,
         step: float | None = None,
     ) -> Self:
         """Learn from one more batch of whole sequences, by stepwise online EM.
@@ -120,12 +293,17 @@ class BaseHMM(HMMAttributes):
         frames so far to the power 0.7, converges; a constant follows data that drift.
         """
         data = read_sequences(X, lengths, sample_weight=sample_weight, labels=labels)
-        return self._partial_fit(
-            data if self.__sklearn_is_fitted__() else named_after(X, data), step
+        return partial_fit(
+            self, data if self.__sklearn_is_fitted__() else _named_after(X, data), step
         )
 
     def accumulate(
-        self, X: Any, lengths: Any = None, *, sample_weight: Any = None, labels: Any = None
+        self,
+        X: Data,
+        lengths: ArrayLike | None = None,
+        *,
+        sample_weight: ArrayLike | None = None,
+        labels: ArrayLike | None = None,
     ) -> Statistics:
         """Do the E-step, leaving the model as it is.
 
@@ -142,12 +320,12 @@ class BaseHMM(HMMAttributes):
 
     def adapt(
         self,
-        X: Any,
-        lengths: Any = None,
+        X: Data,
+        lengths: ArrayLike | None = None,
         relevance: float = 16.0,
         *,
-        parameters: Any = None,
-        sample_weight: Any = None,
+        parameters: Names = None,
+        sample_weight: ArrayLike | None = None,
         n_iter: int = 1,
     ) -> Self:
         """Return a new model, moved towards `X` by MAP estimation with this one as the prior.
@@ -157,12 +335,17 @@ class BaseHMM(HMMAttributes):
         default it is the means or, for an emission without means, all of its parameters.
         """
         data = stream_sequences(X, lengths, sample_weight=sample_weight)
-        return self._adapt(data, relevance, parameters, n_iter)
+        return adapt(self, data, relevance, parameters, n_iter)
 
     # Likelihoods.
 
     def score(
-        self, X: Any, lengths: Any = None, *, sample_weight: Any = None, labels: Any = None
+        self,
+        X: Data,
+        lengths: ArrayLike | None = None,
+        *,
+        sample_weight: ArrayLike | None = None,
+        labels: ArrayLike | None = None,
     ) -> float:
         """Return the total log-likelihood, which is -inf for impossible data."""
         model, data = self._bind(
@@ -170,36 +353,48 @@ class BaseHMM(HMMAttributes):
         )
         return model.log_likelihood(data)
 
-    def score_sequences(self, X: Any, lengths: Any = None, *, labels: Any = None) -> np.ndarray:
+    def score_sequences(
+        self, X: Data, lengths: ArrayLike | None = None, *, labels: ArrayLike | None = None
+    ) -> np.ndarray:
         """Return each sequence's log-likelihood, (n_sequences,)."""
-        return self._infer(SCORE, None, X, lengths, labels)[0]
+        return self._infer(SCORE, "", X, lengths, labels)[0]
 
-    def aic(self, X: Any, lengths: Any = None, *, sample_weight: Any = None) -> float:
+    def aic(
+        self, X: Data, lengths: ArrayLike | None = None, *, sample_weight: ArrayLike | None = None
+    ) -> float:
         """Return Akaike's criterion; lower is better."""
         return self._criterion("aic", stream_sequences(X, lengths, sample_weight=sample_weight))
 
-    def bic(self, X: Any, lengths: Any = None, *, sample_weight: Any = None) -> float:
+    def bic(
+        self, X: Data, lengths: ArrayLike | None = None, *, sample_weight: ArrayLike | None = None
+    ) -> float:
         """Return the Bayesian information criterion; lower is better."""
         return self._criterion("bic", stream_sequences(X, lengths, sample_weight=sample_weight))
 
-    def icl(self, X: Any, lengths: Any = None, *, sample_weight: Any = None) -> float:
+    def icl(
+        self, X: Data, lengths: ArrayLike | None = None, *, sample_weight: ArrayLike | None = None
+    ) -> float:
         """Return the BIC of the best path, which also charges for states that overlap."""
         return self._criterion("icl", stream_sequences(X, lengths, sample_weight=sample_weight))
 
     # The hidden states.
 
     def score_samples(
-        self, X: Any, lengths: Any = None, *, labels: Any = None
+        self, X: Data, lengths: ArrayLike | None = None, *, labels: ArrayLike | None = None
     ) -> tuple[float, np.ndarray]:
         """Return the total log-likelihood and the smoothed posteriors, (n_frames, K)."""
         scores, posteriors = self._infer(SMOOTH, "posteriors", X, lengths, labels)
         return float(scores.sum()), posteriors
 
-    def predict_proba(self, X: Any, lengths: Any = None, *, labels: Any = None) -> np.ndarray:
+    def predict_proba(
+        self, X: Data, lengths: ArrayLike | None = None, *, labels: ArrayLike | None = None
+    ) -> np.ndarray:
         """Return each state's probability given the whole sequence, (n_frames, K)."""
         return self.score_samples(X, lengths, labels=labels)[1]
 
-    def filter(self, X: Any, lengths: Any = None, *, labels: Any = None) -> np.ndarray:
+    def filter(
+        self, X: Data, lengths: ArrayLike | None = None, *, labels: ArrayLike | None = None
+    ) -> np.ndarray:
         """Return each state's probability given the frames so far, (n_frames, K)."""
         return self._infer(FILTER, "posteriors", X, lengths, labels)[1]
 
@@ -209,7 +404,12 @@ class BaseHMM(HMMAttributes):
         return OnlineFilter(copy.deepcopy(self))
 
     def expected_transitions(
-        self, X: Any, lengths: Any = None, *, labels: Any = None, per_step: bool = False
+        self,
+        X: Data,
+        lengths: ArrayLike | None = None,
+        *,
+        labels: ArrayLike | None = None,
+        per_step: bool = False,
     ) -> Any:
         """Return the expected number of each transition, (K, K).
 
@@ -220,15 +420,20 @@ class BaseHMM(HMMAttributes):
         model, data = self._bind(read_sequences(X, lengths, labels=labels))
         if not per_step:
             return model.point_estimate.expect(data).transitions
-        shares, arcs = model.infer(data, SMOOTH, "arc_posteriors")[1], model.chain.arcs
+        shares, arcs = model.infer(data, SMOOTH, "arc_posteriors")[1], model.point.arcs
         if arcs.is_sparse:
-            return shares[:, model.chain.transitions > 0]
-        matrices = zeros((len(data), arcs.n_states, arcs.n_states), shares.dtype)
+            return shares[:, model.point.transmat > 0]
+        matrices = zeros((len(data), arcs.n_states, arcs.n_states), shares.dtype.type)
         matrices[:, arcs.sources, arcs.targets] = shares
         return matrices
 
     def decode(
-        self, X: Any, lengths: Any = None, algorithm: str | None = None, *, labels: Any = None
+        self,
+        X: Data,
+        lengths: ArrayLike | None = None,
+        algorithm: str | None = None,
+        *,
+        labels: ArrayLike | None = None,
     ) -> tuple[float, np.ndarray]:
         """Return a path of states, (n_frames,), after its log-probability together with `X`.
 
@@ -239,33 +444,33 @@ class BaseHMM(HMMAttributes):
             scores, path = self._infer(BEST_PATH, "choices", X, lengths, labels)
             return float(scores.sum()), path
         model, data = self._bind(read_sequences(X, lengths, labels=labels))
-        path = model.infer(data, SMOOTH, "posteriors")[1].argmax(axis=1)
+        path = model.posteriors(data).argmax(axis=1)
         return model.replace(groups=None).log_likelihood(data.replace(labels=path), True), path
 
-    def predict(self, X: Any, lengths: Any = None, *, labels: Any = None) -> np.ndarray:
+    def predict(
+        self, X: Data, lengths: ArrayLike | None = None, *, labels: ArrayLike | None = None
+    ) -> np.ndarray:
         """Return the decoded states, (n_frames,)."""
         return self.decode(X, lengths, labels=labels)[1]
 
     def sample_paths(
         self,
-        X: Any,
-        lengths: Any = None,
+        X: Data,
+        lengths: ArrayLike | None = None,
         n_paths: int = 1,
         *,
-        labels: Any = None,
+        labels: ArrayLike | None = None,
         random_state: Seed = None,
     ) -> np.ndarray:
         """Draw paths of states, (n_paths, n_frames), from their posterior."""
         model, data = self._bind(read_sequences(X, lengths, labels=labels))
-        rng = check_random_state(self.random_state if random_state is None else random_state)
+        rng = self._generator(random_state)
         if check_integer("n_paths", n_paths, 1) == 1:
             return model.infer(data, DRAW_PATH, "choices", uniforms=rng.random(len(data)))[1][None]
         paths = zeros((n_paths, len(data)), np.int64)
         # Copies of short data fill the lanes, and share the cost of a call.
         for some in np.array_split(paths, min(n_paths, 1 + paths.size * data.n_features // 2**20)):
-            copies = data.stretches(
-                np.tile(data.starts, len(some)), np.tile(data.lengths, len(some))
-            )
+            copies = data.take(np.tile(np.arange(data.n_items), len(some)))
             drawn = model.infer(copies, DRAW_PATH, "choices", uniforms=rng.random(some.size))[1]
             some[...] = drawn.reshape(some.shape)
         return paths
@@ -274,13 +479,14 @@ class BaseHMM(HMMAttributes):
         """Return the long-run share of time in each state, (K,)."""
         if vars(self).get("transmat_") is None:
             self._model()
-        start = vars(self).get("startprob_")
-        start = np.ones(self.n_components) if start is None else self._read_start(start)
-        return stationary_distribution(*self._read_transitions(self.transmat_), start)
+        K, start = self.n_components, vars(self).get("startprob_")
+        chain = read_transitions(self.transmat_, self.topology, K)
+        start = np.ones(K) if start is None else read_start(start, K)
+        return stationary_distribution(chain.arcs, chain.transmat, start)
 
     # The observations.
 
-    def forecast(self, X: Any, lengths: Any = None, *, n_steps: int = 1) -> Forecast:
+    def forecast(self, X: Data, lengths: ArrayLike | None = None, *, n_steps: int = 1) -> Forecast:
         """Look `n_steps` frames past the end of a sequence.
 
         For several sequences, or any given with `lengths` or in a list, the arrays of the
@@ -289,22 +495,23 @@ class BaseHMM(HMMAttributes):
         if isinstance(lengths, int):
             raise ValueError(f"lengths must be a list. To look ahead, pass n_steps={lengths}.")
         model, data = self._bind(raw := read_sequences(X, lengths))
-        stops, memory = raw.starts + raw.lengths, model.emission.memory
+        model = model.replace(emission=resolved(model.emission, raw))
+        stops, memory = raw.edges[1:], model.emission.memory
         filtered = model.infer(data, FILTER, "posteriors")[1][stops - 1]
         recent = (raw.X[max(a, b - memory) : b] for a, b in zip(raw.starts, stops, strict=True))
         forecast = look_ahead(model, filtered, recent, n_steps)
         return first_of(forecast) if lengths is None and not holds_sequences(X, None) else forecast
 
     @with_blas_alike
-    def impute(self, X: Any, lengths: Any = None) -> Any:
+    def impute(self, X: Data, lengths: ArrayLike | None = None) -> Any:
         """Return the frames, (n_frames, D), with each missing value replaced by its expectation.
 
         A data frame or a series comes back as one.
         """
-        model, data = self._bind(raw := read_sequences(X, lengths))
-        posteriors = model.infer(data, SMOOTH, "posteriors")[1]
+        model, data = self._bind(read_sequences(X, lengths))
+        posteriors = model.by_component(model.posteriors(data))
         filled = model.emission.impute(np.array(data.X, float), posteriors)
-        return labelled_like(X, model.emission.resolved(raw).restore_columns(filled))
+        return labelled_like(X, filled[:, data.given_columns])
 
     def sample(
         self, n_samples: int = 1, random_state: Seed = None, currstate: int | None = None
@@ -314,8 +521,18 @@ class BaseHMM(HMMAttributes):
         It starts in `currstate` if that is given. With `end_probabilities` it may end sooner.
         """
         model = self._model()
-        rng = check_random_state(self.random_state if random_state is None else random_state)
+        rng = self._generator(random_state)
         if currstate is not None and check_integer("currstate", currstate, 0) >= model.n_components:
             raise ValueError(f"currstate must be below {model.n_components}, not {currstate}.")
-        states = model.chain.walk(require_draws(n_samples, model.n_features), rng, currstate)
-        return model.emission.sample(states, rng), states
+        states = model.point.walk(require_draws(n_samples, model.n_features), rng, currstate)
+        return model.draw(states, rng), states
+
+
+def _named_after(X: Data, data: Dataset) -> Dataset:
+    """Give the one column of training data the name of its series.
+
+    Later series are not held to that name, which often just tells one sequence from another.
+    """
+    name = getattr(X, "name", None) if hasattr(X, "to_frame") else None
+    is_named = isinstance(name, str) and name and data.n_features == 1
+    return data.replace(names=[name]) if is_named else data

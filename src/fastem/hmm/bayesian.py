@@ -2,31 +2,54 @@
 
 from abc import abstractmethod
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from ..bayes.dirichlet import Dirichlet, read_dirichlet
-from ..data import Dataset, stream_sequences
+from ..bayes.dirichlet import Concentration, Dirichlet, read_dirichlet
+from ..data import Data, Dataset, stream_sequences
 from ..data.checks import Seed
-from ..emissions import Categorical, Gaussian
+from ..emissions import Categorical, Emission, Gaussian
 from ..emissions.variational import VariationalCategorical, VariationalGaussian
-from ..hidden.arcs import read_topology
+from ..estimator.attributes import FLOOR, Attribute
+from ..hidden.arcs import Matrix, read_topology
 from ..hidden.chain import Chain
+from ..hidden.posterior import Posterior
 from ..hidden.stationary import stationary_distribution
-from ..inference.settings import read_groups
-from ..parameters import covariances as forms
+from ..inference.hmm import HMMModel
+from ..parameters import matrices
 from ..parameters.constraints import POSITIVE
-from ..start.plan import Plan
-from ..start.variational import GivenStart, PointPlans, VariationalPlan
-from ..variational.attributes import NormalAttributes, derived
+from ..parameters.tree import freeze
+from ..start.plan import Plan, latent_plan, prepared
+from ..start.pruning import has_no_roles
+from ..start.variational import plan_variational
+from ..variational.attributes import NormalAttributes, derived, normal_rows
 from ..variational.estimator import VariationalEstimator
 from .base import BaseHMM
-from .discrete import CategoricalHMM
-from .estimator import HMM
-from .variational import VariationalHMMModel
+from .chains import read_transitions
+from .discrete import N_SYMBOLS, symbols_of
 
-CHAIN_STEMS = {"startprob": "s", "transmat": "t"}
+NORMAL_STEMS = ("means", "beta", "dof", "scale")
+
+
+def _chain_rows(stem: str, letter: str) -> list[Attribute]:
+    return [
+        Attribute(f"{stem}_prior_", lambda m: m.hidden.priors[stem].counts.copy(), stem, letter),
+        Attribute(
+            f"{stem}_posterior_", lambda m: m.hidden.beliefs[stem].counts.copy(), stem, letter
+        ),
+    ]
+
+
+def _normal_rows() -> list[Attribute]:
+    priors = normal_rows([f"{stem}_prior_" for stem in NORMAL_STEMS], lambda e: e.prior.arrays)
+    beliefs = normal_rows([f"{s}_posterior_" for s in NORMAL_STEMS], lambda e: e.posterior.arrays)
+    return [row for pair in zip(priors, beliefs, strict=True) for row in pair]
+
+
+CHAIN = (*_chain_rows("startprob", "s"), *_chain_rows("transmat", "t"))
 
 
 class VariationalHMM(VariationalEstimator, BaseHMM):
@@ -36,123 +59,80 @@ class VariationalHMM(VariationalEstimator, BaseHMM):
     ``stem_prior_`` and ``stem_posterior_``.
     """
 
-    _stems: dict[str, str]  # the emission's, each with its letter in `params` and `init_params`
-
     frozen = None
-    end_probabilities = False
+    end_probabilities = stationary = False
     training = "baum-welch"
 
-    startprob_ = derived("startprob_", "startprob_posterior_", lambda m: m.chain.start.copy())
-    transmat_ = derived("transmat_", "transmat_posterior_", lambda model: model.chain.matrix)
+    startprob_ = derived("startprob_", "startprob_posterior_", lambda m: m.point.startprob.copy())
+    transmat_ = derived("transmat_", "transmat_posterior_", lambda model: model.point.matrix)
 
     @abstractmethod
     def _emission_priors(self, given: Mapping[str, Any], data: Dataset) -> dict[str, Any]:
         """Return the emission's prior attributes, with defaults for those that are not given."""
 
     @abstractmethod
-    def _point_emission(self, emission: Any, supplied: Mapping[str, Any]) -> Any:
+    def _point_emission(self, emission: Any, supplied: Mapping[str, Any]) -> Emission:
         """Return the ordinary emission to start from, with what the user has said of it."""
 
-    def elbo(self, X: Any, lengths: Any = None, *, sample_weight: Any = None) -> float:
+    def elbo(
+        self, X: Data, lengths: ArrayLike | None = None, *, sample_weight: ArrayLike | None = None
+    ) -> float:
         """Return the lower bound that the present posterior gives on the log evidence of `X`."""
         return self._criterion(
             "evidence", stream_sequences(X, lengths, sample_weight=sample_weight)
         )
 
-    # Attributes to model, and back.
-
-    @property
-    def _attribute_letters(self) -> dict[str, str]:
-        stems = (CHAIN_STEMS | self._stems).items()
-        return {f"{stem}_{kind}_": key for stem, key in stems for kind in ("prior", "posterior")}
-
-    @property
-    def _parameter_names(self) -> tuple[str, ...]:
-        return tuple(self._attribute_letters)
-
-    def _read_model(self) -> VariationalHMMModel:
+    def _read_model(self) -> HMMModel:
         K, attributes = self.n_components, vars(self)
         emission = self._emission_from(attributes, None)
         start_prior, start = read_beliefs(attributes, "startprob", (K,))
-        transition_prior, transitions = read_beliefs(attributes, "transmat", (K, K))
-        own_frozen, emission_frozen = self._frozen(emission)
-        return VariationalHMMModel(
-            chain=Chain(start.mean, *self._read_transitions(transitions.mean)),
-            emission=emission.freeze(emission_frozen),
-            start_prior=start_prior,
-            start_posterior=start,
-            transition_prior=transition_prior,
-            transition_posterior=transitions,
-            frozen=own_frozen,
-            groups=read_groups(self.label_groups, K),
+        moves_prior, moves = read_beliefs(attributes, "transmat", (K, K))
+        chain = read_transitions(moves.mean, self.topology, K)
+        hidden = Posterior(
+            chain.replace(startprob=start.mean, topology=None),
+            {"startprob": start_prior, "transmat": moves_prior},
+            {"startprob": start, "transmat": moves},
         )
-
-    def _write_model(self, model: Any) -> None:
-        self.startprob_prior_ = model.start_prior.concentration.copy()
-        self.startprob_posterior_ = model.start_posterior.concentration.copy()
-        self.transmat_prior_ = model.transition_prior.concentration.copy()
-        self.transmat_posterior_ = model.transition_posterior.concentration.copy()
-        self._write_emission(model.emission)
+        return self._assemble(hidden, emission)
 
     def get_stationary_distribution(self) -> np.ndarray:
         """Return the long-run share of time in each state, (K,), under `transmat_`."""
-        chain = self._model().chain
-        return stationary_distribution(chain.arcs, chain.transitions, chain.start)
-
-    # Fitting.
+        chain = self._model().point
+        return stationary_distribution(chain.arcs, chain.transmat, chain.startprob)
 
     def _priors(self, supplied: dict[str, Any], data: Dataset) -> dict[str, Any]:
         """Return the prior attributes: as supplied, or else as the settings say, or by default."""
-        arcs = read_topology(self.topology, self.n_components)._replace(is_sparse=False)
+        arcs = replace(read_topology(self.topology, self.n_components), is_sparse=False)
         given = {name: vars(self)[name[:-1]] for name in self._parameter_names if "_prior_" in name}
         priors = self._emission_priors(given | supplied, data)
-        for stem, mask in {
-            "startprob": arcs.entries,
-            "transmat": arcs.to_matrix(np.ones(1)),
-        }.items():
+        for stem, mask in ("startprob", arcs.entries), ("transmat", arcs.to_matrix(np.ones(1))):
             priors[f"{stem}_prior_"] = mask * concentrations(given, stem, mask.shape)
         return priors | {name: value for name, value in supplied.items() if name in priors}
 
-    def _plan(self, data: Dataset) -> Plan:
+    def _plan(self, data: Dataset, is_online: bool = False) -> Plan:
         supplied = self._supplied()
         if len(supplied) == len(self._parameter_names):
             self._bind(data)
         priors = self._priors(supplied, data)
         untrained = {name.replace("prior", "posterior"): value for name, value in priors.items()}
         model = self._model_from(priors | untrained | supplied)
-        model.emission = model.emission.prepare(data, self.n_components)
         if untrained.keys() <= supplied.keys():
-            return GivenStart(model, data)
-        return VariationalPlan(
-            model.replace(frozen=None, emission=model.emission.freeze({})),
-            data,
-            self._point_plans(model, data, supplied),
-            may_prune=model.is_exchangeable and not untrained.keys() & supplied.keys(),
-            complete=lambda found: self._model_from(vars(self._with_model(found)) | supplied),
+            model, data = prepared(model, data)
+            return latent_plan(model, data, lambda _: model)
+        may_prune = has_no_roles(model) and not untrained.keys() & supplied.keys()
+        point = self._point_template(model, supplied)
+        plan = plan_variational(freeze(model, {}), point, data, "auto", may_prune)
+        # What the user has supplied or frozen is put back.
+        return plan._replace(
+            start=lambda rng: self._model_from(self._shown(plan.start(rng)) | supplied)
         )
 
-    def _point_plans(self, model: Any, data: Any, supplied: Mapping[str, Any] = {}) -> PointPlans:
-        """Every search is thorough, since states may differ only over time."""
-        chain = model.chain
-
-        def plan(size: int, is_thorough: bool) -> Plan:
-            emission = self._point_emission(model.emission, supplied)
-            if size < self.n_components:  # what is known of each state does not apply
-                emission = emission.with_arrays(dict.fromkeys(emission.parameters))
-            point = HMM(
-                emission,
-                size,
-                init_params="",
-                topology="ergodic" if chain.arcs.is_complete else chain.matrix,
-                label_groups=self.label_groups,
-            )
-            if "startprob_posterior_" in supplied:
-                point.startprob_ = chain.start
-            if "transmat_posterior_" in supplied:
-                point.transmat_ = chain.matrix
-            return point._plan(data)
-
-        return plan
+    def _point_template(self, model: HMMModel, supplied: Mapping[str, Any] = {}) -> HMMModel:
+        arrays = model.point.arrays().items()
+        chain = Chain(model.point.arcs).with_arrays(
+            {n: a for n, a in arrays if f"{n}_posterior_" in supplied}
+        )
+        return HMMModel(chain, self._point_emission(model.emission, supplied), model.groups)
 
 
 def concentrations(given: Mapping[str, Any], stem: str, shape: tuple[int, ...]) -> np.ndarray:
@@ -211,27 +191,26 @@ class VariationalGaussianHMM(VariationalHMM):
         The evidence lower bound before each update, with all its constants.
     """
 
-    _stems = {"means": "m", "beta": "m", "dof": "c", "scale": "c"}
-    _letters = {"m": ("means_posterior_", "means"), "c": ("scale_posterior_", "covariances")}
+    _attributes = (*CHAIN, *_normal_rows(), FLOOR)
     _scale_setting = "scale_prior"
 
     covariance_type: str
 
     means_ = derived("means_", "means_posterior_", lambda model: model.emission.means.copy())
     covars_ = derived(
-        "covars_", "scale_posterior_", lambda m: forms.as_matrices(m.emission.covariances).copy()
+        "covars_", "scale_posterior_", lambda m: matrices.as_matrices(m.emission.covariances).copy()
     )
 
     def __init__(
         self,
         n_components: int = 1,
         covariance_type: str = "full",
-        startprob_prior: Any = None,
-        transmat_prior: Any = None,
-        means_prior: Any = None,
-        beta_prior: Any = None,
-        dof_prior: Any = None,
-        scale_prior: Any = None,
+        startprob_prior: Concentration | None = None,
+        transmat_prior: Concentration | None = None,
+        means_prior: ArrayLike | None = None,
+        beta_prior: ArrayLike | None = None,
+        dof_prior: ArrayLike | None = None,
+        scale_prior: ArrayLike | None = None,
         algorithm: str = "viterbi",
         random_state: Seed = None,
         n_iter: int = 1000,
@@ -241,8 +220,8 @@ class VariationalGaussianHMM(VariationalHMM):
         init_params: str = "stmc",
         implementation: str = "log",
         *,
-        topology: Any = "ergodic",
-        label_groups: Any = None,
+        topology: str | Matrix = "ergodic",
+        label_groups: ArrayLike | None = None,
         n_init: int = 1,
         accelerate: bool = True,
         n_threads: int | None = None,
@@ -255,13 +234,13 @@ class VariationalGaussianHMM(VariationalHMM):
         return super()._measures_scale and "c" in self.init_params
 
     def _normal(self, kind: str) -> NormalAttributes:
-        names = [f"{stem}_{kind}_" for stem in self._stems]
+        names = [f"{stem}_{kind}_" for stem in NORMAL_STEMS]
         return NormalAttributes(names, self.covariance_type, self.n_components)
 
     def _emission_priors(self, given: Mapping[str, Any], data: Dataset) -> dict[str, Any]:
         return self._normal("prior").as_prior(given, data)
 
-    def _emission_from(self, attributes: dict[str, Any], n_features: int | None) -> Any:
+    def _emission_from(self, attributes: Mapping[str, Any], n_features: int | None) -> Emission:
         prior = self._normal("prior").read(attributes, n_features)
         posterior = self._normal("posterior").read(attributes, prior.n_features)
         emission = VariationalGaussian(
@@ -273,11 +252,6 @@ class VariationalGaussianHMM(VariationalHMM):
         emission.mean_precisions, emission.dofs = posterior.mean_precision, posterior.dof
         return emission.with_floor(attributes.get("variance_floor_"))
 
-    def _write_emission(self, emission: VariationalGaussian) -> None:
-        vars(self).update(self._normal("prior").write(*emission.prior.arrays))
-        vars(self).update(self._normal("posterior").write(*emission.posterior.arrays))
-        self.variance_floor_ = emission.floor
-
     def _point_emission(self, emission: Any, supplied: Mapping[str, Any]) -> Gaussian:
         has_means = "means_posterior_" in supplied or differs_by_state(emission.prior.mean)
         return Gaussian(
@@ -287,7 +261,7 @@ class VariationalGaussianHMM(VariationalHMM):
         )
 
 
-class VariationalCategoricalHMM(VariationalHMM, CategoricalHMM):
+class VariationalCategoricalHMM(VariationalHMM):
     """An HMM over one column of symbols, fitted by variational Bayes, that empties surplus states.
 
     Parameters
@@ -312,9 +286,22 @@ class VariationalCategoricalHMM(VariationalHMM, CategoricalHMM):
         As for `VariationalGaussianHMM`.
     """
 
-    _stems = {"emissionprob": "e"}
-    _letters = {"e": ("emissionprob_posterior_", "concentrations")}
-
+    _attributes = (
+        *CHAIN,
+        Attribute(
+            "emissionprob_prior_",
+            lambda m: m.emission.prior.counts[:, 0].copy(),
+            "concentrations",
+            "e",
+        ),
+        Attribute(
+            "emissionprob_posterior_",
+            lambda m: m.emission.concentrations[:, 0].copy(),
+            "concentrations",
+            "e",
+        ),
+    )
+    n_features = N_SYMBOLS
     emissionprob_ = derived(
         "emissionprob_", "emissionprob_posterior_", lambda m: m.emission.probabilities[:, 0].copy()
     )
@@ -322,9 +309,9 @@ class VariationalCategoricalHMM(VariationalHMM, CategoricalHMM):
     def __init__(
         self,
         n_components: int = 1,
-        startprob_prior: Any = None,
-        transmat_prior: Any = None,
-        emissionprob_prior: Any = None,
+        startprob_prior: Concentration | None = None,
+        transmat_prior: Concentration | None = None,
+        emissionprob_prior: Concentration | None = None,
         n_features: int | None = None,
         algorithm: str = "viterbi",
         random_state: Seed = None,
@@ -335,8 +322,8 @@ class VariationalCategoricalHMM(VariationalHMM, CategoricalHMM):
         init_params: str = "ste",
         implementation: str = "log",
         *,
-        topology: Any = "ergodic",
-        label_groups: Any = None,
+        topology: str | Matrix = "ergodic",
+        label_groups: ArrayLike | None = None,
         n_init: int = 1,
         accelerate: bool = True,
         n_threads: int | None = None,
@@ -345,24 +332,20 @@ class VariationalCategoricalHMM(VariationalHMM, CategoricalHMM):
         self._keep_settings(locals())
 
     def _emission_priors(self, given: Mapping[str, Any], data: Dataset) -> dict[str, Any]:
-        K, blank = self.n_components, super()._emission_from({}, data.n_features)
+        K, blank = self.n_components, symbols_of(self, data.n_features)
         tables: Any = (given.get(f"emissionprob_{kind}_") for kind in ("prior", "posterior"))
         shapes = [np.shape(getattr(table, "concentration", table)) for table in tables]
         size = blank.n_symbols or max((shape[-1] for shape in shapes if shape), default=None)
-        size = blank.replace(n_symbols=size).prepare(data, K).alphabets[0]
+        size = blank.replace(n_symbols=size).prepare(data, K)._size
         return {"emissionprob_prior_": concentrations(given, "emissionprob", (K, int(size)))}
 
-    def _emission_from(self, attributes: dict[str, Any], n_features: int | None) -> Any:
+    def _emission_from(self, attributes: Mapping[str, Any], n_features: int | None) -> Emission:
         shape = self.n_components, vars(self)["n_features"]
         prior, posterior = read_beliefs(attributes, "emissionprob", shape)
         POSITIVE.check("emissionprob_prior_", prior.concentration)
         return VariationalCategorical(
             posterior.concentration[:, None], Dirichlet(prior.concentration[:, None])
         )
-
-    def _write_emission(self, emission: Any) -> None:
-        self.emissionprob_prior_ = emission.prior.concentration[:, 0].copy()
-        self.emissionprob_posterior_ = emission.concentrations[:, 0].copy()
 
     def _point_emission(self, emission: Any, supplied: Mapping[str, Any]) -> Categorical:
         is_given = "emissionprob_posterior_" in supplied or differs_by_state(emission.prior.mean)

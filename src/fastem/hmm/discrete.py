@@ -1,17 +1,48 @@
 """HMMs over symbols and counts, with hmmlearn's interface."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..bayes import Gamma
-from ..bayes.dirichlet import FLAT
+from ..bayes.dirichlet import FLAT, Concentration, read_dirichlet
 from ..data.checks import Seed
 from ..emissions import Categorical, Multinomial, Poisson
+from ..emissions.base import Emission
+from ..estimator.attributes import (
+    Attribute,
+    attribute_names,
+    emitted,
+    optional,
+)
+from ..estimator.naming import Frozen
+from ..hidden.arcs import Matrix
 from ..parameters.constraints import NON_NEGATIVE
-from .base import BaseHMM
+from .base import CHAIN, BaseHMM
 
-_NAMES = {"probabilities": "emissionprob_", "rates": "lambdas_"}
+
+def _n_symbols(hmm: Any) -> int | None:
+    """The number of symbols."""  # noqa: D401 - it is a property
+    attributes, table = vars(hmm), hmm._attributes[-1].name
+    if attributes["n_features"] is None and table in attributes:
+        return np.shape(attributes[table])[-1]
+    return attributes["n_features"]
+
+
+N_SYMBOLS = property(_n_symbols, lambda hmm, value: vars(hmm).update(n_features=value))
+
+
+def symbols_of(hmm: BaseHMM, n_features: int | None, table: ArrayLike | None = None) -> Categorical:
+    """Return the checked emission of an HMM over one column of symbols."""
+    if n_features not in (None, 1):
+        raise ValueError(
+            f"CategoricalHMM takes one column of symbols, but X has {n_features}. Use "
+            "MultinomialHMM for counts, or HMM(emissions.Categorical()) for several columns."
+        )
+    emission = Categorical(vars(hmm)["n_features"], probabilities=table)
+    return emission.checked(hmm.n_components, 1, attribute_names(hmm._attributes))
 
 
 class CategoricalHMM(BaseHMM):
@@ -34,15 +65,22 @@ class CategoricalHMM(BaseHMM):
     emissionprob_ : ndarray of shape (K, M)
     """
 
-    _letters = {"e": ("emissionprob_", "probabilities")}
+    _attributes = (
+        *CHAIN,
+        Attribute(
+            "emissionprob_", lambda m: m.emission.probabilities[:, 0].copy(), "probabilities", "e"
+        ),
+    )
+    n_features = N_SYMBOLS
+    emissionprob_prior: Concentration
 
     def __init__(
         self,
         n_components: int = 1,
-        startprob_prior: Any = 1.0,
-        transmat_prior: Any = 1.0,
+        startprob_prior: Concentration = 1.0,
+        transmat_prior: Concentration = 1.0,
         *,
-        emissionprob_prior: Any = 1.0,
+        emissionprob_prior: Concentration = 1.0,
         n_features: int | None = None,
         algorithm: str = "viterbi",
         random_state: Seed = None,
@@ -52,13 +90,13 @@ class CategoricalHMM(BaseHMM):
         params: str = "ste",
         init_params: str = "ste",
         implementation: str = "log",
-        topology: Any = "ergodic",
-        end_states: Any = None,
+        topology: str | Matrix = "ergodic",
+        end_states: ArrayLike | None = None,
         end_probabilities: bool = False,
         stationary: bool = False,
         training: str = "baum-welch",
-        frozen: Any = None,
-        label_groups: Any = None,
+        frozen: Frozen = None,
+        label_groups: ArrayLike | None = None,
         n_init: int = 1,
         accelerate: bool = True,
         n_threads: int | None = None,
@@ -66,37 +104,15 @@ class CategoricalHMM(BaseHMM):
     ) -> None:
         self._keep_settings(locals())
 
-    @property
-    def n_features(self) -> Any:
-        """The number of symbols."""
-        attributes, table = vars(self), self._letters["e"][0]
-        if attributes["n_features"] is None and table in attributes:
-            return np.shape(attributes[table])[-1]
-        return attributes["n_features"]
-
-    @n_features.setter
-    def n_features(self, value: int | None) -> None:
-        vars(self)["n_features"] = value
-
-    def _emission_from(self, attributes: dict[str, Any], n_features: int | None) -> Any:
-        if n_features not in (None, 1):
-            raise ValueError(
-                f"CategoricalHMM takes one column of symbols, but X has {n_features}. Use "
-                "MultinomialHMM for counts, or HMM(emissions.Categorical()) for several columns."
-            )
-        emission = Categorical(
-            vars(self)["n_features"], probabilities=attributes.get("emissionprob_")
-        )
-        return emission.checked(self.n_components, 1, _NAMES)
+    def _emission_from(self, attributes: Mapping[str, Any], n_features: int | None) -> Emission:
+        return symbols_of(self, n_features, attributes.get("emissionprob_"))
 
     def _with_prior(self, emission: Categorical) -> Categorical:
-        prior = self._dirichlet("emissionprob_prior", emission.probabilities[:, 0].shape)
-        if prior is not FLAT:
-            prior = prior.replace(concentration=prior.concentration[:, None])
-        return emission.replace(prior=prior)
-
-    def _write_emission(self, emission: Categorical) -> None:
-        self.emissionprob_ = emission.probabilities[:, 0].copy()
+        shape = emission.probabilities[:, 0].shape
+        prior = read_dirichlet("emissionprob_prior", self.emissionprob_prior, shape)
+        if prior is FLAT:
+            return emission
+        return emission.replace(prior=prior.replace(concentration=prior.concentration[:, None]))
 
 
 class MultinomialHMM(BaseHMM):
@@ -119,16 +135,19 @@ class MultinomialHMM(BaseHMM):
         What every training frame summed to.
     """
 
-    _letters = {"e": ("emissionprob_", "probabilities")}
-
-    n_trials: Any
+    _attributes = (
+        *CHAIN,
+        emitted("emissionprob_", "probabilities", "e"),
+        optional("n_trials_", lambda model: model.emission.seen_trials),
+    )
+    n_trials: ArrayLike | None
 
     def __init__(
         self,
         n_components: int = 1,
-        n_trials: Any = None,
-        startprob_prior: Any = 1.0,
-        transmat_prior: Any = 1.0,
+        n_trials: ArrayLike | None = None,
+        startprob_prior: Concentration = 1.0,
+        transmat_prior: Concentration = 1.0,
         algorithm: str = "viterbi",
         random_state: Seed = None,
         n_iter: int = 1000,
@@ -138,13 +157,13 @@ class MultinomialHMM(BaseHMM):
         init_params: str = "ste",
         implementation: str = "log",
         *,
-        topology: Any = "ergodic",
-        end_states: Any = None,
+        topology: str | Matrix = "ergodic",
+        end_states: ArrayLike | None = None,
         end_probabilities: bool = False,
         stationary: bool = False,
         training: str = "baum-welch",
-        frozen: Any = None,
-        label_groups: Any = None,
+        frozen: Frozen = None,
+        label_groups: ArrayLike | None = None,
         n_init: int = 1,
         accelerate: bool = True,
         n_threads: int | None = None,
@@ -152,17 +171,14 @@ class MultinomialHMM(BaseHMM):
     ) -> None:
         self._keep_settings(locals())
 
-    def _emission_from(self, attributes: dict[str, Any], n_features: int | None) -> Any:
+    def _emission_from(self, attributes: Mapping[str, Any], n_features: int | None) -> Emission:
         if n_features == 1:
             raise ValueError(
                 "MultinomialHMM takes counts of outcomes; for symbols use CategoricalHMM."
             )
         emission = Multinomial(self.n_trials, probabilities=attributes.get("emissionprob_"))
         emission.seen_trials = attributes.get("n_trials_")
-        return emission.checked(self.n_components, n_features, _NAMES)
-
-    def _write_emission(self, emission: Multinomial) -> None:
-        self.emissionprob_, self.n_trials_ = emission.probabilities.copy(), emission.seen_trials
+        return emission.checked(self.n_components, n_features, attribute_names(self._attributes))
 
 
 class PoissonHMM(BaseHMM):
@@ -184,15 +200,15 @@ class PoissonHMM(BaseHMM):
     lambdas_ : ndarray of shape (K, D)
     """
 
-    _letters = {"l": ("lambdas_", "rates")}
+    _attributes = (*CHAIN, emitted("lambdas_", "rates", "l"))
 
     def __init__(
         self,
         n_components: int = 1,
-        startprob_prior: Any = 1.0,
-        transmat_prior: Any = 1.0,
-        lambdas_prior: Any = 0.0,
-        lambdas_weight: Any = 0.0,
+        startprob_prior: Concentration = 1.0,
+        transmat_prior: Concentration = 1.0,
+        lambdas_prior: ArrayLike = 0.0,
+        lambdas_weight: ArrayLike = 0.0,
         algorithm: str = "viterbi",
         random_state: Seed = None,
         n_iter: int = 1000,
@@ -202,13 +218,13 @@ class PoissonHMM(BaseHMM):
         init_params: str = "stl",
         implementation: str = "log",
         *,
-        topology: Any = "ergodic",
-        end_states: Any = None,
+        topology: str | Matrix = "ergodic",
+        end_states: ArrayLike | None = None,
         end_probabilities: bool = False,
         stationary: bool = False,
         training: str = "baum-welch",
-        frozen: Any = None,
-        label_groups: Any = None,
+        frozen: Frozen = None,
+        label_groups: ArrayLike | None = None,
         n_init: int = 1,
         accelerate: bool = True,
         n_threads: int | None = None,
@@ -216,9 +232,9 @@ class PoissonHMM(BaseHMM):
     ) -> None:
         self._keep_settings(locals())
 
-    def _emission_from(self, attributes: dict[str, Any], n_features: int | None) -> Any:
+    def _emission_from(self, attributes: Mapping[str, Any], n_features: int | None) -> Emission:
         return Poisson(rates=attributes.get("lambdas_")).checked(
-            self.n_components, n_features, _NAMES
+            self.n_components, n_features, attribute_names(self._attributes)
         )
 
     def _with_prior(self, emission: Poisson) -> Poisson:
@@ -228,6 +244,3 @@ class PoissonHMM(BaseHMM):
             NON_NEGATIVE.check(name, prior[-1])
         gamma = Gamma.unchecked(shape=prior[0] + 1, rate=prior[1])
         return emission.replace(prior=gamma if np.any(prior) else None)
-
-    def _write_emission(self, emission: Poisson) -> None:
-        self.lambdas_ = emission.rates.copy()

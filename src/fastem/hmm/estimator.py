@@ -1,11 +1,20 @@
 """HMMs over any emission."""
 
-import copy
+from collections.abc import Mapping
 from typing import Any, Self
 
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..bayes.dirichlet import Concentration
 from ..data.checks import Seed
-from ..emissions import Emission
-from .base import BaseHMM
+from ..emissions.base import Emission, require_emission
+from ..estimator.attributes import (
+    EMISSION,
+)
+from ..estimator.naming import Frozen
+from ..hidden.arcs import Matrix
+from .base import CHAIN, BaseHMM
 
 
 class HMM(BaseHMM):
@@ -66,17 +75,18 @@ class HMM(BaseHMM):
         As for `GaussianMixture`.
     """
 
-    _letters = {"e": ("emission_", "components")}
+    _attributes = (*CHAIN, EMISSION)
 
     emission: Emission
+    emission_: Any  # each family has attributes of its own
 
     def __init__(
         self,
         emission: Emission,
         n_components: int = 1,
         *,
-        startprob_prior: Any = 1.0,
-        transmat_prior: Any = 1.0,
+        startprob_prior: Concentration = 1.0,
+        transmat_prior: Concentration = 1.0,
         algorithm: str = "viterbi",
         random_state: Seed = None,
         n_iter: int = 1000,
@@ -85,13 +95,13 @@ class HMM(BaseHMM):
         params: str = "ste",
         init_params: str = "ste",
         implementation: str = "log",
-        topology: Any = "ergodic",
-        end_states: Any = None,
+        topology: str | Matrix = "ergodic",
+        end_states: ArrayLike | None = None,
         end_probabilities: bool = False,
         stationary: bool = False,
         training: str = "baum-welch",
-        frozen: Any = None,
-        label_groups: Any = None,
+        frozen: Frozen = None,
+        label_groups: ArrayLike | None = None,
         n_init: int = 1,
         accelerate: bool = True,
         n_threads: int | None = None,
@@ -101,23 +111,26 @@ class HMM(BaseHMM):
 
     @classmethod
     def from_parameters(
-        cls, startprob: Any, transmat: Any, emission: Emission, endprob: Any = None, **settings: Any
+        cls,
+        startprob: ArrayLike,
+        transmat: Matrix,
+        emission: Emission,
+        endprob: ArrayLike | None = None,
+        **settings: Any,
     ) -> Self:
         """Return an HMM that is ready for use, and whose `fit` starts from these parameters."""
         settings = {"init_params": "", "end_probabilities": endprob is not None, **settings}
-        hmm = cls(emission, len(startprob), **settings)
-        hmm.startprob_, hmm.transmat_, hmm.emission_ = startprob, transmat, emission
-        if endprob is not None:
-            hmm.endprob_ = endprob
-        hmm._write_model(hmm._model())
-        return hmm
+        hmm = cls(emission, np.shape(startprob)[0], **settings)
+        return hmm._given(
+            startprob_=startprob, transmat_=transmat, endprob_=endprob, emission_=emission
+        )
 
-    def _emission_from(self, attributes: dict[str, Any], n_features: int | None) -> Any:
+    def _memory(self) -> int:
+        return self._emission_from({}, None).memory
+
+    def _emission_from(self, attributes: Mapping[str, Any], n_features: int | None) -> Emission:
         if attributes.get("emission_") is None:
-            emission = Emission.require(self.emission, "emission")
+            emission = require_emission(self.emission, "emission")
         else:
-            emission = Emission.require(attributes["emission_"], "emission_", complete=True)
+            emission = require_emission(attributes["emission_"], "emission_", complete=True)
         return emission.checked(self.n_components, n_features)
-
-    def _write_emission(self, emission: Any) -> None:
-        self.emission_ = copy.deepcopy(emission)

@@ -4,12 +4,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..data import read_sequences
+from ..data import Data, read_sequences
 from ..data.checks import check_integer
 from ..data.memory import zeros
+from ..emissions.members import forecast
 from ..estimator.threads import on_own_threads
 from ..exceptions import ImpossibleDataError
-from ..inference.scorer import Scorer
+from ..inference.hmm import HMMModel
+from ..parameters.tree import take
 from ..storage.files import Storable
 
 
@@ -38,10 +40,14 @@ class OnlineFilter(Storable):
     n_frames : int
     """
 
+    estimator: Any
+    log_state: np.ndarray | None  # as a state that is all but ruled out may come back
+    recent: np.ndarray | None  # the frames that the emission still depends on
+    log_likelihood: float
+    n_frames: int
+
     def __init__(self, estimator: Any) -> None:
-        self.estimator = estimator
-        self.log_state: np.ndarray | None = None  # a state that is all but ruled out may come back
-        self.recent: np.ndarray | None = None  # the frames that the emission still depends on
+        self.estimator, self.log_state, self.recent = estimator, None, None
         self.log_likelihood, self.n_frames = 0.0, 0
 
     @property
@@ -55,7 +61,7 @@ class OnlineFilter(Storable):
         return self.estimator.n_threads
 
     @on_own_threads
-    def update(self, X: Any) -> np.ndarray:
+    def update(self, X: Data) -> np.ndarray:
         """Take the next frames, (n, D), and return their filtered distributions, (n, K).
 
         A single frame, (D,) or a scalar, gives (K,). For one column, a vector is n frames.
@@ -68,10 +74,10 @@ class OnlineFilter(Storable):
         history = raw.X
         if model.emission.memory and self.recent is not None:
             history = np.vstack([self.recent, raw.X])
-            data = model.arrange(read_sequences(history))
-            data = data.stretches(np.array([len(self.recent)]), raw.lengths)
+            data = model.arrange(read_sequences(history).replace(names=raw.names))
+            data = data.stretches(np.array([len(self.recent)]), raw.sizes)
         filtered = np.zeros((len(data), model.n_components))
-        block = next(model.blocks(Scorer(model.emission, data, np.float64)))
+        block = next(model.blocks(model.scorer(data, np.float64)))
         gained, state = block.resume(self.log_state, filtered)
         if not gained > -np.inf:
             frame = self.n_frames + (filtered.sum(axis=1) > 0.5).argmin()
@@ -87,7 +93,7 @@ class OnlineFilter(Storable):
         return first_of(look_ahead(self.estimator._model(), filtered, [self.recent], n_steps))
 
 
-def look_ahead(model: Any, filtered: np.ndarray | None, recent: Any, n_steps: int) -> Forecast:
+def look_ahead(model: HMMModel, filtered: np.ndarray | None, recent: Any, n_steps: int) -> Forecast:
     """Forecast n sequences. The result's arrays have a first axis for the sequence.
 
     Parameters
@@ -99,29 +105,33 @@ def look_ahead(model: Any, filtered: np.ndarray | None, recent: Any, n_steps: in
         Each sequence's last frames. Only an emission with memory reads them.
     n_steps : int
     """
-    chain, emission, K = model.chain, model.emission, model.n_components
+    chain, emission, K = model.point, model.emission, model.n_components
     matrix, n = chain.arcs.to_matrix(chain.arc_weights), 1 if filtered is None else len(filtered)
     states = zeros((n, check_integer("n_steps", n_steps, 1), K))
     for step in range(n_steps):
-        ahead = chain.start[None] if filtered is None else filtered @ matrix
+        ahead = chain.startprob[None] if filtered is None else filtered @ matrix
         totals = ahead.sum(axis=1, keepdims=True)
         if not totals.all():
             raise ValueError(f"The sequence is sure to end within {step + 1} frames.")
         states[:, step] = filtered = ahead / totals
     if not emission.memory:  # a frame depends on its state alone, so one call serves for all
-        frames = emission.forecast(states.reshape(-1, K), matrix, np.empty((0, 0)))
+        frames = forecast(
+            emission, model.by_component(states.reshape(-1, K)), matrix, np.empty((0, 0))
+        )
         return Forecast(
             states, None if frames is None else frames.reshape(n, n_steps, *frames.shape[1:])
         )
+    if model.component_of is not None:  # the past is carried forward for each state
+        emission = take(emission, model.component_of)
     expected = []
     for own, past in zip(states, recent, strict=True):
         if past is None or len(past) < emission.memory:
             raise ValueError(f"This emission needs {emission.memory} frames to forecast from.")
-        expected.append(emission.forecast(own, matrix, past))
+        expected.append(forecast(emission, own, matrix, past))
     return Forecast(states, None if expected[0] is None else np.array(expected))
 
 
-def first_of(forecast: Forecast) -> Forecast:
+def first_of(several: Forecast) -> Forecast:
     """Return the first sequence's forecast."""
-    states, observations = forecast
+    states, observations = several
     return Forecast(states[0], None if observations is None else observations[0])

@@ -1,19 +1,20 @@
 """Inference on a matrix of log-emissions, for toolkits that have emissions of their own."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from .._core import kernels
-from ..data import Dataset
+from ..data import Data, Dataset
 from ..data.checks import check_array, require_all
 from ..data.reading import scan
 from ..data.sequences import join_sequences
 from ..estimator.threads import on_threads
-from ..hidden.arcs import read_matrix
+from ..hidden.arcs import Matrix, read_matrix
 from ..hidden.chain import Chain
 from ..inference.cuts import COUNTS
 from ..inference.passes import BEST_PATH, SMOOTH, Block
+from ..inference.scorer import Scorer
 from ..parameters.constraints import NON_NEGATIVE
 
 
@@ -33,7 +34,7 @@ class Smoothed(NamedTuple):
 
     log_likelihood: float
     posteriors: np.ndarray
-    transitions: Any
+    transitions: Matrix
     log_likelihoods: np.ndarray
 
 
@@ -54,12 +55,12 @@ class BestPath(NamedTuple):
 
 
 def forward_backward(
-    log_emissions: Any,
-    startprob: Any,
-    transmat: Any,
-    lengths: Any = None,
+    log_emissions: Data,
+    startprob: ArrayLike,
+    transmat: Matrix,
+    lengths: ArrayLike | None = None,
     *,
-    endprob: Any = None,
+    endprob: ArrayLike | None = None,
     n_threads: int | None = None,
 ) -> Smoothed:
     """Return the log-likelihood, the posteriors and the expected transitions.
@@ -87,12 +88,12 @@ def forward_backward(
 
 
 def viterbi(
-    log_emissions: Any,
-    startprob: Any,
-    transmat: Any,
-    lengths: Any = None,
+    log_emissions: Data,
+    startprob: ArrayLike,
+    transmat: Matrix,
+    lengths: ArrayLike | None = None,
     *,
-    endprob: Any = None,
+    endprob: ArrayLike | None = None,
     n_threads: int | None = None,
 ) -> BestPath:
     """Return the likeliest path through each sequence. The arguments are `forward_backward`'s."""
@@ -103,17 +104,13 @@ def viterbi(
     return BestPath(float(scores.sum()), path, scores)
 
 
-class _GivenScores:
-    """Stands in for a scorer, when the data are themselves the scores."""
-
-    def __init__(self, frames: Dataset) -> None:
-        self.frames, self.dtype, self.core = frames, frames.dtype, kernels(frames.dtype)
-
-    def inputs(self, rows: slice) -> tuple[Any, np.ndarray, bool]:
-        return self.core.Given(self.frames.n_features), self.frames.values(rows, self.dtype), False
-
-
-def _bind(log_emissions: Any, startprob: Any, transmat: Any, lengths: Any, endprob: Any) -> Block:
+def _bind(
+    log_emissions: Data,
+    startprob: ArrayLike,
+    transmat: Matrix,
+    lengths: ArrayLike | None,
+    endprob: ArrayLike | None,
+) -> Block:
     matrix, lengths, _ = join_sequences(log_emissions, lengths)
     data = Dataset(matrix, *scan(matrix), lengths=lengths)
     if data.has_missing or data.ranges[1].max() == np.inf:
@@ -134,5 +131,5 @@ def _bind(log_emissions: Any, startprob: Any, transmat: Any, lengths: Any, endpr
     if end is not None:
         require_all((end >= 0) & (end <= 1), "endprob", end, "from 0 to 1")
     which, rows = slice(0, len(lengths)), slice(0, len(matrix))
-    chain, data = Chain(start, arcs, transitions, end), arcs.with_precision(data)
-    return Block(_GivenScores(data), chain, which, rows, (None, None))
+    chain, data = Chain(arcs, start, transitions, may_end=end), arcs.with_precision(data)
+    return Block(Scorer(None, data), chain, which, rows, (None, None))

@@ -1,24 +1,36 @@
 """Gaussian and Gaussian-mixture HMMs, with hmmlearn's interface."""
 
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, cast
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from ..bayes.dirichlet import Concentration, read_dirichlet
 from ..bayes.normal import Normal
 from ..data.checks import (
     Seed,
     check_array,
     check_broadcast,
-    check_choice,
     check_integer,
     check_number,
 )
 from ..emissions import Gaussian, MixtureOf
-from ..parameters import covariances as forms
-from ..parameters.constraints import COVARIANCE, NON_NEGATIVE, POSITIVE
-from .base import BaseHMM
-
-_NAMES = {"means": "means_", "covariances": "covars_", "weights": "weights_"}
+from ..emissions.base import Emission
+from ..estimator.attributes import (
+    FLOOR,
+    Attribute,
+    attribute_names,
+    compact_covariances,
+    emitted,
+    optional,
+)
+from ..estimator.naming import Frozen
+from ..hidden.arcs import Matrix
+from ..parameters import matrices
+from ..parameters.constraints import NON_NEGATIVE
+from ..parameters.covariances import read_form
+from .base import CHAIN, BaseHMM
 
 
 def _shared_by_columns(name: str, prior: np.ndarray) -> np.ndarray:
@@ -27,38 +39,43 @@ def _shared_by_columns(name: str, prior: np.ndarray) -> np.ndarray:
     return prior[..., 0]
 
 
-class _GaussianFrontEnd(BaseHMM):
-    covariance_type: str
-    min_covar: float | None
-    means_prior: Any
-    means_weight: Any
-    covars_prior: Any
-    covars_weight: Any
-
-    def _gaussian(self, means: Any, covariances: Any) -> Gaussian:
-        gaussian = Gaussian(self.covariance_type, means=means, covariances=covariances)
-        if self.min_covar is not None:
-            gaussian.least_variance = check_number("min_covar", self.min_covar)
-        return gaussian if means is None else gaussian.with_floor(vars(self).get("variance_floor_"))
-
-    def _prior(self, shape: tuple[int, ...], scatter: np.ndarray, counts: Any) -> Normal | None:
-        """Return the prior on Gaussians whose means have this shape, or None if it is flat."""
-        means = self._per_state("means_prior", shape)
-        weights = check_array("means_weight", self.means_weight)
-        if weights.ndim == len(shape):  # hmmlearn takes these as a column
-            weights = _shared_by_columns("means_weight", weights)
-        weights = check_broadcast("means_weight", weights, shape[:-1])
-        NON_NEGATIVE.check("means_weight", weights)
-        if not (weights.any() or scatter.any() or np.any(counts)):
-            return None
-        scatter = scatter.reshape(-1, *scatter.shape[len(shape) - 1 :])
-        if forms.diagonal(scatter).min() < 0:
-            raise ValueError("covars_prior and covars_weight must not take away from a variance.")
-        counts = np.broadcast_to(counts, shape[:-1]).ravel()
-        return Normal.from_counts(means.reshape(-1, shape[-1]), weights.ravel(), scatter, counts)
+def _gaussian(hmm: "GaussianHMM | GMMHMM", means: Any, covariances: Any) -> Gaussian:
+    gaussian = Gaussian(hmm.covariance_type, means=means, covariances=covariances)
+    if hmm.min_covar is not None:
+        gaussian.least_variance = check_number("min_covar", hmm.min_covar)
+    return gaussian if means is None else gaussian.with_floor(vars(hmm).get("variance_floor_"))
 
 
-class GaussianHMM(_GaussianFrontEnd):
+def _prior(
+    hmm: "GaussianHMM | GMMHMM", shape: tuple[int, ...], scatter: np.ndarray, counts: np.ndarray
+) -> Normal | None:
+    """Return the prior on Gaussians whose means have this shape, or None if it is flat."""
+    means = hmm._per_state("means_prior", shape)
+    weights = check_array("means_weight", hmm.means_weight)
+    if weights.ndim == len(shape):  # hmmlearn takes these as a column
+        weights = _shared_by_columns("means_weight", weights)
+    weights = check_broadcast("means_weight", weights, shape[:-1])
+    NON_NEGATIVE.check("means_weight", weights)
+    if not (weights.any() or scatter.any() or counts.any()):
+        return None
+    if matrices.diagonal(scatter).min() < 0:
+        raise ValueError("covars_prior and covars_weight must not take away from a variance.")
+    return Normal.from_counts(means.reshape(-1, shape[-1]), weights.ravel(), scatter, counts)
+
+
+def _grouped_covariances(model: Any) -> np.ndarray:
+    """Return the compact covariances of a mixture's Gaussians, with an axis for the state."""
+    gaussian, (K, M) = model.emission.components, model.emission.weights.shape
+    compact = gaussian.form.compact(gaussian.covariances)
+    return compact.reshape(_grouped_shape(gaussian.covariance_type, K, M, gaussian.n_features))
+
+
+def _grouped_shape(covariance_type: str, K: int, M: int, D: int | None) -> tuple[Any, ...]:
+    """Return the compact shape of each state's covariances, after an axis for the state."""
+    return K, *read_form(covariance_type).shape(M, D)
+
+
+class GaussianHMM(BaseHMM):
     """An HMM with Gaussian emissions.
 
     Parameters
@@ -80,22 +97,34 @@ class GaussianHMM(_GaussianFrontEnd):
     ----------
     means_ : ndarray of shape (K, D)
     covars_ : ndarray of shape (K, D, D)
-        It can also be set in the type's own shape: (K, D), (D, D) if tied, or (K,).
+        It can also be set in the type's own shape: (K, D), (D, D) if tied, or (K,). As in
+        hmmlearn, it can be edited in place only if the type is "full", and is otherwise a copy.
     """
 
-    _letters = {"m": ("means_", "means"), "c": ("covars_", "covariances")}
+    _attributes = (
+        *CHAIN,
+        emitted("means_", "means", "m"),
+        Attribute("covars_", compact_covariances, "covariances", "c"),
+        FLOOR,
+    )
+    covariance_type: str
+    min_covar: float | None
+    means_prior: ArrayLike
+    means_weight: ArrayLike
+    covars_prior: ArrayLike
+    covars_weight: ArrayLike
 
     def __init__(
         self,
         n_components: int = 1,
         covariance_type: str = "diag",
         min_covar: float | None = None,
-        startprob_prior: Any = 1.0,
-        transmat_prior: Any = 1.0,
-        means_prior: Any = 0,
-        means_weight: Any = 0,
-        covars_prior: Any = 0,
-        covars_weight: Any = 1,
+        startprob_prior: Concentration = 1.0,
+        transmat_prior: Concentration = 1.0,
+        means_prior: ArrayLike = 0,
+        means_weight: ArrayLike = 0,
+        covars_prior: ArrayLike = 0,
+        covars_weight: ArrayLike = 1,
         algorithm: str = "viterbi",
         random_state: Seed = None,
         n_iter: int = 1000,
@@ -105,13 +134,13 @@ class GaussianHMM(_GaussianFrontEnd):
         init_params: str = "stmc",
         implementation: str = "log",
         *,
-        topology: Any = "ergodic",
-        end_states: Any = None,
+        topology: str | Matrix = "ergodic",
+        end_states: ArrayLike | None = None,
         end_probabilities: bool = False,
         stationary: bool = False,
         training: str = "baum-welch",
-        frozen: Any = None,
-        label_groups: Any = None,
+        frozen: Frozen = None,
+        label_groups: ArrayLike | None = None,
         n_init: int = 1,
         accelerate: bool = True,
         n_threads: int | None = None,
@@ -121,47 +150,48 @@ class GaussianHMM(_GaussianFrontEnd):
 
     @property
     def covars_(self) -> np.ndarray:
-        """The covariances as full matrices. This is a copy: assign to change them."""
+        """The covariances as full matrices."""
         if "covars_" not in vars(self):
             raise AttributeError(f"This {type(self).__name__} has no covars_ yet.")
-        return forms.as_matrices(self._emission_from(vars(self), None).covariances)
+        stored, gaussian = (
+            vars(self)["covars_"],
+            cast(Gaussian, self._emission_from(vars(self), None)),
+        )
+        is_as_stored = stored.ndim == 3 and not (gaussian.is_diagonal or gaussian.form.is_shared)
+        return stored if is_as_stored else matrices.as_matrices(gaussian.covariances)
 
     @covars_.setter
-    def covars_(self, covariances: Any) -> None:
+    def covars_(self, covariances: ArrayLike) -> None:
         vars(self)["covars_"] = check_array("covars_", covariances)
 
-    def _emission_from(self, attributes: dict[str, Any], n_features: int | None) -> Any:
-        covariances = attributes.get("covars_")
-        if covariances is not None and forms.is_diagonal(self.covariance_type):
-            if self.covariance_type == "spherical" and covariances.size == self.n_components:
+    def _emission_from(self, attributes: Mapping[str, Any], n_features: int | None) -> Emission:
+        covariances, form = attributes.get("covars_"), read_form(self.covariance_type)
+        if covariances is not None and form.is_diagonal:
+            if form.shape(covariances.size, None) == (self.n_components,):
                 covariances = covariances.ravel()
             elif covariances.ndim == 3 and covariances.shape[1] == covariances.shape[2]:
-                variances = forms.diagonal(covariances)  # as `covars_` gave them out
-                if (forms.as_matrices(variances) == covariances).all():
+                variances = matrices.diagonal(covariances)  # as `covars_` gave them out
+                if (matrices.as_matrices(variances) == covariances).all():
                     covariances = variances
-        gaussian = self._gaussian(attributes.get("means_"), covariances)
-        return gaussian.checked(self.n_components, n_features, _NAMES)
+        gaussian = _gaussian(self, attributes.get("means_"), covariances)
+        return gaussian.checked(self.n_components, n_features, attribute_names(self._attributes))
 
     def _with_prior(self, emission: Gaussian) -> Gaussian:
         settings = self.means_prior, self.means_weight, self.covars_prior, self.covars_weight
         if all(isinstance(value, int | float) for value in settings) and settings == (0, 0, 0, 1):
             return emission.replace(prior=None)  # checking the defaults would slow a small fit
         K, D = emission.means.shape
-        if self.covariance_type == "spherical" and np.shape(self.covars_prior) == (K,):
+        if np.shape(self.covars_prior) == emission.form.shape(K, D) == (K,):
             scatter = np.tile(self._per_state("covars_prior", (K, 1)), D)
         else:
             scatter = self._per_state("covars_prior", emission.covariances.shape)
         weights = check_broadcast("covars_weight", self.covars_weight, (K,))
         counts = np.maximum(weights - (1 if emission.is_diagonal else D), 0)
-        share = 1 / K if self.covariance_type == "tied" else 1
-        return emission.replace(prior=self._prior((K, D), scatter * share, counts * share))
-
-    def _write_emission(self, emission: Gaussian) -> None:
-        self.means_, self.variance_floor_ = emission.means.copy(), emission.floor
-        vars(self)["covars_"] = forms.compact(emission.covariances, self.covariance_type)
+        share = 1 / emission.form.n_tied(K)
+        return emission.replace(prior=_prior(self, (K, D), scatter * share, counts * share))
 
 
-class GMMHMM(_GaussianFrontEnd):
+class GMMHMM(BaseHMM):
     """An HMM whose states each emit a Gaussian mixture.
 
     Parameters
@@ -191,12 +221,19 @@ class GMMHMM(_GaussianFrontEnd):
         (K, M, D) if diag, (K, M, D, D) if full, (K, D, D) if tied and (K, M) if spherical.
     """
 
-    _letters = {
-        "w": ("weights_", "weights"),
-        "m": ("means_", "means"),
-        "c": ("covars_", "covariances"),
-    }
-
+    _attributes = (
+        *CHAIN,
+        emitted("weights_", "weights", "w"),
+        emitted("means_", "means", "m"),
+        Attribute("covars_", _grouped_covariances, "covariances", "c"),
+        optional("variance_floor_", lambda model: model.emission.components.floor),
+    )
+    covariance_type: str
+    min_covar: float | None
+    weights_prior: Concentration
+    means_weight: ArrayLike
+    covars_prior: ArrayLike | None
+    covars_weight: ArrayLike | None
     n_mix: int
 
     def __init__(
@@ -204,13 +241,13 @@ class GMMHMM(_GaussianFrontEnd):
         n_components: int = 1,
         n_mix: int = 1,
         min_covar: float | None = None,
-        startprob_prior: Any = 1.0,
-        transmat_prior: Any = 1.0,
-        weights_prior: Any = 1.0,
-        means_prior: Any = 0.0,
-        means_weight: Any = 0.0,
-        covars_prior: Any = None,
-        covars_weight: Any = None,
+        startprob_prior: Concentration = 1.0,
+        transmat_prior: Concentration = 1.0,
+        weights_prior: Concentration = 1.0,
+        means_prior: ArrayLike = 0.0,
+        means_weight: ArrayLike = 0.0,
+        covars_prior: ArrayLike | None = None,
+        covars_weight: ArrayLike | None = None,
         algorithm: str = "viterbi",
         covariance_type: str = "diag",
         random_state: Seed = None,
@@ -221,13 +258,13 @@ class GMMHMM(_GaussianFrontEnd):
         init_params: str = "stmcw",
         implementation: str = "log",
         *,
-        topology: Any = "ergodic",
-        end_states: Any = None,
+        topology: str | Matrix = "ergodic",
+        end_states: ArrayLike | None = None,
         end_probabilities: bool = False,
         stationary: bool = False,
         training: str = "baum-welch",
-        frozen: Any = None,
-        label_groups: Any = None,
+        frozen: Frozen = None,
+        label_groups: ArrayLike | None = None,
         n_init: int = 1,
         accelerate: bool = True,
         n_threads: int | None = None,
@@ -235,70 +272,47 @@ class GMMHMM(_GaussianFrontEnd):
     ) -> None:
         self._keep_settings(locals())
 
-    def _covars_shape(self, D: int | None) -> tuple[Any, ...]:
-        K, M = self.n_components, self.n_mix
-        shapes = {"full": (K, M, D, D), "tied": (K, D, D), "diag": (K, M, D), "spherical": (K, M)}
-        return shapes[check_choice("covariance_type", self.covariance_type, shapes)]
+    def _per_component(self, values: np.ndarray) -> np.ndarray:
+        """Turn values for each state's covariances into values for each of all the components."""
+        if read_form(self.covariance_type).is_shared:
+            return np.repeat(values, self.n_mix, axis=0)
+        return values.reshape(-1, *values.shape[2:])
 
-    def _per_component(self, covars: np.ndarray) -> np.ndarray:
-        if self.covariance_type == "tied":
-            return np.repeat(covars, self.n_mix, axis=0)
-        return covars.reshape(-1, *covars.shape[2:])
-
-    def _emission_from(self, attributes: dict[str, Any], n_features: int | None) -> Any:
+    def _emission_from(self, attributes: Mapping[str, Any], n_features: int | None) -> Emission:
         K, M = self.n_components, check_integer("n_mix", self.n_mix, 1)
         means, covars = attributes.get("means_"), attributes.get("covars_")
         if means is not None:
             means = check_array("means_", means, (K, M, n_features)).reshape(K * M, -1)
             n_features = means.shape[1]
         if covars is not None:
-            covars = check_array("covars_", covars, self._covars_shape(n_features))
-            (POSITIVE if forms.is_diagonal(self.covariance_type) else COVARIANCE).check(
-                "covars_", covars
+            covars = check_array(
+                "covars_", covars, _grouped_shape(self.covariance_type, K, M, n_features)
             )
+            read_form(self.covariance_type).check("covars_", covars)
             covars = self._per_component(covars)
-        mixtures = MixtureOf(self._gaussian(means, covars), M, weights=attributes.get("weights_"))
-        return mixtures.checked(K, n_features, _NAMES)
+        mixtures = MixtureOf(_gaussian(self, means, covars), M, weights=attributes.get("weights_"))
+        return mixtures.checked(K, n_features, attribute_names(self._attributes))
 
     def _with_prior(self, emission: MixtureOf) -> MixtureOf:
         gaussian, (K, M) = emission.components, emission.weights.shape
-        D, shape = gaussian.means.shape[1], self._covars_shape(gaussian.means.shape[1])
-        scatter, counts = np.zeros(gaussian.covariances.shape), np.zeros(K * M)
-        if gaussian.is_diagonal:
-            n_shared = D if self.covariance_type == "spherical" else 1
-            if self.covars_weight is not None:
-                scales = self._per_component(
-                    check_broadcast("covars_weight", self.covars_weight, shape)
-                )
-                scatter += 2 * scales.reshape(K * M, -1) / n_shared
-            if self.covars_prior is not None:
-                shapes = check_broadcast("covars_prior", self.covars_prior, shape)
-                shapes = _shared_by_columns("covars_prior", shapes.reshape(K * M, -1))
-                counts += 1 + 2 * (shapes + 1) / n_shared
-        else:
-            n_shared = M if self.covariance_type == "tied" else 1
-            if self.covars_prior is not None:
-                scatter += (
-                    self._per_component(check_broadcast("covars_prior", self.covars_prior, shape))
-                    / n_shared
-                )
-            if self.covars_weight is not None:
-                dofs = self._per_component(
-                    check_broadcast("covars_weight", self.covars_weight, shape[:-2])
-                )
-                counts += 1 + (dofs + D + 1) / n_shared
-        prior = self._prior(
-            (K, M, D), scatter.reshape(K, M, *scatter.shape[1:]), counts.reshape(K, M)
-        )
-        return emission.replace(
-            components=gaussian.replace(prior=prior), prior=self._dirichlet("weights_prior", (K, M))
-        )
+        D = gaussian.means.shape[1]
+        shape = _grouped_shape(self.covariance_type, K, M, D)
+        n_shared = gaussian.form.n_pooled(D) * gaussian.form.n_tied(K * M)
 
-    def _write_emission(self, emission: MixtureOf) -> None:
-        arrays = emission.arrays()
-        index: Any = {"tied": np.s_[:, 0], "spherical": np.s_[..., 0]}.get(
-            self.covariance_type, ...
+        def spread(name: str, shape: tuple[int, ...]) -> np.ndarray:
+            return self._per_component(check_broadcast(name, getattr(self, name), shape))
+
+        scatter, counts = np.zeros(gaussian.covariances.shape), np.zeros(K * M)
+        if self.covars_weight is not None and gaussian.is_diagonal:
+            scatter += 2 * spread("covars_weight", shape).reshape(K * M, -1) / n_shared
+        elif self.covars_weight is not None:
+            counts += 1 + (spread("covars_weight", shape[:-2]) + D + 1) / n_shared
+        if self.covars_prior is not None and gaussian.is_diagonal:
+            shapes = spread("covars_prior", shape).reshape(K * M, -1)
+            counts += 1 + 2 * (_shared_by_columns("covars_prior", shapes) + 1) / n_shared
+        elif self.covars_prior is not None:
+            scatter += spread("covars_prior", shape) / n_shared
+        return emission.replace(
+            components=gaussian.replace(prior=_prior(self, (K, M, D), scatter, counts)),
+            prior=read_dirichlet("weights_prior", self.weights_prior, (K, M)),
         )
-        self.weights_, self.means_ = arrays["weights"].copy(), arrays["means"].copy()
-        self.covars_ = arrays["covariances"][index].copy()
-        self.variance_floor_ = emission.components.floor

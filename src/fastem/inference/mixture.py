@@ -1,136 +1,139 @@
-"""A mixture's parameters, E-step and M-step."""
+"""The passes of a mixture over rows."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, cast
 
 import numpy as np
 
-from .._core import kernels, thread_count
+from .._core import Kernels, thread_count
 from .._core.blas import serial_blas
-from ..bayes.dirichlet import FLAT, Dirichlet
 from ..data import Dataset
 from ..data.dataset import part
 from ..data.memory import require_memory, zeros
 from ..em.statistics import Statistics
+from ..emissions.base import Emission
 from ..emissions.compiled import log
+from ..emissions.variational import VariationalGaussian
 from ..exceptions import ImpossibleDataError
-from ..parameters.constraints import SIMPLEX
+from ..hidden.posterior import Posterior
+from ..hidden.weights import Weights
 from .model import LatentModel
 from .scorer import Scorer
 
 LIGHT_WEIGHT = 2.0**-14
 
 
-@dataclass(eq=False, kw_only=True)
-class MixtureModel(LatentModel):
-    """Weights over an emission's components.
+@dataclass(eq=False, repr=False)
+class MixtureModel(LatentModel[Weights]):
+    """Weights over an emission's components. The rows of a sequence are taken as independent.
 
     Attributes
     ----------
-    weights : ndarray of shape (K,)
-    weights_prior : Dirichlet
     top_n : int
         If not 0, each row goes only to this many of its best components.
     """
 
-    unit = "component"
-    own_names = ["weights"]
-
-    weights: np.ndarray
-    weights_prior: Dirichlet = FLAT
     top_n: int = 0
 
-    @property
-    def n_components(self) -> int:
-        return len(self.weights)
+    @classmethod
+    def of(cls, weights: np.ndarray, emission: Emission) -> "MixtureModel":
+        """Return the plain mixture that has these parameters."""
+        return cls(Weights(weights), emission)
 
     @property
-    def n_parameters(self) -> int:
-        n_weights = int(self._is_free("weights").sum()) if self.frozen else len(self.weights)
-        return max(0, n_weights - 1) + self.emission.n_parameters
+    def weights(self) -> np.ndarray:
+        """The weights, (K,), or their expectations."""
+        return self.point.weights
 
     @property
-    def log_prior(self) -> float:
-        return self.weights_prior.log_kernel(self.weights) + self.emission.log_prior
+    def predictive(self) -> "MixtureModel":
+        """The distribution of a new row: for a posterior, with the parameters integrated out."""
+        if not isinstance(self.hidden, Posterior):
+            return self
+        emission = cast(VariationalGaussian, self.emission).predictive
+        return self.replace(hidden=self.point, emission=emission)
 
-    @property
-    def is_monotone(self) -> bool:
-        return super().is_monotone and self.weights_prior.is_bounded
+    def _pass(self, scorer: Scorer, rows: slice, weighted: bool) -> "Kernels.MixturePass":
+        data = scorer.data
+        weights = part(data.weights, rows) if weighted else None
+        return scorer.core.MixturePass(*scorer.inputs(rows), weights, *self._labels(data, rows))
 
-    # Passes over the data.
+    # The E-step.
 
-    def expect(self, data: Dataset) -> Statistics:
-        return super().expect(data.unordered())
-
-    def expect_once(self, data: Dataset) -> Statistics:
-        return super().expect_once(data.unordered())
-
-    def _pass(self, scorer: Scorer, rows: slice, weighted: bool) -> tuple[Any, np.ndarray]:
-        frames = scorer.frames
-        kernel, X, has_missing = scorer.inputs(rows)
-        weights = part(frames.weights, rows) if weighted else None
-        annotations = self._annotations(frames, rows)
-        return scorer.core.MixturePass(kernel, X, has_missing, weights, *annotations), X
-
-    def _skipping(self, rounding: float) -> tuple[float, Any]:
+    def skipping(self, rounding: float) -> tuple[float, Any]:
         if self.top_n:
             return rounding, slice(0)  # any component may be left with nothing
-        is_possible: Any = ...
-        if (smallest := self.weights[self.weights.argmin()]) == 0:
-            is_possible = self.weights > 0
-            smallest = self.weights[is_possible].min()
+        weights, is_possible = self.weights, cast(Any, ...)
+        if isinstance(self.hidden, Posterior):  # its empty components must not lower the threshold
+            counts = self.hidden.learnt("weights")
+            weights = weights[counts >= min(1, counts.max())]
+        if (smallest := weights[weights.argmin()]) == 0:
+            is_possible = weights > 0
+            smallest = weights[is_possible].min()
         # A light component's count is small, so less may be left out of it.
         return rounding * min(1.0, smallest / LIGHT_WEIGHT), is_possible
 
+    def expect(self, data: Dataset, recount: bool = True) -> Statistics:
+        return super().expect(data.unordered(), recount)
+
     def _sum_up(self, scorer: Scorer, threshold: float) -> Statistics:
-        frames = scorer.frames
-        total: Any = 0
-        for rows in frames.spans(scorer.width):
+        data, total = scorer.data, cast(Statistics, 0)
+        for rows in data.spans(scorer.width):
             total += self._sum_block(scorer, threshold, rows)
-        total.weight = frames.total_weight
+        total.weight = data.total_weight
         if not total.log_likelihood > -np.inf:
-            raise self._impossible(frames, frames.weights)
+            raise self._impossible(data, data.weights)
         return total
 
     def _sum_block(self, scorer: Scorer, threshold: float, rows: slice) -> Statistics:
-        run, X = self._pass(scorer, rows, weighted=True)
-        posteriors, n_threads = scorer.posterior_buffer(X), thread_count()
-        totals = run.infer(self.weights, n_threads, threshold, self.top_n, None, posteriors)
-        if scorer.frames.weights is not None:
-            totals *= scorer.frames.weight_scale
+        run, posteriors = self._pass(scorer, rows, True), scorer.posterior_buffer(rows)
+        totals = run.infer(self.weights, thread_count(), threshold, self.top_n, None, posteriors)
+        if scorer.data.weights is not None:
+            totals *= scorer.data.weight_scale
         return self.unpack(scorer, totals, rows, posteriors)
 
     def unpack(self, scorer: Scorer, totals: np.ndarray, *block: Any) -> Statistics:
-        """Name a pass's totals. An emission without a kernel needs the rows and the posteriors."""
         return Statistics(log_likelihood=float(totals[0]), **scorer.statistics(totals[1:], *block))
 
-    def _infer(self, frames: Dataset, output: str) -> tuple[np.ndarray, float]:
-        """Return one of the kernel's outputs for every row, and the rows' log-likelihood."""
-        scorer = Scorer(self.emission, frames)
-        result: np.ndarray
+    # Results for rows.
+
+    def _infer(self, data: Dataset, output: str) -> np.ndarray:
+        """Return one of the kernel's outputs for every row."""
+        if data.is_scattered:
+            width = self.n_components if output == "posteriors" else 1
+            return data.joined(
+                lambda piece: self._infer(piece, output), data.X.dtype.itemsize * width
+            )
+        scorer, weights = self.scorer(data), self.weights
         if output == "posteriors":
-            result = zeros((len(frames), len(self.weights)), scorer.dtype)
+            result = zeros((len(data), len(weights)), scorer.dtype)
         else:
-            result = np.empty(len(frames.X), np.int64 if output == "choices" else scorer.dtype)
-        total, n_threads = 0.0, thread_count()
-        for rows in frames.spans(scorer.width):
-            run = self._pass(scorer, rows, weighted=False)[0]
-            totals = run.infer(self.weights, n_threads, None, self.top_n, **{output: result[rows]})
-            total += totals.item()
-        return result, total
+            result = np.empty(len(data.X), np.int64 if output == "choices" else scorer.dtype)
+        for rows in data.spans(scorer.width):
+            run = self._pass(scorer, rows, False)
+            totals = run.infer(weights, thread_count(), None, self.top_n, **{output: result[rows]})
+            if output != "log_densities" and not totals.item() > -np.inf:
+                raise self._impossible(data)
+        return result
 
-    def _impossible(self, frames: Dataset, weights: Any = None) -> Exception:
+    def _impossible(self, data: Dataset, weights: np.ndarray | None = None) -> Exception:
         """Return the error that names the first impossible row, of those that have weight."""
-        is_impossible = ~(self.log_densities(frames) > -np.inf)
+        is_impossible = ~(self.log_densities(data) > -np.inf)
         row = (is_impossible if weights is None else is_impossible & (weights > 0)).argmax()
-        kind = "" if frames.labels is None or frames.labels[row] < 0 else " with its label"
-        return ImpossibleDataError(f"No component{kind} can produce {frames.place(int(row))}.")
+        kind = "" if data.labels is None or data.labels[row] < 0 else " with its label"
+        return ImpossibleDataError(f"No component{kind} can produce {data.place(row)}.")
 
-    def log_densities(self, frames: Dataset) -> np.ndarray:
+    def log_densities(self, data: Dataset) -> np.ndarray:
         """Return each row's log-density, (n,)."""
-        if frames.is_scattered:
-            return frames.joined(lambda piece: self.log_densities(piece), 8)
-        return self._infer(frames, "log_densities")[0]
+        return self.predictive._infer(data, "log_densities")
+
+    def posteriors(self, data: Dataset) -> np.ndarray:
+        """Return each row's posterior over the components, (n, K)."""
+        return self.in_expectation()[0]._infer(data, "posteriors")
+
+    def choices(self, data: Dataset) -> np.ndarray:
+        """Return each row's likeliest component, (n,)."""
+        return self.in_expectation()[0]._infer(data, "choices")
 
     def item_scores(self, data: Dataset) -> np.ndarray:
         densities = self.log_densities(data)
@@ -138,101 +141,33 @@ class MixtureModel(LatentModel):
             return densities
         return np.add.reduceat(densities, data.starts, dtype=np.float64)
 
-    def posteriors(self, frames: Dataset, output: str = "posteriors") -> np.ndarray:
-        """Return the posteriors, (n, K), or for "choices" each row's likeliest component, (n,)."""
-        if frames.is_scattered:
-            width = 8 if output == "choices" else frames.X.dtype.itemsize * len(self.weights)
-            return frames.joined(lambda piece: self.posteriors(piece, output), width)
-        result, total = self._infer(frames, output)
-        if not total > -np.inf:
-            raise self._impossible(frames)
-        return result
+    def log_likelihood(self, data: Dataset, best_only: bool = False) -> float:
+        model, top_n = self.predictive, 1 if best_only else self.top_n
 
-    def log_likelihood(self, frames: Dataset, best_only: bool = False) -> float:
-        """Return the weighted total, over all components or over each row's best."""
-        if frames.is_scattered:
-            return frames.total(lambda piece: self.log_likelihood(piece, best_only))
-        scorer, total = Scorer(self.emission, frames), 0.0
-        top_n = 1 if best_only else self.top_n
-        for rows in frames.spans(scorer.width):
-            run = self._pass(scorer, rows, weighted=True)[0]
-            total += run.infer(self.weights, thread_count(), None, top_n)[0]
-        return float(total * frames.weight_scale)
+        def total(piece: Dataset) -> float:
+            scorer = model.scorer(piece)
+            runs = (model._pass(scorer, rows, True) for rows in piece.spans(scorer.width))
+            return sum(run.infer(model.weights, thread_count(), None, top_n)[0] for run in runs)
+
+        return float(data.total(total) * data.weight_scale)
 
     def log_joint(self, X: np.ndarray) -> np.ndarray:
         """Return log p(row, component), (n, K)."""
-        return self.emission.log_prob(X) + log(self.weights)
+        scores = self.predictive.emission.log_prob(X)
+        scores = scores if self.component_of is None else scores[:, self.component_of]
+        return scores + log(self.weights)
 
     @serial_blas  # whose workers would spin, and take the cores of the next pass
-    def imputed(self, frames: Dataset) -> np.ndarray:
-        """Return the rows, (n, D), with each missing value replaced by its expectation."""
-        require_memory(8 * frames.X.size, "A filled copy of X")
-        filled = np.array(frames.X, dtype=np.float64)
-        for span in frames.spans(self.n_components):
+    def imputed(self, data: Dataset) -> np.ndarray:
+        """Return the user's rows, (n, D), with each missing value replaced by its expectation."""
+        require_memory(8 * data.X.size, "A filled copy of X")
+        filled = np.array(data.X, dtype=np.float64)
+        for span in data.spans(self.n_components):
             rows = span.start + np.flatnonzero(np.isnan(filled[span]).any(axis=1))
             if len(rows):
                 try:
-                    posteriors = self.posteriors(frames.take(rows))
+                    posteriors = self.by_component(self.posteriors(data.take(rows)))
                 except ImpossibleDataError:  # which names a row of the subset
-                    raise self._impossible(frames, np.isnan(filled).any(axis=1)) from None
+                    raise self._impossible(data, np.isnan(filled).sum(axis=1)) from None
                 filled[rows] = self.emission.impute(filled.take(rows, axis=0), posteriors)
-        return filled
-
-    def draw(self, components: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """Draw a row, (n, D), from each of `components`, (n,)."""
-        return self.emission.sample(components, rng)
-
-    # New parameters.
-
-    def _weights_from(self, counts: np.ndarray) -> np.ndarray:
-        """Return weights in proportion to the counts, but for those that are frozen."""
-        if not self.frozen:
-            return kernels().normalize_groups(counts, None, 1, self.weights, 0)
-        is_free = self._is_free("weights")
-        total = counts[is_free].sum()
-        if total == 0:
-            return self.weights
-        return np.where(is_free, counts * (self.weights[is_free].sum() / total), self.weights)
-
-    def maximize(self, statistics: Statistics) -> Self:
-        counts = self.weights_prior.added_to(statistics.counts)
-        return self.replace(
-            weights=self._weights_from(counts),
-            emission=self.emission.maximize(statistics.emission, statistics.counts),
-        )
-
-    def adapted(self, statistics: Statistics, relevance: float, names: list[str]) -> Self:
-        """Return the MAP estimate of the named parameters (Reynolds, Quatieri and Dunn, 2000)."""
-        counts, weights = statistics.counts, self.weights
-        if "weights" in names:
-            shares = counts / np.maximum(counts + relevance, 1e-300)
-            weights = self._weights_from(shares * counts / counts.sum() + (1 - shares) * weights)
-            names = [name for name in names if name != "weights"]
-        emission = self.emission.adapted(statistics.emission, counts, relevance, names)
-        return self.replace(weights=weights, emission=emission)
-
-    def smoothed(self) -> Self:
-        """Return a copy under which no valid row is quite impossible."""
-        return self.replace(
-            weights=SIMPLEX.smoothed(self.weights), emission=self.emission.smoothed()
-        )
-
-    def permuted(self, order: np.ndarray) -> Self:
-        """Return the same mixture with its components in another order."""
-        return self.replace(weights=self.weights[order], emission=self.emission.take(order))
-
-    def _roots(self) -> np.ndarray:
-        return np.sqrt(self.weights)
-
-    def _with_roots(self, roots: np.ndarray) -> Self:
-        return self.replace(weights=self._weights_from(roots * roots))
-
-
-def from_partition(
-    blank: Any, frames: Dataset, labels: np.ndarray, n_components: int
-) -> MixtureModel:
-    """Return the mixture of this family that fits a partition of the frames."""
-    counts = np.bincount(labels, frames.weights, n_components)
-    counts = np.maximum(counts, 0.5 * counts.sum() / len(frames))
-    emission = blank.start(frames, labels, n_components)
-    return MixtureModel(weights=counts / counts.sum(), emission=emission)
+        return filled[:, data.given_columns]

@@ -1,140 +1,236 @@
-"""What mixtures and HMMs share: an emission, and a hidden choice among its components."""
+"""A model as a hidden part and an emission."""
 
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Generic, Self, TypeVar, cast
 
 import numpy as np
 
 from ..data import Dataset
-from ..data.checks import check_array
+from ..data.checks import check_array, check_names, require_all
 from ..data.warnings import listing
-from ..em.model import Model
+from ..em.model import Estimable
 from ..em.statistics import Statistics
-from ..emissions.base import Data
+from ..emissions import members, updates
+from ..emissions.base import Emission
+from ..emissions.compiled import cached
+from ..emissions.variational import VariationalEmission
 from ..exceptions import CollapseError
+from ..hidden.base import Hidden
+from ..hidden.posterior import Posterior
+from ..parameters import tree
 from ..parameters.constraints import NON_NEGATIVE
-from ..storage.files import Storable
-from .scorer import Scorer, working_precision
-from .settings import check_labels
+from ..parameters.coordinates import Coordinates
+from .diagnosis import diagnose
+from .scorer import Scorer, by_component
 
-ROUNDING: dict[Any, float] = {np.float32: 2.0**-24, np.float64: 2.0**-53}
+ROUNDING: dict[type, float] = {np.float32: 2.0**-24, np.float64: 2.0**-53}
 # A count must exceed all that skipping could have left out of it by this factor.
-SKIPPING_MARGIN: dict[Any, float] = {np.float32: 2.0**8, np.float64: 2.0**26}
+SKIPPING_MARGIN: dict[type, float] = {np.float32: 2.0**8, np.float64: 2.0**26}
+
+Part = TypeVar("Part", bound=Hidden)
+Latent = TypeVar("Latent", bound="LatentModel")
 
 
-@dataclass(eq=False, kw_only=True)
-class LatentModel(Model, Storable):
-    """An emission under a hidden choice of component.
+@dataclass(eq=False, repr=False)
+class LatentModel(tree.Node, Estimable, Generic[Part]):
+    """A hidden part that chooses a state for each row, and an emission that draws the row.
+
+    Each has its own M-step. A subclass adds the E-step, which drives a kernel.
+
+    The model is variational if both hold a posterior. The E-step then scores expected
+    log-probabilities, and `log_prior` is minus the KL divergence from the prior, so that the
+    objective is the whole evidence lower bound.
 
     Attributes
     ----------
+    hidden : Hidden or Posterior
     emission : Emission
-    frozen : dict
-        A mask, (K,), for each of the model's own parameters that is wholly or partly kept.
     groups : ndarray of shape (K,) or None
-        The label of each component; by default, its index.
+        The label of each state; by default, its index.
+    component_of : ndarray of shape (K,) or None
+        The emission's component for each state, where states share them; by default, its index.
     """
 
-    unit: ClassVar[str]  # what to call a component
-    own_names: ClassVar[list[str]]  # of the parameters that are not the emission's
-    may_have_empty_components: ClassVar[bool] = False  # by design, so that it is no fault
+    least_share: ClassVar[float] = 0.0  # of the rows; a smaller count is the kernel's rounding
 
-    emission: Any
-    frozen: Mapping[str, np.ndarray] | None = None
+    hidden: Part | Posterior
+    emission: Emission
     groups: np.ndarray | None = None
+    component_of: np.ndarray | None = None
+
+    # What each kind of hidden part needs written for it.
 
     @abstractmethod
     def _sum_up(self, scorer: Scorer, threshold: float) -> Statistics:
-        """Do the E-step, leaving out posteriors below `threshold`."""
+        """Do the E-step on data in memory, leaving out posteriors below `threshold`."""
 
     @abstractmethod
-    def _skipping(self, rounding: float) -> tuple[float, Any]:
+    def skipping(self, rounding: float) -> tuple[float, Any]:
         """Return the least posterior to keep, and which counts may need a recount."""
 
     @abstractmethod
-    def _roots(self) -> np.ndarray:
-        """Return the square roots of the model's own probabilities, for acceleration."""
+    def unpack(self, scorer: Scorer, totals: np.ndarray, *block: Any) -> Statistics:
+        """Name a pass's totals. An emission without a kernel needs the rows and the posteriors."""
 
     @abstractmethod
-    def _with_roots(self, roots: np.ndarray) -> Self:
-        """Undo `_roots`."""
+    def item_scores(self, data: Dataset) -> np.ndarray:
+        """Return each item's log-likelihood, (n_items,)."""
 
-    def replace(self, **changes: Any) -> Self:
-        """Return a copy with some fields changed."""
-        twin = object.__new__(type(self))
-        twin.__dict__ = self.__dict__ | changes
-        return twin
+    # The parameters.
+
+    def _children(self) -> dict[str, tree.Node]:
+        return {"hidden.": self.hidden, "emission.": self.emission}
+
+    def _with_children(self, children: Sequence[tree.Node]) -> Self:
+        return self.replace(hidden=children[0], emission=children[1])
+
+    @property
+    def point(self) -> Part:
+        """The hidden part or, for a posterior, the part that has its expected parameters."""
+        return cast(Part, self.hidden.point) if isinstance(self.hidden, Posterior) else self.hidden
+
+    @property
+    def is_variational(self) -> bool:
+        """Whether the model holds a posterior."""
+        return isinstance(self.hidden, Posterior)
 
     @property
     def n_components(self) -> int:
-        """K."""
-        return self.emission.n_components
+        return self.point.n_states
 
     @property
     def n_features(self) -> int | None:
-        """The number of columns, if the parameters fix it."""
         return self.emission.n_features
 
-    def arrange(self, frames: Data) -> Data:
-        """Check the data against the model, and return them as the emission expects them."""
-        if frames.labels is not None:
-            check_labels(frames, self.groups, self.n_components)
-        return self.emission.arrange(frames)
+    @property
+    def n_parameters(self) -> int:
+        return tree.count_free(self)
 
-    def _is_free(self, name: str) -> np.ndarray:
-        """Return for which components, (K,), one of the model's own parameters is not frozen."""
-        return ~(self.frozen or {}).get(name, np.zeros(self.n_components, bool))
+    @property
+    def log_prior(self) -> float:
+        return self.hidden.log_prior + self.emission.log_prior
 
-    def _annotations(self, frames: Dataset, rows: slice) -> tuple[Any, Any]:
-        """Return the last arguments of a pass: the labels, and each component's."""
-        if frames.labels is None:
+    @property
+    def is_monotone(self) -> bool:
+        return tree.is_monotone(self)
+
+    @cached
+    def _coordinates(self) -> Coordinates[Self]:
+        return Coordinates(self.replace())  # a copy, or the two would keep each other alive
+
+    def to_vector(self, reference: Self) -> np.ndarray | None:
+        return reference._coordinates().to_vector(self)
+
+    def from_vector(self, vector: np.ndarray) -> Self | None:
+        return self._coordinates().from_vector(vector)
+
+    def smoothed(self) -> Self:
+        return tree.smoothed(self)
+
+    def permuted(self, order: np.ndarray) -> Self:
+        """Return the same model with its states in another order."""
+        if self.component_of is not None:
+            return self.replace(
+                hidden=self.point.permuted(order), component_of=self.component_of[order]
+            )
+        emission = tree.take(self.emission, order)
+        return self.replace(hidden=self.point.permuted(order), emission=emission)
+
+    def sorted(self) -> Self:
+        """Return the same model with its states in the order of their means."""
+        order = members.sorting_order(self.emission) if self.component_of is None else None
+        return self if order is None else self.permuted(order)
+
+    def by_component(self, values: np.ndarray) -> np.ndarray:
+        """Turn values for the states, (..., K), into their sums for the emission's components."""
+        if self.component_of is None:
+            return values
+        return by_component(values, self.component_of, self.emission.n_components)
+
+    def draw(self, states: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Draw a row, (n, D), from each of `states`, (n,)."""
+        components = states if self.component_of is None else self.component_of[states]
+        return self.emission.sample(components, rng)
+
+    # The E-step.
+
+    def arrange(self, data: Dataset) -> Dataset:
+        if data.labels is not None:
+            known = np.unique(self.state_labels)
+            is_valid = (data.labels < 0) | np.isin(data.labels, known)
+            require_all(is_valid, "labels", data.labels, f"-1 or one of {listing(known.tolist())}")
+        return self.emission.arrange(data)
+
+    @property
+    def state_labels(self) -> np.ndarray:
+        """The label of each state, (K,)."""
+        return np.arange(self.n_components) if self.groups is None else self.groups
+
+    def scorer(self, data: Dataset, dtype: type | None = None) -> Scorer:
+        """Bind the emission to arranged data."""
+        return Scorer(self.emission, data, dtype, self.component_of)
+
+    def _labels(self, data: Dataset, rows: slice) -> tuple[Any, Any]:
+        """Return the last arguments of a pass: the rows' labels, and the states'."""
+        if data.labels is None:
             return None, None
-        groups = np.arange(self.n_components) if self.groups is None else self.groups
-        return frames.labels[rows], groups.astype(float)
+        return data.labels[rows], self.state_labels.astype(float)
 
-    def expect(self, data: Dataset) -> Statistics:
-        """Do the E-step, and do it again with nothing skipped if a count turns out too small."""
-        scorer = Scorer(self.emission, data)
-        threshold, is_possible = self._skipping(ROUNDING[scorer.dtype])
-        statistics = self._total(scorer, threshold)
-        least = statistics.weight * threshold * SKIPPING_MARGIN[scorer.dtype]
-        are_ample = not (least and np.count_nonzero(statistics.counts[is_possible] < least))
-        if are_ample and (
-            scorer.dtype is np.float64 or self.emission.survived_float32(statistics.emission)
-        ):
-            return statistics
-        return self._total(Scorer(self.emission, data, np.float64), 0.0)
+    def in_expectation(self) -> tuple[Self, dict[str, float]]:
+        """Return the plain model whose E-step is this one's, and the logarithms it leaves out."""
+        if not isinstance(self.hidden, Posterior):
+            return self, {}
+        emission, offsets = cast(VariationalEmission, self.emission).in_expectation()
+        hidden, constants = self.hidden.in_expectation(offsets)
+        return self.replace(hidden=hidden, emission=emission), constants
 
-    def _total(self, scorer: Scorer, threshold: float) -> Statistics:
+    def expect(self, data: Dataset, recount: bool = True) -> Statistics:
+        """Do the E-step, and do it again with nothing skipped if a count turns out too small.
+
+        An update that is damped has no use for a minute count, and needs no `recount`.
+        """
+        dtype = members.working_precision(self.emission, data)
+        threshold, may_be_small = self.skipping(ROUNDING[dtype])
+        statistics = self._total(data, dtype, threshold)
+        # A prior outweighs what skipping leaves out of a small count.
+        least = 0 if self.is_variational else statistics.weight * threshold * SKIPPING_MARGIN[dtype]
+        is_accurate = not (
+            least and np.count_nonzero(statistics.counts[may_be_small] < least)
+        ) and (dtype is np.float64 or members.survived_float32(self.emission, statistics.emission))
+        return statistics if is_accurate or not recount else self._total(data, np.float64, 0.0)
+
+    def _total(self, data: Dataset, dtype: type, threshold: float) -> Statistics:
         """Add up the pieces. Only their total shows whether a count is too small."""
-        if not scorer.frames.is_scattered:
-            return self._sum_up(scorer, threshold)
-        dtype = scorer.dtype
-        return scorer.frames.total(
-            lambda piece: self._sum_up(Scorer(self.emission, piece, dtype), threshold)
-        )
+        model, constants = self.in_expectation() if self.is_variational else (self, None)
+        if not data.is_scattered and constants is None:  # the usual case, quickly
+            return self._sum_up(self.scorer(data, dtype), threshold)
+        statistics = data.total(lambda piece: model._sum_up(model.scorer(piece, dtype), threshold))
+        if constants:
+            draws = self.point.n_draws(data)
+            statistics.log_likelihood += sum(constants[name] * draws[name] for name in constants)
+        return statistics
 
     def receptive(self, past: Statistics) -> Self:
         """Return the model with which online EM is to meet the batch after these statistics."""
         return self
 
-    def expect_once(self, data: Dataset) -> Statistics:
-        """Do the E-step for an update that is damped, and so has no use for a minute count."""
-        scorer = Scorer(self.emission, data)
-        return self._sum_up(scorer, self._skipping(ROUNDING[scorer.dtype])[0])
+    # The M-step.
+
+    def maximize(self, statistics: Statistics) -> Self:
+        counts = statistics.counts
+        if self.least_share:
+            counts = counts * (counts > self.least_share * statistics.weight)
+        emission = updates.maximize(self.emission, statistics.emission, self.by_component(counts))
+        return self.replace(hidden=self.hidden.maximize(statistics), emission=emission)
 
     def updated(self, statistics: Statistics) -> Self:
-        """Maximise under statistics that a user supplied, which may be another model's."""
-
-        def mismatch() -> ValueError:
-            return ValueError(
-                f"The statistics, {statistics}, come from a model of another kind or size."
-            )
-
+        mismatch = ValueError(
+            f"The statistics, {statistics}, come from a model of another kind or size."
+        )
         if np.shape(getattr(statistics, "counts", ())) != (self.n_components,):
-            raise mismatch()
+            raise mismatch
         NON_NEGATIVE.check("statistics.counts", check_array("statistics.counts", statistics.counts))
         if not statistics.counts.any():
             raise ValueError("The statistics hold no data.")
@@ -143,94 +239,53 @@ class LatentModel(Model, Storable):
         except CollapseError:
             raise
         except (AttributeError, IndexError, TypeError, ValueError) as error:
-            raise mismatch() from error
+            raise mismatch from error
         old, new = self.emission.arrays(), model.emission.arrays()
         if any(old[name].shape != new[name].shape for name in old):
-            raise mismatch()
+            raise mismatch
         return model
 
-    def to_vector(self, reference: Self) -> np.ndarray | None:
-        kinds, units = self.emission.parameters, reference.emission.units()
-        pieces = [self._roots()]
-        for name, value in self.emission.pivoted(1).arrays().items():
-            free = kinds[name].to_free(value)
-            pieces.append((free / units[name] if name in units else free).ravel())
-        return np.concatenate(pieces)
+    def adapted(
+        self, statistics: Statistics, relevance: float, own: Sequence[str], emitted: Sequence[str]
+    ) -> Self:
+        """Return the MAP estimate of the named parameters of the hidden part and the emission."""
+        hidden, counts = self.hidden, self.by_component(statistics.counts)
+        if own and isinstance(hidden, Posterior):
+            check_names("parameters", own, list(tree.kinds(self.emission)))
+        elif own:
+            hidden = self.point.adapted(statistics, relevance, own)
+        emission = updates.adapt(self.emission, statistics.emission, counts, relevance, emitted)
+        return self.replace(hidden=hidden, emission=emission)
 
-    def from_vector(self, vector: np.ndarray) -> Self | None:
-        kinds, units = self.emission.parameters, self.emission.units()
-        arrays, stop = {}, len(vector)
-        for name, value in reversed(self.emission.arrays().items()):
-            free = vector[stop - value.size : stop].reshape(value.shape)
-            arrays[name] = kinds[name].from_free(free * units[name] if name in units else free)
-            stop -= value.size
-            if not np.isfinite(arrays[name]).all():
-                return None
-        emission = self.emission.with_arrays(arrays).pivoted(-1)
-        if self.emission.frozen:
-            emission = self.emission.restored(emission)
-        return self._with_roots(vector[:stop]).replace(emission=emission.bounded())
+    # What the loop, the search and the reports need to know.
 
-    @property
-    def is_monotone(self) -> bool:
-        return self.emission.is_monotone
+    def size(self, data: Dataset) -> float:
+        # A density counts as ten columns, which is about what its exponential costs.
+        return len(data) * self.n_components * (data.n_features + 10.0)
 
     def work(self, data: Dataset) -> float:
-        return len(data) * frame_work(self.emission, self.n_components, data)
+        return len(data) * row_work(self.emission, self.n_components, data)
 
     def nat(self, data: Dataset) -> float:
         return data.nat
 
     def rounding(self, data: Dataset, objective: float) -> float:
-        scale = abs(objective) + data.total_weight * self.emission.conditioning
-        return 2 * ROUNDING[working_precision(self.emission, data)] * scale
+        scale = abs(objective) + data.total_weight * members.conditioning(self.emission)
+        return 2 * ROUNDING[members.working_precision(self.emission, data)] * scale
 
     def collapse_penalty(self, statistics: Statistics) -> float:
-        return self.emission.collapse_penalty(statistics.emission)
-
-    def order(self) -> np.ndarray | None:
-        """Return the permutation that sorts the components, or None if they are sorted."""
-        location = self.emission.location()
-        if location is None:
-            location = np.hstack([a.reshape(len(a), -1) for a in self.emission.arrays().values()])
-        order = np.lexsort(location.T[::-1])
-        return None if (order[1:] > order[:-1]).all() else order
+        found = (
+            None if self.is_variational else members.collapse(self.emission, statistics.emission)
+        )
+        return found.penalty if found else 0.0
 
     def diagnose(self, statistics: Statistics, data: Dataset | None) -> tuple[list[str], bool]:
-        """Describe what is degenerate, and say whether a component has collapsed."""
-
-        def components(mask: np.ndarray) -> str:
-            return listing([f"{self.unit} {k}" for k in np.flatnonzero(mask)])
-
-        def columns(flatness: np.ndarray) -> str:
-            shift = data.n_features - len(flatness) if data else 0  # regressors come first
-            chosen = np.flatnonzero(flatness > 0.2 * flatness.max())
-            return listing([data.column(j + shift) if data else f"column {j}" for j in chosen])
-
-        findings = self.emission.remarks(data) if data else []
-        counts = statistics.counts
-        least = 1e-2 * statistics.weight / len(data) if data else 1e-9 * statistics.weight
-        if np.count_nonzero(is_starved := counts < least) and not self.may_have_empty_components:
-            findings.append(f"Hardly any data went to {components(is_starved)}.")
-        flatness = self.emission.collapse(statistics.emission)
-        if flatness is None:
-            return findings, False
-        own, whole = flatness[:-1], flatness[-1]
-        if whole.sum() > 0.5 and not findings:
-            findings.append(f"The data do not vary independently in {columns(whole)}.")
-        is_collapsed = (own.sum(axis=1) > whole.sum() + 0.5) & ~is_starved
-        if is_collapsed.any():
-            findings.append(
-                f"The spread of {components(is_collapsed)} collapsed in "
-                f"{columns((own[is_collapsed] - whole).max(axis=0))}, and rests on its floor "
-                "or its prior. The cause is an outlier, repeated values, or too many components "
-                "for the data."
-            )
-        return findings, bool(is_collapsed.any())
+        counts, unit = self.by_component(statistics.counts), self.point.unit
+        return diagnose(self.emission, statistics, counts, data, unit, self.is_variational)
 
 
-def frame_work(emission: Any, n_components: int, data: Dataset) -> float:
-    """Return the rough number of vector operations that a pass spends on a frame."""
+def row_work(emission: Emission, n_components: int, data: Dataset) -> float:
+    """Return the rough number of vector operations that a pass spends on a row."""
     lanes = 16 if data.dtype is np.float32 else 8
-    cost = emission.cost(data.n_features) * (3 if data.has_missing else 1)
+    cost = members.cost(emission, data.n_features) * (3 if data.has_missing else 1)
     return 1.5 * n_components * cost / lanes + 4 * data.n_features

@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from .._core import kernels, thread_count
-from ..data import Dataset
+from .._core import Kernels, kernels, thread_count
 from ..data.dataset import part
 from ..exceptions import ImpossibleDataError
 from ..hidden.chain import Chain
 from .cuts import FORWARD, N_DOUBTFUL, Cuts, Outcome
+from .scorer import Scorer
 from .segments import (
     AFTER,
     BEFORE,
@@ -35,35 +35,33 @@ class Block:
     chain : Chain
     which, rows : slice
         The sequences, and their frames.
-    annotations : tuple
+    labels : tuple
         The label of each frame and of each state, or None for both.
     """
 
     def __init__(
-        self, scorer: Any, chain: Chain, which: slice, rows: slice, annotations: Any
+        self, scorer: Scorer, chain: Chain, which: slice, rows: slice, labels: tuple
     ) -> None:
         self.core, self.dtype = scorer.core, scorer.dtype
         self.chain, self.n_threads = chain, thread_count()
-        self.data: Dataset = scorer.frames
+        self.data = scorer.data
         self.which, self.rows = which, rows
         self.emission, self.X, has_missing = scorer.inputs(rows)
         weights = part(self.data.weights, which)
-        self.kernel = self.core.SequencePass(
-            self.emission, self.X, has_missing, weights, *annotations
-        )
+        self.kernel = self.core.SequencePass(self.emission, self.X, has_missing, weights, *labels)
 
     def _step_costs(self) -> tuple[float, int]:
         """Return the work and the memory of one step."""
-        n_arcs = len(self.chain.transitions)
+        n_arcs = len(self.chain.transmat)
         return self.core.step_work(self.emission, n_arcs), self.core.lattice_bytes(self.emission)
 
     def _division(self, ending: int) -> Division:
-        arcs, costs, plans = self.chain.arcs, self._step_costs(), self.data.cache
+        arcs, costs, divisions = self.chain.arcs, self._step_costs(), self.data.cache
         key = self.which.start, self.which.stop, ending, arcs.n_states, len(arcs.sources), costs
-        if key not in plans:
+        if key not in divisions:
             limits = segment_limits(len(self.X), arcs, *costs)
-            plans[key] = Division(make_segments(self.data.lengths[self.which], *limits, ending))
-        return plans[key]
+            divisions[key] = Division(make_segments(self.data.sizes[self.which], *limits, ending))
+        return divisions[key]
 
     def run(self, task: int, **outputs: Any) -> Outcome:
         """Do a task. `outputs` are the keyword arguments of the kernel's `prepare`."""
@@ -97,9 +95,9 @@ class Block:
         if not is_impossible.any():
             return scores
         sequence = self.which.start + is_impossible.argmax()
-        filtered = np.zeros((len(self.X), len(self.chain.start)), self.dtype)
+        filtered: np.ndarray = np.zeros((len(self.X), self.chain.n_states), self.dtype)
         self.run(FILTER, posteriors=filtered)
-        own = filtered[data.starts[sequence] - self.rows.start :][: data.lengths[sequence]]
+        own = filtered[data.starts[sequence] - self.rows.start :][: data.sizes[sequence]]
         if (is_lost := ~(own.sum(axis=1) > 0.5)).any():
             allowed = "can be reached" if data.labels is None else "the chain and the labels allow"
             raise ImpossibleDataError(
@@ -122,10 +120,15 @@ class Block:
             return score, state - np.logaddexp.reduce(state)
 
     def _cuts(
-        self, chain: Any, division: Division, task: int, scaled: bool, outputs: dict[str, Any]
+        self,
+        chain: "Kernels.Chain",
+        division: Division,
+        task: int,
+        scaled: bool,
+        outputs: dict[str, Any],
     ) -> Cuts:
         """Return the cuts of this division, bound to the kernel."""
-        K = len(self.chain.start)
+        K = self.chain.n_states
 
         def run(chosen: np.ndarray, goes_back: bool, is_final: bool, *cuts: np.ndarray) -> Outcome:
             wanted = outputs if is_final else {"uniforms": outputs.get("uniforms")}

@@ -4,69 +4,104 @@ from typing import Any
 
 import numpy as np
 
-from .._core import kernels
+from .._core import Kernels, kernels
 from ..data import Dataset
 from ..em.statistics import Statistics
+from ..emissions.base import Emission
+from ..emissions.compiled import CompiledEmission
+from ..emissions.members import is_compiled, working_precision
 
 
 class Scorer:
     """An emission bound to data and a precision.
 
     An emission written in NumPy scores each block beforehand, and takes the posteriors after.
+
+    Parameters
+    ----------
+    emission : Emission or None
+        None if the data are themselves the scores.
+    data : Dataset
+    dtype : type, optional
+        By default, the data's wherever that is accurate.
+    component_of : ndarray of shape (K,), optional
+        The component that each state emits from. By default, its own.
     """
 
-    def __init__(self, emission: Any, frames: Dataset, dtype: type | None = None) -> None:
-        self.emission, self.frames = emission, frames
-        self.is_compiled = emission.is_compiled
-        self.dtype = dtype or working_precision(emission, frames)
-        self.core = kernels(self.dtype)
-        if self.is_compiled:
-            self.kernel, self.width = emission.kernel(self.dtype, frames.has_missing), 1
-        else:
-            self.kernel, self.width = self.core.Given(emission.n_components), emission.n_components
+    kernel: "Kernels.Emission"
 
-    def inputs(self, rows: slice) -> tuple[Any, np.ndarray, bool]:
+    def __init__(
+        self,
+        emission: Emission | None,
+        data: Dataset,
+        dtype: type | None = None,
+        component_of: np.ndarray | None = None,
+    ) -> None:
+        self.data, self.component_of = data, component_of
+        self.dtype = dtype or (working_precision(emission, data) if emission else data.dtype)
+        self.core = kernels(self.dtype)
+        self.compiled, self.interpreted, self.width = None, None, 1
+        if emission is None:
+            self.kernel = self.core.Given(data.n_features)
+        elif isinstance(emission, CompiledEmission) and is_compiled(emission):
+            self.compiled, self.kernel = emission, emission.kernel(self.dtype, data.has_missing)
+        else:
+            self.interpreted, self.width = emission, emission.n_components
+            self.kernel = self.core.Given(self.width)
+        if component_of is not None:
+            self.kernel = self.core.Mapped(self.kernel, component_of)
+
+    def inputs(self, rows: slice) -> tuple["Kernels.Emission", np.ndarray, bool]:
         """Return the first arguments of a pass over these rows."""
-        X = self.frames.values(rows, self.dtype)
-        if self.is_compiled:
-            return self.kernel, X, self.frames.has_missing
-        source = f"{type(self.emission).__name__}.log_prob"
+        X, emission = self.data.values(rows, self.dtype), self.interpreted
+        if emission is None:
+            return self.kernel, X, self.data.has_missing
+        source = f"{type(emission).__name__}.log_prob"
         try:
-            scores = np.ascontiguousarray(self.emission.log_prob(_read_only(X)), np.float64)
+            scores = np.ascontiguousarray(emission.log_prob(_read_only(X)), np.float64)
             if scores.shape != (len(X), self.width):
                 wanted = len(X), self.width
                 raise ValueError(f"{source} returned shape {scores.shape}, not {wanted}.")
         except ValueError as error:  # only the family knows what shapes its parameters need
-            shapes = {name: np.shape(value) for name, value in self.emission.arrays().items()}
+            shapes = {name: np.shape(value) for name, value in emission.arrays().items()}
             error.add_note(f"{source} had X of shape {X.shape} and parameters of shapes {shapes}.")
             raise
         if not (scores < np.inf).all():
             row = rows.start + (scores < np.inf).all(axis=1).argmin()
-            raise ValueError(f"{source} returned NaN or +inf for {self.frames.place(row)}.")
+            raise ValueError(f"{source} returned NaN or +inf for {self.data.place(row)}.")
         return self.kernel, scores, False
 
-    def posterior_buffer(self, X: np.ndarray) -> np.ndarray | None:
+    def posterior_buffer(self, rows: slice) -> np.ndarray | None:
         """Return where a pass is to leave the posteriors that `statistics` needs, if any."""
-        return None if self.is_compiled else np.zeros(X.shape)
+        if self.interpreted is None:
+            return None
+        return np.zeros((rows.stop - rows.start, self.kernel.n_components))
 
     def statistics(
-        self, totals: np.ndarray, rows: slice | None = None, posteriors: np.ndarray | None = None
+        self, totals: np.ndarray, rows: slice = slice(0), posteriors: np.ndarray | None = None
     ) -> dict[str, Any]:
-        """Return the counts and the emission's statistics, from the kernel's weighted totals."""
-        if self.is_compiled:
-            statistics = self.emission.unpack(totals)
-            return {"counts": statistics.counts, "emission": statistics}
-        X = _read_only(self.frames.values(rows))
-        statistics = self.emission.accumulate(X, posteriors * self.frames.weight_scale)  # type: ignore[operator]
-        if not isinstance(statistics, Statistics):
-            raise TypeError(f"{type(self.emission).__name__}.accumulate must return Statistics.")
-        return {"counts": totals, "emission": statistics}
+        """Return the states' counts and the emission's statistics, from the kernel's totals."""
+        counts = None
+        if self.component_of is not None:
+            totals, counts = np.split(totals, [-len(self.component_of)])
+        if self.compiled:
+            sums = self.compiled.unpack(totals)
+            return {"counts": sums.counts if counts is None else counts, "emission": sums}
+        assert self.interpreted and posteriors is not None
+        shares = by_component(posteriors, self.component_of, self.width) * self.data.weight_scale
+        sums = self.interpreted.accumulate(_read_only(self.data.values(rows)), shares)
+        if not isinstance(sums, Statistics):
+            raise TypeError(f"{type(self.interpreted).__name__}.accumulate must return Statistics.")
+        return {"counts": totals if counts is None else counts, "emission": sums}
 
 
-def working_precision(emission: Any, frames: Dataset) -> type:
-    """Return float32 for float32 data wherever that is accurate, and otherwise float64."""
-    is_single = frames.dtype is np.float32 and emission.is_compiled and emission.tolerates_float32
-    return np.float32 if is_single else np.float64
+def by_component(values: np.ndarray, component_of: np.ndarray | None, size: int) -> np.ndarray:
+    """Add up values for states, (..., K), over the states that share each of `size` components."""
+    if component_of is None:
+        return values
+    sums = np.zeros((size, *values.shape[:-1]))
+    np.add.at(sums, component_of, np.moveaxis(values, -1, 0))
+    return np.moveaxis(sums, 0, -1)
 
 
 def _read_only(X: np.ndarray) -> np.ndarray:

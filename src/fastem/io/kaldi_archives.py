@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ..storage.files import replacing_together
+from ..storage.writing import replacing_together
 from .kaldi_objects import BINARY, ObjectReader, encode_array
 from .text import FilePath, check_key, read_keyed, read_records, reading
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..data.checks import check_array, require_all
 from ..mixture import GaussianMixture
-from ..storage.files import replacing, replacing_together
+from ..storage.writing import replacing, replacing_together
 from ..subspace import PLDA, TotalVariability
 from .kaldi_objects import BINARY, ObjectReader, encode_array
 from .text import FilePath, reading
@@ -75,10 +75,10 @@ def _read_inverses(reader: ObjectReader, name: str, K: int, D: int) -> np.ndarra
 def write_gmm(path: FilePath, gmm: GaussianMixture) -> None:
     """Write a mixture in binary: a DiagGMM if it is diagonal or spherical, or else a FullGMM."""
     _require(gmm, GaussianMixture)
-    model = gmm._model()
+    model: Any = gmm._model()
     means, (K, D) = model.emission.means, model.emission.means.shape
     with np.errstate(divide="ignore", over="ignore"):
-        if gmm.covariance_type in ("diag", "spherical"):
+        if model.emission.is_diagonal:
             tokens = "<DiagGMM>", "<MEANS_INVVARS>", "<INV_VARS>", "</DiagGMM>"
             precisions = np.broadcast_to(np.reshape(gmm.precisions_, (K, -1)), (K, D))
             scaled, blocks = means * precisions, [precisions]

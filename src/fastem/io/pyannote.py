@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ..storage.files import replacing_together, write_npz
+from ..storage.writing import replacing_together, write_npz
 from ..subspace import PLDA
 from .kaldi_models import affine_steps
 from .text import FilePath

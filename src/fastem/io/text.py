@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TextIO, TypeVar
 
-from ..storage.files import replacing
+from ..storage.writing import replacing
 
 FilePath = str | os.PathLike
 Record = TypeVar("Record")

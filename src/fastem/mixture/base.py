@@ -6,25 +6,32 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 import scipy
+from numpy.typing import ArrayLike
 
-from ..bayes.dirichlet import read_dirichlet
-from ..data import Dataset, read_frames, stream_frames
-from ..data.checks import check_array, check_choice, check_integer, check_number, check_random_state
+from ..bayes.dirichlet import Concentration, read_dirichlet
+from ..data import Data, Dataset, read_frames, stream_frames
+from ..data.checks import Seed, check_array, check_choice, check_integer, check_number
 from ..data.memory import require_draws
 from ..em.loop import Callback
 from ..em.statistics import Statistics
+from ..emissions.base import Emission
+from ..emissions.members import tables
+from ..estimator.attributes import Attribute
 from ..estimator.columns import labelled_like
-from ..estimator.em import Estimator
-from ..exceptions import CollapseError
+from ..estimator.em import EMEstimator, Limits
+from ..estimator.fit import fit
+from ..estimator.naming import Frozen, Names, adapt, with_settings
+from ..estimator.online import partial_fit
+from ..hidden.base import informative
+from ..hidden.weights import Weights
 from ..inference.mixture import MixtureModel
-from ..inference.settings import read_frozen, read_groups
-from ..parameters.constraints import SIMPLEX
-from ..start.mixture import MixturePlan
+from ..parameters.simplex import SIMPLEX
+from ..start.mixture import INIT_METHODS, plan_mixture
 from ..start.plan import Plan
 from ..storage.files import FilePath
 from ..summary import Listing
 
-INIT_METHODS = ("auto", "split", "kmeans", "k-means++", "random", "random_from_data")
+WEIGHTS = Attribute("weights_", lambda model: model.weights.copy(), "weights")
 START_SETTINGS = ("weights_init", "means_init", "precisions_init")
 
 
@@ -35,7 +42,7 @@ class Decomposition(NamedTuple):
     kl: float
 
 
-class BaseMixture(Estimator):
+class BaseMixture(EMEstimator[MixtureModel]):
     """What every mixture can do.
 
     In every method, `X` is array-like of shape (n, D), and NaN or a mask marks a missing value.
@@ -43,107 +50,81 @@ class BaseMixture(Estimator):
 
     max_iter: int
     init_params: str
-    weights_init: Any
-    weights_prior: Any
+    weights_init: ArrayLike | None
+    weights_prior: Concentration
     warm_start: bool
-    frozen: Any
-    label_groups: Any
+    frozen: Frozen
+    label_groups: ArrayLike | None
     top_n: int | None
     verbose: int
     verbose_interval: int
 
     weights_: np.ndarray
-    _smaller: MixtureModel | None = None  # only while `grow` is at work
 
     @abstractmethod
-    def _first_emission(self, n_features: int) -> Any:
+    def _first_emission(self, n_features: int) -> Emission:
         """Return the checked emission that a fit starts from, with the parameters given so far."""
 
     @abstractmethod
-    def _read_emission(self) -> Any:
+    def _read_emission(self) -> Emission:
         """Return the checked emission that the attributes describe."""
 
-    @abstractmethod
-    def _write_emission(self, emission: Any) -> None:
-        """Set the attributes."""
-
-    def _read_data(self, X: Any, lengths: Any = None, sample_weight: Any = None) -> Dataset:
+    def _read_data(self, X: Data, lengths: ArrayLike | None, **channels: Any) -> Dataset:
         if lengths is not None:
             raise ValueError("A mixture takes independent rows, so lengths must be left out.")
-        return stream_frames(X, sample_weight=sample_weight)
+        return stream_frames(X, **channels)
 
-    def _check_weights(self, name: str, weights: Any) -> np.ndarray:
-        weights = check_array(name, weights, (self.n_components,))
-        SIMPLEX.check(name, weights)
-        return weights
-
-    def _assemble(self, weights: np.ndarray, emission: Any) -> MixtureModel:
-        own, emission_frozen = read_frozen(self.frozen, ["weights"], emission, len(weights))
-        return MixtureModel(
-            weights=weights,
-            emission=emission.freeze(emission_frozen),
-            weights_prior=read_dirichlet("weights_prior", self.weights_prior, weights.shape),
-            frozen=own,
-            groups=read_groups(self.label_groups, len(weights)),
-            top_n=0 if self.top_n is None else check_integer("top_n", self.top_n, 1),
-        )
+    def _assemble(self, name: str, emission: Emission) -> MixtureModel:
+        """Return the model that has this emission, and any weights that an attribute holds."""
+        K = self.n_components
+        prior = read_dirichlet("weights_prior", self.weights_prior, (K,))
+        hidden = Weights(size=K, priors=informative(weights=prior))
+        if (weights := getattr(self, name)) is not None:
+            hidden.weights = check_array(name, weights, (K,))
+            SIMPLEX.check(name, hidden.weights)
+        top_n = 0 if self.top_n is None else check_integer("top_n", self.top_n, 1)
+        model = MixtureModel(hidden, emission, top_n=top_n)
+        return with_settings(model, self.label_groups, self.frozen)
 
     def _read_model(self) -> MixtureModel:
-        return self._assemble(self._check_weights("weights_", self.weights_), self._read_emission())
+        return self._assemble("weights_", self._read_emission())
 
-    def _write_model(self, model: MixtureModel) -> None:
-        self.weights_ = model.weights.copy()
-        self._write_emission(model.emission)
-
-    def _limits(self, data: Dataset) -> tuple[int, float | None, int]:
+    def _limits(self, data: Dataset) -> Limits:
         tol = None if self.tol is None else check_number("tol", self.tol) * data.total_weight
         interval = check_integer("verbose_interval", self.verbose_interval, 1)
-        return check_integer("max_iter", self.max_iter, 0), tol, interval if self.verbose else 0
+        return Limits(
+            check_integer("max_iter", self.max_iter, 0), tol, interval * bool(self.verbose)
+        )
 
-    def _plan(self, data: Dataset) -> Plan:
-        K, weights = self.n_components, self.weights_init
+    def _plan(
+        self, data: Dataset, is_online: bool = False, smaller: MixtureModel | None = None
+    ) -> Plan:
         has_start = any(vars(self).get(name) is not None for name in START_SETTINGS)
         keeps_present = self.warm_start or (bool(self.frozen) and not has_start)
-        is_warm = keeps_present and self.__sklearn_is_fitted__()
-        if is_warm:
-            model = self._bind(data)[0]
-            emission, weights = model.emission, model.weights
-        else:
-            emission = self._first_emission(data.n_features)
-            weights = None if weights is None else self._check_weights("weights_init", weights)
-        if len(data) < K and not emission.is_complete:
-            raise CollapseError(
-                f"{K} components need at least as many rows, but n_samples={len(data)}."
-            )
-        read_frozen(self.frozen, ["weights"], emission, K)  # before the work, not after
-        plan = MixturePlan(
-            emission,
-            weights,
-            check_choice("init_params", self.init_params, INIT_METHODS),
-            self._assemble,
-            self._smaller,
-            n_components=K,
-            raw=data,
-            groups=read_groups(self.label_groups, K),
+        method = check_choice("init_params", self.init_params, INIT_METHODS)
+        if not (keeps_present and self.__sklearn_is_fitted__()):
+            template = self._assemble("weights_init", self._first_emission(data.n_features))
+            return plan_mixture(template, data, method, smaller, is_online)
+        plan = plan_mixture(self._bind(data)[0], data)
+        if not len(vars(self).get("history_", ())):
+            return plan
+        return plan._replace(
+            previous=self.history_[-1] * (data.total_weight / self._history_weights[-1])
         )
-        plan.is_sorted &= not self.frozen and np.isscalar(self.weights_prior)
-        if is_warm and len(vars(self).get("history_", ())):
-            plan.previous = self.history_[-1] * (data.total_weight / self._history_weights[-1])
-        return plan
 
     def _tables(self, names: Sequence[str]) -> list[Listing]:
         weights = Listing.of_vectors("component", {"weight": self.weights_})
-        return [weights, *self._model().emission.tables(names)]
+        return [weights, *tables(self._model().emission, names)]
 
     # Estimation.
 
     def fit(
         self,
-        X: Any,
-        y: Any = None,
-        sample_weight: Any = None,
+        X: Data,
+        y: object = None,
+        sample_weight: ArrayLike | None = None,
         *,
-        labels: Any = None,
+        labels: ArrayLike | None = None,
         callback: Callback | None = None,
         checkpoint: FilePath | None = None,
     ) -> Self:
@@ -168,23 +149,23 @@ class BaseMixture(Estimator):
         -------
         self
         """
-        return self._fit(
-            stream_frames(X, sample_weight=sample_weight, labels=labels), callback, checkpoint
+        return fit(
+            self, stream_frames(X, sample_weight=sample_weight, labels=labels), callback, checkpoint
         )
 
     def fit_predict(
-        self, X: Any, y: Any = None, sample_weight: Any = None, **fit: Any
+        self, X: Data, y: object = None, sample_weight: ArrayLike | None = None, **options: Any
     ) -> np.ndarray:
         """Fit, and return each row's likeliest component, (n,)."""
-        return self.fit(X, y, sample_weight, **fit).predict(X, labels=fit.get("labels"))
+        return self.fit(X, y, sample_weight, **options).predict(X, labels=options.get("labels"))
 
     def partial_fit(
         self,
-        X: Any,
-        y: Any = None,
-        sample_weight: Any = None,
+        X: Data,
+        y: object = None,
+        sample_weight: ArrayLike | None = None,
         *,
-        labels: Any = None,
+        labels: ArrayLike | None = None,
         step: float | None = None,
     ) -> Self:
         """Learn from one more batch, by stepwise online EM.
@@ -201,9 +182,11 @@ class BaseMixture(Estimator):
         -------
         self
         """
-        return self._partial_fit(read_frames(X, sample_weight=sample_weight, labels=labels), step)
+        return partial_fit(self, read_frames(X, sample_weight=sample_weight, labels=labels), step)
 
-    def accumulate(self, X: Any, sample_weight: Any = None, *, labels: Any = None) -> Statistics:
+    def accumulate(
+        self, X: Data, sample_weight: ArrayLike | None = None, *, labels: ArrayLike | None = None
+    ) -> Statistics:
         """Do the E-step, leaving the model as it is.
 
         Returns
@@ -216,11 +199,11 @@ class BaseMixture(Estimator):
 
     def adapt(
         self,
-        X: Any,
+        X: Data,
         relevance: float = 16.0,
         *,
-        parameters: Any = None,
-        sample_weight: Any = None,
+        parameters: Names = None,
+        sample_weight: ArrayLike | None = None,
         n_iter: int = 1,
     ) -> Self:
         """Return a new model, moved towards `X` by MAP estimation with this one as the prior.
@@ -237,82 +220,78 @@ class BaseMixture(Estimator):
         n_iter : int
             How many times to align the data and adapt.
         """
-        return self._adapt(
-            stream_frames(X, sample_weight=sample_weight), relevance, parameters, n_iter
+        return adapt(
+            self, stream_frames(X, sample_weight=sample_weight), relevance, parameters, n_iter
         )
 
-    def grow(self, X: Any, n_components: int, sample_weight: Any = None) -> Self:
+    def grow(self, X: Data, n_components: int, sample_weight: ArrayLike | None = None) -> Self:
         """Return a new model with more components: split those that gain most, then fit `X`."""
         raw = stream_frames(X, sample_weight=sample_weight)
         smaller = self._bind(raw)[0]
         check_integer("n_components", n_components, smaller.n_components)
-        larger = self._blank().set_params(n_components=n_components, frozen=None, label_groups=None)
-        larger._smaller = smaller
-        larger._fit(raw)
-        del larger._smaller
-        return larger
+        return fit(self._blank(n_components=n_components, frozen=None), raw, smaller=smaller)
 
-    def _blank(self) -> Self:
-        """Return an unfitted copy that has been given no start."""
-        settings = self.get_params(deep=False)
-        return type(self)(**{k: v for k, v in settings.items() if k not in START_SETTINGS})
+    def _blank(self, **settings: object) -> Self:
+        """Return an unfitted copy that has been given no start, and has these other settings."""
+        cleared = {name: None for name in (*START_SETTINGS, "label_groups") if name in vars(self)}
+        return self._unfitted()._publish(cleared | settings)
 
     # Inference.
 
-    def score_samples(self, X: Any) -> np.ndarray:
+    def score_samples(self, X: Data) -> np.ndarray:
         """Return each row's log-density, (n,), over its observed values."""
         model, data = self._bind(stream_frames(X))
         return model.log_densities(data)
 
-    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+    def score(self, X: Data, y: object = None, sample_weight: ArrayLike | None = None) -> float:
         """Return the average log-density of the rows."""
         model, data = self._bind(stream_frames(X, sample_weight=sample_weight))
         return float(model.log_likelihood(data) / data.total_weight)
 
-    def predict(self, X: Any, *, labels: Any = None) -> np.ndarray:
+    def predict(self, X: Data, *, labels: ArrayLike | None = None) -> np.ndarray:
         """Return each row's likeliest component, (n,)."""
         model, data = self._bind(stream_frames(X, labels=labels))
-        return model.posteriors(data, "choices")
+        return model.choices(data)
 
-    def predict_proba(self, X: Any, *, labels: Any = None) -> np.ndarray:
+    def predict_proba(self, X: Data, *, labels: ArrayLike | None = None) -> np.ndarray:
         """Return each row's posterior over the components, (n, K)."""
         model, data = self._bind(stream_frames(X, labels=labels))
         return model.posteriors(data)
 
-    def impute(self, X: Any) -> Any:
+    def impute(self, X: Data) -> Any:
         """Return a copy of `X`, (n, D), with each missing value replaced by its expectation.
 
         A data frame comes back as one.
         """
-        raw = read_frames(X)
-        model, data = self._bind(raw)
-        return labelled_like(X, model.emission.resolved(raw).restore_columns(model.imputed(data)))
+        model, data = self._bind(read_frames(X))
+        return labelled_like(X, model.imputed(data))
 
-    def sample(self, n_samples: int = 1, random_state: Any = None) -> tuple[np.ndarray, np.ndarray]:
+    def sample(
+        self, n_samples: int = 1, random_state: Seed = None
+    ) -> tuple[np.ndarray, np.ndarray]:
         """Draw rows, (n, D), and return them with their components, (n,), in component order.
 
         `random_state` defaults to the model's.
         """
-        model = self._model()
-        rng = check_random_state(self.random_state if random_state is None else random_state)
+        model, rng = self._model(), self._generator(random_state)
         n_samples = require_draws(n_samples, model.n_features)
         sizes = rng.multinomial(n_samples, model.weights / model.weights.sum())
         components = np.repeat(np.arange(len(sizes)), sizes)
-        return model.draw(components, rng), components
+        return model.predictive.draw(components, rng), components
 
-    def aic(self, X: Any, sample_weight: Any = None) -> float:
+    def aic(self, X: Data, sample_weight: ArrayLike | None = None) -> float:
         """Return Akaike's criterion; lower is better."""
         return self._criterion("aic", stream_frames(X, sample_weight=sample_weight))
 
-    def bic(self, X: Any, sample_weight: Any = None) -> float:
+    def bic(self, X: Data, sample_weight: ArrayLike | None = None) -> float:
         """Return the Bayesian information criterion; lower is better."""
         return self._criterion("bic", stream_frames(X, sample_weight=sample_weight))
 
-    def icl(self, X: Any, sample_weight: Any = None) -> float:
+    def icl(self, X: Data, sample_weight: ArrayLike | None = None) -> float:
         """Return the integrated completed likelihood, a BIC that also charges for overlap."""
         return self._criterion("icl", stream_frames(X, sample_weight=sample_weight))
 
-    def decompose(self, X: Any, responsibilities: Any) -> Decomposition:
+    def decompose(self, X: Data, responsibilities: ArrayLike) -> Decomposition:
         """Split the total log-likelihood into EM's lower bound and a KL divergence.
 
         Parameters

@@ -1,33 +1,39 @@
 """The variational Gaussian mixture, with scikit-learn's interface."""
 
 import copy
+from collections.abc import Mapping
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..bayes import Beta, Dirichlet
 from ..bayes.sticks import StickBreaking
-from ..data import Dataset, stream_frames
+from ..data import Data, Dataset, stream_frames
 from ..data.checks import Seed, check_array, check_choice, check_integer, check_number
 from ..emissions import Gaussian
 from ..emissions.variational import VariationalGaussian
-from ..inference.settings import read_groups
+from ..estimator.attributes import FLOOR, N_FEATURES, Attribute
+from ..estimator.em import Limits
+from ..estimator.naming import with_settings
+from ..hidden.posterior import Belief, Posterior
+from ..hidden.weights import Weights
+from ..inference.mixture import MixtureModel
 from ..parameters.constraints import POSITIVE
-from ..start.plan import Plan
-from ..start.variational import GivenStart, PointPlans, VariationalPlan
-from ..variational.attributes import NormalAttributes, derived
+from ..start.mixture import INIT_METHODS
+from ..start.plan import Plan, latent_plan, prepared
+from ..start.variational import plan_variational
+from ..variational.attributes import NormalAttributes, derived, normal_rows
 from ..variational.estimator import VariationalEstimator
 from .base import BaseMixture
-from .estimator import Mixture
-from .precisions import Precisions
-from .variational import VariationalMixtureModel
+from .precisions import PRECISIONS, PRECISIONS_CHOLESKY
 
 WEIGHT_PRIORS = ("dirichlet_process", "dirichlet_distribution")
 PRIOR = ("mean_prior_", "mean_precision_prior_", "degrees_of_freedom_prior_", "covariance_prior_")
 POSTERIOR = ("means_", "mean_precision_", "degrees_of_freedom_", "covariances_")
 
 
-class BayesianGaussianMixture(VariationalEstimator, Precisions, BaseMixture):
+class BayesianGaussianMixture(VariationalEstimator, BaseMixture):
     """A mixture of Gaussians, fitted by variational Bayes, that empties what it does not need.
 
     `score_samples`, `score` and `sample` use the predictive density, a mixture of t distributions.
@@ -79,7 +85,22 @@ covariance_prior_
         As for `GaussianMixture`.
     """
 
-    _parameter_names = ("weight_concentration_", *POSTERIOR, "weight_concentration_prior_", *PRIOR)
+    _attributes = (
+        Attribute(
+            "weight_concentration_",
+            lambda m: copy.deepcopy(m.hidden.beliefs["weights"].concentration),
+        ),
+        *normal_rows(POSTERIOR, lambda e: (e.means, e.mean_precisions, e.dofs, e.covariances)),
+        Attribute(
+            "weight_concentration_prior_",
+            lambda m: np.ravel(m.hidden.priors["weights"].concentration)[-1],
+        ),
+        *normal_rows(PRIOR, lambda emission: emission.prior.arrays, is_single=True),
+        FLOOR,
+        N_FEATURES,
+    )
+    precisions_, precisions_cholesky_ = PRECISIONS, PRECISIONS_CHOLESKY
+    covariance_type: str
     _scale_setting = "covariance_prior"
 
     reg_covar: float | None
@@ -102,11 +123,11 @@ covariance_prior_
         weight_concentration_prior_type: str = "dirichlet_process",
         weight_concentration_prior: float | None = None,
         mean_precision_prior: float | None = None,
-        mean_prior: Any = None,
+        mean_prior: ArrayLike | None = None,
         degrees_of_freedom_prior: float | None = None,
-        covariance_prior: Any = None,
+        covariance_prior: ArrayLike | None = None,
         warm_start: bool = False,
-        label_groups: Any = None,
+        label_groups: ArrayLike | None = None,
         accelerate: bool = True,
         random_state: Seed = None,
         n_threads: int | None = None,
@@ -116,7 +137,7 @@ covariance_prior_
     ) -> None:
         self._keep_settings(locals())
 
-    def elbo(self, X: Any, sample_weight: Any = None) -> float:
+    def elbo(self, X: Data, sample_weight: ArrayLike | None = None) -> float:
         """Return the lower bound that the present posterior gives on the log evidence of `X`."""
         return self._criterion("evidence", stream_frames(X, sample_weight=sample_weight))
 
@@ -125,18 +146,17 @@ covariance_prior_
         """The whole bound at each iteration, under scikit-learn's name."""
         return self.history_.tolist()
 
-    def grow(self, X: Any, n_components: int, sample_weight: Any = None) -> Self:
+    def grow(self, X: Data, n_components: int, sample_weight: ArrayLike | None = None) -> Self:
         """Return a new model that has room for more components, and is fitted to `X`."""
         check_integer("n_components", n_components, self._model().n_components)
-        larger = self._blank().set_params(n_components=n_components, label_groups=None)
-        return larger.fit(X, sample_weight=sample_weight)
+        return self._blank(n_components=n_components).fit(X, sample_weight=sample_weight)
 
     # Attributes to model, and back.
 
     def _normal(self, names: tuple[str, ...]) -> NormalAttributes:
         return NormalAttributes(names, self.covariance_type, self.n_components, names is PRIOR)
 
-    def _weights_prior(self, name: str, concentration: Any) -> Any:
+    def _weights_prior(self, name: str, concentration: ArrayLike) -> Belief:
         concentration = check_array(name, concentration, ())
         POSITIVE.check(name, concentration)
         each = np.full(self.n_components, concentration)
@@ -156,55 +176,32 @@ covariance_prior_
         emission.mean_precisions, emission.dofs = held.mean_precision, held.dof
         return emission.with_floor(vars(self).get("variance_floor_"))
 
-    def _read_model(self) -> VariationalMixtureModel:
+    def _read_model(self) -> MixtureModel:
         name = "weight_concentration_"
         before = self._weights_prior(f"{name}prior_", self.weight_concentration_prior_)
         concentration = check_array(name, vars(self)[name], np.shape(before.concentration))
         POSITIVE.check(name, concentration)
         is_process = isinstance(before, StickBreaking)
-        now: Any = StickBreaking(Beta(*concentration)) if is_process else Dirichlet(concentration)
-        return VariationalMixtureModel(
-            weights=now.mean,
-            proportions=now,
-            proportions_prior=before,
-            emission=self._read_emission(),
-            groups=read_groups(self.label_groups, self.n_components),
-        )
-
-    def _write_emission(self, emission: VariationalGaussian) -> None:
-        arrays = emission.means, emission.mean_precisions, emission.dofs, emission.covariances
-        vars(self).update(self._normal(POSTERIOR).write(*arrays))
-        vars(self).update(self._normal(PRIOR).write(*emission.prior.arrays))
-        self.variance_floor_, self.n_features_in_ = emission.floor, emission.means.shape[1]
-
-    def _write_model(self, model: Any) -> None:
-        self.weight_concentration_ = copy.deepcopy(model.proportions.concentration)
-        self.weight_concentration_prior_ = np.ravel(model.proportions_prior.concentration)[-1]
-        self._write_emission(model.emission)
+        now = StickBreaking(Beta(*concentration)) if is_process else Dirichlet(concentration)
+        hidden = Posterior(Weights(now.mean), {"weights": before}, {"weights": now})
+        return with_settings(MixtureModel(hidden, self._read_emission()), self.label_groups)
 
     # Fitting.
 
-    def _limits(self, data: Dataset) -> tuple[int, float | None, int]:
-        max_iter, _, interval = super()._limits(data)
-        return max_iter, self.tol, interval
+    def _limits(self, data: Dataset) -> Limits:
+        return super()._limits(data)._replace(tol=self.tol)
 
     def _first_emission(self, n_features: int) -> Gaussian:
         return Gaussian(self.covariance_type)
 
-    def _point_plans(self, model: Any, data: Dataset) -> PointPlans:
-        def plan(size: int, is_thorough: bool) -> Plan:
-            is_quick = self.init_params == "auto" and not is_thorough
-            size = min(size, len(data)) if data.labels is None else size  # the rest start empty
-            return Mixture(
-                self._first_emission(data.n_features),
-                size,
-                init_params="kmeans" if is_quick else self.init_params,
-                label_groups=self.label_groups if size == self.n_components else None,
-            )._plan(data)
+    def _point_template(
+        self, model: MixtureModel, supplied: Mapping[str, Any] = {}
+    ) -> MixtureModel:
+        return MixtureModel(
+            Weights(size=self.n_components), Gaussian(self.covariance_type), model.groups
+        )
 
-        return plan
-
-    def _plan(self, data: Dataset) -> Plan:
+    def _plan(self, data: Dataset, is_online: bool = False, smaller: object = None) -> Plan:
         known, posterior = vars(self), ("weight_concentration_", *POSTERIOR)
         is_warm = self.warm_start and all(name in known for name in posterior)
         # The prior comes from the settings, or else from a warm start, or else from the data.
@@ -221,14 +218,14 @@ covariance_prior_
         model = self._model_from(
             attributes if is_warm else attributes | self._untrained(attributes)
         )
-        model.emission = model.emission.prepare(data, self.n_components)
         if not is_warm:
-            point_plans = self._point_plans(model, data)
-            return VariationalPlan(model, data, point_plans, self.init_params == "auto")
-        plan = GivenStart(model, data)
-        if len(known.get("history_", ())):
-            plan.previous = self.history_[-1]
-        return plan
+            method = check_choice("init_params", self.init_params, INIT_METHODS)
+            return plan_variational(
+                model, self._point_template(model), data, method, method == "auto"
+            )
+        model, data = prepared(model, data)
+        previous = self.history_[-1] if len(known.get("history_", ())) else None
+        return latent_plan(model, data, lambda _: model)._replace(previous=previous)
 
     def _untrained(self, attributes: dict[str, Any]) -> dict[str, Any]:
         """Return the attributes of the posterior that is the prior."""

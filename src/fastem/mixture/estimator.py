@@ -1,11 +1,18 @@
 """Mixtures of any emission."""
 
-import copy
 from typing import Any, Self
 
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..bayes.dirichlet import Concentration
 from ..data.checks import Seed
 from ..emissions import Emission
-from .base import BaseMixture
+from ..emissions.base import require_emission
+from ..estimator.attributes import EMISSION
+from ..estimator.naming import Frozen
+from ..parameters.tree import blank
+from .base import WEIGHTS, BaseMixture
 
 
 class Mixture(BaseMixture):
@@ -30,9 +37,10 @@ label_groups, top_n, accelerate, random_state, n_threads, progress, verbose, ver
         As for `GaussianMixture`.
     """
 
-    _parameter_names = ("weights_", "emission_")
+    _attributes = (WEIGHTS, EMISSION)
 
     emission: Emission
+    emission_: Any  # each family has attributes of its own
 
     def __init__(
         self,
@@ -43,11 +51,11 @@ label_groups, top_n, accelerate, random_state, n_threads, progress, verbose, ver
         max_iter: int = 1000,
         n_init: int = 1,
         init_params: str = "auto",
-        weights_init: Any = None,
-        weights_prior: Any = 1.0,
+        weights_init: ArrayLike | None = None,
+        weights_prior: Concentration = 1.0,
         warm_start: bool = False,
-        frozen: Any = None,
-        label_groups: Any = None,
+        frozen: Frozen = None,
+        label_groups: ArrayLike | None = None,
         top_n: int | None = None,
         accelerate: bool = True,
         random_state: Seed = None,
@@ -59,23 +67,16 @@ label_groups, top_n, accelerate, random_state, n_threads, progress, verbose, ver
         self._keep_settings(locals())
 
     @classmethod
-    def from_parameters(cls, weights: Any, emission: Emission, **settings: Any) -> Self:
+    def from_parameters(cls, weights: ArrayLike, emission: Emission, **settings: Any) -> Self:
         """Return a mixture that is ready for use, from weights, (K,), and a complete emission."""
-        mixture = cls(emission, len(weights), **{"weights_init": weights, **settings})
-        mixture.weights_, mixture.emission_ = weights, emission
-        mixture._write_model(mixture._model())
-        return mixture
+        mixture = cls(emission, np.shape(weights)[0], **{"weights_init": weights, **settings})
+        return mixture._given(weights_=weights, emission_=emission)
 
-    def _first_emission(self, n_features: int) -> Any:
-        return Emission.require(self.emission, "emission").checked(self.n_components, n_features)
+    def _first_emission(self, n_features: int) -> Emission:
+        return require_emission(self.emission, "emission").checked(self.n_components, n_features)
 
-    def _read_emission(self) -> Any:
-        emission = Emission.require(self.emission_, "emission_", complete=True)
-        return emission.checked(self.n_components)
+    def _read_emission(self) -> Emission:
+        return require_emission(self.emission_, "emission_", True).checked(self.n_components)
 
-    def _write_emission(self, emission: Any) -> None:
-        self.emission_ = copy.deepcopy(emission)
-
-    def _blank(self) -> Self:
-        emission = self.emission.with_arrays(dict.fromkeys(self.emission.parameters))
-        return super()._blank().set_params(emission=emission)
+    def _blank(self, **settings: object) -> Self:
+        return super()._blank(emission=blank(self.emission), **settings)

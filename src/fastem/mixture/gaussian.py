@@ -4,19 +4,30 @@ from collections.abc import Mapping
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from ..bayes.dirichlet import Concentration
 from ..bayes.normal import Normal
 from ..data import read_frames
 from ..data.checks import Seed, check_array
 from ..emissions import Gaussian
+from ..estimator.attributes import (
+    FLOOR,
+    N_FEATURES,
+    Attribute,
+    attribute_names,
+    compact_covariances,
+    emitted,
+)
 from ..estimator.columns import column_indices
-from ..inference.mixture import MixtureModel
-from ..parameters import covariances as forms
-from .base import BaseMixture
-from .precisions import Precisions
+from ..estimator.naming import Frozen
+from ..parameters import matrices
+from ..parameters.covariances import read_form
+from .base import WEIGHTS, BaseMixture
+from .precisions import PRECISIONS, PRECISIONS_CHOLESKY
 
 
-class GaussianMixture(Precisions, BaseMixture):
+class GaussianMixture(BaseMixture):
     """A mixture of Gaussians.
 
     Parameters
@@ -74,12 +85,21 @@ class GaussianMixture(Precisions, BaseMixture):
         Those behind the last update.
     """
 
-    _parameter_names = ("weights_", "means_", "covariances_")
-
+    _attributes = (
+        WEIGHTS,
+        emitted("means_", "means"),
+        Attribute("covariances_", compact_covariances, "covariances"),
+        FLOOR,
+        N_FEATURES,
+    )
+    precisions_, precisions_cholesky_ = PRECISIONS, PRECISIONS_CHOLESKY
+    covariance_type: str
     reg_covar: float | None
-    means_init: Any
-    precisions_init: Any
+    means_init: ArrayLike | None
+    precisions_init: ArrayLike | None
     prior: Normal | None
+    means_: np.ndarray
+    covariances_: np.ndarray
 
     def __init__(
         self,
@@ -91,14 +111,14 @@ class GaussianMixture(Precisions, BaseMixture):
         max_iter: int = 1000,
         n_init: int = 1,
         init_params: str = "auto",
-        weights_init: Any = None,
-        means_init: Any = None,
-        precisions_init: Any = None,
+        weights_init: ArrayLike | None = None,
+        means_init: ArrayLike | None = None,
+        precisions_init: ArrayLike | None = None,
         prior: Normal | None = None,
-        weights_prior: Any = 1.0,
+        weights_prior: Concentration = 1.0,
         warm_start: bool = False,
-        frozen: Any = None,
-        label_groups: Any = None,
+        frozen: Frozen = None,
+        label_groups: ArrayLike | None = None,
         top_n: int | None = None,
         accelerate: bool = True,
         random_state: Seed = None,
@@ -112,9 +132,9 @@ class GaussianMixture(Precisions, BaseMixture):
     @classmethod
     def from_parameters(
         cls,
-        weights: Any,
-        means: Any,
-        covariances: Any,
+        weights: ArrayLike,
+        means: ArrayLike,
+        covariances: ArrayLike,
         covariance_type: str = "full",
         **settings: Any,
     ) -> Self:
@@ -123,10 +143,8 @@ class GaussianMixture(Precisions, BaseMixture):
         They have the shapes of `weights_`, `means_` and `covariances_`.
         """
         settings = {"covariance_type": covariance_type, "warm_start": True, **settings}
-        mixture = cls(len(weights), **settings)
-        mixture.weights_, mixture.means_, mixture.covariances_ = weights, means, covariances
-        mixture._write_model(mixture._model())
-        return mixture
+        mixture = cls(np.shape(weights)[0], **settings)
+        return mixture._given(weights_=weights, means_=means, covariances_=covariances)
 
     def _gaussian(self, **parameters: Any) -> Gaussian:
         return Gaussian(
@@ -139,27 +157,20 @@ class GaussianMixture(Precisions, BaseMixture):
         given = given.checked(self.n_components, n_features, names)
         if self.precisions_init is None:
             return given
-        return given.replace(covariances=forms.invert(given.covariances))
+        return given.replace(covariances=matrices.invert(given.covariances))
 
     def _read_emission(self) -> Gaussian:
         gaussian = self._gaussian(means=self.means_, covariances=self.covariances_)
-        names = {"means": "means_", "covariances": "covariances_"}
-        gaussian = gaussian.checked(self.n_components, None, names)
+        gaussian = gaussian.checked(self.n_components, None, attribute_names(self._attributes))
         # One for each component would pass the check above, though they need not be shared.
-        shape = forms.compact(gaussian.covariances, self.covariance_type).shape
-        check_array("covariances_", self.covariances_, shape)
+        check_array("covariances_", self.covariances_, gaussian.form.shape(*gaussian.means.shape))
         return gaussian.with_floor(vars(self).get("variance_floor_"))
-
-    def _write_emission(self, emission: Gaussian) -> None:
-        self.means_ = emission.means.copy()
-        self.covariances_ = forms.compact(emission.covariances, self.covariance_type)
-        self.variance_floor_, self.n_features_in_ = emission.floor, emission.means.shape[1]
 
     # Mixtures over some of the columns.
 
     def marginal(self, columns: Any) -> Self:
         """Return the mixture over some columns, given by index or by name, in that order."""
-        model = self._model()
+        model: Any = self._model()
         kept = self._column_indices(columns)
         covariances = model.emission.covariances[:, kept]
         covariances = covariances if covariances.ndim == 2 else covariances[:, :, kept]
@@ -177,7 +188,7 @@ class GaussianMixture(Precisions, BaseMixture):
         --------
         impute : The conditional mean for many rows at once, which is mixture regression.
         """
-        model: MixtureModel = self._model()
+        model: Any = self._model()
         if not isinstance(values, Mapping):
             raise ValueError("values must be a dict from a column's index or name to its value.")
         means, covariances = model.emission.means, model.emission.covariances
@@ -190,23 +201,28 @@ class GaussianMixture(Precisions, BaseMixture):
         weights = model.posteriors(read_frames(row[None]))[0]
         if covariances.ndim == 2:
             return self._over(kept, weights, means[:, kept], covariances[:, kept])
-        precisions = forms.invert(covariances)[:, kept]
-        covariances = forms.invert(precisions[:, :, kept])
+        precisions = matrices.invert(covariances)[:, kept]
+        covariances = matrices.invert(precisions[:, :, kept])
         pull = precisions[:, :, given] @ (row[given] - means[:, given])[:, :, None]
         means = means[:, kept] - (covariances @ pull)[:, :, 0]
         return self._over(kept, weights, means, covariances)
 
     def _column_indices(self, columns: Any) -> np.ndarray:
         names = list(vars(self).get("feature_names_in_", ()))
-        return column_indices(columns, names or range(self._model().n_features))
+        return column_indices(columns, names or range(self._model().n_features or 0))
 
-    def _over(self, columns: np.ndarray, weights: Any, means: Any, covariances: Any) -> Self:
+    def _over(
+        self, columns: np.ndarray, weights: np.ndarray, means: np.ndarray, covariances: np.ndarray
+    ) -> Self:
         """Return the mixture that has these parameters, for some of this one's columns."""
-        mixture = self._blank().set_params(prior=None)  # which is about all the columns
-        covariances = forms.compact(covariances, self.covariance_type)
-        mixture.weights_, mixture.means_, mixture.covariances_ = weights, means, covariances
-        for name in ("variance_floor_", "feature_names_in_"):
-            if vars(self).get(name) is not None:
-                setattr(mixture, name, vars(self)[name][columns])
-        mixture._write_model(mixture._model())
-        return mixture
+        by_column = {
+            name: vars(self).get(name) for name in ("variance_floor_", "feature_names_in_")
+        }
+        return self._blank(
+            prior=None, label_groups=self.label_groups
+        )._given(  # a prior is on all columns
+            weights_=weights,
+            means_=means,
+            covariances_=read_form(self.covariance_type).compact(covariances),
+            **{name: values[columns] for name, values in by_column.items() if values is not None},
+        )

@@ -1,43 +1,41 @@
-"""scikit-learn's other views of a mixture's covariances."""
+"""scikit-learn's other views of a mixture's `covariances_`, which can also set them."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..data.checks import check_array
-from ..estimator.threads import Threaded
-from ..parameters import covariances as forms
+from ..parameters.covariances import read_form
+from ..parameters.matrices import invert, whiten
 
 
-class Precisions(Threaded):
-    """Attributes that are worked out from `covariances_`, and that set it."""
+def _converted(mixture: Any, name: str, value: ArrayLike, convert: Callable) -> np.ndarray:
+    form = read_form(mixture.covariance_type)
+    return form.compact(convert(form.expand(name, value, mixture.n_components, None)))
 
-    n_components: int
-    covariance_type: str
-    covariances_: np.ndarray
 
-    def _expanded(self, name: str, value: Any) -> np.ndarray:
-        return forms.expand(name, value, self.covariance_type, self.n_components, None)
+def _precisions(mixture: Any) -> np.ndarray:
+    """The inverses of `covariances_`."""  # noqa: D401 - it is a property
+    return _converted(mixture, "covariances_", mixture.covariances_, invert)
 
-    @property
-    def precisions_(self) -> np.ndarray:
-        """The inverses of `covariances_`."""
-        covariances = self._expanded("covariances_", self.covariances_)
-        return forms.compact(forms.invert(covariances), self.covariance_type)
 
-    @precisions_.setter
-    def precisions_(self, value: Any) -> None:
-        precisions = self._expanded("precisions_", value)
-        self.covariances_ = forms.compact(forms.invert(precisions), self.covariance_type)
+def _set_precisions(mixture: Any, value: ArrayLike) -> None:
+    mixture.covariances_ = _converted(mixture, "precisions_", value, invert)
 
-    @property
-    def precisions_cholesky_(self) -> np.ndarray:
-        """Upper triangular U with ``U @ U.T == precisions_``, or their square roots."""
-        factors = forms.whiten(self._expanded("covariances_", self.covariances_))
-        return forms.compact(factors.mT if factors.ndim == 3 else factors, self.covariance_type)
 
-    @precisions_cholesky_.setter
-    def precisions_cholesky_(self, value: Any) -> None:
-        factors = check_array("precisions_cholesky_", value)
-        is_diagonal = forms.is_diagonal(self.covariance_type)
-        self.precisions_ = factors**2 if is_diagonal else factors @ np.atleast_2d(factors).mT
+def _factors(mixture: Any) -> np.ndarray:
+    """Upper triangular U with ``U @ U.T == precisions_``, or their square roots."""
+    factors = _converted(mixture, "covariances_", mixture.covariances_, whiten)
+    return factors if read_form(mixture.covariance_type).is_diagonal else factors.mT.copy()
+
+
+def _set_factors(mixture: Any, value: ArrayLike) -> None:
+    factors = check_array("precisions_cholesky_", value)
+    is_diagonal = read_form(mixture.covariance_type).is_diagonal
+    mixture.precisions_ = factors**2 if is_diagonal else factors @ np.atleast_2d(factors).mT
+
+
+PRECISIONS = property(_precisions, _set_precisions)
+PRECISIONS_CHOLESKY = property(_factors, _set_factors)

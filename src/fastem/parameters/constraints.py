@@ -1,34 +1,83 @@
-"""The kinds of value that a parameter can hold."""
+"""The kinds of value that a parameter can hold, and their free coordinates."""
 
-import math
+import functools
 
 import numpy as np
 
 from .._core import kernels
 from ..data.checks import require_all
 
+# Which entries of a parameter may change, in a shape that broadcasts to it. None means all.
+Mask = np.ndarray | None
+SMOOTHING = 1e-12  # the least probability or rate of a model under which nothing is impossible
+
 
 class Real:
-    """Any number. Other kinds add a check, and a map to coordinates free of constraints."""
+    """Any number. Other kinds add a check, and a transform to values free of constraints."""
+
+    is_shared = False  # whether all components have the same value
 
     def check(self, name: str, value: np.ndarray) -> None:
         """Raise a ValueError if `value` is not of this kind."""
 
-    def to_free(self, value: np.ndarray) -> np.ndarray:
-        """Map to coordinates in which any extrapolation is valid."""
-        return value
-
-    def from_free(self, free: np.ndarray) -> np.ndarray:
-        """Undo `to_free`."""
-        return free
-
-    def n_free(self, shape: tuple[int, ...]) -> int:
-        """Count the degrees of freedom."""
-        return math.prod(shape)
-
     def smoothed(self, value: np.ndarray) -> np.ndarray:
         """Move off the boundary, where some data would be impossible."""
         return value
+
+    def entries(self, components: np.ndarray, value: np.ndarray) -> np.ndarray:
+        """Turn a mask of the components, (K,), into one of the entries of `value`."""
+        return components.reshape(-1, *[1] * (value.ndim - 1))
+
+    def independent(self, value: np.ndarray, is_free: Mask) -> Mask:
+        """Return the free entries from which the other free ones follow, shaped as `value`."""
+        return None if is_free is None else np.broadcast_to(is_free, value.shape)
+
+    def to_free(self, value: np.ndarray) -> np.ndarray:
+        """Map each entry to a scale on which any extrapolation is valid."""
+        return value
+
+    def from_free(self, free: np.ndarray) -> np.ndarray:
+        """Undo `to_free`, reading only the `independent` entries. NaN marks an invalid result."""
+        return free
+
+    def chart(self, reference: np.ndarray, is_free: Mask, scale: np.ndarray | None) -> "Chart":
+        """Return coordinates for values near `reference`, in units of `scale` if that is given."""
+        return Chart(self, reference, is_free, scale)
+
+
+class Chart:
+    """One coordinate for each degree of freedom of a parameter. The rest stays at `reference`."""
+
+    def __init__(
+        self, kind: Real, reference: np.ndarray, is_free: Mask, scale: np.ndarray | None
+    ) -> None:
+        self.kind, self.reference, self.is_free, self.scale = kind, reference, is_free, scale
+        self.chosen = kind.independent(reference, is_free)
+        self.size = reference.size if self.chosen is None else int(np.count_nonzero(self.chosen))
+
+    def to_vector(self, value: np.ndarray) -> np.ndarray:
+        """Return the coordinates, (size,)."""
+        free = self._to_free(value)
+        return free.ravel() if self.chosen is None else free[self.chosen]
+
+    def from_vector(self, vector: np.ndarray) -> np.ndarray:
+        """Return the value that has these coordinates."""
+        if self.chosen is None:
+            return self._from_free(vector.reshape(self.reference.shape))
+        free = np.zeros(self.reference.shape) if self.is_free is None else self._unchanged()
+        free[self.chosen] = vector
+        value = self._from_free(free)
+        return value if self.is_free is None else np.where(self.is_free, value, self.reference)
+
+    def _unchanged(self) -> np.ndarray:
+        return np.array(self._to_free(self.reference))
+
+    def _to_free(self, value: np.ndarray) -> np.ndarray:
+        free = self.kind.to_free(value)
+        return free if self.scale is None else free / self.scale
+
+    def _from_free(self, free: np.ndarray) -> np.ndarray:
+        return self.kind.from_free(free if self.scale is None else free * self.scale)
 
 
 class Positive(Real):
@@ -50,14 +99,14 @@ class NonNegative(Real):
     def check(self, name: str, value: np.ndarray) -> None:
         require_all(value >= 0, name, value, "non-negative")
 
+    def smoothed(self, value: np.ndarray) -> np.ndarray:
+        return np.maximum(value, SMOOTHING)
+
     def to_free(self, value: np.ndarray) -> np.ndarray:
         return np.sqrt(value)
 
     def from_free(self, free: np.ndarray) -> np.ndarray:
         return free * free
-
-    def smoothed(self, value: np.ndarray) -> np.ndarray:
-        return np.maximum(value, 1e-12)
 
 
 class Probability(Real):
@@ -66,65 +115,60 @@ class Probability(Real):
     def check(self, name: str, value: np.ndarray) -> None:
         require_all((value >= 0) & (value <= 1), name, value, "from 0 to 1")
 
+    def smoothed(self, value: np.ndarray) -> np.ndarray:
+        return np.clip(value, SMOOTHING, 1 - SMOOTHING)
+
     def to_free(self, value: np.ndarray) -> np.ndarray:
         return np.arcsin(np.sqrt(value))
 
     def from_free(self, free: np.ndarray) -> np.ndarray:
         return np.sin(free) ** 2
 
-    def smoothed(self, value: np.ndarray) -> np.ndarray:
-        return np.clip(value, 1e-12, 1 - 1e-12)
 
-
-class Simplex(NonNegative):
-    """Probabilities that sum to 1 along the last axis."""
+class Symmetric(Real):
+    """Symmetric positive definite matrices on the last two axes, which a floor keeps so."""
 
     def check(self, name: str, value: np.ndarray) -> None:
-        super().check(name, value)
-        check_sums(name, value.sum(axis=-1))
-
-    def from_free(self, free: np.ndarray) -> np.ndarray:
-        squares = free * free
-        return squares / squares.sum(axis=-1, keepdims=True)
-
-    def n_free(self, shape: tuple[int, ...]) -> int:
-        return math.prod(shape[:-1]) * (shape[-1] - 1)
-
-
-class Covariance(Real):
-    """Symmetric positive definite matrices on the last two axes."""
-
-    def check(self, name: str, value: np.ndarray) -> None:
-        matrices = np.ascontiguousarray(value).reshape(-1, *value.shape[-2:])
-        deviations = np.sqrt(abs(np.einsum("kii->ki", matrices)))
-        allowed = 1e-5 * deviations[:, :, None] * deviations[:, None, :]
+        deviations = np.sqrt(abs(np.einsum("...ii->...i", value)))
+        allowed = 1e-5 * deviations[..., :, None] * deviations[..., None, :]
         for fault, is_bad in (
-            ("symmetric", (abs(matrices - matrices.mT) > allowed).any(axis=(1, 2))),
-            ("positive definite", np.isnan(kernels().whiten(matrices, 1)[:, 0, 0])),
+            ("symmetric", (abs(value - value.mT) > allowed).any(axis=(-2, -1))),
+            ("positive definite", _is_indefinite(value)),
         ):
             if is_bad.any():
                 place = np.unravel_index(is_bad.argmax(), value.shape[:-2])
                 raise ValueError(f"{name}{list(map(int, place)) or ''} is not {fault}.")
 
-    def n_free(self, shape: tuple[int, ...]) -> int:
-        return math.prod(shape[:-1]) * (shape[-1] + 1) // 2
+    def independent(self, value: np.ndarray, is_free: Mask) -> np.ndarray:
+        chosen = np.empty(value.shape, bool)
+        chosen[...] = _triangle(value.shape[-1])
+        return chosen if is_free is None else chosen & is_free
+
+    def from_free(self, free: np.ndarray) -> np.ndarray:
+        return np.where(_triangle(free.shape[-1]), free, free.mT)
+
+    def chart(self, reference: np.ndarray, is_free: Mask, scale: np.ndarray | None) -> Chart:
+        deviations = np.sqrt(np.einsum("...ii->...i", reference))
+        return Chart(self, reference, is_free, deviations[..., :, None] * deviations[..., None, :])
+
+
+class Covariance(Symmetric):
+    """Symmetric positive definite matrices on the last two axes."""
+
+    def from_free(self, free: np.ndarray) -> np.ndarray:
+        matrices = super().from_free(free)
+        return matrices * np.nan if _is_indefinite(matrices).any() else matrices
+
+
+@functools.cache
+def _triangle(size: int) -> np.ndarray:
+    return np.tri(size, dtype=bool)
+
+
+def _is_indefinite(matrices: np.ndarray) -> np.ndarray:
+    stack = np.ascontiguousarray(matrices, float).reshape(-1, *matrices.shape[-2:])
+    return np.isnan(kernels().whiten(stack, 1)[:, 0, 0]).reshape(matrices.shape[:-2])
 
 
 REAL, POSITIVE, NON_NEGATIVE = Real(), Positive(), NonNegative()
-PROBABILITY, SIMPLEX, COVARIANCE = Probability(), Simplex(), Covariance()
-
-
-def check_sums(name: str, sums: np.ndarray) -> None:
-    """Raise a ValueError unless each sum of probabilities is 1."""
-    is_off = abs(sums - 1) > 1e-5
-    if np.count_nonzero(is_off):
-        place = np.unravel_index(is_off.argmax(), sums.shape)
-        raise ValueError(f"{name}{list(map(int, place)) or ''} sums to {sums[place]:.8g}, not 1.")
-
-
-def normalized(counts: np.ndarray, fallback: np.ndarray) -> np.ndarray:
-    """Scale counts to sum to 1 along the last axis, with `fallback` where there are none."""
-    totals = counts.sum(axis=-1, keepdims=True)
-    if totals.all():
-        return counts / totals
-    return np.divide(counts, totals, out=np.array(fallback), where=totals > 0)
+PROBABILITY, COVARIANCE = Probability(), Covariance()

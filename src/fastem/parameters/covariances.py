@@ -1,114 +1,172 @@
-"""The four forms of covariance.
+"""The forms of covariance.
 
-Emissions hold one covariance for each component: (K, D) variances for "diag" and "spherical",
-and (K, D, D) matrices for "full" and "tied". The *compact* shapes are scikit-learn's.
+Emissions hold one covariance for each component: (K, D) variances if the form is diagonal, and
+otherwise (K, D, D) matrices. The *compact* shapes, which users see, are scikit-learn's.
+To add a form, subclass `CovarianceForm` and list it in `FORMS`.
 """
 
-from typing import Any
-
 import numpy as np
+from numpy.typing import ArrayLike
 
-from .._core import kernels, thread_count
-from .._core.blas import serial_blas_for
-from ..data.checks import check_array, check_shape
-from .constraints import COVARIANCE, POSITIVE
+from ..data.checks import check_array, check_choice, check_shape
+from .constraints import Mask, Positive, Real, Symmetric
 
-COVARIANCE_TYPES = ("full", "tied", "diag", "spherical")
-FLAT = 0.999  # of the floor; not much less, as missing values are filled in at the floor itself
-WORST_CONDITION = 1e-13  # the least relative variance that a Cholesky factor can resolve
+Shape = tuple[int | None, ...]
 
 
-def is_diagonal(covariance_type: str) -> bool:
-    """Return whether this form is held as variances."""
-    return covariance_type in ("diag", "spherical")
+class CovarianceForm(Real):
+    """What the covariances of K components have in common.
 
-
-def expand(name: str, value: Any, covariance_type: str, K: int, D: int | None) -> np.ndarray:
-    """Check covariances or precisions, compact or not, and return one for each component."""
-    shape: Any = {"full": (K, D, D), "tied": (D, D), "diag": (K, D), "spherical": (K,)}[
-        covariance_type
-    ]
-    array = check_array(name, value)
-    is_shared = covariance_type in ("tied", "spherical")
-    if is_shared and array.ndim == len(shape) + 1:
-        shape = (K, D) if covariance_type == "spherical" else (K, D, D)
-    check_shape(name, array, shape)
-    if is_diagonal(covariance_type):
-        POSITIVE.check(name, array)
-        return array if array.ndim == 2 else array[:, None].repeat(D or 1, axis=1)
-    check_shape(name, array, (*array.shape[:-1], array.shape[-2]))
-    COVARIANCE.check(name, array)
-    matrices = 0.5 * np.add(array, array.mT, order="C")
-    return matrices if matrices.ndim == 3 else matrices[None].repeat(K, axis=0)
-
-
-def compact(covariances: np.ndarray, covariance_type: str) -> np.ndarray:
-    """Return a copy in the compact shape."""
-    index: Any = {"tied": 0, "spherical": (slice(None), 0)}.get(covariance_type, ...)
-    return covariances[index].copy()
-
-
-def diagonal(covariances: np.ndarray) -> np.ndarray:
-    """Return the variances, (K, D), as a view."""
-    return covariances if covariances.ndim == 2 else np.einsum("kii->ki", covariances)
-
-
-def as_matrices(covariances: np.ndarray) -> np.ndarray:
-    """Return (K, D, D) matrices."""
-    if covariances.ndim == 3:
-        return covariances
-    return covariances[:, :, None] * np.eye(covariances.shape[1])
-
-
-def tied_sums(values: np.ndarray, n_tied: int) -> np.ndarray:
-    """Give each component the total over its group of `n_tied` consecutive ones."""
-    if n_tied == 1:
-        return values
-    return np.repeat(values.reshape(-1, n_tied, *values.shape[1:]).sum(axis=1), n_tied, axis=0)
-
-
-def pooled(scatter: np.ndarray, covariance_type: str, n_tied: int) -> np.ndarray:
-    """Average the scatter over columns that share a variance, and sum it over tied components."""
-    if covariance_type != "spherical":
-        return tied_sums(scatter, n_tied)
-    D = scatter.shape[1]
-    return (scatter.sum(axis=1, keepdims=True) / D).repeat(D, axis=1)
-
-
-def whiten(covariances: np.ndarray) -> np.ndarray:
-    """Return the inverse lower Cholesky factors, with NaN where there is none."""
-    if covariances.ndim == 2:
-        return covariances**-0.5
-    return kernels().whiten(np.ascontiguousarray(covariances), thread_count())
-
-
-def invert(covariances: np.ndarray) -> np.ndarray:
-    """Return precisions for covariances, or the reverse."""
-    if covariances.ndim == 2:
-        return 1 / covariances
-    whitening = whiten(covariances)
-    with serial_blas_for(whitening.shape[1]):
-        return whitening.mT @ whitening  # BLAS's threads would go on spinning through the E-step
-
-
-def raise_to_floor(covariances: np.ndarray, floor: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return the likeliest covariances that are at least `floor`, (K, D), in every direction.
-
-    Also return each column's share, (K, D), in the directions that were below it.
+    Attributes
+    ----------
+    group_size : int or None
+        How many consecutive components may share anything; None for all.
     """
-    if covariances.ndim == 2:
-        return np.maximum(covariances, floor), (covariances < FLAT * floor).astype(float)
-    scales = np.sqrt(np.maximum(floor, WORST_CONDITION * diagonal(covariances)))
-    outer = scales[:, :, None] * scales[:, None, :]
-    scaled = covariances / outer
-    # Small eigenvalues are found accurately as the large ones of an inverse.
-    inverse = invert(scaled + np.eye(scaled.shape[1]))
-    is_indefinite = np.isnan(inverse[:, 0, 0])
-    inverse[is_indefinite] = np.eye(scaled.shape[1])
-    values, vectors = np.linalg.eigh(inverse)
-    values = 1 / np.maximum(values, 0.25) - 1
-    if is_indefinite.any():
-        values[is_indefinite], vectors[is_indefinite] = np.linalg.eigh(scaled[is_indefinite])
-    lift = (vectors * np.maximum(1 - values, 0)[:, None, :]) @ vectors.mT
-    flatness = np.einsum("kij,kij,kj->ki", vectors, vectors, values < FLAT)
-    return covariances + 0.5 * (lift + lift.mT) * outer, flatness
+
+    is_diagonal = False
+
+    def __init__(self, group_size: int | None = None) -> None:
+        self.group_size = group_size
+
+    def shape(self, K: int, D: int | None) -> Shape:
+        """Return the compact shape."""
+        return (K, D) if self.is_diagonal else (K, D, D)
+
+    def compact(self, covariances: np.ndarray) -> np.ndarray:
+        """Return a copy in the compact shape."""
+        return covariances.copy()
+
+    def repeated(self, compact: np.ndarray, K: int, D: int | None) -> np.ndarray:
+        """Undo `compact`."""
+        return compact
+
+    def expand(self, name: str, value: ArrayLike, K: int, D: int | None) -> np.ndarray:
+        """Check covariances or precisions, compact or not, and return one for each component."""
+        array, shape, each = (
+            check_array(name, value),
+            self.shape(K, D),
+            CovarianceForm.shape(self, K, D),
+        )
+        is_compact = array.ndim != len(each)
+        check_shape(name, array, shape if is_compact else each)
+        if not self.is_diagonal:
+            check_shape(name, array, (*array.shape[:-1], array.shape[-2]))
+        self.check(name, array)
+        if not self.is_diagonal:
+            array = 0.5 * np.add(array, array.mT, order="C")
+        return self.repeated(array, K, D) if is_compact else array
+
+    def n_tied(self, K: int) -> int:
+        """Return how many consecutive components have the same covariance."""
+        return 1
+
+    def n_pooled(self, D: int) -> int:
+        """Return how many columns have the same variance."""
+        return 1
+
+    def over_components(self, values: np.ndarray) -> np.ndarray:
+        """Give each component the total over those that have the same covariance."""
+        if (size := self.n_tied(len(values))) == 1:
+            return values
+        return np.repeat(values.reshape(-1, size, *values.shape[1:]).sum(axis=1), size, axis=0)
+
+    def pooled(self, scatter: np.ndarray) -> np.ndarray:
+        """Average the scatter over columns that share a variance, and sum it over components."""
+        return self.over_components(scatter)
+
+    def estimate(self, scatter: np.ndarray, counts: np.ndarray) -> np.ndarray:
+        """Return the likeliest covariances, given each component's scatter and count."""
+        counts = np.maximum(self.over_components(counts), 1e-300)
+        return self.pooled(scatter) / counts[(slice(None), None, None)[: scatter.ndim]]
+
+    def largest(self, variances: np.ndarray) -> np.ndarray:
+        """Give each of (K, D) variances the largest among those that must be the same."""
+        return variances
+
+    def frozen(self, components: np.ndarray) -> np.ndarray:
+        """Return which covariances can be kept, (K,), if those of these components are to be."""
+        return self.over_components(~components) == 0
+
+
+class Full(CovarianceForm, Symmetric):
+    """A matrix for each component."""
+
+
+class Tied(Full):
+    """One matrix for all components, or for each group of them."""
+
+    @property
+    def is_shared(self) -> bool:  # type: ignore[override]
+        return self.group_size is None
+
+    def shape(self, K: int, D: int | None) -> Shape:
+        return (D, D) if self.group_size is None else (K // self.group_size, D, D)
+
+    def compact(self, covariances: np.ndarray) -> np.ndarray:
+        return covariances[0 if self.group_size is None else slice(0, None, self.group_size)].copy()
+
+    def repeated(self, compact: np.ndarray, K: int, D: int | None) -> np.ndarray:
+        return compact.reshape(-1, *compact.shape[-2:]).repeat(self.n_tied(K), axis=0)
+
+    def n_tied(self, K: int) -> int:
+        return min(K, self.group_size or K)
+
+    def largest(self, variances: np.ndarray) -> np.ndarray:
+        return np.broadcast_to(variances.max(axis=0), variances.shape)
+
+    def independent(self, value: np.ndarray, is_free: Mask) -> np.ndarray:
+        is_first = np.arange(len(value)) % self.n_tied(len(value)) == 0
+        return super().independent(value, is_free) & is_first[:, None, None]
+
+    def from_free(self, free: np.ndarray) -> np.ndarray:
+        K = len(free)
+        return self.repeated(super().from_free(free[:: self.n_tied(K)]), K, None)
+
+
+class Diagonal(CovarianceForm, Positive):
+    """A variance for each component and column."""
+
+    is_diagonal = True
+
+
+class Spherical(Diagonal):
+    """One variance for each component."""
+
+    def shape(self, K: int, D: int | None) -> Shape:
+        return (K,)
+
+    def compact(self, covariances: np.ndarray) -> np.ndarray:
+        return covariances[:, 0].copy()
+
+    def repeated(self, compact: np.ndarray, K: int, D: int | None) -> np.ndarray:
+        return compact[:, None].repeat(D or 1, axis=1)
+
+    def n_pooled(self, D: int) -> int:
+        return D
+
+    def pooled(self, scatter: np.ndarray) -> np.ndarray:
+        K, D = scatter.shape
+        return self.repeated(scatter.sum(axis=1) / D, K, D)
+
+    def largest(self, variances: np.ndarray) -> np.ndarray:
+        return np.broadcast_to(variances.max(axis=1, keepdims=True), variances.shape)
+
+    def independent(self, value: np.ndarray, is_free: Mask) -> np.ndarray:
+        chosen = np.zeros(value.shape, bool)
+        chosen[:, 0] = True
+        return chosen if is_free is None else chosen & is_free
+
+    def from_free(self, free: np.ndarray) -> np.ndarray:
+        return self.repeated(np.exp(free[:, 0]), *free.shape)
+
+
+FORMS = {"full": Full(), "tied": Tied(), "diag": Diagonal(), "spherical": Spherical()}
+
+
+def read_form(covariance_type: str, group_size: int | None = None) -> CovarianceForm:
+    """Return the form that a setting names, for components in groups of this size."""
+    try:
+        form = FORMS[covariance_type]
+    except (KeyError, TypeError):
+        form = FORMS[check_choice("covariance_type", covariance_type, FORMS)]
+    return form if group_size is None else type(form)(group_size)

@@ -28,7 +28,7 @@ def transitions(model: BaseHMM, names: Sequence[Any] | None = None, *, ax: Any =
     """
     if not isinstance(model, BaseHMM):
         raise ValueError(f"Only an HMM has transitions, not a {type(model).__name__}.")
-    matrix = scipy.sparse.coo_array(model._model().point_estimate.chain.matrix)
+    matrix = scipy.sparse.coo_array(model._model().point.matrix)
     matrix.eliminate_zeros()
     K = matrix.shape[0]
     labels = range(K) if names is None else list(names)

@@ -7,11 +7,13 @@ import numpy as np
 from ..data import Dataset, read_frames, read_sequences
 from ..data.checks import check_number
 from ..emissions import Gaussian, MixtureOf, StudentT
+from ..emissions.members import resolved
 from ..estimator.columns import column_indices
 from ..hmm.base import BaseHMM
 from ..inference.mixture import MixtureModel
 from ..mixture.base import BaseMixture
-from ..parameters import covariances as forms
+from ..parameters import matrices
+from ..parameters.tree import kinds
 from ..summary import column_labels
 from .style import INK, axes, legend, name_axes, names_of, palette, whole_ticks
 
@@ -76,7 +78,7 @@ def ellipses(
         squared_radii = emission.dofs * np.expm1(squared_radii / emission.dofs)
     covariances = emission.covariances[:, scene.columns]
     covariances = covariances if covariances.ndim == 2 else covariances[:, :, scene.columns]
-    roots = np.linalg.cholesky((forms.as_matrices(covariances).T * squared_radii).T)
+    roots = np.linalg.cholesky((matrices.as_matrices(covariances).T * squared_radii).T)
     angles, centres = np.linspace(0, 2 * np.pi, 121), emission.means[:, scene.columns]
     rings = centres[..., None] + roots @ [np.cos(angles), np.sin(angles)]
 
@@ -142,9 +144,9 @@ def _read_scene(model: Any, X: Any, lengths: Any, columns: Any) -> _Scene:
     if lengths is not None and not isinstance(model, BaseHMM):
         raise ValueError("Only an HMM takes lengths. To choose columns, pass columns=.")
     data = read_sequences(X, lengths) if isinstance(model, BaseHMM) else read_frames(X)
-    mixture = model._bind(data)[0]
-    emission = mixture.emission.resolved(data)
-    if any(name.endswith("coefficients") for name in emission.parameters):
+    mixture: Any = model._bind(data)[0]
+    emission = resolved(mixture.emission, data)
+    if any(name.endswith("coefficients") for name in kinds(emission)):
         raise ValueError("A regression has no density of the rows themselves to draw.")
     names = names_of(X) or data.names or list(getattr(model, "feature_names_in_", ()))
     labels = column_labels(names, data.n_features)
@@ -156,7 +158,7 @@ def _read_scene(model: Any, X: Any, lengths: Any, columns: Any) -> _Scene:
     if isinstance(model, BaseHMM):
         owners, unit = model.predict(X, lengths), "state"
         weights = np.bincount(owners, minlength=model.n_components) / len(owners)
-        mixture = MixtureModel(weights=weights, emission=emission)
+        mixture = MixtureModel.of(weights, emission)
     else:
         owners, unit = model.predict(X), "component"
         mixture = mixture.replace(emission=emission)

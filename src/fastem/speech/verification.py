@@ -8,11 +8,11 @@ import numpy as np
 
 from ..bayes import NormalGamma
 from ..data.checks import Seed, check_array, check_choice, check_integer, check_positive
-from ..estimator.threads import Threaded, with_blas_alike
+from ..estimator.base import Estimator
+from ..estimator.threads import with_blas_alike
 from ..exceptions import not_fitted
 from ..mixture import GaussianMixture
 from ..storage.files import Storable
-from ..storage.settings import Configurable
 from ..subspace import PLDA, TotalVariability
 from ..subspace.plda import check_trials
 from ..subspace.speakers import read_speakers
@@ -34,7 +34,7 @@ class Voice(Storable):
         self.parameters, self.fingerprint = parameters, fingerprint
 
 
-class Verifier(Configurable, Threaded):
+class Verifier(Estimator):
     """Scores how likely it is that a test utterance is of an enrolled speaker.
 
     An *utterance* is the path of an audio file, a tuple ``(samples, sample_rate)``, or features
@@ -77,8 +77,14 @@ class Verifier(Configurable, Threaded):
     sample_rate: int | None
     n_coefficients: int
     random_state: Seed
-    n_threads: int | None
     progress: bool | None
+    ubm_: GaussianMixture | None
+    extractor_: TotalVariability | None
+    plda_: PLDA | None
+    calibration_: Calibration | None
+    _front_end: FrontEnd | None
+    _fingerprint: str
+    _cohort: tuple[list[np.ndarray], int] | None
 
     def __init__(
         self,
@@ -138,18 +144,15 @@ class Verifier(Configurable, Threaded):
                 extractor = self._fit_extractor(ubm, frames)
                 vectors = extractor.transform(frames)
         if self.method != "gmm-ubm":
-            plda = (self.plda or PLDA(whiten=True, normalize_length=True))._with_same_settings()
+            plda = (self.plda or PLDA(whiten=True, normalize_length=True))._unfitted()
             plda.set_params(n_threads=self.n_threads, progress=self.progress).fit(vectors, speakers)
 
         first: Any = ubm or plda
-        self.ubm_, self.extractor_, self.plda_ = ubm, extractor, plda
-        self.n_features_in_, self._front_end = first.n_features_in_, front_end
         # Voices are tied to the parameters that they were computed under.
         tied = extractor.loadings_ if extractor else ubm.means_ if ubm else first.mean_
-        self._fingerprint = hashlib.sha256(tied.tobytes()).hexdigest()
-        self._cohort: tuple[list[np.ndarray], int] | None = None
-        self.calibration_: Calibration | None = None
-        return self
+        parts = {"ubm_": ubm, "extractor_": extractor, "plda_": plda, "_front_end": front_end}
+        parts |= {"n_features_in_": first.n_features_in_, "_cohort": None, "calibration_": None}
+        return self._publish(parts | {"_fingerprint": hashlib.sha256(tied.tobytes()).hexdigest()})
 
     def _shared_settings(self) -> dict[str, Any]:
         names = "random_state", "n_threads", "progress"

@@ -2,7 +2,7 @@
 
 import functools
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -10,13 +10,13 @@ import numpy as np
 from ..data import Dataset
 from ..data.dataset import part
 from ..em.loop import Run
-from ..emissions import MixtureOf
+from ..emissions.base import Emission
 from ..emissions.clustering import Clusterer, standardize
+from ..emissions.nested import MixtureOf, single_components
 from ..hidden.arcs import Arcs, complete_arcs
 from ..hidden.chain import Chain
 from ..inference.hmm import HMMModel
 from ..inference.mixture import MixtureModel
-from ..inference.passes import BEST_PATH
 from .halving import SuccessiveHalving
 from .mixture_search import Search, distinct
 from .moves import propose_merges
@@ -40,14 +40,14 @@ def chain_from_path(arcs: Arcs, sample: Dataset, labels: np.ndarray, smoothing: 
     even = 1 / np.bincount(arcs.sources)[arcs.sources]
     transitions = (1 - smoothing) * arcs.normalized(counts, even) + smoothing * even
     starts = np.bincount(labels[sample.starts], minlength=K) + 1.0
-    return Chain(starts / starts.sum(), arcs, transitions)
+    return Chain(arcs, starts / starts.sum(), transitions)
 
 
 def moving_average(points: np.ndarray, sample: Dataset, window: int) -> np.ndarray:
     """Average each frame with its neighbours in the same sequence."""
     sums = np.vstack([np.zeros(points.shape[1]), np.cumsum(points, axis=0)])
     frames, positions = np.arange(len(points)), sample.positions
-    to_end = np.repeat(sample.lengths, sample.lengths) - positions
+    to_end = np.repeat(sample.sizes, sample.sizes) - positions
     low, high = (
         frames - np.minimum(positions, window // 2),
         frames + np.minimum(to_end, window // 2 + 1),
@@ -60,21 +60,19 @@ class SequenceSearch:
 
     def __init__(
         self,
-        blank: Any,
+        blank: Emission,
         n_states: int,
         sample: Dataset,
         rng: np.random.Generator,
-        tick: Callable[[], None],
         is_stationary: bool = False,
     ) -> None:
         self.blank, self.n_states, self.rng = blank, n_states, rng
         self.sample = sample.replace(labels=None)
         self.is_stationary = is_stationary
-        self.race = SuccessiveHalving(self.sample, tick, PATIENCE)
+        self.halving = SuccessiveHalving(self.sample, PATIENCE)
         # Without the order of the frames, only single components can be told apart.
-        single = blank.components.tied_within(None) if isinstance(blank, MixtureOf) else blank
-        self.mixtures = Search(single, n_states, sample.unordered(), rng, tick)
-        self.mixtures.race.work_left /= 2
+        self.mixtures = Search(single_components(blank), n_states, sample.unordered(), rng)
+        self.mixtures.halving.work_left /= 2
 
     def fitted(
         self, labels: np.ndarray, arcs: Arcs | None = None, smoothing: float = 0.1
@@ -84,25 +82,25 @@ class SequenceSearch:
             arcs or complete_arcs(self.n_states), self.sample, labels, smoothing
         )
         emission = self.blank.start(self.mixtures.sample, labels, self.n_states)
-        return HMMModel(chain=chain, emission=emission, is_stationary=self.is_stationary)
+        return HMMModel(chain.replace(is_stationary=self.is_stationary), emission)
 
     def best(self) -> HMMModel:
         """Return the best HMM that the budget allows."""
         mixture = self.mixtures.best()
-        labels = mixture.posteriors(self.mixtures.sample, "choices")
+        labels = mixture.choices(self.mixtures.sample)
         first = self.fitted(labels)
         if not isinstance(self.blank, MixtureOf):
             first = first.replace(emission=mixture.emission)
-        if self.n_states == 1 or self.sample.lengths.max() == 1:
+        if self.n_states == 1 or self.sample.sizes.max() == 1:
             return first
-        race = self.race
-        n_starts = int(np.clip(race.passes_left(first) / PASSES_PER_START, 1, MOST_STARTS))
-        best = race.winner([first, *itertools.islice(self._rivals(), n_starts)])
+        halving = self.halving
+        n_starts = int(np.clip(halving.passes_left(first) / PASSES_PER_START, 1, MOST_STARTS))
+        best = halving.winner([first, *itertools.islice(self._rivals(), n_starts)])
         n_failures = 0
-        while n_failures < MOST_FAILURES and race.passes_left(best.model) > PASSES_PER_START:
-            holder, best = best, race.winner(self._moves(best), best)
-            n_failures = n_failures + 1 if best is holder else 0
-        return best.model  # type: ignore[return-value]
+        while n_failures < MOST_FAILURES and halving.passes_left(best.model) > PASSES_PER_START:
+            incumbent, best = best, halving.winner(self._moves(best), best)
+            n_failures = n_failures + 1 if best is incumbent else 0
+        return best.model
 
     @functools.cached_property
     def _embeddings(self) -> list[tuple[np.ndarray, float]]:
@@ -112,7 +110,7 @@ class SequenceSearch:
         """
         sample = self.sample
         views = [standardize(view) for view in self.mixtures.views[:3]]
-        longest = max(WINDOW_GROWTH, min(sample.lengths.max(), len(sample) // self.n_states) / 4)
+        longest = max(WINDOW_GROWTH, min(sample.sizes.max(), len(sample) // self.n_states) / 4)
         windows = [WINDOW_GROWTH**power for power in range(1, 5) if WINDOW_GROWTH**power <= longest]
         averages = [(moving_average(view, sample, w), w) for view in views for w in windows]
         following = np.roll(views[0], -1, axis=0)
@@ -136,19 +134,19 @@ class SequenceSearch:
             )
             noise = rng.gumbel(size=(len(frames.points), K))[frames.ranks]
             model = self.fitted((np.einsum("nj,jk->nk", frames.points, leanings) + noise).argmax(1))
-            random = model.chain.arcs.normalized(rng.exponential(size=K * K), np.zeros(K * K))
+            random = model.point.arcs.normalized(rng.exponential(size=K * K), np.zeros(K * K))
             transitions = stickiness * np.eye(K).ravel() + (1 - stickiness) * random
-            yield model.replace(chain=model.chain._replace(transitions=transitions))
+            yield model.with_arrays({"hidden.transmat": transitions})
 
     def _moves(self, best: Run) -> Iterator[HMMModel]:
         """Yield starts in which two states that are alike merge, and one state splits."""
-        model: Any = best.model
+        model = best.model
         rng, shares = self.rng, best.statistics.counts / best.statistics.weight
-        path = model.infer(self.sample, BEST_PATH, "choices")[1]
-        mixture = MixtureModel(weights=np.maximum(shares, 1e-9), emission=model.emission)
+        path = model.choices(self.sample)
+        mixture = MixtureModel.of(np.maximum(shares, 1e-9), model.emission)
         merges = propose_merges(mixture, self.mixtures.sample, rng)
         cheapest = merges.pairs[np.argsort(merges.losses, kind="stable")]
-        self.race.work_left -= MOVES_PER_ROUND * self.race.pass_work(model)
+        self.halving.work_left -= MOVES_PER_ROUND * self.halving.pass_work(model)
         for _ in range(MOVES_PER_ROUND):
             kept, freed = cheapest[min(rng.geometric(0.6), len(cheapest)) - 1]
             moved = np.where(path == freed, kept, path)

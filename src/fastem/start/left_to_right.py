@@ -1,64 +1,63 @@
 """The default start of a left-to-right HMM: dividing each sequence among the states, in order."""
 
 import heapq
-from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
 from ..data import Dataset
 from ..data.sampling import subsample, thinned
 from ..em.loop import Run
+from ..emissions.base import Emission
 from ..emissions.clustering import standardize
+from ..emissions.members import views
 from ..hidden.arcs import Arcs
 from ..inference.hmm import HMMModel
 from .halving import SuccessiveHalving, merit
 from .hmm_search import chain_from_path
 
-MOST_RACED_STATES = 100
+MOST_DIVIDED_STATES = 100
 N_DIVIDED = 30  # sequences whose change points are looked for
 N_TRIAL_ITERATIONS = 8
 CLEAR_GAIN = 0.02  # nats for each value
 
 
 def left_to_right(
-    blank: Any,
+    blank: Emission,
     arcs: Arcs,
     data: Dataset,
     sample_size: int,
     rng: np.random.Generator,
-    tick: Callable[[], None],
 ) -> HMMModel:
     """Start from equal stretches of each sequence, unless change points do clearly better."""
     K = arcs.n_states
-    step = max(1, int(data.lengths.max()) // sample_size)
+    step = max(1, int(data.sizes.max()) // sample_size)
     if step > 1 and data.is_scattered:  # even thinned, all the sequences might not fit
         data = subsample(data, step * sample_size, rng, whole=True)
     sample = subsample(thinned(data, step) if step > 1 else data, sample_size, rng, whole=True)
     sample = sample.replace(labels=None)
 
     def fitted(part: Dataset, path: np.ndarray) -> HMMModel:
-        chain = chain_from_path(arcs, part, path, min(0.1, K / part.lengths.mean()))
+        chain = chain_from_path(arcs, part, path, min(0.1, K / part.sizes.mean()))
         # Start wherever no arc comes in, or else that state could never be visited.
-        chain = chain._replace(start=arcs.entries / arcs.entries.sum())
+        chain = chain.replace(startprob=arcs.entries / arcs.entries.sum())
         emission = blank.start(part.unordered(), path, K)
-        return HMMModel(chain=chain, emission=emission)
+        return HMMModel(chain, emission)
 
-    lengths = np.repeat(sample.lengths, sample.lengths)
+    lengths = np.repeat(sample.sizes, sample.sizes)
     model = fitted(sample, sample.positions * K // np.maximum(lengths, K))  # no state is skipped
-    if K <= MOST_RACED_STATES:
-        few = sample.stretches(sample.starts[:N_DIVIDED], sample.lengths[:N_DIVIDED])
-        points = standardize(blank.views(few.values())[0])
+    if K <= MOST_DIVIDED_STATES:
+        few = sample.stretches(sample.starts[:N_DIVIDED], sample.sizes[:N_DIVIDED])
+        points = standardize(views(blank, few.values())[0])
         path = np.concatenate([_divide(part, K) for part in np.split(points, few.starts[1:])])
-        rival, race = fitted(few, path), SuccessiveHalving(sample, tick)
+        rival, halving = fitted(few, path), SuccessiveHalving(sample)
         trials = [Run(start.smoothed(), sample) for start in (model, rival)]
         for trial in trials:
-            race.advance(trial, N_TRIAL_ITERATIONS)
+            halving.advance(trial, N_TRIAL_ITERATIONS)
         margin = max(model.n_parameters, CLEAR_GAIN * sample.total_weight * data.n_features)
         model = rival if merit(trials[1]) > merit(trials[0]) + margin else model
 
-    moves = model.chain.transitions * np.where(arcs.sources == arcs.targets, 1, 1 / step)
-    return model.replace(chain=model.chain._replace(transitions=arcs.normalized(moves, moves)))
+    moves = model.point.transmat * np.where(arcs.sources == arcs.targets, 1, 1 / step)
+    return model.with_arrays({"hidden.transmat": arcs.normalized(moves, moves)})
 
 
 def _divide(points: np.ndarray, n_parts: int) -> np.ndarray:

@@ -1,8 +1,7 @@
 """The default start: competing partitions, then split-merge moves, on a sample."""
 
 import itertools
-from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 import scipy
@@ -10,12 +9,14 @@ import scipy
 from ..data import Dataset, read_frames
 from ..em.loop import Run
 from ..emissions import Gaussian
+from ..emissions.base import Emission
 from ..emissions.clustering import Clusterer, standardize
+from ..emissions.members import cost, views
 from ..exceptions import CollapseError
-from ..inference.mixture import MixtureModel, from_partition
-from ..inference.model import frame_work
+from ..inference.mixture import MixtureModel
+from ..inference.model import row_work
 from .halving import SuccessiveHalving
-from .moves import propose_merges, propose_splits, with_merges, with_splits
+from .moves import from_partition, propose_merges, propose_splits, with_merges, with_splits
 
 SAMPLE_WORK = 3e7  # vector operations in a pass over the sample
 PASSES_PER_START = 15  # of the budget
@@ -29,10 +30,10 @@ SETTLING = 3  # iterations between the splits and the merges
 GROWTH_ITERATIONS = 5
 
 
-def sample_size(emission: Any, n_components: int, frames: Dataset, factor: int = 1) -> int:
+def sample_size(emission: Emission, n_components: int, frames: Dataset, factor: int = 1) -> int:
     """Return how many rows to search on: enough for rare clusters, where that is affordable."""
-    affordable = SAMPLE_WORK / frame_work(emission, n_components, frames)
-    least = n_components * max(30, int(emission.cost(frames.n_features) ** 0.5 * 5))
+    affordable = SAMPLE_WORK / row_work(emission, n_components, frames)
+    least = n_components * max(30, int(cost(emission, frames.n_features) ** 0.5 * 5))
     return int(max(least, min(affordable, factor * max(10_000, 2000 * n_components))))
 
 
@@ -62,22 +63,20 @@ class Search:
     n_components : int
     sample : Dataset
     rng : Generator
-    tick : callable
     """
 
     def __init__(
         self,
-        blank: Any,
+        blank: Emission,
         n_components: int,
         sample: Dataset,
         rng: np.random.Generator,
-        tick: Callable[[], None],
     ) -> None:
         self.blank, self.n_components, self.rng = blank, n_components, rng
         self.known = sample.labels
         self.sample = sample.replace(labels=None)
-        self.race = SuccessiveHalving(self.sample, tick)
-        self.views = blank.views(sample.values())
+        self.halving = SuccessiveHalving(self.sample)
+        self.views = views(blank, sample.values())
 
     def fitted(self, labels: np.ndarray, n_components: int | None = None) -> MixtureModel:
         """Return the mixture that fits a partition of the sample."""
@@ -105,24 +104,23 @@ class Search:
 
     def best(self) -> MixtureModel:
         """Return the best mixture that the budget allows."""
-        K, race, rng = self.n_components, self.race, self.rng
+        K, halving, rng = self.n_components, self.halving, self.rng
         if K == 1:
             return self.fitted(np.zeros(len(self.sample), np.int64))
         seen: set[bytes] = set()
         first = self.clusterer()
         models = [self.fitted(labels) for labels in distinct([first.run(K, rng)[0]], seen)]
-        n_starts = int(min(MOST_STARTS, race.passes_left(models[0]) / PASSES_PER_START))
+        n_starts = int(min(MOST_STARTS, halving.passes_left(models[0]) / PASSES_PER_START))
         n_starts = n_starts if K <= MANY_COMPONENTS else 1
         others = itertools.islice(self._partitions(first), max(0, n_starts - 1))
-        best = race.winner(models + list(map(self.fitted, distinct(others, seen))))
+        best = halving.winner(models + list(map(self.fitted, distinct(others, seen))))
 
-        if race.passes_left(best.model) > 2 * PASSES_PER_START:
+        if halving.passes_left(best.model) > 2 * PASSES_PER_START:
             # The columns' spread within clusters is a better scale than their whole spread.
-            leader: Any = best.model
-            rescaled = self.clusterer(0, leader.posteriors(self.sample, "choices"))
+            rescaled = self.clusterer(0, best.model.choices(self.sample))
             again = (rescaled.run(K, rng)[0] for _ in range(n_starts // 3))
-            best = race.winner(map(self.fitted, distinct(again, seen)), best)
-        return self._improve(best).model  # type: ignore[return-value]
+            best = halving.winner(map(self.fitted, distinct(again, seen)), best)
+        return self._improve(best).model
 
     def _partitions(self, first: Clusterer) -> Iterator[np.ndarray]:
         """Yield ever more varied partitions."""
@@ -139,23 +137,25 @@ class Search:
 
     def _improve(self, best: Run) -> Run:
         """Split a few components, let the mixture adjust, and merge as many; while that pays."""
-        race, K = self.race, self.n_components
+        halving, K = self.halving, self.n_components
         count, n_failures, splits = min(K // 2, 1 + K // MOVE_SHARE), 0, None
-        while n_failures < min(K, MOST_FAILURES) and race.passes_left(best.model) > PASSES_PER_MOVE:
-            model: Any = best.model
+        while (
+            n_failures < min(K, MOST_FAILURES) and halving.passes_left(best.model) > PASSES_PER_MOVE
+        ):
+            model = best.model
             n_proposals = 2 if splits is None else 1  # splits are kept until a move succeeds
-            race.work_left -= n_proposals * PASSES_PER_PROPOSAL * race.pass_work(model)
-            holder = best
+            halving.work_left -= n_proposals * PASSES_PER_PROPOSAL * halving.pass_work(model)
+            incumbent = best
             try:
                 if splits is None:
                     splits = propose_splits(model, self.sample, self.views[0], self.rng)
                     queue = np.argsort(-splits.gains, kind="stable")
                 larger = self._settled(with_splits(model, splits, queue[:count]), SETTLING)
                 moved = with_merges(larger, propose_merges(larger, self.sample, self.rng), count)
-                best = race.winner([moved] if moved else [], best)
+                best = halving.winner([moved] if moved else [], best)
             except CollapseError:
                 break
-            if best is not holder:
+            if best is not incumbent:
                 n_failures, splits = 0, None
             elif count > 1:
                 count //= 2
@@ -163,12 +163,12 @@ class Search:
                 n_failures, queue = n_failures + 1, np.roll(queue, -1)
         return best
 
-    def _settled(self, model: MixtureModel, n_iter: int) -> Any:
-        ascent = Run(model, self.sample)
-        self.race.advance(ascent, n_iter)
-        return ascent.model
+    def _settled(self, model: MixtureModel, n_iter: int) -> MixtureModel:
+        run = Run(model, self.sample)
+        self.halving.advance(run, n_iter)
+        return run.model
 
-    def grown(self, model: Any = None) -> MixtureModel:
+    def grown(self, model: MixtureModel | None = None) -> MixtureModel:
         """Split components, those that gain most first, until there are enough."""
         model = model or self.fitted(np.zeros(len(self.sample), np.int64), 1)
         while (size := model.n_components) < self.n_components:
@@ -207,5 +207,5 @@ class Search:
 def nearest(points: np.ndarray, centres: np.ndarray) -> np.ndarray:
     """Return the index of each point's nearest centre."""
     spheres = Gaussian("diag", means=centres, covariances=np.ones(centres.shape))
-    model = MixtureModel(weights=np.ones(len(centres)), emission=spheres)
-    return model.posteriors(read_frames(points), "choices")
+    model = MixtureModel.of(np.ones(len(centres)), spheres)
+    return model.choices(read_frames(points))

@@ -1,14 +1,19 @@
 """Splitting and merging components, to leave a poor optimum or to grow a mixture."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
 from ..data import Dataset
 from ..data.dataset import part
 from ..data.sampling import subsample
+from ..em.statistics import Statistics
+from ..emissions.base import Emission
 from ..emissions.clustering import Clusterer
-from ..inference.mixture import MixtureModel, from_partition
+from ..emissions.members import collapse
+from ..emissions.updates import maximize
+from ..inference.mixture import MixtureModel
+from ..parameters import tree
 
 SPLIT_ITERATIONS = 3
 FEW_COMPONENTS = 6  # with so few components, each has two partners to merge with
@@ -18,7 +23,7 @@ MOST_POSTERIORS = 2_000_000  # that go into the price of merges
 class Splits(NamedTuple):
     """Components 2k and 2k + 1 of `halves` can replace component k, and gain `gains[k]` or so."""
 
-    halves: Any
+    halves: Emission
     shares: np.ndarray
     gains: np.ndarray
 
@@ -26,9 +31,18 @@ class Splits(NamedTuple):
 class Merges(NamedTuple):
     """Component m of `merged` can replace the two in `pairs[m]`, and lose about `losses[m]`."""
 
-    merged: Any
+    merged: Emission
     pairs: np.ndarray
     losses: np.ndarray
+
+
+def from_partition(
+    blank: Emission, frames: Dataset, labels: np.ndarray, n_components: int
+) -> MixtureModel:
+    """Return the mixture of this family that fits a partition of the rows."""
+    counts = np.bincount(labels, frames.weights, n_components)
+    counts = np.maximum(counts, 0.5 * counts.sum() / len(frames))
+    return MixtureModel.of(counts / counts.sum(), blank.start(frames, labels, n_components))
 
 
 def propose_splits(
@@ -36,7 +50,7 @@ def propose_splits(
 ) -> Splits:
     """Divide each component's rows by 2-means, and see what two components would gain there."""
     K = model.n_components
-    owners = model.posteriors(frames, "choices")
+    owners = model.choices(frames)
     sides = 2 * owners
     by_owner = np.argsort(owners, kind="stable")
     for rows in np.split(by_owner, np.cumsum(np.bincount(owners, minlength=K))[:-1]):
@@ -55,8 +69,8 @@ def propose_splits(
         split = split.maximize(statistics)
     gained = split.log_densities(owned).astype(float) - whole.log_densities(owned)
     gains = np.bincount(owners, gained if frames.weights is None else gained * frames.weights, K)
-    if (flatness := split.emission.collapse(statistics.emission)) is not None:
-        n_flat = flatness.sum(axis=1)  # a split that gains by collapsing goes to the back
+    if found := collapse(split.emission, statistics.emission):
+        n_flat = found.flatness.sum(axis=1)  # a split that gains by collapsing goes to the back
         gains[(n_flat[:-1] > n_flat[-1] + 0.5).reshape(K, 2).any(axis=1)] *= 1e-3
     pairs = split.weights.reshape(K, 2) + 1e-300
     return Splits(split.emission, pairs / pairs.sum(axis=1, keepdims=True), gains)
@@ -70,18 +84,18 @@ def propose_merges(model: MixtureModel, frames: Dataset, rng: np.random.Generato
     weights = np.ones(len(frames)) if frames.weights is None else frames.weights
     spans = frames.spans(8 * model.n_components)
     blocks = [(frames.take(np.arange(len(frames))[span]), weights[span]) for span in spans]
-    pairs = _pairs_from(sum(_votes(model, *block) for block in blocks))
+    pairs = _pairs_from(np.sum([_votes(model, *block) for block in blocks], axis=0))
 
     # Each merged component is fitted to the rows of its pair.
-    first = _fixing_shared(model.emission.take(pairs[:, 0]), model.emission)
-    statistics = counts = 0
+    first = _fixing_shared(tree.take(model.emission, pairs[:, 0]), model.emission)
+    statistics, counts = cast(Statistics, 0), np.zeros(len(pairs))
     for block, block_weights in blocks:
         shares = _pair_posteriors(model, block, pairs) * block_weights[:, None]
         statistics += first.accumulate(block.values(), shares)
         counts += shares.sum(axis=0)
-    merged = first.maximize(statistics, counts)
+    merged = maximize(first, statistics, counts)
 
-    replacement = MixtureModel(weights=model.weights[pairs].sum(axis=1), emission=merged)
+    replacement = MixtureModel.of(model.weights[pairs].sum(axis=1), merged)
     losses = np.zeros(len(pairs))
     for block, block_weights in blocks:
         # Relative to before, the density is the others' share plus the merged component's.
@@ -103,7 +117,7 @@ def _votes(model: MixtureModel, frames: Dataset, weights: np.ndarray) -> np.ndar
     return np.bincount(owners * K + joint.argmax(axis=1), weights, K * K).reshape(K, K)
 
 
-def _pairs_from(votes: Any) -> np.ndarray:
+def _pairs_from(votes: np.ndarray) -> np.ndarray:
     """Return the distinct pairs, (m, 2), of each component with those that it votes for most."""
     K = len(votes)
     np.fill_diagonal(votes, -1)
@@ -118,24 +132,28 @@ def _pair_posteriors(model: MixtureModel, frames: Dataset, pairs: np.ndarray) ->
     return posteriors.take(pairs[:, 0], axis=1) + posteriors.take(pairs[:, 1], axis=1)
 
 
-def _fixing_shared(emission: Any, like: Any) -> Any:
+def _fixing_shared(emission: Emission, like: Emission) -> Emission:
     """Hold fast what all components share: a move is too local to re-estimate it."""
-    K, shared = emission.n_components, like.shared_parameters
-    arrays = like.take(np.zeros(K, int)).arrays()
+    K, shared = emission.n_components, [n for n, kind in tree.kinds(like).items() if kind.is_shared]
+    if not shared:
+        return emission
+    arrays = tree.take(like, np.zeros(K, int)).arrays()
     held = emission.with_arrays({name: arrays[name] for name in shared})
-    return held.freeze({name: np.ones(K, bool) for name in shared})
+    return tree.freeze(held, {name: np.ones(K, bool) for name in shared})
 
 
-def _replaced(model: MixtureModel, old: Any, weights: np.ndarray, new: Any) -> MixtureModel:
+def _replaced(
+    model: MixtureModel, old: np.ndarray, weights: np.ndarray, new: Emission
+) -> MixtureModel:
     """Return the mixture without the `old` components, and with the `new` ones at its end."""
     kept = np.delete(np.arange(model.n_components), old)
-    emission = model.emission.take(kept).joined(new)
-    return model.replace(weights=np.append(model.weights[kept], weights), emission=emission)
+    emission = tree.join(tree.take(model.emission, kept), new)
+    return MixtureModel.of(np.append(model.weights[kept], weights), emission)
 
 
 def with_splits(model: MixtureModel, splits: Splits, chosen: np.ndarray) -> MixtureModel:
     """Return the mixture with the chosen components split. The halves come last, in pairs."""
-    halves = splits.halves.take((2 * chosen[:, None] + [0, 1]).ravel())
+    halves = tree.take(splits.halves, (2 * chosen[:, None] + [0, 1]).ravel())
     return _replaced(model, chosen, model.weights[chosen, None] * splits.shares[chosen], halves)
 
 
@@ -151,5 +169,7 @@ def with_merges(model: MixtureModel, merges: Merges, count: int) -> MixtureModel
             chosen.append(m)
             if len(chosen) == count:
                 weights = model.weights[pairs[chosen]].sum(axis=1)
-                return _replaced(model, pairs[chosen].ravel(), weights, merges.merged.take(chosen))
+                return _replaced(
+                    model, pairs[chosen].ravel(), weights, tree.take(merges.merged, chosen)
+                )
     return None

@@ -1,55 +1,103 @@
-"""What a fit asks of each family of models, in order to start."""
+"""What a fit needs in order to begin, and what mixtures and HMMs share in working that out.
 
-from abc import ABC, abstractmethod
+Their starts take a *template*: a model that has all its settings and priors, and of its parameters
+only those that the user gave.
+"""
+
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..data import Dataset
+from ..em.model import Estimable
+from ..emissions import members
+from ..emissions.base import Emission
+from ..inference.model import Latent, LatentModel
+from ..parameters import tree
 
-class Plan(ABC):
-    """How one fit starts.
+
+class Plan(NamedTuple):
+    """How one fit starts and ends.
 
     Attributes
     ----------
-    data : Dataset
+    data : object
         Checked, and arranged for the model.
+    start : callable
+        Takes a random generator, and returns a model to iterate from.
     is_random : bool
         Whether another start could differ.
-    is_sorted : bool
-        Whether the order of the components is ours to choose.
-    is_online : bool
-        Whether the data are only the first batch.
-    emission : Emission or None
-        Of the model, if it has one.
+    finish : callable
+        Takes the fitted model and whether it converged. Returns it in its conventional form.
     previous : float or None
         The last objective of a fit that this one continues.
+    matrix_size : int
+        The size of the covariance matrices that a compiled emission has, or else 0.
     """
 
     data: Any
-    is_random = False
-    is_sorted = False
-    is_online = False
-    emission: Any = None
+    start: Callable[[np.random.Generator], Estimable]
+    is_random: bool = False
+    finish: Callable[[Any, bool], Estimable] = lambda model, converged: model
     previous: float | None = None
+    matrix_size: int = 0
 
-    @property
-    def matrix_size(self) -> int:
-        """The size of the covariance matrices that a compiled emission has, or else 0."""
-        if self.emission is None or not self.emission.is_compiled:
-            return 0
-        n_features = self.data.n_features
-        return n_features if self.emission.cost(n_features) > 16 * n_features else 0
 
-    @abstractmethod
-    def start(self, rng: np.random.Generator, tick: Callable[[], None]) -> Any:
-        """Return a model to climb from, calling `tick` now and then."""
+def prepared(template: Latent, raw: Dataset) -> tuple[Latent, Dataset]:
+    """Return the template with what it must know of the data, and the data arranged for it."""
+    template = template.replace(emission=template.emission.prepare(raw, template.n_components))
+    return template, template.arrange(raw)
 
-    def precise_data(self) -> Any:
-        """Return the data for a fit so cheap that it is best done in float64."""
-        return self.data.replace(dtype=np.float64)
 
-    def finish(self, model: Any, converged: bool) -> Any:
-        """Return the fitted model, or the same distribution in its conventional form."""
-        order = model.order() if self.is_sorted and converged else None
-        return model if order is None else model.permuted(order)
+def latent_plan(
+    template: Latent,
+    data: Dataset,
+    start: Callable[[np.random.Generator], Latent],
+    is_random: bool = False,
+    may_sort: bool = False,
+) -> Plan:
+    """Return the plan of a mixture or an HMM."""
+    D, emission = data.n_features, template.emission
+    return Plan(
+        data,
+        start,
+        is_random,
+        lambda model, converged: model.sorted() if may_sort and converged else model,
+        matrix_size=D
+        if members.is_compiled(emission) and members.cost(emission, D) > 16 * D
+        else 0,
+    )
+
+
+def is_labelled(data: Dataset) -> bool:
+    """Return whether any row's state is known."""
+    return data.labels is not None and bool(data.labels.max() >= 0)
+
+
+def is_exchangeable(template: LatentModel, data: Dataset) -> bool:
+    """Return whether nothing that the user has said tells one state from another."""
+    masks = [mask for node in tree.walk(template) for mask in node.frozen.values()]
+    priors = [prior.concentration for prior in template.point.priors.values()]
+    is_alike = all(values.min() == values.max() for values in masks + priors)
+    return is_alike and not template.arrays() and not is_labelled(data)
+
+
+def given_centres(emission: Emission, data: Dataset) -> np.ndarray | None:
+    """Return the given means, if they are points among the data."""
+    means = emission.arrays().get("means")
+    if means is None or means.shape[-1] != data.n_features:
+        return None
+    return means if means.ndim == 2 else means.mean(axis=1)
+
+
+def needs_search(emission: Emission, data: Dataset) -> bool:
+    """Return whether the given parameters leave open where the components are."""
+    return bool(tree.unset(emission)) and given_centres(emission, data) is None
+
+
+def completed(template: Latent, found: LatentModel) -> Latent:
+    """Return the template, with the parameters that it lacks taken from a model of a sample."""
+    # The sample may lack a rare value, which must not be impossible.
+    arrays = found.replace(emission=tree.smoothed(found.emission)).arrays()
+    return template.with_arrays(arrays | template.arrays()).bounded()

@@ -1,6 +1,5 @@
 """Emptying surplus components, which plain iterations do only at a crawl."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -8,13 +7,17 @@ import numpy as np
 from ..bayes.moments import Moments
 from ..data import Dataset
 from ..em.loop import Run
+from ..em.model import Estimable
 from ..em.statistics import Statistics
+from ..inference.hmm import HMMModel
+from ..inference.model import LatentModel
+from ..parameters import tree
 from .halving import HOPE, MARGIN, SuccessiveHalving
 
 LEAST_PASSES = 150  # however large the data
 PASSES_PER_COMPONENT = 100  # at most, however small
-SETTLING = 8  # iterations before a climb is asked to defend itself
-TRIAL_HEATS = (3, 6, 12, 24)
+SETTLING = 8  # iterations before a run is asked to defend itself
+TRIAL_ROUNDS = (3, 6, 12, 24)
 EMPTY = 0.1  # of an average row's weight
 
 
@@ -42,28 +45,33 @@ def regrouped(statistics: Statistics, targets: np.ndarray, size: int) -> Statist
     return statistics.replace(**members)
 
 
+def has_no_roles(model: LatentModel) -> bool:
+    """Return whether nothing but its prior ties a component to a role."""
+    is_ergodic = not isinstance(model, HMMModel) or model.point.arcs.is_complete
+    return is_ergodic and model.groups is None and not tree.has_frozen(model)
+
+
 class Pruner:
     """Makes delete and merge moves for as long as they raise the bound.
 
     Parameters
     ----------
-    blank : VariationalModel
+    blank : LatentModel
         Supplies the priors.
     data : Dataset
-    tick : callable
     may_sort : bool
         Whether to keep the largest components first, as a Dirichlet process prefers them.
     """
 
-    def __init__(self, blank: Any, data: Dataset, tick: Callable[[], None], may_sort: bool) -> None:
+    def __init__(self, blank: LatentModel, data: Dataset, may_sort: bool) -> None:
         self.blank, self.data, self.may_sort = blank, data, may_sort
         self.size = blank.n_components
-        self.race = SuccessiveHalving(data, tick)
-        affordable = self.race.work_left / blank.work(data)
+        self.halving = SuccessiveHalving(data)
+        affordable = self.halving.work_left / blank.work(data)
         n_passes = max(LEAST_PASSES, min(affordable, PASSES_PER_COMPONENT * self.size))
-        self.race.work_left = n_passes * self.race.pass_work(blank)
+        self.halving.work_left = n_passes * self.halving.pass_work(blank)
 
-    def fitted(self, statistics: Statistics, targets: np.ndarray | None = None) -> Any:
+    def fitted(self, statistics: Statistics, targets: np.ndarray | None = None) -> LatentModel:
         """Return the posterior of these statistics, which may have too few components."""
         counts = statistics.counts
         targets = np.arange(len(counts)) if targets is None else targets
@@ -73,23 +81,27 @@ class Pruner:
             targets = np.where(targets < 0, -1, ranks[targets])
         return self.blank.maximize(regrouped(statistics, targets, self.size))
 
-    def settled(self, model: Any) -> Run:
-        """Return a short climb from the model."""
-        ascent = Run(model, self.data)
-        self.race.advance(ascent, SETTLING)
-        return ascent
+    def posterior_of(self, model: Estimable, targets: np.ndarray | None = None) -> LatentModel:
+        """Return the posterior that follows from how any model divides the data."""
+        return self.fitted(model.smoothed().expect(self.data), targets)
 
-    def occupied(self, ascent: Run) -> np.ndarray:
+    def settled(self, model: LatentModel) -> Run:
+        """Return a short run from the model."""
+        run = Run(model, self.data)
+        self.halving.advance(run, SETTLING)
+        return run
+
+    def occupied(self, run: Run) -> np.ndarray:
         """Return the components that have data, smallest first."""
-        counts = ascent.statistics.counts
+        counts = run.statistics.counts
         order = np.argsort((counts / counts.sum()).round(7), kind="stable")
         return order[counts[order] > EMPTY * self.data.total_weight / len(self.data)]
 
-    def beats(self, challenger: Run, holder: Run) -> bool:
+    def beats(self, challenger: Run, incumbent: Run) -> bool:
         """Advance the challenger until it is ahead, or has no hope of that."""
-        target, history = holder.history[-1] + MARGIN * self.data.nat, challenger.history
-        for n_iter in TRIAL_HEATS:
-            self.race.advance(challenger, n_iter)
+        target, history = incumbent.history[-1] + MARGIN * self.data.nat, challenger.history
+        for n_iter in TRIAL_ROUNDS:
+            self.halving.advance(challenger, n_iter)
             if history[-1] > target:
                 return True
             recent_gain = history[-1] - history[(len(history) - 1) * 2 // 3]
@@ -100,7 +112,7 @@ class Pruner:
     def pruned(self, best: Run, is_removable: np.ndarray | None = None) -> Run:
         """Try each component in turn, smallest first, until all have held their ground."""
         n_held = position = 0
-        while self.race.work_left > 0:
+        while self.halving.work_left > 0:
             occupied = self.occupied(best)
             candidates = occupied if is_removable is None else occupied[is_removable[occupied]]
             if n_held >= len(candidates) or (len(occupied) == 1 and is_removable is None):
@@ -114,21 +126,21 @@ class Pruner:
             best = better or best
         return best
 
-    def _without(self, holder: Run, component: int) -> Run | None:
+    def _without(self, incumbent: Run, component: int) -> Run | None:
         """Share out a component's rows, or give them all to its heir, if either is better."""
-        statistics, targets = holder.statistics, np.arange(self.size)
+        statistics, targets = incumbent.statistics, np.arange(self.size)
         targets[component] = -1
         deleted = self.blank.maximize(regrouped(statistics, targets, self.size)).expect(self.data)
-        self.race.work_left -= self.race.pass_work(self.blank)
+        self.halving.work_left -= self.halving.pass_work(self.blank)
         # The heir is the component that took most of the rows.
         inherited = deleted.counts - statistics.counts
         # An empty component may take the rows over, but to merge with it would change nothing.
-        inherited[self.occupied(holder)] += statistics.weight
+        inherited[self.occupied(incumbent)] += statistics.weight
         inherited[component] = -np.inf
         targets[component] = inherited.argmax()
         for move in ((statistics, targets), (deleted, None)):
             challenger = Run(self.fitted(*move), self.data)
-            if self.beats(challenger, holder):
-                self.race.advance(challenger, len(challenger.history) + SETTLING // 2)
+            if self.beats(challenger, incumbent):
+                self.halving.advance(challenger, len(challenger.history) + SETTLING // 2)
                 return challenger
         return None

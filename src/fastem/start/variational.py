@@ -1,94 +1,84 @@
 """How a variational fit starts: from a point estimate, and then by moves that the bound judges."""
 
-from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from ..data import Dataset
 from ..data.sampling import subsample
 from ..em.loop import Run
-from .plan import Plan
+from ..hidden.arcs import complete_arcs
+from ..hidden.chain import Chain
+from ..hidden.weights import Weights
+from ..inference.hmm import HMMModel
+from ..inference.mixture import MixtureModel
+from ..inference.model import LatentModel
+from ..parameters import tree
+from .hmm import SAMPLE_FACTOR, plan_hmm
+from .mixture import plan_mixture
+from .mixture_search import sample_size
+from .plan import Plan, is_exchangeable, latent_plan, prepared
 from .pruning import Pruner
 
-PointPlans = Callable[[int, bool], Any]  # from a size, and whether to search thoroughly
 
-
-class GivenStart(Plan):
-    """Starts from a model that the user has supplied in full."""
-
-    def __init__(self, model: Any, raw: Dataset) -> None:
-        self.model, self.emission, self.data = model, model.emission, model.arrange(raw)
-
-    def start(self, rng: np.random.Generator, tick: Callable[[], None]) -> Any:
-        return self.model
-
-
-class VariationalPlan(Plan):
-    """Starts from the posterior of a point estimate's statistics.
+def plan_variational(
+    blank: LatentModel, point: LatentModel, raw: Dataset, method: str, may_prune: bool
+) -> Plan:
+    """Plan to start from the posterior of a point estimate's statistics.
 
     Parameters
     ----------
-    blank : VariationalModel
+    blank : LatentModel
         Supplies the priors.
+    point : LatentModel
+        The template of the point estimate.
     raw : Dataset
-    point_plans : callable
-        Returns the plan of an ordinary model with so many components, and a quick or a
-        thorough search.
+    method : str
+        How a mixture's point estimate is found.
     may_prune : bool
         Whether the start is ours to improve.
-    complete : callable, optional
-        Puts back whatever the user has supplied or frozen.
     """
+    (blank, data), K = prepared(blank, raw), blank.n_components
+    first = point_plan(point, raw, K, "kmeans" if method == "auto" else method)
+    is_hmm = isinstance(point, HMMModel)
+    may_sort = is_exchangeable(point, data) and (not is_hmm or point.point.arcs.is_complete)
+    size = sample_size(point.emission, K, data, SAMPLE_FACTOR if is_hmm else 1)
 
-    def __init__(
-        self,
-        blank: Any,
-        raw: Dataset,
-        point_plans: PointPlans,
-        may_prune: bool,
-        complete: Callable[[Any], Any] = lambda model: model,
-    ) -> None:
-        self.emission = blank.emission
-        self.blank, self.data, self.point_plans = blank, blank.arrange(raw), point_plans
-        self.complete, self.may_prune = complete, may_prune and blank.n_components > 1
-        self.first = point_plans(blank.n_components, False)
-        self.is_random = self.first.is_random
-
-    def start(self, rng: np.random.Generator, tick: Callable[[], None]) -> Any:
-        point = self.first.start(rng, tick)
-        whole = Pruner(self.blank, self.data, tick, self.first.is_sorted)
-        if not self.may_prune:
-            return self.complete(posterior_of(point, whole))
-        if len(self.data) <= self.first.sample_size:
-            return self.complete(whole.fitted(self._search(point, whole, rng, tick).statistics))
-        sample = subsample(self.data, self.first.sample_size, rng)
-        found = self._search(point, Pruner(self.blank, sample, tick, whole.may_sort), rng, tick)
-        # All the data may support components that a sample does not.
-        starts = [whole.settled(posterior_of(model, whole)) for model in (found.model, point)]
-        best = whole.pruned(max(starts, key=lambda ascent: ascent.history[-1]))
-        return self.complete(whole.fitted(best.statistics))
-
-    def _search(
-        self, point: Any, pruner: Pruner, rng: np.random.Generator, tick: Callable[[], None]
-    ) -> Run:
+    def search(crowded: Any, pruner: Pruner, rng: np.random.Generator) -> Run:
         """Prune the crowded start. Then see whether a careful fit, a little larger, does better."""
-        best, size = pruner.pruned(pruner.settled(posterior_of(point, pruner))), 0
-        while pruner.may_sort:
+        best, n_tried = pruner.pruned(pruner.settled(pruner.posterior_of(crowded))), 0
+        while may_sort and (not n_tried or pruner.halving.work_left > 0):
             n_occupied = len(pruner.occupied(best))
-            last, size = size, min(pruner.size, n_occupied + 1 + n_occupied // 4)
-            if size <= last:
+            last, n_tried = n_tried, min(K, n_occupied + 1 + n_occupied // 4)
+            if n_tried <= last:
                 break
-            rival = posterior_of(self.point_plans(size, True).start(rng, tick), pruner)
-            challenger = pruner.pruned(pruner.settled(rival))
-            if not pruner.beats(challenger, best):
+            rival = pruner.posterior_of(point_plan(point, raw, n_tried, method).start(rng))
+            if not pruner.beats(challenger := pruner.pruned(pruner.settled(rival)), best):
                 break
             best = challenger
-            if pruner.race.work_left <= 0:
-                break
         return best
 
+    def start(rng: np.random.Generator) -> LatentModel:
+        crowded, whole = first.start(rng), Pruner(blank, data, may_sort)
+        if not may_prune or K == 1:
+            return whole.posterior_of(crowded)
+        if len(data) <= size:
+            return whole.fitted(search(crowded, whole, rng).statistics)
+        found = search(crowded, Pruner(blank, subsample(data, size, rng), may_sort), rng)
+        # All the data may support components that a sample does not.
+        starts = [whole.settled(whole.posterior_of(model)) for model in (found.model, crowded)]
+        return whole.fitted(whole.pruned(max(starts, key=lambda run: run.history[-1])).statistics)
 
-def posterior_of(model: Any, pruner: Pruner, targets: np.ndarray | None = None) -> Any:
-    """Return the posterior that follows from how any model divides the pruner's data."""
-    return pruner.fitted(model.smoothed().expect(pruner.data), targets)
+    return latent_plan(blank, data, start, first.is_random)
+
+
+def point_plan(point: LatentModel, raw: Dataset, size: int, method: str) -> Plan:
+    """Plan an ordinary fit of this size. A smaller one leaves out what is known of each state."""
+    if isinstance(point, MixtureModel) and raw.labels is None:
+        size = min(size, len(raw))  # the rest start empty
+    if size < point.n_components:
+        hidden = Chain(complete_arcs(size)) if isinstance(point, HMMModel) else Weights(size=size)
+        point = type(point)(hidden, tree.blank(point.emission))
+    if isinstance(point, HMMModel):
+        return plan_hmm(point, raw)
+    return plan_mixture(cast(MixtureModel, point), raw, method)

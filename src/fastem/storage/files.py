@@ -1,38 +1,45 @@
 """Model files: an npz archive of arrays, and a JSON header that says how they fit together."""
 
-import contextlib
 import hashlib
 import importlib
+import inspect
 import json
 import os
-import secrets
-import shutil
-import sys
+import re
 import zipfile
-from collections.abc import Iterator, Sequence
-from pathlib import Path
-from typing import Any, BinaryIO, ClassVar
+from collections.abc import Iterable, Sequence
+from typing import Any, ClassVar
 
 import numpy as np
 import scipy
 
 from ..data.checks import is_sparse
 from ..exceptions import ModelFileError
-from ..summary import Described
+from ..summary import Listing, brief, summarize
+from .migration import from_format_1
+from .writing import FilePath, replacing, write_npz
 
-FilePath = str | os.PathLike
-FORMAT_VERSION = 1
+__all__ = ["FilePath", "Storable", "digest", "load"]
+
+FORMAT_VERSION = 2
 HEADER = "fastem"
+LAZY_PACKAGES: list[str] = []  # that define storable classes, but are imported only when needed
 _BIT_GENERATORS = ("MT19937", "PCG64", "PCG64DXSM", "Philox", "SFC64")
 
 
-class Storable(Described):
-    """An object that is its attributes. Only subclasses of this can come out of a file."""
+class Storable:
+    """An object that is its attributes. Only subclasses of this can come out of a file.
+
+    The *schema* of one of fastem's classes is the attributes that it annotates, and its
+    constructor's arguments. Whatever else an object has, a user added, and it is stored apart.
+    """
 
     _classes: ClassVar[dict[str, type["Storable"]]] = {}
+    _has_schema: ClassVar[bool] = True
 
-    def __init_subclass__(cls) -> None:
-        super().__init_subclass__()
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        cls._has_schema &= cls.__module__.startswith("fastem.")
         Storable._classes[cls._stored_name()] = cls
 
     @classmethod
@@ -40,101 +47,51 @@ class Storable(Described):
         is_ours = cls.__module__.startswith("fastem.")
         return cls.__name__ if is_ours else f"{cls.__module__}.{cls.__qualname__}"
 
+    @classmethod
+    def _schema(cls) -> set[str]:
+        annotated = {name for base in cls.__mro__ for name in inspect.get_annotations(base)}
+        return annotated | set(inspect.signature(cls).parameters)
+
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_cache"}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
 
-    def save(self, path: str | os.PathLike) -> None:
+    def save(self, path: FilePath) -> None:
         """Write to `path`, for `fastem.load`. A file already there is replaced only on success."""
-        arrays: dict[str, Any] = {}
+        arrays: dict[str, np.ndarray] = {}
         content = _encode(self, "content", arrays)
         arrays[HEADER] = np.array(json.dumps({"version": FORMAT_VERSION, "content": content}))
         with replacing(path) as file:
             write_npz(file, **arrays)
 
+    def summary(self, limit: int | None = 20) -> str:
+        """Return the settings, the outcome of any fit, and the parameters, as text.
 
-def write_npz(file: BinaryIO, /, **arrays: Any) -> None:
-    """Write as np.savez does, which in NumPy 2.0 leaves its archive open after an error."""
-    with zipfile.ZipFile(file, "w") as archive:
-        for name, array in arrays.items():
-            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                np.save(member, array)
+        Parameters
+        ----------
+        limit : int or None
+            The most rows, and the most columns, to show of each table.
+        """
+        return summarize(self, limit)
 
+    def __repr__(self) -> str:
+        members = (f"{name}={brief(value)}" for name, value in self._repr_members().items())
+        return f"{type(self).__name__}({', '.join(members)})"
 
-@contextlib.contextmanager
-def replacing(path: FilePath) -> Iterator[BinaryIO]:
-    """Open a binary file that takes the place of `path` if the block ends without an error."""
-    with replacing_together([path]) as (file,):
-        yield file
+    def _repr_members(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if not name.startswith("_")}
 
+    def _facts(self) -> dict[str, object]:
+        return {}
 
-@contextlib.contextmanager
-def replacing_together(paths: Sequence[FilePath]) -> Iterator[list[BinaryIO]]:
-    """Open a binary file for each path. None takes its place until all are whole on the disk."""
-    drafts = [_Draft(path) for path in paths]
-    with contextlib.ExitStack() as cleanup:
-        for draft in drafts:
-            cleanup.callback(draft.discard)
-        files = [draft.open() for draft in drafts]
-        with drafts[0].named_in_errors():  # a failed write does not say which file it was to
-            yield files
-        for draft in drafts:
-            draft.finish()
-        for draft in drafts:
-            draft.publish()
+    def _tables(self, names: Sequence[str]) -> list[Listing]:
+        """Return the parameters, given any names of the data's columns."""
+        return []
 
 
-class _Draft:
-    """The new content of a path, in a temporary file beside it."""
-
-    def __init__(self, path: FilePath) -> None:
-        self.path, self.target = path, Path(path).resolve()
-        # A device or a pipe must stay one, so it is written directly.
-        self.is_direct = os.path.exists(path) and not os.path.isfile(path)
-        self.temporary = self.target.parent / f".fastem-{secrets.token_hex(8)}.tmp"
-        self.file: Any = None
-
-    @contextlib.contextmanager
-    def named_in_errors(self) -> Iterator[None]:
-        try:
-            yield
-        except OSError as error:
-            if error.errno is None or error.filename not in (None, os.fspath(self.temporary)):
-                raise  # it concerns another file, which the block read
-            raise OSError(error.errno, error.strerror, os.fspath(self.path)) from error
-
-    def open(self) -> BinaryIO:
-        with self.named_in_errors():
-            name, mode = (self.path, "wb") if self.is_direct else (self.temporary, "xb")
-            self.file = open(name, mode)  # noqa: SIM115 - `finish` or `discard` closes it
-            if not self.is_direct and self.target.exists():
-                shutil.copymode(self.target, self.temporary)
-        return self.file
-
-    def finish(self) -> None:
-        with self.named_in_errors():
-            if not self.is_direct:
-                self.file.flush()
-                os.fsync(self.file.fileno())
-            self.file.close()  # a network's file system may report a full disk only now
-
-    def publish(self) -> None:
-        if not self.is_direct:
-            with self.named_in_errors():
-                os.replace(self.temporary, self.target)
-
-    def discard(self) -> None:
-        if self.file is not None:
-            with contextlib.suppress(OSError):  # it would hide the error that led here
-                self.file.close()
-        if not self.is_direct:
-            with contextlib.suppress(OSError):  # it was published, or never made
-                self.temporary.unlink()
-
-
-def load(path: str | os.PathLike) -> Any:
+def load(path: FilePath) -> Any:
     """Read a model, an emission or statistics that `save` wrote. No code in the file is run.
 
     Raises
@@ -146,42 +103,27 @@ def load(path: str | os.PathLike) -> Any:
         try:
             if file.read(2) != b"PK":
                 raise ModelFileError("is not a fastem file")
-            file.seek(0)
-            with np.load(file, allow_pickle=False) as archive:
-                return _read(archive)
+            with zipfile.ZipFile(file) as archive:
+                return _Reader(archive).content()
         except ModelFileError as error:
             raise ModelFileError(f"{os.fspath(path)!r} {error}.") from None
         except Exception as error:  # zip, NumPy and JSON each have many ways to say so
             raise ModelFileError(f"{os.fspath(path)!r} is damaged: {error}") from error
 
 
-def digest(value: Any) -> str:
+def digest(value: object) -> str:
     """Return a short text that differs between any two values that can be saved."""
-    arrays: dict[str, Any] = {}
+    arrays: dict[str, np.ndarray] = {}
     found = hashlib.sha256(json.dumps(_encode(value, "", arrays), sort_keys=True).encode())
     for name in sorted(arrays):
         found.update(arrays[name].tobytes())
     return found.hexdigest()[:32]
 
 
-def _read(archive: Any) -> Any:
-    if HEADER not in archive:
-        raise ModelFileError("is not a fastem file")
-    if damaged := archive.zip.testzip():
-        raise ValueError(f"the checksum of {damaged} is wrong.")
-    header = json.loads(archive[HEADER].item())
-    if header["version"] > FORMAT_VERSION:
-        raise ModelFileError(
-            f"has format version {header['version']}, newer than the {FORMAT_VERSION} that "
-            "this fastem reads; upgrade fastem"
-        )
-    return _decode(header["content"], archive)
-
-
-def _encode(value: Any, name: str, arrays: dict[str, Any]) -> Any:
+def _encode(value: Any, name: str, arrays: dict[str, np.ndarray]) -> object:
     """Return a JSON scalar or a one-key {kind: payload}, and put arrays into `arrays`."""
 
-    def members(items: Any) -> dict[str, Any]:
+    def members(items: Iterable[tuple[Any, Any]]) -> dict[str, object]:
         return {key: _encode(item, f"{name}.{key}", arrays) for key, item in items}
 
     if isinstance(value, np.generic):
@@ -189,12 +131,14 @@ def _encode(value: Any, name: str, arrays: dict[str, Any]) -> Any:
     if value is None or isinstance(value, bool | int | float | str):
         return value
     if isinstance(value, Storable):
-        return {"object": [value._stored_name(), members(value.__getstate__().items())]}
-    if type(value).__module__.startswith("fastem.") and hasattr(value, "_asdict"):
-        name_parts = type(value).__module__, type(value).__name__
-        return {"record": [*name_parts, members(value._asdict().items())]}
+        own = members(value.__getstate__().items())
+        declared = value._schema() if value._has_schema else set(own)
+        added = {key: own.pop(key) for key in list(own) if key not in declared}
+        return {"object": [value._stored_name(), own, *[added] * bool(added)]}
     if isinstance(value, dict):
-        return {"dict": members(value.items())}
+        if all(isinstance(key, str) for key in value):
+            return {"dict": members(value.items())}
+        return {"pairs": _encode(list(value.items()), name, arrays)}  # JSON would make 1 into "1"
     if isinstance(value, slice | range):
         return {type(value).__name__: [value.start, value.stop, value.step]}
     if isinstance(value, list | tuple | set):
@@ -214,56 +158,90 @@ def _encode(value: Any, name: str, arrays: dict[str, Any]) -> Any:
     array = np.asarray(value)
     if array.dtype == object:
         return {"objects": _encode(array.tolist(), name, arrays)}
-    arrays[name] = array
-    return {"array": name}
+    entry = re.sub(r"[^\w.]", "_", name, flags=re.ASCII)  # a zip file alters some characters
+    if entry in arrays:  # as {"a.b": x} and {"a": {"b": y}} lead to the same name
+        entry += f"-{len(arrays)}"
+    arrays[entry] = array
+    return {"array": entry}
 
 
-def _decode(node: Any, archive: Any) -> Any:
-    match node:
-        case {"array": name}:
-            return archive[name]
-        case {"objects": items}:
-            return np.array(_decode(items, archive), dtype=object)
-        case {"list": items}:
-            return [_decode(item, archive) for item in items]
-        case {"tuple": items}:
-            return tuple(_decode(item, archive) for item in items)
-        case {"dict": members}:
-            return {key: _decode(item, archive) for key, item in members.items()}
-        case {"record": [module, name, members]} if module.startswith("fastem."):
-            record = vars(sys.modules[module.replace(".hmm.", ".hidden.")])[name]
-            return record._make(_decode(members[field], archive) for field in record._fields)
-        case {"slice": bounds}:
-            return slice(*bounds)
-        case {"range": bounds}:
-            return range(*bounds)
-        case {"sparse": [parts, shape]}:
-            matrix = scipy.sparse.csr_array(_decode(parts, archive), shape=tuple(shape))
-            matrix.check_format()
-            return matrix
-        case {"RandomState": state}:
-            return np.random.RandomState(_bit_generator(_decode(state, archive)))
-        case {"Generator": state}:
-            return np.random.Generator(_bit_generator(_decode(state, archive)))
-        case {"object": [name, members]}:
-            if name not in Storable._classes:
-                importlib.import_module("fastem.speech")  # `import fastem` leaves it out
-            if name not in Storable._classes:
-                raise ModelFileError(
-                    f"holds a {name}, which is unknown here; import the module that defines it, "
-                    "or upgrade fastem"
-                )
-            stored = object.__new__(Storable._classes[name])
-            stored.__setstate__(_decode({"dict": members}, archive))
-            return stored
-        case dict() | list():
-            raise ValueError("its header has an unknown entry.")
-    return node
+class _Reader:
+    """Decodes the header of an open archive."""
+
+    def __init__(self, archive: zipfile.ZipFile) -> None:
+        if f"{HEADER}.npy" not in archive.namelist():
+            raise ModelFileError("is not a fastem file")
+        if damaged := archive.testzip():
+            raise ValueError(f"the checksum of {damaged} is wrong.")
+        self.archive = archive
+        self.header = json.loads(self.decode({"array": HEADER}).item())
+
+    def content(self) -> Any:
+        if (version := self.header["version"]) > FORMAT_VERSION:
+            raise ModelFileError(
+                f"has format version {version}, newer than the {FORMAT_VERSION} that this fastem "
+                "reads; upgrade fastem"
+            )
+        content = self.header["content"]
+        return self.decode(from_format_1(content) if version == 1 else content)
+
+    def decode(self, node: Any) -> Any:
+        match node:
+            case {"array": name}:
+                with self.archive.open(f"{name}.npy") as entry:
+                    return np.lib.format.read_array(entry, allow_pickle=False)
+            case {"objects": items}:
+                return np.array(self.decode(items), dtype=object)
+            case {"list": items}:
+                return list(map(self.decode, items))
+            case {"tuple": items}:
+                return tuple(map(self.decode, items))
+            case {"dict": members}:
+                return {key: self.decode(item) for key, item in members.items()}
+            case {"pairs": pairs}:
+                return dict(self.decode(pairs))
+            case {"slice": bounds}:
+                return slice(*bounds)
+            case {"range": bounds}:
+                return range(*bounds)
+            case {"sparse": [parts, shape]}:
+                matrix = scipy.sparse.csr_array(self.decode(parts), shape=tuple(shape))
+                matrix.check_format()
+                return matrix
+            case {"RandomState": state}:
+                return np.random.RandomState(_bit_generator(self.decode(state)))
+            case {"Generator": state}:
+                return np.random.Generator(_bit_generator(self.decode(state)))
+            case {"object": [name, members, *added]}:
+                kind = _class_named(name)
+                # Format 1 did not set apart what a user had added.
+                is_strict = kind._has_schema and self.header["version"] > 1
+                if is_strict and (unknown := sorted(members.keys() - kind._schema())):
+                    raise ModelFileError(
+                        f"holds a {name} with the attribute {unknown[0]!r}, which is unknown "
+                        "here; upgrade fastem"
+                    )
+                stored = object.__new__(kind)
+                stored.__setstate__(self.decode({"dict": dict(*added) | members}))
+                return stored
+            case dict() | list():
+                raise ValueError("its header has an unknown entry.")
+        return node
+
+
+def _class_named(name: str) -> type[Storable]:
+    for package in LAZY_PACKAGES if name not in Storable._classes else ():
+        importlib.import_module(package)
+    if name not in Storable._classes:
+        raise ModelFileError(
+            f"holds a {name}, which is unknown here; import the module that defines it, or "
+            "upgrade fastem"
+        )
+    return Storable._classes[name]
 
 
 def _bit_generator(state: dict[str, Any]) -> np.random.BitGenerator:
-    generator = {name: getattr(np.random, name) for name in _BIT_GENERATORS}[
-        state["bit_generator"]
-    ]()
+    kinds = {name: getattr(np.random, name) for name in _BIT_GENERATORS}
+    generator = kinds[state["bit_generator"]]()
     generator.state = state
     return generator

@@ -15,15 +15,20 @@ class Configurable(Storable):
     @classmethod
     @functools.cache
     def _defaults(cls) -> dict[str, Any]:
-        arguments = list(inspect.signature(cls.__init__).parameters.values())[1:]
-        return {
-            argument.name: argument.default
-            for argument in arguments
-            if argument.kind not in (argument.VAR_POSITIONAL, argument.VAR_KEYWORD)
-        }
+        """Return the constructor's arguments and, if it passes on others, those of its parent."""
+        found: dict[str, Any] = {}
+        for owner in (base for base in cls.__mro__[:-1] if "__init__" in vars(base)):
+            arguments = list(inspect.signature(vars(owner)["__init__"]).parameters.values())[1:]
+            named = [a for a in arguments if a.kind not in (a.VAR_POSITIONAL, a.VAR_KEYWORD)]
+            found |= {a.name: a.default for a in named if a.name not in found}
+            if not any(argument.kind is argument.VAR_KEYWORD for argument in arguments):
+                break
+        return found
 
     def _keep_settings(self, arguments: dict[str, Any]) -> None:
-        vars(self).update({name: arguments[name] for name in self._defaults()})
+        """Keep the constructor's `locals()`."""
+        vars(self).update(arguments)
+        del vars(self)["self"]
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         # A file from an earlier version lacks the settings that were added since.
@@ -53,10 +58,6 @@ class Configurable(Storable):
                 value = copy.copy(getattr(self, name)).set_params(**{inner: value})
             setattr(self, name, value)
         return self
-
-    def _with_same_settings(self) -> Self:
-        """Return an unfitted copy. Unlike scikit-learn's clone, it leaves a fitted part fitted."""
-        return type(self)(**copy.deepcopy(self.get_params(deep=False)))
 
     def _repr_members(self) -> dict[str, Any]:
         settings, defaults = self.get_params(deep=False), self._defaults()

@@ -2,14 +2,15 @@
 
 from typing import Any
 
-from ..data.checks import check_integer, check_number
-from ..estimator.em import Estimator
+from ..data.checks import check_integer, check_number, check_threads
+from ..estimator.em import EMEstimator, Limits, ModelType
 
 
-class SubspaceEstimator(Estimator):
+class SubspaceEstimator(EMEstimator[ModelType]):
     """An estimator of a `SubspaceModel`."""
 
     n_init = 1
+    _fewest_components = 1
     max_iter: int
     minimum_divergence: bool
     warm_start: bool
@@ -19,18 +20,19 @@ class SubspaceEstimator(Estimator):
     def _is_warm(self) -> bool:
         return self.warm_start and self.__sklearn_is_fitted__()
 
-    def _check_size(self) -> None:
+    def _check_settings(self) -> None:
         if self.n_components is not None:  # as many as there are columns
-            super()._check_size()
+            check_integer("n_components", self.n_components, self._fewest_components)
+        check_threads(self.n_threads)
 
     @property
     def _step_settings(self) -> dict[str, Any]:
         """The fields of the model that shape its M-step."""
         return {"minimum_divergence": self.minimum_divergence, "accelerate": self.accelerate}
 
-    def _limits(self, data: Any) -> tuple[int, float | None, int]:
+    def _limits(self, data: Any) -> Limits:
         tol = None if self.tol is None else check_number("tol", self.tol)
-        return check_integer("max_iter", self.max_iter, 0), tol, 1 if self.verbose else 0
+        return Limits(check_integer("max_iter", self.max_iter, 0), tol, 1 if self.verbose else 0)
 
     def _average_log_likelihood(self, raw: Any) -> float:
         statistics = self._accumulate(raw)

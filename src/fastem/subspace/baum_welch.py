@@ -14,7 +14,6 @@ from ..data.memory import zeros
 from ..data.sequences import holds_sequences, join_sequences
 from ..estimator.threads import on_threads
 from ..inference.model import ROUNDING
-from ..inference.scorer import Scorer
 from ..mixture import GaussianMixture
 from .statistics import BaumWelchStatistics, all_within
 
@@ -127,7 +126,7 @@ class Recordings:
         rows = slice(edges[0], edges[-1])
         try:
             model, frames = ubm._bind(self._frames(utterances, rows))
-            scorer = Scorer(model.emission, frames)
+            scorer = model.scorer(frames)
             posteriors = self._posteriors(utterances, rows, model.n_components, scorer.dtype)
         except ValueError as error:
             if utterances.start == 0:

@@ -6,28 +6,32 @@ from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from .._core.blas import product, serial_blas
-from ..data import Dataset, read_frames, stream_frames
-from ..data.checks import Seed, check_array, check_choice, check_random_state
+from ..data import Data, Dataset, read_frames, stream_frames
+from ..data.checks import Seed, check_array, check_choice
 from ..data.memory import require_draws, require_memory
 from ..em.loop import Callback
 from ..em.statistics import Statistics
 from ..emissions import Gaussian
 from ..emissions.factor import NOISE_FORMS
+from ..estimator.attributes import N_FEATURES, Attribute, optional
 from ..estimator.columns import labelled_like
+from ..estimator.fit import fit
 from ..parameters.constraints import POSITIVE
+from ..start.plan import Plan
 from ..storage.files import FilePath
 from ..summary import Listing, column_labels
 from .base import SubspaceEstimator
 from .factor_model import FactorModel
-from .factor_plan import FactorPlan
+from .factor_plan import FactorStart
 from .parameters import Subspace
 from .rotation import ROTATIONS
 from .table import Table
 
 
-class FactorAnalysis(SubspaceEstimator):
+class FactorAnalysis(SubspaceEstimator[FactorModel]):
     """Rows as a few Gaussian factors plus independent noise: x = mean + h @ components + noise.
 
     In every method, `X` is array-like of shape (n, D), and NaN or a mask marks a missing value.
@@ -35,7 +39,8 @@ class FactorAnalysis(SubspaceEstimator):
     Parameters
     ----------
     n_components : int, optional
-        The number of factors, R. By default, as many as there are columns.
+        The number of factors, R. By default, as many as there are columns. With 0, the columns are
+        independent.
     noise : {"diagonal", "isotropic"}
         "isotropic" gives all columns one noise variance, which is probabilistic PCA.
     rotation : {"varimax", "quartimax"}, optional
@@ -69,11 +74,22 @@ class FactorAnalysis(SubspaceEstimator):
         As for `GaussianMixture`.
     """
 
-    _parameter_names = ("mean_", "components_", "noise_variance_")
+    _attributes = (
+        Attribute("mean_", lambda model: model.subspace.noise.means[0].copy()),
+        Attribute("components_", lambda model: model.subspace.loadings[0].T.copy()),
+        Attribute("noise_variance_", lambda model: model.subspace.noise.covariances[0].copy()),
+        optional("variance_floor_", lambda model: model.subspace.noise.floor),
+        N_FEATURES,
+    )
+    _fewest_components = 0
+    _sklearn_output_config: dict[str, str]
+    mean_: np.ndarray
+    components_: np.ndarray
+    noise_variance_: np.ndarray
 
     noise: str
     rotation: str | None
-    noise_variance_init: Any
+    noise_variance_init: ArrayLike | None
 
     def __init__(
         self,
@@ -83,7 +99,7 @@ class FactorAnalysis(SubspaceEstimator):
         rotation: str | None = None,
         tol: float | None = None,
         max_iter: int = 1000,
-        noise_variance_init: Any = None,
+        noise_variance_init: ArrayLike | None = None,
         minimum_divergence: bool = True,
         warm_start: bool = False,
         accelerate: bool = True,
@@ -99,16 +115,14 @@ class FactorAnalysis(SubspaceEstimator):
 
     @classmethod
     def from_parameters(
-        cls, mean: Any, components: Any, noise_variance: Any, **settings: Any
+        cls, mean: ArrayLike, components: ArrayLike, noise_variance: ArrayLike, **settings: Any
     ) -> Self:
         """Return a model that is ready for use, and whose `fit` starts from these parameters.
 
         They have the shapes of `mean_`, `components_` and `noise_variance_`.
         """
-        model = cls(len(components), **{"warm_start": True, **settings})
-        model.mean_, model.components_, model.noise_variance_ = mean, components, noise_variance
-        model._write_model(model._model())
-        return model
+        model = cls(np.shape(components)[0], **{"warm_start": True, **settings})
+        return model._given(mean_=mean, components_=components, noise_variance_=noise_variance)
 
     def _check_settings(self) -> None:
         super()._check_settings()
@@ -116,10 +130,10 @@ class FactorAnalysis(SubspaceEstimator):
         if self.rotation is not None:
             check_choice("rotation", self.rotation, ROTATIONS)
 
-    def _read_data(self, X: Any, lengths: Any = None, sample_weight: Any = None) -> Dataset:
+    def _read_data(self, X: Data, lengths: ArrayLike | None, **channels: Any) -> Dataset:
         if lengths is not None:
             raise ValueError("Factor analysis takes independent rows, so lengths must be left out.")
-        return stream_frames(X, sample_weight=sample_weight)
+        return stream_frames(X, **channels)
 
     def _check_noise(self, name: str, value: Any, n_features: int) -> np.ndarray:
         variances = check_array(name, value, (n_features,))
@@ -139,20 +153,14 @@ class FactorAnalysis(SubspaceEstimator):
         subspace = Subspace(components.T[None].copy(), noise)
         return FactorModel(subspace=subspace, **self._step_settings)
 
-    def _write_model(self, model: FactorModel) -> None:
-        noise = model.subspace.noise
-        self.components_ = model.subspace.loadings[0].T.copy()
-        self.mean_, self.noise_variance_ = noise.means[0].copy(), noise.covariances[0].copy()
-        self.variance_floor_, self.n_features_in_ = noise.floor, model.n_features
-
     @serial_blas
-    def _plan(self, data: Dataset) -> FactorPlan:
+    def _plan(self, data: Dataset, is_online: bool = False) -> Plan:
         D, noise = data.n_features, self.noise_variance_init
-        if (rank := self.n_components or D) > D:
+        if (rank := D if self.n_components is None else self.n_components) > D:
             raise ValueError(f"n_components is {rank}, but X has only {D} feature(s).")
         n_values = D * (5 * min(len(data), D) + 10 * rank + 2 * rank**2 * data.has_missing)
         require_memory(8 * n_values, f"Fitting {rank} factors to {D} columns")
-        return FactorPlan(
+        starter = FactorStart(
             Table(data),
             rank,
             NOISE_FORMS[self.noise],
@@ -161,6 +169,7 @@ class FactorAnalysis(SubspaceEstimator):
             None if noise is None else self._check_noise("noise_variance_init", noise, D),
             self._bind(data)[0] if self._is_warm else None,
         )
+        return Plan(starter.data, starter.start, finish=starter.finish)
 
     def _tables(self, names: Sequence[str]) -> list[Listing]:
         subspace = self._model().subspace
@@ -178,9 +187,9 @@ class FactorAnalysis(SubspaceEstimator):
 
     def fit(
         self,
-        X: Any,
-        y: Any = None,
-        sample_weight: Any = None,
+        X: Data,
+        y: object = None,
+        sample_weight: ArrayLike | None = None,
         *,
         callback: Callback | None = None,
         checkpoint: FilePath | None = None,
@@ -201,19 +210,21 @@ class FactorAnalysis(SubspaceEstimator):
         -------
         self
         """
-        return self._fit(stream_frames(X, sample_weight=sample_weight), callback, checkpoint)
+        return fit(self, stream_frames(X, sample_weight=sample_weight), callback, checkpoint)
 
-    def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None, **fit: Any) -> Any:
+    def fit_transform(
+        self, X: Data, y: object = None, sample_weight: ArrayLike | None = None, **options: Any
+    ) -> Any:
         """Fit, and return each row's expected factors, (n, R)."""
-        return self.fit(X, y, sample_weight, **fit).transform(X)
+        return self.fit(X, y, sample_weight, **options).transform(X)
 
-    def accumulate(self, X: Any, sample_weight: Any = None) -> Statistics:
+    def accumulate(self, X: Data, sample_weight: ArrayLike | None = None) -> Statistics:
         """Do the E-step, leaving the model as it is. `update` takes the result, or a sum."""
         return self._accumulate(stream_frames(X, sample_weight=sample_weight))
 
     # Inference.
 
-    def transform(self, X: Any) -> Any:
+    def transform(self, X: Data) -> Any:
         """Return each row's expected factors, (n, R), given its observed values."""
         model, data = self._bind(stream_frames(X))
         return self._as_output(model.factors(data), X)
@@ -224,7 +235,7 @@ class FactorAnalysis(SubspaceEstimator):
         factors = check_array("factors", factors, (None, subspace.rank))
         return product(factors, subspace.loadings[0].T) + subspace.noise.means
 
-    def impute(self, X: Any) -> Any:
+    def impute(self, X: Data) -> Any:
         """Return a copy of `X`, (n, D), with each missing value replaced by its expectation.
 
         A data frame comes back as one.
@@ -234,12 +245,12 @@ class FactorAnalysis(SubspaceEstimator):
         np.copyto(filled, data.frames.X, where=~np.isnan(data.frames.X))
         return labelled_like(X, filled)
 
-    def score_samples(self, X: Any) -> np.ndarray:
+    def score_samples(self, X: Data) -> np.ndarray:
         """Return each row's log-density, (n,), over its observed values."""
         model, data = self._bind(stream_frames(X))
         return model.log_densities(data)
 
-    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+    def score(self, X: Data, y: object = None, sample_weight: ArrayLike | None = None) -> float:
         """Return the average log-density of the rows."""
         model, data = self._bind(stream_frames(X, sample_weight=sample_weight))
         total = data.total(
@@ -247,11 +258,11 @@ class FactorAnalysis(SubspaceEstimator):
         )
         return float(total / data.total_weight)
 
-    def aic(self, X: Any, sample_weight: Any = None) -> float:
+    def aic(self, X: Data, sample_weight: ArrayLike | None = None) -> float:
         """Return Akaike's criterion; lower is better."""
         return self._criterion("aic", stream_frames(X, sample_weight=sample_weight))
 
-    def bic(self, X: Any, sample_weight: Any = None) -> float:
+    def bic(self, X: Data, sample_weight: ArrayLike | None = None) -> float:
         """Return the Bayesian information criterion; lower is better."""
         return self._criterion("bic", stream_frames(X, sample_weight=sample_weight))
 
@@ -263,7 +274,7 @@ class FactorAnalysis(SubspaceEstimator):
         `random_state` defaults to the model's.
         """
         subspace = self._model().subspace
-        rng = check_random_state(self.random_state if random_state is None else random_state)
+        rng = self._generator(random_state)
         n_samples = require_draws(n_samples, sum(subspace.loadings.shape[1:]))
         factors = rng.standard_normal((n_samples, subspace.rank))
         X = subspace.noise.sample(np.zeros(n_samples, int), rng)
@@ -307,7 +318,7 @@ class FactorAnalysis(SubspaceEstimator):
             self._sklearn_output_config = {"transform": transform}  # `clone` copies this name
         return self
 
-    def _as_output(self, factors: np.ndarray, X: Any) -> Any:
+    def _as_output(self, factors: np.ndarray, X: Data) -> Any:
         sklearn = sys.modules.get("sklearn")
         default = sklearn.get_config()["transform_output"] if sklearn else "default"
         library = vars(self).get("_sklearn_output_config", {}).get("transform", default)

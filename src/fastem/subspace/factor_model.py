@@ -11,7 +11,7 @@ from .._core import kernels, thread_count
 from .._core.blas import product, serial_blas
 from ..data import Dataset
 from ..data.memory import zeros
-from ..data.warnings import listing, remarks
+from ..data.warnings import listing, odd_columns
 from ..em.statistics import Statistics
 from ..emissions.principal import leading_signs
 from .heywood import HEYWOOD_SHARE, noise_jump, noise_shares
@@ -29,7 +29,7 @@ class FactorModel(SubspaceModel):
     def arrange(self, data: Dataset) -> Table:
         return Table(data)
 
-    def work(self, data: Table) -> float:
+    def size(self, data: Table) -> float:
         D, R = self.n_features, self.n_components
         pooled = min(len(data.frames), D) * D * (R + 8) / 4
         return pooled + data.n_incomplete * (D * (R * R / 8 + 20) + R**3 / 8)
@@ -116,6 +116,8 @@ class FactorModel(SubspaceModel):
         """Map the rows' deviations into `out`, and return their squared distances in the noise."""
         noise = self.subspace.noise
         precisions = 1 / noise.covariances[0]
+        if not self.n_components:  # the kernel needs a column to project onto
+            matrix, out = np.zeros((len(matrix), 1)), np.empty((len(X), 1))
         return kernels().project_rows(X, noise.means[0], precisions, matrix, out, thread_count())
 
     def factors(self, data: Table) -> np.ndarray:
@@ -158,13 +160,13 @@ class FactorModel(SubspaceModel):
         """Return the same distribution, with the factors in their conventional orientation."""
         loadings = self.subspace.loadings[0] @ self.pooled_posterior.spectrum[1]
         loadings *= leading_signs(loadings / np.sqrt(self.subspace.variances().T))
-        if rotation is not None:
+        if rotation is not None and self.n_components:
             loadings = orthomax(loadings, rotation)
         return self.replace(subspace=self.subspace.replace(loadings=loadings[None]))
 
     def heywood_columns(self) -> np.ndarray:
         """Return which columns have become factors themselves, with no noise of their own, (D,)."""
-        is_free = self.subspace.noise.covariance_type == "diag"
+        is_free = self.subspace.noise.form.n_pooled(2) == 1
         return (noise_shares(self.pooled_posterior) < HEYWOOD_SHARE) & is_free
 
     def diagnose(self, statistics: Statistics, data: Table | None) -> tuple[list[str], bool]:
@@ -174,7 +176,7 @@ class FactorModel(SubspaceModel):
 
         findings, varies = [], np.ones(self.n_features, bool)
         if data:
-            findings = remarks(data.frames, few_rows_suffice=True)
+            findings = odd_columns(data.frames, few_rows_suffice=True)
             varies = np.less(*data.frames.ranges)
         is_heywood = self.heywood_columns() & varies
         noise = self.subspace.noise

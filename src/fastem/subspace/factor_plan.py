@@ -1,6 +1,5 @@
 """How a factor analysis starts."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -14,11 +13,11 @@ from ..emissions import Gaussian
 from ..emissions.factor import LEAST_UNIQUENESS
 from ..emissions.principal import principal_factors
 from ..emissions.scatter import gram
-from ..parameters import covariances as forms
+from ..parameters import matrices
 from ..start.halving import SuccessiveHalving
 from .factor_model import FactorModel
 from .parameters import Subspace
-from .plan import SubspacePlan, column_scales
+from .plan import column_scales
 from .table import Table, observed_moments
 
 FEW_COLUMNS = 64  # up to here an eigendecomposition costs no more than an iteration's overhead
@@ -30,7 +29,7 @@ LEAST_ISOTROPIC = 1e-12  # of the average variance; the likelihood keeps four di
 LEAST_SEARCHED = 1e-6  # of a column's variance; EM goes on from there
 
 
-class FactorPlan(SubspacePlan):
+class FactorStart:
     """Starts from the best loadings under each of a few guesses at the noise.
 
     Parameters
@@ -114,22 +113,22 @@ class FactorPlan(SubspacePlan):
         """Return what the other columns leave of each one's variance, if that can be known."""
         if len(self.rows) <= len(self.variances):
             return []
-        left = 1 / forms.diagonal(forms.invert(gram(self.rows)[None]))[0]
+        left = 1 / matrices.diagonal(matrices.invert(gram(self.rows)[None]))[0]
         return [left] if (left > LEAST_UNIQUENESS * self.variances).all() else []
 
     @serial_blas
-    def start(self, rng: np.random.Generator, tick: Callable[[], None]) -> FactorModel:
+    def start(self, rng: np.random.Generator) -> FactorModel:
         if self.given is not None:
             subspace = self.given.subspace
             return self._model(subspace.loadings, subspace.noise.means, subspace.noise.covariances)
         if self.noise is not None:
             return self._principal(self.noise, 1.0)
-        if self.form == "spherical":
+        if self.form == "spherical" or not self.rank:
             return self._principal(self.variances)
         shapes, D = [*self._unexplained(), self.variances], len(self.variances)
         if D > FEW_COLUMNS or self.rank == D:
             starts = map(self._principal, shapes)
-            return SuccessiveHalving(self.filled, tick).winner(starts).model  # type: ignore[return-value]
+            return SuccessiveHalving(self.filled).winner(starts).model
         correlation = gram(self.rows / np.sqrt(self.variances))
         guesses = [0.5 * shape / self.variances for shape in shapes]
         guesses.extend(rng.uniform(0.2, 1, (RANDOM_STARTS, D)) ** 3)

@@ -51,7 +51,9 @@ class ItemPosterior:
     def __init__(self, loadings: np.ndarray, weighted: np.ndarray) -> None:
         self.weighted = weighted
         # What one observation in each block adds to the precision.
-        self.gains = kernels().block_grams(loadings, weighted, thread_count())
+        self.gains = np.empty((len(loadings), 0))
+        if loadings.size:
+            self.gains = kernels().block_grams(loadings, weighted, thread_count())
 
     @serial_blas
     def infer(
@@ -86,6 +88,8 @@ class ItemPosterior:
         n = len(counts)
         tables = np.empty((n, n_pairs + rank + 1)) if spare is None or len(spare) < n else spare[:n]
         tables[:] = 0
+        if not rank:
+            return tables + 1, np.zeros(n)
         linear = tables[:, n_pairs:-1]
         add_counted(tables[:, :n_pairs], counts, self.gains)
         if _pays_to_gather(counts, first):

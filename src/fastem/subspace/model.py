@@ -1,6 +1,5 @@
 """What the loop asks of the subspace models, as far as they agree."""
 
-from abc import abstractmethod
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any, ClassVar, Self
@@ -9,10 +8,9 @@ import numpy as np
 
 from .._core.blas import serial_blas
 from ..data.checks import require_all
-from ..em.model import Model
+from ..em.model import Estimable
 from ..em.statistics import Statistics
-from ..parameters import covariances as forms
-from ..storage.files import Storable
+from ..parameters import matrices
 from .parameters import FactorSums, Subspace
 from .pooled import PooledPosterior
 
@@ -20,7 +18,7 @@ MOST_ACCELERATED = 1 << 24  # loadings; acceleration holds some fifteen copies o
 
 
 @dataclass(eq=False, kw_only=True)
-class SubspaceModel(Model, Storable):
+class SubspaceModel(Estimable):
     """A `Subspace` under EM. Subclasses say what the items are, and do the E-step."""
 
     least_count: ClassVar[float] = 0.0  # a block needs more observations to be fitted
@@ -28,14 +26,6 @@ class SubspaceModel(Model, Storable):
     subspace: Subspace
     minimum_divergence: bool
     accelerate: bool = False
-
-    @abstractmethod
-    def arrange(self, data: Any) -> Any:
-        """Check the data against the model, and return them as `expect` takes them."""
-
-    @abstractmethod
-    def diagnose(self, statistics: Statistics, data: Any) -> tuple[list[str], bool]:
-        """Describe what is degenerate, and say whether the noise has collapsed."""
 
     def __getstate__(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(self)}  # nothing cached
@@ -46,12 +36,10 @@ class SubspaceModel(Model, Storable):
 
     @property
     def n_components(self) -> int:
-        """R."""
         return self.subspace.rank
 
     @property
     def n_features(self) -> int:
-        """The number of columns."""
         return self.subspace.loadings.shape[1]
 
     @property
@@ -73,17 +61,12 @@ class SubspaceModel(Model, Storable):
         """Return the total. There is no hidden choice for `best_only` to make."""
         return float(self.expect(data).log_likelihood)
 
-    def smoothed(self) -> Self:
-        """Return this model, under which no value is impossible as it is."""
-        return self
-
     @serial_blas
     def maximize(self, statistics: Any) -> Self:
         subspace = self.subspace.maximize(statistics, self.minimum_divergence, self.least_count)
         return self.replace(subspace=subspace)
 
     def updated(self, statistics: Statistics) -> Self:
-        """Maximise under statistics that a user supplied, which may be another model's."""
         (K, D, R), size = self.subspace.loadings.shape, self.subspace.table_size
         layout = {"log_likelihood": (), "weight": (), "counts": (K,), "factors": (size,)}
         layout |= {"moments": (K, size), "cross": (K, D, R + 1)}
@@ -111,5 +94,5 @@ class SubspaceModel(Model, Storable):
     def rounding(self, data: Any, objective: float) -> float:
         # The noise's term and the factors' evidence cancel, by the ratio of signal to noise.
         noise, variances = self.subspace.noise, self.subspace.variances()
-        ratio = (variances * forms.diagonal(noise.whitening) ** 2).sum(axis=1).mean()
+        ratio = (variances * matrices.diagonal(noise.whitening) ** 2).sum(axis=1).mean()
         return 2.0**-51 * (abs(objective) + data.total_weight * ratio)

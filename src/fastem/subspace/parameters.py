@@ -19,7 +19,9 @@ from .._core.blas import product
 from ..bayes.moments import Moments
 from ..em.statistics import Statistics
 from ..emissions import Gaussian
-from ..parameters import covariances as forms
+from ..emissions.updates import maximize
+from ..parameters import matrices
+from ..parameters.tree import count_free
 from ..storage.files import Storable
 
 
@@ -46,7 +48,28 @@ class FactorSums(Statistics):
         The sum of d d', or its diagonal.
     """
 
+    __slots__ = ("speakers",)  # hashes of those whose vectors must all be in these sums, if known
     outlives_parameters = False
+
+    def _plus(self, other: Self) -> Self:
+        total = super()._plus(other)
+        if known := [own.speakers for own in (self, other) if hasattr(own, "speakers")]:
+            total.speakers = np.unique(np.concatenate(known))
+            if n_shared := sum(map(len, known)) - len(total.speakers):
+                raise ValueError(
+                    f"{n_shared} speaker(s) are in both statistics, and would each count as two "
+                    "people. Accumulate all the vectors of a speaker in one call."
+                )
+        return total
+
+    def __getstate__(self) -> dict[str, Any]:
+        known = {"_speakers": self.speakers} if hasattr(self, "speakers") else {}
+        return super().__getstate__() | known
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if "_speakers" in state:
+            self.speakers = vars(self).pop("_speakers")
 
 
 def pack(matrix: np.ndarray) -> np.ndarray:
@@ -57,6 +80,11 @@ def pack(matrix: np.ndarray) -> np.ndarray:
 def unpack(triangles: np.ndarray, size: int) -> np.ndarray:
     """Return the symmetric matrices, (n, size, size), of n lower triangles."""
     return kernels().unpack_symmetric(np.atleast_2d(triangles), size)
+
+
+def _outer_deviations(noise: Gaussian) -> np.ndarray:
+    deviations = np.sqrt(matrices.diagonal(noise.covariances))
+    return deviations[:, :, None] * deviations[:, None, :]
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,7 +118,7 @@ class Subspace(Storable):
     @property
     def n_parameters(self) -> int:
         """The number of free parameters; a rotation of the factors changes nothing."""
-        return self.noise.n_parameters + self.loadings.size - self.rank * (self.rank - 1) // 2
+        return count_free(self.noise) + self.loadings.size - self.rank * (self.rank - 1) // 2
 
     def _products(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
         """Multiply block by block. A single block may be large, and is shared among threads."""
@@ -99,11 +127,11 @@ class Subspace(Storable):
     def variances(self) -> np.ndarray:
         """Return the variance of each column with the factors unknown, (K, D)."""
         explained = np.einsum("kdr,kdr->kd", self.loadings, self.loadings)
-        return explained + forms.diagonal(self.noise.covariances)
+        return explained + matrices.diagonal(self.noise.covariances)
 
     def covariances(self) -> np.ndarray:
         """Return the covariances with the factors unknown, (K, D, D)."""
-        return self.loadings @ self.loadings.mT + forms.as_matrices(self.noise.covariances)
+        return self.loadings @ self.loadings.mT + matrices.as_matrices(self.noise.covariances)
 
     def weighted_loadings(self) -> np.ndarray:
         """Return the noise's precision times the loadings, (K, D, R)."""
@@ -119,7 +147,7 @@ class Subspace(Storable):
         """
         whitening = self.noise.whitening
         weighted = (np.multiply if self.noise.is_diagonal else self._products)(whitening, scatter)
-        heights = np.log(forms.diagonal(whitening)) - 0.5 * np.log(2 * np.pi)
+        heights = np.log(matrices.diagonal(whitening)) - 0.5 * np.log(2 * np.pi)
         return float((counts * heights).sum() - 0.5 * (weighted * whitening).sum())
 
     # The M-step.
@@ -171,7 +199,7 @@ class Subspace(Storable):
     def maximize(self, sums: FactorSums, minimum_divergence: bool, least_count: float = 0) -> Self:
         """Return the parameters after an M-step."""
         loadings, residuals = self.regressed(sums, minimum_divergence, least_count)
-        noise = self.noise.replace(means=residuals.centres).maximize(residuals, residuals.counts)
+        noise = maximize(self.noise.replace(means=residuals.centres), residuals, residuals.counts)
         return self.replace(loadings=loadings, noise=noise)
 
     # Coordinates for acceleration: the differences from a reference, free of units.
@@ -183,7 +211,7 @@ class Subspace(Storable):
         if mine.is_diagonal:
             spread = np.log(mine.covariances / theirs.covariances)
         else:
-            spread = (mine.covariances - theirs.covariances) / theirs.units()["covariances"]
+            spread = (mine.covariances - theirs.covariances) / _outer_deviations(theirs)
         loadings = self.loadings - reference.loadings
         loadings /= scales[:, :, None]
         return np.concatenate([(mine.means - theirs.means) / scales, spread, loadings], axis=None)
@@ -196,7 +224,7 @@ class Subspace(Storable):
         if noise.is_diagonal:
             covariances = noise.covariances * np.exp(spread)
         else:
-            covariances = noise.covariances + spread * noise.units()["covariances"]
+            covariances = noise.covariances + spread * _outer_deviations(noise)
         if not np.isfinite(covariances).all():
             return None
         means = noise.means + scales * shift.reshape(scales.shape)

@@ -1,24 +1,29 @@
 """Probabilistic linear discriminant analysis."""
 
 import hashlib
+from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from .._core import kernels
 from .._core.blas import serial_blas
-from ..data import Dataset, stream_frames
+from ..data import Data, Dataset, stream_frames
 from ..data.checks import check_array, check_choice, check_integer, check_number, check_whole
 from ..data.matrices import contiguous
 from ..data.source import is_source
 from ..em.loop import Callback
 from ..em.statistics import Statistics
 from ..emissions.scatter import square_root
+from ..estimator.fit import fit
 from ..parameters.constraints import NON_NEGATIVE
 from ..start.plan import Plan
 from ..storage.files import FilePath
-from .plan import SubspacePlan
-from .plda_attributes import PLDAAttributes
+from ..summary import Listing
+from .base import SubspaceEstimator
+from .plda_attributes import ATTRIBUTES, read_model
+from .plda_model import PLDAModel
 from .plda_plan import continued_model, first_model
 from .plda_prior import ImaginaryData
 from .preprocessing import Preprocessing
@@ -27,7 +32,7 @@ from .speakers import Speakers, read_speakers, read_vectors
 from .stacks import Items, averaged, read_stacks
 
 
-class PLDA(PLDAAttributes):
+class PLDA(SubspaceEstimator[PLDAModel]):
     """Vectors as a speaker's point plus noise, for deciding whether two sets share a speaker.
 
     After any preprocessing has left d of the D columns, a vector is ``mean_ + speaker_loadings_
@@ -75,7 +80,11 @@ class PLDA(PLDAAttributes):
         As for `GaussianMixture`.
     """
 
+    _attributes, _also_watched = ATTRIBUTES, ("preprocessing_",)
     random_state = 0  # nothing is drawn
+    mean_: np.ndarray
+    preprocessing_: Preprocessing
+    n_channels: int | None
 
     prior: str | float
     center: bool | None
@@ -125,11 +134,9 @@ class PLDA(PLDAAttributes):
                     'Kaldi\'s length normalisation pass scoring_norm="kaldi"; for preprocessing '
                     "of your own, set preprocessing_."
                 )
+        loadings = np.pad(root, ((0, len(mean) - len(root)), (0, 0))).T
         model = cls(**{"warm_start": True, **settings})
-        model.mean_, model.within_covariance_ = mean, within
-        model.speaker_loadings_ = np.pad(root, ((0, len(mean) - len(root)), (0, 0))).T
-        model._write_model(model._model())
-        return model
+        return model._given(mean_=mean, speaker_loadings_=loadings, within_covariance_=within)
 
     @classmethod
     @serial_blas
@@ -155,8 +162,38 @@ class PLDA(PLDAAttributes):
         if self.scoring_norm is not None:
             check_choice("scoring_norm", self.scoring_norm, ("kaldi", "simple"))
 
-    def _read_data(self, X: Any, lengths: Any = None, sample_weight: Any = None) -> Dataset:
+    def _read_data(self, X: Data, lengths: ArrayLike | None, **channels: Any) -> Dataset:
         raise ValueError("select cannot compare PLDA models; score held-out speakers instead.")
+
+    @property
+    def _parameter_names(self) -> list[str]:
+        unused = (
+            ["within_covariance_"] if self.n_channels else ["channel_loadings_", "noise_variance_"]
+        )
+        return [name for name in super()._parameter_names if name not in unused]
+
+    def _read_model(self) -> PLDAModel:
+        return read_model(vars(self), self.n_components, self.n_channels, self._step_settings)
+
+    @property
+    def between_covariance_(self) -> np.ndarray:
+        """The covariance of the speakers' points, (d, d)."""
+        loadings = self._model().subspace.loadings[0]
+        with serial_blas:
+            return loadings @ loadings.T
+
+    @property
+    def transform_(self) -> np.ndarray:
+        """A, (d, d), such that A (x - mean) has unit covariance within speakers."""
+        return self._model().diagonalised.transform.copy()
+
+    @property
+    def psi_(self) -> np.ndarray:
+        """The between-speaker variances after `transform_`, (d,), largest first."""
+        return self._model().diagonalised.psi.copy()
+
+    def _tables(self, names: Sequence[str]) -> list[Listing]:
+        return [Listing.of_vectors("direction", {"between / within variance": self.psi_})]
 
     # Estimation.
 
@@ -181,13 +218,13 @@ class PLDA(PLDAAttributes):
         return steps
 
     @serial_blas
-    def _plan(self, data: Dataset) -> Plan:
+    def _plan(self, data: Dataset, is_online: bool = False) -> Plan:
         if not np.any(data.labels):
             raise ValueError("PLDA needs at least two speakers, but the data have only 1 class.")
         if self._is_warm:
             model, speakers = self._bind(data)
             model = continued_model(model, speakers, self._imagine(speakers))
-            return SubspacePlan(speakers, lambda _: model)
+            return Plan(speakers, lambda _: model)
         d = data.n_features
         for name in ("lda", "n_components", "n_channels"):
             if (getattr(self, name) or 0) > d:
@@ -196,12 +233,12 @@ class PLDA(PLDAAttributes):
         speakers = Speakers(data, self._learn_preprocessing(data))
         prior, rank = self._imagine(speakers), self.n_components or d
         model = first_model(speakers, prior, rank, self.n_channels, self._step_settings)
-        return SubspacePlan(speakers, lambda _: model)
+        return Plan(speakers, lambda _: model)
 
     def fit(
         self,
-        X: Any,
-        speakers: Any = None,
+        X: Data,
+        speakers: ArrayLike | None = None,
         *,
         callback: Callback | None = None,
         checkpoint: FilePath | None = None,
@@ -221,23 +258,23 @@ class PLDA(PLDAAttributes):
         -------
         self
         """
-        return self._fit(read_speakers(X, speakers)[0], callback, checkpoint)
+        return fit(self, read_speakers(X, speakers)[0], callback, checkpoint)
 
-    def accumulate(self, X: Any, speakers: Any = None) -> Statistics:
+    def accumulate(self, X: Data, speakers: ArrayLike | None = None) -> Statistics:
         """Do the E-step, leaving the model as it is. `update` takes the result, or a sum.
 
         All the vectors of a speaker must be in the same call. Where speakers are strings, a sum
         that has one of them twice is refused; numbers may start afresh in each call.
         """
         frames, names = read_speakers(X, speakers)
-        statistics = self._accumulate(frames)
+        statistics: Any = self._accumulate(frames)
         if isinstance(names[0], str):
             hashes = (hashlib.sha256(ascii(name).encode()).digest()[:8] for name in names.tolist())
-            statistics._speakers = np.frombuffer(b"".join(hashes), "<i8")
+            statistics.speakers = np.frombuffer(b"".join(hashes), "<i8")
         return statistics
 
     @serial_blas
-    def adapt(self, X: Any, within_share: float = 0.3, between_share: float = 0.7) -> Self:
+    def adapt(self, X: Data, within_share: float = 0.3, between_share: float = 0.7) -> Self:
         """Return a two-covariance model adapted to unlabelled vectors, as Kaldi does it.
 
         It has their mean. In each direction in which they lie further from the old mean than the
@@ -258,7 +295,7 @@ class PLDA(PLDAAttributes):
 
     # Inference.
 
-    def _vectors(self, name: str, X: Any) -> tuple[np.ndarray, np.ndarray | None]:
+    def _vectors(self, name: str, X: Data) -> tuple[np.ndarray, np.ndarray | None]:
         """Check vectors or stacks of them. Return them preprocessed, and any stacks' lengths."""
         try:
             frames, lengths = read_stacks(X)
@@ -268,7 +305,7 @@ class PLDA(PLDAAttributes):
         vectors = frames.values(dtype=frames.dtype)
         return model.preprocessing.apply(vectors), lengths
 
-    def _items(self, name: str, X: Any, counts: Any = None) -> Items:
+    def _items(self, name: str, X: Data, counts: Any = None) -> Items:
         return averaged(name, *self._vectors(name, X), counts)
 
     def llr(
@@ -300,18 +337,20 @@ class PLDA(PLDAAttributes):
         pairs = None if trials is None else check_trials(trials, *(len(s.sizes) for s in sides))
         return model.diagonalised.llr(*sides, pairs, self.scoring_norm)
 
-    def transform(self, X: Any) -> np.ndarray:
+    def transform(self, X: Data) -> np.ndarray:
         """Return vectors, (n, D), preprocessed and then in the space of `transform_`, (n, d)."""
         if is_source(X):
             frames = self._bind(stream_frames(X))[1]
             return frames.joined(lambda piece: self.transform(piece.X), 8 * frames.n_features)
         return self._model().diagonalised.coordinates(self._items("X", X), self.scoring_norm)
 
-    def fit_transform(self, X: Any, speakers: Any = None, **fit: Any) -> np.ndarray:
+    def fit_transform(
+        self, X: Data, speakers: ArrayLike | None = None, **options: Any
+    ) -> np.ndarray:
         """Fit, and `transform` the same vectors."""
-        return self.fit(X, speakers, **fit).transform(X)
+        return self.fit(X, speakers, **options).transform(X)
 
-    def log_marginal(self, X: Any) -> float:
+    def log_marginal(self, X: Data) -> float:
         """Return the log-density of preprocessed vectors, (n, D), that share an unknown speaker."""
         vectors, lengths = self._vectors("X", X)
         if lengths is not None and len(lengths) > 1:
@@ -321,7 +360,7 @@ class PLDA(PLDAAttributes):
             )
         return self._model().diagonalised.log_marginal(vectors)
 
-    def score(self, X: Any, speakers: Any = None) -> float:
+    def score(self, X: Data, speakers: ArrayLike | None = None) -> float:
         """Return the sum of the speakers' `log_marginal`, divided by the number of vectors."""
         return self._average_log_likelihood(read_speakers(X, speakers)[0])
 

@@ -8,10 +8,11 @@ import numpy as np
 
 from .._core.blas import serial_blas
 from ..data import Dataset
-from ..data.warnings import remarks
+from ..data.warnings import odd_columns
 from ..em.statistics import Statistics
 from ..emissions.scatter import square_root
-from ..parameters import covariances as forms
+from ..parameters import matrices
+from ..parameters.tree import count_free
 from .heywood import noise_jump
 from .model import SubspaceModel
 from .parameters import FactorSums, Subspace
@@ -47,7 +48,7 @@ class PLDAModel(SubspaceModel):
     def n_parameters(self) -> int:
         if self.channel is None:
             return super().n_parameters
-        return super().n_parameters - self.subspace.noise.n_parameters + self.channel.n_parameters
+        return super().n_parameters - count_free(self.subspace.noise) + self.channel.n_parameters
 
     @cached_property
     def diagonalised(self) -> Diagonalised:
@@ -59,7 +60,7 @@ class PLDAModel(SubspaceModel):
             return data
         return Speakers(data, self.preprocessing)
 
-    def work(self, data: Speakers) -> float:
+    def size(self, data: Speakers) -> float:
         d = len(data.centre)
         return (len(data.pool.rows) + 10 * d) * d * self.n_components / 2
 
@@ -115,7 +116,7 @@ class PLDAModel(SubspaceModel):
         """Return the model moved to the data's mean, with shares of their excess variance added."""
         subspace, moments = self.subspace, data.pool.moments
         noise, loadings, total = subspace.noise, subspace.loadings[0], subspace.covariances()
-        whitening = forms.whiten(total)[0]
+        whitening = matrices.whiten(total)[0]
         spread = square_root(moments.about(noise.means).second[0] / data.total_weight)
         ratios, axes = diagonalise(whitening, spread.T)
         excess = total[0] @ (whitening.T @ axes) * np.sqrt(np.maximum(ratios - 1, 0))
@@ -128,14 +129,14 @@ class PLDAModel(SubspaceModel):
         return self.replace(subspace=subspace, channel=None, prior=None)
 
     def diagnose(self, statistics: Statistics, data: Speakers | None) -> tuple[list[str], bool]:
-        findings = remarks(data.frames, few_rows_suffice=True) if data else []
+        findings = odd_columns(data.frames, few_rows_suffice=True) if data else []
         if data and data.n_contrasts == 0:
             findings.append(
                 "No speaker has two vectors, so the data cannot tell what varies between speakers "
                 "from what varies within them."
             )
         noise = self.subspace.noise
-        left = forms.diagonal(noise.whitening) ** -2  # by each column, given those before it
+        left = matrices.diagonal(noise.whitening) ** -2  # by each column, given those before it
         is_flat = noise.floor is not None and (left < 4 * noise.floor).any()
         if is_flat:
             findings.append(

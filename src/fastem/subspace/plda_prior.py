@@ -27,6 +27,15 @@ class ImaginaryData(Storable):
         to the noise once for each vector, so each imaginary speaker then has only one.
     """
 
+    centre: np.ndarray
+    within_variances: np.ndarray
+    mean_variances: np.ndarray
+    onto_span: np.ndarray | None
+    size: float
+    real_size: float
+    n_speakers: float
+    n_contrasts: float
+
     def __init__(self, data: Speakers, weight: float | None, is_low_rank: bool = False) -> None:
         n_speakers = len(data.sizes)
         self.centre, self.real_size = data.centre, data.typical_size

@@ -16,7 +16,7 @@ from .._core import kernels, thread_count
 from .._core.blas import product, serial_blas
 from ..bayes.moments import Moments
 from ..emissions.scatter import square_root
-from ..parameters import covariances as forms
+from ..parameters import matrices
 from .parameters import FactorSums, Subspace, pack, unpack
 
 
@@ -93,7 +93,7 @@ class PooledPosterior:
         One size needs no eigenvectors: a Cholesky factor, with a unit diagonal, will do.
         """
         if len(sizes) == 1:
-            whitening = forms.whiten(np.eye(len(self._gain)) + sizes * self._gain[None])[0]
+            whitening = matrices.whiten(np.eye(len(self._gain)) + sizes * self._gain[None])[0]
             if np.isfinite(deviations := whitening.diagonal()).all():
                 return whitening.T / deviations, deviations[None] ** 2
         gains, basis = self.spectrum
@@ -121,7 +121,7 @@ class PooledPosterior:
 
         def second_moment(packed: np.ndarray, n_times: np.ndarray) -> np.ndarray:
             total = unpack(packed, R + 1)
-            forms.diagonal(total)[0] += n_times @ variances
+            matrices.diagonal(total)[0] += n_times @ variances
             return pack(self._product(basis, self._product(total[0], basis.T)))
 
         moments = second_moment(squares[0], pool.n_items * pool.sizes)

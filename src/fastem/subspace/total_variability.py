@@ -5,22 +5,26 @@ from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from .._core.blas import serial_blas
+from ..data import Data
 from ..data.checks import Seed, check_array, check_choice, check_integer
 from ..data.memory import require_memory
 from ..em.loop import Callback
 from ..em.statistics import Statistics
 from ..emissions import Gaussian
+from ..estimator.attributes import N_FEATURES, Attribute, optional
+from ..estimator.fit import fit
 from ..mixture import GaussianMixture
-from ..parameters import covariances as forms
+from ..parameters import matrices
+from ..parameters.tree import freeze
 from ..start.plan import Plan
 from ..storage.files import FilePath
 from ..summary import Listing
 from .base import SubspaceEstimator
 from .baum_welch import BLOCK, require_ubm
 from .parameters import Subspace
-from .plan import SubspacePlan
 from .streamed import read_utterances
 from .variability_model import VariabilityModel
 from .variability_plan import first_subspace
@@ -28,7 +32,7 @@ from .variability_plan import first_subspace
 LEAST_NOISE = 1e-3  # of the UBM's variances, when covariances are updated
 
 
-class TotalVariability(SubspaceEstimator):
+class TotalVariability(SubspaceEstimator[VariabilityModel]):
     """Utterances as a UBM whose means are moved by a few factors, the i-vector (Dehak, 2011).
 
     A frame of component k is ``means_[k] + loadings_[k] @ ivector`` plus Gaussian noise.
@@ -64,7 +68,16 @@ progress, verbose
     converged_, collapsed_ : bool
     """
 
-    _parameter_names = ("means_", "loadings_", "covariances_")
+    _attributes = (
+        Attribute("means_", lambda model: model.subspace.noise.means.copy()),
+        Attribute("loadings_", lambda model: model.subspace.loadings.copy()),
+        Attribute("covariances_", lambda model: model.subspace.noise.covariances.copy()),
+        optional("ubm_", lambda model: model.ubm),
+        N_FEATURES,
+    )
+    means_: np.ndarray
+    loadings_: np.ndarray
+    covariances_: np.ndarray
 
     ubm: GaussianMixture
     update_covariances: bool
@@ -106,10 +119,11 @@ progress, verbose
         components = require_ubm(ubm)._model().emission
         loadings = check_array("loadings", loadings, (*components.means.shape, None))
         model = cls(ubm, loadings.shape[2], **{"warm_start": True, **settings})
-        model.loadings_, model.means_ = loadings, components.means if means is None else means
-        model.covariances_ = components.covariances if covariances is None else covariances
-        model._write_model(model._model())
-        return model
+        return model._given(
+            loadings_=loadings,
+            means_=components.means if means is None else means,
+            covariances_=components.covariances if covariances is None else covariances,
+        )
 
     def _check_settings(self) -> None:
         super()._check_settings()
@@ -121,10 +135,10 @@ progress, verbose
         ubm = require_ubm(self.ubm)
         return copy.deepcopy(ubm._with_model(ubm._model()))
 
-    def _read_data(self, X: Any, lengths: Any = None, sample_weight: Any = None) -> Any:
+    def _read_data(self, X: Data, lengths: ArrayLike | None, **channels: Any) -> Any:
         raise ValueError("select cannot compare i-vector extractors; use their score instead.")
 
-    def _utterances(self, X: Any, lengths: Any, posteriors: Any) -> Any:
+    def _utterances(self, X: Data, lengths: Any, posteriors: Any) -> Any:
         return read_utterances(self._model().ubm, X, lengths, posteriors)
 
     def _noise(self, ubm: GaussianMixture, means: Any, covariances: Any) -> Gaussian:
@@ -134,9 +148,9 @@ progress, verbose
         names = {"means": "means_", "covariances": "covariances_"}
         noise = Gaussian(form, means=means, covariances=covariances).checked(K, D, names)
         with serial_blas:
-            floor = LEAST_NOISE / forms.diagonal(forms.invert(components.covariances))
+            floor = LEAST_NOISE / matrices.diagonal(matrices.invert(components.covariances))
         frozen = {} if self.update_covariances else {"covariances": np.ones(K, bool)}
-        return noise.replace(floor=floor).freeze(frozen)
+        return freeze(noise.replace(floor=floor), frozen)
 
     def _read_model(self) -> VariabilityModel:
         ubm = require_ubm(vars(self).get("ubm_") or self._own_ubm())
@@ -145,20 +159,17 @@ progress, verbose
         subspace = Subspace(loadings, noise)
         return VariabilityModel(subspace=subspace, ubm=ubm, **self._step_settings)
 
-    def _write_model(self, model: VariabilityModel) -> None:
-        noise = model.subspace.noise
-        self.loadings_, self.means_ = model.subspace.loadings.copy(), noise.means.copy()
-        self.covariances_, self.ubm_ = noise.covariances.copy(), model.ubm
-        self.n_features_in_ = model.n_features
-
     def _tables(self, names: Sequence[str]) -> list[Listing]:
         model = self._model()
-        loadings, noise = model.subspace.loadings, forms.diagonal(model.subspace.noise.covariances)
+        loadings, noise = (
+            model.subspace.loadings,
+            matrices.diagonal(model.subspace.noise.covariances),
+        )
         weights = model.ubm.weights_[:, None] / noise / noise.shape[1]
         ratios = np.einsum("kdr,kdr,kd->r", loadings, loadings, weights)
         return [Listing.of_vectors("factor", {"variance / noise variance": ratios})]
 
-    def _plan(self, data: Any) -> Plan:
+    def _plan(self, data: Any, is_online: bool = False) -> Plan:
         data.is_reread = True
         components = data.ubm._model().emission
         (K, D), R = components.means.shape, self.n_components
@@ -168,18 +179,18 @@ progress, verbose
         require_memory(8 * n_values, f"Fitting i-vectors of length {R} on {K} components")
         if self._is_warm:
             model = self._bind(data)[0]
-            return SubspacePlan(data, lambda _: model)
+            return Plan(data, lambda _: model)
 
         def first(rng: np.random.Generator) -> VariabilityModel:
             noise = self._noise(data.ubm, components.means, components.covariances)
             subspace = first_subspace(data, noise, R, self.init_params, rng)
             return VariabilityModel(subspace=subspace, ubm=data.ubm, **self._step_settings)
 
-        return SubspacePlan(data, first)
+        return Plan(data, first)
 
     def __sklearn_clone__(self) -> Self:
         # The UBM is a setting, which scikit-learn's own cloning would leave unfitted.
-        return type(self)(**copy.deepcopy(self.get_params(deep=False)))
+        return self._unfitted()
 
     def __getstate__(self) -> dict[str, Any]:
         # The last update's statistics are several times the size of the model.
@@ -187,8 +198,8 @@ progress, verbose
 
     def fit(
         self,
-        X: Any,
-        lengths: Any = None,
+        X: Data,
+        lengths: ArrayLike | None = None,
         *,
         posteriors: Any = None,
         callback: Callback | None = None,
@@ -211,21 +222,28 @@ progress, verbose
         self._check_settings()
         ubm = self._model().ubm if self._is_warm else self._own_ubm()
         utterances: Any = read_utterances(ubm, X, lengths, posteriors)
-        return self._fit(utterances, callback, checkpoint)
+        return fit(self, utterances, callback, checkpoint)
 
     def fit_transform(
-        self, X: Any, lengths: Any = None, *, posteriors: Any = None, **fit: Any
+        self, X: Data, lengths: ArrayLike | None = None, *, posteriors: Any = None, **options: Any
     ) -> np.ndarray:
         """Fit, and return the i-vectors, (n_utterances, R)."""
-        self.fit(X, lengths, posteriors=posteriors, **fit)
+        self.fit(X, lengths, posteriors=posteriors, **options)
         return self.transform(X, lengths, posteriors=posteriors)
 
-    def accumulate(self, X: Any, lengths: Any = None, *, posteriors: Any = None) -> Statistics:
+    def accumulate(
+        self, X: Data, lengths: ArrayLike | None = None, *, posteriors: Any = None
+    ) -> Statistics:
         """Do the E-step, leaving the model as it is. `update` takes the result, or a sum."""
         return self._accumulate(self._utterances(X, lengths, posteriors))
 
     def transform(
-        self, X: Any, lengths: Any = None, *, posteriors: Any = None, return_cov: bool = False
+        self,
+        X: Data,
+        lengths: ArrayLike | None = None,
+        *,
+        posteriors: Any = None,
+        return_cov: bool = False,
     ) -> Any:
         """Return the i-vectors: the posterior means of the utterances' factors.
 
@@ -239,6 +257,6 @@ progress, verbose
         ivectors, covariances = model.extract(data, return_cov)
         return (ivectors, covariances) if return_cov else ivectors
 
-    def score(self, X: Any, lengths: Any = None, *, posteriors: Any = None) -> float:
+    def score(self, X: Data, lengths: ArrayLike | None = None, *, posteriors: Any = None) -> float:
         """Return the average log-likelihood of the frames, given their alignment."""
         return self._average_log_likelihood(self._utterances(X, lengths, posteriors))

@@ -13,7 +13,7 @@ from ..data.memory import require_memory
 from ..data.warnings import listing
 from ..em.statistics import Statistics
 from ..mixture import GaussianMixture
-from ..parameters import covariances as forms
+from ..parameters import matrices
 from .itemwise import ItemPosterior, add_counted, add_crossed
 from .model import SubspaceModel
 from .parameters import FactorSums, unpack
@@ -38,7 +38,7 @@ class VariabilityModel(SubspaceModel):
     def arrange(self, data: Utterances) -> Utterances:
         return data
 
-    def work(self, data: Utterances) -> float:
+    def size(self, data: Utterances) -> float:
         K, D, R = self.subspace.loadings.shape
         return (data.n_utterances * (K * (2 * D + R) + R * R) + K * R * (D + R)) * R / 8
 
@@ -107,7 +107,7 @@ class VariabilityModel(SubspaceModel):
                 "The model has full covariances, so its likelihood needs full second moments: "
                 'give it a UBM with covariance_type="full".'
             )
-        return forms.diagonal(second) if noise.is_diagonal else second
+        return matrices.diagonal(second) if noise.is_diagonal else second
 
     def extract(self, data: Utterances, with_covariances: bool) -> tuple[np.ndarray, ...]:
         """Return the i-vectors, (n, R), and their covariances, (n, R, R), or none of them."""
@@ -141,7 +141,7 @@ class VariabilityModel(SubspaceModel):
             )
         is_flat = np.zeros(len(is_starved), bool)
         if not noise.frozen and noise.floor is not None:
-            is_flat = (forms.diagonal(noise.whitening) ** -2 < 1.5 * noise.floor).any(axis=1)
+            is_flat = (matrices.diagonal(noise.whitening) ** -2 < 1.5 * noise.floor).any(axis=1)
         if is_flat.any():
             findings.append(f"The covariance of {components(is_flat)} is held at its floor.")
         return findings, bool(is_flat.any())

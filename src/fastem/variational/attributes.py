@@ -1,5 +1,6 @@
 """Normal-Wishart distributions as attributes, in the peers' compact shapes."""
 
+import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -7,10 +8,12 @@ import numpy as np
 
 from ..bayes.normal import Normal, check_dof
 from ..data import Dataset
-from ..data.checks import check_array, check_broadcast, check_choice
+from ..data.checks import check_array, check_broadcast
 from ..emissions import Gaussian
-from ..parameters import covariances as forms
+from ..emissions.base import require_room
+from ..estimator.attributes import Attribute
 from ..parameters.constraints import POSITIVE
+from ..parameters.covariances import read_form
 from .default_prior import measure_scales
 
 
@@ -29,14 +32,14 @@ class NormalAttributes:
     def __init__(
         self, names: Sequence[str], covariance_type: str, n_components: int, is_single: bool = False
     ) -> None:
-        self.form = check_choice("covariance_type", covariance_type, forms.COVARIANCE_TYPES)
+        self.covariance_type, self.form = covariance_type, read_form(covariance_type)
         self.names, self.n_components, self.is_single = names, n_components, is_single
 
     def _shapes(self, D: int | None) -> list[tuple[Any, ...]]:
         """Return the shapes of the mean, its precision, the degrees of freedom and the scale."""
         each = () if self.is_single else (self.n_components,)
-        own = () if self.form == "tied" else each
-        spread = {"diag": (D,), "spherical": ()}.get(self.form, (D, D))
+        own = () if self.form.is_shared else each
+        spread = self.form.shape(1, D)[0 if self.form.is_shared else 1 :]
         return [(*each, D), each, own, (*own, *spread)]
 
     def read(self, attributes: Mapping[str, Any], n_features: int | None = None) -> Normal:
@@ -48,17 +51,17 @@ class NormalAttributes:
             for name, shape in zip(names, self._shapes(D), strict=True)
         )
         POSITIVE.check(names[1], mean_precision)
-        check_dof(names[2], dof, form, D)
-        if self.is_single and form != "tied":
+        check_dof(names[2], dof, self.covariance_type, D)
+        if self.is_single and not form.is_shared:
             scale = np.repeat(scale[None], K, axis=0)
         arrays = np.full((K, D), mean), np.full(K, mean_precision), np.full(K, dof)
-        scale = forms.expand(names[3], scale, form, K, D)
-        return Normal.of_type(form, *arrays, scale, n_tied=K if form == "tied" else 1)
+        scale = form.expand(names[3], scale, K, D)
+        return Normal.of_type(self.covariance_type, *arrays, scale, n_tied=form.n_tied(K))
 
     def write(self, *arrays: np.ndarray) -> dict[str, Any]:
         """Return the attributes for four arrays that have a value for each component."""
         mean, mean_precision, dof, scale = arrays
-        scale = scale[:, 0] if self.form == "spherical" else scale
+        scale = self.form.compact(scale)
         fields = zip(
             self.names, (mean, mean_precision, dof, scale), self._shapes(None), strict=True
         )
@@ -70,24 +73,41 @@ class NormalAttributes:
         Errors name the setting, which is the attribute without its last underscore.
         """
         D = data.n_features
-        Gaussian(self.form).require_room_for(self.n_components, D)
+        require_room(Gaussian(), self.n_components, *[D] * (1 if self.form.is_diagonal else 2))
         found: dict[str, Any] = {name: given.get(name) for name in self.names}
         mean, mean_precision, dof, scale = self.names
         shapes = dict(zip(self.names, self._shapes(D), strict=True))
         if found[dof] is None:  # the least whole number that gives a proper distribution
-            found[dof] = 1 if forms.is_diagonal(self.form) else D
+            found[dof] = 1 if self.form.is_diagonal else D
         dofs = check_broadcast(dof[:-1], found[dof], shapes[dof])
-        check_dof(dof[:-1], dofs, self.form, D)
+        check_dof(dof[:-1], dofs, self.covariance_type, D)
         if any(value is None for value in found.values()):
             if found[mean] is not None:
                 found[mean] = check_broadcast(mean[:-1], found[mean], shapes[mean])
-            scales = measure_scales(data, self.form, found[mean])
+            scales = measure_scales(data, self.covariance_type, found[mean])
             defaults = {mean: scales.mean, mean_precision: scales.mean_precision}
             defaults[scale] = np.multiply.outer(dofs, scales.covariance)
             found = defaults | {name: value for name, value in found.items() if value is not None}
-        if np.ndim(found[scale]) < 2 and not forms.is_diagonal(self.form):  # the diagonal
+        if np.ndim(found[scale]) < 2 and not self.form.is_diagonal:  # the diagonal
             found[scale] = np.diag(check_broadcast(scale[:-1], found[scale], (D,)))
         return {name: check_broadcast(name[:-1], found[name], shapes[name]) for name in self.names}
+
+
+def normal_rows(
+    names: Sequence[str], get: Callable[[Any], Sequence[np.ndarray]], is_single: bool = False
+) -> list[Attribute]:
+    """Return the rows of a table for the four arrays that `get` finds in an emission."""
+
+    def value(name: str, model: Any) -> object:
+        emission = model.emission
+        normal = NormalAttributes(names, emission.covariance_type, model.n_components, is_single)
+        return normal.write(*get(emission))[name]
+
+    roles = zip(names, ("means", "means", "covariances", "covariances"), "mmcc", strict=True)
+    return [
+        Attribute(name, functools.partial(value, name), part, letter)
+        for name, part, letter in roles
+    ]
 
 
 def derived(name: str, source: str, get: Callable[[Any], Any]) -> Any:

@@ -5,7 +5,7 @@ clusters that lie far apart. It depends on neither the number of components nor 
 bounds of different fits to the same data can be compared.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,7 +13,8 @@ from ..data import Dataset
 from ..data.sampling import subsample
 from ..emissions import Gaussian
 from ..emissions.clustering import Clusterer
-from ..parameters import covariances as forms
+from ..parameters import matrices
+from ..parameters.covariances import read_form
 
 SAMPLE_SIZE = 4096
 MOST_PARTS = 32
@@ -45,7 +46,7 @@ def measure_scales(frames: Dataset, covariance_type: str, centres: np.ndarray | 
 
     `centres`, (D,) or (K, D), are the prior's means if the user has given them.
     """
-    rng = np.random.default_rng(0)
+    rng, form = np.random.default_rng(0), read_form(covariance_type)
     rows = subsample(frames.unordered(), SAMPLE_SIZE, rng)
     X, D = rows.values(), rows.n_features
     n_distinct = 1 + (np.diff(np.sort(X.T), axis=1) > 0).sum(axis=1).max()
@@ -53,23 +54,25 @@ def measure_scales(frames: Dataset, covariance_type: str, centres: np.ndarray | 
     rough = Clusterer(X, rows.weights).run(n_parts, rng)[0]
     labels = Clusterer(X, rows.weights, rough).run(n_parts, rng)[0]  # in units of the parts' spread
 
-    is_full = not forms.is_diagonal(covariance_type) and len(rows) - n_parts >= 2 * D
-    blank: Any = Gaussian("tied" if is_full else "diag").prepare(rows, MOST_PARTS)
+    is_full = not form.is_diagonal and len(rows) - n_parts >= 2 * D
+    blank = Gaussian("tied" if is_full else "diag").prepare(rows, MOST_PARTS)
     whole = blank.start(rows, np.zeros(len(rows), np.int64), 1)
     sizes = np.bincount(labels, rows.weights, n_parts)
     within = np.average(blank.start(rows, labels, n_parts).covariances, 0, sizes)[None]
-    variances, totals = forms.diagonal(within)[0], forms.diagonal(whole.covariances)[0]
-    variances[...] = np.where(variances < LEAST_SPREAD * blank.detail, totals, variances)
+    variances, totals = matrices.diagonal(within)[0], matrices.diagonal(whole.covariances)[0]
+    variances[...] = np.where(
+        variances < LEAST_SPREAD * np.asarray(blank.detail), totals, variances
+    )
     # Too wide a prior swamps a tight cluster, but too narrow a one costs only its logarithm.
     ratios = least_variances(X, labels) / variances
     factors = np.sqrt(np.where(ratios < TIGHT, ratios, 1))
     within *= np.outer(factors, factors) if is_full else factors**2
-    variances = forms.diagonal(within)[0]
+    variances = matrices.diagonal(within)[0]
     if centres is not None:
         totals = totals + (np.atleast_2d(centres - whole.means[0]) ** 2).max(axis=0)
-    if covariance_type == "spherical":
+    if len(form.shape(1, D)) == 1:  # one variance serves all columns
         return Scales(whole.means[0], variances.sum() / totals.sum(), variances.mean())
-    within = within if covariance_type == "diag" else forms.as_matrices(within)
+    within = within if form.is_diagonal else matrices.as_matrices(within)
     return Scales(whole.means[0], (variances / totals).min(), within[0])
 
 

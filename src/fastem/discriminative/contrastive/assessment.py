@@ -26,12 +26,12 @@ class Assessment(NamedTuple):
     is_undetermined: Any
 
 
-def assess(regression: Regression, ascent: Run, noise_weight: float) -> Assessment:
+def assess(regression: Regression, run: Run, noise_weight: float) -> Assessment:
     """Measure the fit, and report what is wrong with it.
 
     `noise_weight` includes the noise that fell outside the support.
     """
-    parameters, statistics = ascent.origin.parameters, ascent.statistics
+    parameters, statistics = run.origin.parameters, run.statistics
     is_full, curvature = has_full_curvature(parameters), Curvature(statistics.curvature)
     step, data_weight = curvature.solve(statistics.gradient), regression.data.weights.sum()
     ratio = noise_weight / data_weight
@@ -75,7 +75,7 @@ def assess(regression: Regression, ascent: Run, noise_weight: float) -> Assessme
     if not is_full:
         return Assessment(overlap, None, None)
 
-    is_settled = ascent.converged and regression.density.features is not None
+    is_settled = run.converged and regression.density.features is not None
     if is_settled and data.running + noise.running > 0:
         warn(
             "Some coefficients are still growing, and may have no finite estimate: a feature "

@@ -23,7 +23,7 @@ from ...data.checks import (
 from ...em.loop import Run
 from ...em.progress import Progress
 from ...em.stopping import LOOSEST, TIGHTEST
-from ...estimator.columns import Columnar
+from ...estimator.base import Estimator, columns_of
 from ...exceptions import ConvergenceWarning, not_fitted, warn
 from ...storage.files import Storable
 from ...summary import Listing
@@ -42,7 +42,7 @@ THINNING = 12
 PILOT_ITERATIONS = 20
 
 
-class NoiseContrastive(Columnar):
+class NoiseContrastive(Estimator):
     """Fits a density that is known only up to its normaliser, by telling the data from noise.
 
     The density is ``log u(x) - log Z``, where log Z is one more parameter. The functions take a
@@ -113,6 +113,15 @@ class NoiseContrastive(Columnar):
     tol: float | None
     random_state: Seed
     progress: bool | None
+    coef_: np.ndarray
+    log_normalizer_: float
+    covariance_: np.ndarray | None
+    standard_errors_: np.ndarray | None
+    noise_: Any
+    overlap_: float
+    history_: np.ndarray
+    n_iter_: int
+    converged_: bool
 
     def __init__(
         self,
@@ -182,19 +191,18 @@ class NoiseContrastive(Columnar):
             pool = threads if n_threads > 1 else None
             sides = draw_points(density, counted, noise, self.noise_ratio, rng, pool)
             regression, coef = self._regression(density, *sides, pool)
-            ascent = self._solve(regression, coef, rng)
-            assessment = assess(regression, ascent, self.noise_ratio * data.total_weight)
-            if not ascent.converged and self.tol != 0:
+            run = self._solve(regression, coef, rng)
+            assessment = assess(regression, run, self.noise_ratio * data.total_weight)
+            if not run.converged and self.tol != 0:
                 warn(
-                    f"The fit did not converge in {len(ascent.history) - 1} iterations: about "
-                    f"{remaining_gain(ascent.statistics):.3g} nats remain to be gained.",
+                    f"The fit did not converge in {len(run.history) - 1} iterations: about "
+                    f"{remaining_gain(run.statistics):.3g} nats remain to be gained.",
                     ConvergenceWarning,
                 )
-            self._write_estimate(ascent.origin.parameters, regression.centre, assessment)
-        self._write_columns(data)
-        self.noise_, self.converged_ = noise.source, ascent.converged
-        self.history_, self.n_iter_ = np.array(ascent.history), len(ascent.history) - 1
-        return self
+            estimate = _estimate(run.origin.parameters, regression.centre, assessment)
+        record = {"history_": np.array(run.history), "n_iter_": len(run.history) - 1}
+        record |= {"noise_": noise.source, "converged_": run.converged}
+        return self._publish(estimate | columns_of(data) | record)
 
     def _regression(
         self, density: Density, data: Points, noise: Points, pool: Executor | None
@@ -237,9 +245,9 @@ class NoiseContrastive(Columnar):
             solver = Minibatch(parameters, regression, self.batch_size, self.learning_rate, rng)
         elif self.max_iter:
             for sample in samples[:-1]:
-                ascent = self._climb(solver, sample, PILOT_ITERATIONS, LOOSEST * nats)
-                if ascent.converged:
-                    solver = type(solver)(ascent.origin.parameters)
+                run = self._climb(solver, sample, PILOT_ITERATIONS, LOOSEST * nats)
+                if run.converged:
+                    solver = type(solver)(run.origin.parameters)
         tol = nats * (TIGHTEST if self.batch_size is None else LOOSEST)
         if self.tol is not None:
             tol = self.tol * regression.data.weights.sum()
@@ -248,34 +256,17 @@ class NoiseContrastive(Columnar):
     def _climb(self, solver: Solver, regression: Regression, max_iter: int, tol: float) -> Run:
         """Run the loop until Newton's step promises less than `tol`, or nothing helps."""
 
-        def observe(ascent: Run) -> bool:
-            progress.iterated(ascent)
-            is_stuck = ascent.history[-2:-1] == ascent.history[-1:]
-            rounding = 16 * solver.rounding(regression, ascent.history[-1]) if is_stuck else 0
-            ascent.converged = tol > 0 and remaining_gain(ascent.statistics) <= max(tol, rounding)
+        def observe(run: Run) -> bool:
+            progress.iterated(run)
+            is_stuck = run.history[-2:-1] == run.history[-1:]
+            rounding = 16 * solver.rounding(regression, run.history[-1]) if is_stuck else 0
+            run.converged = tol > 0 and remaining_gain(run.statistics) <= max(tol, rounding)
             return tol > 0 and is_stuck
 
-        ascent = Run(solver, regression, accelerate=False)
+        run = Run(solver, regression, accelerate=False)
         with Progress(type(self).__name__, self.progress, 0, None) as progress:
-            ascent.iterate(max_iter + 1, 0, observe)
-        return ascent
-
-    def _write_estimate(
-        self, parameters: np.ndarray, centre: np.ndarray | None, assessment: Assessment
-    ) -> None:
-        # The intercept is the log-density at the centre, and log Z follows from it linearly.
-        to_normalizer = np.append(np.zeros(len(parameters) - 1) if centre is None else centre, -1)
-        self.coef_, self.log_normalizer_ = parameters[:-1], float(to_normalizer @ parameters)
-        self.overlap_, self.covariance_ = float(assessment.overlap), assessment.covariance
-        self.standard_errors_ = None
-        if (covariance := self.covariance_) is not None:
-            covariance[-1] = to_normalizer @ covariance
-            covariance[:, -1] = covariance @ to_normalizer
-            is_free = assessment.is_undetermined
-            covariance[is_free, is_free] = np.inf
-            if is_free.any():  # log Z moves with whatever else is free
-                covariance[-1, -1] = np.inf
-            self.standard_errors_ = np.sqrt(np.maximum(np.diag(covariance), 0))
+            run.iterate(max_iter + 1, 0, observe)
+        return run
 
     # Inference.
 
@@ -345,12 +336,36 @@ class NoiseContrastive(Columnar):
         return "coef_" in vars(self)
 
     def __sklearn_clone__(self) -> Self:
-        return self._with_same_settings()
+        return self._unfitted()
 
     def __sklearn_tags__(self) -> Any:
         from sklearn.utils import Tags, TargetTags  # only scikit-learn calls this
 
         return Tags(estimator_type="density_estimator", target_tags=TargetTags(required=False))
+
+
+def _estimate(
+    parameters: np.ndarray, centre: np.ndarray | None, assessment: Assessment
+) -> dict[str, object]:
+    """Return the attributes that hold the estimates and their errors."""
+    # The intercept is the log-density at the centre, and log Z follows from it linearly.
+    to_normalizer = np.append(np.zeros(len(parameters) - 1) if centre is None else centre, -1)
+    errors = None
+    if (covariance := assessment.covariance) is not None:
+        covariance[-1] = to_normalizer @ covariance
+        covariance[:, -1] = covariance @ to_normalizer
+        is_free = assessment.is_undetermined
+        covariance[is_free, is_free] = np.inf
+        if is_free.any():  # log Z moves with whatever else is free
+            covariance[-1, -1] = np.inf
+        errors = np.sqrt(np.maximum(np.diag(covariance), 0))
+    return {
+        "coef_": parameters[:-1],
+        "log_normalizer_": float(to_normalizer @ parameters),
+        "overlap_": float(assessment.overlap),
+        "covariance_": covariance,
+        "standard_errors_": errors,
+    }
 
 
 def _read_rows(X: Any, sample_weight: Any = None) -> Dataset:

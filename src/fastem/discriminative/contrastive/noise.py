@@ -8,7 +8,7 @@ import numpy as np
 import scipy
 
 from ...data import Dataset
-from ...estimator.em import Estimator
+from ...estimator.em import EMEstimator
 from ...exceptions import concerning
 from ...hmm.base import BaseHMM
 
@@ -31,7 +31,9 @@ class Noise:
         """Return rows, (n, D), and their log-densities, (n,), which do not depend on the pool."""
         rows = np.empty((n_rows, self.n_features))
         # Only fastem's own models are known to be safe in threads.
-        step = 1 + BLOCK_VALUES // self.n_features if isinstance(self.source, Estimator) else n_rows
+        step = (
+            1 + BLOCK_VALUES // self.n_features if isinstance(self.source, EMEstimator) else n_rows
+        )
         blocks = [rows[first : first + step] for first in range(0, n_rows, step)]
         seeds = rng.integers(2**63, size=len(blocks) - 1)
 
@@ -102,7 +104,7 @@ def read_noise(source: Any, data: Dataset, rng: np.random.Generator) -> Noise:
         or getattr(source, "end_states", None) is not None
     ):
         raise ValueError("An HMM that is noise must be free to end in any state, at any length.")
-    if isinstance(source, Estimator) and not source.__sklearn_is_fitted__():
+    if isinstance(source, EMEstimator) and not source.__sklearn_is_fitted__():
         source = copy.deepcopy(source)
         if source.random_state is None:
             source.random_state = int(rng.integers(2**31))

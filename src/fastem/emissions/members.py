@@ -1,0 +1,117 @@
+"""What mixtures and HMMs ask of any emission, put together from the answers of its families."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ..data import Dataset
+from ..em.statistics import Statistics
+from ..summary import Listing
+from .base import Collapse, Emission, Member
+from .compiled import CompiledEmission
+
+
+def _own(member: Member, statistics: Statistics) -> Statistics:
+    return functools.reduce(getattr, member.path, statistics)
+
+
+def is_compiled(emission: Emission) -> bool:
+    """Return whether the emission has a kernel."""
+    return all(isinstance(member.family, CompiledEmission) for member in emission._members())
+
+
+def cost(emission: Emission, n_features: int) -> float:
+    """Return the rough number of operations to score one arranged row under one component."""
+    columns = range(n_features)
+    return sum(m.n_mix * m.family._cost(len(columns[m.span])) for m in emission._members())
+
+
+def conditioning(emission: Emission) -> float:
+    """Return how many times the rounding unit a row's log-density may be off by."""
+    return sum(member.family._conditioning() for member in emission._members())
+
+
+def working_precision(emission: Emission, data: Dataset) -> type:
+    """Return float32 for float32 data wherever that is accurate, and otherwise float64."""
+    is_single = data.dtype is np.float32 and all(
+        isinstance(family, CompiledEmission) and family.tolerates_float32
+        for family, *_ in emission._members()
+    )
+    return np.float32 if is_single else np.float64
+
+
+def survived_float32(emission: Emission, statistics: Statistics) -> bool:
+    """Return whether sums that were taken in float32 are accurate enough for an update."""
+    return all(
+        member.family.survived_float32(_own(member, statistics))
+        for member in emission._members()
+        if isinstance(member.family, CompiledEmission)
+    )
+
+
+def views(emission: Emission, X: np.ndarray) -> list[np.ndarray]:
+    """Return coordinates of arranged rows, each (n, any), in which components may be clusters.
+
+    For several families, their first views together come before each view alone.
+    """
+    found = [member.family._views(X[:, member.span]) for member in emission._members()]
+    if len(found) == 1:
+        return found[0]
+    return [np.hstack([own[0] for own in found]), *(view for own in found for view in own)]
+
+
+def data_warnings(emission: Emission, data: Dataset) -> list[str]:
+    """Return what is awkward about the arranged data."""
+    members = emission._members()
+    if len(members) == 1:
+        return members[0].family._data_warnings(data)
+    return [text for m in members for text in m.family._data_warnings(data.select_columns(m.span))]
+
+
+def collapse(emission: Emission, statistics: Statistics) -> Collapse | None:
+    """Return how far each component has lost its spread, or None if none has.
+
+    A mixture is as flat as its flattest component. The columns are the last of the arranged ones.
+    """
+    members = emission._members()
+    found = [(m, own) for m in members if (own := m.family._collapse(_own(m, statistics)))]
+    if not found:
+        return None
+    K, width = emission.n_components, members[-1].span.stop or found[0][1].flatness.shape[1]
+    flatness = np.zeros((K + 1, width))
+    for member, (flat, _) in found:
+        groups, stop = flat[:-1].reshape(K, member.n_mix, -1), member.span.stop or width
+        flattest = groups[range(K), groups.sum(axis=2).argmax(axis=1)]
+        flatness[:, stop - flat.shape[1] : stop] = np.vstack([flattest, flat[-1]])
+    return Collapse(flatness, sum(own.penalty for _, own in found))
+
+
+def sorting_order(emission: Emission) -> np.ndarray | None:
+    """Return the permutation that sorts the components, or None if they are sorted."""
+    location = emission._location()
+    if location is None:
+        location = np.hstack([a.reshape(len(a), -1) for a in emission.arrays().values()])
+    order = np.lexsort(location.T[::-1])
+    return None if (order[1:] > order[:-1]).all() else order
+
+
+def forecast(
+    emission: Emission, states: np.ndarray, transmat: Any, recent: np.ndarray
+) -> np.ndarray | None:
+    """Return the expected frames, (steps, D), given the states' probabilities, (steps, K).
+
+    `transmat` is dense or sparse, and `recent` holds the last `memory` frames.
+    """
+    return emission._forecast(states, transmat, recent)
+
+
+def tables(emission: Emission, names: Sequence[str]) -> list[Listing]:
+    """Return the parameters for a summary, given any names of the data's columns."""
+    return emission._listings(names)
+
+
+def resolved(emission: Emission, data: Dataset) -> Emission:
+    """Return a copy that knows where, in the user's data, any columns that it names are."""
+    return emission._resolved(data)

@@ -1,0 +1,77 @@
+"""What every estimator has: settings, threads, columns, and results that appear all at once."""
+
+import copy
+import inspect
+from collections.abc import Mapping
+from typing import Any, Self
+
+import numpy as np
+
+from ..data import Dataset
+from ..storage.settings import Configurable
+from .threads import on_own_threads
+
+ABSENT: Any = object()  # as the value of an attribute to publish, removes it
+
+
+class Estimator(Configurable):
+    """An object that learns attributes, whose names end in an underscore, from data.
+
+    While one of its public methods or properties runs, `n_threads` holds for every kernel.
+    """
+
+    n_threads: int | None = None
+    n_features_in_: int
+    feature_names_in_: np.ndarray
+    _command_reading: dict[str, Any]  # how the command read the training data
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        for name, member in vars(cls).items():
+            if name.startswith("_") or name == "n_threads":
+                continue
+            if inspect.isfunction(member):
+                setattr(cls, name, on_own_threads(member))
+            elif isinstance(member, property) and member.fget:
+                setter = member.fset and on_own_threads(member.fset)
+                setattr(cls, name, property(on_own_threads(member.fget), setter, member.fdel))
+
+    def _publish(self, attributes: Mapping[str, object]) -> Self:
+        """Set attributes in one step: an interrupt or another thread sees all or none of them."""
+        merged = {**vars(self), **attributes}
+        present = {name: value for name, value in merged.items() if value is not ABSENT}
+        object.__setattr__(self, "__dict__", present)
+        return self
+
+    def _view(self, attributes: dict[str, Any] | None = None) -> Self:
+        """Return an object on the present attributes, or on these, that no later fit changes."""
+        view = object.__new__(type(self))
+        object.__setattr__(view, "__dict__", vars(self) if attributes is None else attributes)
+        return view
+
+    def _unfitted(self) -> Self:
+        """Return a copy with the same settings, among which a fitted model stays fitted."""
+        learnt = ("_cache", "_history_weights")
+        kept = {n: v for n, v in vars(self).items() if not n.endswith("_") and n not in learnt}
+        return self._view(copy.deepcopy(kept))
+
+    def _check_columns(self, data: Dataset, n_features: int | None = None) -> None:
+        """Raise a ValueError for other columns. `n_features` is given if the parameters fix it."""
+        fitted = vars(self).get("feature_names_in_")
+        if data.names is not None and fitted is not None and list(data.names) != list(fitted):
+            raise ValueError(
+                f"The columns of X are {list(data.names)}, but the feature names should match "
+                f"those that were passed during fit: {list(fitted)}."
+            )
+        n_features = n_features or vars(self).get("n_features_in_")
+        if n_features not in (None, data.n_features):
+            raise ValueError(
+                f"X has {data.n_features} features, but {type(self).__name__} is expecting "
+                f"{n_features} features as input."
+            )
+
+
+def columns_of(data: Dataset) -> dict[str, object]:
+    """Return the attributes that remember the columns of the training data."""
+    names = ABSENT if data.names is None else np.array(data.names, dtype=object)
+    return {"n_features_in_": data.n_features, "feature_names_in_": names}

@@ -1,0 +1,79 @@
+"""What a hidden part is."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import ClassVar, Self
+
+import numpy as np
+
+from ..bayes.dirichlet import FLAT, Dirichlet
+from ..data import Dataset
+from ..em.statistics import Statistics
+from ..parameters.tree import Arrays, Node
+from ..storage.files import Storable
+
+
+class Hidden(Node, Storable, ABC):
+    """The distribution of the hidden choice among K states, with its own M-step.
+
+    `maximize` gives the maximum-likelihood estimate, or with `priors` the MAP estimate. `Posterior`
+    turns any such part into a variational one. A parameter is None until a start has found it.
+
+    Attributes
+    ----------
+    priors : dict
+        A Dirichlet for some of the parameters, shaped as that is.
+    """
+
+    unit: ClassVar[str]  # what to call a state
+    nameable: ClassVar[tuple[str, ...]]  # the parameters that `frozen` and `adapt` may name
+    priors: Mapping[str, Dirichlet] = {}
+
+    @property
+    @abstractmethod
+    def n_states(self) -> int:
+        """K."""
+
+    @abstractmethod
+    def counts(self, statistics: Statistics) -> Arrays:
+        """Return the expected number of each event, shaped as the parameters are."""
+
+    @abstractmethod
+    def n_draws(self, data: Dataset) -> dict[str, float]:
+        """Return how many events each parameter decides in these data, weights included."""
+
+    @abstractmethod
+    def maximize(self, statistics: Statistics) -> Self:
+        """Return the part that best fits the statistics."""
+
+    @abstractmethod
+    def adapted(self, statistics: Statistics, relevance: float, names: Sequence[str]) -> Self:
+        """Return the MAP estimate of some parameters, which now count as `relevance` rows."""
+
+    @abstractmethod
+    def permuted(self, order: np.ndarray) -> Self:
+        """Return the same part with its states in another order."""
+
+    def as_table(self, name: str, values: np.ndarray) -> np.ndarray:
+        """Lay out values for a parameter so that the last axis is the state that they lead to."""
+        return values
+
+    def from_table(self, name: str, table: np.ndarray) -> np.ndarray:
+        """Undo `as_table`."""
+        return table
+
+    def prior(self, name: str) -> Dirichlet:
+        """Return a parameter's prior, which is flat unless one was given."""
+        return self.priors.get(name, FLAT)
+
+    @property
+    def log_prior(self) -> float:
+        return sum([prior.log_kernel(getattr(self, n)) for n, prior in self.priors.items()], 0.0)
+
+    def _is_monotone(self) -> bool:
+        return all(prior.is_bounded for prior in self.priors.values())
+
+
+def informative(**priors: Dirichlet) -> dict[str, Dirichlet]:
+    """Return the priors that are not flat."""
+    return {name: prior for name, prior in priors.items() if prior is not FLAT}

@@ -1,0 +1,75 @@
+"""From the settings and attributes that every HMM has to its chain."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..bayes.dirichlet import read_dirichlet
+from ..data.checks import check_array, check_whole, require_all
+from ..hidden.arcs import Arcs, Matrix, read_matrix, read_topology
+from ..hidden.base import informative
+from ..hidden.chain import Chain
+from ..parameters.constraints import PROBABILITY
+from ..parameters.simplex import SIMPLEX, check_sums
+
+if TYPE_CHECKING:
+    from .base import BaseHMM
+
+
+def read_chain(hmm: "BaseHMM", attributes: Mapping[str, Any]) -> Chain:
+    """Return the chain that has the estimator's settings, and those attributes that are given."""
+    K = hmm.n_components
+    if (transmat := attributes.get("transmat_")) is None:
+        chain = Chain(read_topology(hmm.topology, K))
+    else:
+        chain = read_transitions(transmat, hmm.topology, K)
+    chain.is_stationary, chain.models_length = bool(hmm.stationary), bool(hmm.end_probabilities)
+    if hmm.stationary and chain.arcs.is_left_to_right:
+        raise ValueError("A left-to-right chain has no stationary start but its last state.")
+    if hmm.stationary and transmat is not None:
+        chain = chain.bounded()
+    elif (startprob := attributes.get("startprob_")) is not None:
+        chain.startprob = read_start(startprob, K)
+    if hmm.end_states is not None:
+        states = check_whole("end_states", np.ravel(hmm.end_states), None, -K)
+        require_all(states < K, "end_states", states, f"below {K}")
+        chain.may_end = np.isin(np.arange(K), states % K).astype(float)
+    if chain.models_length and (endprob := attributes.get("endprob_")) is not None:
+        chain.endprob = check_array("endprob_", endprob, (K,))
+        PROBABILITY.check("endprob_", chain.endprob)
+        chain.endprob *= 1 if chain.may_end is None else chain.may_end
+    chain.priors = informative(
+        startprob=read_dirichlet("startprob_prior", hmm.startprob_prior, (K,)),
+        transmat=read_dirichlet("transmat_prior", hmm.transmat_prior, (K, K)),
+    )
+    if prior := chain.priors.get("transmat"):
+        on_arcs = prior.replace(concentration=chain.arcs.from_matrix(prior.concentration))
+        chain.priors = {**chain.priors, "transmat": on_arcs}
+    return chain
+
+
+def read_start(value: ArrayLike, n_states: int) -> np.ndarray:
+    """Check `startprob_`."""
+    start = check_array("startprob_", value, (n_states,))
+    SIMPLEX.check("startprob_", start)
+    return start
+
+
+def read_transitions(value: Matrix, topology: str | Matrix, n_states: int) -> Chain:
+    """Check `transmat_`, and return a chain that has just that and its topology."""
+    arcs, transmat = read_matrix("transmat_", value, n_states)
+    check_sums("transmat_", arcs.row_sums(transmat))
+    is_ergodic = isinstance(topology, str) and topology == "ergodic"
+    if is_ergodic and (arcs.is_complete or arcs.is_sparse):  # a sparse matrix is its own topology
+        return Chain(arcs, transmat=transmat)
+    allowed = read_topology(topology, n_states)
+    if not is_ergodic and not (is_allowed := np.isin(_codes(arcs), _codes(allowed))).all():
+        i, j = arcs.sources[is_allowed.argmin()], arcs.targets[is_allowed.argmin()]
+        raise ValueError(f"transmat_[{i}, {j}] is not 0, but the topology forbids that arc.")
+    return Chain(arcs, transmat=transmat, topology=allowed)
+
+
+def _codes(arcs: Arcs) -> np.ndarray:
+    return arcs.sources * arcs.n_states + arcs.targets

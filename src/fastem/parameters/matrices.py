@@ -1,0 +1,60 @@
+"""Algebra on K covariances: (K, D, D) matrices, or (K, D) variances if they are diagonal."""
+
+import numpy as np
+
+from .._core import kernels, thread_count
+from .._core.blas import serial_blas_for
+
+FLAT = 0.999  # of the floor; not much less, as missing values are filled in at the floor itself
+WORST_CONDITION = 1e-13  # the least relative variance that a Cholesky factor can resolve
+
+
+def diagonal(covariances: np.ndarray) -> np.ndarray:
+    """Return the variances, (K, D), as a view."""
+    return covariances if covariances.ndim == 2 else np.einsum("kii->ki", covariances)
+
+
+def as_matrices(covariances: np.ndarray) -> np.ndarray:
+    """Return (K, D, D) matrices."""
+    if covariances.ndim == 3:
+        return covariances
+    return covariances[:, :, None] * np.eye(covariances.shape[1])
+
+
+def whiten(covariances: np.ndarray) -> np.ndarray:
+    """Return the inverse lower Cholesky factors, with NaN where there is none."""
+    if covariances.ndim == 2:
+        return covariances**-0.5
+    return kernels().whiten(np.ascontiguousarray(covariances), thread_count())
+
+
+def invert(covariances: np.ndarray) -> np.ndarray:
+    """Return precisions for covariances, or the reverse."""
+    if covariances.ndim == 2:
+        return 1 / covariances
+    whitening = whiten(covariances)
+    with serial_blas_for(whitening.shape[1]):
+        return whitening.mT @ whitening  # BLAS's threads would go on spinning through the E-step
+
+
+def raise_to_floor(covariances: np.ndarray, floor: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the likeliest covariances that are at least `floor`, (K, D), in every direction.
+
+    Also return each column's share, (K, D), in the directions that were below it.
+    """
+    if covariances.ndim == 2:
+        return np.maximum(covariances, floor), (covariances < FLAT * floor).astype(float)
+    scales = np.sqrt(np.maximum(floor, WORST_CONDITION * diagonal(covariances)))
+    outer = scales[:, :, None] * scales[:, None, :]
+    scaled = covariances / outer
+    # Small eigenvalues are found accurately as the large ones of an inverse.
+    inverse = invert(scaled + np.eye(scaled.shape[1]))
+    is_indefinite = np.isnan(inverse[:, 0, 0])
+    inverse[is_indefinite] = np.eye(scaled.shape[1])
+    values, vectors = np.linalg.eigh(inverse)
+    values = 1 / np.maximum(values, 0.25) - 1
+    if is_indefinite.any():
+        values[is_indefinite], vectors[is_indefinite] = np.linalg.eigh(scaled[is_indefinite])
+    lift = (vectors * np.maximum(1 - values, 0)[:, None, :]) @ vectors.mT
+    flatness = np.einsum("kij,kij,kj->ki", vectors, vectors, values < FLAT)
+    return covariances + 0.5 * (lift + lift.mT) * outer, flatness
