@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from types import EllipsisType
 from typing import Any, TypeVar
 
 import numpy as np
@@ -43,7 +44,7 @@ class Dataset:
         The factor that gives the true weights.
     labels : ndarray of shape (n_rows,) or None
         Known labels, and -1 elsewhere.
-    given_columns : slice or ndarray
+    given_columns : index
         Where the user's columns are, if an emission has rearranged them.
     least_memory : int
         An emission that looks back is to skip the rows that one with this memory would skip, so
@@ -61,7 +62,7 @@ class Dataset:
     weights: np.ndarray | None = None
     weight_scale: float = 1.0
     labels: np.ndarray | None = None
-    given_columns: Index = field(default_factory=lambda: slice(None))
+    given_columns: Index | EllipsisType = ...
     least_memory: int = 0
     cache: dict = field(default_factory=dict, init=False)
 
@@ -176,7 +177,7 @@ class Dataset:
             X=self.X[:, columns],
             ranges=self.ranges[:, columns],
             names=list(names[columns]),
-            given_columns=slice(None),
+            given_columns=...,
         )
 
     def unordered(self) -> "Dataset":

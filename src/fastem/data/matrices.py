@@ -21,7 +21,7 @@ BATCHES = "If its items are batches of rows, pass fastem.Source(X)."
 
 def column_names(X: Data) -> list[str] | None:
     """Return a data frame's column names, if they are all strings."""
-    names = list(getattr(X, "columns", ()))
+    names = list(X.columns) if hasattr(X, "columns") else None
     return names if names and all(isinstance(name, str) for name in names) else None
 
 

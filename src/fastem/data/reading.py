@@ -1,5 +1,7 @@
 """From arrays in memory to a `Dataset`. Channels are passed by their keywords in `fit`."""
 
+from collections.abc import Mapping
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -16,7 +18,7 @@ FLOAT32_RANGE = 1e8  # squared ratios of magnitudes within this neither overflow
 def read_frames(X: Data, **channels: ArrayLike | None) -> Dataset:
     """Check independent rows."""
     matrix = as_matrix(X)
-    return annotate(Dataset(matrix, *scan(matrix), column_names(X)), **channels)
+    return annotate(Dataset(matrix, *scan(matrix), column_names(X)), channels)
 
 
 def read_sequences(
@@ -24,7 +26,7 @@ def read_sequences(
 ) -> Dataset:
     """Check sequences, given end to end with their `lengths`, or as a list of arrays."""
     matrix, lengths, names = join_sequences(X, lengths)
-    return annotate(Dataset(matrix, *scan(matrix), names, lengths), **channels)
+    return annotate(Dataset(matrix, *scan(matrix), names, lengths), channels)
 
 
 def scan(matrix: np.ndarray) -> tuple[np.ndarray, bool, type]:
@@ -38,7 +40,7 @@ def scan(matrix: np.ndarray) -> tuple[np.ndarray, bool, type]:
     return ranges, first_lacks or second_lacks, dtype
 
 
-def annotate(data: Dataset, **channels: ArrayLike | None) -> Dataset:
+def annotate(data: Dataset, channels: Mapping[str, ArrayLike | None] = {}) -> Dataset:
     """Finish newly read data, in place: check their magnitudes, and add their channels."""
     largest = kernels().largest_magnitude(data.ranges)
     if largest > FLOAT32_RANGE:
@@ -46,8 +48,8 @@ def annotate(data: Dataset, **channels: ArrayLike | None) -> Dataset:
         if largest > 1e150:
             data.require(lambda X: abs(X) < np.inf, "no infinity")
             data.require(lambda X: abs(X) <= 1e150, "values whose squares fit in float64")
-    for keyword, value in channels.items():
-        if value is not None:
+    for keyword in channels:
+        if (value := channels[keyword]) is not None:
             channel = CHANNELS[keyword]
             if data.lengths is not None and not channel.is_per_item:
                 value = join_rows(value)

@@ -30,10 +30,10 @@ LEAST_TASKS = 64  # but on a cluster, into no fewer pieces than this
 
 def stream_frames(X: Data, **channels: ArrayLike | None) -> Dataset:
     """Check rows, which may come from a source and then stay there."""
-    if not is_source(X):
+    if type(X) is np.ndarray or not is_source(X):
         return read_frames(X, **channels)
     data, channels = survey(open_source(X), False, None, channels)
-    return annotate(data, **channels)
+    return annotate(data, channels)
 
 
 def stream_sequences(
@@ -43,7 +43,7 @@ def stream_sequences(
     if not is_source(X):
         return read_sequences(X, lengths, **channels)
     data, channels = survey(open_source(X, True, lengths), True, lengths, channels)
-    return annotate(data, **channels)
+    return annotate(data, channels)
 
 
 class Summary(NamedTuple):

@@ -3,8 +3,8 @@
 import copy
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple, Self
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -78,6 +78,16 @@ class Emission(Node, Configurable, ABC):
 
     allows_gaps = False
     memory = 0
+    _step: ClassVar[Callable[[Any, Statistics], Any]]  # the M-step of its own parameters
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        # Our own `update` adds checks that a fit does not need. A user's must not be passed over.
+        cls._step = (
+            cls._update
+            if cls.update.__module__.startswith("fastem.") or not cls._is_compiled
+            else cls.update
+        )
 
     def __init__(self, **parameters: Any) -> None:
         if unknown := set(parameters) - set(self.parameters):
@@ -161,6 +171,7 @@ class Emission(Node, Configurable, ABC):
     # What fastem's own families refine, each for itself. The functions in members.py and
     # updates.py apply these throughout a composite.
 
+    _is_compiled = False
     _keeps_unused = True  # whether a component that gets no data keeps its parameters
 
     def _members(self) -> list[Member]:

@@ -36,7 +36,7 @@ class CompiledEmission(Emission):
     those methods work on a checked copy.
     """
 
-    allows_gaps = True
+    allows_gaps = _is_compiled = True
 
     @abstractmethod
     def build_kernel(self, core: Kernels, has_missing: bool) -> "Kernels.Emission":

@@ -17,7 +17,7 @@ from ..data.warnings import odd_columns, repeated_rows
 from ..em.statistics import Statistics
 from ..parameters import matrices
 from ..parameters.constraints import REAL, Real
-from ..parameters.covariances import CovarianceForm, read_form
+from ..parameters.covariances import FORMS, CovarianceForm, read_form
 from ..parameters.tree import Arrays
 from ..summary import Listing, column_labels
 from .base import OWN_NAMES, Collapse, Names, require_room
@@ -82,7 +82,7 @@ class Gaussian(CompiledEmission):
     @property
     def is_diagonal(self) -> bool:
         """Whether the covariances are held as variances."""
-        return self.form.is_diagonal
+        return FORMS[self.covariance_type].is_diagonal
 
     @property
     def n_components(self) -> int:

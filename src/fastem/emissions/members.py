@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 
@@ -17,9 +17,9 @@ def _own(member: Member, statistics: Statistics) -> Statistics:
     return functools.reduce(getattr, member.path, statistics)
 
 
-def is_compiled(emission: Emission) -> bool:
+def is_compiled(emission: Emission) -> TypeGuard[CompiledEmission]:
     """Return whether the emission has a kernel."""
-    return all(isinstance(member.family, CompiledEmission) for member in emission._members())
+    return emission._is_compiled
 
 
 def cost(emission: Emission, n_features: int) -> float:

@@ -20,7 +20,7 @@ from ..summary import Listing
 from .base import OWN_NAMES, Emission, Member, Names, require_emission
 from .clustering import Clusterer
 from .compiled import CompiledEmission, log
-from .members import is_compiled, views
+from .members import views
 
 
 class MixtureOf(CompiledEmission):
@@ -54,6 +54,10 @@ class MixtureOf(CompiledEmission):
     @property
     def parameters(self) -> Mapping[str, Real]:  # type: ignore[override]
         return kinds(self)
+
+    @property
+    def _is_compiled(self) -> bool:  # type: ignore[override]
+        return self.components._is_compiled
 
     def _children(self) -> dict[str, Emission]:
         return {"": require_emission(self.components, "components")}
@@ -142,10 +146,10 @@ class MixtureOf(CompiledEmission):
         return (posteriors[:, :, None] * self._shares(X)[1]).reshape(len(X), -1)
 
     def log_prob(self, X: np.ndarray) -> np.ndarray:
-        return super().log_prob(X) if is_compiled(self) else self._shares(X)[0]
+        return super().log_prob(X) if self._is_compiled else self._shares(X)[0]
 
     def accumulate(self, X: np.ndarray, posteriors: np.ndarray) -> Statistics:
-        if is_compiled(self):
+        if self._is_compiled:
             return super().accumulate(X, posteriors)
         shared = self._shared_out(X, posteriors)
         return self._wrap(self.components.accumulate(X, shared), shared.sum(axis=0))

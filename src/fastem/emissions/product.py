@@ -39,6 +39,10 @@ class Product(CompiledEmission):
     def parameters(self) -> Mapping[str, Real]:  # type: ignore[override]
         return kinds(self)
 
+    @property
+    def _is_compiled(self) -> bool:  # type: ignore[override]
+        return all(part._is_compiled for part, _ in self.parts)
+
     def _children(self) -> dict[str, Any]:
         return {f"{i}.": part[0] for i, part in enumerate(self.parts) if _is_part(part)}
 

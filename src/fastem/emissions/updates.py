@@ -21,13 +21,9 @@ def maximize(
     """Update, keeping what is frozen and every component whose count is 0."""
     if shares := emission._divide(statistics, counts):
         emission = emission._with_children([maximize(*share) for share in shares])
-    return _update_own(emission, statistics, counts, update or _update_of(emission))
-
-
-def _update_of(emission: Family) -> Callable[[Family, Statistics], Family]:
-    """Return a user's own `update`, or else ours without the checks that a direct call needs."""
-    kind = type(emission)
-    return kind._update if kind.update.__module__.startswith("fastem.") else kind.update
+    if not emission.frozen and np.count_nonzero(counts) == len(counts):
+        return (update or type(emission)._step)(emission, statistics)
+    return _update_own(emission, statistics, counts, update or type(emission)._step)
 
 
 def _update_own(
@@ -37,12 +33,10 @@ def _update_own(
     update: Callable[[Family, Statistics], Family],
 ) -> Family:
     frozen = emission.frozen
-    if np.count_nonzero(counts) < len(counts) and emission._keeps_unused:
+    if emission._keeps_unused:
         emission = emission._with_frozen(
             {name: frozen.get(name, False) | (counts == 0) for name in emission._kinds}
         )
-    if not emission.frozen:
-        return update(emission, statistics)
     with np.errstate(divide="ignore", invalid="ignore"):
         return with_frozen_values(emission, update(emission, statistics)).replace(frozen=frozen)
 
@@ -66,7 +60,7 @@ def adapt(
         return emission
     kept = {name: np.ones(len(counts), bool) for name in emission._kinds if name not in own}
     held = emission._with_frozen({**emission.frozen, **kept})
-    fitted = _update_own(held, statistics, counts, _update_of(emission))
+    fitted = _update_own(held, statistics, counts, type(emission)._step)
     shares = counts / np.maximum(counts + relevance, 1e-300)
     return with_frozen_values(emission, emission._blended(fitted, shares, own))
 

@@ -13,6 +13,8 @@ from ..data.checks import is_sparse
 from ..em.model import Estimable
 from ..parameters.tree import Node, walk
 
+_same_bytes = kernels().same_bytes
+
 
 class Attribute(NamedTuple):
     """One row of the table that says how an estimator shows its model.
@@ -75,15 +77,12 @@ class Cache:
 
     def has_same_parameters(self, attributes: Mapping[str, Any]) -> bool:
         """Return whether no parameter has been edited in place."""
-        same = kernels().same_bytes
-        return same(map(attributes.get, self.names), self.snapshots) or same(
+        return _same_bytes(map(attributes.get, self.names), self.snapshots) or _same_bytes(
             arrays_in(attributes, self.names), self.snapshots
         )
 
     def has_same_settings(self, attributes: Mapping[str, Any]) -> bool:
         """Return whether nothing has been assigned to an emission, or to any of its parts."""
-        if not self.members:
-            return True
         members = _members(attributes, self.names)
         return len(members) == len(self.members) and all(map(operator.is_, members, self.members))
 

@@ -55,20 +55,27 @@ class Estimator(Configurable):
         kept = {n: v for n, v in vars(self).items() if not n.endswith("_") and n not in learnt}
         return self._view(copy.deepcopy(kept))
 
-    def _check_columns(self, data: Dataset, n_features: int | None = None) -> None:
-        """Raise a ValueError for other columns. `n_features` is given if the parameters fix it."""
-        fitted = vars(self).get("feature_names_in_")
-        if data.names is not None and fitted is not None and list(data.names) != list(fitted):
+
+def check_columns(
+    estimator: Estimator,
+    attributes: Mapping[str, Any],
+    data: Dataset,
+    n_features: int | None = None,
+) -> None:
+    """Raise a ValueError for other columns. `n_features` is given if the parameters fix it."""
+    if data.names is not None:
+        fitted = attributes.get("feature_names_in_", data.names)
+        if list(data.names) != list(fitted):
             raise ValueError(
                 f"The columns of X are {list(data.names)}, but the feature names should match "
                 f"those that were passed during fit: {list(fitted)}."
             )
-        n_features = n_features or vars(self).get("n_features_in_")
-        if n_features not in (None, data.n_features):
-            raise ValueError(
-                f"X has {data.n_features} features, but {type(self).__name__} is expecting "
-                f"{n_features} features as input."
-            )
+    n_features = n_features or attributes.get("n_features_in_")
+    if n_features not in (None, data.n_features):
+        raise ValueError(
+            f"X has {data.n_features} features, but {type(estimator).__name__} is expecting "
+            f"{n_features} features as input."
+        )
 
 
 def columns_of(data: Dataset) -> dict[str, object]:

@@ -15,7 +15,7 @@ from ..em.statistics import Statistics
 from ..exceptions import DegenerateFitWarning, not_fitted, warn
 from ..start.plan import Plan
 from .attributes import Attribute, Cache, arrays_in
-from .base import ABSENT, Estimator
+from .base import ABSENT, Estimator, check_columns
 
 FIT_RECORD = ("history_", "_history_weights", "converged_", "collapsed_", "n_iter_", "statistics_")
 
@@ -116,7 +116,7 @@ class EMEstimator(Estimator, ABC, Generic[ModelType]):
         if cache := attributes.get("_cache"):
             if not cache.has_same_parameters(attributes):
                 attributes.pop("statistics_", None)
-            elif cache.has_same_settings(attributes):
+            elif not cache.members or cache.has_same_settings(attributes):
                 return cache
         view = self._view(attributes)
         names = view._parameter_names
@@ -132,10 +132,9 @@ class EMEstimator(Estimator, ABC, Generic[ModelType]):
 
     def _bind(self, data: Any) -> tuple[ModelType, Any]:
         """Return the model, and the data checked against it and arranged for it."""
-        model: Any = self._cached(attributes := vars(self)).model
-        (self if attributes is vars(self) else self._view(attributes))._check_columns(
-            data, model.n_features
-        )
+        attributes = self.__dict__  # a fit in another thread may put others in their place
+        model: Any = self._cached(attributes).model
+        check_columns(self, attributes, data, model.n_features)
         return model, model.arrange(data)
 
     def _shown(self, model: ModelType) -> dict[str, object]:

@@ -43,12 +43,15 @@ def fit(
         is_single = isinstance(plan.data, Dataset) and plan.data.dtype is np.float32
         return plan.data.replace(dtype=np.float64) if is_small and is_single else plan.data
 
+    def present(model: Estimable) -> EMEstimator:
+        return estimator._with_model(model, **columns)
+
     def observe(run: Run) -> bool:
-        run.converged |= estimator._is_satisfied(run)
+        run.converged = estimator._is_satisfied(run) or run.converged
         if keeper:
             keeper.note(attempt, run, best, rng, len(run.history) >= max_iter)
         progress.iterated(run)
-        return notify(callback, run, lambda model: estimator._with_model(model, **columns))
+        return bool(callback) and notify(callback, run, present)
 
     first, resumed, best = keeper.resume(data_for, rng, max_iter) if keeper else (0, None, None)
     n_iter = max_iter if tol is not None and tol <= 0 else None

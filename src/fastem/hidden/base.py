@@ -68,7 +68,10 @@ class Hidden(Node, Storable, ABC):
 
     @property
     def log_prior(self) -> float:
-        return sum([prior.log_kernel(getattr(self, n)) for n, prior in self.priors.items()], 0.0)
+        total = 0.0
+        for name in self.priors:
+            total += self.priors[name].log_kernel(getattr(self, name))
+        return total
 
     def _is_monotone(self) -> bool:
         return all(prior.is_bounded for prior in self.priors.values())

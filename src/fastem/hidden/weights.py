@@ -44,11 +44,12 @@ class Weights(Hidden):
         return {"weights": data.total_weight}
 
     def _fitted(self, counts: np.ndarray) -> Self:
-        is_free = self._free_entries("weights")
+        is_free = self._free_entries("weights") if self.frozen else None
         return self.replace(weights=SIMPLEX.estimate(counts, self.weights, is_free))
 
     def maximize(self, statistics: Statistics) -> Self:
-        return self._fitted(self.prior("weights").added_to(statistics.counts))
+        counts = statistics.counts
+        return self._fitted(self.prior("weights").added_to(counts) if self.priors else counts)
 
     def adapted(self, statistics: Statistics, relevance: float, names: Sequence[str]) -> Self:
         """Adapt as Reynolds, Quatieri and Dunn (2000) do."""

@@ -28,6 +28,7 @@ class HMMModel(LatentModel[Chain]):
         Whether the E-step counts the best path alone, which is Viterbi training.
     """
 
+    is_sequential = True
     least_share = TRACE
 
     best_path_only: bool = False

@@ -10,6 +10,7 @@ from .._core.blas import serial_blas
 from ..data import Dataset
 from ..data.dataset import part
 from ..data.memory import require_memory, zeros
+from ..data.scattered import Scattered
 from ..em.statistics import Statistics
 from ..emissions.base import Emission
 from ..emissions.compiled import log
@@ -43,12 +44,13 @@ class MixtureModel(LatentModel[Weights]):
     @property
     def weights(self) -> np.ndarray:
         """The weights, (K,), or their expectations."""
-        return self.point.weights
+        hidden: Any = self.hidden
+        return (hidden.point if type(self.hidden) is Posterior else hidden).weights
 
     @property
     def predictive(self) -> "MixtureModel":
         """The distribution of a new row: for a posterior, with the parameters integrated out."""
-        if not isinstance(self.hidden, Posterior):
+        if type(self.hidden) is not Posterior:
             return self
         emission = cast(VariationalGaussian, self.emission).predictive
         return self.replace(hidden=self.point, emission=emission)
@@ -63,8 +65,9 @@ class MixtureModel(LatentModel[Weights]):
     def skipping(self, rounding: float) -> tuple[float, Any]:
         if self.top_n:
             return rounding, slice(0)  # any component may be left with nothing
-        weights, is_possible = self.weights, cast(Any, ...)
-        if isinstance(self.hidden, Posterior):  # its empty components must not lower the threshold
+        is_possible: Any = ...
+        weights = self.weights
+        if type(self.hidden) is Posterior:  # its empty components must not lower the threshold
             counts = self.hidden.learnt("weights")
             weights = weights[counts >= min(1, counts.max())]
         if (smallest := weights[weights.argmin()]) == 0:
@@ -73,11 +76,9 @@ class MixtureModel(LatentModel[Weights]):
         # A light component's count is small, so less may be left out of it.
         return rounding * min(1.0, smallest / LIGHT_WEIGHT), is_possible
 
-    def expect(self, data: Dataset, recount: bool = True) -> Statistics:
-        return super().expect(data.unordered(), recount)
-
     def _sum_up(self, scorer: Scorer, threshold: float) -> Statistics:
-        data, total = scorer.data, cast(Statistics, 0)
+        total: Any = 0
+        data = scorer.data
         for rows in data.spans(scorer.width):
             total += self._sum_block(scorer, threshold, rows)
         total.weight = data.total_weight
@@ -99,12 +100,12 @@ class MixtureModel(LatentModel[Weights]):
 
     def _infer(self, data: Dataset, output: str) -> np.ndarray:
         """Return one of the kernel's outputs for every row."""
-        if data.is_scattered:
+        if type(data.X) is Scattered:
             width = self.n_components if output == "posteriors" else 1
             return data.joined(
                 lambda piece: self._infer(piece, output), data.X.dtype.itemsize * width
             )
-        scorer, weights = self.scorer(data), self.weights
+        scorer, weights = Scorer(self.emission, data, None, self.component_of), self.weights
         if output == "posteriors":
             result = zeros((len(data), len(weights)), scorer.dtype)
         else:

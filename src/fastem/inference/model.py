@@ -53,6 +53,7 @@ class LatentModel(tree.Node, Estimable, Generic[Part]):
         The emission's component for each state, where states share them; by default, its index.
     """
 
+    is_sequential: ClassVar[bool] = False  # or else the rows of a sequence are independent
     least_share: ClassVar[float] = 0.0  # of the rows; a smaller count is the kernel's rounding
 
     hidden: Part | Posterior
@@ -89,12 +90,13 @@ class LatentModel(tree.Node, Estimable, Generic[Part]):
     @property
     def point(self) -> Part:
         """The hidden part or, for a posterior, the part that has its expected parameters."""
-        return cast(Part, self.hidden.point) if isinstance(self.hidden, Posterior) else self.hidden
+        hidden: Any = self.hidden
+        return hidden.point if type(self.hidden) is Posterior else hidden
 
     @property
     def is_variational(self) -> bool:
         """Whether the model holds a posterior."""
-        return isinstance(self.hidden, Posterior)
+        return type(self.hidden) is Posterior
 
     @property
     def n_components(self) -> int:
@@ -180,7 +182,7 @@ class LatentModel(tree.Node, Estimable, Generic[Part]):
 
     def in_expectation(self) -> tuple[Self, dict[str, float]]:
         """Return the plain model whose E-step is this one's, and the logarithms it leaves out."""
-        if not isinstance(self.hidden, Posterior):
+        if type(self.hidden) is not Posterior:
             return self, {}
         emission, offsets = cast(VariationalEmission, self.emission).in_expectation()
         hidden, constants = self.hidden.in_expectation(offsets)
@@ -191,21 +193,21 @@ class LatentModel(tree.Node, Estimable, Generic[Part]):
 
         An update that is damped has no use for a minute count, and needs no `recount`.
         """
+        data = data if self.is_sequential or data.lengths is None else data.unordered()
         dtype = members.working_precision(self.emission, data)
         threshold, may_be_small = self.skipping(ROUNDING[dtype])
         statistics = self._total(data, dtype, threshold)
+        least = statistics.weight * threshold * SKIPPING_MARGIN[dtype]
+        is_small = least and np.count_nonzero(statistics.counts[may_be_small] < least)
         # A prior outweighs what skipping leaves out of a small count.
-        least = 0 if self.is_variational else statistics.weight * threshold * SKIPPING_MARGIN[dtype]
-        is_accurate = not (
-            least and np.count_nonzero(statistics.counts[may_be_small] < least)
-        ) and (dtype is np.float64 or members.survived_float32(self.emission, statistics.emission))
-        return statistics if is_accurate or not recount else self._total(data, np.float64, 0.0)
+        is_inaccurate = (is_small and not self.is_variational) or (
+            dtype is np.float32 and not members.survived_float32(self.emission, statistics.emission)
+        )
+        return self._total(data, np.float64, 0.0) if recount and is_inaccurate else statistics
 
     def _total(self, data: Dataset, dtype: type, threshold: float) -> Statistics:
         """Add up the pieces. Only their total shows whether a count is too small."""
-        model, constants = self.in_expectation() if self.is_variational else (self, None)
-        if not data.is_scattered and constants is None:  # the usual case, quickly
-            return self._sum_up(self.scorer(data, dtype), threshold)
+        model, constants = self.in_expectation()
         statistics = data.total(lambda piece: model._sum_up(model.scorer(piece, dtype), threshold))
         if constants:
             draws = self.point.n_draws(data)
@@ -222,7 +224,9 @@ class LatentModel(tree.Node, Estimable, Generic[Part]):
         counts = statistics.counts
         if self.least_share:
             counts = counts * (counts > self.least_share * statistics.weight)
-        emission = updates.maximize(self.emission, statistics.emission, self.by_component(counts))
+        if self.component_of is not None:
+            counts = self.by_component(counts)
+        emission = updates.maximize(self.emission, statistics.emission, counts)
         return self.replace(hidden=self.hidden.maximize(statistics), emission=emission)
 
     def updated(self, statistics: Statistics) -> Self:

@@ -29,6 +29,9 @@ class Scorer:
     """
 
     kernel: "Kernels.Emission"
+    compiled: CompiledEmission | None = None
+    interpreted: Emission | None = None
+    width = 1  # the values for each row that a block needs beside the data
 
     def __init__(
         self,
@@ -40,11 +43,11 @@ class Scorer:
         self.data, self.component_of = data, component_of
         self.dtype = dtype or (working_precision(emission, data) if emission else data.dtype)
         self.core = kernels(self.dtype)
-        self.compiled, self.interpreted, self.width = None, None, 1
         if emission is None:
             self.kernel = self.core.Given(data.n_features)
-        elif isinstance(emission, CompiledEmission) and is_compiled(emission):
-            self.compiled, self.kernel = emission, emission.kernel(self.dtype, data.has_missing)
+        elif is_compiled(emission):
+            self.compiled = emission
+            self.kernel = emission.kernel(self.dtype, data.has_missing)
         else:
             self.interpreted, self.width = emission, emission.n_components
             self.kernel = self.core.Given(self.width)

@@ -41,11 +41,11 @@ class Coordinates(Generic[Tree]):
         remaining = iter(changes)
 
         def moved(node: Node) -> Node:
-            if not (arrays := next(remaining)):
-                return node
-            return with_frozen_values(node, node._with_own_arrays(arrays)._centred(-1))
+            if arrays := next(remaining):
+                node = with_frozen_values(node, node._with_own_arrays(arrays)._centred(-1))
+            return node if node._children() else node.bounded()
 
-        return map_nodes(self.reference, moved).bounded()
+        return map_nodes(self.reference, moved)
 
 
 def _charts(node: Node) -> dict[str, Chart]:

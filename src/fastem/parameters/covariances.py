@@ -66,18 +66,18 @@ class CovarianceForm(Real):
 
     def over_components(self, values: np.ndarray) -> np.ndarray:
         """Give each component the total over those that have the same covariance."""
-        if (size := self.n_tied(len(values))) == 1:
-            return values
-        return np.repeat(values.reshape(-1, size, *values.shape[1:]).sum(axis=1), size, axis=0)
+        return values
 
     def pooled(self, scatter: np.ndarray) -> np.ndarray:
         """Average the scatter over columns that share a variance, and sum it over components."""
-        return self.over_components(scatter)
+        return scatter
 
     def estimate(self, scatter: np.ndarray, counts: np.ndarray) -> np.ndarray:
         """Return the likeliest covariances, given each component's scatter and count."""
         counts = np.maximum(self.over_components(counts), 1e-300)
-        return self.pooled(scatter) / counts[(slice(None), None, None)[: scatter.ndim]]
+        return self.pooled(scatter) / (
+            counts[:, None] if self.is_diagonal else counts[:, None, None]
+        )
 
     def largest(self, variances: np.ndarray) -> np.ndarray:
         """Give each of (K, D) variances the largest among those that must be the same."""
@@ -110,6 +110,13 @@ class Tied(Full):
 
     def n_tied(self, K: int) -> int:
         return min(K, self.group_size or K)
+
+    def over_components(self, values: np.ndarray) -> np.ndarray:
+        size = self.n_tied(len(values))
+        return np.repeat(values.reshape(-1, size, *values.shape[1:]).sum(axis=1), size, axis=0)
+
+    def pooled(self, scatter: np.ndarray) -> np.ndarray:
+        return self.over_components(scatter)
 
     def largest(self, variances: np.ndarray) -> np.ndarray:
         return np.broadcast_to(variances.max(axis=0), variances.shape)

@@ -122,7 +122,10 @@ class Node:
 
 def walk(node: Node) -> list[Node]:
     """Return all the nodes, each after its children."""
-    return [*(below for child in node._children().values() for below in walk(child)), node]
+    nodes = []
+    for child in node._children().values():
+        nodes += walk(child)
+    return [*nodes, node]
 
 
 def map_children(node: Tree, change: Callable[[Any], Node]) -> Tree:
@@ -133,7 +136,9 @@ def map_children(node: Tree, change: Callable[[Any], Node]) -> Tree:
 
 def map_nodes(node: Tree, change: Callable[[Any], Any]) -> Tree:
     """Return the tree with every node changed, in the order of `walk`."""
-    return change(map_children(node, lambda child: map_nodes(child, change)))
+    if children := node._children():
+        node = node._with_children([map_nodes(child, change) for child in children.values()])
+    return change(node)
 
 
 def _hand_down(

@@ -23,7 +23,7 @@ from ...data.checks import (
 from ...em.loop import Run
 from ...em.progress import Progress
 from ...em.stopping import LOOSEST, TIGHTEST
-from ...estimator.base import Estimator, columns_of
+from ...estimator.base import Estimator, check_columns, columns_of
 from ...exceptions import ConvergenceWarning, not_fitted, warn
 from ...storage.files import Storable
 from ...summary import Listing
@@ -290,7 +290,7 @@ class NoiseContrastive(Estimator):
                 "A file holds no functions. Supply them again, with "
                 f"set_params({', '.join(f'{name}=...' for name in lacking)})."
             )
-        self._check_columns(data)
+        check_columns(self, vars(self), data)
         density, coef = self._density(), check_array("coef_", self.coef_, (None,))
         scores = np.empty(len(data))
         with serial_blas, ignoring_overflow():
