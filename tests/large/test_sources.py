@@ -308,8 +308,8 @@ def test_a_series_holds_sequences_or_rows_as_the_model_needs():
 
 @pytest.mark.parametrize("is_kept", [False, True])
 def test_an_extractor_takes_saved_statistics(is_kept, tmp_path, monkeypatch):
-    monkeypatch.setattr("fastem.subspace.streamed.BLOCK", 4)
-    monkeypatch.setattr("fastem.subspace.streamed.KEPT_VALUES", is_kept * 10**9)
+    monkeypatch.setattr("fastem.subspace.utterances.BLOCK", 4)
+    monkeypatch.setattr("fastem.subspace.utterances.KEPT_VALUES", is_kept * 10**9)
     model, whole, batches = problem("TotalVariability", update_covariances=True)
     parts = [baum_welch(model.ubm, b.X, b.lengths) for b in batches if b.has_data]
     for index, part in enumerate(parts):

@@ -2,11 +2,13 @@
 
 import re
 import tracemalloc
+import warnings
 
 import numpy as np
 import pandas as pd
 import pytest
 import reference_subspace as reference
+import scipy.stats
 import sklearn.datasets
 import sklearn.decomposition
 from hypothesis import given, settings
@@ -19,7 +21,7 @@ import fastem
 from fastem import FactorAnalysis
 from fastem.emissions import FactorAnalyser
 from fastem.exceptions import DegenerateFitWarning
-from fastem.subspace import factor_plan
+from fastem.subspace import factor_start
 
 X = reference.factor_rows()
 # R 4.2.2, factanal with factr=10: the log-likelihood, and the uniquenesses.
@@ -60,11 +62,11 @@ def test_bfi():
 
 @settings(max_examples=30, deadline=None, derandomize=True)
 @given(st.integers(1, 30), st.integers(1, 18), st.integers(1, 12), st.sampled_from([0, 0.3]))
-def test_inference_matches_a_dense_gaussian(D, R, n, gaps):
+def test_inference_matches_a_dense_gaussian(D, R, n, share_missing):
     rng = np.random.default_rng([D, R, n])
     mean, V, noise = rng.normal(size=D), rng.normal(size=(D, R)), rng.uniform(0.2, 2, D)
     model, X = FactorAnalysis.from_parameters(mean, V.T, noise), rng.normal(size=(n, D))
-    X[:, 1:][rng.random((n, D - 1)) < gaps] = np.nan
+    X[:, 1:][rng.random((n, D - 1)) < share_missing] = np.nan
     dense = [
         reference.joint([x[seen]], [mean[seen]], [V[seen]], [np.diag(noise[seen])])
         for x, seen in zip(X, ~np.isnan(X), strict=True)
@@ -77,7 +79,7 @@ def test_inference_matches_a_dense_gaussian(D, R, n, gaps):
     assert_allclose(model.get_precision() @ model.get_covariance(), np.eye(D), atol=1e-10)
 
 
-def test_a_fit_with_gaps_is_a_maximum_of_the_observed_likelihood():
+def test_a_fit_with_missing_values_is_a_maximum_of_the_observed_likelihood():
     rng = np.random.default_rng(0)
     gappy = np.where(rng.random(X.shape) < 0.25, np.nan, X)
     gappy[0] = np.nan
@@ -88,10 +90,10 @@ def test_a_fit_with_gaps_is_a_maximum_of_the_observed_likelihood():
         assert FactorAnalysis.from_parameters(*moved).score(gappy) < model.score(gappy)
 
 
-@pytest.mark.parametrize("gaps", [0, 0.1])
+@pytest.mark.parametrize("share_missing", [0, 0.1])
 @pytest.mark.parametrize("scale", [1, 1e-9])
-def test_weights_are_repetitions(gaps, scale):
-    rows = np.where(np.random.default_rng(0).random(X.shape) < gaps, np.nan, X)
+def test_weights_are_repetitions(share_missing, scale):
+    rows = np.where(np.random.default_rng(0).random(X.shape) < share_missing, np.nan, X)
     weights = np.resize([0, 1, 2, 5], len(X))
     weighted = FactorAnalysis(2).fit(rows, sample_weight=scale * weights)
     repeated = FactorAnalysis(2).fit(rows.repeat(weights, axis=0))
@@ -119,10 +121,10 @@ def test_loadings_match_scikit_learn(rotation):
     assert_allclose(abs(mixing).max(axis=1), 1, atol=1e-4)
 
 
-@pytest.mark.parametrize("gaps", [0, 0.05])
-def test_wide_data_need_no_square_matrix(gaps):
+@pytest.mark.parametrize("share_missing", [0, 0.05])
+def test_wide_data_need_no_square_matrix(share_missing):
     X = reference.factor_rows(40, 6000)
-    X[np.random.default_rng(0).random(X.shape) < gaps] = np.nan
+    X[np.random.default_rng(0).random(X.shape) < share_missing] = np.nan
     tracemalloc.start()
     model = FactorAnalysis(2).fit(X)
     model.score(X)
@@ -242,7 +244,7 @@ def test_isotropic_noise_on_columns_of_very_different_scales(rank):
 @pytest.mark.filterwarnings("ignore:There is a far outlier")
 @pytest.mark.parametrize("weights", [None, np.linspace(1, 1.001, 2000)], ids=["plain", "weighted"])
 def test_a_column_that_the_start_sees_as_constant(monkeypatch, weights):
-    monkeypatch.setattr(factor_plan, "BLOCK_VALUES", 1)
+    monkeypatch.setattr(factor_start, "BLOCK_VALUES", 1)
     rng = np.random.default_rng(0)
     X = rng.normal(size=(2000, 1)) + rng.normal(size=(2000, 6))
     X[::9, 1], X[:, 0] = np.nan, 1000
@@ -283,5 +285,56 @@ def test_ending_the_search_early_loses_nothing(seed, has_echoes, monkeypatch):
         X[:, :2] = X[:, 2:4] + rng.normal(size=(150, 2)) * 10 ** rng.uniform(-1, 0, 2)
     model = FactorAnalysis(1 if has_echoes else 1 + seed % 4, random_state=0)
     early = model.fit(X).score(X)
-    monkeypatch.setattr(factor_plan, "STRONG", np.inf)
+    monkeypatch.setattr(factor_start, "STRONG", np.inf)
     assert early == pytest.approx(model.fit(X).score(X), abs=1e-7)
+
+
+def with_missing(share):
+    return np.where(np.random.default_rng(0).random(X.shape) < share, np.nan, X)
+
+
+@pytest.mark.parametrize("share_missing", [0, 0.2])
+@pytest.mark.parametrize("noise", ["diagonal", "isotropic"])
+def test_no_factors_give_independent_columns(noise, share_missing):
+    rows, (n, D) = with_missing(share_missing), X.shape
+    model = FactorAnalysis(0, noise=noise, tol=1e-10).fit(rows)
+    mean = np.nanmean(rows, axis=0)
+    variances = np.nanmean((rows - mean) ** 2, axis=0 if noise == "diagonal" else None) * np.ones(D)
+    assert model.converged_
+    assert model.components_.shape == (0, D)
+    assert model.n_parameters_ == D + (D if noise == "diagonal" else 1)
+    assert_allclose(model.mean_, mean, atol=1e-6)
+    assert_allclose(model.noise_variance_, variances, rtol=1e-5)
+
+    densities = scipy.stats.norm.logpdf(rows, model.mean_, np.sqrt(model.noise_variance_))
+    assert_allclose(model.score_samples(rows), np.nansum(densities, axis=1))
+    assert model.history_[-1] == pytest.approx(np.nansum(densities))
+    assert model.transform(rows).shape == (n, 0)
+    assert_allclose(model.impute(rows), np.where(np.isnan(rows), model.mean_, rows))
+    assert_allclose(model.get_covariance(), np.diag(model.noise_variance_))
+    assert_allclose(model.get_precision(), np.diag(1 / model.noise_variance_))
+
+
+@pytest.mark.parametrize("share_missing", [0, 0.2])
+def test_a_model_with_no_factors_does_what_others_do(share_missing, tmp_path):
+    rows = with_missing(share_missing)
+    model = FactorAnalysis(0, rotation="varimax").fit(rows)
+    streamed = FactorAnalysis(0).fit(fastem.Source(np.array_split(rows, 3)))
+    assert_allclose(streamed.noise_variance_, model.noise_variance_)
+    assert not model.heywood_.any()
+    assert "noise variance" in model.summary()
+    drawn, factors = model.sample(20_000)
+    assert factors.shape == (20_000, 0)
+    assert_allclose(drawn.var(axis=0), model.noise_variance_, rtol=0.05)
+    model.save(tmp_path / "model.npz")
+    loaded = fastem.load(tmp_path / "model.npz")
+    assert loaded.score(rows) == model.score(rows)
+    assert loaded.update(loaded.accumulate(rows)).score(rows) == pytest.approx(model.score(rows))
+
+
+@pytest.mark.parametrize("share_missing", [0, 0.2])
+def test_no_factors_are_chosen_for_independent_columns(share_missing):
+    shuffled = np.random.default_rng(0).permuted(with_missing(share_missing), axis=0)
+    with warnings.catch_warnings(action="ignore", category=DegenerateFitWarning):
+        selection = fastem.select(FactorAnalysis(), shuffled, n_components=[0, 1])
+    assert selection.best_estimator_.n_components == 0

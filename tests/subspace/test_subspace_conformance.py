@@ -21,7 +21,7 @@ LENGTH = 10  # rows of an utterance; a speaker has 1 to 4, and none spans two su
 class Case:
     kind: type
     settings: dict
-    gaps: float = 0.0
+    share_missing: float = 0.0
     form: str = "diag"
 
     def new(self, n_iter=None, scale=1, shift=0, **settings):
@@ -42,7 +42,7 @@ class Case:
             if self.kind is PLDA:
                 rng = np.random.default_rng(1)
                 X += (rng.normal(size=(n, 2)) @ rng.normal(size=(2, 6)))[self.arguments(X)[1]]
-        X[np.random.default_rng(0).random(X.shape) < self.gaps] = np.nan
+        X[np.random.default_rng(0).random(X.shape) < self.share_missing] = np.nan
         X.flags.writeable = False
         return X
 
@@ -65,7 +65,7 @@ class Case:
 
 CASES = {
     "FactorAnalysis": Case(FactorAnalysis, {"n_components": 2}),
-    "FactorAnalysis-gaps": Case(FactorAnalysis, {"n_components": 2}, gaps=0.1),
+    "FactorAnalysis-gaps": Case(FactorAnalysis, {"n_components": 2}, share_missing=0.1),
     "FactorAnalysis-isotropic": Case(FactorAnalysis, {"n_components": 2, "noise": "isotropic"}),
     "TotalVariability": Case(TotalVariability, {}),
     "TotalVariability-full": Case(TotalVariability, {"update_covariances": True}, form="full"),

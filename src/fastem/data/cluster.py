@@ -3,7 +3,7 @@
 import functools
 import importlib
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Sequence
 from typing import Any
 
 import numpy as np
@@ -105,9 +105,7 @@ class ClusterPieces:
         ]
         return ClusterPieces(self.client, results)
 
-    def map(
-        self, work: Work, notes: Any = None, chosen: Sequence[int] | None = None
-    ) -> Iterator[Any]:
+    def map(self, work: Work, notes: Any = None, chosen: Sequence[int] | None = None) -> Generator:
         """Yield the result for each piece, or for each chosen one, in order."""
         for some in _in_groups(self.then(work, notes, chosen).futures, 64):
             yield from self.client.gather(some)

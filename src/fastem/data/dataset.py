@@ -50,7 +50,7 @@ class Dataset:
         An emission that looks back is to skip the rows that one with this memory would skip, so
         that the two can be compared.
     cache : dict
-        Where passes keep their division of the work, which depends on the lengths alone.
+        Where passes keep their division of the work. A copy starts with none.
     """
 
     X: np.ndarray

@@ -4,7 +4,7 @@ import contextlib
 import contextvars
 import itertools
 import threading
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from typing import Any
 
@@ -29,9 +29,7 @@ class Pieces:
         """Return notes, one for each piece, in the form that is cheapest to use again."""
         return notes
 
-    def map(
-        self, work: Work, notes: Any = None, chosen: Sequence[int] | None = None
-    ) -> Iterator[Any]:
+    def map(self, work: Work, notes: Any = None, chosen: Sequence[int] | None = None) -> Generator:
         """Yield the result for each piece, or for each chosen one, in order."""
         notes = itertools.repeat(None) if notes is None else iter(notes)
         with contextlib.closing(_read_ahead(self._read, chosen)) as pieces:

@@ -1,17 +1,19 @@
 """From frames to each utterance's statistics, under a universal background model (UBM)."""
 
-from collections.abc import Iterator
-from typing import Any
+from typing import cast
 
 import numpy as np
 import scipy
+from numpy.typing import ArrayLike
 
-from .._core import thread_count
-from ..data import Dataset, read_sequences
+from .._core import Kernels, thread_count
+from ..data import Data, Dataset, read_sequences
 from ..data.checks import is_sparse
+from ..data.dataset import part
 from ..data.matrices import contiguous
 from ..data.memory import zeros
 from ..data.sequences import holds_sequences, join_sequences
+from ..emissions import Gaussian
 from ..estimator.threads import on_threads
 from ..inference.model import ROUNDING
 from ..mixture import GaussianMixture
@@ -22,10 +24,10 @@ BLOCK = 256  # utterances: enough for matrix products to run at full speed
 
 def baum_welch(
     ubm: GaussianMixture,
-    X: Any,
-    lengths: Any = None,
+    X: Data,
+    lengths: ArrayLike | None = None,
     *,
-    posteriors: Any = None,
+    posteriors: Data = None,
     n_threads: int | None = None,
 ) -> BaumWelchStatistics:
     """Return the statistics of each utterance, which `TotalVariability` takes in place of frames.
@@ -49,7 +51,7 @@ def baum_welch(
     """
     with on_threads(require_ubm(ubm).n_threads), on_threads(n_threads):
         recordings = Recordings(X, lengths, posteriors)
-        (K, D), n = ubm._model().emission.means.shape, len(recordings.lengths)
+        (K, D), n = gaussians(ubm).means.shape, len(recordings.lengths)
         first, counts, second = zeros((n, K, D)), zeros((n, K)), 0
         for utterances in block_slices(n):
             out = counts[utterances], first[utterances]
@@ -58,7 +60,7 @@ def baum_welch(
     return BaumWelchStatistics(counts, first, block.centres.copy(), second)
 
 
-def require_ubm(ubm: Any) -> GaussianMixture:
+def require_ubm(ubm: object) -> GaussianMixture:
     """Return `ubm` if it is a Gaussian mixture with valid parameters."""
     if not isinstance(ubm, GaussianMixture):
         raise ValueError(f"ubm must be a fitted fastem.GaussianMixture, not {ubm!r}.")
@@ -66,18 +68,25 @@ def require_ubm(ubm: Any) -> GaussianMixture:
     return ubm
 
 
-def block_slices(n_utterances: int) -> Iterator[slice]:
+def gaussians(ubm: GaussianMixture) -> Gaussian:
+    """Return a UBM's components."""
+    emission = ubm._model().emission
+    assert isinstance(emission, Gaussian)
+    return emission
+
+
+def block_slices(n_utterances: int) -> list[slice]:
     """Cut the utterances into blocks."""
-    return (slice(i, min(i + BLOCK, n_utterances)) for i in range(0, n_utterances, BLOCK))
+    return [slice(i, min(i + BLOCK, n_utterances)) for i in range(0, n_utterances, BLOCK)]
 
 
 class Recordings:
     """Utterances as the user holds them. They are joined and checked a block at a time."""
 
-    def __init__(self, X: Any, lengths: Any, posteriors: Any) -> None:
+    def __init__(self, X: Data, lengths: ArrayLike | None, posteriors: Data) -> None:
         self.is_listed = holds_sequences(X, lengths) and lengths is None
         if self.is_listed:
-            self.X: Any = list(X)
+            self.X: Data = list(X)
             self.lengths = np.array([np.shape(item)[:1] or (0,) for item in X])[:, 0]
             if not self.lengths.all():
                 raise ValueError(f"Utterance {self.lengths.argmin()} has no rows; leave it out.")
@@ -89,7 +98,7 @@ class Recordings:
         self.edges = np.append(0, np.cumsum(self.lengths))
         self.posteriors = None if posteriors is None else self._aligned(posteriors)
 
-    def _aligned(self, posteriors: Any) -> Any:
+    def _aligned(self, posteriors: Data) -> Data:
         """Check that the posteriors have a row for each frame."""
         if isinstance(posteriors, list | tuple) and posteriors and np.ndim(posteriors[0]) == 2:
             if len(posteriors) != len(self.lengths):
@@ -122,29 +131,14 @@ class Recordings:
         out: tuple[np.ndarray, np.ndarray] | None = None,
     ) -> BaumWelchStatistics:
         """Return the statistics of consecutive utterances, with `counts` and `first` in `out`."""
-        edges = self.edges[utterances.start : utterances.stop + 1]
-        rows = slice(edges[0], edges[-1])
+        rows = slice(self.edges[utterances.start], self.edges[utterances.stop])
         try:
-            model, frames = ubm._bind(self._frames(utterances, rows))
-            scorer = model.scorer(frames)
-            posteriors = self._posteriors(utterances, rows, model.n_components, scorer.dtype)
+            frames, posteriors = self._frames(utterances, rows), self._posteriors(utterances, rows)
+            return frame_statistics(ubm, frames, posteriors, out)
         except ValueError as error:
             if utterances.start == 0:
                 raise
             raise ValueError(f"Counting from utterance {utterances.start}: {error}") from None
-        centres, n_threads = model.emission.means, thread_count()
-        shape = len(edges) - 1, *centres.shape
-        counts, first = out or (np.empty(shape[:2]), np.empty(shape))
-        X = frames.values(dtype=scorer.dtype)
-        run = scorer.core.UtterancePass(scorer.kernel, X, edges - edges[0], counts, first)
-        if posteriors is None:
-            totals = run.infer(model.weights, n_threads, ROUNDING[scorer.dtype], model.top_n)
-        elif isinstance(posteriors, tuple):
-            values, components, starts = posteriors
-            totals = run.accumulate_sparse(values, components, starts, n_threads)
-        else:
-            totals = run.accumulate(posteriors, n_threads)
-        return BaumWelchStatistics(counts, first, centres, model.emission.unpack(totals[1:]).second)
 
     def _frames(self, utterances: slice, rows: slice) -> Dataset:
         if self.is_listed:
@@ -157,29 +151,54 @@ class Recordings:
         frames.require_complete("Baum-Welch statistics")
         return frames
 
-    def _posteriors(self, utterances: slice, rows: slice, K: int, dtype: type) -> Any:
-        """Return None, a dense matrix, or the values, columns and row edges of a sparse one."""
-        if self.posteriors is None:
-            return None
+    def _posteriors(self, utterances: slice, rows: slice) -> Data:
         if not isinstance(self.posteriors, list):
-            matrix = self.posteriors[rows]
-        elif any(map(is_sparse, parts := self.posteriors[utterances])):
-            matrix = scipy.sparse.vstack(parts, format="csr")
+            return part(self.posteriors, rows)
+        if any(map(is_sparse, parts := self.posteriors[utterances])):
+            return scipy.sparse.vstack(parts, format="csr")
+        return np.concatenate(parts)
+
+
+def frame_statistics(
+    ubm: GaussianMixture,
+    frames: Dataset,
+    posteriors: Data = None,
+    out: tuple[np.ndarray, np.ndarray] | None = None,
+) -> BaumWelchStatistics:
+    """Return the statistics of complete sequences in memory. `posteriors` is dense or CSR."""
+    model, frames = ubm._bind(frames)
+    scorer, components, n_threads = model.scorer(frames), gaussians(ubm), thread_count()
+    shape = frames.n_items, *components.means.shape
+    counts, first = out or (np.empty(shape[:2]), np.empty(shape))
+    X, kernel = frames.values(dtype=scorer.dtype), cast("Kernels.Gaussian", scorer.kernel)
+    run = scorer.core.UtterancePass(kernel, X, frames.edges, counts, first)
+    if posteriors is None:
+        totals = run.infer(model.weights, n_threads, ROUNDING[scorer.dtype], model.top_n)
+    else:
+        values = _checked_values(posteriors, model.n_components, scorer.dtype)
+        if is_sparse(posteriors):
+            columns = contiguous(posteriors.indices, np.int64)
+            starts = contiguous(posteriors.indptr, np.int64)
+            totals = run.accumulate_sparse(values, columns, starts, n_threads)
         else:
-            matrix = np.concatenate(parts)
-        if matrix.shape[1] != K or matrix.dtype.kind not in "biuf":
-            raise ValueError(
-                f"posteriors must hold numbers for the UBM's {K} components, but has "
-                f"{matrix.shape[1]} columns of {matrix.dtype}."
-            )
-        values = contiguous(matrix.data if is_sparse(matrix) else matrix, dtype)
-        if values.size and not all_within(values.reshape(-1, 1), 0.0):
-            entries = scipy.sparse.coo_array(matrix)
-            bad = np.argmin((entries.data >= 0) & np.isfinite(entries.data.astype(dtype)))
-            raise ValueError(
-                f"posteriors must be finite and non-negative, but has {entries.data[bad]} in "
-                f"row {entries.row[bad]}, column {entries.col[bad]}."
-            )
-        if is_sparse(matrix):
-            return values, contiguous(matrix.indices, np.int64), contiguous(matrix.indptr, np.int64)
-        return values
+            totals = run.accumulate(values, n_threads)
+    second = components.unpack(totals[1:]).second
+    return BaumWelchStatistics(counts, first, components.means, second)
+
+
+def _checked_values(posteriors: Data, K: int, dtype: type) -> np.ndarray:
+    """Return a dense matrix, or the stored values of a sparse one, ready for the kernel."""
+    if posteriors.shape[1] != K or posteriors.dtype.kind not in "biuf":
+        raise ValueError(
+            f"posteriors must hold numbers for the UBM's {K} components, but has "
+            f"{posteriors.shape[1]} columns of {posteriors.dtype}."
+        )
+    values = contiguous(posteriors.data if is_sparse(posteriors) else posteriors, dtype)
+    if values.size and not all_within(values.reshape(-1, 1), 0.0):
+        entries = scipy.sparse.coo_array(posteriors)
+        bad = np.argmin((entries.data >= 0) & np.isfinite(entries.data.astype(dtype)))
+        raise ValueError(
+            f"posteriors must be finite and non-negative, but has {entries.data[bad]} in "
+            f"row {entries.row[bad]}, column {entries.col[bad]}."
+        )
+    return values

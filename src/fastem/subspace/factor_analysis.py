@@ -25,10 +25,10 @@ from ..storage.files import FilePath
 from ..summary import Listing, column_labels
 from .base import SubspaceEstimator
 from .factor_model import FactorModel
-from .factor_plan import FactorStart
+from .factor_start import first_model, measure_spread
 from .parameters import Subspace
 from .rotation import ROTATIONS
-from .table import Table
+from .rows import PooledRows
 
 
 class FactorAnalysis(SubspaceEstimator[FactorModel]):
@@ -135,7 +135,7 @@ class FactorAnalysis(SubspaceEstimator[FactorModel]):
             raise ValueError("Factor analysis takes independent rows, so lengths must be left out.")
         return stream_frames(X, **channels)
 
-    def _check_noise(self, name: str, value: Any, n_features: int) -> np.ndarray:
+    def _check_noise(self, name: str, value: ArrayLike, n_features: int) -> np.ndarray:
         variances = check_array(name, value, (n_features,))
         POSITIVE.check(name, variances)
         if self.noise == "isotropic" and np.ptp(variances) > 1e-9 * variances[0]:
@@ -155,21 +155,25 @@ class FactorAnalysis(SubspaceEstimator[FactorModel]):
 
     @serial_blas
     def _plan(self, data: Dataset, is_online: bool = False) -> Plan:
-        D, noise = data.n_features, self.noise_variance_init
+        D, guess = data.n_features, self.noise_variance_init
         if (rank := D if self.n_components is None else self.n_components) > D:
             raise ValueError(f"n_components is {rank}, but X has only {D} feature(s).")
         n_values = D * (5 * min(len(data), D) + 10 * rank + 2 * rank**2 * data.has_missing)
         require_memory(8 * n_values, f"Fitting {rank} factors to {D} columns")
-        starter = FactorStart(
-            Table(data),
-            rank,
-            NOISE_FORMS[self.noise],
-            self._step_settings,
-            self.rotation,
-            None if noise is None else self._check_noise("noise_variance_init", noise, D),
-            self._bind(data)[0] if self._is_warm else None,
-        )
-        return Plan(starter.data, starter.start, finish=starter.finish)
+        guess = None if guess is None else self._check_noise("noise_variance_init", guess, D)
+        given = self._bind(data)[0] if self._is_warm else None
+        rows = PooledRows(data)
+        spread = measure_spread(rows, rank, self.noise == "isotropic")
+
+        def start(rng: np.random.Generator) -> FactorModel:
+            if given is not None:
+                return given.replace(subspace=given.subspace.with_floor(spread.floor))
+            form = NOISE_FORMS[self.noise]
+            return first_model(spread, rank, form, guess, self._step_settings, rng)
+
+        if given is not None and self.rotation is None:  # the user's orientation stays
+            return Plan(rows, start)
+        return Plan(rows, start, finish=lambda model, _: model.rotated(self.rotation))
 
     def _tables(self, names: Sequence[str]) -> list[Listing]:
         subspace = self._model().subspace
@@ -214,7 +218,7 @@ class FactorAnalysis(SubspaceEstimator[FactorModel]):
 
     def fit_transform(
         self, X: Data, y: object = None, sample_weight: ArrayLike | None = None, **options: Any
-    ) -> Any:
+    ) -> Data:
         """Fit, and return each row's expected factors, (n, R)."""
         return self.fit(X, y, sample_weight, **options).transform(X)
 
@@ -224,38 +228,36 @@ class FactorAnalysis(SubspaceEstimator[FactorModel]):
 
     # Inference.
 
-    def transform(self, X: Data) -> Any:
+    def transform(self, X: Data) -> Data:
         """Return each row's expected factors, (n, R), given its observed values."""
         model, data = self._bind(stream_frames(X))
-        return self._as_output(model.factors(data), X)
+        return self._as_output(data.frames.joined(model.factors, 8 * model.n_components), X)
 
-    def inverse_transform(self, factors: Any) -> np.ndarray:
+    def inverse_transform(self, factors: ArrayLike) -> np.ndarray:
         """Return the expected rows, (n, D), given factors, (n, R)."""
         subspace = self._model().subspace
         factors = check_array("factors", factors, (None, subspace.rank))
         return product(factors, subspace.loadings[0].T) + subspace.noise.means
 
-    def impute(self, X: Data) -> Any:
+    def impute(self, X: Data) -> Data:
         """Return a copy of `X`, (n, D), with each missing value replaced by its expectation.
 
         A data frame comes back as one.
         """
         model, data = self._bind(read_frames(X))
-        filled = self.inverse_transform(model.factors(data))
+        filled = self.inverse_transform(model.factors(data.frames))
         np.copyto(filled, data.frames.X, where=~np.isnan(data.frames.X))
         return labelled_like(X, filled)
 
     def score_samples(self, X: Data) -> np.ndarray:
         """Return each row's log-density, (n,), over its observed values."""
         model, data = self._bind(stream_frames(X))
-        return model.log_densities(data)
+        return data.frames.joined(model.log_densities, 8)
 
     def score(self, X: Data, y: object = None, sample_weight: ArrayLike | None = None) -> float:
         """Return the average log-density of the rows."""
         model, data = self._bind(stream_frames(X, sample_weight=sample_weight))
-        total = data.total(
-            lambda own: own.weights(np.arange(len(own.frames))) @ model.log_densities(own)
-        )
+        total = data.frames.total(lambda piece: piece.item_weights @ model.log_densities(piece))
         return float(total / data.total_weight)
 
     def aic(self, X: Data, sample_weight: ArrayLike | None = None) -> float:
@@ -306,7 +308,7 @@ class FactorAnalysis(SubspaceEstimator[FactorModel]):
 
     # scikit-learn's conventions for transformers.
 
-    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+    def get_feature_names_out(self, input_features: ArrayLike | None = None) -> np.ndarray:
         """Return the names of the columns of `transform`, (R,)."""
         prefix = type(self).__name__.lower()
         return np.array([f"{prefix}{r}" for r in range(self._model().n_components)], object)
@@ -318,7 +320,7 @@ class FactorAnalysis(SubspaceEstimator[FactorModel]):
             self._sklearn_output_config = {"transform": transform}  # `clone` copies this name
         return self
 
-    def _as_output(self, factors: np.ndarray, X: Data) -> Any:
+    def _as_output(self, factors: np.ndarray, X: Data) -> Data:
         sklearn = sys.modules.get("sklearn")
         default = sklearn.get_config()["transform_output"] if sklearn else "default"
         library = vars(self).get("_sklearn_output_config", {}).get("transform", default)

@@ -19,30 +19,30 @@ from .itemwise import ItemPosterior, add_counted
 from .model import SubspaceModel
 from .parameters import FactorSums, unpack
 from .rotation import orthomax
-from .table import Table
+from .rows import PooledRows, row_blocks, row_weights
 
 
 @dataclass(eq=False, kw_only=True)
 class FactorModel(SubspaceModel):
     """Each row is an item, and the noise is diagonal."""
 
-    def arrange(self, data: Dataset) -> Table:
-        return Table(data)
+    def arrange(self, data: Dataset) -> PooledRows:
+        return PooledRows(data)
 
-    def size(self, data: Table) -> float:
+    def size(self, data: PooledRows) -> float:
         D, R = self.n_features, self.n_components
         pooled = min(len(data.frames), D) * D * (R + 8) / 4
         return pooled + data.n_incomplete * (D * (R * R / 8 + 20) + R**3 / 8)
 
-    def nat(self, data: Table) -> float:
+    def nat(self, data: PooledRows) -> float:
         return data.nat
 
     # The E-step.
 
     @serial_blas
-    def expect(self, data: Table) -> Statistics:
+    def expect(self, data: PooledRows) -> Statistics:
         total: Any = 0 if data.pool is None else self.pooled_posterior.sums(data.pool)
-        return total + data.total(self._incomplete_sums) if data.n_incomplete else total
+        return total + data.frames.total(self._incomplete_sums) if data.n_incomplete else total
 
     @cached_property
     def _posterior_with_missing(self) -> ItemPosterior:
@@ -50,27 +50,29 @@ class FactorModel(SubspaceModel):
         loadings, weighted = subspace.loadings, subspace.weighted_loadings()
         return ItemPosterior(loadings.reshape(D, 1, -1), weighted.reshape(D, 1, -1))
 
-    def _with_missing(self, data: Table) -> Iterator[tuple[np.ndarray, ...]]:
+    def _with_missing(self, frames: Dataset) -> Iterator[tuple[np.ndarray, ...]]:
         """Yield indices of rows, 1 for each value seen, the deviations, and `infer`'s results."""
+        if not frames.has_missing:
+            return
         tables = None
-        for rows in data.blocks(with_missing=True, width=self.subspace.table_size):
-            deviations = data.frames.values(rows) - self.subspace.noise.means
+        for rows in row_blocks(frames, incomplete=True, width=self.subspace.table_size):
+            deviations = frames.values(rows) - self.subspace.noise.means
             is_seen = ~np.isnan(deviations)
-            deviations.view(np.int64)[...] *= is_seen  # 0 in the gaps, with no branch to mispredict
+            deviations.view(np.int64)[...] *= is_seen  # 0 if missing, with no branch to mispredict
             seen, first = is_seen.astype(float), deviations[:, :, None]
             tables, evidence = self._posterior_with_missing.infer(seen, first, spare=tables)
             yield rows, seen, deviations, tables, evidence
 
-    def _incomplete_sums(self, data: Table) -> FactorSums:
-        """Sum over the rows with gaps, a missing value being as hidden as the factors."""
+    def _incomplete_sums(self, frames: Dataset) -> FactorSums:
+        """Sum over the incomplete rows, a missing value being as hidden as the factors."""
         loadings = self.subspace.loadings[0]
         D, R = loadings.shape
         size = self.subspace.table_size
         factors, missed, cross = np.zeros(size), np.zeros((D, size)), np.zeros((D, R + 1))
         squares, evidence = np.zeros(D), 0.0
-        for rows, seen, deviations, tables, gains in self._with_missing(data):
-            weights = data.weights(rows)
-            if data.frames.weights is not None:
+        for rows, seen, deviations, tables, gains in self._with_missing(frames):
+            weights = row_weights(frames, rows)
+            if frames.weights is not None:
                 tables *= weights[:, None]
             factors += tables.sum(axis=0)
             add_counted(missed, (1 - seen).T, tables)
@@ -120,23 +122,19 @@ class FactorModel(SubspaceModel):
             matrix, out = np.zeros((len(matrix), 1)), np.empty((len(X), 1))
         return kernels().project_rows(X, noise.means[0], precisions, matrix, out, thread_count())
 
-    def factors(self, data: Table) -> np.ndarray:
-        """Return each row's expected factors, (n, R)."""
-        frames, R = data.frames, self.n_components
-        if frames.is_scattered:
-            return frames.joined(lambda piece: self.factors(Table(piece)), 8 * R)
+    def factors(self, frames: Dataset) -> np.ndarray:
+        """Return each row's expected factors, (n, R), for data in memory."""
+        R = self.n_components
         factors = zeros((len(frames), R))
         for span in frames.spans():
             self._projected(frames.values(span), self._row_maps[0], factors[span])
-        for rows, *_, tables, _ in self._with_missing(data) if frames.has_missing else ():
+        for rows, *_, tables, _ in self._with_missing(frames):
             factors[rows] = tables[:, -R - 1 : -1]
         return factors
 
-    def log_densities(self, data: Table) -> np.ndarray:
-        """Return each row's log-density, (n,)."""
-        frames, (_, to_explained, height) = data.frames, self._row_maps
-        if frames.is_scattered:
-            return frames.joined(lambda piece: self.log_densities(Table(piece)), 8)
+    def log_densities(self, frames: Dataset) -> np.ndarray:
+        """Return each row's log-density, (n,), for data in memory."""
+        _, to_explained, height = self._row_maps
         densities = np.empty(len(frames))
         for span in frames.spans():
             X = frames.values(span)
@@ -145,9 +143,7 @@ class FactorModel(SubspaceModel):
             distances -= np.einsum("ir,ir->i", explained, explained)
             densities[span] = height - 0.5 * distances
         variances = self.subspace.noise.covariances[0]
-        for rows, seen, deviations, _, evidence in (
-            self._with_missing(data) if frames.has_missing else ()
-        ):
+        for rows, seen, deviations, _, evidence in self._with_missing(frames):
             with serial_blas:
                 distances = deviations**2 @ (1 / variances) + seen @ np.log(2 * np.pi * variances)
             densities[rows] = evidence - 0.5 * distances
@@ -169,7 +165,7 @@ class FactorModel(SubspaceModel):
         is_free = self.subspace.noise.form.n_pooled(2) == 1
         return (noise_shares(self.pooled_posterior) < HEYWOOD_SHARE) & is_free
 
-    def diagnose(self, statistics: Statistics, data: Table | None) -> tuple[list[str], bool]:
+    def diagnose(self, statistics: Statistics, data: PooledRows | None) -> tuple[list[str], bool]:
         def columns(mask: np.ndarray) -> str:
             name = data.frames.column if data else "column {}".format
             return listing([name(j) for j in np.flatnonzero(mask)])

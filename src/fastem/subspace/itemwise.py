@@ -24,10 +24,7 @@ def _pays_to_gather(counts: np.ndarray, first: np.ndarray) -> bool:
 
 
 def add_crossed(
-    out: np.ndarray,
-    counts: np.ndarray,
-    first: np.ndarray,
-    factors: np.ndarray,
+    out: np.ndarray, counts: np.ndarray, first: np.ndarray, factors: np.ndarray
 ) -> None:
     """Add the outer products of first moments, (n, K, D), and factors, (n, R), to `out`."""
     if _pays_to_gather(counts, first):
@@ -39,7 +36,7 @@ def add_crossed(
 
 
 class ItemPosterior:
-    """Infers the factors of utterances, or of rows with gaps (a column is then a block).
+    """Infers the factors of utterances, or of incomplete rows (a column is then a block).
 
     Parameters
     ----------

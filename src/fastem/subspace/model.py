@@ -1,5 +1,6 @@
 """What the loop asks of the subspace models, as far as they agree."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any, ClassVar, Self
@@ -11,6 +12,8 @@ from ..data.checks import require_all
 from ..em.model import Estimable
 from ..em.statistics import Statistics
 from ..parameters import matrices
+from ..parameters.coordinates import Coordinates
+from ..parameters.tree import Node, count_free
 from .parameters import FactorSums, Subspace
 from .pooled import PooledPosterior
 
@@ -18,7 +21,7 @@ MOST_ACCELERATED = 1 << 24  # loadings; acceleration holds some fifteen copies o
 
 
 @dataclass(eq=False, kw_only=True)
-class SubspaceModel(Estimable):
+class SubspaceModel(Node, Estimable):
     """A `Subspace` under EM. Subclasses say what the items are, and do the E-step."""
 
     least_count: ClassVar[float] = 0.0  # a block needs more observations to be fitted
@@ -34,6 +37,12 @@ class SubspaceModel(Estimable):
         """Return a copy with some fields changed."""
         return replace(self, **changes)
 
+    def _children(self) -> Mapping[str, Subspace]:
+        return {"": self.subspace}
+
+    def _with_children(self, children: Sequence[Subspace]) -> Self:
+        return self.replace(subspace=children[0])
+
     @property
     def n_components(self) -> int:
         return self.subspace.rank
@@ -44,7 +53,7 @@ class SubspaceModel(Estimable):
 
     @property
     def n_parameters(self) -> int:
-        return self.subspace.n_parameters
+        return count_free(self)
 
     @property
     def may_jump(self) -> bool:
@@ -84,12 +93,11 @@ class SubspaceModel(Estimable):
     def to_vector(self, reference: Self) -> np.ndarray | None:
         if self.subspace.loadings.size > MOST_ACCELERATED:
             return None
-        return self.subspace.to_vector(reference.subspace)
+        return Coordinates(reference).to_vector(self)
 
     @serial_blas
     def from_vector(self, vector: np.ndarray) -> Self | None:
-        subspace = self.subspace.from_vector(vector)
-        return None if subspace is None else self.replace(subspace=subspace)
+        return Coordinates(self).from_vector(vector)
 
     def rounding(self, data: Any, objective: float) -> float:
         # The noise's term and the factors' evidence cancel, by the ratio of signal to noise.

@@ -8,7 +8,8 @@ observations in block k (a component of a UBM; the other models have one block) 
 Sums are taken over the factors with a 1 appended, so that the mean is one more loading.
 """
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -21,7 +22,8 @@ from ..em.statistics import Statistics
 from ..emissions import Gaussian
 from ..emissions.updates import maximize
 from ..parameters import matrices
-from ..parameters.tree import count_free
+from ..parameters.constraints import REAL
+from ..parameters.tree import Arrays, Node
 from ..storage.files import Storable
 
 
@@ -82,13 +84,8 @@ def unpack(triangles: np.ndarray, size: int) -> np.ndarray:
     return kernels().unpack_symmetric(np.atleast_2d(triangles), size)
 
 
-def _outer_deviations(noise: Gaussian) -> np.ndarray:
-    deviations = np.sqrt(matrices.diagonal(noise.covariances))
-    return deviations[:, :, None] * deviations[:, None, :]
-
-
-@dataclass(frozen=True, eq=False)
-class Subspace(Storable):
+@dataclass(eq=False)
+class Subspace(Node, Storable):
     """The parameters. Call the methods with BLAS held at one thread.
 
     Attributes
@@ -98,12 +95,23 @@ class Subspace(Storable):
         The observations when the factors are 0. It holds the means, and the floor.
     """
 
+    parameters = {"loadings": REAL}
+
     loadings: np.ndarray
     noise: Gaussian
 
-    def replace(self, **changes: Any) -> Self:
-        """Return a copy with some fields changed."""
-        return replace(self, **changes)
+    def _children(self) -> Mapping[str, Gaussian]:
+        return {"": self.noise}
+
+    def _with_children(self, children: Sequence[Gaussian]) -> Self:
+        return self.replace(noise=children[0])
+
+    def _n_free(self, name: str) -> int:
+        # A rotation of the factors changes nothing.
+        return self.loadings.size - self.rank * (self.rank - 1) // 2
+
+    def _scales(self) -> Arrays:
+        return {"loadings": np.sqrt(self.variances())[:, :, None]}
 
     @property
     def rank(self) -> int:
@@ -115,10 +123,9 @@ class Subspace(Storable):
         """The number of entries in the lower triangle of (h, 1) (h, 1)'."""
         return (self.rank + 1) * (self.rank + 2) // 2
 
-    @property
-    def n_parameters(self) -> int:
-        """The number of free parameters; a rotation of the factors changes nothing."""
-        return count_free(self.noise) + self.loadings.size - self.rank * (self.rank - 1) // 2
+    def with_floor(self, floor: np.ndarray) -> Self:
+        """Return a copy whose noise has this floor, (D,), and respects it."""
+        return self.replace(noise=self.noise.replace(floor=floor).bounded())
 
     def _products(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
         """Multiply block by block. A single block may be large, and is shared among threads."""
@@ -201,34 +208,3 @@ class Subspace(Storable):
         loadings, residuals = self.regressed(sums, minimum_divergence, least_count)
         noise = maximize(self.noise.replace(means=residuals.centres), residuals, residuals.counts)
         return self.replace(loadings=loadings, noise=noise)
-
-    # Coordinates for acceleration: the differences from a reference, free of units.
-
-    def to_vector(self, reference: Self) -> np.ndarray:
-        """Return the parameters as a vector."""
-        mine, theirs = self.noise, reference.noise
-        scales = np.sqrt(reference.variances())
-        if mine.is_diagonal:
-            spread = np.log(mine.covariances / theirs.covariances)
-        else:
-            spread = (mine.covariances - theirs.covariances) / _outer_deviations(theirs)
-        loadings = self.loadings - reference.loadings
-        loadings /= scales[:, :, None]
-        return np.concatenate([(mine.means - theirs.means) / scales, spread, loadings], axis=None)
-
-    def from_vector(self, vector: np.ndarray) -> Self | None:
-        """Undo `to_vector`, with these parameters as the reference."""
-        noise, scales = self.noise, np.sqrt(self.variances())
-        shift, spread, loadings = np.split(vector, np.cumsum([scales.size, noise.covariances.size]))
-        spread = spread.reshape(noise.covariances.shape)
-        if noise.is_diagonal:
-            covariances = noise.covariances * np.exp(spread)
-        else:
-            covariances = noise.covariances + spread * _outer_deviations(noise)
-        if not np.isfinite(covariances).all():
-            return None
-        means = noise.means + scales * shift.reshape(scales.shape)
-        return self.replace(
-            loadings=self.loadings + scales[:, :, None] * loadings.reshape(self.loadings.shape),
-            noise=noise.replace(means=means, covariances=covariances).bounded(),
-        )

@@ -1,5 +1,6 @@
 """Probabilistic linear discriminant analysis."""
 
+import copy
 import hashlib
 from collections.abc import Sequence
 from typing import Any, Self
@@ -15,19 +16,22 @@ from ..data.matrices import contiguous
 from ..data.source import is_source
 from ..em.loop import Callback
 from ..em.statistics import Statistics
+from ..emissions import Gaussian
 from ..emissions.scatter import square_root
+from ..estimator.attributes import N_FEATURES, Attribute, optional
+from ..estimator.base import ABSENT
 from ..estimator.fit import fit
-from ..parameters.constraints import NON_NEGATIVE
+from ..parameters.constraints import NON_NEGATIVE, POSITIVE
+from ..parameters.covariances import FORMS
 from ..start.plan import Plan
 from ..storage.files import FilePath
 from ..summary import Listing
 from .base import SubspaceEstimator
-from .plda_attributes import ATTRIBUTES, read_model
+from .parameters import Subspace
 from .plda_model import PLDAModel
-from .plda_plan import continued_model, first_model
 from .plda_prior import ImaginaryData
+from .plda_start import continued_model, discriminant_projection, first_model, whitening_projection
 from .preprocessing import Preprocessing
-from .projections import discriminant_projection, whitening_projection
 from .speakers import Speakers, read_speakers, read_vectors
 from .stacks import Items, averaged, read_stacks
 
@@ -80,9 +84,29 @@ class PLDA(SubspaceEstimator[PLDAModel]):
         As for `GaussianMixture`.
     """
 
-    _attributes, _also_watched = ATTRIBUTES, ("preprocessing_",)
+    _attributes = (
+        Attribute("mean_", lambda m: m.subspace.noise.means[0].copy()),
+        Attribute("speaker_loadings_", lambda m: m.subspace.loadings[0].copy()),
+        Attribute("within_covariance_", lambda m: m.subspace.noise.covariances[0].copy()),
+        Attribute(
+            "channel_loadings_", lambda m: m.channel.loadings[0].copy() if m.channel else ABSENT
+        ),
+        Attribute(
+            "noise_variance_",
+            lambda m: m.channel.noise.covariances[0].copy() if m.channel else ABSENT,
+        ),
+        optional("preprocessing_", lambda m: copy.deepcopy(m.preprocessing)),
+        optional("prior_", lambda m: m.prior),
+        optional("variance_floor_", lambda m: m.subspace.noise.floor),
+        N_FEATURES,
+    )
+    _also_watched = ("preprocessing_",)
     random_state = 0  # nothing is drawn
     mean_: np.ndarray
+    speaker_loadings_: np.ndarray
+    within_covariance_: np.ndarray
+    channel_loadings_: np.ndarray
+    noise_variance_: np.ndarray
     preprocessing_: Preprocessing
     n_channels: int | None
 
@@ -117,7 +141,9 @@ class PLDA(SubspaceEstimator[PLDAModel]):
 
     @classmethod
     @serial_blas
-    def from_parameters(cls, mean: Any, between: Any, within: Any, **settings: Any) -> Self:
+    def from_parameters(
+        cls, mean: ArrayLike, between: ArrayLike, within: ArrayLike, **settings: Any
+    ) -> Self:
         """Return a two-covariance model that is ready for use, and whose `fit` starts there.
 
         `mean` is (d,) and the covariances are (d, d). `between` may be singular.
@@ -140,7 +166,9 @@ class PLDA(SubspaceEstimator[PLDAModel]):
 
     @classmethod
     @serial_blas
-    def from_diagonal(cls, mean: Any, transform: Any, psi: Any, **settings: Any) -> Self:
+    def from_diagonal(
+        cls, mean: ArrayLike, transform: ArrayLike, psi: ArrayLike, **settings: Any
+    ) -> Self:
         """Return `from_parameters` for Kaldi's form: see `transform_`, (d, d), and `psi_`, (d,)."""
         psi = check_array("psi", psi, (None,))
         NON_NEGATIVE.check("psi", psi)
@@ -172,8 +200,31 @@ class PLDA(SubspaceEstimator[PLDAModel]):
         )
         return [name for name in super()._parameter_names if name not in unused]
 
+    @serial_blas
     def _read_model(self) -> PLDAModel:
-        return read_model(vars(self), self.n_components, self.n_channels, self._step_settings)
+        loadings = check_array(
+            "speaker_loadings_", self.speaker_loadings_, (None, self.n_components)
+        )
+        d, floor, channel = len(loadings), vars(self).get("variance_floor_"), None
+        if loadings.shape[1] > d:
+            raise ValueError(f"speaker_loadings_ has more columns than rows: {loadings.shape}.")
+        if self.n_channels is None:
+            within = FORMS["tied"].expand("within_covariance_", self.within_covariance_, 1, d)
+        else:
+            variances = check_array("noise_variance_", self.noise_variance_, (d,))
+            POSITIVE.check("noise_variance_", variances)
+            axes = check_array("channel_loadings_", self.channel_loadings_, (d, self.n_channels))
+            rest = Gaussian("diag", means=np.zeros((1, d)), covariances=variances[None])
+            channel = Subspace(axes[None], rest.with_floor(floor))
+            within = channel.covariances()
+        noise = Gaussian(means=check_array("mean_", self.mean_, (d,))[None], covariances=within)
+        return PLDAModel(
+            subspace=Subspace(loadings[None], noise.with_floor(floor)),
+            preprocessing=vars(self).get("preprocessing_", Preprocessing()).checked(d),
+            channel=channel,
+            prior=vars(self).get("prior_"),
+            **self._step_settings,
+        )
 
     @property
     def between_covariance_(self) -> np.ndarray:
@@ -267,7 +318,7 @@ class PLDA(SubspaceEstimator[PLDAModel]):
         that has one of them twice is refused; numbers may start afresh in each call.
         """
         frames, names = read_speakers(X, speakers)
-        statistics: Any = self._accumulate(frames)
+        statistics = self._accumulate(frames)
         if isinstance(names[0], str):
             hashes = (hashlib.sha256(ascii(name).encode()).digest()[:8] for name in names.tolist())
             statistics.speakers = np.frombuffer(b"".join(hashes), "<i8")
@@ -305,17 +356,17 @@ class PLDA(SubspaceEstimator[PLDAModel]):
         vectors = frames.values(dtype=frames.dtype)
         return model.preprocessing.apply(vectors), lengths
 
-    def _items(self, name: str, X: Data, counts: Any = None) -> Items:
+    def _items(self, name: str, X: Data, counts: ArrayLike | None = None) -> Items:
         return averaged(name, *self._vectors(name, X), counts)
 
     def llr(
         self,
-        enrol: Any,
-        test: Any,
-        trials: Any = None,
+        enrol: Data,
+        test: Data,
+        trials: ArrayLike | None = None,
         *,
-        enrol_counts: Any = None,
-        test_counts: Any = None,
+        enrol_counts: ArrayLike | None = None,
+        test_counts: ArrayLike | None = None,
     ) -> np.ndarray:
         """Return the log-likelihood ratios of "the same speaker" against "different speakers".
 
@@ -370,7 +421,7 @@ class PLDA(SubspaceEstimator[PLDAModel]):
         return tags
 
 
-def check_trials(trials: Any, n_enrol: int, n_test: int) -> np.ndarray:
+def check_trials(trials: ArrayLike, n_enrol: int, n_test: int) -> np.ndarray:
     """Return checked indices, (n_trials, 2)."""
     table = np.asarray(trials)
     if table.size == 0:

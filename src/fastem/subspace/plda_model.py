@@ -1,5 +1,6 @@
 """PLDA's E-step and M-step."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
@@ -47,15 +48,22 @@ class PLDAModel(SubspaceModel):
     @property
     def n_parameters(self) -> int:
         if self.channel is None:
-            return super().n_parameters
-        return super().n_parameters - count_free(self.subspace.noise) + self.channel.n_parameters
+            return count_free(self)
+        return count_free(self) - count_free(self.subspace.noise)  # which follows from the channel
+
+    def _children(self) -> Mapping[str, Subspace]:
+        return {"": self.subspace} | ({"channel_": self.channel} if self.channel else {})
+
+    def _with_children(self, children: Sequence[Subspace]) -> Self:
+        model = self.replace(subspace=children[0])
+        return model.with_channel(children[1]) if self.channel else model
 
     @cached_property
     def diagonalised(self) -> Diagonalised:
         """The model in the coordinates in which it scores."""
         return Diagonalised(self.subspace)
 
-    def arrange(self, data: Dataset) -> Any:
+    def arrange(self, data: Dataset) -> Dataset | Speakers:
         if data.labels is None:
             return data
         return Speakers(data, self.preprocessing)
@@ -96,21 +104,6 @@ class PLDAModel(SubspaceModel):
         channel = noise_jump(posterior, sums) if self.may_jump else None
         model = self.replace(subspace=self.subspace.replace(loadings=loadings, noise=noise))
         return model.with_channel(channel or self.channel.maximize(sums, self.minimum_divergence))
-
-    def to_vector(self, reference: Self) -> np.ndarray | None:
-        vector = self.subspace.to_vector(reference.subspace)
-        if self.channel is None or reference.channel is None:
-            return vector
-        return np.concatenate([vector, self.channel.to_vector(reference.channel)])
-
-    @serial_blas
-    def from_vector(self, vector: np.ndarray) -> Self | None:
-        if self.channel is None:
-            return super().from_vector(vector)
-        n_own = len(vector) - self.channel.loadings.size - 2 * self.channel.noise.means.size
-        model = super().from_vector(vector[:n_own])
-        channel = self.channel.from_vector(vector[n_own:])
-        return None if model is None or channel is None else model.with_channel(channel)
 
     def adapted(self, data: Speakers, within_share: float, between_share: float) -> Self:
         """Return the model moved to the data's mean, with shares of their excess variance added."""

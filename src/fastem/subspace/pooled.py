@@ -20,6 +20,12 @@ from ..parameters import matrices
 from .parameters import FactorSums, Subspace, pack, unpack
 
 
+def column_scales(variances: np.ndarray, means: np.ndarray) -> np.ndarray:
+    """Return the columns' variances, (D,), with the square of a constant column's value."""
+    is_constant = variances <= (1e-14 * means) ** 2  # no more than the rounding of a mean
+    return np.maximum(np.where(is_constant, np.where(means, means**2, 1), variances), 1e-280)
+
+
 @dataclass(frozen=True, eq=False)
 class Pool:
     """Items in groups of one size, the size being the number of observations that share factors.
@@ -69,10 +75,7 @@ class PooledPosterior:
 
     def __init__(self, subspace: Subspace) -> None:
         self.subspace, self._weighted = subspace, subspace.weighted_loadings()[0]
-        self._gain = self._product(subspace.loadings[0].T, self._weighted)
-
-    def _product(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
-        return product(a, b)
+        self._gain = product(subspace.loadings[0].T, self._weighted)
 
     @cached_property
     @serial_blas
@@ -85,7 +88,7 @@ class PooledPosterior:
     def explained(self) -> np.ndarray:
         """E, (D, R), such that a single observation's precision is the noise's less E E'."""
         gains, basis = self.spectrum
-        return self._product(self._weighted, basis) / np.sqrt(1 + gains)
+        return product(self._weighted, basis) / np.sqrt(1 + gains)
 
     def _diagonalised(self, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return a basis, (R, R), and the posterior's variances in it, (n_sizes, R).
@@ -107,7 +110,7 @@ class PooledPosterior:
         basis, variances = np.eye(R + 1), np.zeros((len(pool.sizes), R + 1))
         basis[:R, :R], variances[:, :R] = self._diagonalised(pool.sizes)
         projection = np.zeros((D + 1, R + 1))
-        projection[:D, :R] = self._product(self._weighted, basis[:R, :R])
+        projection[:D, :R] = product(self._weighted, basis[:R, :R])
         projection[D] = np.append(shift @ projection[:D, :R], 1)
 
         shrinkage = pool.sizes[:, None] * variances
@@ -122,7 +125,7 @@ class PooledPosterior:
         def second_moment(packed: np.ndarray, n_times: np.ndarray) -> np.ndarray:
             total = unpack(packed, R + 1)
             matrices.diagonal(total)[0] += n_times @ variances
-            return pack(self._product(basis, self._product(total[0], basis.T)))
+            return pack(product(basis, product(total[0], basis.T)))
 
         moments = second_moment(squares[0], pool.n_items * pool.sizes)
         is_even = len(pool.sizes) == 1
@@ -134,6 +137,6 @@ class PooledPosterior:
             counts=counts,
             factors=per_item,
             moments=moments[None],
-            cross=self._product(cross[:D] + np.outer(shift, cross[D]), basis.T)[None],
+            cross=product(cross[:D] + np.outer(shift, cross[D]), basis.T)[None],
             scatter=scatter,
         )

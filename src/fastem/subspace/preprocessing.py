@@ -34,7 +34,7 @@ class Preprocessing(Storable):
             mean = check_array("preprocessing_.mean", mean, (size,))
         return Preprocessing(mean, projection, bool(self.normalize_length))
 
-    def arrays(self) -> dict[str, Any]:
+    def arrays(self) -> dict[str, np.ndarray | bool]:
         """Return the steps that are set, by name."""
         return {name: value for name, value in vars(self).items() if value is not None}
 

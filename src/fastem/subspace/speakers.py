@@ -10,28 +10,27 @@ import scipy
 from .._core import kernels
 from .._core.blas import serial_blas
 from ..bayes.moments import Moments
-from ..data import Dataset, read_frames
+from ..data import Data, Dataset, read_frames
 from ..data.checks import as_names
 from ..data.memory import require_memory
 from ..data.reading import annotate
 from ..data.source import is_source
 from ..data.streams import open_source, survey
 from ..emissions.scatter import gram, scatter_about, square_root
-from .plan import column_scales
-from .pooled import Pool
+from .pooled import Pool, column_scales
 from .preprocessing import Preprocessing
 
 LEAST_NOISE = 1e-6  # of each column's variance within speakers, in any direction
 
 
-def read_vectors(X: Any) -> Dataset:
+def read_vectors(X: Data) -> Dataset:
     """Check vectors, (n, D)."""
     frames = read_frames(X)
     frames.require_complete("PLDA")
     return frames
 
 
-def read_speakers(X: Any, speakers: Any) -> tuple[Dataset, np.ndarray]:
+def read_speakers(X: Data, speakers: Data) -> tuple[Dataset, np.ndarray]:
     """Check vectors and their speakers. Return the speakers' names, which `labels` index."""
     if is_source(X):
         advice = (
@@ -95,20 +94,20 @@ class Speakers:
         require_memory(8 * d * (2 * len(self.sizes) + 40 * d), f"PLDA in {d} dimensions")
 
         # These go to where the pieces are, so they must not refer to `self`.
-        def blocks(piece: Any, labels: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        def blocks(piece: Dataset) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+            assert piece.labels is not None
             for rows in piece.spans():
-                yield preprocessing.apply(piece.values(rows, piece.dtype)), labels[rows]
+                yield preprocessing.apply(piece.values(rows, piece.dtype)), piece.labels[rows]
 
-        def sum_up(piece: Any) -> tuple[np.ndarray, np.ndarray]:
-            is_present = np.bincount(piece.labels) > 0
-            sums = np.zeros((is_present.sum(), d))
-            for X, labels in blocks(piece, (np.cumsum(is_present) - 1)[piece.labels]):
-                kernels(X.dtype).group_sums(X, labels, sums)
+        def sum_up(piece: Dataset) -> tuple[np.ndarray, np.ndarray]:
+            is_present = np.bincount(np.asarray(piece.labels)) > 0
+            sums, places = np.zeros((is_present.sum(), d)), np.cumsum(is_present) - 1
+            for X, labels in blocks(piece):
+                kernels(X.dtype).group_sums(X, places[labels], sums)
             return np.flatnonzero(is_present), sums
 
-        def scatter(piece: Any) -> Any:
-            parts = blocks(piece, piece.labels)
-            return sum(scatter_about(X, means, labels)[:-1, :-1] for X, labels in parts)
+        def scatter(piece: Dataset) -> Any:
+            return sum(scatter_about(X, means, labels)[:-1, :-1] for X, labels in blocks(piece))
 
         means = np.zeros((len(self.sizes), d))
         for present, sums in frames.map(sum_up):
@@ -161,3 +160,8 @@ class Speakers:
         total = column_scales(total, self.centre)
         within = self.within.diagonal() / max(1, self.n_contrasts)
         return np.where(within > 1e-13 * total, within, total / 2)
+
+    @property
+    def floor(self) -> np.ndarray:
+        """The least noise, (d,)."""
+        return LEAST_NOISE * self.within_variances

@@ -1,11 +1,12 @@
 """What PLDA scores: single vectors, or stacks of one speaker's."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from .._core import kernels
-from ..data import Dataset
+from ..data import Data, Dataset
 from ..data.checks import check_broadcast
 from ..data.matrices import column_names
 from ..data.sequences import join_sequences
@@ -20,7 +21,7 @@ class Items(NamedTuple):
     sizes: np.ndarray
 
 
-def read_stacks(X: Any) -> tuple[Dataset, np.ndarray | None]:
+def read_stacks(X: Data) -> tuple[Dataset, np.ndarray | None]:
     """Return the checked vectors end to end, with the stacks' lengths if there are stacks."""
     lengths, names = None, None
     if not isinstance(X, list | tuple):
@@ -43,14 +44,16 @@ def read_stacks(X: Any) -> tuple[Dataset, np.ndarray | None]:
     return frames, lengths
 
 
-def _as_stack(item: Any) -> Any:
+def _as_stack(item: Data) -> Data:
     """Return a vector as a matrix of one row. A row of a pandas frame keeps its columns' names."""
     if np.ndim(item) > 1:
         return item
     return item.to_frame().T if hasattr(item, "iloc") else np.atleast_2d(item)
 
 
-def averaged(name: str, vectors: np.ndarray, lengths: np.ndarray | None, counts: Any) -> Items:
+def averaged(
+    name: str, vectors: np.ndarray, lengths: np.ndarray | None, counts: ArrayLike | None
+) -> Items:
     """Return the items of what `read_stacks` gave. `counts` are for vectors that are averages."""
     if lengths is None:
         sizes = check_broadcast(f"{name}_counts", 1 if counts is None else counts, (len(vectors),))

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from ..data import Data
 from ..data.checks import check_array, require_all
 from ..data.matrices import contiguous
 from ..data.reading import scan
@@ -57,14 +58,15 @@ class BaumWelchStatistics(Storable):
         return BaumWelchStatistics(counts, contiguous(first, np.float64), centres, second)
 
 
-def holds_statistics(X: Any) -> bool:
+def holds_statistics(X: Data) -> bool:
     """Return whether `X` is what `baum_welch` returns, or a list with such."""
     items = X if isinstance(X, list | tuple) else [X]
     return any(isinstance(item, BaumWelchStatistics) for item in items)
 
 
-def join_statistics(parts: Any, K: int, D: int) -> BaumWelchStatistics:
-    """Return the utterances of several statistics in order, checked for a UBM of this size."""
+def join_statistics(X: Data, K: int, D: int) -> BaumWelchStatistics:
+    """Return the utterances of one or more statistics, checked for a UBM of this size."""
+    parts = X if isinstance(X, list | tuple) else [X]
     if not all(isinstance(part, BaumWelchStatistics) for part in parts):
         raise ValueError("X must hold either statistics or frames, not both.")
     parts = [part.checked(K, D) for part in parts]

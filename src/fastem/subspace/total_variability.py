@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._core.blas import serial_blas
-from ..data import Data
+from ..data import Data, Dataset
 from ..data.checks import Seed, check_array, check_choice, check_integer
 from ..data.memory import require_memory
 from ..em.loop import Callback
@@ -23,11 +23,11 @@ from ..start.plan import Plan
 from ..storage.files import FilePath
 from ..summary import Listing
 from .base import SubspaceEstimator
-from .baum_welch import BLOCK, require_ubm
+from .baum_welch import BLOCK, gaussians, require_ubm
 from .parameters import Subspace
-from .streamed import read_utterances
+from .utterances import Utterances, read_utterances
 from .variability_model import VariabilityModel
-from .variability_plan import first_subspace
+from .variability_start import first_subspace
 
 LEAST_NOISE = 1e-3  # of the UBM's variances, when covariances are updated
 
@@ -106,9 +106,9 @@ progress, verbose
     def from_parameters(
         cls,
         ubm: GaussianMixture,
-        loadings: Any,
-        means: Any = None,
-        covariances: Any = None,
+        loadings: ArrayLike,
+        means: ArrayLike | None = None,
+        covariances: ArrayLike | None = None,
         **settings: Any,
     ) -> Self:
         """Return an extractor that is ready for use, and whose `fit` starts from these parameters.
@@ -116,7 +116,7 @@ progress, verbose
         They have the shapes of `loadings_`, `means_` and `covariances_`. The last two default to
         the UBM's.
         """
-        components = require_ubm(ubm)._model().emission
+        components = gaussians(require_ubm(ubm))
         loadings = check_array("loadings", loadings, (*components.means.shape, None))
         model = cls(ubm, loadings.shape[2], **{"warm_start": True, **settings})
         return model._given(
@@ -135,14 +135,14 @@ progress, verbose
         ubm = require_ubm(self.ubm)
         return copy.deepcopy(ubm._with_model(ubm._model()))
 
-    def _read_data(self, X: Data, lengths: ArrayLike | None, **channels: Any) -> Any:
+    def _read_data(self, X: Data, lengths: ArrayLike | None, **channels: Any) -> Dataset:
         raise ValueError("select cannot compare i-vector extractors; use their score instead.")
 
-    def _utterances(self, X: Data, lengths: Any, posteriors: Any) -> Any:
+    def _utterances(self, X: Data, lengths: ArrayLike | None, posteriors: Data) -> Utterances:
         return read_utterances(self._model().ubm, X, lengths, posteriors)
 
-    def _noise(self, ubm: GaussianMixture, means: Any, covariances: Any) -> Gaussian:
-        components = ubm._model().emission
+    def _noise(self, ubm: GaussianMixture, means: ArrayLike, covariances: ArrayLike) -> Gaussian:
+        components = gaussians(ubm)
         K, D = components.means.shape
         form = "diag" if np.ndim(covariances) < 3 else "full"
         names = {"means": "means_", "covariances": "covariances_"}
@@ -161,17 +161,15 @@ progress, verbose
 
     def _tables(self, names: Sequence[str]) -> list[Listing]:
         model = self._model()
-        loadings, noise = (
-            model.subspace.loadings,
-            matrices.diagonal(model.subspace.noise.covariances),
-        )
+        loadings = model.subspace.loadings
+        noise = matrices.diagonal(model.subspace.noise.covariances)
         weights = model.ubm.weights_[:, None] / noise / noise.shape[1]
         ratios = np.einsum("kdr,kdr,kd->r", loadings, loadings, weights)
         return [Listing.of_vectors("factor", {"variance / noise variance": ratios})]
 
-    def _plan(self, data: Any, is_online: bool = False) -> Plan:
+    def _plan(self, data: Utterances, is_online: bool = False) -> Plan:
         data.is_reread = True
-        components = data.ubm._model().emission
+        components = gaussians(data.ubm)
         (K, D), R = components.means.shape, self.n_components
         if R > K * D and not self._is_warm:
             raise ValueError(f"n_components is {R}, but the UBM's means have only {K * D} values.")
@@ -201,7 +199,7 @@ progress, verbose
         X: Data,
         lengths: ArrayLike | None = None,
         *,
-        posteriors: Any = None,
+        posteriors: Data = None,
         callback: Callback | None = None,
         checkpoint: FilePath | None = None,
     ) -> Self:
@@ -221,18 +219,17 @@ progress, verbose
         """
         self._check_settings()
         ubm = self._model().ubm if self._is_warm else self._own_ubm()
-        utterances: Any = read_utterances(ubm, X, lengths, posteriors)
-        return fit(self, utterances, callback, checkpoint)
+        return fit(self, read_utterances(ubm, X, lengths, posteriors), callback, checkpoint)
 
     def fit_transform(
-        self, X: Data, lengths: ArrayLike | None = None, *, posteriors: Any = None, **options: Any
+        self, X: Data, lengths: ArrayLike | None = None, *, posteriors: Data = None, **options: Any
     ) -> np.ndarray:
         """Fit, and return the i-vectors, (n_utterances, R)."""
         self.fit(X, lengths, posteriors=posteriors, **options)
         return self.transform(X, lengths, posteriors=posteriors)
 
     def accumulate(
-        self, X: Data, lengths: ArrayLike | None = None, *, posteriors: Any = None
+        self, X: Data, lengths: ArrayLike | None = None, *, posteriors: Data = None
     ) -> Statistics:
         """Do the E-step, leaving the model as it is. `update` takes the result, or a sum."""
         return self._accumulate(self._utterances(X, lengths, posteriors))
@@ -242,7 +239,7 @@ progress, verbose
         X: Data,
         lengths: ArrayLike | None = None,
         *,
-        posteriors: Any = None,
+        posteriors: Data = None,
         return_cov: bool = False,
     ) -> Any:
         """Return the i-vectors: the posterior means of the utterances' factors.
@@ -257,6 +254,6 @@ progress, verbose
         ivectors, covariances = model.extract(data, return_cov)
         return (ivectors, covariances) if return_cov else ivectors
 
-    def score(self, X: Data, lengths: ArrayLike | None = None, *, posteriors: Any = None) -> float:
+    def score(self, X: Data, lengths: ArrayLike | None = None, *, posteriors: Data = None) -> float:
         """Return the average log-likelihood of the frames, given their alignment."""
         return self._average_log_likelihood(self._utterances(X, lengths, posteriors))
