@@ -22,7 +22,7 @@ distributed = pytest.importorskip("distributed")
 da, db = pytest.importorskip("dask.array"), pytest.importorskip("dask.bag")
 
 MAIN = ["GaussianMixture-full", "GaussianHMM-diag", "TotalVariability", "PLDA"]
-OTHERS = ["Mixture-Product", "HMM-Autoregressive", "FactorAnalysis-gaps"]
+OTHERS = ["Mixture-Product", "HMM-Autoregressive", "FactorAnalysis-missing"]
 
 
 @pytest.fixture(scope="module")

@@ -65,7 +65,7 @@ class Case:
 
 CASES = {
     "FactorAnalysis": Case(FactorAnalysis, {"n_components": 2}),
-    "FactorAnalysis-gaps": Case(FactorAnalysis, {"n_components": 2}, share_missing=0.1),
+    "FactorAnalysis-missing": Case(FactorAnalysis, {"n_components": 2}, share_missing=0.1),
     "FactorAnalysis-isotropic": Case(FactorAnalysis, {"n_components": 2, "noise": "isotropic"}),
     "TotalVariability": Case(TotalVariability, {}),
     "TotalVariability-full": Case(TotalVariability, {"update_covariances": True}, form="full"),

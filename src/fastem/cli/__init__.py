@@ -8,7 +8,7 @@ import sys
 import warnings
 from collections.abc import Sequence
 from types import FrameType
-from typing import Any, NoReturn
+from typing import NoReturn
 
 from threadpoolctl import threadpool_limits
 
@@ -64,7 +64,7 @@ def _run(argv: Sequence[str]) -> None:
     sys.stdout.flush()
 
 
-def _limited(n_threads: int | None) -> Any:
+def _limited(n_threads: int | None) -> contextlib.AbstractContextManager:
     """Limit the whole process, so that no saved model keeps this machine's number of threads."""
     if n_threads is None:
         return contextlib.nullcontext()

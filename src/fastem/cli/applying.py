@@ -2,7 +2,6 @@
 
 import argparse
 from collections.abc import Callable, Iterator
-from typing import Any
 
 import numpy as np
 
@@ -12,7 +11,7 @@ from ..mixture.base import BaseMixture
 from ..subspace import PLDA, FactorAnalysis, TotalVariability
 from .inputs import Part
 from .messages import UsageError, each
-from .models import column_names, inputs_for, load_model
+from .models import Family, column_names, inputs_for, load_model
 from .outputs import Columns, Results, write_results
 from .training import gather
 
@@ -41,7 +40,9 @@ def score(options: argparse.Namespace) -> None:
     write_results(options.output, results)
 
 
-def _total(model: Any, options: argparse.Namespace, of_sequences: Any) -> tuple[int, float]:
+def _total(
+    model: Family, options: argparse.Namespace, of_sequences: Callable[[Part], Columns]
+) -> tuple[int, float]:
     if isinstance(model, PLDA):  # a speaker's vectors may be in several files
         inputs = inputs_for(model, options.data, options)
         n_rows = sum(len(part.values) for part in inputs)
@@ -50,15 +51,14 @@ def _total(model: Any, options: argparse.Namespace, of_sequences: Any) -> tuple[
     return sum(p["rows"].sum() for p in parts), sum(p["log_likelihood"].sum() for p in parts)
 
 
-def _sequence_scores(model: Any, part: Part) -> np.ndarray:
+def _sequence_scores(model: Family, part: Part) -> np.ndarray:
     if isinstance(model, BaseHMM):
         return model.score_sequences(part.values, part.lengths)
     if isinstance(model, PLDA):
         return np.array([model.log_marginal(rows) for _, rows in part.sequences()])
     if isinstance(model, TotalVariability):
         return np.array([len(rows) * model.score([rows]) for _, rows in part.sequences()])
-    starts = np.cumsum(part.lengths) - part.lengths
-    return np.add.reduceat(model.score_samples(part.values), starts, dtype=np.float64)
+    return np.add.reduceat(model.score_samples(part.values), part.starts, dtype=np.float64)
 
 
 def predict(options: argparse.Namespace) -> None:
@@ -83,7 +83,7 @@ def predict(options: argparse.Namespace) -> None:
 
 
 def _results(
-    model: Any, options: argparse.Namespace, compute: Callable[[Part], Columns], is_by_row: bool
+    model: Family, options: argparse.Namespace, compute: Callable[[Part], Columns], is_by_row: bool
 ) -> Iterator[Results]:
     """Yield what `compute` gives for each part, in the order of the file, with keys and text."""
     inputs = inputs_for(model, options.data, options)
@@ -97,8 +97,7 @@ def _results(
                 keys = np.repeat(keys, part.lengths)[rows]
                 numbers = {name: column[rows] for name, column in numbers.items()}
             else:
-                firsts = np.cumsum(part.lengths) - part.lengths
-                firsts = firsts if part.order is None else part.order[firsts]
+                firsts = part.starts if part.order is None else part.order[part.starts]
                 kept = {name: column[firsts] for name, column in kept.items()}
             has_key = part.is_keyed or len(inputs.paths) > 1 or not is_by_row
             name = inputs.sequence_name or "key"
@@ -128,7 +127,7 @@ def info(options: argparse.Namespace) -> None:
     print(stored.summary(None if options.all else 20) if hasattr(stored, "summary") else stored)
 
 
-def _label_name(model: Any) -> str:
+def _label_name(model: Family) -> str:
     return "state" if isinstance(model, BaseHMM) else "component"
 
 

@@ -7,7 +7,6 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -47,9 +46,14 @@ class Part:
     order: np.ndarray | None = None
     kept: dict[str, np.ndarray] = field(default_factory=dict)
 
+    @property
+    def starts(self) -> np.ndarray:
+        """The first row of each sequence."""
+        return np.cumsum(self.lengths) - self.lengths
+
     def sequences(self) -> Iterator[tuple[str, np.ndarray]]:
         """Yield each key with its rows."""
-        return zip(self.keys, np.split(self.values, np.cumsum(self.lengths)[:-1]), strict=True)
+        return zip(self.keys, np.split(self.values, self.starts[1:]), strict=True)
 
 
 class Inputs:
@@ -190,7 +194,7 @@ def has_audio(path: str, options: argparse.Namespace) -> bool:
     return (options.format or data_format(path)) == "audio"
 
 
-def recordings(path: str) -> Iterable[tuple[str, Any]]:
+def recordings(path: str) -> Iterable[tuple[str, str | Path]]:
     """Return the key and the path of a recording, or of each in a wav.scp or below a folder."""
     if os.path.isdir(path):
         if not (files := audio_below(path)):

@@ -4,7 +4,6 @@ import argparse
 import re
 import sys
 from collections.abc import Collection, Iterable
-from typing import Any
 
 from ..em.progress import BAR_DELAY
 
@@ -19,7 +18,7 @@ def say(message: object) -> None:
     print(f"fastem: {line}", file=sys.stderr, flush=True)
 
 
-def show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+def show_warning(message: Warning | str, *_: object, **__: object) -> None:
     """Stand in for `warnings.showwarning`."""
     say(f"warning: {message}")
 

@@ -4,14 +4,15 @@ import argparse
 import ast
 import os
 import re
-from typing import Any, NoReturn
+from collections.abc import Callable
+from typing import Any, NoReturn, TypeAlias
 
 from .. import __version__, emissions
 from ..parameters.covariances import FORMS
 from .messages import UsageError
 from .paths import SUFFIXES, Input, ModelOutput, Output
 
-EMISSIONS: dict[str, Any] = {
+EMISSIONS: dict[str, Callable[..., emissions.Emission]] = {
     "gaussian": emissions.Gaussian,
     "student": emissions.StudentT,
     "poisson": emissions.Poisson,
@@ -21,6 +22,9 @@ EMISSIONS: dict[str, Any] = {
 }
 METHODS = ("gmm-ubm", "ivector", "plda")
 MOST_CANDIDATES = 1000
+
+Commands: TypeAlias = "argparse._SubParsersAction[Parser]"
+Options: TypeAlias = "Parser | argparse._ArgumentGroup"
 
 
 class Parser(argparse.ArgumentParser):
@@ -56,7 +60,7 @@ def build_parser() -> Parser:
     return parser
 
 
-def _command(commands: Any, name: str, run: str | None, purpose: str) -> Parser:
+def _command(commands: Commands, name: str, run: str | None, purpose: str) -> Parser:
     parser = commands.add_parser(name, help=purpose, description=purpose[0].upper() + purpose[1:])
     if run:
         parser.set_defaults(run=run)
@@ -65,7 +69,7 @@ def _command(commands: Any, name: str, run: str | None, purpose: str) -> Parser:
     return parser
 
 
-def _add_fits(kinds: Any) -> None:
+def _add_fits(kinds: Commands) -> None:
     gmm = _fit(kinds, "gmm", "a mixture, of Gaussians by default", "components")
     hmm = _fit(kinds, "hmm", "a hidden Markov model", "states")
     for parser, form in ((gmm, "full"), (hmm, "diag")):
@@ -114,7 +118,7 @@ def _add_fits(kinds: Any) -> None:
     _add_settings(verifier)
 
 
-def _fit(kinds: Any, name: str, purpose: str, counted: str | None) -> Parser:
+def _fit(kinds: Commands, name: str, purpose: str, counted: str | None) -> Parser:
     parser = _command(kinds, name, "training.fit", f"fit {purpose}")
     _add_data(parser)
     _add_model_output(parser)
@@ -134,7 +138,7 @@ def _fit(kinds: Any, name: str, purpose: str, counted: str | None) -> Parser:
     return parser
 
 
-def _add_uses(commands: Any) -> None:
+def _add_uses(commands: Commands) -> None:
     score = _command(commands, "score", "applying.score", "give the log-likelihood of data")
     predict = _command(
         commands, "predict", "applying.predict", "give components, states, factors or i-vectors"
@@ -160,7 +164,7 @@ def _add_uses(commands: Any) -> None:
     info.add_argument("--all", action="store_true", help="do not shorten large tables")
 
 
-def _add_steps(commands: Any) -> None:
+def _add_steps(commands: Commands) -> None:
     accumulate = _command(
         commands, "accumulate", "training.accumulate", "do the E-step on a part of the data"
     )
@@ -176,7 +180,7 @@ def _add_steps(commands: Any) -> None:
     _add_model_output(update)
 
 
-def _add_verification(commands: Any) -> None:
+def _add_verification(commands: Commands) -> None:
     verify = _command(commands, "verify", "verifying.verify", "score speaker verification trials")
     calibrate = _command(
         commands, "calibrate", "verifying.calibrate", "make a verifier give log-likelihood ratios"
@@ -201,7 +205,7 @@ def _add_verification(commands: Any) -> None:
     _add_model_output(calibrate)
 
 
-def _add_segmentation(commands: Any) -> None:
+def _add_segmentation(commands: Commands) -> None:
     detect = _command(commands, "detect-speech", "segmenting.detect_speech", "find speech in audio")
     detect.add_argument("audio", type=Input, nargs="+", help="files, folders or a wav.scp")
     _add_settings(detect)
@@ -219,28 +223,28 @@ def _add_segmentation(commands: Any) -> None:
     _add_output(diarize, "RTTM (default: stdout), or a table by its suffix")
 
 
-def _add_model(parser: Any) -> None:
+def _add_model(parser: Options) -> None:
     parser.add_argument("model", type=Input, help="fastem's file, or Kaldi's")
     parser.add_argument(
         "--ubm", type=Input, metavar="FILE", help="if the model is Kaldi's final.ie"
     )
 
 
-def _add_output(parser: Any, kinds: str) -> None:
+def _add_output(parser: Options, kinds: str) -> None:
     parser.add_argument("-o", "--output", type=Output, default="-", metavar="FILE", help=kinds)
 
 
-def _add_model_output(parser: Any) -> None:
+def _add_model_output(parser: Options) -> None:
     parser.add_argument(
         "-o", "--output", type=ModelOutput, required=True, metavar="FILE", help="an .npz file"
     )
 
 
-def _add_seed(parser: Any) -> None:
+def _add_seed(parser: Options) -> None:
     parser.add_argument("--seed", type=int, default=0, metavar="N", help="default: 0")
 
 
-def _add_settings(parser: Any) -> None:
+def _add_settings(parser: Options) -> None:
     parser.add_argument(
         "--set",
         type=_setting,
@@ -331,7 +335,7 @@ def _job(text: str) -> slice:
     return slice(int(index) - 1, None, int(total))
 
 
-def _setting(text: str) -> tuple[str, Any]:
+def _setting(text: str) -> tuple[str, object]:
     name, equals, value = text.partition("=")
     if not equals:
         raise argparse.ArgumentTypeError(f"expected NAME=VALUE, not {text!r}")

@@ -6,7 +6,6 @@ import re
 import struct
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 from ..io.kaldi_archives import PLACE, SPECIFIER
 from .messages import UsageError
@@ -107,7 +106,7 @@ def audio_below(folder: str) -> list[Path]:
 
 def check_outputs(options: argparse.Namespace, lists: list[str]) -> None:
     """Refuse, before any work, an output that cannot be written or would destroy something."""
-    values: list[Any] = [
+    values = [
         item
         for value in vars(options).values()
         for item in (value if isinstance(value, list) else [value])
@@ -151,6 +150,6 @@ def _refuse_inputs(output: str, inputs: list[str]) -> None:
         name = without_specifier(path)
         listed = set(map(str, audio_below(path)) if os.path.isdir(path) else listed_files(path))
         beside = (os.path.join(os.path.dirname(name), other) for other in listed)
-        candidates: list[Any] = [0 if name == "-" else name, *listed, *beside]
+        candidates: list[int | str] = [0 if name == "-" else name, *listed, *beside]
         if any(os.path.exists(c) and os.path.samestat(os.stat(c), target) for c in candidates):
             raise UsageError(f"The output {output!r} is also an input; choose another name.")

@@ -4,7 +4,6 @@ import argparse
 import sys
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -47,7 +46,9 @@ def diarize(options: argparse.Namespace) -> None:
     _write(options.output, dict(find(model, options, settings)), has_speakers=True)
 
 
-def _from_audio(model: Any, options: Any, settings: dict) -> Iterator[tuple[str, list[io.Turn]]]:
+def _from_audio(
+    model: speech.Verifier | TotalVariability, options: argparse.Namespace, settings: dict
+) -> Iterator[tuple[str, list[io.Turn]]]:
     if others := [path for path in options.data if not has_audio(path, options)]:
         raise ValueError(f"This model diarizes audio, not {others[0]!r}; embeddings need a PLDA.")
     files = distinct(entry for path in options.data for entry in recordings(path))
@@ -71,7 +72,7 @@ def _from_audio(model: Any, options: Any, settings: dict) -> Iterator[tuple[str,
 
 
 def _from_embeddings(
-    model: Any, options: Any, settings: dict
+    model: speech.Verifier | PLDA, options: argparse.Namespace, settings: dict
 ) -> Iterator[tuple[str, list[io.Turn]]]:
     vectors = read_utterances(options.data, options, model)
     if not options.segments:
@@ -82,11 +83,13 @@ def _from_embeddings(
         if key not in segments or (end := segments[key].end) is None:
             raise ValueError(f"{options.segments!r} gives no start and end for {key!r}.")
         grouped.setdefault(segments[key].recording, []).append((segments[key].start, end, key))
+    plda = model if isinstance(model, PLDA) else model.plda_
+    assert plda is not None
     for recording in each(grouped, options):
         windows = sorted(grouped[recording])
         with concerning(repr(recording)):
             ordered = np.array([vectors[key] for *_, key in windows])
-            found = speech.diarize(ordered, getattr(model, "plda_", model), **settings)
+            found = speech.diarize(ordered, plda, **settings)
             turns = found.turns([window[:2] for window in windows])
         yield recording, turns
 

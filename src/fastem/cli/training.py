@@ -20,12 +20,14 @@ from .. import (
     TotalVariability,
     select,
 )
+from ..data import Data
 from ..data.memory import available_memory
 from ..exceptions import concerning
+from ..hmm.base import BaseHMM
 from ..io.tables import Table
 from .inputs import Inputs, Part
 from .messages import UsageError, each, say
-from .models import Arguments, inputs_for, load_model, remember_reading
+from .models import Family, inputs_for, load_model, remember_reading, speaker_lookup
 from .parser import EMISSIONS
 
 HELD_SHARE = 0.25  # of the free memory; larger data are read again in each iteration
@@ -61,7 +63,7 @@ def fit(options: argparse.Namespace) -> None:
         )
 
 
-def _blank_model(options: argparse.Namespace) -> Any:
+def _blank_model(options: argparse.Namespace) -> Family:
     if options.kind == "fa":
         return FactorAnalysis()
     if options.kind == "plda":
@@ -80,7 +82,7 @@ def _blank_model(options: argparse.Namespace) -> Any:
     return (Mixture if options.kind == "gmm" else HMM)(EMISSIONS[options.emission](**form))
 
 
-def _configured(model: Any, options: argparse.Namespace) -> Any:
+def _configured(model: Family, options: argparse.Namespace) -> Family:
     known = model.get_params()
     settings = {name: getattr(options, name, None) for name in SETTINGS} | {
         "n_components": options.k and options.k[0],
@@ -94,11 +96,20 @@ def _configured(model: Any, options: argparse.Namespace) -> Any:
     return model.set_params(**given | dict(options.set))
 
 
-def gather(model: Any, inputs: Inputs) -> list[Any]:
+def gather(model: Family, inputs: Inputs) -> list[Data]:
     """Return X and what follows it: in memory if that is easy, and otherwise as a source."""
     if inputs.options.utt2spk and not isinstance(model, PLDA):
         raise UsageError("--utt2spk is for PLDA and verifiers.")
-    arguments = Arguments(model, inputs.options)
+    speakers_of = speaker_lookup(inputs.options.utt2spk)
+
+    def channels(part: Part) -> dict[str, np.ndarray]:
+        if isinstance(model, PLDA):
+            return {"labels": np.repeat(speakers_of(part.keys), part.lengths)}
+        return {"lengths": part.lengths} if isinstance(model, BaseHMM | TotalVariability) else {}
+
+    def batches(path: str) -> Iterator[Batch]:
+        return (Batch(_named(part.values, inputs), **channels(part)) for part in inputs.read(path))
+
     parts: list[Part] = []
     room = HELD_SHARE * available_memory()
     for path in each(inputs.paths, inputs.options):
@@ -108,15 +119,18 @@ def gather(model: Any, inputs: Inputs) -> list[Any]:
                     f"{path!r} has {width} columns, but {inputs.paths[0]!r} has "
                     f"{parts[0].values.shape[1]}."
                 )
-            if arguments.has_speakers and not _has_speakers(part, inputs):
+            if isinstance(model, PLDA) and not _has_speakers(part, inputs):
                 raise UsageError("PLDA needs speakers: give --speaker COLUMN or --utt2spk FILE.")
             parts.append(part)
             room -= part.values.nbytes
             if room < 0 and len(parts) > 1:
-                return [_source(inputs, arguments)]
+                if not inputs.options.quiet:
+                    say("the data are too large to hold, so each iteration reads the files")
+                return [Source(inputs.paths, batches)]
     values = [part.values for part in parts]
     X = values[0] if len(parts) == 1 else np.concatenate(values)
-    return [_named(X, inputs), *map(np.concatenate, zip(*map(arguments, parts), strict=True))]
+    found = list(map(channels, parts))
+    return [_named(X, inputs), *(np.concatenate([own[name] for own in found]) for name in found[0])]
 
 
 def _has_speakers(part: Part, inputs: Inputs) -> bool:
@@ -124,20 +138,8 @@ def _has_speakers(part: Part, inputs: Inputs) -> bool:
     return bool(is_told) or (part.lengths.max() > 1 and (part.is_keyed or len(inputs.paths) > 1))
 
 
-def _named(values: np.ndarray, inputs: Inputs) -> Any:
+def _named(values: np.ndarray, inputs: Inputs) -> Data:
     return Table(values, inputs.names) if len(inputs.names) == values.shape[1] else values
-
-
-def _source(inputs: Inputs, arguments: Arguments) -> Source:
-    def batches(path: str) -> Iterator[Batch]:
-        for part in inputs.read(path):
-            name = "labels" if arguments.has_speakers else "lengths"
-            known = dict(zip([name], arguments(part), strict=False))
-            yield Batch(_named(part.values, inputs), **known)
-
-    if not inputs.options.quiet:
-        say("the data are too large to hold, so each iteration reads the files")
-    return Source(inputs.paths, batches)
 
 
 def accumulate(options: argparse.Namespace) -> None:

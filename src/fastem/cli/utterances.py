@@ -2,25 +2,28 @@
 
 import argparse
 from collections.abc import Iterable, Iterator
-from typing import Any
 
+from ..data import Data
+from ..estimator.base import Estimator
 from ..subspace import PLDA
 from .inputs import Inputs, has_audio, recordings
 from .models import column_names
 
 
-def takes_vectors(model: Any) -> bool:
+def takes_vectors(model: Estimator) -> bool:
     """Return whether a model's utterances are embeddings."""
     return isinstance(model, PLDA) or getattr(model, "method", None) == "plda"
 
 
-def read_utterances(paths: list[str], options: argparse.Namespace, model: Any) -> dict[str, Any]:
+def read_utterances(
+    paths: list[str], options: argparse.Namespace, model: Estimator
+) -> dict[str, Data]:
     """Return each key's audio file, frames, embedding or stack of embeddings."""
     inputs = Inputs(paths, options, column_names(model), takes_vectors(model))
     return distinct(entry for path in paths for entry in _entries(inputs, path))
 
 
-def _entries(inputs: Inputs, path: str) -> Iterator[tuple[str, Any]]:
+def _entries(inputs: Inputs, path: str) -> Iterator[tuple[str, Data]]:
     if has_audio(path, inputs.options):
         if inputs.as_vectors:
             raise ValueError(
@@ -39,9 +42,9 @@ def _entries(inputs: Inputs, path: str) -> Iterator[tuple[str, Any]]:
                 yield key, rows
 
 
-def distinct(entries: Iterable[tuple[str, Any]]) -> dict[str, Any]:
+def distinct(entries: Iterable[tuple[str, Data]]) -> dict[str, Data]:
     """Return a dict, in which no entry has hidden another."""
-    found: dict[str, Any] = {}
+    found: dict[str, Data] = {}
     for key, value in entries:
         if key in found:
             raise ValueError(

@@ -2,15 +2,16 @@
 
 import argparse
 import sys
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
 
 from .. import io
+from ..data import Data
 from ..speech import Calibration, Verifier, equal_error_rate, min_dcf, score_trials
 from ..subspace import PLDA
 from .messages import UsageError, say
-from .models import Arguments, load_model
+from .models import load_model, speaker_lookup
 from .outputs import Results, write_results
 from .paths import file_format
 from .utterances import read_utterances, takes_vectors
@@ -29,19 +30,18 @@ def fit(options: argparse.Namespace) -> None:
     if model.method != "gmm-ubm" and not (options.utt2spk or options.sequence):
         raise UsageError(f"--method {model.method} needs --utt2spk FILE or --speaker COLUMN.")
     utterances = read_utterances(options.data, options, model)
-    speakers = Arguments(model, options).speakers(list(utterances))
+    speakers = speaker_lookup(options.utt2spk)(list(utterances))
     cohort = _singly(model, read_utterances(options.cohort, options, model))
     if model.method == "plda":
-        speakers = np.repeat(
-            speakers, [len(np.atleast_2d(x)) for x in utterances.values()]
-        ).tolist()
+        sizes = [len(np.atleast_2d(stack)) for stack in utterances.values()]
+        speakers = np.repeat(speakers, sizes).tolist()
     model.fit(_singly(model, utterances), None if model.method == "gmm-ubm" else speakers)
     model.set_cohort(cohort or None).set_params(progress=None).save(options.output)
     if not options.quiet:
         say(f"saved {options.output}: a verifier ({model.method}) from {len(speakers)} utterances")
 
 
-def _singly(model: Verifier, utterances: dict[str, Any]) -> list[Any]:
+def _singly(model: Verifier, utterances: dict[str, Data]) -> list[Data]:
     """Return the utterances, with any stacks of embeddings taken apart."""
     if model.method != "plda":
         return list(utterances.values())
@@ -80,7 +80,9 @@ def calibrate(options: argparse.Namespace) -> None:
     model.save(options.output)
 
 
-def _read_sides(model: Any, options: argparse.Namespace) -> tuple[dict, dict, io.Trials]:
+def _read_sides(
+    model: PLDA | Verifier, options: argparse.Namespace
+) -> tuple[dict, dict, io.Trials]:
     """Return the enrolments, the tests, and the trials: by default, every pair."""
     trials = options.trials and io.read_trials(options.trials)
     enrol = read_utterances(options.enrol, options, model)
@@ -93,7 +95,9 @@ def _read_sides(model: Any, options: argparse.Namespace) -> tuple[dict, dict, io
     return enrol, test, trials
 
 
-def _by_speaker(utterances: dict[str, Any], model: Any, options: Any) -> dict[str, Any]:
+def _by_speaker(
+    utterances: dict[str, Data], model: PLDA | Verifier, options: argparse.Namespace
+) -> dict[str, Data]:
     groups: dict[str, list[str]] = {}
     if options.spk2utt:
         groups = io.read_spk2utt(options.spk2utt)
@@ -102,5 +106,5 @@ def _by_speaker(utterances: dict[str, Any], model: Any, options: Any) -> dict[st
             groups.setdefault(speaker, []).append(key)
     if lost := [key for keys in groups.values() for key in keys if key not in utterances]:
         raise ValueError(f"{lost[0]!r} is listed for a speaker, but is not in the --enrol files.")
-    join: Any = np.vstack if takes_vectors(model) else list
+    join: Callable[[list[Data]], Data] = np.vstack if takes_vectors(model) else list
     return {speaker: join([utterances[key] for key in keys]) for speaker, keys in groups.items()}

@@ -1,9 +1,10 @@
 """Making scores comparable between speakers, and turning them into likelihood ratios."""
 
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import scipy
+from numpy.typing import ArrayLike
 
 from ..data.checks import check_array, check_integer
 from ..storage.files import Storable
@@ -12,7 +13,11 @@ from .metrics import check_prior, split_scores
 
 
 def s_norm(
-    scores: Any, enrol_cohort: Any, cohort_test: Any, trials: Any = None, n_top: int = 200
+    scores: ArrayLike,
+    enrol_cohort: ArrayLike,
+    cohort_test: ArrayLike,
+    trials: ArrayLike | None = None,
+    n_top: int = 200,
 ) -> np.ndarray:
     """Standardise each score by its two sides' best scores against a cohort (adaptive s-norm).
 
@@ -29,12 +34,10 @@ def s_norm(
         How many of each side's highest cohort scores count. All of them give plain s-norm.
     """
     check_integer("n_top", n_top, 2)
-    enrol = _top_moments(
-        "enrol_cohort", check_array("enrol_cohort", enrol_cohort, (None,) * 2), n_top
-    )
-    test = _top_moments(
-        "cohort_test", check_array("cohort_test", cohort_test, (None,) * 2).T, n_top
-    )
+    enrol_cohort = check_array("enrol_cohort", enrol_cohort, (None, None))
+    enrol = _top_moments("enrol_cohort", enrol_cohort, n_top)
+    cohort_test = check_array("cohort_test", cohort_test, (None, None))
+    test = _top_moments("cohort_test", cohort_test.T, n_top)
     shape: tuple[int, ...] = enrol.shape[1], test.shape[1]
     if trials is None:
         enrol, test = enrol[:, :, None], test[:, None, :]
@@ -63,7 +66,7 @@ class Calibration(Storable):
         self.slope, self.offset = float(slope), float(offset)
 
     @classmethod
-    def from_scores(cls, scores: Any, is_target: Any, p_target: float = 0.5) -> Self:
+    def from_scores(cls, scores: ArrayLike, is_target: ArrayLike, p_target: float = 0.5) -> Self:
         """Fit by logistic regression, with the classes weighted as `p_target` says.
 
         The trials should be of speakers that the scoring model was not trained on. By
@@ -90,7 +93,7 @@ class Calibration(Storable):
         slope, offset = scipy.optimize.minimize(loss, [0, 0], jac=True, tol=1e-9).x
         return cls(slope / scale, offset - slope * centre / scale)
 
-    def __call__(self, scores: Any) -> np.ndarray:
+    def __call__(self, scores: ArrayLike) -> np.ndarray:
         """Return the log-likelihood ratios, in the shape of `scores`."""
         return self.slope * check_array("scores", scores) + self.offset
 

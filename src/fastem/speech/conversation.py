@@ -4,8 +4,9 @@ import copy
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from ..data import read_frames
+from ..data import Data, read_frames
 from ..data.checks import check_array, require_all
 from ..estimator.threads import on_threads_of, with_blas_alike
 from ..io import Turn, mfcc
@@ -24,13 +25,13 @@ FAINTEST = 3e-4  # of the speech's amplitude; anything fainter is taken for digi
 @on_threads_of("model", place=2)
 @with_blas_alike
 def diarize_audio(
-    samples: Any,
+    samples: ArrayLike,
     sample_rate: int,
     model: Verifier | TotalVariability,
     plda: PLDA | None = None,
     *,
-    features: Any = None,
-    segments: Any = None,
+    features: Data = None,
+    segments: ArrayLike | None = None,
     **settings: Any,
 ) -> list[Turn]:
     """Detect speech, take i-vectors of 1.5 s of it every 0.25 s, and `diarize` those.
@@ -97,7 +98,7 @@ def diarize_audio(
     return diarize(vectors, diagonal, **settings).turns(windows / FRAMES_PER_SECOND)
 
 
-def _checked(features: Any, n_frames: int) -> np.ndarray:
+def _checked(features: Data, n_frames: int) -> np.ndarray:
     frames = read_frames(features)
     frames.require_complete("Diarization")
     if abs(len(frames) - n_frames) > 5:  # toolkits differ in what they do at the ends
@@ -107,7 +108,7 @@ def _checked(features: Any, n_frames: int) -> np.ndarray:
     return frames.X
 
 
-def _windows(segments: Any, n_frames: int) -> np.ndarray:
+def _windows(segments: ArrayLike, n_frames: int) -> np.ndarray:
     """Return the first frame of each window, and the frame after its last, (n, 2)."""
     is_speech = np.zeros(n_frames, bool)
     if np.size(segments):

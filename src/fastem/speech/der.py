@@ -1,6 +1,6 @@
 """The diarization error rate."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +9,7 @@ import scipy
 
 from ..data.checks import check_array, check_number, require_all
 
-Turns = Iterable[tuple[float, float, Any]]
+Turns = Iterable[tuple[float, float, Hashable]]
 
 
 @dataclass(frozen=True)
@@ -107,7 +107,7 @@ def _errors(reference: Turns, hypothesis: Turns, collar: float, skip_overlap: bo
 
 def _read(name: str, turns: Turns) -> tuple[np.ndarray, np.ndarray]:
     """Return the starts and ends, (n, 2), and speakers from 0, (n,), of the turns that last."""
-    numbers: dict[Any, int] = {}
+    numbers: dict[Hashable, int] = {}
     try:
         rows = [(start, end, numbers.setdefault(who, len(numbers))) for start, end, who in turns]
     except (TypeError, ValueError):
@@ -118,7 +118,9 @@ def _read(name: str, turns: Turns) -> tuple[np.ndarray, np.ndarray]:
     return table[durations > 0, :2], table[durations > 0, 2].astype(int)
 
 
-def _activity(spans: np.ndarray, speakers: np.ndarray, cuts: np.ndarray) -> Any:
+def _activity(
+    spans: np.ndarray, speakers: np.ndarray, cuts: np.ndarray
+) -> "scipy.sparse.csr_array":
     """Return a sparse matrix, (n_speakers, n_cuts - 1), with 1 where one speaks between cuts."""
     firsts, stops = np.searchsorted(cuts, spans).T
     sizes = stops - firsts

@@ -1,10 +1,11 @@
 """Speech detection by semi-supervised EM on the recording itself."""
 
 import itertools
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import scipy
+from numpy.typing import ArrayLike
 
 from .._core.blas import serial_blas
 from ..data.checks import check_number
@@ -49,7 +50,7 @@ class Detection(NamedTuple):
 
 @serial_blas
 def detect_speech(
-    samples: Any,
+    samples: ArrayLike,
     sample_rate: int,
     *,
     min_pause: float = 0.7,

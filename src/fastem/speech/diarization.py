@@ -2,11 +2,12 @@
 
 import copy
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from .._core.blas import serial_blas
+from ..data import Data
 from ..data.checks import check_array, check_integer, check_number, check_positive, require_all
 from ..em import Result, run
 from ..estimator.threads import on_threads_of
@@ -49,7 +50,7 @@ class Diarization:
         """How many speakers there are."""
         return self.posteriors.shape[1]
 
-    def turns(self, windows: Any) -> list[Turn]:
+    def turns(self, windows: ArrayLike) -> list[Turn]:
         """Return the turns, given each embedding's start and end in seconds, (n, 2).
 
         Windows that overlap meet halfway. The speakers are named "speaker0", "speaker1" and so on.
@@ -75,7 +76,7 @@ class Diarization:
 @serial_blas
 @on_threads_of("plda", place=1)
 def diarize(
-    embeddings: Any,
+    embeddings: Data,
     plda: PLDA,
     *,
     n_speakers: int | None = None,
@@ -84,7 +85,7 @@ def diarize(
     acoustic_scale: float = 0.3,
     speaker_penalty: float | None = None,
     loop_probability: float = 0.99,
-    labels_init: Any = None,
+    labels_init: ArrayLike | None = None,
 ) -> Diarization:
     """Find the speakers of one recording by a Bayesian HMM (VBx; Landini and others, 2022).
 
@@ -148,7 +149,9 @@ def diarize(
     return result
 
 
-def _default_search(data: Embeddings, scales: Scales, least: int, most: int) -> tuple[Any, Result]:
+def _default_search(
+    data: Embeddings, scales: Scales, least: int, most: int
+) -> tuple[np.ndarray, Result]:
     """`_search`, with VBx's penalty in proportion to the evidence that these data can give."""
     base = VBX_PENALTY * max(1, np.sum(data.psi / (1 + data.psi))) / VBX_TELLING
     if least == most:  # a low penalty would leave splinters, in the places of real speakers
@@ -177,7 +180,7 @@ def _bounds(exact: int | None, least: int | None, most: int | None) -> tuple[int
     return least, most
 
 
-def _read_start(labels: Any, n: int) -> np.ndarray:
+def _read_start(labels: ArrayLike, n: int) -> np.ndarray:
     """Return the smoothed posteriors, (n, S), for a user's labels."""
     if np.shape(labels) != (n,):
         raise ValueError(f"labels_init must have shape ({n},), but has shape {np.shape(labels)}.")
@@ -192,7 +195,7 @@ def _fit(model: SpeakerHMM, data: Embeddings) -> Result:
     return run(model, data, tol=TOLERANCE * len(data.linear))
 
 
-def _search(data: Embeddings, scales: Scales, least: int, most: int) -> tuple[Any, Result]:
+def _search(data: Embeddings, scales: Scales, least: int, most: int) -> tuple[np.ndarray, Result]:
     """Return a start with clusters to spare, (n, S), and the fit from it."""
     n_clusters = min(max(FIRST_CLUSTERS, 2 * least), MOST_SPEAKERS)
     while True:

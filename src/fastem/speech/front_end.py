@@ -2,12 +2,13 @@
 
 import os
 from collections.abc import Iterable
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 import scipy
+from numpy.typing import ArrayLike
 
-from ..data import read_frames
+from ..data import Data, read_frames
 from ..exceptions import concerning
 from ..io import mfcc, read_audio
 from ..io.audio import check_rate, resample, standardised
@@ -15,14 +16,15 @@ from ..io.features import FRAMES_PER_SECOND, SILENT, WIDEBAND
 from ..storage.files import Storable
 from .detection import detect_speech
 
-Audio = tuple[Any, int]
+Audio = tuple[ArrayLike, int]
+Utterance: TypeAlias = Data  # features, a path, samples, or samples with their rate
 MARGIN = 1.0  # seconds kept on each side of speech, which cover the words that detection misses
 WORD = range(10, 201)  # the frames in a word, which alone can be too little for the detector
 STEADY = 0.25  # the spread of log energy, about 1 dB; that of any spoken word is more
 FEATURE_WIDTHS = range(3, 2049)  # a matrix of another width holds channels, or runs along time
 
 
-def listed(name: str, items: Any) -> list[Any]:
+def listed(name: str, items: Utterance | Iterable[Utterance]) -> list[Utterance]:
     """Return one utterance, or several, as a list."""
     if isinstance(items, dict):
         raise ValueError(f"{name} must be a list, not a dict; pass its values.")
@@ -31,7 +33,7 @@ def listed(name: str, items: Any) -> list[Any]:
     return items
 
 
-def _is_single(item: Any) -> bool:
+def _is_single(item: Utterance) -> bool:
     if isinstance(item, str | bytes) or not isinstance(item, Iterable) or _as_audio(item):
         return True
     if isinstance(item, list | tuple):
@@ -40,13 +42,13 @@ def _is_single(item: Any) -> bool:
     return array.ndim in (1, 2) and array.dtype.kind in "iuf"
 
 
-def _is_number(value: Any) -> bool:
+def _is_number(value: object) -> bool:
     return isinstance(
         value[()] if isinstance(value, np.ndarray) else value, int | float | np.number
     )
 
 
-def _as_audio(item: Any) -> Audio | None:
+def _as_audio(item: Utterance) -> Audio | None:
     """Return a pair of samples and a rate in that order; SciPy reads them in the other."""
     if isinstance(item, list | tuple) and len(item) == 2 and sum(map(_is_number, item)) == 1:
         samples, rate = sorted(item, key=_is_number)
@@ -71,7 +73,7 @@ class FrontEnd(Storable):
 
     @classmethod
     def learn(
-        cls, utterances: list[Any], given_rate: int | None, n_coefficients: int
+        cls, utterances: list[Utterance], given_rate: int | None, n_coefficients: int
     ) -> tuple["FrontEnd", list[np.ndarray]]:
         """Return the front end for the lowest rate among the utterances, and their frames."""
         given_rate = None if given_rate is None else check_rate(given_rate)
@@ -87,7 +89,7 @@ class FrontEnd(Storable):
         return front_end, frames
 
     def frames(
-        self, name: str, utterances: list[Any], keep_pauses: bool = False
+        self, name: str, utterances: list[Utterance], keep_pauses: bool = False
     ) -> list[np.ndarray]:
         """Return each utterance's frames, (T, D). An error says which utterance it is of."""
         found = []
@@ -96,7 +98,7 @@ class FrontEnd(Storable):
                 found.append(self._frames(item, keep_pauses))
         return found
 
-    def _audio(self, item: Any) -> Audio | None:
+    def _audio(self, item: Utterance) -> Audio | None:
         if isinstance(item, str | os.PathLike):
             return read_audio(item)
         if audio := _as_audio(item):
@@ -114,7 +116,7 @@ class FrontEnd(Storable):
             )
         return item, self.given_rate
 
-    def _frames(self, item: Any, keep_pauses: bool = False) -> np.ndarray:
+    def _frames(self, item: Utterance, keep_pauses: bool = False) -> np.ndarray:
         if (audio := self._audio(item)) is None:
             frames = read_frames(item)
             frames.require_complete("A verifier")
@@ -155,5 +157,5 @@ def _require_speech(energies: np.ndarray, is_detected: bool) -> None:
         raise ValueError("no speech is found in the audio.")
 
 
-def _name(name: str, index: int, item: Any) -> str:
+def _name(name: str, index: int, item: Utterance) -> str:
     return repr(os.fspath(item)) if isinstance(item, str | os.PathLike) else f"{name}[{index}]"

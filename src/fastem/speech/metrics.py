@@ -1,8 +1,9 @@
 """How well scores tell target trials from the others."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..data.checks import check_array, check_number, check_positive, require_all
 
@@ -20,7 +21,7 @@ class DetCurve(NamedTuple):
         return float(np.interp(0, self.miss_rates - self.false_alarm_rates, self.miss_rates))
 
 
-def split_scores(scores: Any, is_target: Any) -> tuple[np.ndarray, np.ndarray]:
+def split_scores(scores: ArrayLike, is_target: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
     """Return the checked scores of the target trials and of the others."""
     if is_target is None:
         raise ValueError("is_target is None; the trials need labels, true for the same speaker.")
@@ -37,7 +38,7 @@ def split_scores(scores: Any, is_target: Any) -> tuple[np.ndarray, np.ndarray]:
     return targets, others
 
 
-def det_curve(scores: Any, is_target: Any) -> DetCurve:
+def det_curve(scores: ArrayLike, is_target: ArrayLike) -> DetCurve:
     """Return the false-alarm and miss rates at every distinct score, in ascending order.
 
     `scores` and `is_target` have one shape, here and in the other measures: a list of trials or a
@@ -50,14 +51,14 @@ def det_curve(scores: Any, is_target: Any) -> DetCurve:
     return DetCurve(false_alarms / len(others), misses / len(targets), thresholds)
 
 
-def equal_error_rate(scores: Any, is_target: Any) -> float:
+def equal_error_rate(scores: ArrayLike, is_target: ArrayLike) -> float:
     """Return the rate, from 0 to 1, at which the line through the DET points has equal errors."""
     return det_curve(scores, is_target).equal_error_rate
 
 
 def min_dcf(
-    scores: Any,
-    is_target: Any,
+    scores: ArrayLike,
+    is_target: ArrayLike,
     p_target: float = 0.01,
     cost_miss: float = 1.0,
     cost_false_alarm: float = 1.0,
@@ -77,13 +78,13 @@ def bayes_threshold(
     return float(np.log(false_alarm / miss))
 
 
-def cllr(llrs: Any, is_target: Any) -> float:
+def cllr(llrs: ArrayLike, is_target: ArrayLike) -> float:
     """Return the cost, in bits, of natural-log likelihood ratios. Always saying 0 costs 1."""
     targets, others = split_scores(llrs, is_target)
     return float((np.logaddexp(0, -targets).mean() + np.logaddexp(0, others).mean()) / np.log(4))
 
 
-def check_prior(p_target: Any) -> float:
+def check_prior(p_target: float) -> float:
     """Return a probability that is neither 0 nor 1."""
     if check_number("p_target", p_target, 0, 1) in (0, 1):
         raise ValueError(f"p_target must be above 0 and below 1, not {p_target!r}.")

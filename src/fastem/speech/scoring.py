@@ -1,20 +1,21 @@
 """Scoring a list of trials whose items have names."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 
+from ..data import Data
 from ..io import Trials
 from ..subspace import PLDA
+from .verification import Verifier
 
 
 def score_trials(
-    model: Any,
-    enrol: Mapping[str, Any],
-    test: Mapping[str, Any],
+    model: PLDA | Verifier,
+    enrol: Mapping[str, Data],
+    test: Mapping[str, Data],
     trials: Trials,
-    enrol_counts: Mapping[str, Any] | None = None,
+    enrol_counts: Mapping[str, Data] | None = None,
 ) -> np.ndarray:
     """Return the score of each trial, (n_trials,).
 
@@ -36,7 +37,7 @@ def score_trials(
     return model.llr(*sides, trials.pairs, enrol_counts=counts)
 
 
-def _pick(name: str, items: Mapping[str, Any], keys: list[str]) -> list[Any]:
+def _pick(name: str, items: Mapping[str, Data], keys: list[str]) -> list[Data]:
     if missing := [key for key in keys if key not in items]:
         raise ValueError(
             f"{name} lacks {len(missing)} of the trials' keys, such as {missing[0]!r}."

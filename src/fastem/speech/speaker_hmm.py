@@ -122,7 +122,10 @@ class SpeakerHMM(Model):
         """
         centres = self._centres
         within = (data.scatter - centres.T * self.counts @ centres) / self.counts.sum()
-        squares, spreads = _gaps(centres @ centres.T), _gaps(centres @ within @ centres.T)
+        squares, spreads = (
+            _squared_distances(centres @ centres.T),
+            _squared_distances(centres @ within @ centres.T),
+        )
         units = centres / np.sqrt(1 + self.psi)
         units /= np.linalg.norm(units, axis=1, keepdims=True) + 1e-30
         cosines = np.triu(units @ units.T, 1) * (squares**2 <= APART**2 * spreads)
@@ -130,7 +133,7 @@ class SpeakerHMM(Model):
 
     def with_one_fewer(self) -> Self:
         """Return the model after the merge that moves the embeddings least, as in Ward's method."""
-        squares = _gaps(self._centres @ self._centres.T)
+        squares = _squared_distances(self._centres @ self._centres.T)
         return self._merged(-squares / np.add.outer(1 / self.counts, 1 / self.counts))
 
     @property
@@ -149,6 +152,6 @@ class SpeakerHMM(Model):
         return replace(self, counts=counts, sums=sums, entries=entries)
 
 
-def _gaps(products: np.ndarray) -> np.ndarray:
+def _squared_distances(products: np.ndarray) -> np.ndarray:
     """Return the squared distances between vectors, (S, S), from their inner products."""
     return np.add.outer(products.diagonal(), products.diagonal()) - 2 * products

@@ -5,8 +5,10 @@ import hashlib
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..bayes import NormalGamma
+from ..data import Data
 from ..data.checks import Seed, check_array, check_choice, check_integer, check_positive
 from ..estimator.base import Estimator
 from ..estimator.threads import with_blas_alike
@@ -18,7 +20,7 @@ from ..subspace.plda import check_trials
 from ..subspace.speakers import read_speakers
 from .back_ends import AdaptedMixtures, Vectors
 from .calibration import Calibration, s_norm
-from .front_end import FrontEnd, listed
+from .front_end import FrontEnd, Utterance, listed
 
 COMPONENTS = {"gmm-ubm": 256, "ivector": 64}
 FRAMES_PER_COMPONENT = 200
@@ -102,7 +104,7 @@ class Verifier(Estimator):
     ) -> None:
         self._keep_settings(locals())
 
-    def __setattr__(self, name: str, value: Any) -> None:
+    def __setattr__(self, name: str, value: object) -> None:
         super().__setattr__(name, value)
         if name == "n_threads":  # or the parts would stay with the number that they were fitted on
             for key in ("ubm_", "extractor_", "plda_"):
@@ -112,7 +114,7 @@ class Verifier(Estimator):
     # Training.
 
     @with_blas_alike
-    def fit(self, utterances: Any, speakers: Any = None) -> Self:
+    def fit(self, utterances: Data, speakers: ArrayLike | None = None) -> Self:
         """Train on other speakers than those who will enrol. Any cohort and calibration are lost.
 
         Parameters
@@ -177,7 +179,7 @@ class Verifier(Estimator):
         settings = {"max_iter": EXTRACTOR_ITERATIONS, **self._shared_settings()}
         return TotalVariability(ubm, rank, **settings).fit(frames)
 
-    def set_cohort(self, utterances: Any, n_top: int = 200) -> Self:
+    def set_cohort(self, utterances: Data, n_top: int = 200) -> Self:
         """Apply adaptive s-norm from now on, or no longer if `utterances` is None.
 
         They are a few hundred, of other speakers than those tried, in the conditions of use. The
@@ -193,7 +195,12 @@ class Verifier(Estimator):
         return self
 
     def calibrate(
-        self, enrol: Any, test: Any, is_target: Any, trials: Any = None, p_target: float = 0.5
+        self,
+        enrol: Data,
+        test: Data,
+        is_target: ArrayLike,
+        trials: ArrayLike | None = None,
+        p_target: float = 0.5,
     ) -> Self:
         """Make `score` return calibrated log-likelihood ratios, for `bayes_threshold`.
 
@@ -212,7 +219,7 @@ class Verifier(Estimator):
 
     # Use.
 
-    def features(self, utterance: Any, keep_pauses: bool = True) -> np.ndarray:
+    def features(self, utterance: Utterance, keep_pauses: bool = True) -> np.ndarray:
         """Return the frames, (T, D), of an utterance. Row t is centred on (t + 0.5) * 10 ms.
 
         ``keep_pauses=False`` leaves only those in or near speech, which score as the audio does.
@@ -222,18 +229,18 @@ class Verifier(Estimator):
             raise ValueError('The method "plda" takes embeddings, and has no features.')
         return self._front_end.frames("utterance", [utterance], keep_pauses)[0]
 
-    def embed(self, utterances: Any) -> np.ndarray:
+    def embed(self, utterances: Data) -> np.ndarray:
         """Return the utterances' i-vectors, (n, rank)."""
         self._back_end()
         if self.extractor_ is None:
             raise ValueError('Only the method "ivector" makes embeddings.')
         return np.array(self._tests("utterances", utterances))
 
-    def enrol(self, utterances: Any) -> Voice:
+    def enrol(self, utterances: Data) -> Voice:
         """Return the voice of one speaker, from an utterance or a list of them."""
         return Voice(self._voice("utterances", utterances), self._fingerprint)
 
-    def score(self, enrol: Any, test: Any, trials: Any = None) -> np.ndarray:
+    def score(self, enrol: Data, test: Data, trials: ArrayLike | None = None) -> np.ndarray:
         """Return scores that are higher for the same speaker.
 
         Parameters
@@ -252,7 +259,7 @@ class Verifier(Estimator):
         scores = self._uncalibrated(enrol, test, trials)
         return self.calibration_(scores) if self.calibration_ else scores
 
-    def _uncalibrated(self, enrol: Any, test: Any, trials: Any) -> np.ndarray:
+    def _uncalibrated(self, enrol: Data, test: Data, trials: ArrayLike | None) -> np.ndarray:
         back_end = self._back_end()
         if self._front_end is None and getattr(enrol, "ndim", 0) == 2:
             enrol = list(np.asarray(enrol))  # embeddings, a speaker to a row
@@ -270,7 +277,7 @@ class Verifier(Estimator):
     def __sklearn_is_fitted__(self) -> bool:
         return "_fingerprint" in vars(self)
 
-    def _facts(self) -> dict[str, Any]:
+    def _facts(self) -> dict[str, object]:
         return {
             "background components": self.ubm_ and self.ubm_.n_components,
             "i-vector length": self.extractor_ and self.extractor_.n_components,
@@ -287,17 +294,17 @@ class Verifier(Estimator):
         assert self.ubm_ is not None
         return AdaptedMixtures(self.ubm_, self.relevance)
 
-    def _voice(self, name: str, item: Any) -> np.ndarray:
+    def _voice(self, name: str, item: Voice | Data) -> np.ndarray:
         if not isinstance(item, Voice):
             return self._back_end().voice(self._tests(name, item))
         if item.fingerprint != self._fingerprint:
             raise ValueError(f"{name} was enrolled by another verifier; enrol the speaker again.")
         return item.parameters
 
-    def _tests(self, name: str, utterances: Any) -> list[np.ndarray]:
+    def _tests(self, name: str, utterances: Data) -> list[np.ndarray]:
         return self._back_end().tests(self._inputs(name, utterances))
 
-    def _inputs(self, name: str, utterances: Any) -> list[np.ndarray]:
+    def _inputs(self, name: str, utterances: Data) -> list[np.ndarray]:
         """Return the utterances' checked frames or embeddings."""
         if self._front_end is None:
             vectors = np.atleast_2d(check_array(name, utterances))

@@ -30,11 +30,11 @@ class SubspaceEstimator(EMEstimator[ModelType]):
         """The fields of the model that shape its M-step."""
         return {"minimum_divergence": self.minimum_divergence, "accelerate": self.accelerate}
 
-    def _limits(self, data: Any) -> Limits:
+    def _limits(self, data: object) -> Limits:
         tol = None if self.tol is None else check_number("tol", self.tol)
         return Limits(check_integer("max_iter", self.max_iter, 0), tol, 1 if self.verbose else 0)
 
-    def _average_log_likelihood(self, raw: Any) -> float:
+    def _average_log_likelihood(self, raw: object) -> float:
         statistics = self._accumulate(raw)
         return float(statistics.log_likelihood / statistics.weight)
 

@@ -95,7 +95,7 @@ class FactorModel(SubspaceModel):
         )
 
     @serial_blas
-    def maximize(self, statistics: Any) -> Self:
+    def maximize(self, statistics: Statistics) -> Self:
         if self.may_jump and (jumped := noise_jump(self.pooled_posterior, statistics)):
             return self.replace(subspace=jumped)
         return super().maximize(statistics)

@@ -6,7 +6,8 @@ noise variance only s^2 of the way to its best value, so on its own it never rea
 
 import numpy as np
 
-from .parameters import FactorSums, Subspace
+from ..em.statistics import Statistics
+from .parameters import Subspace
 from .pooled import PooledPosterior
 
 SLOW_SHARE = 0.1  # below this, EM is too slow to be waited for
@@ -19,7 +20,7 @@ def noise_shares(posterior: PooledPosterior) -> np.ndarray:
     return 1 - (posterior.explained**2).sum(axis=1) * posterior.subspace.noise.covariances[0]
 
 
-def noise_jump(posterior: PooledPosterior, sums: FactorSums) -> Subspace | None:
+def noise_jump(posterior: PooledPosterior, sums: Statistics) -> Subspace | None:
     """Return the parameters with one slow column's noise at its best value, if that is far off.
 
     With all else fixed this is an exact maximisation, so it can take the place of an M-step.

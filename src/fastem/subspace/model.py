@@ -66,12 +66,12 @@ class SubspaceModel(Node, Estimable):
         with serial_blas:
             return PooledPosterior(self.subspace)
 
-    def log_likelihood(self, data: Any, best_only: bool = False) -> float:
+    def log_likelihood(self, data: object, best_only: bool = False) -> float:
         """Return the total. There is no hidden choice for `best_only` to make."""
         return float(self.expect(data).log_likelihood)
 
     @serial_blas
-    def maximize(self, statistics: Any) -> Self:
+    def maximize(self, statistics: Statistics) -> Self:
         subspace = self.subspace.maximize(statistics, self.minimum_divergence, self.least_count)
         return self.replace(subspace=subspace)
 
@@ -90,14 +90,18 @@ class SubspaceModel(Node, Estimable):
             raise ValueError("The statistics hold no data.")
         return self.maximize(statistics)
 
+    @cached_property
+    def _coordinates(self) -> Coordinates[Self]:
+        return Coordinates(self.replace())  # of a copy, as a cycle would keep the arrays alive
+
     def to_vector(self, reference: Self) -> np.ndarray | None:
         if self.subspace.loadings.size > MOST_ACCELERATED:
             return None
-        return Coordinates(reference).to_vector(self)
+        return reference._coordinates.to_vector(self)
 
     @serial_blas
     def from_vector(self, vector: np.ndarray) -> Self | None:
-        return Coordinates(self).from_vector(vector)
+        return self._coordinates.from_vector(vector)
 
     def rounding(self, data: Any, objective: float) -> float:
         # The noise's term and the factors' evidence cancel, by the ratio of signal to noise.

@@ -159,14 +159,14 @@ class Subspace(Node, Storable):
 
     # The M-step.
 
-    def residual_variances(self, sums: FactorSums) -> np.ndarray:
+    def residual_variances(self, sums: Statistics) -> np.ndarray:
         """Return EM's diagonal noise, (K, D), if the loadings and the means are not to change."""
         moments = unpack(sums.moments, self.rank + 1)[:, :-1, :-1]
         pull = self.loadings @ moments - 2 * sums.cross[:, :, :-1]
         return (sums.scatter + (self.loadings * pull).sum(axis=2)) / sums.counts[:, None]
 
     def regressed(
-        self, sums: FactorSums, minimum_divergence: bool, least_count: float = 0.0
+        self, sums: Statistics, minimum_divergence: bool, least_count: float = 0.0
     ) -> tuple[np.ndarray, Moments]:
         """Return the new loadings, and the residuals' moments, centred at the new means.
 
@@ -190,7 +190,7 @@ class Subspace(Node, Storable):
         )
         return np.ascontiguousarray(fit[:, :, :-1]), residuals
 
-    def _standardiser(self, sums: FactorSums) -> np.ndarray:
+    def _standardiser(self, sums: Statistics) -> np.ndarray:
         """Return the minimum-divergence step, as a matrix that maps (loadings, mean).
 
         The likeliest prior for the factors is N(m, L L'), their average posterior. The model with
@@ -203,7 +203,7 @@ class Subspace(Node, Storable):
         step[-1, :-1] = 0
         return step
 
-    def maximize(self, sums: FactorSums, minimum_divergence: bool, least_count: float = 0) -> Self:
+    def maximize(self, sums: Statistics, minimum_divergence: bool, least_count: float = 0) -> Self:
         """Return the parameters after an M-step."""
         loadings, residuals = self.regressed(sums, minimum_divergence, least_count)
         noise = maximize(self.noise.replace(means=residuals.centres), residuals, residuals.counts)

@@ -92,7 +92,7 @@ class PLDAModel(SubspaceModel):
         return self._prior_sums.log_likelihood if self.prior else 0.0
 
     @serial_blas
-    def maximize(self, statistics: Any) -> Self:
+    def maximize(self, statistics: Statistics) -> Self:
         sums = statistics + self._prior_sums if self.prior else statistics
         if self.channel is None:
             return super().maximize(sums)

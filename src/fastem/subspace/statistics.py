@@ -28,7 +28,7 @@ class BaumWelchStatistics(Storable):
         cannot be updated, and log-likelihoods lack a term that no other parameter changes.
     """
 
-    def __init__(self, counts: Any, first: Any, centres: Any, second: Any = None) -> None:
+    def __init__(self, counts: Data, first: Data, centres: Data, second: Data = None) -> None:
         self.counts, self.first, self.centres, self.second = counts, first, centres, second
 
     def __len__(self) -> int:
