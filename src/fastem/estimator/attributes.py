@@ -2,7 +2,6 @@
 
 import copy
 import hashlib
-import operator
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -82,9 +81,9 @@ class Cache:
         )
 
     def has_same_settings(self, attributes: Mapping[str, Any]) -> bool:
-        """Return whether nothing has been assigned to an emission, or to any of its parts."""
+        """Return whether no setting of an emission, or of any of its parts, has been edited."""
         members = _members(attributes, self.names)
-        return len(members) == len(self.members) and all(map(operator.is_, members, self.members))
+        return len(members) == len(self.members) and all(map(_is_same, members, self.members))
 
     @property
     def digest(self) -> str:
@@ -105,6 +104,22 @@ def arrays_in(attributes: Mapping[str, Any], names: Iterable[str]) -> list[np.nd
 
 
 def _members(attributes: Mapping[str, Any], names: Iterable[str]) -> list[object]:
+    """Return all that the nodes of any emission hold. A setting that is an array is its bytes."""
     trees = (value for name in names if isinstance(value := attributes.get(name), Node))
-    nodes = (node for root in trees for node in walk(root))
-    return [value for node in nodes for name, value in vars(node).items() if name != "_cache"]
+    found = []
+    for node in (node for root in trees for node in walk(root)):
+        parameters = node._kinds
+        for name, value in vars(node).copy().items():
+            if name != "_cache":
+                found += [value] if name in parameters else _leaves(value)
+    return found
+
+
+def _leaves(value: object) -> list[object]:
+    if isinstance(value, list | tuple):
+        return [leaf for item in value for leaf in _leaves(item)]
+    return [value.tobytes() if isinstance(value, np.ndarray) else value]
+
+
+def _is_same(now: object, before: object) -> bool:
+    return now is before or (type(now) is type(before) is bytes and now == before)
