@@ -1,18 +1,22 @@
 """Following a sequence as it arrives, and looking ahead."""
 
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from ..data import Data, read_sequences
 from ..data.checks import check_integer
 from ..data.memory import zeros
-from ..emissions.members import forecast
+from ..emissions.members import forecast, resolved
 from ..estimator.threads import on_own_threads
 from ..exceptions import ImpossibleDataError
 from ..inference.hmm import HMMModel
 from ..parameters.tree import take
 from ..storage.files import Storable
+
+if TYPE_CHECKING:
+    from .base import BaseHMM
 
 
 class Forecast(NamedTuple):
@@ -40,13 +44,14 @@ class OnlineFilter(Storable):
     n_frames : int
     """
 
-    estimator: Any
+    estimator: "BaseHMM"
     log_state: np.ndarray | None  # as a state that is all but ruled out may come back
     recent: np.ndarray | None  # the frames that the emission still depends on
+    names: Sequence[str] | None = None  # of the frames' columns
     log_likelihood: float
     n_frames: int
 
-    def __init__(self, estimator: Any) -> None:
+    def __init__(self, estimator: "BaseHMM") -> None:
         self.estimator, self.log_state, self.recent = estimator, None, None
         self.log_likelihood, self.n_frames = 0.0, 0
 
@@ -84,16 +89,22 @@ class OnlineFilter(Storable):
             raise ImpossibleDataError(f"No state that can be reached emits frame {frame}.")
         self.log_state, self.log_likelihood = state, self.log_likelihood + float(gained)
         self.recent = np.array(history[max(0, len(history) - model.emission.memory) :], float)
-        self.n_frames += len(data)
+        self.n_frames, self.names = self.n_frames + len(data), raw.names
         return filtered[0] if is_single else filtered
 
     def forecast(self, n_steps: int = 1) -> Forecast:
         """Look ahead from the latest frame."""
+        model = self.estimator._model()
+        if self.names:  # an emission that was never fitted has yet to find its columns
+            header = read_sequences(np.zeros((1, len(self.names)))).replace(names=self.names)
+            model = model.replace(emission=resolved(model.emission, header))
         filtered = None if self.log_state is None else np.exp(self.log_state)[None]
-        return first_of(look_ahead(self.estimator._model(), filtered, [self.recent], n_steps))
+        return first_of(look_ahead(model, filtered, [self.recent], n_steps))
 
 
-def look_ahead(model: HMMModel, filtered: np.ndarray | None, recent: Any, n_steps: int) -> Forecast:
+def look_ahead(
+    model: HMMModel, filtered: np.ndarray | None, recent: Iterable[np.ndarray | None], n_steps: int
+) -> Forecast:
     """Forecast n sequences. The result's arrays have a first axis for the sequence.
 
     Parameters
