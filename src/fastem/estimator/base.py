@@ -36,6 +36,11 @@ class Estimator(Configurable):
                 setter = member.fset and on_own_threads(member.fset)
                 setattr(cls, name, property(on_own_threads(member.fget), setter, member.fdel))
 
+    def summary(self, limit: int | None = 20) -> str:
+        return Configurable.summary(self._view(), limit)
+
+    summary.__doc__ = Configurable.summary.__doc__
+
     def _publish(self, attributes: Mapping[str, object]) -> Self:
         """Set attributes in one step: an interrupt or another thread sees all or none of them."""
         merged = {**vars(self), **attributes}

@@ -180,12 +180,12 @@ class BaseHMM(EMEstimator[HMMModel]):
     @property
     def monitor_(self) -> ConvergenceMonitor:
         """The last fit's record, in hmmlearn's form."""
-        if "monitor_" in vars(self):
-            return vars(self)["monitor_"]
+        if "monitor_" in (attributes := vars(self)):
+            return attributes["monitor_"]
         monitor = ConvergenceMonitor(self.tol, self.n_iter, self.verbose)
-        for objective in vars(self).get("history_", ()):
+        for objective in attributes.get("history_", ()):
             monitor.report(float(objective))
-        monitor._has_converged = vars(self).get("converged_", False)
+        monitor._has_converged = attributes.get("converged_", False)
         return monitor
 
     @monitor_.setter

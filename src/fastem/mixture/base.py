@@ -316,7 +316,8 @@ class BaseMixture(EMEstimator[MixtureModel]):
     @property
     def lower_bounds_(self) -> list[float]:
         """The objective per row at each iteration, under scikit-learn's name."""
-        return list(self.history_ / self._history_weights)
+        view = self._view()
+        return list(view.history_ / view._history_weights)
 
     @property
     def lower_bound_(self) -> float:
