@@ -44,7 +44,7 @@ class Normal(Conjugate):
     dof: np.ndarray
     scale: np.ndarray
     covariance_type: str
-    n_tied = 1  # consecutive components that share a covariance
+    n_tied: int = 1  # consecutive components that share a covariance
 
     @staticmethod
     def of_type(covariance_type: str, *arrays: np.ndarray, n_tied: int = 1) -> "Normal":

@@ -37,7 +37,7 @@ class EMEstimator(Estimator, ABC, Generic[ModelType]):
     changed since the last call.
     """
 
-    _attributes: ClassVar[Sequence[Attribute]]
+    _attributes: ClassVar[Sequence[Attribute]] = ()
     _also_watched: ClassVar[tuple[str, ...]] = ()  # for edits, though a model can do without them
 
     n_components: int

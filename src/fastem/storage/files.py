@@ -8,7 +8,7 @@ import os
 import re
 import zipfile
 from collections.abc import Iterable, Sequence
-from typing import Any, ClassVar
+from typing import Any, ClassVar, get_origin
 
 import numpy as np
 import scipy
@@ -49,11 +49,14 @@ class Storable:
 
     @classmethod
     def _schema(cls) -> set[str]:
-        annotated = {name for base in cls.__mro__ for name in inspect.get_annotations(base)}
-        return annotated | set(inspect.signature(cls).parameters)
+        annotated = (pair for base in cls.__mro__ for pair in inspect.get_annotations(base).items())
+        own = {name for name, kind in annotated if get_origin(kind) is not ClassVar}
+        return own | set(inspect.signature(cls).parameters)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_cache"}
+        state = vars(self).copy()  # in one step, as another thread may be filling the cache
+        state.pop("_cache", None)
+        return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
