@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose
 from subspace.test_subspace_conformance import CASES as SUBSPACE_CASES
 
 from fastem import PLDA, Batch, TotalVariability
+from fastem.estimator.attributes import arrays_in
 
 NAMES = [*CASES, *SUBSPACE_CASES]
 
@@ -38,5 +39,6 @@ def fitted(model, *data, **options):
 
 def assert_same_fit(found, expected, rtol=1e-7):
     assert_allclose(found.history_, expected.history_, rtol=rtol / 100)
-    for mine, theirs in zip(found._parameter_arrays(), expected._parameter_arrays(), strict=True):
+    arrays = (arrays_in(vars(model), model._parameter_names) for model in (found, expected))
+    for mine, theirs in zip(*arrays, strict=True):
         assert_allclose(mine, theirs, rtol=rtol, atol=rtol * abs(theirs).max())

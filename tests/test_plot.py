@@ -235,7 +235,7 @@ def test_names_are_plain_text(draw, ax):
         (lambda: plot.ellipses(fastem.GaussianMixture(), FRAME), "not fitted"),
         (lambda: plot.density(GMM, FRAME, columns=[0, 1, 2]), "one or two"),
         (lambda: plot.density(GMM, FRAME.assign(c=np.nan), columns="c"), "No row"),
-        (lambda: plot.density(CASES["Mixture-user"].true_model(), np.eye(4)), "no such gaps"),
+        (lambda: plot.density(CASES["Mixture-user"].true_model(), np.eye(4)), "needs their values"),
         (lambda: plot.ellipses(GMM, FRAME, [0, 1]), "pass columns="),
         (lambda: plot.convergence(GMM), "Call fit"),
         (lambda: plot.states([1, 2], [0]), "2 frames, but path"),

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from ..data import Dataset, read_frames
+from ..data import Data, Dataset, read_frames
 from ..data.checks import Seed, check_array, check_integer, check_number, check_random_state
 from ..data.matrices import as_matrix
 from ..em.statistics import Statistics
@@ -74,7 +75,7 @@ class Conjugate(Storable, ABC):
 
     # Learning.
 
-    def accumulate(self, X: Any, sample_weight: Any = None) -> Statistics:
+    def accumulate(self, X: Data, sample_weight: ArrayLike | None = None) -> Statistics:
         """Return the sufficient statistics of `X`. Those of parts add up to those of the whole."""
         frames = self._read(X, sample_weight)
         weights = np.ones(len(frames)) if frames.weights is None else frames.weights
@@ -83,7 +84,7 @@ class Conjugate(Storable, ABC):
             for rows in frames.spans()
         )
 
-    def update(self, X: Any, sample_weight: Any = None) -> Self:
+    def update(self, X: Data, sample_weight: ArrayLike | None = None) -> Self:
         """Return the posterior, which can serve as the next prior.
 
         Parameters
@@ -112,7 +113,7 @@ class Conjugate(Storable, ABC):
         posterior._check()
         return posterior
 
-    def log_evidence(self, X: Any, sample_weight: Any = None) -> float:
+    def log_evidence(self, X: Data, sample_weight: ArrayLike | None = None) -> float:
         """Return the log marginal likelihood of `X`, which may be Statistics."""
         statistics = self._statistics(X, sample_weight)
         posterior = self._checked_posterior(statistics)
@@ -120,7 +121,7 @@ class Conjugate(Storable, ABC):
             return -np.inf
         return float(self._log_evidence(posterior, statistics))
 
-    def log_bayes_factor(self, first: Any, second: Any) -> float:
+    def log_bayes_factor(self, first: Data, second: Data) -> float:
         """Return the log of the odds by which the data favour one source over two.
 
         Each sample is data or Statistics, and each source is a draw from this distribution.
@@ -131,7 +132,7 @@ class Conjugate(Storable, ABC):
 
     # Prediction.
 
-    def log_predictive(self, X: Any) -> np.ndarray:
+    def log_predictive(self, X: Data) -> np.ndarray:
         """Return each row's log-density, (n,), with the parameters integrated out."""
         frames = self._read(X, None)
         return np.concatenate([self._log_predictive(frames.values(r)) for r in frames.spans()])
@@ -181,20 +182,20 @@ class Conjugate(Storable, ABC):
         super().__setstate__(state | {name: np.asarray(state[name]) for name in self.fields})
 
     @classmethod
-    def require(cls, prior: Any) -> Self:
+    def require(cls, prior: object) -> Self:
         """Return `prior` if it is one distribution of this family, for all components alike."""
         if not isinstance(prior, cls) or prior.batch_shape:
             raise ValueError(f"prior must be a single fastem.bayes.{cls.__name__}, not {prior!r}.")
         return prior
 
     @classmethod
-    def unchecked(cls, **attributes: Any) -> Self:
+    def unchecked(cls, **attributes: object) -> Self:
         """Return a distribution that may be improper, as the prior of a MAP estimate can be."""
         distribution = object.__new__(cls)
         vars(distribution).update(attributes)
         return distribution
 
-    def replace(self, **changes: Any) -> Self:
+    def replace(self, **changes: object) -> Self:
         """Return a copy with some attributes changed, and not checked."""
         return self.unchecked(**vars(self) | changes)
 
@@ -203,7 +204,7 @@ class Conjugate(Storable, ABC):
         """Raise a ValueError unless this is a proper distribution."""
 
     @property
-    def _form(self) -> Any:
+    def _form(self) -> tuple[int, ...]:
         """What two distributions over the same parameters have in common."""
         return np.shape(getattr(self, self.fields[0]))[len(self.batch_shape) :]
 
@@ -227,14 +228,14 @@ class Conjugate(Storable, ABC):
                 f"{self._columns[0]} features."
             )
 
-    def _read(self, X: Any, sample_weight: Any) -> Dataset:
+    def _read(self, X: Data, sample_weight: ArrayLike | None) -> Dataset:
         self._require_single()
         frames = read_frames(as_matrix(X, allow_vector=True), sample_weight=sample_weight)
         self.require_columns(frames.n_features)
         self._check_data(frames)
         return frames
 
-    def _statistics(self, X: Any, sample_weight: Any) -> Statistics:
+    def _statistics(self, X: Data, sample_weight: ArrayLike | None) -> Statistics:
         if not isinstance(X, Statistics):
             return self.accumulate(X, sample_weight)
         if sample_weight is not None:
@@ -256,7 +257,7 @@ def column_sums(values: np.ndarray, weights: np.ndarray, shape: tuple[int, ...])
     return sums if shape or len(sums) > 1 else sums[0]
 
 
-def read_pair(**values: Any) -> list[np.ndarray]:
+def read_pair(**values: ArrayLike) -> list[np.ndarray]:
     """Check positive hyperparameters of shape (), (D,) or (K, D), and spread them to one shape."""
     arrays = [check_array(name, value) for name, value in values.items()]
     for name, array in zip(values, arrays, strict=True):

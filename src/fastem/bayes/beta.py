@@ -1,9 +1,10 @@
 """A belief about the probability of a 1."""
 
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import scipy
+from numpy.typing import ArrayLike
 
 from ..data import Dataset
 from ..em.statistics import Statistics
@@ -22,7 +23,7 @@ class Beta(Conjugate):
 
     fields = ("ones", "zeros")
 
-    def __init__(self, ones: Any, zeros: Any) -> None:
+    def __init__(self, ones: ArrayLike, zeros: ArrayLike) -> None:
         self.ones, self.zeros = read_pair(ones=ones, zeros=zeros)
 
     def _check(self) -> None:
@@ -88,5 +89,5 @@ class Beta(Conjugate):
 
     @property
     def is_bounded(self) -> bool:
-        """Whether the density has a maximum, so that MAP steps are sure to climb."""
+        """Whether the density has a maximum, so that no MAP step lowers the objective."""
         return self.dirichlet.is_bounded

@@ -1,6 +1,6 @@
 """A belief about the probabilities of symbols."""
 
-from typing import Any, Self, TypeAlias
+from typing import Self, TypeAlias
 
 import numpy as np
 import scipy
@@ -25,7 +25,7 @@ class Dirichlet(Conjugate):
 
     fields = ("concentration",)
 
-    def __init__(self, concentration: Any) -> None:
+    def __init__(self, concentration: ArrayLike) -> None:
         self.concentration = check_array("concentration", concentration)
         self._check()
 
@@ -39,7 +39,7 @@ class Dirichlet(Conjugate):
         POSITIVE.check(f"the sum of {name}", self.concentration.sum(axis=-1))
 
     @classmethod
-    def read(cls, name: str, concentration: Any, shape: tuple[int | None, ...]) -> Self:
+    def read(cls, name: str, concentration: ArrayLike, shape: tuple[int | None, ...]) -> Self:
         """Return the distribution that an attribute holds, calling it `name` in errors."""
         dirichlet = cls.unchecked(concentration=check_array(name, concentration, shape))
         dirichlet._check(name)
@@ -147,7 +147,7 @@ class Dirichlet(Conjugate):
 
     @property
     def is_bounded(self) -> bool:
-        """Whether the density has a maximum, so that MAP steps are sure to climb."""
+        """Whether the density has a maximum, so that no MAP step lowers the objective."""
         return bool(self.concentration.min() >= 1)
 
 

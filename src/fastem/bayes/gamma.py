@@ -1,9 +1,10 @@
 """A belief about Poisson rates."""
 
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import scipy
+from numpy.typing import ArrayLike
 
 from ..data import Dataset
 from ..data.checks import is_count
@@ -22,7 +23,7 @@ class Gamma(Conjugate):
 
     fields = ("shape", "rate")
 
-    def __init__(self, shape: Any, rate: Any) -> None:
+    def __init__(self, shape: ArrayLike, rate: ArrayLike) -> None:
         self.shape, self.rate = read_pair(shape=shape, rate=rate)
 
     def _check(self) -> None:
@@ -47,7 +48,7 @@ class Gamma(Conjugate):
     def posterior(self, statistics: Statistics) -> Self:
         return self.replace(shape=self.shape + statistics.totals, rate=self.rate + statistics.seen)
 
-    def _log_marginal(self, totals: np.ndarray, seen: Any) -> np.ndarray:
+    def _log_marginal(self, totals: np.ndarray, seen: np.ndarray | float) -> np.ndarray:
         """Return log E[rate^totals exp(-seen rate)]."""
         log_gamma = scipy.special.gammaln
         return (
@@ -101,7 +102,7 @@ class Gamma(Conjugate):
 
     @property
     def is_bounded(self) -> bool:
-        """Whether the density has a maximum, so that MAP steps are sure to climb."""
+        """Whether the density has a maximum, so that no MAP step lowers the objective."""
         return bool(self.shape.min() >= 1)
 
 

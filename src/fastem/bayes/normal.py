@@ -1,13 +1,15 @@
 """Beliefs about the mean and covariance of a Gaussian."""
 
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import scipy
+from numpy.typing import ArrayLike
 
-from .._core import kernels, thread_count
+from .._core import Kernels, kernels, thread_count
 from ..data import Dataset
 from ..data.checks import check_array, check_broadcast, require_all
+from ..em.statistics import Statistics
 from ..parameters import matrices
 from ..parameters.constraints import COVARIANCE, POSITIVE
 from ..parameters.covariances import CovarianceForm, read_form
@@ -53,7 +55,9 @@ class Normal(Conjugate):
         fields = dict(zip(Normal.fields, arrays, strict=True))
         return family.unchecked(**fields, covariance_type=covariance_type, n_tied=n_tied)
 
-    def _set(self, mean: Any, mean_precision: Any, dof: Any, scale: Any) -> None:
+    def _set(
+        self, mean: ArrayLike, mean_precision: ArrayLike, dof: ArrayLike, scale: ArrayLike
+    ) -> None:
         self.mean = np.atleast_1d(check_array("mean", mean))
         if self.mean.ndim > 2 or not self.mean.size:
             raise ValueError(f"mean must have shape (D,) or (K, D), not {self.mean.shape}.")
@@ -104,7 +108,7 @@ class Normal(Conjugate):
         return self.mean.shape[:-1]
 
     @property
-    def _form(self) -> Any:
+    def _form(self) -> tuple[int, ...]:
         return self.n_features, self._n_pooled, self.n_tied
 
     @property
@@ -127,7 +131,7 @@ class Normal(Conjugate):
         """Sum terms that are shaped as `_gamma_shapes`."""
         return terms.sum(axis=-1) * (self.n_features // terms.shape[-1])
 
-    def _scale_times(self, factors: Any) -> np.ndarray:
+    def _scale_times(self, factors: np.ndarray) -> np.ndarray:
         """Return each component's scale times its factor."""
         return (self.scale.T * factors).T
 
@@ -169,7 +173,7 @@ class Normal(Conjugate):
             second=np.ascontiguousarray(self.scale / self.n_tied),
         )
 
-    def added_to(self, moments: Any) -> Moments:
+    def added_to(self, moments: Moments) -> Moments:
         """Return the moments of the real and the imaginary data together."""
         return moments + self._imaginary_moments
 
@@ -177,7 +181,7 @@ class Normal(Conjugate):
         """Return the posterior's `mean_precision` and `dof`, given each component's count."""
         return self.mean_precision + counts, self.dof + self.form.over_components(counts)
 
-    def posterior(self, statistics: Any) -> Self:
+    def posterior(self, statistics: Statistics) -> Self:
         if not self.batch_shape:
             posterior = self.spread(len(statistics.counts)).posterior(statistics)
             return posterior if len(statistics.counts) > 1 else posterior[0]
@@ -204,7 +208,7 @@ class Normal(Conjugate):
         wishart = log_gammas / n_pooled - self.dof / 2 * log_size
         return wishart / self.n_tied - D / 2 * np.log(self.mean_precision)
 
-    def _log_evidence(self, posterior: Self, statistics: Any) -> float:
+    def _log_evidence(self, posterior: Self, statistics: Statistics) -> float:
         constant = statistics.counts.sum() * self.n_features / 2 * np.log(2 * np.pi)
         return (posterior._log_normalizers() - self._log_normalizers()).sum() - constant
 
@@ -344,7 +348,9 @@ class NormalInverseWishart(Normal):
 
     covariance_type = "full"
 
-    def __init__(self, mean: Any, mean_precision: Any, dof: Any, scale: Any) -> None:
+    def __init__(
+        self, mean: ArrayLike, mean_precision: ArrayLike, dof: ArrayLike, scale: ArrayLike
+    ) -> None:
         self._set(mean, mean_precision, dof, scale)
 
 
@@ -366,13 +372,19 @@ class NormalGamma(Normal):
     """
 
     def __init__(
-        self, mean: Any, mean_precision: Any, dof: Any, scale: Any, *, spherical: bool = False
+        self,
+        mean: ArrayLike,
+        mean_precision: ArrayLike,
+        dof: ArrayLike,
+        scale: ArrayLike,
+        *,
+        spherical: bool = False,
     ) -> None:
         self.covariance_type = "spherical" if spherical else "diag"
         self._set(mean, mean_precision, dof, scale)
 
 
-def _gaussian_pass(X: np.ndarray, mean: np.ndarray, whitening: np.ndarray) -> Any:
+def _gaussian_pass(X: np.ndarray, mean: np.ndarray, whitening: np.ndarray) -> "Kernels.MixturePass":
     """Return a pass over the rows with one Gaussian, whose parameters have a K axis."""
     core, mean = kernels(), np.ascontiguousarray(mean)
     if whitening.ndim == 3:
@@ -380,7 +392,7 @@ def _gaussian_pass(X: np.ndarray, mean: np.ndarray, whitening: np.ndarray) -> An
     return core.MixturePass(core.DiagonalGaussian(mean, whitening**-2, False), X, False)
 
 
-def check_normal(prior: Any, covariance_type: str, n_features: int | None) -> None:
+def check_normal(prior: Normal, covariance_type: str, n_features: int | None) -> None:
     """Raise a ValueError unless `prior` is conjugate to Gaussians of this form and size."""
     is_diagonal = read_form(covariance_type).is_diagonal
     family = NormalGamma if is_diagonal else NormalInverseWishart

@@ -1,7 +1,7 @@
 """Checks of settings, and of the arrays that come with the data."""
 
 import numbers
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from typing import Any
 
 import numpy as np
@@ -11,21 +11,21 @@ MOST_THREADS = 1024
 Seed = int | np.random.Generator | np.random.RandomState | None
 
 
-def check_integer(name: str, value: Any, least: int) -> int:
+def check_integer(name: str, value: object, least: int) -> int:
     """Return `value` if it is an integer of at least `least`."""
     if not isinstance(value, numbers.Integral) or isinstance(value, bool) or int(value) < least:
         raise ValueError(f"{name} must be an integer of at least {least}, not {value!r}.")
     return int(value)
 
 
-def check_threads(n_threads: Any) -> int | None:
+def check_threads(n_threads: int | None) -> int | None:
     """Return `n_threads` if it is None or a possible number of threads."""
     if n_threads is not None and check_integer("n_threads", n_threads, 1) > MOST_THREADS:
         raise ValueError(f"n_threads must be at most {MOST_THREADS}, not {n_threads}.")
     return n_threads
 
 
-def check_number(name: str, value: Any, least: float = 0.0, most: float = np.inf) -> float:
+def check_number(name: str, value: object, least: float = 0.0, most: float = np.inf) -> float:
     """Return `value` if it is a number from `least` to `most`, and not +inf."""
     if not isinstance(value, numbers.Real) or not least <= float(value) <= most or value == np.inf:
         bounds = f"from {least} to {most}" if most < np.inf else f"of at least {least}"
@@ -33,21 +33,21 @@ def check_number(name: str, value: Any, least: float = 0.0, most: float = np.inf
     return float(value)
 
 
-def check_positive(name: str, value: Any) -> float:
+def check_positive(name: str, value: object) -> float:
     """Return `value` if it is a finite number above 0."""
     if not isinstance(value, numbers.Real) or not 0 < float(value) < np.inf:
         raise ValueError(f"{name} must be a number above 0, not {value!r}.")
     return float(value)
 
 
-def check_choice(name: str, value: Any, choices: Collection[str]) -> str:
+def check_choice(name: str, value: object, choices: Collection[str]) -> str:
     """Return `value` if it is one of `choices`."""
     if not isinstance(value, str) or value not in choices:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}.")
     return value
 
 
-def check_names(setting: str, names: Any, known: list[str]) -> list[str]:
+def check_names(setting: str, names: str | Iterable[str], known: list[str]) -> list[str]:
     """Check a name, or several, of parameters."""
     names = [names] if isinstance(names, str) else list(names)
     for name in names:
@@ -135,6 +135,6 @@ def is_count(X: np.ndarray) -> np.ndarray:
     return (X >= 0) & (np.rint(X) == X)
 
 
-def is_sparse(value: Any) -> bool:
+def is_sparse(value: object) -> bool:
     """Return whether `value` is a SciPy sparse array, without importing SciPy."""
     return hasattr(value, "tocoo")

@@ -74,7 +74,7 @@ def _measure(
     return detail, rounding
 
 
-def _rounding(gaps: np.ndarray, column: np.ndarray) -> float:
-    step = np.sort(gaps)[(len(gaps) - 1) // 2]
-    is_even = np.mean(abs(gaps - step) < 0.01 * step) >= 0.5
+def _rounding(spacings: np.ndarray, column: np.ndarray) -> float:
+    step = np.sort(spacings)[(len(spacings) - 1) // 2]
+    is_even = np.mean(abs(spacings - step) < 0.01 * step) >= 0.5
     return min(step**2 / 4, column[column == column].var()) if is_even else 0.0

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..exceptions import concerning
 from .checks import is_sparse
@@ -34,9 +35,9 @@ class Batch:
     """
 
     X: Any
-    lengths: Any = None
-    sample_weight: Any = None
-    labels: Any = None
+    lengths: ArrayLike | None = None
+    sample_weight: ArrayLike | None = None
+    labels: ArrayLike | None = None
 
     @property
     def has_data(self) -> bool:
@@ -146,7 +147,7 @@ def _detached(value: Any) -> Any:
     return value.copy() if is_plain else value
 
 
-def is_path(item: Any) -> bool:
+def is_path(item: object) -> bool:
     """Return whether an item names a file, and is not text among the data."""
     if isinstance(item, str):
         return item.lower().endswith(".npy") or os.path.isfile(item)
@@ -159,7 +160,7 @@ def is_dask(X: Any) -> bool:
     return type(item).__module__.partition(".")[0] in ("dask", "distributed")
 
 
-def is_source(X: Any) -> bool:
+def is_source(X: object) -> bool:
     """Return whether `X` is to be read batch by batch, and is not an array or a list of them."""
     if isinstance(X, np.ndarray):
         return False

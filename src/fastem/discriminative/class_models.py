@@ -1,7 +1,7 @@
 """One model for each class, as a single model for the loop."""
 
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Protocol, Self, cast
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from ..data import Dataset
 from ..em.model import Model
 from ..emissions.compiled import log
 from ..exceptions import ImpossibleDataError
+from ..inference.model import LatentModel
 
 
 def log_posteriors(scores: np.ndarray, priors: np.ndarray, scale: float) -> tuple[np.ndarray, ...]:
@@ -27,12 +28,12 @@ def log_posteriors(scores: np.ndarray, priors: np.ndarray, scale: float) -> tupl
     return joint, top + log_total
 
 
-def class_scores(models: list[Any], items: Dataset) -> np.ndarray:
+def class_scores(models: list[LatentModel], items: Dataset) -> np.ndarray:
     """Return each item's log-likelihood under each class, (C, n)."""
     return np.array([model.item_scores(items) for model in models], np.float64)
 
 
-def require_possible(is_possible: np.ndarray, numbers: Any, unit: str) -> None:
+def require_possible(is_possible: np.ndarray, numbers: np.ndarray | range, unit: str) -> None:
     """Raise an error that names the first item which no class can produce."""
     if not is_possible.all():
         raise ImpossibleDataError(
@@ -41,9 +42,15 @@ def require_possible(is_possible: np.ndarray, numbers: Any, unit: str) -> None:
         )
 
 
+class HasItems(Protocol):
+    """The data of a criterion."""
+
+    items: Dataset
+
+
 @dataclass(eq=False, kw_only=True)
 class ClassModels(Model):
-    """What the criteria share. Their data have the `items` as an attribute.
+    """What the criteria share.
 
     Attributes
     ----------
@@ -51,7 +58,7 @@ class ClassModels(Model):
     priors : ndarray of shape (C,)
     """
 
-    models: list[Any]
+    models: list[LatentModel]
     priors: np.ndarray
 
     @property
@@ -62,18 +69,19 @@ class ClassModels(Model):
     def log_prior(self) -> float:
         return sum(model.log_prior for model in self.models)
 
-    def size(self, data: Any) -> float:
+    def size(self, data: HasItems) -> float:
         return sum(model.size(data.items) for model in self.models)
 
-    def nat(self, data: Any) -> float:
+    def nat(self, data: HasItems) -> float:
         return data.items.nat
 
     def to_vector(self, reference: Self) -> np.ndarray | None:
         vectors = [a.to_vector(b) for a, b in zip(self.models, reference.models, strict=True)]
-        return None if any(vector is None for vector in vectors) else np.concatenate(vectors)
+        known = [vector for vector in vectors if vector is not None]
+        return np.concatenate(known) if len(known) == len(vectors) else None
 
     def from_vector(self, vector: np.ndarray) -> Self | None:
-        ends = np.cumsum([len(model.to_vector(model)) for model in self.models])
+        ends = np.cumsum([len(cast(np.ndarray, model.to_vector(model))) for model in self.models])
         pieces = zip(self.models, np.split(vector, ends[:-1]), strict=True)
-        models = [model.from_vector(piece) for model, piece in pieces]
-        return None if None in models else replace(self, models=models)
+        models = [moved for model, piece in pieces if (moved := model.from_vector(piece))]
+        return replace(self, models=models) if len(models) == len(self.models) else None

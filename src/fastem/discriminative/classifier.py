@@ -23,12 +23,14 @@ from ..data.warnings import listing
 from ..em.loop import Run
 from ..em.progress import Progress
 from ..estimator.base import Estimator, columns_of
+from ..estimator.em import EMEstimator
 from ..estimator.fit import fit
-from ..estimator.naming import adapt
+from ..estimator.naming import Names, adapt
 from ..estimator.threads import with_blas_alike
 from ..exceptions import FitWarning, concerning, not_fitted, warn
 from ..hmm.base import BaseHMM
 from ..inference.hmm import HMMModel
+from ..inference.model import LatentModel
 from ..mixture.base import BaseMixture
 from ..parameters.simplex import SIMPLEX
 from ..start.halving import is_better
@@ -39,6 +41,8 @@ from .items import read_items, without_weightless
 from .labels import encode_labels, is_unknown, marks_beside, read_labels
 from .mmi import ConditionalModel, Labelled, default_scale
 from .semi_supervised import JointModel, PartlyLabelled, first_members
+
+ClassEstimator = EMEstimator[LatentModel]  # a mixture or an HMM
 
 
 class GenerativeClassifier(Estimator):
@@ -98,12 +102,12 @@ class GenerativeClassifier(Estimator):
 
     model: Any
     criterion: str
-    priors: Any
+    priors: ArrayLike | None
     relevance: float | None
-    adapt: Any
+    adapt: Names
     scale: float | None
     smoothing: float
-    unlabelled: Any
+    unlabelled: object
     max_iter: int
     tol: float | None
     accelerate: bool
@@ -123,12 +127,12 @@ class GenerativeClassifier(Estimator):
         model: BaseMixture | BaseHMM,
         criterion: str = "ml",
         *,
-        priors: Any = None,
+        priors: ArrayLike | None = None,
         relevance: float | None = None,
-        adapt: Any = None,
+        adapt: Names = None,
         scale: float | None = None,
         smoothing: float = 20.0,
-        unlabelled: Any = -1,
+        unlabelled: object = -1,
         max_iter: int = 1000,
         tol: float | None = None,
         accelerate: bool = True,
@@ -148,7 +152,7 @@ class GenerativeClassifier(Estimator):
     def fit(
         self,
         X: Data,
-        y: Any,
+        y: ArrayLike,
         sample_weight: ArrayLike | None = None,
         *,
         lengths: ArrayLike | None = None,
@@ -236,7 +240,7 @@ class GenerativeClassifier(Estimator):
         SIMPLEX.check("priors", priors)
         return priors
 
-    def _new_model(self) -> Any:
+    def _new_model(self) -> ClassEstimator:
         model = copy.deepcopy(self.model)
         if self.random_state is not None:
             model.random_state = self.random_state
@@ -245,7 +249,7 @@ class GenerativeClassifier(Estimator):
     def _frames(self, items: Dataset) -> Dataset:
         return items if isinstance(self.model, BaseHMM) else items.unordered()
 
-    def _background(self, raw: Dataset) -> Any:
+    def _background(self, raw: Dataset) -> ClassEstimator:
         background = self._new_model()
         with concerning("the background model"):
             return (
@@ -255,8 +259,13 @@ class GenerativeClassifier(Estimator):
             )
 
     def _fit_apart(
-        self, raw: Dataset, members: list[Any], names: list[str], background: Any, is_start: bool
-    ) -> list[Any]:
+        self,
+        raw: Dataset,
+        members: list[np.ndarray],
+        names: list[str],
+        background: ClassEstimator | None,
+        is_start: bool,
+    ) -> list[ClassEstimator]:
         """Fit or adapt each class on its own items, which keep the ranges of the whole data."""
         estimators = []
         for name, own in zip(names, members, strict=True):
@@ -275,7 +284,7 @@ class GenerativeClassifier(Estimator):
             estimators.append(estimator)
         return estimators
 
-    def _adapted(self, background: Any, frames: Any) -> Any:
+    def _adapted(self, background: ClassEstimator, frames: Dataset) -> ClassEstimator:
         estimator = adapt(background, frames, self.relevance or 0.0, self.adapt, 1)
         model, data = estimator._bind(frames)
         record = {"history_": np.array([model.log_likelihood(data)]), "converged_": True}
@@ -283,7 +292,11 @@ class GenerativeClassifier(Estimator):
 
     @serial_blas
     def _fit_jointly(
-        self, rivals: list[Any], priors: np.ndarray, data: PartlyLabelled, names: list[str]
+        self,
+        rivals: list[list[LatentModel]],
+        priors: np.ndarray,
+        data: PartlyLabelled,
+        names: list[str],
     ) -> Run:
         if rivals[0][0].is_variational:
             raise ValueError(
@@ -300,7 +313,9 @@ class GenerativeClassifier(Estimator):
         return run
 
     @serial_blas
-    def _fit_conditionally(self, models: list[Any], priors: np.ndarray, data: Labelled) -> Run:
+    def _fit_conditionally(
+        self, models: list[LatentModel], priors: np.ndarray, data: Labelled
+    ) -> Run:
         models = [trainable(model) for model in models]
         start = ConditionalModel(
             models=models,
@@ -311,7 +326,7 @@ class GenerativeClassifier(Estimator):
         )
         return self._best_run([start], data)
 
-    def _best_run(self, starts: Sequence[ClassModels], data: Any) -> Run:
+    def _best_run(self, starts: Sequence[ClassModels], data: Labelled | PartlyLabelled) -> Run:
         """Return the best run. Each takes a step more than asked, to evaluate its `origin`."""
         tol = None if self.tol is None else self.tol * data.items.item_weights.sum()
         runs = [Run(start, data, self.accelerate) for start in starts]
@@ -326,7 +341,9 @@ class GenerativeClassifier(Estimator):
 
     # Inference.
 
-    def _read(self, X: Data, lengths: Any, sample_weight: ArrayLike | None = None) -> Dataset:
+    def _read(
+        self, X: Data, lengths: ArrayLike | None, sample_weight: ArrayLike | None = None
+    ) -> Dataset:
         if not self.__sklearn_is_fitted__():
             raise not_fitted(self)
         return read_items(X, lengths, sample_weight, isinstance(self.models_[0], BaseHMM))
@@ -369,7 +386,7 @@ class GenerativeClassifier(Estimator):
     def score(
         self,
         X: Data,
-        y: Any,
+        y: ArrayLike,
         sample_weight: ArrayLike | None = None,
         *,
         lengths: ArrayLike | None = None,
@@ -386,7 +403,7 @@ class GenerativeClassifier(Estimator):
         is_right = predicted[is_scored] == labels[is_scored]
         return float(np.average(is_right, weights=weights[is_scored]))
 
-    def _facts(self) -> dict[str, Any]:
+    def _facts(self) -> dict[str, object]:
         return {"classes": len(self.classes_), "likelihood scale": f"{self.scale_:.4g}"}
 
     def _tables(self, names: Sequence[str]) -> list[Listing]:
@@ -419,17 +436,16 @@ class GenerativeClassifier(Estimator):
         return tags
 
 
-def bind(estimators: list[Any], raw: Dataset) -> tuple[list[Any], Dataset]:
+def bind(estimators: list[ClassEstimator], raw: Dataset) -> tuple[list[LatentModel], Dataset]:
     """Return the class models, and the items checked against them and arranged for them."""
     models = [estimator._model() for estimator in estimators]
-    if isinstance(
-        models[0], HMMModel
-    ):  # items are scored over all paths, and the statistics must agree
+    # Items are scored over all paths, and the statistics must agree.
+    if isinstance(models[0], HMMModel):
         models = [model.replace(best_path_only=False) for model in models]
     return models, estimators[0]._bind(raw)[1]
 
 
-def _require_every_column(frames: Any) -> None:
+def _require_every_column(frames: Dataset) -> None:
     """Refuse a class that lacks a column which others have: its model there would be a guess."""
     (low, high), (least, most) = scan(frames.X)[0], frames.ranges
     if len(lacking := np.flatnonzero((low > high) & (least <= most))):
@@ -439,7 +455,7 @@ def _require_every_column(frames: Any) -> None:
         )
 
 
-def _total_history(estimators: list[Any]) -> np.ndarray:
+def _total_history(estimators: list[ClassEstimator]) -> np.ndarray:
     """Add up the classes' objectives, each staying where it ended."""
     histories = [estimator.history_ for estimator in estimators]
     longest = max(map(len, histories))

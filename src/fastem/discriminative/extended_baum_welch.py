@@ -1,7 +1,7 @@
 """Extended Baum-Welch, as statistics for the ordinary update.
 
 The numerator less the denominator is the gradient, but may hold negative counts and variances.
-Dataset imagined under the present parameters make it valid without turning it, and the more there
+Frames imagined under the present parameters make it valid without turning it, and the more there
 are, the shorter the step. I-smoothing adds frames imagined under the *anchor*, the model that
 training began from.
 """
@@ -12,6 +12,7 @@ import numpy as np
 
 from ..em.statistics import Statistics
 from ..emissions import Categorical, Gaussian, MixtureOf
+from ..hidden.chain import Chain
 from ..inference.hmm import HMMModel
 from ..inference.mixture import MixtureModel
 from ..parameters.simplex import SIMPLEX
@@ -34,7 +35,9 @@ class Contrast(NamedTuple):
     smoothing: float
     pace: float
 
-    def statistics(self, model: Any, anchor: Any, numerator: Any, denominator: Any) -> Statistics:
+    def statistics(
+        self, model: Any, anchor: Any, numerator: Statistics, denominator: Statistics
+    ) -> Statistics:
         """Return what a model or an emission is to maximise under."""
 
         def within(member: str) -> Statistics:
@@ -62,7 +65,12 @@ class Contrast(NamedTuple):
         return self._moments(model, anchor, numerator, denominator)
 
     def _counts(
-        self, rows: np.ndarray, now: np.ndarray, then: np.ndarray, numerator: Any, denominator: Any
+        self,
+        rows: np.ndarray,
+        now: np.ndarray,
+        then: np.ndarray,
+        numerator: np.ndarray,
+        denominator: np.ndarray,
     ) -> np.ndarray:
         """Return counts for probabilities that sum to 1 within each of `rows`."""
 
@@ -74,10 +82,12 @@ class Contrast(NamedTuple):
         # More damping would also keep a rare event's count positive, but would stall its row.
         return np.maximum(net + (size - row_sums(net)) * now, 0.5 * size * now)
 
-    def _chain(self, chain: Any, anchor: Any, numerator: Any, denominator: Any) -> dict[str, Any]:
+    def _chain(
+        self, chain: Chain, anchor: Chain, numerator: Statistics, denominator: Statistics
+    ) -> dict[str, Any]:
         arcs, K = chain.arcs, chain.n_states
 
-        def events(sums: Any) -> np.ndarray:
+        def events(sums: Statistics) -> np.ndarray:
             ends = sums.ends * chain.models_length
             return np.concatenate([sums.starts, arcs.from_matrix(sums.transitions), ends])
 
@@ -89,9 +99,9 @@ class Contrast(NamedTuple):
         return {"starts": counts[:K], "transitions": moves, "ends": counts[-K:]}
 
     def _moments(
-        self, gaussian: Gaussian, anchor: Gaussian, numerator: Any, denominator: Any
+        self, gaussian: Gaussian, anchor: Gaussian, numerator: Statistics, denominator: Statistics
     ) -> Statistics:
-        def imagined(source: Gaussian, counts: np.ndarray) -> Any:
+        def imagined(source: Gaussian, counts: np.ndarray) -> Statistics:
             second = np.ascontiguousarray((source.covariances.T * counts).T)
             first = np.zeros(source.means.shape)
             return numerator.replace(
@@ -105,7 +115,7 @@ class Contrast(NamedTuple):
         return net + imagined(gaussian, size - net.counts)
 
 
-def least_damping(gaussian: Gaussian, moments: Any) -> np.ndarray:
+def least_damping(gaussian: Gaussian, moments: Statistics) -> np.ndarray:
     """Return the fewest imagined frames, (K,), that keep each covariance positive definite.
 
     Once whitened, each such frame adds the identity to [[count, first'], [first, second]]. The
@@ -168,7 +178,7 @@ def _family(emission: Any) -> Any:
     return emission.components if isinstance(emission, MixtureOf) else emission
 
 
-def _choices(chain: Any) -> np.ndarray:
+def _choices(chain: Chain) -> np.ndarray:
     """Return the probabilities of starting in each state, of each arc, and of ending."""
     end = chain.endprob if chain.models_length else np.zeros(chain.n_states)
     return np.concatenate([chain.startprob, chain.arc_weights, end])

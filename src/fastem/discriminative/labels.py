@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from ..data import Dataset
+from ..data import Data, Dataset
 from ..exceptions import DataConversionWarning, warn
 
 
-def read_labels(y: Any, items: Dataset) -> np.ndarray:
+def read_labels(y: Data, items: Dataset) -> np.ndarray:
     """Return one label for each item, with None for any that is masked."""
     if y is None:
         raise ValueError("A classifier requires y to be passed, but the target y is None.")
@@ -16,7 +16,7 @@ def read_labels(y: Any, items: Dataset) -> np.ndarray:
     if np.ma.is_masked(y):
         labels = np.where(y.mask, None, labels.astype(object))  # type: ignore[call-overload]
     elif labels.dtype.kind in "Uf" and not isinstance(y, np.ndarray):
-        # NumPy turns everything beside text into text, and integers beside a gap into floats.
+        # NumPy turns everything beside text into text, and integers beside a NaN into floats.
         as_given = np.asarray(y, dtype=object)
         labels = as_given if len(set(map(type, as_given.flat))) > 1 else labels
     if labels.shape == (items.n_items, 1):
@@ -31,7 +31,7 @@ def read_labels(y: Any, items: Dataset) -> np.ndarray:
     return labels
 
 
-def is_unknown(labels: np.ndarray, marks: list[Any]) -> np.ndarray:
+def is_unknown(labels: np.ndarray, marks: list[object]) -> np.ndarray:
     """Return which labels are missing, or one of the marks of an unlabelled item."""
     if labels.dtype != object:
         return np.any([labels != labels, *(labels == mark for mark in marks)], axis=0)
@@ -43,13 +43,13 @@ def _is_missing(label: Any) -> bool:
     return label is None or not (isinstance(is_itself, bool | np.bool_) and is_itself)
 
 
-def marks_beside(classes: np.ndarray, unlabelled: Any) -> list[Any]:
+def marks_beside(classes: np.ndarray, unlabelled: object) -> list[object]:
     """Return the mark, and the text that an array of names makes of it, unless they are classes."""
     forms = [] if unlabelled is None else [unlabelled, str(unlabelled)]
     return [mark for mark in forms if mark not in classes.tolist()]
 
 
-def _marks(labels: np.ndarray, unlabelled: Any) -> list[Any]:
+def _marks(labels: np.ndarray, unlabelled: object) -> list[object]:
     """Return what marks an item. -1 does not beside +1 alone, negative labels or numerals."""
     marks = marks_beside(np.empty(0), unlabelled)
     if unlabelled != -1:
@@ -64,7 +64,7 @@ def _marks(labels: np.ndarray, unlabelled: Any) -> list[Any]:
     return [] if (numbers == 1).all() or (numbers < 0).any() else marks
 
 
-def encode_labels(labels: np.ndarray, items: Dataset, unlabelled: Any) -> tuple[np.ndarray, ...]:
+def encode_labels(labels: np.ndarray, items: Dataset, unlabelled: object) -> tuple[np.ndarray, ...]:
     """Return the sorted classes, and each item's index among them, or -1 if it has no label."""
     is_known = ~is_unknown(labels, _marks(labels, unlabelled))
     known = labels[is_known]

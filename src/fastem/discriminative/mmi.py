@@ -1,14 +1,14 @@
 """The conditional likelihood of the labels, or maximum mutual information."""
 
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
 from ..data import Dataset
 from ..em.statistics import Statistics
-from ..inference.model import ROUNDING
-from .class_models import ClassModels, class_scores, log_posteriors
+from ..inference.model import ROUNDING, LatentModel
+from .class_models import ClassModels, HasItems, class_scores, log_posteriors
 from .extended_baum_welch import Contrast, divergence
 from .items import item_blocks, reweighted
 from .mmi_pass import MMIPass
@@ -26,10 +26,10 @@ class Labelled:
         self.edges = np.searchsorted(self.codes, np.arange(codes.max() + 2))
 
 
-def default_scale(models: list[Any], data: Labelled) -> float:
+def default_scale(models: list[LatentModel], data: Labelled) -> float:
     """Return a scale under which a typical item's nearest rival still has some posterior.
 
-    Dataset that depend on each other overstate the evidence, and so do many columns. Unscaled,
+    Frames that depend on each other overstate the evidence, and so do many columns. Unscaled,
     posteriors would be 0 or 1, and only the items that are already wrong would count.
     """
     leads = []
@@ -59,7 +59,7 @@ class ConditionalModel(ClassModels):
         As for `Contrast`.
     """
 
-    anchors: list[Any]
+    anchors: list[LatentModel]
     scale: float
     smoothing: float
     pace: float = 1.0
@@ -80,7 +80,7 @@ class ConditionalModel(ClassModels):
         sums |= {f"denominator{c}": own for c, own in enumerate(denominators)}
         return Statistics(log_likelihood=float(total), **sums)
 
-    def _two_passes(self, data: Labelled) -> tuple[float, list[Any], list[Any]]:
+    def _two_passes(self, data: Labelled) -> tuple[float, list[Statistics], list[Statistics]]:
         """Score the items, and then run the ordinary E-step under the weights that follow."""
         items, codes = data.items, data.codes
         shares = log_posteriors(class_scores(self.models, items), self.priors, self.scale)[0]
@@ -119,7 +119,7 @@ class ConditionalModel(ClassModels):
         strayed = sum(map(divergence, self.anchors, self.models)) if self.smoothing else 0.0
         return self.scale * (super().log_prior - self.smoothing * strayed)
 
-    def nat(self, data: Labelled) -> float:
+    def nat(self, data: HasItems) -> float:
         return self.scale * super().nat(data)
 
     def rounding(self, data: Labelled, objective: float) -> float:

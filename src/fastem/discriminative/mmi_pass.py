@@ -49,7 +49,9 @@ class MMIPass:
         is_many = items.n_items >= LEAST_SEQUENCES * len(self.models)
         return is_many and items.lengths.max() * each_step <= MOST_BYTES
 
-    def run(self, priors: np.ndarray, scale: float) -> tuple[float, list[Any], list[Any]]:
+    def run(
+        self, priors: np.ndarray, scale: float
+    ) -> tuple[float, list[Statistics], list[Statistics]]:
         """Return the log-posterior of the labels, and the numerators and the denominators."""
         tallies = self._sequences if self.is_ordered else self._mixtures
         total, numerators, denominators = 0.0, [], 0.0

@@ -75,7 +75,7 @@ class JointModel(ClassModels):
         own = (getattr(statistics, f"class{c}") for c in range(len(self.models)))
         return sum(m.collapse_penalty(sums) for m, sums in zip(self.models, own, strict=True))
 
-    def rounding(self, data: Any, objective: float) -> float:
+    def rounding(self, data: PartlyLabelled, objective: float) -> float:
         return max(model.rounding(data.items, objective) for model in self.models)
 
     def to_vector(self, reference: Self) -> np.ndarray | None:

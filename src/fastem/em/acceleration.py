@@ -23,7 +23,7 @@ class Accelerator(Storable):
     It can be saved only if it `is_recorded`, which keeps the last steps a second time.
     """
 
-    steps: Any
+    steps: deque[tuple[np.ndarray, np.ndarray]]
     n_steps: int
     reference: Model | None  # whose scales the vectors are in
     point: np.ndarray | None  # where the latest step started
@@ -74,7 +74,7 @@ class Accelerator(Storable):
         self.n_steps = 0
         if self.point is not None:
             if self.mixer is None:
-                n_vectors = 2 * (N_REMEMBERED + 2 + self.steps.maxlen)
+                n_vectors = 2 * (N_REMEMBERED + 2 + (self.steps.maxlen or 0))
                 require_memory(8 * n_vectors * np.size(self.point), "Accelerating this fit")
             self.mixer = kernels().Anderson(np.size(self.point))
 
@@ -91,5 +91,5 @@ class Accelerator(Storable):
                 self.mixer.extrapolate(*step, self.reach)
 
 
-def _flat(vector: Any) -> np.ndarray:
+def _flat(vector: np.ndarray) -> np.ndarray:
     return np.asarray(vector, np.float64).ravel()

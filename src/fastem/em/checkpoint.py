@@ -31,9 +31,9 @@ class FitState(Storable):
         self,
         description: dict[str, str],
         attempt: int = 0,
-        run: Any = None,
-        best: Any = None,
-        rng: Any = None,
+        run: dict[str, Any] | None = None,
+        best: dict[str, Any] | None = None,
+        rng: np.random.Generator | None = None,
     ) -> None:
         self.description, self.attempt, self.rng = description, attempt, rng
         self.run, self.best = run, best
@@ -83,10 +83,12 @@ class Checkpoint:
         rng.bit_generator.state = state.rng.bit_generator.state
         return state.attempt, run, best
 
-    def note(self, attempt: int, run: Run, best: Run | None, rng: Any, is_last: bool) -> None:
+    def note(
+        self, attempt: int, run: Run, best: Run | None, rng: np.random.Generator, is_last: bool
+    ) -> None:
         """Save after an iteration, unless saving would then take much of the fit's time."""
         if is_last or run.converged or time.monotonic() >= self.due:
             started = time.monotonic()
-            records = run.record(), best and best.record()
+            records = run.record(), best.record() if best else None
             FitState(self.description, attempt, *records, rng).save(self.path)
             self.due = time.monotonic() + PATIENCE * (time.monotonic() - started)

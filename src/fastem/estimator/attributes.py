@@ -106,7 +106,7 @@ def arrays_in(attributes: Mapping[str, Any], names: Iterable[str]) -> list[np.nd
 def _members(attributes: Mapping[str, Any], names: Iterable[str]) -> list[object]:
     """Return all that the nodes of any emission hold. A setting that is an array is its bytes."""
     trees = (value for name in names if isinstance(value := attributes.get(name), Node))
-    found = []
+    found: list[object] = []
     for node in (node for root in trees for node in walk(root)):
         parameters = node._kinds
         for name, value in vars(node).copy().items():

@@ -10,7 +10,7 @@ from ..data import Data
 from ..data.checks import check_whole, require_all
 
 
-def column_indices(columns: Any, names: Sequence[Any]) -> np.ndarray:
+def column_indices(columns: Any, names: Sequence[object]) -> np.ndarray:
     """Return the places of one column or several, each given by its name or index."""
     columns, D = [columns] if np.isscalar(columns) else list(columns), len(names)
     if unknown := [c for c in columns if isinstance(c, str) and c not in names]:
@@ -23,7 +23,7 @@ def column_indices(columns: Any, names: Sequence[Any]) -> np.ndarray:
     return indices % D
 
 
-def labelled_like(X: Data, values: np.ndarray) -> Any:
+def labelled_like(X: Data, values: np.ndarray) -> Data:
     """Return a matrix with the names and index of `X`, if that is of pandas or polars.
 
     A list of frames counts as those frames end to end.

@@ -14,7 +14,7 @@ from ..em.model import Estimable
 from ..em.statistics import Statistics
 from ..exceptions import DegenerateFitWarning, not_fitted, warn
 from ..start.plan import Plan
-from .attributes import Attribute, Cache, arrays_in
+from .attributes import Attribute, Cache
 from .base import ABSENT, Estimator, check_columns
 
 FIT_RECORD = ("history_", "_history_weights", "converged_", "collapsed_", "n_iter_", "statistics_")
@@ -98,9 +98,6 @@ class EMEstimator(Estimator, ABC, Generic[ModelType]):
     @classmethod
     def _schema(cls) -> set[str]:
         return super()._schema() | {row.name for row in cls._attributes}
-
-    def _parameter_arrays(self) -> list[np.ndarray]:
-        return arrays_in(vars(self), self._parameter_names)
 
     def __setattr__(self, name: str, value: Any) -> None:
         vars(self).pop("_cache", None)

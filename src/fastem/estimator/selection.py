@@ -148,7 +148,7 @@ def select(
     return Selection(*best, [settings | row for settings, row in table], criterion)
 
 
-def _choices(item: Any) -> list[Any]:
+def _choices(item: object) -> list[object]:
     return list(item) if isinstance(item, Iterable) and not isinstance(item, str) else [item]
 
 

@@ -35,6 +35,7 @@ from ..estimator.online import partial_fit
 from ..estimator.threads import with_blas_alike
 from ..hidden.arcs import Matrix
 from ..hidden.chain import Chain
+from ..hidden.posterior import Posterior
 from ..hidden.stationary import stationary_distribution
 from ..inference.hmm import HMMModel
 from ..inference.passes import BEST_PATH, DRAW_PATH, FILTER, SCORE, SMOOTH
@@ -123,7 +124,7 @@ class BaseHMM(EMEstimator[HMMModel]):
             value = value.reshape(-1, *[1] * (len(shape) - 1))
         return check_broadcast(name, value, shape)
 
-    def _assemble(self, hidden: Any, emission: Emission) -> HMMModel:
+    def _assemble(self, hidden: Chain | Posterior, emission: Emission) -> HMMModel:
         model = HMMModel(hidden, emission, best_path_only=self.training == "viterbi")
         kept = {row.parameter for row in self._attributes if row.letter not in self.params}
         return with_settings(model, self.label_groups, self.frozen, kept)
@@ -410,7 +411,7 @@ class BaseHMM(EMEstimator[HMMModel]):
         *,
         labels: ArrayLike | None = None,
         per_step: bool = False,
-    ) -> Any:
+    ) -> Matrix:
         """Return the expected number of each transition, (K, K).
 
         With `per_step` the shape is (n_frames, K, K), and entry [t, i, j] is the probability of
@@ -503,7 +504,7 @@ class BaseHMM(EMEstimator[HMMModel]):
         return first_of(forecast) if lengths is None and not holds_sequences(X, None) else forecast
 
     @with_blas_alike
-    def impute(self, X: Data, lengths: ArrayLike | None = None) -> Any:
+    def impute(self, X: Data, lengths: ArrayLike | None = None) -> Data:
         """Return the frames, (n_frames, D), with each missing value replaced by its expectation.
 
         A data frame or a series comes back as one.

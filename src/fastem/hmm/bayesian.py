@@ -142,7 +142,9 @@ def concentrations(given: Mapping[str, Any], stem: str, shape: tuple[int, ...]) 
     return np.full(shape, prior.concentration)
 
 
-def read_beliefs(attributes: Mapping[str, Any], stem: str, shape: Any) -> list[Dirichlet]:
+def read_beliefs(
+    attributes: Mapping[str, Any], stem: str, shape: tuple[int | None, ...]
+) -> list[Dirichlet]:
     """Check the attributes of a Dirichlet prior and its posterior, and return the two."""
     prior = Dirichlet.read(f"{stem}_prior_", attributes[f"{stem}_prior_"], shape)
     name = f"{stem}_posterior_"

@@ -11,19 +11,14 @@ from ..bayes.dirichlet import FLAT, Concentration, read_dirichlet
 from ..data.checks import Seed
 from ..emissions import Categorical, Multinomial, Poisson
 from ..emissions.base import Emission
-from ..estimator.attributes import (
-    Attribute,
-    attribute_names,
-    emitted,
-    optional,
-)
+from ..estimator.attributes import Attribute, attribute_names, emitted, optional
 from ..estimator.naming import Frozen
 from ..hidden.arcs import Matrix
 from ..parameters.constraints import NON_NEGATIVE
 from .base import CHAIN, BaseHMM
 
 
-def _n_symbols(hmm: Any) -> int | None:
+def _n_symbols(hmm: BaseHMM) -> int | None:
     """The number of symbols."""  # noqa: D401 - it is a property
     attributes, table = vars(hmm), hmm._attributes[-1].name
     if attributes["n_features"] is None and table in attributes:

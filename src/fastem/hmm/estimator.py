@@ -9,9 +9,7 @@ from numpy.typing import ArrayLike
 from ..bayes.dirichlet import Concentration
 from ..data.checks import Seed
 from ..emissions.base import Emission, require_emission
-from ..estimator.attributes import (
-    EMISSION,
-)
+from ..estimator.attributes import EMISSION
 from ..estimator.naming import Frozen
 from ..hidden.arcs import Matrix
 from .base import CHAIN, BaseHMM

@@ -8,13 +8,7 @@ from numpy.typing import ArrayLike
 
 from ..bayes.dirichlet import Concentration, read_dirichlet
 from ..bayes.normal import Normal
-from ..data.checks import (
-    Seed,
-    check_array,
-    check_broadcast,
-    check_integer,
-    check_number,
-)
+from ..data.checks import Seed, check_array, check_broadcast, check_integer, check_number
 from ..emissions import Gaussian, MixtureOf
 from ..emissions.base import Emission
 from ..estimator.attributes import (
@@ -39,7 +33,9 @@ def _shared_by_columns(name: str, prior: np.ndarray) -> np.ndarray:
     return prior[..., 0]
 
 
-def _gaussian(hmm: "GaussianHMM | GMMHMM", means: Any, covariances: Any) -> Gaussian:
+def _gaussian(
+    hmm: "GaussianHMM | GMMHMM", means: ArrayLike | None, covariances: ArrayLike | None
+) -> Gaussian:
     gaussian = Gaussian(hmm.covariance_type, means=means, covariances=covariances)
     if hmm.min_covar is not None:
         gaussian.least_variance = check_number("min_covar", hmm.min_covar)

@@ -258,7 +258,7 @@ class BaseMixture(EMEstimator[MixtureModel]):
         model, data = self._bind(stream_frames(X, labels=labels))
         return model.posteriors(data)
 
-    def impute(self, X: Data) -> Any:
+    def impute(self, X: Data) -> Data:
         """Return a copy of `X`, (n, D), with each missing value replaced by its expectation.
 
         A data frame comes back as one.

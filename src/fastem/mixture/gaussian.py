@@ -43,8 +43,9 @@ class GaussianMixture(BaseMixture):
     n_init : int
         How many times to repeat the whole fit. The "auto" start already tries many.
     init_params : {"auto", "split", "kmeans", "k-means++", "random", "random_from_data"}
-        "auto" races several starts and then makes split-merge moves. "split" grows the mixture
-        from one component. The others are single starts. None depends on the data's units.
+        "auto" chooses among several starts by successive halving, and then makes split-merge
+        moves. "split" grows the mixture from one component. The others are single starts. None
+        depends on the data's units.
     weights_init, means_init, precisions_init : array-like, optional
         Where to start, with the shapes of `weights_`, `means_` and `precisions_`.
     prior : fastem.bayes.NormalInverseWishart or fastem.bayes.NormalGamma, optional
@@ -218,9 +219,8 @@ class GaussianMixture(BaseMixture):
         by_column = {
             name: vars(self).get(name) for name in ("variance_floor_", "feature_names_in_")
         }
-        return self._blank(
-            prior=None, label_groups=self.label_groups
-        )._given(  # a prior is on all columns
+        blank = self._blank(prior=None, label_groups=self.label_groups)  # a prior is on all columns
+        return blank._given(
             weights_=weights,
             means_=means,
             covariances_=read_form(self.covariance_type).compact(covariances),

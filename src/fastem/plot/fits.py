@@ -7,7 +7,7 @@ import numpy as np
 
 from ..em import Selection
 from ..summary import brief
-from .style import INK, axes, legend, name_axes, name_ticks, named, whole_ticks
+from .style import INK, Axes, axes, legend, name_axes, name_ticks, named, whole_ticks
 
 CRITERIA = {
     "heldout": "held-out log-likelihood (higher is better)",
@@ -15,7 +15,7 @@ CRITERIA = {
 }
 
 
-def convergence(model: Any, *, ax: Any = None) -> Any:
+def convergence(model: Any, *, ax: Axes | None = None) -> Axes:
     """Draw the objective at each iteration.
 
     Parameters
@@ -35,7 +35,7 @@ def convergence(model: Any, *, ax: Any = None) -> Any:
     return ax
 
 
-def selection(result: Selection, *, ax: Any = None) -> Any:
+def selection(result: Selection, *, ax: Axes | None = None) -> Axes:
     """Draw each candidate's criterion, ring the choice, and cross out those that collapsed.
 
     Parameters
@@ -82,5 +82,5 @@ def selection(result: Selection, *, ax: Any = None) -> Any:
     return ax
 
 
-def _text(setting: Any) -> str:
+def _text(setting: object) -> str:
     return setting if isinstance(setting, str) else brief(setting)

@@ -9,14 +9,16 @@ import scipy
 from ..hmm.base import BaseHMM
 from ..subspace import FactorAnalysis
 from ..summary import column_labels
-from .style import INK, axes, matplotlib, name_axes, name_ticks, whole_ticks
+from .style import INK, Axes, axes, matplotlib, name_axes, name_ticks, whole_ticks
 
 SLANTED: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
 MOST_NUMBERED = 30, 12  # rows and columns
 MOST_CELLS = 300  # states; in a larger grid the arcs would vanish
 
 
-def transitions(model: BaseHMM, names: Sequence[Any] | None = None, *, ax: Any = None) -> Any:
+def transitions(
+    model: BaseHMM, names: Sequence[object] | None = None, *, ax: Axes | None = None
+) -> Axes:
     """Draw an HMM's transition matrix. A transition that cannot happen is left blank.
 
     Parameters
@@ -54,7 +56,7 @@ def transitions(model: BaseHMM, names: Sequence[Any] | None = None, *, ax: Any =
     return ax
 
 
-def loadings(model: FactorAnalysis, *, standardize: bool = True, ax: Any = None) -> Any:
+def loadings(model: FactorAnalysis, *, standardize: bool = True, ax: Axes | None = None) -> Axes:
     """Draw how each column loads on each factor.
 
     Parameters
@@ -82,7 +84,7 @@ def loadings(model: FactorAnalysis, *, standardize: bool = True, ax: Any = None)
     return ax
 
 
-def _grid(ax: Any, values: np.ndarray, as_text: Any, **style: Any) -> Any:
+def _grid(ax: Axes, values: np.ndarray, as_text: Any, **style: Any) -> Any:
     """Colour the cells, and write their values where there is room."""
     image = ax.imshow(values, interpolation="nearest", aspect="auto", **style)
     ax.spines[:].set_visible(True)

@@ -3,8 +3,9 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from ..data import Dataset, read_frames, read_sequences
+from ..data import Data, Dataset, read_frames, read_sequences
 from ..data.checks import check_number
 from ..emissions import Gaussian, MixtureOf, StudentT
 from ..emissions.members import resolved
@@ -15,7 +16,7 @@ from ..mixture.base import BaseMixture
 from ..parameters import matrices
 from ..parameters.tree import kinds
 from ..summary import column_labels
-from .style import INK, axes, legend, name_axes, names_of, palette, whole_ticks
+from .style import INK, Axes, axes, legend, name_axes, names_of, palette, whole_ticks
 
 SIZE = 7.6, 4.4
 MOST_POINTS = 20_000
@@ -43,14 +44,14 @@ class _Scene(NamedTuple):
 
 
 def ellipses(
-    model: Any,
-    X: Any,
-    lengths: Any = None,
+    model: BaseMixture | BaseHMM,
+    X: Data,
+    lengths: ArrayLike | None = None,
     *,
     columns: Any = None,
     level: float = 0.95,
-    ax: Any = None,
-) -> Any:
+    ax: Axes | None = None,
+) -> Axes:
     """Draw the rows, coloured by component, and an ellipse around each component.
 
     Parameters
@@ -93,7 +94,14 @@ def ellipses(
     return ax
 
 
-def density(model: Any, X: Any, lengths: Any = None, *, columns: Any = None, ax: Any = None) -> Any:
+def density(
+    model: BaseMixture | BaseHMM,
+    X: Data,
+    lengths: ArrayLike | None = None,
+    *,
+    columns: Any = None,
+    ax: Axes | None = None,
+) -> Axes:
     """Draw the model's density of one column over a histogram, or of two over the rows.
 
     One column also shows each component. Two show contours around 25, 50, 75, 90 and 99% of the
@@ -120,7 +128,7 @@ def density(model: Any, X: Any, lengths: Any = None, *, columns: Any = None, ax:
         points = scene.mixture.arrange(read_frames(rows))
     except ValueError as error:
         raise ValueError(
-            "The other columns cannot be integrated out, as the emission allows no such gaps."
+            "The other columns cannot be integrated out, as the emission needs their values."
         ) from error
     heights = np.exp(scene.mixture.log_densities(points))
     ax = axes(ax, SIZE)
@@ -138,7 +146,9 @@ def density(model: Any, X: Any, lengths: Any = None, *, columns: Any = None, ax:
     return ax
 
 
-def _read_scene(model: Any, X: Any, lengths: Any, columns: Any) -> _Scene:
+def _read_scene(
+    model: BaseMixture | BaseHMM, X: Data, lengths: ArrayLike | None, columns: Any
+) -> _Scene:
     if not isinstance(model, BaseMixture | BaseHMM):
         raise ValueError(f"model must be a mixture or an HMM, not a {type(model).__name__}.")
     if lengths is not None and not isinstance(model, BaseHMM):
@@ -170,7 +180,7 @@ def _title(scene: _Scene, k: int) -> str:
     return f"{scene.unit} {k} ({scene.mixture.weights[k]:.0%})"
 
 
-def _scatter(ax: Any, scene: _Scene) -> None:
+def _scatter(ax: Axes, scene: _Scene) -> None:
     rows = np.random.default_rng(0).choice(
         len(scene.data), min(len(scene.data), MOST_POINTS), False
     )
@@ -190,7 +200,7 @@ def _grid(values: np.ndarray, size: int, is_unbounded: bool) -> np.ndarray:
     return np.unique(grid if is_unbounded or (values % 1).any() else np.rint(grid))
 
 
-def _curves(ax: Any, scene: _Scene, grid: np.ndarray, parts: np.ndarray) -> None:
+def _curves(ax: Axes, scene: _Scene, grid: np.ndarray, parts: np.ndarray) -> None:
     values = scene.points[~np.isnan(scene.points)].astype(float)
     is_discrete = len(grid) <= 60
     edges = np.histogram_bin_edges(values, int(np.clip(2 * np.sqrt(len(values)), 10, 100)))

@@ -4,24 +4,36 @@ import datetime
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from ..data import read_sequences
+from ..data import Data, read_sequences
 from ..estimator.columns import column_indices
 from ..summary import column_labels
-from .style import INK, axes, bands, legend, matplotlib, name_axes, name_ticks, names_of, palette
+from .style import (
+    INK,
+    Axes,
+    axes,
+    bands,
+    legend,
+    matplotlib,
+    name_axes,
+    name_ticks,
+    names_of,
+    palette,
+)
 
 LINE_COLOURS = INK, "navy", "darkred", "darkgreen", "darkviolet"
 
 
 def states(
-    X: Any,
-    path: Any,
-    lengths: Any = None,
+    X: Data,
+    path: ArrayLike,
+    lengths: ArrayLike | None = None,
     *,
     columns: Any = None,
-    times: Any = None,
-    ax: Any = None,
-) -> Any:
+    times: ArrayLike | None = None,
+    ax: Axes | None = None,
+) -> Axes:
     """Draw a series, and shade the time that it spends in each state.
 
     Parameters
@@ -78,7 +90,7 @@ def states(
     return ax
 
 
-def _place(ax: Any, times: np.ndarray) -> np.ndarray:
+def _place(ax: Axes, times: np.ndarray) -> np.ndarray:
     """Set up the time axis, and return each frame's position on it."""
     is_dated = times.dtype.kind == "M" or isinstance(times[0], datetime.date)
     if not (is_dated or times.dtype.kind in "iuf") or not (times[1:] > times[:-1]).all():

@@ -1,12 +1,19 @@
 """What the pictures share."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from ..data import Data
 from ..extras import import_extra
 from ..summary import printable
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+else:
+    Axes = Any  # matplotlib is optional
 
 PLAIN = {"parse_math": False, "usetex": False}  # a name with dollar signs is not a formula
 INK = "0.15"
@@ -20,7 +27,7 @@ def matplotlib(module: str) -> Any:
     return import_extra(f"matplotlib.{module}", "plot")
 
 
-def axes(ax: Any, size: tuple[float, float] = (6.4, 4.2)) -> Any:
+def axes(ax: Axes | None, size: tuple[float, float] = (6.4, 4.2)) -> Axes:
     """Return `ax`, or the axes of a new figure of this many inches."""
     if ax is None:
         ax = matplotlib("pyplot").subplots(figsize=size, layout="constrained")[1]
@@ -35,19 +42,19 @@ def palette(n: int) -> np.ndarray:
     return matplotlib("cm").turbo(0.05 + 0.9 * (np.arange(n) * 0.618 % 1))
 
 
-def names_of(X: Any) -> list[str]:
+def names_of(X: Data) -> list[str]:
     """Return the names of a data frame's columns, or the name of a series, if there are any."""
     names = X.columns if hasattr(X, "columns") else [getattr(X, "name", None)]
     return [str(name) for name in names if name is not None]
 
 
-def name_axes(ax: Any, x: Any, y: Any) -> None:
+def name_axes(ax: Axes, x: object, y: object) -> None:
     """Label both axes."""
     ax.set_xlabel(printable(x), **PLAIN)
     ax.set_ylabel(printable(y), **PLAIN)
 
 
-def name_ticks(axis: Any, names: Sequence[Any], most: int = MOST_TICKS, **style: Any) -> None:
+def name_ticks(axis: Any, names: Sequence[object], most: int = MOST_TICKS, **style: Any) -> None:
     """Name the positions 0, 1, ... of an axis, or evenly spaced ones if they are too many."""
     places = range(0, len(names), max(1, -(-len(names) // most)))
     axis.set_ticks(places, [printable(names[place]) for place in places], **PLAIN, **style)
@@ -60,7 +67,7 @@ def whole_ticks(axis: Any) -> None:
     )
 
 
-def legend(ax: Any, entries: Iterable[tuple[Any, Any]], beside: bool = False) -> None:
+def legend(ax: Axes, entries: Iterable[tuple[Any, Any]], beside: bool = False) -> None:
     """Add a legend of (artist, name) pairs, unless they are none or too many to read."""
     entries = [(artist, name) for artist, name in entries if name is not None]
     if not 0 < len(entries) <= MOST_LEGEND_ENTRIES:
@@ -79,7 +86,9 @@ def named(items: Any) -> Mapping[Any, Any]:
     return items if isinstance(items, Mapping) else {None: items}
 
 
-def bands(ax: Any, spans: Any, colour: Any, row: int | None = None, **style: Any) -> Any:
+def bands(
+    ax: Axes, spans: np.ndarray, colour: ArrayLike, row: int | None = None, **style: Any
+) -> Any:
     """Fill each (start, end) of `spans`: behind the whole height, or as a bar in one row."""
     corners = np.empty((len(spans), 4, 2))
     corners[..., 0] = np.reshape(spans, (-1, 2))[:, [0, 0, 1, 1]]

@@ -4,16 +4,17 @@ from typing import Any
 
 import numpy as np
 import scipy
+from numpy.typing import ArrayLike
 
 from ..data.checks import check_array, check_positive
 from ..speech import DetCurve, Detection, Diarization
-from .style import INK, axes, bands, legend, name_axes, name_ticks, named, palette
+from .style import INK, Axes, axes, bands, legend, name_axes, name_ticks, named, palette
 
 PERCENTAGES = np.array([0.001, 0.01, 0.1, 0.5, 1, 2, 5, 10, 20, 40, 60, 80, 90, 95, 99])
 WAVEFORM_POINTS = 4000
 
 
-def det(curve: Any, *, ax: Any = None) -> Any:
+def det(curve: Any, *, ax: Axes | None = None) -> Axes:
     """Draw misses against false alarms on normal-deviate axes, and mark the equal error rate.
 
     Parameters
@@ -49,8 +50,12 @@ def det(curve: Any, *, ax: Any = None) -> Any:
 
 
 def speech(
-    detection: Any, samples: Any = None, sample_rate: float | None = None, *, ax: Any = None
-) -> Any:
+    detection: Any,
+    samples: ArrayLike | None = None,
+    sample_rate: float | None = None,
+    *,
+    ax: Axes | None = None,
+) -> Axes:
     """Shade the stretches of speech, behind the waveform or else the detector's scores.
 
     Parameters
@@ -80,7 +85,7 @@ def speech(
     return ax
 
 
-def speakers(turns: Any, windows: Any = None, *, ax: Any = None) -> Any:
+def speakers(turns: Any, windows: Any = None, *, ax: Axes | None = None) -> Axes:
     """Draw who spoke when, with a row for each speaker.
 
     Parameters
@@ -129,7 +134,9 @@ def _spans(pairs: Any) -> np.ndarray:
     return check_array("segments", pairs, (None, 2)) if len(pairs) else np.empty((0, 2))
 
 
-def _envelope(samples: Any, sample_rate: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _envelope(
+    samples: ArrayLike | None, sample_rate: Any
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return times, and the lowest and highest sample from each to the next."""
     samples, rate = np.asarray(samples), check_positive("sample_rate", sample_rate)
     if samples.ndim not in (1, 2) or not samples.size:

@@ -113,7 +113,7 @@ def normal_rows(
 def derived(name: str, source: str, get: Callable[[Any], Any]) -> Any:
     """Return a property that `get` works out from the model, and that cannot be set."""
 
-    def refuse(estimator: Any, value: Any) -> None:
+    def refuse(estimator: object, value: object) -> None:
         raise ValueError(f"{name} follows from {source}; set that instead.")
 
     return property(lambda estimator: get(estimator._model()), refuse, doc=f"From `{source}`.")

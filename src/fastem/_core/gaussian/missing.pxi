@@ -10,7 +10,7 @@ cdef struct Batch:
     int* columns          # (most, LANES): the missing ones, and then 0
 
 cdef struct MissingValues:
-    Tile whole               # the copy, with 0 or the last component's filling in each gap
+    Tile whole               # the copy, with 0 or the last component's fill where missing
     const real* rows[LANES]  # of the copy
     vec* originals           # the rows with their missing values, in whole vectors
     uint64_t frames          # that have missing values

@@ -116,7 +116,7 @@ def _levels(column: np.ndarray, weights: np.ndarray | None, is_whole: bool) -> n
     counts = np.maximum(n_rows, np.bincount(codes, weights))
     # The share of the values that occur once is the chance of a new one (Good, 1953).
     unseen, total = np.count_nonzero(counts < 2) / counts.sum(), counts.sum()
-    has_missing = values[-1] - values[0] >= len(values)
-    # With gaps, leaving out the unseen values must cost less than sampling does.
-    most_unseen = min(MOST_UNSEEN, 0.25 / total**0.5) if has_missing else MOST_UNSEEN
+    skips_values = values[-1] - values[0] >= len(values)
+    # If some values in the range were not seen, leaving them out must cost less than sampling does.
+    most_unseen = min(MOST_UNSEEN, 0.25 / total**0.5) if skips_values else MOST_UNSEEN
     return values if unseen <= most_unseen and (is_whole or len(values) <= FEW_LEVELS) else None

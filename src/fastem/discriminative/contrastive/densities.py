@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import scipy
+from numpy.typing import ArrayLike
 
 from ...data.checks import is_sparse
 
@@ -64,7 +65,12 @@ class Density(NamedTuple):
             )
 
 
-def read_density(features: Any, log_density: Any, gradient: Any, log_base: Any) -> Density:
+def read_density(
+    features: Function | None,
+    log_density: Function | None,
+    gradient: Function | None,
+    log_base: Function | None,
+) -> Density:
     """Check that the functions describe one of the two forms."""
     density = Density(features, log_density, gradient, log_base)
     for name, function in density._asdict().items():
@@ -77,14 +83,14 @@ def read_density(features: Any, log_density: Any, gradient: Any, log_base: Any) 
     return density
 
 
-def _real(name: str, values: Any) -> np.ndarray:
+def _real(name: str, values: ArrayLike) -> np.ndarray:
     array = np.asarray(values)
     if array.dtype.kind not in "biuf":
         raise ValueError(f"{name} must return an array of real numbers, not of {array.dtype}.")
     return array.astype(np.float64, copy=False)
 
 
-def _vector(name: str, values: Any, n_rows: int) -> np.ndarray:
+def _vector(name: str, values: ArrayLike, n_rows: int) -> np.ndarray:
     array = _real(name, values)
     if array.shape not in ((n_rows,), (n_rows, 1)):
         raise ValueError(

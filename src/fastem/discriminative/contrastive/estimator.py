@@ -7,10 +7,11 @@ from concurrent.futures import Executor, ThreadPoolExecutor
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..._core import thread_count
 from ..._core.blas import serial_blas
-from ...data import Dataset, read_frames
+from ...data import Data, Dataset, read_frames
 from ...data.checks import (
     Seed,
     check_array,
@@ -102,7 +103,7 @@ class NoiseContrastive(Estimator):
     features: Function | None
     log_density: Function | None
     gradient: Function | None
-    coef_init: Any
+    coef_init: ArrayLike | None
     log_base: Function | None
     noise: Any
     noise_ratio: float
@@ -129,7 +130,7 @@ class NoiseContrastive(Estimator):
         *,
         log_density: Function | None = None,
         gradient: Function | None = None,
-        coef_init: Any = None,
+        coef_init: ArrayLike | None = None,
         log_base: Function | None = None,
         noise: Any = None,
         noise_ratio: float = 5.0,
@@ -164,7 +165,7 @@ class NoiseContrastive(Estimator):
 
     # Estimation.
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+    def fit(self, X: Data, y: object = None, sample_weight: ArrayLike | None = None) -> Self:
         """Estimate the density. If this fails or is interrupted, nothing changes.
 
         Parameters
@@ -245,15 +246,15 @@ class NoiseContrastive(Estimator):
             solver = Minibatch(parameters, regression, self.batch_size, self.learning_rate, rng)
         elif self.max_iter:
             for sample in samples[:-1]:
-                run = self._climb(solver, sample, PILOT_ITERATIONS, LOOSEST * nats)
+                run = self._run(solver, sample, PILOT_ITERATIONS, LOOSEST * nats)
                 if run.converged:
                     solver = type(solver)(run.origin.parameters)
         tol = nats * (TIGHTEST if self.batch_size is None else LOOSEST)
         if self.tol is not None:
             tol = self.tol * regression.data.weights.sum()
-        return self._climb(solver, regression, self.max_iter, tol)
+        return self._run(solver, regression, self.max_iter, tol)
 
-    def _climb(self, solver: Solver, regression: Regression, max_iter: int, tol: float) -> Run:
+    def _run(self, solver: Solver, regression: Regression, max_iter: int, tol: float) -> Run:
         """Run the loop until Newton's step promises less than `tol`, or nothing helps."""
 
         def observe(run: Run) -> bool:
@@ -270,11 +271,11 @@ class NoiseContrastive(Estimator):
 
     # Inference.
 
-    def score_samples(self, X: Any) -> np.ndarray:
+    def score_samples(self, X: Data) -> np.ndarray:
         """Return each row's estimated log-density, (n,): log u less `log_normalizer_`."""
         return self._log_densities(_read_rows(X))
 
-    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+    def score(self, X: Data, y: object = None, sample_weight: ArrayLike | None = None) -> float:
         """Return the average of `score_samples`. It is only as normalised as log Z is right."""
         data = _read_rows(X, sample_weight)
         weights = np.ones(len(data)) if data.weights is None else data.weights
@@ -305,7 +306,7 @@ class NoiseContrastive(Estimator):
             raise ValueError(f"The log-density is NaN or +inf in row {is_valid.argmin()}.")
         return scores - self.log_normalizer_
 
-    def _facts(self) -> dict[str, Any]:
+    def _facts(self) -> dict[str, object]:
         return {"overlap with the noise": f"{self.overlap_:.3g}"}
 
     def _tables(self, names: Sequence[str]) -> list[Listing]:
@@ -368,7 +369,7 @@ def _estimate(
     }
 
 
-def _read_rows(X: Any, sample_weight: Any = None) -> Dataset:
+def _read_rows(X: Data, sample_weight: ArrayLike | None = None) -> Dataset:
     data = read_frames(X, sample_weight=sample_weight)
     data.require_complete("NoiseContrastive")
     return data.replace(X=data.values(), dtype=np.float64)

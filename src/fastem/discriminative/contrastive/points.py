@@ -1,7 +1,8 @@
 """The two samples that noise-contrastive estimation tells apart."""
 
 from concurrent.futures import Executor
-from typing import Any, NamedTuple
+from types import EllipsisType
+from typing import NamedTuple
 
 import numpy as np
 
@@ -30,7 +31,7 @@ class Points(NamedTuple):
     weights: np.ndarray
     sign: int
 
-    def take(self, rows: Any) -> "Points":
+    def take(self, rows: slice | np.ndarray | EllipsisType) -> "Points":
         """Return the chosen rows, read-only, since the user's functions will see them."""
         X = np.ascontiguousarray(self.X[rows]).view()
         X.flags.writeable = False

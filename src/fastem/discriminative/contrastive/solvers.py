@@ -1,4 +1,4 @@
-"""Three ways to climb a noise-contrastive objective, each a model for the loop."""
+"""Three ways to maximise a noise-contrastive objective, each a model for the loop."""
 
 from abc import abstractmethod
 from dataclasses import dataclass, replace
@@ -43,7 +43,7 @@ class Newton(Solver):
     def shortened(self, statistics: Statistics, share: float) -> Self:
         curvature, gradient = Curvature(statistics.curvature), statistics.gradient
         ridge = curvature.ridge_for(gradient, self.ridge, share)
-        # Where logits are far from 0 the curvature is slight, and a curved model would leap away.
+        # Where logits are far from 0 the curvature is slight, and a curved model would overshoot.
         while (
             statistics.leverage * (step := curvature.solve(gradient, ridge)) ** 2
         ).sum() > REACH**2:
