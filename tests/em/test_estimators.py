@@ -173,6 +173,15 @@ def test_growing_and_adapting_return_the_subclass(base, way):
         assert vars(changed).get("tag") == vars(model).get("tag")
 
 
+def test_settings_that_are_passed_on_by_position_are_not_lost():
+    class Positional(fastem.GaussianMixture):
+        def __init__(self, *arguments):
+            super().__init__(*arguments)
+
+    assert Positional(3).get_params() == fastem.GaussianMixture(3).get_params()
+    assert fastem.select(Positional(), X, n_components=[1, 3]).best_params_ == {"n_components": 3}
+
+
 def test_a_family_that_overrides_update_is_obeyed():
     class Shrunk(emissions.Poisson):
         def update(self, statistics):

@@ -21,7 +21,7 @@ class Configurable(Storable):
             arguments = list(inspect.signature(vars(owner)["__init__"]).parameters.values())[1:]
             named = [a for a in arguments if a.kind not in (a.VAR_POSITIONAL, a.VAR_KEYWORD)]
             found |= {a.name: a.default for a in named if a.name not in found}
-            if not any(argument.kind is argument.VAR_KEYWORD for argument in arguments):
+            if len(named) == len(arguments):
                 break
         return found
 
