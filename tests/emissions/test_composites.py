@@ -13,7 +13,7 @@ from sklearn.datasets import load_iris
 import fastem
 from fastem import HMM, Mixture
 from fastem.emissions import Autoregressive, Categorical, Gaussian, MixtureOf, Poisson, Product
-from fastem.parameters.tree import take
+from fastem.parameters.tree import blank, take
 
 pytestmark = pytest.mark.filterwarnings("ignore::fastem.exceptions.ConvergenceWarning")
 
@@ -148,9 +148,9 @@ def test_a_saved_model_goes_on_as_it_would_have(case, tmp_path):
 
 @each(wrappings(layers=["MN", "NMR"]))
 def test_the_default_start_and_acceleration_reach_the_same_fit(case):
-    emission = FAMILIES[case.family].emission
-    blank = case.wrap(emission.with_arrays(dict.fromkeys(emission.parameters)))
-    model = HMM(blank, K, random_state=0, n_iter=30).fit(case.data())
+    model = HMM(case.wrap(blank(FAMILIES[case.family].emission)), K, random_state=0, n_iter=30).fit(
+        case.data()
+    )
     assert np.diff(model.history_).min(initial=0) > -1e-6
     assert model.score(case.data()) > fitted(case.bare).score(rows(case.family)) - 3
 
@@ -265,6 +265,16 @@ def test_acceleration_never_hands_a_users_emission_an_indefinite_covariance(seed
 
 
 # An emission used by itself.
+
+
+@each(wrappings([name for name in BUILT_IN if name != "autoregressive"], ["", "P", "M"]))
+def test_an_emission_without_parameters_says_so(case):
+    emission, X = case.model().emission_, rows(case.family)
+    posteriors = np.full((N, K), 1 / K)
+    statistics, unset = emission.accumulate(X, posteriors), blank(emission)
+    for call in (lambda: unset.log_prob(X), lambda: unset.update(statistics)):
+        with pytest.raises(ValueError, match=f"lacks .*{list(FAMILIES[case.family].n_free)[-1]}"):
+            call()
 
 
 @each(wrappings([name for name in BUILT_IN if name != "autoregressive"], ["", "P", "M", "MPM"]))

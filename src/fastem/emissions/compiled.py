@@ -10,7 +10,7 @@ import numpy as np
 from .._core import Kernels, kernels, thread_count
 from ..data import Dataset, read_frames
 from ..em.statistics import Statistics
-from .base import Emission
+from .base import Emission, require_emission
 from .updates import maximize
 
 Method = TypeVar("Method", bound=Callable[..., Any])
@@ -73,24 +73,28 @@ class CompiledEmission(Emission):
             kernel, frames.values(), frames.has_missing, frames.weights, labels, groups
         )
 
+    def _ready(self) -> Self:
+        """Return a checked copy, or raise a ValueError if a parameter is not set."""
+        require_emission(self, f"This {type(self).__name__}", complete=True)
+        return self.checked(self.n_components)
+
     def log_prob(self, X: np.ndarray) -> np.ndarray:
         """Return the log-density, (n, K), of each row of `X`, (n, D), under each component."""
-        frames = read_frames(X)
+        emission, frames = self._ready(), read_frames(X)
         scores = np.empty((len(frames), self.n_components))
-        self.checked(self.n_components)._pass(frames).score(scores, thread_count())
+        emission._pass(frames).score(scores, thread_count())
         return scores
 
     def accumulate(self, X: np.ndarray, posteriors: np.ndarray) -> Statistics:
         """Return sums over the rows of `X`, (n, D), weighted by `posteriors`, (n, K)."""
-        emission = self.checked(self.n_components)
+        emission = self._ready()
         posteriors = np.ascontiguousarray(posteriors, np.float64)
         totals = emission._pass(read_frames(X)).accumulate(posteriors, thread_count())
         return emission.unpack(totals[1:])
 
     def update(self, statistics: Statistics) -> Self:
         """Return the best fit within the floors. A component that got no data stays as it is."""
-        emission = self.checked(self.n_components)
-        return maximize(emission, statistics, statistics.counts, type(self)._update)
+        return maximize(self._ready(), statistics, statistics.counts, type(self)._update)
 
     def tally(self, frames: Dataset, labels: np.ndarray) -> Statistics:
         """Return the statistics of a partition."""
