@@ -129,4 +129,4 @@ def test_help_loads_no_heavy_library():
     command = [sys.executable, "-X", "importtime", "-m", "fastem", "--version"]
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     assert done.stdout == f"fastem {fastem.__version__}\n"
-    assert not any(name in done.stderr for name in ("pyarrow", "clevercsv", "scipy.linalg"))
+    assert not any(name in done.stderr for name in ("pyarrow", "python_calamine", "scipy.linalg"))

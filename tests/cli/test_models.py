@@ -73,7 +73,11 @@ def test_another_file_is_matched_by_name(run, X):
     other = pd.DataFrame({"A": X[:, 0], "extra": 1, "C": X[:, 2]})
     other.to_csv("other.TXT", sep=";", decimal=",", encoding="utf-16")
     expected = run("score m.npz data.csv")
-    assert run("score m.npz other.TXT") == run("score m.npz data.csv --columns a,c") == expected
+    assert (
+        run("score m.npz other.TXT --encoding utf-16")
+        == run("score m.npz data.csv --columns a,c")
+        == expected
+    )
 
 
 def test_interleaved_sequences_come_back_in_the_file_s_order(run, X):
@@ -271,3 +275,24 @@ def test_kaldi_s_extractor(run):
     found = run.table(f"predict {folder}/final.ie one.ark --ubm {folder}/ubm1.dubm")
     expected = dict(io.read_archive(folder / "test.ivector.ark"))[found.key[0]]
     assert_allclose(found.iloc[0, 1:].astype(float), expected, atol=1e-3)
+
+
+def test_newest_row_first(run, X):
+    frame = pd.DataFrame(X, pd.date_range("2020-01-01", periods=len(X), name="Date"), list("abc"))
+    frame.to_csv("forwards.csv")
+    frame[::-1].to_csv("backwards.csv")
+    run("fit hmm forwards.csv -k 3 -o f.npz")
+    run("fit hmm backwards.csv -k 3 -o b.npz")
+    assert_array_equal(fastem.load("b.npz").transmat_, fastem.load("f.npz").transmat_)
+    wanted = run.table("predict f.npz forwards.csv --keep Date")[::-1]
+    assert_array_equal(run.table("predict f.npz backwards.csv --keep Date"), wanted)
+
+
+def test_workbooks_and_folders_of_parquet(run, X):
+    frame = pd.read_csv("data.csv")
+    frame.to_excel("data.xlsx", sheet_name="S")
+    frame.to_parquet("parts", partition_cols=["who"])
+    run("fit gmm data.csv -k 2 -o m.npz")
+    for data in ("data.xlsx --sheet S --totals keep", "parts"):
+        assert_allclose(run.table(f"score m.npz {data}"), run.table("score m.npz data.csv"))
+    run.refuses(f"predict m.npz parts -o {next(Path('parts').rglob('*.parquet'))}", "an input", 2)

@@ -41,6 +41,20 @@ def read(tmp_path):
     return read
 
 
+DOSES = "dose,x\n" + "".join(f"{dose},7\n" for dose in range(6))
+TOTALS = {
+    "summaries": NAMED + "Mean,1.97,8.9\nMax,4,20\nSource: a survey,,\n",
+    "subtotals": NAMED.replace("Cy", "East Total,3.75,17\nCy"),
+    "repeated totals": NAMED.replace("Cy", "Total,3.75,17\nCy") + "Total,4.13,18.5\n",
+    "totals above their rows": NAMED.replace("Ann", "TOTAL A,3.75,17\nAnn").replace(
+        "Cy", "TOTAL B,4.125,18.5\nCy"
+    ),
+    "totals in a second label": prefixed(
+        "g,n,x,y", "E,a,", "E,b,", "E,Summe,3.75,17\nW,a,", "W,b,"
+    ),
+    "totals of totals": NAMED.replace("Cy", "A Total,3.75,17\nEast Total,3.75,17\nCy"),
+    "totals among the numbers": CLEAN.replace("0.125", "Total,17\n0.125") + "Total,18.5\n",
+}
 SAME = {
     "clean": CLEAN,
     "semicolons and decimal commas": GERMAN,
@@ -52,8 +66,6 @@ SAME = {
     "markdown": "```\n|x|y|\n|---|---:|\n|1.5|20|\n|2.25|-3|\n|0.125|7|\n|4|11.5|\n```\n",
     "aligned": "    x     y\n  1.5    20 \n 2.25\t   -3\n0.125     7\n    4  11.5\n",
     "BOM": "\ufeff" + CLEAN,
-    "UTF-16": CLEAN.replace(",", "\t").replace("\n", "\r\n").encode("utf-16"),
-    "Windows-1252": ("Größe in €\n" + GERMAN).encode("cp1252"),
     "CR": CLEAN.replace("\n", "\r"),
     "CR CR LF": CLEAN.replace("\n", "\r\r\n"),
     "gzip": gzip.compress(CLEAN.encode()),
@@ -77,20 +89,10 @@ SAME = {
     "savetxt": "# x y\n" + ROWS.replace(",", " "),
     "footnote": CLEAN + "\nSource: a survey, 2019\n4 rows\n",
     "total": CLEAN + "Total,35.5\n",
-    "summaries": NAMED + "Mean,1.97,8.9\nMax,4,20\nSource: a survey,,\n",
+    "a total with a label": NAMED + "Total,7.88,35.5\nSource: a survey,,\n",
     "sums in any language": NAMED + "Yhteensä,7.875,35.5\n",
     "sums first": NAMED.replace("Ann", "All,7.875,35.5\nAnn"),
-    "subtotals": NAMED.replace("Cy", "East Total,3.75,17\nCy"),
-    "repeated totals": NAMED.replace("Cy", "Total,3.75,17\nCy") + "Total,4.13,18.5\n",
-    "totals above their rows": NAMED.replace("Ann", "TOTAL A,3.75,17\nAnn").replace(
-        "Cy", "TOTAL B,4.125,18.5\nCy"
-    ),
-    "totals in a second label": prefixed(
-        "g,n,x,y", "E,a,", "E,b,", "E,Summe,3.75,17\nW,a,", "W,b,"
-    ),
-    "totals of totals": NAMED.replace("Cy", "A Total,3.75,17\nEast Total,3.75,17\nCy"),
-    "totals among the numbers": CLEAN.replace("0.125", "Total,17\n0.125") + "Total,18.5\n",
-    "a product called Total": NAMED.replace("Bo", "Colgate Total"),
+    "a place called Somme": NAMED.replace("Bo", "Somme"),
     "pandas' levels": prefixed(",a,a\n,x,y\nname,,", "A,", "B,", "C,", "D,"),
     "pandas' named levels": prefixed("Price,x,y\nTicker,T,T\nDate,,", *["2024-01-02,"] * 4),
     "pandas' one level": prefixed(",x,y\nDate,,", *["2024-01-02,"] * 4),
@@ -116,6 +118,9 @@ SAME = {
     "dates": prefixed("day,x,y", *(f"0{day}.02.2024 12:00," for day in range(1, 5))),
     "pandas' index": prefixed(",x,y", "0,", "5,", "2,", "2,"),
     "pandas' index saved twice": prefixed(",Unnamed: 0,x,y", "0,0,", "1,1,", "2,2,", "3,3,"),
+    "ids in capitals": prefixed("CUSTOMERID,x,y", "17,", "4,", "99,", "23,"),
+    "levels and a column of text": "Price,x,y,n\nTicker,T,T,\nDate,,,\n"
+    + "".join(f"2024-01-02,{row},a\n" for row in ROWS.split()),
     "ids": prefixed("customer_id,x,y", "17,", "4,", "99,", "23,"),
     "R's row names": prefixed('"x","y"', '"1",', '"2",', '"3",', '"7",'),
     "R's write.table": prefixed(
@@ -143,8 +148,9 @@ OTHERS = {
     "no header, text": (NAMED[9:], [], VALUES),
     "no header, first row missing": ("NA,NA\n1.5,2\n", [], [[NAN, NAN], [1.5, 2]]),
     "no header, integers": ("1,2,3\n4,5,6\n", [], [[1, 2, 3], [4, 5, 6]]),
+    "a title with a year": ("Sales by area, 2024\nn,x\na,1\nb,3\n", ["x"], [[1], [3]]),
     "one row": ("x,y\n1,2", ["x", "y"], [[1, 2]]),
-    "one column": ("x\n1.5\n\n2\n", ["x"], [[1.5], [2]]),
+    "one column": ("\nx\n1.5\n2\n\n\n", ["x"], [[1.5], [2]]),
     "one column, a gap": ('x\n1.5\n""\n2\nNA\n', ["x"], [[1.5], [NAN], [2], [NAN]]),
     "one column, no header": ("0\n1\n0\n3\n", [], [[0], [1], [0], [3]]),
     "one column, spaces in its name": ("wind speed\n1.5\n2\n", ["wind speed"], [[1.5], [2]]),
@@ -178,7 +184,8 @@ OTHERS = {
     "sodium, with an index": (",Na\n0,1.5\n1,2\n", ["Na"], [[1.5], [2]]),
     "sodium, with decimal commas": ("Na\n1,5\n2,0\n", ["Na"], [[1.5], [2]]),
     "sodium, with levels": (",Na,K\n,u,u\nwell,,\na,1.5,2\n", ["Na", "K"], [[1.5, 2]]),
-    "a product that repeats a row": ("n,x\na,5\nb Total,5\nc,1\n", ["x"], [[5], [5], [1]]),
+    "infinity in the first row": ("inf,1,2\n3,5,4\n", [], [[np.inf, 1, 2], [3, 5, 4]]),
+    "whole wavelengths": ("4,5,6\n.5,.3,.9\n", ["4", "5", "6"], [[0.5, 0.3, 0.9]]),
     "sodium, with labels": ("well,Na\na,1.5\nb,2\n", ["Na"], [[1.5], [2]]),
     "no header, a word for missing": ("NA\n1.5\nNA\n2\n", [], [[NAN], [1.5], [NAN], [2]]),
     "a first row with nothing": (",x,y\nAnn,,\nBo,1,2\n", ["x", "y"], [[NAN, NAN], [1, 2]]),
@@ -203,7 +210,6 @@ OTHERS = {
         [[7]] * 5,
     ),
     "a gas, not a number": ("NO,CO\n5,1\n3,2\n", ["NO", "CO"], [[5, 1], [3, 2]]),
-    "a row counter": ("t,x\n" + "".join(f"{t},7\n" for t in range(1900, 1906)), ["x"], [[7]] * 6),
     "English thousands": (
         'x,y\n"1,234.5","2,000"\n7,"3,100"\n',
         ["x", "y"],
@@ -257,7 +263,7 @@ REFUSED = {
     "decimal commas between commas": ("x,y\n1,5,2,5\n3,1,4,2\n", "2 cells, but the rows have 4"),
     "some such": ("x,y\n7,5,2\n3,1,4\n", "2 cells, but the rows have 3"),
     "both marks": ("x;y\n1,5;1\n2.5;2\n", "'2.5'.*decimal mark"),
-    "a workbook": (b"PK\x03\x04\0\0", "Save the table as CSV"),
+    "a cut workbook": (b"PK\x03\x04\0\0", "is not a workbook"),
     "binary": (bytes(range(256)) * 9, "not a text table"),
     "cut gzip": (gzip.compress(CLEAN.encode())[:-12], "damaged"),
     "cut xz": (lzma.compress(CLEAN.encode())[:-30], "damaged"),
@@ -278,6 +284,19 @@ def test_refusals_name_the_cause(read, content, message):
         ("x;y\n1.234;5\n2.500;6\n", {"decimal": "."}, [[1.234, 5], [2.5, 6]]),
         ("x\ty\n1.250\t5\n987\t6\n", {"decimal": ","}, [[1250, 5], [987, 6]]),
         ("x\ty\n1,234\t5\n2,501\t6\n", {"decimal": "."}, [[1234, 5], [2501, 6]]),
+        ("x\n1.5\n\n2\n", {"empty_rows": "skip"}, [[1.5], [2]]),
+        ("x\n1.5\n\n2\n", {"empty_rows": "missing"}, [[1.5], [NAN], [2]]),
+        (CLEAN.replace(",", "\t").encode("utf-16"), {"encoding": "utf-16"}, VALUES),
+        (("Größe in €\n" + GERMAN).encode("cp1252"), {"encoding": "cp1252"}, VALUES),
+        ("405,450,532\n" + "0.5,0.3,0.9\n" * 3, {"header": True}, [[0.5, 0.3, 0.9]] * 3),
+        ("9.5,9,8.5\n3,20,7\n15,2,4\n", {"header": True}, [[3, 20, 7], [15, 2, 4]]),
+        ("0.1,1,10\n3,2,7\n5,9,4\n", {"header": True}, [[3, 2, 7], [5, 9, 4]]),
+        (DOSES, {"exclude": "dose"}, [[7]] * 6),
+        (DOSES, {"columns": "1-2"}, [[dose, 7] for dose in range(6)]),
+        ("x,loanid\n" + "".join(f"7,{n}\n" for n in (9, 4, 6, 1, 3)), {"exclude": 1}, [[7]] * 5),
+        (NAMED.replace("Max", "Somme"), {"totals": "keep"}, VALUES),
+        (NAMED.replace("Bo", "Colgate Total"), {"totals": "keep"}, VALUES),
+        *((content, {"totals": "skip"}, VALUES) for content in TOTALS.values()),
         ("1,5\n2,75\n", {"decimal": ","}, [[1.5], [2.75]]),
         ("1,5\n2,75\n", {"delimiter": ","}, [[1, 5], [2, 75]]),
         ("NA\n1.5\n2\n", {"header": True}, [[1.5], [2]]),
@@ -287,7 +306,7 @@ def test_refusals_name_the_cause(read, content, message):
     ],
 )
 def test_an_ambiguous_table_names_the_option_that_settles_it(read, content, option, values):
-    with pytest.raises(ValueError, match=f"--{next(iter(option))}"):
+    with pytest.raises(ValueError, match="--" + next(iter(option)).replace("_", "-")):
         read(content)
     assert_array_equal(read(content, **option).values, values)
 
@@ -295,7 +314,10 @@ def test_an_ambiguous_table_names_the_option_that_settles_it(read, content, opti
 def test_what_only_shows_far_into_a_large_file(read):
     rows = [f"a;{1 + i % 7}.000;{i % 5};" for i in range(20_000)]
     rows[15_000] = "é;1.000;2,5;3"
-    table = read(("n;x;y;z\n" + "\n".join(rows) + "\nSumme;;9;\n").encode("cp1252"), keep="n")
+    content = ("n;x;y;z\n" + "\n".join(rows) + "\nSumme;;9;\n").encode("cp1252")
+    with pytest.raises(ValueError, match="--encoding"):
+        read(content)
+    table = read(content, keep="n", encoding="cp1252", totals="skip")
     assert table.values.shape == (20_000, 3)
     assert_array_equal(table.values[[1, 15_000]], [[2000, 1, NAN], [1000, 2.5, 3]])
     assert table.kept["n"][15_000] == "é"
@@ -307,9 +329,12 @@ def test_the_content_decides_the_compression(read):
 
 def test_notes_say_what_was_left_out(read):
     assert read(CLEAN).notes == []
-    assert read("Title\n" + prefixed("id,n,x,y", *["4,a,"] * 4) + "Total,,1,2\n").notes == [
+    assert read(
+        "Title\n" + prefixed("id,n,x,y", *["4,a,"] * 4) + "Total,,1,2\nSource: us\n"
+    ).notes == [
         "skipped 1 row above the data",
-        "skipped 1 row below the data, from 'Total,,1,2'",
+        "skipped 1 row below the data, from 'Source: us'",
+        "skipped 1 row of totals, such as 'Total,,1,2'",
         "left out column 'n' (not numbers)",
         "left out column 'id' (an index)",
     ]

@@ -12,8 +12,8 @@ import numpy as np
 
 from .. import io
 from ..io.features import WIDEBAND
-from ..io.table_columns import Header, IfPresent
 from ..io.tables import Table, read_table
+from ..io.tables.columns import Header, IfPresent
 from ..io.text import reading
 from .messages import say
 from .paths import archive_path, audio_below, data_format, listed_files, without_specifier
@@ -34,7 +34,7 @@ class Part:
     is_keyed : bool
         Whether the keys come from within the file.
     order : ndarray or None
-        The file's row behind each of these, if its sequences were interleaved.
+        The file's row behind each of these, if its sequences were interleaved or ran backwards.
     kept : dict of ndarray
         Columns of text, in the file's order.
     """
@@ -146,7 +146,8 @@ class Inputs:
         if ids is None:
             return replace(part, values=values)
         keys = np.char.mod("%.17g", part.values[:, ids])
-        return _grouped(Table(values, sequence_ids=keys.astype(object)), keys)
+        table = Table(values, sequence_ids=keys.astype(object))
+        return _grouped(table, *table.grouping())
 
     def _table(self, path: str) -> Part:
         options = self.options
@@ -162,10 +163,13 @@ class Inputs:
             header=options.header,
             encoding=options.encoding,
             empty_rows=options.empty_rows,
+            totals=options.totals,
+            sheet=options.sheet,
         )
-        if self.as_steps:
-            with reading(path):
-                table.refuse_doubtful_rows()
+        with reading(path):
+            rows, lengths = table.steps() if self.as_steps else table.grouping()
+        if (rows[np.cumsum(lengths) - 1] < rows[np.cumsum(lengths) - lengths]).any():
+            table.notes.append("took the rows from last to first, as their dates run backwards")
         self.sequence_name = self.sequence_name or table.sequence_name
         notes = "; ".join(table.notes)
         if notes and notes not in self._told and not options.quiet:
@@ -175,15 +179,13 @@ class Inputs:
         if table.columns != self.names and sorted(table.columns) == sorted(self.names):
             order = Header(table.columns, len(self.names)).find_names(self.names)
             table = replace(table, values=table.values[:, order])
-        if table.sequence_ids is None:
-            return replace(_whole(path, table.values), kept=table.kept)
-        return _grouped(table, table.sequence_ids)
+        return _grouped(table, rows, lengths, stem(path))
 
 
 def has_audio(path: str, options: argparse.Namespace) -> bool:
     """Return whether a path is of a recording, or of a wav.scp or a folder that has recordings."""
     if os.path.isdir(path):
-        return True
+        return (options.format or data_format(path)) != "table"
     first = next(listed_files(path), None)
     if first and first.endswith("|"):  # the reader of such lists says why it will not do
         return True
@@ -214,12 +216,12 @@ def _whole(path: str, values: np.ndarray) -> Part:
     return Part(values, [stem(path)], np.array([len(values)]))
 
 
-def _grouped(table: Table, ids: np.ndarray) -> Part:
-    order, lengths = table.grouping()
-    keys = ids[order[np.cumsum(lengths) - 1]].tolist()
+def _grouped(table: Table, order: np.ndarray, lengths: np.ndarray, name: str = "") -> Part:
+    ids = table.sequence_ids
+    keys = [name] if ids is None else ids[order[np.cumsum(lengths) - 1]].tolist()
     if (np.diff(order) > 0).all():
-        return Part(table.values, keys, lengths, True, None, table.kept)
-    return Part(table.values[order], keys, lengths, True, order, table.kept)
+        return Part(table.values, keys, lengths, ids is not None, None, table.kept)
+    return Part(table.values[order], keys, lengths, ids is not None, order, table.kept)
 
 
 def _joined(path: str, entries: Iterable[tuple[str, np.ndarray]]) -> Iterator[Part]:

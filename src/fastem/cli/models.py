@@ -9,7 +9,7 @@ from .. import io
 from ..em import load
 from ..estimator.base import Estimator
 from ..hmm.base import BaseHMM
-from ..io.table_columns import IfPresent
+from ..io.tables.columns import IfPresent
 from ..mixture import GaussianMixture
 from ..mixture.base import BaseMixture
 from ..subspace import PLDA, FactorAnalysis, TotalVariability

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from ..io import write_archive
-from ..io.table_writing import write_parquet, write_text_table
+from ..io.tables.writing import write_parquet, write_text_table
 from ..storage.writing import replacing
 from .messages import UsageError
 

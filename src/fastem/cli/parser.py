@@ -273,7 +273,9 @@ def _add_reading(parser: Parser) -> None:
     add("--decimal", choices=[".", ","], metavar="CHAR", help="'.' or ',' (default: found)")
     add("--header", action=argparse.BooleanOptionalAction, help="default: found")
     add("--empty-rows", choices=["skip", "missing"], help="what a row such as ',,' is")
-    add("--encoding", type=_encoding, help="default: UTF-8, UTF-16 or Windows-1252")
+    add("--totals", choices=["skip", "keep"], help="what to do with rows labelled Total or Mean")
+    add("--sheet", metavar="NAME", help="of a workbook (default: the one with a table)")
+    add("--encoding", type=_encoding, help="such as cp1252 or utf-16 (default: UTF-8)")
     add("--sample-rate", type=_count, metavar="HZ", help="at which to analyse audio")
 
 

@@ -54,12 +54,16 @@ def data_format(path: str) -> str:
     if named := file_format(path):
         return named
     if not os.path.isfile(path):
-        return "audio" if os.path.isdir(path) else "table"
+        return "audio" if os.path.isdir(path) and not _is_parquet_folder(path) else "table"
     start = _start(path)
     n_rows, _, width = struct.unpack_from(">iih", start.ljust(10))
     if os.path.getsize(path) - n_rows * width in (12, 14):  # its header, and any checksum
         return "htk"
     return next((name for name, s in _STARTS.items() if re.match(s, start, re.DOTALL)), "table")
+
+
+def _is_parquet_folder(path: str) -> bool:
+    return not audio_below(path) and any(Path(path).rglob("*.[pP][aA][rR][qQ]*"))
 
 
 def _start(path: str) -> bytes:
@@ -102,6 +106,10 @@ def audio_below(folder: str) -> list[Path]:
     """Return the recordings in a folder and its subfolders, less hidden files."""
     files = (file for file in Path(folder).rglob("[!.]*") if file_format(file.name) == "audio")
     return sorted(files)
+
+
+def _read_below(folder: str) -> list[Path]:
+    return list(Path(folder).rglob("[!._]*")) if _is_parquet_folder(folder) else audio_below(folder)
 
 
 def check_outputs(options: argparse.Namespace, lists: list[str]) -> None:
@@ -148,7 +156,7 @@ def _refuse_inputs(output: str, inputs: list[str]) -> None:
     target = os.stat(output)
     for path in inputs:
         name = without_specifier(path)
-        listed = set(map(str, audio_below(path)) if os.path.isdir(path) else listed_files(path))
+        listed = set(map(str, _read_below(path)) if os.path.isdir(path) else listed_files(path))
         beside = (os.path.join(os.path.dirname(name), other) for other in listed)
         candidates: list[int | str] = [0 if name == "-" else name, *listed, *beside]
         if any(os.path.exists(c) and os.path.samestat(os.stat(c), target) for c in candidates):

@@ -25,6 +25,9 @@ def read_sequences(
     X: Data, lengths: ArrayLike | None = None, **channels: ArrayLike | None
 ) -> Dataset:
     """Check sequences, given end to end with their `lengths`, or as a list of arrays."""
+    for item in X if isinstance(X, list | tuple) else [X]:
+        if hasattr(item, "require_forwards"):  # a table that has dates
+            item.require_forwards()
     matrix, lengths, names = join_sequences(X, lengths)
     return annotate(Dataset(matrix, *scan(matrix), names, lengths), channels)
 

@@ -2,15 +2,13 @@
 
 import re
 
-MISSING = frozenset(
-    [
-        *("", "-", "--", "\u2013", "\u2014", ".", "..", "?", "\\n", "missing", "nil", "none"),
-        *("null", "na", "n/a", "n.a.", "<na>", "nan", "-nan", "k.a.", "n.d."),
-        *("#n/a", "#nv", "#div/0!", "#value!", "#num!", "#ref!", "#name?", "#null!"),
-        *("#wert!", "#zahl!", "#valeur!", "err:502", "err:503"),
-    ]
+Row = list[str]
+_NO_VALUE = (
+    r"- -- . .. ? \n missing nil none null na n/a n.a. <na> nan -nan k.a. n.d. #n/a #nv #div/0! "
+    "#value! #num! #ref! #name? #null! #wert! #zahl! #valeur! err:502 err:503 \u2013 \u2014"
 )
-SUM_WORDS = "(grand |sub-?)?total(e?s|e)?|(gesamt|zwischen)?summe|suma?|gesamt|somme|totaal"
+_SPELLINGS = f"{_NO_VALUE} {_NO_VALUE.upper()} {_NO_VALUE.title()} NaN -NaN k.A. N/a".split()
+MISSING = frozenset(["", *_SPELLINGS]) - {"Na"}  # which is sodium
 SPACES = " \u00a0\u2009\u202f"
 MINUSES = "\u2212\u2013"
 _CURRENCY = f"[{SPACES}]?[$€£¥₹][{SPACES}]?"
@@ -28,20 +26,14 @@ def number_pattern(decimal: str) -> str:
     return rf"^(?:(?:{_CURRENCY})?[-+{MINUSES}]?{amount}|\({amount}\)|[-+]?(?i:inf|infinity))$"
 
 
-_PLAIN = re.compile(r"-?[0-9]+(?:[.,][0-9]+)?")  # the usual case, matched quickly
-_NUMBER = re.compile(f"{number_pattern('.')}|{number_pattern(',')}")
+_NUMBER = re.compile(f"-?[0-9]+(?:[.,][0-9]+)?$|{number_pattern('.')}|{number_pattern(',')}")
 
 
 def is_number(cell: str) -> bool:
     """Return whether a trimmed cell is a number, with either decimal mark."""
-    return bool(_PLAIN.fullmatch(cell) or _NUMBER.match(cell))
-
-
-def is_missing(cell: str) -> bool:
-    """Return whether a trimmed cell is empty, or says that there is no value."""
-    return cell.lower() in MISSING
+    return bool(_NUMBER.match(cell))
 
 
 def is_text(cell: str) -> bool:
     """Return whether a trimmed cell is neither a number nor missing."""
-    return not is_number(cell) and not is_missing(cell)
+    return cell not in MISSING and not is_number(cell)

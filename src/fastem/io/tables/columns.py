@@ -1,18 +1,10 @@
-"""Which of a table's columns the user means, and which only number its rows."""
+"""Which of a table's columns the user means."""
 
 import re
 from collections.abc import Iterable
 
-import numpy as np
-
 Column = str | int
-_KEY = re.compile(r"(?i:(.*[ _.])?id|rowid|#|unnamed: \d+|date|datetime)|.*[a-z](Id|ID)")
-_COUNTER = re.compile(r"index|idx|no\.?|nr\.?|row([ _.]?names?)?", re.IGNORECASE)  # or NO, a gas
-_DAY = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])\.0")  # such as 20240131
-_DAY_NAME = re.compile(r"day|datum|fecha|.*(?<!to)[ _.]date", re.IGNORECASE)
-SERIAL_DAYS = (25_569, 54_789)  # 1970 and 2050, as a spreadsheet counts
-LEAST_COUNTED = 5  # rows; fewer can count up by chance
-LEAST_FROM_ANYWHERE = 100  # fewer, from 2 to 999, can be ages or doses
+Columns = Column | Iterable[Column]
 
 
 class IfPresent(str):
@@ -35,7 +27,7 @@ class Header:
         name = self.names[index] if self.names else ""
         return repr(name) if name else str(index + 1)
 
-    def find_all(self, columns: Column | Iterable[Column]) -> list[int]:
+    def find_all(self, columns: Columns) -> list[int]:
         """Return the indices of columns, and of ranges such as "2-5" or "x1:x9"."""
         found: list[int] = []
         for column in [columns] if isinstance(columns, str | int) else columns:
@@ -83,24 +75,6 @@ class Header:
     def named(self, name: str) -> list[int]:
         """Return the columns of this name or, failing that, of one that differs only in case."""
         return self._exact.get(name) or self._loose.get(_folded(name), [])
-
-    def is_index(self, index: int, values: np.ndarray, is_first: bool) -> bool:
-        """Return whether a column of numbers only identifies the rows."""
-        name = self.names[index] if self.names else ""
-        if (self.names and not any(self.names[: index + 1])) or name.lower() == "timestamp":
-            return True
-        if _KEY.fullmatch(name) or _COUNTER.fullmatch(name):
-            with np.errstate(invalid="ignore"):
-                is_whole, rises = not (values % 1 > 0).any(), bool((np.diff(values) > 0).all())
-            return is_whole and (rises or not _COUNTER.fullmatch(name))
-        if _DAY_NAME.fullmatch(name) and (values.clip(*SERIAL_DAYS) == values).all():
-            return True
-        if len(values) < LEAST_COUNTED:
-            return False
-        if all(_DAY.fullmatch(str(value)) for value in values[:: len(values) // 100 + 1]):
-            return True
-        is_usual = values[0] in (0, 1) or 1000 <= values[0] or len(values) >= LEAST_FROM_ANYWHERE
-        return bool(is_first and is_usual and (values[1:] == values[:-1] + 1).all())
 
 
 def _folded(name: str) -> str:

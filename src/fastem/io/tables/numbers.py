@@ -1,14 +1,13 @@
-"""Columns of text as numbers, whichever marks they use for decimals and thousands."""
+"""Columns as numbers, whichever marks they use for decimals and thousands."""
 
 import contextlib
 import functools
-from collections.abc import Callable, Iterable
-from typing import Any
+from collections.abc import Iterable
 
 import numpy as np
 
-from .table_cells import MINUSES, MISSING, is_number, is_text, number_pattern
-from .table_libraries import pa, pc
+from .cells import MINUSES, MISSING, is_number, is_text, number_pattern
+from .libraries import Arrow, pa, pc
 
 SAMPLE = 100  # cells that decide whether a column holds numbers or text
 _EITHER_WAY = "^[^0-9.,]*[1-9][0-9]{0,2}[.,][0-9]{3}(?:[^0-9.,eEdD][^0-9]*)?$"  # such as 1,234
@@ -16,8 +15,15 @@ _SWAP = bytes.maketrans(b",.", b".,")
 _TRUTHS = ["false", "true"]
 
 
-def holds_numbers(cells: Any) -> bool | None:
+def is_numeric(kind: Arrow) -> bool:
+    """Return whether an Arrow type is one of numbers."""
+    return pa.types.is_floating(kind) or pa.types.is_integer(kind) or pa.types.is_decimal(kind)
+
+
+def holds_numbers(cells: Arrow) -> bool | None:
     """Return whether most of the cells that have a value are numbers; None if none has one."""
+    if cells.type != "string":
+        return is_numeric(cells.type) if cells.null_count < len(cells) else None
     with contextlib.suppress(pa.ArrowInvalid):  # the usual case, which matters in a wide table
         if np.isfinite(cells[:SAMPLE].cast("float64")).any():
             return True
@@ -36,11 +42,16 @@ def holds_numbers(cells: Any) -> bool | None:
 class NumberReader:
     """Reads the columns of one file, which settle each other's doubts about the decimal mark."""
 
-    def __init__(self, columns: Iterable[Any], delimiter: str, decimal: str | None) -> None:
-        self.columns, self.delimiter, self.decimal = columns, delimiter, decimal
+    def __init__(self, columns: Iterable[Arrow], delimiter: str, decimal: str | None) -> None:
+        self.columns = [cells for cells in columns if cells.type == "string"]
+        self.delimiter, self.decimal = delimiter, decimal
 
-    def read(self, cells: Any) -> Any:
-        """Return a column as float64, with nulls for missing values."""
+    def read(self, cells: Arrow) -> Arrow:
+        """Return a column as floats, with nulls for missing values."""
+        if cells.type != "string":
+            if not is_numeric(cells.type) and str(cells.type) not in ("bool", "null"):
+                raise ValueError(f"it holds {cells.type}, not numbers.")
+            return cells if cells.type == "float" else cells.cast("float64", safe=False)
         is_usual = self.delimiter == "," and not self.decimal
         if is_usual and (numbers := _plain(cells, ".")) is not None:
             return numbers
@@ -52,11 +63,13 @@ class NumberReader:
     def _marks_in_file(self) -> set[str]:
         return set(filter(None, map(_proven_mark, filter(holds_numbers, self.columns))))
 
-    def _likely_mark(self, cells: Any) -> str:
+    def _likely_mark(self, cells: Arrow) -> str:
         """Choose for a column in which each number with a mark could be read either way."""
-        example = _first_marked(cells, lambda part: matches(part, _EITHER_WAY))
-        if example is None:
+        if not may_have(cells, ".,") or not len(
+            unsure := cells.filter(matches(cells, _EITHER_WAY))
+        ):
             return "."
+        example = unsure[0].as_py().strip()
         if len(self._marks_in_file) == 1:
             return next(iter(self._marks_in_file))
         mark = "." if "." in example else ","
@@ -74,47 +87,35 @@ class NumberReader:
         )
 
 
-def _proven_mark(cells: Any) -> str | None:
+def _proven_mark(cells: Arrow) -> str | None:
     """Return the decimal mark of the first number that can be read in one way only."""
-
-    def is_proof(part: Any) -> Any:
-        point, comma = (matches(part, number_pattern(mark)) for mark in ".,")
-        return pc.xor(point, comma)
-
-    proof = _first_marked(cells[:SAMPLE], is_proof) or _first_marked(cells, is_proof)
-    if proof is None:
-        return None
-    return "." if matches(proof, number_pattern(".")).as_py() else ","
-
-
-def _first_marked(cells: Any, test: Callable[[Any], Any]) -> str | None:
-    """Return the first trimmed cell that passes a test which needs a point or a comma."""
-    for chunk in cells.chunks:
-        if may_have(chunk, ".,"):
-            trimmed = pc.utf8_trim_whitespace(chunk)
-            if len(found := trimmed.filter(test(trimmed))):
-                return found[0].as_py()
+    for part in (pa.array(cells[:SAMPLE].to_pylist(), "string"), *cells.chunks):
+        if may_have(part, ".,"):
+            trimmed = pc.utf8_trim_whitespace(part)
+            point, comma = (matches(trimmed, number_pattern(mark)) for mark in ".,")
+            if len(proofs := point.filter(pc.xor(point, comma))):
+                return "." if proofs[0].as_py() else ","
     return None
 
 
-def may_have(cells: Any, characters: str) -> bool:
+def may_have(cells: Arrow, characters: str) -> bool:
     """Return False if no cell has any of these characters; looking at the bytes is quickest."""
     texts = (bytes(chunk.buffers()[2] or b"") for chunk in getattr(cells, "chunks", [cells]))
     return any(character.encode() in text for text in texts for character in characters)
 
 
-def matches(cells: Any, pattern: str) -> Any:
+def matches(cells: Arrow, pattern: str) -> Arrow:
     """Return whether each cell has a match for a regular expression."""
     return pc.match_substring_regex(cells, pattern)
 
 
-def _without_missing(cells: Any) -> Any:
+def _without_missing(cells: Arrow) -> Arrow:
     cells = pc.utf8_trim_whitespace(cells)
-    is_missing = pc.is_in(pc.ascii_lower(cells), pa.array(sorted(MISSING)))
+    is_missing = pc.is_in(cells, pa.array(sorted(MISSING)))
     return pc.if_else(is_missing, None, cells)
 
 
-def _plain(cells: Any, decimal: str) -> Any:
+def _plain(cells: Arrow, decimal: str) -> Arrow:
     """Convert numbers that have only a sign, a decimal mark and an exponent, or return None."""
     for has_missing in (False, True):
         cells = _without_missing(cells) if has_missing else cells
@@ -125,7 +126,7 @@ def _plain(cells: Any, decimal: str) -> Any:
     return None
 
 
-def _with_points(cells: Any) -> Any:
+def _with_points(cells: Arrow) -> Arrow:
     """Swap the commas and the points, so that a stray point is still refused."""
     chunks = []
     for chunk in cells.chunks:
@@ -135,7 +136,7 @@ def _with_points(cells: Any) -> Any:
     return pa.chunked_array(chunks, cells.type)
 
 
-def _formatted(cells: Any, decimal: str) -> Any:
+def _formatted(cells: Arrow, decimal: str) -> Arrow:
     """Convert numbers as a spreadsheet shows them, or name the first cell that is none."""
     if (row := pc.index(matches(cells, number_pattern(decimal)), False).as_py()) >= 0:
         truths = pc.index_in(pc.ascii_lower(cells), pa.array(_TRUTHS))

@@ -7,7 +7,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from .table_libraries import arrow_csv, pa, parquet, pc
+from .libraries import arrow_csv, pa, parquet, pc
 
 Blocks = Iterable[Mapping[str, np.ndarray]]
 ROWS_AT_ONCE = 1 << 16

@@ -1,0 +1,79 @@
+"""Which way a table's dates run."""
+
+import contextlib
+
+import numpy as np
+
+from .indices import is_date
+from .libraries import Arrow, pa, pc
+from .numbers import NumberReader
+
+_DAYS = [
+    *("%d %m %y", "%m %d %y", "%Y %m %d", "%d %m %Y", "%m %d %Y", "%Y %m", "%m %Y", ""),
+    *("%d %b %y", "%d %b %Y", "%b %d %Y", "%Y %b %d", "%b %y", "%b %Y"),
+]
+_CLOCKS = ["", "%H:%M", "%H:%M:%S", "%I:%M %p", "%I:%M:%S %p"]
+_CLEANING = [
+    (r"(:\d\d)([.,]\d+)? ?(Z|UTC|[-+]\d\d:?\d\d)?$", r"\1"),  # fractions of a second, and zones
+    (r"(\d)[TQM](\d)", r"\1 \2"),  # as in 2024-01-31T12:00, 2024Q1 and 2024M01
+    (r"-Q|[-/., ]+", " "),
+]
+
+
+def backward_sequences(
+    name: str, cells: Arrow, order: np.ndarray, lengths: np.ndarray
+) -> np.ndarray | None:
+    """Mark the sequences whose dates run backwards; None if a column is not of ordered dates."""
+    owners = np.repeat(np.arange(len(lengths)), lengths)
+    counts = []
+    for times in _readings(name, cells):
+        is_known = ~np.isnan(times[order])
+        steps, owner = np.diff(times[order][is_known]), owners[is_known]
+        is_inner = owner[1:] == owner[:-1]
+        counts.append(
+            [np.bincount(owner[1:], is_inner & way, len(lengths)) for way in (steps < 0, steps > 0)]
+        )
+    if not counts:
+        return None
+    # Of day first and month first, take the reading that turns round least often.
+    back, forth = min(counts, key=lambda pair: (np.minimum(*pair).sum(), pair[0].sum()))
+    if back.sum() + forth.sum() <= 4 * np.minimum(back, forth).sum():
+        return None
+    if ((back > forth) & (forth > 0)).any():
+        raise ValueError(
+            f"The dates in column {name!r} run backwards, but not throughout. Sort the rows, name "
+            "the column that tells the series apart (sequence, or --sequence), or exclude the "
+            "dates to take the rows as they come (exclude, or --exclude)."
+        )
+    return back > forth
+
+
+def _readings(name: str, cells: Arrow) -> list[np.ndarray]:
+    """Return a column as numbers that rise with time, for each form that most of its cells have."""
+    if pa.types.is_temporal(cells.type):
+        return [cells.cast(f"int{cells.type.bit_width}").to_numpy().astype(float)]
+    with contextlib.suppress(ValueError):
+        numbers = NumberReader([], ",", ".").read(cells).to_numpy()
+        return [numbers] if name.lower() in ("year", "time") or is_date(name, numbers) else []
+    if cells.type != "string":
+        return []
+    sample = _cleaned(cells.take(np.linspace(0, len(cells) - 1, 50).astype(int)))
+    readings = []
+    for day in _DAYS:
+        forms = [form for clock in _CLOCKS if (form := f"{day} {clock}".strip())]
+        forms = [form for form in forms if _parsed(sample, [form]).null_count < len(sample)]
+        if forms and 2 * _parsed(sample, forms).null_count < len(sample):
+            readings.append(_parsed(_cleaned(cells), forms))
+    fewest = min((times.null_count for times in readings), default=0)
+    return [_readings(name, times)[0] for times in readings if times.null_count == fewest]
+
+
+def _cleaned(cells: Arrow) -> Arrow:
+    cells = pc.utf8_trim_whitespace(cells)
+    for pattern, replacement in _CLEANING:
+        cells = pc.replace_substring_regex(cells, pattern, replacement)
+    return cells
+
+
+def _parsed(cells: Arrow, forms: list[str]) -> Arrow:
+    return pc.coalesce(*(pc.strptime(cells, form, "s", error_is_null=True) for form in forms))

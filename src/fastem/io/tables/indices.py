@@ -1,0 +1,49 @@
+"""Columns of numbers that only identify the rows."""
+
+import re
+
+import numpy as np
+
+_OWNERS = "customer|client|user|patient|subject|student|employee|passenger|order|product|sample|row"
+_ID = re.compile(rf"(?i:(.*[ _.-]|{_OWNERS})?id|#|unnamed: \d+|date|datetime)|.*[a-z](Id|ID)")
+_COUNTER = re.compile(r"index|idx|no\.?|nr\.?|row([ _.]?names?)?", re.IGNORECASE)  # or NO, a gas
+_DAY = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])\.0")  # such as 20240131
+_DAY_NAME = re.compile(r"day|datum|fecha|.*(?<!to)[ _.]date", re.IGNORECASE)
+SERIAL_DAYS = (25_569, 54_789)  # 1970 and 2050, as a spreadsheet counts
+LEAST_ROWS = 5  # fewer can look like anything by chance
+
+
+def is_index(name: str, values: np.ndarray) -> bool:
+    """Return whether a column's name and its values agree that it holds ids or dates."""
+    if _ID.fullmatch(name):
+        return _is_whole(values)
+    if _COUNTER.fullmatch(name):
+        return _is_whole(values) and bool((values[1:] > values[:-1]).all())
+    return is_date(name, values)
+
+
+def is_date(name: str, values: np.ndarray) -> bool:
+    """Return whether numbers are timestamps, a spreadsheet's days, or dates such as 20240131."""
+    if name.lower() == "timestamp" or (name.lower() in ("date", "datetime") and _is_whole(values)):
+        return True
+    if _DAY_NAME.fullmatch(name) and (values.clip(*SERIAL_DAYS) == values).all():
+        return True
+    sample = values[:: len(values) // 100 + 1]
+    return len(values) >= LEAST_ROWS and all(_DAY.fullmatch(str(value)) for value in sample)
+
+
+def why_doubtful(name: str, values: np.ndarray, is_first: bool) -> str | None:
+    """Say why a column could be an index as well as a variable, if it could."""
+    if len(values) < LEAST_ROWS:
+        return None
+    is_like_ages = 1 < values[0] < 1000 and len(values) < 100
+    may_count = is_first and not is_like_ages and values[1] == values[0] + 1
+    if may_count and (values[1:] == values[:-1] + 1).all():
+        return "counts up by one"
+    if name.lower().endswith("id") and _is_whole(values) and len(np.unique(values)) == len(values):
+        return "has a name that ends in 'id', and whole numbers that never repeat"
+    return None
+
+
+def _is_whole(values: np.ndarray) -> bool:
+    return bool(np.array_equal(values, np.round(values), equal_nan=True))

@@ -1,0 +1,223 @@
+"""From a file's columns to the matrix of those that the user wants."""
+
+import csv
+import os
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+
+from ..._core import thread_count
+from ...data.checks import check_choice
+from .columns import Column, Columns, Header, IfPresent
+from .formats import read_cells
+from .indices import is_index, why_doubtful
+from .libraries import Arrow, pa, pc
+from .numbers import NumberReader, holds_numbers
+from .options import Cells, Options
+from .rows import ends_in_sums
+from .table import Table
+
+STACKED_ROWS = 8192
+
+
+def read_table(
+    path: str | os.PathLike,
+    columns: Columns | None = None,
+    *,
+    exclude: Columns = (),
+    sequence: Column | None = None,
+    keep: Columns = (),
+    like: Sequence[str] | None = None,
+    delimiter: str | None = None,
+    decimal: str | None = None,
+    header: bool | None = None,
+    encoding: str | None = None,
+    empty_rows: str | None = None,
+    totals: str | None = None,
+    sheet: str | None = None,
+) -> Table:
+    """Read the numbers of a text table, a workbook, ARFF or Parquet.
+
+    A column is given by its name, by an int that counts from 0, or by digits that count from 1.
+    This needs the `tables` extra.
+
+    Parameters
+    ----------
+    path : path
+        A file, a folder of Parquet parts, or "-" for standard input. The kind of file and its
+        compression are told from the content.
+    columns : columns, optional
+        Those to read, in this order; "2-5" and "x1:x9" are ranges. By default, all that hold
+        numbers, except an index or ids.
+    exclude : columns
+        Those to leave out.
+    sequence : column, optional
+        It says which sequence each row belongs to.
+    keep : columns
+        Those to return as text, in `kept`.
+    like : list of str, optional
+        A model's `feature_names_in_`: the default for `columns` if the file has a header.
+    delimiter, decimal, header : optional
+        Found from the file unless given. The delimiter " " is any run of blanks.
+    encoding : str, optional
+        That of a text file, if it is not UTF-8.
+    empty_rows : {"skip", "missing"}, optional
+        What to make of a row such as ",,". By default it is a row of missing values if every
+        column has other empty cells, and is otherwise skipped.
+    totals : {"skip", "keep"}, optional
+        What to make of a row labelled "Total" or "Mean". By default it is skipped if it is the
+        last and holds the sums, and is otherwise refused.
+    sheet : str, optional
+        The name of a workbook's sheet. By default, the only one that holds a table.
+
+    Returns
+    -------
+    Table
+
+    Raises
+    ------
+    ValueError
+        If the file has no numbers, has text among them, or can be read in two ways.
+    MemoryError
+        If the table is too large.
+    """
+    if delimiter is not None and (len(delimiter.encode()) != 1 or delimiter in '"\r\n'):
+        raise ValueError(f"delimiter must be one ASCII character, not {delimiter!r}.")
+    check_choice("decimal", decimal or ".", [".", ","])
+    check_choice("empty_rows", empty_rows or "skip", ["skip", "missing"])
+    check_choice("totals", totals or "skip", ["skip", "keep"])
+    options = Options(delimiter, decimal, header, encoding, empty_rows, totals, sheet)
+    name = os.fspath(path)
+    try:
+        cells = read_cells(name, options)
+        return _choose(
+            cells, options, columns, exclude, sequence, keep, [] if like is None else like
+        )
+    except MemoryError as error:
+        raise MemoryError(f"{name!r} is too large. {error}".strip()) from None
+    except UnicodeError:
+        raise ValueError(
+            f"{name!r} is not a text table in {encoding or 'UTF-8'}. Give its encoding (encoding, "
+            "or --encoding): Excel on Windows saves CSV as cp1252, and Unicode text as utf-16."
+        ) from None
+    except (ValueError, csv.Error, pa.ArrowException) as error:
+        raise ValueError(f"In {name!r}: {error}") from None
+
+
+def _choose(
+    cells: Cells,
+    options: Options,
+    columns: Columns | None,
+    exclude: Columns,
+    sequence: Column | None,
+    keep: Columns,
+    like: Sequence[str],
+) -> Table:
+    header, notes = Header(cells.names, len(cells.columns)), list(cells.notes)
+    if not cells.columns or not len(cells.columns[0]):
+        raise ValueError("There are no rows of data.")
+    names = cells.names or [""] * header.width
+    is_absent = isinstance(sequence, IfPresent) and not header.named(sequence)
+    ids = None if sequence is None or is_absent else header.find(sequence)
+    kept, excluded = header.find_all(keep), {*header.find_all(exclude), ids}
+    offered = [at for at in range(header.width) if at not in excluded]
+    is_default = columns is None and not (len(like) and cells.names)
+    if is_default:
+        kinds = {at: holds_numbers(cells.columns[at]) for at in offered if at not in kept}
+        chosen = [at for at, has_numbers in kinds.items() if has_numbers]
+        notes += [
+            f"left out column {header.label(at)} ({'empty' if kind is None else 'not numbers'})"
+            for at, kind in kinds.items()
+            if not kind and (kind is not None or names[at])
+        ]
+    else:
+        chosen = header.find_names(like) if columns is None else header.find_all(columns)
+        chosen = [at for at in chosen if at not in excluded]
+    if not chosen:
+        raise ValueError(f"No column of numbers is left ({'; '.join(notes) or 'none is chosen'}).")
+
+    numbers = _convert(cells, header, chosen, options.decimal)
+    values, rows = _stack(numbers), slice(None)
+    for end, others, step in [("last", slice(-1), 1), ("first", slice(1, None), -1)]:
+        if cells.delimiter and options.totals != "keep" and ends_in_sums(values[::step]):
+            rows = others
+            notes.append(f"skipped the {end} row, which holds the sums of the others")
+            break
+    indices = []
+    if is_default and len(chosen) not in (1, len(like)):
+        indices = _indices(cells, header, dict(zip(chosen, values[rows].T, strict=True)))
+    if indices:
+        notes += [f"left out column {header.label(at)} (an index)" for at in indices]
+        del values
+        values = _stack([n for at, n in zip(chosen, numbers, strict=True) if at not in indices])
+        chosen = [at for at in chosen if at not in indices]
+
+    texts = {at: _as_text(cells.columns[at][rows]) for at in {*kept, ids} if at is not None}
+    if ids is not None and (is_blank := texts[ids] == "").any():
+        raise ValueError(
+            f"Row {is_blank.argmax() + 1} of the data has nothing in column {header.label(ids)}, "
+            "so its sequence is unknown."
+        )
+    unused = sorted(set(offered) - set(chosen))
+    return Table(
+        values[rows],
+        [names[at] for at in chosen] if cells.names else [],
+        None if ids is None else texts[ids],
+        {names[at] or f"column_{at + 1}": texts[at] for at in kept},
+        notes,
+        "" if ids is None else names[ids],
+        # A row of missing values would have had its id or its index.
+        cells.has_doubtful_rows and ids is None and not indices,
+        [(names[at], cells.columns[at][rows]) for at in unused],
+    )
+
+
+def _indices(cells: Cells, header: Header, columns: dict[int, np.ndarray]) -> list[int]:
+    """Return the columns that only identify the rows, unless all of them seem to."""
+    found, first = [], min(columns)
+    for at, values in columns.items():
+        name = cells.names[at] if cells.names else ""
+        is_unnamed = not name and cells.names and not any(cells.names[:at])
+        if at in cells.indices or is_unnamed or is_index(name, values):
+            found.append(at)
+        elif reason := why_doubtful(name, values, at == first):
+            raise ValueError(
+                f"Column {header.label(at)} {reason}, so it could be an index or a variable. Leave "
+                "it out (exclude, or --exclude), or name the columns to read (columns, or "
+                "--columns)."
+            )
+    return found if len(found) < len(columns) else []
+
+
+def _convert(cells: Cells, header: Header, chosen: list[int], decimal: str | None) -> list[Arrow]:
+    reader = NumberReader(cells.columns, cells.delimiter or ",", decimal)
+
+    def convert(at: int) -> Arrow:
+        try:
+            return reader.read(cells.columns[at])
+        except ValueError as error:
+            raise ValueError(f"Column {header.label(at)}: {error}") from None
+
+    with ThreadPoolExecutor(thread_count()) as pool:
+        return list(pool.map(convert, chosen))
+
+
+def _as_text(column: Arrow) -> np.ndarray:
+    trimmed = pc.utf8_trim_whitespace(column.cast("string")).fill_null("")
+    return trimmed.to_numpy(zero_copy_only=False)
+
+
+def _stack(columns: list[Arrow]) -> np.ndarray:
+    """Lay Arrow's columns side by side, in blocks that stay in cache."""
+    table = pa.table(columns, [""] * len(columns))
+    is_single = all(column.type == "float" for column in columns)
+    matrix = np.empty(table.shape, np.float32 if is_single else np.float64)
+
+    def lay(first: int) -> None:
+        block = table[first : first + STACKED_ROWS].columns
+        np.stack([column.to_numpy() for column in block], 1, matrix[first : first + STACKED_ROWS])
+
+    with ThreadPoolExecutor(thread_count()) as pool:
+        list(pool.map(lay, range(0, len(matrix), STACKED_ROWS)))
+    return matrix

@@ -1,0 +1,98 @@
+"""Rows among a table's data that are not data: comments, spacers, totals and the header again."""
+
+import numpy as np
+
+from .cells import Row, is_text
+from .layout import Layout
+from .libraries import Arrow, pc
+from .numbers import NumberReader, matches, may_have
+
+_TOTAL = r"\b(sub-?)?total(e?s|e)?\b|^\s*(totaal|(gesamt|zwischen)?summe)\W*$"
+_SUMMARY = r"^\s*(suma?|gesamt|somme|mean|average|avg|mittelwert|moyenne|median)\W*$"
+_SPREAD = r"^\s*((min|max)(imum)?|n|count|sd|std|stdev|var|variance)\W*$"
+
+
+def comments(table: Arrow, layout: Layout, header: Row) -> np.ndarray:
+    """Mark the comments that are as wide as the data, and repeats of the header."""
+    found = np.zeros(len(table), bool)
+    if may_have(table.column(0), "#"):
+        found |= _matching(table, [0], r"^\s*# ")
+    if len(header) == layout.width and not layout.is_data(header):
+        found |= _equal(table, header)
+    return found
+
+
+def empty_rows(table: Arrow, layout: Layout, meaning: str | None) -> tuple[np.ndarray, bool]:
+    """Mark the rows of bare delimiters that are spacers, and say whether that is in doubt.
+
+    A spreadsheet writes a blank line so, and pandas a row whose values are all missing.
+    """
+    empty = _equal(table, [""] * layout.width)
+    if meaning or not empty.any():
+        return empty & (meaning == "skip"), False
+    if layout.width == 1:
+        if (blank := empty & pc.not_equal(table.column(0), "").fill_null(True).to_numpy()).any():
+            raise ValueError(
+                f"Row {blank.argmax() + 1} of the data is blank. In a single column that could be "
+                "a missing value. Say which (empty_rows, or --empty-rows): skip or missing."
+            )
+        return blank, False
+    filled = [(~_equal(table.select([at]), [""])).sum() for at in range(layout.width)]
+    full = [at for at, count in enumerate(filled) if count == len(table) - empty.sum()]
+    return empty & bool(full), bool(full) and set(full) <= set(layout.numeric)
+
+
+def totals(table: Arrow, layout: Layout, reader: NumberReader, meaning: str | None) -> np.ndarray:
+    """Mark the rows labelled as totals. Only a last one that holds the sums needs no option."""
+    labels = [at for at in range(layout.width) if at not in layout.numeric]
+    labels += [0] * (0 not in labels and may_have(table.column(0), "tTmM"))
+    found = _matching(table, labels, _TOTAL)
+    # Other words count only in the last rows, as "Somme" is a place and "Average" a grade.
+    is_last = _matching(table[-10:], labels, f"{_TOTAL}|{_SUMMARY}|{_SPREAD}")
+    first = len(table) - int(np.logical_and.accumulate(is_last[::-1]).sum())
+    first += int(_matching(table[first : first + 1], labels, "^Max$").any())  # or a person
+    if _matching(table[first:], labels, _SUMMARY).any():
+        found[first:] |= not _matching(table[:first], labels, _SUMMARY).any()
+    found[first:] = found[first:].any()
+    if meaning or not found.any():
+        return found
+    if not found[:-1].any():
+        numeric = [at for at in layout.numeric if not is_text(table.column(at)[-1].as_py().strip())]
+        columns = [reader.read(table.column(at)).to_numpy() for at in numeric]
+        if numeric != layout.numeric or ends_in_sums(np.transpose(columns), is_labelled=True):
+            return found
+    raise ValueError(
+        f"The row {quoted(table, found.argmax())} could be a total or data. Say what to do with "
+        "rows that have such labels (totals, or --totals): skip or keep."
+    )
+
+
+def ends_in_sums(matrix: np.ndarray, is_labelled: bool = False) -> bool:
+    """Return whether the last row holds the sums of the others, too exactly for chance."""
+    filled = [values for values in matrix.T if not np.isnan(values[-1])]
+    n_terms, rounding = 0, 1e-3 if is_labelled else 1e-4 if len(filled) > 1 else 1e-9
+    with np.errstate(all="ignore"):
+        for values in filled:
+            if not abs(np.nansum(values[:-1]) / values[-1] - 1) <= rounding and values.any():
+                return False
+            n_terms += max(0, int(np.count_nonzero(np.nan_to_num(values[:-1]))) - 1)
+    return n_terms >= (1 if is_labelled else 5 if len(filled) > 1 else 20)
+
+
+def quoted(table: Arrow, row: int | np.integer) -> str:
+    """Show a row in a message."""
+    return repr(",".join(column[row].as_py() or "" for column in table.columns[:20])[:40])
+
+
+def _matching(table: Arrow, columns: list[int], pattern: str) -> np.ndarray:
+    marks = [matches(table.column(at), f"(?i){pattern}").fill_null(False) for at in columns]
+    return np.any([np.zeros(len(table), bool), *(mark.to_numpy() for mark in marks)], axis=0)
+
+
+def _equal(table: Arrow, row: Row) -> np.ndarray:
+    same = np.ones(len(table), bool)
+    for column, cell in zip(table.columns, row, strict=True):
+        if not same.any() or (cell and not may_have(column, cell[0])):
+            return np.zeros(len(table), bool)
+        same &= pc.equal(pc.utf8_trim_whitespace(column), cell).fill_null(not cell).to_numpy()
+    return same
