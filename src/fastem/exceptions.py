@@ -29,6 +29,10 @@ class ImpossibleDataError(ValueError):
     """The model gives some of the data a probability of zero."""
 
 
+class SymbolError(ValueError):
+    """A value is not one of a categorical emission's symbols."""
+
+
 class ModelFileError(ValueError):
     """A file is damaged, is not fastem's, or comes from a newer version."""
 

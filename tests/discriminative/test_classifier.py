@@ -127,10 +127,26 @@ def test_an_unfitted_background_is_fitted_to_all_the_items():
 def test_symbols_that_a_class_has_never_seen():
     texts = [np.array(symbols) for symbols in ([0, 1, 0], [1, 1, 0], [0, 2, 2], [2, 0, 2])]
     fitted = GenerativeClassifier(CategoricalHMM(1), "mmi").fit(texts, [0, 0, 1, 1])
-    assert_array_equal(fitted.predict_proba(texts), np.eye(2)[[0, 0, 1, 1]])
+    assert_allclose(fitted.predict_proba(texts), np.eye(2)[[0, 0, 1, 1]], atol=1e-14)
+    new = [texts[0], np.array([1, 2, 2]), np.array([1, 1, 2]), np.array([7, 2, 0])]
+    assert np.isfinite(fitted.class_log_likelihoods(new)).all()
+    assert_array_equal(fitted.predict(new), [0, 1, 0, 1])
+
+    for model in fitted.models_:  # zeros that the user sets
+        model.emissionprob_ = model.emissionprob_.round(12)
     with pytest.warns(FitWarning, match="No class can produce sequence 1, sequence 2,"):
-        predicted = fitted.predict([texts[0], np.array([1, 2, 2]), np.array([1, 1, 2])])
-    assert_array_equal(predicted, [0, 1, 0])
+        assert_array_equal(fitted.predict(new[:3]), [0, 1, 0])
+
+
+@pytest.mark.parametrize("form", [np.array, list, lambda y: np.r_[np.nan, y[1:]]])
+def test_minus_one_beside_zero_and_one_must_be_explained(form):
+    y, model = form(Y - 1), GaussianMixture(1)
+    with pytest.raises(ValueError, match=r"unlabelled=None .* unlabelled=-1"):
+        GenerativeClassifier(model).fit(X, y)
+    three = GenerativeClassifier(model, unlabelled=None).fit(X, y)
+    assert_array_equal(three.classes_, [-1, 0, 1])
+    assert_array_equal(GenerativeClassifier(model, unlabelled=-1).fit(X, y).classes_, [0, 1])
+    assert_array_equal(GenerativeClassifier(model).fit(X, np.where(Y, Y, -1)).classes_, [1, 2])
 
 
 def test_a_sequence_that_is_too_short_for_every_class():

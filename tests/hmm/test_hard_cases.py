@@ -32,7 +32,8 @@ def test_four_states_in_short_runs(seed):
 def test_sequences_of_one_frame_give_a_mixture(covariance_type):
     rng = np.random.default_rng(0)
     X, lengths = 5 * (rng.random((2000, 1)) < 0.3) + rng.normal(size=(2000, 1)), [1] * 2000
-    model = fastem.GaussianHMM(2, covariance_type, random_state=0).fit(X, lengths)
+    model = fastem.GaussianHMM(2, covariance_type, startprob_prior=1, random_state=0)
+    model.fit(X, lengths)
     mixture = fastem.GaussianMixture(2, covariance_type=covariance_type, random_state=0).fit(X)
     assert_allclose(model.score(X, lengths), 2000 * mixture.score(X), rtol=1e-8)
     assert_allclose(model.startprob_, [0.7, 0.3], atol=0.03)

@@ -63,7 +63,7 @@ def test_known_states_are_counted(rng):
     model = fastem.GaussianHMM(3, "full", random_state=0).fit(X, lengths, labels=states)
     runs, moves = states.reshape(20, 50), np.zeros((3, 3))
     np.add.at(moves, (runs[:, :-1], runs[:, 1:]), 1)
-    assert_allclose(model.startprob_, np.bincount(runs[:, 0]) / 20)
+    assert_allclose(model.startprob_, (np.bincount(runs[:, 0]) + 1 / 3) / 21)
     assert_allclose(model.transmat_, reference.normalized(moves))
     assert_allclose(model.means_, [X[states == k].mean(axis=0) for k in range(3)])
     assert_allclose(model.covars_, [np.cov(X[states == k].T, ddof=0) for k in range(3)])
@@ -117,7 +117,7 @@ def test_partial_fit_learns_starts_moves_and_symbols_that_it_had_not_seen():
     model.partial_fit([2, 1, 0, 0], labels=[1, 1, 0, 0], step=0.5)
     assert_allclose(model.startprob_, [0.5, 0.5])
     assert_allclose(model.transmat_, [[2 / 3, 1 / 3], [1 / 3, 2 / 3]])
-    assert_allclose(model.emissionprob_, [[1, 0, 0], [0, 0.75, 0.25]])
+    assert_allclose(model.emissionprob_, [[1, 0, 0], [0, 0.75, 0.25]], atol=1e-15)
 
 
 def test_adapt_gives_the_map_estimate(rng):

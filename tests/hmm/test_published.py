@@ -67,7 +67,8 @@ class TestEarthquakes:
     @pytest.mark.parametrize("seed", range(10))
     @pytest.mark.parametrize(("K", "optimum"), [(2, 341.87870), (3, 328.52748)])
     def test_the_default_fit(self, X, K, optimum, seed):
-        assert_digits(-fastem.PoissonHMM(K, random_state=seed).fit(X).score(X), optimum, 5)
+        model = fastem.PoissonHMM(K, startprob_prior=1, random_state=seed)
+        assert_digits(-model.fit(X).score(X), optimum, 5)
 
     def test_stationary_fits(self, X):
         models = [fastem.PoissonHMM(K, stationary=True, random_state=0).fit(X) for K in (1, 2, 3)]
@@ -94,7 +95,7 @@ class TestSpeed:
         return load_columns("speed/speed.csv", "rt")
 
     def test_one_sequence(self, X):
-        model = fastem.GaussianHMM(2, random_state=0).fit(X)
+        model = fastem.GaussianHMM(2, startprob_prior=1, random_state=0).fit(X)
         assert_digits(model.score(X), -88.730584, 6)
         assert_digits([model.aic(X), model.bic(X)], [191.5, 220.1], 1)
         assert_digits(model.means_.ravel(), [5.510, 6.385], 3)
@@ -121,7 +122,7 @@ def test_geyser(init_params):
     """The waiting times of Azzalini and Bowman (1990); the fit is hmmlearn 0.3.3's."""
     X = load_columns("faithful/geyser.csv", "waiting")
     model = gaussian_hmm([0.5, 0.5], sticky(2, 0.5), [55, 80], [[36], [36]], random_state=0)
-    model.set_params(init_params=init_params).fit(X)
+    model.set_params(init_params=init_params, startprob_prior=1).fit(X)
     assert_digits(model.score(X), -1092.39947, 5)
     assert_digits(model.means_.ravel(), [59.1488, 82.4759], 4)
     assert_digits(np.sqrt(model.covars_.ravel()), [9.1809, 6.2145], 4)
@@ -161,5 +162,5 @@ class TestLambdaPhage:
 
     @pytest.mark.parametrize("seed", range(10))
     def test_the_default_fit(self, X, seed):
-        model = fastem.CategoricalHMM(2, random_state=seed).fit(X)
+        model = fastem.CategoricalHMM(2, startprob_prior=1, random_state=seed).fit(X)
         assert_digits(model.score(X), self.OPTIMUM, 2)

@@ -299,7 +299,7 @@ for name, (model, items, labels, some) in {
     fit(f"classifier-{name}-ml", classifier(), items, labels)
     fit(f"classifier-{name}-mmi", classifier("mmi"), items, labels)
     fit(f"classifier-{name}-adapted-mmi", classifier("mmi", relevance=8, scale=0.5), items, labels)
-    fit(f"classifier-{name}-semi-supervised", classifier(), items, some)
+    fit(f"classifier-{name}-semi-supervised", classifier(unlabelled=-1), items, some)
 weighted = fastem.GenerativeClassifier(DUO, "mmi", priors=i.WEIGHTS, smoothing=5, **STEPS)
 fit("classifier-weights", weighted, X, i.STATES, i.ROW_WEIGHTS)
 

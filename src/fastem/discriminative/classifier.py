@@ -71,8 +71,9 @@ class GenerativeClassifier(Estimator):
     smoothing : float
         I-smoothing for "mmi": the frames with which the ML fit holds on to each component.
     unlabelled : object
-        Besides None and NaN, the label that marks an item as unlabelled. -1 is a class all the
-        same beside 1 alone, or beside other negative labels.
+        Besides None and NaN, the label that marks an item as unlabelled; None if there is no such
+        label. "auto" means -1, but refuses to guess if the labels are just -1, 0 and 1. Either
+        way, -1 is a class beside 1 alone, or beside other negative labels.
     max_iter : int
         The most iterations of MMI, and of semi-supervised EM. `model` has its own limits.
     tol : float, optional
@@ -132,7 +133,7 @@ class GenerativeClassifier(Estimator):
         adapt: Names = None,
         scale: float | None = None,
         smoothing: float = 20.0,
-        unlabelled: object = -1,
+        unlabelled: object = "auto",
         max_iter: int = 1000,
         tol: float | None = None,
         accelerate: bool = True,
@@ -277,7 +278,8 @@ class GenerativeClassifier(Estimator):
                     estimator = fit(self._new_model(), frames)
                 else:
                     estimator = self._adapted(background, frames)
-            if is_start:  # an unlabelled item may have a symbol that no labelled one has
+            # A prior that asks for zeros may have ruled out a symbol of an unlabelled item.
+            if is_start and not estimator._model().is_monotone:
                 estimator._adopt(estimator._model().smoothed())
             if self.criterion == "mmi":
                 trainable(estimator._model())  # a mistake should show before the rest of the work
@@ -438,11 +440,15 @@ class GenerativeClassifier(Estimator):
 
 def bind(estimators: list[ClassEstimator], raw: Dataset) -> tuple[list[LatentModel], Dataset]:
     """Return the class models, and the items checked against them and arranged for them."""
+    first, items = estimators[0]._bind_new(raw)
     models = [estimator._model() for estimator in estimators]
+    if first is not models[0]:  # the items have new symbols
+        pairs = zip(estimators, models, strict=True)
+        models = [model.replace(emission=own._widened(model.emission)) for own, model in pairs]
     # Items are scored over all paths, and the statistics must agree.
     if isinstance(models[0], HMMModel):
         models = [model.replace(best_path_only=False) for model in models]
-    return models, estimators[0]._bind(raw)[1]
+    return models, items
 
 
 def _require_every_column(frames: Dataset) -> None:

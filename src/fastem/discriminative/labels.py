@@ -43,8 +43,13 @@ def _is_missing(label: Any) -> bool:
     return label is None or not (isinstance(is_itself, bool | np.bool_) and is_itself)
 
 
+def _is_automatic(unlabelled: object) -> bool:
+    return isinstance(unlabelled, str) and unlabelled == "auto"
+
+
 def marks_beside(classes: np.ndarray, unlabelled: object) -> list[object]:
     """Return the mark, and the text that an array of names makes of it, unless they are classes."""
+    unlabelled = -1 if _is_automatic(unlabelled) else unlabelled
     forms = [] if unlabelled is None else [unlabelled, str(unlabelled)]
     return [mark for mark in forms if mark not in classes.tolist()]
 
@@ -52,7 +57,7 @@ def marks_beside(classes: np.ndarray, unlabelled: object) -> list[object]:
 def _marks(labels: np.ndarray, unlabelled: object) -> list[object]:
     """Return what marks an item. -1 does not beside +1 alone, negative labels or numerals."""
     marks = marks_beside(np.empty(0), unlabelled)
-    if unlabelled != -1:
+    if not marks or marks[0] != -1:
         return marks
     others = labels[~is_unknown(labels, marks)]
     try:
@@ -60,7 +65,15 @@ def _marks(labels: np.ndarray, unlabelled: object) -> list[object]:
     except (TypeError, ValueError):
         return marks
     if len(others) and isinstance(others[0], str):
-        return [unlabelled]
+        return [-1]
+    is_ambiguous = np.array_equal(np.unique(numbers), [0, 1]) and len(others) < np.count_nonzero(
+        ~is_unknown(labels, [])
+    )
+    if is_ambiguous and _is_automatic(unlabelled):
+        raise ValueError(
+            "y holds -1, 0 and 1, so -1 could be a class or mean no label. Pass unlabelled=None "
+            "for three classes, or unlabelled=-1 for two classes and unlabelled items."
+        )
     return [] if (numbers == 1).all() or (numbers < 0).any() else marks
 
 

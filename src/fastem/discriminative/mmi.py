@@ -8,6 +8,7 @@ import numpy as np
 from ..data import Dataset
 from ..em.statistics import Statistics
 from ..inference.model import ROUNDING, LatentModel
+from ..parameters.constraints import LEAST
 from .class_models import ClassModels, HasItems, class_scores, log_posteriors
 from .extended_baum_welch import Contrast, divergence
 from .items import item_blocks, reweighted
@@ -26,13 +27,20 @@ class Labelled:
         self.edges = np.searchsorted(self.codes, np.arange(codes.max() + 2))
 
 
+def _with_zeros(model: LatentModel) -> LatentModel:
+    """Rule out the symbols that a class never saw, as a lead that rests on `LEAST` is arbitrary."""
+    if (table := model.emission.arrays().get("probabilities")) is None:
+        return model
+    return model.with_arrays({"emission.probabilities": table * (table > LEAST)})
+
+
 def default_scale(models: list[LatentModel], data: Labelled) -> float:
     """Return a scale under which a typical item's nearest rival still has some posterior.
 
     Frames that depend on each other overstate the evidence, and so do many columns. Unscaled,
     posteriors would be 0 or 1, and only the items that are already wrong would count.
     """
-    leads = []
+    leads, models = [], [_with_zeros(model) for model in models]
     for _, block in item_blocks(data.items, len(models)):
         second, best = np.partition(class_scores(models, block), -2, axis=0)[-2:]
         leads.append(best - second)

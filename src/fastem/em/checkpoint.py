@@ -7,10 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from ..storage.files import FilePath, Storable, load
+from ..storage.files import FilePath, Storable, digest, load
 from .loop import Run
 
 PATIENCE = 10  # a fit works this many times as long as a save took, before it saves again
+
+
+def _changed_defaults() -> list[tuple[str, str, str]]:
+    """Return settings, with the digests of a former default and of the present one.
+
+    A program that left them alone can still resume. Its run goes on under the prior that it had.
+    """
+    return [("startprob_prior", digest(1.0), digest(None))]
 
 
 class FitState(Storable):
@@ -55,7 +63,8 @@ class Checkpoint:
             FitState(description).save(path)  # a bad path should show before the work
             return
         for name, value in description.items():
-            if self.found.description.get(name) != value:
+            then = self.found.description.get(name)
+            if then != value and (name, then, value) not in _changed_defaults():
                 raise self._refusal(f"It is from another fit, which differs in {name}.")
 
     def _refusal(self, reason: object) -> ValueError:

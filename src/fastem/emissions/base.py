@@ -199,6 +199,10 @@ class Emission(Node, Configurable, ABC):
         """Return a copy that knows where, in these data, any columns that it names are."""
         return map_children(self, lambda child: child._resolved(frames))
 
+    def _widened(self) -> Self:
+        """Return a copy that can score symbols beyond any alphabet that it took from the data."""
+        return map_children(self, lambda child: child._widened())
+
     def _listings(self, names: Sequence[str]) -> list[Listing]:
         return Listing.of_parameters(self._own_arrays(), names)
 

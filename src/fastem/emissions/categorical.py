@@ -9,9 +9,10 @@ from numpy.typing import ArrayLike
 from .._core import Kernels, kernels
 from ..bayes.dirichlet import FLAT, Dirichlet, require_symbols
 from ..data import Dataset
-from ..data.checks import check_array, check_integer
+from ..data.checks import check_array, check_integer, is_count
 from ..em.statistics import Statistics
-from ..parameters.constraints import Mask
+from ..exceptions import SymbolError
+from ..parameters.constraints import LEAST, SMOOTHING, Mask
 from ..parameters.simplex import SIMPLEX
 from ..summary import Listing, column_labels
 from .base import OWN_NAMES, Names, require_room
@@ -28,7 +29,8 @@ class Categorical(ColumnEmission):
     Parameters
     ----------
     n_symbols : int, optional
-        M. By default, one more than the largest symbol in the training data.
+        M. By default, one more than the largest symbol in the training data, and a larger one in
+        new data is scored like any other that training never saw.
     probabilities : array-like of shape (K, D, M), optional
         (K, M) is taken as one column.
     prior : fastem.bayes.Dirichlet, optional
@@ -38,7 +40,8 @@ class Categorical(ColumnEmission):
     parameters = {"probabilities": SIMPLEX}
     n_symbols: int | None
     probabilities: np.ndarray
-    alphabets: np.ndarray | None = None  # the number of symbols that each column uses
+    alphabets: np.ndarray | None = None  # the number of symbols in each column, if the data said
+    _has_spare = False  # whether the last symbol stands for all that lie beyond the alphabet
 
     def __init__(
         self,
@@ -57,7 +60,7 @@ class Categorical(ColumnEmission):
         return self.n_symbols or (MOST_SYMBOLS if self.alphabets is None else self.alphabets.max())
 
     def _listings(self, names: Sequence[str]) -> list[Listing]:
-        is_used = self.probabilities.sum(axis=0) > 0
+        is_used = self.probabilities.max(axis=0) > SMOOTHING
         labels = column_labels(names, len(is_used))
         columns = (f"{labels[j]}={symbol}" for j, symbol in zip(*is_used.nonzero(), strict=True))
         return [Listing("probabilities", self.probabilities[:, is_used], columns)]
@@ -68,6 +71,9 @@ class Categorical(ColumnEmission):
             return is_free
         is_used = np.arange(self._size) < self.alphabets[:, None]
         return is_used if is_free is None else is_used & is_free
+
+    def _n_free(self, name: str) -> int:
+        return self._n_free_outcomes(name, self.probabilities)
 
     def checked(
         self, n_components: int, n_features: int | None = None, names: Names = OWN_NAMES
@@ -104,7 +110,7 @@ class Categorical(ColumnEmission):
 
     def _update(self, statistics: Statistics) -> Self:
         counts = (self.prior or FLAT).added_to(statistics.symbols)
-        return self.replace(probabilities=SIMPLEX.estimate(counts, self.probabilities))
+        return self._estimated("probabilities", SIMPLEX.estimate(counts, self.probabilities))
 
     def placeholder(self, n_components: int, n_features: int) -> Self:
         shape = (n_components, n_features, self._size)
@@ -116,11 +122,33 @@ class Categorical(ColumnEmission):
         if self.n_symbols is None and self.probabilities is None:
             alphabets = np.maximum(frames.ranges[1], 0).astype(int) + 1
         require_room(self, n_components, len(alphabets), int(alphabets.max()))
-        return self.replace(alphabets=alphabets)
+        is_given = self.probabilities is not None and self.alphabets is None
+        return self.replace(alphabets=None if is_given else alphabets)
 
     def arrange(self, frames: Dataset) -> Dataset:
-        require_symbols(frames, self._size)
+        if self._has_spare:
+            frames.require(is_count, "whole symbols from 0")
+            spare = self._size - 1
+            return frames.transformed(
+                lambda piece: piece.replace(X=np.minimum(piece.X, spare, dtype=float))
+            )
+        try:
+            require_symbols(frames, self._size)
+        except ValueError as error:
+            raise SymbolError(str(error)) from None
         return frames
+
+    def _widened(self) -> Self:
+        is_inferred = self.n_symbols is None and self.alphabets is not None
+        return self._with_spare() if is_inferred else self
+
+    def _with_spare(self) -> Self:
+        """Return a copy for scoring, with one more symbol that is as rare as any unseen one."""
+        arrays = {
+            name: np.pad(table, [(0, 0), (0, 0), (0, 1)], constant_values=LEAST)
+            for name, table in self.arrays().items()
+        }
+        return self.replace(**arrays, _has_spare=True)
 
     def _views(self, X: np.ndarray) -> list[np.ndarray]:
         if self._size <= VIEW_WIDTH:

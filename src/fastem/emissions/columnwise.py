@@ -9,6 +9,7 @@ from .._core import Kernels
 from ..data import Dataset
 from ..data.checks import check_array
 from ..em.statistics import Statistics
+from ..parameters.constraints import SMOOTHING
 from .base import OWN_NAMES, Names
 from .compiled import CompiledEmission
 
@@ -44,6 +45,22 @@ class ColumnEmission(CompiledEmission):
 
     def _is_monotone(self) -> bool:
         return self.prior is None or self.prior.is_bounded
+
+    def _estimated(self, name: str, estimate: np.ndarray) -> Self:
+        """Return a copy with a new estimate, which does not rule out what the data merely lacked.
+
+        A prior with concentrations below 1 asks for zeros, and gets them.
+        """
+        if self._is_monotone():
+            kind: Any = self.parameters[name]
+            estimate = kind.kept_possible(estimate, getattr(self, name))
+        return self.replace(**{name: estimate})
+
+    def _n_free_outcomes(self, name: str, probabilities: np.ndarray) -> int:
+        """Count the parameters of probabilities, (K, ..., M), over the outcomes that are in use."""
+        n_used = np.count_nonzero(probabilities.max(axis=0) > SMOOTHING, axis=-1)
+        n_fitted = len(probabilities) - np.count_nonzero(self.frozen.get(name, False))
+        return int(n_fitted * np.sum(n_used - 1))
 
     def placeholder(self, n_components: int, n_features: int) -> Self:
         """Return this emission with any valid parameters."""

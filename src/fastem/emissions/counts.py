@@ -42,7 +42,10 @@ class Poisson(LinearEmission):
         totals, seen = statistics.totals, statistics.seen
         if self.prior is not None:
             totals, seen = self.prior.added_to(totals, seen)
-        return self.replace(rates=ratio(totals, seen, self.rates))
+        return self._estimated("rates", ratio(totals, seen, self.rates))
+
+    def _n_free(self, name: str) -> int:
+        return self._n_free_outcomes(name, np.dstack([self.rates, np.ones(self.rates.shape)]))
 
     def _conditioning(self) -> float:
         return 1 + self.rates.sum(axis=1).max()
@@ -92,8 +95,12 @@ class Bernoulli(LinearEmission):
         if self.prior is not None:
             ones, zeros = self.prior.added_to(ones, zeros)
         p = ratio(ones, ones + zeros, self.probabilities)
-        # Rounding up to 1 would make the zeros that were seen impossible.
-        return self.replace(probabilities=np.where(zeros > 0, np.minimum(p, 1 - 1e-16), p))
+        if not self._is_monotone():  # rounding up to 1 would rule out the zeros that were seen
+            p = np.where(zeros > 0, np.minimum(p, 1 - 1e-16), p)
+        return self._estimated("probabilities", p)
+
+    def _n_free(self, name: str) -> int:
+        return self._n_free_outcomes(name, np.dstack([self.probabilities, 1 - self.probabilities]))
 
     def arrange(self, frames: Dataset) -> Dataset:
         frames.require(lambda X: (X == 0) | (X == 1), "only 0 and 1")
@@ -145,7 +152,10 @@ class Multinomial(LinearEmission):
         even = np.full(self.probabilities.shape, 1 / self.probabilities.shape[1])
         fallback = SIMPLEX.estimate(self.probabilities, even)
         totals = (self.prior or FLAT).added_to(statistics.totals)
-        return self.replace(probabilities=SIMPLEX.estimate(totals, fallback))
+        return self._estimated("probabilities", SIMPLEX.estimate(totals, fallback))
+
+    def _n_free(self, name: str) -> int:
+        return self._n_free_outcomes(name, self.probabilities)
 
     def prepare(self, frames: Dataset, n_components: int) -> Self:
         self.arrange(frames)

@@ -173,7 +173,7 @@ class VariationalCategorical(VariationalEmission, Categorical):
         return (self.concentrations - self.prior.concentration).sum(axis=2).max(axis=1)
 
     def _n_free(self, name: str) -> int:
-        return self.concentrations[..., 1:].size * (name not in self.frozen)
+        return self.concentrations[..., 1 : self.n_symbols].size * (name not in self.frozen)
 
     def _free_entries(self, name: str) -> Mask:
         return Emission._free_entries(self, name)

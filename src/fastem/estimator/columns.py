@@ -23,6 +23,11 @@ def column_indices(columns: Any, names: Sequence[object]) -> np.ndarray:
     return indices % D
 
 
+def with_observed(raw: np.ndarray, arranged: np.ndarray, filled: np.ndarray) -> np.ndarray:
+    """Put back into imputed rows any observed values that arranging them may have pooled."""
+    return filled if arranged is raw else np.where(np.isnan(raw), filled, raw)
+
+
 def labelled_like(X: Data, values: np.ndarray) -> Data:
     """Return a matrix with the names and index of `X`, if that is of pandas or polars.
 

@@ -12,7 +12,7 @@ from ..data.checks import Seed, check_integer, check_random_state, check_threads
 from ..em.loop import Run
 from ..em.model import Estimable
 from ..em.statistics import Statistics
-from ..exceptions import DegenerateFitWarning, not_fitted, warn
+from ..exceptions import DegenerateFitWarning, SymbolError, not_fitted, warn
 from ..start.plan import Plan
 from .attributes import Attribute, Cache
 from .base import ABSENT, Estimator, check_columns
@@ -85,6 +85,10 @@ class EMEstimator(Estimator, ABC, Generic[ModelType]):
         """Return the number of rows at each sequence's start that the settings leave unscored."""
         return 0
 
+    def _widened(self, emission: Any) -> Any:
+        """Return the emission with room for new symbols, unless the user has listed them all."""
+        return emission._widened()
+
     def _is_satisfied(self, run: Run) -> bool:
         """Return whether a rule of the user's own finds that the run has converged."""
         return False
@@ -132,6 +136,15 @@ class EMEstimator(Estimator, ABC, Generic[ModelType]):
         attributes = self.__dict__  # a fit in another thread may put others in their place
         model: Any = self._cached(attributes).model
         check_columns(self, attributes, data, model.n_features)
+        return model, model.arrange(data)
+
+    def _bind_new(self, data: Any) -> tuple[ModelType, Any]:
+        """Do as `_bind`, for data that are only scored, and so may have symbols that are new."""
+        try:
+            return self._bind(data)
+        except SymbolError:
+            model: Any = self._model()
+        model = model.replace(emission=self._widened(model.emission))
         return model, model.arrange(data)
 
     def _shown(self, model: ModelType) -> dict[str, object]:
@@ -193,9 +206,10 @@ class EMEstimator(Estimator, ABC, Generic[ModelType]):
 
     def _criterion(self, name: str, raw: Dataset) -> float:
         """Return "aic", "bic" or "icl", for which lower is better, or a posterior's "evidence"."""
-        model, data = self._bind(raw)
         if name == "evidence":
+            model, data = self._bind(raw)
             return float(model.expect(data).log_likelihood + model.log_prior)
+        model, data = self._bind_new(raw)
         log_likelihood = model.log_likelihood(data, best_only=name == "icl")
         price = 2 if name == "aic" else np.log(data.total_weight / data.nat)
         return float(price * model.n_parameters - 2 * log_likelihood / data.nat)

@@ -11,7 +11,7 @@ from ..bayes.dirichlet import Dirichlet
 from ..data import Dataset
 from ..em.statistics import Statistics
 from ..emissions.compiled import ratio
-from ..parameters.constraints import PROBABILITY, Mask, Real
+from ..parameters.constraints import LEAST, PROBABILITY, Mask, Real
 from ..parameters.simplex import SIMPLEX
 from ..parameters.tree import Arrays
 from .arcs import Arcs, Matrix
@@ -133,22 +133,29 @@ class Chain(Hidden):
         if self.models_length:
             leaving = arcs.row_sums(moves)
             ends, leaving = ends * (ends > least), leaving * (leaving > least)
-            endprob = self.keep("endprob", ratio(ends, ends + leaving, endprob))
-        if "startprob" in self.priors:  # it must not open a start that is closed
-            starts = np.where(self.startprob > 0, self.prior("startprob").added_to(starts), starts)
-        moves = self.prior("transmat").added_to(moves)
+            estimate = ratio(ends, ends + leaving, endprob)
+            endprob = self.keep("endprob", PROBABILITY.kept_possible(estimate, endprob))
+        starts = self.prior("startprob").added_to(starts)
+        moves, floor = self.prior("transmat").added_to(moves), self._floor("transmat")
         if self.is_stationary:
             moves = moves * (arcs.row_sums(moves) > least)[arcs.sources]
             is_free = self._free_entries("transmat")
-            transmat = stationary_update(arcs, self.transmat, moves, starts, is_free)
+            transmat = stationary_update(arcs, self.transmat, moves, starts, is_free, floor)
             return self.replace(transmat=transmat, endprob=endprob).bounded()
-        transmat = self.keep("transmat", arcs.normalized(moves, self.transmat, least))
+        transmat = np.maximum(arcs.normalized(moves, self.transmat, least), floor)
+        transmat = self.keep("transmat", transmat)
         return self.with_start(starts).replace(transmat=transmat, endprob=endprob)
 
+    def _floor(self, name: str) -> float:
+        """Return the least probability of what is allowed: 0 if the prior asks for zeros."""
+        return LEAST if name not in self.priors or self.priors[name].is_bounded else 0.0
+
     def with_start(self, counts: np.ndarray) -> Self:
-        """Return a copy whose start is in proportion to the counts, but where it is frozen."""
-        is_free = Hidden._free_entries(self, "startprob")
-        return self.replace(startprob=SIMPLEX.estimate(counts, self.startprob, is_free))
+        """Return a copy whose start is in proportion to the counts, unless frozen or closed."""
+        is_free, is_open = Hidden._free_entries(self, "startprob"), np.sign(self.startprob)
+        start = SIMPLEX.estimate(counts * is_open, self.startprob, is_free)
+        start = np.maximum(start, self._floor("startprob") * is_open)
+        return self.replace(startprob=self.keep("startprob", start))
 
     def bounded(self) -> Self:
         if not self.is_stationary:

@@ -38,12 +38,18 @@ def equilibrium(arcs: Arcs, transitions: np.ndarray) -> np.ndarray:
 
 
 def stationary_update(
-    arcs: Arcs, transitions: np.ndarray, counts: np.ndarray, starts: np.ndarray, is_free: Mask
+    arcs: Arcs,
+    transitions: np.ndarray,
+    counts: np.ndarray,
+    starts: np.ndarray,
+    is_free: Mask,
+    floor: float,
 ) -> np.ndarray:
     """Raise sum(counts log A) + sum(starts log pi(A)), which has no closed-form maximum.
 
     The second term's gradient is pi[i] h[j], where h solves a Poisson equation. Added to the
     counts, it gives an update whose fixed point is the maximum; halving keeps it from falling.
+    No probability is proposed below `floor`.
     """
 
     def objective(candidate: np.ndarray) -> tuple[float, np.ndarray]:
@@ -56,7 +62,7 @@ def stationary_update(
         demand = starts / np.maximum(shares, 1e-300) - starts.sum()
         potential = _solve(arcs, transitions, demand, transposed=False)
         pull = transitions * shares[arcs.sources] * (potential - potential.min())[arcs.targets]
-        proposal = arcs.normalized(counts + pull, transitions)
+        proposal = np.maximum(arcs.normalized(counts + pull, transitions), floor)
         proposal = proposal if is_free is None else np.where(is_free, proposal, transitions)
         for _ in range(20):
             value, proposed_shares = objective(proposal)

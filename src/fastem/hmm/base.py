@@ -25,9 +25,9 @@ from ..em.loop import Callback, Run
 from ..em.statistics import Statistics
 from ..emissions.base import Emission
 from ..emissions.members import resolved, tables
-from ..estimator.attributes import Attribute
+from ..estimator.attributes import Attribute, optional
 from ..estimator.base import ABSENT
-from ..estimator.columns import labelled_like
+from ..estimator.columns import labelled_like, with_observed
 from ..estimator.em import EMEstimator, Limits
 from ..estimator.fit import fit
 from ..estimator.naming import Frozen, Names, adapt, with_settings
@@ -56,6 +56,10 @@ CHAIN = (
         "t",
     ),
     Attribute("transmat_", lambda model: model.point.matrix, "transmat", "t"),
+    optional(
+        "startprob_prior_",
+        lambda m: p.concentration.copy() if (p := m.point.priors.get("startprob")) else ABSENT,
+    ),
 )
 _log = logging.getLogger("fastem.hmm")
 
@@ -75,7 +79,7 @@ class BaseHMM(EMEstimator[HMMModel]):
     init_params: str
     algorithm: str
     implementation: str
-    startprob_prior: Concentration
+    startprob_prior: Concentration | None
     transmat_prior: Concentration
     topology: str | Matrix
     end_states: ArrayLike | None
@@ -100,6 +104,11 @@ class BaseHMM(EMEstimator[HMMModel]):
     def _parameter_names(self) -> list[str]:
         unused = {"startprob_": self.stationary, "endprob_": not self.end_probabilities}
         return [name for name in super()._parameter_names if not unused.get(name)]
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name == "startprob_":  # the default prior is not for a start that the user supplies
+            vars(self).pop("startprob_prior_", None)
+        super().__setattr__(name, value)
 
     def _check_settings(self) -> None:
         super()._check_settings()
@@ -218,7 +227,7 @@ class BaseHMM(EMEstimator[HMMModel]):
     def _infer(
         self, task: int, output: str, X: Data, lengths: ArrayLike | None, labels: ArrayLike | None
     ) -> tuple[np.ndarray, np.ndarray]:
-        model, data = self._bind(stream_sequences(X, lengths, labels=labels))
+        model, data = self._bind_new(stream_sequences(X, lengths, labels=labels))
         return model.infer(data, task, output)
 
     def _tables(self, names: Sequence[str]) -> list[Listing]:
@@ -349,7 +358,7 @@ class BaseHMM(EMEstimator[HMMModel]):
         labels: ArrayLike | None = None,
     ) -> float:
         """Return the total log-likelihood, which is -inf for impossible data."""
-        model, data = self._bind(
+        model, data = self._bind_new(
             stream_sequences(X, lengths, sample_weight=sample_weight, labels=labels)
         )
         return model.log_likelihood(data)
@@ -418,7 +427,7 @@ class BaseHMM(EMEstimator[HMMModel]):
         state i at frame t - 1 and j at frame t: all 0 at a sequence's first frame. For a sparse
         `transmat_` it is (n_frames, n_arcs), in the order of ``transmat_.T.tocsr().nonzero()``.
         """
-        model, data = self._bind(read_sequences(X, lengths, labels=labels))
+        model, data = self._bind_new(read_sequences(X, lengths, labels=labels))
         if not per_step:
             return model.point_estimate.expect(data).transitions
         shares, arcs = model.infer(data, SMOOTH, "arc_posteriors")[1], model.point.arcs
@@ -444,7 +453,7 @@ class BaseHMM(EMEstimator[HMMModel]):
         if check_choice("algorithm", algorithm or self.algorithm, ("viterbi", "map")) == "viterbi":
             scores, path = self._infer(BEST_PATH, "choices", X, lengths, labels)
             return float(scores.sum()), path
-        model, data = self._bind(read_sequences(X, lengths, labels=labels))
+        model, data = self._bind_new(read_sequences(X, lengths, labels=labels))
         path = model.posteriors(data).argmax(axis=1)
         return model.replace(groups=None).log_likelihood(data.replace(labels=path), True), path
 
@@ -464,7 +473,7 @@ class BaseHMM(EMEstimator[HMMModel]):
         random_state: Seed = None,
     ) -> np.ndarray:
         """Draw paths of states, (n_paths, n_frames), from their posterior."""
-        model, data = self._bind(read_sequences(X, lengths, labels=labels))
+        model, data = self._bind_new(read_sequences(X, lengths, labels=labels))
         rng = self._generator(random_state)
         if check_integer("n_paths", n_paths, 1) == 1:
             return model.infer(data, DRAW_PATH, "choices", uniforms=rng.random(len(data)))[1][None]
@@ -495,10 +504,12 @@ class BaseHMM(EMEstimator[HMMModel]):
         """
         if isinstance(lengths, int):
             raise ValueError(f"lengths must be a list. To look ahead, pass n_steps={lengths}.")
-        model, data = self._bind(raw := read_sequences(X, lengths))
-        model = model.replace(emission=resolved(model.emission, raw))
+        view = self._view()
+        model, data = view._bind_new(raw := read_sequences(X, lengths))
         stops, memory = raw.edges[1:], model.emission.memory
         filtered = model.infer(data, FILTER, "posteriors")[1][stops - 1]
+        model = view._model()  # a forecast has no column for new symbols
+        model = model.replace(emission=resolved(model.emission, raw))
         recent = (raw.X[max(a, b - memory) : b] for a, b in zip(raw.starts, stops, strict=True))
         forecast = look_ahead(model, filtered, recent, n_steps)
         return first_of(forecast) if lengths is None and not holds_sequences(X, None) else forecast
@@ -509,10 +520,10 @@ class BaseHMM(EMEstimator[HMMModel]):
 
         A data frame or a series comes back as one.
         """
-        model, data = self._bind(read_sequences(X, lengths))
+        model, data = self._bind_new(raw := read_sequences(X, lengths))
         posteriors = model.by_component(model.posteriors(data))
         filled = model.emission.impute(np.array(data.X, float), posteriors)
-        return labelled_like(X, filled[:, data.given_columns])
+        return labelled_like(X, with_observed(raw.X, data.X, filled[:, data.given_columns]))
 
     def sample(
         self, n_samples: int = 1, random_state: Seed = None, currstate: int | None = None

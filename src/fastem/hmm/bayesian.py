@@ -29,7 +29,7 @@ from ..variational.attributes import NormalAttributes, derived, normal_rows
 from ..variational.estimator import VariationalEstimator
 from .base import BaseHMM
 from .chains import read_transitions
-from .discrete import N_SYMBOLS, symbols_of
+from .discrete import N_SYMBOLS, symbols_of, with_new_symbols
 
 NORMAL_STEMS = ("means", "beta", "dof", "scale")
 
@@ -304,6 +304,7 @@ class VariationalCategoricalHMM(VariationalHMM):
         ),
     )
     n_features = N_SYMBOLS
+    _widened = with_new_symbols
     emissionprob_ = derived(
         "emissionprob_", "emissionprob_posterior_", lambda m: m.emission.probabilities[:, 0].copy()
     )

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..bayes.dirichlet import read_dirichlet
+from ..bayes.dirichlet import FLAT, Dirichlet, read_dirichlet
 from ..data.checks import check_array, check_whole, require_all
 from ..hidden.arcs import Arcs, Matrix, read_matrix, read_topology
 from ..hidden.base import informative
@@ -41,13 +41,28 @@ def read_chain(hmm: "BaseHMM", attributes: Mapping[str, Any]) -> Chain:
         PROBABILITY.check("endprob_", chain.endprob)
         chain.endprob *= 1 if chain.may_end is None else chain.may_end
     chain.priors = informative(
-        startprob=read_dirichlet("startprob_prior", hmm.startprob_prior, (K,)),
+        startprob=_start_prior(hmm, attributes),
         transmat=read_dirichlet("transmat_prior", hmm.transmat_prior, (K, K)),
     )
     if prior := chain.priors.get("transmat"):
         on_arcs = prior.replace(concentration=chain.arcs.from_matrix(prior.concentration))
         chain.priors = {**chain.priors, "transmat": on_arcs}
     return chain
+
+
+def _start_prior(hmm: "BaseHMM", attributes: Mapping[str, Any]) -> Dirichlet:
+    """Return the prior of the start. By default, only a start that a fit finds or found has one.
+
+    A few sequences say little about where the next will begin. One more, shared among the states,
+    leaves them all likely, and costs the training data under a nat however many states there are.
+    """
+    K = hmm.n_components
+    if hmm.startprob_prior is not None:
+        return read_dirichlet("startprob_prior", hmm.startprob_prior, (K,))
+    is_supplied = attributes.get("startprob_") is not None and "startprob_prior_" not in attributes
+    if K == 1 or hmm.stationary or is_supplied:
+        return FLAT
+    return Dirichlet.unchecked(concentration=np.full(K, 1 + 1 / K))
 
 
 def read_start(value: ArrayLike, n_states: int) -> np.ndarray:

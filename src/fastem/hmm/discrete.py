@@ -40,6 +40,12 @@ def symbols_of(hmm: BaseHMM, n_features: int | None, table: ArrayLike | None = N
     return emission.checked(hmm.n_components, 1, attribute_names(hmm._attributes))
 
 
+def with_new_symbols(hmm: BaseHMM, emission: Categorical) -> Categorical:
+    """Return the emission with room for new symbols, if it was fitted with no `n_features`."""
+    is_inferred = vars(hmm)["n_features"] is None and "n_features_in_" in vars(hmm)
+    return emission._with_spare() if is_inferred else emission
+
+
 class CategoricalHMM(BaseHMM):
     """An HMM over one column of symbols, from 0 to M - 1.
 
@@ -49,7 +55,8 @@ class CategoricalHMM(BaseHMM):
     emissionprob_prior : float or array-like of shape (K, M)
         A Dirichlet prior.
     n_features : int, optional
-        M. By default, one more than the largest symbol in the training data.
+        M. By default, one more than the largest symbol in the training data, and a larger one in
+        new data is scored like any other that training never saw.
     params, init_params : str
         Of s (start), t (transitions) and e (emissions).
     **others
@@ -67,12 +74,13 @@ class CategoricalHMM(BaseHMM):
         ),
     )
     n_features = N_SYMBOLS
+    _widened = with_new_symbols
     emissionprob_prior: Concentration
 
     def __init__(
         self,
         n_components: int = 1,
-        startprob_prior: Concentration = 1.0,
+        startprob_prior: Concentration | None = None,
         transmat_prior: Concentration = 1.0,
         *,
         emissionprob_prior: Concentration = 1.0,
@@ -141,7 +149,7 @@ class MultinomialHMM(BaseHMM):
         self,
         n_components: int = 1,
         n_trials: ArrayLike | None = None,
-        startprob_prior: Concentration = 1.0,
+        startprob_prior: Concentration | None = None,
         transmat_prior: Concentration = 1.0,
         algorithm: str = "viterbi",
         random_state: Seed = None,
@@ -200,7 +208,7 @@ class PoissonHMM(BaseHMM):
     def __init__(
         self,
         n_components: int = 1,
-        startprob_prior: Concentration = 1.0,
+        startprob_prior: Concentration | None = None,
         transmat_prior: Concentration = 1.0,
         lambdas_prior: ArrayLike = 0.0,
         lambdas_weight: ArrayLike = 0.0,

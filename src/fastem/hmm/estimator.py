@@ -26,7 +26,8 @@ class HMM(BaseHMM):
     n_components : int
         K, the number of states.
     startprob_prior, transmat_prior : float, array-like or fastem.bayes.Dirichlet
-        Dirichlet priors; 1 is flat.
+        Dirichlet priors; 1 is flat. By default, a start that the fit finds has 1 + 1 / K, which
+        adds one imagined sequence that may begin anywhere. A start that you supply has none.
     algorithm : {"viterbi", "map"}
         How `decode` and `predict` choose states.
     random_state : int, Generator or RandomState, optional
@@ -63,6 +64,8 @@ class HMM(BaseHMM):
     Attributes
     ----------
     startprob_ : ndarray of shape (K,)
+    startprob_prior_ : ndarray of shape (K,)
+        The concentrations of the start's prior, if it has one.
     transmat_ : ndarray of shape (K, K)
         Sparse if it or the topology was given so, and for over 1000 states left to right.
     endprob_ : ndarray of shape (K,)
@@ -83,7 +86,7 @@ class HMM(BaseHMM):
         emission: Emission,
         n_components: int = 1,
         *,
-        startprob_prior: Concentration = 1.0,
+        startprob_prior: Concentration | None = None,
         transmat_prior: Concentration = 1.0,
         algorithm: str = "viterbi",
         random_state: Seed = None,

@@ -75,11 +75,12 @@ class OnlineFilter(Storable):
         is_single = np.ndim(X) == 0 or (np.ndim(X) == 1 and (model.n_features or 1) > 1)
         X = np.ma.asanyarray(X).reshape(1, -1) if is_single else X
         raw = read_sequences(X, [len(X)])  # a list of vectors is frames here, not sequences
-        data = self.estimator._bind(raw)[1]
+        model, data = self.estimator._bind_new(raw)
         history = raw.X
         if model.emission.memory and self.recent is not None:
             history = np.vstack([self.recent, raw.X])
-            data = model.arrange(read_sequences(history).replace(names=raw.names))
+            joined = read_sequences(history).replace(names=raw.names)
+            model, data = self.estimator._bind_new(joined)
             data = data.stretches(np.array([len(self.recent)]), raw.sizes)
         filtered = np.zeros((len(data), model.n_components))
         block = next(model.blocks(model.scorer(data, np.float64)))

@@ -17,7 +17,7 @@ from ..em.statistics import Statistics
 from ..emissions.base import Emission
 from ..emissions.members import tables
 from ..estimator.attributes import Attribute
-from ..estimator.columns import labelled_like
+from ..estimator.columns import labelled_like, with_observed
 from ..estimator.em import EMEstimator, Limits
 from ..estimator.fit import fit
 from ..estimator.naming import Frozen, Names, adapt, with_settings
@@ -240,22 +240,22 @@ class BaseMixture(EMEstimator[MixtureModel]):
 
     def score_samples(self, X: Data) -> np.ndarray:
         """Return each row's log-density, (n,), over its observed values."""
-        model, data = self._bind(stream_frames(X))
+        model, data = self._bind_new(stream_frames(X))
         return model.log_densities(data)
 
     def score(self, X: Data, y: object = None, sample_weight: ArrayLike | None = None) -> float:
         """Return the average log-density of the rows."""
-        model, data = self._bind(stream_frames(X, sample_weight=sample_weight))
+        model, data = self._bind_new(stream_frames(X, sample_weight=sample_weight))
         return float(model.log_likelihood(data) / data.total_weight)
 
     def predict(self, X: Data, *, labels: ArrayLike | None = None) -> np.ndarray:
         """Return each row's likeliest component, (n,)."""
-        model, data = self._bind(stream_frames(X, labels=labels))
+        model, data = self._bind_new(stream_frames(X, labels=labels))
         return model.choices(data)
 
     def predict_proba(self, X: Data, *, labels: ArrayLike | None = None) -> np.ndarray:
         """Return each row's posterior over the components, (n, K)."""
-        model, data = self._bind(stream_frames(X, labels=labels))
+        model, data = self._bind_new(stream_frames(X, labels=labels))
         return model.posteriors(data)
 
     def impute(self, X: Data) -> Data:
@@ -263,8 +263,8 @@ class BaseMixture(EMEstimator[MixtureModel]):
 
         A data frame comes back as one.
         """
-        model, data = self._bind(read_frames(X))
-        return labelled_like(X, model.imputed(data))
+        model, data = self._bind_new(raw := read_frames(X))
+        return labelled_like(X, with_observed(raw.X, data.X, model.imputed(data)))
 
     def sample(
         self, n_samples: int = 1, random_state: Seed = None
@@ -305,7 +305,7 @@ class BaseMixture(EMEstimator[MixtureModel]):
         Decomposition
             ``lower_bound`` is E_q[log p(x, k) - log q(k)], and ``kl`` is KL(q || posterior).
         """
-        model, data = self._bind(read_frames(X))
+        model, data = self._bind_new(read_frames(X))
         q = check_array("responsibilities", responsibilities, (len(data), model.n_components))
         SIMPLEX.check("responsibilities", q)
         joint = model.log_joint(data.values())

@@ -10,6 +10,9 @@ from ..data.checks import require_all
 # Which entries of a parameter may change, in a shape that broadcasts to it. None means all.
 Mask = np.ndarray | None
 SMOOTHING = 1e-12  # the least probability or rate of a model under which nothing is impossible
+# The least that an update leaves of a probability or a rate. It is a few rounding units, so sums
+# and likelihoods are still the textbook's, and a power of 2, so that 1 - LEAST is exact.
+LEAST = 2.0**-50
 
 
 class Real:
@@ -102,6 +105,14 @@ class NonNegative(Real):
     def smoothed(self, value: np.ndarray) -> np.ndarray:
         return np.maximum(value, SMOOTHING)
 
+    def kept_possible(self, estimate: np.ndarray, present: np.ndarray) -> np.ndarray:
+        """Return the estimate, moved off 0 wherever `present` is off it.
+
+        EM never leaves a 0, and new data could not have that outcome. So the only zeros are those
+        that a fit started with.
+        """
+        return np.maximum(estimate, LEAST * np.sign(present))
+
     def to_free(self, value: np.ndarray) -> np.ndarray:
         return np.sqrt(value)
 
@@ -118,11 +129,28 @@ class Probability(Real):
     def smoothed(self, value: np.ndarray) -> np.ndarray:
         return np.clip(value, SMOOTHING, 1 - SMOOTHING)
 
+    def kept_possible(self, estimate: np.ndarray, present: np.ndarray) -> np.ndarray:
+        """Return the estimate, moved off 0 and off 1 wherever `present` is off them."""
+        above = np.maximum(estimate, LEAST * np.sign(present))
+        return np.minimum(above, 1 - LEAST * np.sign(1 - present))
+
     def to_free(self, value: np.ndarray) -> np.ndarray:
         return np.arcsin(np.sqrt(value))
 
     def from_free(self, free: np.ndarray) -> np.ndarray:
         return np.sin(free) ** 2
+
+    def chart(self, reference: np.ndarray, is_free: Mask, scale: np.ndarray | None) -> Chart:
+        return ProbabilityChart(self, reference, is_free, scale)
+
+
+class ProbabilityChart(Chart):
+    """An extrapolation that rounded to 1 would pass for a certainty that the user had set."""
+
+    kind: Probability
+
+    def _from_free(self, free: np.ndarray) -> np.ndarray:
+        return self.kind.kept_possible(super()._from_free(free), self.reference)
 
 
 class Symmetric(Real):

@@ -154,7 +154,7 @@ def _read_scene(
     if lengths is not None and not isinstance(model, BaseHMM):
         raise ValueError("Only an HMM takes lengths. To choose columns, pass columns=.")
     data = read_sequences(X, lengths) if isinstance(model, BaseHMM) else read_frames(X)
-    mixture: Any = model._bind(data)[0]
+    mixture: Any = model._bind_new(data)[0]
     emission = resolved(mixture.emission, data)
     if any(name.endswith("coefficients") for name in kinds(emission)):
         raise ValueError("A regression has no density of the rows themselves to draw.")
