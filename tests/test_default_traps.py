@@ -10,7 +10,6 @@ from sklearn.metrics import adjusted_rand_score
 import fastem
 from fastem import GaussianHMM, GaussianMixture, select
 from fastem.emissions import Autoregressive, Bernoulli, LinearGaussian
-from fastem.exceptions import DegenerateFitWarning
 
 R = np.random.default_rng
 TRUTH = np.repeat([0, 1, 2], 200)
@@ -44,10 +43,10 @@ def test_an_irrelevant_flag_does_not_take_over(form, seed):
     assert adjusted_rand_score(TRUTH, labels) > 0.98
 
 
-def test_select_says_when_the_better_fits_collapsed_in_a_flag():
+def test_select_finds_clusters_that_are_constant_in_a_flag():
     rows = np.column_stack([X, TRUTH > 0])
-    with pytest.warns(DegenerateFitWarning, match="fits better.*column 2.*Product"):
-        select(GaussianMixture(random_state=0), rows, n_components=[1, 2, 3])
+    choice = select(GaussianMixture(random_state=0), rows, n_components=[1, 2, 3, 4])
+    assert adjusted_rand_score(TRUTH, choice.best_estimator_.predict(rows)) > 0.98
 
 
 @pytest.mark.parametrize("scale", [1e-2, 1, 100])

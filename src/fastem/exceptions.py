@@ -49,6 +49,10 @@ class DegenerateFitWarning(FitWarning):
     """A component collapsed or starved, or a column says nothing."""
 
 
+class RangeWarning(FitWarning):
+    """A selection chose the largest or the smallest size that it was given."""
+
+
 class DataConversionWarning(UserWarning):
     """An argument was taken in another shape than it was given in."""
 

@@ -49,6 +49,8 @@ class Dataset:
     least_memory : int
         An emission that looks back is to skip the rows that one with this memory would skip, so
         that the two can be compared.
+    least_variances : ndarray of shape (n_features,) or None
+        Floors, or 0, under which models of any size can be compared in spite of repeated values.
     cache : dict
         Where passes keep their division of the work. A copy starts with none.
     """
@@ -64,6 +66,7 @@ class Dataset:
     labels: np.ndarray | None = None
     given_columns: Index | EllipsisType = ...
     least_memory: int = 0
+    least_variances: np.ndarray | None = None
     cache: dict = field(default_factory=dict, init=False)
 
     def replace(self, **changes: Any) -> "Dataset":
@@ -178,6 +181,7 @@ class Dataset:
             ranges=self.ranges[:, columns],
             names=list(names[columns]),
             given_columns=...,
+            least_variances=part(self.least_variances, columns),  # type: ignore[arg-type]
         )
 
     def unordered(self) -> "Dataset":

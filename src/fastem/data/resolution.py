@@ -13,6 +13,11 @@ SORTED_VALUES = 1 << 16  # at a time, which stay in the cache
 WINDOWS = 50  # a window holds this fraction of a column's distinct values
 FLOOR_FRACTION = 1e-6  # of the squared width of the narrowest window
 LEAST_LEVELS = 5  # fewer distinct values are categories, not rounded measurements
+LEAST_COPIES = 6  # of a value; chance seldom gives so many where most values come once
+NEAR_STEPS = 50  # a grid is tested on gaps of up to so many steps; wider ones magnify its error
+LEAST_GAPS = 10  # each is a whole number of steps by a chance of 1 in 50, if there is no grid
+# Of a target's variance. That of the residuals is a difference of such, good to about 1e-15.
+LEAST_RESIDUAL = 1e-13
 
 
 class Resolution(NamedTuple):
@@ -36,13 +41,19 @@ class Resolution(NamedTuple):
         return np.maximum(FLOOR_FRACTION * self.detail, self.rounding)
 
 
-def measure_resolution(frames: Dataset) -> Resolution:
-    """Measure the columns on a fixed sample of the rows."""
+def _sample(frames: Dataset) -> Dataset:
+    """Return a fixed sample of the rows."""
     if len(frames) > SAMPLE_SIZE or frames.weights is not None:
         rng = np.random.default_rng(0)
         if frames.lengths is not None and frames.weights is not None:
             frames = subsample(frames, 16 * SAMPLE_SIZE, rng)
         frames = subsample(frames.unordered(), SAMPLE_SIZE, rng)
+    return frames
+
+
+def measure_resolution(frames: Dataset) -> Resolution:
+    """Measure the columns on a sample of the rows."""
+    frames = _sample(frames)
     values = frames.values(dtype=frames.dtype)
     n_rows, step = max(len(frames), frames.total_weight), 1 + SORTED_VALUES // len(values)
     parts = [
@@ -50,6 +61,69 @@ def measure_resolution(frames: Dataset) -> Resolution:
         for j in range(0, frames.n_features, step)
     ]
     return Resolution(*np.concatenate(parts, axis=1))
+
+
+def measure_rounding(frames: Dataset) -> np.ndarray:
+    """Return `Resolution.rounding` alone, of columns that may be of any magnitude."""
+    spans = frames.ranges[1] - frames.ranges[0]
+    rounding, can_square = np.zeros(frames.n_features), (spans > 1e-100) & (spans < 1e100)
+    if can_square.all():
+        return measure_resolution(frames).rounding
+    if can_square.any():
+        rounding[can_square] = measure_rounding(frames.select_columns(can_square.nonzero()[0]))
+    return rounding
+
+
+def of_residuals(targets: Resolution, x: np.ndarray, y: np.ndarray) -> Resolution:
+    """Return the resolution of a regression's noise, given that of its targets and some rows.
+
+    Its detail is that of what one regression on `x`, (n, P), leaves of `y`, (n, D), unless the
+    targets' own is finer. A trend hides their rounding, since no value need come twice.
+    """
+    detail, rounding = targets.detail.copy(), targets.rounding.copy()
+    design, is_seen = np.column_stack([np.ones(len(x)), x]), ~np.isnan(y)
+    groups = [np.arange(y.shape[1])] if is_seen.all() else np.arange(y.shape[1])[:, None]
+    for columns in groups:  # those without missing values share one solution
+        rows = is_seen[:, columns[0]]
+        if np.count_nonzero(rows) <= 2 * design.shape[1]:
+            continue
+        own = y[rows][:, columns]
+        centred = own - own[0]
+        residuals = centred - design[rows] @ np.linalg.lstsq(design[rows], centred)[0]
+        ordered, window = np.sort(residuals, axis=0), max(1, len(own) // WINDOWS)
+        for j, values, left in zip(columns, own.T, ordered.T, strict=True):
+            if not (variance := values.var()) > 0:
+                continue
+            least = LEAST_RESIDUAL * variance / FLOOR_FRACTION
+            left = left[np.append(True, np.diff(left) > 1e-12 * variance**0.5)]  # without repeats
+            width = (left[window:] - left[:-window]).min() if len(left) > window else np.ptp(left)
+            detail[j] = min(detail[j], max(width**2, least))
+            rounding[j] = rounding[j] or min(_grid_step(np.unique(values)) ** 2 / 4, variance)
+    return Resolution(detail, rounding)
+
+
+def category_floors(frames: Dataset) -> np.ndarray:
+    """Return, for flags and other columns of a few values, a variance that hides their gaps.
+
+    No mixture of Gaussians beats a single one on values that span two deviations or less.
+    Unevenly spaced values may be groups, so only their closest pair is hidden.
+    Other columns get 0, unless they are rounded so coarsely that they vary by less than that.
+    """
+    floors = np.zeros(frames.n_features)
+    sample = _sample(frames)
+    for j, column in enumerate(sample.values().T):
+        seen = column[column == column]
+        if not frames.ranges[0, j] < frames.ranges[1, j] or not len(seen):
+            continue
+        levels = np.unique(seen)
+        if max(len(seen), sample.total_weight) < 2 * len(levels):  # they hardly repeat
+            continue
+        gaps = np.diff(levels if len(levels) > 1 else frames.ranges[:, j])  # a flag may be rare
+        if len(levels) < LEAST_LEVELS:
+            floors[j] = (gaps.sum() if gaps.max() < 1.01 * gaps.min() else gaps.min()) ** 2 / 4
+        elif seen.var() < gaps.min() ** 2 / 4:
+            floors[j] = gaps.min() ** 2 / 4
+    return floors
 
 
 def _measure(
@@ -60,7 +134,8 @@ def _measure(
     levels.sort(axis=1)
     n_levels, widths = kernels(values.dtype).distinct_levels(levels, WINDOWS)
     detail, rounding = np.maximum(widths**2, 1e-280), np.zeros(len(levels))
-    for j in ((n_levels <= max(1, n_rows / 2)) | (widths < 1e-130)).nonzero()[0]:
+    may_repeat = n_levels <= max(1, n_rows / 2, len(values) - LEAST_COPIES + 1)
+    for j in (may_repeat | (widths < 1e-130)).nonzero()[0]:
         distinct = levels[j, : n_levels[j]].astype(float)
         if n_levels[j] < 2:
             low, high = ranges[:, j]
@@ -69,12 +144,40 @@ def _measure(
             raise ValueError(
                 "A column's values differ too little for float64 to square; rescale it."
             )
-        elif LEAST_LEVELS <= n_levels[j] <= n_rows / 2:
-            rounding[j] = _rounding(np.diff(distinct), values[:, j].astype(float))
+        elif n_levels[j] >= LEAST_LEVELS:
+            column = values[:, j]
+            step = _usual_step(distinct) if n_levels[j] <= n_rows / 2 else 0.0
+            if not step and _has_heap(column):
+                step = _grid_step(distinct)
+            if step:
+                rounding[j] = min(step**2 / 4, column[column == column].astype(float).var())
     return detail, rounding
 
 
-def _rounding(spacings: np.ndarray, column: np.ndarray) -> float:
-    step = np.sort(spacings)[(len(spacings) - 1) // 2]
-    is_even = np.mean(abs(spacings - step) < 0.01 * step) >= 0.5
-    return min(step**2 / 4, column[column == column].var()) if is_even else 0.0
+def _has_heap(column: np.ndarray) -> bool:
+    """Return whether one value comes often enough for a component to sit on it."""
+    ordered = np.sort(column)
+    return bool((ordered[LEAST_COPIES - 1 :] == ordered[: 1 - LEAST_COPIES]).any())
+
+
+def _usual_step(levels: np.ndarray) -> float:
+    """Return the gap that most of these sorted values have to the next, or 0 if there is none."""
+    gaps = np.diff(levels)
+    step = np.sort(gaps)[(len(gaps) - 1) // 2]
+    return step if np.mean(abs(gaps - step) < 0.01 * step) >= 0.5 else 0.0
+
+
+def _grid_step(levels: np.ndarray) -> float:
+    """Return the step of a grid that these sorted values fill sparsely, or 0 if there is none."""
+    noise = 1e-13 * abs(levels).max()  # as between 0.1 + 0.2 and 0.3
+    gaps = np.sort(np.diff(levels))
+    gaps = gaps[gaps > noise]
+    if len(gaps) < LEAST_GAPS:
+        return 0.0
+    # Gaps of 9, 10 and 11 steps show the step by their differences.
+    rises = np.diff(gaps)
+    for step in gaps[0], rises[rises > 0.01 * gaps[0]].min(initial=gaps[0]):
+        steps = gaps[gaps <= NEAR_STEPS * step] / step
+        if len(steps) >= LEAST_GAPS and abs(steps - np.rint(steps)).max() < 0.01:
+            return step
+    return 0.0

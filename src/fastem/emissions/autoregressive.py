@@ -61,8 +61,7 @@ class Autoregressive(LinearGaussian):
 
     def prepare(self, frames: Dataset, n_components: int) -> Self:
         require_room(self, n_components, *[(self.order + 1) * frames.n_features] * 2)
-        placed = self._with_origin(self.arrange(frames), self.order * frames.n_features)
-        return Gaussian.prepare(placed, frames, n_components)
+        return self._prepared(self.arrange(frames), frames, n_components)
 
     def arrange(self, frames: Dataset) -> Dataset:
         """Put each frame's predecessors in front of it."""
@@ -92,6 +91,7 @@ class Autoregressive(LinearGaussian):
             has_missing=True,
             names=names,
             given_columns=slice(-D, None),
+            least_variances=None,
         )
 
     def _data_warnings(self, frames: Dataset) -> list[str]:

@@ -226,6 +226,14 @@ class Emission(Node, Configurable, ABC):
     def _collapse(self, statistics: Statistics) -> Collapse | None:
         return None
 
+    def _own_variances(self) -> np.ndarray | None:
+        """Return what a floor would bound, (K, D), if the family has one."""
+        return None
+
+    def _fewest_rows(self) -> float:
+        """Return the count below which a component has no spread for want of rows."""
+        return 1.5
+
     def _data_warnings(self, frames: Dataset) -> list[str]:
         return []
 

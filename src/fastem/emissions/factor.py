@@ -138,6 +138,12 @@ class FactorAnalyser(Gaussian):
         variances = np.maximum(self.noise_variances, self.floors)
         return self.replace(noise_variances=self.keep("noise_variances", variances))
 
+    def _own_variances(self) -> np.ndarray:
+        return self.noise_variances
+
+    def _fewest_rows(self) -> float:
+        return 1.5 + self.n_factors
+
     def _data_warnings(self, frames: Dataset) -> list[str]:
         return odd_columns(frames, few_rows_suffice=True)
 

@@ -1,9 +1,10 @@
-"""Keeping Gaussians' variances above a floor, and telling when they rest on it."""
+"""Keeping variances above a floor, and telling when they rest on it."""
 
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from ..data import Dataset
 from ..data.resolution import FLOOR_FRACTION
 from ..em.statistics import Statistics
 from ..exceptions import CollapseError
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
 FINEST = 2.0**-44  # the least standard deviation that float64 resolves, relative to the mean
 COLLAPSE_FEE = 10.0  # nats for each flat direction, beyond what the flatness itself gains
 SCANT_FEE = 1e4  # where it is flat only for want of rows, any sound fit is to be preferred
+ON_ONE_VALUE = 0.1  # of a rounded column's floor: the variance if 1 row in 40 is a step away
 NEAR = 0.9  # a floor's share of a variance, from which the two may touch
 
 
@@ -29,6 +31,22 @@ class Extremes(NamedTuple):
     near_floor: list[int]  # the components that may touch the floor; the others surely do not
 
 
+def is_exempt(frames: Dataset, n_components: int) -> bool:
+    """Return whether to ignore rounding, which a single component cannot exploit.
+
+    One that is to be compared with larger models must have the same floor as they.
+    """
+    return n_components == 1 and frames.least_variances is None
+
+
+def widened(floor: np.ndarray, frames: Dataset) -> tuple[np.ndarray, np.ndarray | None]:
+    """Return the floor raised to the data's `least_variances`, and the columns that have any."""
+    least = frames.least_variances
+    if least is None or not least.any():
+        return floor, None
+    return np.maximum(floor, least), least > 0
+
+
 def near_floor(gaussian: "Gaussian") -> list[int]:
     """Return the components that may touch the floor, but for those that are frozen."""
     near, is_frozen = gaussian.extremes.near_floor, gaussian.frozen.get("covariances")
@@ -38,7 +56,7 @@ def near_floor(gaussian: "Gaussian") -> list[int]:
 def floored(gaussian: "Gaussian") -> np.ndarray | None:
     """Return the covariances raised to the floor, or None if they respect it."""
     low = near_floor(gaussian)
-    if low and gaussian.reg_covar is not None:
+    if low and gaussian.reg_covar is not None and gaussian.is_widened is None:
         low = np.compress(_find_singular(gaussian)[low], low).tolist()
     if not low:
         return None
@@ -77,7 +95,7 @@ def find_collapse(gaussian: "Gaussian", statistics: Statistics) -> Collapse | No
     floors, detail, counts = gaussian.floors, gaussian.detail, statistics.counts[:, None]
     levels = floors / 2  # the variances that count as none
     if detail is not None and gaussian.floor is not None:  # a rounded column's floor is well above
-        levels = floors * np.where(gaussian.floor > 2 * FLOOR_FRACTION * detail, 0.1, 1)
+        levels = floors * np.where(gaussian.floor > 2 * FLOOR_FRACTION * detail, ON_ONE_VALUE, 1)
     low, flatness = np.compress(statistics.counts[near] > 0, near), np.zeros(floors.shape)
     with np.errstate(divide="ignore", invalid="ignore"):
         covariances = gaussian.estimate(statistics)[1]
@@ -85,6 +103,8 @@ def find_collapse(gaussian: "Gaussian", statistics: Statistics) -> Collapse | No
     whole = gaussian.moments(statistics).pooled()
     covariance = gaussian.form.estimate(whole.second, whole.counts)
     overall = raise_to_floor(covariance, levels.max(axis=0)[None])[1]
+    if gaussian.is_widened is not None:
+        flatness[:, gaussian.is_widened] = overall[:, gaussian.is_widened] = 0
     penalty = 0.0
     if detail is not None:
         # This variance gives a peak as high as the density of an even spread over the detail.

@@ -7,13 +7,16 @@ import scipy
 from numpy.typing import ArrayLike
 
 from ..data import Dataset
+from ..data.resolution import measure_rounding
 from ..em.statistics import Statistics
 from ..parameters.constraints import POSITIVE
 from .base import Collapse
 from .columnwise import LinearEmission
 from .compiled import ratio
+from .floors import COLLAPSE_FEE, ON_ONE_VALUE, is_exempt, widened
 
 LARGEST_SHAPE = 1e9  # a relative spread of 3e-5; float64 cannot score much less
+BISECTIONS = 30  # find a mean to 1e-9 deviations, whose square the likelihood cannot resolve
 
 
 def solve_shape(gap: np.ndarray) -> np.ndarray:
@@ -33,6 +36,11 @@ class Gamma(LinearEmission):
     Parameters
     ----------
     shapes, rates : array-like of shape (K, D), optional
+
+    Attributes
+    ----------
+    floor : ndarray of shape (D,) or None
+        The least variance of a component, if the training data had a rounded column.
     """
 
     parameters = {"shapes": POSITIVE, "rates": POSITIVE}
@@ -40,6 +48,8 @@ class Gamma(LinearEmission):
     sums = ("totals", "log_totals", "seen")
     shapes: np.ndarray
     rates: np.ndarray
+    floor: np.ndarray | None = None
+    is_widened: np.ndarray | None = None  # the columns in which a spike gains nothing
 
     def __init__(self, *, shapes: ArrayLike | None = None, rates: ArrayLike | None = None) -> None:
         self._keep_settings(locals())
@@ -57,21 +67,54 @@ class Gamma(LinearEmission):
             at_old_rate = _inverse_digamma(log_means + np.log(self.rates))
             shapes = np.where(self.frozen["rates"][:, None], at_old_rate, shapes)
         shapes = self.keep("shapes", np.minimum(shapes, LARGEST_SHAPE))
-        return self.replace(shapes=shapes, rates=shapes / means)
+        rates = self.keep("rates", shapes / means)
+        if self.floor is not None and (is_low := shapes < self.floor * rates**2).any():
+            floor, on_floor = np.broadcast_to(self.floor, means.shape)[is_low], rates.copy()
+            on_floor[is_low] = _rate_on_floor(means[is_low], log_means[is_low], floor)
+            # If one parameter is frozen, the floor alone decides the other.
+            with np.errstate(divide="ignore"):
+                at_old_shape = np.minimum(rates, np.sqrt(shapes / self.floor))
+            is_fixed = self.frozen.get("shapes", np.zeros(len(means), bool))[:, None]
+            rates = self.keep("rates", np.where(is_fixed, at_old_shape, on_floor))
+            shapes = self.keep("shapes", np.where(is_low, self.floor * rates**2, shapes))
+        return self.replace(shapes=shapes, rates=rates)
+
+    def prepare(self, frames: Dataset, n_components: int) -> Self:
+        """Measure the floor, which only rounding sets: a gamma's spread goes with its mean."""
+        if is_exempt(frames, n_components):
+            return self.replace(floor=None, is_widened=None)
+        floor, is_widened = widened(measure_rounding(frames), frames)
+        return self.replace(floor=floor if floor.any() else None, is_widened=is_widened)
 
     def bounded(self) -> Self:
         shrink = np.minimum(1, LARGEST_SHAPE / self.shapes)
+        if self.floor is not None and not self.frozen:
+            variances = self._own_variances()
+            shrink = np.minimum(shrink, variances / np.maximum(variances, self.floor))
         return self.replace(shapes=self.shapes * shrink, rates=self.rates * shrink)
+
+    def _own_variances(self) -> np.ndarray:
+        return self.shapes / self.rates / self.rates
 
     def _conditioning(self) -> float:
         return 1 + (self.shapes * (1 + abs(np.log(self.rates)))).sum(axis=1).max()
 
     def _collapse(self, statistics: Statistics) -> Collapse | None:
-        if not (is_flat := self.shapes > 0.99 * LARGEST_SHAPE).any():
+        is_flat = is_spike = self.shapes > 0.99 * LARGEST_SHAPE
+        if self.floor is not None:
+            with np.errstate(divide="ignore", invalid="ignore"):
+                means = statistics.totals / statistics.seen
+                gaps = np.log(means) - statistics.log_totals / statistics.seen
+            # For a small spread, the gap is half the squared coefficient of variation.
+            is_flat = is_spike | (2 * abs(gaps) * means**2 < ON_ONE_VALUE * self.floor)
+        if self.is_widened is not None:
+            is_flat = is_flat & ~self.is_widened
+        if not is_flat.any():
             return None
         means = self.expected_values()
         is_constant = is_flat.all(axis=0) & (np.ptp(means, axis=0) < 1e-6 * means[0])
-        penalty = (is_flat * (statistics.seen + 1)).sum() * 0.5 * np.log(LARGEST_SHAPE)
+        gains = (statistics.seen + 1) * 0.5 * np.log(LARGEST_SHAPE)
+        penalty = (is_flat * np.where(is_spike, gains, COLLAPSE_FEE)).sum()
         return Collapse(np.vstack([is_flat, is_constant]).astype(float), penalty)
 
     def arrange(self, frames: Dataset) -> Dataset:
@@ -87,6 +130,17 @@ class Gamma(LinearEmission):
 
     def expected_values(self) -> np.ndarray:
         return self.shapes / self.rates
+
+
+def _rate_on_floor(means: np.ndarray, log_means: np.ndarray, floor: np.ndarray) -> np.ndarray:
+    """Return the likeliest rate of a gamma whose variance is `floor`, by bisection on its mean."""
+    low, high = np.exp(log_means), means + np.sqrt(floor)
+    for _ in range(BISECTIONS):
+        mean = (low + high) / 2
+        expected = scipy.special.digamma(mean**2 / floor) - np.log(mean / floor)
+        is_rising = 2 * mean * (log_means - expected) + mean > means
+        low, high = np.where(is_rising, mean, low), np.where(is_rising, high, mean)
+    return (low + high) / 2 / floor
 
 
 def _inverse_digamma(y: np.ndarray) -> np.ndarray:

@@ -12,7 +12,7 @@ from ..bayes.moments import Moments
 from ..bayes.normal import Normal, check_normal
 from ..data import Dataset, read_frames
 from ..data.checks import check_array, check_number
-from ..data.resolution import LEAST_LEVELS, measure_resolution
+from ..data.resolution import LEAST_LEVELS, Resolution, measure_resolution
 from ..data.warnings import odd_columns, repeated_rows
 from ..em.statistics import Statistics
 from ..parameters import matrices
@@ -22,7 +22,17 @@ from ..parameters.tree import Arrays
 from ..summary import Listing, column_labels
 from .base import OWN_NAMES, Collapse, Names, require_room
 from .compiled import CompiledEmission, cached
-from .floors import FINEST, NEAR, Extremes, find_collapse, floored, near_floor
+from .floors import (
+    FINEST,
+    NEAR,
+    Extremes,
+    fewest_rows,
+    find_collapse,
+    floored,
+    is_exempt,
+    near_floor,
+    widened,
+)
 
 MOST_CORRELATED = 5  # columns whose correlations a summary shows
 
@@ -55,6 +65,7 @@ class Gaussian(CompiledEmission):
     prior: Normal | None = None
     floor: np.ndarray | None = None
     detail: np.ndarray | None = None  # the squared width of each column's finest structure
+    is_widened: np.ndarray | None = None  # the columns in which a spike gains nothing
     least_variance: float | None = None  # replaces the floor for rounded data
     n_tied: int | None = None  # consecutive components that share a "tied" covariance; None: all
     _spread_name = "deviations"
@@ -172,17 +183,21 @@ class Gaussian(CompiledEmission):
     # The floor.
 
     def prepare(self, frames: Dataset, n_components: int) -> Self:
-        """Measure the floor. A single component cannot exploit rounding, so it is left free."""
+        """Measure the floor."""
+        return self._with_floor_of(measure_resolution(frames), frames, n_components)
+
+    def _with_floor_of(self, resolution: Resolution, frames: Dataset, n_components: int) -> Self:
         D = frames.n_features
         require_room(self, n_components, *[D] * (1 if self.is_diagonal else 2))
-        resolution = measure_resolution(frames)
-        if self.least_variance is not None or n_components == 1:
-            resolution = resolution._replace(rounding=np.full(D, self.least_variance or 0.0))
-        floor = resolution.floor
+        if self.least_variance is not None:
+            resolution = resolution._replace(rounding=np.full(D, self.least_variance))
+        elif is_exempt(frames, n_components):
+            resolution = resolution._replace(rounding=np.zeros(D))
+        floor, is_widened = widened(resolution.floor, frames)
         if self.form.n_pooled(D) > 1:
             varies = frames.ranges[0] < frames.ranges[1]
             floor = np.full(D, (floor[varies] if varies.any() else floor).mean())
-        return self.replace(floor=floor, detail=resolution.detail)
+        return self.replace(floor=floor, detail=resolution.detail, is_widened=is_widened)
 
     def with_floor(self, floor: np.ndarray | None) -> Self:
         """Return a copy with the floor of an earlier fit, if it still matches the columns."""
@@ -213,6 +228,13 @@ class Gaussian(CompiledEmission):
 
     def _collapse(self, statistics: Statistics) -> Collapse | None:
         return find_collapse(self, statistics)
+
+    def _own_variances(self) -> np.ndarray:
+        """Return each column's variance given the other columns, (K, D)."""
+        return self.covariances if self.is_diagonal else 1 / (self.whitening**2).sum(axis=1)
+
+    def _fewest_rows(self) -> float:
+        return fewest_rows(self)
 
     # The update.
 

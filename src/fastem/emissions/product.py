@@ -141,6 +141,7 @@ class Product(CompiledEmission):
             has_missing=any(piece.has_missing for piece in pieces),
             names=[name for piece in pieces for name in piece.names or ()],
             given_columns=places,
+            least_variances=None,
         )
 
     def _in_order(self, pieces: list[np.ndarray], widths: np.ndarray | int = 1) -> np.ndarray:

@@ -11,6 +11,7 @@ from .._core.blas import serial_blas, serial_blas_for
 from ..bayes.moments import Moments
 from ..data import Dataset
 from ..data.checks import check_array, check_integer
+from ..data.resolution import measure_resolution, of_residuals
 from ..em.statistics import Statistics
 from ..parameters import matrices
 from ..parameters.constraints import REAL, Real
@@ -120,7 +121,10 @@ class LinearGaussian(Gaussian):
         if self.scales is None:
             return super()._conditioning()
         white_slopes = self._joint()[1][:, :, : len(self.scales)]
-        return super()._conditioning() + (abs(white_slopes) * self.scales).max()
+        steepness = (abs(white_slopes) * self.scales).max()
+        # The noise is a difference of moments that are larger by the square of that. Its relative
+        # error, of some tens of roundings in each, costs a row the square of itself.
+        return super()._conditioning() + steepness + 1e-13 * min(steepness, 1e7) ** 4
 
     def _update(self, statistics: Statistics) -> Self:
         """Fit the coefficients by least squares, and then a Gaussian to what they leave."""
@@ -165,11 +169,11 @@ class LinearGaussian(Gaussian):
 
     def prepare(self, frames: Dataset, n_components: int) -> Self:
         P = self._sizes(frames.n_features)[0]
-        targets = frames.select_columns(slice(P, None))
-        return Gaussian.prepare(self._with_origin(frames, P), targets, n_components)
+        return self._prepared(frames, frames.select_columns(slice(P, None)), n_components)
 
-    def _with_origin(self, frames: Dataset, P: int) -> Self:
-        """Find the regressors' middle and spread, which no outlier should move."""
+    def _prepared(self, frames: Dataset, targets: Dataset, n_components: int) -> Self:
+        """Find the regressors' middle and spread, which no outlier should move, and the floor."""
+        P = frames.n_features - targets.n_features
 
         def usable(piece: Dataset) -> np.ndarray:
             is_missing = np.isnan(piece.X)
@@ -181,25 +185,39 @@ class LinearGaussian(Gaussian):
                 "No row has a target and all its regressors, so nothing can be fitted."
             )
         rows = np.flatnonzero(is_usable)
-        regressors = frames.values(rows[:: 1 + len(rows) // 1000])[:, :P]
+        regressors, values = np.hsplit(frames.values(rows[:: 1 + len(rows) // 1000]), [P])
         low, middle, high = np.quantile(regressors, [0.05, 0.5, 0.95], axis=0)
         span = np.where(high > low, high - low, np.ptp(frames.ranges[:, :P], axis=0))
-        return self.replace(origin=middle, scales=np.where(span > 0, span, 3) / 3)
+        scales = np.where(span > 0, span, 3) / 3
+        with serial_blas_for(frames.n_features):
+            noise = of_residuals(
+                measure_resolution(targets), (regressors - middle) / scales, values
+            )
+        return self.replace(origin=middle, scales=scales)._with_floor_of(
+            noise, targets, n_components
+        )
 
     @serial_blas
     def _views(self, X: np.ndarray) -> list[np.ndarray]:
         """Return what a single regression leaves: residuals, their slopes, and their sizes."""
         P = len(self.origin)  # type: ignore[arg-type]
-        deviations = X - np.nanmean(X, axis=0)
-        x, y = np.hsplit(np.nan_to_num(deviations), [P])
+        # A missing value that is filled in with the mean would lie far from a steep plane.
+        is_whole = ~np.isnan(X).any(axis=1)
+        rows = is_whole if is_whole.sum() > 2 * P else slice(None)
+        x, y = np.hsplit(X - np.nanmean(X[rows], axis=0), [P])
         x /= self.scales
-        residuals = y - x @ np.linalg.lstsq(x, y)[0]
+        plane = np.linalg.lstsq(np.nan_to_num(x[rows]), np.nan_to_num(y[rows]))[0]
+        x, residuals = np.nan_to_num(x), np.nan_to_num(y - x @ plane)
         slopes = (residuals[:, :, None] * x[:, None, :]).reshape(len(X), -1)
         return [np.sign(slopes) * np.sqrt(abs(slopes)), residuals, np.sqrt(abs(residuals)), X]
 
     def start(self, frames: Dataset, labels: np.ndarray, n_components: int) -> Self:
         """Fit a partition with level planes, and then tilt them by one update."""
         P = len(self.origin)  # type: ignore[arg-type]
+        if frames.has_missing:  # filled in from a level plane, a target would hold back the tilt
+            rows = np.flatnonzero(~np.isnan(frames.values()[:, P:]).all(axis=1))
+            if 0 < len(rows) < len(frames):
+                frames, labels = frames.unordered().take(rows), labels[rows]
         targets = frames.select_columns(slice(P, None))
         flat = Gaussian.start(self, targets, labels, n_components)
         flat = flat.replace(coefficients=np.zeros((*flat.means.shape, P)), reg_covar=None)

@@ -131,7 +131,7 @@ class VariationalGaussian(VariationalEmission, Gaussian):
     def _collapse(self, statistics: Statistics) -> Collapse | None:
         """Return the flatness of the rows themselves, for which the bound has already paid."""
         alone = Gaussian(self.covariance_type, means=self.means)  # without the prior
-        alone.floor, alone.detail = self.floor, self.detail
+        alone.floor, alone.detail, alone.is_widened = self.floor, self.detail, self.is_widened
         alone.covariances = alone.estimate(statistics)[1]
         with np.errstate(all="ignore"):
             if (found := alone._collapse(statistics)) is None:

@@ -3,6 +3,7 @@
 import copy
 import itertools
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,13 +12,27 @@ from numpy.typing import ArrayLike
 
 from ..data import Data, Dataset
 from ..data.checks import check_choice, check_integer, check_random_state
+from ..data.resolution import category_floors
 from ..data.sampling import folds as split_into_folds
-from ..exceptions import CollapseError, ConvergenceWarning, DegenerateFitWarning, concerning, warn
+from ..exceptions import (
+    CollapseError,
+    ConvergenceWarning,
+    DegenerateFitWarning,
+    FitWarning,
+    RangeWarning,
+    concerning,
+    warn,
+)
+from ..inference.diagnosis import rows_for_full_covariance
+from .candidates import Candidate, Settings, fit_all, refitted, variant
 from .em import EMEstimator
 from .fit import fit
+from .nesting import is_size
+from .spikes import FEW, find_spikes
 from .threads import on_threads_of
 
 CRITERIA = ("bic", "aic", "icl", "heldout", "evidence")
+MOST_ROUNDS = 4  # of fitting all the candidates; each after the first widens more columns' floors
 
 
 @dataclass(frozen=True, repr=False)
@@ -64,6 +79,9 @@ def select(
 ) -> Selection:
     """Fit a model for each combination of settings, and keep the best that has not collapsed.
 
+    No candidate ends below a smaller one that it contains. Where values repeat, all are fitted
+    with floors so wide that a component gains nothing by sitting on one value.
+
     Parameters
     ----------
     estimator : estimator
@@ -83,6 +101,13 @@ def select(
     Returns
     -------
     Selection
+
+    Warns
+    -----
+    RangeWarning
+        If the choice is at an edge of the sizes that were tried.
+    FitWarning
+        If the rows are too few for full covariances, and for what the winner's own fit reports.
     """
     if not isinstance(estimator, EMEstimator):
         raise ValueError(
@@ -96,72 +121,61 @@ def select(
             "BayesianGaussianMixture, VariationalGaussianHMM or VariationalCategoricalHMM."
         )
     plain = estimator._read_data(X, lengths, sample_weight=sample_weight)
-    values = [_choices(item) for item in grid.values()]
-    if not all(values):
+    choices = {name: _choices(item) for name, item in grid.items()}
+    if not all(choices.values()):
         raise ValueError("Each setting needs at least one value to try.")
-    candidates = [dict(zip(grid, own, strict=True)) for own in itertools.product(*values)]
+    tried = [dict(zip(grid, own, strict=True)) for own in itertools.product(*choices.values())]
     memories = set()
-    for settings in candidates:
+    for settings in tried:
         with concerning(f"the candidate {settings}"):
-            memories.add(_variant(estimator, settings)._memory())
+            memories.add(variant(estimator, settings)._memory())
+    n_folds = check_integer("cv", cv, 2) if criterion == "heldout" else 0
     # Models that look back by different amounts must be scored on the same rows.
-    data = plain.replace(least_memory=max(memories)) if len(memories) > 1 else plain
-    folds = []
-    if criterion == "heldout":
-        rng = check_random_state(copy.deepcopy(estimator.random_state))
-        folds = list(split_into_folds(data, check_integer("cv", cv, 2), rng))
+    data = plain.replace(least_memory=max(memories) if len(memories) > 1 else 0)
+    floors = category_floors(plain)
+    sign = -1 if criterion in ("heldout", "evidence") else 1
 
-    table, best, best_loss, rival, rival_loss = [], None, np.inf, None, np.inf
-    for settings in candidates:
-        row = {criterion: np.nan, "log_likelihood": np.nan, "n_parameters": 0}
-        row |= {"converged": False, "collapsed": True}
-        table.append((settings, row))
-        with concerning(f"the candidate {settings}", quiet=True):  # the table has the warnings
-            try:
-                fitted = fit(_variant(estimator, settings), data)
-                held_out = [_held_out(_variant(estimator, settings), *fold) for fold in folds]
-            except CollapseError:
-                continue
-        value = sum(held_out) / data.total_weight if folds else fitted._criterion(criterion, data)
-        row |= {criterion: float(value), "log_likelihood": _score(fitted, data)}
-        row |= {"n_parameters": fitted.n_parameters_, "converged": fitted.converged_}
-        row["collapsed"] = fitted.collapsed_
-        loss = -value if criterion in ("heldout", "evidence") else value
-        if not fitted.collapsed_ and (best is None or loss < best_loss):
-            best, best_loss = (fitted, settings), loss
-        elif fitted.collapsed_ and not folds:
-            loss += 2 * fitted._model().collapse_penalty(fitted.statistics_) / data.nat
-            rival, rival_loss = (fitted, loss) if loss < rival_loss else (rival, rival_loss)
+    for _ in range(MOST_ROUNDS):
+        data = data.replace(least_variances=floors)
+        values = _criteria(estimator, fit_all(estimator, tried, data), data, criterion, n_folds)
+        ranked = sorted(values, key=lambda own: sign * values[own])
+        floors = np.maximum(floors, _floors_against_spikes(ranked, data))
+        if np.array_equal(floors, data.least_variances):  # type: ignore[arg-type]
+            break
+    best = next((own for own in ranked if not own.fitted.collapsed_), None)
     if best is None:
-        raise ValueError("Every candidate collapsed. Try fewer components or simpler covariances.")
-    if rival is not None and rival_loss < best_loss:
-        warn(
-            f"{rival} fits better than the choice, even without what it owes to its collapse. "
-            f"{rival._model().diagnose(rival.statistics_, rival._bind(data)[1])[0][-1]} If a "
-            "column is a flag or a count, give it an emission of its own in a Product.",
-            DegenerateFitWarning,
+        raise ValueError(
+            "Every candidate collapsed. Try fewer components, or simpler covariances such as "
+            'covariance_type="diag".'
         )
-    if data is not plain:
-        with concerning("the best candidate", quiet=True):
-            best = fit(_variant(estimator, best[1]), plain), best[1]
-    _repeat_warnings(best[0], plain)
-    return Selection(*best, [settings | row for settings, row in table], criterion)
+    winner = _final_fit(estimator, best, data, plain)
+    _repeat_warnings(winner, plain)
+    if not _warn_of_few_rows(best, ranked, data) and not n_folds:
+        _warn_of_collapsed_rival(best, {own: sign * values[own] for own in ranked}, data)
+    for name, item in grid.items():
+        if len(choices[name]) > 2 or isinstance(item, range):  # two values are not a range
+            _warn_of_edge(name, best, choices[name])
+    table = [_row(settings, criterion, values) for settings in tried]
+    return Selection(winner, best.settings, table, criterion)
 
 
-def _choices(item: object) -> list[object]:
+def _choices(item: object) -> list[Any]:
     return list(item) if isinstance(item, Iterable) and not isinstance(item, str) else [item]
 
 
-def _variant(estimator: EMEstimator, settings: dict[str, Any]) -> EMEstimator:
-    fresh = estimator._unfitted()
-    known = fresh.get_params()
-    fresh.set_params(
-        **{
-            f"emission__{name}" if f"emission__{name}" in known else name: value
-            for name, value in settings.items()
-        }
-    )
-    return fresh
+def _criteria(
+    estimator: EMEstimator, candidates: list[Candidate], data: Dataset, criterion: str, n_folds: int
+) -> dict[Candidate, float]:
+    """Return the criterion of each candidate that has one."""
+    if not n_folds:
+        return {own: float(own.fitted._criterion(criterion, data)) for own in candidates}
+    rng = check_random_state(copy.deepcopy(estimator.random_state))
+    folds, values = list(split_into_folds(data, n_folds, rng)), {}
+    for own in candidates:
+        with concerning(f"the candidate {own.settings}", quiet=True), suppress(CollapseError):
+            total = sum(_held_out(variant(estimator, own.settings), *fold) for fold in folds)
+            values[own] = float(total / data.total_weight)
+    return values
 
 
 def _held_out(estimator: EMEstimator, training: Dataset, held: Dataset) -> float:
@@ -169,9 +183,99 @@ def _held_out(estimator: EMEstimator, training: Dataset, held: Dataset) -> float
     return float(model.smoothed().log_likelihood(data))  # a rare symbol may all be in this fold
 
 
-def _score(estimator: EMEstimator, raw: Dataset) -> float:
-    model, data = estimator._bind(raw)
-    return float(model.log_likelihood(data))
+def _row(settings: Settings, criterion: str, values: dict[Candidate, float]) -> dict[str, Any]:
+    own = next((own for own in values if own.settings is settings), None)
+    return settings | {
+        criterion: values[own] if own else np.nan,
+        "log_likelihood": own.log_likelihood if own else np.nan,
+        "n_parameters": own.fitted.n_parameters_ if own else 0,
+        "converged": own.fitted.converged_ if own else False,
+        "collapsed": own.fitted.collapsed_ if own else True,
+    }
+
+
+def _floors_against_spikes(ranked: list[Candidate], data: Dataset) -> np.ndarray:
+    """Return floors for the columns in which collapsed candidates outdo all the sound ones."""
+    leaders = list(itertools.takewhile(lambda own: own.fitted.collapsed_, ranked))
+    sound = [own.fitted.n_parameters_ for own in ranked if not own.fitted.collapsed_]
+    # A few outliers can leave no larger model sound. Otherwise, a scant component is chance.
+    is_blocked = bool(sound) and sound[0] == max(sound)
+    for own in leaders:
+        if (model := own.model) is not None:
+            spikes = find_spikes(model, own.fitted.statistics_, model.arrange(data))
+            if spikes.scant < FEW and (spikes.has_repeats or is_blocked):
+                return spikes.floors
+    return np.zeros(data.n_features)
+
+
+def _final_fit(
+    estimator: EMEstimator, best: Candidate, data: Dataset, plain: Dataset
+) -> EMEstimator:
+    """Return the winner without what only served the comparison, as far as it can do without."""
+    winner, floors = best.fitted, data.least_variances
+    if data.least_memory:
+        with concerning("the best candidate", quiet=True):
+            winner = fit(variant(estimator, best.settings), data.replace(least_memory=0))
+    if best.model is None or floors is None:
+        return winner
+    model = winner._model()
+    emission = model.emission.prepare(plain, model.n_components)
+    old, new = (
+        [getattr(member.family, "floor", 0) for member in own._members()]
+        for own in (model.emission, emission)
+    )
+    if all(map(np.array_equal, old, new)):
+        return winner
+    released = refitted(winner, model.replace(emission=emission), plain)
+    return winner if released is None or released.collapsed_ else released
+
+
+def _warn_of_few_rows(best: Candidate, ranked: list[Candidate], data: Dataset) -> bool:
+    """Warn if full covariances, and not the data, may have ended the choice. Return whether so."""
+    models = [own.model for own in ranked]
+    if not all(m and not m.is_variational and rows_for_full_covariance(m.emission) for m in models):
+        return False
+    larger = [own.fitted for own in ranked if own.fitted.n_components > best.fitted.n_components]
+    fitted = min(larger, key=lambda own: own.n_components, default=best.fitted)
+    if fitted.n_parameters_ <= data.total_weight / data.nat:
+        return False
+    warn(
+        f"With full covariances, n_components={fitted.n_components} has {fitted.n_parameters_} "
+        f"parameters for {data.total_weight / data.nat:.0f} rows, so the choice may be too small. "
+        'Try covariance_type=["diag", "tied", "full"].',
+        FitWarning,
+    )
+    return True
+
+
+def _warn_of_collapsed_rival(
+    best: Candidate, losses: dict[Candidate, float], data: Dataset
+) -> None:
+    for own, loss in losses.items():
+        if loss >= losses[best]:
+            return
+        model, arranged = own.fitted._bind(data)
+        if loss + 2 * model.collapse_penalty(own.fitted.statistics_) / data.nat < losses[best]:
+            warn(
+                f"{own.fitted} fits better than the choice, but was passed over. "
+                f"{model.diagnose(own.fitted.statistics_, arranged)[0][-1]} If a "
+                "column is a flag or a count, give it an emission of its own in a Product.",
+                DegenerateFitWarning,
+            )
+            return
+
+
+def _warn_of_edge(name: str, best: Candidate, values: list[Any]) -> None:
+    if not all(is_size(name, value) for value in values) or min(values) == max(values):
+        return
+    chosen = best.settings[name]
+    if chosen == max(values) or chosen == min(values) > 1:
+        end, beyond = ("largest", "larger") if chosen == max(values) else ("smallest", "smaller")
+        warn(
+            f"The choice, {name}={chosen}, is the {end} value tried. It is at the edge of the "
+            f"range, and a {beyond} one may be better.",
+            RangeWarning,
+        )
 
 
 def _repeat_warnings(winner: EMEstimator, raw: Dataset) -> None:
