@@ -140,6 +140,23 @@ def test_a_rounded_gaussian_is_one_component_with_its_own_variance(deviation):
     assert_allclose(chosen(GaussianMixture(), rows, 3).covariances_, [np.cov(rows.T, bias=True)])
 
 
+def test_many_rounded_rows_do_not_pay_for_a_component_on_each_value():
+    levels, counts = np.unique(np.rint(R(0).normal(0, 1.1, 10**6)), return_counts=True)
+    assert chosen(GaussianMixture(), levels[:, None], 8, sample_weight=counts).n_components == 1
+
+
+@pytest.mark.parametrize("family", [emissions.Gaussian(), emissions.Gamma()], ids=repr)
+def test_favourite_values_are_not_clusters(family):
+    ages = R(0).normal(100, 5, (1500, 1))
+    ages = np.where(R(1).random(ages.shape) < 0.3, 5 * np.rint(ages / 5), np.rint(ages))
+    assert chosen(Mixture(family), ages, 4).n_components == 1
+
+
+def test_clusters_as_narrow_as_the_step_are_kept_beside_a_wide_one():
+    rows = np.rint(R(0).normal(np.repeat([0, 4, 100], 300), np.repeat([0.5, 0.5, 20], 300)))
+    assert_allclose(chosen(GaussianMixture(), rows[:, None], 4).means_[:2, 0], [0, 4], atol=0.1)
+
+
 def test_a_sentinel_does_not_rule_out_the_clusters():
     with pytest.warns(DegenerateFitWarning, match="far outlier"):
         best = chosen(GaussianMixture(), np.vstack([X, [[-9999, -9999]] * 2]))

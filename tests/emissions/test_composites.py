@@ -41,6 +41,7 @@ def test_an_hmm_takes_the_same_steps(case):
     assert_same(case.parameters(model), case.bare.parameters(bare))
 
 
+@pytest.mark.filterwarnings("ignore:The model is not identified")  # three classes on few columns
 @each(wrappings(INDEPENDENT))
 def test_a_mixture_takes_the_same_steps(case):
     model, bare = fitted(case, Mixture), fitted(case.bare, Mixture)

@@ -63,6 +63,15 @@ def measure_resolution(frames: Dataset) -> Resolution:
     return Resolution(*np.concatenate(parts, axis=1))
 
 
+def grid_factor(frames: Dataset) -> float:
+    """Return by how much to raise the floor of rounded columns for a comparison of models.
+
+    A component of variance v on each value of a grid of step 1 gains 2 exp(-2 pi^2 v) nats a row
+    over a smooth density. That is 0.014 at the usual floor; this keeps the total within 2.
+    """
+    return max(1.0, 2 * np.log(frames.total_weight / frames.nat) / np.pi**2)
+
+
 def measure_rounding(frames: Dataset) -> np.ndarray:
     """Return `Resolution.rounding` alone, of columns that may be of any magnitude."""
     spans = frames.ranges[1] - frames.ranges[0]
@@ -122,7 +131,7 @@ def category_floors(frames: Dataset) -> np.ndarray:
         if len(levels) < LEAST_LEVELS:
             floors[j] = (gaps.sum() if gaps.max() < 1.01 * gaps.min() else gaps.min()) ** 2 / 4
         elif seen.var() < gaps.min() ** 2 / 4:
-            floors[j] = gaps.min() ** 2 / 4
+            floors[j] = grid_factor(frames) * gaps.min() ** 2 / 4
     return floors
 
 
@@ -132,9 +141,11 @@ def _measure(
     """Return the detail and the rounding of some columns, which stand for `n_rows` rows."""
     levels = values.T.copy()
     levels.sort(axis=1)
+    # Whether one value comes often enough for a component to sit on it.
+    has_heap = (levels[:, LEAST_COPIES - 1 :] == levels[:, : 1 - LEAST_COPIES]).any(axis=1)
     n_levels, widths = kernels(values.dtype).distinct_levels(levels, WINDOWS)
     detail, rounding = np.maximum(widths**2, 1e-280), np.zeros(len(levels))
-    may_repeat = n_levels <= max(1, n_rows / 2, len(values) - LEAST_COPIES + 1)
+    may_repeat = (n_levels <= max(1, n_rows / 2)) | has_heap
     for j in (may_repeat | (widths < 1e-130)).nonzero()[0]:
         distinct = levels[j, : n_levels[j]].astype(float)
         if n_levels[j] < 2:
@@ -147,17 +158,11 @@ def _measure(
         elif n_levels[j] >= LEAST_LEVELS:
             column = values[:, j]
             step = _usual_step(distinct) if n_levels[j] <= n_rows / 2 else 0.0
-            if not step and _has_heap(column):
+            if not step and has_heap[j]:
                 step = _grid_step(distinct)
             if step:
                 rounding[j] = min(step**2 / 4, column[column == column].astype(float).var())
     return detail, rounding
-
-
-def _has_heap(column: np.ndarray) -> bool:
-    """Return whether one value comes often enough for a component to sit on it."""
-    ordered = np.sort(column)
-    return bool((ordered[LEAST_COPIES - 1 :] == ordered[: 1 - LEAST_COPIES]).any())
 
 
 def _usual_step(levels: np.ndarray) -> float:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from ..data import Dataset
-from ..data.resolution import FLOOR_FRACTION
+from ..data.resolution import FLOOR_FRACTION, grid_factor
 from ..em.statistics import Statistics
 from ..exceptions import CollapseError
 from ..parameters.matrices import raise_to_floor
@@ -31,12 +31,14 @@ class Extremes(NamedTuple):
     near_floor: list[int]  # the components that may touch the floor; the others surely do not
 
 
-def is_exempt(frames: Dataset, n_components: int) -> bool:
-    """Return whether to ignore rounding, which a single component cannot exploit.
+def rounding_factor(frames: Dataset, n_components: int) -> float:
+    """Return what to multiply the floor of a rounded column by.
 
-    One that is to be compared with larger models must have the same floor as they.
+    A single component cannot exploit rounding, but in a comparison all need the same floor.
     """
-    return n_components == 1 and frames.least_variances is None
+    if frames.least_variances is not None:
+        return grid_factor(frames)
+    return float(n_components > 1)
 
 
 def widened(floor: np.ndarray, frames: Dataset) -> tuple[np.ndarray, np.ndarray | None]:

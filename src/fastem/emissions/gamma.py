@@ -13,7 +13,7 @@ from ..parameters.constraints import POSITIVE
 from .base import Collapse
 from .columnwise import LinearEmission
 from .compiled import ratio
-from .floors import COLLAPSE_FEE, ON_ONE_VALUE, is_exempt, widened
+from .floors import COLLAPSE_FEE, ON_ONE_VALUE, rounding_factor, widened
 
 LARGEST_SHAPE = 1e9  # a relative spread of 3e-5; float64 cannot score much less
 BISECTIONS = 30  # find a mean to 1e-9 deviations, whose square the likelihood cannot resolve
@@ -81,9 +81,9 @@ class Gamma(LinearEmission):
 
     def prepare(self, frames: Dataset, n_components: int) -> Self:
         """Measure the floor, which only rounding sets: a gamma's spread goes with its mean."""
-        if is_exempt(frames, n_components):
+        if not (factor := rounding_factor(frames, n_components)):
             return self.replace(floor=None, is_widened=None)
-        floor, is_widened = widened(measure_rounding(frames), frames)
+        floor, is_widened = widened(factor * measure_rounding(frames), frames)
         return self.replace(floor=floor if floor.any() else None, is_widened=is_widened)
 
     def bounded(self) -> Self:

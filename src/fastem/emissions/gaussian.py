@@ -29,8 +29,8 @@ from .floors import (
     fewest_rows,
     find_collapse,
     floored,
-    is_exempt,
     near_floor,
+    rounding_factor,
     widened,
 )
 
@@ -189,11 +189,10 @@ class Gaussian(CompiledEmission):
     def _with_floor_of(self, resolution: Resolution, frames: Dataset, n_components: int) -> Self:
         D = frames.n_features
         require_room(self, n_components, *[D] * (1 if self.is_diagonal else 2))
+        rounding = rounding_factor(frames, n_components) * resolution.rounding
         if self.least_variance is not None:
-            resolution = resolution._replace(rounding=np.full(D, self.least_variance))
-        elif is_exempt(frames, n_components):
-            resolution = resolution._replace(rounding=np.zeros(D))
-        floor, is_widened = widened(resolution.floor, frames)
+            rounding = np.full(D, self.least_variance)
+        floor, is_widened = widened(resolution._replace(rounding=rounding).floor, frames)
         if self.form.n_pooled(D) > 1:
             varies = frames.ranges[0] < frames.ranges[1]
             floor = np.full(D, (floor[varies] if varies.any() else floor).mean())

@@ -195,15 +195,15 @@ def _row(settings: Settings, criterion: str, values: dict[Candidate, float]) -> 
 
 
 def _floors_against_spikes(ranked: list[Candidate], data: Dataset) -> np.ndarray:
-    """Return floors for the columns in which collapsed candidates outdo all the sound ones."""
-    leaders = list(itertools.takewhile(lambda own: own.fitted.collapsed_, ranked))
+    """Return floors for the columns in which the choice, or a candidate ahead of it, has spikes."""
+    n_ahead = len(list(itertools.takewhile(lambda own: own.fitted.collapsed_, ranked)))
     sound = [own.fitted.n_parameters_ for own in ranked if not own.fitted.collapsed_]
     # A few outliers can leave no larger model sound. Otherwise, a scant component is chance.
     is_blocked = bool(sound) and sound[0] == max(sound)
-    for own in leaders:
+    for own in ranked[: n_ahead + 1]:
         if (model := own.model) is not None:
             spikes = find_spikes(model, own.fitted.statistics_, model.arrange(data))
-            if spikes.scant < FEW and (spikes.has_repeats or is_blocked):
+            if spikes.floors.any() and spikes.scant < FEW and (spikes.has_repeats or is_blocked):
                 return spikes.floors
     return np.zeros(data.n_features)
 

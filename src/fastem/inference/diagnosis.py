@@ -80,8 +80,11 @@ def _unidentified(
 ) -> list[str]:
     """Describe latent classes that have more parameters than their table has free cells."""
     members = emission._members()
-    is_discrete = all(isinstance(m.family, Bernoulli | Categorical) for m in members)
-    if n_classes == 1 or not is_discrete or has_frozen(emission):
+    # A prior tells apart the estimates that the data do not.
+    is_plain = all(
+        isinstance(m.family, Bernoulli | Categorical) and m.family.prior is None for m in members
+    )
+    if n_classes == 1 or not is_plain or has_frozen(emission):
         return []
     means = emission.expected_values()
     if means is not None and abs(means - np.rint(means)).max() < 1e-3:
