@@ -132,6 +132,7 @@ class Multinomial(LinearEmission):
     n_trials: Any
     probabilities: np.ndarray
     seen_trials: int | None = None  # what every training row summed to
+    _mean_trials: float = 0.0  # of the training rows
 
     def __init__(
         self,
@@ -163,9 +164,13 @@ class Multinomial(LinearEmission):
             self._require_trials(frames)
         elif self.n_trials is not None:
             list(frames.map(self._require_trials))
-        distinct = frames.map(lambda piece: np.unique(_row_sums(piece))[:2])  # NaN comes last
-        sums = np.concatenate(list(distinct))
-        return self.replace(seen_trials=_only_value(sums[~np.isnan(sums)]))
+        distinct, totals = zip(*frames.map(_survey_trials), strict=True)
+        sums, mean = np.concatenate(distinct), sum(totals) / frames.total_weight
+        return self.replace(seen_trials=_only_value(sums[~np.isnan(sums)]), _mean_trials=mean)
+
+    def _conditioning(self) -> float:
+        # A log-density is the small difference of terms as large as the log of n_trials factorial.
+        return 1 + self._mean_trials * np.log1p(self._mean_trials)
 
     def _require_trials(self, frames: Dataset) -> None:
         sums = frames.joined(_row_sums, 16)
@@ -208,6 +213,12 @@ class Multinomial(LinearEmission):
 
 def _row_sums(frames: Dataset) -> np.ndarray:
     return frames.X.sum(axis=1, dtype=float)
+
+
+def _survey_trials(frames: Dataset) -> tuple[np.ndarray, float]:
+    """Return up to two distinct row sums, among which NaN comes last, and the weighted total."""
+    sums = _row_sums(frames)
+    return np.unique(sums)[:2], float(np.nansum(sums * frames.unordered().item_weights))
 
 
 def _only_value(counts: Any) -> int | None:

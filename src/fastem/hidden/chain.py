@@ -142,7 +142,9 @@ class Chain(Hidden):
             is_free = self._free_entries("transmat")
             transmat = stationary_update(arcs, self.transmat, moves, starts, is_free, floor)
             return self.replace(transmat=transmat, endprob=endprob).bounded()
-        transmat = np.maximum(arcs.normalized(moves, self.transmat, least), floor)
+        transmat = arcs.normalized(moves, self.transmat, least)
+        if transmat[transmat.argmin()] < floor:
+            transmat = np.maximum(transmat, floor)
         transmat = self.keep("transmat", transmat)
         return self.with_start(starts).replace(transmat=transmat, endprob=endprob)
 
@@ -152,10 +154,13 @@ class Chain(Hidden):
 
     def with_start(self, counts: np.ndarray) -> Self:
         """Return a copy whose start is in proportion to the counts, unless frozen or closed."""
-        is_free, is_open = Hidden._free_entries(self, "startprob"), np.sign(self.startprob)
-        start = SIMPLEX.estimate(counts * is_open, self.startprob, is_free)
-        start = np.maximum(start, self._floor("startprob") * is_open)
-        return self.replace(startprob=self.keep("startprob", start))
+        is_free, present = Hidden._free_entries(self, "startprob"), self.startprob
+        if np.count_nonzero(present) < len(present):  # imagined counts must not open a start
+            counts = counts * (present > 0)
+        start = SIMPLEX.estimate(counts, present, is_free)
+        if start[start.argmin()] < LEAST and self._floor("startprob"):
+            start = self.keep("startprob", SIMPLEX.kept_possible(start, present))
+        return self.replace(startprob=start)
 
     def bounded(self) -> Self:
         if not self.is_stationary:
@@ -163,7 +168,7 @@ class Chain(Hidden):
         return self.replace(startprob=equilibrium(self.arcs, self.transmat))
 
     def _smoothed(self) -> Self:
-        chain = self.replace(transmat=SIMPLEX.smoothed(self.transmat))
+        chain = self.replace(transmat=self.arcs.simplex.smoothed(self.transmat))
         if not self.arcs.is_complete:  # a zero in the start may then be structure
             return chain
         return chain.replace(startprob=SIMPLEX.smoothed(self.startprob))

@@ -111,6 +111,8 @@ class NonNegative(Real):
         EM never leaves a 0, and new data could not have that outcome. So the only zeros are those
         that a fit started with.
         """
+        if estimate.item(estimate.argmin()) >= LEAST:  # in a small fit, NumPy's overhead would show
+            return estimate
         return np.maximum(estimate, LEAST * np.sign(present))
 
     def to_free(self, value: np.ndarray) -> np.ndarray:

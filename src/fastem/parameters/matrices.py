@@ -44,7 +44,8 @@ def raise_to_floor(covariances: np.ndarray, floor: np.ndarray) -> tuple[np.ndarr
     """
     if covariances.ndim == 2:
         return np.maximum(covariances, floor), (covariances < FLAT * floor).astype(float)
-    scales = np.sqrt(np.maximum(floor, WORST_CONDITION * diagonal(covariances)))
+    # Cancellation can leave a variance far below 0, whose lift would round a small floor away.
+    scales = np.sqrt(np.maximum(floor, WORST_CONDITION * abs(diagonal(covariances))))
     outer = scales[:, :, None] * scales[:, None, :]
     scaled = covariances / outer
     # Small eigenvalues are found accurately as the large ones of an inverse.

@@ -21,6 +21,10 @@ class Simplex(NonNegative):
         super().check(name, value)
         check_sums(name, value.sum(axis=-1))
 
+    def smoothed(self, value: np.ndarray) -> np.ndarray:
+        raised = super().smoothed(value)
+        return raised / self.sums(raised)
+
     def estimate(
         self, counts: np.ndarray, present: np.ndarray, is_free: Mask = None, least: float = 0.0
     ) -> np.ndarray:
