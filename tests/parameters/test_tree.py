@@ -28,7 +28,7 @@ def mixture(emission, **settings):
 
 
 def uneven_alphabets():
-    X = np.column_stack([np.arange(60) % 2, np.arange(60) // 2 % 4])
+    X = np.column_stack([np.arange(60) % 2, np.arange(60) // 2 % 4, np.arange(60) % 3])
     return fastem.Mixture(Categorical(), 2, max_iter=1, random_state=0).fit(X)
 
 
@@ -55,7 +55,7 @@ MODELS = {
         lambda: mixture(Product([(pairs("tied"), [1, 0])]), frozen={"components": [0]}),
         2 + 2 + 4 * 2 + 2 * 3,
     ),
-    "alphabets": (uneven_alphabets, 1 + 2 * (1 + 3)),
+    "alphabets": (uneven_alphabets, 1 + 2 * (1 + 3 + 2)),
     **{
         str(case): (case.model, 2 + 6 + K * sum(FAMILIES[case.family].n_free.values()))
         for case in wrappings(layers=["", "MRM"])
