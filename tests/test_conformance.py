@@ -345,7 +345,12 @@ def test_values_that_are_not_counts_or_symbols(case, value):
 @cases_where(lambda case: isinstance(case.truth, emissions.Categorical | emissions.Bernoulli))
 @pytest.mark.parametrize("value", [4, 2**40])
 def test_symbols_out_of_range(case, value):
-    assert_refused(fitted(case), USES, SEVENTH, with_cell(case.data(), value))
+    model, X = fitted(case), with_cell(case.data(), value)
+    if isinstance(case.truth, emissions.Bernoulli):
+        assert_refused(model, USES, SEVENTH, X)
+    else:  # an alphabet that came from the data is open to scoring, but not to learning
+        assert_refused(model, "partial_fit accumulate adapt", SEVENTH, X)
+        assert -np.inf < model.score(X) < model.score(case.data())
 
 
 @cases_where(lambda case: not case.takes_gaps)

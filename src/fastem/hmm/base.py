@@ -172,7 +172,7 @@ class BaseHMM(EMEstimator[HMMModel]):
     def _plan(self, data: Dataset, is_online: bool = False) -> Plan:
         supplied = self._supplied()
         emission = self._emission_from(supplied, data.n_features)
-        plan = plan_hmm(self._assemble(read_chain(self, supplied), emission), data)
+        plan = plan_hmm(self._assemble(read_chain(self, supplied, data.nat), emission), data)
 
         def start(rng: np.random.Generator) -> HMMModel:
             model: Any = plan.start(rng)

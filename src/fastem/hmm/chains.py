@@ -18,8 +18,11 @@ if TYPE_CHECKING:
     from .base import BaseHMM
 
 
-def read_chain(hmm: "BaseHMM", attributes: Mapping[str, Any]) -> Chain:
-    """Return the chain that has the estimator's settings, and those attributes that are given."""
+def read_chain(hmm: "BaseHMM", attributes: Mapping[str, Any], unit: float = 1.0) -> Chain:
+    """Return the chain that has the estimator's settings, and those attributes that are given.
+
+    `unit` is the weight that counts as one sequence, which is less if the weights are shares.
+    """
     K = hmm.n_components
     if (transmat := attributes.get("transmat_")) is None:
         chain = Chain(read_topology(hmm.topology, K))
@@ -41,7 +44,7 @@ def read_chain(hmm: "BaseHMM", attributes: Mapping[str, Any]) -> Chain:
         PROBABILITY.check("endprob_", chain.endprob)
         chain.endprob *= 1 if chain.may_end is None else chain.may_end
     chain.priors = informative(
-        startprob=_start_prior(hmm, attributes),
+        startprob=_start_prior(hmm, attributes, unit),
         transmat=read_dirichlet("transmat_prior", hmm.transmat_prior, (K, K)),
     )
     if prior := chain.priors.get("transmat"):
@@ -50,7 +53,7 @@ def read_chain(hmm: "BaseHMM", attributes: Mapping[str, Any]) -> Chain:
     return chain
 
 
-def _start_prior(hmm: "BaseHMM", attributes: Mapping[str, Any]) -> Dirichlet:
+def _start_prior(hmm: "BaseHMM", attributes: Mapping[str, Any], unit: float) -> Dirichlet:
     """Return the prior of the start. By default, only a start that a fit finds or found has one.
 
     A few sequences say little about where the next will begin. One more, shared among the states,
@@ -59,10 +62,11 @@ def _start_prior(hmm: "BaseHMM", attributes: Mapping[str, Any]) -> Dirichlet:
     K = hmm.n_components
     if hmm.startprob_prior is not None:
         return read_dirichlet("startprob_prior", hmm.startprob_prior, (K,))
-    is_supplied = attributes.get("startprob_") is not None and "startprob_prior_" not in attributes
-    if K == 1 or hmm.stationary or is_supplied:
+    if K == 1 or hmm.stationary:
         return FLAT
-    return Dirichlet.unchecked(concentration=np.full(K, 1 + 1 / K))
+    if attributes.get("startprob_") is None:
+        return Dirichlet.unchecked(concentration=np.full(K, 1 + unit / K))
+    return read_dirichlet("startprob_prior_", attributes.get("startprob_prior_", 1), (K,))
 
 
 def read_start(value: ArrayLike, n_states: int) -> np.ndarray:
