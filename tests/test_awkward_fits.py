@@ -16,7 +16,7 @@ from fastem import emissions as e
 from fastem.exceptions import FitWarning
 
 # The last three have huge multinomial counts, a variance that cancels, and extreme weights.
-SEEDS = (*range(110), 480, 948, 4223)
+SEEDS = (*range(110), 234, 480, 754, 948, 1070, 1104, 1399, 3600, 4223)
 FORMS = ("full", "diag", "tied", "spherical")
 
 

@@ -58,7 +58,8 @@ def test_the_thread_that_reads_a_source():
 def test_a_classifier(settings, no_default):
     X, y = np.vstack(utterances()), np.resize([0, 1, -1], 24 * 60)
     model = fastem.GaussianMixture(n_threads=1)
-    classifier = fastem.GenerativeClassifier(model, max_iter=2, tol=0, **settings).fit(X, y)
+    classifier = fastem.GenerativeClassifier(model, max_iter=2, tol=0, unlabelled=-1, **settings)
+    classifier.fit(X, y)
     assert classifier.predict_proba(X).shape == (len(X), 2)
 
 

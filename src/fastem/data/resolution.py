@@ -106,7 +106,9 @@ def of_residuals(targets: Resolution, x: np.ndarray, y: np.ndarray) -> Resolutio
             least = LEAST_RESIDUAL * variance / FLOOR_FRACTION
             left = left[np.append(True, np.diff(left) > 1e-12 * variance**0.5)]  # without repeats
             width = (left[window:] - left[:-window]).min() if len(left) > window else np.ptp(left)
-            detail[j] = min(detail[j], max(width**2, least))
+            # However fine the targets are, what a plane leaves of their bulk is no finer than this.
+            bulk = LEAST_RESIDUAL * np.ptp(np.quantile(values, [0.25, 0.75])) ** 2 / FLOOR_FRACTION
+            detail[j] = max(min(detail[j], max(width**2, least)), min(bulk, least))
             rounding[j] = rounding[j] or min(_grid_step(np.unique(values)) ** 2 / 4, variance)
     return Resolution(detail, rounding)
 

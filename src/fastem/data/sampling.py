@@ -36,13 +36,22 @@ def _sample_stretches(data: Dataset, size: int, rng: np.random.Generator, whole:
     starts, lengths, sequence = divide(data.sizes, longest)
     weights = np.ones(len(starts)) if data.weights is None else data.weights[sequence]
     usable = np.flatnonzero(weights)
-    order = usable[np.argsort(rng.exponential(size=len(usable)) / weights[usable])]
+    # The lower its key, the sooner a stretch is drawn (Ohlsson's sequential Poisson sampling).
+    keys = rng.random(len(starts)) / np.maximum(weights, 1e-300)
+    order = usable[np.argsort(keys[usable])]
     if data.labels is not None:  # they may be too rare to be drawn
         known = order[np.maximum.reduceat(data.labels, starts)[order] >= 0]
         known = known[: np.searchsorted(np.cumsum(lengths[known]), size / 2) + 1]
         order = np.concatenate([known, order[~np.isin(order, known)]])
-    chosen = np.sort(order[: np.searchsorted(np.cumsum(lengths[order]), size) + 1])
-    return data.stretches(starts[chosen], lengths[chosen])
+    n_chosen = np.searchsorted(np.cumsum(lengths[order]), size) + 1
+    chosen = np.sort(order[:n_chosen])
+    sample = data.stretches(starts[chosen], lengths[chosen])
+    if data.weights is None or n_chosen >= len(order):
+        return sample
+    # Weight has had its say in the draw, but for those that were heavy enough to be certain.
+    kept = np.maximum(weights[chosen], 1 / keys[order[n_chosen]])
+    scale = kept.max() / kept.mean() * data.total_weight / len(data)
+    return sample.replace(weights=kept / kept.max(), weight_scale=scale)
 
 
 def thinned(data: Dataset, step: int) -> Dataset:

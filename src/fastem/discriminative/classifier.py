@@ -33,7 +33,7 @@ from ..inference.hmm import HMMModel
 from ..inference.model import LatentModel
 from ..mixture.base import BaseMixture
 from ..parameters.simplex import SIMPLEX
-from ..start.halving import is_better
+from ..start.climbing import is_better
 from ..summary import Listing
 from .class_models import ClassModels, class_scores, log_posteriors, require_possible
 from .extended_baum_welch import trainable

@@ -18,6 +18,10 @@ from .stopping import remaining_gain, tolerance
 MOST_HALVINGS = 60
 
 
+class NotFiniteError(ValueError):
+    """The objective has left the finite numbers."""
+
+
 @dataclass(frozen=True)
 class Iteration:
     """What a callback is told after each iteration.
@@ -57,6 +61,9 @@ class Run:
 
     statistics: Statistics  # those behind the latest update
     origin: Any  # the model that they were taken under, whose objective ends the history
+    n_starts = n_agreeing = (
+        1  # the independent starts behind it, and those that reached its optimum
+    )
 
     def __init__(
         self, model: Model, data: Any, accelerate: bool = True, is_recorded: bool = False
@@ -72,7 +79,7 @@ class Run:
     def record(self) -> dict[str, Any]:
         """Return all that `resumed` needs, of a run that `is_recorded` and has taken a step."""
         names = "origin", "history", "n_passes", "n_parameters", "converged", "accelerator"
-        return {name: vars(self)[name] for name in names}
+        return {name: getattr(self, name) for name in (*names, "n_starts", "n_agreeing")}
 
     @classmethod
     def resumed(cls, record: dict[str, Any], data: Any) -> "Run":
@@ -92,7 +99,9 @@ class Run:
         """Do one iteration."""
         model, statistics, objective = self._extrapolated() or self._plain_step()
         if not math.isfinite(objective):
-            raise ValueError(f"The objective is {objective} at iteration {len(self.history) + 1}.")
+            raise NotFiniteError(
+                f"The objective is {objective} at iteration {len(self.history) + 1}."
+            )
         self.history.append(objective)
         self.model, self.statistics, self.origin = model.maximize(statistics), statistics, model
 

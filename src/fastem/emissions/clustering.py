@@ -37,14 +37,14 @@ class Clusterer:
     ----------
     view : ndarray of shape (n, any)
     weights : ndarray of shape (n,) or None
-    labels : ndarray of shape (n,), optional
-        An earlier partition, within whose groups to measure each column's scale.
+    is_scaled : bool
+        Whether the view's columns already have the scales that they should have.
     """
 
     def __init__(
-        self, view: np.ndarray, weights: np.ndarray | None, labels: np.ndarray | None = None
+        self, view: np.ndarray, weights: np.ndarray | None, is_scaled: bool = False
     ) -> None:
-        self.points = standardize(view, labels)
+        self.points = view if is_scaled else standardize(view)
         # float32 is twice as fast, but would merge clusters that a far outlier has squeezed.
         fits_float32 = self.points.size > 20_000 and abs(self.points).max() < 30
         dtype = np.float32 if fits_float32 else np.float64

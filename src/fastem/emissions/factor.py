@@ -105,6 +105,9 @@ class FactorAnalyser(Gaussian):
         cross, second = self._factor_moments(scatter)
         # Regress the rows on the factors; the noise is what that leaves.
         whitening = matrices.whiten(second)
+        if np.isnan(whitening).any():  # one far row has drowned the others in rounding
+            second = matrices.raise_to_floor(second, np.full(second.shape[:2], 1e-290))[0]
+            whitening = matrices.whiten(second)
         standardised = cross @ whitening.mT  # the loadings of factors whose second moment is I
         loadings = self.keep("loadings", standardised @ whitening)
         variances = matrices.diagonal(scatter) + _row_dots(loadings, loadings @ second - 2 * cross)

@@ -16,7 +16,6 @@ if TYPE_CHECKING:
 
 FINEST = 2.0**-44  # the least standard deviation that float64 resolves, relative to the mean
 COLLAPSE_FEE = 10.0  # nats for each flat direction, beyond what the flatness itself gains
-SCANT_FEE = 1e4  # where it is flat only for want of rows, any sound fit is to be preferred
 ON_ONE_VALUE = 0.1  # of a rounded column's floor: the variance if 1 row in 40 is a step away
 NEAR = 0.9  # a floor's share of a variance, from which the two may touch
 
@@ -112,6 +111,7 @@ def find_collapse(gaussian: "Gaussian", statistics: Statistics) -> Collapse | No
         # This variance gives a peak as high as the density of an even spread over the detail.
         fair = detail / (2 * np.pi)
         gain = 0.5 * np.log(np.maximum(fair / (gaussian.reg_covar or floors), 1))
-        fees = np.where(counts < fewest_rows(gaussian), SCANT_FEE, COLLAPSE_FEE)
+        # Any few rows are flat, so each of them pays too. Only a far outlier can afford that.
+        fees = COLLAPSE_FEE * (1 + counts * (counts < fewest_rows(gaussian)))
         penalty = (flatness * (counts * gain + fees)).sum()
     return Collapse(np.vstack([flatness, overall]), penalty)

@@ -34,6 +34,7 @@ from .floors import (
     widened,
 )
 
+FEWEST_FOR_SPREAD = 5  # rows; with fewer, a variance is often a tenth of the truth
 MOST_CORRELATED = 5  # columns whose correlations a summary shows
 
 
@@ -216,6 +217,8 @@ class Gaussian(CompiledEmission):
         floors = self.floors + self.reg_covar if self.reg_covar else self.floors
         variances = matrices.diagonal(self.covariances)
         whitening = None if self.is_diagonal else self.whitening
+        if whitening is not None:  # as `raise_to_floor` has it
+            floors = np.maximum(floors, matrices.WORST_CONDITION * variances)
         return Extremes(
             *kernels().gaussian_extremes(self.means, variances, whitening, floors, NEAR)
         )
@@ -317,7 +320,11 @@ class Gaussian(CompiledEmission):
         moments = moments.about(moments.means)
         scatter, counts = moments.second, moments.counts
         if n_components > 1:
-            matrices.diagonal(scatter)[...] += matrices.diagonal(scatter).sum(axis=0) / len(frames)
+            own, n_rows = matrices.diagonal(scatter), np.bincount(labels, minlength=n_components)
+            lent = own.sum(axis=0) / len(frames)
+            # A part with a spread of its own must not be swamped by that of a far wider one.
+            has_spread = (n_rows[:, None] >= FEWEST_FOR_SPREAD) & (own > 1e-20 * lent)
+            own += np.where(has_spread, np.minimum(lent, own / FEWEST_FOR_SPREAD), lent)
             counts = counts + counts.sum() / len(frames)
         fitted = self.replace(
             means=moments.centres, covariances=self.form.estimate(scatter, counts)

@@ -134,13 +134,17 @@ class LinearGaussian(Gaussian):
             pivots = np.hstack([np.zeros((len(centres), P)), self.means])
             centres = np.where(self.frozen["means"][:, None], pivots, centres)
         second = statistics.about(centres).second
-        scales = np.sqrt(np.maximum(matrices.diagonal(second)[:, :P], 1e-290))[:, None, :]
+        scatter, squares = (matrices.diagonal(a)[:, None, :P] for a in (second, statistics.second))
+        # Centring leaves only rounding of a regressor that is constant within a component. Any
+        # slope then fits, and 0 is the one that costs the residuals no digits.
+        varies = scatter > matrices.WORST_CONDITION * squares + 1e-290
+        scales, present = np.sqrt(np.where(varies, scatter, np.inf)), self.coefficients * varies
         correlations = second[:, :P, :P] / scales / scales.mT
         # Solving for the change leaves alone whatever the data do not determine.
         with serial_blas_for(centres.shape[1]):
-            misfit = (self._residual_map(self.coefficients) @ second[:, :, :P]) / scales
+            misfit = (self._residual_map(present) @ second[:, :, :P]) / scales
             change = misfit @ np.linalg.pinv(correlations, rtol=1e-12, hermitian=True) / scales
-        coefficients = self.keep("coefficients", self.coefficients + change)
+        coefficients = self.keep("coefficients", present + change)
         return Gaussian._update(self.replace(coefficients=coefficients), statistics)
 
     def moments(self, statistics: Statistics) -> Moments:
@@ -204,12 +208,14 @@ class LinearGaussian(Gaussian):
         # A missing value that is filled in with the mean would lie far from a steep plane.
         is_whole = ~np.isnan(X).any(axis=1)
         rows = is_whole if is_whole.sum() > 2 * P else slice(None)
-        x, y = np.hsplit(X - np.nanmean(X[rows], axis=0), [P])
+        n_seen = np.maximum(np.count_nonzero(~np.isnan(X[rows]), axis=0), 1)
+        x, y = np.hsplit(X - np.nansum(X[rows], axis=0) / n_seen, [P])
         x /= self.scales
         plane = np.linalg.lstsq(np.nan_to_num(x[rows]), np.nan_to_num(y[rows]))[0]
         x, residuals = np.nan_to_num(x), np.nan_to_num(y - x @ plane)
         slopes = (residuals[:, :, None] * x[:, None, :]).reshape(len(X), -1)
-        return [np.sign(slopes) * np.sqrt(abs(slopes)), residuals, np.sqrt(abs(residuals)), X]
+        slopes = np.sign(slopes) * np.sqrt(abs(slopes))
+        return [np.hstack([slopes, residuals]), slopes, np.sqrt(abs(residuals)), X]
 
     def start(self, frames: Dataset, labels: np.ndarray, n_components: int) -> Self:
         """Fit a partition with level planes, and then tilt them by one update."""

@@ -19,6 +19,16 @@ from .gaussian import Gaussian
 
 FIRST_DOF = 8.0
 DOF_RANGE = 0.5, 200.0  # beyond the upper end, a t is as good as a Gaussian
+FENCE = 5  # interquartile ranges from the median; a Gaussian row is beyond it once in 10^11
+
+
+def _middle_and_spread(X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the columns' medians and interquartile ranges, which are infinite in place of 0."""
+    ordered = np.sort(X[:: 1 + len(X) // 256], axis=0)
+    n_seen = np.sum(ordered == ordered, axis=0)
+    quartiles = np.take_along_axis(ordered, n_seen * np.arange(1, 4)[:, None] // 4, axis=0)
+    low, middle, high = np.nan_to_num(quartiles)
+    return middle, np.where(high > low, high - low, np.inf)
 
 
 class StudentT(Gaussian):
@@ -98,8 +108,19 @@ class StudentT(Gaussian):
         return Gaussian.bounded(self.replace(dofs=dofs))
 
     def start(self, frames: Dataset, labels: np.ndarray, n_components: int) -> Self:
+        """Fit a partition, with each part's outliers pulled in."""
+        X = np.array(frames.values())
+        for k in np.unique(labels):
+            rows = np.flatnonzero(labels == k)
+            middle, spread = _middle_and_spread(X[rows])
+            X[rows] = X[rows].clip(middle - FENCE * spread, middle + FENCE * spread)
         blank = self.replace(dofs=np.full(n_components, FIRST_DOF))
-        return Gaussian.start(blank, frames, labels, n_components)
+        return Gaussian.start(blank, frames.replace(X=X), labels, n_components)
+
+    def _views(self, X: np.ndarray) -> list[np.ndarray]:
+        """Shorten the tails first, or each outlier would get a cluster of its own."""
+        middle, spread = _middle_and_spread(X)
+        return super()._views(np.arcsinh((X - middle) / np.where(spread < np.inf, spread, 1)))
 
     def _noise(self, components: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         dofs = self.dofs[components]

@@ -128,6 +128,8 @@ def refitted(
             _history_weights=np.full(len(run.history), float(raw.total_weight)),
             n_iter_=len(run.history),
             converged_=bool(run.converged),
+            n_starts_=run.n_starts,
+            n_agreeing_starts_=run.n_agreeing,
             collapsed_=twin._report(model, statistics, plan.data),
             statistics_=statistics,
         )

@@ -17,7 +17,10 @@ from ..start.plan import Plan
 from .attributes import Attribute, Cache
 from .base import ABSENT, Estimator, check_columns
 
-FIT_RECORD = ("history_", "_history_weights", "converged_", "collapsed_", "n_iter_", "statistics_")
+FIT_RECORD = (
+    *("history_", "_history_weights", "converged_", "collapsed_", "n_iter_", "statistics_"),
+    *("n_starts_", "n_agreeing_starts_"),
+)
 
 ModelType = TypeVar("ModelType", bound=Estimable)
 
@@ -51,6 +54,8 @@ class EMEstimator(Estimator, ABC, Generic[ModelType]):
     converged_: bool
     collapsed_: bool
     n_iter_: int
+    n_starts_: int
+    n_agreeing_starts_: int
     statistics_: Statistics
 
     # What each family provides, beside its table.

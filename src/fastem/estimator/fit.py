@@ -12,7 +12,7 @@ from ..em.checkpoint import Checkpoint
 from ..em.loop import Callback, Run, notify
 from ..em.model import Estimable
 from ..em.progress import Progress
-from ..start.halving import is_better
+from ..start.climbing import is_better
 from ..storage.files import FilePath, digest
 from .base import ABSENT, columns_of
 from .em import EMEstimator, Fitted
@@ -66,11 +66,12 @@ def fit(
             else:
                 start = plan.start(rng)
                 run = Run(start, data_for(start), estimator.accelerate, keeper is not None)
+                if plan.searches:
+                    run.n_starts, run.n_agreeing = plan.searches[-1][1:3]
             run.iterate(max_iter, tol, observe, run.history[-1] if run.history else plan.previous)
             if keeper and run.interrupted:
                 keeper.note(attempt, run, best, rng, True)
-            if best is None or (max_iter and is_better(run, best)):
-                best = run
+            best = run if best is None else _better(run, best)
             if run.interrupted:
                 break
 
@@ -88,9 +89,21 @@ def fit(
         _history_weights=np.full(len(best.history), float(raw.total_weight)),
         n_iter_=len(best.history),
         converged_=bool(best.converged),
+        n_starts_=best.n_starts,
+        n_agreeing_starts_=best.n_agreeing,
         collapsed_=statistics is not None and estimator._report(model, statistics, best.data),
         statistics_=ABSENT if statistics is None else statistics,
     )
+
+
+def _better(run: Run, best: Run) -> Run:
+    """Return the better of two finished runs, which then counts the starts behind both."""
+    if not run.history:
+        return best
+    winner, loser = (run, best) if is_better(run, best) else (best, run)
+    winner.n_starts += loser.n_starts
+    winner.n_agreeing += 0 if is_better(winner, loser) else loser.n_agreeing
+    return winner
 
 
 def _description(estimator: EMEstimator, raw: Any) -> dict[str, str]:

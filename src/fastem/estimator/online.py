@@ -11,6 +11,7 @@ from ..exceptions import ImpossibleDataError
 from ..inference.model import LatentModel
 from ..inference.posteriors import as_prior, with_priors_of
 from ..parameters.tree import kinds
+from ..start.online import is_movable, is_novel, rearranged
 from .base import columns_of
 from .em import Fitted
 from .threads import with_blas_alike
@@ -54,8 +55,15 @@ def partial_fit(estimator: Fitted, raw: Dataset, step: float | None) -> Fitted:
         # For a posterior every row counts alike, so that a batch's posterior is the next's prior.
         total, decay = past.weight + statistics.weight, 1 if model.is_variational else STEP_DECAY
         step = (statistics.weight / total) ** decay if step is None else step
+        moved = None
+        if 0 < step < 1 and is_novel(statistics, past, data, model) and is_movable(model, data):
+            rng = check_random_state(estimator.random_state)
+            moved = rearranged(model, raw, (1 - step) * total, step * total, rng)
         older = past * ((1 - step) * total / past.weight)
-        statistics = statistics * (step * total / statistics.weight) + older
+        model, statistics = moved or (
+            model,
+            statistics * (step * total / statistics.weight) + older,
+        )
 
     record = columns_of(raw) if is_first else {}
     if past or is_first:

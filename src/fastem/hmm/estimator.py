@@ -72,7 +72,7 @@ class HMM(BaseHMM):
         With `end_probabilities`. `transmat_` then holds the transitions given that there is one.
     emission_ : Emission
         With the fitted parameters as its attributes.
-    history_, n_iter_, converged_, collapsed_, statistics_
+    history_, n_iter_, converged_, n_starts_, n_agreeing_starts_, collapsed_, statistics_
         As for `GaussianMixture`.
     """
 

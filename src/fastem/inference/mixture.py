@@ -136,6 +136,16 @@ class MixtureModel(LatentModel[Weights]):
         """Return each row's likeliest component, (n,)."""
         return self.in_expectation()[0]._infer(data, "choices")
 
+    def explain(self, data: Dataset) -> tuple[np.ndarray, np.ndarray]:
+        """Return the likeliest components and the log-densities of rows in memory, in one pass."""
+        scorer = self.scorer(data)
+        choices = np.empty(len(data), np.int64)
+        densities: np.ndarray = np.empty(len(data), scorer.dtype)
+        for rows in data.spans(scorer.width):
+            run = self._pass(scorer, rows, False)
+            run.infer(self.weights, thread_count(), None, 0, densities[rows], None, choices[rows])
+        return choices, np.maximum(densities, -1e30)
+
     def item_scores(self, data: Dataset) -> np.ndarray:
         densities = self.log_densities(data)
         if data.lengths is None:

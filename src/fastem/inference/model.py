@@ -79,6 +79,10 @@ class LatentModel(tree.Node, Estimable, Generic[Part]):
     def item_scores(self, data: Dataset) -> np.ndarray:
         """Return each item's log-likelihood, (n_items,)."""
 
+    @abstractmethod
+    def choices(self, data: Dataset) -> np.ndarray:
+        """Return each row's state in the likeliest explanation of the data, (n,)."""
+
     # The parameters.
 
     def _children(self) -> dict[str, tree.Node]:

@@ -33,7 +33,7 @@ label_groups, top_n, accelerate, random_state, n_threads, progress, verbose, ver
     weights_ : ndarray of shape (K,)
     emission_ : Emission
         With the fitted parameters as its attributes.
-    history_, n_iter_, converged_, collapsed_, statistics_
+    history_, n_iter_, converged_, n_starts_, n_agreeing_starts_, collapsed_, statistics_
         As for `GaussianMixture`.
     """
 

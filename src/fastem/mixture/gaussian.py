@@ -43,9 +43,9 @@ class GaussianMixture(BaseMixture):
     n_init : int
         How many times to repeat the whole fit. The "auto" start already tries many.
     init_params : {"auto", "split", "kmeans", "k-means++", "random", "random_from_data"}
-        "auto" chooses among several starts by successive halving, and then makes split-merge
-        moves. "split" grows the mixture from one component. The others are single starts. None
-        depends on the data's units.
+        "auto" makes independent starts, and moves components to where they are needed. "split"
+        grows the mixture from one component. The others are single starts. None depends on the
+        data's units.
     weights_init, means_init, precisions_init : array-like, optional
         Where to start, with the shapes of `weights_`, `means_` and `precisions_`.
     prior : fastem.bayes.NormalInverseWishart or fastem.bayes.NormalGamma, optional
@@ -80,6 +80,8 @@ class GaussianMixture(BaseMixture):
     variance_floor_ : ndarray of shape (D,)
     history_ : ndarray of shape (n_iter_,)
         The total log-likelihood before each update, plus any log-prior.
+    n_starts_, n_agreeing_starts_ : int
+        The search's independent starts, and how many of them reached this optimum.
     n_iter_ : int
     converged_, collapsed_ : bool
     statistics_ : Statistics

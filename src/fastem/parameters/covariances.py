@@ -75,9 +75,7 @@ class CovarianceForm(Real):
     def estimate(self, scatter: np.ndarray, counts: np.ndarray) -> np.ndarray:
         """Return the likeliest covariances, given each component's scatter and count."""
         counts = np.maximum(self.over_components(counts), 1e-300)
-        return self.pooled(scatter) / (
-            counts[:, None] if self.is_diagonal else counts[:, None, None]
-        )
+        return self.pooled(scatter) / counts.reshape(-1, *[1] * (scatter.ndim - 1))
 
     def largest(self, variances: np.ndarray) -> np.ndarray:
         """Give each of (K, D) variances the largest among those that must be the same."""

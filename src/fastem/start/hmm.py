@@ -12,14 +12,16 @@ from ..hidden.chain import Chain
 from ..inference.hmm import HMMModel
 from ..inference.mixture import MixtureModel
 from ..parameters import tree
-from ..parameters.constraints import PROBABILITY
-from ..parameters.simplex import SIMPLEX
-from .halving import SuccessiveHalving
-from .hmm_search import SequenceSearch, chain_from_path
+from .climbing import Climber, merit
+from .effort import budget, sample_size
+from .hmm_starts import HMMStarts
 from .left_to_right import left_to_right
-from .mixture_search import best_matching, sample_size
+from .mixture_starts import best_matching
+from .partitions import chain_from_path, opened
 from .plan import (
+    Found,
     Plan,
+    best_under_labels,
     completed,
     given_centres,
     is_exchangeable,
@@ -28,8 +30,11 @@ from .plan import (
     needs_search,
     prepared,
 )
+from .review import reviewed
+from .search import Search
 
 MOST_SEARCHED_STATES = 100  # for a topology that lacks arcs, as the search is over ergodic chains
+PATIENCE = 2  # states take longer to show than clusters
 MATCHING_TRIES = 10
 SAMPLE_FACTOR = 5  # neighbouring frames say less than independent rows
 
@@ -49,57 +54,80 @@ def plan_hmm(template: HMMModel, raw: Dataset) -> Plan:
         if not tree.unset(template):
             return template.bounded()
         size = sample_size(template.emission, chain.n_states, data, SAMPLE_FACTOR)
-        return completed(template, _opened(_find(template, data, size, rng), 1 / size))
+        searches.append(_find(template, data, size, rng))
+        return searches[-1].model
 
-    is_random = needs_search(template.emission, data) and not chain.arcs.is_left_to_right
-    return latent_plan(template, data, start, is_random, may_sort)
-
-
-def _opened(found: HMMModel, share: float) -> HMMModel:
-    """Give whatever the sample lacked the share of one frame in it.
-
-    EM never leaves a probability of 0, and seems to have converged long before it leaves 1e-12.
-    """
-    chain, kinds = found.point, tree.kinds(found.emission)
-    arcs, least = chain.arcs, share / chain.n_states
-    start = np.maximum(chain.startprob, least * arcs.entries)
-    moves = np.maximum(chain.transmat, least)
-    chain = chain.replace(startprob=start / start.sum(), transmat=arcs.normalized(moves, moves))
-    tables = {
-        name: table + share * (table.mean(axis=0) - table)
-        for name, table in found.emission.arrays().items()
-        if kinds[name] in (PROBABILITY, SIMPLEX)
-    }
-    return found.replace(hidden=chain, emission=found.emission.with_arrays(tables))
+    searches: list[Found] = []
+    is_random = needs_search(template.emission, data) and not _has_one_route(chain)
+    return latent_plan(template, data, start, is_random, may_sort)._replace(searches=searches)
 
 
-def _find(template: HMMModel, data: Dataset, size: int, rng: np.random.Generator) -> HMMModel:
+def _has_one_route(chain: Chain) -> bool:
+    """Return whether all sequences go through the states in order, skipping at most one."""
+    arcs = chain.arcs
+    if not arcs.is_left_to_right:
+        return False
+    entries = arcs.entries if chain.startprob is None else chain.startprob
+    return np.count_nonzero(entries) == 1 and (arcs.targets - arcs.sources).max() <= 2
+
+
+def _find(template: HMMModel, data: Dataset, size: int, rng: np.random.Generator) -> Found:
+    """Return the template, completed."""
+    given, blank = template.point, tree.blank(template.emission)
+    if not given.arcs.is_left_to_right:
+        found = _find_ergodic(template, data, size, rng)
+        return found._replace(model=completed(template, opened(found.model, 1 / size)))
+    in_order = completed(
+        template, opened(left_to_right(blank, given.arcs, data, size, rng), 1 / size)
+    )
+    if _has_one_route(given) or not needs_search(template.emission, data):
+        return Found(in_order)
+
+    # Sequences may take different routes, so a frame's place need not say which state it has.
+    sample = subsample(data, size, rng, whole=len(data) <= size * data.n_items)
+    # Given transitions may send them all down one route, whatever the emissions.
+    is_free = "transmat" not in given.frozen
+    loose = template.with_arrays({"hidden.transmat": None}) if is_free else template
+    lasting = HMMStarts(blank, given.n_states, sample, rng).lasting(given.arcs)
+    climber = Climber(sample)
+    rival = climber.winner(completed(loose, opened(model, 1 / size)) for model in lasting)
+    is_better = merit(rival) > merit(climber.winner([in_order])) + in_order.n_parameters
+    return Found(opened(rival.model, 1 / size) if is_better else in_order, n_starts=2)
+
+
+def _find_ergodic(template: HMMModel, data: Dataset, size: int, rng: np.random.Generator) -> Found:
+    """Find the states as if any could follow any other, and then fit them to the topology."""
     K, given, blank = template.n_components, template.point, tree.blank(template.emission)
-    arcs = given.arcs
-    if arcs.is_left_to_right:
-        return left_to_right(blank, arcs, data, size, rng)
-    sample = subsample(data, size, rng)
-    search = SequenceSearch(blank, K, sample, rng, given.is_stationary)
-    rows = search.mixtures.sample
+    arcs, sample = given.arcs, subsample(data, size, rng)
+    starts = HMMStarts(blank, K, sample, rng, given.is_stationary)
+    frames = starts.frames
     if not tree.unset(template.emission):
         even = MixtureModel.of(np.full(K, 1 / K), tree.smoothed(template.emission))
-        return HMMModel(chain_from_path(arcs, sample, even.choices(rows), 0.5), template.emission)
+        chain = chain_from_path(arcs, sample, even.choices(frames.sample), 0.5)
+        return Found(HMMModel(chain, template.emission))
     if (centres := given_centres(template.emission, data)) is not None:
-        return search.fitted(search.mixtures.around(centres).choices(rows), arcs)
-    if K > MOST_SEARCHED_STATES and not arcs.is_complete:
-        return search.fitted(search.mixtures.clusterer().run(K, rng)[0], arcs)
-    found = search.best().sorted()
+        return Found(starts.fitted(frames.around(centres).choices(frames.sample), arcs))
+    if K == 1 or (K > MOST_SEARCHED_STATES and not arcs.is_complete):
+        return Found(starts.fitted(frames.clusterer().run(K, rng)[0], arcs))
+    work = PATIENCE * budget(data, frames.views[0], K)
+    found = Search.on_sample(sample, data, work, rng).best(starts)
+    if len(sample) < len(data):
+        found = reviewed(found, data, size, lambda frames, _: starts.on(frames), rng)
+    model = found.model.sorted()
     if arcs.is_complete and not (given.arrays() or given.may_end is not None or is_labelled(data)):
-        # The sample's stretches start anywhere.
-        return found.with_arrays({"hidden.startprob": (found.point.startprob + 1 / K) / 2})
-    path = found.choices(search.sample)
+        model = frames.matched(model, template, None)
+        start = (model.point.startprob + 1 / K) / 2  # the sample's stretches start anywhere
+        return found._replace(model=model.with_arrays({"hidden.startprob": start}))
+    path = model.choices(starts.sample)
     if is_labelled(data):
-        paths = search.mixtures.labelled_partitions(path, template.state_labels)
-        starts = [search.fitted(labels, arcs).replace(groups=template.groups) for labels in paths]
-        return SuccessiveHalving(sample).winner(starts).model
-    renumbered = _best_numbering(given, found.expect(search.sample), rng)
-    chain = chain_from_path(arcs, sample, renumbered[path], 0.1)
-    return HMMModel(chain, tree.take(found.emission, np.argsort(renumbered)))
+        groups = template.state_labels
+        rivals = [starts.fitted(own, arcs) for own in frames.labelled_partitions(path, groups)]
+        if arcs.is_complete:
+            rivals.append(model.permuted(np.argsort(frames.numbering(path, groups))))
+        return best_under_labels(rivals, template, data, size)
+    renumbered = _best_numbering(given, model.expect(starts.sample), rng)
+    chain = chain_from_path(arcs, sample, renumbered[path], K / len(sample))
+    return found._replace(model=HMMModel(chain, tree.take(model.emission, np.argsort(renumbered))))
 
 
 def _best_numbering(given: Chain, statistics: Statistics, rng: np.random.Generator) -> np.ndarray:

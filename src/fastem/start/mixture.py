@@ -7,10 +7,13 @@ from ..data.sampling import subsample
 from ..exceptions import CollapseError
 from ..inference.mixture import MixtureModel
 from ..parameters import tree
-from .halving import SuccessiveHalving
-from .mixture_search import Search, sample_size
+from .effort import budget, sample_size
+from .mixture_starts import MixtureStarts
+from .partitions import opened
 from .plan import (
+    Found,
     Plan,
+    best_under_labels,
     completed,
     given_centres,
     is_exchangeable,
@@ -19,6 +22,8 @@ from .plan import (
     needs_search,
     prepared,
 )
+from .review import reviewed
+from .search import Search
 
 INIT_METHODS = ("auto", "split", "kmeans", "k-means++", "random", "random_from_data")
 FEW_ROWS = 50  # for each component
@@ -48,21 +53,19 @@ def plan_mixture(
     if len(raw) < K and tree.unset(template.emission):
         raise CollapseError(f"{K} components need at least as many rows, but n_samples={len(raw)}.")
     template, data = prepared(template, raw)
-    is_random = needs_search(template.emission, data)
+    is_random, searches = needs_search(template.emission, data), []
 
     def start(rng: np.random.Generator) -> MixtureModel:
         if not tree.unset(template.emission):
             weights = np.full(K, 1 / K) if template.weights is None else template.weights
             return template.with_arrays({"hidden.weights": weights}).bounded()
-        found = _find(template, data, rng, method, smaller, is_online)
-        if is_random and not is_labelled(data):
-            found, weights = found.sorted(), template.weights
-            if weights is not None and np.ptp(weights) and not template.emission.arrays():
-                # The largest cluster gets the largest weight.
-                found = found.permuted(np.argsort(found.weights)[np.argsort(np.argsort(weights))])
-        return completed(template, found)
+        searches.append(_find(template, data, rng, method, smaller, is_online))
+        found = searches[-1].model
+        size = sample_size(template.emission, K, data)
+        return completed(template, opened(found, 1 / len(data)) if size < len(data) else found)
 
-    return latent_plan(template, data, start, is_random, is_exchangeable(template, data))
+    plan = latent_plan(template, data, start, is_random, is_exchangeable(template, data))
+    return plan._replace(searches=searches)
 
 
 def _find(
@@ -72,27 +75,44 @@ def _find(
     method: str,
     smaller: MixtureModel | None,
     is_online: bool,
-) -> MixtureModel:
+) -> Found:
     K, blank, has_labels = template.n_components, tree.blank(template.emission), is_labelled(data)
     size = sample_size(blank, K, data)
     sample = subsample(data, size, rng)
     if data.labels is not None and has_labels and len(sample) < len(data):
-        rows = rng.permutation(len(data))  # labels may be too rare to be drawn
+        # Labels may be too rare to be drawn.
+        rows = rng.permutation(len(data) if data.weights is None else np.flatnonzero(data.weights))
         known = rows[data.labels[rows] >= 0][: size // 2]
         sample = data.take(np.union1d(known, rows[:size])).in_nats()
-    search = Search(blank, K, sample, rng)
+    starts = MixtureStarts(blank, K, sample, rng)
+    search = Search.on_sample(sample, data, budget(data, starts.views[0], K), rng)
     if (centres := given_centres(template.emission, data)) is not None:
-        return search.around(centres)
+        return Found(starts.around(centres))
     if smaller is not None:
         emission = blank.with_arrays(smaller.emission.arrays())
-        return search.grown(MixtureModel.of(smaller.weights, emission))
-    if is_online and not has_labels and len(sample) < FEW_ROWS * K:
+        found = Found(search.grown(MixtureModel.of(smaller.weights, emission), K))
+    elif is_online and not has_labels and len(sample) < FEW_ROWS * K:
         # The optimum of a small first batch is one that online EM could not leave.
-        return search.fitted(search.clusterer().best_of(10, K, rng))
-    methods = {"auto": search.best, "split": search.grown}
-    found = methods[method]() if method in methods else search.simple(method)
+        found = Found(starts.fitted(starts.clusterer().best_of(10, K, rng)))
+    elif K == 1 or method == "split":
+        found = Found(search.grown(starts.fitted(np.zeros(len(sample), np.int64), 1), K))
+    elif method == "auto":
+        found = search.best(starts.heats(search.budget))
+        if len(sample) < len(data):
+            found = reviewed(
+                found,
+                data,
+                size,
+                lambda rows, work: MixtureStarts(blank, K, rows, rng).heats(work),
+                rng,
+            )
+    else:
+        found = Found(starts.simple(method))
     if not has_labels:
-        return found
-    rivals = search.labelled_partitions(found.choices(search.sample), template.state_labels)
-    starts = [search.fitted(labels).replace(groups=template.groups) for labels in rivals]
-    return SuccessiveHalving(sample).winner(starts).model
+        weights, prior = template.weights, template.point.priors.get("weights")
+        weights = prior.concentration * np.ones(K) if weights is None and prior else weights
+        return found._replace(model=starts.matched(found.model.sorted(), template, weights))
+    labels, groups = found.model.choices(starts.sample), template.state_labels
+    rivals = [found.model.permuted(np.argsort(starts.numbering(labels, groups)))]
+    rivals += map(starts.fitted, starts.labelled_partitions(labels, groups))
+    return best_under_labels(rivals, template, data, size)

@@ -1,175 +1,111 @@
-"""Splitting and merging components, to leave a poor optimum or to grow a mixture."""
+"""Splitting some components and removing others, to leave a poor optimum or to grow a model."""
 
-from typing import NamedTuple, cast
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from ..data import Dataset
-from ..data.dataset import part
-from ..data.sampling import subsample
 from ..em.statistics import Statistics
-from ..emissions.base import Emission
-from ..emissions.clustering import Clusterer
-from ..emissions.members import collapse
-from ..emissions.updates import maximize
+from ..hidden.arcs import complete_arcs
+from ..inference.hmm import HMMModel
 from ..inference.mixture import MixtureModel
+from ..inference.model import LatentModel
 from ..parameters import tree
-
-SPLIT_ITERATIONS = 3
-FEW_COMPONENTS = 6  # with so few components, each has two partners to merge with
-MOST_POSTERIORS = 2_000_000  # that go into the price of merges
+from .prices import Local, Removal, Split
 
 
-class Splits(NamedTuple):
-    """Components 2k and 2k + 1 of `halves` can replace component k, and gain `gains[k]` or so."""
-
-    halves: Emission
-    shares: np.ndarray
-    gains: np.ndarray
-
-
-class Merges(NamedTuple):
-    """Component m of `merged` can replace the two in `pairs[m]`, and lose about `losses[m]`."""
-
-    merged: Emission
-    pairs: np.ndarray
-    losses: np.ndarray
+def best_splits(splits: Sequence[Split]) -> list[Split]:
+    """Return the first split of each component."""
+    firsts: dict[int, Split] = {}
+    for split in splits:
+        firsts.setdefault(split.parent, split)
+    return list(firsts.values())
 
 
-def from_partition(
-    blank: Emission, frames: Dataset, labels: np.ndarray, n_components: int
-) -> MixtureModel:
-    """Return the mixture of this family that fits a partition of the rows."""
-    counts = np.bincount(labels, frames.weights, n_components)
-    counts = np.maximum(counts, 0.5 * counts.sum() / len(frames))
-    return MixtureModel.of(counts / counts.sum(), blank.start(frames, labels, n_components))
+class Claims:
+    """The components that moves have changed or rely on, so that later ones keep clear of them."""
+
+    def __init__(self) -> None:
+        self.changed: set[int] = set()
+        self.heirs: set[int] = set()
+
+    def allow(self, removal: Removal) -> bool:
+        """Return whether a removal can be made as well. Several deletions may have one heir."""
+        changes = {removal.gone, removal.heir} if removal.merged else {removal.gone}
+        return not changes & (self.changed | self.heirs) and removal.heir not in self.changed
+
+    def add(self, removal: Removal) -> None:
+        """Note a removal."""
+        self.changed.add(removal.gone)
+        (self.changed if removal.merged else self.heirs).add(removal.heir)
 
 
-def propose_splits(
-    model: MixtureModel, frames: Dataset, view: np.ndarray, rng: np.random.Generator
-) -> Splits:
-    """Divide each component's rows by 2-means, and see what two components would gain there."""
-    K = model.n_components
-    owners = model.choices(frames)
-    sides = 2 * owners
-    by_owner = np.argsort(owners, kind="stable")
-    for rows in np.split(by_owner, np.cumsum(np.bincount(owners, minlength=K))[:-1]):
-        if len(rows) > 1:
-            clusterer = Clusterer(view[rows], part(frames.weights, rows))
-            sides[rows] += clusterer.best_of(2, 2, rng)
-    # With each row held to its owner, one mixture of 2K fits all the splits at once.
-    owned = frames.replace(labels=owners)
-    whole = model.maximize(model.expect(owned))
-    split = from_partition(model.emission, frames, sides, 2 * K)
-    split = split.replace(
-        emission=_fixing_shared(split.emission, whole.emission), groups=np.arange(2 * K) // 2
+def independent(removals: Sequence[Removal]) -> Iterator[Removal]:
+    """Yield, in order, the removals that can be made together."""
+    claims = Claims()
+    for removal in filter(claims.allow, removals):
+        claims.add(removal)
+        yield removal
+
+
+def exchanges(
+    splits: Sequence[Split], removals: Sequence[Removal], margin: float
+) -> list[tuple[Split, Removal]]:
+    """Pair the best splits with the cheapest removals, where a pair promises to gain `margin`."""
+    pairs, claims = [], Claims()
+    for split in best_splits(splits):
+        # A component may merge with its neighbour and yet give up its lighter half.
+        fitting = (r for r in removals if r.merged or r.gone != split.parent)
+        removal = next(filter(claims.allow, fitting), None)
+        if removal and split.parent not in claims.changed and split.gain > removal.loss + margin:
+            if removal.gone == split.parent:
+                removal = removal._replace(gone=removal.heir, heir=removal.gone)
+            claims.add(removal)
+            claims.changed.add(split.parent)
+            pairs.append((split, removal))
+    return pairs
+
+
+def moved(
+    model: LatentModel,
+    statistics: Statistics,
+    splits: Sequence[Split] = (),
+    removals: Sequence[Removal] = (),
+) -> LatentModel:
+    """Return the mixture or ergodic HMM after some moves. Each split's lighter half comes last."""
+    K, size = model.n_components, model.n_components + len(splits)
+    arrays = {name: a[np.arange(size) % K] for name, a in model.emission.arrays().items()}
+    kinds = tree.kinds(model.emission)
+    shares = np.eye(K, size)  # of each old component's rows, that go to each new one
+
+    def place(slot: int, local: Local, which: int) -> None:
+        for name, array in local.emission.arrays().items():
+            if not kinds[name].is_shared:
+                arrays[name][slot] = array[local.components[which]]
+
+    for new, (_, parent, halves) in enumerate(splits, K):
+        place(parent, halves, 0)
+        place(new, halves, 1)
+        shares[parent, [parent, new]] = halves.flows.sum(axis=1)
+    for _, gone, heir, merged in removals:
+        shares[gone, [gone, heir]] = 0, 1
+        if merged:
+            place(heir, merged, 0)
+    kept = np.delete(np.arange(size), [removal.gone for removal in removals])
+    emission, least = tree.take(model.emission.with_arrays(arrays), kept), statistics.weight * 1e-9
+    if isinstance(model, MixtureModel):
+        counts = (statistics.counts @ shares)[kept] + least
+        return MixtureModel.of(counts / counts.sum(), emission)
+
+    flows = shares.T @ statistics.transitions @ shares
+    for new, (_, parent, halves) in enumerate(splits, K):
+        # The halves follow each other as they did on their own.
+        change = halves.flows - np.outer(*[halves.flows.sum(axis=1)] * 2)
+        flows[np.ix_(*[[parent, new]] * 2)] += statistics.transitions[parent, parent] * change
+    # EM would be slow to open a transition that the old states had no use for.
+    flows = np.maximum(flows[np.ix_(kept, kept)], 0) + 0.1 / len(kept) + least
+    arcs, starts = complete_arcs(len(kept)), (statistics.starts @ shares)[kept]
+    starts, moves = starts + starts.mean(), arcs.from_matrix(flows)
+    chain = model.point.replace(
+        arcs=arcs, startprob=starts / starts.sum(), transmat=arcs.normalized(moves, moves)
     )
-    for _ in range(SPLIT_ITERATIONS):
-        statistics = split.expect(owned)
-        split = split.maximize(statistics)
-    gained = split.log_densities(owned).astype(float) - whole.log_densities(owned)
-    gains = np.bincount(owners, gained if frames.weights is None else gained * frames.weights, K)
-    if found := collapse(split.emission, statistics.emission):
-        n_flat = found.flatness.sum(axis=1)  # a split that gains by collapsing goes to the back
-        gains[(n_flat[:-1] > n_flat[-1] + 0.5).reshape(K, 2).any(axis=1)] *= 1e-3
-    pairs = split.weights.reshape(K, 2) + 1e-300
-    return Splits(split.emission, pairs / pairs.sum(axis=1, keepdims=True), gains)
-
-
-def propose_merges(model: MixtureModel, frames: Dataset, rng: np.random.Generator) -> Merges:
-    """Pair each component with the one that would take over its rows, and price the merger."""
-    frames = subsample(
-        frames, max(MOST_POSTERIORS // model.n_components, 30 * model.n_components), rng
-    )
-    weights = np.ones(len(frames)) if frames.weights is None else frames.weights
-    spans = frames.spans(8 * model.n_components)
-    blocks = [(frames.take(np.arange(len(frames))[span]), weights[span]) for span in spans]
-    pairs = _pairs_from(np.sum([_votes(model, *block) for block in blocks], axis=0))
-
-    # Each merged component is fitted to the rows of its pair.
-    first = _fixing_shared(tree.take(model.emission, pairs[:, 0]), model.emission)
-    statistics, counts = cast(Statistics, 0), np.zeros(len(pairs))
-    for block, block_weights in blocks:
-        shares = _pair_posteriors(model, block, pairs) * block_weights[:, None]
-        statistics += first.accumulate(block.values(), shares)
-        counts += shares.sum(axis=0)
-    merged = maximize(first, statistics, counts)
-
-    replacement = MixtureModel.of(model.weights[pairs].sum(axis=1), merged)
-    losses = np.zeros(len(pairs))
-    for block, block_weights in blocks:
-        # Relative to before, the density is the others' share plus the merged component's.
-        pooled = _pair_posteriors(model, block, pairs)
-        regained = replacement.log_joint(block.values())
-        regained -= model.log_densities(block)[:, None]
-        rows, moves = np.nonzero((pooled > 1e-4) | (regained > -9))
-        others = np.log(np.maximum(1 - 1e-6 - pooled[rows, moves].astype(float), 1e-300))
-        changes = np.logaddexp(others, regained[rows, moves])
-        losses -= np.bincount(moves, block_weights[rows] * changes, len(pairs))
-    return Merges(merged, pairs, losses)
-
-
-def _votes(model: MixtureModel, frames: Dataset, weights: np.ndarray) -> np.ndarray:
-    """Count, (K, K), the rows that have each best and second-best component."""
-    K, joint = model.n_components, model.log_joint(frames.values())
-    owners = joint.argmax(axis=1)
-    joint[np.arange(len(joint)), owners] = -np.inf
-    return np.bincount(owners * K + joint.argmax(axis=1), weights, K * K).reshape(K, K)
-
-
-def _pairs_from(votes: np.ndarray) -> np.ndarray:
-    """Return the distinct pairs, (m, 2), of each component with those that it votes for most."""
-    K = len(votes)
-    np.fill_diagonal(votes, -1)
-    partners = np.argsort(-votes, axis=1, kind="stable")[:, : 2 if 2 < K <= FEW_COMPONENTS else 1].T
-    low, high = np.minimum(np.arange(K), partners), np.maximum(np.arange(K), partners)
-    return np.column_stack(np.divmod(np.unique(low * K + high), K))
-
-
-def _pair_posteriors(model: MixtureModel, frames: Dataset, pairs: np.ndarray) -> np.ndarray:
-    """Return the summed posteriors, (n, m), of each pair of components."""
-    posteriors = model.posteriors(frames)
-    return posteriors.take(pairs[:, 0], axis=1) + posteriors.take(pairs[:, 1], axis=1)
-
-
-def _fixing_shared(emission: Emission, like: Emission) -> Emission:
-    """Hold fast what all components share: a move is too local to re-estimate it."""
-    K, shared = emission.n_components, [n for n, kind in tree.kinds(like).items() if kind.is_shared]
-    if not shared:
-        return emission
-    arrays = tree.take(like, np.zeros(K, int)).arrays()
-    held = emission.with_arrays({name: arrays[name] for name in shared})
-    return tree.freeze(held, {name: np.ones(K, bool) for name in shared})
-
-
-def _replaced(
-    model: MixtureModel, old: np.ndarray, weights: np.ndarray, new: Emission
-) -> MixtureModel:
-    """Return the mixture without the `old` components, and with the `new` ones at its end."""
-    kept = np.delete(np.arange(model.n_components), old)
-    emission = tree.join(tree.take(model.emission, kept), new)
-    return MixtureModel.of(np.append(model.weights[kept], weights), emission)
-
-
-def with_splits(model: MixtureModel, splits: Splits, chosen: np.ndarray) -> MixtureModel:
-    """Return the mixture with the chosen components split. The halves come last, in pairs."""
-    halves = tree.take(splits.halves, (2 * chosen[:, None] + [0, 1]).ravel())
-    return _replaced(model, chosen, model.weights[chosen, None] * splits.shares[chosen], halves)
-
-
-def with_merges(model: MixtureModel, merges: Merges, count: int) -> MixtureModel | None:
-    """Follow `count` splits by as many of the cheapest merges, unless that only undoes them."""
-    pairs, n_unsplit = merges.pairs, model.n_components - 2 * count
-    parents = (pairs - n_unsplit) // 2  # of the halves, and negative for the other components
-    is_undoing = (parents[:, 0] >= 0) & (parents[:, 0] == parents[:, 1])
-    chosen: list[int] = []
-    for m in np.argsort(merges.losses, kind="stable"):
-        is_futile = len(chosen) == count - 1 and is_undoing[[*chosen, m]].all()
-        if not is_futile and not set(pairs[m]) & set(pairs[chosen].flat):
-            chosen.append(m)
-            if len(chosen) == count:
-                weights = model.weights[pairs[chosen]].sum(axis=1)
-                return _replaced(
-                    model, pairs[chosen].ravel(), weights, tree.take(merges.merged, chosen)
-                )
-    return None
+    return HMMModel(chain.bounded(), emission)

@@ -4,7 +4,7 @@ Their starts take a *template*: a model that has all its settings and priors, an
 only those that the user gave.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +15,17 @@ from ..emissions import members
 from ..emissions.base import Emission
 from ..inference.model import Latent, LatentModel
 from ..parameters import tree
+from .climbing import ROUNDS, Climber
+from .partitions import opened
+
+
+class Found(NamedTuple):
+    """What a search found, how many independent starts it made, and how many of them reached it."""
+
+    model: Any
+    n_starts: int = 1
+    n_agreeing: int = 1
+    is_sure: bool = False  # or else the search ended for want of time
 
 
 class Plan(NamedTuple):
@@ -34,6 +45,8 @@ class Plan(NamedTuple):
         The last objective of a fit that this one continues.
     matrix_size : int
         The size of the covariance matrices that a compiled emission has, or else 0.
+    searches : sequence of Found
+        To which `start` adds, each time that it searches.
     """
 
     data: Any
@@ -42,6 +55,7 @@ class Plan(NamedTuple):
     finish: Callable[[Any, bool], Estimable] = lambda model, converged: model
     previous: float | None = None
     matrix_size: int = 0
+    searches: Sequence[Found] = ()
 
 
 def prepared(template: Latent, raw: Dataset) -> tuple[Latent, Dataset]:
@@ -81,6 +95,15 @@ def is_exchangeable(template: LatentModel, data: Dataset) -> bool:
     priors = [prior.concentration for prior in template.point.priors.values()]
     is_alike = all(values.min() == values.max() for values in masks + priors)
     return is_alike and not template.arrays() and not is_labelled(data)
+
+
+def best_under_labels(
+    rivals: Sequence[LatentModel], template: LatentModel, data: Dataset, size: int
+) -> Found:
+    """Return the best of some models of a sample of `size` rows, on all the labelled data."""
+    starts = [opened(rival, 1 / size).replace(groups=template.groups) for rival in rivals]
+    rounds = ROUNDS[:4] if len(data) <= size else ROUNDS[:2]
+    return Found(Climber(data).winner(starts, rounds).model)
 
 
 def given_centres(emission: Emission, data: Dataset) -> np.ndarray | None:

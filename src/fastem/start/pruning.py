@@ -12,12 +12,12 @@ from ..em.statistics import Statistics
 from ..inference.hmm import HMMModel
 from ..inference.model import LatentModel
 from ..parameters import tree
-from .halving import HOPE, MARGIN, SuccessiveHalving
+from .climbing import Climber
+from .effort import BUDGET, ITERATION_OVERHEAD
 
 LEAST_PASSES = 150  # however large the data
 PASSES_PER_COMPONENT = 100  # at most, however small
 SETTLING = 8  # iterations before a run is asked to defend itself
-TRIAL_ROUNDS = (3, 6, 12, 24)
 EMPTY = 0.1  # of an average row's weight
 
 
@@ -51,7 +51,7 @@ def has_no_roles(model: LatentModel) -> bool:
     return is_ergodic and model.groups is None and not tree.has_frozen(model)
 
 
-class Pruner:
+class Pruner(Climber):
     """Makes delete and merge moves for as long as they raise the bound.
 
     Parameters
@@ -64,12 +64,10 @@ class Pruner:
     """
 
     def __init__(self, blank: LatentModel, data: Dataset, may_sort: bool) -> None:
-        self.blank, self.data, self.may_sort = blank, data, may_sort
-        self.size = blank.n_components
-        self.halving = SuccessiveHalving(data)
-        affordable = self.halving.work_left / blank.work(data)
-        n_passes = max(LEAST_PASSES, min(affordable, PASSES_PER_COMPONENT * self.size))
-        self.halving.work_left = n_passes * self.halving.pass_work(blank)
+        self.blank, self.may_sort, self.size = blank, may_sort, blank.n_components
+        work = blank.work(data) + ITERATION_OVERHEAD
+        n_passes = max(LEAST_PASSES, min(BUDGET / work, PASSES_PER_COMPONENT * self.size))
+        super().__init__(data, budget=n_passes * work)
 
     def fitted(self, statistics: Statistics, targets: np.ndarray | None = None) -> LatentModel:
         """Return the posterior of these statistics, which may have too few components."""
@@ -87,9 +85,7 @@ class Pruner:
 
     def settled(self, model: LatentModel) -> Run:
         """Return a short run from the model."""
-        run = Run(model, self.data)
-        self.halving.advance(run, SETTLING)
-        return run
+        return self.climb(Run(model, self.data), None, [SETTLING])
 
     def occupied(self, run: Run) -> np.ndarray:
         """Return the components that have data, smallest first."""
@@ -97,22 +93,10 @@ class Pruner:
         order = np.argsort((counts / counts.sum()).round(7), kind="stable")
         return order[counts[order] > EMPTY * self.data.total_weight / len(self.data)]
 
-    def beats(self, challenger: Run, incumbent: Run) -> bool:
-        """Advance the challenger until it is ahead, or has no hope of that."""
-        target, history = incumbent.history[-1] + MARGIN * self.data.nat, challenger.history
-        for n_iter in TRIAL_ROUNDS:
-            self.halving.advance(challenger, n_iter)
-            if history[-1] > target:
-                return True
-            recent_gain = history[-1] - history[(len(history) - 1) * 2 // 3]
-            if history[-1] + HOPE * recent_gain < target:
-                break
-        return False
-
     def pruned(self, best: Run, is_removable: np.ndarray | None = None) -> Run:
         """Try each component in turn, smallest first, until all have held their ground."""
         n_held = position = 0
-        while self.halving.work_left > 0:
+        while self.work_left > 0:
             occupied = self.occupied(best)
             candidates = occupied if is_removable is None else occupied[is_removable[occupied]]
             if n_held >= len(candidates) or (len(occupied) == 1 and is_removable is None):
@@ -131,7 +115,7 @@ class Pruner:
         statistics, targets = incumbent.statistics, np.arange(self.size)
         targets[component] = -1
         deleted = self.blank.maximize(regrouped(statistics, targets, self.size)).expect(self.data)
-        self.halving.work_left -= self.halving.pass_work(self.blank)
+        self.spend(self.blank, 1)
         # The heir is the component that took most of the rows.
         inherited = deleted.counts - statistics.counts
         # An empty component may take the rows over, but to merge with it would change nothing.
@@ -140,7 +124,6 @@ class Pruner:
         targets[component] = inherited.argmax()
         for move in ((statistics, targets), (deleted, None)):
             challenger = Run(self.fitted(*move), self.data)
-            if self.beats(challenger, incumbent):
-                self.halving.advance(challenger, len(challenger.history) + SETTLING // 2)
-                return challenger
+            if self.overtakes(challenger, incumbent):
+                return self.climb(challenger, None, [len(challenger.history) + SETTLING // 2])
         return None

@@ -14,9 +14,9 @@ from ..inference.hmm import HMMModel
 from ..inference.mixture import MixtureModel
 from ..inference.model import LatentModel
 from ..parameters import tree
+from .effort import sample_size
 from .hmm import SAMPLE_FACTOR, plan_hmm
 from .mixture import plan_mixture
-from .mixture_search import sample_size
 from .plan import Plan, is_exchangeable, latent_plan, prepared
 from .pruning import Pruner
 
@@ -47,7 +47,7 @@ def plan_variational(
     def search(crowded: Any, pruner: Pruner, rng: np.random.Generator) -> Run:
         """Prune the crowded start. Then see whether a careful fit, a little larger, does better."""
         best, n_tried = pruner.pruned(pruner.settled(pruner.posterior_of(crowded))), 0
-        while may_sort and (not n_tried or pruner.halving.work_left > 0):
+        while may_sort and (not n_tried or pruner.work_left > 0):
             n_occupied = len(pruner.occupied(best))
             last, n_tried = n_tried, min(K, n_occupied + 1 + n_occupied // 4)
             if n_tried <= last:

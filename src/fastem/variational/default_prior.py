@@ -12,7 +12,7 @@ import numpy as np
 from ..data import Dataset
 from ..data.sampling import subsample
 from ..emissions import Gaussian
-from ..emissions.clustering import Clusterer
+from ..emissions.clustering import Clusterer, standardize
 from ..parameters import matrices
 from ..parameters.covariances import read_form
 
@@ -52,7 +52,7 @@ def measure_scales(frames: Dataset, covariance_type: str, centres: np.ndarray | 
     n_distinct = 1 + (np.diff(np.sort(X.T), axis=1) > 0).sum(axis=1).max()
     n_parts = min(MOST_PARTS, round(n_distinct**0.5))
     rough = Clusterer(X, rows.weights).run(n_parts, rng)[0]
-    labels = Clusterer(X, rows.weights, rough).run(n_parts, rng)[0]  # in units of the parts' spread
+    labels = Clusterer(standardize(X, rough), rows.weights, True).run(n_parts, rng)[0]
 
     is_full = not form.is_diagonal and len(rows) - n_parts >= 2 * D
     blank = Gaussian("tied" if is_full else "diag").prepare(rows, MOST_PARTS)

@@ -1,0 +1,128 @@
+"""Running EM just long enough to compare starts, within a budget of work."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from ..em.loop import NotFiniteError, Run
+from ..em.model import Estimable
+from ..em.progress import note_search
+from ..exceptions import CollapseError, ImpossibleDataError
+from .effort import BUDGET, ITERATION_OVERHEAD
+
+MARGIN = 0.02  # nats; optima closer than this are the same one
+TIE = 1e-3  # nats; the same for runs that have finished, or whose objective is a bound
+ROUNDS = (3, 6, 12, 24, 48, 96)  # the iterations after which a run must show some hope
+BRIEF = ROUNDS[:3]
+HOPE = 8  # a run stays in if this many times its recent gain would give it the lead
+# What may end one start and not another. A user's emission may have no floors.
+FAILED = CollapseError, ImpossibleDataError, NotFiniteError, np.linalg.LinAlgError
+
+
+def merit(run: Run) -> float:
+    """Return the objective, less what collapsed components owe to their collapse."""
+    return run.history[-1] - run.model.collapse_penalty(run.statistics)
+
+
+def is_better(run: Run, other: Run) -> bool:
+    """Return whether a finished run has reached a better optimum than another."""
+    return merit(run) > merit(other) + TIE * run.model.nat(run.data)
+
+
+def recent_gain(run: Run) -> float:
+    """Return what the last third of the iterations gained."""
+    history = run.history
+    return abs(history[-1] - history[(len(history) - 1) * 2 // 3])
+
+
+class Climber:
+    """Advances runs on the same data, and counts the work.
+
+    Parameters
+    ----------
+    data : object
+    noise : float
+        For a sample, the share of its weight that stands for rows which it lacks.
+    budget : float
+        The work that may be spent on what might come to nothing.
+    """
+
+    def __init__(self, data: Any, noise: float = 0.0, budget: float = BUDGET) -> None:
+        self.data, self.noise = data, noise
+        self.budget = self.work_left = budget
+        self._margins: dict[int, float] = {}
+
+    def margin(self, model: Estimable) -> float:
+        """Return the least difference in nats that means anything on these data."""
+        if (K := model.n_components) not in self._margins:
+            # Another sample would move a difference by about the root of the parameters' number.
+            chance = self.noise and 0.2 * self.noise * model.n_parameters**0.5
+            self._margins[K] = MARGIN * model.nat(self.data) + chance
+        return self._margins[K]
+
+    def spend(self, model: Estimable, n_passes: int) -> None:
+        """Take the work of some passes from the budget."""
+        self.work_left -= n_passes * (model.work(self.data) + ITERATION_OVERHEAD)
+
+    def climb(self, run: Run, rival: Run | None = None, rounds: Sequence[int] = ROUNDS) -> Run:
+        """Iterate until the run settles, or has no hope of reaching its rival."""
+        history, margin = run.history, self.margin(run.model)
+        target = merit(rival) - margin if rival else None
+        for n_iter in rounds:
+            if len(history) >= BRIEF[-1] and self.work_left < 0:
+                break
+            before = run.n_passes
+            while len(history) < n_iter and not _has_settled(run, margin / 2):
+                run.step()
+                note_search()
+            self.spend(run.model, run.n_passes - before)
+            if len(history) < n_iter or (target and merit(run) + HOPE * recent_gain(run) < target):
+                break
+        return run
+
+    def winner(self, starts: Iterable[Estimable], rounds: Sequence[int] = ROUNDS[:4]) -> Run:
+        """Race some starts, dropping the worse half after each round."""
+        field = [Run(start, self.data) for start in starts]
+        for n_iter in rounds:
+            for run in list(field):
+                try:
+                    self.climb(run, None, [n_iter])
+                except FAILED:
+                    field.remove(run)
+                    if not field:
+                        raise
+            if len(field) > 1:
+                field.sort(key=merit, reverse=True)
+                lead = merit(field[0])
+                hopeful = [run for run in field if merit(run) + HOPE * recent_gain(run) >= lead]
+                field = hopeful[: max(2, (len(field) + 1) // 2)]
+        return field[0]
+
+    def overtakes(self, challenger: Run, incumbent: Run) -> bool:
+        """Advance a challenger until it is ahead of where the incumbent is now, or has no hope."""
+        target = merit(incumbent) + TIE * incumbent.model.nat(self.data)
+        for n_iter in ROUNDS[:4]:
+            lead = merit(self.climb(challenger, None, [n_iter])) - target
+            if lead > 0 or lead + HOPE * recent_gain(challenger) < 0:
+                break
+        return lead > 0
+
+    def beats(self, challenger: Run, incumbent: Run, rounds: Sequence[int] = ROUNDS) -> bool:
+        """Advance two runs until it shows whether the challenger's optimum is the better."""
+        margin = self.margin(incumbent.model)
+        for n_iter in rounds:
+            for run in challenger, incumbent:
+                self.climb(run, None, [n_iter])
+                lead = merit(challenger) - merit(incumbent) - margin
+                if lead > HOPE * recent_gain(incumbent):
+                    return True
+                if lead + HOPE * recent_gain(challenger) < 0:
+                    return False
+        return lead > recent_gain(incumbent)
+
+
+def _has_settled(run: Run, nats: float) -> bool:
+    history = run.history
+    is_still = len(history) > 1 and abs(history[-1] - history[-2]) < 1e-4 * nats
+    return is_still or run.has_settled(nats)

@@ -1,0 +1,197 @@
+"""Ways to divide a component's rows in two, each for one way in which it may not be one lump.
+
+Each takes a `Lump`, and returns a rough gain in nats and which rows to part from the others. The
+gains only rank the components; the model's own likelihood prices the divisions afterwards.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+import scipy
+
+PROBED_ROWS, PROBED_SHARE = 1000, 8  # a spike is looked for in so many rows, or one in so many
+N_PROBES = 96  # rows tried as a spike's centre; they miss a spike of 3% once in twenty
+WINDOW_GROWTH = 5  # between lengths of time; a regime is then within a factor 2.3 of one
+POWER_ITERATIONS = 8  # an axis of twice the variance then leads by a factor of 256
+MOST_AXES = 50  # columns up to which a lump is whitened, which takes their cube
+CUT_LOGITS = np.linspace(-8, 8, 49)  # of the share of rows below a cut
+
+
+class Division(NamedTuple):
+    """What parting some rows from the others may gain, and a mask of those rows."""
+
+    gain: float
+    is_parted: np.ndarray
+
+
+class Lump:
+    """One component's rows, in the order of time.
+
+    Parameters
+    ----------
+    view : ndarray of shape (n, d)
+        Coordinates without missing values.
+    surprise : ndarray of shape (n,)
+        Minus the rows' log-densities.
+    rng : Generator
+    """
+
+    def __init__(self, view: np.ndarray, surprise: np.ndarray, rng: np.random.Generator) -> None:
+        n, d = view.shape
+        self.surprise, self.rng = surprise, rng
+        self.points = _standard(view).astype(np.float32)
+        self.has_shape = 4 * d < n and d <= MOST_AXES  # with fewer rows it is mostly noise
+
+    @functools.cached_property
+    def axes(self) -> tuple[np.ndarray, np.ndarray]:
+        """The principal variances, ascending, and the rows' coordinates along those axes."""
+        points = self.points
+        variances, vectors = np.linalg.eigh(points.T @ points / len(points))
+        return variances, points @ (vectors / np.sqrt(abs(variances) + 1e-6))
+
+    @property
+    def whitened(self) -> np.ndarray:
+        """The rows in units of their own spread."""
+        return self.axes[1] if self.has_shape else self.points
+
+
+def _standard(values: np.ndarray) -> np.ndarray:
+    """Return columns, (n, d), of mean 0 and variance 1. A vector is one column."""
+    columns = values.reshape(len(values), -1) - values[0]  # so that a constant is exactly 0
+    columns -= columns.sum(axis=0) / len(columns)
+    return columns / (np.sqrt(np.einsum("nj,nj->j", columns, columns) / len(columns)) + 1e-30)
+
+
+@functools.lru_cache(256)
+def _places(n: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return the rows below each cut, which lie closest at the ends, and a Gaussian's gains."""
+    below = np.unique(np.rint(n * scipy.special.expit(CUT_LOGITS)).clip(1, n - 1)).astype(int)
+    return below, _cut_gains(scipy.special.ndtri((np.arange(n) + 0.5) / n)[None], below)
+
+
+def _cut_gains(ordered: np.ndarray, below: np.ndarray) -> np.ndarray:
+    """Return what two Gaussians gain over one, for each sorted row of values and each cut."""
+    n, edges = ordered.shape[1], np.append(0, below)
+    powers = np.array([ordered, ordered * ordered])
+    left = np.add.reduceat(powers, edges, axis=2).cumsum(axis=2, dtype=float)
+    sums, squares = np.concatenate([left, left[:, :, -1:] - left[:, :, :-1]], axis=2)
+    counts = np.concatenate([below, [n], n - below])
+    # One imaginary row of the whole spread keeps ties and pairs from winning.
+    costs = counts / 2 * np.log((abs(squares - sums * sums / counts) + 1) / (counts + 1))
+    m = len(below)
+    return costs[:, m : m + 1] - costs[:, :m] - costs[:, m + 1 :]
+
+
+def best_cut(values: np.ndarray) -> Division:
+    """Cut one column of standardised values, (n, d), where two Gaussians beat one by most.
+
+    What the same cut would gain on a Gaussian is taken off.
+    """
+    ordered = np.array(values.T, np.float32, order="C")
+    ordered.sort(axis=1)
+    below, by_chance = _places(ordered.shape[1])
+    gains = _cut_gains(ordered, below) - by_chance
+    column, place = divmod(int(gains.argmax()), len(below))
+    low, high = ordered[column, below[place] - 1 : below[place] + 1]
+    # Ties at the cut go with the nearer end.
+    threshold = (low + high) / 2 + (1e-5 if 2 * below[place] < ordered.shape[1] else -1e-5)
+    return Division(gains[column, place], values[:, column] > threshold)
+
+
+def by_column(lump: Lump) -> Division:
+    """Find clusters that differ in one column, whatever the others hold."""
+    return best_cut(lump.points)
+
+
+def by_length(lump: Lump) -> Division:
+    """Halve the longest axis, which finds clusters that differ a little in many columns."""
+    points, (n, d) = lump.points, lump.points.shape
+    if lump.has_shape:
+        variance, along = lump.axes[0][-1], lump.axes[1][:, -1]
+    else:
+        along = lump.rng.standard_normal((n,), np.float32)
+        for _ in range(POWER_ITERATIONS):
+            along = points @ (along / (np.linalg.norm(along) + 1e-20) @ points)
+        variance = np.linalg.norm(along) / n
+    excess = max(variance / (1 + (d / n) ** 0.5) ** 2, 1)  # over what chance gives
+    return Division(n * (excess - 1 - np.log(excess)) / 2 + variance, along > 0)
+
+
+def by_direction(lump: Lump) -> Division | None:
+    """Find clusters that lie side by side in any direction, from the axes and the kurtosis."""
+    if not lump.has_shape or lump.points.shape[1] == 1:
+        return None
+    white = lump.whitened
+    radii = np.einsum("nj,nj->n", white, white)
+    extremes = np.linalg.eigh((white.T * (radii - radii.mean())) @ white)[1][:, [0, -1]]
+    for _ in range(4):  # fixed-point steps towards extreme kurtosis (Hyvärinen and Oja, 1997)
+        along = white @ extremes
+        extremes = white.T @ (along * along * along) / len(white) - 3 * extremes
+        extremes /= np.sqrt(np.square(extremes).sum(axis=0) + 1e-30)
+    return best_cut(np.hstack([white, white @ extremes]))
+
+
+def by_surprise(lump: Lump) -> Division:
+    """Part the rows that are explained worst: a far cluster, or a halo around a core."""
+    # The cube root of a chi-square is nearly Gaussian.
+    return best_cut(_standard(np.cbrt(lump.surprise - lump.surprise.min())))
+
+
+def by_spike(lump: Lump) -> Division | None:
+    """Part the ball that holds most rows in excess of what a Gaussian would put there."""
+    white = lump.whitened
+    some = white[:: min(PROBED_SHARE, 1 + len(white) // PROBED_ROWS)]
+    n, d = some.shape
+    sizes = np.unique(n * 0.5 ** np.arange(1, 9)).astype(int)
+    if not len(sizes := sizes[sizes > 3]):
+        return None
+    norms, probes = np.einsum("nj,nj->n", some, some), lump.rng.permutation(n)[:N_PROBES]
+    distances = norms - 2 * some[probes] @ some.T
+    distances.sort(axis=1)
+    squares = np.maximum(distances[:, sizes] + norms[probes, None], 1e-4).astype(float)
+    # A ball's share of a Gaussian is about its volume times a blurred density at its centre.
+    blur = 1 + squares / (d + 2)
+    log_shares = (d * np.log(squares / (2 * blur)) - norms[probes, None] / blur) / 2
+    excess = np.maximum(np.log(sizes / n) - log_shares + scipy.special.gammaln(d / 2 + 1), 0)
+    gains = sizes * (excess - 1 + np.exp(-excess))
+    probe, size = divmod(int(gains.argmax()), len(sizes))
+    is_inside = np.square(white - some[probes[probe]]).sum(axis=1) <= 1.001 * squares[probe, size]
+    is_surplus = lump.rng.random(len(white)) > np.exp(-excess[probe, size])
+    return Division(gains[probe, size] * len(white) / n, is_inside & is_surplus)
+
+
+def slow_axes(points: np.ndarray, window: int) -> tuple[float, np.ndarray]:
+    """Return the directions, (d, m), in which standardised frames persist over a window.
+
+    Each is scaled by how much they do, and the slowest is last. First comes a rough gain in nats.
+    """
+    n, d = len(points) // window, points.shape[1]
+    means = points[: n * window].reshape(n, window, d).sum(axis=1, dtype=float) / window**0.5
+    variances, vectors = np.linalg.eigh(means.T @ means / n)  # all 1, if time is nothing
+    excess = np.maximum(variances / (1 + (d / n) ** 0.5) ** 2, 1)
+    kept = slice(min(d - 1, np.count_nonzero(excess == 1)), None)
+    scales = np.sqrt(1.001 - 1 / excess[kept])
+    return n * (excess - 1 - np.log(excess)).sum() / 2, vectors[:, kept] * scales
+
+
+def windows(n_frames: int) -> list[int]:
+    """Return the lengths of time over which to average so many frames."""
+    return [w for power in range(1, 7) if 4 * (w := WINDOW_GROWTH**power) <= n_frames]
+
+
+def by_time(lump: Lump) -> Division | None:
+    """Part the stretches that differ in level or spread, however much single frames overlap."""
+    features = np.hstack([lump.whitened, _standard(lump.surprise)])
+    found = {window: slow_axes(features, window) for window in windows(len(features))}
+    if not found:
+        return None
+    window = max(found, key=lambda window: found[window][0])
+    slow = scipy.ndimage.uniform_filter1d(features @ found[window][1][:, -1], window)
+    return Division(found[window][0], best_cut(_standard(slow)).is_parted)
+
+
+Divider = Callable[[Lump], Division | None]
+OF_ROWS: tuple[Divider, ...] = (by_column, by_length, by_direction, by_surprise, by_spike)
+OF_FRAMES: tuple[Divider, ...] = (*OF_ROWS, by_time)

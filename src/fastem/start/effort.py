@@ -1,0 +1,32 @@
+"""How much work a search may do. Work is counted in vector operations, 10^10 to a second."""
+
+import numpy as np
+
+from ..data import Dataset
+from ..emissions.base import Emission
+from ..emissions.members import cost
+from ..inference.model import LatentModel, row_work
+
+ITERATION_OVERHEAD = 1e6  # what Python adds to an iteration
+SAMPLE_WORK = 3e7  # a pass over the sample
+BUDGET = 2.5e9  # for starts and moves that may come to nothing
+BUDGET_PER_TERM = 3e4  # allows a dozen starts to latent classes of a thousand rows
+
+
+def budget(data: Dataset, view: np.ndarray, n_components: int) -> float:
+    """Return the work that a search may risk. Whoever has few data expects to wait less."""
+    n_rows = data.total_weight / data.nat
+    return min(BUDGET, BUDGET_PER_TERM * n_rows * view.shape[1] * n_components)
+
+
+def pricing_work(model: LatentModel, sample: Dataset) -> float:
+    """Return the work of pricing a model's moves: a fit to timings over K, N and D."""
+    overhead = 5 * ITERATION_OVERHEAD * (1 + model.n_components)
+    return overhead + 10 * model.work(sample) + 300 * len(sample) * (4 + sample.n_features)
+
+
+def sample_size(emission: Emission, n_components: int, frames: Dataset, factor: int = 1) -> int:
+    """Return how many rows to search on: enough for rare clusters, where that is affordable."""
+    affordable = SAMPLE_WORK / row_work(emission, n_components, frames)
+    least = n_components * max(30, int(cost(emission, frames.n_features) ** 0.5 * 5))
+    return int(max(least, min(affordable, factor * max(10_000, 2000 * n_components))))

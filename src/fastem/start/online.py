@@ -1,0 +1,87 @@
+"""Moving components when a batch shows a cluster that the earlier ones lacked."""
+
+from typing import Any
+
+import numpy as np
+
+from ..data import Dataset, read_frames
+from ..data.sampling import subsample
+from ..em.loop import Run
+from ..em.statistics import Statistics
+from ..inference.hmm import HMMModel
+from ..inference.model import LatentModel
+from ..parameters import tree
+from ..parameters.constraints import PROBABILITY
+from ..parameters.simplex import SIMPLEX
+from .climbing import BRIEF
+from .effort import sample_size
+from .mixture_starts import best_matching
+from .partitions import opened
+from .plan import is_labelled
+from .pruning import has_no_roles
+from .search import Search
+
+DEVIATIONS = 5  # by which a batch must score below the earlier ones; a column's is under 1 nat
+
+
+def is_novel(batch: Statistics, past: Statistics, data: Dataset, model: LatentModel) -> bool:
+    """Return whether a batch scores so far below the earlier ones that it has something new."""
+    shortfall = (past.log_likelihood / past.weight * batch.weight - batch.log_likelihood) / data.nat
+    chance = DEVIATIONS * (batch.weight / data.nat * data.n_features) ** 0.5
+    return shortfall > chance and shortfall > chance + model.n_parameters
+
+
+def is_movable(model: LatentModel, data: Dataset) -> bool:
+    """Return whether any component may take any place, since nothing ties it to a role."""
+    point: Any = model.point
+    is_plain = not model.is_variational and model.n_components > 1 and not model.emission.memory
+    is_free = not model.is_sequential or not (point.models_length or point.may_end is not None)
+    kinds, arrays = tree.kinds(model), model.arrays().items()
+    has_zeros = any(kinds[name] in (PROBABILITY, SIMPLEX) and not a.all() for name, a in arrays)
+    return is_plain and is_free and has_no_roles(model) and not is_labelled(data) and not has_zeros
+
+
+def rearranged(
+    model: LatentModel, raw: Dataset, past_weight: float, weight: float, rng: np.random.Generator
+) -> tuple[LatentModel, Statistics] | None:
+    """Search on a batch together with rows that are drawn from the model, to stand for the past.
+
+    Return the model and the statistics of both, in which they count for these weights, or None if
+    no exchange pays. The components that stay keep their places.
+    """
+    K = model.n_components
+    size = sample_size(model.emission, K, raw)
+    if isinstance(model, HMMModel):
+        states = model.point.walk(size, rng)
+    else:
+        states = rng.choice(K, size, p=model.point.weights)
+    try:
+        drawn = read_frames(model.draw(states, rng))
+    except (NotImplementedError, ValueError):  # a regression, say, has no rows of its own to draw
+        return None
+    batch = subsample(raw if model.is_sequential else raw.unordered(), size, rng)
+    n_items = 1 if model.is_sequential else size
+    old, new = past_weight / size, batch.item_weights * weight / batch.total_weight
+    weights = np.append(np.full(n_items, old), new)
+    joined = batch.replace(
+        X=np.vstack([drawn.values(), batch.values()]),
+        ranges=np.sort([*drawn.ranges, *batch.ranges], axis=0)[[0, -1]],
+        dtype=np.float64,
+        labels=None,
+        lengths=np.append(size, batch.sizes) if model.is_sequential else None,
+        weights=weights / weights.max(),
+        weight_scale=weights.max(),
+    )
+    joined = model.arrange(joined)
+    # What the rows stand for is uncertain by what the past rows were, and by their own draw.
+    excess = np.append(np.full(n_items, old), new * (1 - len(batch) / len(raw)))
+    search = Search(joined, excess, rng, budget=0)
+    first = search.climb(Run(opened(model, 1 / size), joined), None, BRIEF[:1])
+    best = search.improved(first)
+    penalties = [run.model.collapse_penalty(run.statistics) for run in (best, first)]
+    if best is first or penalties[0] > penalties[1] + 1:  # a stray row is no cluster
+        return None
+    overlap = np.bincount(states * K + best.model.choices(joined)[:size], minlength=K * K)
+    found = best.model.permuted(best_matching(overlap.reshape(K, K)))
+    model = model.with_arrays(opened(found, 1 / size).arrays())
+    return model, model.expect(joined)

@@ -1,0 +1,300 @@
+"""What splitting a component would gain, and what doing without one would lose."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import scipy
+
+from ..em.loop import Run
+from ..em.statistics import Statistics
+from ..emissions.base import Emission
+from ..emissions.members import collapse
+from ..inference.model import row_work
+from ..parameters import tree
+from .divisions import Divider, Lump
+from .effort import ITERATION_OVERHEAD
+from .partitions import fit_partition, rows_of_each, without_order
+
+# These were chosen on the first hundred problems of benchmarks/truth.py.
+LOCAL_ITERATIONS = 4
+SMALL_SHARE, FEW_ROWS = 0.2, 5  # a handful: of its parent's rows, and for each parameter
+MOST_REPEATS = 4  # of a weighted row, on average
+NEARLY_ALIKE = 0.25  # of the parted rows; two divisions that differ in fewer end the same
+LEAST_PRICED, PRICED_SHARE = 3, 6  # each kind of move is priced for so many, or one in so many
+
+
+Part = tuple[np.ndarray, np.ndarray]  # some rows, and which of them start in a second component
+
+
+class Local(NamedTuple):
+    """One or two components that were fitted to some of the rows alone.
+
+    Attributes
+    ----------
+    emission : Emission
+        Holds them among others.
+    components : ndarray of shape (1,) or (2,)
+        Where, with the heavier first.
+    flows : ndarray of shape (1, 1) or (2, 2)
+        The share of the rows that one has, and the next row has the other.
+    log_likelihood : float
+    excess : float
+        The sum, over the components, of their rows' mean excess weight.
+    """
+
+    emission: Emission
+    components: np.ndarray
+    flows: np.ndarray
+    log_likelihood: float
+    excess: float
+
+
+class Split(NamedTuple):
+    """Two halves that can replace a component."""
+
+    gain: float
+    parent: int
+    halves: Local
+
+
+class Removal(NamedTuple):
+    """A component's rows can go to its heir, which stays as it is or becomes `merged`."""
+
+    loss: float
+    gone: int
+    heir: int
+    merged: Local | None
+
+
+class Pricer:
+    """Prices moves on a sample, each by a few iterations on just the rows that it concerns.
+
+    Parameters
+    ----------
+    run : Run
+        Of a mixture or an HMM, on the sample.
+    view : ndarray of shape (n, d)
+        The rows' coordinates.
+    excess : ndarray of shape (n_items,)
+        How much of each item's weight stands for others that are not in the sample. A fit to
+        the sample flatters itself by half of this for each parameter, which is taken off.
+    rng : Generator
+    """
+
+    def __init__(
+        self, run: Run, view: np.ndarray, excess: np.ndarray, rng: np.random.Generator
+    ) -> None:
+        model, sample = run.model, run.data
+        self.model, self.sample, self.view, self.rng = model, sample, view, rng
+        K = model.n_components
+        self.items = np.repeat(np.arange(sample.n_items), sample.sizes)
+        self.weights, self.excess = sample.item_weights[self.items], excess[self.items]
+        self.shared = [name for name, kind in tree.kinds(model.emission).items() if kind.is_shared]
+        self.n_priced = max(LEAST_PRICED, K // PRICED_SHARE)
+        self.n_parameters = model.n_parameters / K
+        self.chance = self.n_parameters * sample.nat  # about what a component gains on noise
+
+        scores = np.maximum(without_order(model).log_joint(sample.values()), -1e10)
+        weigh = self._weigh_rows if sample.lengths is None else self._weigh_frames
+        self.owners, own, self.heirs, self.losses = weigh(scores)
+        self.losses -= _collapse_penalties(model.emission, run.statistics)
+        self.surprise = -own
+        self.rows = rows_of_each(self.owners, K)
+
+    def _weigh_rows(self, scores: np.ndarray) -> tuple[np.ndarray, ...]:
+        """Return each row's owner and its score, and each component's heir and loss if deleted."""
+        (n, K), weights = scores.shape, self.weights
+        rows, first = np.arange(n), scores.argmax(axis=1)
+        own, scores[rows, first] = scores[rows, first], -np.inf
+        second = scores.argmax(axis=1)
+        lead = np.minimum(own - scores[rows, second], 1e10)
+        # Each row falls back on its other component, and the others' weights rise.
+        losses = np.bincount(first, weights * (np.logaddexp(0, lead) - 1), K)
+        losses += np.bincount(second, weights * np.logaddexp(0, -lead), K)
+        votes = np.bincount(first * K + second, weights, K * K).reshape(K, K)
+        np.fill_diagonal(votes, -1)
+        # Owners are drawn, since a hard boundary would make neighbours look lopsided.
+        swaps = self.rng.logistic(size=n) > lead
+        return np.where(swaps, second, first), own - swaps * lead, votes.argmax(axis=1), losses
+
+    def _weigh_frames(self, scores: np.ndarray) -> tuple[np.ndarray, ...]:
+        """Do the same for an HMM, in which a single heir must take over a state's stretches."""
+        (n, K), path = scores.shape, self.model.choices(self.sample)
+        totals = scipy.sparse.csr_array((self.weights, (path, np.arange(n))), (K, n)) @ scores
+        losses = totals.diagonal()[:, None] - totals
+        np.fill_diagonal(losses, np.inf)
+        return path, scores[np.arange(n), path], losses.argmin(axis=1), losses.min(axis=1)
+
+    def splits(self, dividers: Sequence[Divider]) -> list[Split]:
+        """Return the most promising splits, with the best first."""
+        divisions = list(self._divisions(dividers))
+        parents = sorted({k for k, _ in divisions})
+        parts = [(self.rows[k], is_parted) for k, is_parted in divisions]
+        undivided = [_undivided(self.rows[k]) for k in parents]
+        if self.shared:  # a split narrows what is shared, so let each have its own
+            fits = [*self._fitted(parts, 2), *self._fitted(undivided, 1)]
+        else:
+            fits = list(self._fitted(parts + undivided))
+        wholes = dict(zip(parents, fits[len(parts) :], strict=True))
+        # A split was chosen for how well it does on the sample, so it is flattered twice over.
+        splits = [
+            Split(self._advantage(halves, wholes[k], 1), k, halves)
+            for (k, _), halves in zip(divisions, fits, strict=False)
+            if len(halves.components) == 2
+        ]
+        return sorted(filter(self._is_sound, splits), key=lambda split: -split.gain)
+
+    def _is_sound(self, split: Split) -> bool:
+        """Return False for a handful of rows that may lie close together by chance.
+
+        Among many rows some always do, and a component on them is a spurious maximum. The gain
+        must pay for the choice of a few rows among all.
+        """
+        rows, share = self.rows[split.parent], split.halves.flows[1].sum()
+        n_rows = self.weights[rows].sum()
+        if share > SMALL_SHARE or share * n_rows > FEW_ROWS * self.chance:
+            return True
+        # Duplicates multiply a chance gain. Many more are a sign of rounding, which has its floor.
+        n_copies = (n_rows - self.excess[rows].sum()) / len(np.unique(self.surprise[rows]))
+        hurdle = self.chance + FEW_ROWS * np.log(n_rows + 1)
+        return split.gain > hurdle * np.clip(n_copies, 1, MOST_REPEATS)
+
+    def twins(self) -> Split:
+        """Return two copies of the largest component, for when none can be divided."""
+        k = int(np.bincount(self.owners, self.weights).argmax())
+        return Split(
+            0, k, Local(self.model.emission, np.array([k, k]), np.full((2, 2), 0.25), 0, 0)
+        )
+
+    def removals(self) -> list[Removal]:
+        """Return the deletions and mergers that lose least, with the cheapest first."""
+        removals, parts = self._deletions(), []
+        pairs = sorted({(min(r[1:3]), max(r[1:3])) for r in removals if len(self.rows[r.gone])})
+        occupied = [k for k, rows in enumerate(self.rows) if len(rows)]
+        if len(occupied) <= LEAST_PRICED + 1:  # two halves of one lump need not be runners-up
+            pairs = list(itertools.combinations(occupied, 2))
+        for a, b in pairs:
+            rows = np.sort(np.concatenate([self.rows[a], self.rows[b]]))
+            parts += [(rows, self.owners[rows] == b), _undivided(rows)]
+        fits = list(self._fitted(parts))
+        for (a, b), apart, merged in zip(pairs, fits[::2], fits[1::2], strict=True):
+            removals.append(Removal(self._advantage(apart, merged, 0.5), a, b, merged))
+        return sorted(removals, key=lambda removal: removal.loss)
+
+    def _advantage(self, two: Local, one: Local, flattery: float) -> float:
+        excess = max(two.excess - one.excess, 0)
+        return two.log_likelihood - one.log_likelihood - flattery * self.n_parameters * excess
+
+    def _divisions(self, dividers: Sequence[Divider]) -> Iterator[tuple[int, np.ndarray]]:
+        """Yield the most promising components for each kind of division, and the parted rows."""
+        repeats = {k: self._repeats(rows) for k, rows in enumerate(self.rows) if len(rows) > 1}
+        copies = {k: self.rows[k].repeat(counts) for k, counts in repeats.items()}
+        lumps = {k: Lump(self.view[i], self.surprise[i], self.rng) for k, i in copies.items()}
+        seen: dict[int, list[np.ndarray]] = {k: [] for k in lumps}
+        for divide in dividers:
+            found = {k: division for k, lump in lumps.items() if (division := divide(lump))}
+            # By the whole gain, large components lead by chance; by the gain for a row, small ones.
+            gains = np.array([(d.gain, d.gain / len(d.is_parted)) for d in found.values()])
+            ranks = np.argsort(-gains.reshape(-1, 2), axis=0, kind="stable")[: self.n_priced]
+            for k in np.array(list(found))[np.unique(ranks)].tolist():
+                is_parted = found[k].is_parted
+                if len(is_parted) > len(self.rows[k]):
+                    is_parted = is_parted[np.cumsum(repeats[k]) - 1]
+                is_parted = is_parted ^ (2 * np.count_nonzero(is_parted) > len(is_parted))
+                alike = NEARLY_ALIKE * np.count_nonzero(is_parted)
+                differences = (np.count_nonzero(is_parted ^ other) for other in seen[k])
+                if alike and all(alike < n < len(is_parted) - alike for n in differences):
+                    seen[k].append(is_parted)
+                    yield k, is_parted
+
+    def _repeats(self, rows: np.ndarray) -> np.ndarray | int:
+        """Return how often to repeat some rows, so that the divisions see their own weights."""
+        if self.sample.weights is None or self.sample.lengths is not None:
+            return 1
+        weights = self.weights[rows] - self.excess[rows]
+        unit = max(weights.min(), weights.mean() / MOST_REPEATS, 1e-300)
+        return np.maximum(np.rint(weights / unit), 1).astype(int)
+
+    def _deletions(self) -> list[Removal]:
+        """Return the components that the others would best stand in for, as they are."""
+        K, owners = self.model.n_components, self.owners
+        counts = np.maximum(np.bincount(owners, self.weights, K), 1e-300)
+        excess = np.bincount(owners, self.weights * self.excess, K) / counts
+        losses = self.losses - self.n_parameters * excess / 2
+        cheapest = np.argsort(losses, kind="stable")[: 2 * self.n_priced].tolist()
+        return [Removal(losses[k], k, int(self.heirs[k]), None) for k in cheapest]
+
+    def _fitted(self, parts: Sequence[Part], n_tied: int | None = None) -> Iterator[Local]:
+        """Fit each set of rows, in as large groups as save time: a pass scores all with all.
+
+        What components share is held fast, unless each `n_tied` of them are to have their own.
+        """
+        work = row_work(self.model.emission, 2, self.sample)
+        first = n_rows = 0
+        for stop, (rows, _) in enumerate(parts, 1):
+            n_rows += len(rows)
+            if stop == len(parts) or n_rows * (stop - first) * work > ITERATION_OVERHEAD:
+                yield from self._fitted_together(parts[first:stop], n_tied)
+                first, n_rows = stop, 0
+
+    def _fitted_together(self, parts: Sequence[Part], n_tied: int | None) -> Iterator[Local]:
+        """Fit one model, in which labels hold each set of rows to its own components."""
+        rows, sides = map(np.concatenate, zip(*parts, strict=True))
+        sizes = np.array([1 + (0 < np.count_nonzero(side) < len(side)) for _, side in parts])
+        part_of = np.repeat(np.arange(len(parts)), [len(own) for own, _ in parts])
+        labels = (sizes.cumsum() - sizes)[part_of] + (sides & (sizes > 1)[part_of])
+        items, heads, lengths = self.items[rows], np.arange(len(rows)), None
+        if self.sample.lengths is not None:  # a part's frames of one sequence follow each other
+            heads = np.flatnonzero(np.diff(items, prepend=-1) | np.diff(part_of, prepend=-1))
+            lengths = np.diff(heads, append=len(rows))
+        data = self.sample.select(rows, items[heads], lengths)
+        like = self.model.emission
+        model = fit_partition(
+            like._tied_within(n_tied) if n_tied else like, data, labels, sizes.sum()
+        )
+        groups, data = np.repeat(np.arange(len(parts)), sizes), data.replace(labels=part_of)
+        emission = model.emission if n_tied else _holding(model.emission, like, self.shared)
+        model = model.replace(emission=emission, groups=groups)
+        for _ in range(LOCAL_ITERATIONS):
+            model = model.maximize(statistics := model.expect(data, recount=False))
+
+        # An item's score includes the probability of its part, which is no fault of the fit.
+        entering = model.point.weights if lengths is None else model.point.startprob
+        weights, shares = self.weights[rows], np.bincount(groups, entering)
+        scores = model.item_scores(data) - np.log(shares)[part_of[heads]]
+        totals = np.bincount(part_of[heads], weights[heads] * scores)
+        totals -= np.bincount(groups, _collapse_penalties(model.emission, statistics))
+        excess = np.bincount(labels, weights * self.excess[rows]) / (
+            np.bincount(labels, weights) + 1e-300
+        )
+        for p, members in enumerate(np.split(np.arange(len(groups)), sizes.cumsum()[:-1])):
+            members = members[np.argsort(-statistics.counts[members], kind="stable")]
+            flows = np.outer(*[statistics.counts[members]] * 2)
+            if lengths is not None:
+                flows = statistics.transitions[members][:, members]
+            flows = (flows + 1e-300) / (flows + 1e-300).sum()
+            yield Local(model.emission, members, flows, totals[p], excess[members].sum())
+
+
+def _undivided(rows: np.ndarray) -> Part:
+    return rows, np.zeros(len(rows), bool)
+
+
+def _collapse_penalties(emission: Emission, statistics: Statistics) -> np.ndarray:
+    """Return each component's share, (K,), of what the likelihood owes to collapses."""
+    if (found := collapse(emission, statistics.emission)) is None:
+        return np.zeros(len(statistics.counts))
+    shares = found.flatness[:-1].sum(axis=1) * statistics.counts
+    return found.penalty * shares / max(shares.sum(), 1e-300)
+
+
+def _holding(emission: Emission, like: Emission, shared: Sequence[str]) -> Emission:
+    """Return the emission with the shared parameters frozen at those of another."""
+    K = emission.n_components
+    if not shared:
+        return emission
+    arrays = tree.take(like, np.zeros(K, int)).arrays()
+    held = emission.with_arrays({name: arrays[name] for name in shared})
+    return tree.freeze(held, {name: np.ones(K, bool) for name in shared})

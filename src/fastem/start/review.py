@@ -1,0 +1,62 @@
+"""A sample only proposes. All the data show what it has missed, and decide."""
+
+from collections.abc import Callable, Iterable
+
+import numpy as np
+
+from ..data import Dataset
+from ..em.loop import Run
+from .climbing import BRIEF, Climber
+from .divisions import by_surprise
+from .effort import BUDGET, pricing_work
+from .focus import focus
+from .partitions import opened
+from .plan import Found
+from .search import SPARE, Heat, Search
+
+GROWTH = 8  # of the sample, so that a million rows take two steps
+# Where the first search ran out of time, it goes on for the work of so many passes over the data,
+# but no more than so many budgets. On chromatin marks that allows the second start that they need.
+REVIEW_PASSES, MOST_BUDGETS = 80, 8
+TELLING_ROWS = 50  # for each parameter; a thinner sample cannot rank optima that are close
+
+Heats = Callable[[Dataset, float], Iterable[Heat | int]]
+
+
+def reviewed(
+    found: Found, data: Dataset, size: int, heats: Heats, rng: np.random.Generator
+) -> Found:
+    """Search again where all the data are explained worst, for as long as that pays on them all.
+
+    A component that is of no use in a sample may have a use in finer detail, so the sample of
+    `size` rows then grows. `heats` gives further starts for a sample and a budget.
+    """
+    data, model = data.replace(labels=None), opened(found.model, 1 / size)
+    judge, incumbent = Climber(data, budget=0), None
+    most = min(len(data), len(data) * 2 * BUDGET / pricing_work(model, data))
+    budget = 0 if found.is_sure else min(REVIEW_PASSES * model.work(data), MOST_BUDGETS * BUDGET)
+    rounds = BRIEF if most == len(data) else BRIEF[:2]
+    while (K := model.n_components) > 1:
+        sample, excess = focus(model, data, size, rng)
+        is_telling = len(sample) > TELLING_ROWS * model.n_parameters
+        search, has_paid = Search(sample, excess, rng, budget * is_telling), False
+        if is_dear := pricing_work(model, sample) > BUDGET / 2 and size < len(data):
+            search.dividers = (by_surprise,)  # which sees what a sample most often misses
+        first = search.climb(Run(model, sample), None, BRIEF)
+        proposed = search.best(heats(sample, search.budget) if search.budget else (), first)
+        budget = 0
+        found = found._replace(n_starts=found.n_starts + proposed.n_starts - 1)
+        if proposed.model is first.model:
+            found = found._replace(n_agreeing=found.n_agreeing + proposed.n_agreeing - 1)
+        else:
+            incumbent = incumbent or judge.climb(Run(model, data), None, BRIEF[:1])
+            challenger = Run(opened(proposed.model, 1 / size), data)
+            if has_paid := judge.beats(challenger, incumbent, rounds):
+                incumbent, found = challenger, found._replace(n_agreeing=proposed.n_agreeing)
+            model = incumbent.model
+        has_spare = search.least_loss < SPARE * (1 + search.noise) * model.n_parameters / K
+        if has_spare and (GROWTH * size <= most or size < most == len(data)):
+            size = int(min(GROWTH * size, most))
+        elif not has_paid or is_dear or size >= len(data):
+            break
+    return found._replace(model=model)
