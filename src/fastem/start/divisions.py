@@ -144,22 +144,29 @@ def by_spike(lump: Lump) -> Division | None:
     white = lump.whitened
     some = white[:: min(PROBED_SHARE, 1 + len(white) // PROBED_ROWS)]
     n, d = some.shape
-    sizes = np.unique(n * 0.5 ** np.arange(1, 9)).astype(int)
+    sizes = np.unique(n >> np.arange(1, 9))
     if not len(sizes := sizes[sizes > 3]):
         return None
     norms, probes = np.einsum("nj,nj->n", some, some), lump.rng.permutation(n)[:N_PROBES]
     distances = norms - 2 * some[probes] @ some.T
     distances.sort(axis=1)
-    squares = np.maximum(distances[:, sizes] + norms[probes, None], 1e-4).astype(float)
-    # A ball's share of a Gaussian is about its volume times a blurred density at its centre.
+    distances += norms[probes, None]
+    # A ball reaches to the next distinct row, or else rounded values would all look like spikes.
+    further = np.where(distances[:, 1:] > distances[:, :-1] + 1e-5, distances[:, 1:], np.inf)
+    further = np.minimum.reduceat(further, sizes - 1, axis=1)
+    squares = np.minimum.accumulate(further[:, ::-1], axis=1)[:, ::-1].clip(1e-4, 1e4).astype(float)
+    # A ball's share of a Gaussian is about its volume times a blurred density at its centre. That
+    # is enough to choose a few centres for each size, whose shares are then found exactly.
     blur = 1 + squares / (d + 2)
-    log_shares = (d * np.log(squares / (2 * blur)) - norms[probes, None] / blur) / 2
-    excess = np.maximum(np.log(sizes / n) - log_shares + scipy.special.gammaln(d / 2 + 1), 0)
+    chosen = np.argsort(d * np.log(squares / blur) - norms[probes, None] / blur, axis=0)[:3]
+    probes, squares = probes[chosen], np.take_along_axis(squares, chosen, axis=0)
+    shares = scipy.special.chndtr(squares, d, norms[probes])
+    excess = np.log(np.maximum(sizes / n / (shares + 1e-300), 1))
     gains = sizes * (excess - 1 + np.exp(-excess))
-    probe, size = divmod(int(gains.argmax()), len(sizes))
-    is_inside = np.square(white - some[probes[probe]]).sum(axis=1) <= 1.001 * squares[probe, size]
-    is_surplus = lump.rng.random(len(white)) > np.exp(-excess[probe, size])
-    return Division(gains[probe, size] * len(white) / n, is_inside & is_surplus)
+    best = np.unravel_index(gains.argmax(), gains.shape)
+    is_inside = np.square(white - some[probes[best]]).sum(axis=1) < squares[best] - 1e-5
+    is_surplus = lump.rng.random(len(white)) > np.exp(-excess[best])
+    return Division(gains[best] * len(white) / n, is_inside & is_surplus)
 
 
 def slow_axes(points: np.ndarray, window: int) -> tuple[float, np.ndarray]:

@@ -94,6 +94,7 @@ class Pricer:
         self.shared = [name for name, kind in tree.kinds(model.emission).items() if kind.is_shared]
         self.n_priced = max(LEAST_PRICED, K // PRICED_SHARE)
         self.n_parameters = model.n_parameters / K
+        self.n_emitted = 1 + tree.count_free(model.emission) / K
         self.chance = self.n_parameters * sample.nat  # about what a component gains on noise
 
         scores = np.maximum(without_order(model).log_joint(sample.values()), -1e10)
@@ -154,11 +155,11 @@ class Pricer:
         """
         rows, share = self.rows[split.parent], split.halves.flows[1].sum()
         n_rows = self.weights[rows].sum()
-        if share > SMALL_SHARE or share * n_rows > FEW_ROWS * self.chance:
+        if share > SMALL_SHARE or share * n_rows > FEW_ROWS * self.n_emitted:
             return True
         # Duplicates multiply a chance gain. Many more are a sign of rounding, which has its floor.
         n_copies = (n_rows - self.excess[rows].sum()) / len(np.unique(self.surprise[rows]))
-        hurdle = self.chance + FEW_ROWS * np.log(n_rows + 1)
+        hurdle = self.n_emitted + FEW_ROWS * np.log(n_rows + 1)
         return split.gain > hurdle * np.clip(n_copies, 1, MOST_REPEATS)
 
     def twins(self) -> Split:
