@@ -30,7 +30,10 @@ def batch_statistics(
     """Do the E-step on a batch."""
     try:
         statistics = (model.receptive(past) if past else model).expect(data)
-    except ImpossibleDataError:  # earlier batches may just not have had this value
+    except ImpossibleDataError:
+        if not past:  # the parameters were given, so their zeros are meant
+            raise
+        # A sparse prior or an older file may hold zeros for what earlier batches lacked.
         statistics = model.smoothed().expect(data)
     return statistics, statistics.log_likelihood + model.log_prior
 

@@ -99,13 +99,7 @@ def _find(
     elif method == "auto":
         found = search.best(starts.heats(search.budget))
         if len(sample) < len(data):
-            found = reviewed(
-                found,
-                data,
-                size,
-                lambda rows, work: MixtureStarts(blank, K, rows, rng).heats(work),
-                rng,
-            )
+            found = reviewed(found, data, size, lambda rows, work: starts.on(rows).heats(work), rng)
     else:
         found = Found(starts.simple(method))
     if not has_labels:

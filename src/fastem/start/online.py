@@ -15,11 +15,11 @@ from ..parameters.constraints import PROBABILITY
 from ..parameters.simplex import SIMPLEX
 from .climbing import BRIEF
 from .effort import sample_size
+from .exchange import Exchanger
 from .mixture_starts import best_matching
 from .partitions import opened
 from .plan import is_labelled
 from .pruning import has_no_roles
-from .search import Search
 
 DEVIATIONS = 5  # by which a batch must score below the earlier ones; a column's is under 1 nat
 
@@ -75,7 +75,7 @@ def rearranged(
     joined = model.arrange(joined)
     # What the rows stand for is uncertain by what the past rows were, and by their own draw.
     excess = np.append(np.full(n_items, old), new * (1 - len(batch) / len(raw)))
-    search = Search(joined, excess, rng, budget=0)
+    search = Exchanger(joined, excess, rng, budget=0)
     first = search.climb(Run(opened(model, 1 / size), joined), None, BRIEF[:1])
     best = search.improved(first)
     penalties = [run.model.collapse_penalty(run.statistics) for run in (best, first)]

@@ -9,10 +9,11 @@ from ..em.loop import Run
 from .climbing import BRIEF, Climber
 from .divisions import by_surprise
 from .effort import BUDGET, pricing_work
+from .exchange import SPARE
 from .focus import focus
 from .partitions import opened
 from .plan import Found
-from .search import SPARE, Heat, Search
+from .search import Heat, Search
 
 GROWTH = 8  # of the sample, so that a million rows take two steps
 # Where the first search ran out of time, it goes on for the work of so many passes over the data,
