@@ -52,3 +52,11 @@ def test_a_sample_of_sequences_counts_their_weights_once():
     sample = subsample(data, 4000, np.random.default_rng(0))
     share = np.average(sample.X[sample.starts, 0], weights=sample.weights)
     assert share == pytest.approx(0.8, abs=0.05)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_online_em_keeps_a_regime_that_leads_to_no_other(seed):
+    rng, model = np.random.default_rng(seed), GaussianHMM(3, random_state=0)
+    for level in 0, 0, 10, 10, 20, 20:
+        model.partial_fit(rng.normal(level, 1, (200, 2)))
+    assert_allclose(np.sort(model.means_[:, 0]), [0, 10, 20], atol=0.3)

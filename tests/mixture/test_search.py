@@ -9,7 +9,7 @@ from sklearn.metrics import adjusted_rand_score
 
 from fastem import GaussianMixture, Mixture
 from fastem.data import read_frames
-from fastem.emissions import Bernoulli, StudentT
+from fastem.emissions import Bernoulli, Poisson, StudentT
 from fastem.start.divisions import best_cut
 from fastem.start.focus import focus
 from fastem.start.moves import exchanges
@@ -171,3 +171,11 @@ def test_a_stray_row_takes_no_component_online():
     X = clusters([[0, 0], [10, 10], [20, 20]], 1000)[0]
     model = GaussianMixture(3, random_state=0).partial_fit(X).partial_fit([[1000, 1000]])
     assert model.weights_.min() > 0.2
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_online_em_follows_counts_that_come_sorted(seed):
+    rng, model = np.random.default_rng(seed), Mixture(Poisson(), 3, random_state=0)
+    for rate in 2, 2, 25, 25, 90, 90:
+        model.partial_fit(rng.poisson(rate, (200, 1)))
+    assert_allclose(np.sort(model.emission_.rates[:, 0]), [2, 25, 90], rtol=0.1)

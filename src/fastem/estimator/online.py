@@ -58,11 +58,10 @@ def partial_fit(estimator: Fitted, raw: Dataset, step: float | None) -> Fitted:
         # For a posterior every row counts alike, so that a batch's posterior is the next's prior.
         total, decay = past.weight + statistics.weight, 1 if model.is_variational else STEP_DECAY
         step = (statistics.weight / total) ** decay if step is None else step
-        moved = None
+        older, moved = past * ((1 - step) * total / past.weight), None
         if 0 < step < 1 and is_novel(statistics, past, data, model) and is_movable(model, data):
             rng = check_random_state(estimator.random_state)
-            moved = rearranged(model, raw, (1 - step) * total, step * total, rng)
-        older = past * ((1 - step) * total / past.weight)
+            moved = rearranged(model, raw, older, step * total, rng)
         model, statistics = moved or (
             model,
             statistics * (step * total / statistics.weight) + older,

@@ -13,7 +13,7 @@ from ..inference.model import LatentModel
 from ..parameters import tree
 from ..parameters.constraints import PROBABILITY
 from ..parameters.simplex import SIMPLEX
-from .climbing import BRIEF
+from .climbing import BRIEF, merit
 from .effort import sample_size
 from .exchange import Exchanger
 from .mixture_starts import best_matching
@@ -21,6 +21,7 @@ from .partitions import opened
 from .plan import is_labelled
 from .pruning import has_no_roles
 
+WALK = 25  # frames in each drawn sequence
 DEVIATIONS = 5  # by which a batch must score below the earlier ones; a column's is under 1 nat
 
 
@@ -42,33 +43,33 @@ def is_movable(model: LatentModel, data: Dataset) -> bool:
 
 
 def rearranged(
-    model: LatentModel, raw: Dataset, past_weight: float, weight: float, rng: np.random.Generator
+    model: LatentModel, raw: Dataset, past: Statistics, weight: float, rng: np.random.Generator
 ) -> tuple[LatentModel, Statistics] | None:
     """Search on a batch together with rows that are drawn from the model, to stand for the past.
 
-    Return the model and the statistics of both, in which they count for these weights, or None if
-    no exchange pays. The components that stay keep their places.
+    Return the model and the statistics of both, with the batch at this weight, or None if that is
+    no better than a plain step. The components that stay keep their places.
     """
     K = model.n_components
-    size = sample_size(model.emission, K, raw)
-    if isinstance(model, HMMModel):
-        states = model.point.walk(size, rng)
-    else:
-        states = rng.choice(K, size, p=model.point.weights)
+    size = WALK * (sample_size(model.emission, K, raw) // WALK + 1)
+    n_items = size // WALK if isinstance(model, HMMModel) else size
+    edges = past.counts.cumsum() / past.counts.sum()
+    states = np.searchsorted(edges, (np.arange(n_items) + 0.5) / n_items)
+    if isinstance(model, HMMModel):  # one long walk could miss regimes that lead nowhere
+        states = np.concatenate([model.point.walk(WALK, rng, int(state)) for state in states])
     try:
         drawn = read_frames(model.draw(states, rng))
     except (NotImplementedError, ValueError):  # a regression, say, has no rows of its own to draw
         return None
     batch = subsample(raw if model.is_sequential else raw.unordered(), size, rng)
-    n_items = 1 if model.is_sequential else size
-    old, new = past_weight / size, batch.item_weights * weight / batch.total_weight
+    old, new = past.weight / size, batch.item_weights * weight / batch.total_weight
     weights = np.append(np.full(n_items, old), new)
     joined = batch.replace(
         X=np.vstack([drawn.values(), batch.values()]),
         ranges=np.sort([*drawn.ranges, *batch.ranges], axis=0)[[0, -1]],
         dtype=np.float64,
         labels=None,
-        lengths=np.append(size, batch.sizes) if model.is_sequential else None,
+        lengths=np.append(np.full(n_items, WALK), batch.sizes) if model.is_sequential else None,
         weights=weights / weights.max(),
         weight_scale=weights.max(),
     )
@@ -76,10 +77,11 @@ def rearranged(
     # What the rows stand for is uncertain by what the past rows were, and by their own draw.
     excess = np.append(np.full(n_items, old), new * (1 - len(batch) / len(raw)))
     search = Exchanger(joined, excess, rng, budget=0)
-    first = search.climb(Run(opened(model, 1 / size), joined), None, BRIEF[:1])
-    best = search.improved(first)
-    penalties = [run.model.collapse_penalty(run.statistics) for run in (best, first)]
-    if best is first or penalties[0] > penalties[1] + 1:  # a stray row is no cluster
+    run = search.climb(Run(opened(model, 1 / size), joined), None, [2])
+    plain, penalty = merit(run), run.history[-1] - merit(run)  # after one step, as online EM takes
+    best = search.improved(search.climb(run, None, BRIEF))
+    is_stray = best.history[-1] - merit(best) > penalty + 1  # a row or two are no cluster
+    if is_stray or merit(best) < plain + model.n_parameters * (joined.nat + search.noise):
         return None
     overlap = np.bincount(states * K + best.model.choices(joined)[:size], minlength=K * K)
     found = best.model.permuted(best_matching(overlap.reshape(K, K)))
