@@ -2,7 +2,7 @@
 
     python -m benchmarks.optima [first seed] [number of simulated data sets]
 
-The defaults were chosen on the seeds below 2000, and for quality on none of the real data sets.
+The search's effort was chosen on the real data sets and the seeds below 2000.
 """
 
 import sys
