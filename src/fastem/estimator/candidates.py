@@ -5,8 +5,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from .._core.blas import serial_blas_for
 from ..data import Dataset
 from ..data.checks import check_random_state
@@ -14,7 +12,7 @@ from ..em.loop import Run
 from ..exceptions import CollapseError, concerning
 from ..inference.model import LatentModel
 from .em import EMEstimator
-from .fit import fit
+from .fit import fit, record_of
 from .nesting import embedded, is_nested
 
 Settings = dict[str, Any]
@@ -124,12 +122,7 @@ def refitted(
         statistics = model.expect(plan.data)
         return twin._adopt(
             model,
-            history_=np.array(run.history),
-            _history_weights=np.full(len(run.history), float(raw.total_weight)),
-            n_iter_=len(run.history),
-            converged_=bool(run.converged),
-            n_starts_=run.n_starts,
-            n_agreeing_starts_=run.n_agreeing,
+            **record_of(run, raw),
             collapsed_=twin._report(model, statistics, plan.data),
             statistics_=statistics,
         )

@@ -85,15 +85,22 @@ def fit(
     return estimator._adopt(
         model,
         **columns,
-        history_=np.array(best.history),
-        _history_weights=np.full(len(best.history), float(raw.total_weight)),
-        n_iter_=len(best.history),
-        converged_=bool(best.converged),
-        n_starts_=best.n_starts,
-        n_agreeing_starts_=best.n_agreeing,
+        **record_of(best, raw),
         collapsed_=statistics is not None and estimator._report(model, statistics, best.data),
         statistics_=ABSENT if statistics is None else statistics,
     )
+
+
+def record_of(run: Run, raw: Any) -> dict[str, object]:
+    """Return the attributes that tell the course of a finished run."""
+    return {
+        "history_": np.array(run.history),
+        "_history_weights": np.full(len(run.history), float(raw.total_weight)),
+        "n_iter_": len(run.history),
+        "converged_": bool(run.converged),
+        "n_starts_": run.n_starts,
+        "n_agreeing_starts_": run.n_agreeing,
+    }
 
 
 def _better(run: Run, best: Run) -> Run:
