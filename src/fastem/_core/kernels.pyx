@@ -49,6 +49,7 @@ include "hmm/logarithmic.pxi"
 include "hmm/paths.pxi"
 include "hmm/transfer.pxi"
 include "hmm/sequences.pxi"
+include "graph/graph.pxi"
 include "mmi.pxi"
 
 include "subspace/scatter.pxi"
