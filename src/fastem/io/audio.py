@@ -1,54 +1,148 @@
 """Audio files, and samples in whatever form they come."""
 
+import contextlib
+import functools
 import os
 import re
+import shutil
+import tempfile
+from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any, BinaryIO
 
 import numpy as np
 import scipy
 
-from ..data.checks import check_number, require_all
+from ..data.checks import check_integer, check_number, require_all
+from ..data.memory import require_memory
 from ..extras import import_extra
+from .audio_streams import TRUNCATED, UNKNOWN_SIZE, Stream, find_streams
 
 BLOCK = 1 << 18
 RATES = 1000, 768_000
-_LONGEST_HEADER = 16_384
-_UNKNOWN_SIZE = 0x7F00_0000  # a program that writes to a pipe puts at least this in the header
+SAME_SOUND = 0.5  # two channels that correlate by more than this, either way, carry one sound
 
 
-def read_audio(path: str | os.PathLike, sample_rate: int | None = None) -> tuple[np.ndarray, int]:
+@dataclass(frozen=True)
+class AudioChannel:
+    """One channel of an audio file, counted from 0. It serves wherever the file's path would."""
+
+    path: str | os.PathLike
+    channel: int
+
+    def __fspath__(self) -> str:
+        return os.fspath(self.path)
+
+
+def read_audio(
+    path: str | os.PathLike, sample_rate: int | None = None, channel: int | None = None
+) -> tuple[np.ndarray, int]:
     """Read WAV, FLAC, Ogg, MP3, uncompressed SPHERE or anything else that libsndfile can.
+
+    WAV, Ogg or MP3 files that were joined end to end are read as one recording.
 
     Parameters
     ----------
-    path : path
+    path : path or AudioChannel
     sample_rate : int, optional
-        The rate to resample to. By default the file's own.
+        The rate to resample to. By default the file's own, or the highest of joined files.
+    channel : int, optional
+        The channel to read, counted from 0. By default, the mean of the channels, with any of
+        opposite phase turned over.
 
     Returns
     -------
     samples : float32 ndarray of shape (n,)
-        The mean of the channels, with any of opposite phase turned over. Full scale is 1.
+        Full scale is 1.
     sample_rate : int
+
+    Examples
+    --------
+    >>> right, rate = fastem.io.read_audio("call.wav", sample_rate=8000, channel=1)
     """
     soundfile = import_extra("soundfile", "speech")
     wanted = None if sample_rate is None else check_rate(sample_rate)
-    with open(path, "rb") as file:
+    if channel is None and isinstance(path, AudioChannel):
+        channel = path.channel
+    if channel is not None:
+        channel = check_integer("channel", channel, 0)
+    with _seekable(path) as file:
         try:
-            # By blocks, so that memory follows the data and not what the header claims.
-            with soundfile.SoundFile(os.dup(file.fileno())) as sound:
-                rate, blocks = check_rate(sound.samplerate), [np.zeros(0, np.float32)]
-                while len(block := sound.read(BLOCK // sound.channels, "float32", always_2d=True)):
-                    if not np.isfinite(block).all():
-                        raise ValueError("some samples are not finite.")
-                    blocks.append((block @ _channel_shares(block)).astype(np.float32))
-                samples = np.concatenate(blocks)
-                if file.seekable() and _is_truncated(sound, len(samples), file):
-                    raise ValueError("it is truncated, or its header is unfinished.")
+            parts = [_decode(file, stream, channel) for stream in find_streams(file)]
         except (soundfile.LibsndfileError, ValueError) as error:
             cause = getattr(error, "error_string", error)
             raise ValueError(f"{os.fspath(path)!r} cannot be read as audio: {cause}") from None
-    return resample(samples, rate, wanted or rate), wanted or rate
+        except MemoryError as error:
+            raise MemoryError(f"{os.fspath(path)!r} is too long. {error}") from None
+    wanted = wanted or max(rate for _, rate in parts)
+    pieces = [resample(samples, rate, wanted) for samples, rate in parts]
+    return pieces[0] if len(pieces) == 1 else np.concatenate(pieces), wanted
+
+
+@contextlib.contextmanager
+def _seekable(path: str | os.PathLike) -> Iterator[BinaryIO]:
+    """Open a file, or a copy of what a pipe holds. It has no buffer, as libsndfile moves in it."""
+    with open(path, "rb", buffering=0) as file:
+        if file.seekable():
+            yield file
+            return
+        with tempfile.TemporaryFile(buffering=0) as copy:
+            shutil.copyfileobj(file, copy)
+            yield copy
+
+
+@functools.cache
+def _sound_file() -> type:
+    class ForwardSoundFile(import_extra("soundfile", "speech").SoundFile):  # type: ignore[misc]
+        def seekable(self) -> bool:
+            # Otherwise soundfile seeks after each block. That restarts an MP3's decoder, which
+            # damages the next samples, and it fails in a FLAC of unknown length.
+            return False
+
+    return ForwardSoundFile
+
+
+@contextlib.contextmanager
+def _opened(file: BinaryIO, stream: Stream) -> Iterator[Any]:
+    """Hand a stream to libsndfile as a real file: Python's callbacks would swallow a Ctrl-C."""
+    with contextlib.ExitStack() as stack:
+        if stream != Stream(0, file.seek(0, os.SEEK_END)):
+            copy = stack.enter_context(tempfile.TemporaryFile())
+            copy.write(stream.prefix)
+            for start in range(file.seek(stream.start), stream.stop, BLOCK):
+                copy.write(file.read(min(BLOCK, stream.stop - start)))
+            file = copy
+            file.flush()
+        os.lseek(file.fileno(), 0, os.SEEK_SET)
+        yield stack.enter_context(_sound_file()(os.dup(file.fileno())))
+
+
+def _decode(file: BinaryIO, stream: Stream, channel: int | None) -> tuple[np.ndarray, int]:
+    """Return a stream's samples, (n,), and their rate."""
+    with _opened(file, stream) as sound:
+        if channel is not None and channel >= sound.channels:
+            raise ValueError(f"it has no channel {channel}, only {sound.channels}, counted from 0.")
+        rate, blocks, n_read = check_rate(sound.samplerate), [np.zeros(0, np.float32)], 0
+        # By blocks, so that memory follows the data and not what the header claims.
+        while len(block := sound.read(BLOCK // sound.channels, "float32", always_2d=True)):
+            block = block if channel is None else block[:, [channel]]
+            if not np.isfinite(block).all():
+                raise ValueError("some samples are not finite.")
+            blocks.append((block @ _channel_shares(block)).astype(np.float32))
+            n_read += len(block)
+            require_memory(4 * n_read, f"Joining its first {n_read:,} samples", "Split it.")
+        if n_read < _stated_samples(sound, file):
+            raise ValueError(TRUNCATED)
+    return np.concatenate(blocks)[stream.n_added :], rate
+
+
+def _stated_samples(sound: Any, file: BinaryIO) -> int:
+    """Return the length in a header that counts samples and not bytes, or else 0."""
+    if sound.format == "NIST":
+        file.seek(0)
+        count = re.search(rb"sample_count -i (\d+)", file.read(1024))
+        return int(count[1]) if count else 0
+    return sound.frames if sound.format == "FLAC" and sound.frames < UNKNOWN_SIZE else 0
 
 
 def _channel_shares(block: np.ndarray) -> np.ndarray:
@@ -57,25 +151,16 @@ def _channel_shares(block: np.ndarray) -> np.ndarray:
         return np.ones(1)
     centred = block - block.mean(axis=0, dtype=np.float64)
     norms = np.linalg.norm(centred, axis=0)
-    is_opposite = centred[:, 0] @ centred < -0.5 * norms[0] * norms
+    is_opposite = centred[:, 0] @ centred < -SAME_SOUND * norms[0] * norms
     return np.where(is_opposite, -1, 1) / len(norms)
 
 
-def _is_truncated(sound: Any, n_read: int, file: BinaryIO) -> bool:
-    """Return whether samples are missing, which libsndfile at most notes in its log."""
-    if not n_read and os.fstat(file.fileno()).st_size > _LONGEST_HEADER:
-        return True  # a recorder that is cut off leaves a length of 0
-    if sound.format == "NIST":
-        file.seek(0)
-        count = re.search(rb"sample_count -i (\d+)", file.read(1024))
-        return bool(count and n_read < int(count[1]))
-    if sound.format == "FLAC":
-        return n_read < sound.frames < _UNKNOWN_SIZE
-    if sound.format == "OGG":
-        return "end-of-stream" in sound.extra_info.lower()
-    chunk = {"RF64": "Riff size", "W64": "riff"}.get(sound.format, "data|SSND|Data Size")
-    sizes = re.search(rf"(?:{chunk}) *: (\d+) \(should be (\d+)\)", sound.extra_info)
-    return bool(sizes and int(sizes[2]) < int(sizes[1]) < _UNKNOWN_SIZE)
+def _is_one_sound(block: np.ndarray) -> bool:
+    """Return whether (n, channels) is mono, or stereo with much the same sound on both sides."""
+    if block.shape[1] > 2:
+        return False
+    first, last = (block - block.mean(axis=0)).T[[0, -1]]
+    return bool(abs(first @ last) >= SAME_SOUND * np.linalg.norm(first) * np.linalg.norm(last))
 
 
 def check_rate(sample_rate: Any) -> int:
@@ -95,8 +180,8 @@ def resample(samples: np.ndarray, old_rate: int, new_rate: int) -> np.ndarray:
 def standardised(samples: Any) -> np.ndarray:
     """Return samples as float32 mono, (n,), with a median of 0 and a mean square of 1.
 
-    `samples` are integers or floats, (n,), (n, channels) or (channels, n); time is the longer
-    axis. Constant samples come back as zeros.
+    `samples` are integers or floats, (n,) or (n, channels). One row, or two of the same sound,
+    are taken as channels too. Constant samples come back as zeros.
     """
     array = np.asarray(samples)
     if array.dtype.kind not in "iuf" or array.ndim not in (1, 2):
@@ -110,9 +195,15 @@ def standardised(samples: Any) -> np.ndarray:
     if not np.isfinite(peak):
         require_all(np.isfinite(array), "samples", array, "finite")
     array = array.reshape(len(array), -1)
-    array = array.T if array.shape[1] > len(array) else array
+    has_long_rows = array.shape[1] > len(array)
+    array = array.T if has_long_rows else array
     # The median removes an offset, as of unsigned samples, and leaves digital silence at 0.
     some = array[:: len(array) // 10_000 + 1].astype(np.float64) / (peak or 1)
+    if has_long_rows and not _is_one_sound(some):
+        raise ValueError(
+            f"The rows of samples, of shape {array.T.shape}, could be channels or separate "
+            "signals. Pass samples.T if they are channels, and otherwise one row at a time."
+        )
     shares = _channel_shares(some)
     offset = np.median(some @ shares)
     mono, energy = np.empty(len(array), np.float32), 0.0
