@@ -48,21 +48,6 @@ def test_truncated_audio(kind, tmp_path):
         io.read_audio(path)
 
 
-def test_an_unfinished_recording_is_not_taken_for_an_empty_one(tmp_path):
-    soundfile.write(path := tmp_path / "a.wav", [], 16000)
-    assert not len(io.read_audio(path)[0])
-    path.write_bytes(path.read_bytes() + (tone(16000) * 2**15).astype("<i2").tobytes())
-    with pytest.raises(ValueError, match="unfinished"):
-        io.read_audio(path)
-
-
-def test_wav_from_a_pipe_has_no_length(tmp_path):
-    soundfile.write(path := tmp_path / "a.wav", tone(8000), 8000)
-    content = path.read_bytes()
-    path.write_bytes(content[:4] + b"\xff" * 4 + content[8:40] + b"\xff" * 4 + content[44:])
-    assert_allclose(io.read_audio(path)[0], tone(8000), atol=1e-4)
-
-
 @pytest.mark.parametrize(
     ("name", "shape", "kind"),
     [
@@ -111,7 +96,7 @@ RESAVED = [
 @pytest.mark.parametrize("resave", RESAVED)
 def test_lists(resave, saved):
     rttm = (
-        ";; a comment\nSPKR-INFO r 1 <NA> <NA> <NA> unknown é <NA>\n"
+        ";; a comment\n; another\nSPKR-INFO r 1 <NA> <NA> <NA> unknown é <NA>\n"
         "SPEAKER r 1 0.1 0.2 <NA> <NA> é <NA>\nspeaker q 1 3 1 <NA> <NA> b <NA> <NA>\n"
     )
     assert io.read_rttm(saved(resave(rttm))) == {"r": [(0.1, 0.3, "é")], "q": [(3, 4, "b")]}

@@ -85,7 +85,7 @@ def archive_path(path: str) -> str:
         return path.removesuffix("-") + "/dev/stdin" if name == "-" else path
     if len(_start(name).partition(b"\n")[0].split()) == 1:
         raise ValueError(f"{name!r} has no keys. If it lists files, as HTK's do, give @{name}.")
-    return f"scp:{name}"
+    return path if "scp" in path.removesuffix(name) else f"scp:{name}"
 
 
 def without_specifier(path: str) -> str:

@@ -1,8 +1,10 @@
 """Kaldi's archives (ark), and the lists (scp) that point into them or at audio files."""
 
+import contextlib
 import itertools
 import os
 import re
+import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -26,6 +28,9 @@ def read_archive(path: FilePath) -> Entries:
     The path is of an scp file if it ends in ".scp" or starts with "scp:", and otherwise of an
     archive: binary, compressed or text. No pipeline is ever run. `dict` gathers the entries.
 
+    With Kaldi's permissive option, as in "scp,p:feats.scp", an entry that cannot be read is
+    skipped with a warning. In an archive, so is all that follows it.
+
     Raises
     ------
     ValueError
@@ -33,7 +38,8 @@ def read_archive(path: FilePath) -> Entries:
     """
     kind, name = _kind_and_name(path)
     os.stat(name)  # a missing file is reported now, and not at the first entry
-    return _distinct(name, _read_scp(name) if kind == "scp" else _read_ark(name))
+    is_permissive = "p" in re.split("[,:]", os.fspath(path).removesuffix(name))
+    return _distinct(name, (_read_scp if kind == "scp" else _read_ark)(name, is_permissive))
 
 
 def _kind_and_name(path: FilePath) -> tuple[str, str]:
@@ -55,8 +61,23 @@ def _distinct(path: str, entries: Entries) -> Entries:
         yield key, array
 
 
-def _read_ark(path: str) -> Entries:
-    with reading(path), open(path, "rb") as file:
+@contextlib.contextmanager
+def _skipping(is_permissive: bool, what: str) -> Iterator[None]:
+    """Turn a failure to read into a warning, if the specifier asks for that."""
+    try:
+        yield
+    except (ValueError, OSError) as error:
+        if not is_permissive:
+            raise
+        warnings.warn(f"Skipped {what}. {error}", stacklevel=2)
+
+
+def _read_ark(path: str, is_permissive: bool) -> Entries:
+    with (
+        _skipping(is_permissive, "the rest of an archive"),
+        reading(path),
+        open(path, "rb") as file,
+    ):
         reader = ObjectReader(file)
         while key := reader.word():
             yield key, _entry(reader, key)
@@ -70,15 +91,16 @@ def _entry(reader: ObjectReader, key: str) -> np.ndarray:
         raise ValueError(f"at the entry {key[:80]!r}, {error}") from None
 
 
-def _read_scp(path: str) -> Entries:
+def _read_scp(path: str, is_permissive: bool) -> Entries:
     folder, current = Path(path).absolute().parent, Path.cwd()
-    for name, lines in itertools.groupby(read_records(path, _parse_place), lambda line: line[1]):
-        with reading(path):
-            archive = _locate(name, current, folder)
-        with open(archive, "rb") as file:
-            reader = ObjectReader(file)
+    for name, group in itertools.groupby(read_records(path, _parse_place), lambda line: line[1]):
+        lines = list(group)  # a fault in the list itself is never skipped
+        with _skipping(is_permissive, "the entries of a file"), contextlib.ExitStack() as stack:
+            with reading(path):
+                archive = _locate(name, current, folder)
+            reader = ObjectReader(file := stack.enter_context(open(archive, "rb")))
             for key, _, offset, ranges in lines:
-                with reading(path), reading(archive):
+                with _skipping(is_permissive, "an entry"), reading(path), reading(archive):
                     file.seek(min(offset, reader.size or 0))
                     array = _entry(reader, key)
                     yield key, _cut(key, array, ranges) if ranges else array

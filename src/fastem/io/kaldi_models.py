@@ -94,6 +94,8 @@ def write_gmm(path: FilePath, gmm: GaussianMixture) -> None:
         raise ValueError(
             "Kaldi's GMMs are in float32, which cannot hold this one; rescale the data."
         )
+    if is_full:
+        _require_definite(np.array(blocks))
     content = _encoded(
         *(tokens[0], "<GCONSTS>", encode_array(constants), "<WEIGHTS>", encode_array(weights)),
         *(tokens[1], encode_array(scaled), tokens[2]),
@@ -102,6 +104,19 @@ def write_gmm(path: FilePath, gmm: GaussianMixture) -> None:
     )
     with replacing(path) as file:
         file.write(content)
+
+
+def _require_definite(precisions: np.ndarray) -> None:
+    """Refuse precisions, (K, D, D), that Kaldi could not factorise and invert in float32."""
+    scales = np.sqrt(precisions.diagonal(axis1=1, axis2=2), dtype=float)
+    least = np.linalg.eigvalsh(precisions / scales[:, :, None] / scales[:, None, :])[:, 0]
+    # Rounding each entry of a matrix with a unit diagonal moves an eigenvalue by under D eps.
+    if (is_singular := least <= precisions.shape[1] * np.finfo(np.float32).eps).any():
+        raise ValueError(
+            f"The covariance of component {is_singular.argmax()} is singular in float32, which "
+            "Kaldi's GMMs are stored in. Leave out columns that follow from the others, such as "
+            "the last of shares that sum to 1, or raise reg_covar."
+        )
 
 
 def read_plda(path: FilePath, scoring_norm: str | None = "kaldi", **settings: Any) -> PLDA:

@@ -1,11 +1,12 @@
-"""RTTM files: who spoke when."""
+"""NIST's RTTM files, of who spoke when, and UEM files, of which times to score."""
 
 import re
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple, TextIO
 
-from .text import FilePath, check_key, read_records, seconds, write_text
+from .text import FilePath, OnChannel, check_key, read_records, seconds, write_text
 
+_COMMENTS = ";", "#"
 _OTHER_TYPES = (
     *("SEGMENT", "NOSCORE", "NO_RT_METADATA", "LEXEME", "NON-LEX", "NON-SPEECH", "FILLER"),
     *("EDIT", "IP", "SU", "CB", "A/P", "SPKR-INFO"),
@@ -16,45 +17,112 @@ _SPEAKER = re.compile(
 )
 
 
-class Turn(NamedTuple):
-    """A stretch of one speaker's speech, in seconds."""
-
+class _Turn(NamedTuple):
     start: float
     end: float
     speaker: str
 
 
+class Turn(OnChannel, _Turn):
+    """A stretch of one speaker's speech: the tuple (start, end, speaker), in seconds.
+
+    One that `read_rttm` returns also has its line's `channel`, which is no part of the tuple.
+    """
+
+
+class Region(NamedTuple):
+    """A stretch of a recording, in seconds, and the name of its channel."""
+
+    start: float
+    end: float
+    channel: str
+
+
+class Turns(list[Turn]):
+    """A recording's turns. `marks` has the regions of its other RTTM lines, by their type."""
+
+    def __init__(self, turns: Iterable[Turn] = ()) -> None:
+        super().__init__(turns)
+        self.marks: dict[str, list[Region]] = {}
+
+
 def read_rttm(path: FilePath) -> dict[str, list[Turn]]:
-    """Return each recording's turns, in the file's order. Only SPEAKER lines hold turns."""
-    recordings: dict[str, list[Turn]] = {}
-    for recording, turn in filter(None, read_records(path, _parse)):
-        recordings.setdefault(recording, []).append(turn)
-    return recordings
+    """Return each recording's turns, in the file's order. Only SPEAKER lines hold turns.
+
+    The lists also keep the times of other lines, such as NOSCORE, for scoring as md-eval does.
+    """
+    recordings: dict[str, Turns] = {}
+    for kind, name, region, speaker in filter(None, read_records(path, _parse)):
+        if (turns := recordings.get(name)) is None:
+            turns = recordings[name] = Turns()
+        if kind == "SPEAKER":
+            turns.append(Turn(region.start, region.end, speaker).on_channel(region.channel))
+        else:
+            turns.marks.setdefault(kind, []).append(region)
+    return {name: turns for name, turns in recordings.items() if turns}
 
 
-def _parse(line: str) -> tuple[str, Turn] | None:
+def _parse(line: str) -> tuple[str, str, Region, str] | None:
+    """Return a line's type, recording, region and speaker; or None if it gives no times."""
     fields = line.split()
-    if line.startswith((";;", "#")) or fields[0].upper() in _OTHER_TYPES:
+    kind = fields[0].upper()
+    if line.startswith(_COMMENTS):
         return None
+    if kind in _OTHER_TYPES:
+        try:
+            return kind, fields[1], _region(fields), ""
+        except (ValueError, IndexError):
+            if kind == "NOSCORE":
+                raise ValueError("expected 'NOSCORE recording channel start duration'.") from None
+            return None
     if not _SPEAKER.fullmatch(" ".join(fields)):
         raise ValueError(
             "expected 'SPEAKER recording channel start duration <NA> <NA> speaker <NA> <NA>', "
             "with spaces between the fields and none inside them."
         )
+    return kind, fields[1], _region(fields), fields[7]
+
+
+def _region(fields: list[str]) -> Region:
     start, duration = seconds("the start", fields[3]), seconds("the duration", fields[4])
-    return fields[1], Turn(start, round(seconds("the end", start + duration), 9), fields[7])
+    return Region(start, round(seconds("the end", start + duration), 9), fields[2])
+
+
+def read_uem(path: FilePath) -> dict[str, list[Region]]:
+    """Return each recording's regions to score, from lines of "recording channel start end"."""
+
+    def parse(line: str) -> tuple[str, Region] | None:
+        if line.startswith(_COMMENTS):
+            return None
+        if len(fields := line.split()) != 4:
+            raise ValueError("expected 'recording channel start end', with spaces between them.")
+        start, end = seconds("the start", fields[2]), seconds("the end", fields[3])
+        if end < start:
+            raise ValueError("the region ends before it starts.")
+        return fields[0], Region(start, end, fields[1])
+
+    recordings: dict[str, list[Region]] = {}
+    for name, region in filter(None, read_records(path, parse)):
+        recordings.setdefault(name, []).append(region)
+    return recordings
 
 
 def write_rttm(
     target: FilePath | TextIO, recordings: Mapping[str, Iterable[tuple[float, float, Any]]]
 ) -> None:
-    """Write each recording's turns, to the millisecond, to a path or an open text file."""
-    write_text(target, [_line(name, *turn) for name, turns in recordings.items() for turn in turns])
+    """Write each recording's turns, to the millisecond, to a path or an open text file.
+
+    A turn that has no channel is put on channel 1.
+    """
+    write_text(target, [_line(name, turn) for name, turns in recordings.items() for turn in turns])
 
 
-def _line(recording: str, start: float, end: float, speaker: Any) -> str:
+def _line(recording: str, turn: tuple[float, float, Any]) -> str:
+    start, end, speaker = turn
     start, end = round(seconds("A start", start), 3), round(seconds("An end", end), 3)
     if end < start:
         raise ValueError(f"A turn of {recording} ends at {end}, before its start at {start}.")
     recording, speaker = check_key("A recording", recording), check_key("A speaker", speaker)
-    return f"SPEAKER {recording} 1 {start:.3f} {end - start:.3f} <NA> <NA> {speaker} <NA> <NA>\n"
+    channel = check_key("A channel", getattr(turn, "channel", None) or 1)
+    times = f"{start:.3f} {end - start:.3f}"
+    return f"SPEAKER {recording} {channel} {times} <NA> <NA> {speaker} <NA> <NA>\n"

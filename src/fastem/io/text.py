@@ -1,15 +1,31 @@
 """Text files of one record a line, whose fields are separated by white space."""
 
 import contextlib
+import copy
 import math
 import os
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, TextIO, TypeVar
+from typing import Any, Self, TextIO, TypeVar
 
 from ..storage.writing import replacing
 
 FilePath = str | os.PathLike
 Record = TypeVar("Record")
+
+
+class OnChannel:
+    """Gives a named tuple a `channel`, which stays out of the fields that it unpacks to."""
+
+    channel: Any = None
+
+    def on_channel(self, channel: Any) -> Self:
+        """Return a copy that has this channel."""
+        other = copy.copy(self)
+        other.channel = channel
+        return other
+
+    def _replace(self, **changes: Any) -> Self:
+        return super()._replace(**changes).on_channel(self.channel)  # type: ignore[misc]
 
 
 @contextlib.contextmanager
