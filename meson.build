@@ -1,6 +1,6 @@
 project(
   'fastem', 'c', 'cython',
-  meson_version: '>=1.4',
+  meson_version: '>=1.5',
   default_options: ['buildtype=release', 'c_std=gnu11,c11', 'python.allow_limited_api=false'],
 )
 
