@@ -58,7 +58,7 @@ def test_a_variable_bit_rate_with_no_count_of_frames(encode, read, rate, tag):
 
 
 @pytest.mark.skipif(not shutil.which("lame"), reason="lame is not on PATH")
-@pytest.mark.parametrize("options", ["-V4", "-V4 -p --tt Title --add-id3v2", "-b 64"])
+@pytest.mark.parametrize("options", ["-V4", "-V4 -p --tt Title --add-id3v2", "-b 128"])
 def test_what_lame_writes_to_a_pipe(encode, read, options):
     wav = encode(np.outer(np.r_[noise(), np.zeros(90_000)], [1, 0.5]), "WAV", 44100)
     mp3 = subprocess.run(

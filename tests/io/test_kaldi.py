@@ -2,6 +2,7 @@
 
 import shutil
 import subprocess
+import warnings
 
 import numpy as np
 import pytest
@@ -238,3 +239,45 @@ def test_pyannote_finds_the_same_coordinates(rank, tmp_path):
     assert_allclose(abs((x - files["mu"]) @ axes[:, ::-1]), abs(plda.transform(X)), atol=1e-5)
     with pytest.raises(ValueError, match="normalize_length=True"):
         io.write_pyannote_plda(tmp_path, fastem.PLDA().fit(X, speakers))
+
+
+def test_a_gmm_that_is_singular_in_float32_is_not_written(tmp_path):
+    shares = np.random.default_rng(0).dirichlet(np.full(3, 5), 500)
+    with warnings.catch_warnings(action="ignore"):
+        gmm = fastem.GaussianMixture(2, random_state=0).fit(shares)
+    with pytest.raises(ValueError, match="singular in float32"):
+        io.write_gmm(tmp_path / "final.ubm", gmm)
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_permissive_list_skips_what_kaldi_skips(kaldi, tmp_path):
+    io.write_archive("a.ark", {key: np.eye(2, dtype=np.float32) for key in "abc"}, scp="a.scp")
+    a, _, c = (tmp_path / "a.scp").read_text().splitlines()
+    (tmp_path / "a.scp").write_text(f"{a}\nb a.ark:1\nlost gone.ark:5\n{c}\n")
+    kaldi("copy-feats scp,p:a.scp ark:theirs.ark")
+    with pytest.warns(UserWarning, match="Skipped"):
+        assert_same(entries("scp,p:a.scp"), entries("theirs.ark"))
+    assert list(entries("theirs.ark")) == ["a", "c"]
+    with pytest.raises(ValueError, match="'b'"):
+        entries("scp:a.scp")
+
+
+def test_the_manuals_counterparts_of_scoring_programs(kaldi, tmp_path):
+    rng, speakers = np.random.default_rng(0), np.repeat(np.arange(40), 4)
+    vectors = rng.normal(size=(40, 6))[speakers] + rng.normal(0, 0.5, (160, 6))
+    io.write_plda("plda", fastem.PLDA().fit(vectors, speakers))
+    plda, some = io.read_plda("plda"), vectors[:8]
+    io.write_archive("v.ark", {f"u{i}": vector for i, vector in enumerate(np.float32(some))})
+    (tmp_path / "list").write_text("all " + " ".join(f"u{i}" for i in range(8)) + "\n")
+    kaldi("ivector-plda-scoring-dense --target-energy=1 plda ark:list ark:v.ark ark:dense.ark")
+    assert_allclose(entries("dense.ark")["all"], plda.llr(some, some), atol=1e-3)
+
+    (tmp_path / "trials").write_text("all u0\n")
+    kaldi("ivector-mean ark:list ark:v.ark ark:mean.ark ark,t:counts")
+    kaldi("ivector-normalize-length ark:mean.ark ark:enrol.ark")
+    kaldi("ivector-normalize-length ark:v.ark ark:test.ark")
+    kaldi("ivector-plda-scoring --num-utts=ark:counts plda ark:enrol.ark ark:test.ark trials out")
+    enrol, test = (x * np.sqrt(6) / np.linalg.norm(x) for x in (some.mean(axis=0), some[0]))
+    trials = io.read_trials("trials")
+    ours = score_trials(plda, {"all": enrol}, {"u0": test}, trials, enrol_counts={"all": 8})
+    assert_allclose(ours, io.read_scores("out", trials), atol=1e-3)
