@@ -68,7 +68,6 @@ KINDS = {
 @pytest.mark.parametrize("kind", KINDS.values(), ids=KINDS)
 def test_every_kind_of_source(kind, tmp_path, monkeypatch):
     monkeypatch.setattr("fastem.data.npy.WINDOW_BYTES", 20_000)
-    monkeypatch.setattr("fastem.data.npy.LEAST_MAPPED", 20_000)
     found, expected = mixture().fit(source := kind(tmp_path)), mixture().fit(X)
     assert_same_fit(found, expected)
     assert_array_equal(found.variance_floor_, expected.variance_floor_)

@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from .. import io
+from ..data.npy import read_npy
 from ..io.features import WIDEBAND
 from ..io.tables import Table, read_table
 from ..io.tables.columns import Header, IfPresent
@@ -118,13 +119,9 @@ class Inputs:
             raise ValueError(f"{path!r} holds no data.")
 
     def _npy(self, path: str) -> Part:
-        try:
-            array: np.ndarray = np.lib.format.open_memmap(path, "r")
-        except ValueError as error:
-            raise ValueError(f"{path!r} is not a whole .npy file of numbers: {error}") from None
+        array = read_npy(path)
         if array.dtype.kind not in "biuf" or array.ndim not in (1, 2, 3):
             raise ValueError(f"{path!r} holds {array.dtype} of shape {array.shape}, not a matrix.")
-        array = array if array.nbytes > 1 << 24 else np.array(array)  # a map keeps its file open
         if array.ndim == 3:
             n, length, width = array.shape
             keys = [f"{Path(path).stem}-{index}" for index in range(n)]

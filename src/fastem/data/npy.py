@@ -1,69 +1,106 @@
-"""Reading .npy files without holding, or even mapping, all of a large one."""
+"""Reading .npy files without holding all of a large one.
+
+They are read and not mapped wherever that is possible: if a mapped file shrinks, as when
+`numpy.save` writes it again, the system kills the process that touches it.
+"""
 
 import contextlib
+import math
+import mmap
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 
-LEAST_MAPPED = 1 << 20  # bytes; a map keeps a file open, and many small ones are joined
-WINDOW_BYTES = 1 << 26
+from .memory import available_memory
+
+WINDOW_BYTES = 1 << 24  # the allocator reuses blocks of this size; 64 MB took a third longer
+READ_SHARE = 1 / 8  # of the free memory; a pass holds three batches, and may convert or join them
 
 
 @dataclass(frozen=True)
 class Window:
-    """Consecutive rows of a matrix in a file."""
+    """An array in a file, or its consecutive rows from `first` on."""
 
     path: str
     first: int
-    shape: tuple[int, int]
+    shape: tuple[int, ...]
     dtype: np.dtype
     offset: int
+    order: Any = "C"
+
+    @property
+    def n_bytes(self) -> int:
+        """The size of its values."""
+        return math.prod(self.shape) * self.dtype.itemsize
 
     def __str__(self) -> str:
         return repr(self.path) + f", counting from row {self.first}" * bool(self.first)
 
 
 @contextlib.contextmanager
-def _reading(path: Any) -> Iterator[None]:
+def _opened(path: Any) -> Iterator[BinaryIO]:
     try:
-        yield
+        with open(path, "rb") as file:
+            yield file
     except ValueError as error:
         raise ValueError(
             f"{os.fspath(path)!r} is not a whole .npy file of numbers ({error}). "
-            "For another format, pass fastem.Source(paths, load)."
+            "In Python, read another format with fastem.Source(paths, load)."
         ) from None
+
+
+def _whole(path: Any, file: BinaryIO) -> Window:
+    """Read the header, and check that the file holds what it claims."""
+    npy = np.lib.format
+    is_first = npy.read_magic(file) == (1, 0)
+    read_header = npy.read_array_header_1_0 if is_first else npy.read_array_header_2_0
+    shape, is_by_columns, dtype = read_header(file)
+    if dtype.hasobject:
+        raise ValueError("it holds Python objects")
+    whole = Window(os.fspath(path), 0, shape, dtype, file.tell(), "F" if is_by_columns else "C")
+    if whole.n_bytes > (present := os.fstat(file.fileno()).st_size - whole.offset):
+        raise ValueError(f"its shape {shape} takes {whole.n_bytes:,} bytes, but it has {present:,}")
+    return whole
 
 
 def windows(path: Any) -> list[Any]:
     """Return the windows of a large matrix that is stored by rows, or else just the path."""
     if os.path.getsize(path) <= WINDOW_BYTES:
         return [path]
-    with _reading(path), open(path, "rb") as file:
-        if np.lib.format.read_magic(file) != (1, 0):
-            return [path]
-        shape, is_by_columns, dtype = np.lib.format.read_array_header_1_0(file)
-        offset = file.tell()
-    if is_by_columns or len(shape) != 2 or dtype.kind not in "biuf":
+    with _opened(path) as file:
+        whole = _whole(path, file)
+    if whole.order == "F" or len(whole.shape) != 2 or whole.dtype.kind not in "biuf":
         return [path]
-    n, D = shape
-    width = D * dtype.itemsize
-    step = max(1, WINDOW_BYTES // width)
+    n, D = whole.shape
+    width = D * whole.dtype.itemsize
+    step = max(1, WINDOW_BYTES // max(1, width))
     return [
-        Window(os.fspath(path), i, (min(step, n - i), D), dtype, offset + i * width)
+        Window(whole.path, i, (min(step, n - i), D), whole.dtype, whole.offset + i * width)
         for i in range(0, n, step)
     ]
 
 
 def read_npy(item: Any) -> np.ndarray:
-    """Return the array of a path or a window, mapped unless it is small."""
-    if isinstance(item, Window):
-        with _reading(item.path):
-            return np.memmap(item.path, item.dtype, "r", item.offset, item.shape)
-    with _reading(item):
-        if os.path.getsize(item) >= LEAST_MAPPED:
-            return np.lib.format.open_memmap(item, "r")
-        with open(item, "rb") as file:
-            return np.lib.format.read_array(file)
+    """Return the array of a path or a window, mapped only if it is too large to hold."""
+    with _opened(item.path if isinstance(item, Window) else item) as file:
+        part = item if isinstance(item, Window) else _whole(item, file)
+        if part.n_bytes > WINDOW_BYTES and part.n_bytes > READ_SHARE * available_memory():
+            return np.memmap(part.path, part.dtype, "r", part.offset, part.shape, part.order)
+        file.seek(part.offset)
+        values = np.fromfile(file, part.dtype, math.prod(part.shape))
+        if values.nbytes < part.n_bytes:
+            raise ValueError("it has shrunk since it was opened")
+        return values.reshape(part.shape, order=part.order)
+
+
+def require_mapped(array: np.ndarray) -> None:
+    """Raise an error if the array maps a file that has shrunk."""
+    if isinstance(array, np.memmap) and (mapping := getattr(array, "_mmap", None)) is not None:
+        start = array.offset - array.offset % mmap.ALLOCATIONGRANULARITY
+        if (size := mapping.size()) < start + len(mapping):
+            raise ValueError(
+                f"{str(array.filename)!r} shrank to {size:,} bytes while it was mapped."
+            )

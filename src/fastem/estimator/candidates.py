@@ -1,7 +1,9 @@
 """Fitting the candidates of a selection, so that their likelihoods can be compared."""
 
 import copy
-from collections.abc import Sequence
+import itertools
+import math
+from collections.abc import Iterable, Sequence, Sized
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,6 +23,7 @@ Settings = dict[str, Any]
 # EM leaves slowly; a nudge of 0.1 deviations costs 0.005 nats a row, and is soon made up.
 NUDGE = 0.1
 SAME = 1e-6  # nats; a candidate that is behind by less is level
+MOST_CANDIDATES = 10_000  # all are kept, fitted, and each is compared with every smaller one
 
 
 @dataclass(eq=False)
@@ -42,6 +45,24 @@ class Candidate:
         """Its model, if that is a mixture or an HMM, and has been iterated."""
         model = self.fitted._model()
         return model if isinstance(model, LatentModel) and self.fitted.n_iter_ else None
+
+
+def settings_to_try(grid: Settings) -> dict[str, list[Any]]:
+    """Return each setting's values as a list, unless there are none or too many combinations."""
+    choices, sizes = {}, {}
+    for name, item in grid.items():
+        values = item if isinstance(item, Iterable) and not isinstance(item, str) else [item]
+        choices[name] = list(itertools.islice(values, MOST_CANDIDATES + 1))
+        sizes[name] = len(values if isinstance(values, Sized) else choices[name])
+    if not all(sizes.values()):
+        raise ValueError("Each setting needs at least one value to try.")
+    if (total := math.prod(sizes.values())) > MOST_CANDIDATES:
+        listed = ", ".join(f"{size:,} of {name}" for name, size in sizes.items())
+        raise ValueError(
+            f"There are at least {total:,} candidates ({listed}), but select fits at most "
+            f"{MOST_CANDIDATES:,}. Try a coarse grid first, and then a fine one near its best."
+        )
+    return choices
 
 
 def variant(estimator: EMEstimator, settings: Settings) -> EMEstimator:

@@ -2,7 +2,6 @@
 
 import copy
 import itertools
-from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -24,7 +23,7 @@ from ..exceptions import (
     warn,
 )
 from ..inference.diagnosis import rows_for_full_covariance
-from .candidates import Candidate, Settings, fit_all, refitted, variant
+from .candidates import Candidate, Settings, fit_all, refitted, settings_to_try, variant
 from .em import EMEstimator
 from .fit import fit
 from .nesting import is_size
@@ -96,7 +95,8 @@ def select(
         Folds for "heldout".
     **grid : iterable
         Values to try, such as ``n_components=range(1, 10), covariance_type=["diag", "full"]``.
-        A name may also be a setting of the estimator's emission.
+        A name may also be a setting of the estimator's emission. There may be up to 10,000
+        combinations.
 
     Returns
     -------
@@ -121,9 +121,7 @@ def select(
             "BayesianGaussianMixture, VariationalGaussianHMM or VariationalCategoricalHMM."
         )
     plain = estimator._read_data(X, lengths, sample_weight=sample_weight)
-    choices = {name: _choices(item) for name, item in grid.items()}
-    if not all(choices.values()):
-        raise ValueError("Each setting needs at least one value to try.")
+    choices = settings_to_try(grid)
     tried = [dict(zip(grid, own, strict=True)) for own in itertools.product(*choices.values())]
     memories = set()
     for settings in tried:
@@ -157,10 +155,6 @@ def select(
             _warn_of_edge(name, best, choices[name])
     table = [_row(settings, criterion, values) for settings in tried]
     return Selection(winner, best.settings, table, criterion)
-
-
-def _choices(item: object) -> list[Any]:
-    return list(item) if isinstance(item, Iterable) and not isinstance(item, str) else [item]
 
 
 def _criteria(

@@ -14,6 +14,7 @@ import numpy as np
 import scipy
 
 from ..data.checks import is_sparse
+from ..data.memory import require_memory
 from ..exceptions import ModelFileError
 from ..summary import Listing, brief, summarize
 from .migration import from_format_1
@@ -24,6 +25,7 @@ __all__ = ["FilePath", "Storable", "digest", "load"]
 FORMAT_VERSION = 2
 HEADER = "fastem"
 LAZY_PACKAGES: list[str] = []  # that define storable classes, but are imported only when needed
+_LISTED_BYTES = 48  # for each number of a range, once a model has made a list and an array of it
 _BIT_GENERATORS = ("MT19937", "PCG64", "PCG64DXSM", "Philox", "SFC64")
 
 
@@ -100,7 +102,7 @@ def load(path: FilePath) -> Any:
     Raises
     ------
     ModelFileError
-        If the file is damaged, is not fastem's, or comes from a newer version.
+        If the file is damaged, is not fastem's, cannot fit in memory, or comes from a newer version.
     """
     with open(path, "rb") as file:
         try:
@@ -110,6 +112,8 @@ def load(path: FilePath) -> Any:
                 return _Reader(archive).content()
         except ModelFileError as error:
             raise ModelFileError(f"{os.fspath(path)!r} {error}.") from None
+        except MemoryError as error:
+            raise ModelFileError(f"{os.fspath(path)!r} is too large to load. {error}") from None
         except Exception as error:  # zip, NumPy and JSON each have many ways to say so
             raise ModelFileError(f"{os.fspath(path)!r} is damaged: {error}") from error
 
@@ -174,6 +178,8 @@ class _Reader:
     def __init__(self, archive: zipfile.ZipFile) -> None:
         if f"{HEADER}.npy" not in archive.namelist():
             raise ModelFileError("is not a fastem file")
+        size = sum(entry.file_size for entry in archive.infolist())
+        require_memory(size, f"It unpacks to {size:,} bytes, which")
         if damaged := archive.testzip():
             raise ValueError(f"the checksum of {damaged} is wrong.")
         self.archive = archive
@@ -206,7 +212,10 @@ class _Reader:
             case {"slice": bounds}:
                 return slice(*bounds)
             case {"range": bounds}:
-                return range(*bounds)
+                span = range(*bounds)
+                size = (span.stop - span.start) // span.step  # `len` overflows
+                require_memory(_LISTED_BYTES * size, f"The {size:,} numbers of its {span}")
+                return span
             case {"sparse": [parts, shape]}:
                 matrix = scipy.sparse.csr_array(self.decode(parts), shape=tuple(shape))
                 matrix.check_format()
