@@ -1,8 +1,10 @@
+import kaldi_native_fbank
 import numpy as np
 import pytest
 import soundfile
 
 from fastem.io import mfcc, read_audio
+from fastem.io.audio import standardised
 
 
 def sound(rate=8000, seconds=1.0):
@@ -73,3 +75,17 @@ def test_channels_of_opposite_phase_do_not_cancel(tmp_path):
     wave = sound() / abs(sound()).max()
     soundfile.write(tmp_path / "a.wav", np.column_stack([wave, -wave]), 8000, "FLOAT")
     np.testing.assert_allclose(read_audio(tmp_path / "a.wav")[0], wave, atol=1e-6)
+
+
+@pytest.mark.parametrize("rate", [6000, 8000, 16_000])
+@pytest.mark.parametrize("seconds", [0.012, 4.321])
+def test_agrees_with_kaldi_native_fbank(rate, seconds):
+    samples = sound(rate, seconds) + np.random.default_rng(0).normal(0, 0.01, round(rate * seconds))
+    options = kaldi_native_fbank.MfccOptions()
+    frames = options.frame_opts
+    frames.samp_freq, frames.dither, frames.snip_edges = rate, 0, False
+    peer = kaldi_native_fbank.OnlineMfcc(options)
+    peer.accept_waveform(rate, standardised(samples).tolist())
+    peer.input_finished()
+    expected = [peer.get_frame(t) for t in range(peer.num_frames_ready)]
+    np.testing.assert_allclose(mfcc(samples, rate, deltas=0, normalize=False), expected, atol=1e-3)

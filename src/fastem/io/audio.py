@@ -128,7 +128,7 @@ def _decode(file: BinaryIO, stream: Stream, channel: int | None) -> tuple[np.nda
             block = block if channel is None else block[:, [channel]]
             if not np.isfinite(block).all():
                 raise ValueError("some samples are not finite.")
-            blocks.append((block @ _channel_shares(block)).astype(np.float32))
+            blocks.append(block.dot(_channel_shares(block)).astype(np.float32))
             n_read += len(block)
             require_memory(4 * n_read, f"Joining its first {n_read:,} samples", "Split it.")
         if n_read < _stated_samples(sound, file):
@@ -205,11 +205,11 @@ def standardised(samples: Any) -> np.ndarray:
             "signals. Pass samples.T if they are channels, and otherwise one row at a time."
         )
     shares = _channel_shares(some)
-    offset = np.median(some @ shares)
+    offset = np.median(some.dot(shares))
     mono, energy = np.empty(len(array), np.float32), 0.0
     for start in range(0, len(array), BLOCK):
         block = array[start : start + BLOCK].astype(np.float64) / (peak or 1)
-        block = block @ shares - offset
+        block = block.dot(shares) - offset  # for one channel, `@` takes ten times as long
         mono[start : start + BLOCK] = block
         energy += np.square(block).sum()
     mono /= np.float32(np.sqrt(energy / len(mono)) or 1)

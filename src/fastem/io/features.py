@@ -1,18 +1,21 @@
 """Cepstral features of speech."""
 
+import functools
 from typing import Any
 
 import numpy as np
 import scipy
 
 from ..data.checks import check_integer
-from ..extras import import_extra
-from .audio import BLOCK, check_rate, resample, standardised
+from .audio import check_rate, resample, standardised
 
 FRAMES_PER_SECOND = 100
 WIDEBAND = 16_000
 _SLOPE = np.arange(-2, 3) / 10  # of the least-squares line through five frames
-SILENT = np.log(np.finfo(np.float32).eps) + 1e-3  # Kaldi floors the energy at that epsilon
+LOWEST, PRE_EMPHASIS, LIFTER = 20, 0.97, 22  # Kaldi's defaults; the first is in hertz
+_FLOOR = np.finfo(np.float32).eps  # Kaldi's, for energies
+SILENT = np.log(_FLOOR) + 1e-3
+_FRAMES_AT_ONCE = 400  # so that they stay in the cache
 
 
 def mfcc(
@@ -50,48 +53,81 @@ def mfcc(
     """
     check_integer("n_coefficients", n_coefficients, 1)
     check_integer("deltas", deltas, 0)
-    n_bands = max(23, n_coefficients * 3 // 2) if n_bands is None else n_bands
-    check_integer("n_bands", n_bands, max(3, n_coefficients))
-    given_rate = check_rate(sample_rate)
-    # A hop must be a whole number of samples, or the frames drift away from the clock.
-    rate = WIDEBAND if given_rate % FRAMES_PER_SECOND else min(given_rate, WIDEBAND)
-    options = _options(rate, min(rate, given_rate) / 2, n_coefficients, n_bands)
-    cepstra = _cepstra(resample(standardised(samples), given_rate, rate), options)
-    sounds = cepstra[:, 0] > SILENT
-    if normalize and len(cepstra):
-        cepstra -= cepstra[sounds if sounds.any() else ~sounds].mean(axis=0, dtype=np.float64)
-    orders, weights = [cepstra], np.ones(1)
-    for _ in range(deltas):
+    if n_bands is not None:
+        check_integer("n_bands", n_bands, max(3, n_coefficients))
+    features = cepstra(standardised(samples), check_rate(sample_rate), n_coefficients, n_bands)
+    sounds = features[:, 0] > SILENT
+    if normalize and len(features):
+        features -= features[sounds if sounds.any() else ~sounds].mean(axis=0, dtype=np.float64)
+    return with_deltas(features, deltas)
+
+
+def with_deltas(features: np.ndarray, n_orders: int) -> np.ndarray:
+    """Return features, (T, D), followed by this many orders of their time derivatives."""
+    orders, weights = [features], np.ones(1)
+    for _ in range(n_orders):
         weights = np.convolve(weights, _SLOPE)
-        orders.append(scipy.ndimage.correlate1d(cepstra, weights, axis=0, mode="nearest"))
+        orders.append(scipy.ndimage.correlate1d(features, weights, axis=0, mode="nearest"))
     return np.hstack(orders)
 
 
-def _options(rate: int, highest: float, n_coefficients: int, n_bands: int) -> Any:
-    options = import_extra("kaldi_native_fbank", "speech").MfccOptions()
-    frames, bands = options.frame_opts, options.mel_opts
-    frames.samp_freq, frames.dither, frames.snip_edges = rate, 0, False
-    # The library rounds the hop down, and 10 ms in float32 can fall just short of it.
-    frames.frame_shift_ms = 1000 / FRAMES_PER_SECOND + 1e-3
-    # The library ends the process if a band holds no FFT bin. These are at most 40 Hz apart.
-    low, high = np.log(700 + np.array([bands.low_freq, highest]))
-    most = int(2 * (high - low) / np.log1p(41 / (700 + bands.low_freq))) - 1
+def cepstra(
+    samples: np.ndarray, sample_rate: int, n_coefficients: int, n_bands: int | None = None
+) -> np.ndarray:
+    """Return the MFCCs, (T, n_coefficients), of float32 samples that are `standardised`."""
+    n_bands = n_bands or max(23, n_coefficients * 3 // 2)
+    # A hop must be a whole number of samples, or the frames drift away from the clock.
+    rate = WIDEBAND if sample_rate % FRAMES_PER_SECOND else min(sample_rate, WIDEBAND)
+    window, bands, transform = _filters(rate, min(rate, sample_rate) / 2, n_coefficients, n_bands)
+    samples = resample(samples, sample_rate, rate)
+    hop, size = rate // FRAMES_PER_SECOND, len(window)
+    result = np.empty(((len(samples) + hop // 2) // hop, n_coefficients), np.float32)
+    for first in range(0, len(result), _FRAMES_AT_ONCE):
+        block = result[first : first + _FRAMES_AT_ONCE]
+        frames = framed(samples, first, len(block), hop, size)
+        centred = np.zeros((len(block), 2 * len(bands)), np.float32)
+        np.subtract(frames, np.einsum("tn->t", frames)[:, None] / size, out=centred[:, :size])
+        energies = np.einsum("tn,tn->t", centred, centred)
+        # Pre-emphasis may reach across frames, because the window is 0 at the first sample.
+        centred.ravel()[1:] -= PRE_EMPHASIS * centred.ravel()[:-1]
+        centred[:, :size] *= window
+        centred[:, size:] = 0
+        power = np.square(np.abs(scipy.fft.rfft(centred)))[:, :-1]
+        # Over the floor, so that silence gives exact zeros. That moves only column 0.
+        block[:] = np.log(np.maximum(power @ bands / _FLOOR, 1)) @ transform
+        block[:, 0] = np.log(np.maximum(energies, _FLOOR))
+    return result
+
+
+def framed(samples: np.ndarray, first: int, n_frames: int, hop: int, size: int) -> np.ndarray:
+    """Return frames, (n_frames, size), each centred on its hop. The ends are mirrored."""
+    start = first * hop + hop // 2 - size // 2
+    stop = start + (n_frames - 1) * hop + size
+    before, after = np.arange(start, 0), np.arange(len(samples), stop)
+    mirrored = np.concatenate([before, after]) % (2 * len(samples))
+    ends = samples[np.minimum(mirrored, 2 * len(samples) - 1 - mirrored)]
+    piece = np.concatenate(
+        [ends[: len(before)], samples[max(start, 0) : stop], ends[len(before) :]]
+    )
+    step = piece.itemsize
+    return np.ndarray((n_frames, size), piece.dtype, piece, strides=(hop * step, step))
+
+
+@functools.lru_cache(8)
+def _filters(
+    rate: int, highest: float, n_coefficients: int, n_bands: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return Povey's window, the mel bands (n_fft / 2, n_bands), and the liftered DCT."""
+    low, high = np.log(700 + np.array([LOWEST, highest]))
+    # Each band must hold a bin of the FFT. These are at most 40 Hz apart.
+    most = int(2 * (high - low) / np.log1p(41 / (700 + LOWEST))) - 1
     if n_bands > most:
         raise ValueError(f"At this sample rate there is room for {most} mel bands, not {n_bands}.")
-    options.num_ceps, bands.num_bins, bands.high_freq = n_coefficients, n_bands, highest
-    return options
-
-
-def _cepstra(samples: np.ndarray, options: Any) -> np.ndarray:
-    extractor = import_extra("kaldi_native_fbank", "speech").OnlineMfcc(options)
-    blocks, done = [np.zeros((0, options.num_ceps), np.float32)], 0
-    for start in range(0, len(samples), BLOCK):
-        block = samples[start : start + BLOCK].tolist()
-        extractor.accept_waveform(options.frame_opts.samp_freq, block)
-        if start + BLOCK >= len(samples):
-            extractor.input_finished()
-        if (ready := extractor.num_frames_ready) > done:
-            blocks.append(np.array([extractor.get_frame(t) for t in range(done, ready)]))
-            extractor.pop(ready - done)
-            done = ready
-    return np.concatenate(blocks)
+    window = np.hanning(rate // 40) ** 0.85
+    n_fft = 1 << (len(window) - 1).bit_length()
+    mels = np.log(700 + np.arange(n_fft // 2) * rate / n_fft)
+    places = (mels - low) / (high - low) * (n_bands + 1) - 1
+    bands = np.maximum(1 - np.abs(places[:, None] - np.arange(n_bands)), 0)
+    lifter = 1 + LIFTER / 2 * np.sin(np.pi * np.arange(n_coefficients) / LIFTER)
+    transform = scipy.fft.dct(np.eye(n_bands), norm="ortho")[:, :n_coefficients] * lifter
+    return window.astype(np.float32), bands.astype(np.float32), transform.astype(np.float32)
