@@ -66,6 +66,9 @@ SAME = {
     "markdown": "```\n|x|y|\n|---|---:|\n|1.5|20|\n|2.25|-3|\n|0.125|7|\n|4|11.5|\n```\n",
     "aligned": "    x     y\n  1.5    20 \n 2.25\t   -3\n0.125     7\n    4  11.5\n",
     "BOM": "\ufeff" + CLEAN,
+    "Excel's Unicode text": CLEAN.replace(",", "\t").replace("\n", "\r\n").encode("utf-16"),
+    "UTF-16 with no mark": CLEAN.encode("utf-16-le"),
+    "Excel's CSV": ("Größe in €\n" + GERMAN).encode("cp1252"),
     "CR": CLEAN.replace("\n", "\r"),
     "CR CR LF": CLEAN.replace("\n", "\r\r\n"),
     "gzip": gzip.compress(CLEAN.encode()),
@@ -286,8 +289,6 @@ def test_refusals_name_the_cause(read, content, message):
         ("x\ty\n1,234\t5\n2,501\t6\n", {"decimal": "."}, [[1234, 5], [2501, 6]]),
         ("x\n1.5\n\n2\n", {"empty_rows": "skip"}, [[1.5], [2]]),
         ("x\n1.5\n\n2\n", {"empty_rows": "missing"}, [[1.5], [NAN], [2]]),
-        (CLEAN.replace(",", "\t").encode("utf-16"), {"encoding": "utf-16"}, VALUES),
-        (("Größe in €\n" + GERMAN).encode("cp1252"), {"encoding": "cp1252"}, VALUES),
         ("405,450,532\n" + "0.5,0.3,0.9\n" * 3, {"header": True}, [[0.5, 0.3, 0.9]] * 3),
         ("9.5,9,8.5\n3,20,7\n15,2,4\n", {"header": True}, [[3, 20, 7], [15, 2, 4]]),
         ("0.1,1,10\n3,2,7\n5,9,4\n", {"header": True}, [[3, 2, 7], [5, 9, 4]]),
@@ -316,11 +317,21 @@ def test_what_only_shows_far_into_a_large_file(read):
     rows[15_000] = "é;1.000;2,5;3"
     content = ("n;x;y;z\n" + "\n".join(rows) + "\nSumme;;9;\n").encode("cp1252")
     with pytest.raises(ValueError, match="--encoding"):
-        read(content)
-    table = read(content, keep="n", encoding="cp1252", totals="skip")
+        read(content, encoding="utf-8")
+    table = read(content, keep="n", totals="skip")
     assert table.values.shape == (20_000, 3)
     assert_array_equal(table.values[[1, 15_000]], [[2000, 1, NAN], [1000, 2.5, 3]])
     assert table.kept["n"][15_000] == "é"
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16"])
+@pytest.mark.parametrize("name", ["µ", "°C", "Größe", "€", "année"])
+def test_names_beyond_ascii(read, name, encoding):
+    assert read(CLEAN.replace("x", name).encode(encoding)).columns == [name, "y"]
+
+
+def test_another_encoding(read):
+    assert read(CLEAN.replace("x", "вес").encode("cp1251"), encoding="cp1251").columns[0] == "вес"
 
 
 def test_the_content_decides_the_compression(read):

@@ -12,11 +12,12 @@ from pathlib import Path
 
 from ...data.memory import require_memory
 from .cells import is_number
-from .libraries import Arrow, arff, calamine, dataset, pa, parquet, pc, xopen
+from .libraries import Arrow, arff, calamine, chardet, dataset, pa, parquet, pc, xopen
 from .numbers import is_numeric
 from .options import Cells, Options, require_room
 from .text import read_text
 
+ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]  # Excel's
 BLOCK = 1 << 27  # bytes that are unpacked between checks of the memory
 GROWTH = 3  # reading takes at least so many times the size of the text
 
@@ -33,8 +34,8 @@ def read_cells(path: str, options: Options) -> Cells:
             return _typed_cells(file.read())
     if raw.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         return _workbook(raw, options)
-    if options.encoding:
-        raw = raw.decode(options.encoding).encode()
+    if options.encoding or not raw.isascii() or b"\0" in raw:  # decoding would double the time
+        raw = raw.decode(options.encoding or _encoding(raw)).encode()
     raw = raw.removeprefix("\ufeff".encode())
     if re.match(rb"(?i)(\s|%.*\n)*+@relation\s", raw):
         with _reading("ARFF without strings or sparse rows"):
@@ -53,6 +54,11 @@ def _reading(kind: str) -> Iterator[None]:
         raise
     except Exception as error:  # each library has its own kinds
         raise ValueError(f"The file is damaged, or is not {kind}: {error}") from None
+
+
+def _encoding(raw: bytes) -> str:
+    found = chardet.detect(raw, max_bytes=len(raw) + 1, include_encodings=ENCODINGS)
+    return found["encoding"] or "utf-8"
 
 
 def _contents(path: str) -> bytes:

@@ -18,3 +18,4 @@ class _Library:
 pa, pc, arrow_csv = _Library("pyarrow"), _Library("pyarrow.compute"), _Library("pyarrow.csv")
 parquet, dataset = _Library("pyarrow.parquet"), _Library("pyarrow.dataset")
 arff, calamine, xopen = _Library("scipy.io.arff"), _Library("python_calamine"), _Library("xopen")
+chardet = _Library("chardet")

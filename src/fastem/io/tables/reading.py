@@ -61,7 +61,7 @@ def read_table(
     delimiter, decimal, header : optional
         Found from the file unless given. The delimiter " " is any run of blanks.
     encoding : str, optional
-        That of a text file, if it is not UTF-8.
+        That of a text file, if it is not UTF-8, UTF-16 or Windows-1252.
     empty_rows : {"skip", "missing"}, optional
         What to make of a row such as ",,". By default it is a row of missing values if every
         column has other empty cells, and is otherwise skipped.
@@ -98,8 +98,8 @@ def read_table(
         raise MemoryError(f"{name!r} is too large. {error}".strip()) from None
     except UnicodeError:
         raise ValueError(
-            f"{name!r} is not a text table in {encoding or 'UTF-8'}. Give its encoding (encoding, "
-            "or --encoding): Excel on Windows saves CSV as cp1252, and Unicode text as utf-16."
+            f"{name!r} is not a text table in {encoding or 'UTF-8, UTF-16 or Windows-1252'}. "
+            "Give its encoding (encoding, or --encoding)."
         ) from None
     except (ValueError, csv.Error, pa.ArrowException) as error:
         raise ValueError(f"In {name!r}: {error}") from None
