@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import soundfile
 
 import fastem
 from fastem import io
@@ -130,3 +131,12 @@ def test_help_loads_no_heavy_library():
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     assert done.stdout == f"fastem {fastem.__version__}\n"
     assert not any(name in done.stderr for name in ("pyarrow", "python_calamine", "scipy.linalg"))
+
+
+def test_a_channel_of_audio_is_chosen(run):
+    sides = np.random.default_rng(0).uniform(-0.5, 0.5, (16000, 2))
+    soundfile.write("both.wav", sides, 16000)
+    soundfile.write("right.wav", sides[:, 1], 16000)
+    run("fit gmm right.wav -k 1 --covariance diag -o m.npz")
+    assert run("score m.npz both.wav --channel 1") == run("score m.npz right.wav")
+    run.refuses("score m.npz both.wav --channel 2", "no channel 2")

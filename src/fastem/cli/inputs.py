@@ -15,7 +15,7 @@ from ..data.npy import read_npy
 from ..io.features import WIDEBAND
 from ..io.tables import Table, read_table
 from ..io.tables.columns import Header, IfPresent
-from ..io.text import reading
+from ..io.text import FilePath, reading
 from .messages import say
 from .paths import archive_path, audio_below, data_format, listed_files, without_specifier
 
@@ -104,7 +104,8 @@ class Inputs:
         elif kind == "htk":
             parts = [_whole(path, io.read_htk(path).features)]
         elif has_audio(path, self.options):
-            sounds = ((k, io.read_audio(file, self.sample_rate)) for k, file in recordings(path))
+            files = recordings(path, self.options.channel)
+            sounds = ((key, io.read_audio(file, self.sample_rate)) for key, file in files)
             parts = _joined(path, ((key, io.mfcc(*sound)) for key, sound in sounds))
         else:
             parts = _joined(path, io.read_archive(archive_path(path)))
@@ -193,8 +194,10 @@ def has_audio(path: str, options: argparse.Namespace) -> bool:
     return (options.format or data_format(path)) == "audio"
 
 
-def recordings(path: str) -> Iterable[tuple[str, str | Path]]:
+def recordings(path: str, channel: int | None = None) -> Iterable[tuple[str, FilePath]]:
     """Return the key and the path of a recording, or of each in a wav.scp or below a folder."""
+    if channel is not None:
+        return [(key, io.AudioChannel(file, channel)) for key, file in recordings(path)]
     if os.path.isdir(path):
         if not (files := audio_below(path)):
             raise ValueError(f"{path!r} is a folder with no audio in it. Name the files.")

@@ -88,7 +88,8 @@ def add_data(parser: Parser) -> None:
 
 def add_reading(parser: Parser) -> None:
     """Add the options for reading data files."""
-    add = parser.add_argument_group("reading data").add_argument
+    group = parser.add_argument_group("reading data")
+    add = group.add_argument
     add(
         "--columns",
         type=parse_names,
@@ -109,8 +110,16 @@ def add_reading(parser: Parser) -> None:
     add("--empty-rows", choices=["skip", "missing"], help="what a row such as ',,' is")
     add("--totals", choices=["skip", "keep"], help="what to do with rows labelled Total or Mean")
     add("--sheet", metavar="NAME", help="of a workbook (default: the one with a table)")
-    add("--encoding", type=parse_encoding, help="such as cp1252 or utf-16 (default: UTF-8)")
+    add("--encoding", type=parse_encoding, help="such as cp1251 (default: found)")
     add("--sample-rate", type=parse_count, metavar="HZ", help="at which to analyse audio")
+    add_channel(group)
+
+
+def add_channel(parser: Options) -> None:
+    """Add the choice of a recording's channel."""
+    parser.add_argument(
+        "--channel", type=int, metavar="N", help="of audio, counted from 0 (default: the mean)"
+    )
 
 
 def parse_count(text: str) -> int:

@@ -101,6 +101,4 @@ def require_mapped(array: np.ndarray) -> None:
     if isinstance(array, np.memmap) and (mapping := getattr(array, "_mmap", None)) is not None:
         start = array.offset - array.offset % mmap.ALLOCATIONGRANULARITY
         if (size := mapping.size()) < start + len(mapping):
-            raise ValueError(
-                f"{str(array.filename)!r} shrank to {size:,} bytes while it was mapped."
-            )
+            raise ValueError(f"{str(array.filename)!r} shrank to {size:,} bytes while in use.")

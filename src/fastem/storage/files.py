@@ -102,7 +102,7 @@ def load(path: FilePath) -> Any:
     Raises
     ------
     ModelFileError
-        If the file is damaged, is not fastem's, cannot fit in memory, or comes from a newer version.
+        If the file is damaged or too large, is not fastem's, or comes from a newer version.
     """
     with open(path, "rb") as file:
         try:
