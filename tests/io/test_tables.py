@@ -124,6 +124,8 @@ SAME = {
     "ids in capitals": prefixed("CUSTOMERID,x,y", "17,", "4,", "99,", "23,"),
     "levels and a column of text": "Price,x,y,n\nTicker,T,T,\nDate,,,\n"
     + "".join(f"2024-01-02,{row},a\n" for row in ROWS.split()),
+    "serial numbers": prefixed("S.No,x,y", "1,", "2,", "3,", "4,"),
+    "a series called total": prefixed("series,x,y", *['"Population, total",'] * 4),
     "ids": prefixed("customer_id,x,y", "17,", "4,", "99,", "23,"),
     "R's row names": prefixed('"x","y"', '"1",', '"2",', '"3",', '"7",'),
     "R's write.table": prefixed(
@@ -170,6 +172,17 @@ OTHERS = {
         ["2001", "2002"],
         VALUES,
     ),
+    "an index at the end": (
+        "x,index\n" + "".join(f"7,{n}\n" for n in range(5)),
+        ["x"],
+        [[7]] * 5,
+    ),
+    "years above rows that fall": (
+        "land,code,2001,2002,2003,2004,2005,2006\nA,a,9,8,6,5,2,1\nB,b,7000,3,4,1,9,9\n",
+        list(map(str, range(2001, 2007))),
+        [[9, 8, 6, 5, 2, 1], [7000, 3, 4, 1, 9, 9]],
+    ),
+    "a gas that rises": ("CO,NO\n5,1\n3,2\n", ["CO", "NO"], [[5, 1], [3, 2]]),
     "dates as names": ("n,1.2.24,2.2.24\na,.5,.3\n", ["1.2.24", "2.2.24"], [[0.5, 0.3]]),
     "days as names": ("n,1,2,3\na,.5,.3,.9\n", ["1", "2", "3"], [[0.5, 0.3, 0.9]]),
     "numbers as names": (prefixed("id,5,10", "9,", "3,", "4,", "1,"), ["5", "10"], VALUES),
@@ -249,6 +262,7 @@ REFUSED = {
     "a slip in the only numbers": ("n,x\na,1\nb,lost\nc,3\nd,4\ne,5\n", "'lost', in row 2"),
     "a slip in the first of the only numbers": ("x\n<5\n1\n3\n4\n", "'<5', in row 1"),
     "a slip in the last of the only numbers": ("n,x\na,1\nc,3\nd,4\ne,<5\n", "'<5', in row 4"),
+    "a slip in a last row with a colon": (NAMED + "Part 2: Dee,7,lost\n", "'lost', in row 5"),
     "only slips in the first row": (CLEAN.replace("1.5,20", "1.5-,20-"), "'1.5-', in row 1"),
     "only slips in the last row": (CLEAN.replace("4,11.5", "<4,<11"), "'<4', in row 4"),
     "only slips, and no header": (ROWS.replace("1.5,20", "<18,>=18"), "could be a header"),
@@ -292,6 +306,7 @@ def test_refusals_name_the_cause(read, content, message):
         ("405,450,532\n" + "0.5,0.3,0.9\n" * 3, {"header": True}, [[0.5, 0.3, 0.9]] * 3),
         ("9.5,9,8.5\n3,20,7\n15,2,4\n", {"header": True}, [[3, 20, 7], [15, 2, 4]]),
         ("0.1,1,10\n3,2,7\n5,9,4\n", {"header": True}, [[3, 2, 7], [5, 9, 4]]),
+        ("a,b\n" + "1,1\n" * 4 + "4,4\n", {"totals": "keep"}, [[1, 1]] * 4 + [[4, 4]]),
         (DOSES, {"exclude": "dose"}, [[7]] * 6),
         (DOSES, {"columns": "1-2"}, [[dose, 7] for dose in range(6)]),
         ("x,loanid\n" + "".join(f"7,{n}\n" for n in (9, 4, 6, 1, 3)), {"exclude": 1}, [[7]] * 5),

@@ -78,4 +78,4 @@ class Header:
 
 
 def _folded(name: str) -> str:
-    return " ".join(name.casefold().lstrip("'").split())
+    return " ".join(name.casefold().strip("'").split())

@@ -141,10 +141,12 @@ def _is_header(row: Row, below: list[Row], layout: Layout) -> bool:
     data = list(filter(layout.is_data, below[:100]))
     cells, *others = ([other[at] for at in layout.numeric] for other in [row, *data])
     first, rest = _plain(cells), np.concatenate([[], *map(_plain, others)])
-    is_series = _is_series(first) and not any(_is_series(_plain(other)) for other in others[:5])
+    pattern = _pattern(first)
+    is_series = bool(pattern) and pattern not in [_pattern(_plain(other)) for other in others[:5]]
     is_unlike = False
     if len(rest) > 2 and len(set(first)) == len(cells):
         is_far = len(rest) > 4 and (abs(first - np.median(rest)) > 3 * np.ptp(rest)).all()
+        is_far |= pattern == "years" and not _are_years(rest).mean() > 0.1
         is_whole = [any(cell.lstrip("-").isdecimal() for cell in other) for other in others]
         is_rounder = all(map(str.isdecimal, cells)) and np.mean(is_whole) < 0.1
         is_unlike = bool(is_far or (is_rounder and (is_series or len(rest) > 7)))
@@ -171,12 +173,18 @@ def _plain(cells: Row) -> np.ndarray:
     return np.array([float(cell.replace(",", ".")) for cell in numbers])
 
 
-def _is_series(numbers: np.ndarray) -> bool:
-    """Return whether numbers run as names do: 0, 1; years; even or tenfold steps; six in order."""
+def _pattern(numbers: np.ndarray) -> str:
+    """Say how numbers run, if they run as names do."""
     steps = np.diff(numbers)
     if not len(steps) or not ((steps > 0).all() or (steps < 0).all()):
-        return False
-    are_years = all(number in range(1900, 2100) for number in numbers.tolist())
-    is_even = len(steps) > 1 and np.allclose(steps, steps[0], atol=0)
-    is_even |= len(steps) > 1 and numbers[0] > 0 and np.allclose(numbers[1:], 10 * numbers[:-1])
-    return list(numbers) == [0, 1] or are_years or is_even or len(numbers) > 5
+        return ""
+    if _are_years(numbers).all():
+        return "years"
+    is_even = np.allclose(steps, steps[0], atol=0) or np.allclose(numbers[1:], 10 * numbers[:-1])
+    if list(numbers) == [0, 1] or (len(steps) > 1 and is_even):
+        return "even or tenfold steps"
+    return "in order" if len(numbers) > 5 else ""
+
+
+def _are_years(numbers: np.ndarray) -> np.ndarray:
+    return np.isin(numbers, np.arange(1900, 2100))

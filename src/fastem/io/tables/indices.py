@@ -6,19 +6,21 @@ import numpy as np
 
 _OWNERS = "customer|client|user|patient|subject|student|employee|passenger|order|product|sample|row"
 _ID = re.compile(rf"(?i:(.*[ _.-]|{_OWNERS})?id|#|unnamed: \d+|date|datetime)|.*[a-z](Id|ID)")
-_COUNTER = re.compile(r"index|idx|no\.?|nr\.?|row([ _.]?names?)?", re.IGNORECASE)  # or NO, a gas
+# These also name variables, such as the gas NO, so the column must count, or be first and rise.
+_COUNTER = re.compile(r"(?i)index|idx|(s[lr]?\.? ?)?n[or]\.?|row([ _.]?names?)?")
 _DAY = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])\.0")  # such as 20240131
 _DAY_NAME = re.compile(r"day|datum|fecha|.*(?<!to)[ _.]date", re.IGNORECASE)
 SERIAL_DAYS = (25_569, 54_789)  # 1970 and 2050, as a spreadsheet counts
 LEAST_ROWS = 5  # fewer can look like anything by chance
 
 
-def is_index(name: str, values: np.ndarray) -> bool:
+def is_index(name: str, values: np.ndarray, is_first: bool) -> bool:
     """Return whether a column's name and its values agree that it holds ids or dates."""
     if _ID.fullmatch(name):
         return _is_whole(values)
     if _COUNTER.fullmatch(name):
-        return _is_whole(values) and bool((values[1:] > values[:-1]).all())
+        rises = is_first and _is_whole(values) and bool((values[1:] > values[:-1]).all())
+        return rises or (len(values) >= LEAST_ROWS and bool((np.diff(values) == 1).all()))
     return is_date(name, values)
 
 

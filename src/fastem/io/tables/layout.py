@@ -35,9 +35,10 @@ class Layout(NamedTuple):
             return True
         if self.is_data(row) or not is_text(filled[0]) or not re.search(r"[^\W\d]{3}", filled[0]):
             return False
-        if re.search(r":( |$)", filled[0]):
-            return True
         n_numbers, n_words = self.tally(row)
+        could_be_data = len(row) == self.width and n_numbers and 0 not in self.numeric
+        if re.search(r":( |$)", filled[0]) and (is_set_off or not could_be_data):
+            return True
         if len(row) != self.width:
             return is_set_off or n_words >= n_numbers
         is_sentence = len(filled[0].split()) > 3 or (n_words > 0 and self.width > 1)

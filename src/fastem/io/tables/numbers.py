@@ -11,7 +11,6 @@ from .libraries import Arrow, pa, pc
 
 SAMPLE = 100  # cells that decide whether a column holds numbers or text
 _EITHER_WAY = "^[^0-9.,]*[1-9][0-9]{0,2}[.,][0-9]{3}(?:[^0-9.,eEdD][^0-9]*)?$"  # such as 1,234
-_SWAP = bytes.maketrans(b",.", b".,")
 _TRUTHS = ["false", "true"]
 
 
@@ -117,23 +116,15 @@ def _without_missing(cells: Arrow) -> Arrow:
 
 def _plain(cells: Arrow, decimal: str) -> Arrow:
     """Convert numbers that have only a sign, a decimal mark and an exponent, or return None."""
+    if decimal == "," and may_have(cells, "."):
+        return None
     for has_missing in (False, True):
         cells = _without_missing(cells) if has_missing else cells
-        pointed = cells if decimal == "." else _with_points(cells)
+        pointed = cells if decimal == "." else pc.replace_substring(cells, ",", ".")
         with contextlib.suppress(pa.ArrowInvalid):
             pointed[:SAMPLE].cast("float64")  # a cast that fails is slow
             return pointed.cast("float64")
     return None
-
-
-def _with_points(cells: Arrow) -> Arrow:
-    """Swap the commas and the points, so that a stray point is still refused."""
-    chunks = []
-    for chunk in cells.chunks:
-        valid, offsets, text = chunk.buffers()
-        buffers = [valid, offsets, pa.py_buffer(bytes(text or b"").translate(_SWAP))]
-        chunks.append(pa.Array.from_buffers(cells.type, len(chunk), buffers, offset=chunk.offset))
-    return pa.chunked_array(chunks, cells.type)
 
 
 def _formatted(cells: Arrow, decimal: str) -> Arrow:

@@ -15,7 +15,7 @@ from .indices import is_index, why_doubtful
 from .libraries import Arrow, pa, pc
 from .numbers import NumberReader, holds_numbers
 from .options import Cells, Options
-from .rows import ends_in_sums
+from .rows import without_sums
 from .table import Table
 
 STACKED_ROWS = 8192
@@ -138,12 +138,8 @@ def _choose(
         raise ValueError(f"No column of numbers is left ({'; '.join(notes) or 'none is chosen'}).")
 
     numbers = _convert(cells, header, chosen, options.decimal)
-    values, rows = _stack(numbers), slice(None)
-    for end, others, step in [("last", slice(-1), 1), ("first", slice(1, None), -1)]:
-        if cells.delimiter and options.totals != "keep" and ends_in_sums(values[::step]):
-            rows = others
-            notes.append(f"skipped the {end} row, which holds the sums of the others")
-            break
+    values = _stack(numbers)
+    rows = without_sums(values, options.totals, notes) if cells.delimiter else slice(None)
     indices = []
     if is_default and len(chosen) not in (1, len(like)):
         indices = _indices(cells, header, dict(zip(chosen, values[rows].T, strict=True)))
@@ -179,7 +175,7 @@ def _indices(cells: Cells, header: Header, columns: dict[int, np.ndarray]) -> li
     for at, values in columns.items():
         name = cells.names[at] if cells.names else ""
         is_unnamed = not name and cells.names and not any(cells.names[:at])
-        if at in cells.indices or is_unnamed or is_index(name, values):
+        if at in cells.indices or is_unnamed or is_index(name, values, at == first + len(found)):
             found.append(at)
         elif reason := why_doubtful(name, values, at == first):
             raise ValueError(

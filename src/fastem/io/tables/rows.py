@@ -10,6 +10,7 @@ from .numbers import NumberReader, matches, may_have
 _TOTAL = r"\b(sub-?)?total(e?s|e)?\b|^\s*(totaal|(gesamt|zwischen)?summe)\W*$"
 _SUMMARY = r"^\s*(suma?|gesamt|somme|mean|average|avg|mittelwert|moyenne|median)\W*$"
 _SPREAD = r"^\s*((min|max)(imum)?|n|count|sd|std|stdev|var|variance)\W*$"
+CERTAIN_DIGITS = 4  # sums of fewer digits in all, as of small counts, can match by chance
 
 
 def comments(table: Arrow, layout: Layout, header: Row) -> np.ndarray:
@@ -46,7 +47,10 @@ def totals(table: Arrow, layout: Layout, reader: NumberReader, meaning: str | No
     """Mark the rows labelled as totals. Only a last one that holds the sums needs no option."""
     labels = [at for at in range(layout.width) if at not in layout.numeric]
     labels += [0] * (0 not in labels and may_have(table.column(0), "tTmM"))
-    found = _matching(table, labels, _TOTAL)
+    # A label that most rows have, such as "Population, total", says what the data are.
+    marks = {at: _matching(table, [at], _TOTAL) for at in labels}
+    labels = [at for at in labels if 3 * marks[at].sum() <= 2 * len(table)]
+    found = np.any([np.zeros(len(table), bool), *(marks[at] for at in labels)], axis=0)
     # Other words count only in the last rows, as "Somme" is a place and "Average" a grade.
     is_last = _matching(table[-10:], labels, f"{_TOTAL}|{_SUMMARY}|{_SPREAD}")
     first = len(table) - int(np.logical_and.accumulate(is_last[::-1]).sum())
@@ -59,7 +63,7 @@ def totals(table: Arrow, layout: Layout, reader: NumberReader, meaning: str | No
     if not found[:-1].any():
         numeric = [at for at in layout.numeric if not is_text(table.column(at)[-1].as_py().strip())]
         columns = [reader.read(table.column(at)).to_numpy() for at in numeric]
-        if numeric != layout.numeric or ends_in_sums(np.transpose(columns), is_labelled=True):
+        if numeric != layout.numeric or _ends_in_sums(np.transpose(columns), is_labelled=True):
             return found
     raise ValueError(
         f"The row {quoted(table, found.argmax())} could be a total or data. Say what to do with "
@@ -67,7 +71,22 @@ def totals(table: Arrow, layout: Layout, reader: NumberReader, meaning: str | No
     )
 
 
-def ends_in_sums(matrix: np.ndarray, is_labelled: bool = False) -> bool:
+def without_sums(matrix: np.ndarray, meaning: str | None, notes: list[str]) -> slice:
+    """Return all the rows but a last or first one that holds the sums, whatever its label."""
+    for end, others, step in [("last", slice(-1), 1), ("first", slice(1, None), -1)]:
+        if meaning != "keep" and _ends_in_sums(matrix[::step]):
+            digits = "".join(f"{abs(value):.6g}" for value in matrix[::step][-1] if abs(value) > 0)
+            if not meaning and sum(map(str.isdigit, digits)) < CERTAIN_DIGITS:
+                raise ValueError(
+                    f"The {end} row holds the sums of the others, which could be chance. Say what "
+                    "to do with it (totals, or --totals): skip or keep."
+                )
+            notes.append(f"skipped the {end} row, which holds the sums of the others")
+            return others
+    return slice(None)
+
+
+def _ends_in_sums(matrix: np.ndarray, is_labelled: bool = False) -> bool:
     """Return whether the last row holds the sums of the others, too exactly for chance."""
     filled = [values for values in matrix.T if not np.isnan(values[-1])]
     n_terms, rounding = 0, 1e-3 if is_labelled else 1e-4 if len(filled) > 1 else 1e-9
