@@ -255,6 +255,7 @@ def test_other_tables(read, content, names, values):
 REFUSED = {
     "empty": ("", "is empty"),
     "only a header": ("x,y\n", "no rows of numbers"),
+    "only text and an index": (",a,b\n0,no,yes\n1,yes,yes\n2,no,no\n", "No column of numbers"),
     "a slip": (CLEAN.replace("2.25", "ca. 2"), r"Column 'x': 'ca. 2', in row 2 "),
     "a slip in the first row": (CLEAN.replace("1.5,", "ca. 2,", 1), "'ca. 2', in row 1"),
     "a slip in the last row": (CLEAN.replace("11.5", "<5"), "'<5', in row 4"),

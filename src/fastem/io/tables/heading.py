@@ -28,6 +28,8 @@ def find_heading(rows: list[Row], layout: Layout, header: bool | None, is_spaced
     bare = [_uncommented(row, is_spaced) for row in rows[:first]]
     fitted = [_fitted(row, rows[first:], layout, is_spaced) for row in bare]
     worded = [at for at, row in enumerate(fitted) if _has_names(row, layout)]
+    if not worded and first and layout.numeric == [0] and _is_above_index(rows[first - 1 :]):
+        worded = [first - 1]
     if worded and header is not False:
         run = [at for back, at in enumerate(reversed(worded)) if at == worded[-1] - back]
         chosen = max(run, key=lambda at: (not _has_units(fitted[at]), len(set(fitted[at]) - {""})))
@@ -104,6 +106,12 @@ def _has_names(row: Row, layout: Layout) -> bool:
     n_numbers, n_words = layout.tally(row)
     is_full = 2 * (1 + sum(map(bool, row[1:]))) > len(layout.numeric)
     return is_full and n_words > n_numbers and not is_filler(row)
+
+
+def _is_above_index(rows: list[Row]) -> bool:
+    """Return whether the first row is a blank and words, above rows numbered from 0 or 1."""
+    is_numbered = [row[:1] for row in rows[:3]] in ([[""], ["0"], ["1"]], [[""], ["1"], ["2"]])
+    return is_numbered and len(rows[0]) == len(rows[1]) and all(map(is_text, rows[0][1:]))
 
 
 def _has_units(row: Row) -> bool:

@@ -126,6 +126,8 @@ def _choose(
     if is_default:
         kinds = {at: holds_numbers(cells.columns[at]) for at in offered if at not in kept}
         chosen = [at for at, has_numbers in kinds.items() if has_numbers]
+        if chosen == [0] and not names[0] and any(names):  # a table of text, and its index
+            chosen = []
         notes += [
             f"left out column {header.label(at)} ({'empty' if kind is None else 'not numbers'})"
             for at, kind in kinds.items()
@@ -171,7 +173,8 @@ def _choose(
 
 def _indices(cells: Cells, header: Header, columns: dict[int, np.ndarray]) -> list[int]:
     """Return the columns that only identify the rows, unless all of them seem to."""
-    found, first = [], min(columns)
+    found: list[int] = []
+    first = min(columns)
     for at, values in columns.items():
         name = cells.names[at] if cells.names else ""
         is_unnamed = not name and cells.names and not any(cells.names[:at])
