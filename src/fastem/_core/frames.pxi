@@ -64,13 +64,18 @@ cdef class FramePass(Pass):
 
     cdef inline void restrict(self, const index* firsts, index step, vec* scores) noexcept nogil:
         """Rule out, for each labelled frame of a tile, the components of other labels."""
+        self.restrict_range(firsts, step, scores, 0, self.emission.n_components)
+
+    cdef inline void restrict_range(
+        self, const index* firsts, index step, vec* scores, index first, index stop
+    ) noexcept nogil:
         cdef vec labels[WIDTH]
         cdef vec allowed
         cdef index i, k, v
         for i in range(TILE):
             lanes(labels)[i] = self.labels[min(firsts[i % LANES] + i // LANES * step,
                                                self.X.shape[0] - 1)]
-        for k in range(self.emission.n_components):
+        for k in range(first, stop):
             for v in range(WIDTH):
                 allowed = if_equal(labels[v], splat(self.groups[k]), splat(0), splat(-INFINITY))
                 scores[k * WIDTH + v] += if_less(labels[v], splat(0), splat(0), allowed)

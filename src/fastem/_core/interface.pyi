@@ -21,7 +21,10 @@ class Kernels:
     class Given(Emission):
         def __init__(self, n_components: Index) -> None: ...
 
-    class Gaussian(Emission): ...
+    class Gaussian(Emission):
+        def keep_exact(
+            self, components: Array, means: Array, rows: Array, is_exact: Array, constants: Array
+        ) -> None: ...
 
     class DiagonalGaussian(Gaussian):
         def __init__(self, means: Array, variances: Array, allows_gaps: bool) -> None: ...
@@ -85,6 +88,7 @@ class Kernels:
             log_densities: Array | None = None,
             posteriors: Array | None = None,
             choices: Array | None = None,
+            is_far: Array | None = None,
         ) -> Array: ...
         def prepare(
             self,
@@ -253,7 +257,9 @@ class Kernels:
         counts: Array, centres: Array, first: Array, second: Array, targets: Array
     ) -> tuple[Array, Array]: ...
     @staticmethod
-    def keeps_spread(counts: Array, first: Array, squares: Array, share: float) -> bool: ...
+    def keeps_spread(counts: Array, first: Array, squares: Array, share: float) -> Array: ...
+    @staticmethod
+    def lowest_float32_score(n_features: Index) -> float: ...
     @staticmethod
     def gaussian_extremes(
         means: Array, variances: Array, whitening: Array | None, floors: Array, nearness: float

@@ -17,6 +17,7 @@ include "sweep.pxi"
 include "blas.pxi"
 
 include "emissions/emission.pxi"
+include "gaussian/exact.pxi"
 include "gaussian/base.pxi"
 include "gaussian/narrow.pxi"
 include "gaussian/diagonal_lanes.pxi"

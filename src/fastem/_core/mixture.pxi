@@ -1,13 +1,33 @@
 # The E-step of a mixture: score, normalise and accumulate each tile while it is in cache.
 
 cdef double REPAYMENT = 1.0 / 64  # of a shortlist's debt, for each tile that goes without it
+cdef double LIGHT_WEIGHT = 2.0 ** -14  # a lighter component's threshold is lower in proportion
+
+
+cpdef double lowest_float32_score(index n_features) noexcept:
+    """Return the log-density below which float32 may be off by more than 0.001."""
+    return -8192 - 32 * n_features  # the columns' units alone may account for the second part
+
+
+cdef index count_below(const real* values, index n, int64_t bound) noexcept:
+    """Return how many of n ascending values are below a bound."""
+    cdef index middle, low = 0
+    while low < n:
+        middle = (low + n) // 2
+        low, n = (middle + 1, n) if values[middle] < bound else (low, middle)
+    return low
 
 
 cdef class MixturePass(FramePass):
     """Totals: the log-likelihood, then the emission's statistics if they are wanted."""
 
     cdef real* log_weights
+    cdef real* lifts
     cdef Shortlist shortlist
+    cdef index* windows  # for each tile of labelled frames: the first and the stop component
+    cdef double share_scored
+    cdef real far_score
+    cdef unsigned char* is_far
     cdef index top_n, piece_frames
     cdef real[::1] log_densities
     cdef bint wants_total_only  # of the log-densities, and unweighted
@@ -17,9 +37,18 @@ cdef class MixturePass(FramePass):
     cdef const int64_t[::1] sparse_components, sparse_edges
 
     def infer(self, const double[::1] proportions not None, int n_threads, threshold=None,
-              index top_n=0, real[::1] log_densities=None, posteriors=None, choices=None):
-        """Find the posteriors, over each frame's `top_n` best components if that is not 0."""
+              index top_n=0, real[::1] log_densities=None, posteriors=None, choices=None,
+              unsigned char[::1] is_far=None):
+        """Find the posteriors, over each frame's `top_n` best components if that is not 0.
+
+        Given `is_far`, frames whose scores are too low for float32 to tell apart are marked there,
+        and left out of the totals.
+        """
+        require(is_far is None or is_far.shape[0] == self.X.shape[0], "far frames")
         self.prepare(proportions, threshold, top_n, log_densities, posteriors, choices)
+        self.is_far, self.far_score = NULL, lowest_float32_score(self.X.shape[1])
+        if is_far is not None:
+            self.is_far = &is_far[0]
         self.wants_total_only = log_densities is None and self.weights is None
         return self.run_frames(n_threads)
 
@@ -31,10 +60,41 @@ cdef class MixturePass(FramePass):
         self.log_weights = self.memory.logarithms(proportions, self.emission.n_components)
         self.top_n = top_n if 0 < top_n < self.emission.n_components else 0
         self.log_densities = log_densities
-        if self.labels is None:
+        self.set_lifts()
+        if self.labels is not None:
+            self.find_windows()
+        else:
             self.shortlist = choose_shortlist(self.emission, self.X.shape[0])
         if self.shortlist is not None:
             self.shortlist.set_up(self.emission, self.log_weights)
+
+    cdef set_lifts(self):
+        """A light component's count is small, so less may be left out of it."""
+        cdef index k, K = self.emission.n_components
+        cdef real most = log(max(self.least_posterior(), TINY)) - LEAST_EXPONENT
+        self.lifts = self.memory.reals(K)
+        for k in range(K if self.wants_statistics and most > 0 else 0):
+            self.lifts[k] = max(0, min(log(LIGHT_WEIGHT) - self.log_weights[k], most))
+
+    cdef find_windows(self):
+        """Find the components that each tile's labels allow, which are few if both are sorted."""
+        cdef index i, k, tile, n = self.X.shape[0], K = self.emission.n_components
+        cdef index n_tiles = ceil_div(n, TILE), n_scored = 0
+        cdef int64_t low, high
+        cdef bint may_skip = self.choices is None and not self.top_n
+        for k in range(1, K):
+            may_skip &= self.groups[k - 1] <= self.groups[k]
+        self.windows = <index*> self.memory.take(2 * n_tiles * sizeof(index))
+        for tile in range(n_tiles):
+            low = high = self.labels[tile * TILE]
+            for i in range(tile * TILE, min((tile + 1) * TILE, n)):
+                low, high = min(low, self.labels[i]), max(high, self.labels[i])
+            self.windows[2 * tile], self.windows[2 * tile + 1] = 0, K
+            if may_skip and low >= 0:
+                self.windows[2 * tile] = count_below(self.groups, K, low)
+                self.windows[2 * tile + 1] = count_below(self.groups, K, high + 1)
+            n_scored += self.windows[2 * tile + 1] - self.windows[2 * tile]
+        self.share_scored = <double> n_scored / (n_tiles * K)
 
     def accumulate(self, const real[:, ::1] posteriors, int n_threads,
                    real[:, ::1] filled=None):
@@ -88,7 +148,8 @@ cdef class MixturePass(FramePass):
     cdef run_frames(self, int n_threads):
         cdef index n = self.X.shape[0], K = self.emission.n_components, D = self.X.shape[1]
         self.size_up()
-        cdef double frame_work = (self.emission.cost + 16 * K) / LANES + 2 * D
+        cdef double share = self.share_scored if self.log_weights and self.windows else 1
+        cdef double frame_work = share * (self.emission.cost + 16 * K) / LANES + 2 * D
         self.piece_frames = TILE * (
             1 + <index> (piece_work(n * frame_work, frame_work, self.n_totals) / frame_work - 1)
             // TILE
@@ -152,7 +213,7 @@ cdef class MixturePass(FramePass):
         work.live, work.n_live, work.debt = <int*> memory, 0, 0
         work.tile.row_step = LANES * D
         memset(work.log_likelihoods, 0, sizeof(work.log_likelihoods))
-        work.factors = splat(1)
+        work.factors, work.lifts = splat(1), self.lifts
         work.cutoff = vmax(vlog(splat(self.least_posterior())), splat(LEAST_EXPONENT))
 
     cdef inline real least_posterior(self) noexcept nogil:
@@ -182,18 +243,20 @@ cdef class MixturePass(FramePass):
         work.tile.filled = self.filled + work.first * D if self.filled != NULL else NULL
         self.look_for_missing(&work.tile)
 
-    cdef void restrict_to_labels(self, MixtureWork* work) noexcept nogil:
+    cdef void score_labelled(self, MixtureWork* work) noexcept nogil:
         cdef index firsts[LANES]
-        cdef index lane
+        cdef index lane, first = self.windows[2 * (work.first // TILE)]
+        cdef index stop = self.windows[2 * (work.first // TILE) + 1]
         for lane in range(LANES):
             firsts[lane] = work.first + lane
-        self.restrict(firsts, LANES, work.scores)
+        self.emission.score_range(&work.tile, work.scores, first, stop)
+        self.restrict_range(firsts, LANES, work.scores, first, stop)
+        weigh_scores(work, first, stop, self.log_weights)
+        list_live(work, first, stop)
 
     cdef inline void score_tile(self, MixtureWork* work) noexcept nogil:
         if self.labels is not None:
-            self.emission.score(&work.tile, work.scores)
-            self.restrict_to_labels(work)
-            weigh_scores(work, self.emission.n_components, self.log_weights)
+            self.score_labelled(work)
         elif (self.shortlist is None or work.debt > 0 or work.tile.has_missing
               or work.tile.n_frames <= LANES):
             score_all(self.emission, self.log_weights, work)
@@ -201,7 +264,18 @@ cdef class MixturePass(FramePass):
         else:
             work.debt = max(-1.0, work.debt + self.shortlist.score(work) - 1)
 
-    cdef void infer_tile(self, MixtureWork* work, const vec* weights) noexcept nogil:
+    cdef bint set_far_aside(self, MixtureWork* work, vec* weights) noexcept nogil:
+        """Mark the frames that are far from every component, and return whether there are any."""
+        cdef uint64_t frames = ~frames_above(work.top, self.far_score)
+        frames &= first_bits(work.tile.n_frames)
+        cdef bint has_far = frames != 0
+        while frames:
+            self.is_far[work.first + lowest_bit(frames)] = True
+            lanes(weights)[lowest_bit(frames)] = 0
+            frames &= frames - 1
+        return has_far
+
+    cdef void infer_tile(self, MixtureWork* work, vec* weights) noexcept nogil:
         """Turn a tile into weighted posteriors, and add up its log-likelihood."""
         cdef index i, v, K = self.emission.n_components
         cdef const vec* top = work.top
@@ -209,6 +283,7 @@ cdef class MixturePass(FramePass):
         cdef vec scale[WIDTH]
         cdef vec log_density[WIDTH]
         self.score_tile(work)
+        cdef bint has_far = REAL_BITS == 32 and self.is_far and self.set_far_aside(work, weights)
         if self.choices is not None:
             write_choices(work, K, top, &self.choices[work.first])
         if self.top_n:
@@ -221,7 +296,7 @@ cdef class MixturePass(FramePass):
             scale_live(work, scale)
         if self.posteriors is not None:
             write_posteriors(work, K, &self.posteriors[work.first, 0])
-        if self.wants_total_only and work.tile.n_frames == TILE:
+        if self.wants_total_only and work.tile.n_frames == TILE and not has_far:
             add_to_lanes(work.log_likelihoods, tile_sum(top))
             work.factors *= tile_product(total)
             if lanes_less(splat(1e8), work.factors):  # one logarithm serves until then

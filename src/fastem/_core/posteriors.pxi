@@ -14,6 +14,7 @@ cdef struct MixtureWork:
     vec factors  # of the likelihoods, whose logarithm is yet to be added
     vec log_densities[WIDTH]
     vec cutoff   # the log of the least posterior that matters, relative to the best
+    const real* lifts  # how much lower that is for each component
 
 
 cdef inline void score_all(
@@ -21,20 +22,24 @@ cdef inline void score_all(
 ) noexcept nogil:
     """Find the weighted scores, each frame's highest, and the live components."""
     emission.score(&work.tile, work.scores)
-    weigh_scores(work, emission.n_components, log_weights)
+    weigh_scores(work, 0, emission.n_components, log_weights)
+    # If all were live a moment ago, they are taken to be so still.
+    if work.n_live < emission.n_components or work.first % (8 * TILE) == 0:
+        list_live(work, 0, emission.n_components)
 
 
-cdef inline void weigh_scores(MixtureWork* work, index K, const real* log_weights) noexcept nogil:
+cdef inline void weigh_scores(
+    MixtureWork* work, index first, index stop, const real* log_weights
+) noexcept nogil:
+    cdef vec* scores = work.scores + first * WIDTH
     if work.tile.n_frames <= LANES:
-        add_and_find_top(work.scores, log_weights, K, 1, work.top)
+        add_and_find_top(scores, log_weights + first, stop - first, 1, work.top)
     else:
-        add_and_find_top(work.scores, log_weights, K, WIDTH, work.top)
-    if work.n_live < K or work.first % (8 * TILE) == 0:  # or else all were live a moment ago
-        list_live(work, K)
+        add_and_find_top(scores, log_weights + first, stop - first, WIDTH, work.top)
 
 
-cdef inline void list_live(MixtureWork* work, index K) noexcept nogil:
-    """List the components that pass the cutoff for some frame."""
+cdef inline void list_live(MixtureWork* work, index first, index stop) noexcept nogil:
+    """List those of some components that pass the cutoff for some frame."""
     cdef vec top[WIDTH]
     cdef vec highest, cutoff = work.cutoff
     cdef const vec* scores = work.scores
@@ -42,12 +47,12 @@ cdef inline void list_live(MixtureWork* work, index K) noexcept nogil:
     cdef index k, v, n_live = 0
     cdef bint is_wide = work.tile.n_frames > LANES
     copy(top, work.top, WIDTH)
-    for k in range(K):
+    for k in range(first, stop):
         highest = vmax(scores[k * WIDTH] - top[0], splat(-INFINITY))
         for v in range(1, WIDTH if is_wide else 1):
             highest = vmax(scores[k * WIDTH + v] - top[v], highest)
         live[n_live] = <int> k
-        n_live += lanes_less(cutoff, highest) != 0
+        n_live += lanes_less(cutoff, highest + splat(work.lifts[k])) != 0
     work.n_live = n_live
 
 
@@ -56,13 +61,14 @@ cdef inline void exponentiate(MixtureWork* work, vec* totals) noexcept nogil:
     cdef vec top[WIDTH]
     cdef vec total[WIDTH]
     cdef vec cutoff = work.cutoff
+    cdef const real* lifts = work.lifts
     cdef vec* scores = work.scores
     cdef const int* live = work.live
     cdef index i, n_live = work.n_live
     copy(top, work.top, WIDTH)
     fill(total, WIDTH, 0)
     for i in range(n_live):
-        exp_below(scores + live[i] * WIDTH, top, cutoff, total)
+        exp_below(scores + live[i] * WIDTH, top, cutoff - splat(lifts[live[i]]), total)
     copy(totals, total, WIDTH)
 
 

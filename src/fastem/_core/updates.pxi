@@ -45,14 +45,15 @@ def move_moments(const double[:] counts not None, const double[:, :] centres not
 
 def keeps_spread(const double[:] counts not None, const double[:, :] first not None,
                  const double[:, :] squares not None, double share):
-    """Return whether every sum of squares keeps this share when taken about its mean."""
+    """Return whether each component's sums of squares keep this share about their means."""
     cdef index k, j, K = first.shape[0], D = first.shape[1]
     require(counts.shape[0] == squares.shape[0] == K and squares.shape[1] == D, "moments")
-    cdef bint keeps = True
+    result = np.ones(K, np.uint8)
+    cdef unsigned char[::1] keeps = result
     for k in range(K):
         for j in range(D):
-            keeps &= first[k, j] * first[k, j] <= (1 - share) * squares[k, j] * counts[k]
-    return keeps
+            keeps[k] &= first[k, j] * first[k, j] <= (1 - share) * squares[k, j] * counts[k]
+    return result.view(bool)
 
 
 def gaussian_extremes(const double[:, :] means not None, const double[:, :] variances not None,

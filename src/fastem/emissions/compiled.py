@@ -22,9 +22,9 @@ def cached(method: Method) -> Method:
     @functools.wraps(method)
     def look_up(emission: object, *arguments: object) -> object:
         cache, key = emission.__dict__.setdefault("_cache", {}), (method, arguments)
-        if (value := cache.get(key)) is None:
-            value = cache[key] = method(emission, *arguments)
-        return value
+        if key not in cache:
+            cache[key] = method(emission, *arguments)
+        return cache[key]
 
     return cast(Method, look_up)
 
@@ -54,8 +54,15 @@ class CompiledEmission(Emission):
         """Whether these parameters can be scored and re-estimated accurately in float32."""
         return False
 
-    def survived_float32(self, statistics: Statistics) -> bool:
-        """Return whether sums taken in float32 are accurate enough for an update."""
+    def _suits_float32(self, data: Dataset) -> bool:
+        return self.tolerates_float32
+
+    def _lowest_score(self, ranges: np.ndarray) -> float:
+        """Return roughly the lowest log-density that a row within these ranges gets at best."""
+        return 0.0
+
+    def survived_float32(self, statistics: Statistics) -> np.ndarray | bool:
+        """Return whether sums taken in float32 suit an update: for each component, or for all."""
         return True
 
     def _cost(self, n_features: int) -> float:

@@ -33,6 +33,7 @@ from .floors import (
     rounding_factor,
     widened,
 )
+from .precision import ExactPart, find_exact_part, gains_from_float32, keep_exact
 
 FEWEST_FOR_SPREAD = 5  # rows; with fewer, a variance is often a tenth of the truth
 MOST_CORRELATED = 5  # columns whose correlations a summary shows
@@ -153,9 +154,14 @@ class Gaussian(CompiledEmission):
 
     def build_kernel(self, core: Kernels, has_missing: bool) -> "Kernels.Gaussian":
         means = np.ascontiguousarray(self.means)
-        if not self.is_diagonal:
-            return core.FullGaussian(means, self.whitening, has_missing)
-        return core.DiagonalGaussian(means, np.ascontiguousarray(self.covariances), has_missing)
+        kernel = (
+            core.DiagonalGaussian(means, np.ascontiguousarray(self.covariances), has_missing)
+            if self.is_diagonal
+            else core.FullGaussian(means, self.whitening, has_missing)
+        )
+        if core is kernels(np.float32):
+            keep_exact(kernel, self)
+        return kernel
 
     def unpack(self, totals: np.ndarray) -> Statistics:
         return Moments.unpack(totals, self.means, self.is_diagonal)
@@ -165,14 +171,29 @@ class Gaussian(CompiledEmission):
 
     @property
     @cached
-    def tolerates_float32(self) -> bool:
-        least, most, offset, collinearity, _ = self.extremes
-        return least > 1e-16 and most < 1e16 and offset < 1e6 and collinearity < 1e3
+    def exact_part(self) -> ExactPart | None:
+        """What a pass in float32 must do in float64."""
+        return find_exact_part(self)
 
-    def survived_float32(self, statistics: Statistics) -> bool:
-        """Return False if a mean moves by so many deviations that its variance cancels."""
+    @property
+    @cached
+    def tolerates_float32(self) -> bool:
+        return gains_from_float32(self)
+
+    def _suits_float32(self, data: Dataset) -> bool:
+        return self.tolerates_float32 and not (data.has_missing and self.exact_part)
+
+    def _lowest_score(self, ranges: np.ndarray) -> float:
+        reach = np.maximum(ranges[1] - self.means, self.means - ranges[0])
+        return -0.5 * (reach**2 / matrices.diagonal(self.covariances)).max(axis=1).min()
+
+    def survived_float32(self, statistics: Statistics) -> np.ndarray | bool:
+        """Return False where a mean moves by so many deviations that its variance cancels."""
         squares = matrices.diagonal(statistics.second)
-        return kernels().keeps_spread(statistics.counts, statistics.first, squares, 0.01)
+        keeps = kernels().keeps_spread(statistics.counts, statistics.first, squares, 0.01)
+        if self.exact_part:
+            keeps[self.exact_part.components] = True
+        return keeps
 
     def _conditioning(self) -> float:
         distance = self.extremes.offset**0.5

@@ -6,6 +6,7 @@ from typing import Any, TypeGuard
 
 import numpy as np
 
+from .._core import kernels
 from ..data import Dataset
 from ..em.statistics import Statistics
 from ..summary import Listing
@@ -35,20 +36,28 @@ def conditioning(emission: Emission) -> float:
 
 def working_precision(emission: Emission, data: Dataset) -> type:
     """Return float32 for float32 data wherever that is accurate, and otherwise float64."""
-    is_single = data.dtype is np.float32 and all(
-        isinstance(family, CompiledEmission) and family.tolerates_float32
-        for family, *_ in emission._members()
-    )
-    return np.float32 if is_single else np.float64
+    if data.dtype is not np.float32:
+        return np.float64
+    for member in emission._members():
+        family = member.family
+        if not (isinstance(family, CompiledEmission) and family._suits_float32(data)):
+            return np.float64
+        # A mixture's kernel sets far rows aside, but a far frame bears on its whole sequence.
+        if data.lengths is not None:
+            lowest = family._lowest_score(data.ranges[:, member.span])
+            if lowest < kernels().lowest_float32_score(data.n_features):
+                return np.float64
+    return np.float32
 
 
-def survived_float32(emission: Emission, statistics: Statistics) -> bool:
-    """Return whether sums that were taken in float32 are accurate enough for an update."""
-    return all(
-        member.family.survived_float32(_own(member, statistics))
-        for member in emission._members()
-        if isinstance(member.family, CompiledEmission)
-    )
+def survived_float32(emission: Emission, statistics: Statistics) -> np.ndarray:
+    """Return whether each component's sums, taken in float32, are accurate enough for an update."""
+    survived = np.ones(emission.n_components, bool)
+    for member in emission._members():
+        if isinstance(member.family, CompiledEmission):
+            own = member.family.survived_float32(_own(member, statistics))
+            survived &= np.reshape(own, (-1, member.n_mix)).all(axis=1) if np.ndim(own) else own
+    return survived
 
 
 def views(emission: Emission, X: np.ndarray) -> list[np.ndarray]:

@@ -92,7 +92,7 @@ class StudentT(Gaussian):
     def tolerates_float32(self) -> bool:
         return super().tolerates_float32 and self.dofs.max() <= DOF_RANGE[1]
 
-    def survived_float32(self, statistics: Statistics) -> bool:
+    def survived_float32(self, statistics: Statistics) -> np.ndarray | bool:
         return super().survived_float32(statistics.moments)
 
     def moments(self, statistics: Statistics) -> Moments:

@@ -139,7 +139,7 @@ class VariationalGaussian(VariationalEmission, Gaussian):
         found.flatness[:-1] *= statistics.counts[:, None] > fewest_rows(self)
         return Collapse(found.flatness, 0.0)
 
-    def survived_float32(self, statistics: Statistics) -> bool:
+    def survived_float32(self, statistics: Statistics) -> np.ndarray | bool:
         """Count the prior's scatter too, which outweighs the rounding of a few rows'."""
         return super().survived_float32(
             statistics.replace(second=statistics.second + self.prior.scale)

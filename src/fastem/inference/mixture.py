@@ -8,7 +8,7 @@ import numpy as np
 from .._core import Kernels, thread_count
 from .._core.blas import serial_blas
 from ..data import Dataset
-from ..data.dataset import part
+from ..data.dataset import BLOCK_VALUES, part
 from ..data.memory import require_memory, zeros
 from ..data.scattered import Scattered
 from ..em.statistics import Statistics
@@ -19,9 +19,12 @@ from ..exceptions import ImpossibleDataError
 from ..hidden.posterior import Posterior
 from ..hidden.weights import Weights
 from .model import LatentModel
+from .recount import count_again, overlaid
 from .scorer import Scorer
 
-LIGHT_WEIGHT = 2.0**-14
+LIGHT_WEIGHT = 2.0**-14  # as the kernel has it
+KEPT = "log-densities"  # in the cache of the data, for a recount
+COSTLY_ROW = 200  # operations, beside which it costs little to keep a row's log-density
 
 
 @dataclass(eq=False, repr=False)
@@ -60,35 +63,82 @@ class MixtureModel(LatentModel[Weights]):
         weights = part(data.weights, rows) if weighted else None
         return scorer.core.MixturePass(*scorer.inputs(rows), weights, *self._labels(data, rows))
 
+    def _run(
+        self, scorer: Scorer, rows: slice, weighted: bool, threshold: float | None, **outputs: Any
+    ) -> np.ndarray:
+        """Return the totals of a pass. Rows that are too far out for float32 get one in float64."""
+        run = self._pass(scorer, rows, weighted)
+        if scorer.dtype is np.float64:
+            return run.infer(self.weights, thread_count(), threshold, self.top_n, **outputs)
+        is_far = np.zeros(rows.stop - rows.start, np.uint8)
+        totals = run.infer(
+            self.weights, thread_count(), threshold, self.top_n, is_far=is_far, **outputs
+        )
+        if not np.count_nonzero(is_far):
+            return totals
+        far = np.flatnonzero(is_far)
+        exact = self.scorer(scorer.data.unordered().take(rows.start + far), np.float64)
+        wanted = {name: values for name, values in outputs.items() if values is not None}
+        found = {
+            name: np.zeros(
+                (len(far), *values.shape[1:]), np.int64 if name == "choices" else np.float64
+            )
+            for name, values in wanted.items()
+        }
+        totals += self._run(exact, slice(0, len(far)), weighted, threshold and 0.0, **found)
+        with np.errstate(over="ignore"):
+            for name, values in wanted.items():
+                values[far] = found[name]
+        return totals
+
     # The E-step.
 
     def skipping(self, rounding: float) -> tuple[float, Any]:
         if self.top_n:
             return rounding, slice(0)  # any component may be left with nothing
-        is_possible: Any = ...
-        weights = self.weights
-        if type(self.hidden) is Posterior:  # its empty components must not lower the threshold
-            counts = self.hidden.learnt("weights")
-            weights = weights[counts >= min(1, counts.max())]
-        if (smallest := weights[weights.argmin()]) == 0:
-            is_possible = weights > 0
-            smallest = weights[is_possible].min()
-        # A light component's count is small, so less may be left out of it.
-        return rounding * min(1.0, smallest / LIGHT_WEIGHT), is_possible
+        return rounding, self.weights > 0
+
+    def _most_skipped(self, threshold: float) -> np.ndarray | float:
+        underflow = 1e-37 if threshold > 1e-10 else 1e-300
+        return np.maximum(
+            np.minimum(self.weights * (threshold / LIGHT_WEIGHT), threshold), underflow
+        )
+
+    def _recounted(self, data: Dataset, first: Statistics, states: np.ndarray) -> Statistics:
+        owner, log_densities = data.cache.pop(KEPT, (None, None))
+        log_densities = log_densities if owner is self else None
+        is_plain = type(self.hidden) is Weights and self.component_of is None and not self.top_n
+        if (
+            not is_plain
+            or data.labels is not None
+            or self.work(data) < 1e7
+            or 4 * len(states) > self.n_components
+        ):
+            return super()._recounted(data, first, states)
+        return overlaid(
+            first, data.total(lambda piece: count_again(self, piece, states, log_densities))
+        )
 
     def _sum_up(self, scorer: Scorer, threshold: float) -> Statistics:
         total: Any = 0
-        data = scorer.data
+        data, log_densities = scorer.data, None
+        if len(data) <= BLOCK_VALUES and scorer.kernel.cost > COSTLY_ROW:
+            log_densities = np.empty(len(data), scorer.dtype)
         for rows in data.spans(scorer.width):
-            total += self._sum_block(scorer, threshold, rows)
+            total += self._sum_block(scorer, threshold, rows, part(log_densities, rows))
+        data.cache[KEPT] = self, log_densities
         total.weight = data.total_weight
         if not total.log_likelihood > -np.inf:
             raise self._impossible(data, data.weights)
         return total
 
-    def _sum_block(self, scorer: Scorer, threshold: float, rows: slice) -> Statistics:
-        run, posteriors = self._pass(scorer, rows, True), scorer.posterior_buffer(rows)
-        totals = run.infer(self.weights, thread_count(), threshold, self.top_n, None, posteriors)
+    def _sum_block(
+        self, scorer: Scorer, threshold: float, rows: slice, log_densities: np.ndarray | None = None
+    ) -> Statistics:
+        posteriors = scorer.posterior_buffer(rows)
+        totals = self._run(
+            scorer, rows, True, threshold, log_densities=log_densities, posteriors=posteriors
+        )
         if scorer.data.weights is not None:
             totals *= scorer.data.weight_scale
         return self.unpack(scorer, totals, rows, posteriors)
@@ -111,8 +161,7 @@ class MixtureModel(LatentModel[Weights]):
         else:
             result = np.empty(len(data.X), np.int64 if output == "choices" else scorer.dtype)
         for rows in data.spans(scorer.width):
-            run = self._pass(scorer, rows, False)
-            totals = run.infer(weights, thread_count(), None, self.top_n, **{output: result[rows]})
+            totals = self._run(scorer, rows, False, None, **{output: result[rows]})
             if output != "log_densities" and not totals.item() > -np.inf:
                 raise self._impossible(data)
         return result
@@ -142,8 +191,9 @@ class MixtureModel(LatentModel[Weights]):
         choices = np.empty(len(data), np.int64)
         densities: np.ndarray = np.empty(len(data), scorer.dtype)
         for rows in data.spans(scorer.width):
-            run = self._pass(scorer, rows, False)
-            run.infer(self.weights, thread_count(), None, 0, densities[rows], None, choices[rows])
+            self._run(
+                scorer, rows, False, None, log_densities=densities[rows], choices=choices[rows]
+            )
         return choices, np.maximum(densities, -1e30)
 
     def item_scores(self, data: Dataset) -> np.ndarray:
@@ -153,12 +203,13 @@ class MixtureModel(LatentModel[Weights]):
         return np.add.reduceat(densities, data.starts, dtype=np.float64)
 
     def log_likelihood(self, data: Dataset, best_only: bool = False) -> float:
-        model, top_n = self.predictive, 1 if best_only else self.top_n
+        model = self.predictive.replace(top_n=1) if best_only else self.predictive
 
         def total(piece: Dataset) -> float:
             scorer = model.scorer(piece)
-            runs = (model._pass(scorer, rows, True) for rows in piece.spans(scorer.width))
-            return sum(run.infer(model.weights, thread_count(), None, top_n)[0] for run in runs)
+            return sum(
+                model._run(scorer, rows, True, None)[0] for rows in piece.spans(scorer.width)
+            )
 
         return float(data.total(total) * data.weight_scale)
 

@@ -15,6 +15,7 @@ from ..em.statistics import Statistics
 from ..emissions import members, updates
 from ..emissions.base import Emission
 from ..emissions.compiled import cached
+from ..emissions.precision import MOST_COLLINEARITY
 from ..emissions.variational import VariationalEmission
 from ..exceptions import CollapseError
 from ..hidden.base import Hidden
@@ -193,21 +194,35 @@ class LatentModel(tree.Node, Estimable, Generic[Part]):
         return self.replace(hidden=hidden, emission=emission), constants
 
     def expect(self, data: Dataset, recount: bool = True) -> Statistics:
-        """Do the E-step, and do it again with nothing skipped if a count turns out too small.
+        """Do the E-step, and count again each component whose sums turn out to be inaccurate.
 
         An update that is damped has no use for a minute count, and needs no `recount`.
         """
         data = data if self.is_sequential or data.lengths is None else data.unordered()
         dtype = members.working_precision(self.emission, data)
         threshold, may_be_small = self.skipping(ROUNDING[dtype])
+        threshold *= members.is_compiled(self.emission)  # only a kernel gains by skipping
         statistics = self._total(data, dtype, threshold)
-        least = statistics.weight * threshold * SKIPPING_MARGIN[dtype]
-        is_small = least and np.count_nonzero(statistics.counts[may_be_small] < least)
-        # A prior outweighs what skipping leaves out of a small count.
-        is_inaccurate = (is_small and not self.is_variational) or (
-            dtype is np.float32 and not members.survived_float32(self.emission, statistics.emission)
-        )
-        return self._total(data, np.float64, 0.0) if recount and is_inaccurate else statistics
+        if not recount:
+            return statistics
+        is_doubtful = np.zeros(len(statistics.counts), bool)
+        if threshold and not self.is_variational:  # a prior outweighs what skipping leaves out
+            least = statistics.weight * SKIPPING_MARGIN[dtype] * self._most_skipped(threshold)
+            is_doubtful[may_be_small] = (statistics.counts < least)[may_be_small]
+        if dtype is np.float32:
+            survived = members.survived_float32(self.emission, statistics.emission)
+            is_doubtful |= ~(survived if self.component_of is None else survived[self.component_of])
+        if not np.count_nonzero(is_doubtful):
+            return statistics
+        return self._recounted(data, statistics, np.flatnonzero(is_doubtful))
+
+    def _most_skipped(self, threshold: float) -> np.ndarray | float:
+        """Return the largest posterior that a pass leaves out, for each state or for all."""
+        return threshold
+
+    def _recounted(self, data: Dataset, first: Statistics, states: np.ndarray) -> Statistics:
+        """Return statistics in which at least these states' are exact."""
+        return self._total(data, np.float64, 0.0)
 
     def _total(self, data: Dataset, dtype: type, threshold: float) -> Statistics:
         """Add up the pieces. Only their total shows whether a count is too small."""
@@ -278,8 +293,12 @@ class LatentModel(tree.Node, Estimable, Generic[Part]):
         return data.nat
 
     def rounding(self, data: Dataset, objective: float) -> float:
-        scale = abs(objective) + data.total_weight * members.conditioning(self.emission)
-        return 2 * ROUNDING[members.working_precision(self.emission, data)] * scale
+        conditioning = members.conditioning(self.emission)
+        if (dtype := members.working_precision(self.emission, data)) is np.float32:
+            # What is worse conditioned than this is done in float64 even then.
+            rest = conditioning * ROUNDING[np.float64] / ROUNDING[np.float32]
+            conditioning = min(conditioning, data.n_features + MOST_COLLINEARITY) + rest
+        return 2 * ROUNDING[dtype] * (abs(objective) + data.total_weight * conditioning)
 
     def collapse_penalty(self, statistics: Statistics) -> float:
         found = (

@@ -23,12 +23,15 @@ cdef class Product(Emission):
         return tile
 
     cdef void score(self, Tile* tile, vec* scores) noexcept nogil:
+        self.score_range(tile, scores, 0, self.n_components)
+
+    cdef void score_range(self, Tile* tile, vec* scores, index first, index stop) noexcept nogil:
         cdef Tile right = self.right_tile(tile)
         cdef vec* right_scores = tile.scratch + self.right.n_scratch
         cdef index i
-        self.left.score(tile, scores)
-        self.right.score(&right, right_scores)
-        for i in range(self.n_components * WIDTH):
+        self.left.score_range(tile, scores, first, stop)
+        self.right.score_range(&right, right_scores, first, stop)
+        for i in range(first * WIDTH, stop * WIDTH):
             scores[i] += right_scores[i]
 
     cdef void accumulate(

@@ -16,6 +16,10 @@ cdef class Emission:
     cdef void score(self, Tile* tile, vec* scores) noexcept nogil:
         """Write every component's log-density."""
 
+    cdef void score_range(self, Tile* tile, vec* scores, index first, index stop) noexcept nogil:
+        """Write at least these components' log-densities, each in its usual place."""
+        self.score(tile, scores)
+
     cdef void accumulate_one(self, Tile* tile, index k, const vec* weights) noexcept nogil:
         """Add the frames, with these weights, to the sums of component k."""
 

@@ -27,6 +27,7 @@ cdef class Gaussian(Emission):
     cdef int* places          # among a component's moments, of each of its sums by lane
     cdef real* means          # rows padded to whole vectors
     cdef real* constants      # log-density at each mean
+    cdef ExactPart exact      # or None
 
     cdef set_means(self, const double[:, ::1] means, bint allows_gaps):
         cdef index k, j, K = means.shape[0], D = means.shape[1]
@@ -51,6 +52,39 @@ cdef class Gaussian(Emission):
         for i in range(n_moments):
             self.places[i] = <int> i
 
+    def keep_exact(self, components, means, rows, is_exact, const double[::1] constants not None):
+        """Have some components' moments, and those of their terms that are marked, in float64."""
+        require(self.exact is None and not self.allows_gaps, "exact terms")
+        self.exact = ExactPart(self.n_components, components, means, rows, is_exact)
+        require(self.exact.n_moments == self.n_moments and len(constants) == len(means), "terms")
+        self.n_sums += self.exact.n_sums
+        cdef index slot, i
+        for slot in range(self.exact.n_components):
+            self.constants[self.exact.components[slot]] = <real> constants[slot]
+            for i in range(self.n_features):
+                if self.exact.is_exact[slot, i]:
+                    self.leave_out(self.exact.components[slot], i)
+
+    cdef void leave_out(self, index k, index term) noexcept:
+        """Stop computing a term in the working precision."""
+
+    cdef inline bint is_exact(self, index k) noexcept nogil:
+        return REAL_BITS == 32 and self.exact is not None and self.exact.slots[k] >= 0
+
+    cdef inline double* exact_sums(self, vec* sums) noexcept nogil:
+        return <double*> (sums + self.n_components * self.n_component_sums)
+
+    cdef inline const int* without_exact(
+        self, Tile* tile, const int* chosen, index* n, const vec* weights
+    ) noexcept nogil:
+        """Accumulate the exact components. Return the others, and change n to their number."""
+        if REAL_BITS == 64 or self.exact is None:
+            return chosen
+        return self.exact.accumulate(tile, self.exact_sums(tile.sums), chosen, n, weights)
+
+    cdef void score(self, Tile* tile, vec* scores) noexcept nogil:
+        self.score_range(tile, scores, 0, self.n_components)
+
     cdef inline real* mean(self, index k) noexcept nogil:
         return self.means + k * self.n_row_vectors * LANES
 
@@ -73,6 +107,8 @@ cdef class Gaussian(Emission):
 
     cdef void flush(self, vec* sums, double* totals) noexcept nogil:
         cdef index _k
+        if self.exact is not None:
+            self.exact.flush(self.exact_sums(sums), totals)
         for _k in range(self.n_components):
             drain_lanes(sums + COUNT_SUM, totals, 1)
             if lanes(sums + USED_BY_FRAME)[0] or self.allows_gaps:

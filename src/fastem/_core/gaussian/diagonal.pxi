@@ -47,17 +47,32 @@ cdef class DiagonalGaussian(Gaussian):
     cdef inline vec* row(self, index k) noexcept nogil:
         return <vec*> self.rows + 2 * k * self.n_row_vectors
 
-    cdef void score(self, Tile* tile, vec* scores) noexcept nogil:
-        cdef index k, K = self.n_components, D = self.n_features
+    cdef void score_range(self, Tile* tile, vec* scores, index first, index stop) noexcept nogil:
+        cdef index k, n = stop - first, D = self.n_features
+        cdef const real* pairs = self.pairs + 2 * first * D
+        cdef vec* own = scores + first * WIDTH
         if tile.has_missing:
-            for k in range(K):
+            for k in range(first, stop):
                 self.score_observed(tile, k, scores + k * WIDTH)
         elif tile.n_frames > LANES:
-            score_diagonal(tile.columns, D, self.pairs, self.constants, K, scores, WIDTH)
-        elif tile.n_frames > 1:
-            score_diagonal(tile.columns, D, self.pairs, self.constants, K, scores, 1)
+            score_diagonal(tile.columns, D, pairs, self.constants + first, n, own, WIDTH)
+        elif tile.n_frames > 1 or n < self.n_components:
+            score_diagonal(tile.columns, D, pairs, self.constants + first, n, own, 1)
         else:
             self.score_one(tile, scores)
+        for k in range(first, first if self.exact is None else stop):
+            if self.is_exact(k):
+                self.score_exactly(tile, k, first_bits(TILE), self.constants, scores)
+
+    cdef void score_exactly(
+        self, Tile* tile, index k, uint64_t frames, const real* constants, vec* scores
+    ) noexcept nogil:
+        """Replace some frames' scores. All the terms of an exact component are exact."""
+        cdef index frame
+        for frame in range(TILE):
+            if frames >> frame & 1:
+                lanes(scores)[k * TILE + frame] = constants[k]
+        self.exact.subtract_terms(tile, k, frames, scores + k * WIDTH)
 
     cdef void score_one(self, Tile* tile, vec* scores) noexcept nogil:
         """Score a lone frame, with its features across the lanes."""
@@ -101,10 +116,15 @@ cdef class DiagonalGaussian(Gaussian):
         self, Tile* tile, const Share* shares, index n, const real* constants, vec* scores
     ) noexcept nogil:
         go_by_frame(self, tile, FrameWork(shares, n, lanes(scores), NULL, constants), SCORES)
+        cdef index i
+        for i in range(0 if self.exact is None else n):
+            if self.is_exact(shares[i].k):
+                self.score_exactly(tile, shares[i].k, shares[i].frames, constants, scores)
 
     cdef void accumulate_scaled(
         self, Tile* tile, const int* chosen, index n, const vec* weights, const vec* missing_weights
     ) noexcept nogil:
+        chosen = self.without_exact(tile, chosen, &n, weights)
         if tile.has_missing:
             add_diagonal(self, tile, chosen, n, weights, missing_weights, True)
         elif not add_if_narrow(self, tile, chosen, n, weights, False):

@@ -66,31 +66,41 @@ cdef class FullGaussian(Gaussian):
                     self.places[n], n = <int> (D + triangle(i) + j), n + 1
             first += BLOCK
 
-    cdef void score(self, Tile* tile, vec* scores) noexcept nogil:
+    cdef void leave_out(self, index k, index term) noexcept:
+        cdef index size = self.n_features + 1
+        memset(self.factor(k) + term * size, 0, size * sizeof(real))
+
+    cdef void score_range(self, Tile* tile, vec* scores, index first, index stop) noexcept nogil:
         if tile.has_missing:
             score_completed(self, tile, scores)
         else:
-            self.score_up_to(tile, scores, self.n_features)
+            self.score_up_to(tile, scores, first, stop, self.n_features)
 
     cdef inline real* factor(self, index k) noexcept nogil:
         return self.factors + k * self.n_features * (self.n_features + 1)
 
-    cdef void score_up_to(self, Tile* tile, vec* scores, index stop) noexcept nogil:
-        cdef index k, first = self.n_regressors, D = self.n_features
+    cdef void score_up_to(
+        self, Tile* tile, vec* scores, index first, index stop, index n_terms
+    ) noexcept nogil:
+        """Score some components by their first terms, and by all that are exact."""
+        cdef index k, P = self.n_regressors, D = self.n_features
         cdef vec own[WIDTH]
-        for k in range(self.n_components):
+        for k in range(first, stop):
             fill(own, WIDTH, self.constants[k])
             if tile.n_frames <= LANES:
-                score_full(tile.columns, first, stop, D, self.factor(k), own, 1)
+                score_full(tile.columns, P, n_terms, D, self.factor(k), own, 1)
             else:
-                score_full(tile.columns, first, stop, D, self.factor(k), own, WIDTH)
+                score_full(tile.columns, P, n_terms, D, self.factor(k), own, WIDTH)
             copy(scores + k * WIDTH, own, WIDTH)
+            if self.is_exact(k):
+                self.exact.subtract_terms(tile, k, first_bits(TILE), scores + k * WIDTH)
 
     cdef void accumulate_scaled(
         self, Tile* tile, const int* chosen, index n, const vec* weights, const vec* missing_weights
     ) noexcept nogil:
         cdef MissingValues missing
         cdef index i
+        chosen = self.without_exact(tile, chosen, &n, weights)
         if tile.has_missing:
             find_own_missing(self, tile, &missing)
             for i in range(n):

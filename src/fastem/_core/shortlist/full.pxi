@@ -23,7 +23,7 @@ cdef class FullShortlist(Shortlist):
         cdef Leaders leaders
         cdef vec bar
         cdef index n_products = WIDTH * K * triangle(self.n_bounded)
-        self.gaussian.score_up_to(&work.tile, work.scores, self.n_bounded)
+        self.gaussian.score_up_to(&work.tile, work.scores, 0, K, self.n_bounded)
         add_and_find_top(work.scores, self.log_weights, K, WIDTH, work.top)
         for v in range(WIDTH):
             find_leaders(work.scores + v, K, work.top[v], &leaders)
@@ -33,13 +33,13 @@ cdef class FullShortlist(Shortlist):
                 chosen[i] = <int> i
             n, first = K, self.n_bounded
             while n and first < D:
-                n = keep_above(work.scores + v, bar, chosen, n)
+                n = keep_above(work.scores + v, work.lifts, bar, chosen, n)
                 n_products += self.refine(work, v, chosen, n, first, first + STAGE)
                 first += STAGE
             for i in range(leaders.n):
                 work.scores[leaders.components[i] * WIDTH + v] = leaders.scores[i]
         find_top(work.scores, K, work.top)
-        list_live(work, K)
+        list_live(work, 0, K)
         return 0.25 + <double> n_products / (WIDTH * K * triangle(D))  # with keeping the lists
 
     cdef index refine(
@@ -82,11 +82,13 @@ cdef inline vec set_aside(Leaders* leaders, vec* scores) noexcept nogil:
     return top
 
 
-cdef index keep_above(const vec* scores, vec bar, int* chosen, index n) noexcept nogil:
+cdef index keep_above(
+    const vec* scores, const real* lifts, vec bar, int* chosen, index n
+) noexcept nogil:
     cdef index i, n_kept = 0
     cdef int k
     for i in range(n):
         k = chosen[i]
         chosen[n_kept] = k
-        n_kept += lanes_less(bar, scores[k * WIDTH]) != 0
+        n_kept += lanes_less(bar, scores[k * WIDTH] + splat(lifts[k])) != 0
     return n_kept

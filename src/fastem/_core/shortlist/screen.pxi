@@ -1,6 +1,6 @@
 # Upper bounds on the weighted scores of diagonal Gaussians, from 16-bit integers, two to a word.
 #
-# Values are clipped to a box around the means and scales are rounded down, both of which only
+# Values and means are clipped to a box and scales are rounded down, both of which only
 # shorten a distance. The other roundings move each z = s (x - mean) by less than SLIP / UNIT. If
 # they move the whole vector by e, then |z|^2 >= (1 - 1/64) |rounded z|^2 - 64 e^2.
 
@@ -25,7 +25,7 @@ cdef class Screen:
         cdef index k, j, K = gaussian.n_components, D = gaussian.n_features
         self.n_components, self.n_features, self.n_words = K, D, ceil_div(D, 2)
         self.memory = Memory()
-        self.find_box(gaussian)
+        self.find_box(gaussian, log_weights)
         self.constants = self.memory.reals(K)
         self.means = <uint32_t*> self.memory.reals(K * self.n_words)
         self.scales = <uint32_t*> self.memory.reals(K * self.n_words)
@@ -41,17 +41,23 @@ cdef class Screen:
             short_means = <short*> (self.means + k * self.n_words)
             short_scales = <short*> (self.scales + k * self.n_words)
             for j in range(D):
-                short_means[j] = <short> ((mean[j] - centres[j]) * zooms[j])
+                short_means[j] = <short> max(<real> -BOX,
+                                             min((mean[j] - centres[j]) * zooms[j], <real> BOX))
                 short_scales[j] = <short> min(65536 * UNIT * scale[j] / zooms[j], <real> 2 * BOX)
 
-    cdef find_box(self, DiagonalGaussian gaussian):
-        """Take in about four standard deviations around every mean."""
+    cdef find_box(self, DiagonalGaussian gaussian, const real* log_weights):
+        """Take in about four standard deviations around the means, but for very light ones."""
         cdef index c, k, R = gaussian.n_row_vectors
         cdef vec low, high, mean, centre
+        cdef double least = -INFINITY  # a few outliers must not coarsen the bounds of all
+        for k in range(self.n_components):
+            least = max(least, log_weights[k] - log(64))
         self.centres, self.zooms = self.memory.reals(R * LANES), self.memory.reals(R * LANES)
         for c in range(R):
             low, high = splat(INFINITY), splat(-INFINITY)
             for k in range(self.n_components):
+                if log_weights[k] < least:
+                    continue
                 mean = (<vec*> gaussian.mean(k))[c]
                 low = vmin(mean - splat(3) / gaussian.row(k)[c], low)
                 high = vmax(mean + splat(3) / gaussian.row(k)[c], high)
