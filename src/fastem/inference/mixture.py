@@ -24,6 +24,7 @@ from .scorer import Scorer
 
 LIGHT_WEIGHT = 2.0**-14  # as the kernel has it
 KEPT = "log-densities"  # in the cache of the data, for a recount
+QUICK_PASS = 1e6  # operations, which take less time than the set-up of a recount
 COSTLY_ROW = 200  # operations, beside which it costs little to keep a row's log-density
 
 
@@ -108,12 +109,8 @@ class MixtureModel(LatentModel[Weights]):
         owner, log_densities = data.cache.pop(KEPT, (None, None))
         log_densities = log_densities if owner is self else None
         is_plain = type(self.hidden) is Weights and self.component_of is None and not self.top_n
-        if (
-            not is_plain
-            or data.labels is not None
-            or self.work(data) < 1e7
-            or 4 * len(states) > self.n_components
-        ):
+        are_few = 4 * len(states) <= self.n_components and self.work(data) > QUICK_PASS
+        if not (is_plain and are_few and data.labels is None):
             return super()._recounted(data, first, states)
         return overlaid(
             first, data.total(lambda piece: count_again(self, piece, states, log_densities))
@@ -121,7 +118,8 @@ class MixtureModel(LatentModel[Weights]):
 
     def _sum_up(self, scorer: Scorer, threshold: float) -> Statistics:
         total: Any = 0
-        data, log_densities = scorer.data, None
+        data = scorer.data
+        log_densities: np.ndarray | None = None
         if len(data) <= BLOCK_VALUES and scorer.kernel.cost > COSTLY_ROW:
             log_densities = np.empty(len(data), scorer.dtype)
         for rows in data.spans(scorer.width):

@@ -1,6 +1,6 @@
 """Counting a mixture's few doubtful components again, in float64 and with nothing skipped."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -45,10 +45,10 @@ def count_again(
 def overlaid(first: Statistics, again: Statistics) -> Statistics:
     """Return the first statistics, with every sum replaced that was counted again."""
 
-    def choose(old: object, new: object) -> object:
+    def choose(old: Any, new: Any) -> Any:
         if isinstance(old, Statistics) and isinstance(new, Statistics):
             return overlaid(old, new)
-        return np.where(new, new, old) if np.ndim(new) else old  # type: ignore[call-overload]
+        return np.where(new, new, old) if np.ndim(new) else old
 
     return first.replace(
         **{name: choose(vars(first)[name], new) for name, new in vars(again).items()}

@@ -10,6 +10,7 @@ cdef class Product(Emission):
         self.left, self.right = left, right
         self.n_components, self.n_features = left.n_components, left.n_features + right.n_features
         self.allows_gaps = left.allows_gaps and right.allows_gaps
+        self.scores_ranges = left.scores_ranges and right.scores_ranges
         self.n_totals, self.n_sums = left.n_totals + right.n_totals, left.n_sums + right.n_sums
         self.n_memo, self.cost = left.n_memo + right.n_memo, left.cost + right.cost
         self.n_scratch = max(left.n_scratch, right.n_scratch + self.n_components * WIDTH)
@@ -47,39 +48,53 @@ cdef class Product(Emission):
 
 
 cdef class Nested(Emission):
-    """Each component is a mixture of M consecutive components of another emission."""
+    """Each component is a mixture of consecutive components of another emission.
+
+    The weights are (K, M). For mixtures of several sizes they lie end to end, between `edges`.
+    """
 
     cdef Emission inner
-    cdef index n_mix
+    cdef const int64_t[::1] edges
     cdef real* log_weights
 
-    def __init__(self, Emission inner not None, log_weights):
-        self.inner = inner
-        self.n_components, self.n_mix = log_weights.shape
+    def __init__(self, Emission inner not None, log_weights, edges=None):
+        if edges is None:
+            edges = np.arange(len(log_weights) + 1) * log_weights.shape[1]
+        require(edges[0] == 0 and edges[len(edges) - 1] == inner.n_components
+                and np.diff(edges).min() > 0, "sizes of the mixtures")
+        self.inner, self.edges, self.n_components = inner, edges, len(edges) - 1
         self.log_weights = self.memory.converted(log_weights.ravel(), inner.n_components)
         self.n_features, self.allows_gaps = inner.n_features, inner.allows_gaps
         self.n_totals, self.n_sums = inner.n_totals, inner.n_sums
         self.n_scratch = inner.n_scratch + inner.n_components
         self.n_memo = inner.n_memo + inner.n_components * WIDTH
-        self.cost = inner.cost + 16 * inner.n_components
+        self.cost, self.scores_ranges = inner.cost + 16 * inner.n_components, inner.scores_ranges
 
     cdef inline vec* shares(self, Tile* tile, index k) noexcept nogil:
-        return tile.memo + self.inner.n_memo + k * self.n_mix * WIDTH
+        return tile.memo + self.inner.n_memo + self.edges[k] * WIDTH
 
     cdef void score(self, Tile* tile, vec* scores) noexcept nogil:
+        self.inner.score(tile, self.shares(tile, 0))
+        self.mix(tile, 0, self.n_components, scores)
+
+    cdef void score_range(self, Tile* tile, vec* scores, index first, index stop) noexcept nogil:
+        self.inner.score_range(tile, self.shares(tile, 0), self.edges[first], self.edges[stop])
+        self.mix(tile, first, stop, scores)
+
+    cdef void mix(self, Tile* tile, index first, index stop, vec* scores) noexcept nogil:
+        """Turn the inner scores into the mixtures' scores, and the shares within each."""
         cdef vec top[WIDTH]
         cdef vec total[WIDTH]
         cdef vec* shares
-        cdef index k, m, v
-        self.inner.score(tile, self.shares(tile, 0))
-        for k in range(self.n_components):
-            shares = self.shares(tile, k)
-            add_and_find_top(shares, self.log_weights + k * self.n_mix, self.n_mix, WIDTH, top)
-            exp_rows_below(shares, self.n_mix, top, total)
+        cdef index k, m, v, n_mix
+        for k in range(first, stop):
+            shares, n_mix = self.shares(tile, k), self.edges[k + 1] - self.edges[k]
+            add_and_find_top(shares, self.log_weights + self.edges[k], n_mix, WIDTH, top)
+            exp_rows_below(shares, n_mix, top, total)
             for v in range(WIDTH):
                 scores[k * WIDTH + v] = top[v] + vlog(total[v])
                 total[v] = splat(1) / vmax(total[v], splat(1))
-            for m in range(self.n_mix):
+            for m in range(n_mix):
                 for v in range(WIDTH):
                     shares[m * WIDTH + v] *= total[v]
 
@@ -87,13 +102,15 @@ cdef class Nested(Emission):
         self, Tile* tile, const int* chosen, index n, const vec* posteriors
     ) noexcept nogil:
         cdef int* inner_chosen = <int*> (tile.scratch + self.inner.n_scratch)
-        cdef index i, m, v
+        cdef vec* shares = self.shares(tile, 0)
+        cdef index i, j, v, n_inner = 0
         for i in range(n):
-            for m in range(self.n_mix):
-                inner_chosen[i * self.n_mix + m] = <int> (chosen[i] * self.n_mix + m)
+            for j in range(self.edges[chosen[i]], self.edges[chosen[i] + 1]):
+                inner_chosen[n_inner] = <int> j
+                n_inner += 1
                 for v in range(WIDTH):
-                    self.shares(tile, chosen[i])[m * WIDTH + v] *= posteriors[chosen[i] * WIDTH + v]
-        self.inner.accumulate(tile, inner_chosen, n * self.n_mix, self.shares(tile, 0))
+                    shares[j * WIDTH + v] *= posteriors[chosen[i] * WIDTH + v]
+        self.inner.accumulate(tile, inner_chosen, n_inner, shares)
 
     cdef void flush(self, vec* sums, double* totals) noexcept nogil:
         self.inner.flush(sums, totals)

@@ -32,7 +32,7 @@ cdef class Gaussian(Emission):
     cdef set_means(self, const double[:, ::1] means, bint allows_gaps):
         cdef index k, j, K = means.shape[0], D = means.shape[1]
         self.n_components, self.n_features, self.allows_gaps = K, D, allows_gaps
-        self.n_row_vectors = ceil_div(D, LANES)
+        self.n_row_vectors, self.scores_ranges = ceil_div(D, LANES), True
         self.means = self.memory.reals(K * self.n_row_vectors * LANES)
         self.constants = self.memory.reals(K)
         for k in range(K):
