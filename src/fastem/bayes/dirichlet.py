@@ -7,7 +7,8 @@ import scipy
 from numpy.typing import ArrayLike
 
 from ..data import Dataset
-from ..data.checks import check_array, check_broadcast, is_count, require_all
+from ..data.checks import check_array, check_broadcast, require_all
+from ..data.compact import require_whole
 from ..em.statistics import Statistics
 from ..parameters.constraints import NON_NEGATIVE, POSITIVE
 from ..parameters.simplex import SIMPLEX
@@ -170,4 +171,4 @@ def read_dirichlet(name: str, value: Concentration, shape: tuple[int, ...]) -> D
 
 def require_symbols(frames: Dataset, size: int) -> None:
     """Raise a ValueError unless every observed value is one of `size` symbols."""
-    frames.require(lambda X: is_count(X) & (size > X), f"whole symbols from 0 to {size - 1}")
+    require_whole(frames, size - 1, f"whole symbols from 0 to {size - 1}")

@@ -7,7 +7,7 @@ import scipy
 from numpy.typing import ArrayLike
 
 from ..data import Dataset
-from ..data.checks import is_count
+from ..data.compact import require_whole
 from ..em.statistics import Statistics
 from .base import Conjugate, column_sums, read_pair
 
@@ -108,7 +108,7 @@ class Gamma(Conjugate):
 
 def require_counts(frames: Dataset) -> None:
     """Raise a ValueError unless every observed value is a count."""
-    frames.require(is_count, "counts (whole and non-negative)")
+    require_whole(frames, np.inf, "counts (whole and non-negative)")
 
 
 def shape_divergence(shape: np.ndarray, other: np.ndarray) -> np.ndarray:

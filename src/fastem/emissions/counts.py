@@ -10,11 +10,15 @@ from ..bayes.dirichlet import FLAT, Dirichlet
 from ..bayes.gamma import Gamma, require_counts
 from ..data import Dataset
 from ..data.checks import check_array, check_whole
+from ..data.compact import require_whole
 from ..em.statistics import Statistics
 from ..parameters.constraints import NON_NEGATIVE, PROBABILITY
 from ..parameters.simplex import SIMPLEX
 from .columnwise import LinearEmission
 from .compiled import log, ratio
+
+# In float32, terms up to this size leave a log-density good to about 1e-4.
+LARGEST_FLOAT32_TERM = 2.0**11
 
 
 class Poisson(LinearEmission):
@@ -50,6 +54,10 @@ class Poisson(LinearEmission):
     def _conditioning(self) -> float:
         return 1 + self.rates.sum(axis=1).max()
 
+    @property
+    def tolerates_float32(self) -> bool:
+        return _log_factorial_bound(self._conditioning()) < LARGEST_FLOAT32_TERM
+
     def arrange(self, frames: Dataset) -> Dataset:
         require_counts(frames)
         return frames
@@ -79,6 +87,7 @@ class Bernoulli(LinearEmission):
     family = "BERNOULLI"
     sums = ("ones", "zeros", "seen")
     conjugate = Beta
+    tolerates_float32 = True
     probabilities: np.ndarray
 
     def __init__(
@@ -103,7 +112,7 @@ class Bernoulli(LinearEmission):
         return self._n_free_outcomes(name, np.dstack([self.probabilities, 1 - self.probabilities]))
 
     def arrange(self, frames: Dataset) -> Dataset:
-        frames.require(lambda X: (X == 0) | (X == 1), "only 0 and 1")
+        require_whole(frames, 1, "only 0 and 1")
         return frames
 
     def sample(self, components: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -170,7 +179,11 @@ class Multinomial(LinearEmission):
 
     def _conditioning(self) -> float:
         # A log-density is the small difference of terms as large as the log of n_trials factorial.
-        return 1 + self._mean_trials * np.log1p(self._mean_trials)
+        return 1 + _log_factorial_bound(self._mean_trials)
+
+    @property
+    def tolerates_float32(self) -> bool:
+        return self._conditioning() < LARGEST_FLOAT32_TERM
 
     def _require_trials(self, frames: Dataset) -> None:
         sums = frames.joined(_row_sums, 16)
@@ -190,6 +203,9 @@ class Multinomial(LinearEmission):
                 lambda X: (X == X) | np.isnan(X).all(axis=1, keepdims=True),
                 "rows of counts that are complete or wholly missing",
             )
+        most_trials = frames.ranges[1].clip(0).sum()  # a row may hold far more than the mean
+        if frames.dtype is np.float32 and _log_factorial_bound(most_trials) > LARGEST_FLOAT32_TERM:
+            return frames.replace(dtype=np.float64)
         return frames
 
     def _views(self, X: np.ndarray) -> list[np.ndarray]:
@@ -209,6 +225,10 @@ class Multinomial(LinearEmission):
     def expected_values(self) -> np.ndarray:
         """Return the expected counts or, where the number of trials varies, the proportions."""
         return self.probabilities * (self._trials or 1)
+
+
+def _log_factorial_bound(n: float) -> float:
+    return n * np.log1p(n)
 
 
 def _row_sums(frames: Dataset) -> np.ndarray:
