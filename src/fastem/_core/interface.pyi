@@ -136,7 +136,18 @@ class Kernels:
         BEST_PATH = 3
         DRAW_PATH = 4
 
+    class Logit(Emission):
+        def __init__(self, coefficients: Array, members: Array, edges: Array) -> None: ...
+
+    class Steps:
+        step_bytes: int
+
+        def __init__(self, emission: Kernels.Emission, inputs: Array) -> None: ...
+
     class SequencePass(FramePass):
+        def vary(
+            self, steps: Kernels.Steps | None, log_starts: Array | None, firsts: Array | None
+        ) -> None: ...
         def infer(
             self,
             chain: Kernels.Chain,

@@ -26,6 +26,10 @@ cdef struct Lattice:
     vec factors      # of the likelihood there, whose logarithm is yet to be taken
     vec* tiles       # each: scores, alpha, gamma, two rows of norms, memo, columns
     index tile_size
+    index arcs_offset  # in a tile, of the arcs' log-probabilities if they vary; or else 0
+    vec* step_sums     # for the emission that scores those
+    vec* step_scratch
+    vec* start       # (K,): each lane's start probabilities, or in the log domain their logarithms
     int* live        # the states with any posterior in a tile
     vec* edges       # (K, WIDTH), with a slot for each of the four below
 
@@ -73,6 +77,15 @@ cdef inline vec* gamma_at(const Lattice* lattice, index t) noexcept nogil:
 cdef inline vec* norms_at(const Lattice* lattice, index t) noexcept nogil:
     """What step t adds to the log-likelihood; WIDTH further on, the scale that it applied."""
     return scores_at(lattice, t) + 3 * lattice.n_states * WIDTH
+
+
+cdef inline vec* arcs_at(const Lattice* lattice, index t) noexcept nogil:
+    """The log-probabilities of the arcs into step t, or NULL if they are the chain's own."""
+    return scores_at(lattice, t) + lattice.arcs_offset if lattice.arcs_offset else NULL
+
+
+cdef inline vec log_arc(const real* fixed, const vec* varying, index arc) noexcept nogil:
+    return splat(fixed[arc]) if varying == NULL else varying[arc * WIDTH]
 
 
 cdef inline void copy_where_last(

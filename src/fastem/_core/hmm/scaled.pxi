@@ -47,7 +47,7 @@ cdef inline void advance_states(Lattice* lattice, Chain chain, index first, inde
         multiply(matrix, K, before, predicted + t)
         if first + t == 0:
             for k in range(K):
-                predicted[k * WIDTH] += lattice.fresh * splat(chain.start[k])
+                predicted[k * WIDTH] += lattice.fresh * lattice.start[k]
         totals[t], least = splat(-0.0), splat(1)  # adding to -0 costs nothing
         for k in range(K):
             least = vmin(predicted[k * WIDTH + t], least)

@@ -4,7 +4,8 @@ cpdef enum Task:
     SCORE, FILTER, SMOOTH, BEST_PATH, DRAW_PATH
 
 cdef enum:
-    # The totals; then come the start, end and arc counts, and the emission's statistics.
+    # The totals; then come the start, end and arc counts, the emission's statistics, and
+    # those of any steps that vary.
     LOG_LIKELIHOOD, N_DOUBTFUL, COUNTS
 
 
@@ -23,6 +24,25 @@ cdef class SequencePass(FramePass):
     cdef const double* uniforms
     cdef real[:, ::1] arc_posteriors
     cdef double[:, :, ::1] transfers      # if wanted, then nothing else is found
+    cdef Steps steps
+    cdef const double[:, ::1] log_starts
+    cdef double[:, ::1] firsts
+
+    def __cinit__(self):
+        self.log_starts = self.firsts = None
+
+    def vary(self, Steps steps, const double[:, ::1] log_starts, double[:, ::1] firsts):
+        """Take the transitions, or each sequence's start, from these in place of the chain.
+
+        A pass that wants statistics writes the posteriors of each first frame to `firsts`.
+        """
+        cdef index K = self.emission.n_components
+        require(steps is None or steps.inputs.shape[0] == self.X.shape[0], "steps")
+        require(log_starts is None if firsts is None else (
+            log_starts is not None and firsts.shape[0] == log_starts.shape[0]
+            and firsts.shape[1] == log_starts.shape[1] == K
+        ), "starts")
+        self.steps, self.log_starts, self.firsts = steps, log_starts, firsts
 
     def infer(self, chain, segments, task, goes_back, scaled, int n_threads, *inputs, **outputs):
         """Return the totals, and each segment's log-likelihood.
@@ -44,6 +64,9 @@ cdef class SequencePass(FramePass):
         cdef index n = self.X.shape[0], K = chain.n_states
         require(K == self.emission.n_components, "states")
         require(not scaled or (chain.is_dense and task <= SMOOTH), "method")
+        require(self.steps is None or (
+            not scaled and self.steps.emission.n_components == chain.n_arcs
+        ), "steps")
         require((task == DRAW_PATH) == (uniforms is not None and uniforms.shape[0] == n), "draws")
         require(arc_posteriors is None or (
             arc_posteriors.shape[0] == n and arc_posteriors.shape[1] == chain.n_arcs
@@ -58,7 +81,7 @@ cdef class SequencePass(FramePass):
         self.longest, self.transfers = self.segments[0].length, transfers
         require(transfers is None or (
             transfers.shape[0] == self.n_segments and transfers.shape[1] == transfers.shape[2] == K
-            and scaled == (task != BEST_PATH)
+            and (scaled or self.steps is not None or task == BEST_PATH)
         ), "transfers")
 
         cdef bint is_square = scaled or transfers is not None
@@ -66,10 +89,17 @@ cdef class SequencePass(FramePass):
             2 * K + chain.n_arcs + self.emission.n_totals if self.wants_statistics else 0
         )
         self.n_sums = self.emission.n_sums if self.wants_statistics else 0
-        self.n_memory = (ceil_div(self.segments[0].length, WIDTH) * tile_size(self.emission)
-                         + (K + self.X.shape[1]) * WIDTH + K + self.emission.n_scratch
+        self.n_memory = (ceil_div(self.segments[0].length, WIDTH) * self.tile_size()
+                         + (K + self.X.shape[1]) * WIDTH + 2 * K + self.emission.n_scratch
                          + max(chain.n_arcs, transfer_size(K) if is_square else 0))
+        if self.steps is not None:
+            self.n_totals += self.steps.emission.n_totals * self.wants_statistics
+            self.n_sums += self.steps.emission.n_sums * self.wants_statistics
+            self.n_memory += self.steps.emission.n_scratch
         self.prepare_loads(WIDTH)
+
+    cdef inline index tile_size(self) noexcept nogil:
+        return tile_size(self.emission) + (0 if self.steps is None else self.steps.tile_size())
 
     cdef take_segments(self, const int64_t[:, ::1] segments):
         require(segments.shape[0] > 0 and segments.shape[1] * 8 == sizeof(Segment), "segments")
@@ -89,7 +119,8 @@ cdef class SequencePass(FramePass):
                 and (i == 0 or segment.length <= self.segments[i - 1].length)
                 and max(segment.before, segment.after) < n_cuts
                 and (segment.ending != CUT or segment.after >= 0)
-                and (self.weights is None or 0 <= segment.sequence < self.weights.shape[0]),
+                and (self.weights is None or 0 <= segment.sequence < self.weights.shape[0])
+                and (self.firsts is None or 0 <= segment.sequence < self.firsts.shape[0]),
                 "segments",
             )
 
@@ -97,6 +128,8 @@ cdef class SequencePass(FramePass):
         cdef index group, n_pieces = 0, n_groups = ceil_div(self.n_segments, LANES)
         cdef double step = step_work(self.emission, self.chain.n_arcs)
         cdef double work = 0, pending = INFINITY
+        if self.steps is not None:
+            step += 2 * self.steps.emission.cost
         for group in range(n_groups):
             work += step * self.segments[group * LANES].length
         cdef double wanted = piece_work(work, step / LANES, self.n_totals)
@@ -136,6 +169,9 @@ cdef class SequencePass(FramePass):
                 self.accumulate(&lattice, &tile, totals + COUNTS, arc_counts + self.chain.n_arcs)
         if self.wants_statistics:
             self.emission.flush(sums, arc_counts + self.chain.n_arcs)
+        if self.wants_statistics and self.steps is not None:
+            self.steps.emission.flush(lattice.step_sums,
+                                      arc_counts + self.chain.n_arcs + self.emission.n_totals)
 
     cdef vec* lay_out(
         self, Lattice* lattice, Tile* tile, const real** rows, vec* sums, vec* memory
@@ -146,7 +182,13 @@ cdef class SequencePass(FramePass):
         tile.row_step, tile.filled = self.emission.n_features, NULL
         tile.columns = carve(&memory, self.emission.n_features * WIDTH)
         tile.scratch = carve(&memory, self.emission.n_scratch)
-        lattice.n_states, lattice.tile_size = K, tile_size(self.emission)
+        lattice.n_states, lattice.tile_size = K, self.tile_size()
+        lattice.arcs_offset = 0
+        if self.steps is not None:
+            lattice.arcs_offset = tile_size(self.emission)
+            lattice.step_sums = sums + self.emission.n_sums
+            lattice.step_scratch = carve(&memory, self.steps.emission.n_scratch)
+        lattice.start = carve(&memory, K)
         lattice.edges = carve(&memory, K * WIDTH)
         lattice.live = <int*> carve(&memory, K)
         lattice.tiles = carve(&memory, ceil_div(self.segments[0].length, WIDTH) * lattice.tile_size)
@@ -223,15 +265,19 @@ cdef class SequencePass(FramePass):
         self.emission.score(tile, scores_at(lattice, first))
         if self.labels is not None:
             self.restrict(frames, 1, scores_at(lattice, first))
+        if self.steps is not None:
+            self.steps.score(lattice, first)
 
     cdef void transfer(self, Lattice* lattice, Tile* tile, vec* matrix, double* out) noexcept nogil:
         cdef index i
+        cdef bint best_only = self.task == BEST_PATH
+        self.open_starts(lattice, not best_only)
         lattice.tile_size = 0  # one tile serves for every step
-        open_transfer(matrix, lattice.n_states, not self.scaled)
+        open_transfer(matrix, lattice.n_states, best_only)
         for i in range(ceil_div(lattice.n_steps, WIDTH)):
             self.score_steps(lattice, i * WIDTH, tile)
-            advance_transfer(lattice, self.chain, i * WIDTH, matrix, not self.scaled)
-        write_transfer(lattice, matrix, not self.scaled, out)
+            advance_transfer(lattice, self.chain, i * WIDTH, matrix, best_only)
+        write_transfer(lattice, matrix, best_only, out)
 
     cdef void forward(self, Lattice* lattice, Tile* tile, bint scaled) noexcept nogil:
         cdef index i, first, v
@@ -242,10 +288,12 @@ cdef class SequencePass(FramePass):
             self.score_steps(lattice, first, tile)
             if scaled:
                 advance_scaled(lattice, self.chain, first)
+            elif self.steps is not None:
+                advance_log(lattice, self.chain, first, self.task == BEST_PATH, True)
             elif self.task == BEST_PATH:
-                advance_log(lattice, self.chain, first, True)
+                advance_log(lattice, self.chain, first, True, False)
             else:
-                advance_log(lattice, self.chain, first, False)
+                advance_log(lattice, self.chain, first, False, False)
             gained = splat(0)
             for v in range(WIDTH):
                 gained += if_less(splat(first + v), lattice.lengths, norms_at(lattice, first)[v],
@@ -253,8 +301,22 @@ cdef class SequencePass(FramePass):
             add_to_lanes(lattice.log_likelihoods, gained)
         self.close_edges(lattice, scaled)
 
+    cdef void open_starts(self, Lattice* lattice, bint scaled) noexcept nogil:
+        cdef index k, lane
+        for k in range(lattice.n_states):
+            if self.log_starts is None:
+                lattice.start[k] = splat((self.chain.start if scaled else self.chain.log_start)[k])
+                continue
+            for lane in range(LANES):
+                lanes(lattice.start + k)[lane] = (
+                    <real> self.log_starts[lattice.segments[lane].sequence, k]
+                )
+            if scaled:
+                lattice.start[k] = vexp(lattice.start[k])
+
     cdef void open_edges(self, Lattice* lattice, bint scaled) noexcept nogil:
         cdef index k, lane, cut, K = lattice.n_states
+        self.open_starts(lattice, scaled)
         fill(lattice.edges, K * WIDTH, -INFINITY)
         lattice.least_mass = lattice.factors = splat(1)
         for lane in range(LANES):
@@ -326,6 +388,8 @@ cdef class SequencePass(FramePass):
             if segment.before < 0:
                 for k in range(K):
                     counts[k] += lanes(gamma_at(lattice, 0))[k * TILE + lane]
+                for k in range(0 if self.firsts is None else K):
+                    self.firsts[segment.sequence, k] = lanes(gamma_at(lattice, 0))[k * TILE + lane]
             if segment.ending == FINAL:
                 for k in range(K):
                     counts[K + k] += lanes(gamma_at(lattice, segment.length - 1))[k * TILE + lane]
@@ -343,5 +407,7 @@ cdef class SequencePass(FramePass):
                 lattice.live[n_live] = <int> k
                 n_live += lanes_less(splat(0), highest) != 0
             self.emission.accumulate(tile, lattice.live, n_live, gamma)
+            if self.steps is not None:
+                self.steps.accumulate(lattice, first)
             if REAL_BITS == 32 and (first + WIDTH) * LANES % FRAMES_PER_FLUSH == 0:
                 self.emission.flush(tile.sums, emission_totals)

@@ -24,22 +24,42 @@ cdef void advance_transfer(
 ) noexcept nogil:
     """Take one tile's steps: on scaled probabilities or, for best paths only, on logarithms."""
     cdef index K = lattice.n_states
-    if best_only:
-        transfer_states(lattice, chain, first, matrix, True, K)
+    cdef vec* varying = arcs_at(lattice, first)
+    cdef index i
+    if varying != NULL:
+        for i in range(0 if best_only else chain.n_arcs * WIDTH):
+            varying[i] = vexp(varying[i])
+        transfer_states(lattice, chain, first, matrix, best_only, K, varying)
+    elif best_only:
+        transfer_states(lattice, chain, first, matrix, True, K, NULL)
     elif K == 2:
-        transfer_states(lattice, chain, first, matrix, False, 2)
+        transfer_states(lattice, chain, first, matrix, False, 2, NULL)
     elif K == 3:
-        transfer_states(lattice, chain, first, matrix, False, 3)
+        transfer_states(lattice, chain, first, matrix, False, 3, NULL)
     else:
-        transfer_states(lattice, chain, first, matrix, False, K)
+        transfer_states(lattice, chain, first, matrix, False, K, NULL)
+
+
+cdef inline void multiply_arcs(
+    Chain chain, const vec* probabilities, const vec* x, vec* out
+) noexcept nogil:
+    """Do as `multiply`, with each lane's own probabilities on the arcs."""
+    cdef vec total
+    cdef index arc, k
+    for k in range(chain.n_states):
+        total = splat(0)
+        for arc in range(chain.first_arc[k], chain.first_arc[k + 1]):
+            total += x[chain.sources[arc] * WIDTH] * probabilities[arc * WIDTH]
+        out[k * WIDTH] = total
 
 
 cdef inline void transfer_states(
-    Lattice* lattice, Chain chain, index first, vec* matrix, bint best_only, index K
+    Lattice* lattice, Chain chain, index first, vec* matrix, bint best_only, index K,
+    vec* varying,
 ) noexcept nogil:
     cdef vec* emitted = scores_at(lattice, first)
     cdef vec* predicted = emitted + K * WIDTH
-    cdef const real* start = chain.log_start if best_only else chain.start
+    cdef const vec* arcs
     cdef vec* row
     cdef vec top[WIDTH]
     cdef vec totals[WIDTH]
@@ -49,16 +69,19 @@ cdef inline void transfer_states(
         find_top(emitted, K, top)
         exp_rows_below(emitted, K, top, totals)
     for t in range(WIDTH):
+        arcs = NULL if varying == NULL else varying + t
         for i in range(K):
             row = transfer_row(matrix, i, K)
-            if not best_only:
+            if not best_only and arcs != NULL:
+                multiply_arcs(chain, arcs, row, predicted)
+            elif not best_only:
                 multiply(chain.matrix, K, row, predicted)
             for k in range(K if best_only else 0):
-                predicted[k * WIDTH] = best_entry(chain, &chain.sources[0], row, k)
+                predicted[k * WIDTH] = best_entry(chain, &chain.sources[0], arcs, row, k)
             for k in range(K):
                 entry = predicted[k * WIDTH]
                 if first + t == 0:
-                    entry = if_less(splat(0), lattice.fresh, splat(start[k]), entry)
+                    entry = if_less(splat(0), lattice.fresh, lattice.start[k], entry)
                 entry = (entry + emitted[k * WIDTH + t] if best_only
                          else entry * emitted[k * WIDTH + t])
                 row[k * WIDTH] = if_less(splat(first + t), lengths, entry, row[k * WIDTH])
