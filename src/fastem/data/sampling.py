@@ -8,6 +8,7 @@ from .dataset import Dataset
 from .sequences import divide
 
 SAMPLED_STRETCH = 2000  # frames; long enough to show slow switching
+BATCH_STRETCHES = 1000  # enough to be as good as independent rows, and still quick to gather
 
 
 def subsample(data: Dataset, size: int, rng: np.random.Generator, whole: bool = False) -> Dataset:
@@ -52,6 +53,34 @@ def _sample_stretches(data: Dataset, size: int, rng: np.random.Generator, whole:
     kept = np.maximum(weights[chosen], 1 / keys[order[n_chosen]])
     scale = kept.max() / kept.mean() * data.total_weight / len(data)
     return sample.replace(weights=kept / kept.max(), weight_scale=scale)
+
+
+class Batches:
+    """The data dealt into batches, each of which has stretches from all over them.
+
+    A batch is gathered only when it is wanted. Long sequences are cut.
+    """
+
+    def __init__(self, data: Dataset, n_batches: int, rng: np.random.Generator) -> None:
+        self.data, longest = data, max(1, len(data) // (n_batches * BATCH_STRETCHES))
+        if data.lengths is None:
+            self.starts, self.lengths, _ = divide(np.array([len(data)]), longest)
+        else:
+            self.starts, self.lengths, _ = divide(data.lengths, max(longest, SAMPLED_STRETCH))
+        rounds = np.tile(np.arange(n_batches), (-(-len(self.starts) // n_batches), 1))
+        owners = rng.permuted(rounds, axis=1).ravel()[: len(self.starts)]
+        self.chosen = [np.flatnonzero(owners == batch) for batch in range(n_batches)]
+
+    def __iter__(self) -> Iterator[Dataset]:
+        for chosen in self.chosen:
+            starts, lengths = self.starts[chosen], self.lengths[chosen]
+            if self.data.lengths is not None:
+                yield self.data.stretches(starts, lengths)
+            else:
+                yield self.data.take(
+                    np.arange(lengths.sum())
+                    + np.repeat(starts - lengths.cumsum() + lengths, lengths)
+                )
 
 
 def thinned(data: Dataset, step: int) -> Dataset:

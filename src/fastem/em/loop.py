@@ -64,6 +64,7 @@ class Run:
     n_starts = n_agreeing = (
         1  # the independent starts behind it, and those that reached its optimum
     )
+    is_near = False  # whether cheaper work has shown already that little is left to gain
 
     def __init__(
         self, model: Model, data: Any, accelerate: bool = True, is_recorded: bool = False
@@ -79,7 +80,7 @@ class Run:
     def record(self) -> dict[str, Any]:
         """Return all that `resumed` needs, of a run that `is_recorded` and has taken a step."""
         names = "origin", "history", "n_passes", "n_parameters", "converged", "accelerator"
-        return {name: getattr(self, name) for name in (*names, "n_starts", "n_agreeing")}
+        return {name: getattr(self, name) for name in (*names, "n_starts", "n_agreeing", "is_near")}
 
     @classmethod
     def resumed(cls, record: dict[str, Any], data: Any) -> "Run":
@@ -148,10 +149,12 @@ class Run:
         objective = self.history[-1]
         if _is_unchanged(objective, self.history[-2]):
             return True
-        if (remaining := remaining_gain(self.history)) == math.inf:
+        gain = abs(objective - self.history[-2])
+        if (remaining := 2 * gain if self.is_near else remaining_gain(self.history)) == math.inf:
             return False
         self.n_parameters = self.n_parameters or self.model.n_parameters
-        enough = max(nats, tolerance(self.n_parameters, self.n_passes * self._size))
+        n_terms = math.inf if self.is_near else self.n_passes * self._size
+        enough = max(nats, tolerance(self.n_parameters, n_terms))
         return remaining <= max(self._nat * enough, self.model.rounding(self.data, objective))
 
     def iterate(

@@ -57,6 +57,10 @@ class CompiledEmission(Emission):
     def _suits_float32(self, data: Dataset) -> bool:
         return self.tolerates_float32
 
+    def _ignores_rounding(self, ranges: np.ndarray) -> bool:
+        """Return whether a fit would hardly change if such data were rounded to float32."""
+        return False
+
     def _lowest_score(self, ranges: np.ndarray) -> float:
         """Return roughly the lowest log-density that a row within these ranges gets at best."""
         return 0.0

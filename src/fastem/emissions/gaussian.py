@@ -183,6 +183,10 @@ class Gaussian(CompiledEmission):
     def _suits_float32(self, data: Dataset) -> bool:
         return self.tolerates_float32 and not (data.has_missing and self.exact_part)
 
+    def _ignores_rounding(self, ranges: np.ndarray) -> bool:
+        steps = np.finfo(np.float32).eps * abs(ranges).max(axis=0)
+        return np.shape(self.floor) == steps.shape and bool((steps**2 < self.floor).all())
+
     def _lowest_score(self, ranges: np.ndarray) -> float:
         reach = np.maximum(ranges[1] - self.means, self.means - ranges[0])
         return -0.5 * (reach**2 / matrices.diagonal(self.covariances)).max(axis=1).min()

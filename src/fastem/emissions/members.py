@@ -50,6 +50,19 @@ def working_precision(emission: Emission, data: Dataset) -> type:
     return np.float32
 
 
+def rounded(emission: Emission, data: Dataset) -> Dataset:
+    """Return the data for rough work: in float32, if no component could tell the difference."""
+    may_round = (
+        data.dtype is not np.float32
+        and abs(data.ranges).max() < 2**24
+        and all(
+            isinstance(family, CompiledEmission) and family._ignores_rounding(data.ranges[:, span])
+            for family, span, *_ in emission._members()
+        )
+    )
+    return data.replace(dtype=np.float32) if may_round else data
+
+
 def survived_float32(emission: Emission, statistics: Statistics) -> np.ndarray:
     """Return whether each component's sums, taken in float32, are accurate enough for an update."""
     survived = np.ones(emission.n_components, bool)

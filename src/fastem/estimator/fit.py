@@ -64,8 +64,11 @@ def fit(
             if resumed and attempt == first:
                 run = resumed
             else:
-                start = plan.start(rng)
+                start, is_near = plan.start(rng), False
+                if tol is None and estimator.accelerate and max_iter:
+                    start, is_near = plan.approach(start, rng)
                 run = Run(start, data_for(start), estimator.accelerate, keeper is not None)
+                run.is_near = is_near
                 if plan.searches:
                     run.n_starts, run.n_agreeing = plan.searches[-1][1:3]
             run.iterate(max_iter, tol, observe, run.history[-1] if run.history else plan.previous)

@@ -25,8 +25,13 @@ def pricing_work(model: LatentModel, sample: Dataset) -> float:
     return overhead + 10 * model.work(sample) + 300 * len(sample) * (4 + sample.n_features)
 
 
+def fewest_rows(emission: Emission, frames: Dataset) -> int:
+    """Return how many rows give a usable estimate of one component."""
+    return max(30, int(cost(emission, frames.n_features) ** 0.5 * 5))
+
+
 def sample_size(emission: Emission, n_components: int, frames: Dataset, factor: int = 1) -> int:
     """Return how many rows to search on: enough for rare clusters, where that is affordable."""
     affordable = SAMPLE_WORK / row_work(emission, n_components, frames)
-    least = n_components * max(30, int(cost(emission, frames.n_features) ** 0.5 * 5))
+    least = n_components * fewest_rows(emission, frames)
     return int(max(least, min(affordable, factor * max(10_000, 2000 * n_components))))

@@ -13,8 +13,11 @@ from ..data import Dataset
 from ..em.model import Estimable
 from ..emissions import members
 from ..emissions.base import Emission
+from ..hidden.chain import Chain
+from ..hidden.weights import Weights
 from ..inference.model import Latent, LatentModel
 from ..parameters import tree
+from .approach import approached
 from .climbing import ROUNDS, Climber
 from .partitions import opened
 
@@ -47,6 +50,9 @@ class Plan(NamedTuple):
         The size of the covariance matrices that a compiled emission has, or else 0.
     searches : sequence of Found
         To which `start` adds, each time that it searches.
+    approach : callable
+        Takes a start and a generator. Returns a model that inexact steps have brought nearer the
+        optimum, and whether little seems left to gain.
     """
 
     data: Any
@@ -56,6 +62,10 @@ class Plan(NamedTuple):
     previous: float | None = None
     matrix_size: int = 0
     searches: Sequence[Found] = ()
+    approach: Callable[[Any, np.random.Generator], tuple[Any, bool]] = lambda model, rng: (
+        model,
+        False,
+    )
 
 
 def prepared(template: Latent, raw: Dataset) -> tuple[Latent, Dataset]:
@@ -73,7 +83,7 @@ def latent_plan(
 ) -> Plan:
     """Return the plan of a mixture or an HMM."""
     D, emission = data.n_features, template.emission
-    return Plan(
+    plan = Plan(
         data,
         start,
         is_random,
@@ -82,6 +92,9 @@ def latent_plan(
         if members.is_compiled(emission) and members.cost(emission, D) > 16 * D
         else 0,
     )
+    if may_sort and is_random and type(template.hidden) in (Weights, Chain):
+        return plan._replace(approach=lambda model, rng: approached(model, data, rng))
+    return plan
 
 
 def is_labelled(data: Dataset) -> bool:

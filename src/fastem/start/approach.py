@@ -1,0 +1,109 @@
+"""Getting near the optimum of many rows cheaply: by stepwise EM on batches, in float32.
+
+A step on a batch goes as far as an exact one, with more noise. So the steps begin large, and
+shrink until the noise is less than the estimates' sampling error (Cappé and Moulines, 2009).
+"""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from ..data import Dataset
+from ..data.dataset import BLOCK_VALUES
+from ..data.sampling import Batches, subsample
+from ..em.loop import Run
+from ..em.progress import note_search
+from ..em.stopping import LOOSEST, POLISHING
+from ..emissions.members import rounded
+from ..hidden.weights import Weights
+from ..inference.model import LatentModel
+from ..parameters import tree
+from .climbing import FAILED
+from .effort import fewest_rows
+from .partitions import opened
+
+# A pace is the number of exact iterations that a pass by batches is worth. These were chosen on
+# the Arabic digits and on simulated clusters that overlap.
+PACE = 6
+FEWEST_BATCHES, MOST_BATCHES = 12, 64
+MOST_PASSES = 100
+SLOWEST = 30  # iterations for which a gain may last, as `remaining_gain` allows on a plateau
+
+
+def approached(model: LatentModel, data: Dataset, rng: np.random.Generator) -> tuple[Any, bool]:
+    """Return a model that is nearer the optimum, and whether little seems left to gain."""
+    if 10 * model.size(data) < POLISHING:  # such a fit is polished for longer than this would save
+        return model, False
+    rows = rounded(model.emission, data)
+    if data.is_scattered:  # whose every pass is a read
+        rows = subsample(rows, 2 * BLOCK_VALUES // data.n_features, rng)
+    try:
+        model, is_near = _approached(model, rows, rng)
+    except FAILED:
+        return model, False
+    return model, is_near and len(rows) == len(data)
+
+
+def _approached(model: LatentModel, data: Dataset, rng: np.random.Generator) -> tuple[Any, bool]:
+    least = model.n_components * fewest_rows(model.emission, data)
+    if (n_batches := min(len(data) // least, MOST_BATCHES)) < PACE:
+        return model, False
+    enough = LOOSEST * model.n_parameters * data.nat
+    stepper = Stepper(model, data)
+    stepper.sweep(Batches(data, n_batches, rng), PACE / (PACE + np.arange(n_batches)))
+    run = Run(stepper.model, data, accelerate=False)
+    run.iterate(2, tol=0)
+    if SLOWEST * abs(run.history[1] - run.history[0]) < enough:
+        return run.model, True
+
+    stepper.model, stepper.statistics = run.model, run.statistics
+    batches, pace, before = Batches(data, FEWEST_BATCHES, rng), PACE / 2, -np.inf
+    for _ in range(MOST_PASSES):
+        objective = stepper.sweep(batches, [pace / FEWEST_BATCHES] * FEWEST_BATCHES)
+        if objective - before < enough:
+            pace /= 2
+        if pace < 1:
+            break
+        before = objective
+    return stepper.model, pace < 1
+
+
+class Stepper:
+    """Stepwise EM: a model, and a running average of statistics on the scale of all the data."""
+
+    def __init__(self, model: LatentModel, data: Dataset) -> None:
+        self.model, self.data = model, data
+        self.statistics: Any = None
+
+    def sweep(self, batches: Iterable[Dataset], steps: Iterable[float]) -> float:
+        """Learn from each batch by its step. Return the sum of their log-likelihoods."""
+        total = 0.0
+        for batch, step in zip(batches, steps, strict=True):
+            new = self.model.expect(batch, recount=False)
+            total += new.log_likelihood
+            new = new * (step * self.data.total_weight / new.weight)
+            self.statistics = new + self.statistics * (1 - step) if step < 1 else new
+            self._update(len(batch) / step)
+            note_search()
+        return total
+
+    def _update(self, n_rows: float) -> None:
+        """Update the components that have enough of the `n_rows` behind the statistics."""
+        model, statistics = self.model, self.statistics
+        fitted = model.maximize(statistics)
+        is_rare = statistics.counts * n_rows < statistics.weight * fewest_rows(
+            model.emission, self.data
+        )
+        if is_rare.any():  # they would collapse on a few rows, or die out
+            old, kinds = model.arrays(), tree.kinds(model)
+            names = [
+                name for name in old if name.startswith("emission.") and not kinds[name].is_shared
+            ]
+            names += ["hidden.weights"] * (type(model.hidden) is Weights)
+            new = fitted.arrays()
+            arrays = {name: np.where(is_rare, old[name].T, new[name].T).T.copy() for name in names}
+            if "hidden.weights" in arrays:
+                arrays["hidden.weights"] /= arrays["hidden.weights"].sum()
+            fitted = fitted.with_arrays(arrays)
+        self.model = opened(fitted, 1 / len(self.data))
