@@ -2,14 +2,12 @@
 
 cdef class FramePass(Pass):
     cdef Emission emission
-    cdef const real[:, ::1] X
+    cdef Rows X
     cdef bint has_missing
     cdef const double[::1] weights
     cdef const int64_t[::1] labels  # negative where unknown
     cdef real* groups               # the label of each component
     cdef index* places              # in a tile, of each value in WIDTH consecutive frames
-    cdef real* tail                 # the last frames, and then copies of the very last
-    cdef index first_in_tail
     cdef Memory memory
 
     cdef bint wants_statistics
@@ -17,12 +15,13 @@ cdef class FramePass(Pass):
     cdef real[:, ::1] posteriors    # zeroed by the caller
     cdef int64_t[::1] choices
 
-    def __init__(self, Emission emission not None, const real[:, ::1] X not None, bint has_missing,
+    def __init__(self, Emission emission not None, X not None, bint has_missing,
                  const double[::1] weights=None, const int64_t[::1] labels=None, groups=None):
+        self.X = Rows(X)
         require(X.shape[0] > 0 and X.shape[1] == emission.n_features, "rows and columns")
         require(emission.allows_gaps or not has_missing, "missing values")
         require(labels is None or labels.shape[0] == X.shape[0], "labels")
-        self.emission, self.X, self.has_missing = emission, X, has_missing
+        self.emission, self.has_missing = emission, has_missing
         self.weights, self.labels = weights, labels
         self.memory = Memory()
         cdef index j, v, D = X.shape[1]
@@ -42,22 +41,6 @@ cdef class FramePass(Pass):
         self.wants_statistics = threshold is not None
         self.threshold = threshold or 0
         self.posteriors, self.choices = posteriors, choices
-
-    cdef prepare_loads(self, index n_together):
-        """Get ready to read this many consecutive frames at a time, also past the last one."""
-        cdef index i, n = self.X.shape[0], D = self.X.shape[1]
-        if self.tail != NULL:
-            return
-        self.first_in_tail = max(0, n - n_together)
-        self.tail = <real*> self.memory.take(2 * n_together * D * sizeof(real))
-        for i in range(n - self.first_in_tail + n_together - 1):
-            memcpy(self.tail + i * D, &self.X[min(self.first_in_tail + i, n - 1), 0],
-                   D * sizeof(real))
-
-    cdef inline const real* frames_from(self, index frame) noexcept nogil:
-        if frame < self.first_in_tail:
-            return &self.X[frame, 0]
-        return self.tail + (frame - self.first_in_tail) * self.X.shape[1]
 
     cdef inline void look_for_missing(self, Tile* tile) noexcept nogil:
         tile.has_missing = self.has_missing and any_missing(tile.columns, self.emission.n_features)

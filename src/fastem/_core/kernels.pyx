@@ -10,6 +10,7 @@ cimport cython
 
 include "vector.pxi"
 include "memory.pxi"
+include "rows.pxi"
 include "tile.pxi"
 include "transpose.pxi"
 include "pieces.pxi"

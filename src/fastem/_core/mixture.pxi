@@ -138,9 +138,8 @@ cdef class MixturePass(FramePass):
         require(self.weights is None or self.weights.shape[0] == n, "weights")
         self.n_totals = 1 + (self.emission.n_totals if self.wants_statistics else 0)
         self.n_sums = self.emission.n_sums if self.wants_statistics else 0
-        self.n_memory = ((D + K + self.top_n) * WIDTH + K + self.emission.n_memo
+        self.n_memory = ((2 * D + K + self.top_n) * WIDTH + K + self.emission.n_memo
                          + self.emission.n_scratch + self.n_lists())
-        self.prepare_loads(TILE)
 
     cdef inline index n_lists(self) noexcept nogil:
         return 0 if self.shortlist is None else self.shortlist.n_memory
@@ -204,6 +203,7 @@ cdef class MixturePass(FramePass):
     ) noexcept nogil:
         cdef index K = self.emission.n_components, D = self.emission.n_features
         work.tile.rows, work.tile.first_column, work.tile.sums = rows, 0, sums
+        work.tile.room = lanes(carve(&memory, D * WIDTH))
         work.tile.columns = carve(&memory, D * WIDTH)
         work.tile.memo = carve(&memory, self.emission.n_memo)
         work.tile.scratch = carve(&memory, self.emission.n_scratch)
@@ -229,7 +229,7 @@ cdef class MixturePass(FramePass):
         self.emission.accumulate(&work.tile, work.live, work.n_live, work.scores)
 
     cdef inline void load(self, MixtureWork* work) noexcept nogil:
-        cdef const real* frames = self.frames_from(work.first)
+        cdef const real* frames = self.X.read(work.first, TILE, work.tile.room)
         cdef const real* rows[LANES]
         cdef index lane, v, D = self.X.shape[1]
         for lane in range(LANES):

@@ -12,18 +12,21 @@ cdef enum:
     THREAD_BYTES = 1 << 19  # worth another thread's reading
 
 
-def column_ranges(const real[:, ::1] X not None, int n_threads):
+def column_ranges(X not None, int n_threads):
     """Return each column's lowest and highest value, as (2, D), and whether any is NaN."""
-    cdef index i, D = X.shape[1], n_tiles = X.shape[0] // TILE
+    cdef Rows rows = Rows(X)
+    cdef index i, D = rows.shape[1], n_tiles = rows.shape[0] // TILE, n_left = rows.shape[0] % TILE
     result = np.empty((2, D))
     cdef double[:, ::1] ranges = result
     for i in range(D):
         ranges[0, i], ranges[1, i] = INFINITY, -INFINITY
     cdef bint has_missing = False
-    if X.shape[0] % TILE:
-        has_missing |= widen(&ranges[0, 0], &X[n_tiles * TILE, 0], X.shape[0] % TILE, D)
+    cdef Memory memory = Memory()
+    cdef real* room = <real*> memory.take(n_left * D * sizeof(real))
+    if n_left:
+        has_missing |= widen(&ranges[0, 0], rows.read(n_tiles * TILE, n_left, room), n_left, D)
     if n_tiles:
-        has_missing |= widen_by_tiles(&ranges[0, 0], &X[0, 0], n_tiles, D, n_threads)
+        has_missing |= widen_by_tiles(&ranges[0, 0], rows, n_tiles, n_threads)
     return result, has_missing
 
 
@@ -41,39 +44,38 @@ cdef bint widen(double* ranges, const real* rows, index n_rows, index D) noexcep
     return has_missing
 
 
-cdef bint widen_by_tiles(
-    double* ranges, const real* rows, index n_tiles, index D, int n_threads
-) except -1:
-    cdef index part, first, n_bytes = n_tiles * TILE * D * sizeof(real)
+cdef bint widen_by_tiles(double* ranges, Rows rows, index n_tiles, int n_threads) except -1:
+    cdef index part, D = rows.shape[1], n_bytes = n_tiles * TILE * D * sizeof(real)
     n_threads = max(1, min(n_threads, n_tiles, n_bytes // THREAD_BYTES))
-    cdef index stride = 2 * D + (GUARD_BYTES // sizeof(vec) if n_threads > 1 else 0)
+    cdef index stride = (2 + WIDTH) * D + (GUARD_BYTES // sizeof(vec) if n_threads > 1 else 0)
     cdef Memory memory = Memory()
     cdef vec* bounds = <vec*> memory.take(n_threads * stride * sizeof(vec))
     cdef int n_with_missing = 0
     for part in prange(n_threads, nogil=True, num_threads=n_threads, use_threads_if=n_threads > 1):
-        first = n_tiles * part // n_threads
-        n_with_missing += bound_lanes(rows + first * TILE * D,
-                                      n_tiles * (part + 1) // n_threads - first, D,
-                                      bounds + part * stride)
+        n_with_missing += bound_lanes(rows, n_tiles * part // n_threads,
+                                      n_tiles * (part + 1) // n_threads, bounds + part * stride)
     for part in range(n_threads):
         widen(ranges, lanes(bounds + part * stride), 2 * LANES, D)
     return n_with_missing > 0
 
 
-cdef bint bound_lanes(const real* rows, index n_tiles, index D, vec* bounds) noexcept nogil:
+cdef bint bound_lanes(Rows rows, index first, index stop, vec* bounds) noexcept nogil:
     """Write 2 LANES rows that have the tiles' ranges, and return whether any value is NaN.
 
-    After D vectors, each lane of each vector is back in the same column.
+    After D vectors, each lane of each vector is back in the same column. Room for a tile
+    follows the bounds.
     """
-    cdef index i, tile, v
+    cdef index i, tile, v, D = rows.shape[1]
+    cdef const real* values
     cdef vec x, low, high, missing = splat(0)
     fill(bounds, D, INFINITY)
     fill(bounds + D, D, -INFINITY)
-    for tile in range(n_tiles):
+    for tile in range(first, stop):
+        values = rows.read(tile * TILE, TILE, lanes(bounds + 2 * D))
         for i in range(D):
             low, high = bounds[i], bounds[D + i]
             for v in range(WIDTH):
-                x = load(rows + ((tile * WIDTH + v) * D + i) * LANES)
+                x = load(values + (v * D + i) * LANES)
                 low, high, missing = vmin(x, low), vmax(x, high), if_seen(x, missing, splat(-1))
             bounds[i], bounds[D + i] = low, high
     for i in range(D):  # a lane that saw no value must widen nothing

@@ -4,6 +4,7 @@ cdef struct Tile:
     const real** rows   # where the first vector's frames lie in the data
     index row_step      # and how much further on each next vector's
     index first_column  # of the part of the rows that this emission models
+    real* room          # for rows that cannot be read where they lie
     vec* columns        # the same frames, transposed
     vec* memo           # what an emission keeps from scoring for accumulating
     vec* scratch

@@ -8,8 +8,9 @@ from numpy.typing import ArrayLike
 from .._core import kernels, thread_count
 from . import dataset
 from .channels import CHANNELS
+from .compact import readable
 from .dataset import Dataset
-from .matrices import Data, as_matrix, column_names, contiguous, working_type
+from .matrices import Data, as_matrix, column_names, working_type
 from .sequences import join_rows, join_sequences
 
 FLOAT32_RANGE = 1e8  # squared ratios of magnitudes within this neither overflow nor vanish
@@ -36,7 +37,7 @@ def scan(matrix: np.ndarray) -> tuple[np.ndarray, bool, type]:
     """Return the columns' ranges, whether a value is missing, and the precision to work in."""
     dtype = working_type(matrix)
     if matrix.size <= dataset.BLOCK_VALUES or len(matrix) == 1:
-        return *kernels(dtype).column_ranges(contiguous(matrix, dtype), thread_count()), dtype
+        return *kernels(dtype).column_ranges(readable(matrix), thread_count()), dtype
     half = len(matrix) // 2
     (first, first_lacks, _), (second, second_lacks, _) = scan(matrix[:half]), scan(matrix[half:])
     ranges = np.array([np.minimum(first[0], second[0]), np.maximum(first[1], second[1])])

@@ -6,6 +6,7 @@ import numpy as np
 
 from .._core import Kernels, kernels
 from ..data import Dataset
+from ..data.compact import readable
 from ..em.statistics import Statistics
 from ..emissions.base import Emission
 from ..emissions.compiled import CompiledEmission
@@ -56,6 +57,8 @@ class Scorer:
 
     def inputs(self, rows: slice) -> tuple["Kernels.Emission", np.ndarray, bool]:
         """Return the first arguments of a pass over these rows."""
+        if self.compiled:
+            return self.kernel, readable(self.data.X[rows]), self.data.has_missing
         X, emission = self.data.values(rows, self.dtype), self.interpreted
         if emission is None:
             return self.kernel, X, self.data.has_missing

@@ -17,6 +17,7 @@ cdef class SequencePass(FramePass):
     cdef bint goes_back, scaled, has_cuts
     cdef const Segment* segments  # longest first
     cdef index n_segments, longest
+    cdef index run_length         # steps that a lane reads at once
     cdef index* first_group       # of each piece
     cdef double[::1] log_likelihoods
     cdef const double[:, :, ::1] cuts_in  # (2, cuts, K): log filtered, and smoothed
@@ -78,6 +79,7 @@ cdef class SequencePass(FramePass):
             self.uniforms = &uniforms[0]
         self.cuts_in, self.cuts_out, self.has_cuts = cuts_in, cuts_out, cuts_in is not None
         self.take_segments(segments)
+        self.run_length = self.X.run_length()
         self.longest, self.transfers = self.segments[0].length, transfers
         require(transfers is None or (
             transfers.shape[0] == self.n_segments and transfers.shape[1] == transfers.shape[2] == K
@@ -91,12 +93,12 @@ cdef class SequencePass(FramePass):
         self.n_sums = self.emission.n_sums if self.wants_statistics else 0
         self.n_memory = (ceil_div(self.segments[0].length, WIDTH) * self.tile_size()
                          + (K + self.X.shape[1]) * WIDTH + 2 * K + self.emission.n_scratch
+                         + self.run_length * self.X.shape[1]
                          + max(chain.n_arcs, transfer_size(K) if is_square else 0))
         if self.steps is not None:
             self.n_totals += self.steps.emission.n_totals * self.wants_statistics
             self.n_sums += self.steps.emission.n_sums * self.wants_statistics
             self.n_memory += self.steps.emission.n_scratch
-        self.prepare_loads(WIDTH)
 
     cdef inline index tile_size(self) noexcept nogil:
         return tile_size(self.emission) + (0 if self.steps is None else self.steps.tile_size())
@@ -180,6 +182,7 @@ cdef class SequencePass(FramePass):
         cdef index K = self.chain.n_states
         tile.rows, tile.first_column, tile.sums, tile.n_frames = rows, 0, sums, TILE
         tile.row_step, tile.filled = self.emission.n_features, NULL
+        tile.room = lanes(carve(&memory, self.run_length * self.emission.n_features))
         tile.columns = carve(&memory, self.emission.n_features * WIDTH)
         tile.scratch = carve(&memory, self.emission.n_scratch)
         lattice.n_states, lattice.tile_size = K, self.tile_size()
@@ -242,19 +245,17 @@ cdef class SequencePass(FramePass):
     cdef inline void locate(
         self, const Lattice* lattice, index first, Tile* tile, index* frames, bint is_new
     ) noexcept nogil:
-        """Point the tile at its steps. A lane that has ended reads on, to no effect."""
-        cdef index lane, latest = 0, D = tile.row_step, width = WIDTH * D
-        cdef const real* X = &self.X[0, 0]
-        cdef const real* rows[LANES]
+        """Point the tile at its steps, taken in order. An ended lane reads on, to no effect."""
+        cdef index lane, D = tile.row_step, width = WIDTH * D, run = self.run_length
         tile.memo = norms_at(lattice, first) + 2 * WIDTH
         if keeps_columns(self.emission):
             tile.columns = tile.memo + self.emission.n_memo
         for lane in range(LANES):
             frames[lane] = min(lattice.firsts[lane] + first, lattice.lasts[lane])
-            rows[lane], latest = X + frames[lane] * D, max(latest, frames[lane])
-        for lane in range(LANES if latest >= self.first_in_tail else 0):
-            rows[lane] = self.frames_from(frames[lane])
-        memcpy(tile.rows, rows, sizeof(rows))
+            if first & (run - 1):
+                tile.rows[lane] += width
+            else:
+                tile.rows[lane] = self.X.read(frames[lane], run, tile.room + lane * run * D)
         if is_new or not keeps_columns(self.emission):
             transpose(tile.rows, width + LANES, width, tile.columns, self.places)
         self.look_for_missing(tile)

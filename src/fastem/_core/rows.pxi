@@ -1,0 +1,106 @@
+# The rows of a matrix of any type of number, converted a few at a time as a kernel reads them.
+
+from cpython.buffer cimport PyBUF_C_CONTIGUOUS, PyBUF_FORMAT, PyBuffer_Release, PyObject_GetBuffer
+from libc.string cimport strchr, strlen
+
+ctypedef fused number:
+    signed char
+    unsigned char
+    short
+    unsigned short
+    int
+    unsigned int
+    long
+    unsigned long
+    long long
+    unsigned long long
+    float
+    double
+
+
+cdef enum:
+    CONVERTED = 32  # values; the compiler converts fewer bytes than this one by one
+
+
+cdef inline void convert(const number* values, index count, real* out) noexcept nogil:
+    cdef number source[CONVERTED]  # a copy, which the compiler knows that `out` cannot overlap
+    cdef index i, j, first
+    if count < CONVERTED:
+        for i in range(count):
+            out[i] = <real> values[i]
+        return
+    for i in range(ceil_div(count, CONVERTED)):
+        first = min(i * CONVERTED, count - CONVERTED)
+        memcpy(source, values + first, sizeof(source))
+        for j in range(CONVERTED):
+            out[first + j] = <real> source[j]
+
+
+@cython.final
+@cython.internal
+cdef class Rows:
+    """A C-ordered, aligned matrix of booleans, integers, float32 or float64."""
+
+    cdef Py_buffer view
+    cdef index shape[2]
+    cdef char code         # of the type, as in the struct module
+    cdef index n_in_place  # the rows before this one need no conversion
+
+    def __cinit__(self, X not None):
+        PyObject_GetBuffer(X, &self.view, PyBUF_C_CONTIGUOUS | PyBUF_FORMAT)
+        self.code = self.view.format[strlen(self.view.format) - 1]
+        require(self.view.ndim == 2 and X.dtype.isnative and X.dtype.kind != "c"
+                and strchr(b"?bBhHiIlLqQfd", self.code) != NULL, "type of the rows")
+        self.shape[0], self.shape[1] = self.view.shape[0], self.view.shape[1]
+        self.n_in_place = self.shape[0] if self.code == (c"f" if REAL_BITS == 32 else c"d") else 0
+
+    def __dealloc__(self):
+        PyBuffer_Release(&self.view)
+
+    cdef inline const real* read(self, index first, index count, real* room) noexcept nogil:
+        """Return `count` rows: where they lie, or else in `room`. The last row repeats."""
+        if first + count < self.n_in_place:
+            return <const real*> self.view.buf + first * self.shape[1]
+        self.write(first, count, room)
+        return room
+
+    cdef inline index run_length(self) noexcept nogil:
+        """Return how many rows are worth converting at once: WIDTH times a power of two."""
+        cdef index length = WIDTH
+        while length * self.shape[1] < 4 * CONVERTED:
+            length *= 2
+        return length
+
+    cdef void write(self, index first, index count, real* out) noexcept nogil:
+        cdef index i, D = self.shape[1], n_rows = min(count, self.shape[0] - first), n = n_rows * D
+        cdef const char* values = <const char*> self.view.buf + first * D * self.view.itemsize
+        for i in range(ceil_div(n * self.view.itemsize, 64)):  # for the next call
+            prefetch(values + n * self.view.itemsize + 64 * i)
+        if self.code == c"B" or self.code == c"?":
+            convert(<const unsigned char*> values, n, out)
+        elif self.code == c"b":
+            convert(<const signed char*> values, n, out)
+        elif self.code == c"h":
+            convert(<const short*> values, n, out)
+        elif self.code == c"H":
+            convert(<const unsigned short*> values, n, out)
+        elif self.code == c"i":
+            convert(<const int*> values, n, out)
+        elif self.code == c"I":
+            convert(<const unsigned int*> values, n, out)
+        elif self.code == c"l":
+            convert(<const long*> values, n, out)
+        elif self.code == c"L":
+            convert(<const unsigned long*> values, n, out)
+        elif self.code == c"q":
+            convert(<const long long*> values, n, out)
+        elif self.code == c"Q":
+            convert(<const unsigned long long*> values, n, out)
+        elif self.code == c"f":
+            convert(<const float*> values, n, out)
+        else:
+            convert(<const double*> values, n, out)
+        for i in range(n if self.code == c"?" else 0):  # any byte but 0 is true
+            out[i] = min(out[i], <real> 1)
+        for i in range(n_rows, count):
+            memcpy(out + i * D, out + n - D, D * sizeof(real))
