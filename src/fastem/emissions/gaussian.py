@@ -185,7 +185,8 @@ class Gaussian(CompiledEmission):
 
     def _ignores_rounding(self, ranges: np.ndarray) -> bool:
         steps = np.finfo(np.float32).eps * abs(ranges).max(axis=0)
-        return np.shape(self.floor) == steps.shape and bool((steps**2 < self.floor).all())
+        floor = self.floor
+        return floor is not None and floor.shape == steps.shape and bool((steps**2 < floor).all())
 
     def _lowest_score(self, ranges: np.ndarray) -> float:
         reach = np.maximum(ranges[1] - self.means, self.means - ranges[0])
