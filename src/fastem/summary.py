@@ -71,6 +71,17 @@ class Listing(NamedTuple):
         return "\n\n".join(map("\n".join, blocks)) + note
 
 
+class SymbolColumn(str):
+    """The name of a column that holds codes, with the symbols that they stand for."""
+
+    symbols: Sequence[Any]
+
+    def __new__(cls, name: str, symbols: np.ndarray) -> "SymbolColumn":
+        column = super().__new__(cls, name)
+        column.symbols = symbols.tolist()
+        return column
+
+
 class Summary(str):
     """Text that shows without quotes at a prompt or in a notebook."""
 

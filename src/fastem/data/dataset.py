@@ -12,6 +12,7 @@ from .channels import CHANNELS
 from .matrices import contiguous, working_type
 from .memory import require_memory
 from .scattered import Piece, Scattered
+from .symbols import Symbols
 
 BLOCK_VALUES = 1 << 22  # the most that a pass converts at once
 
@@ -51,6 +52,10 @@ class Dataset:
         that the two can be compared.
     least_variances : ndarray of shape (n_features,) or None
         Floors, or 0, under which models of any size can be compared in spite of repeated values.
+    symbols : dict
+        By the index of each column that holds codes, the symbols that they stand for.
+    is_coded : bool
+        Whether the choice of those columns is final, so that a fit of any part shares it.
     cache : dict
         Where passes keep their division of the work. A copy starts with none.
     """
@@ -67,6 +72,8 @@ class Dataset:
     given_columns: Index | EllipsisType = ...
     least_memory: int = 0
     least_variances: np.ndarray | None = None
+    symbols: Symbols = field(default_factory=dict)
+    is_coded: bool = False
     cache: dict = field(default_factory=dict, init=False)
 
     def replace(self, **changes: Any) -> "Dataset":
@@ -181,6 +188,7 @@ class Dataset:
             ranges=self.ranges[:, columns],
             names=list(names[columns]),
             given_columns=...,
+            symbols={},
             least_variances=part(self.least_variances, columns),  # type: ignore[arg-type]
         )
 

@@ -1,28 +1,32 @@
-"""Array-likes and data frames as matrices of numbers."""
+"""Array-likes and data frames as matrices of numbers, with codes for any symbols."""
 
 import datetime
 import os
-from typing import Any, TypeAlias
+from collections.abc import Iterable
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from .checks import is_sparse
+from .frames import HAS_TIMES, as_frame, column_names, frame_columns, frame_floats, is_frame
 from .memory import require_memory
 from .source import is_source
+from .symbols import LARGEST_EXACT, Symbols, as_symbols, is_beyond_floats, is_missing, positions
 
 # What a user may pass as X: whatever NumPy reads as numbers, a data frame, a list of sequences
 # or, for some methods, a source. These share no type.
 Data: TypeAlias = Any
 
 TIMES = datetime.date, datetime.time, datetime.timedelta
-HAS_TIMES = "X has dates or times in column {}. Leave it out, or turn it into numbers."
 BATCHES = "If its items are batches of rows, pass fastem.Source(X)."
 
 
-def column_names(X: Data) -> list[str] | None:
-    """Return a data frame's column names, if they are all strings."""
-    names = list(X.columns) if hasattr(X, "columns") else None
-    return names if names and all(isinstance(name, str) for name in names) else None
+class Columns(NamedTuple):
+    """A matrix, the names of its columns, and what any codes in them stand for."""
+
+    X: np.ndarray
+    names: list[str] | None
+    symbols: Symbols
 
 
 def holds_arrays(X: Data) -> bool:
@@ -41,21 +45,57 @@ def as_matrix(X: Data, *, allow_vector: bool = False) -> np.ndarray:
 
     A memmap is returned as it is, to be converted block by block.
     """
-    array = X if type(X) is np.ndarray and X.dtype.kind == "f" else _as_numbers(X)
-    if array.ndim == 1 and (allow_vector or array.size == 0):
-        array = array[:, None]
-    if array.ndim != 2:
+    return read_columns(X, allow_vector=allow_vector).X
+
+
+def read_columns(X: Data, *, allow_vector: bool = False, symbols: bool = False) -> Columns:
+    """Do as `as_matrix`, and keep the columns' names.
+
+    With `symbols`, a column of text, of categories, or of integers that floats would round gets
+    codes. Declared categories keep their order, and other symbols are sorted.
+    """
+    if type(X) is np.ndarray and X.dtype.kind == "f":
+        return Columns(_as_floats(_as_2d(X, allow_vector)), None, {})
+    _require_in_memory(X)
+    if (frame := None if holds_arrays(X) else as_frame(X)) is not None:
+        names = column_names(X) if is_frame(X) else None
+        shape = _matrix_shape(frame.shape[: 1 + is_frame(X)], allow_vector)
+        if (array := frame_floats(frame)) is None:
+            return _by_columns(frame_columns(frame, _labels(names, shape)), shape, names, symbols)
+        return Columns(_as_floats(array), names, {})
+    array, names = _as_array(X), column_names(X)
+    has_objects = array.dtype.kind in "OUST"
+    if has_objects and array.ndim < 2 and not symbols:
+        advice = " For files, pass a list of .npy files, or fastem.Source(paths, load)."
+        _refuse_odd_cell(array.ravel().tolist(), "0", advice)
+    array = _as_2d(array, allow_vector)
+    if has_objects or (symbols and is_beyond_floats(array)):
+        return _by_columns(((cells, None) for cells in array.T), array.shape, names, symbols)
+    return Columns(_as_floats(_unmasked(array)), names, {})
+
+
+def _as_2d(array: np.ndarray, allow_vector: bool) -> np.ndarray:
+    shape = _matrix_shape(array.shape, allow_vector)
+    return array if shape == array.shape else array.reshape(shape)
+
+
+def _matrix_shape(shape: tuple[int, ...], allow_vector: bool) -> tuple[int, ...]:
+    if len(shape) == 1 and (allow_vector or not shape[0]):
+        shape = shape[0], 1
+    if len(shape) != 2:
         advice = "Reshape your data: X[:, None] is one column, and X[None] one row."
         raise ValueError(
-            f"X must be a matrix with a row for each observation, but has shape {array.shape}. "
-            + {1: advice, 3: BATCHES}.get(array.ndim, "")
+            f"X must be a matrix with a row for each observation, but has shape {shape}. "
+            + {1: advice, 3: BATCHES}.get(len(shape), "")
         )
-    if len(array) == 0:
+    if shape[0] == 0:
         raise ValueError("X has no rows.")
-    if array.shape[1] == 0:
-        raise ValueError(
-            f"X has 0 feature(s) (shape={array.shape}) while a minimum of 1 is required."
-        )
+    if shape[1] == 0:
+        raise ValueError(f"X has 0 feature(s) (shape={shape}) while a minimum of 1 is required.")
+    return shape
+
+
+def _as_floats(array: np.ndarray) -> np.ndarray:
     if isinstance(array, np.memmap):
         return array
     dtype = working_type(array)
@@ -71,7 +111,7 @@ def contiguous(array: np.ndarray, dtype: type) -> np.ndarray:
     return array if array.flags.aligned else array.copy()
 
 
-def _as_numbers(X: Data) -> np.ndarray:
+def _require_in_memory(X: Data) -> None:
     if is_sparse(X):
         raise ValueError("X is sparse, which is not supported; pass X.toarray().")
     if hasattr(type(X), "chunks") and hasattr(type(X), "nbytes"):  # Dask, HDF5, Zarr
@@ -81,43 +121,95 @@ def _as_numbers(X: Data) -> np.ndarray:
             "This call needs its data in memory, not as files or batches. An EM model's fit, "
             "score and accumulate take those."
         )
-    for name, kind in X.schema.items() if hasattr(type(X), "collect_schema") else ():
-        if kind.is_temporal():  # polars would quietly count days or microseconds
-            raise ValueError(HAS_TIMES.format(repr(name)))
-    if isinstance(X, np.ma.MaskedArray):
-        numbers = _as_numbers(np.where(X.mask, np.nan, X.data) if X.dtype == object else X.data)
-        return np.where(np.ma.getmaskarray(X), np.nan, numbers.astype(working_type(numbers)))
+
+
+def _as_array(X: Data) -> np.ndarray:
+    """Return numbers or text, which may be masked."""
+    is_listed = isinstance(X, list | tuple)
+    has_masks = is_listed and any(issubclass(k, np.ma.MaskedArray) for k in set(map(type, X)))
+    convert: Any = np.ma.array if has_masks else np.asarray
     try:
-        array = X if isinstance(X, np.memmap) else np.asarray(X)
+        array = X if isinstance(X, np.memmap | np.ma.MaskedArray) else convert(X)
     except ValueError:
         raise ValueError(f"The rows of X differ in length. {BATCHES}") from None
     if array.ndim == 1 and holds_arrays(array):
-        return _as_numbers(list(array))
+        return _as_array(list(array))
+    _require_real(array)
+    # Among text, NumPy would make text of the numbers and of NaN.
+    return convert(X, object) if is_listed and array.dtype.kind in "SU" else array
+
+
+def _require_real(array: np.ndarray) -> None:
     if array.dtype.kind == "c":
         raise ValueError("Complex data not supported: X must hold real numbers.")
-    if array.dtype.kind in "OUST":
-        _refuse_text(np.asarray(X, dtype=object), column_names(X))
-        if hasattr(X, "isna"):  # pandas's own missing value does not convert
-            array = np.where(np.asarray(X.isna()), np.nan, array)
-        return array.astype(np.float64)
-    if array.dtype.kind not in "biuf":
+    if array.dtype.kind not in "biufOUST":
         raise ValueError(f"X must hold numbers, not {array.dtype}.")
-    return array
 
 
-def _refuse_text(cells: np.ndarray, names: list[str] | None) -> None:
-    refused = (str, bytes, os.PathLike, complex, *TIMES)
-    if not any(issubclass(kind, refused) for kind in set(map(type, cells.flat))):
-        return
-    (row, column), cell = next(
-        (place, cell)
-        for place, cell in np.ndenumerate(cells.reshape(len(np.atleast_1d(cells)), -1))
-        if isinstance(cell, refused)
-    )
-    kind = "a complex number" if isinstance(cell, complex) else "text"
-    label = repr(names[column]) if names else column
-    if isinstance(cell, TIMES):
-        raise ValueError(HAS_TIMES.format(label))
-    advice = " For files, pass a list of .npy files, or fastem.Source(paths, load)."
-    advice *= cells.ndim < 2 and kind == "text"
-    raise ValueError(f"X has {kind} ({cell!r}) in row {row}, column {label}.{advice}")
+def _unmasked(array: np.ndarray) -> np.ndarray:
+    if not isinstance(array, np.ma.MaskedArray):
+        return array
+    return np.where(np.ma.getmaskarray(array), np.nan, array.data.astype(working_type(array)))
+
+
+def _labels(names: list[str] | None, shape: tuple[int, ...]) -> list[str]:
+    return list(map(repr, names or range(shape[1])))
+
+
+def _by_columns(
+    columns: Iterable[tuple[np.ndarray, list | None]],
+    shape: tuple[int, ...],
+    names: list[str] | None,
+    takes_symbols: bool,
+) -> Columns:
+    """Read columns of different types, each given with any categories that its type declares."""
+    if shape[0] * shape[1] > 1 << 22:
+        require_memory(16 * shape[0] * shape[1], "A copy of X as floats", "Pass it in batches.")
+    vectors, symbols = [], {}
+    for j, (column, label) in enumerate(zip(columns, _labels(names, shape), strict=True)):
+        vector, own = _read_column(*column, label, takes_symbols)
+        vectors.append(vector)
+        if own is not None:
+            symbols[j] = own
+    by_columns = np.array(vectors)
+    return Columns(contiguous(by_columns.T, working_type(by_columns)), names, symbols)
+
+
+def _read_column(
+    cells: np.ndarray, categories: list | None, label: str, takes_symbols: bool
+) -> tuple[np.ndarray, np.ndarray | None]:
+    """Return a column's numbers and None, or else its codes and their symbols."""
+    _require_real(cells)
+    if cells.dtype.kind in "biuf" and not (takes_symbols and is_beyond_floats(cells)):
+        return _unmasked(cells), None
+    values = cells.tolist()  # with None for what is masked
+    if takes_symbols and categories:
+        return positions(values, categories), as_symbols(categories)
+    kinds = set(map(type, values))
+    has_text = any(issubclass(kind, str | bytes) for kind in kinds)
+    if takes_symbols and has_text:
+        distinct = [value for value in set(values) if not is_missing(value)]
+        if all(isinstance(value, str | bytes) for value in distinct):
+            distinct.sort(key=str)
+            return positions(values, distinct), as_symbols(distinct) if distinct else None
+    if any(issubclass(kind, (str, bytes, os.PathLike, complex, *TIMES)) for kind in kinds):
+        _refuse_odd_cell(values, label, " Other cells there are not text." * takes_symbols)
+    if not kinds <= {int, float, bool, type(None)}:  # pandas' own missing value does not convert
+        values = [None if is_missing(value) else value for value in values]
+    numbers = np.array(values, float)
+    is_whole = any(issubclass(kind, int | np.integer) for kind in kinds)
+    if takes_symbols and is_whole and (abs(numbers) >= LARGEST_EXACT).any():
+        distinct = sorted(value for value in set(values) if not is_missing(value))
+        return positions(values, distinct), as_symbols(distinct)
+    return numbers, None
+
+
+def _refuse_odd_cell(cells: list[Any], label: str, advice: str) -> None:
+    """Raise a ValueError for the first text, time or complex number, with advice on text."""
+    for row, cell in enumerate(cells):
+        if isinstance(cell, TIMES):
+            raise ValueError(HAS_TIMES.format(label))
+        if isinstance(cell, complex):
+            raise ValueError(f"X has a complex number ({cell!r}) in row {row}, column {label}.")
+        if isinstance(cell, str | bytes | os.PathLike):
+            raise ValueError(f"X has text ({cell!r}) in row {row}, column {label}.{advice}")

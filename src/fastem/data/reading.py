@@ -10,27 +10,34 @@ from . import dataset
 from .channels import CHANNELS
 from .compact import readable
 from .dataset import Dataset
-from .matrices import Data, as_matrix, column_names, working_type
-from .sequences import join_rows, join_sequences
+from .matrices import Columns, Data, read_columns, working_type
+from .sequences import join_rows, sequence_columns
 
 FLOAT32_RANGE = 1e8  # squared ratios of magnitudes within this neither overflow nor vanish
 
 
-def read_frames(X: Data, **channels: ArrayLike | None) -> Dataset:
-    """Check independent rows."""
-    matrix = as_matrix(X)
-    return annotate(Dataset(matrix, *scan(matrix), column_names(X)), channels)
+def read_frames(X: Data, *, symbols: bool = False, **channels: ArrayLike | None) -> Dataset:
+    """Check independent rows. Text and categories get codes if `symbols` is set."""
+    return annotate(dataset_of(read_columns(X, symbols=symbols)), channels)
 
 
 def read_sequences(
-    X: Data, lengths: ArrayLike | None = None, **channels: ArrayLike | None
+    X: Data,
+    lengths: ArrayLike | None = None,
+    *,
+    symbols: bool = False,
+    **channels: ArrayLike | None,
 ) -> Dataset:
     """Check sequences, given end to end with their `lengths`, or as a list of arrays."""
     for item in X if isinstance(X, list | tuple) else [X]:
         if hasattr(item, "require_forwards"):  # a table that has dates
             item.require_forwards()
-    matrix, lengths, names = join_sequences(X, lengths)
-    return annotate(Dataset(matrix, *scan(matrix), names, lengths), channels)
+    return annotate(dataset_of(*sequence_columns(X, lengths, symbols)), channels)
+
+
+def dataset_of(columns: Columns, lengths: np.ndarray | None = None) -> Dataset:
+    """Return the data set of some columns, which `annotate` has yet to check."""
+    return Dataset(columns.X, *scan(columns.X), columns.names, lengths, symbols=columns.symbols)
 
 
 def scan(matrix: np.ndarray) -> tuple[np.ndarray, bool, type]:

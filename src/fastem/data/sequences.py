@@ -7,8 +7,10 @@ from numpy.typing import ArrayLike
 
 from ..exceptions import warn
 from .checks import check_whole
-from .matrices import Data, as_matrix, column_names, holds_arrays
+from .frames import is_frame
+from .matrices import Columns, Data, holds_arrays, read_columns
 from .memory import require_memory
+from .symbols import Symbols, merged, stacked
 
 
 def divide(
@@ -34,24 +36,37 @@ def join_sequences(
     X: Data, lengths: ArrayLike | None
 ) -> tuple[np.ndarray, np.ndarray, list[str] | None]:
     """Return the frames end to end, the lengths, and the columns' names."""
-    names = column_names(X)
+    columns, lengths = sequence_columns(X, lengths)
+    return columns.X, lengths, columns.names
+
+
+def sequence_columns(
+    X: Data, lengths: ArrayLike | None, symbols: bool = False
+) -> tuple[Columns, np.ndarray]:
+    """Return the frames end to end as `read_columns` does, and the lengths."""
     if holds_sequences(X, lengths):
         if lengths is not None:
             raise ValueError("X is already a list of sequences, so lengths must be left out.")
         X = list(X)
-        names = column_names(X[0])
-        if np.ndim(X[0]) == 1 and len(X) > 5 * len(X[0]) and len(set(map(len, X))) == 1:
+        if n_axes(X[0]) == 1 and len(X) > 5 * len(X[0]) and len(set(map(len, X))) == 1:
             warn(
                 f"X is read as {len(X)} sequences of {len(X[0])} scalars. If its items are the "
                 "rows of one sequence, pass np.array(X); if not, pass np.array(X)[..., None].",
                 UserWarning,
             )
-        X, lengths = _join(X, names)
-    matrix = as_matrix(X, allow_vector=True)
+        columns, lengths = _join(X, symbols)
+    else:
+        columns = read_columns(X, allow_vector=True, symbols=symbols)
+    matrix = columns.X
     lengths = check_whole("lengths", [len(matrix)] if lengths is None else lengths, None, 1)
     if lengths.sum(dtype=float) != len(matrix):
         raise ValueError(f"lengths sum to {lengths.sum()}, but X has {len(matrix)} rows.")
-    return matrix, lengths, names
+    return columns, lengths
+
+
+def n_axes(item: Data) -> int:
+    """Return the number of axes of an item, without converting a data frame."""
+    return 2 if is_frame(item) else np.ndim(item)
 
 
 def holds_sequences(X: Data, lengths: ArrayLike | None) -> bool:
@@ -60,28 +75,31 @@ def holds_sequences(X: Data, lengths: ArrayLike | None) -> bool:
         if (ndim := getattr(X, "ndim", 0)) == 1 and holds_arrays(X):
             return lengths is None or np.ndim(next(iter(X))) > 1
         return ndim == 3 and len(X) > 0
-    if not X or not hasattr(X[0], "__len__") or isinstance(X[0], str):
+    if not X or not (hasattr(X[0], "__len__") or is_frame(X[0])) or isinstance(X[0], str | bytes):
         return False
-    if np.ndim(X[0]) > 1:
+    if n_axes(X[0]) > 1:
         return True
     # Plain lists of one length are the rows of a matrix; vectors are sequences of scalars.
     is_ragged = len({np.size(item) for item in X}) > 1
     return lengths is None and (is_ragged or not isinstance(X[0], list | tuple))
 
 
-def _join(items: list[Data], names: list[str] | None) -> tuple[np.ndarray, list[int]]:
-    matrices: list[np.ndarray] = []
+def _join(items: list[Data], symbols: bool) -> tuple[Columns, list[int]]:
+    parts: list[Columns] = []
     for index, item in enumerate(items):
         try:
-            matrices.append(as_matrix(item, allow_vector=True))
-            if matrices[-1].shape[1] != matrices[0].shape[1]:
-                raise ValueError(
-                    f"it has {matrices[-1].shape[1]} columns, not {matrices[0].shape[1]}."
-                )
-            if names and column_names(item) not in (None, names):
-                raise ValueError(f"its columns are {column_names(item)}, not {names}.")
+            parts.append(part := read_columns(item, allow_vector=True, symbols=symbols))
+            width, names = parts[0].X.shape[1], parts[0].names
+            if part.X.shape[1] != width:
+                raise ValueError(f"it has {part.X.shape[1]} columns, not {width}.")
+            if names and part.names not in (None, names):
+                raise ValueError(f"its columns are {part.names}, not {names}.")
         except ValueError as error:
             raise ValueError(f"In sequence {index}: {error}") from None
-    size = sum(matrix.nbytes for matrix in matrices)
+    size = sum(part.X.nbytes for part in parts)
     require_memory(size, "Joining the sequences", "Pass fastem.Source(sequences) instead.")
-    return np.concatenate(matrices), [len(matrix) for matrix in matrices]
+    whole: Symbols = {}
+    if any(part.symbols for part in parts):
+        whole = merged([(part.symbols, (part.X == part.X).any(axis=0)) for part in parts], names)
+    matrix = stacked([(part.X, part.symbols) for part in parts], whole)
+    return Columns(matrix, names, whole), [len(part.X) for part in parts]

@@ -4,7 +4,7 @@ The batches' own channels are taken only if the caller names them, be it as None
 """
 
 import functools
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,33 +16,41 @@ from .checks import as_names, check_whole
 from .checksums import CHANGED, Checksum
 from .cluster import ClusterPieces, read_dask
 from .dataset import Dataset
-from .matrices import Data, as_matrix, column_names
+from .matrices import Columns, Data, read_columns
 from .memory import require_memory
 from .pieces import Batches
-from .reading import annotate, read_frames, read_sequences, scan
+from .reading import annotate, dataset_of, read_frames, read_sequences
 from .scattered import Piece, Scattered
-from .sequences import join_rows, join_sequences
+from .sequences import join_rows, sequence_columns
 from .source import Batch, Source, is_dask, is_source
+from .symbols import Symbols, merged, stacked
 
 PIECE_VALUES = 1 << 22  # small batches are joined up to this, since each piece has a fixed cost
 LEAST_TASKS = 64  # but on a cluster, into no fewer pieces than this
 
 
-def stream_frames(X: Data, **channels: ArrayLike | None) -> Dataset:
+Opener = Callable[[Batch], tuple[Columns, Any] | None]
+
+
+def stream_frames(X: Data, *, symbols: bool = False, **channels: ArrayLike | None) -> Dataset:
     """Check rows, which may come from a source and then stay there."""
     if type(X) is np.ndarray or not is_source(X):
-        return read_frames(X, **channels)
-    data, channels = survey(open_source(X), False, None, channels)
+        return read_frames(X, symbols=symbols, **channels)
+    data, channels = survey(open_source(X), False, None, channels, symbols=symbols)
     return annotate(data, channels)
 
 
 def stream_sequences(
-    X: Data, lengths: ArrayLike | None = None, **channels: ArrayLike | None
+    X: Data,
+    lengths: ArrayLike | None = None,
+    *,
+    symbols: bool = False,
+    **channels: ArrayLike | None,
 ) -> Dataset:
     """Check sequences, which may come from a source and then stay there."""
     if not is_source(X):
-        return read_sequences(X, lengths, **channels)
-    data, channels = survey(open_source(X, True, lengths), True, lengths, channels)
+        return read_sequences(X, lengths, symbols=symbols, **channels)
+    data, channels = survey(open_source(X, True, lengths), True, lengths, channels, symbols=symbols)
     return annotate(data, channels)
 
 
@@ -80,12 +88,14 @@ def survey(
     lengths: ArrayLike | None,
     channels: Mapping[str, ArrayLike | None],
     advice_if_lacking: Mapping[str, str] = {},
+    symbols: bool = False,
 ) -> tuple[Dataset, dict[str, Any]]:
     """Return an open source's data set, and the named channels, as yet unchecked.
 
     A channel that is in `advice_if_lacking` must be given, or else be in every batch.
     """
-    header, parts = _compared(batches.map(functools.partial(_summarise, is_ordered)))
+    open_batch = functools.partial(_open, is_ordered, symbols)
+    header, parts = _compared(batches.map(functools.partial(_summarise, open_batch)))
     found = [summary for part in parts for summary in part]
     sizes = np.array([sum(summary.n_rows for summary in part) for part in parts])
     for keyword, advice in advice_if_lacking.items():
@@ -100,7 +110,7 @@ def survey(
         shares = np.split(lengths, np.searchsorted(np.cumsum(lengths), edges[1:-1], "right"))
     checksums = [[summary.checksum for i in group for summary in parts[i]] for group in groups]
     notes = list(zip(checksums, shares, strict=True))
-    pieces = batches.joined(groups, functools.partial(_join, is_ordered), notes)
+    pieces = batches.joined(groups, functools.partial(_join, open_batch, header.symbols), notes)
     matrix: Any = Scattered(pieces, edges, header.n_features, np.dtype(header.dtype))
     if sizes.sum() <= most and not batches.is_remote:
         matrix = next(pieces.map(lambda piece, _: piece.X))
@@ -108,25 +118,25 @@ def survey(
     return header.replace(X=matrix, lengths=lengths), whole
 
 
-def _open(batch: Batch, is_ordered: bool) -> tuple[np.ndarray, Any, Any] | None:
-    """Return a batch's matrix, lengths and columns' names, or None if it is empty."""
+def _open(is_ordered: bool, symbols: bool, batch: Batch) -> tuple[Columns, Any] | None:
+    """Return a batch's columns and any lengths, or None if it is empty."""
     if not batch.has_data:
         return None
     if is_ordered:
-        return join_sequences(batch.X, batch.lengths)
-    return as_matrix(batch.X), None, column_names(batch.X)
+        return sequence_columns(batch.X, batch.lengths, symbols)
+    return read_columns(batch.X, symbols=symbols), None
 
 
-def _summarise(is_ordered: bool, batches: list[tuple[str, Batch]], _: None) -> list[Summary]:
+def _summarise(open_batch: Opener, batches: list[tuple[str, Batch]], _: None) -> list[Summary]:
     summaries = []
     for name, batch in batches:
         with concerning(name):
-            if (opened := _open(batch, is_ordered)) is None:
+            if (opened := open_batch(batch)) is None:
                 continue
-            matrix, lengths, names = opened
-            data = annotate(Dataset(matrix, *scan(matrix), names))
+            data, lengths = annotate(dataset_of(opened[0])), opened[1]
+            matrix = data.X
             header = data.replace(X=np.empty((0, data.n_features)))
-            has_own = batch.lengths is not None or (is_ordered and len(lengths) > 1)
+            has_own = batch.lengths is not None or (lengths is not None and len(lengths) > 1)
             summary = Summary(name, len(matrix), header, Checksum.of(matrix), lengths, has_own, {})
             for keyword in CHANNELS:
                 if (value := getattr(batch, keyword)) is not None:
@@ -142,7 +152,7 @@ def _summarise(is_ordered: bool, batches: list[tuple[str, Batch]], _: None) -> l
 
 def _compared(parts: Iterable[list[Summary]]) -> tuple[Dataset, list[list[Summary]]]:
     """Check that the batches have the same columns, and return a header that covers them all."""
-    whole, kept, held = None, [], 0
+    whole, kept, held, coded = None, [], 0, []
     for part in parts:
         for summary in part:
             own = summary.header
@@ -156,6 +166,7 @@ def _compared(parts: Iterable[list[Summary]]) -> tuple[Dataset, list[list[Summar
                 raise ValueError(
                     f"In {summary.name}: The columns are {own.names}, not {whole.names}."
                 )
+            coded.append((own.symbols, own.ranges[0] <= own.ranges[1]))
             np.minimum(whole.ranges[0], own.ranges[0], out=whole.ranges[0])
             np.maximum(whole.ranges[1], own.ranges[1], out=whole.ranges[1])
             whole.has_missing, whole.names = (
@@ -169,6 +180,9 @@ def _compared(parts: Iterable[list[Summary]]) -> tuple[Dataset, list[list[Summar
         kept.append([summary._replace(header=whole) for summary in part])  # type: ignore[arg-type]
     if whole is None:
         raise ValueError("The source has no rows.")
+    whole.symbols = merged(coded, whole.names)
+    for j, symbols in whole.symbols.items():
+        whole.ranges[:, j] = 0, len(symbols) - 1
     return whole, kept
 
 
@@ -217,18 +231,22 @@ def _whole(keyword: str, given: ArrayLike | None, found: list[Summary]) -> Any:
 
 
 def _join(
-    is_ordered: bool, batches: list[tuple[str, Batch]], note: Any, is_thorough: bool = True
+    open_batch: Opener,
+    symbols: Symbols,
+    batches: list[tuple[str, Batch]],
+    note: Any,
+    is_thorough: bool = True,
 ) -> Piece:
     (checksums, lengths), (first, last) = note, (batches[0][0], batches[-1][0])
-    matrices: list[np.ndarray] = []
+    matrices: list[tuple[np.ndarray, Symbols]] = []
     for name, batch in batches:
         with concerning(name):
-            if opened := _open(batch, is_ordered):
+            if opened := open_batch(batch):
                 if len(matrices) == len(checksums):
                     raise ValueError(CHANGED)
-                checksums[len(matrices)].require(opened[0], is_thorough)
-                matrices.append(opened[0])
+                checksums[len(matrices)].require(opened[0].X, is_thorough)
+                matrices.append((opened[0].X, opened[0].symbols))
     name = first if len(batches) == 1 else f"{first} to {last}, end to end"
     if len(matrices) < len(checksums):
         raise ValueError(f"In {name}: {CHANGED}")
-    return Piece(name, matrices[0] if len(matrices) == 1 else np.concatenate(matrices), lengths)
+    return Piece(name, stacked(matrices, symbols), lengths)

@@ -1,7 +1,7 @@
 """A classifier with one mixture or HMM for each class."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -18,14 +18,15 @@ from ..data.checks import (
     check_positive,
     require_all,
 )
+from ..data.memory import zeros
 from ..data.reading import scan
 from ..data.warnings import listing
 from ..em.loop import Run
 from ..em.progress import Progress
 from ..estimator.base import Estimator, columns_of
-from ..estimator.em import EMEstimator
 from ..estimator.fit import fit
 from ..estimator.naming import Names, adapt
+from ..estimator.symbols import SymbolEstimator
 from ..estimator.threads import with_blas_alike
 from ..exceptions import FitWarning, concerning, not_fitted, warn
 from ..hmm.base import BaseHMM
@@ -37,12 +38,12 @@ from ..start.climbing import is_better
 from ..summary import Listing
 from .class_models import ClassModels, class_scores, log_posteriors, require_possible
 from .extended_baum_welch import trainable
-from .items import read_items, without_weightless
+from .items import item_blocks, read_items, without_weightless
 from .labels import encode_labels, is_unknown, marks_beside, read_labels
 from .mmi import ConditionalModel, Labelled, default_scale
 from .semi_supervised import JointModel, PartlyLabelled, first_members
 
-ClassEstimator = EMEstimator[LatentModel]  # a mixture or an HMM
+ClassEstimator = SymbolEstimator[LatentModel]  # a mixture or an HMM
 
 
 class GenerativeClassifier(Estimator):
@@ -174,13 +175,17 @@ class GenerativeClassifier(Estimator):
         self
         """
         self._check_settings()
-        raw = read_items(X, lengths, sample_weight, isinstance(self.model, BaseHMM))
+        raw = read_items(
+            X, lengths, sample_weight, isinstance(self.model, BaseHMM), self.model._takes_symbols
+        )
         classes, codes = encode_labels(read_labels(y, raw), raw, self.unlabelled)
         raw, codes = without_weightless(raw), codes[raw.item_weights > 0]
         names = [f"class {label!r}" for label in classes.tolist()]
         sizes = np.bincount(codes + 1, raw.item_weights)[1:]
         priors, scale = self._first_priors(sizes), float(self.scale or 1)
         background = None if self.relevance is None else self._background(raw)
+        # All the classes need the same codes for their symbols.
+        raw = self.model._coded(raw) if background is None else background._recoded(raw)
         has_hidden_classes = background is None and bool((codes < 0).any())
 
         members = [[np.flatnonzero(codes == c) for c in range(len(classes))]]
@@ -348,22 +353,32 @@ class GenerativeClassifier(Estimator):
     ) -> Dataset:
         if not self.__sklearn_is_fitted__():
             raise not_fitted(self)
-        return read_items(X, lengths, sample_weight, isinstance(self.models_[0], BaseHMM))
+        model = self.models_[0]
+        return read_items(
+            X, lengths, sample_weight, isinstance(model, BaseHMM), model._takes_symbols
+        )
 
-    def _log_posteriors(self, raw: Dataset) -> np.ndarray:
-        models, items = bind(self.models_, raw)
-        scores = class_scores(models, items)
-        if len(lost := np.flatnonzero(scores.max(axis=0) == -np.inf)):
-            scores[:, lost] = class_scores([m.smoothed() for m in models], items.take(lost))
-        shares, evidence = log_posteriors(scores, np.asarray(self.priors_), self.scale_)
-        require_possible(evidence > -np.inf, range(raw.n_items), raw.unit)
-        if len(lost):
+    def _log_posteriors(self, raw: Dataset) -> Iterator[np.ndarray]:
+        """Yield the log-posteriors, (any, C), of one block of items after another."""
+        (models, items), all_lost = bind(self.models_, raw), []
+        for which, block in item_blocks(items, len(models)):
+            scores = class_scores(models, block)
+            if len(lost := np.flatnonzero(scores.max(axis=0) == -np.inf)):
+                scores[:, lost] = class_scores([m.smoothed() for m in models], block.take(lost))
+                all_lost += [f"{raw.unit} {which.start + i}" for i in lost]
+            shares, evidence = log_posteriors(scores, np.asarray(self.priors_), self.scale_)
+            require_possible(evidence > -np.inf, range(raw.n_items)[which], raw.unit)
+            yield shares.T
+        if all_lost:
             warn(
-                f"No class can produce {listing([f'{raw.unit} {i}' for i in lost])}, so the class "
-                "with the fewest impossible values is chosen. Give the model a prior.",
+                f"No class can produce {listing(all_lost)}, so the class with the fewest "
+                "impossible values is chosen. Give the model a prior.",
                 FitWarning,
             )
-        return shares.T
+
+    def _likeliest(self, raw: Dataset) -> np.ndarray:
+        choices = [shares.argmax(axis=1) for shares in self._log_posteriors(raw)]
+        return self.classes_[np.concatenate(choices)]
 
     def class_log_likelihoods(self, X: Data, *, lengths: ArrayLike | None = None) -> np.ndarray:
         """Return each item's log-likelihood under each class, (n, C), without scale or priors."""
@@ -373,17 +388,22 @@ class GenerativeClassifier(Estimator):
     def predict_log_proba(self, X: Data, *, lengths: ArrayLike | None = None) -> np.ndarray:
         """Return the log of each item's posterior over the classes, (n, C)."""
         view = self._view()
-        return view._log_posteriors(view._read(X, lengths))
+        raw = view._read(X, lengths)
+        result, stop = zeros((raw.n_items, len(view.classes_))), 0
+        for shares in view._log_posteriors(raw):
+            start, stop = stop, stop + len(shares)
+            result[start:stop] = shares
+        return result
 
     def predict_proba(self, X: Data, *, lengths: ArrayLike | None = None) -> np.ndarray:
         """Return each item's posterior over the classes, (n, C)."""
-        return np.exp(self.predict_log_proba(X, lengths=lengths))
+        logs = self.predict_log_proba(X, lengths=lengths)
+        return np.exp(logs, out=logs)
 
     def predict(self, X: Data, *, lengths: ArrayLike | None = None) -> np.ndarray:
         """Return each item's likeliest class, (n,)."""
         view = self._view()
-        likeliest = view.predict_log_proba(X, lengths=lengths).argmax(axis=1)
-        return view.classes_[likeliest]
+        return view._likeliest(view._read(X, lengths))
 
     def score(
         self,
@@ -401,7 +421,7 @@ class GenerativeClassifier(Estimator):
         )
         if not weights.any():
             raise ValueError(f"y has no labelled {raw.unit} to score.")
-        predicted, is_scored = self.classes_[self._log_posteriors(raw).argmax(axis=1)], weights > 0
+        predicted, is_scored = self._likeliest(raw), weights > 0
         is_right = predicted[is_scored] == labels[is_scored]
         return float(np.average(is_right, weights=weights[is_scored]))
 

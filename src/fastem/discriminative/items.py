@@ -8,24 +8,28 @@ from numpy.typing import ArrayLike
 from ..data import Data, Dataset, read_frames, read_sequences
 from ..data.dataset import BLOCK_VALUES
 from ..data.reading import scan
-from ..data.sequences import holds_sequences
+from ..data.sequences import holds_sequences, n_axes
 from ..inference.model import ROUNDING
 
 WORTH_COPYING = 0.6  # the share of a stretch of items below which copying them out saves time
 
 
 def read_items(
-    X: Data, lengths: ArrayLike | None, sample_weight: ArrayLike | None, is_ordered: bool
+    X: Data,
+    lengths: ArrayLike | None,
+    sample_weight: ArrayLike | None,
+    is_ordered: bool,
+    symbols: bool = False,
 ) -> Dataset:
     """Check rows, or sequences in any of the forms that an HMM takes."""
     is_listed = holds_sequences(X, lengths)
-    if lengths is not None or (is_listed and (is_ordered or np.ndim(next(iter(X))) > 1)):
-        return read_sequences(X, lengths, sample_weight=sample_weight)
+    if lengths is not None or (is_listed and (is_ordered or n_axes(next(iter(X))) > 1)):
+        return read_sequences(X, lengths, symbols=symbols, sample_weight=sample_weight)
     if is_ordered:
         raise ValueError(
             "An HMM classifies whole sequences. Pass X as a list of arrays, or with its lengths."
         )
-    return read_frames(X, sample_weight=sample_weight)
+    return read_frames(X, symbols=symbols, sample_weight=sample_weight)
 
 
 def without_weightless(items: Dataset) -> Dataset:

@@ -24,7 +24,10 @@ VIEW_WIDTH = 32  # a larger alphabet is projected at random onto this many coord
 
 
 class Categorical(ColumnEmission):
-    """An independent symbol from 0 to M - 1 in each column.
+    """An independent symbol in each column.
+
+    The emission itself sees codes from 0 to M - 1. A mixture or an HMM gives those to text,
+    categories and other numbers, and lists what they stand for in its `symbols_`.
 
     Parameters
     ----------
@@ -62,7 +65,8 @@ class Categorical(ColumnEmission):
     def _listings(self, names: Sequence[str]) -> list[Listing]:
         is_used = self.probabilities.max(axis=0) > SMOOTHING
         labels = column_labels(names, len(is_used))
-        columns = (f"{labels[j]}={symbol}" for j, symbol in zip(*is_used.nonzero(), strict=True))
+        symbols = [dict(enumerate(getattr(label, "symbols", ()))) for label in labels]
+        columns = (f"{labels[j]}={symbols[j].get(code, code)}" for j, code in np.argwhere(is_used))
         return [Listing("probabilities", self.probabilities[:, is_used], columns)]
 
     def _free_entries(self, name: str) -> Mask:

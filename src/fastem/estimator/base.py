@@ -86,4 +86,7 @@ def check_columns(
 def columns_of(data: Dataset) -> dict[str, object]:
     """Return the attributes that remember the columns of the training data."""
     names = ABSENT if data.names is None else np.array(data.names, dtype=object)
-    return {"n_features_in_": data.n_features, "feature_names_in_": names}
+    is_named = data.names is not None and len(set(data.names)) == data.n_features
+    coded = getattr(data, "symbols", {}).items()  # utterances and speakers have none
+    symbols = {names[j] if is_named else j: own for j, own in coded} or ABSENT
+    return {"n_features_in_": data.n_features, "feature_names_in_": names, "symbols_": symbols}

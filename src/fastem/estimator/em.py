@@ -12,7 +12,7 @@ from ..data.checks import Seed, check_integer, check_random_state, check_threads
 from ..em.loop import Run
 from ..em.model import Estimable
 from ..em.statistics import Statistics
-from ..exceptions import DegenerateFitWarning, SymbolError, not_fitted, warn
+from ..exceptions import DegenerateFitWarning, not_fitted, warn
 from ..start.plan import Plan
 from .attributes import Attribute, Cache
 from .base import ABSENT, Estimator, check_columns
@@ -90,9 +90,9 @@ class EMEstimator(Estimator, ABC, Generic[ModelType]):
         """Return the number of rows at each sequence's start that the settings leave unscored."""
         return 0
 
-    def _widened(self, emission: Any) -> Any:
-        """Return the emission with room for new symbols, unless the user has listed them all."""
-        return emission._widened()
+    def _coded(self, data: Any) -> Any:
+        """Return training data with the codes that a fit is to use for any symbols."""
+        return data
 
     def _is_satisfied(self, run: Run) -> bool:
         """Return whether a rule of the user's own finds that the run has converged."""
@@ -145,12 +145,7 @@ class EMEstimator(Estimator, ABC, Generic[ModelType]):
 
     def _bind_new(self, data: Any) -> tuple[ModelType, Any]:
         """Do as `_bind`, for data that are only scored, and so may have symbols that are new."""
-        try:
-            return self._bind(data)
-        except SymbolError:
-            model: Any = self._model()
-        model = model.replace(emission=self._widened(model.emission))
-        return model, model.arrange(data)
+        return self._bind(data)
 
     def _shown(self, model: ModelType) -> dict[str, object]:
         """Return the attributes that show a model."""

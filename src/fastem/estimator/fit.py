@@ -33,6 +33,7 @@ def fit(
 ) -> Fitted:
     """Fit the estimator to checked data. It changes only in the last step."""
     estimator._check_settings()
+    raw = estimator._coded(raw)
     max_iter, tol, interval = estimator._limits(raw)
     rng, columns = check_random_state(estimator.random_state), columns_of(raw)
     keeper = None if checkpoint is None else Checkpoint(checkpoint, _description(estimator, raw))

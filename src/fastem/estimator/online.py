@@ -1,6 +1,7 @@
 """Stepwise online EM, for mixtures and HMMs."""
 
 from collections.abc import Callable
+from typing import TypeVar
 
 import numpy as np
 
@@ -13,11 +14,13 @@ from ..inference.posteriors import as_prior, with_priors_of
 from ..parameters.tree import kinds
 from ..start.online import is_movable, is_novel, rearranged
 from .base import columns_of
-from .em import Fitted
+from .symbols import SymbolEstimator
 from .threads import with_blas_alike
 
 STEP_DECAY = 0.7  # online EM converges for exponents in (0.5, 1]
 ASSUMED_ROWS = 100  # behind each component of a model that was given, not fitted
+
+Fitted = TypeVar("Fitted", bound=SymbolEstimator)
 
 # Takes the model, a batch, and the statistics of the earlier ones. Returns what the batch is to
 # add to those, and its objective.
@@ -46,10 +49,11 @@ def partial_fit(estimator: Fitted, raw: Dataset, step: float | None) -> Fitted:
     is_first = "statistics_" not in vars(estimator) and not estimator.__sklearn_is_fitted__()
     if is_first:
         estimator._check_settings()
+        raw = estimator._coded(raw)
         plan = estimator._plan(raw, is_online=True)
         model, data = plan.start(check_random_state(estimator.random_state)), plan.data
     else:
-        model, data = estimator._bind(raw)
+        model, data = estimator._bind(raw := estimator._recoded(raw))
     assert isinstance(model, LatentModel)
     past, weights = vars(estimator).get("statistics_"), vars(estimator).get("_history_weights", [])
     learn: BatchStep = getattr(estimator, "_batch_statistics", batch_statistics)

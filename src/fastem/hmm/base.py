@@ -24,14 +24,14 @@ from ..data.sequences import holds_sequences
 from ..em.loop import Callback, Run
 from ..em.statistics import Statistics
 from ..emissions.base import Emission
-from ..emissions.members import resolved, tables
+from ..emissions.members import resolved
 from ..estimator.attributes import Attribute, optional
 from ..estimator.base import ABSENT
-from ..estimator.columns import labelled_like, with_observed
-from ..estimator.em import EMEstimator, Limits
+from ..estimator.em import Limits
 from ..estimator.fit import fit
 from ..estimator.naming import Frozen, Names, adapt, with_settings
 from ..estimator.online import partial_fit
+from ..estimator.symbols import SymbolEstimator
 from ..estimator.threads import with_blas_alike
 from ..hidden.arcs import Matrix
 from ..hidden.chain import Chain
@@ -39,6 +39,7 @@ from ..hidden.posterior import Posterior
 from ..hidden.stationary import stationary_distribution
 from ..inference.hmm import HMMModel
 from ..inference.passes import BEST_PATH, DRAW_PATH, FILTER, SCORE, SMOOTH
+from ..inference.stretches import posteriors_at
 from ..start.hmm import plan_hmm
 from ..start.plan import Plan
 from ..storage.files import FilePath
@@ -64,7 +65,7 @@ CHAIN = (
 _log = logging.getLogger("fastem.hmm")
 
 
-class BaseHMM(EMEstimator[HMMModel]):
+class BaseHMM(SymbolEstimator[HMMModel]):
     """What every HMM can do.
 
     In every method the sequences come end to end in `X`, (n_frames, D), with their `lengths`,
@@ -120,7 +121,13 @@ class BaseHMM(EMEstimator[HMMModel]):
                 raise ValueError(f"{name} must be a string of letters, not {letters!r}.")
 
     def _read_data(self, X: Data, lengths: ArrayLike | None, **channels: Any) -> Dataset:
-        return _named_after(X, stream_sequences(X, lengths, **channels))
+        return self._coded(_named_after(X, self._stream(X, lengths, **channels)))
+
+    def _read(self, X: Data, lengths: ArrayLike | None, **channels: Any) -> Dataset:
+        return read_sequences(X, lengths, symbols=self._takes_symbols, **channels)
+
+    def _stream(self, X: Data, lengths: ArrayLike | None, **channels: Any) -> Dataset:
+        return stream_sequences(X, lengths, symbols=self._takes_symbols, **channels)
 
     def _limits(self, data: Dataset) -> Limits:
         tol = None if self.tol is None else check_number("tol", self.tol, -np.inf)
@@ -150,7 +157,7 @@ class BaseHMM(EMEstimator[HMMModel]):
             if self.frozen or r.letter not in self.init_params
         }
 
-    def _supplied(self) -> dict[str, Any]:
+    def _supplied(self, warns: bool = True) -> dict[str, Any]:
         """Return the attributes that a fit is to start from, as `init_params` and `frozen` say."""
         named = {self.frozen} if isinstance(self.frozen, str) else set(self.frozen or ())
         of_emission, supplied = named - set(Chain.nameable), {}
@@ -165,13 +172,21 @@ class BaseHMM(EMEstimator[HMMModel]):
                 or (is_emitted and is_whole and of_emission)
             ):
                 supplied[name] = vars(self)[name]
-            elif "history_" not in vars(self):
+            elif warns and "history_" not in vars(self):
                 _log.warning("%s will be overwritten, as init_params has %r.", name, letter)
         return supplied
 
+    def _keeps_emission(self) -> bool:
+        supplied = self._supplied(warns=False)
+        return any(
+            r.name in supplied for r in self._attributes if r.parameter not in Chain.nameable
+        )
+
+    def _starting_emission(self, data: Dataset) -> Emission:
+        return self._emission_from(self._supplied(warns=False), data.n_features)
+
     def _plan(self, data: Dataset, is_online: bool = False) -> Plan:
-        supplied = self._supplied()
-        emission = self._emission_from(supplied, data.n_features)
+        supplied, emission = self._supplied(), self._starting_emission(data)
         plan = plan_hmm(self._assemble(read_chain(self, supplied, data.nat), emission), data)
 
         def start(rng: np.random.Generator) -> HMMModel:
@@ -227,7 +242,7 @@ class BaseHMM(EMEstimator[HMMModel]):
     def _infer(
         self, task: int, output: str, X: Data, lengths: ArrayLike | None, labels: ArrayLike | None
     ) -> tuple[np.ndarray, np.ndarray]:
-        model, data = self._bind_new(stream_sequences(X, lengths, labels=labels))
+        model, data = self._bind_new(self._stream(X, lengths, labels=labels))
         return model.infer(data, task, output)
 
     def _tables(self, names: Sequence[str]) -> list[Listing]:
@@ -248,7 +263,7 @@ class BaseHMM(EMEstimator[HMMModel]):
             table._replace(title="state")
             if table.title == "component" and not table.rows
             else table
-            for table in tables(model.emission, names)
+            for table in self._emission_tables(names)
         )
         return [Listing.of_vectors("state", states), transitions, *emitted]
 
@@ -302,7 +317,7 @@ class BaseHMM(EMEstimator[HMMModel]):
         `step` is this batch's share in the running statistics. The default, its share of all the
         frames so far to the power 0.7, converges; a constant follows data that drift.
         """
-        data = read_sequences(X, lengths, sample_weight=sample_weight, labels=labels)
+        data = self._read(X, lengths, sample_weight=sample_weight, labels=labels)
         return partial_fit(
             self, data if self.__sklearn_is_fitted__() else _named_after(X, data), step
         )
@@ -325,7 +340,7 @@ class BaseHMM(EMEstimator[HMMModel]):
             `emission`. They add, and `update` takes them.
         """
         return self._accumulate(
-            stream_sequences(X, lengths, sample_weight=sample_weight, labels=labels)
+            self._stream(X, lengths, sample_weight=sample_weight, labels=labels)
         )
 
     def adapt(
@@ -344,7 +359,7 @@ class BaseHMM(EMEstimator[HMMModel]):
         `parameters` names any of the emission's, "startprob", "transmat" and "endprob". By
         default it is the means or, for an emission without means, all of its parameters.
         """
-        data = stream_sequences(X, lengths, sample_weight=sample_weight)
+        data = self._stream(X, lengths, sample_weight=sample_weight)
         return adapt(self, data, relevance, parameters, n_iter)
 
     # Likelihoods.
@@ -359,7 +374,7 @@ class BaseHMM(EMEstimator[HMMModel]):
     ) -> float:
         """Return the total log-likelihood, which is -inf for impossible data."""
         model, data = self._bind_new(
-            stream_sequences(X, lengths, sample_weight=sample_weight, labels=labels)
+            self._stream(X, lengths, sample_weight=sample_weight, labels=labels)
         )
         return model.log_likelihood(data)
 
@@ -373,19 +388,19 @@ class BaseHMM(EMEstimator[HMMModel]):
         self, X: Data, lengths: ArrayLike | None = None, *, sample_weight: ArrayLike | None = None
     ) -> float:
         """Return Akaike's criterion; lower is better."""
-        return self._criterion("aic", stream_sequences(X, lengths, sample_weight=sample_weight))
+        return self._criterion("aic", self._stream(X, lengths, sample_weight=sample_weight))
 
     def bic(
         self, X: Data, lengths: ArrayLike | None = None, *, sample_weight: ArrayLike | None = None
     ) -> float:
         """Return the Bayesian information criterion; lower is better."""
-        return self._criterion("bic", stream_sequences(X, lengths, sample_weight=sample_weight))
+        return self._criterion("bic", self._stream(X, lengths, sample_weight=sample_weight))
 
     def icl(
         self, X: Data, lengths: ArrayLike | None = None, *, sample_weight: ArrayLike | None = None
     ) -> float:
         """Return the BIC of the best path, which also charges for states that overlap."""
-        return self._criterion("icl", stream_sequences(X, lengths, sample_weight=sample_weight))
+        return self._criterion("icl", self._stream(X, lengths, sample_weight=sample_weight))
 
     # The hidden states.
 
@@ -427,7 +442,7 @@ class BaseHMM(EMEstimator[HMMModel]):
         state i at frame t - 1 and j at frame t: all 0 at a sequence's first frame. For a sparse
         `transmat_` it is (n_frames, n_arcs), in the order of ``transmat_.T.tocsr().nonzero()``.
         """
-        model, data = self._bind_new(read_sequences(X, lengths, labels=labels))
+        model, data = self._bind_new(self._read(X, lengths, labels=labels))
         if not per_step:
             return model.point_estimate.expect(data).transitions
         shares, arcs = model.infer(data, SMOOTH, "arc_posteriors")[1], model.point.arcs
@@ -453,7 +468,7 @@ class BaseHMM(EMEstimator[HMMModel]):
         if check_choice("algorithm", algorithm or self.algorithm, ("viterbi", "map")) == "viterbi":
             scores, path = self._infer(BEST_PATH, "choices", X, lengths, labels)
             return float(scores.sum()), path
-        model, data = self._bind_new(read_sequences(X, lengths, labels=labels))
+        model, data = self._bind_new(self._read(X, lengths, labels=labels))
         path = model.posteriors(data).argmax(axis=1)
         return model.replace(groups=None).log_likelihood(data.replace(labels=path), True), path
 
@@ -473,7 +488,7 @@ class BaseHMM(EMEstimator[HMMModel]):
         random_state: Seed = None,
     ) -> np.ndarray:
         """Draw paths of states, (n_paths, n_frames), from their posterior."""
-        model, data = self._bind_new(read_sequences(X, lengths, labels=labels))
+        model, data = self._bind_new(self._read(X, lengths, labels=labels))
         rng = self._generator(random_state)
         if check_integer("n_paths", n_paths, 1) == 1:
             return model.infer(data, DRAW_PATH, "choices", uniforms=rng.random(len(data)))[1][None]
@@ -505,9 +520,10 @@ class BaseHMM(EMEstimator[HMMModel]):
         if isinstance(lengths, int):
             raise ValueError(f"lengths must be a list. To look ahead, pass n_steps={lengths}.")
         view = self._view()
-        model, data = view._bind_new(raw := read_sequences(X, lengths))
+        model, data = view._bind_new(raw := self._read(X, lengths))
+        raw = view._recoded(raw, takes_new=True)
         stops, memory = raw.edges[1:], model.emission.memory
-        filtered = model.infer(data, FILTER, "posteriors")[1][stops - 1]
+        filtered = np.vstack([own for _, own in posteriors_at(model, data, FILTER, stops - 1)])
         model = view._model()  # a forecast has no column for new symbols
         model = model.replace(emission=resolved(model.emission, raw))
         recent = (raw.X[max(a, b - memory) : b] for a, b in zip(raw.starts, stops, strict=True))
@@ -520,10 +536,13 @@ class BaseHMM(EMEstimator[HMMModel]):
 
         A data frame or a series comes back as one.
         """
-        model, data = self._bind_new(raw := read_sequences(X, lengths))
-        posteriors = model.by_component(model.posteriors(data))
-        filled = model.emission.impute(np.array(data.X, float), posteriors)
-        return labelled_like(X, with_observed(raw.X, data.X, filled[:, data.given_columns]))
+        model, data = self._bind_new(raw := self._read(X, lengths))
+        filled = np.array(data.X, float)
+        gaps = np.flatnonzero(np.isnan(filled).any(axis=1))
+        for rows, posteriors in posteriors_at(model, data, SMOOTH, gaps):
+            if len(rows):
+                filled[rows] = model.emission.impute(filled[rows], model.by_component(posteriors))
+        return self._imputed(X, raw, filled[:, data.given_columns])
 
     def sample(
         self, n_samples: int = 1, random_state: Seed = None, currstate: int | None = None
@@ -537,7 +556,7 @@ class BaseHMM(EMEstimator[HMMModel]):
         if currstate is not None and check_integer("currstate", currstate, 0) >= model.n_components:
             raise ValueError(f"currstate must be below {model.n_components}, not {currstate}.")
         states = model.point.walk(require_draws(n_samples, model.n_features), rng, currstate)
-        return model.draw(states, rng), states
+        return self._drawn(model.draw(states, rng)), states
 
 
 def _named_after(X: Data, data: Dataset) -> Dataset:

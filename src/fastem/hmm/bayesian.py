@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..bayes.dirichlet import Concentration, Dirichlet, read_dirichlet
-from ..data import Data, Dataset, stream_sequences
+from ..data import Data, Dataset
 from ..data.checks import Seed
 from ..emissions import Categorical, Emission, Gaussian
 from ..emissions.variational import VariationalCategorical, VariationalGaussian
@@ -78,9 +78,7 @@ class VariationalHMM(VariationalEstimator, BaseHMM):
         self, X: Data, lengths: ArrayLike | None = None, *, sample_weight: ArrayLike | None = None
     ) -> float:
         """Return the lower bound that the present posterior gives on the log evidence of `X`."""
-        return self._criterion(
-            "evidence", stream_sequences(X, lengths, sample_weight=sample_weight)
-        )
+        return self._criterion("evidence", self._stream(X, lengths, sample_weight=sample_weight))
 
     def _read_model(self) -> HMMModel:
         K, attributes = self.n_components, vars(self)
@@ -304,6 +302,7 @@ class VariationalCategoricalHMM(VariationalHMM):
         ),
     )
     n_features = N_SYMBOLS
+    _takes_symbols = True
     _widened = with_new_symbols
     emissionprob_ = derived(
         "emissionprob_", "emissionprob_posterior_", lambda m: m.emission.probabilities[:, 0].copy()
@@ -334,12 +333,21 @@ class VariationalCategoricalHMM(VariationalHMM):
     ) -> None:
         self._keep_settings(locals())
 
-    def _emission_priors(self, given: Mapping[str, Any], data: Dataset) -> dict[str, Any]:
-        K, blank = self.n_components, symbols_of(self, data.n_features)
+    def _blank_emission(self, given: Mapping[str, Any], data: Dataset) -> Categorical:
+        """Return an emission that has the number of symbols, if a setting or a table fixes it."""
+        blank = symbols_of(self, data.n_features)
         tables: Any = (given.get(f"emissionprob_{kind}_") for kind in ("prior", "posterior"))
         shapes = [np.shape(getattr(table, "concentration", table)) for table in tables]
         size = blank.n_symbols or max((shape[-1] for shape in shapes if shape), default=None)
-        size = blank.replace(n_symbols=size).prepare(data, K)._size
+        return blank.replace(n_symbols=size)
+
+    def _starting_emission(self, data: Dataset) -> Emission:
+        prior = {"emissionprob_prior_": vars(self)["emissionprob_prior"]}
+        return self._blank_emission(prior | self._supplied(warns=False), data)
+
+    def _emission_priors(self, given: Mapping[str, Any], data: Dataset) -> dict[str, Any]:
+        K = self.n_components
+        size = self._blank_emission(given, data).prepare(data, K)._size
         return {"emissionprob_prior_": concentrations(given, "emissionprob", (K, int(size)))}
 
     def _emission_from(self, attributes: Mapping[str, Any], n_features: int | None) -> Emission:

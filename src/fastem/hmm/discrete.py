@@ -47,7 +47,7 @@ def with_new_symbols(hmm: BaseHMM, emission: Categorical) -> Categorical:
 
 
 class CategoricalHMM(BaseHMM):
-    """An HMM over one column of symbols, from 0 to M - 1.
+    """An HMM over one column of symbols: whole numbers, text or categories.
 
     Parameters
     ----------
@@ -65,6 +65,8 @@ class CategoricalHMM(BaseHMM):
     Attributes
     ----------
     emissionprob_ : ndarray of shape (K, M)
+    symbols_ : dict of ndarray
+        The symbol of each of the M columns, unless they are the numbers from 0 to M - 1.
     """
 
     _attributes = (
@@ -74,6 +76,7 @@ class CategoricalHMM(BaseHMM):
         ),
     )
     n_features = N_SYMBOLS
+    _takes_symbols = True
     _widened = with_new_symbols
     emissionprob_prior: Concentration
 

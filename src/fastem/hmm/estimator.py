@@ -7,22 +7,27 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..bayes.dirichlet import Concentration
+from ..data import Dataset
 from ..data.checks import Seed
+from ..emissions.automatic import is_automatic
 from ..emissions.base import Emission, require_emission
 from ..estimator.attributes import EMISSION
 from ..estimator.naming import Frozen
+from ..estimator.symbols import AnyFamily
 from ..hidden.arcs import Matrix
+from ..inference.hmm import HMMModel
 from .base import CHAIN, BaseHMM
 
 
-class HMM(BaseHMM):
+class HMM(AnyFamily[HMMModel], BaseHMM):
     """A hidden Markov model over any family of distributions.
 
     Parameters
     ----------
-    emission : Emission
+    emission : Emission or "auto"
         The family, such as ``fastem.emissions.Poisson()``. Any parameters that it has been given
-        are where the fit starts.
+        are where the fit starts. By default, columns of text, of categories or of up to four whole
+        numbers get a `Categorical`, and the others one `Gaussian`.
     n_components : int
         K, the number of states.
     startprob_prior, transmat_prior : float, array-like or fastem.bayes.Dirichlet
@@ -72,18 +77,17 @@ class HMM(BaseHMM):
         With `end_probabilities`. `transmat_` then holds the transitions given that there is one.
     emission_ : Emission
         With the fitted parameters as its attributes.
+    families_, symbols_
+        As for `Mixture`.
     history_, n_iter_, converged_, n_starts_, n_agreeing_starts_, collapsed_, statistics_
         As for `GaussianMixture`.
     """
 
     _attributes = (*CHAIN, EMISSION)
 
-    emission: Emission
-    emission_: Any  # each family has attributes of its own
-
     def __init__(
         self,
-        emission: Emission,
+        emission: Emission | str = "auto",
         n_components: int = 1,
         *,
         startprob_prior: Concentration | None = None,
@@ -127,7 +131,12 @@ class HMM(BaseHMM):
         )
 
     def _memory(self) -> int:
-        return self._emission_from({}, None).memory
+        return 0 if is_automatic(self.emission) else self._emission_from({}, None).memory
+
+    def _starting_emission(self, data: Dataset) -> Emission:
+        if self._keeps_emission():
+            return super()._starting_emission(data)
+        return self._chosen_emission(data)
 
     def _emission_from(self, attributes: Mapping[str, Any], n_features: int | None) -> Emission:
         if attributes.get("emission_") is None:

@@ -73,13 +73,14 @@ class OnlineFilter(Storable):
         """
         model = self.estimator._model()
         is_single = np.ndim(X) == 0 or (np.ndim(X) == 1 and (model.n_features or 1) > 1)
-        X = np.ma.asanyarray(X).reshape(1, -1) if is_single else X
-        raw = read_sequences(X, [len(X)])  # a list of vectors is frames here, not sequences
+        X = _as_row(X) if is_single else X
+        raw = self.estimator._read(X, [len(X)])  # a list of vectors is frames, not sequences
         model, data = self.estimator._bind_new(raw)
+        raw = self.estimator._recoded(raw, takes_new=True)
         history = raw.X
         if model.emission.memory and self.recent is not None:
             history = np.vstack([self.recent, raw.X])
-            joined = read_sequences(history).replace(names=raw.names)
+            joined = read_sequences(history).replace(names=raw.names, symbols=raw.symbols)
             model, data = self.estimator._bind_new(joined)
             data = data.stretches(np.array([len(self.recent)]), raw.sizes)
         filtered = np.zeros((len(data), model.n_components))
@@ -101,6 +102,12 @@ class OnlineFilter(Storable):
             model = model.replace(emission=resolved(model.emission, header))
         filtered = None if self.log_state is None else np.exp(self.log_state)[None]
         return first_of(look_ahead(model, filtered, [self.recent], n_steps))
+
+
+def _as_row(frame: Data) -> np.ndarray:
+    row = np.ma.asanyarray(frame)
+    is_text = row.dtype.kind in "SU"  # in which case any numbers beside it must stay numbers
+    return (np.ma.asanyarray(frame, object) if is_text else row).reshape(1, -1)
 
 
 def look_ahead(

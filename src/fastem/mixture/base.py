@@ -15,13 +15,12 @@ from ..data.memory import require_draws
 from ..em.loop import Callback
 from ..em.statistics import Statistics
 from ..emissions.base import Emission
-from ..emissions.members import tables
 from ..estimator.attributes import Attribute
-from ..estimator.columns import labelled_like, with_observed
-from ..estimator.em import EMEstimator, Limits
+from ..estimator.em import Limits
 from ..estimator.fit import fit
 from ..estimator.naming import Frozen, Names, adapt, with_settings
 from ..estimator.online import partial_fit
+from ..estimator.symbols import SymbolEstimator
 from ..hidden.base import informative
 from ..hidden.weights import Weights
 from ..inference.mixture import MixtureModel
@@ -42,7 +41,7 @@ class Decomposition(NamedTuple):
     kl: float
 
 
-class BaseMixture(EMEstimator[MixtureModel]):
+class BaseMixture(SymbolEstimator[MixtureModel]):
     """What every mixture can do.
 
     In every method, `X` is array-like of shape (n, D), and NaN or a mask marks a missing value.
@@ -62,17 +61,24 @@ class BaseMixture(EMEstimator[MixtureModel]):
     weights_: np.ndarray
 
     @abstractmethod
-    def _first_emission(self, n_features: int) -> Emission:
-        """Return the checked emission that a fit starts from, with the parameters given so far."""
-
-    @abstractmethod
     def _read_emission(self) -> Emission:
         """Return the checked emission that the attributes describe."""
 
     def _read_data(self, X: Data, lengths: ArrayLike | None, **channels: Any) -> Dataset:
         if lengths is not None:
             raise ValueError("A mixture takes independent rows, so lengths must be left out.")
-        return stream_frames(X, **channels)
+        return self._coded(self._stream(X, **channels))
+
+    def _read(self, X: Data, **channels: Any) -> Dataset:
+        return read_frames(X, symbols=self._takes_symbols, **channels)
+
+    def _stream(self, X: Data, **channels: Any) -> Dataset:
+        return stream_frames(X, symbols=self._takes_symbols, **channels)
+
+    def _keeps_emission(self) -> bool:
+        has_start = any(vars(self).get(name) is not None for name in START_SETTINGS)
+        is_wanted = self.warm_start or (bool(self.frozen) and not has_start)
+        return is_wanted and self.__sklearn_is_fitted__()
 
     def _assemble(self, name: str, emission: Emission) -> MixtureModel:
         """Return the model that has this emission, and any weights that an attribute holds."""
@@ -99,11 +105,9 @@ class BaseMixture(EMEstimator[MixtureModel]):
     def _plan(
         self, data: Dataset, is_online: bool = False, smaller: MixtureModel | None = None
     ) -> Plan:
-        has_start = any(vars(self).get(name) is not None for name in START_SETTINGS)
-        keeps_present = self.warm_start or (bool(self.frozen) and not has_start)
         method = check_choice("init_params", self.init_params, INIT_METHODS)
-        if not (keeps_present and self.__sklearn_is_fitted__()):
-            template = self._assemble("weights_init", self._first_emission(data.n_features))
+        if not self._keeps_emission():
+            template = self._assemble("weights_init", self._starting_emission(data))
             return plan_mixture(template, data, method, smaller, is_online)
         plan = plan_mixture(self._bind(data)[0], data)
         if not len(vars(self).get("history_", ())):
@@ -114,7 +118,7 @@ class BaseMixture(EMEstimator[MixtureModel]):
 
     def _tables(self, names: Sequence[str]) -> list[Listing]:
         weights = Listing.of_vectors("component", {"weight": self.weights_})
-        return [weights, *tables(self._model().emission, names)]
+        return [weights, *self._emission_tables(names)]
 
     # Estimation.
 
@@ -150,7 +154,7 @@ class BaseMixture(EMEstimator[MixtureModel]):
         self
         """
         return fit(
-            self, stream_frames(X, sample_weight=sample_weight, labels=labels), callback, checkpoint
+            self, self._stream(X, sample_weight=sample_weight, labels=labels), callback, checkpoint
         )
 
     def fit_predict(
@@ -182,7 +186,7 @@ class BaseMixture(EMEstimator[MixtureModel]):
         -------
         self
         """
-        return partial_fit(self, read_frames(X, sample_weight=sample_weight, labels=labels), step)
+        return partial_fit(self, self._read(X, sample_weight=sample_weight, labels=labels), step)
 
     def accumulate(
         self, X: Data, sample_weight: ArrayLike | None = None, *, labels: ArrayLike | None = None
@@ -195,7 +199,7 @@ class BaseMixture(EMEstimator[MixtureModel]):
             With `log_likelihood` (the total), `weight` (the number of rows), `counts`, (K,),
             and the sums of the `emission`. They add, and `update` takes them.
         """
-        return self._accumulate(stream_frames(X, sample_weight=sample_weight, labels=labels))
+        return self._accumulate(self._stream(X, sample_weight=sample_weight, labels=labels))
 
     def adapt(
         self,
@@ -221,12 +225,12 @@ class BaseMixture(EMEstimator[MixtureModel]):
             How many times to align the data and adapt.
         """
         return adapt(
-            self, stream_frames(X, sample_weight=sample_weight), relevance, parameters, n_iter
+            self, self._stream(X, sample_weight=sample_weight), relevance, parameters, n_iter
         )
 
     def grow(self, X: Data, n_components: int, sample_weight: ArrayLike | None = None) -> Self:
         """Return a new model with more components: split those that gain most, then fit `X`."""
-        raw = stream_frames(X, sample_weight=sample_weight)
+        raw = self._recoded(self._stream(X, sample_weight=sample_weight)).replace(is_coded=True)
         smaller = self._bind(raw)[0]
         check_integer("n_components", n_components, smaller.n_components)
         return fit(self._blank(n_components=n_components, frozen=None), raw, smaller=smaller)
@@ -240,31 +244,31 @@ class BaseMixture(EMEstimator[MixtureModel]):
 
     def score_samples(self, X: Data) -> np.ndarray:
         """Return each row's log-density, (n,), over its observed values."""
-        model, data = self._bind_new(stream_frames(X))
+        model, data = self._bind_new(self._stream(X))
         return model.log_densities(data)
 
     def score(self, X: Data, y: object = None, sample_weight: ArrayLike | None = None) -> float:
         """Return the average log-density of the rows."""
-        model, data = self._bind_new(stream_frames(X, sample_weight=sample_weight))
+        model, data = self._bind_new(self._stream(X, sample_weight=sample_weight))
         return float(model.log_likelihood(data) / data.total_weight)
 
     def predict(self, X: Data, *, labels: ArrayLike | None = None) -> np.ndarray:
         """Return each row's likeliest component, (n,)."""
-        model, data = self._bind_new(stream_frames(X, labels=labels))
+        model, data = self._bind_new(self._stream(X, labels=labels))
         return model.choices(data)
 
     def predict_proba(self, X: Data, *, labels: ArrayLike | None = None) -> np.ndarray:
         """Return each row's posterior over the components, (n, K)."""
-        model, data = self._bind_new(stream_frames(X, labels=labels))
+        model, data = self._bind_new(self._stream(X, labels=labels))
         return model.posteriors(data)
 
     def impute(self, X: Data) -> Data:
         """Return a copy of `X`, (n, D), with each missing value replaced by its expectation.
 
-        A data frame comes back as one.
+        A symbol's is the likeliest one. A data frame comes back as one.
         """
-        model, data = self._bind_new(raw := read_frames(X))
-        return labelled_like(X, with_observed(raw.X, data.X, model.imputed(data)))
+        model, data = self._bind_new(raw := self._read(X))
+        return self._imputed(X, raw, model.imputed(data))
 
     def sample(
         self, n_samples: int = 1, random_state: Seed = None
@@ -277,19 +281,19 @@ class BaseMixture(EMEstimator[MixtureModel]):
         n_samples = require_draws(n_samples, model.n_features)
         sizes = rng.multinomial(n_samples, model.weights / model.weights.sum())
         components = np.repeat(np.arange(len(sizes)), sizes)
-        return model.predictive.draw(components, rng), components
+        return self._drawn(model.predictive.draw(components, rng)), components
 
     def aic(self, X: Data, sample_weight: ArrayLike | None = None) -> float:
         """Return Akaike's criterion; lower is better."""
-        return self._criterion("aic", stream_frames(X, sample_weight=sample_weight))
+        return self._criterion("aic", self._stream(X, sample_weight=sample_weight))
 
     def bic(self, X: Data, sample_weight: ArrayLike | None = None) -> float:
         """Return the Bayesian information criterion; lower is better."""
-        return self._criterion("bic", stream_frames(X, sample_weight=sample_weight))
+        return self._criterion("bic", self._stream(X, sample_weight=sample_weight))
 
     def icl(self, X: Data, sample_weight: ArrayLike | None = None) -> float:
         """Return the integrated completed likelihood, a BIC that also charges for overlap."""
-        return self._criterion("icl", stream_frames(X, sample_weight=sample_weight))
+        return self._criterion("icl", self._stream(X, sample_weight=sample_weight))
 
     def decompose(self, X: Data, responsibilities: ArrayLike) -> Decomposition:
         """Split the total log-likelihood into EM's lower bound and a KL divergence.
@@ -305,7 +309,7 @@ class BaseMixture(EMEstimator[MixtureModel]):
         Decomposition
             ``lower_bound`` is E_q[log p(x, k) - log q(k)], and ``kl`` is KL(q || posterior).
         """
-        model, data = self._bind_new(read_frames(X))
+        model, data = self._bind_new(self._read(X))
         q = check_array("responsibilities", responsibilities, (len(data), model.n_components))
         SIMPLEX.check("responsibilities", q)
         joint = model.log_joint(data.values())

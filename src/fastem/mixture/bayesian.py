@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from ..bayes import Beta, Dirichlet
 from ..bayes.sticks import StickBreaking
-from ..data import Data, Dataset, stream_frames
+from ..data import Data, Dataset
 from ..data.checks import Seed, check_array, check_choice, check_integer, check_number
 from ..emissions import Gaussian
 from ..emissions.variational import VariationalGaussian
@@ -139,7 +139,7 @@ covariance_prior_
 
     def elbo(self, X: Data, sample_weight: ArrayLike | None = None) -> float:
         """Return the lower bound that the present posterior gives on the log evidence of `X`."""
-        return self._criterion("evidence", stream_frames(X, sample_weight=sample_weight))
+        return self._criterion("evidence", self._stream(X, sample_weight=sample_weight))
 
     @property
     def lower_bounds_(self) -> list[float]:
@@ -191,7 +191,7 @@ covariance_prior_
     def _limits(self, data: Dataset) -> Limits:
         return super()._limits(data)._replace(tol=self.tol)
 
-    def _first_emission(self, n_features: int) -> Gaussian:
+    def _starting_emission(self, data: Dataset) -> Gaussian:
         return Gaussian(self.covariance_type)
 
     def _point_template(

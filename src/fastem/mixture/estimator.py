@@ -6,23 +6,27 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..bayes.dirichlet import Concentration
+from ..data import Dataset
 from ..data.checks import Seed
 from ..emissions import Emission
 from ..emissions.base import require_emission
 from ..estimator.attributes import EMISSION
 from ..estimator.naming import Frozen
+from ..estimator.symbols import AnyFamily
+from ..inference.mixture import MixtureModel
 from ..parameters.tree import blank
 from .base import WEIGHTS, BaseMixture
 
 
-class Mixture(BaseMixture):
+class Mixture(AnyFamily[MixtureModel], BaseMixture):
     """A mixture of any family of distributions.
 
     Parameters
     ----------
-    emission : Emission
+    emission : Emission or "auto"
         The family, such as ``fastem.emissions.StudentT()``. Any parameters that it has been
-        given are where the fit starts.
+        given are where the fit starts. By default, columns of text, of categories or of up to
+        four whole numbers get a `Categorical`, and the others one `Gaussian`.
     n_components : int
     tol, max_iter, n_init, init_params, weights_init, weights_prior, warm_start, frozen, \
 label_groups, top_n, accelerate, random_state, n_threads, progress, verbose, verbose_interval
@@ -33,18 +37,20 @@ label_groups, top_n, accelerate, random_state, n_threads, progress, verbose, ver
     weights_ : ndarray of shape (K,)
     emission_ : Emission
         With the fitted parameters as its attributes.
+    families_ : dict
+        The name of each column's family.
+    symbols_ : dict of ndarray
+        For each column of text, categories or scattered codes, its symbols in the order of the
+        emission's tables. It is absent if there is no such column.
     history_, n_iter_, converged_, n_starts_, n_agreeing_starts_, collapsed_, statistics_
         As for `GaussianMixture`.
     """
 
     _attributes = (WEIGHTS, EMISSION)
 
-    emission: Emission
-    emission_: Any  # each family has attributes of its own
-
     def __init__(
         self,
-        emission: Emission,
+        emission: Emission | str = "auto",
         n_components: int = 1,
         *,
         tol: float | None = None,
@@ -72,11 +78,12 @@ label_groups, top_n, accelerate, random_state, n_threads, progress, verbose, ver
         mixture = cls(emission, np.shape(weights)[0], **{"weights_init": weights, **settings})
         return mixture._given(weights_=weights, emission_=emission)
 
-    def _first_emission(self, n_features: int) -> Emission:
-        return require_emission(self.emission, "emission").checked(self.n_components, n_features)
+    def _starting_emission(self, data: Dataset) -> Emission:
+        return self._model().emission if self._keeps_emission() else self._chosen_emission(data)
 
     def _read_emission(self) -> Emission:
         return require_emission(self.emission_, "emission_", True).checked(self.n_components)
 
     def _blank(self, **settings: object) -> Self:
-        return super()._blank(emission=blank(self.emission), **settings)
+        emission = self.emission if isinstance(self.emission, str) else blank(self.emission)
+        return super()._blank(emission=emission, **settings)

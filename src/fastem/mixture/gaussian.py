@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from ..bayes.dirichlet import Concentration
 from ..bayes.normal import Normal
-from ..data import read_frames
+from ..data import Dataset, read_frames
 from ..data.checks import Seed, check_array
 from ..emissions import Gaussian
 from ..estimator.attributes import (
@@ -154,10 +154,10 @@ class GaussianMixture(BaseMixture):
             self.covariance_type, reg_covar=self.reg_covar, prior=self.prior, **parameters
         )
 
-    def _first_emission(self, n_features: int) -> Gaussian:
+    def _starting_emission(self, data: Dataset) -> Gaussian:
         given = self._gaussian(means=self.means_init, covariances=self.precisions_init)
         names = {"means": "means_init", "covariances": "precisions_init"}
-        given = given.checked(self.n_components, n_features, names)
+        given = given.checked(self.n_components, data.n_features, names)
         if self.precisions_init is None:
             return given
         return given.replace(covariances=matrices.invert(given.covariances))

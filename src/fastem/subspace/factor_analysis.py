@@ -11,13 +11,13 @@ from numpy.typing import ArrayLike
 from .._core.blas import product, serial_blas
 from ..data import Data, Dataset, read_frames, stream_frames
 from ..data.checks import Seed, check_array, check_choice
+from ..data.frames import labelled_like
 from ..data.memory import require_draws, require_memory
 from ..em.loop import Callback
 from ..em.statistics import Statistics
 from ..emissions import Gaussian
 from ..emissions.factor import NOISE_FORMS
 from ..estimator.attributes import N_FEATURES, Attribute, optional
-from ..estimator.columns import labelled_like
 from ..estimator.fit import fit
 from ..parameters.constraints import POSITIVE
 from ..start.plan import Plan

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from .._core import kernels
 from ..data import Data, Dataset
 from ..data.checks import check_broadcast
-from ..data.matrices import column_names
+from ..data.frames import column_names
 from ..data.sequences import join_sequences
 from ..parameters.constraints import POSITIVE
 from .speakers import read_vectors
