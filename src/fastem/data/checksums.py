@@ -36,7 +36,9 @@ def fingerprint(data: Dataset) -> list[np.ndarray | None]:
         blocks = (piece.values(rows, piece.dtype).view(np.uint32) for rows in piece.spans())
         return np.sum([block.sum(axis=0, dtype=np.uint64) for block in blocks], axis=0)
 
-    return [data.total(column_sums), *data.channels().values(), data.lengths]
+    weights, labels, *others = data.channels().values()
+    given = [values for values in others if values is not None]  # as older checkpoints lack them
+    return [data.total(column_sums), weights, labels, data.lengths, *given]
 
 
 def _of_few(matrix: np.ndarray) -> int:

@@ -1,7 +1,7 @@
 """Checked data: rows or sequences, with their channels."""
 
 import functools
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from types import EllipsisType
 from typing import Any, TypeVar
@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from .channels import CHANNELS
+from .covariates import Column
 from .matrices import contiguous, working_type
 from .memory import require_memory
 from .scattered import Piece, Scattered
@@ -45,6 +46,12 @@ class Dataset:
         The factor that gives the true weights.
     labels : ndarray of shape (n_rows,) or None
         Known labels, and -1 elsewhere.
+    covariates : ndarray of shape (n_rows, C) or None
+        Numbers, and codes for text. Models read them through a `Design`.
+    covariate_columns : tuple of Column
+        What each of them holds.
+    order : ndarray of shape (n_rows,) or None
+        Where each row was in the user's data, if rows were moved to bring groups together.
     given_columns : index
         Where the user's columns are, if an emission has rearranged them.
     least_memory : int
@@ -69,6 +76,9 @@ class Dataset:
     weights: np.ndarray | None = None
     weight_scale: float = 1.0
     labels: np.ndarray | None = None
+    covariates: np.ndarray | None = None
+    covariate_columns: tuple[Column, ...] = ()
+    order: np.ndarray | None = None
     given_columns: Index | EllipsisType = ...
     least_memory: int = 0
     least_variances: np.ndarray | None = None
@@ -164,7 +174,7 @@ class Dataset:
     def select(self, rows: Index, items: Index, lengths: np.ndarray | None) -> "Dataset":
         """Return the chosen rows, as items of these lengths that come from the chosen items."""
         X = self.values(rows, self.dtype)
-        return self.replace(X=X, lengths=lengths, **self.channels(rows, items))
+        return self.replace(X=X, lengths=lengths, order=None, **self.channels(rows, items))
 
     def take(self, items: Index) -> "Dataset":
         """Return the chosen items. A slice of them, with a start and a stop, is not copied."""
@@ -252,7 +262,12 @@ class Dataset:
 
     def task(self, X: Scattered, work: Callable[["Dataset"], Any]) -> tuple[Any, Any]:
         """Return `work` as the pieces of `X` take it, and each piece's share of the channels."""
-        header, items = self._header(), X.edges
+        header, notes = self._header(), self._notes(X)
+        return X.on_pieces(lambda piece, note: work(header._holding(piece, note or {}))), notes
+
+    def _notes(self, X: Scattered) -> Any:
+        """Return each piece's share of the channels, or None if there are none."""
+        items = X.edges
         if self.lengths is not None:
             items = np.searchsorted(self.edges, X.edges)
 
@@ -260,18 +275,20 @@ class Dataset:
             return self.channels(slice(*X.edges[i : i + 2]), slice(*items[i : i + 2]))
 
         arrays = [getattr(self, channel.field) for channel in CHANNELS.values()]
-        notes = X.notes(arrays, share)
-        return X.on_pieces(lambda piece, note: work(header._holding(piece, note or {}))), notes
+        return X.notes(arrays, share)
 
     def transformed(self, step: Callable[["Dataset"], "Dataset"]) -> "Dataset":
-        """Return the data after a step that changes only the columns."""
+        """Return the data after a step that changes only the columns. It may read the channels."""
         X: object = self.X
         if type(X) is not Scattered:
             return step(self)
         header = self._header()
         lengths = None if self.lengths is None else np.ones(1, np.int64)
-        first = step(header._holding(Piece("", X[:1], lengths), {}))
-        X = X.then(lambda piece: step(header._holding(piece, {})).X, first.n_features)
+        first = step(header._holding(Piece("", X[:1], lengths), self.channels(slice(1), slice(1))))
+        X = X.with_channels(self._notes(X)).then(
+            lambda piece: step(header._holding(piece, piece.channels)).X, first.n_features
+        )
+        X.dtype = np.result_type(X.dtype, first.X.dtype) if self.covariate_columns else X.dtype
         return first.replace(X=X, lengths=self.lengths, **self.channels())
 
     def _header(self) -> "Dataset":
@@ -279,7 +296,7 @@ class Dataset:
         empty = Piece("", np.empty((0, self.n_features)), None)
         return self._holding(empty, dict.fromkeys(self.channels()))
 
-    def _holding(self, piece: Piece, channels: dict[str, Any]) -> "Dataset":
+    def _holding(self, piece: Piece, channels: Mapping[str, Any]) -> "Dataset":
         return self.replace(X=piece.X, lengths=piece.lengths, **channels)
 
     # Messages.
@@ -293,10 +310,14 @@ class Dataset:
         """Name a column for a message."""
         return f"column {int(index) if self.names is None else self.names[int(index)]!r}"
 
+    def row(self, row: int | np.integer) -> str:
+        """Name a row for a message, by its number in the user's data."""
+        return f"row {row if self.order is None else self.order[row]}"
+
     def place(self, row: int | np.integer) -> str:
-        """Name a row for a message."""
-        if self.lengths is None:
-            return f"row {row}"
+        """Name a row for a message, by its place in its sequence if it has one."""
+        if self.lengths is None or self.order is not None:
+            return self.row(row)
         sequence = np.searchsorted(self.edges, row, side="right") - 1
         return f"sequence {sequence}, frame {row - self.edges[sequence]}"
 

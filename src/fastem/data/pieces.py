@@ -29,6 +29,16 @@ class Pieces:
         """Return notes, one for each piece, in the form that is cheapest to use again."""
         return notes
 
+    def then(self, work: Work, notes: list[Any]) -> "Pieces":
+        """Return the results as pieces, which are worked out on each reading."""
+
+        def read(chosen: Sequence[int] | None, stop: threading.Event) -> Generator:
+            own = notes if chosen is None else [notes[i] for i in chosen]
+            with contextlib.closing(self._read(chosen, stop)) as pieces:
+                yield from map(work, pieces, own)
+
+        return Pieces(read)
+
     def map(self, work: Work, notes: Any = None, chosen: Sequence[int] | None = None) -> Generator:
         """Yield the result for each piece, or for each chosen one, in order."""
         notes = itertools.repeat(None) if notes is None else iter(notes)

@@ -62,10 +62,11 @@ def annotate(data: Dataset, channels: Mapping[str, ArrayLike | None] = {}) -> Da
     for keyword in channels:
         if (value := channels[keyword]) is not None:
             channel = CHANNELS[keyword]
-            if data.lengths is not None and not channel.is_per_item:
+            if data.lengths is not None and keyword == "labels":
                 value = join_rows(value)
             size = data.n_items if channel.is_per_item else len(data)
-            setattr(data, channel.field, channel.check(value, size))
+            found = channel.check(value, size)
+            vars(data).update(found if isinstance(found, dict) else {channel.field: found})
     if data.weights is not None:
         data.weight_scale = float(data.weights.max())
         data.weights /= data.weight_scale

@@ -1,7 +1,7 @@
 """A matrix whose rows lie in pieces, on disk or on a cluster."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -17,6 +17,7 @@ class Piece(NamedTuple):
     name: str
     X: np.ndarray
     lengths: np.ndarray | None
+    channels: Mapping[str, Any] = {}  # for the steps that read them
 
 
 @dataclass(eq=False)
@@ -52,6 +53,13 @@ class Scattered:
     def then(self, step: Callable[[Piece], np.ndarray], n_columns: int) -> "Scattered":
         """Return the matrix that a further step makes of each piece."""
         return replace(self, steps=(*self.steps, step), n_columns=n_columns)
+
+    def with_channels(self, notes: Any) -> "Scattered":
+        """Return the matrix whose pieces come with these `notes`, if there are any."""
+        if notes is None:
+            return self
+        pieces = self.pieces.then(lambda piece, note: piece._replace(channels=note), notes)
+        return replace(self, pieces=pieces)
 
     def __getitem__(self, rows: Any) -> Any:
         if isinstance(rows, tuple):  # [:, columns]

@@ -32,12 +32,14 @@ class Batch:
         By default, 1.
     labels : array-like of shape (n,), optional
         Known components or states, and -1 elsewhere. For PLDA, the speakers.
+    covariates : data frame or array-like of shape (n, C), optional
     """
 
     X: Any
     lengths: ArrayLike | None = None
     sample_weight: ArrayLike | None = None
     labels: ArrayLike | None = None
+    covariates: Any = None
 
     @property
     def has_data(self) -> bool:

@@ -1,0 +1,204 @@
+"""Which covariates a part of a model uses, and how they expand into columns of numbers."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from ..data import Dataset
+from ..data.covariates import level_name, recoded
+from ..data.memory import require_memory
+from ..data.warnings import listing
+from ..storage.files import Storable
+
+Term: TypeAlias = str | int  # a column of the covariates, by its name or its index
+Terms: TypeAlias = Term | Sequence[Term]
+
+
+@dataclass(eq=False, repr=False)
+class Design(Storable):
+    """The columns of a regression, apart from its intercept.
+
+    A number is one column. Text and categories get an indicator for each level but the first.
+
+    Attributes
+    ----------
+    terms : list of str or int
+    levels : list
+        For each term, its levels, or None if it is a number.
+    names : list of str
+        Of the P columns, such as "dose" and "site[north]".
+    centres, scales : ndarray of shape (P,)
+        Their means and standard deviations in the training data. A constant has a scale of 1.
+    ranges : ndarray of shape (2, P)
+        Their least and greatest values there.
+    """
+
+    terms: list[Term]
+    levels: list[list[str] | None]
+    names: list[str]
+    centres: np.ndarray
+    scales: np.ndarray
+    ranges: np.ndarray
+
+    @classmethod
+    def of(cls, terms: Terms | None, data: Dataset, numeric: bool = False) -> "Design":
+        """Return the design for some of the data's covariates, or for all.
+
+        With `numeric`, text is refused.
+        """
+        if terms is None:
+            terms = range(len(data.covariate_columns)) if data.covariates is not None else [0]
+        wanted = check_terms("covariates", terms)
+        places = [_place(term, data) for term in wanted]
+        if len(set(places)) < len(places):
+            raise ValueError(f"A covariate is named twice in {wanted}.")
+        weights = None if data.weights is None else data.unordered().weights
+        found, names, moments = [], [], []
+        all_levels: list[list[str] | None] = []
+        for j in places:
+            name, levels, _ = data.covariate_columns[j]
+            label, values = name or f"covariate {j}", _complete(data, j, slice(None))
+            found.append(name or j)
+            if levels is None:
+                all_levels.append(None)
+                names.append(label)
+                moments.append(_moments(values, weights))
+                continue
+            if numeric:
+                raise ValueError(f"The covariate {found[-1]!r} must hold numbers, not text.")
+            codes = values.astype(np.int64)
+            present = np.flatnonzero(np.bincount(codes))
+            shares = np.bincount(codes, weights)[present]
+            all_levels.append([levels[code] for code in present])
+            names += [f"{label}[{levels[code]}]" for code in present[1:]]
+            moments += [(p, (p * (1 - p)) ** 0.5, 0, 1) for p in shares[1:] / shares.sum()]
+        if not names:
+            raise ValueError(f"The covariate {found[0]!r} has only one level, so it says nothing.")
+        centres, scales, *ranges = np.array(moments).T.copy()
+        return cls(found, all_levels, names, centres, scales + (scales == 0), np.array(ranges))
+
+    @classmethod
+    def of_numbers(cls, terms: Terms) -> "Design":
+        """Return the design for covariates that are numbers, of which no data have been seen."""
+        own = check_terms("covariates", terms)
+        names = [term if isinstance(term, str) else f"covariate {term}" for term in own]
+        zeros, ones = np.zeros(len(own)), np.ones(len(own))
+        return cls(own, [None] * len(own), names, zeros, ones, np.array([-ones, ones]))
+
+    def matrix(self, data: Dataset, rows: Any = slice(None)) -> np.ndarray:
+        """Return the columns, (n, P), for all of the data's rows or for some."""
+        columns = list(self._columns(data, rows))
+        n_rows = len(columns[0][0])
+        require_memory(
+            8 * n_rows * len(self.names),
+            f"Expanding the covariates into {len(self.names)} columns",
+            "Text gets a column for each of its values.",
+        )
+        matrix, first = np.zeros((n_rows, len(self.names))), 0
+        for values, levels in columns:
+            if levels is None:
+                matrix[:, first] = values
+            else:
+                marked = np.flatnonzero(values)
+                matrix[marked, first - 1 + values[marked].astype(np.int64)] = 1
+            first += 1 if levels is None else len(levels) - 1
+        return matrix
+
+    def before(self, data: Dataset) -> Dataset:
+        """Return the data with these columns in front of their own."""
+        if data.is_scattered:
+            return data.transformed(self.before)
+        matrix, D = self.matrix(data), data.n_features
+        extremes = np.vstack([matrix.min(axis=0), matrix.max(axis=0), self.ranges])
+        ranges = np.array([extremes.min(axis=0), extremes.max(axis=0)])
+        floors = data.least_variances
+        return data.replace(
+            X=np.hstack([matrix, data.values()]),
+            ranges=np.hstack([ranges, data.ranges]),
+            dtype=np.float64,
+            names=[*self.names, *(data.names or range(D))],
+            given_columns=len(self.names) + np.arange(D)[data.given_columns],
+            least_variances=None if floors is None else np.append(0 * self.centres, floors),
+        )
+
+    def _columns(self, data: Dataset, rows: Any) -> Iterator[tuple[np.ndarray, list[str] | None]]:
+        """Yield each term's numbers or, with its levels, its codes for them."""
+        for term, levels in zip(self.terms, self.levels, strict=True):
+            j = _place(term, data)
+            values, own = _complete(data, j, rows), data.covariate_columns[j].levels
+            if levels is None:
+                if own is not None:
+                    raise ValueError(f"The covariate {term!r} must hold numbers, not text.")
+                yield values, None
+                continue
+            if own is None:  # categories that were numbers need not be marked as such again
+                numbers, values = np.unique(values, return_inverse=True)
+                own = tuple(map(level_name, numbers.tolist()))
+            codes = recoded(values, own, levels)
+            if codes[bad := codes.argmin()] < 0:
+                raise ValueError(
+                    f"The covariate {term!r} is {own[int(values[bad])]!r} in "
+                    f"{_name_row(data, rows, bad)}, but the model knows only "
+                    f"{listing(list(map(repr, levels)))}."
+                )
+            yield codes, levels
+
+
+def check_terms(setting: str, terms: Any) -> list[Term]:
+    """Return the names or indices in a setting that chooses covariates."""
+    is_several = not isinstance(terms, str) and np.ndim(terms) == 1
+    found = [
+        t.item() if isinstance(t, np.generic) else t for t in (terms if is_several else [terms])
+    ]
+    if not found or any(type(term) not in (str, int) for term in found):
+        raise ValueError(
+            f"{setting} must list columns of the covariates, by name or by index, not "
+            f"{terms!r:.60}. Their values go to fit, as covariates=."
+        )
+    return found
+
+
+def _place(term: Term, data: Dataset) -> int:
+    """Return where a term is among the data's covariates."""
+    if data.covariates is None:
+        raise ValueError(f"The model uses the covariate {term!r}, so pass covariates=.")
+    names = [column.name for column in data.covariate_columns]
+    if isinstance(term, str) and term not in names:
+        known = [repr(name) for name in names if name]
+        advice = f"It has {listing(known)}." if known else "Pass a data frame, or use indices."
+        raise ValueError(f"covariates has no column {term!r}. {advice}")
+    if isinstance(term, int) and not -len(names) <= term < len(names):
+        raise ValueError(f"covariates has no column {term}, as it has only {len(names)}.")
+    j = names.index(term) if isinstance(term, str) else term % len(names)
+    if fault := data.covariate_columns[j].fault:
+        raise ValueError(f"The covariate {term!r} holds {fault}. Turn it into numbers or text.")
+    return j
+
+
+def _complete(data: Dataset, j: int, rows: Any) -> np.ndarray:
+    """Return one column of the covariates, or raise an error that names a missing value."""
+    assert data.covariates is not None
+    values = data.covariates[rows, j]
+    if not (is_usable := abs(values) < 1e150).all():
+        bad = is_usable.argmin()
+        fault = "missing" if np.isnan(values[bad]) else f"{values[bad]:g}"
+        raise ValueError(
+            f"The covariate {data.covariate_columns[j].name or j!r} is {fault} in "
+            f"{_name_row(data, rows, bad)}. Fill it in, or leave out that row."
+        )
+    return values
+
+
+def _name_row(data: Dataset, rows: Any, index: np.integer) -> str:
+    return data.row(np.arange(len(data))[rows][index])
+
+
+def _moments(values: np.ndarray, weights: np.ndarray | None) -> tuple[float, ...]:
+    """Return the mean, the standard deviation, and the least and the greatest value."""
+    low, high = values.min(), values.max()
+    if low == high:
+        return low, 0.0, low, high
+    mean = np.average(values, weights=weights)
+    return mean, np.average((values - mean) ** 2, weights=weights) ** 0.5, low, high
