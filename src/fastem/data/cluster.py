@@ -1,9 +1,12 @@
 """Pieces that stay on the workers of a Dask cluster."""
 
+import contextlib
 import functools
 import importlib
 import itertools
-from collections.abc import Generator, Sequence
+import math
+from collections.abc import Generator, Iterator, Sequence
+from pickle import loads
 from typing import Any
 
 import numpy as np
@@ -19,54 +22,79 @@ FAN_IN = 4  # results that one task adds up
 
 
 def read_dask(X: Any, is_ordered: bool, lengths: Any) -> "Batches | ClusterPieces":
-    """Return the parts of a Dask collection, on the current client or else in this process."""
+    """Return the parts of a Dask collection, on its client or else in this process."""
     # A delayed object has every attribute, so the type is asked.
-    dask, is_bag = import_extra("dask", "dask"), hasattr(type(X), "foldby")
-    if not hasattr(type(X), "to_delayed"):
-        parts = list(X) if isinstance(X, list | tuple) else [X]
-    elif hasattr(type(X), "rechunk"):
-        parts = list(_rechunked(X, is_ordered, lengths).to_delayed().ravel())
-    elif is_ordered and not is_bag:  # a data frame's partitions say nothing of where sequences end
-        array, names = _rechunked(X.to_dask_array(), True, lengths), getattr(X, "columns", None)
-        parts = import_extra("dask.dataframe", "dask").from_dask_array(array, names).to_delayed()
-    else:
-        parts = X.to_delayed()
-    try:
-        client = import_extra("distributed", "dask").get_client()
-    except ValueError:
-        unpack = iter if is_bag else lambda batch: batch
+    dask, is_bag, client = import_extra("dask", "dask"), hasattr(type(X), "foldby"), _client_of(X)
+    if client is None:
+        parts, unpack = _parts(X, is_ordered, lengths), iter if is_bag else lambda batch: batch
         return Batches(Source(parts, lambda part: unpack(dask.compute(part)[0])))
-    _import_on_workers(client)
-    futures = client.compute([dask.delayed(_named)(p, i, is_bag) for i, p in enumerate(parts)])
+    # Two threads that unpickle different modules of a package can deadlock in its first import.
+    # A worker that joins later is safe too, since every task's function is in this module.
+    client.run(importlib.import_module, "fastem", on_error="ignore")
+    with client.as_current():
+        numbered = enumerate(_parts(X, is_ordered, lengths))
+        futures = client.compute([dask.delayed(_named)(part, i, is_bag) for i, part in numbered])
     return ClusterPieces(client, futures)
 
 
-def _import_on_workers(client: Any) -> None:
-    """Import before any task does: two threads that unpickle different modules can deadlock."""
-    base: Any = import_extra("distributed", "dask").WorkerPlugin
+def _client_of(X: Any) -> Any:
+    """Return the client that holds some of `X`, or else the current one, or None."""
+    distributed = import_extra("distributed", "dask")
+    for future in distributed.futures_of(X):
+        if future.client is not None:
+            return future.client
+    try:
+        return distributed.get_client()
+    except ValueError:
+        return None
 
-    class Importer(base):
-        name, idempotent = "fastem", True
 
-        def setup(self, worker: Any) -> None:
-            importlib.import_module("fastem")
+def _parts(X: Any, is_ordered: bool, lengths: Any) -> list[Any]:
+    """Return delayed objects or futures that hold whole rows, and whole sequences."""
+    if not hasattr(type(X), "to_delayed"):
+        return list(X) if isinstance(X, list | tuple) else [X]
+    if hasattr(type(X), "rechunk"):
+        return list(_rechunked(X, is_ordered, lengths).to_delayed().ravel())
+    if is_ordered and not hasattr(type(X), "foldby"):
+        return _repartitioned(X, lengths)
+    return X.to_delayed()
 
-    client.register_plugin(Importer())
+
+def _whole_sequences(sizes: Sequence[int], lengths: Any, row_bytes: int) -> np.ndarray:
+    """Return edges for chunks of about these sizes, which cut no sequence."""
+    edges = np.cumsum([0, *sizes])
+    if lengths is None:
+        require_memory(edges[-1] * row_bytes, "Without lengths, X is one sequence, which")
+        return edges[[0, -1]]
+    ends = np.cumsum([0, *check_whole("lengths", lengths, None, 1)])
+    return np.unique(ends[ends.searchsorted(edges)] if ends[-1] == edges[-1] else edges)
 
 
 def _rechunked(X: Any, is_ordered: bool, lengths: Any) -> Any:
-    """Return an array whose chunks hold whole rows, and whole sequences."""
     chunks: dict[int, Any] = dict.fromkeys(range(1, X.ndim), -1)
     if is_ordered and X.ndim < 3:
         X = X[:].compute_chunk_sizes() if np.isnan(X.shape[0]) else X
-        if lengths is None:  # it is one sequence
-            require_memory(X.nbytes, "Without lengths, X is one sequence, which")
-            chunks[0] = -1
-        elif (lengths := check_whole("lengths", lengths, None, 1)).sum() == len(X):
-            ends = np.cumsum(lengths)
-            cuts = np.unique(ends[np.searchsorted(ends, np.cumsum(X.chunks[0]))])
-            chunks[0] = tuple(np.diff(cuts, prepend=0).tolist())
+        edges = _whole_sequences(X.chunks[0], lengths, X.itemsize * math.prod(X.shape[1:]))
+        chunks[0] = tuple(np.diff(edges).tolist()) or -1
     return X.rechunk(chunks)
+
+
+def _repartitioned(X: Any, lengths: Any) -> list[Any]:
+    """Cut a data frame anew, since its partitions say nothing of where sequences end."""
+    dask, partitions = import_extra("dask", "dask"), X.to_delayed()
+    sizes = dask.compute(*map(dask.delayed(len), partitions))
+    bounds, parts = np.cumsum([0, *sizes]), []
+    edges = _whole_sequences(sizes, lengths, 8 * len(getattr(X, "columns", [0])))
+    for start, stop in itertools.pairwise(edges if bounds[-1] else ()):
+        first, last = bounds.searchsorted(start, "right") - 1, bounds.searchsorted(stop)
+        rows = int(start - bounds[first]), int(stop - bounds[first])
+        parts.append(dask.delayed(_rows_of)(partitions[first:last], *rows))
+    return parts
+
+
+def _rows_of(partitions: list[Any], start: int, stop: int) -> Any:
+    concat = import_extra("dask.dataframe.dispatch", "dask").concat  # which unites categories
+    return concat(partitions).iloc[start:stop]
 
 
 def _named(part: Any, index: int, is_bag: bool) -> list[tuple[str, Any]]:
@@ -87,7 +115,7 @@ class ClusterPieces:
         """Send each object to the cluster, once."""
         pickle, config = import_extra("cloudpickle", "dask"), import_extra("dask.config", "dask")
         with config.set({"distributed.admin.large-graph-warning-threshold": "1 TB"}):
-            return self.client.map(pickle.loads, list(map(pickle.dumps, notes)), pure=False)
+            return self.client.map(_unpickled, list(map(pickle.dumps, notes)), pure=False)
 
     def then(self, work: Work, notes: Any = None, chosen: Any = None) -> "ClusterPieces":
         """Return the results as pieces, each worked out and kept where its piece is."""
@@ -108,23 +136,52 @@ class ClusterPieces:
     def map(self, work: Work, notes: Any = None, chosen: Sequence[int] | None = None) -> Generator:
         """Yield the result for each piece, or for each chosen one, in order."""
         for some in _in_groups(self.then(work, notes, chosen).futures, 64):
-            yield from self.client.gather(some)
+            yield from self._gather(some)
 
     def total(self, work: Work, notes: Any = None) -> Any:
         """Return the sum of the results, by a tree that depends on their number alone."""
         level = self.then(work, notes).futures
         while len(level) > 1:  # sums come first, which frees their terms
-            level = self.client.map(sum, _in_groups(level, FAN_IN), pure=False, priority=1)
-        return level[0].result()
+            level = self.client.map(_sum, _in_groups(level, FAN_IN), pure=False, priority=1)
+        return self._gather(level)[0]
 
     def joined(self, groups: list[range], join: Work, notes: list[Any]) -> "ClusterPieces":
         """Return a piece for each group of batches."""
-
-        def piece(parts: list[list], note: Any) -> Any:
-            return join([batch for part in parts for batch in part], note)
-
         parts = [[self.futures[i] for i in group] for group in groups]
-        return ClusterPieces(self.client, self.client.map(piece, parts, notes, pure=False))
+        shared = self.share([join]) * len(groups)
+        futures = self.client.map(_join, shared, parts, self.share(notes), pure=False)
+        return ClusterPieces(self.client, futures)
+
+    def _gather(self, futures: list[Any]) -> list[Any]:
+        with _slot_released():
+            return self.client.gather(futures)
+
+
+@contextlib.contextmanager
+def _slot_released() -> Iterator[None]:
+    """Within a task, lend its thread to the worker, whose other tasks are being waited for."""
+    distributed = import_extra("distributed", "dask")
+    try:
+        distributed.secede()
+    except (ValueError, KeyError):  # this is no task, or it has seceded already
+        yield
+        return
+    try:
+        yield
+    finally:
+        distributed.rejoin()
+
+
+def _unpickled(pickled: bytes) -> Any:
+    return loads(pickled)
+
+
+def _sum(terms: list[Any]) -> Any:
+    return sum(terms)
+
+
+def _join(join: Work, parts: list[list], note: Any) -> Any:
+    return join([batch for part in parts for batch in part], note)
 
 
 def _in_groups(items: list[Any], size: int) -> list[list[Any]]:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from .source import is_dask
+from .symbols import is_missing
 
 HAS_TIMES = "X has dates or times in column {}. Leave it out, or turn it into numbers."
 
@@ -72,7 +73,7 @@ def frame_columns(frame: Any, labels: Sequence[str]) -> Iterator[tuple[np.ndarra
             elif hasattr(column.to_native(), "iloc") and hasattr(column.to_native(), "cat"):
                 yield cells, column.cat.get_categories().to_list()
             else:
-                yield cells, sorted(set(cells) - {None})
+                yield cells, sorted(cell for cell in set(cells) if not is_missing(cell))
         elif kind.is_integer() and column.null_count():  # floats would round large codes
             yield (
                 np.ma.array(column.fill_null(0).to_numpy(), mask=column.is_null().to_numpy()),

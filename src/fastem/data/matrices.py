@@ -10,6 +10,7 @@ import numpy as np
 from .checks import is_sparse
 from .frames import HAS_TIMES, as_frame, column_names, frame_columns, frame_floats, is_frame
 from .memory import require_memory
+from .npy import require_mapped
 from .source import is_source
 from .symbols import LARGEST_EXACT, Symbols, as_symbols, is_beyond_floats, is_missing, positions
 
@@ -17,6 +18,7 @@ from .symbols import LARGEST_EXACT, Symbols, as_symbols, is_beyond_floats, is_mi
 # or, for some methods, a source. These share no type.
 Data: TypeAlias = Any
 
+MOST_CONVERTED = 1 << 20  # integers; the floats of so few still fit in the cache
 TIMES = datetime.date, datetime.time, datetime.timedelta
 BATCHES = "If its items are batches of rows, pass fastem.Source(X)."
 
@@ -43,7 +45,7 @@ def working_type(array: np.ndarray) -> type:
 def as_matrix(X: Data, *, allow_vector: bool = False) -> np.ndarray:
     """Return `X` as a C-ordered float32 or float64 matrix, with NaN for masked cells.
 
-    A memmap is returned as it is, to be converted block by block.
+    A memmap, or a large array of small integers, keeps its type, and is converted as it is read.
     """
     return read_columns(X, allow_vector=allow_vector).X
 
@@ -54,15 +56,23 @@ def read_columns(X: Data, *, allow_vector: bool = False, symbols: bool = False) 
     With `symbols`, a column of text, of categories, or of integers that floats would round gets
     codes. Declared categories keep their order, and other symbols are sorted.
     """
+    matrix, names, found = given_columns(X, allow_vector, symbols)
+    return Columns(by_rows(matrix), names, found)
+
+
+def given_columns(X: Data, allow_vector: bool, symbols: bool) -> Columns:
+    """Do as `read_columns`, but leave the numbers in whatever type and order they have."""
     if type(X) is np.ndarray and X.dtype.kind == "f":
-        return Columns(_as_floats(_as_2d(X, allow_vector)), None, {})
+        return Columns(_as_2d(X, allow_vector), None, {})
     _require_in_memory(X)
-    if (frame := None if holds_arrays(X) else as_frame(X)) is not None:
+    # Where a series cannot be the one column, it may be a list of arrays or of paths.
+    is_list = holds_arrays(X) or not (allow_vector or is_frame(X))
+    if not is_list and (frame := as_frame(X)) is not None:
         names = column_names(X) if is_frame(X) else None
-        shape = _matrix_shape(frame.shape[: 1 + is_frame(X)], allow_vector)
+        shape = _matrix_shape(frame.shape, allow_vector)
         if (array := frame_floats(frame)) is None:
             return _by_columns(frame_columns(frame, _labels(names, shape)), shape, names, symbols)
-        return Columns(_as_floats(array), names, {})
+        return Columns(array, names, {})
     array, names = _as_array(X), column_names(X)
     has_objects = array.dtype.kind in "OUST"
     if has_objects and array.ndim < 2 and not symbols:
@@ -71,7 +81,7 @@ def read_columns(X: Data, *, allow_vector: bool = False, symbols: bool = False) 
     array = _as_2d(array, allow_vector)
     if has_objects or (symbols and is_beyond_floats(array)):
         return _by_columns(((cells, None) for cells in array.T), array.shape, names, symbols)
-    return Columns(_as_floats(_unmasked(array)), names, {})
+    return Columns(_unmasked(array), names, {})
 
 
 def _as_2d(array: np.ndarray, allow_vector: bool) -> np.ndarray:
@@ -95,18 +105,22 @@ def _matrix_shape(shape: tuple[int, ...], allow_vector: bool) -> tuple[int, ...]
     return shape
 
 
-def _as_floats(array: np.ndarray) -> np.ndarray:
+def by_rows(array: np.ndarray) -> np.ndarray:
+    """Return a matrix of numbers in the type and order that `as_matrix` gives."""
     if isinstance(array, np.memmap):
         return array
-    dtype = working_type(array)
+    # A copy of small integers as floats would take far more memory than they do.
+    is_compact = array.size > MOST_CONVERTED and array.dtype.kind in "biu" and array.itemsize < 8
+    dtype = array.dtype.type if is_compact else working_type(array)
     if array.size > 1 << 22 and not (array.flags.c_contiguous and array.dtype == dtype):
-        request = "A copy of X by rows, as floats,"
+        request = "A copy of X by rows"
         require_memory(array.size * np.dtype(dtype).itemsize, request, "Pass it in batches.")
     return contiguous(array, dtype)
 
 
 def contiguous(array: np.ndarray, dtype: type) -> np.ndarray:
     """Return the array as the kernels need it, copying only if it is not so already."""
+    require_mapped(array)
     array = np.ascontiguousarray(array, dtype)
     return array if array.flags.aligned else array.copy()
 
@@ -163,16 +177,16 @@ def _by_columns(
     takes_symbols: bool,
 ) -> Columns:
     """Read columns of different types, each given with any categories that its type declares."""
-    if shape[0] * shape[1] > 1 << 22:
-        require_memory(16 * shape[0] * shape[1], "A copy of X as floats", "Pass it in batches.")
     vectors, symbols = [], {}
     for j, (column, label) in enumerate(zip(columns, _labels(names, shape), strict=True)):
         vector, own = _read_column(*column, label, takes_symbols)
         vectors.append(vector)
         if own is not None:
             symbols[j] = own
-    by_columns = np.array(vectors)
-    return Columns(contiguous(by_columns.T, working_type(by_columns)), names, symbols)
+    if (size := shape[0] * shape[1]) > 1 << 22:
+        n_bytes = size * np.result_type(*{vector.dtype for vector in vectors}).itemsize
+        require_memory(n_bytes, "A copy of X as one matrix", "Pass it in batches.")
+    return Columns(np.array(vectors).T, names, symbols)
 
 
 def _read_column(

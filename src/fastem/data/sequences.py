@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from ..exceptions import warn
 from .checks import check_whole
 from .frames import is_frame
-from .matrices import Columns, Data, holds_arrays, read_columns
+from .matrices import Columns, Data, by_rows, given_columns, holds_arrays, read_columns
 from .memory import require_memory
 from .symbols import Symbols, merged, stacked
 
@@ -88,7 +88,7 @@ def _join(items: list[Data], symbols: bool) -> tuple[Columns, list[int]]:
     parts: list[Columns] = []
     for index, item in enumerate(items):
         try:
-            parts.append(part := read_columns(item, allow_vector=True, symbols=symbols))
+            parts.append(part := given_columns(item, True, symbols))
             width, names = parts[0].X.shape[1], parts[0].names
             if part.X.shape[1] != width:
                 raise ValueError(f"it has {part.X.shape[1]} columns, not {width}.")
@@ -96,10 +96,12 @@ def _join(items: list[Data], symbols: bool) -> tuple[Columns, list[int]]:
                 raise ValueError(f"its columns are {part.names}, not {names}.")
         except ValueError as error:
             raise ValueError(f"In sequence {index}: {error}") from None
+    if any(part.X.dtype.kind == "f" for part in parts):
+        parts = [part._replace(X=by_rows(part.X)) for part in parts]
     size = sum(part.X.nbytes for part in parts)
     require_memory(size, "Joining the sequences", "Pass fastem.Source(sequences) instead.")
     whole: Symbols = {}
     if any(part.symbols for part in parts):
         whole = merged([(part.symbols, (part.X == part.X).any(axis=0)) for part in parts], names)
     matrix = stacked([(part.X, part.symbols) for part in parts], whole)
-    return Columns(matrix, names, whole), [len(part.X) for part in parts]
+    return Columns(by_rows(matrix), names, whole), [len(part.X) for part in parts]
