@@ -291,6 +291,35 @@ class Kernels:
         def __init__(self, X: Array, weights: Array | None, n_threads: int) -> None: ...
         def run(self, uniforms: Array, n_iter: int) -> tuple[Array, float]: ...
 
+    # Graphs
+    class Graph:
+        def __init__(
+            self,
+            components: Array,
+            sources: Array,
+            targets: Array,
+            log_weights: Array,
+            parameters: Array,
+        ) -> None: ...
+
+    class GraphPass(FramePass):
+        def infer(
+            self,
+            graph: Kernels.Graph,
+            sequences: Array,
+            parameters: Array,
+            sums_paths: bool,
+            scale: float,
+            beam: float,
+            most_lag: float,
+            n_threads: int,
+            threshold: float | None = None,
+            posteriors: Array | None = None,
+            arcs: Array | None = None,
+            emitted: Array | None = None,
+            frames_needed: Array | None = None,
+        ) -> tuple[Array, Array, Array]: ...
+
     # Sampling
     @staticmethod
     def choose(cumulative: Array, rows: Array, uniforms: Array) -> Array: ...

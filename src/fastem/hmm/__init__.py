@@ -6,6 +6,7 @@ from .estimator import HMM
 from .filtering import Forecast, OnlineFilter
 from .functions import BestPath, Smoothed, forward_backward, viterbi
 from .gaussian import GMMHMM, GaussianHMM
+from .graphs import Graph, GraphPaths, GraphPosteriors, graph_forward_backward, graph_viterbi
 from .monitor import ConvergenceMonitor
 
 __all__ = [
@@ -16,6 +17,9 @@ __all__ = [
     "ConvergenceMonitor",
     "Forecast",
     "GaussianHMM",
+    "Graph",
+    "GraphPaths",
+    "GraphPosteriors",
     "MultinomialHMM",
     "OnlineFilter",
     "PoissonHMM",
@@ -23,5 +27,7 @@ __all__ = [
     "VariationalCategoricalHMM",
     "VariationalGaussianHMM",
     "forward_backward",
+    "graph_forward_backward",
+    "graph_viterbi",
     "viterbi",
 ]
