@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from . import kernels, thread_count
+from .threads import openmp
 
 
 class _SerialBlas(contextlib.ContextDecorator):
@@ -25,9 +26,11 @@ class _SerialBlas(contextlib.ContextDecorator):
         return ThreadpoolController().select(user_api="blas")
 
     def __enter__(self) -> None:
+        libraries = self._libraries  # finding them may fail, and then nothing is held
+        openmp.hold()
         with self._lock:
             if self._n_users == 0:
-                self._limit = self._libraries.limit(limits=1)
+                self._limit = libraries.limit(limits=1)
                 self._hand_over()
             self._n_users += 1
 
@@ -37,6 +40,7 @@ class _SerialBlas(contextlib.ContextDecorator):
             if self._n_users == 0:
                 self._limit.restore_original_limits()
                 self._hand_over()
+        openmp.release()
 
     def _hand_over(self) -> None:
         # threadpoolctl obeys only the thread that last set a limit, until that one leaves a `with`.

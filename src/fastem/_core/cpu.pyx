@@ -27,6 +27,7 @@ cdef extern from *:
     #include <omp.h>
     #else
     #define omp_get_max_threads() 1
+    #define omp_set_num_threads(n)
     #endif
 
     #if defined(_LIBGOMP_OMP_LOCK_DEFINED) && __GNUC__ >= 9
@@ -37,6 +38,7 @@ cdef extern from *:
     """
     int count_instruction_sets()
     int omp_get_max_threads()
+    void omp_set_num_threads(int n)
     void PAUSE_THREADS()
 
 
@@ -48,6 +50,13 @@ def instruction_sets():
 def max_threads():
     """Return OpenMP's current thread limit."""
     return omp_get_max_threads()
+
+
+def exchange_max_threads(int limit):
+    """Set OpenMP's thread limit for the calling thread, and return what it was."""
+    cdef int former = omp_get_max_threads()
+    omp_set_num_threads(limit)
+    return former
 
 
 def release_threads():
