@@ -19,21 +19,13 @@ ctypedef fused number:
 
 
 cdef enum:
-    CONVERTED = 32  # values; the compiler converts fewer bytes than this one by one
+    LEAST_CONVERTED = 128  # values at once; the compiler's vectors take 32 or 64 bytes
 
 
 cdef inline void convert(const number* values, index count, real* out) noexcept nogil:
-    cdef number source[CONVERTED]  # a copy, which the compiler knows that `out` cannot overlap
-    cdef index i, j, first
-    if count < CONVERTED:
-        for i in range(count):
-            out[i] = <real> values[i]
-        return
-    for i in range(ceil_div(count, CONVERTED)):
-        first = min(i * CONVERTED, count - CONVERTED)
-        memcpy(source, values + first, sizeof(source))
-        for j in range(CONVERTED):
-            out[first + j] = <real> source[j]
+    cdef index i
+    for i in range(count):
+        out[i] = <real> values[i]
 
 
 @cython.final
@@ -67,7 +59,7 @@ cdef class Rows:
     cdef inline index run_length(self) noexcept nogil:
         """Return how many rows are worth converting at once: WIDTH times a power of two."""
         cdef index length = WIDTH
-        while length * self.shape[1] < 4 * CONVERTED:
+        while length * self.shape[1] < LEAST_CONVERTED:
             length *= 2
         return length
 

@@ -42,6 +42,7 @@ class Categorical(ColumnEmission):
 
     parameters = {"probabilities": SIMPLEX}
     tolerates_float32 = True
+    _is_discrete = tolerates_float32 = True
     n_symbols: int | None
     probabilities: np.ndarray
     alphabets: np.ndarray | None = None  # the number of symbols in each column, if the data said

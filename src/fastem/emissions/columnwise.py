@@ -19,6 +19,7 @@ class ColumnEmission(CompiledEmission):
 
     conjugate: Any  # the family of its prior, if it takes one
     prior: Any = None
+    _is_discrete = False
 
     @property
     def n_features(self) -> int | None:
@@ -42,6 +43,9 @@ class ColumnEmission(CompiledEmission):
     @property
     def log_prior(self) -> float:
         return 0.0 if self.prior is None else self.prior.log_kernel(*self.arrays().values())
+
+    def _ignores_rounding(self, ranges: np.ndarray) -> bool:
+        return self._is_discrete
 
     def _is_monotone(self) -> bool:
         return self.prior is None or self.prior.is_bounded

@@ -34,6 +34,7 @@ class Poisson(LinearEmission):
     parameters = {"rates": NON_NEGATIVE}
     family = "POISSON"
     conjugate = Gamma
+    _is_discrete = True
     rates: np.ndarray
 
     def __init__(self, *, rates: ArrayLike | None = None, prior: Gamma | None = None) -> None:
@@ -87,7 +88,7 @@ class Bernoulli(LinearEmission):
     family = "BERNOULLI"
     sums = ("ones", "zeros", "seen")
     conjugate = Beta
-    tolerates_float32 = True
+    _is_discrete = tolerates_float32 = True
     probabilities: np.ndarray
 
     def __init__(
@@ -138,6 +139,7 @@ class Multinomial(LinearEmission):
     parameters = {"probabilities": SIMPLEX}
     conjugate = Dirichlet
     family = "MULTINOMIAL"
+    _is_discrete = True
     n_trials: Any
     probabilities: np.ndarray
     seen_trials: int | None = None  # what every training row summed to

@@ -18,6 +18,7 @@ cdef class Categorical(Emission):
         cdef index k, K, D
         D, self.n_slots, K = log_probabilities.shape
         self.n_components, self.n_features, self.allows_gaps = K, D, True
+        self.scores_ranges = True
         self.n_totals = K * D * self.n_slots
         self.n_sums = self.n_totals if self.has_few() else self.n_totals // LANES + 2
         self.n_memo = D * WIDTH * (1 + self.n_slots * self.has_few())
@@ -47,15 +48,19 @@ cdef class Categorical(Emission):
                 indicators += WIDTH
 
     cdef void score(self, Tile* tile, vec* scores) noexcept nogil:
+        self.score_range(tile, scores, 0, self.n_components)
+
+    cdef void score_range(self, Tile* tile, vec* scores, index first, index stop) noexcept nogil:
         """Add up each frame's rows of the table, with the components across the lanes."""
-        cdef index j, v, lane, block, K = self.n_components
+        cdef index j, k, v, lane, block, K = self.n_components
         cdef const int* entries = <int*> tile.memo
         cdef const real* table
         cdef const real* rows[LANES]
         cdef vec totals[LANES]
         self.encode(tile)
-        for block in range(ceil_div(K, LANES)):
-            table = self.table + block * LANES  # lanes past K read on, and are then dropped
+        for block in range(ceil_div(stop - first, LANES)):
+            k = first + block * LANES
+            table = self.table + k  # lanes past the range read on, and are then dropped
             for v in range(WIDTH):
                 fill(totals, LANES, 0)
                 for j in range(self.n_features):
@@ -63,8 +68,8 @@ cdef class Categorical(Emission):
                         totals[lane] += load(table + K * entries[j * TILE + v * LANES + lane])
                 for lane in range(LANES):
                     rows[lane] = lanes(totals + lane)
-                transpose_square(rows, 0, 0, min(K - block * LANES, <index> LANES),
-                                 scores + block * TILE + v, self.places, LANES)
+                transpose_square(rows, 0, 0, min(stop - k, <index> LANES),
+                                 scores + k * WIDTH + v, self.places, LANES)
 
     cdef void accumulate_one(self, Tile* tile, index k, const vec* weights) noexcept nogil:
         cdef index i, j, K = self.n_components, n_entries = self.n_features * self.n_slots

@@ -64,7 +64,7 @@ cdef class Linear(Emission):
 
     def __init__(self, Family family, coefficients, index n_features, bint allows_gaps):
         cdef index K = len(coefficients), D = n_features
-        self.family = family
+        self.family, self.scores_ranges = family, True
         self.n_components, self.n_features, self.allows_gaps = K, D, allows_gaps
         self.n_terms = (3 if family in (BERNOULLI, GAMMA) else 2) * D
         require(coefficients.shape[1] == self.n_terms, "coefficients")
@@ -135,15 +135,18 @@ cdef class Linear(Emission):
             base[v] += log_factorial(vmax(total[v], splat(0)))
 
     cdef void score(self, Tile* tile, vec* scores) noexcept nogil:
+        self.score_range(tile, scores, 0, self.n_components)
+
+    cdef void score_range(self, Tile* tile, vec* scores, index first, index stop) noexcept nogil:
         cdef vec base[WIDTH]
-        cdef index k, K = self.n_components
+        cdef index k
         self.find_features(tile)
         fill(base, WIDTH, 0)
         if self.family in (POISSON, MULTINOMIAL):
             self.find_base(tile, base)
-        for k in range(K // BLOCK):
-            self.score_block(tile, base, k * BLOCK, BLOCK, scores)
-        for k in range(K - K % BLOCK, K):
+        for k in range((stop - first) // BLOCK):
+            self.score_block(tile, base, first + k * BLOCK, BLOCK, scores)
+        for k in range(stop - (stop - first) % BLOCK, stop):
             self.score_block(tile, base, k, 1, scores)
 
     cdef inline void score_block(
