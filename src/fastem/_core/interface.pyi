@@ -32,6 +32,18 @@ class Kernels:
     class FullGaussian(Gaussian):
         def __init__(self, means: Array, whitening: Array, allows_gaps: bool) -> None: ...
 
+    class LowRankGaussian(Emission):
+        def __init__(
+            self,
+            means: Array,
+            noise_variances: Array,
+            loadings: Array,
+            priors: Array,
+            log_dets: Array,
+            signals: Array,
+            allows_gaps: bool,
+        ) -> None: ...
+
     class StudentT(Emission):
         def __init__(
             self, gaussian: Kernels.Gaussian, dofs: Array, heights: Array, log_offsets: Array

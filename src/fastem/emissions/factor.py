@@ -1,12 +1,14 @@
 """Factor-analyser emissions."""
 
-from collections.abc import Mapping
-from typing import Self
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .._core import Kernels
 from .._core.blas import serial_blas
+from ..bayes.moments import Moments
 from ..data import Dataset
 from ..data.checks import check_array, check_choice, check_integer
 from ..data.warnings import odd_columns
@@ -15,22 +17,29 @@ from ..parameters import matrices
 from ..parameters.constraints import REAL, Real
 from ..parameters.covariances import FORMS, CovarianceForm
 from ..parameters.tree import Arrays
-from .base import OWN_NAMES, Names
+from ..summary import Listing
+from .base import OWN_NAMES, Collapse, Names, require_room
 from .compiled import cached
+from .factor_moments import FactorMoments
+from .floors import COLLAPSE_FEE, Extremes, fewest_rows, find_collapse
 from .gaussian import Gaussian
-from .principal import principal_factors
+from .precision import LARGEST_TERM, MOST_COLLINEARITY, MOST_EXACT, MOST_PRECISION
+from .principal import likeliest_factors, principal_factors, sketched_axes
 from .scatter import square_root
 
+WIDE = 4  # columns for each of a row's R + 2 sums, from which low rank is the faster on AVX2
+MOST_CANCELLED = 1e4  # roundings; beyond about this, the kernel scores without cancellation
 NOISE_FORMS = {"diagonal": "diag", "isotropic": "spherical"}
 LEAST_UNIQUENESS = 1e-8  # of a column's variance; the posterior keeps half its digits there
 FLOOR_SLACK = 0.1  # of a floor that has risen, below which the noise must follow it
+LEAST_FREEDOM = 0.01  # of a column's noise that the factors leave; less is a Heywood case
 
 
 class FactorAnalyser(Gaussian):
     """Gaussians whose covariances are ``loadings @ loadings.T + diag(noise_variances)``.
 
     Under `Mixture` this is a mixture of factor analysers (Ghahramani and Hinton, 1996). It has
-    far fewer parameters than full covariances, but a pass over the data costs the same.
+    far fewer parameters than full covariances, and its time and memory grow with D R, not D^2.
 
     Parameters
     ----------
@@ -78,6 +87,128 @@ class FactorAnalyser(Gaussian):
         """The covariance of each component, (K, D, D)."""
         return self.loadings @ self.loadings.mT + matrices.as_matrices(self.noise_variances)
 
+    def _is_wide(self, n_features: int) -> bool:
+        """Return whether Woodbury's identity beats the kernel of full covariances."""
+        return n_features > WIDE * (self.n_factors + 2)
+
+    @property
+    def _is_low_rank(self) -> bool:
+        return self._is_wide(self.means.shape[1])
+
+    @property
+    def _variances(self) -> np.ndarray:
+        return _row_dots(self.loadings, self.loadings) + self.noise_variances
+
+    @property
+    @cached
+    @serial_blas
+    def _posterior(self) -> tuple[np.ndarray, np.ndarray]:
+        """The loadings in units of the noise, and the whitening of the factors' precision.
+
+        The loadings, (K, D, R), are those of factors whose posterior covariance is I. Times the
+        whitening, (K, R, R), such factors become the usual ones.
+        """
+        scaled = self.loadings / np.sqrt(self.noise_variances)[:, :, None]
+        whitening = matrices.whiten(np.eye(self.n_factors) + scaled.mT @ scaled)
+        return scaled @ whitening.mT, whitening
+
+    @property
+    @cached
+    def _projection(self) -> np.ndarray:
+        """What gives the expected factors of a deviation from the mean, (K, D, R)."""
+        loadings, whitening = self._posterior
+        return loadings @ whitening / np.sqrt(self.noise_variances)[:, :, None]
+
+    # Scoring.
+
+    @serial_blas
+    def build_kernel(self, core: Kernels, has_missing: bool) -> Any:
+        if not self._is_low_rank:
+            return super().build_kernel(core, has_missing)
+        (loadings, whitening), noise = self._posterior, self.noise_variances
+        priors, log_dets = whitening @ whitening.mT, 2 * np.log(matrices.diagonal(whitening)).sum(1)
+        return core.LowRankGaussian(
+            self.means, noise, loadings, priors, log_dets, self._signals, has_missing
+        )
+
+    @property
+    def _signals(self) -> np.ndarray:
+        """The variance that each component's factors add, in units of its noise: (K,)."""
+        return (self._variances / self.noise_variances - 1).sum(axis=1)
+
+    @serial_blas
+    def unpack(self, totals: np.ndarray) -> Statistics:
+        if not self._is_low_rank:
+            return super().unpack(totals)
+        table, scales = totals.reshape(len(self.means), -1), np.sqrt(self.noise_variances)
+        sums = table[:, 1:].reshape(len(table), self.n_factors + 2, -1) * scales[:, None]
+        return FactorMoments(
+            counts=table[:, 0],
+            centres=self.means,
+            first=sums[:, -2].copy(),
+            second=sums[:, -1] * scales,
+            projection=self._projection,
+            cross=sums[:, :-2].mT @ self._posterior[1],
+        )
+
+    def _cost(self, n_features: int) -> float:
+        if not self._is_wide(n_features):
+            return super()._cost(n_features)
+        return (self.n_factors + 2) * n_features + 20
+
+    @property
+    @cached
+    def extremes(self) -> Extremes:
+        """How near the components come to the floor, and to the limits of arithmetic."""
+        if not self._is_low_rank:
+            return super().extremes
+        noise = self._diagonal(self.means, self.noise_variances).extremes
+        return noise._replace(collinearity=self._collinearities.max())
+
+    @property
+    @cached
+    def _collinearities(self) -> np.ndarray:
+        """The most by which a column's variance exceeds its noise, (K,)."""
+        return (self._variances / self.noise_variances).max(axis=1)
+
+    @property
+    @cached
+    def tolerates_float32(self) -> bool:
+        if not self._is_low_rank:
+            return super().tolerates_float32
+        least, most, offset, collinearity, _ = self.extremes
+        is_in_range = least > 1 / MOST_PRECISION and most < MOST_PRECISION
+        n_recounted = np.count_nonzero(self._collinearities >= MOST_COLLINEARITY)
+        is_scored = is_in_range and offset + collinearity < LARGEST_TERM
+        return bool(is_scored and n_recounted <= MOST_EXACT * len(self.means))
+
+    def _suits_float32(self, data: Dataset) -> bool:
+        if not self._is_low_rank:
+            return super()._suits_float32(data)
+        can_recount = data.lengths is None and not data.has_missing
+        is_plain = self.extremes.collinearity < MOST_COLLINEARITY
+        return self.tolerates_float32 and (is_plain or can_recount)
+
+    def survived_float32(self, statistics: Statistics) -> np.ndarray | bool:
+        """Return False also where the noise is the small difference of two variances."""
+        if not self._is_low_rank:
+            return super().survived_float32(statistics)
+        survived = self._diagonal(self.means, self._variances).survived_float32(statistics)
+        return survived & (self._collinearities < MOST_COLLINEARITY)
+
+    def _lowest_score(self, ranges: np.ndarray) -> float:
+        return self._diagonal(self.means, self._variances)._lowest_score(ranges)
+
+    def _diagonal(self, means: np.ndarray, variances: np.ndarray) -> Gaussian:
+        """Return Gaussians with these variances, and this emission's floors."""
+        limits = {"floor": self.floors, "detail": self.detail, "is_widened": self.is_widened}
+        return Gaussian("diag", means=means, covariances=variances).replace(**limits)
+
+    def _conditioning(self) -> float:
+        if not self._is_low_rank:
+            return super()._conditioning()
+        return super()._conditioning() + min(self._signals.max(), MOST_CANCELLED)
+
     def _n_free(self, name: str) -> int:
         n_free, (_, D, R) = super()._n_free(name), self.loadings.shape
         # A rotation of a component's factors changes nothing.
@@ -96,13 +227,16 @@ class FactorAnalyser(Gaussian):
             raise ValueError(f"n_factors is {rank}, but there are only {n_features} columns.")
         return self.with_arrays(arrays)
 
+    # The update.
+
     @serial_blas
     def _update(self, statistics: Statistics) -> Self:
         """Fit the means, and then take one step of factor analysis on each component's scatter."""
         means = self.keep("means", statistics.means)
         counts = np.maximum(statistics.counts, 1e-300)[:, None, None]
-        scatter = statistics.about(means).second / counts
-        cross, second = self._factor_moments(scatter)
+        moments, whitening = self._factor_moments(statistics, means), self._posterior[1]
+        cross = moments.cross / counts
+        second = moments.factor_scatter / counts + whitening.mT @ whitening
         # Regress the rows on the factors; the noise is what that leaves.
         whitening = matrices.whiten(second)
         if np.isnan(whitening).any():  # one far row has drowned the others in rounding
@@ -110,7 +244,8 @@ class FactorAnalyser(Gaussian):
             whitening = matrices.whiten(second)
         standardised = cross @ whitening.mT  # the loadings of factors whose second moment is I
         loadings = self.keep("loadings", standardised @ whitening)
-        variances = matrices.diagonal(scatter) + _row_dots(loadings, loadings @ second - 2 * cross)
+        variances = moments.second / counts[:, 0]
+        variances += _row_dots(loadings, loadings @ second - 2 * cross)
         if self.minimum_divergence:
             loadings = self.keep("loadings", standardised)
         fitted = self.replace(means=means, loadings=loadings)
@@ -120,16 +255,22 @@ class FactorAnalyser(Gaussian):
         variances = np.maximum(self._noise_form.pooled(variances), floors)
         return fitted.replace(noise_variances=self.keep("noise_variances", variances))
 
-    def _factor_moments(self, scatter: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return E[d h'], (K, D, R), and E[h h'], (K, R, R), given E[d d'], (K, D, D).
+    def _factor_moments(self, statistics: Statistics, centres: np.ndarray) -> FactorMoments:
+        moved = statistics.about(centres)
+        if isinstance(moved, FactorMoments):
+            return moved
+        return FactorMoments.of_scatter(moved, self._projection)
 
-        h is a row's factors, and d its deviation from the mean.
-        """
-        weighted = self.loadings / self.noise_variances[:, :, None]
-        uncertainty = matrices.invert(np.eye(self.n_factors) + self.loadings.mT @ weighted)
-        to_factors = weighted @ uncertainty  # E[h] = d @ to_factors
-        cross = scatter @ to_factors
-        return cross, uncertainty + to_factors.mT @ cross
+    # The floor.
+
+    def prepare(self, frames: Dataset, n_components: int) -> Self:
+        """Measure the floor."""
+        if not self._is_wide(frames.n_features):
+            return super().prepare(frames, n_components)
+        require_room(self, n_components, frames.n_features, self.n_factors + 2)
+        like = Gaussian("diag").replace(least_variance=self.least_variance)
+        like = like.prepare(frames, n_components)
+        return self.replace(floor=like.floor, detail=like.detail, is_widened=like.is_widened)
 
     @property
     def floors(self) -> np.ndarray:
@@ -141,6 +282,32 @@ class FactorAnalyser(Gaussian):
         variances = np.maximum(self.noise_variances, self.floors)
         return self.replace(noise_variances=self.keep("noise_variances", variances))
 
+    @serial_blas
+    def _collapse(self, statistics: Statistics) -> Collapse | None:
+        """Judge a wide component by what its factors leave of each column."""
+        if not self._is_low_rank:
+            return super()._collapse(statistics)
+        if not self.extremes.near_floor:
+            return None
+        moments, counts = self._factor_moments(statistics, statistics.means), statistics.counts
+        left = np.maximum(moments.second - _row_dots(moments.slopes, moments.cross), 0)
+        # The factors take up part of the noise, and all of it in a column that they copy.
+        freedom = 1 - _row_dots(*[self._posterior[0]] * 2)
+        left = np.where(
+            freedom > LEAST_FREEDOM, left / np.maximum(freedom, LEAST_FREEDOM), moments.second
+        )
+        # The data as a whole are flat where the other means lie in the heaviest component's plane.
+        k = counts.argmax()
+        shifts = moments.centres - moments.centres[k]
+        shifts -= shifts @ moments.projection[k] @ self.loadings[k].T
+        residuals = self._diagonal(shifts, self.noise_variances)
+        sums = Moments(counts=counts, centres=shifts, first=np.zeros(left.shape), second=left)
+        if (found := find_collapse(residuals, sums)) is None:
+            return None
+        is_few = (counts >= fewest_rows(residuals)) & (counts < self._fewest_rows())
+        fees = COLLAPSE_FEE * (is_few * counts) @ found.flatness[:-1].sum(axis=1)
+        return found._replace(penalty=found.penalty + fees)
+
     def _own_variances(self) -> np.ndarray:
         return self.noise_variances
 
@@ -151,23 +318,56 @@ class FactorAnalyser(Gaussian):
         return odd_columns(frames, few_rows_suffice=True)
 
     def _scales(self) -> Arrays:
-        scales = np.sqrt(_row_dots(self.loadings, self.loadings) + self.noise_variances)
+        scales = np.sqrt(self._variances)
         return {"means": scales, "loadings": scales[:, :, None]}
+
+    # The data.
+
+    def _listings(self, names: Sequence[str]) -> list[Listing]:
+        if not self._is_low_rank:
+            return super()._listings(names)
+        means, *others = Listing.of_parameters(self._own_arrays(), names)
+        return [means, Listing.of(self._spread_name, np.sqrt(self._variances), names), *others]
 
     @serial_blas
     def start(self, frames: Dataset, labels: np.ndarray, n_components: int) -> Self:
-        """Fit a partition with full covariances, and keep their principal components."""
-        full = Gaussian().replace(floor=self.floor).start(frames, labels, n_components)
-        shapes = matrices.diagonal(full.covariances)
-        if self.noise == "isotropic":
-            shapes = np.ones_like(shapes)
-        parts = [
-            principal_factors(square_root(covariance), shape, self.n_factors)
-            for covariance, shape in zip(full.covariances, shapes, strict=True)
-        ]
+        """Fit a partition, and keep each part's principal components."""
+        is_wide = self._is_wide(frames.n_features)
+        plain = Gaussian("diag" if is_wide else "full").replace(floor=self.floor)
+        plain, parts = plain.start(frames, labels, n_components), []
+        for k, variances in enumerate(matrices.diagonal(plain.covariances)):
+            shape = np.ones_like(variances) if self.noise == "isotropic" else variances
+            if is_wide:
+                rows = _deviations(frames, np.flatnonzero(labels == k), plain.means[k])
+                values, axes = sketched_axes(rows / np.sqrt(shape), self.n_factors)
+                parts.append(likeliest_factors(values, axes, (variances / shape).sum(), shape))
+            else:
+                rows = square_root(plain.covariances[k])
+                parts.append(principal_factors(rows, shape, self.n_factors))
         loadings, variances = map(np.array, zip(*parts, strict=True))
-        fitted = self.replace(means=full.means, loadings=loadings, noise_variances=variances)
+        fitted = self.replace(means=plain.means, loadings=loadings, noise_variances=variances)
         return fitted.bounded()
+
+    def _noise(self, components: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        if not self._is_low_rank:
+            return super()._noise(components, rng)
+        rows = self._diagonal(self.means, self.noise_variances)._noise(components, rng)
+        factors = rng.standard_normal((len(rows), self.n_factors))
+        with serial_blas:
+            for k in np.unique(components):
+                own = np.flatnonzero(components == k)
+                rows[own] += factors[own] @ self.loadings[k].T
+        return rows
+
+
+def _deviations(frames: Dataset, part: np.ndarray, mean: np.ndarray) -> np.ndarray:
+    """Return rows whose `gram` is a part's covariance, if it is lent one frame at its mean."""
+    weights = np.ones(len(frames)) if frames.weights is None else frames.weights
+    shares = weights[part] / (weights[part].sum() + weights.mean())
+    rows = frames.values(part) - mean
+    if frames.has_missing:
+        rows[np.isnan(rows)] = 0
+    return np.multiply(rows, np.sqrt(shares)[:, None], out=rows)
 
 
 def _row_dots(a: np.ndarray, b: np.ndarray) -> np.ndarray:

@@ -7,6 +7,7 @@ from .._core.blas import product
 from .scatter import gram
 
 LEAST_SIGNAL = 0.01  # of the noise's variance; EM cannot move a factor that starts at 0
+SPARE_AXES, POWER_STEPS = 8, 2  # as Halko, Martinsson and Tropp (2011) advise
 
 
 def principal_axes(rows: np.ndarray, rank: int) -> tuple[np.ndarray, np.ndarray]:
@@ -29,6 +30,17 @@ def principal_axes(rows: np.ndarray, rank: int) -> tuple[np.ndarray, np.ndarray]
     return values, axes
 
 
+def sketched_axes(rows: np.ndarray, rank: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return nearly what `principal_axes` does, in O(n D rank), by subspace iteration."""
+    width = rank + SPARE_AXES
+    if min(rows.shape) <= 2 * (POWER_STEPS + 1) * width:  # the products would cost as much
+        return principal_axes(rows, rank)
+    basis = rows @ np.random.default_rng(0).standard_normal((rows.shape[1], width))
+    for _ in range(POWER_STEPS):
+        basis = rows @ np.linalg.qr(rows.T @ basis)[0]
+    return principal_axes(np.linalg.qr(basis)[0].T @ rows, rank)
+
+
 def principal_factors(
     rows: np.ndarray,
     shape: np.ndarray,
@@ -40,13 +52,23 @@ def principal_factors(
     The covariance is ``rows.T @ rows``. This is probabilistic PCA (Tipping and Bishop, 1999) in
     the units that `shape`, (D,), sets. The level is estimated unless it is given.
     """
-    scales = np.sqrt(shape)
-    scaled = rows / scales
+    scaled = rows / np.sqrt(shape)
     values, axes = principal_axes(scaled, rank)
+    return likeliest_factors(values, axes, np.einsum("ij,ij", scaled, scaled), shape, level)
+
+
+def likeliest_factors(
+    values: np.ndarray,
+    axes: np.ndarray,
+    total: float,
+    shape: np.ndarray,
+    level: float | None = None,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return `principal_factors`, given the principal axes and the total variance in its units."""
+    scales = np.sqrt(shape)
     if level is None:
-        n_left = len(shape) - rank
-        left = max(0.0, np.einsum("ij,ij", scaled, scaled) - values.sum())
-        level = left / n_left if n_left else values[-1] / 2
+        n_left = len(shape) - len(values)
+        level = max(0.0, total - values.sum()) / n_left if n_left else values[-1] / 2
     signal = values - level
     signal[signal <= 0] = LEAST_SIGNAL * level
     return scales[:, None] * axes * (np.sqrt(signal) * leading_signs(axes)), level * shape
