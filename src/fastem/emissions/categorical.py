@@ -41,7 +41,6 @@ class Categorical(ColumnEmission):
     """
 
     parameters = {"probabilities": SIMPLEX}
-    tolerates_float32 = True
     _is_discrete = tolerates_float32 = True
     n_symbols: int | None
     probabilities: np.ndarray
