@@ -115,6 +115,8 @@ def sample(options: argparse.Namespace) -> None:
     names = column_names(model)
     is_named = all(names) and len(set(names)) == X.shape[1]
     numbers = dict(zip(names, X.T, strict=True)) if is_named else _numbered("x", X)
+    if X.dtype == object:  # with symbols, each column has a type of its own
+        numbers = {name: np.array(cells.tolist()) for name, cells in numbers.items()}
     if options.labels:
         name = _label_name(model)
         numbers[f"{name}_" if name in numbers else name] = np.asarray(labels)

@@ -26,6 +26,8 @@ class Results:
 
     def matrix(self) -> np.ndarray:
         """Return the numbers, (n, m)."""
+        if texts := [name for name, cells in self.numbers.items() if cells.dtype.kind in "OU"]:
+            raise UsageError(f"Column {texts[0]!r} is text, so write a table, such as a .csv.")
         return np.column_stack(list(self.numbers.values()))
 
     def columns(self) -> Columns:

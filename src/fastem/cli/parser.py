@@ -64,7 +64,11 @@ def _add_fits(kinds: Commands) -> None:
             metavar="TYPE",
             help=f"{', '.join(FORMS)}, or several to choose among (default: {form})",
         )
-        parser.add_argument("--emission", choices=EMISSIONS, help="default: gaussian")
+        parser.add_argument(
+            "--emission",
+            choices=[*EMISSIONS, "auto"],
+            help="auto chooses for each column, and reads text as categories (default: gaussian)",
+        )
         parser.add_argument(
             "--n-init", type=parse_count, metavar="N", help="repeats of the whole fit"
         )

@@ -22,6 +22,7 @@ from .. import (
 )
 from ..data import Data
 from ..data.memory import available_memory
+from ..estimator.symbols import AnyFamily
 from ..exceptions import concerning
 from ..hmm.base import BaseHMM
 from ..io.tables import Table
@@ -61,6 +62,9 @@ def fit(options: argparse.Namespace) -> None:
             f"saved {options.output}: {type(model).__name__} on {model.n_features_in_} column(s)"
             f"{f' ({columns})' if columns else ''}, after {model.n_iter_} iteration(s)"
         )
+        if isinstance(model, AnyFamily):
+            for label, names in model._chosen_families().items():
+                say(f"{label}: {names}")
 
 
 def _blank_model(options: argparse.Namespace) -> Family:
@@ -79,7 +83,8 @@ def _blank_model(options: argparse.Namespace) -> Family:
     if n_mix or (form and options.emission != "student"):
         name = "--mixtures" if n_mix else "--covariance"
         raise UsageError(f"{name} does not go with --emission {options.emission}.")
-    return (Mixture if options.kind == "gmm" else HMM)(EMISSIONS[options.emission](**form))
+    emission = "auto" if options.emission == "auto" else EMISSIONS[options.emission](**form)
+    return (Mixture if options.kind == "gmm" else HMM)(emission)
 
 
 def _configured(model: Family, options: argparse.Namespace) -> Family:

@@ -142,9 +142,12 @@ class AnyFamily(SymbolEstimator[Latent]):
         found = families(emission, range(len(names)))
         return {names[j]: type(family).__name__ for j, family in found.items()}
 
-    def _facts(self) -> dict[str, object]:
+    def _chosen_families(self) -> dict[str, str]:
+        """Return a line for each family that the fit chose, which lists its columns."""
         columns: dict[str, list[str | int]] = {}
         for column, family in self.families_.items() if is_automatic(self.emission) else ():
             columns.setdefault(family, []).append(column)
-        named = {f"{name} columns": listing(own, 20, printable) for name, own in columns.items()}
-        return super()._facts() | named
+        return {f"{name} columns": listing(own, 20, printable) for name, own in columns.items()}
+
+    def _facts(self) -> dict[str, object]:
+        return {**super()._facts(), **self._chosen_families()}
