@@ -9,12 +9,13 @@ import numpy as np
 
 from ..data import Dataset
 from ..storage.settings import Configurable
+from .routing import Routed
 from .threads import on_own_threads
 
 ABSENT: Any = object()  # as the value of an attribute to publish, removes it
 
 
-class Estimator(Configurable):
+class Estimator(Routed):
     """An object that learns attributes, whose names end in an underscore, from data.
 
     While one of its public methods or properties runs, `n_threads` holds for every kernel.

@@ -29,7 +29,10 @@ from .base import CHAIN, BaseHMM
 
 def _shared_by_columns(name: str, prior: np.ndarray) -> np.ndarray:
     if np.ptp(prior, axis=-1).any():
-        raise ValueError(f"{name} must be the same for all columns of a component.")
+        raise ValueError(
+            f"{name} must be the same for all columns of a component. For a value for each "
+            "component, end its shape with an axis of length 1."
+        )
     return prior[..., 0]
 
 
@@ -48,7 +51,8 @@ def _prior(
     """Return the prior on Gaussians whose means have this shape, or None if it is flat."""
     means = hmm._per_state("means_prior", shape)
     weights = check_array("means_weight", hmm.means_weight)
-    if weights.ndim == len(shape):  # hmmlearn takes these as a column
+    # hmmlearn broadcasts a GaussianHMM's weights against its means, so a vector goes by column.
+    if weights.ndim == len(shape) or (len(shape) == 2 and weights.shape == shape[-1:]):
         weights = _shared_by_columns("means_weight", weights)
     weights = check_broadcast("means_weight", weights, shape[:-1])
     NON_NEGATIVE.check("means_weight", weights)
@@ -81,7 +85,8 @@ class GaussianHMM(BaseHMM):
     min_covar : float, optional
         A least variance, beside the floor that follows the data.
     means_prior, means_weight : float or array-like
-        The prior mean, and how many frames it counts as.
+        The prior mean, and how many frames it counts as. Here and in `covars_prior`, a vector of
+        length D goes by column, and shape (K, 1) by state. A state has one weight.
     covars_prior, covars_weight : float or array-like
         Added to each scatter; and the prior's degrees of freedom. The default is no prior.
     params, init_params : str
@@ -177,10 +182,7 @@ class GaussianHMM(BaseHMM):
         if all(isinstance(value, int | float) for value in settings) and settings == (0, 0, 0, 1):
             return emission.replace(prior=None)  # checking the defaults would slow a small fit
         K, D = emission.means.shape
-        if np.shape(self.covars_prior) == emission.form.shape(K, D) == (K,):
-            scatter = np.tile(self._per_state("covars_prior", (K, 1)), D)
-        else:
-            scatter = self._per_state("covars_prior", emission.covariances.shape)
+        scatter = self._per_state("covars_prior", emission.covariances.shape)
         weights = check_broadcast("covars_weight", self.covars_weight, (K,))
         counts = np.maximum(weights - (1 if emission.is_diagonal else D), 0)
         share = 1 / emission.form.n_tied(K)

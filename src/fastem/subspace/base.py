@@ -1,8 +1,14 @@
 """What the subspace estimators share."""
 
-from typing import Any
+import importlib
+import sys
+from typing import Any, Self
 
-from ..data.checks import check_integer, check_number, check_threads
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..data import Data
+from ..data.checks import check_choice, check_integer, check_number, check_threads
 from ..estimator.em import EMEstimator, Limits, ModelType
 
 
@@ -15,6 +21,7 @@ class SubspaceEstimator(EMEstimator[ModelType]):
     minimum_divergence: bool
     warm_start: bool
     verbose: int
+    _sklearn_output_config: dict[str, str]
 
     @property
     def _is_warm(self) -> bool:
@@ -37,6 +44,36 @@ class SubspaceEstimator(EMEstimator[ModelType]):
     def _average_log_likelihood(self, raw: object) -> float:
         statistics = self._accumulate(raw)
         return float(statistics.log_likelihood / statistics.weight)
+
+    # scikit-learn's conventions for transformers.
+
+    @property
+    def _n_features_out(self) -> int:
+        return self._model().n_components
+
+    def get_feature_names_out(self, input_features: ArrayLike | None = None) -> np.ndarray:
+        """Return the names of the columns of `transform`."""
+        prefix = type(self).__name__.lower()
+        return np.array([f"{prefix}{r}" for r in range(self._n_features_out)], object)
+
+    def set_output(self, *, transform: str | None = None) -> Self:
+        """Choose what `transform` returns: an array ("default"), or "pandas" or "polars"."""
+        if transform is not None:
+            check_choice("transform", transform, ("default", "pandas", "polars"))
+            self._sklearn_output_config = {"transform": transform}
+        return self
+
+    def _as_output(self, values: np.ndarray, X: Data) -> Data:
+        sklearn = sys.modules.get("sklearn")
+        default = sklearn.get_config()["transform_output"] if sklearn else "default"
+        library = vars(self).get("_sklearn_output_config", {}).get("transform", default)
+        if library not in ("pandas", "polars"):
+            return values
+        module, names = importlib.import_module(library), self.get_feature_names_out()
+        if library == "polars":
+            return module.DataFrame(values, list(names), orient="row")
+        is_indexed = isinstance(X, module.DataFrame | module.Series) and len(X) == len(values)
+        return module.DataFrame(values, X.index if is_indexed else None, names)
 
     def __sklearn_tags__(self) -> Any:
         from sklearn.utils import TransformerTags  # only scikit-learn calls this

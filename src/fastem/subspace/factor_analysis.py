@@ -1,7 +1,5 @@
 """Factor analysis and probabilistic PCA, with scikit-learn's interface."""
 
-import importlib
-import sys
 from collections.abc import Sequence
 from typing import Any, Self
 
@@ -82,7 +80,6 @@ class FactorAnalysis(SubspaceEstimator[FactorModel]):
         N_FEATURES,
     )
     _fewest_components = 0
-    _sklearn_output_config: dict[str, str]
     mean_: np.ndarray
     components_: np.ndarray
     noise_variance_: np.ndarray
@@ -305,28 +302,3 @@ class FactorAnalysis(SubspaceEstimator[FactorModel]):
     def loglike_(self) -> list[float]:
         """`history_`, under scikit-learn's name."""
         return self.history_.tolist()
-
-    # scikit-learn's conventions for transformers.
-
-    def get_feature_names_out(self, input_features: ArrayLike | None = None) -> np.ndarray:
-        """Return the names of the columns of `transform`, (R,)."""
-        prefix = type(self).__name__.lower()
-        return np.array([f"{prefix}{r}" for r in range(self._model().n_components)], object)
-
-    def set_output(self, *, transform: str | None = None) -> Self:
-        """Choose what `transform` returns: an array ("default"), or "pandas" or "polars"."""
-        if transform is not None:
-            check_choice("transform", transform, ("default", "pandas", "polars"))
-            self._sklearn_output_config = {"transform": transform}  # `clone` copies this name
-        return self
-
-    def _as_output(self, factors: np.ndarray, X: Data) -> Data:
-        sklearn = sys.modules.get("sklearn")
-        default = sklearn.get_config()["transform_output"] if sklearn else "default"
-        library = vars(self).get("_sklearn_output_config", {}).get("transform", default)
-        if library not in ("pandas", "polars"):
-            return factors
-        frame, names = importlib.import_module(library).DataFrame, self.get_feature_names_out()
-        if library == "polars":
-            return frame(factors, list(names), orient="row")
-        return frame(factors, X.index if isinstance(X, frame) else None, names)

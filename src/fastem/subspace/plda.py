@@ -388,16 +388,21 @@ class PLDA(SubspaceEstimator[PLDAModel]):
         pairs = None if trials is None else check_trials(trials, *(len(s.sizes) for s in sides))
         return model.diagonalised.llr(*sides, pairs, self.scoring_norm)
 
-    def transform(self, X: Data) -> np.ndarray:
+    def transform(self, X: Data) -> Data:
         """Return vectors, (n, D), preprocessed and then in the space of `transform_`, (n, d)."""
+        return self._as_output(self._coordinates(X), X)
+
+    @property
+    def _n_features_out(self) -> int:
+        return len(self.transform_)
+
+    def _coordinates(self, X: Data) -> np.ndarray:
         if is_source(X):
             frames = self._bind(stream_frames(X))[1]
-            return frames.joined(lambda piece: self.transform(piece.X), 8 * frames.n_features)
+            return frames.joined(lambda piece: self._coordinates(piece.X), 8 * frames.n_features)
         return self._model().diagonalised.coordinates(self._items("X", X), self.scoring_norm)
 
-    def fit_transform(
-        self, X: Data, speakers: ArrayLike | None = None, **options: Any
-    ) -> np.ndarray:
+    def fit_transform(self, X: Data, speakers: ArrayLike | None = None, **options: Any) -> Data:
         """Fit, and `transform` the same vectors."""
         return self.fit(X, speakers, **options).transform(X)
 

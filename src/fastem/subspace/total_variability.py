@@ -223,7 +223,7 @@ progress, verbose
 
     def fit_transform(
         self, X: Data, lengths: ArrayLike | None = None, *, posteriors: Data = None, **options: Any
-    ) -> np.ndarray:
+    ) -> Data:
         """Fit, and return the i-vectors, (n_utterances, R)."""
         self.fit(X, lengths, posteriors=posteriors, **options)
         return self.transform(X, lengths, posteriors=posteriors)
@@ -252,7 +252,8 @@ progress, verbose
         """
         model, data = self._bind(self._utterances(X, lengths, posteriors))
         ivectors, covariances = model.extract(data, return_cov)
-        return (ivectors, covariances) if return_cov else ivectors
+        output = self._as_output(ivectors, X)
+        return (output, covariances) if return_cov else output
 
     def score(self, X: Data, lengths: ArrayLike | None = None, *, posteriors: Data = None) -> float:
         """Return the average log-likelihood of the frames, given their alignment."""
