@@ -9,6 +9,7 @@ from .config import show_config
 from .data import Batch, Source
 from .discriminative import GenerativeClassifier, NoiseContrastive
 from .em import Statistics, load
+from .estimator.many import fit_many
 from .estimator.selection import Selection, select
 from .hmm import (
     GMMHMM,
@@ -61,6 +62,7 @@ __all__ = [
     "em",
     "emissions",
     "exceptions",
+    "fit_many",
     "hmm",
     "load",
     "mixture",
