@@ -1,6 +1,7 @@
 """HMM inference and estimation in plain NumPy and SciPy, sharing no code with fastem.
 
-`scores` are log-emissions, (T, K). `end` is a factor for ending in each state.
+`scores` are log-emissions, (T, K). `end` is a factor for ending in each state. `transmat` is one
+matrix, or has the matrix into each frame, (T, K, K).
 """
 
 import itertools
@@ -29,11 +30,18 @@ def split(values, lengths):
     return np.split(values, np.cumsum(lengths)[:-1])
 
 
+def log_moves(transmat, n_frames):
+    """The log-probabilities of the transitions into each frame, (T, K, K)."""
+    moves = log(transmat)
+    return moves[:n_frames] if moves.ndim == 3 else np.broadcast_to(moves, (n_frames, *moves.shape))
+
+
 def path_scores(paths, scores, start, transmat, end=None):
     """The log-probability of the frames together with each of `paths`, (..., T)."""
+    moves, entered = log_moves(transmat, len(scores)), np.arange(1, len(scores))
     return (
         log(start)[paths[..., 0]]
-        + log(transmat)[paths[..., :-1], paths[..., 1:]].sum(axis=-1)
+        + moves[entered, paths[..., :-1], paths[..., 1:]].sum(axis=-1)
         + scores[np.arange(len(scores)), paths].sum(axis=-1)
         + (0 if end is None else log(end)[paths[..., -1]])
     )
@@ -64,7 +72,7 @@ def by_enumeration(scores, start, transmat, end=None):
 def by_recursion(scores, start, transmat, end=None):
     """Log-domain forward-backward and Viterbi. Each step is re-centred, to stay accurate."""
     T, K = scores.shape
-    moves, closing = log(transmat), np.zeros(K) if end is None else log(end)
+    moves, closing = log_moves(transmat, T), np.zeros(K) if end is None else log(end)
     total = np.logaddexp.reduce
     alpha, beta, offsets = np.empty((T, K)), np.empty((T, K)), np.empty(T)
     came_from = np.zeros((T, K), int)
@@ -73,19 +81,20 @@ def by_recursion(scores, start, transmat, end=None):
         joint = predicted + scores[t]
         offsets[t] = joint.max()
         alpha[t] = joint - offsets[t]
-        predicted = total(alpha[t][:, None] + moves, axis=0)
+        predicted = total(alpha[t][:, None] + moves[(t + 1) % T], axis=0)
         if t:
-            options = best[:, None] + moves
+            options = best[:, None] + moves[t]
             came_from[t], best = options.argmax(axis=0), options.max(axis=0) + scores[t]
     path = np.full(T, (best + closing).argmax())
     beta[-1] = closing
     for t in range(T - 1, 0, -1):
-        beta[t - 1] = total(moves + (scores[t] + beta[t]), axis=1)
+        beta[t - 1] = total(moves[t] + (scores[t] + beta[t]), axis=1)
         beta[t - 1] -= (alpha[t - 1] + beta[t - 1]).max()
         path[t - 1] = came_from[t, path[t]]
     steps = np.zeros((T, K, K))
     if T > 1:
-        steps[1:] = softmax(alpha[:-1, :, None] + moves + (scores + beta)[1:, None], axis=(1, 2))
+        joint = alpha[:-1, :, None] + moves[1:] + (scores + beta)[1:, None]
+        steps[1:] = softmax(joint, axis=(1, 2))
     return Answer(
         [offsets.sum() + total(alpha[-1] + closing)],
         softmax(alpha + beta, axis=1),
@@ -97,8 +106,10 @@ def by_recursion(scores, start, transmat, end=None):
 
 
 def solve(scores, lengths, start, transmat, end=None, method=by_recursion):
-    """The answers for several sequences, end to end."""
-    answers = [method(part, start, transmat, end) for part in split(scores, lengths)]
+    """The answers for several sequences, end to end. Each may have a `start` of its own."""
+    starts = np.broadcast_to(start, (len(lengths), scores.shape[1]))
+    moves = split(transmat, lengths) if np.ndim(transmat) == 3 else [transmat] * len(lengths)
+    answers = [method(*own, end) for own in zip(split(scores, lengths), starts, moves, strict=True)]
     return Answer(*map(np.concatenate, zip(*answers, strict=True)))
 
 

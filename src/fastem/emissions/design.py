@@ -7,9 +7,10 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from ..data import Dataset
-from ..data.covariates import level_name, recoded
-from ..data.memory import require_memory
+from ..data.covariates import level_name, read_covariates, recoded
+from ..data.memory import require_memory, zeros
 from ..data.warnings import listing
+from ..parameters.tree import Node, walk
 from ..storage.files import Storable
 
 Term: TypeAlias = str | int  # a column of the covariates, by its name or its index
@@ -106,6 +107,19 @@ class Design(Storable):
             first += 1 if levels is None else len(levels) - 1
         return matrix
 
+    def require(self, data: Dataset) -> None:
+        """Raise a ValueError unless the data have these covariates, for every row."""
+        list(self._columns(data, slice(None)))
+
+    def require_constant(self, data: Dataset) -> None:
+        """Raise a ValueError if a covariate differs between the rows of a group."""
+        for term, (values, _) in zip(self.terms, self._columns(data, slice(None)), strict=True):
+            if (differs := values != np.repeat(values[data.starts], data.sizes)).any():
+                raise ValueError(
+                    f"A group has one set of weights, so its rows must agree in {term!r}. But "
+                    f"{data.row(differs.argmax())} differs from the first of its group."
+                )
+
     def before(self, data: Dataset) -> Dataset:
         """Return the data with these columns in front of their own."""
         if data.is_scattered:
@@ -158,6 +172,23 @@ def check_terms(setting: str, terms: Any) -> list[Term]:
             f"{terms!r:.60}. Their values go to fit, as covariates=."
         )
     return found
+
+
+def uses_covariates(root: Node) -> bool:
+    """Return whether any part of a fitted model has a design."""
+    return any(isinstance(value, Design) for node in walk(root) for value in vars(node).values())
+
+
+def covariates_alone(covariates: Any, n_rows: int = 1) -> Dataset:
+    """Return rows that have these covariates and nothing else. For None there are `n_rows`."""
+    table = None if covariates is None else read_covariates(covariates)
+    values, columns = (None, ()) if table is None else (table.values, table.columns)
+    if values is not None and not len(values):
+        raise ValueError("covariates has no rows.")
+    X = zeros((n_rows if values is None else len(values), 1))
+    return Dataset(
+        X, np.zeros((2, 1)), False, np.float64, covariates=values, covariate_columns=columns
+    )
 
 
 def _place(term: Term, data: Dataset) -> int:

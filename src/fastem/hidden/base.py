@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import ClassVar, Self
+from typing import TYPE_CHECKING, ClassVar, Self
 
 import numpy as np
 
@@ -11,6 +11,9 @@ from ..data import Dataset
 from ..em.statistics import Statistics
 from ..parameters.tree import Arrays, Node
 from ..storage.files import Storable
+
+if TYPE_CHECKING:
+    from .logit import Logit
 
 
 class Hidden(Node, Storable, ABC):
@@ -28,6 +31,11 @@ class Hidden(Node, Storable, ABC):
     unit: ClassVar[str]  # what to call a state
     nameable: ClassVar[tuple[str, ...]]  # the parameters that `frozen` and `adapt` may name
     priors: Mapping[str, Dirichlet] = {}
+
+    @property
+    def gates(self) -> Mapping[str, "Logit"]:
+        """What takes the place of each parameter that depends on covariates."""
+        return vars(self).get("logits", {})
 
     @property
     @abstractmethod
@@ -53,6 +61,14 @@ class Hidden(Node, Storable, ABC):
     @abstractmethod
     def permuted(self, order: np.ndarray) -> Self:
         """Return the same part with its states in another order."""
+
+    def arrange(self, data: Dataset) -> Dataset:
+        """Check that the data have what this part depends on, and return them as it needs them."""
+        return data
+
+    def findings(self, statistics: Statistics, nat: float) -> list[str]:
+        """Return what is degenerate about it. `nat` is the weight that counts as one row."""
+        return []
 
     def as_table(self, name: str, values: np.ndarray) -> np.ndarray:
         """Lay out values for a parameter so that the last axis is the state that they lead to."""

@@ -14,16 +14,26 @@ RAREST = 1e-100  # that chance is scaled to the rarest way out, and must not und
 
 def _solve(arcs: Arcs, transitions: np.ndarray, right: np.ndarray, transposed: bool) -> np.ndarray:
     """Solve (I - A) x = right, or its transpose, as the chance of a restart goes to 0."""
+    if not arcs.is_sparse:
+        return _solve_dense(arcs.to_matrix(transitions), right, transposed)
     moves = arcs.to_matrix(np.where(arcs.sources == arcs.targets, 0, transitions))
-    leaving = np.asarray(moves.sum(axis=1)).ravel()  # 1 - A[i, i], without the cancellation
-    rarest = max(np.min(leaving, where=leaving > 0, initial=1), RAREST)
-    leaving = leaving + RESTART * (rarest + 1e-2 * leaving)
-    if arcs.is_sparse:
-        system = scipy.sparse.diags_array(leaving) - moves
-        return scipy.sparse.linalg.spsolve((system.T if transposed else system).tocsc(), right)
-    system = np.diag(leaving) - moves
-    with serial_blas_for(len(system)):
-        return np.linalg.solve(system.T if transposed else system, right)
+    system = scipy.sparse.diags_array(_diagonal(np.asarray(moves.sum(axis=1)).ravel())) - moves
+    return scipy.sparse.linalg.spsolve((system.T if transposed else system).tocsc(), right)
+
+
+def _solve_dense(matrices: np.ndarray, right: np.ndarray, transposed: bool) -> np.ndarray:
+    """Do as `_solve`, for one matrix or for a stack of them."""
+    identity = np.eye(matrices.shape[-1])
+    moves = matrices * (1 - identity)
+    system = identity * _diagonal(moves.sum(axis=-1))[..., None] - moves
+    with serial_blas_for(len(identity)):
+        return np.linalg.solve(system.mT if transposed else system, right[..., None])[..., 0]
+
+
+def _diagonal(leaving: np.ndarray) -> np.ndarray:
+    """Add the restart to each state's chance of leaving: 1 - A[i, i], without the cancellation."""
+    rarest = np.min(leaving, axis=-1, keepdims=True, where=leaving > 0, initial=1)
+    return leaving + RESTART * (np.maximum(rarest, RAREST) + 1e-2 * leaving)
 
 
 def stationary_distribution(arcs: Arcs, transitions: np.ndarray, start: np.ndarray) -> np.ndarray:
@@ -35,6 +45,23 @@ def stationary_distribution(arcs: Arcs, transitions: np.ndarray, start: np.ndarr
 def equilibrium(arcs: Arcs, transitions: np.ndarray) -> np.ndarray:
     """Return the stationary distribution that an even start leads to."""
     return stationary_distribution(arcs, transitions, np.ones(arcs.n_states))
+
+
+def equilibria(matrices: np.ndarray) -> np.ndarray:
+    """Return the `equilibrium` of each of a stack of matrices, (n, K, K)."""
+    visits = np.abs(_solve_dense(matrices, np.ones(matrices.shape[:2]), transposed=True))
+    return visits / visits.sum(axis=1, keepdims=True)
+
+
+def start_pull(matrices: np.ndarray, shares: np.ndarray, starts: np.ndarray) -> np.ndarray:
+    """Return counts of transitions, (n, K, K), that have the gradient of sum(starts log shares).
+
+    `shares` are the matrices' `equilibria`. `stationary_update` says where the formula is from.
+    """
+    demand = starts / np.maximum(shares, 1e-150) - starts.sum(axis=1, keepdims=True)
+    potential = _solve_dense(matrices, demand, transposed=False)
+    potential -= potential.min(axis=1, keepdims=True)
+    return matrices * shares[:, :, None] * potential[:, None, :]
 
 
 def stationary_update(

@@ -38,7 +38,8 @@ class Weights(Hidden):
         return self.size if self.weights is None else len(self.weights)
 
     def counts(self, statistics: Statistics) -> Arrays:
-        return {"weights": statistics.counts}
+        # Where the rows of a group choose together, the group counts once.
+        return {"weights": vars(statistics).get("group_counts", statistics.counts)}
 
     def n_draws(self, data: Dataset) -> dict[str, float]:
         return {"weights": data.total_weight}
@@ -48,12 +49,12 @@ class Weights(Hidden):
         return self.replace(weights=SIMPLEX.estimate(counts, self.weights, is_free))
 
     def maximize(self, statistics: Statistics) -> Self:
-        counts = statistics.counts
+        counts = self.counts(statistics)["weights"]
         return self._fitted(self.prior("weights").added_to(counts) if self.priors else counts)
 
     def adapted(self, statistics: Statistics, relevance: float, names: Sequence[str]) -> Self:
         """Adapt as Reynolds, Quatieri and Dunn (2000) do."""
-        counts = statistics.counts
+        counts = self.counts(statistics)["weights"]
         shares = counts / np.maximum(counts + relevance, 1e-300)
         return self._fitted(shares * counts / counts.sum() + (1 - shares) * self.weights)
 

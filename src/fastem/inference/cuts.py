@@ -13,7 +13,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..hidden.chain import Chain
 from .segments import (
     AFTER,
     BEFORE,
@@ -56,7 +55,9 @@ class Cuts:
     ----------
     division : Division
         Of n segments. Row n of the distributions belongs to no cut, and starts out even.
-    chain : Chain
+    n_states : int
+    least_transition : float
+        A bound below the probability of going from any state to any other.
     dtype : type
     run : callable
         Takes segments, whether to go back, whether the outputs are wanted, the distributions to
@@ -70,18 +71,17 @@ class Cuts:
     def __init__(
         self,
         division: Division,
-        chain: Chain,
+        n_states: int,
+        least_transition: float,
         dtype: type,
         run: Callable[..., Outcome],
         transfer: Callable[[np.ndarray], None] | None,
     ) -> None:
         self.division, self.segments, self.inner = division, division.segments, division.inner
         self.run, self.transfer, self.tolerance = run, transfer, AGREEMENT[dtype]
-        n_states = chain.arcs.n_states
         # A filtered probability counts for nothing if it is far below every transition's. But
         # where there are zeros, even a state that is all but ruled out may come back.
-        weights = chain.arc_weights
-        least = self.tolerance**2 * weights[weights.argmin()] * chain.arcs.is_complete
+        least = self.tolerance**2 * least_transition
         self.least_log = math.log(least) if least else -1e300
         self.assumed = np.empty((2, len(self.segments) + 1, n_states))
         self.assumed[FORWARD], self.assumed[BACKWARD] = -math.log(n_states), 1 / n_states
@@ -110,7 +110,8 @@ class Cuts:
         """Guess the distributions, take all segments at once, and repeat until the guesses hold."""
         self.found = self.assumed.copy()
         for direction in (FORWARD, BACKWARD)[: 1 + goes_back]:
-            if len(unsettled := self._guess(direction)) and self.transfer:
+            unsettled = self._guess(direction)
+            if self.transfer and self._is_transfer_cheaper(unsettled):
                 self.transfer(self.assumed)
                 break
             self._propagate(direction, unsettled)
@@ -138,6 +139,19 @@ class Cuts:
                 pending = changed
             width *= 3
         return pending
+
+    def _is_transfer_cheaper(self, unsettled: np.ndarray) -> bool:
+        """Return whether transfer matrices for all segments beat propagating from these cuts.
+
+        Costs are in forward passes over a segment. A run of r neighbouring cuts may take r rounds,
+        each of which takes as long as if it filled one thread's lanes.
+        """
+        if not len(unsettled):
+            return False
+        ends = np.flatnonzero(np.diff(unsettled) > 1)
+        runs = np.diff(ends, prepend=-1, append=len(unsettled) - 1)
+        propagation = (runs * (runs + 1) / 2).sum() + runs.max() * N_PARTS / 2
+        return propagation > len(self.segments) * self.assumed.shape[2] / 2
 
     def _verify(self, goes_back: bool) -> bool:
         """After a pass over all segments, return whether the guesses held. If not, mend them."""

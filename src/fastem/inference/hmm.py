@@ -9,11 +9,14 @@ import numpy as np
 from ..data import Dataset
 from ..data.memory import zeros
 from ..em.statistics import Statistics
+from ..emissions.compiled import log
 from ..hidden.chain import TRACE, Chain
+from ..hidden.gated import GatedChain
 from .cuts import COUNTS, LOG_LIKELIHOOD
 from .model import LatentModel
-from .passes import BEST_PATH, SCORE, SMOOTH, Block
+from .passes import BEST_PATH, DRAW_PATH, SCORE, SMOOTH, VARYING_ARC_WORK, Block
 from .scorer import Scorer
+from .varying import GatedBlock, Variation
 
 
 @dataclass(eq=False, repr=False)
@@ -41,22 +44,57 @@ class HMMModel(LatentModel[Chain]):
     def arrange(self, data: Dataset) -> Dataset:
         return self.point.arcs.with_precision(super().arrange(data))
 
-    def blocks(self, scorer: Scorer) -> Iterator[Block]:
+    def blocks(self, scorer: Scorer, is_resumed: bool = False) -> Iterator[Block]:
         """Yield the sequences, block by block, ready for a pass."""
-        for which, rows in scorer.data.blocks(scorer.width):
-            yield Block(scorer, self.point, which, rows, self._labels(scorer.data, rows))
+        return (block for block, _ in self._gated_blocks(scorer, is_resumed))
+
+    def _gated_blocks(
+        self, scorer: Scorer, is_resumed: bool = False
+    ) -> Iterator[tuple[Block, GatedBlock | None]]:
+        data, chain = scorer.data, self.point
+        if not isinstance(chain, GatedChain):
+            for which, rows in data.blocks(scorer.width):
+                yield Block(scorer, chain, which, rows, self._labels(data, rows)), None
+            return
+        is_looking_back = self.emission.memory and not is_resumed
+        n_unscored = max(self.emission.memory, data.least_memory) if is_looking_back else 0
+        width = sum(len(gate.names) for gate in chain.gates.values())
+        for which, rows in data.blocks(max(scorer.width, width)):
+            gates = GatedBlock(chain, scorer, which, rows, n_unscored)
+            labels = self._labels(data, rows)
+            yield Block(scorer, chain, which, rows, labels, gates.variation), gates
+
+    def walk(self, rows: Dataset, rng: np.random.Generator, state: int | None = None) -> np.ndarray:
+        """Draw a path of states through rows that have the covariates which the chain needs."""
+        chain, n, K = self.point, len(rows), self.n_components
+        if not chain.gates:
+            return chain.walk(n, rng, state)
+        # Where all states score alike, the posterior is the chain's own distribution.
+        scorer = Scorer(None, rows.replace(lengths=np.array([n])), None, np.zeros(K, np.int64))
+        endless = chain.replace(may_end=None, models_length=False)
+        variation = next(self.replace(hidden=endless).blocks(scorer)).variation or Variation()
+        if state is not None:
+            variation = variation._replace(log_starts=log(np.eye(1, K, state)))
+        path = np.zeros(n, np.int64)
+        block = Block(scorer, endless, slice(0, 1), slice(0, n), (None, None), variation)
+        block.run(DRAW_PATH, choices=path, uniforms=rng.random(n))
+        if chain.models_length and (is_last := rng.random(n) < chain.endprob[path]).any():
+            return path[: is_last.argmax() + 1]
+        return path
 
     def work(self, data: Dataset) -> float:
-        return super().work(data) + len(data) * (len(self.point.arcs.sources) / 2 + 20)
+        per_arc = VARYING_ARC_WORK / 4 if "transmat" in self.point.gates else 1 / 2
+        return super().work(data) + len(data) * (len(self.point.arcs.sources) * per_arc + 20)
 
     def to_vector(self, reference: Self) -> np.ndarray | None:
         return None if self.best_path_only else super().to_vector(reference)
 
     def receptive(self, past: Statistics) -> Self:
         """Return a copy that expects any start, since earlier batches held few of them."""
-        if not self.point.arcs.is_complete or self.point.is_stationary:
+        chain = self.point
+        if not chain.arcs.is_complete or chain.is_stationary or "startprob" in chain.gates:
             return self
-        return self.replace(hidden=self.point.with_start(past.starts + 1 / self.n_components))
+        return self.replace(hidden=chain.with_start(past.starts + 1 / self.n_components))
 
     # The E-step.
 
@@ -68,13 +106,16 @@ class HMMModel(LatentModel[Chain]):
     def _sum_up(self, scorer: Scorer, threshold: float) -> Statistics:
         data, total = scorer.data, cast(Statistics, 0)
         task = BEST_PATH if self.best_path_only else SMOOTH
-        for block in self.blocks(scorer):
+        for block, gates in self._gated_blocks(scorer):
             posteriors = scorer.posterior_buffer(block.rows)
             outcome = block.run(task, threshold=threshold, posteriors=posteriors)
             totals = outcome.totals if data.weights is None else outcome.totals * data.weight_scale
             if not totals[LOG_LIKELIHOOD] > -np.inf:
                 block.require_possible(outcome.scores)
-            total += self.unpack(scorer, totals, block.rows, posteriors)
+            statistics = self.unpack(scorer, totals, block.rows, posteriors)
+            if gates:
+                vars(statistics).update(gates.statistics(totals, block.firsts))
+            total += statistics
         total.weight = data.total_weight
         return total
 

@@ -20,6 +20,9 @@ from .segments import (
     make_segments,
     segment_limits,
 )
+from .varying import Variation
+
+VARYING_ARC_WORK = 60  # vector operations: its three exponentials
 
 SCORE, FILTER, SMOOTH, BEST_PATH, DRAW_PATH = (
     kernels().Task[name].value for name in ("SCORE", "FILTER", "SMOOTH", "BEST_PATH", "DRAW_PATH")
@@ -37,10 +40,18 @@ class Block:
         The sequences, and their frames.
     labels : tuple
         The label of each frame and of each state, or None for both.
+    variation : Variation, optional
+        What takes the place of the chain's own probabilities.
     """
 
     def __init__(
-        self, scorer: Scorer, chain: Chain, which: slice, rows: slice, labels: tuple
+        self,
+        scorer: Scorer,
+        chain: Chain,
+        which: slice,
+        rows: slice,
+        labels: tuple,
+        variation: Variation | None = None,
     ) -> None:
         self.core, self.dtype = scorer.core, scorer.dtype
         self.chain, self.n_threads = chain, thread_count()
@@ -49,11 +60,23 @@ class Block:
         self.emission, self.X, has_missing = scorer.inputs(rows)
         weights = part(self.data.weights, which)
         self.kernel = self.core.SequencePass(self.emission, self.X, has_missing, weights, *labels)
+        self.variation, (steps, inputs, log_starts) = variation, variation or Variation()
+        self.steps = self.core.Steps(steps, np.asarray(inputs, self.dtype)) if steps else None
+        # Where each sequence has a start of its own, an E-step leaves its first posteriors here.
+        self.firsts = None if log_starts is None else np.zeros(log_starts.shape)
+        if variation:
+            self.kernel.vary(self.steps, log_starts, self.firsts)
 
     def _step_costs(self) -> tuple[float, int]:
         """Return the work and the memory of one step."""
         n_arcs = len(self.chain.transmat)
-        return self.core.step_work(self.emission, n_arcs), self.core.lattice_bytes(self.emission)
+        work, size = (
+            self.core.step_work(self.emission, n_arcs),
+            self.core.lattice_bytes(self.emission),
+        )
+        if self.steps is None:
+            return work, size
+        return work + VARYING_ARC_WORK * n_arcs, size + self.steps.step_bytes
 
     def _division(self, ending: int) -> Division:
         arcs, costs, divisions = self.chain.arcs, self._step_costs(), self.data.cache
@@ -69,6 +92,7 @@ class Block:
         goes_back = task not in (SCORE, FILTER)
         scaled = (
             task not in (BEST_PATH, DRAW_PATH)
+            and self.steps is None
             and outputs.get("arc_posteriors") is None
             and self.chain.prefers_scaling(self.emission.cost)
         )
@@ -145,7 +169,11 @@ class Block:
                 chain, division.ordered, task, False, scaled, self.n_threads, **wanted
             )
             in_time = found.take(division.ranks, axis=0)
-            self.core.join_transfers(chain, in_time, division.segments, not scaled, cuts)
+            self.core.join_transfers(chain, in_time, division.segments, task == BEST_PATH, cuts)
 
-        can_transfer = K <= FEW_STATES and (scaled or task == BEST_PATH)
-        return Cuts(division, self.chain, self.dtype, run, transfer if can_transfer else None)
+        varies = self.steps is not None
+        can_transfer = K <= FEW_STATES and (
+            scaled or task == BEST_PATH or (varies and task != DRAW_PATH)
+        )
+        least = 0.0 if varies or not self.chain.arcs.is_complete else self.chain.arc_weights.min()
+        return Cuts(division, K, least, self.dtype, run, transfer if can_transfer else None)
