@@ -100,6 +100,49 @@ def test_sequences_may_span_the_partitions_of_a_data_frame(client):
     assert model.score(table) == pytest.approx(model.score(X))
 
 
+def awkward_frame():
+    pd, rng = pytest.importorskip("pandas"), np.random.default_rng(0)
+    counts = pd.Series(rng.integers(50, size=600), dtype="Int64").mask(np.arange(600) % 9 == 4)
+    colours = np.repeat(["red", "blue", "green"], 200)  # no partition has them all
+    return pd.DataFrame({"count": counts, "flag": rng.random(600) < 0.3, "colour": colours})
+
+
+def test_a_frame_of_sequences_may_have_any_types(client):
+    frame, lengths = awkward_frame(), [250, 50, 300]
+    table = pytest.importorskip("dask.dataframe").from_pandas(frame, npartitions=4)
+    for model, names in [(fastem.GaussianHMM(), ["count", "flag"]), (fastem.HMM(), list(frame))]:
+        expected = model.fit(frame[names], lengths).score(frame[names], lengths)
+        model.fit(table[names], lengths)
+        assert model.score(table[names], lengths) == pytest.approx(expected)
+
+
+def test_a_fit_within_a_task_on_every_thread(client):
+    def mean(shift):
+        return fastem.GaussianMixture().fit(shift + da.arange(60.0, chunks=20)[:, None]).means_
+
+    workers = enumerate(client.nthreads())
+    tasks = [client.submit(mean, shift, workers=[worker]) for shift, worker in workers]
+    for shift, task in enumerate(tasks):
+        assert_allclose(task.result(timeout=120), 29.5 + shift)
+
+
+def test_futures_of_another_client_and_nothing_left_behind(cluster):
+    X = np.arange(60.0)[:, None]
+    with distributed.Client(cluster, set_as_default=False) as other:
+        assert_allclose(fastem.GaussianMixture().fit(other.scatter(np.split(X, 3))).means_, 29.5)
+        held = other.persist(da.from_array(X, chunks=20))
+        assert_allclose(fastem.GaussianMixture().fit(held).means_, 29.5)
+    assert "fastem" not in cluster.scheduler.worker_plugins
+
+
+def test_a_merged_frame_without_a_client():
+    dd, frame = pytest.importorskip("dask.dataframe"), awkward_frame().reset_index()
+    left, right = (dd.from_pandas(frame[["index", c]], npartitions=3) for c in ("count", "flag"))
+    merged = left.merge(right, on="index", broadcast=False)[["count", "flag"]]
+    model = fastem.GaussianMixture(covariance_type="diag").fit(merged)
+    assert_allclose(model.means_[0], [frame["count"].mean(), frame["flag"].mean()], rtol=1e-3)
+
+
 def test_weights_in_a_dask_array(client):
     model, (X,), _ = problem("GaussianMixture-full", 2, poor=True)
     weights = np.arange(len(X)) % 5

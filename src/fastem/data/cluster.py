@@ -26,7 +26,10 @@ def read_dask(X: Any, is_ordered: bool, lengths: Any) -> "Batches | ClusterPiece
     # A delayed object has every attribute, so the type is asked.
     dask, is_bag, client = import_extra("dask", "dask"), hasattr(type(X), "foldby"), _client_of(X)
     if client is None:
-        parts, unpack = _parts(X, is_ordered, lengths), iter if is_bag else lambda batch: batch
+        # Each pass computes the parts anew, and Dask's shuffle on disk has no fixed order of rows.
+        with dask.config.set({"dataframe.shuffle.method": "tasks"}):
+            parts = _parts(X, is_ordered, lengths)
+        unpack = iter if is_bag else lambda batch: batch
         return Batches(Source(parts, lambda part: unpack(dask.compute(part)[0])))
     # Two threads that unpickle different modules of a package can deadlock in its first import.
     # A worker that joins later is safe too, since every task's function is in this module.
@@ -161,15 +164,11 @@ class ClusterPieces:
 def _slot_released() -> Iterator[None]:
     """Within a task, lend its thread to the worker, whose other tasks are being waited for."""
     distributed = import_extra("distributed", "dask")
-    try:
-        distributed.secede()
-    except (ValueError, KeyError):  # this is no task, or it has seceded already
+    with contextlib.ExitStack() as stack:
+        with contextlib.suppress(ValueError, KeyError):  # this is no task, or it has seceded
+            distributed.secede()
+            stack.callback(distributed.rejoin)
         yield
-        return
-    try:
-        yield
-    finally:
-        distributed.rejoin()
 
 
 def _unpickled(pickled: bytes) -> Any:
