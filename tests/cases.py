@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 import reference
-from user_emission import Exponential
+from user_emission import Exponential, InverseGaussian
 
 import fastem
 from fastem import HMM, GaussianMixture, Mixture, emissions
@@ -27,6 +27,7 @@ class Case:
     """An unfitted estimator, and the emission that its data come from.
 
     `attributes` hold the emission. `units` is a shift and a scale that the family can follow.
+    `outside` has values that a family without units refuses.
     """
 
     estimator: Any
@@ -34,6 +35,7 @@ class Case:
     attributes: str = "emission_"
     units: tuple | None = None
     takes_gaps: bool = True
+    outside: tuple = (-1, 0.5)
 
     is_bayesian = False
 
@@ -174,6 +176,10 @@ PAIRS = emissions.Gaussian(
     covariances=np.linspace(0.6, 1.5, 4 * K).reshape(-1, 2),
 )
 WAITS = Exponential(rates=np.array([[1, 1, 20, 20], [20, 1, 1, 1], [1, 20, 20, 1.0]]))
+SIDES = np.array([[0.0, 0, 1, 1], [1, 0, 0, 0], [0, 1, 1, 0]])  # two columns tell any two apart
+SPREADS = np.linspace(1, 2, 4 * K).reshape(K, 4)
+SCALES = 0, [50, 1, 3, 1e-5]
+TURNS = [2 * np.pi, -1, 3, 2], 1  # the first column, which numbers the components, by a whole one
 
 CASES = {
     **{
@@ -214,12 +220,48 @@ CASES = {
     "Mixture-Gamma": mixture_of(
         emissions.Gamma(), emissions.Gamma(shapes=RATES + 2, rates=RATES[::-1] / 4), units=SCALE
     ),
+    "Mixture-NegativeBinomial": mixture_of(
+        emissions.NegativeBinomial(),
+        emissions.NegativeBinomial(means=3 + 30 * SIDES, sizes=2 * SPREADS),
+    ),
+    "Mixture-LogNormal": mixture_of(
+        emissions.LogNormal(),
+        emissions.LogNormal(log_means=2 * SIDES, log_deviations=SPREADS / 3),
+        units=SCALES,
+    ),
+    "Mixture-Weibull": mixture_of(
+        emissions.Weibull(), emissions.Weibull(shapes=SPREADS, scales=1 + 9 * SIDES), units=SCALES
+    ),
+    "Mixture-Beta": mixture_of(
+        emissions.Beta(),
+        emissions.Beta(alphas=SPREADS + 5 * SIDES, betas=6 - 5 * SIDES),
+        outside=(0, 1),
+    ),
+    "Mixture-VonMises": mixture_of(
+        emissions.VonMises(),
+        emissions.VonMises(angles=2 * SIDES - 0.5, concentrations=3 * SPREADS),
+        units=TURNS,
+    ),
+    "Mixture-VonMisesFisher": mixture_of(
+        emissions.VonMisesFisher(),
+        emissions.VonMisesFisher(directions=SIDES - 0.5, concentrations=np.array([8.0, 20, 12])),
+        outside=(),
+    ),
+    "Mixture-ZeroInflated": mixture_of(
+        emissions.ZeroInflated(emissions.Poisson()),
+        emissions.ZeroInflated(
+            emissions.Poisson(rates=2 + 10 * SIDES), zero_probabilities=SPREADS / 6
+        ),
+    ),
+    "Mixture-user-compiled": mixture_of(
+        InverseGaussian(), InverseGaussian(means=1 + 5 * SIDES, shapes=9 * SPREADS), units=SCALES
+    ),
     "Mixture-Product": mixture_of(
         emissions.Product([(emissions.Gaussian(), [3, 0]), (emissions.Poisson(), [1, 2])]),
         emissions.Product([(gaussian("full"), [3, 0]), (emissions.Poisson(rates=RATES), [1, 2])]),
         units=([1e3, 0, 0, -2e-3], [50, 1, 1, 1e-5]),
     ),
-    "Mixture-user": mixture_of(Exponential(), WAITS, units=(0, [50, 1, 3, 1e-5]), takes_gaps=False),
+    "Mixture-user": mixture_of(Exponential(), WAITS, units=SCALES, takes_gaps=False),
     "GaussianHMM-diag": Case(fastem.GaussianHMM(K), gaussian("diag"), "means_ covars_", AFFINE),
     "GaussianHMM-full": Case(
         fastem.GaussianHMM(K, "full"), gaussian("full"), "means_ covars_", AFFINE
@@ -244,6 +286,18 @@ CASES = {
         gaussian("full", emissions.Autoregressive, coefficients=0.3 * SCATTER[::-1]),
         units=AFFINE,
     ),
+    "HMM-WrappedCauchy": Case(
+        HMM(emissions.WrappedCauchy(), K),
+        emissions.WrappedCauchy(angles=2 * SIDES - 0.5, concentrations=0.4 * SPREADS),
+        units=TURNS,
+    ),
+    "HMM-ZeroInflated": Case(
+        HMM(emissions.ZeroInflated(emissions.Gamma()), K),
+        emissions.ZeroInflated(
+            emissions.Gamma(shapes=2 * SPREADS, rates=5 - 4 * SIDES), zero_probabilities=SPREADS / 6
+        ),
+        units=SCALES,
+    ),
     "BayesianGaussianMixture-full": BayesianCase(
         fastem.BayesianGaussianMixture(K), gaussian("full"), "means_ covariances_", AFFINE
     ),
@@ -263,5 +317,5 @@ CASES = {
         emissions.Categorical(probabilities=SHARES),
         "emissionprob_",
     ),
-    "HMM-user": Case(HMM(Exponential(), K), WAITS, units=(0, [50, 1, 3, 1e-5]), takes_gaps=False),
+    "HMM-user": Case(HMM(Exponential(), K), WAITS, units=SCALES, takes_gaps=False),
 }

@@ -4,6 +4,7 @@ An emission serves here only as a record of its family and parameters; none of i
 """
 
 import numpy as np
+import reference_families
 from scipy import optimize, special, stats
 
 from fastem import emissions
@@ -75,6 +76,8 @@ def log_prob(emission, X):
         case emissions.Categorical():
             chosen = emission.probabilities[:, range(X.shape[1]), np.nan_to_num(X).astype(int)]
             terms = np.log(chosen).swapaxes(0, 1)
+        case _:
+            return reference_families.log_prob(emission, X)
     return np.where(np.isnan(cells), 0, terms).sum(axis=2)
 
 
@@ -199,7 +202,7 @@ def draw(emission, components, rng):
             )
         case emissions.Gamma():
             return rng.gamma(emission.shapes[components], 1 / emission.rates[components])
-    return emission.sample(components, rng)
+    return reference_families.draw(emission, components, rng)
 
 
 def _elliptical_draw(emission, components, rng):

@@ -120,7 +120,9 @@ def test_units_do_not_matter(case, n_iter, tol):
     data, moved_data = case.arguments(unseen), case.arguments(unseen * scale + shift)
     assert_allclose(moved.predict_proba(*moved_data), model.predict_proba(*data), atol=tol)
     n_scored = len(unseen) - case.truth.memory * len(unseen) // LENGTH
-    jacobian = n_scored * np.log(np.broadcast_to(scale, X.shape[1])).sum()
+    if isinstance(case.truth, emissions.ZeroInflated):  # a zero has a probability, not a density
+        n_scored = np.count_nonzero(unseen, axis=0)
+    jacobian = (n_scored * np.log(np.broadcast_to(scale, X.shape[1]))).sum()
     assert moved.accumulate(*moved_data).log_likelihood + jacobian == pytest.approx(
         model.accumulate(*data).log_likelihood, abs=100 * tol
     )
@@ -212,12 +214,14 @@ def test_the_container_does_not_matter(case, tmp_path_factory, subtests):
             assert outcome(case, convert(case.data(), tmp_path_factory.mktemp(name))) == expected
 
 
-@every_case
+@cases_where(lambda case: not isinstance(case.truth, emissions.Beta))  # which has no whole number
 @pytest.mark.parametrize("dtype", [np.int64, np.uint8, bool, np.float16])
 def test_the_type_of_number_does_not_matter(case, dtype):
     X = np.ceil(abs(case.data())).astype(dtype)
     model = case.true_model()
-    X[X == 0] = isinstance(case.truth, emissions.Gamma)
+    X[X == 0] = getattr(case.truth, "support", None) == "positive"
+    if isinstance(case.truth, emissions.VonMisesFisher):
+        X = np.eye(X.shape[1], dtype=dtype)[case.data().argmax(axis=1)]
     found, expected = (model.accumulate(*case.arguments(Z)) for Z in (X, X.astype(float)))
     assert state(found) == state(expected)
 
@@ -232,7 +236,8 @@ def test_a_vector_is_a_sequence_of_scalars(case):
 @cases_where(lambda case: case.takes_gaps)
 def test_masked_cells_are_missing(case):
     mask = np.zeros(case.data().shape, bool)
-    mask[::7, : None if isinstance(case.truth, emissions.Multinomial) else 1] = True
+    is_whole = isinstance(case.truth, emissions.Multinomial | emissions.VonMisesFisher)
+    mask[::7, : None if is_whole else 1] = True
     masked = np.ma.masked_array(np.where(mask, np.inf, case.data()), mask)
     expected = outcome(case, np.where(mask, np.nan, case.data()))
     assert outcome(case, masked) == outcome(case, named(masked).convert_dtypes()) == expected
@@ -336,10 +341,10 @@ def test_bad_labels(case, label):
     assert_refused(fitted(case), methods, r"labels\[7\]", case.data(), labels=labels)
 
 
-@cases_where(lambda case: not case.units)
-@pytest.mark.parametrize("value", [-1, 0.5])
-def test_values_that_are_not_counts_or_symbols(case, value):
-    assert_refused(fitted(case), f"fit {USES}", SEVENTH, with_cell(case.data(), value))
+@cases_where(lambda case: case.outside and not case.units)
+def test_values_outside_the_familys_range(case):
+    for value in case.outside:
+        assert_refused(fitted(case), f"fit {USES}", SEVENTH, with_cell(case.data(), value))
 
 
 @cases_where(lambda case: isinstance(case.truth, emissions.Categorical | emissions.Bernoulli))

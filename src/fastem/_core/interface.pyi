@@ -63,6 +63,51 @@ class Kernels:
             self, family: Kernels.Family, coefficients: Array, n_features: Index, allows_gaps: bool
         ) -> None: ...
 
+    class Operation(IntEnum):
+        CELL = 0
+        BESIDE = 1
+        CONSTANT = 2
+        PREDICTOR = 3
+        ADD = 4
+        SUBTRACT = 5
+        MULTIPLY = 6
+        DIVIDE = 7
+        SCALE = 8
+        MAXIMUM = 9
+        MINIMUM = 10
+        LESS = 11
+        EQUAL = 12
+        WHERE = 13
+        ABSOLUTE = 14
+        SQRT = 15
+        EXP = 16
+        LOG = 17
+        LOG1P = 18
+        SIN = 19
+        LOG_GAMMA = 20
+        RISING_LOG = 21
+        RISING_INVERSE = 22
+        RISING_SQUARE = 23
+
+    class Formula(Emission):
+        def __init__(
+            self,
+            code: Array,
+            edges: Array,
+            result: Index,
+            terms: Array,
+            constants: Array,
+            centres: Array,
+            scales: Array,
+            n_beside: Index,
+            cost: float,
+        ) -> None: ...
+
+    class VonMisesFisher(DiagonalGaussian):
+        def __init__(
+            self, means: Array, variances: Array, allows_gaps: bool, peaks: Array, spreads: Array
+        ) -> None: ...
+
     class Categorical(Emission):
         def __init__(self, log_probabilities: Array) -> None: ...
 

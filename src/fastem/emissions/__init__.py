@@ -4,15 +4,23 @@ from ..parameters.constraints import COVARIANCE, NON_NEGATIVE, POSITIVE, PROBABI
 from ..parameters.simplex import SIMPLEX
 from .autoregressive import Autoregressive
 from .base import Emission
+from .beta import Beta
 from .categorical import Categorical
+from .circular import VonMises, WrappedCauchy
 from .counts import Bernoulli, Multinomial, Poisson
+from .directional import VonMisesFisher
+from .exponential import ExponentialFamily
 from .factor import FactorAnalyser
 from .gamma import Gamma
 from .gaussian import Gaussian
+from .inflated import ZeroInflated
+from .lognormal import LogNormal
+from .negative_binomial import NegativeBinomial
 from .nested import MixtureOf
 from .product import Product
 from .regression import LinearGaussian
 from .student import StudentT
+from .weibull import Weibull
 
 __all__ = [
     "COVARIANCE",
@@ -23,15 +31,24 @@ __all__ = [
     "SIMPLEX",
     "Autoregressive",
     "Bernoulli",
+    "Beta",
     "Categorical",
     "Emission",
+    "ExponentialFamily",
     "FactorAnalyser",
     "Gamma",
     "Gaussian",
     "LinearGaussian",
+    "LogNormal",
     "MixtureOf",
     "Multinomial",
+    "NegativeBinomial",
     "Poisson",
     "Product",
     "StudentT",
+    "VonMises",
+    "VonMisesFisher",
+    "Weibull",
+    "WrappedCauchy",
+    "ZeroInflated",
 ]

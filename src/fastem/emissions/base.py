@@ -199,6 +199,10 @@ class Emission(Node, Configurable, ABC):
         """Return a copy that knows where, in these data, any columns that it names are."""
         return map_children(self, lambda child: child._resolved(frames))
 
+    def _given(self, rows: Dataset) -> Self:
+        """Return a copy whose `sample` and `_forecast` are for these rows' covariates."""
+        return map_children(self, lambda child: child._given(rows))
+
     def _widened(self) -> Self:
         """Return a copy that can score symbols beyond any alphabet that it took from the data."""
         return map_children(self, lambda child: child._widened())
@@ -235,6 +239,10 @@ class Emission(Node, Configurable, ABC):
         return 1.5
 
     def _data_warnings(self, frames: Dataset) -> list[str]:
+        return []
+
+    def _findings(self, statistics: Statistics, frames: Dataset, unit: str) -> list[str]:
+        """Describe the parameters that the data leave open. `unit` is what to call a component."""
         return []
 
 

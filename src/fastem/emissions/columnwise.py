@@ -80,7 +80,7 @@ class ColumnEmission(CompiledEmission):
 
 
 class LinearEmission(ColumnEmission):
-    """An emission whose log-density is linear in a few features of each column.
+    """An exponential family that has a kernel of its own, for wide and sparse data.
 
     Attributes
     ----------
@@ -105,5 +105,12 @@ class LinearEmission(ColumnEmission):
 
     def unpack(self, totals: np.ndarray) -> Statistics:
         table = totals.reshape(self.n_components, -1)
-        sums = table[:, 1:].reshape(len(table), len(self.sums), -1).swapaxes(0, 1)
-        return Statistics(counts=table[:, 0], **dict(zip(self.sums, sums, strict=True)))
+        sums = table[:, 1:].reshape(len(table), len(self.sums), -1).swapaxes(1, 2)
+        return self._statistics(table[:, 0], sums)
+
+    def _statistics(self, counts: np.ndarray, sums: np.ndarray) -> Statistics:
+        named = zip(self.sums, sums.transpose(2, 0, 1), strict=True)
+        return Statistics(counts=counts, **dict(named))
+
+    def _cost(self, n_features: int) -> float:
+        return CompiledEmission._cost(self, n_features)

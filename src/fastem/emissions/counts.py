@@ -3,6 +3,7 @@
 from typing import Any, Self
 
 import numpy as np
+import scipy
 from numpy.typing import ArrayLike
 
 from ..bayes.beta import Beta
@@ -16,12 +17,13 @@ from ..parameters.constraints import NON_NEGATIVE, PROBABILITY
 from ..parameters.simplex import SIMPLEX
 from .columnwise import LinearEmission
 from .compiled import log, ratio
+from .exponential import ExponentialFamily
 
 # In float32, terms up to this size leave a log-density good to about 1e-4.
 LARGEST_FLOAT32_TERM = 2.0**11
 
 
-class Poisson(LinearEmission):
+class Poisson(LinearEmission, ExponentialFamily):
     """An independent Poisson count in each column.
 
     Parameters
@@ -33,6 +35,7 @@ class Poisson(LinearEmission):
 
     parameters = {"rates": NON_NEGATIVE}
     family = "POISSON"
+    support = "counts"
     conjugate = Gamma
     _is_discrete = True
     rates: np.ndarray
@@ -40,8 +43,20 @@ class Poisson(LinearEmission):
     def __init__(self, *, rates: ArrayLike | None = None, prior: Gamma | None = None) -> None:
         self._keep_settings(locals())
 
+    def features(self, x: Any) -> list[Any]:
+        return [x]
+
+    def log_base(self, x: Any) -> Any:
+        return -scipy.special.gammaln(x + 1)
+
+    def natural_parameters(self) -> list[np.ndarray]:
+        return [log(self.rates)]
+
+    def log_partition(self) -> np.ndarray:
+        return self.rates
+
     def coefficients(self) -> tuple[np.ndarray, ...]:
-        return log(self.rates), -self.rates
+        return *self.natural_parameters(), -self.log_partition()
 
     def _update(self, statistics: Statistics) -> Self:
         totals, seen = statistics.totals, statistics.seen

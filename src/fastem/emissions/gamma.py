@@ -1,19 +1,20 @@
 """Gamma emissions."""
 
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import scipy
 from numpy.typing import ArrayLike
 
 from ..data import Dataset
-from ..data.resolution import measure_rounding
 from ..em.statistics import Statistics
 from ..parameters.constraints import POSITIVE
 from .base import Collapse
 from .columnwise import LinearEmission
 from .compiled import ratio
-from .floors import COLLAPSE_FEE, ON_ONE_VALUE, rounding_factor, widened
+from .exponential import ExponentialFamily
+from .floors import COLLAPSE_FEE, ON_ONE_VALUE
+from .widths import RoundingFloor
 
 LARGEST_SHAPE = 1e9  # a relative spread of 3e-5; float64 cannot score much less
 BISECTIONS = 30  # find a mean to 1e-9 deviations, whose square the likelihood cannot resolve
@@ -30,7 +31,7 @@ def solve_shape(gap: np.ndarray) -> np.ndarray:
     return shape
 
 
-class Gamma(LinearEmission):
+class Gamma(RoundingFloor, LinearEmission, ExponentialFamily):
     """An independent gamma distribution in each column, with mean ``shapes / rates``.
 
     Parameters
@@ -45,18 +46,25 @@ class Gamma(LinearEmission):
 
     parameters = {"shapes": POSITIVE, "rates": POSITIVE}
     family = "GAMMA"
+    support = "positive"
     sums = ("totals", "log_totals", "seen")
     shapes: np.ndarray
     rates: np.ndarray
-    floor: np.ndarray | None = None
-    is_widened: np.ndarray | None = None  # the columns in which a spike gains nothing
 
     def __init__(self, *, shapes: ArrayLike | None = None, rates: ArrayLike | None = None) -> None:
         self._keep_settings(locals())
 
+    def features(self, x: Any) -> list[Any]:
+        return [x, np.log(x)]
+
+    def natural_parameters(self) -> list[np.ndarray]:
+        return [-self.rates, self.shapes - 1]
+
+    def log_partition(self) -> np.ndarray:
+        return scipy.special.gammaln(self.shapes) - self.shapes * np.log(self.rates)
+
     def coefficients(self) -> tuple[np.ndarray, ...]:
-        constants = self.shapes * np.log(self.rates) - scipy.special.gammaln(self.shapes)
-        return -self.rates, self.shapes - 1, constants
+        return *self.natural_parameters(), -self.log_partition()
 
     def _update(self, statistics: Statistics) -> Self:
         means = ratio(statistics.totals, statistics.seen, self.shapes / self.rates)
@@ -78,13 +86,6 @@ class Gamma(LinearEmission):
             rates = self.keep("rates", np.where(is_fixed, at_old_shape, on_floor))
             shapes = self.keep("shapes", np.where(is_low, self.floor * rates**2, shapes))
         return self.replace(shapes=shapes, rates=rates)
-
-    def prepare(self, frames: Dataset, n_components: int) -> Self:
-        """Measure the floor, which only rounding sets: a gamma's spread goes with its mean."""
-        if not (factor := rounding_factor(frames, n_components)):
-            return self.replace(floor=None, is_widened=None)
-        floor, is_widened = widened(factor * measure_rounding(frames), frames)
-        return self.replace(floor=floor if floor.any() else None, is_widened=is_widened)
 
     def bounded(self) -> Self:
         shrink = np.minimum(1, LARGEST_SHAPE / self.shapes)
@@ -121,9 +122,6 @@ class Gamma(LinearEmission):
         if frames.ranges[0].min() <= 0:
             frames.require(lambda X: X > 0, "positive values")
         return frames
-
-    def _views(self, X: np.ndarray) -> list[np.ndarray]:
-        return [np.log(X), X]
 
     def sample(self, components: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         return rng.standard_gamma(self.shapes[components]) / self.rates[components]

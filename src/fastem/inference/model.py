@@ -248,6 +248,11 @@ class LatentModel(tree.Node, Estimable, Generic[Part]):
         emission = updates.maximize(self.emission, statistics.emission, counts)
         return self.replace(hidden=self.hidden.maximize(statistics), emission=emission)
 
+    def shortened(self, statistics: Statistics, share: float) -> Self | None:
+        if not (any(node._may_overshoot for node in tree.walk(self)) and self.is_monotone):
+            return None
+        return tree.shortened(self, self.maximize(statistics), share)
+
     def updated(self, statistics: Statistics) -> Self:
         mismatch = ValueError(
             f"The statistics, {statistics}, come from a model of another kind or size."

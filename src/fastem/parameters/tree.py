@@ -21,6 +21,7 @@ class Node:
     parameters: Mapping[str, Real] = {}
     frozen: Mapping[str, np.ndarray] = {}  # which components, (K,), keep each of its own parameters
     _group_size: int | None = None  # if the children have so many components for each of its own
+    _may_overshoot = False  # whether its update is a step that could pass the maximum
 
     def replace(self, **changes: Any) -> Self:
         """Return a copy with some attributes changed."""
@@ -206,6 +207,24 @@ def with_frozen_values(node: Tree, updated: Tree) -> Tree:
 def smoothed(node: Tree) -> Tree:
     """Return a copy under which no valid value is quite impossible."""
     return map_nodes(node, lambda own: own._smoothed())
+
+
+def shortened(present: Tree, updated: Tree, share: float) -> Tree:
+    """Return the update, in which each node that may overshoot goes only this share of the way."""
+    earlier = iter(walk(present))
+
+    def between(node: Node) -> Node:
+        start = next(earlier)
+        if not node._may_overshoot:
+            return node
+        arrays = node._own_arrays()
+        for name, old in start._own_arrays().items():
+            kind = node._kinds[name]
+            free = (1 - share) * kind.to_free(old) + share * kind.to_free(arrays[name])
+            arrays[name] = np.where(arrays[name] == old, old, kind.from_free(free))
+        return node._with_own_arrays(arrays)
+
+    return map_nodes(updated, between)
 
 
 def take(node: Tree, components: np.ndarray | list[int]) -> Tree:
