@@ -128,7 +128,7 @@ def _decode(file: BinaryIO, stream: Stream, channel: int | None) -> tuple[np.nda
             block = block if channel is None else block[:, [channel]]
             if not np.isfinite(block).all():
                 raise ValueError("some samples are not finite.")
-            blocks.append(block.dot(_channel_shares(block)).astype(np.float32))
+            blocks.append(block.dot(_channel_shares(block).astype(np.float32)))
             n_read += len(block)
             require_memory(4 * n_read, f"Joining its first {n_read:,} samples", "Split it.")
         if n_read < _stated_samples(sound, file):
@@ -149,9 +149,10 @@ def _channel_shares(block: np.ndarray) -> np.ndarray:
     """Return the weights that average the channels of (n, channels) without their cancelling."""
     if block.shape[1] == 1:
         return np.ones(1)
-    centred = block - block.mean(axis=0, dtype=np.float64)
-    norms = np.linalg.norm(centred, axis=0)
-    is_opposite = centred[:, 0] @ centred < -SAME_SOUND * norms[0] * norms
+    centred = block.T.astype(np.float64, order="C")  # NumPy is slow along a short last axis
+    centred -= centred.mean(axis=1, keepdims=True)
+    norms = np.sqrt(np.vecdot(centred, centred))
+    is_opposite = centred @ centred[0] < -SAME_SOUND * norms[0] * norms
     return np.where(is_opposite, -1, 1) / len(norms)
 
 

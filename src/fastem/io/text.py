@@ -1,7 +1,6 @@
 """Text files of one record a line, whose fields are separated by white space."""
 
 import contextlib
-import copy
 import math
 import os
 from collections.abc import Callable, Iterable, Iterator
@@ -20,7 +19,7 @@ class OnChannel:
 
     def on_channel(self, channel: Any) -> Self:
         """Return a copy that has this channel."""
-        other = copy.copy(self)
+        other = self._make(self)  # type: ignore[attr-defined]
         other.channel = channel
         return other
 
@@ -87,7 +86,9 @@ def check_key(name: str, value: Any) -> str:
 
 def seconds(name: str, text: Any) -> float:
     """Return a time or a duration."""
-    with contextlib.suppress(ValueError):
+    try:
         if 0 <= (value := float(text)) < math.inf:
             return value
+    except ValueError:
+        pass
     raise ValueError(f"{name} must be a number of seconds, such as 1.5, not {str(text)[:80]!r}.")

@@ -62,15 +62,17 @@ def find_layout(rows: list[Row]) -> Layout:
     """Return the width that holds most numbers, and its columns that are mostly numbers."""
     votes: Counter[int] = Counter()
     rows = [row for row in rows if not is_filler(row) and row[0] != "#"] or rows
+    count = sum if len(set(map(len, rows))) > 1 else any  # one width needs no full count
     for row in reversed(rows):
-        votes[len(row)] += sum(map(is_number, row))
+        votes[len(row)] += count(map(is_number, row))
     if not votes.total():
         raise ValueError(f"There are no rows of numbers, only such as {str(rows[-1])[:80]}.")
     width = votes.most_common(1)[0][0]
     body = [row for row in rows if len(row) == width and any(map(is_number, row))][-100:]
-    numeric = [
-        at
-        for at, cells in enumerate(zip(*body, strict=True))
-        if sum(map(is_number, cells)) >= max(1, sum(map(is_text, cells)))
-    ]
+    numeric = [at for at, cells in enumerate(zip(*body, strict=True)) if _mostly_numbers(cells)]
     return Layout(width, numeric or list(range(width)))
+
+
+def _mostly_numbers(cells: tuple[str, ...]) -> bool:
+    are_numbers = [is_number(cell) for cell in cells if cell not in MISSING]
+    return 2 * sum(are_numbers) >= max(1, len(are_numbers))

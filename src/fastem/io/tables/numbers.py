@@ -12,6 +12,7 @@ from .libraries import Arrow, pa, pc
 SAMPLE = 100  # cells that decide whether a column holds numbers or text
 _EITHER_WAY = "^[^0-9.,]*[1-9][0-9]{0,2}[.,][0-9]{3}(?:[^0-9.,eEdD][^0-9]*)?$"  # such as 1,234
 _TRUTHS = ["false", "true"]
+_COMMA_TO_POINT = bytes.maketrans(b",", b".")
 
 
 def is_numeric(kind: Arrow) -> bool:
@@ -120,11 +121,20 @@ def _plain(cells: Arrow, decimal: str) -> Arrow:
         return None
     for has_missing in (False, True):
         cells = _without_missing(cells) if has_missing else cells
-        pointed = cells if decimal == "." else pc.replace_substring(cells, ",", ".")
+        pointed = cells
+        if decimal == ",":
+            pointed = pa.chunked_array(map(_with_points, cells.chunks), "string")
         with contextlib.suppress(pa.ArrowInvalid):
             pointed[:SAMPLE].cast("float64")  # a cast that fails is slow
             return pointed.cast("float64")
     return None
+
+
+def _with_points(chunk: Arrow) -> Arrow:
+    """Turn commas into points in the bytes, which is quicker than Arrow's way, cell by cell."""
+    is_valid, offsets, text = chunk.buffers()
+    buffers = [is_valid, offsets, pa.py_buffer(bytes(text or b"").translate(_COMMA_TO_POINT))]
+    return pa.Array.from_buffers(chunk.type, len(chunk), buffers, offset=chunk.offset)
 
 
 def _formatted(cells: Arrow, decimal: str) -> Arrow:

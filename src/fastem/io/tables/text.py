@@ -96,7 +96,7 @@ def _without_padding(text: bytes, dialect: Dialect) -> bytes:
             text = text.replace(b"  ", b" ")
         return text.replace(b"\n ", b"\n").replace(b" \n", b"\n").strip(b" ")
     mark, quote = dialect.delimiter.encode(), dialect.quotechar.encode()
-    if quote not in text or b" " not in text:
+    if quote not in text or b" " + quote not in text:
         return text
     return re.sub(
         b"[%s] +%s(?![\r\n%s])" % (re.escape(mark), quote, re.escape(mark)), mark + quote, text
