@@ -73,6 +73,8 @@ def select(
     *,
     criterion: str = "bic",
     sample_weight: ArrayLike | None = None,
+    covariates: Any = None,
+    groups: Any = None,
     cv: int = 5,
     **grid: Any,
 ) -> Selection:
@@ -85,7 +87,7 @@ def select(
     ----------
     estimator : estimator
         Supplies all other settings. It is left as it is.
-    X, lengths, sample_weight
+    X, lengths, sample_weight, covariates, groups
         As for the estimator's `fit`.
     criterion : {"bic", "aic", "icl", "heldout", "evidence"}
         The first three are minimised. "heldout" is the cross-validated log-likelihood per
@@ -120,7 +122,9 @@ def select(
             f"{type(estimator).__name__} has no posterior, and so no evidence. Use "
             "BayesianGaussianMixture, VariationalGaussianHMM or VariationalCategoricalHMM."
         )
-    plain = estimator._read_data(X, lengths, sample_weight=sample_weight)
+    named = {"covariates": covariates, "groups": groups}
+    channels = {name: value for name, value in named.items() if value is not None}
+    plain = estimator._read_data(X, lengths, sample_weight=sample_weight, **channels)
     choices = settings_to_try(grid)
     tried = [dict(zip(grid, own, strict=True)) for own in itertools.product(*choices.values())]
     memories = set()
