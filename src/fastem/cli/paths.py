@@ -109,6 +109,8 @@ def audio_below(folder: str) -> list[Path]:
 
 
 def _read_below(folder: str) -> list[Path]:
+    if os.path.isfile(Path(folder, "wav.scp")):  # a Kaldi data directory
+        return [Path(folder, name) for name in ("wav.scp", "segments", "utt2spk", "text")]
     return list(Path(folder).rglob("[!._]*")) if _is_parquet_folder(folder) else audio_below(folder)
 
 

@@ -61,6 +61,7 @@ def read_scores(path: FilePath, trials: Trials) -> np.ndarray:
     """Return the scores of these trials, (n_trials,), in their order.
 
     The lines are "enrol test score" or "score enrol test", in any order. Others may be among them.
+    A score of "nan" marks a trial that could not be scored.
     """
     layout = "'enrol test score' or 'score enrol test'"
     fields = _first_fields(path, (3,), layout)
@@ -80,7 +81,8 @@ def read_scores(path: FilePath, trials: Trials) -> np.ndarray:
     enrol, test = renumbered(0, trials.enrol_keys), renumbered(1, trials.test_keys)
     wanted = np.where((enrol < 0) | (test < 0), -1, enrol * len(words[1]) + test)
     places = np.searchsorted(found, wanted).clip(max=len(found) - 1)
-    clashes = found[1:][(found[1:] == found[:-1]) & (scores[1:] != scores[:-1])]
+    is_same = np.isclose(scores[1:], scores[:-1], rtol=0, atol=0, equal_nan=True)
+    clashes = found[1:][(found[1:] == found[:-1]) & ~is_same]
     faults = {"no score": found[places] != wanted, "two scores": np.isin(wanted, clashes)}
     for fault, is_faulty in faults.items():
         if is_faulty.any():
@@ -94,8 +96,12 @@ def read_scores(path: FilePath, trials: Trials) -> np.ndarray:
 
 
 def write_scores(target: FilePath | TextIO, trials: Trials, scores: Any) -> None:
-    """Write lines of "enrol test score", to seven digits, to a path or an open text file."""
-    scores = check_array("scores", scores, (len(trials.pairs),))
+    """Write lines of "enrol test score", to seven digits, to a path or an open text file.
+
+    NaN marks a trial that could not be scored, and is written as "nan".
+    """
+    scores = np.asarray(scores, float)
+    check_array("scores", np.where(np.isnan(scores), 0, scores), (len(trials.pairs),))
     enrol, test = (
         np.array([check_key("A key", key).replace("%", "%%") + end for key in keys], object)
         for keys, end in ((trials.enrol_keys, " "), (trials.test_keys, " %.7g\n"))
@@ -136,7 +142,7 @@ def _read_columns(
         with open(path, encoding="utf-8-sig") as file:
             lines = map(str.lstrip, file, itertools.repeat("\ufeff"))
             table = np.loadtxt(lines, comments=None, converters=converters, ndmin=2)
-        if not np.isfinite(table).all() or any("\0" in "".join(index) for index in indices):
+        if np.isinf(table).any() or any("\0" in "".join(index) for index in indices):
             raise ValueError
     except ValueError:
         _find_fault(
@@ -164,6 +170,6 @@ def _find_fault(path: FilePath, is_right: Callable[[list[str]], bool], layout: s
 
 def _is_score(text: str) -> bool:
     try:
-        return math.isfinite(float(text))
+        return not math.isinf(float(text))
     except ValueError:
         return False
