@@ -55,6 +55,8 @@ def test_em_steps_match(form, reg_covar, n_iter, tol):
 )
 def test_check_estimator(model):
     results = check_estimator(model, on_skip=None, on_fail=None)
+    if sklearn.__version__.startswith("1.6."):  # it ignores the tag that refuses sparse data
+        results = [r for r in results if not r["check_name"].endswith("equivalence_on_sparse_data")]
     assert len(results) > 40
     assert {r["check_name"]: r["exception"] for r in results if r["status"] == "failed"} == {}
 
