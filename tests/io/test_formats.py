@@ -147,7 +147,7 @@ def read_scores(path):
         (read_scores, "a x 1\n", "no score; the first is 'a y'"),
         (read_scores, "a x 1\na y 2\na y 3\n", "two scores"),
         (read_scores, "a x 1\na y 2,5\n", "line 2"),
-        (read_scores, "a x 1\na y nan\n", "line 2"),
+        (read_scores, "a x 1\na y inf\n", "line 2"),
         (io.read_rttm, "SPEAKER r 1 0,5 1 <NA> <NA> a <NA> <NA>", "such as 1.5"),
         (io.read_rttm, "SPEAKER r 1 0 -1 <NA> <NA> a <NA> <NA>", "duration"),
         (io.read_rttm, "SPEAKER r 1 0 1 <NA> <NA> Ann Lee <NA> <NA>", "none inside"),
