@@ -33,3 +33,9 @@ def test_every_listed_name_exists():
     assert all(hasattr(fastem, name) for name in dir(fastem))
     with pytest.raises(AttributeError, match="no attribute 'plots'"):
         _ = fastem.plots
+
+
+def test_the_import_lets_two_copies_of_openmp_share_a_process(monkeypatch):
+    monkeypatch.delenv("KMP_DUPLICATE_LIB_OK", raising=False)
+    command = [sys.executable, "-c", "import fastem, os; print(os.environ['KMP_DUPLICATE_LIB_OK'])"]
+    assert subprocess.check_output(command, text=True).strip() == "True"

@@ -1,8 +1,13 @@
 """Fast EM for latent-variable models, right by default."""
 
 import importlib
+import os
 from types import ModuleType
 from typing import TYPE_CHECKING
+
+# The wheels for Windows and macOS hold LLVM's OpenMP, which otherwise aborts the process if another
+# package, such as PyTorch, has loaded its own copy. scikit-learn and threadpoolctl set this too.
+os.environ.setdefault("KMP_DUPLICATE_LIB_OK", "True")
 
 from . import bayes, discriminative, em, emissions, exceptions, hmm, mixture, subspace, vhmm
 from .config import show_config

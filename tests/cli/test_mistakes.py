@@ -94,10 +94,12 @@ def test_standard_input_and_a_reader_that_leaves(files):
         assert (job.stderr.read(), job.wait()) == (b"", 141)
 
 
-@pytest.mark.skipif(os.name != "posix", reason="there is no /dev/stdin")
-def test_an_archive_on_standard_input(run, files):
-    line, archive = [*COMMAND, "score", "m.npz", "ark:-"], Path("feats.ark").read_bytes()
-    assert subprocess.check_output(line, input=archive).decode() == run("score m.npz feats.ark")
+@pytest.mark.parametrize("kind", ["ark", "scp"])
+def test_an_archive_on_standard_input(run, files, kind):
+    io.write_archive("copy.ark", io.read_archive("feats.ark"), scp="copy.scp")
+    line, content = [*COMMAND, "score", "m.npz", f"{kind}:-"], Path(f"copy.{kind}").read_bytes()
+    printed = subprocess.check_output(line, input=content).decode()
+    assert printed.splitlines() == run("score m.npz feats.ark").splitlines()
 
 
 @pytest.mark.skipif(not os.path.exists("/dev/full"), reason="there is no device that is full")

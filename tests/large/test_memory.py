@@ -55,6 +55,10 @@ def test_a_request_is_refused_with_its_size(request_, monkeypatch):
         tracemalloc.stop()
 
 
+def test_this_system_says_how_much_is_free():
+    assert 1e7 < available_memory() < 1e14
+
+
 def test_a_real_rlimit():
     resource = pytest.importorskip("resource")
     limits = resource.getrlimit(resource.RLIMIT_DATA)

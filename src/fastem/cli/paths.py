@@ -82,7 +82,7 @@ def archive_path(path: str) -> str:
     """Return the name under which `read_archive` finds an ark file, an scp file or stdin."""
     name = without_specifier(path)
     if not _is_list(path):
-        return path.removesuffix("-") + "/dev/stdin" if name == "-" else path
+        return path
     if len(_start(name).partition(b"\n")[0].split()) == 1:
         raise ValueError(f"{name!r} has no keys. If it lists files, as HTK's do, give @{name}.")
     return path if "scp" in path.removesuffix(name) else f"scp:{name}"

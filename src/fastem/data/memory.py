@@ -1,8 +1,10 @@
 """Refusing at once what cannot fit in memory, where the system would page or kill later."""
 
+import ctypes
 import math
 import os
 import re
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -47,7 +49,12 @@ def available_memory(root: str = "/") -> float:
 def _rooms(root: Path) -> Iterator[float]:
     if "MemAvailable" in (machine := _table(root / "proc/meminfo")):
         yield 1024 * (machine["MemAvailable"] + machine["SwapFree"])
-    elif hasattr(os, "sysconf"):  # Windows has neither, but does not promise what it lacks
+    elif sys.platform == "win32":
+        # MEMORYSTATUSEX: its own size, then the total and free bytes of RAM, then of RAM and swap.
+        status = (ctypes.c_uint64 * 8)(64)
+        if ctypes.windll.kernel32.GlobalMemoryStatusEx(status):
+            yield status[4]
+    else:
         yield os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
 
     limits, used = _text(root / "proc/self/limits"), _table(root / "proc/self/status")

@@ -13,7 +13,7 @@ import numpy as np
 
 from ..storage.writing import replacing_together
 from .kaldi_objects import BINARY, ObjectReader, encode_array
-from .text import FilePath, check_key, read_keyed, read_records, reading
+from .text import FilePath, check_key, open_input, read_keyed, read_records, reading
 
 Entries = Iterator[tuple[str, np.ndarray]]
 
@@ -27,6 +27,7 @@ def read_archive(path: FilePath) -> Entries:
 
     The path is of an scp file if it ends in ".scp" or starts with "scp:", and otherwise of an
     archive: binary, compressed or text. No pipeline is ever run. `dict` gathers the entries.
+    "ark:-" and "scp:-" read standard input.
 
     With Kaldi's permissive option, as in "scp,p:feats.scp", an entry that cannot be read is
     skipped with a warning. In an archive, so is all that follows it.
@@ -37,7 +38,8 @@ def read_archive(path: FilePath) -> Entries:
         On reaching an entry that is truncated or damaged, or whose key came before.
     """
     kind, name = _kind_and_name(path)
-    os.stat(name)  # a missing file is reported now, and not at the first entry
+    if name != "-":
+        os.stat(name)  # a missing file is reported now, and not at the first entry
     is_permissive = "p" in re.split("[,:]", os.fspath(path).removesuffix(name))
     return _distinct(name, (_read_scp if kind == "scp" else _read_ark)(name, is_permissive))
 
@@ -76,7 +78,7 @@ def _read_ark(path: str, is_permissive: bool) -> Entries:
     with (
         _skipping(is_permissive, "the rest of an archive"),
         reading(path),
-        open(path, "rb") as file,
+        open_input(path, "rb") as file,
     ):
         reader = ObjectReader(file)
         while key := reader.word():

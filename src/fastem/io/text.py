@@ -38,9 +38,14 @@ def reading(path: FilePath) -> Iterator[None]:
         raise ValueError(f"In {os.fspath(path)!r}: {error}") from None
 
 
+def open_input(path: FilePath, mode: str = "r", encoding: str | None = None) -> Any:
+    """Open a file to read or, for "-", standard input, which stays open afterwards."""
+    return open(0 if path == "-" else path, mode, encoding=encoding, closefd=path != "-")
+
+
 def read_records(path: FilePath, parse: Callable[[str], Record]) -> Iterator[Record]:
     """Parse each line that is not blank. An error names the file and the line."""
-    with reading(path), open(path, encoding="utf-8-sig") as file:
+    with reading(path), open_input(path, encoding="utf-8-sig") as file:
         for number, line in enumerate(file, 1):
             if line := line.lstrip("\ufeff").strip():  # joined files keep their marks
                 try:
