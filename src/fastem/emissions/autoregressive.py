@@ -109,10 +109,11 @@ class Autoregressive(LinearGaussian):
             raise ValueError(f"The last {self.order} frames must be complete to forecast from.")
         past = states[0][:, None] * recent[::-1].ravel()
         expected = []
-        for probabilities in states:
+        matrices = transmat if transmat.ndim == 3 else [transmat] * len(states)  # out of each step
+        for probabilities, moves in zip(states, matrices, strict=True):
             frame = probabilities[:, None] * self.means
             frame += np.einsum("kij,kj->ki", self.coefficients, past)
             expected.append(frame.sum(axis=0))
-            past = transmat.T @ np.hstack([frame, past])[:, : past.shape[1]]
-            past /= (transmat.T @ probabilities).sum() or 1  # given that the sequence goes on
+            past = moves.T @ np.hstack([frame, past])[:, : past.shape[1]]
+            past /= (moves.T @ probabilities).sum() or 1  # given that the sequence goes on
         return np.array(expected)
