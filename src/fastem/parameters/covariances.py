@@ -117,7 +117,8 @@ class Tied(Full):
         return self.over_components(scatter)
 
     def largest(self, variances: np.ndarray) -> np.ndarray:
-        return np.broadcast_to(variances.max(axis=0), variances.shape)
+        size = self.n_tied(len(variances))
+        return variances.reshape(-1, size, variances.shape[1]).max(axis=1).repeat(size, axis=0)
 
     def independent(self, value: np.ndarray, is_free: Mask) -> np.ndarray:
         is_first = np.arange(len(value)) % self.n_tied(len(value)) == 0
