@@ -33,6 +33,10 @@ class SymbolError(ValueError):
     """A value is not one of a categorical emission's symbols."""
 
 
+class NoSpeechError(ValueError):
+    """An utterance holds no speech, so that it has no speaker."""
+
+
 class ModelFileError(ValueError):
     """A file is damaged, is not fastem's, or comes from a newer version."""
 
@@ -55,6 +59,10 @@ class RangeWarning(FitWarning):
 
 class DataConversionWarning(UserWarning):
     """An argument was taken in another shape than it was given in."""
+
+
+class NoSpeechWarning(UserWarning):
+    """An utterance was left out, because it holds no speech."""
 
 
 class NoiseWarning(FitWarning):

@@ -111,6 +111,39 @@ def test_verify_and_calibrate_from_audio(run, corpus):
     run.refuses("verify v.npz --enrol audio -o audio/s0/0.wav", "also an input", 2)
 
 
+def test_a_data_directory_with_segments_and_a_speechless_utterance(run, corpus):
+    Path("data").mkdir()
+    files, speakers, segments = {}, {}, []
+    for speaker in sorted(set(corpus.values())):
+        takes = [io.read_audio(f"audio/{speaker}/{take}.wav")[0] for take in range(4)]
+        speech_and_silence = np.concatenate([*takes, np.zeros(3 * RATE)])
+        other_channel = np.random.default_rng(0).normal(0, 0.1, len(speech_and_silence))
+        soundfile.write(f"{speaker}.wav", np.c_[other_channel, speech_and_silence], RATE)
+        for take in range(5 if speaker == "s0" else 4):
+            files[key := f"{speaker}-{take}"], speakers[key] = (
+                f"audio/{speaker}/{take}.wav",
+                speaker,
+            )
+            segments.append(f"{key} {speaker} {3 * take} {3 * take + 3}\n")
+    Path("data/segments").write_text("".join(segments))
+    Path("data/wav.scp").write_text("".join(f"s{s} s{s}.wav\n" for s in range(6)))
+    Path("data/utt2spk").write_text("".join(map("{} {}\n".format, speakers, speakers.values())))
+    Path("trials").write_text("s0 s0-1 target\ns0 s1-0 imp\ns1 s0-4 imp\ns0-4 s0-0 target\n")
+
+    run("fit verifier data --channel 1 --method ivector -k 4 --rank 4 -o v.npz")
+    assert "'s0-4': the audio is empty or silent. It is left out." in run.err
+    run("verify v.npz --enrol data --channel 1 --trials trials -o scores")
+    assert "2 of 4 trials lack speech" in run.err
+    assert "over 2 trials" in run.err
+    del files["s0-4"], speakers["s0-4"]
+    model = speech.Verifier("ivector", n_components=4, rank=4)
+    model.fit(list(files.values()), list(speakers.values()))
+    expected = model.score([list(files.values())[:4]], [files["s0-1"], files["s1-0"]])[0]
+    found = io.read_scores("scores", io.read_trials("trials"))
+    assert_allclose(found, [*expected, np.nan, np.nan], 1e-3)
+    run.refuses("detect-speech data -o data/segments", "also an input", 2)
+
+
 def test_diarize_embeddings(run, embeddings):
     rng = np.random.default_rng(1)
     vectors = embeddings[np.repeat([0, 5, 0], 40)] + rng.normal(size=(120, 8))

@@ -11,11 +11,12 @@ from .. import io, speech
 from ..exceptions import concerning
 from ..io.text import write_text
 from ..subspace import PLDA, TotalVariability
-from .inputs import has_audio, recordings
+from .inputs import has_audio
 from .messages import UsageError, each
 from .models import inputs_for, load_model
 from .outputs import Results, write_results
 from .paths import file_format
+from .recordings import whole_recordings
 from .utterances import distinct, read_utterances, takes_vectors
 
 Turns = dict[str, list[io.Turn]]
@@ -23,7 +24,9 @@ Turns = dict[str, list[io.Turn]]
 
 def detect_speech(options: argparse.Namespace) -> None:
     """Write where each recording has speech."""
-    files = distinct(entry for path in options.audio for entry in recordings(path))
+    files = distinct(
+        entry for path in options.audio for entry in whole_recordings(path, options.channel)
+    )
     found: Turns = {}
     for key in each(files, options):
         segments = speech.detect_speech(*io.read_audio(files[key]), **dict(options.set)).segments
@@ -51,7 +54,9 @@ def _from_audio(
 ) -> Iterator[tuple[str, list[io.Turn]]]:
     if others := [path for path in options.data if not has_audio(path, options)]:
         raise ValueError(f"This model diarizes audio, not {others[0]!r}; embeddings need a PLDA.")
-    files = distinct(entry for path in options.data for entry in recordings(path))
+    files = distinct(
+        entry for path in options.data for entry in whole_recordings(path, options.channel)
+    )
     plda, wanted_rate = None, None
     if options.plda:
         plda = load_model(options.plda, PLDA, "a PLDA")

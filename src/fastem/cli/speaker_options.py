@@ -4,6 +4,7 @@ from typing import Any
 
 from .options import (
     Commands,
+    add_channel,
     add_command,
     add_data,
     add_model_output,
@@ -72,6 +73,7 @@ def _add_segmentation(commands: Commands) -> None:
         commands, "detect-speech", "segmenting.detect_speech", "find speech in audio"
     )
     detect.add_argument("audio", type=Input, nargs="+", help="files, folders or a wav.scp")
+    add_channel(detect)
     add_settings(detect)
     add_output(detect, "a table (default: CSV on stdout), .rttm, or Kaldi's 'segments'")
 

@@ -6,8 +6,9 @@ from collections.abc import Iterable, Iterator
 from ..data import Data
 from ..estimator.base import Estimator
 from ..subspace import PLDA
-from .inputs import Inputs, has_audio, recordings
+from .inputs import Inputs, has_audio
 from .models import column_names
+from .recordings import spoken_utterances
 
 
 def takes_vectors(model: Estimator) -> bool:
@@ -30,7 +31,7 @@ def _entries(inputs: Inputs, path: str) -> Iterator[tuple[str, Data]]:
                 f"{path!r} is audio, but this model takes embeddings. "
                 "'fit verifier --method ivector' makes one that takes audio."
             )
-        yield from recordings(path)
+        yield from spoken_utterances(path, inputs.options.channel)
         return
     for part in inputs.read(path):
         for key, rows in part.sequences():

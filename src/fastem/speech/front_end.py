@@ -1,27 +1,38 @@
 """From an utterance, in whatever form it comes, to its frames."""
 
+import contextlib
 import os
-from collections.abc import Iterable
-from typing import TypeAlias
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import TypeAlias, TypeVar
 
 import numpy as np
 import scipy
 from numpy.typing import ArrayLike
 
 from ..data import Data, read_frames
-from ..exceptions import concerning
+from ..exceptions import NoSpeechError, NoSpeechWarning, concerning, warn
 from ..io import mfcc, read_audio
 from ..io.audio import check_rate, resample, standardised
 from ..io.features import FRAMES_PER_SECOND, SILENT, WIDEBAND
 from ..storage.files import Storable
 from .detection import detect_speech
 
+Key = TypeVar("Key")
 Audio = tuple[ArrayLike, int]
 Utterance: TypeAlias = Data  # features, a path, samples, or samples with their rate
 MARGIN = 1.0  # seconds kept on each side of speech, which cover the words that detection misses
 WORD = range(10, 201)  # the frames in a word, which alone can be too little for the detector
 STEADY = 0.25  # the spread of log energy, about 1 dB; that of any spoken word is more
 FEATURE_WIDTHS = range(3, 2049)  # a matrix of another width holds channels, or runs along time
+
+
+@dataclass(frozen=True)
+class Excerpt:
+    """A named utterance whose audio is read only when it is needed."""
+
+    name: str
+    read: Callable[[], Audio]
 
 
 def listed(name: str, items: Utterance | Iterable[Utterance]) -> list[Utterance]:
@@ -74,19 +85,28 @@ class FrontEnd(Storable):
     @classmethod
     def learn(
         cls, utterances: list[Utterance], given_rate: int | None, n_coefficients: int
-    ) -> tuple["FrontEnd", list[np.ndarray]]:
-        """Return the front end for the lowest rate among the utterances, and their frames."""
+    ) -> tuple["FrontEnd", dict[int, np.ndarray]]:
+        """Return the front end for the lowest rate among the utterances, and what is `heard`."""
         given_rate = None if given_rate is None else check_rate(given_rate)
-        front_end, frames, n_stale = cls(None, given_rate, n_coefficients), [], 0
+        front_end, frames, n_stale = cls(None, given_rate, n_coefficients), {}, 0
         for index, item in enumerate(utterances):
-            with concerning(_name("utterances", index, item)):
+            with _unless_speechless(_name("utterances", index, item)):
                 if audio := front_end._audio(item):
                     rate = min(audio[1], front_end.sample_rate or given_rate or WIDEBAND, WIDEBAND)
                     if rate != front_end.sample_rate:
                         front_end.sample_rate, n_stale = rate, index
-                frames.append(front_end._frames(audio or item))
-        frames[:n_stale] = front_end.frames("utterances", utterances[:n_stale])
-        return front_end, frames
+                frames[index] = front_end._frames(audio or item)
+        stale = {index: utterances[index] for index in frames if index < n_stale}
+        fresh = {index: frames[index] for index in frames if index >= n_stale}
+        return front_end, front_end.heard("utterances", stale) | fresh
+
+    def heard(self, name: str, utterances: dict[Key, Utterance]) -> dict[Key, np.ndarray]:
+        """Return the frames, (T, D), of the utterances that hold speech, and warn of the others."""
+        found = {}
+        for key, item in utterances.items():
+            with _unless_speechless(_name(name, key, item)):
+                found[key] = self._frames(item)
+        return found
 
     def frames(
         self, name: str, utterances: list[Utterance], keep_pauses: bool = False
@@ -99,6 +119,8 @@ class FrontEnd(Storable):
         return found
 
     def _audio(self, item: Utterance) -> Audio | None:
+        if isinstance(item, Excerpt):
+            return item.read()
         if isinstance(item, str | os.PathLike):
             return read_audio(item)
         if audio := _as_audio(item):
@@ -134,7 +156,7 @@ class FrontEnd(Storable):
         # The deltas of five frames reach into digital silence, and are huge there.
         is_sound = scipy.ndimage.minimum_filter1d(features[:, 0] > SILENT, 5)
         if not is_sound.any():
-            raise ValueError("the audio is empty or silent.")
+            raise NoSpeechError("the audio is empty or silent.")
         is_speech = is_sound & _near_speech(samples, self.sample_rate, len(features))
         is_used = is_speech if is_speech.any() else is_sound
         if not keep_pauses:
@@ -152,10 +174,21 @@ def _near_speech(samples: np.ndarray, rate: int, n_frames: int) -> np.ndarray:
 def _require_speech(energies: np.ndarray, is_detected: bool) -> None:
     """Refuse a blip or a steady sound: less its mean it is near 0, which matches some voice."""
     if len(energies) < WORD.start:
-        raise ValueError(f"the audio has under {WORD.start / FRAMES_PER_SECOND} s of sound.")
+        raise NoSpeechError(f"the audio has under {WORD.start / FRAMES_PER_SECOND} s of sound.")
     if not is_detected and (len(energies) not in WORD or energies.std() < STEADY):
-        raise ValueError("no speech is found in the audio.")
+        raise NoSpeechError("no speech is found in the audio.")
 
 
-def _name(name: str, index: int, item: Utterance) -> str:
-    return repr(os.fspath(item)) if isinstance(item, str | os.PathLike) else f"{name}[{index}]"
+@contextlib.contextmanager
+def _unless_speechless(name: str) -> Iterator[None]:
+    with concerning(name):
+        try:
+            yield
+        except NoSpeechError as error:
+            warn(f"{error} It is left out.", NoSpeechWarning)
+
+
+def _name(name: str, key: object, item: Utterance) -> str:
+    if isinstance(item, Excerpt):
+        return repr(item.name)
+    return repr(os.fspath(item)) if isinstance(item, str | os.PathLike) else f"{name}[{key!r}]"

@@ -28,16 +28,17 @@ def score_trials(
     enrol_counts : dict, optional
         For a PLDA, how many vectors each enrolment is the average of: Kaldi's num_utts.
     """
-    sides = _pick("enrol", enrol, trials.enrol_keys), _pick("test", test, trials.test_keys)
+    sides = pick("enrol", enrol, trials.enrol_keys), pick("test", test, trials.test_keys)
     if enrol_counts is None:
         return (model.llr if isinstance(model, PLDA) else model.score)(*sides, trials.pairs)
     if not isinstance(model, PLDA):
         raise ValueError("enrol_counts is for a PLDA; give a verifier the utterances themselves.")
-    counts = np.ravel(_pick("enrol_counts", enrol_counts, trials.enrol_keys))
+    counts = np.ravel(pick("enrol_counts", enrol_counts, trials.enrol_keys))
     return model.llr(*sides, trials.pairs, enrol_counts=counts)
 
 
-def _pick(name: str, items: Mapping[str, Data], keys: list[str]) -> list[Data]:
+def pick(name: str, items: Mapping[str, Data], keys: list[str]) -> list[Data]:
+    """Return the items of these keys, or raise an error that names one that is missing."""
     if missing := [key for key in keys if key not in items]:
         raise ValueError(
             f"{name} lacks {len(missing)} of the trials' keys, such as {missing[0]!r}."

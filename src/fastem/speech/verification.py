@@ -2,6 +2,7 @@
 
 import copy
 import hashlib
+from collections.abc import Mapping
 from typing import Any, Self
 
 import numpy as np
@@ -12,7 +13,7 @@ from ..data import Data
 from ..data.checks import Seed, check_array, check_choice, check_integer, check_positive
 from ..estimator.base import Estimator
 from ..estimator.threads import with_blas_alike
-from ..exceptions import not_fitted
+from ..exceptions import NoSpeechError, not_fitted
 from ..mixture import GaussianMixture
 from ..storage.files import Storable
 from ..subspace import PLDA, TotalVariability
@@ -120,6 +121,7 @@ class Verifier(Estimator):
         Parameters
         ----------
         utterances : list
+            Audio with no speech is left out, with a warning.
         speakers : array-like of shape (n,)
             Each utterance's speaker. The method "gmm-ubm" needs none.
         """
@@ -139,7 +141,11 @@ class Verifier(Estimator):
             utterances = listed("utterances", utterances)
             if speakers is not None:  # checked before the work, not after
                 read_speakers(np.zeros((len(utterances), 1)), speakers)
-            front_end, frames = FrontEnd.learn(utterances, self.sample_rate, self.n_coefficients)
+            front_end, heard = FrontEnd.learn(utterances, self.sample_rate, self.n_coefficients)
+            if not (frames := list(heard.values())):
+                raise NoSpeechError("None of the utterances holds speech.")
+            if speakers is not None:
+                speakers = np.asarray(speakers)[list(heard)]
             _check_widths("utterances", frames, frames[0].shape[1])
             ubm = self._fit_ubm(np.vstack(frames))
             if self.method == "ivector":
@@ -224,10 +230,20 @@ class Verifier(Estimator):
 
         ``keep_pauses=False`` leaves only those in or near speech, which score as the audio does.
         """
+        return self._audio_front_end().frames("utterance", [utterance], keep_pauses)[0]
+
+    def speech_features(self, utterances: Mapping[str, Utterance]) -> dict[str, np.ndarray]:
+        """Return the frames in or near speech, (T, D), of utterances by key.
+
+        They score as the audio does. An utterance with no speech is left out, with a warning.
+        """
+        return self._audio_front_end().heard("utterances", dict(utterances))
+
+    def _audio_front_end(self) -> FrontEnd:
         self._back_end()
         if self._front_end is None:
             raise ValueError('The method "plda" takes embeddings, and has no features.')
-        return self._front_end.frames("utterance", [utterance], keep_pauses)[0]
+        return self._front_end
 
     def embed(self, utterances: Data) -> np.ndarray:
         """Return the utterances' i-vectors, (n, rank)."""
