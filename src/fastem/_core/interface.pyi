@@ -201,6 +201,18 @@ class Kernels:
 
         def __init__(self, emission: Kernels.Emission, inputs: Array) -> None: ...
 
+    class RunPass(Pass):
+        def __init__(self, matrices: Array, log_scales: Array, end: Array) -> None: ...
+        def infer(
+            self,
+            tokens: Array,
+            edges: Array,
+            weights: Array,
+            firsts: Array,
+            lasts: Array,
+            n_threads: int,
+        ) -> Array: ...
+
     class SequencePass(FramePass):
         def vary(
             self, steps: Kernels.Steps | None, log_starts: Array | None, firsts: Array | None
@@ -398,6 +410,10 @@ class Kernels:
     def largest_magnitude(ranges: Array) -> float: ...
     @staticmethod
     def distinct_levels(columns: Array, n_windows: Index) -> tuple[Array, Array]: ...
+    @staticmethod
+    def find_runs(
+        rows: Array, edges: Array, most_tokens: Index, most_distinct: Index
+    ) -> tuple[Array, Array, Array, Array] | None: ...
     @staticmethod
     def join_transfers(
         chain: Kernels.Chain, transfers: Array, table: Array, best_only: bool, cuts: Array

@@ -57,6 +57,7 @@ include "hmm/transfer.pxi"
 include "hmm/logit.pxi"
 include "hmm/steps.pxi"
 include "hmm/sequences.pxi"
+include "hmm/runs.pxi"
 include "graph/graph.pxi"
 include "mmi.pxi"
 
