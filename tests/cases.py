@@ -224,6 +224,10 @@ CASES = {
         emissions.NegativeBinomial(),
         emissions.NegativeBinomial(means=3 + 30 * SIDES, sizes=2 * SPREADS),
     ),
+    "Mixture-Binomial": mixture_of(
+        emissions.Binomial([8, 12, 20, 8]),
+        emissions.Binomial([8, 12, 20, 8], probabilities=SPREADS / 8 + SIDES / 2),
+    ),
     "Mixture-LogNormal": mixture_of(
         emissions.LogNormal(),
         emissions.LogNormal(log_means=2 * SIDES, log_deviations=SPREADS / 3),

@@ -1,7 +1,7 @@
 """The families that are given by a formula, in SciPy. An emission is only a record here."""
 
 import numpy as np
-from scipy import stats
+from scipy import special, stats
 
 from fastem import emissions
 
@@ -29,6 +29,8 @@ def law(family, k):
             return stats.gamma(own["shapes"], scale=1 / own["rates"])
         case emissions.NegativeBinomial():
             return stats.nbinom(own["sizes"], own["sizes"] / (own["sizes"] + own["means"]))
+        case emissions.Binomial():
+            return stats.binom(family.n_trials, own["probabilities"])
         case emissions.LogNormal():
             return stats.lognorm(own["log_deviations"], scale=np.exp(own["log_means"]))
         case emissions.Weibull():
@@ -40,6 +42,27 @@ def law(family, k):
         case emissions.WrappedCauchy():
             return Circle(stats.wrapcauchy(own["concentrations"]), own["angles"])
     return None
+
+
+def regression_law(regression, k, Z, offset=0.0, trials=None):
+    """The same for a regression of one predictor, given the covariates, (n, P)."""
+    eta = regression.intercepts[k] + (regression.coefficients[k] @ Z[..., None])[..., 0] + offset
+    match regression.family:
+        case emissions.Poisson():
+            return stats.poisson(np.exp(eta))
+        case emissions.Bernoulli():
+            return stats.bernoulli(special.expit(eta))
+        case emissions.Binomial():
+            n = regression.family.n_trials if trials is None else trials
+            return stats.binom(n, special.expit(eta))
+        case emissions.NegativeBinomial():
+            sizes = regression.sizes[k]
+            return stats.nbinom(sizes, sizes / (sizes + np.exp(eta)))
+        case emissions.Gamma():
+            return stats.gamma(regression.shapes[k], scale=np.exp(eta) / regression.shapes[k])
+        case emissions.Weibull():
+            return stats.weibull_min(regression.shapes[k], scale=np.exp(eta))
+    return stats.norm(eta, np.sqrt(regression.covariances[k]))  # a diagonal one
 
 
 def cell_scores(distribution, X, zero_probabilities=None):

@@ -5,6 +5,7 @@ from ..parameters.simplex import SIMPLEX
 from .autoregressive import Autoregressive
 from .base import Emission
 from .beta import Beta
+from .binomial import Binomial
 from .categorical import Categorical
 from .circular import VonMises, WrappedCauchy
 from .counts import Bernoulli, Multinomial, Poisson
@@ -13,6 +14,7 @@ from .exponential import ExponentialFamily
 from .factor import FactorAnalyser
 from .gamma import Gamma
 from .gaussian import Gaussian
+from .glm import Regression
 from .inflated import ZeroInflated
 from .lognormal import LogNormal
 from .negative_binomial import NegativeBinomial
@@ -32,6 +34,7 @@ __all__ = [
     "Autoregressive",
     "Bernoulli",
     "Beta",
+    "Binomial",
     "Categorical",
     "Emission",
     "ExponentialFamily",
@@ -45,6 +48,7 @@ __all__ = [
     "NegativeBinomial",
     "Poisson",
     "Product",
+    "Regression",
     "StudentT",
     "VonMises",
     "VonMisesFisher",

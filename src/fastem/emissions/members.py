@@ -92,6 +92,18 @@ def data_warnings(emission: Emission, data: Dataset) -> list[str]:
     return [text for m in members for text in m.family._data_warnings(data.select_columns(m.span))]
 
 
+def open_parameters(
+    emission: Emission, statistics: Statistics, data: Dataset, unit: str
+) -> list[str]:
+    """Describe the parameters that the arranged data leave open, such as by separation."""
+    found = []
+    for member in emission._members():
+        own = data if member.span == slice(None) else data.select_columns(member.span)
+        name = unit if member.n_mix == 1 else "mixture component"
+        found += member.family._findings(_own(member, statistics), own, name)
+    return found
+
+
 def collapse(emission: Emission, statistics: Statistics) -> Collapse | None:
     """Return how far each component has lost its spread, or None if none has.
 

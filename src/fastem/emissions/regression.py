@@ -42,6 +42,8 @@ class LinearGaussian(Gaussian):
     coefficients: np.ndarray
     origin: np.ndarray | None = None  # a point among the regressors, to take moments about
     scales: np.ndarray | None = None  # and their spread
+    _n_offsets = 0  # regressors after the others, whose coefficient is 1
+    _intercepts_name = "means"
 
     def __init__(
         self,
@@ -74,7 +76,7 @@ class LinearGaussian(Gaussian):
         self, n_components: int, n_features: int | None = None, names: Names = OWN_NAMES
     ) -> Self:
         P, D = self._sizes(n_features or self.n_features)
-        emission = super().checked(n_components, D, names)
+        emission = super().checked(n_components, D, {"means": self._intercepts_name, **names})
         if self.coefficients is not None:
             emission.coefficients = check_array(
                 "coefficients", self.coefficients, (n_components, D, P)
@@ -91,17 +93,23 @@ class LinearGaussian(Gaussian):
         slopes = slopes._replace(columns=(f"{y} ~ {x}" for y in targets for x in regressors))
         return [means._replace(title="intercepts"), slopes, *noise]
 
-    @staticmethod
-    def _residual_map(coefficients: np.ndarray) -> np.ndarray:
+    def _slopes(self, coefficients: np.ndarray) -> np.ndarray:
+        """Return the coefficients of all the regressors, offsets included."""
+        if not self._n_offsets:
+            return coefficients
+        return np.pad(coefficients, [(0, 0), (0, 0), (0, self._n_offsets)], constant_values=1)
+
+    def _residual_map(self, coefficients: np.ndarray) -> np.ndarray:
         """Return [-B, I], which takes a row to y - B x."""
         K, D, _ = coefficients.shape
-        return np.concatenate([-coefficients, np.broadcast_to(np.eye(D), (K, D, D))], axis=2)
+        identity = np.broadcast_to(np.eye(D), (K, D, D))
+        return np.concatenate([-self._slopes(coefficients), identity], axis=2)
 
     def _joint(self) -> tuple[np.ndarray, np.ndarray]:
         """Return a row on each regression plane, and the map from rows to white residuals."""
-        K, _, P = self.coefficients.shape
-        origin = np.zeros(P) if self.origin is None else self.origin
-        centres = np.hstack([np.tile(origin, (K, 1)), self.means + self.coefficients @ origin])
+        slopes = self._slopes(self.coefficients)
+        origin = np.zeros(slopes.shape[2]) if self.origin is None else self.origin
+        centres = np.hstack([np.tile(origin, (len(slopes), 1)), self.means + slopes @ origin])
         with serial_blas_for(centres.shape[1]):
             return centres, matrices.as_matrices(self.whitening) @ self._residual_map(
                 self.coefficients
@@ -130,9 +138,10 @@ class LinearGaussian(Gaussian):
         """Fit the coefficients by least squares, and then a Gaussian to what they leave."""
         P = self.coefficients.shape[2]
         centres = statistics.means
-        if "means" in self.frozen:  # the plane must go through the intercept
-            pivots = np.hstack([np.zeros((len(centres), P)), self.means])
-            centres = np.where(self.frozen["means"][:, None], pivots, centres)
+        if (is_frozen := self.frozen.get(self._intercepts_name)) is not None:
+            # The plane must go through the intercept.
+            pivots = np.hstack([np.zeros((len(centres), P + self._n_offsets)), self.means])
+            centres = np.where(is_frozen[:, None], pivots, centres)
         second = statistics.about(centres).second
         scatter, squares = (matrices.diagonal(a)[:, None, :P] for a in (second, statistics.second))
         # Centring leaves only rounding of a regressor that is constant within a component. Any
@@ -161,15 +170,17 @@ class LinearGaussian(Gaussian):
         )
 
     def _scales(self) -> Arrays:
-        units = super()._scales()
-        scales = 1 if self.scales is None else self.scales
-        return {**units, "coefficients": units["means"][:, :, None] / scales}
+        units, P = super()._scales()["means"], self.coefficients.shape[2]
+        scales = 1 if self.scales is None else self.scales[:P]
+        return {self._intercepts_name: units, "coefficients": units[:, :, None] / scales}
 
     def _centred(self, sign: int) -> Self:
         """Take the intercepts at `origin` (1), where they hardly vary with the slopes, or back."""
         if self.origin is None:
             return self
-        return self.replace(means=self.means + sign * (self.coefficients @ self.origin))
+        return self.replace(
+            means=self.means + sign * (self._slopes(self.coefficients) @ self.origin)
+        )
 
     def prepare(self, frames: Dataset, n_components: int) -> Self:
         P = self._sizes(frames.n_features)[0]
@@ -201,21 +212,9 @@ class LinearGaussian(Gaussian):
             noise, targets, n_components
         )
 
-    @serial_blas
     def _views(self, X: np.ndarray) -> list[np.ndarray]:
-        """Return what a single regression leaves: residuals, their slopes, and their sizes."""
-        P = len(self.origin)  # type: ignore[arg-type]
-        # A missing value that is filled in with the mean would lie far from a steep plane.
-        is_whole = ~np.isnan(X).any(axis=1)
-        rows = is_whole if is_whole.sum() > 2 * P else slice(None)
-        n_seen = np.maximum(np.count_nonzero(~np.isnan(X[rows]), axis=0), 1)
-        x, y = np.hsplit(X - np.nansum(X[rows], axis=0) / n_seen, [P])
-        x /= self.scales
-        plane = np.linalg.lstsq(np.nan_to_num(x[rows]), np.nan_to_num(y[rows]))[0]
-        x, residuals = np.nan_to_num(x), np.nan_to_num(y - x @ plane)
-        slopes = (residuals[:, :, None] * x[:, None, :]).reshape(len(X), -1)
-        slopes = np.sign(slopes) * np.sqrt(abs(slopes))
-        return [np.hstack([slopes, residuals]), slopes, np.sqrt(abs(residuals)), X]
+        P = X.shape[1] - len(self.floor if self.means is None else self.means[0])
+        return residual_views(X, np.ones(P) if self.scales is None else self.scales)
 
     def start(self, frames: Dataset, labels: np.ndarray, n_components: int) -> Self:
         """Fit a partition with level planes, and then tilt them by one update."""
@@ -226,7 +225,8 @@ class LinearGaussian(Gaussian):
                 frames, labels = frames.unordered().take(rows), labels[rows]
         targets = frames.select_columns(slice(P, None))
         flat = Gaussian.start(self, targets, labels, n_components)
-        flat = flat.replace(coefficients=np.zeros((*flat.means.shape, P)), reg_covar=None)
+        level = np.zeros((*flat.means.shape, P - self._n_offsets))
+        flat = flat.replace(coefficients=level, reg_covar=None)
         moments = flat.tally(frames, labels)
         return maximize(flat, moments, moments.counts).replace(reg_covar=self.reg_covar)
 
@@ -245,3 +245,25 @@ class LinearGaussian(Gaussian):
         """Return `X` with y filled in wherever x is complete."""
         usable = ~np.isnan(X[:, : self.coefficients.shape[2]]).any(axis=1, keepdims=True)
         return np.where(usable, self._conditional_means(X, posteriors), X)
+
+
+@serial_blas
+def residual_views(X: np.ndarray, scales: np.ndarray) -> list[np.ndarray]:
+    """Return what a single regression leaves: residuals, their slopes, and their sizes.
+
+    The rows hold regressors of these scales, and then targets.
+    """
+    P = len(scales)
+    # A missing value that is filled in with the mean would lie far from a steep plane.
+    is_whole = ~np.isnan(X).any(axis=1)
+    rows = is_whole if is_whole.sum() > 2 * P else slice(None)
+    n_seen = np.maximum(np.count_nonzero(~np.isnan(X[rows]), axis=0), 1)
+    x, y = np.hsplit(X - np.nansum(X[rows], axis=0) / n_seen, [P])
+    if not P:
+        return [y, np.sqrt(abs(y))]
+    x /= scales
+    plane = np.linalg.lstsq(np.nan_to_num(x[rows]), np.nan_to_num(y[rows]))[0]
+    x, residuals = np.nan_to_num(x), np.nan_to_num(y - x @ plane)
+    slopes = (residuals[:, :, None] * x[:, None, :]).reshape(len(X), -1)
+    slopes = np.sign(slopes) * np.sqrt(abs(slopes))
+    return [np.hstack([slopes, residuals]), slopes, np.sqrt(abs(residuals)), X]

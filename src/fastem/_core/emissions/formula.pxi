@@ -86,6 +86,7 @@ cdef class Formula(Emission):
         self.n_components, self.n_columns, self.n_constants = constants.shape
         self.n_covariates, self.n_leading = Q - 1, Q - 1 + n_beside
         self.n_features, self.allows_gaps = self.n_leading + self.n_columns, True
+        self.scores_ranges = True
         self.check(edges)
         for i in range(5):
             self.parts[i] = <const Instruction*> &code[0, 0] + edges[i]

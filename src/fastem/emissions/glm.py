@@ -1,0 +1,506 @@
+"""Regressions on covariates: generalised linear models in each component."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..data import Dataset
+from ..data.checks import check_array
+from ..em.statistics import Statistics
+from ..parameters.constraints import LEAST, POSITIVE, REAL, Mask, Real
+from ..parameters.tree import Arrays
+from ..summary import Listing, column_labels
+from . import responses
+from .base import OWN_NAMES, Emission, Member, Names, require_room
+from .binomial import Binomial
+from .categorical import Categorical
+from .compiled import cached
+from .conditional import Conditional
+from .counts import Bernoulli, Poisson
+from .design import Design, Term, Terms, check_terms
+from .expressions import Columns, Expression
+from .gamma import Gamma
+from .gaussian import Gaussian
+from .linked import Linked
+from .negative_binomial import NegativeBinomial
+from .regression import LinearGaussian, residual_views
+from .separation import describe_open_directions
+from .weibull import Weibull
+
+RESPONSES: dict[type, responses.Response] = {
+    Poisson: responses.PoissonResponse(),
+    Bernoulli: responses.BinomialResponse(),
+    Binomial: responses.BinomialResponse(),
+    NegativeBinomial: responses.NegativeBinomialResponse(),
+    Gamma: responses.GammaResponse(),
+    Weibull: responses.WeibullResponse(),
+}
+MOST_SYMBOLS = 100  # a pass costs their square, and a step their cube
+
+
+class Regression(Conditional):
+    """A family whose location depends on covariates, through a linear predictor in each component.
+
+    The predictor is ``intercepts + coefficients @ covariates + offset``. The columns of X are the
+    targets, and the covariates come from the ``covariates=`` of the model's methods.
+
+    Parameters
+    ----------
+    family : Emission
+        The predictor is the mean of a `Gaussian`; the logarithm of the mean of a `Poisson`,
+        `NegativeBinomial` or `Gamma`, or of the scale of a `Weibull`; the logit of a `Bernoulli` or
+        `Binomial`; or each symbol's log-odds against the first, for a `Categorical`. Any
+        `covariances`, `sizes` or `shapes` that it has are where the fit starts.
+    covariates : list of str or int, optional
+        The columns to use, by name or index. By default, all but the offset and the trials.
+        Text becomes an indicator for each level but the first.
+    offset : str or int, optional
+        A covariate whose coefficient is 1, such as the logarithm of an exposure.
+    intercepts : array-like of shape (K, D), optional
+    coefficients : array-like of shape (K, D, P), optional
+        For a `Categorical`, these two have shapes (K, D, M) and (K, D, M, P).
+
+    Attributes
+    ----------
+    covariate_names : list of str
+        What the P coefficients belong to.
+    covariances, sizes or shapes : ndarray
+        The family's other parameter, if it has one.
+
+    Examples
+    --------
+    >>> counts = Regression(Poisson(), ["dose"], offset="log_days")
+    >>> model = Mixture(counts, 2).fit(table[["events"]], covariates=table)
+    >>> model.emission_.coefficients[:, 0, 0]  # each component's log rate ratio
+    """
+
+    family: Any
+    covariates: Any
+    offset: Any
+    intercepts: np.ndarray
+    coefficients: np.ndarray
+    design: Design | None = None
+    offset_design: Design | None = None
+    n_targets: int | None = None
+    # `__new__` picks a subclass that has these, which a type checker cannot see.
+    log_prob: ClassVar[Any]
+    accumulate: ClassVar[Any]
+    update: ClassVar[Any]
+    _means_at: ClassVar[Any]
+
+    def __new__(cls, family: Any = None, *arguments: Any, **options: Any) -> Any:
+        # A Gaussian's M-step is least squares, and those of the others are Newton steps.
+        if cls is not Regression:
+            return super().__new__(cls)
+        return super().__new__(GaussianRegression if type(family) is Gaussian else LinkRegression)
+
+    def __init__(
+        self,
+        family: Emission,
+        covariates: Terms | None = None,
+        *,
+        offset: Term | None = None,
+        intercepts: ArrayLike | None = None,
+        coefficients: ArrayLike | None = None,
+    ) -> None:
+        self._keep_settings(locals())
+        if type(family) not in (Gaussian, Categorical, *RESPONSES):
+            raise ValueError(
+                "Regression takes Gaussian(), Poisson(), Bernoulli(), Binomial(n_trials), "
+                f"NegativeBinomial(), Gamma(), Weibull() or Categorical(), not {family!r}. For "
+                "extra zeros, write ZeroInflated(Regression(...))."
+            )
+        if getattr(family, "prior", None) is not None:
+            raise ValueError("The family of a Regression cannot have a prior.")
+        if replaced := [name for name in family.arrays() if name not in self.parameters]:
+            raise ValueError(f"A Regression has intercepts in place of its family's {replaced[0]}.")
+        shared = [name for name in family.parameters if name in self.parameters]
+        vars(self).update({name: getattr(family, name) for name in shared})
+
+    def set_params(self, **settings: Any) -> Self:
+        """Change constructor arguments, and return this object."""
+        super().set_params(**settings)
+        if not settings.keys() <= {"intercepts", "coefficients"}:  # what was learnt no longer holds
+            fresh: Any = Regression(**self.get_params(deep=False))
+            self.__class__, self.__dict__ = type(fresh), vars(fresh)
+        return self
+
+    def __repr__(self) -> str:
+        return "Regression(" + super().__repr__().partition("(")[2]
+
+    @property
+    def n_features(self) -> int | None:
+        """The number of targets."""
+        given = (np.shape(a)[1] for a in (self.intercepts, self.coefficients) if np.ndim(a) > 1)
+        return next(given, self.n_targets)
+
+    @property
+    def covariate_names(self) -> list[str]:
+        """What the P coefficients belong to."""
+        return [] if self.design is None else list(self.design.names)
+
+    def _designs(self) -> list[Design]:
+        own = [design for design in (self.design, self.offset_design) if design is not None]
+        return own + (self.family._designs() if isinstance(self.family, Conditional) else [])
+
+    def _with_leading(self, frames: Dataset) -> Dataset:
+        P, names = np.shape(self.coefficients)[-1:], self.covariate_names
+        if P and P[0] != len(names):
+            raise ValueError(
+                f"coefficients has {P[0]} for each target, but the covariates are {names}."
+            )
+        return super()._with_leading(frames)
+
+    def _with_given_designs(self) -> Self:
+        """Return a copy that, if it has seen no data, takes its covariates to be numbers."""
+        design, offset, terms = self.design, self.offset_design, self.covariates
+        if terms is not None and np.size(terms):
+            check_terms("covariates", terms)
+        if design is None and np.ndim(self.coefficients):
+            terms = range(np.shape(self.coefficients)[-1]) if terms is None else terms
+            design = Design.of_numbers(terms) if np.size(terms) else None
+        if offset is None and self.offset is not None:
+            if len(check_terms("offset", self.offset)) > 1:
+                raise ValueError(f"offset must be one covariate, not {self.offset!r}.")
+            offset = Design.of_numbers(self.offset)
+        return self.replace(design=design, offset_design=offset)
+
+    def _with_designs(self, frames: Dataset) -> Self:
+        """Return a copy that knows the levels and scales of these data's covariates."""
+        offset = None if self.offset is None else Design.of(self.offset, frames, numeric=True)
+        terms, design = self.covariates, self.design
+        if terms is None and frames.covariates is not None:
+            taken = [self.offset, *(d.terms[0] for d in self._designs() if d is not design)]
+            columns = enumerate(frames.covariate_columns)
+            terms = [j for j, column in columns if {j, column.name or j}.isdisjoint(taken)]
+        if self.coefficients is None or design is None or not any(design.levels):
+            design = Design.of(terms, frames) if terms is None or np.size(terms) else None
+        return self.replace(design=design, offset_design=offset, n_targets=frames.n_features)
+
+    def _members(self) -> list[Member]:
+        n_leading = sum(len(design.names) for design in self._designs())
+        return [Member(self, slice(0, n_leading + D) if (D := self.n_features) else slice(None))]
+
+    def _offsets(self, leading: np.ndarray) -> np.ndarray:
+        """Return the offsets, (n, 1), of rows of leading columns."""
+        P = len(self.covariate_names)
+        return np.zeros((len(leading), 1)) if self.offset is None else leading[:, P : P + 1]
+
+    def _predicted(self, components: np.ndarray, leading: np.ndarray) -> np.ndarray:
+        """Return the linear predictors, (n, D, ...), given each row's component."""
+        predictors, covariates = (
+            self.intercepts[components],
+            leading[:, : len(self.covariate_names)],
+        )
+        for k in np.unique(components):
+            rows = np.flatnonzero(components == k)
+            predictors[rows] += np.einsum("np,...p->n...", covariates[rows], self.coefficients[k])
+        return (predictors.T + self._offsets(leading)[:, 0]).T
+
+    def expected_values(self) -> None:
+        """Return None, as the means depend on the covariates."""
+
+
+class GaussianRegression(Regression, LinearGaussian):
+    """A `Regression` of a `Gaussian`: a `LinearGaussian` whose `means` are the `intercepts`."""
+
+    _intercepts_name = "intercepts"
+    impute = LinearGaussian.impute
+
+    @property
+    def covariance_type(self) -> str:  # type: ignore[override]
+        return self.family.covariance_type
+
+    @property
+    def parameters(self) -> Mapping[str, Real]:  # type: ignore[override]
+        return {"intercepts": REAL, "covariances": self.form, "coefficients": REAL}
+
+    @property
+    def means(self) -> np.ndarray:  # type: ignore[override]
+        return self.intercepts
+
+    @property
+    def _n_offsets(self) -> int:  # type: ignore[override]
+        return int(self.offset is not None)
+
+    def __init__(
+        self,
+        family: Gaussian,
+        covariates: Terms | None = None,
+        *,
+        offset: Term | None = None,
+        intercepts: ArrayLike | None = None,
+        coefficients: ArrayLike | None = None,
+    ) -> None:
+        super().__init__(
+            family, covariates, offset=offset, intercepts=intercepts, coefficients=coefficients
+        )
+        self.reg_covar = family.reg_covar
+
+    def replace(self, **changes: Any) -> Self:
+        if "means" in changes:
+            changes["intercepts"] = changes.pop("means")
+        return super().replace(**changes)
+
+    def keep(self, name: str, updated: np.ndarray) -> np.ndarray:
+        return super().keep("intercepts" if name == "means" else name, updated)
+
+    def _sizes(self, n_features: int | None) -> tuple[Any, int | None]:
+        return None, n_features
+
+    def checked(
+        self, n_components: int, n_features: int | None = None, names: Names = OWN_NAMES
+    ) -> Self:
+        return super().checked(n_components, n_features, names)._with_given_designs()
+
+    def _column_roles(self, columns: Sequence[str]) -> tuple[Sequence[str], Sequence[str]]:
+        return self.covariate_names, columns
+
+    def prepare(self, frames: Dataset, n_components: int) -> Self:
+        emission = self._with_designs(frames)
+        if not emission._designs():
+            raise ValueError("A Regression of a Gaussian needs a covariate or an offset.")
+        return emission._prepared(emission.arrange(frames), frames, n_components)
+
+    def arrange(self, frames: Dataset) -> Dataset:
+        return self._with_leading(frames)
+
+    def _data_warnings(self, frames: Dataset) -> list[str]:
+        return super()._data_warnings(frames.select_columns(slice(-self.means.shape[1], None)))
+
+    def _findings(self, statistics: Statistics, frames: Dataset, unit: str) -> list[str]:
+        return describe_open_directions(self.design, None, frames, unit)
+
+    def _means_at(self, components: np.ndarray, leading: np.ndarray) -> np.ndarray:
+        return self._predicted(components, leading)
+
+    def sample(self, components: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        means = self._predicted(components, self._given_rows(len(components)))
+        return means + self._noise(np.ascontiguousarray(components, np.int64), rng)
+
+
+class LinkRegression(Regression, Linked):
+    """A `Regression` of any family but the Gaussian."""
+
+    sizes: np.ndarray
+    shapes: np.ndarray
+    is_seen: np.ndarray | None = None  # a categorical's symbols, (D, M), that the training data had
+
+    @property
+    def _is_categorical(self) -> bool:
+        return type(self.family) is Categorical
+
+    @property
+    def _n_symbols(self) -> tuple[int, ...]:
+        """The axis that a categorical's parameters have for its symbols, and others lack."""
+        if not self._is_categorical:
+            return ()
+        given = (a for a in (self.intercepts, self.coefficients) if np.ndim(a) > 2)
+        return (next((np.shape(a)[2] for a in given), self.family._size),)
+
+    @property
+    def _response(self) -> responses.Response:
+        if self._is_categorical:
+            return responses.CategoricalResponse(*self._n_symbols)
+        return RESPONSES[type(self.family)]
+
+    @property
+    def parameters(self) -> Mapping[str, Real]:  # type: ignore[override]
+        own = {"intercepts": REAL, "coefficients": REAL}
+        name = "" if self._is_categorical else self._response.dispersion
+        return own | {name: POSITIVE} if name else own
+
+    @property
+    def support(self) -> str:  # type: ignore[override]
+        # Extra zeros suit only a family that has more than two values, and those in order.
+        return getattr(self.family, "support", "real")
+
+    def checked(
+        self, n_components: int, n_features: int | None = None, names: Names = OWN_NAMES
+    ) -> Self:
+        if self._is_categorical and self.offset is not None:
+            raise ValueError("A Regression of a Categorical takes no offset.")
+        D, arrays = n_features or self.n_features, {}
+        family = self.family.with_arrays(dict.fromkeys(self.family.parameters))
+        for name, value in self._own_arrays().items():
+            more = {"intercepts": self._n_symbols, "coefficients": (*self._n_symbols, None)}
+            arrays[name] = check_array(name, value, (n_components, D, *more.get(name, ())))
+            self.parameters[name].check(name, arrays[name])
+        if self._is_categorical and arrays:
+            family = family.replace(n_symbols=family.n_symbols or self._n_symbols[0])
+            check_array("intercepts", np.zeros(self._n_symbols), (family.n_symbols,))
+        return self.replace(**arrays, family=family.checked(n_components, D))._with_given_designs()
+
+    def _listings(self, names: Sequence[str]) -> list[Listing]:
+        targets, K = column_labels(names, self._shape[1]), self._shape[0]
+        is_shown = np.broadcast_to(self._is_free_predictor(), self.intercepts.shape[1:])
+        labels = [
+            f"{targets[j]}={symbol[0]}" if symbol else targets[j]
+            for j, *symbol in np.argwhere(is_shown)
+        ]
+        slopes = (f"{y} ~ {x}" for y in labels for x in self.covariate_names)
+        tables = [
+            Listing("intercepts", self.intercepts[:, is_shown], labels),
+            Listing("coefficients", self.coefficients[:, is_shown].reshape(K, -1), slopes),
+        ]
+        if self._dispersion is not None:
+            tables.append(Listing.of(self._response.dispersion, self._dispersion, targets))
+        return [table for table in tables if table.values.size]
+
+    # The data.
+
+    def prepare(self, frames: Dataset, n_components: int) -> Self:
+        emission = super().prepare(frames, n_components)._with_designs(frames)
+        if self._is_categorical:
+            emission.family = self.family.prepare(frames, 1)
+            if (M := emission._n_symbols[0]) > MOST_SYMBOLS:
+                raise ValueError(
+                    f"A Regression takes at most {MOST_SYMBOLS} symbols, not {M}. Number them "
+                    "from 0, without gaps."
+                )
+            emission.is_seen = frames.total(lambda piece: _count_symbols(piece, M)) > 0
+        N = math.prod(emission._n_symbols) * (1 + len(emission.covariate_names))
+        require_room(self, n_components, frames.n_features, N, N)
+        return emission
+
+    def arrange(self, frames: Dataset) -> Dataset:
+        self.family.arrange(frames)
+        return self._with_leading(frames)
+
+    @property
+    def _leading(self) -> Columns:
+        n_beside = len(self._designs()) - (self.design is not None)
+        if self.design is None:
+            return Columns(n_beside=n_beside)
+        return Columns(self.design.centres, self.design.scales, n_beside)
+
+    def _trials(self, cells: Expression | np.ndarray) -> Any:
+        return self.family._trials(cells) if type(self.family) is Binomial else None
+
+    def _beside(self, x: Expression) -> tuple[Any, Any]:
+        offset = None if self.offset is None else x.beside(self._leading.n_beside - 1)
+        return offset, self._trials(x)
+
+    def _views(self, X: np.ndarray) -> list[np.ndarray]:
+        (leading, cells), scales = np.hsplit(X, [self._leading.width]), self._leading.scales
+        guesses = np.hstack(self._response.guess(cells, self._trials(leading))[0])
+        rows = np.hstack([leading[:, : len(scales)], guesses - self._offsets(leading)])
+        return residual_views(rows, scales)
+
+    # The coefficients.
+
+    @cached
+    def _predictors(self) -> np.ndarray:
+        centres, scales, _ = self._leading
+        intercepts = self.intercepts + self.coefficients @ centres
+        joined = np.concatenate([intercepts[..., None], self.coefficients * scales], axis=-1)
+        return joined if self._is_categorical else joined[:, :, None]
+
+    def _with_predictors(self, coefficients: np.ndarray) -> Self:
+        centres, scales, _ = self._leading
+        own = coefficients if self._is_categorical else coefficients[:, :, 0]
+        slopes = own[..., 1:] / scales
+        return self.replace(intercepts=own[..., 0] - slopes @ centres, coefficients=slopes)
+
+    def _guessed(self, frames: Dataset, labels: np.ndarray, K: int) -> Self:
+        emission = super()._guessed(frames, labels, K)
+        if not self._is_categorical:
+            return emission
+        own, is_seen = emission._predictors(), self._seen_symbols()
+        own = (own - own[:, range(len(is_seen)), is_seen.argmax(axis=1), None]) * is_seen[..., None]
+        own[:, ~is_seen, 0] = np.log(LEAST)
+        return emission._with_predictors(own)
+
+    def _seen_symbols(self) -> np.ndarray:
+        return np.ones(self.intercepts.shape[1:], bool) if self.is_seen is None else self.is_seen
+
+    def _is_free_predictor(self) -> Any:
+        """Mark the predictors, (D, M), of all the symbols that were seen but the first."""
+        if not self._is_categorical:
+            return np.True_
+        return self._seen_symbols() & (self._seen_symbols().cumsum(axis=1) > 1)
+
+    def _free_entries(self, name: str) -> Mask:
+        is_free = super()._free_entries(name)
+        if not self._is_categorical:
+            return is_free
+        own = (
+            self._is_free_predictor()[..., None]
+            if name == "coefficients"
+            else self._is_free_predictor()
+        )
+        return own if is_free is None else own & is_free
+
+    def _free_moves(self) -> np.ndarray | None:
+        if not self._is_categorical and self.frozen.keys().isdisjoint(
+            ("intercepts", "coefficients")
+        ):
+            return None
+        (K, D, M, Q), (centres, scales, _) = self._predictors().shape, self._leading
+        moves = np.tile(np.eye(Q), (K, 1, 1))
+        # A slope that moves about a frozen intercept also moves the predictor at the centre.
+        moves[self.frozen.get("intercepts", False), 0] = np.append(0, centres / scales)
+        moves[self.frozen.get("coefficients", False), :, 1:] = 0
+        chosen = np.eye(M) * np.broadcast_to(self._is_free_predictor(), (D, M))[:, None]
+        return np.einsum("kpq,dmn->kdmpnq", moves, chosen).reshape(K, D, M * Q, M * Q)
+
+    def _scales(self) -> Arrays:
+        unit = 1 / self._response.steepness(self._dispersion)
+        return {"intercepts": unit, "coefficients": np.divide.outer(unit, self._leading.scales)}
+
+    def _centred(self, sign: int) -> Self:
+        """Take the intercepts at the centre (1), where the slopes hardly move them, or back."""
+        shift = sign * (self.coefficients @ self._leading.centres)
+        return self.replace(intercepts=self.intercepts + shift)
+
+    def _usual_predictors(self) -> np.ndarray:
+        offset = 0 if self.offset_design is None else self.offset_design.centres[0]
+        return super()._usual_predictors() + offset
+
+    def _findings(self, statistics: Statistics, frames: Dataset, unit: str) -> list[str]:
+        n, moves = self._predictors()[0, 0].size, self._free_moves()
+        own = statistics.replace(
+            gradient=statistics.gradient[..., :n], information=statistics.information[..., :n, :n]
+        )
+        # A continuous family's information does not fade as its predictor grows.
+        fit = None if self._response.is_continuous else (own, moves)
+        return describe_open_directions(self.design, fit, frames, unit)
+
+    # The rows that it stands for.
+
+    def _family_at(self, components: np.ndarray, leading: np.ndarray) -> Any:
+        """Return the plain family that has a component for each of these rows."""
+        predictors = self._predicted(components, leading)
+        predictors = predictors if self._is_categorical else predictors[..., None]
+        dispersion = None if self._dispersion is None else self._dispersion[components]
+        family = self.family.replace(**self._response.parameters(predictors, dispersion))
+        return family.replace(_rows=leading) if isinstance(family, Conditional) else family
+
+    def _means_at(self, components: np.ndarray, leading: np.ndarray) -> np.ndarray:
+        family = self._family_at(components, leading)
+        if isinstance(family, Conditional):
+            return family._means_at(np.arange(len(leading)), leading)
+        return family.expected_values()
+
+    def _fillers(self, means: np.ndarray, n_columns: int) -> np.ndarray:
+        if not self._is_categorical:
+            return means
+        return means.reshape(len(means), n_columns, -1).argmax(axis=2)
+
+    def _location(self) -> np.ndarray:
+        own = self._response.parameters(self._usual_predictors(), self._dispersion)
+        return self.family.replace(**own)._location()
+
+    def sample(self, components: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        family = self._family_at(components, self._given_rows(len(components)))
+        return family.sample(np.arange(len(components)), rng)
+
+
+def _count_symbols(frames: Dataset, n_symbols: int) -> np.ndarray:
+    """Return the weight of each symbol in each column, (D, M)."""
+    columns, weights = frames.values().T, frames.unordered().item_weights
+    codes = np.nan_to_num(columns, nan=n_symbols).astype(np.int64)
+    return np.array([np.bincount(own, weights, n_symbols + 1)[:-1] for own in codes])

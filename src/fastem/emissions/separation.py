@@ -1,0 +1,94 @@
+"""Naming the coefficients that the data do not bound: by collinearity, or by separation."""
+
+import numpy as np
+
+from ..data import Dataset
+from ..data.warnings import listing
+from ..em.statistics import Statistics
+from .design import Design
+
+COLLINEAR = 1e-10  # the variance of a mix of standardised covariates that is only rounding
+# At a finite maximum, a Newton step is nil. On the way to an infinite one, it goes on moving the
+# predictor, at less and less gain, until no information is left at all.
+CHEAP = 1e-2  # the information for a change of 1 in some row's predictor
+DRIFT = 0.02  # of a predictor, in one step
+FLAT = 1e-5  # the information for a change of 1 in a typical row's predictor
+NOTABLE = 0.1  # of a direction's largest entry, from which a coefficient is named
+
+
+def describe_open_directions(
+    design: Design | None,
+    fit: tuple[Statistics, np.ndarray | None] | None,
+    frames: Dataset,
+    unit: str,
+) -> list[str]:
+    """Return warnings about a regression.
+
+    Parameters
+    ----------
+    design : Design or None
+    fit : tuple or None
+        The `Expansion` in the standardised coefficients, and the moves that they are free to make.
+    frames : Dataset
+        The arranged data, which begin with the design's columns.
+    unit : str
+        What to call a component.
+    """
+    if design is None:
+        return []
+    variances, axes = np.linalg.eigh(frames.total(lambda piece: _gram(design, piece)))
+    is_idle, found = variances <= COLLINEAR * variances[-1], []
+    if is_idle.any():
+        found.append(
+            f"The covariates are constant or collinear in {_names(design, axes[1:, is_idle])}, so "
+            "other coefficients fit just as well. Leave one of them out."
+        )
+    if fit is None:
+        return found
+    statistics, moves = fit
+    (D, N), Q = statistics.gradient.shape[1:], len(axes)
+    idle = np.kron(np.eye(N // Q), axes[:, is_idle] @ axes[:, is_idle].T)
+    places, directions = [], []
+    for k, j in np.argwhere(statistics.seen > frames.nat):
+        own = statistics.gradient[k, j] / frames.nat, statistics.information[k, j] / frames.nat
+        basis = np.eye(N) if moves is None else moves[k, j][:, moves[k, j].any(axis=0)]
+        if (unbounded := _unbounded(design, own[0], own[1] + idle, basis)).size:
+            places.append(
+                f"{unit} {k}" + f" ({frames.column(frames.n_features - D + j)})" * (D > 1)
+            )
+            directions.append(abs(unbounded).reshape(N // Q, Q, -1).max(axis=0)[1:])
+    for place, slopes in list(zip(places, directions, strict=True))[:5]:
+        is_named = slopes.max() > NOTABLE
+        subject = f"coefficient of {_names(design, slopes)}" if is_named else "intercept"
+        found.append(
+            f"The {subject} in {place} has no maximum: the outcomes are separated. The "
+            "likelihood and the predictions hold, but the size of that estimate means nothing."
+        )
+    return found
+
+
+def _gram(design: Design, frames: Dataset) -> np.ndarray:
+    """Return the weighted products of a constant and the standardised covariates."""
+    total, weights = np.zeros((len(design.names) + 1,) * 2), frames.unordered().item_weights
+    for rows in frames.spans():
+        z = (frames.values(rows)[:, : len(design.names)] - design.centres) / design.scales
+        z = np.column_stack([np.ones(len(z)), z])
+        total += z.T @ (weights[rows, None] * z)
+    return total
+
+
+def _unbounded(
+    design: Design, gradient: np.ndarray, information: np.ndarray, basis: np.ndarray
+) -> np.ndarray:
+    """Return the directions, as columns, along which the likelihood never turns down."""
+    curvatures, axes = np.linalg.eigh(basis.T @ information @ basis)
+    directions = basis @ axes
+    extent = np.append(1, abs((design.ranges - design.centres) / design.scales).max(axis=0))
+    reach = np.tile(extent, len(gradient) // len(extent)) @ abs(directions)
+    is_drifting = abs(gradient @ directions) * reach > DRIFT * curvatures
+    return directions[:, (curvatures < FLAT) | (is_drifting & (curvatures < CHEAP * reach**2))]
+
+
+def _names(design: Design, directions: np.ndarray) -> str:
+    sizes = np.linalg.norm(directions, axis=1)
+    return listing([repr(design.names[p]) for p in np.flatnonzero(sizes >= NOTABLE * sizes.max())])
