@@ -1,5 +1,6 @@
-"""Speech detection, speaker verification and diarization, and the measures of each."""
+"""Speech detection, speaker verification, diarization, alignment and recognition, with measures."""
 
+from .acoustic import AcousticModel, Alignment, Interval
 from .calibration import Calibration, s_norm
 from .conversation import diarize_audio
 from .der import DiarizationErrors, diarization_error_rate
@@ -8,15 +9,20 @@ from .diarization import Diarization, diarize
 from .metrics import DetCurve, bayes_threshold, cllr, det_curve, equal_error_rate, min_dcf
 from .scoring import score_trials
 from .verification import Verifier, Voice
+from .wer import WordErrors, word_error_rate
 
 __all__ = [
+    "AcousticModel",
+    "Alignment",
     "Calibration",
     "DetCurve",
     "Detection",
     "Diarization",
     "DiarizationErrors",
+    "Interval",
     "Verifier",
     "Voice",
+    "WordErrors",
     "bayes_threshold",
     "cllr",
     "det_curve",
@@ -28,4 +34,5 @@ __all__ = [
     "min_dcf",
     "s_norm",
     "score_trials",
+    "word_error_rate",
 ]

@@ -1,0 +1,60 @@
+"""Utterances and transcripts, in whatever form the user gives them."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+from ...data import Data
+from ...data.source import Source, is_dask
+from ..front_end import listed
+
+Transcript = str | Sequence[str]
+
+
+class Given(NamedTuple):
+    """The first two arguments of a method.
+
+    Attributes
+    ----------
+    utterances : list, Source or Dask collection
+    transcripts : list or None
+    is_one : bool
+        Whether one utterance came by itself, and so one result is expected.
+    """
+
+    utterances: Any
+    transcripts: Any
+    is_one: bool
+
+    @classmethod
+    def audio(cls, utterances: Data) -> "Given":
+        """Read utterances that have no transcripts."""
+        if isinstance(utterances, Source) or is_dask(utterances):
+            return cls(utterances, None, False)
+        items = listed("utterances", utterances)
+        return cls(items, None, items[0] is utterances)
+
+    @classmethod
+    def pairs(cls, utterances: Data, transcripts: Transcript | Iterable[Transcript]) -> "Given":
+        """Read utterances and their transcripts."""
+        given = cls.audio(utterances)
+        if given.is_one:
+            return given._replace(transcripts=[transcripts])
+        if isinstance(transcripts, str | dict) or not isinstance(transcripts, Iterable):
+            raise ValueError("transcripts must be a list, with an entry for each utterance.")
+        given = given._replace(transcripts=list(transcripts))
+        if given.is_in_memory:
+            require_pairs(len(given.utterances), len(given.transcripts))
+        elif not given.transcripts:
+            raise ValueError("transcripts is empty.")
+        return given
+
+    @property
+    def is_in_memory(self) -> bool:
+        """Whether the utterances are a list, and so may be audio."""
+        return isinstance(self.utterances, list)
+
+
+def require_pairs(n_utterances: int, n_transcripts: int) -> None:
+    """Raise a ValueError unless the numbers are equal."""
+    if n_utterances != n_transcripts:
+        raise ValueError(f"There are {n_utterances} utterances, but {n_transcripts} transcripts.")

@@ -1,0 +1,106 @@
+"""Utterances' frames, with their transcripts, and less their speakers' means."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ...data import Dataset
+from ...data.checks import as_names
+from ...data.dataset import Index, part
+from ...data.warnings import listing
+from ...exceptions import warn
+from ...io.features import FRAMES_PER_SECOND
+from .lexicon import Lexicon
+
+
+@dataclasses.dataclass(eq=False)
+class Corpus(Dataset):
+    """Sequences with two further channels. One whose weight is 0 is skipped.
+
+    Attributes
+    ----------
+    transcripts : ndarray of objects, of shape (n_sequences,), or None
+        For each, an array of the words' numbers.
+    offsets : ndarray of shape (n_sequences, n_features) or None
+        What is yet to be subtracted from the frames.
+    """
+
+    transcripts: Any = None
+    offsets: np.ndarray | None = None
+
+    @classmethod
+    def of(cls, data: Dataset, transcripts: Sequence[np.ndarray] = ()) -> Self:
+        """Return checked sequences as a corpus."""
+        fields = {f.name: getattr(data, f.name) for f in dataclasses.fields(data) if f.init}
+        words = np.fromiter(transcripts, object) if transcripts else None
+        fields.update(weights=np.ones(data.n_items), transcripts=words)
+        return cls(**fields)
+
+    def channels(self, rows: Index = slice(None), items: Index = slice(None)) -> dict[str, Any]:
+        own = {n: part(getattr(self, n), items) for n in ("transcripts", "offsets")}
+        return super().channels(rows, items) | own
+
+    def values(self, rows: Index = slice(None), dtype: type = np.float64) -> np.ndarray:
+        values = super().values(rows, dtype)
+        if self.offsets is None:
+            return values
+        return values - self.offsets.astype(dtype)[self._item_of_rows()[rows]]
+
+    def _item_of_rows(self) -> np.ndarray:
+        if "items" not in self.cache:
+            self.cache["items"] = np.repeat(np.arange(self.n_items), self.sizes)
+        return self.cache["items"]
+
+    def sample(self, share: float, rng: np.random.Generator) -> "Corpus":
+        """Return the corpus with weight only on random utterances that are this share of it."""
+        order = rng.permutation(np.flatnonzero(self.item_weights))
+        n = np.searchsorted(self.sizes[order].cumsum(), share * self.total_weight) + 1
+        is_drawn = np.isin(np.arange(self.n_items), order[:n])
+        sample = dataclasses.replace(self, weights=self.item_weights * is_drawn)
+        sample.cache = self.cache
+        return sample
+
+    def centred(self, speakers: ArrayLike | None) -> "Corpus":
+        """Return the corpus less each speaker's mean or, without speakers, each utterance's."""
+        codes = np.arange(self.n_items)
+        if speakers is not None:
+            names = np.atleast_1d(as_names(speakers))
+            if names.shape != codes.shape:
+                raise ValueError(f"There are {self.n_items} utterances, but {names.size} speakers.")
+            codes = np.unique(names.astype(str), return_inverse=True)[1]
+        sums = np.zeros((codes.max() + 1, self.n_features))
+        np.add.at(sums, codes, self.joined(_sums, 0))
+        offsets = (sums / np.bincount(codes, self.sizes)[:, None])[codes]
+        if self.is_scattered:  # new weights have the channels sent to the pieces again
+            return dataclasses.replace(self, offsets=offsets, weights=self.item_weights.copy())
+        X: np.ndarray = np.repeat(offsets.astype(self.dtype), self.sizes, axis=0)
+        return dataclasses.replace(self, X=np.subtract(self.X, X, out=X))
+
+
+def usable(
+    data: Corpus, lexicon: Lexicon, n_states: int, longest: float
+) -> tuple[Corpus, dict[int, str]]:
+    """Take the weight off the utterances that cannot be trained on. Also return their flaws."""
+    n_sounds = lexicon.n_sounds()
+    needed = n_states * np.array([max(1, n_sounds[words].sum()) for words in data.transcripts])
+    flaws = {
+        "too short for the words": data.sizes < needed,
+        f"longer than {longest} s, and need cutting": data.sizes > longest * FRAMES_PER_SECOND,
+    }
+    is_used = ~np.any(list(flaws.values()), axis=0)
+    skipped: dict[int, str] = {}
+    for flaw, is_flawed in flaws.items():
+        if indices := np.flatnonzero(is_flawed).tolist():
+            if not is_used.any():
+                raise ValueError(f"No utterance can be trained on: they are {flaw}.")
+            warn(f"Skipping the utterances at {listing(indices)}, which are {flaw}.", UserWarning)
+            skipped |= dict.fromkeys(indices, flaw)
+    return dataclasses.replace(data, weights=1.0 * is_used), skipped
+
+
+def _sums(data: Dataset) -> np.ndarray:
+    """Return each sequence's sum."""
+    return np.array([np.einsum("td->d", X, dtype=float) for X in np.split(data.X, data.starts[1:])])

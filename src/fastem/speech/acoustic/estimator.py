@@ -1,0 +1,512 @@
+"""The public acoustic model."""
+
+import hashlib
+import os
+from collections.abc import Iterable
+from dataclasses import replace
+from functools import partial
+from itertools import chain
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ...data import Data
+from ...data.checks import (
+    Seed,
+    check_array,
+    check_choice,
+    check_integer,
+    check_number,
+    check_positive,
+    check_threads,
+    check_whole,
+    require_all,
+)
+from ...data.streams import stream_sequences
+from ...data.warnings import listing
+from ...em.loop import Callback
+from ...em.statistics import Statistics
+from ...emissions import Gaussian
+from ...estimator.attributes import FLOOR, Attribute, optional
+from ...estimator.base import ABSENT
+from ...estimator.em import EMEstimator, Limits
+from ...estimator.fit import fit
+from ...exceptions import not_fitted, warn
+from ...io.arpa import Bigram, read_arpa
+from ...io.audio import check_rate
+from ...io.features import WIDEBAND
+from ...io.text import FilePath
+from ...start.plan import Plan
+from ..front_end import FrontEnd, Utterance
+from . import alignment
+from .arguments import Given, Transcript, require_pairs
+from .corpus import Corpus, usable
+from .front_end import N_COEFFICIENTS, PhoneFrontEnd
+from .grammars import bigram_network, word_loop
+from .growth import Growing, default_size, first_stage, flat_start
+from .lexicon import PAUSE, UNKNOWN, Entries, Lexicon, read_entries, whole_words
+from .model import PhoneModel
+from .networks import Network
+from .results import Alignment, best_paths
+
+PHONE_STATES, WORD_STATES = 3, 8
+FRAME_EVIDENCE = 0.7  # nats against the language model; best on held-out training speakers of AN4
+LONGEST_TRAINING = 120  # seconds; a flat start takes time and memory in the square of the length
+
+
+def _copied(name: str) -> Attribute:
+    return Attribute(f"{name}_", lambda model: getattr(model, name).copy())
+
+
+class AcousticModel(EMEstimator[PhoneModel]):
+    """HMMs of phones or words, which learn from transcripts, align them, and recognise speech.
+
+    An *utterance* is the path of an audio file, a tuple ``(samples, sample_rate)``, or features
+    of shape (T, D) at 100 frames a second. A *transcript* is text, or a list of words.
+
+    Parameters
+    ----------
+    lexicon : path or dict, optional
+        Each word's pronunciations, as `fastem.io.read_lexicon` reads or returns them. Without it,
+        each word of the transcripts gets an HMM of its own.
+    criterion : {"ml", "mmi"}
+        Maximum likelihood, or that followed by maximum mutual information, which recognises better.
+    n_states : int, optional
+        In each HMM, from left to right. By default 3 for a phone, and 8 for a word.
+    n_gaussians : int, optional
+        About how many in all. By default twice the square root of the number of frames, and at
+        most one for each second of speech.
+    n_iter, n_mmi_iter : int
+        The iterations of Baum-Welch, and of MMI.
+    allow_unknown : bool
+        Whether a word that the lexicon lacks gets a model of speech in general, or is an error.
+    sample_rate : int, optional
+        The highest rate to analyse audio at, and the rate of mono samples that come without one.
+        Audio is analysed at the lowest rate among the training data, and at most 16 kHz. If this
+        is set, features are taken to come from the method `features`.
+    random_state, n_threads, progress
+        As for `GaussianMixture`. Chance decides the early samples, and the directions of splits.
+
+    Attributes
+    ----------
+    phones_ : list of str
+        They begin with "sil", a pause, and "spn", unknown speech, which has no Gaussians.
+    sizes_, self_loops_, occupancies_ : ndarray of shape (n_phones, n_states)
+        Each state's number of Gaussians, probability of staying, and frames in training.
+    weights_ : ndarray of shape (n_gaussians,)
+        Within each state. The Gaussians are in the order of their phones and states.
+    means_, covariances_ : ndarray of shape (n_gaussians, D)
+    variance_floor_ : ndarray of shape (D,)
+    skipped_ : dict
+        From the index of each utterance that the fit left out, to the reason.
+    history_ : ndarray
+        The log-likelihood at each iteration, at first estimated from samples; then MMI's objective.
+
+    Examples
+    --------
+    >>> model = AcousticModel("lexicon.txt").fit(paths, transcripts, speakers=speakers)
+    >>> model.align("new.wav", "hello world").words
+    [Interval(start=0.31, end=0.72, text='hello'), Interval(start=0.72, end=1.2, text='world')]
+    >>> model.decode("new.wav", language_model="bigram.arpa").text
+    'hello world'
+
+    References
+    ----------
+    Woodland and Povey (2002), "Large scale discriminative training of hidden Markov models for
+    speech recognition".
+    """
+
+    _attributes = (
+        *map(_copied, ["sizes", "self_loops", "occupancies", "weights"]),
+        Attribute("means_", lambda model: model.emission.means.copy()),
+        Attribute("covariances_", lambda model: model.emission.covariances.copy()),
+        optional("phones_", lambda model: list(model.lexicon.phones)),
+        optional("_lexicon", lambda model: model.lexicon),
+        FLOOR,
+    )
+    n_init, accelerate = 1, False
+
+    lexicon: str | Entries | None
+    criterion: str
+    n_states: int | None
+    n_gaussians: int | None
+    n_iter: int
+    n_mmi_iter: int
+    allow_unknown: bool
+    sample_rate: int | None
+    sizes_: np.ndarray
+    self_loops_: np.ndarray
+    occupancies_: np.ndarray
+    weights_: np.ndarray
+    means_: np.ndarray
+    covariances_: np.ndarray
+    variance_floor_: np.ndarray
+    phones_: list[str]
+    skipped_: dict[int, str]
+    _lexicon: Lexicon
+    _front_end: FrontEnd
+    _removes_means: bool
+
+    def __init__(
+        self,
+        lexicon: FilePath | Entries | None = None,
+        criterion: str = "ml",
+        *,
+        n_states: int | None = None,
+        n_gaussians: int | None = None,
+        n_iter: int = 30,
+        n_mmi_iter: int = 8,
+        allow_unknown: bool = False,
+        sample_rate: int | None = None,
+        random_state: Seed = 0,
+        n_threads: int | None = None,
+        progress: bool | None = None,
+    ) -> None:
+        lexicon = os.fspath(lexicon) if isinstance(lexicon, os.PathLike) else lexicon
+        self._keep_settings(locals())
+
+    # Training.
+
+    def fit(
+        self,
+        utterances: Data,
+        transcripts: Iterable[Transcript],
+        speakers: ArrayLike | None = None,
+        *,
+        callback: Callback | None = None,
+        checkpoint: FilePath | None = None,
+    ) -> Self:
+        """Train from a flat start.
+
+        An utterance that is too short for its words, or longer than two minutes, is skipped with
+        a warning.
+
+        Parameters
+        ----------
+        utterances : list, fastem.Source or Dask collection
+            The last two hold features.
+        transcripts : list
+        speakers : array-like of shape (n,), optional
+            Each speaker's mean is then removed. Otherwise each utterance's is, if it is audio.
+        callback, checkpoint
+            As for `GaussianMixture.fit`.
+
+        Returns
+        -------
+        self
+        """
+        self._check_settings()
+        given = Given.pairs(utterances, transcripts)
+        entries = whole_words(given.transcripts) if self.lexicon is None else self.lexicon
+        twin = self._view(vars(self) | {"_lexicon": Lexicon(read_entries(entries))})
+        words = twin._numbered(given.transcripts)[1]
+        front_end, frames = self._given_front_end(), given.utterances
+        if given.is_in_memory:
+            learnt, frames = PhoneFrontEnd.learn(frames, self.sample_rate, N_COEFFICIENTS)
+            front_end = learnt if learnt.sample_rate else front_end
+        removes_means = speakers is not None or front_end.sample_rate is not None
+        twin._publish({"_front_end": front_end, "_removes_means": removes_means})
+        data = twin._corpus(frames, words, speakers)
+        del frames
+        data, skipped = usable(data, twin._lexicon, self._n_states(), LONGEST_TRAINING)
+        fit(twin, data, callback, checkpoint)
+        return self._publish(vars(twin) | {"statistics_": ABSENT, "skipped_": skipped})
+
+    def _check_settings(self) -> None:
+        check_choice("criterion", self.criterion, ("ml", "mmi"))
+        for name in ("n_states", "n_gaussians"):
+            if getattr(self, name) is not None:
+                check_integer(name, getattr(self, name), 1)
+        check_integer("n_iter", self.n_iter, 1)
+        check_integer("n_mmi_iter", self.n_mmi_iter, 1)
+        check_threads(self.n_threads)
+
+    def _n_states(self) -> int:
+        return self.n_states or (WORD_STATES if self.lexicon is None else PHONE_STATES)
+
+    def _n_mmi_iter(self) -> int:
+        return self.n_mmi_iter if self.criterion == "mmi" else 0
+
+    def _limits(self, data: Corpus) -> Limits:
+        return Limits(self.n_iter + self._n_mmi_iter(), 0.0, 0)
+
+    def _given_start(self) -> dict[str, Any]:
+        return {"lexicon": self._lexicon, "n_iter": self.n_iter}  # which sets the pace of growth
+
+    def _plan(self, data: Corpus, is_online: bool = False) -> Plan:
+        def start(rng: np.random.Generator) -> Growing:
+            flat = flat_start(self._lexicon, self._n_states(), data)
+            size = self.n_gaussians or default_size(data.total_weight)
+            return first_stage(
+                flat, size, self.n_iter, int(rng.integers(2**62)), self._n_mmi_iter()
+            )
+
+        def finish(model: PhoneModel, converged: bool) -> PhoneModel:
+            return model if type(model) is PhoneModel else model.as_stage(PhoneModel)
+
+        return Plan(data, start, finish=finish)
+
+    def accumulate(
+        self, utterances: Data, transcripts: Iterable[Transcript], speakers: ArrayLike | None = None
+    ) -> Statistics:
+        """Do the E-step of Baum-Welch, for `update`.
+
+        Parameters
+        ----------
+        utterances, transcripts, speakers
+            As for `fit`.
+
+        Returns
+        -------
+        Statistics
+        """
+        data = self._read_data(utterances, None, transcripts=transcripts, speakers=speakers)
+        return self._accumulate(data)
+
+    def adapt(
+        self,
+        utterances: Data,
+        transcripts: Iterable[Transcript],
+        speakers: ArrayLike | None = None,
+        *,
+        relevance: float = 16.0,
+    ) -> Self:
+        """Return a copy whose means have moved towards new speech, by MAP adaptation.
+
+        Parameters
+        ----------
+        utterances, transcripts, speakers
+            As for `fit`, but of any length.
+        relevance : float
+            The frames at which a Gaussian moves half of the way.
+
+        Returns
+        -------
+        AcousticModel
+        """
+        check_number("relevance", relevance)
+        channels = {"transcripts": transcripts, "speakers": speakers, "longest": np.inf}
+        model, data = self._bind(self._read_data(utterances, None, **channels))
+        statistics = model.expect(data, sums_paths=False, beams=alignment.BEAMS)
+        return self._with_model(model.adapted(statistics, relevance))
+
+    # Use.
+
+    def align(
+        self,
+        utterances: Data,
+        transcripts: Transcript | Iterable[Transcript],
+        speakers: ArrayLike | None = None,
+    ) -> Any:
+        """Find when each word and phone of a transcript is said.
+
+        Time and memory are linear in the length. If a transcript seems not to fit, its alignment's
+        `problem` says why, and there is a warning.
+
+        Parameters
+        ----------
+        utterances : utterance, or list of them
+        transcripts : transcript, or list of them
+        speakers : array-like of shape (n,), optional
+            Give them if a speaker has several short utterances, whose own means say too little.
+
+        Returns
+        -------
+        Alignment, or list of them
+        """
+        given, model = Given.pairs(utterances, transcripts), self._model()
+        texts, words = self._numbered(given.transcripts)
+        data = self._bind(self._corpus(self._frames(given), words, speakers))[1]
+        found = chain.from_iterable(data.map(partial(alignment.align, model)))
+        results = list(map(alignment.spelt, found, texts))
+        if doubted := [index for index, result in enumerate(results) if result.problem]:
+            where = "" if given.is_one else f" at {listing(doubted)}"
+            cause = results[doubted[0]].problem
+            warn(f"The transcript{where} may not fit its audio: {cause}.", UserWarning)
+        return results[0] if given.is_one else results
+
+    def decode(
+        self,
+        utterances: Data,
+        language_model: FilePath | Bigram | None = None,
+        speakers: ArrayLike | None = None,
+        *,
+        language_weight: float | None = None,
+        word_penalty: float = 0.0,
+        beam: float = 12.0,
+    ) -> Any:
+        """Recognise speech.
+
+        Parameters
+        ----------
+        utterances : utterance, or list of them
+        language_model : path or Bigram, optional
+            An ARPA file. By default, any of the lexicon's words may follow any other.
+        speakers : array-like of shape (n,), optional
+            As for `align`.
+        language_weight : float, optional
+            What the acoustic log-likelihoods are divided by. By default it follows how much a
+            frame tells of its state, and is about 11 for audio.
+        word_penalty : float
+            Subtracted from the log-probability of each word. More gives fewer words.
+        beam : float
+            Paths that fall this far behind are dropped, in the language model's nats.
+
+        Returns
+        -------
+        Alignment, or list of them
+        """
+        if language_weight is None:
+            language_weight = self._model().information / FRAME_EVIDENCE
+        scale = 1 / check_positive("language_weight", language_weight)
+        beams = [check_positive("beam", beam)]
+        model, network = self._model(), self._grammar(language_model, word_penalty)
+        given = Given.audio(utterances)
+        data = self._bind(self._corpus(self._frames(given), [], speakers))[1]
+        is_word = network.words != PAUSE
+
+        def decoded(piece: Any) -> list[Alignment]:
+            search = partial(best_paths, model, piece, scale=scale, beams=beams)
+            blocks = (search(items, network, is_word) for items, _ in piece.blocks())
+            return [path.alignment for path in chain.from_iterable(blocks)]
+
+        results = list(chain.from_iterable(data.map(decoded)))
+        return results[0] if given.is_one else results
+
+    def _grammar(self, language_model: FilePath | Bigram | None, word_penalty: float) -> Network:
+        """Return the decoding graph. That of the last file is kept, by the file's contents."""
+        model, penalty = self._model(), check_number("word_penalty", word_penalty, -np.inf)
+        if isinstance(language_model, Bigram):
+            return bigram_network(model.lexicon, model.n_states, language_model, penalty)
+        key = "", penalty
+        if language_model is not None:
+            with open(os.fspath(language_model), "rb") as file:
+                key = hashlib.file_digest(file, "sha256").hexdigest(), penalty
+        cache = vars(model).setdefault("_cache", {})
+        last_key, network = cache.get("grammar", (None, None))
+        if key != last_key:
+            if language_model is None:
+                bigram = word_loop(model.lexicon.spoken_words())
+            else:
+                bigram = read_arpa(language_model)
+            network = bigram_network(model.lexicon, model.n_states, bigram, penalty)
+            cache["grammar"] = key, network
+        return network
+
+    def features(self, utterance: Utterance) -> np.ndarray:
+        """Return the frames of an utterance, which every method takes in its place.
+
+        Before a fit this needs `sample_rate`.
+
+        Parameters
+        ----------
+        utterance : utterance
+
+        Returns
+        -------
+        float32 ndarray of shape (T, 39)
+            13 MFCCs with their means left in, and two orders of deltas.
+        """
+        front_end = self._front_end if self.__sklearn_is_fitted__() else self._given_front_end()
+        if front_end.sample_rate is None and not self.__sklearn_is_fitted__():
+            raise not_fitted(self, "Call fit, or set sample_rate")
+        return front_end.frames("utterance", [utterance])[0]
+
+    def unknown_words(self, transcripts: Transcript | Iterable[Transcript]) -> list[str]:
+        """Return the words that the lexicon lacks, the most frequent first.
+
+        Parameters
+        ----------
+        transcripts : text, or list of transcripts
+
+        Returns
+        -------
+        list of str
+        """
+        transcripts = [transcripts] if isinstance(transcripts, str) else list(transcripts)
+        if self.__sklearn_is_fitted__():
+            return self._lexicon.unknown(transcripts)
+        if self.lexicon is None:
+            return []
+        return Lexicon(read_entries(self.lexicon)).unknown(transcripts)
+
+    def with_words(self, lexicon: FilePath | Entries) -> Self:
+        """Return a copy that also knows these words and pronunciations.
+
+        Parameters
+        ----------
+        lexicon : path or dict
+            In the phones that the model has.
+
+        Returns
+        -------
+        AcousticModel
+        """
+        model = self._model()
+        extended = model.lexicon.extended(read_entries(lexicon))
+        return self._with_model(replace(model, lexicon=extended))
+
+    # Reading the arguments.
+
+    def _given_front_end(self) -> FrontEnd:
+        rate = None if self.sample_rate is None else check_rate(self.sample_rate)
+        return PhoneFrontEnd(rate and min(rate, WIDEBAND), rate, N_COEFFICIENTS)
+
+    def _numbered(self, transcripts: list[Transcript]) -> tuple[list[list[str]], list[np.ndarray]]:
+        """Return each transcript's words, and their numbers."""
+        texts = [self._lexicon.split(transcript) for transcript in transcripts]
+        words = [np.fromiter(map(self._lexicon.find, own), np.int64) for own in texts]
+        if not self.allow_unknown and (unknown := self._lexicon.unknown(texts)):
+            raise ValueError(
+                f"The lexicon lacks {len(unknown)} of the transcripts' words: "
+                f"{listing(unknown, 20)}. Add them, or set allow_unknown=True to give them a "
+                "model of speech in general."
+            )
+        return texts, words
+
+    def _frames(self, given: Given) -> Data:
+        if not given.is_in_memory:
+            return given.utterances
+        return self._front_end.frames("utterances", given.utterances)
+
+    def _corpus(self, frames: Data, words: list[np.ndarray], speakers: ArrayLike | None) -> Corpus:
+        data = stream_sequences(frames)
+        data.require_complete("an acoustic model")
+        if words:
+            require_pairs(data.n_items, len(words))
+        corpus = Corpus.of(data, words)
+        return corpus.centred(speakers) if self._removes_means else corpus
+
+    def _read_data(self, X: Data, lengths: ArrayLike | None, **channels: Any) -> Corpus:
+        given, n_states = Given.pairs(X, channels["transcripts"]), self._model().n_states
+        words = self._numbered(given.transcripts)[1]
+        data = self._corpus(self._frames(given), words, channels["speakers"])
+        return usable(data, self._lexicon, n_states, channels.get("longest", LONGEST_TRAINING))[0]
+
+    # The attributes.
+
+    def _read_model(self) -> PhoneModel:
+        shape = len(self._lexicon.phones), np.shape(self.sizes_)[-1]
+        sizes = check_whole("sizes_", np.ravel(self.sizes_), shape[0] * shape[1], 0).reshape(shape)
+        is_own = np.arange(shape[0])[:, None] != UNKNOWN
+        require_all((sizes > 0) == is_own, "sizes_", sizes, "positive, and 0 for 'spn'")
+        weights = check_array("weights_", self.weights_, (sizes.sum(),))
+        require_all(weights > 0, "weights_", weights, "positive")
+        self_loops = check_array("self_loops_", self.self_loops_, shape)
+        require_all((self_loops > 0) & (self_loops < 1), "self_loops_", self_loops, "within 0 to 1")
+        names = {"means": "means_", "covariances": "covariances_"}
+        emission = Gaussian("diag", means=self.means_, covariances=self.covariances_)
+        emission = emission.checked(len(weights), None, names).with_floor(self.variance_floor_)
+        occupancies = check_array("occupancies_", self.occupancies_, shape)
+        return PhoneModel(self._lexicon, emission, weights, sizes, self_loops, occupancies)
+
+    def _facts(self) -> dict[str, object]:
+        rate = self._front_end.sample_rate
+        return {
+            "takes": f"audio, analysed at {rate} Hz" if rate else "features",
+            "words": len(self._lexicon.words) - UNKNOWN - 1,
+            "phones": " ".join(self.phones_),
+            "states in each": self.sizes_.shape[1],
+            "Gaussians": len(self.weights_),
+        }

@@ -1,0 +1,50 @@
+"""The features that phones are modelled on."""
+
+import numpy as np
+import scipy
+
+from ...data import read_frames
+from ...io.audio import resample, standardised
+from ...io.features import SILENT, cepstra, with_deltas
+from ..front_end import FrontEnd, Utterance
+
+N_COEFFICIENTS = 13
+QUIET = 0.1  # the share of a recording's frames that are taken for its background
+
+
+class PhoneFrontEnd(FrontEnd):
+    """MFCCs with two orders of deltas, for every 10 ms. The means are left in."""
+
+    def _frames(self, item: Utterance, keep_pauses: bool = True) -> np.ndarray:
+        if (audio := self._audio(item)) is None:
+            frames = read_frames(item)
+            frames.require_complete("an acoustic model")
+            return frames.X
+        if self.sample_rate is None:
+            raise ValueError(
+                "this model was trained on features, so it cannot take audio. If they came from "
+                "its method `features`, train it with sample_rate set."
+            )
+        if (rate := audio[1]) < self.sample_rate:
+            raise ValueError(
+                f"audio at {rate} Hz lacks frequencies that this model, of {self.sample_rate} Hz, "
+                f"relies on. Train one with sample_rate={rate}."
+            )
+        samples = standardised(audio[0])
+        del audio  # an hour of it is hundreds of megabytes
+        samples = resample(samples, rate, self.sample_rate)
+        features = cepstra(samples, self.sample_rate, self.n_coefficients)
+        del samples
+        return with_deltas(_without_digital_silence(features), 2)
+
+
+def _without_digital_silence(features: np.ndarray) -> np.ndarray:
+    """Put the recording's own background where its samples are 0, which no state would explain."""
+    is_sound = scipy.ndimage.minimum_filter1d(features[:, 0] > SILENT, 3)  # frames overlap
+    if not is_sound.any():
+        raise ValueError("the audio is empty or silent.")
+    if not is_sound.all():
+        sounds = features[is_sound]
+        quiet = sounds[sounds[:, 0] <= np.quantile(sounds[:, 0], QUIET)]
+        features[~is_sound] = np.resize(quiet, (len(features) - len(sounds), features.shape[1]))
+    return features

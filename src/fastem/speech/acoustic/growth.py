@@ -1,0 +1,142 @@
+"""The flat start, and the Gaussians that grow from it by splitting."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any, cast
+
+import numpy as np
+
+from ...data import Dataset
+from ...em.statistics import Statistics
+from ...emissions import Gaussian
+from .corpus import Corpus
+from .lexicon import PAUSE, UNKNOWN, Lexicon
+from .mmi import Discriminating
+from .model import TRAINING_BEAMS, PhoneModel
+
+# These are as in Kaldi's monophone recipe, or near it.
+OCCUPANCY_POWER = 0.25  # by which the states share out the Gaussians
+FRAMES_TO_SPLIT = 40  # for each Gaussian that a state is to have
+SPLIT_DISTANCE = 0.2  # deviations that each half moves, in every feature
+
+# These were chosen on held-out training speakers of AN4, by word errors, word edges and time.
+VARIANCE_FLOOR = 0.01  # of the whole corpus's
+EDGE_FRAMES = 5  # at each end of an utterance, which are the first guess at a pause
+FIRST_SCALE, ANNEALING = 0.015, 1 / 3  # the scale reaches 1 after this part of the iterations
+GROWING = 0.25, 0.85  # the part of the iterations in which the Gaussians multiply
+FRAMES_IN_SAMPLE = 200  # for each Gaussian
+LAST_PASSES = 3  # which take all the data
+
+
+def default_size(n_frames: float) -> int:
+    """Return how many Gaussians suit so much speech."""
+    return round(min(n_frames / 100, 2 * math.sqrt(n_frames)))
+
+
+def first_stage(flat: PhoneModel, size: int, n_iter: int, seed: int, n_mmi_iter: int) -> "Growing":
+    """Return the model that grows to `size` Gaussians, geometrically."""
+    numbers, first = np.arange(1, n_iter + 1), flat.n_components
+    progress = np.interp(numbers, np.multiply(GROWING, n_iter - 1), [0, 1])
+    targets = np.rint(first * (max(first, size) / first) ** progress).astype(np.int64)
+    scales = FIRST_SCALE ** np.maximum(0, 1 - numbers / (ANNEALING * n_iter))
+    return flat.as_stage(Growing, targets=targets, scales=scales, seed=seed, n_mmi_iter=n_mmi_iter)
+
+
+def flat_start(lexicon: Lexicon, n_states: int, data: Corpus) -> PhoneModel:
+    """Give each state the corpus's mean and variance, and a pause those of utterances' ends."""
+    moments = data.total(_moments)
+    means = moments.means
+    variances = moments.about(means).second / moments.counts[:, None]
+    scales = np.where(variances[0] > 1e-24 * means[0] ** 2, variances[0], 1)
+    sizes = np.ones((len(lexicon.phones), n_states), np.int64)
+    sizes[UNKNOWN] = 0
+    is_pause = (np.repeat(np.arange(len(sizes)), sizes.sum(axis=1)) == PAUSE).astype(int)
+    emission = Gaussian("diag", means=means[is_pause], covariances=variances[is_pause])
+    emission = emission.replace(floor=VARIANCE_FLOOR * scales).bounded()
+    self_loops, occupancies = np.full(sizes.shape, 0.75), np.zeros(sizes.shape)
+    return PhoneModel(lexicon, emission, np.ones(len(is_pause)), sizes, self_loops, occupancies)
+
+
+def _moments(data: Dataset) -> Statistics:
+    """Return the moments of all the frames, and of those at the ends."""
+    from_end = np.repeat(data.sizes, data.sizes) - 1 - data.positions
+    is_edge = np.minimum(data.positions, from_end) < EDGE_FRAMES
+    weights = np.repeat(data.item_weights, data.sizes)
+    total = cast(Statistics, 0)
+    for rows in data.spans():
+        X = data.values(rows)
+        about = Gaussian("diag", means=X[[0, 0]], covariances=np.ones((2, X.shape[1])))
+        total += about.accumulate(X, np.column_stack([weights[rows], (weights * is_edge)[rows]]))
+    return total
+
+
+@dataclass(eq=False, repr=False)
+class Growing(PhoneModel):
+    """A model in training, which splits Gaussians after its updates.
+
+    Attributes
+    ----------
+    targets : ndarray
+        The number of Gaussians after each iteration that is yet to come.
+    scales : ndarray
+        The power of the probabilities in each. A low one keeps early paths from settling too soon.
+    seed : int
+    n_mmi_iter : int
+        The iterations of MMI that follow.
+    """
+
+    targets: np.ndarray
+    scales: np.ndarray
+    seed: int
+    n_mmi_iter: int
+
+    def expect(self, data: Corpus, **_: Any) -> Statistics:
+        """While the model is small, estimate the statistics from a new sample each time."""
+        sample, scale = data, float(self.scales[0])
+        share = FRAMES_IN_SAMPLE * self.n_components / data.total_weight
+        if share < 1 and len(self.targets) > LAST_PASSES:
+            sample = data.sample(share, np.random.default_rng([self.seed, len(self.targets), 1]))
+        beams = [beam * math.sqrt(scale) for beam in TRAINING_BEAMS]  # wider while paths are vague
+        found = super().expect(sample, scale=scale, beams=beams)
+        factor = data.total_weight / sample.total_weight
+        return found.replace(
+            log_likelihood=factor * found.log_likelihood / scale, moves=factor * found.moves
+        )
+
+    def maximize(self, statistics: Statistics) -> Any:
+        model = super().maximize(statistics)
+        if len(self.targets) > 1:
+            rng = np.random.default_rng([self.seed, len(self.targets)])
+            return replace(
+                model._split(self.targets[0], rng), targets=self.targets[1:], scales=self.scales[1:]
+            )
+        if self.n_mmi_iter:
+            anchor = model.as_stage(PhoneModel)
+            return model.as_stage(Discriminating, anchor=anchor, n_iter=self.n_mmi_iter)
+        return model.as_stage(PhoneModel)
+
+    def _split(self, target: int, rng: np.random.Generator) -> "Growing":
+        """Split each state's heaviest Gaussians, until there are about `target` in all."""
+        sizes, owners = self.sizes.ravel(), self.owners
+        # Gaussians rank by the share of the occupancy that each would have with one more.
+        order = np.lexsort((-self.weights, owners))
+        new_sizes = sizes[owners] + 1 + np.arange(len(owners)) - (sizes.cumsum() - sizes)[owners]
+        frames = self.occupancies.ravel()[owners]
+        claims = frames**OCCUPANCY_POWER / new_sizes * (frames >= FRAMES_TO_SPLIT * new_sizes)
+        granted = np.argsort(-claims, kind="stable")[: max(0, target - len(owners))]
+        copies = np.ones(len(owners), np.int64)
+        copies[order[granted[claims[granted] > 0]]] = 2
+
+        parents = np.repeat(np.arange(len(owners)), copies)
+        sides = np.where(np.diff(parents, prepend=-1), 1, -1) * (copies[parents] - 1)
+        signs = rng.choice([-1.0, 1.0], self.emission.means.shape)
+        steps = SPLIT_DISTANCE * signs * np.sqrt(self.emission.covariances)
+        means = self.emission.means[parents] + sides[:, None] * steps[parents]
+        return replace(
+            self,
+            emission=self.emission.replace(
+                means=means, covariances=self.emission.covariances[parents]
+            ),
+            weights=(self.weights / copies)[parents],
+            sizes=np.bincount(owners[parents], minlength=len(sizes)).reshape(self.sizes.shape),
+        )

@@ -1,0 +1,171 @@
+"""Words and their pronunciations, by number."""
+
+import itertools
+import os
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from ...emissions.compiled import cached
+from ...io.lexicons import read_lexicon
+from ...io.text import FilePath
+from ...storage.files import Storable
+
+Entries = Mapping[str, Sequence[Sequence[str]]]
+
+# The first two words are a pause, and speech that has no pronunciation. The first two phones are
+# theirs, and go by the names that Kaldi's and the Montreal Forced Aligner's dictionaries use.
+PAUSE, UNKNOWN = 0, 1
+OWN_PHONES = ("sil", "spn")
+
+
+class Lexicon(Storable):
+    """A pronouncing dictionary.
+
+    Attributes
+    ----------
+    phones : list of str
+    spellings : str
+        The words, a line each, which is quicker to store than a list.
+    word_edges : ndarray of shape (n_words + 1,)
+        Each word's first pronunciation, and then their number.
+    pronunciation_edges : ndarray of shape (n_pronunciations + 1,)
+        Likewise, for each pronunciation's part of `sounds`.
+    sounds : ndarray
+        The phones of all the pronunciations, end to end.
+    """
+
+    phones: list[str]
+    spellings: str
+    word_edges: np.ndarray
+    pronunciation_edges: np.ndarray
+    sounds: np.ndarray
+
+    def __init__(self, entries: Entries, phones: Sequence[str] | None = None) -> None:
+        """Give the entries numbers. `phones`, if given, are all that there are."""
+        variants: list[list[tuple[str, ...]]] = [[(phone,)] for phone in OWN_PHONES]
+        variants += [_pronunciations(word, own) for word, own in entries.items()]
+        pronunciations = [sounds for own in variants for sounds in own]
+        used = {phone for sounds in pronunciations for phone in sounds}
+        aliases = {phone: phone.lower() for phone in used if phone.lower() in OWN_PHONES}
+        self.phones = list(phones or [*OWN_PHONES, *sorted(used - set(aliases))])
+        numbers = {phone: number for number, phone in enumerate(self.phones)}
+        numbers |= {alias: numbers[phone] for alias, phone in aliases.items()}
+        if new := sorted(used - set(numbers)):
+            raise ValueError(
+                f"The model has no phone {new[0]!r}. Its phones are {' '.join(self.phones)}."
+            )
+        self.spellings = "\n".join(["", "", *entries])
+        self.word_edges = np.cumsum([0, *map(len, variants)])
+        self.pronunciation_edges = np.cumsum([0, *map(len, pronunciations)])
+        self.sounds = np.array([numbers[phone] for own in pronunciations for phone in own])
+
+    @property
+    @cached
+    def words(self) -> list[str]:
+        """The spelling of each word."""
+        return self.spellings.split("\n")
+
+    def entries(self) -> dict[str, list[list[str]]]:
+        """Return each word's pronunciations."""
+        sounds = [self.phones[phone] for phone in self.sounds.tolist()]
+        variants = _cut(sounds, self.pronunciation_edges)
+        return dict(list(zip(self.words, _cut(variants, self.word_edges), strict=True))[2:])
+
+    def extended(self, entries: Entries) -> "Lexicon":
+        """Return a lexicon with further words and pronunciations, of the same phones."""
+        merged: dict[str, Any] = self.entries()
+        for word, own in entries.items():
+            merged[word] = [*merged.get(word, []), *_pronunciations(word, own)]
+        return Lexicon(merged, self.phones)
+
+    @cached
+    def _numbers(self) -> dict[str, int]:
+        """Return the words' numbers, by their own spelling or else by its folded form."""
+        exact = {word: number for number, word in enumerate(self.words) if word}
+        return {folded(word): exact[word] for word in reversed(exact)} | exact
+
+    def find(self, word: str) -> int:
+        """Return a word's number, or `UNKNOWN`. Case and punctuation count only if they match."""
+        numbers = self._numbers()
+        if (number := numbers.get(word)) is not None:
+            return number
+        forms = folded(word), bare(word, keep="'"), folded(bare(word, keep="'")), folded(bare(word))
+        return next((numbers[form] for form in forms if form in numbers), UNKNOWN)
+
+    def split(self, transcript: str | Iterable[str]) -> list[str]:
+        """Return a transcript's words. Punctuation that stands alone is none, unless listed."""
+        return [word for word in tokens(transcript) if word in self._numbers() or bare(word)]
+
+    def unknown(self, transcripts: Iterable[str | Iterable[str]]) -> list[str]:
+        """Return the words that are lacking, the most frequent first."""
+        counts = Counter(word for transcript in transcripts for word in self.split(transcript))
+        return [word for word, _ in counts.most_common() if self.find(word) == UNKNOWN]
+
+    def spoken_words(self) -> list[str]:
+        """Return the words, less those that stand for a pause or for unknown speech."""
+        highest = np.maximum.reduceat(self.sounds, self.pronunciation_edges[self.word_edges[:-1]])
+        return list(itertools.compress(self.words, highest > UNKNOWN))
+
+    def n_sounds(self) -> np.ndarray:
+        """Return the phones in each word's shortest pronunciation."""
+        return np.minimum.reduceat(np.diff(self.pronunciation_edges), self.word_edges[:-1])
+
+
+def read_entries(lexicon: FilePath | Entries) -> Entries:
+    """Return the entries of a file or a dict."""
+    if isinstance(lexicon, str | os.PathLike):
+        return read_lexicon(lexicon)
+    if not isinstance(lexicon, Mapping) or not lexicon:
+        raise ValueError(
+            "lexicon must be a path, or a dict from each word to its pronunciations, such as "
+            "{'to': [['T', 'UW'], ['T', 'AH']]}."
+        )
+    return lexicon
+
+
+def whole_words(transcripts: Iterable[str | Iterable[str]]) -> Entries:
+    """Return entries in which each word of the transcripts is a phone of its own."""
+    words = sorted({bare(word) for transcript in transcripts for word in tokens(transcript)} - {""})
+    return {word: [[word]] for word in {folded(word): word for word in words}.values()}
+
+
+def tokens(transcript: str | Iterable[str]) -> list[str]:
+    """Cut a text, or a list of words, at white space."""
+    try:
+        return (transcript if isinstance(transcript, str) else " ".join(transcript)).split()
+    except TypeError:
+        raise ValueError(
+            f"A transcript must be text, or a list of words, not {transcript!r}."
+        ) from None
+
+
+def folded(word: str) -> str:
+    """Return a word without its case, and with one way to write accents and apostrophes."""
+    return unicodedata.normalize("NFC", word.casefold()).replace("\u2019", "'")
+
+
+def bare(word: str, keep: str = "") -> str:
+    """Return a word without the punctuation around it. Square brackets mark noises, and stay."""
+    marks = (c for c in word if unicodedata.category(c)[0] == "P" and c not in keep + "[]&%#@")
+    return word.strip("".join(marks))
+
+
+def _pronunciations(word: object, variants: Any) -> list[tuple[str, ...]]:
+    """Check a word's entry, and return its distinct pronunciations."""
+    if not isinstance(word, str) or word.split() != [word]:
+        raise ValueError(f"The lexicon's words must be text without spaces, not {word!r}.")
+    is_listed = isinstance(variants, list | tuple) and len(variants) > 0
+    if not is_listed or not all(isinstance(own, list | tuple) and own for own in variants):
+        raise ValueError(
+            f"The lexicon's entry for {word!r} must be a list of pronunciations, each a list of "
+            f"phones, such as [['T', 'UW'], ['T', 'AH']]; but it is {variants!r}."
+        )
+    return list(dict.fromkeys(tuple(map(str, own)) for own in variants))
+
+
+def _cut(items: list, edges: np.ndarray) -> list[list]:
+    return [items[first:stop] for first, stop in itertools.pairwise(edges)]

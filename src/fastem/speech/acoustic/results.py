@@ -1,0 +1,136 @@
+"""Best paths, as words and phones with their times."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import compress
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy
+
+from ...inference.graph import NO_PARAMETER, SILENT, Graphs
+from ...io.features import FRAMES_PER_SECOND
+from .corpus import Corpus
+from .lexicon import UNKNOWN
+from .model import PhoneModel
+from .networks import Network
+
+
+class Interval(NamedTuple):
+    """A word or a phone, with its times in seconds."""
+
+    start: float
+    end: float
+    text: str
+
+
+@dataclass(frozen=True, eq=False)
+class Alignment:
+    """What was said when, from `AcousticModel.align` or `AcousticModel.decode`.
+
+    Attributes
+    ----------
+    words : list of Interval
+        Each is (start, end, text). Pauses are left out.
+    phones : list of Interval
+        They cover the utterance. A pause is "sil", and speech without a pronunciation "spn".
+    confidences : ndarray of shape (n_words,)
+        From 0 to 1. Above one half, a word's own model explains its frames better than a model
+        of speech in general does.
+    duration : float
+        In seconds.
+    log_likelihood : float
+        Of the frames and the best path together.
+    problem : str or None
+        Why the transcript seems not to fit the audio, if so.
+    """
+
+    words: list[Interval]
+    phones: list[Interval]
+    confidences: np.ndarray
+    duration: float
+    log_likelihood: float
+    problem: str | None = None
+
+    @property
+    def text(self) -> str:
+        """The words, with spaces between them."""
+        return " ".join(word.text for word in self.words)
+
+
+class Path(NamedTuple):
+    """An utterance's best path.
+
+    Attributes
+    ----------
+    alignment : Alignment
+    leads : ndarray of shape (n_words,)
+        The nats by which each word explains its frames better than speech in general does.
+    asides : list of Interval
+        Speech that belongs to no word.
+    """
+
+    alignment: Alignment
+    leads: np.ndarray
+    asides: list[Interval]
+
+
+def best_paths(
+    model: PhoneModel,
+    data: Corpus,
+    items: slice,
+    network: Network,
+    is_word: np.ndarray,
+    **options: Any,
+) -> Iterator[Path]:
+    """Search a block of utterances. `is_word` says which of the network's links are words."""
+    edges = data.edges[items.start : items.stop + 1] - data.edges[items.start]
+    arcs, emitted = np.full(edges[-1], -1), np.zeros(edges[-1], model.precision(data))
+    options.update(sums_paths=False, arcs=arcs, emitted=emitted)
+    scores = model.search(data, items, network.graphs, **options).log_likelihoods
+    general = np.zeros_like(emitted)
+    model.search(data, items, _any_speech(model), sums_paths=False, emitted=general)
+
+    kinds, states = np.divmod(arcs, len(network.links))
+    is_entered, is_cut = kinds == 1, np.zeros(len(arcs), bool)
+    is_cut[edges[:-1]] = True
+    phones, places = np.divmod(network.hmm_states[states], model.n_states)
+    starts = np.flatnonzero(is_cut | is_entered & (places == 0))
+    all_phones, own_phones = _intervals(starts, edges, phones[starts], model.lexicon.phones)
+
+    starts = np.flatnonzero(is_cut | is_entered & network.is_first[states])
+    links = network.links[states[starts]]
+    spans, own_spans = _intervals(starts, edges, network.words[links], model.lexicon.words)
+    is_aside, is_word = ~is_word[links] & (network.words[links] == UNKNOWN), is_word[links]
+    leads = np.add.reduceat(emitted - general, starts, dtype=float)
+    confidences = scipy.special.expit(leads / np.diff(starts, append=len(arcs)))
+
+    durations = (np.diff(edges) / FRAMES_PER_SECOND).tolist()
+    for i, (score, duration) in enumerate(zip(scores.tolist(), durations, strict=True)):
+        if score == -np.inf:
+            problem = f"{duration:g} s of audio is too short for the words"
+            yield Path(Alignment([], [], np.zeros(0), duration, score, problem), np.zeros(0), [])
+            continue
+        own = own_spans[i]
+        words, asides = (list(compress(spans[own], mask[own])) for mask in (is_word, is_aside))
+        sure = confidences[own][is_word[own]]
+        alignment = Alignment(words, all_phones[own_phones[i]], sure, duration, score)
+        yield Path(alignment, leads[own][is_word[own]], asides)
+
+
+def _any_speech(model: PhoneModel) -> Graphs:
+    """Return the graph that stays in the general mixture."""
+    components = np.array([SILENT, UNKNOWN * model.n_states, SILENT])
+    arcs = np.array([0, 1, 1]), np.array([1, 1, 2]), np.zeros(3), np.full(3, NO_PARAMETER)
+    return Graphs(components, *arcs, starts=np.array([0]), ends=np.array([2]))
+
+
+def _intervals(
+    starts: np.ndarray, edges: np.ndarray, numbers: np.ndarray, names: list[str]
+) -> tuple[list[Interval], list[slice]]:
+    """Return the stretches that begin at these rows, and which of them each utterance has."""
+    origins = edges[np.searchsorted(edges, starts, side="right") - 1]
+    times = (np.array([starts, np.append(starts[1:], edges[-1])]) - origins) / FRAMES_PER_SECOND
+    texts = [names[number] for number in numbers.tolist()]
+    firsts = np.searchsorted(starts, edges).tolist()
+    return list(map(Interval, *times.tolist(), texts)), list(map(slice, firsts, firsts[1:]))
