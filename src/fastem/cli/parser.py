@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from .. import __version__, emissions
 from ..parameters.covariances import FORMS
+from .aligner_options import add_aligner_commands
 from .options import (
     Commands,
     Parser,
@@ -51,6 +52,7 @@ def build_parser() -> Parser:
     _add_uses(commands)
     _add_steps(commands)
     add_speaker_commands(commands, kinds)
+    add_aligner_commands(commands, kinds)
     return parser
 
 

@@ -88,7 +88,7 @@ def usable(
     needed = n_states * np.array([max(1, n_sounds[words].sum()) for words in data.transcripts])
     flaws = {
         "too short for the words": data.sizes < needed,
-        f"longer than {longest} s, and need cutting": data.sizes > longest * FRAMES_PER_SECOND,
+        f"longer than {longest} s": data.sizes > longest * FRAMES_PER_SECOND,
     }
     is_used = ~np.any(list(flaws.values()), axis=0)
     skipped: dict[int, str] = {}
