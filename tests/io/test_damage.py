@@ -163,7 +163,7 @@ def test_nothing_is_run(command, tmp_path, monkeypatch):
             read("a.scp")
     for read in archive, io.read_gmm, io.read_plda, io.read_audio, io.read_trials:
         for name in command, f"ark:{command}":
-            with pytest.raises((ValueError, FileNotFoundError)):
+            with pytest.raises((ValueError, OSError)):  # Windows allows no "|" in a name
                 read(name)
     with contextlib.suppress(ValueError):
         io.write_archive(command, {"a": [1]})
@@ -197,7 +197,7 @@ def test_archives_stream(tmp_path):
         lambda path: io.write_archive(path, {"a": [1]}, path),
         lambda path: io.write_rttm(path, {"r": [(0, 1, "a"), (1, 2, "b\nSPEAKER")]}),
         lambda path: io.write_rttm(path, {"r": [(2, 1, "a")]}),
-        lambda path: io.write_scores(path, TRIALS, [1, np.nan]),
+        lambda path: io.write_scores(path, TRIALS, [1, np.inf]),
         lambda path: io.write_gmm(path, fastem.GaussianMixture()),
         lambda path: io.write_gmm(path, UBM.from_parameters([1], [[0]], [[1e-50]], "diag")),
     ],
