@@ -14,6 +14,7 @@ from .. import io
 from ..data.npy import read_npy
 from ..io.features import WIDEBAND
 from ..io.tables import Table, read_table
+from ..io.tables.categories import are_categories, holds_text
 from ..io.tables.columns import Header, IfPresent
 from ..io.text import FilePath, reading
 from .messages import say
@@ -61,7 +62,7 @@ class Inputs:
     """Files that can be read many times. The model, or else the first table, names the columns.
 
     `as_vectors` takes a 1-D array as a row, and not as a column. `as_steps` says that the rows
-    are steps in time, so that none may be skipped on a guess.
+    are steps in time, so that none may be skipped on a guess. `text` is as for `read_table`.
     """
 
     def __init__(
@@ -71,9 +72,11 @@ class Inputs:
         names: Iterable[str] = (),
         as_vectors: bool = False,
         as_steps: bool = False,
+        text: bool | Sequence[str] = False,
     ) -> None:
         self.paths, self.options, self.as_vectors = paths, options, as_vectors
         self.names, self.as_steps, self.sequence_name = list(names), as_steps, ""
+        self.text = text
         self.sample_rate = options.sample_rate or WIDEBAND
         self._stems = Counter(map(stem, set(paths)))
         self._told: set[str] = set()
@@ -163,7 +166,14 @@ class Inputs:
             empty_rows=options.empty_rows,
             totals=options.totals,
             sheet=options.sheet,
+            text=self.text,
         )
+        if self.text is True and table.values.dtype == object:  # later tables must agree
+            kinds = zip(table.columns, table.values[0], strict=False)
+            self.text = [name for name, cell in kinds if not isinstance(cell, float)] or True
+        may_choose = getattr(options, "emission", "") is None and options.columns is None
+        if may_choose and any(holds_text(c) and are_categories(n, c) for n, c in table.unused):
+            table.notes.append("--emission auto would model the categories")
         with reading(path):
             rows, lengths = table.steps() if self.as_steps else table.grouping()
         if (rows[np.cumsum(lengths) - 1] < rows[np.cumsum(lengths) - lengths]).any():

@@ -6,6 +6,7 @@ from types import UnionType
 from typing import Any, TypeAlias
 
 from .. import io
+from ..data.symbols import is_text
 from ..em import load
 from ..estimator.base import Estimator
 from ..hmm.base import BaseHMM
@@ -58,9 +59,13 @@ def inputs_for(model: Estimator, paths: list[str], options: argparse.Namespace) 
     options.sample_rate = options.sample_rate or remembered.get("sample_rate")
     if options.sequence is None and remembered.get("sequence"):
         options.sequence = IfPresent(remembered["sequence"])
-    return Inputs(
-        paths, options, column_names(model), isinstance(model, PLDA), isinstance(model, BaseHMM)
-    )
+    text = _text_columns(model) or getattr(options, "emission", None) in ("auto", "categorical")
+    as_vectors, as_steps = isinstance(model, PLDA), isinstance(model, BaseHMM)
+    return Inputs(paths, options, column_names(model), as_vectors, as_steps, text)
+
+
+def _text_columns(model: Estimator) -> list[str]:
+    return [str(name) for name, own in vars(model).get("symbols_", {}).items() if is_text(own)]
 
 
 def remember_reading(model: Estimator, inputs: Inputs) -> None:

@@ -48,6 +48,13 @@ def backward_sequences(
     return back > forth
 
 
+def holds_dates(cells: Arrow) -> bool:
+    """Return whether a column of text holds dates. Short cells such as "1-5" are ranges."""
+    if cells.type != "string" or pc.max(pc.utf8_length(cells)).as_py() < len("Jan-24"):
+        return False
+    return bool(_readings("", pa.chunked_array([pc.unique(cells)])))
+
+
 def _readings(name: str, cells: Arrow) -> list[np.ndarray]:
     """Return a column as numbers that rise with time, for each form that most of its cells have."""
     if pa.types.is_temporal(cells.type):

@@ -28,7 +28,9 @@ class Dialect(NamedTuple):
         return [cell.strip() for cell in next(self.reader([line]), [])]
 
 
-def find_dialect(head: str, delimiter: str | None, decimal: str | None) -> Dialect:
+def find_dialect(
+    head: str, delimiter: str | None, decimal: str | None, takes_text: bool
+) -> Dialect:
     """Return the dialect of a file that starts with this text."""
     quote = "'" if '"' not in head and re.search(r"(?m)(^|[,;\t ])'.*'([,;\t ]|$)", head) else '"'
     escape = "\\" if re.search(r'\\"[^,;\t\r\n]|\\"[,;] ', head) else None
@@ -37,6 +39,9 @@ def find_dialect(head: str, delimiter: str | None, decimal: str | None) -> Diale
     quoted = rf"{quote}((?:\\.|[^{quote}])*){quote}" if escape else f"{quote}([^{quote}]*){quote}"
     bare = re.sub(quoted, lambda cell: "x" if is_text(cell[1]) else "0" * bool(cell[1]), head)
     lines = [line for line in bare.splitlines() if line.strip()]
+    if takes_text and not delimiter and not any(_fit(lines, mark)[0] for mark in "\t;|,"):
+        # With no numbers to set off, it is the mark that most lines have equally often.
+        delimiter = next((m for m in "\t;|," if mode(line.count(m) for line in lines)), None)
     return Dialect(delimiter or _delimiter(lines, decimal), quote, escape)
 
 

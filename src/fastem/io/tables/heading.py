@@ -22,6 +22,8 @@ class Heading(NamedTuple):
 
 def find_heading(rows: list[Row], layout: Layout, header: bool | None, is_spaced: bool) -> Heading:
     """Return the header, which is the nearest run of rows with words above the numbers."""
+    if not layout.numeric:
+        return _above_text(rows, layout, header)
     if header is not False and (levels := _pandas_levels(rows, layout)):
         return levels
     first = _first_data(rows, layout)
@@ -52,6 +54,24 @@ def find_heading(rows: list[Row], layout: Layout, header: bool | None, is_spaced
     if header or (header is None and _is_header(rows[first], rows[first + 1 :], layout)):
         return Heading(first + 1, rows[first], rows[first])
     return Heading(first)
+
+
+def _above_text(rows: list[Row], layout: Layout, header: bool | None) -> Heading:
+    """Judge the first full row of a table without numbers: names do not recur below it."""
+    full = [at for at, row in enumerate(rows) if layout.is_data(row)]
+    if not full:
+        raise ValueError("There are no rows of data.")
+    is_padded = layout.width > 1 and header is not False  # a title, as a spreadsheet saves it
+    first = next((at for at in full if not is_padded or any(rows[at][1:])), full[0])
+    row = rows[first]
+    below = [rows[at] for at in full if at > first]
+    recur = [any(other[at] == cell for other in below) for at, cell in enumerate(row) if cell]
+    if header is None and any(recur):
+        raise ValueError(
+            f"{str(row)[:80]} could be a header or a row of data. Say whether there is a header "
+            "(header, or --header or --no-header)."
+        )
+    return Heading(first) if header is False else Heading(first + 1, row, row)
 
 
 def _first_data(rows: list[Row], layout: Layout) -> int:

@@ -16,12 +16,17 @@ LEAST_ROWS = 5  # fewer can look like anything by chance
 
 def is_index(name: str, values: np.ndarray, is_first: bool) -> bool:
     """Return whether a column's name and its values agree that it holds ids or dates."""
-    if _ID.fullmatch(name):
+    if names_ids(name):
         return _is_whole(values)
     if _COUNTER.fullmatch(name):
         rises = is_first and _is_whole(values) and bool((values[1:] > values[:-1]).all())
         return rises or (len(values) >= LEAST_ROWS and bool((np.diff(values) == 1).all()))
     return is_date(name, values)
+
+
+def names_ids(name: str) -> bool:
+    """Return whether a column's name says that it holds ids or dates."""
+    return bool(_ID.fullmatch(name))
 
 
 def is_date(name: str, values: np.ndarray) -> bool:

@@ -2,9 +2,11 @@
 
 import re
 from collections import Counter
+from statistics import mode
 from typing import NamedTuple
 
 from .cells import MISSING, Row, is_number, is_text
+from .options import TEXT_ADVICE
 
 # A cell such as "<5" is a faulty number to be reported, not a word of a title.
 _FAULTY = re.compile(r"([<>~≈≤≥]=?|(ca|approx|about)\.?)? ?-?\d*[.,\uff0e]?\d+[-*?!+]*")
@@ -26,7 +28,8 @@ class Layout(NamedTuple):
     def is_data(self, row: Row) -> bool:
         """Return whether a row has numbers, and no words, where numbers belong."""
         n_numbers, n_words = self.tally(row)
-        return len(row) == self.width and n_numbers > 0 and not n_words and not is_filler(row)
+        has_numbers = n_numbers > 0 or not self.numeric
+        return len(row) == self.width and has_numbers and not n_words and not is_filler(row)
 
     def is_footnote(self, row: Row, is_set_off: bool) -> bool:
         """Return whether a row below the data, perhaps after an empty one, is only a note."""
@@ -58,18 +61,26 @@ def is_filler(row: Row) -> bool:
     return not any(row) or is_rule or row[0].startswith("# ")
 
 
-def find_layout(rows: list[Row]) -> Layout:
+def find_layout(rows: list[Row], takes_text: bool) -> Layout:
     """Return the width that holds most numbers, and its columns that are mostly numbers."""
     votes: Counter[int] = Counter()
     rows = [row for row in rows if not is_filler(row) and row[0] != "#"] or rows
     count = sum if len(set(map(len, rows))) > 1 else any  # one width needs no full count
     for row in reversed(rows):
         votes[len(row)] += count(map(is_number, row))
+    if takes_text and not votes.total():
+        return Layout(mode(map(len, reversed(rows))), [])
     if not votes.total():
-        raise ValueError(f"There are no rows of numbers, only such as {str(rows[-1])[:80]}.")
+        raise ValueError(
+            f"There are no rows of numbers, only such as {str(rows[-1])[:80]}. {TEXT_ADVICE}"
+        )
     width = votes.most_common(1)[0][0]
     body = [row for row in rows if len(row) == width and any(map(is_number, row))][-100:]
     numeric = [at for at, cells in enumerate(zip(*body, strict=True)) if _mostly_numbers(cells)]
+    if takes_text:  # a word that comes twice among numbers is an answer, and no header or note
+        full = [row for row in rows if len(row) == width]
+        words = {at: [row[at] for row in full if is_text(row[at])] for at in numeric}
+        return Layout(width, [at for at, own in words.items() if len(set(own)) == len(own)])
     return Layout(width, numeric or list(range(width)))
 
 

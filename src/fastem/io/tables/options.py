@@ -7,6 +7,7 @@ from ...data.memory import require_memory
 from .libraries import Arrow
 
 BYTES_PER_CELL = 20  # an offset in Arrow's strings, a float in a column and one in the matrix
+TEXT_ADVICE = "Text can be read as categories (text, or --emission auto)."
 
 
 class Options(NamedTuple):
@@ -19,6 +20,7 @@ class Options(NamedTuple):
     empty_rows: str | None
     totals: str | None
     sheet: str | None
+    text: bool | Sequence[str]
 
 
 class Cells(NamedTuple):

@@ -9,12 +9,13 @@ import numpy as np
 
 from ..._core import thread_count
 from ...data.checks import check_choice
+from .categories import are_categories, holds_text, with_text
 from .columns import Column, Columns, Header, IfPresent
 from .formats import read_cells
 from .indices import is_index, why_doubtful
 from .libraries import Arrow, pa, pc
 from .numbers import NumberReader, holds_numbers
-from .options import Cells, Options
+from .options import TEXT_ADVICE, Cells, Options
 from .rows import without_sums
 from .table import Table
 
@@ -36,6 +37,7 @@ def read_table(
     empty_rows: str | None = None,
     totals: str | None = None,
     sheet: str | None = None,
+    text: bool | Sequence[str] = False,
 ) -> Table:
     """Read the numbers of a text table, a workbook, ARFF or Parquet.
 
@@ -70,6 +72,10 @@ def read_table(
         last and holds the sums, and is otherwise refused.
     sheet : str, optional
         The name of a workbook's sheet. By default, the only one that holds a table.
+    text : bool or list of str
+        Whether to read columns of text too, for a `Categorical`: those that are asked for, or else
+        all whose values repeat, except ids and dates. A list also names columns that are text
+        even if they look like numbers.
 
     Returns
     -------
@@ -87,7 +93,16 @@ def read_table(
     check_choice("decimal", decimal or ".", [".", ","])
     check_choice("empty_rows", empty_rows or "skip", ["skip", "missing"])
     check_choice("totals", totals or "skip", ["skip", "keep"])
-    options = Options(delimiter, decimal, header, encoding, empty_rows, totals, sheet)
+    options = Options(
+        delimiter,
+        decimal,
+        header,
+        encoding,
+        empty_rows,
+        totals,
+        sheet,
+        [text] if isinstance(text, str) else text,
+    )
     name = os.fspath(path)
     try:
         cells = read_cells(name, options)
@@ -123,11 +138,29 @@ def _choose(
     kept, excluded = header.find_all(keep), {*header.find_all(exclude), ids}
     offered = [at for at in range(header.width) if at not in excluded]
     is_default = columns is None and not (len(like) and cells.names)
+    named = {
+        at
+        for n in (() if isinstance(options.text, bool) else options.text)
+        for at in header.named(n)
+    }
+
+    def text_among(columns: list[int]) -> list[int]:
+        return [
+            at for at in columns if at in named or (options.text and holds_text(cells.columns[at]))
+        ]
+
     if is_default:
         kinds = {at: holds_numbers(cells.columns[at]) for at in offered if at not in kept}
+        worded = text_among(list(kinds))
+        kinds |= dict.fromkeys(worded, False)
+        worded = [
+            at for at in worded if at in named or are_categories(names[at], cells.columns[at])
+        ]
+        kinds = {at: kind for at, kind in kinds.items() if at not in worded}
         chosen = [at for at, has_numbers in kinds.items() if has_numbers]
         if chosen == [0] and not names[0] and any(names):  # a table of text, and its index
             chosen = []
+        order = sorted(chosen + worded)
         notes += [
             f"left out column {header.label(at)} ({'empty' if kind is None else 'not numbers'})"
             for at, kind in kinds.items()
@@ -135,21 +168,31 @@ def _choose(
         ]
     else:
         chosen = header.find_names(like) if columns is None else header.find_all(columns)
-        chosen = [at for at in chosen if at not in excluded]
-    if not chosen:
-        raise ValueError(f"No column of numbers is left ({'; '.join(notes) or 'none is chosen'}).")
+        order = [at for at in chosen if at not in excluded]
+        worded = text_among(order)
+        chosen = [at for at in order if at not in worded]
+    if not order:
+        raise ValueError(
+            f"No column of numbers is left ({'; '.join(notes) or 'none is chosen'}). {TEXT_ADVICE}"
+        )
 
     numbers = _convert(cells, header, chosen, options.decimal)
-    values = _stack(numbers)
+    n_rows = len(cells.columns[0])
+    values = _stack(numbers, n_rows)
     rows = without_sums(values, options.totals, notes) if cells.delimiter else slice(None)
     indices = []
-    if is_default and len(chosen) not in (1, len(like)):
+    if is_default and chosen and len(order) not in (1, len(like)):
         indices = _indices(cells, header, dict(zip(chosen, values[rows].T, strict=True)))
+        indices = indices if len(indices) < len(order) else []  # they cannot all be
     if indices:
         notes += [f"left out column {header.label(at)} (an index)" for at in indices]
         del values
-        values = _stack([n for at, n in zip(chosen, numbers, strict=True) if at not in indices])
-        chosen = [at for at in chosen if at not in indices]
+        values = _stack(
+            [n for at, n in zip(chosen, numbers, strict=True) if at not in indices], n_rows
+        )
+    chosen = [at for at in order if at not in indices]
+    if worded:
+        values = with_text(values, [cells.columns[at] if at in worded else None for at in chosen])
 
     texts = {at: _as_text(cells.columns[at][rows]) for at in {*kept, ids} if at is not None}
     if ids is not None and (is_blank := texts[ids] == "").any():
@@ -172,7 +215,7 @@ def _choose(
 
 
 def _indices(cells: Cells, header: Header, columns: dict[int, np.ndarray]) -> list[int]:
-    """Return the columns that only identify the rows, unless all of them seem to."""
+    """Return the columns that only identify the rows."""
     found: list[int] = []
     first = min(columns)
     for at, values in columns.items():
@@ -186,7 +229,7 @@ def _indices(cells: Cells, header: Header, columns: dict[int, np.ndarray]) -> li
                 "it out (exclude, or --exclude), or name the columns to read (columns, or "
                 "--columns)."
             )
-    return found if len(found) < len(columns) else []
+    return found
 
 
 def _convert(cells: Cells, header: Header, chosen: list[int], decimal: str | None) -> list[Arrow]:
@@ -196,7 +239,8 @@ def _convert(cells: Cells, header: Header, chosen: list[int], decimal: str | Non
         try:
             return reader.read(cells.columns[at])
         except ValueError as error:
-            raise ValueError(f"Column {header.label(at)}: {error}") from None
+            advice = f" {TEXT_ADVICE}" * holds_text(cells.columns[at])
+            raise ValueError(f"Column {header.label(at)}: {error}{advice}") from None
 
     with ThreadPoolExecutor(thread_count()) as pool:
         return list(pool.map(convert, chosen))
@@ -207,8 +251,10 @@ def _as_text(column: Arrow) -> np.ndarray:
     return trimmed.to_numpy(zero_copy_only=False)
 
 
-def _stack(columns: list[Arrow]) -> np.ndarray:
+def _stack(columns: list[Arrow], n_rows: int) -> np.ndarray:
     """Lay Arrow's columns side by side, in blocks that stay in cache."""
+    if not columns:
+        return np.empty((n_rows, 0))
     table = pa.table(columns, [""] * len(columns))
     is_single = all(column.type == "float" for column in columns)
     matrix = np.empty(table.shape, np.float32 if is_single else np.float64)

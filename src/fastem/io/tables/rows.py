@@ -18,7 +18,7 @@ def comments(table: Arrow, layout: Layout, header: Row) -> np.ndarray:
     found = np.zeros(len(table), bool)
     if may_have(table.column(0), "#"):
         found |= _matching(table, [0], r"^\s*# ")
-    if len(header) == layout.width and not layout.is_data(header):
+    if len(header) == layout.width and not (layout.numeric and layout.is_data(header)):
         found |= _equal(table, header)
     return found
 
@@ -40,7 +40,9 @@ def empty_rows(table: Arrow, layout: Layout, meaning: str | None) -> tuple[np.nd
         return blank, False
     filled = [(~_equal(table.select([at]), [""])).sum() for at in range(layout.width)]
     full = [at for at, count in enumerate(filled) if count == len(table) - empty.sum()]
-    return empty & bool(full), bool(full) and set(full) <= set(layout.numeric)
+    return empty & bool(full), bool(full) and (
+        set(full) <= set(layout.numeric) or not layout.numeric
+    )
 
 
 def totals(table: Arrow, layout: Layout, reader: NumberReader, meaning: str | None) -> np.ndarray:

@@ -16,7 +16,8 @@ class Table:
     Attributes
     ----------
     values : ndarray of shape (n_rows, n_columns)
-        In the file's order, with NaN for missing values.
+        In the file's order, with NaN for missing values. With columns of text it holds objects,
+        and None where text is missing.
     columns : list of str
         Their names; empty if the file has no header.
     sequence_ids : ndarray of str, of shape (n_rows,), or None

@@ -24,14 +24,16 @@ def read_text(text: bytes, options: Options) -> Cells:
         text = text.replace(b"\r\r\n", b"\n").replace(b"\r", b"\n")
     if not text or text.isspace():
         raise ValueError("The file is empty.")
-    dialect = find_dialect("".join(_head(text)), options.delimiter, options.decimal)
+    dialect = find_dialect(
+        "".join(_head(text)), options.delimiter, options.decimal, bool(options.text)
+    )
     text = _without_padding(text, dialect)
     reader = dialect.reader(lines := _head(text))
     rows, ends = [], [0]
     for row in reader:
         rows.append([cell.strip() for cell in row])
         ends.append(reader.line_num)
-    layout = find_layout(rows)
+    layout = find_layout(rows, bool(options.text))
     heading = find_heading(rows, layout, options.header, dialect.delimiter == " ")
     start = len("".join(lines[: ends[heading.start]]).encode())
     tail = _tail(text, start)
@@ -60,7 +62,7 @@ def read_text(text: bytes, options: Options) -> Cells:
     )
     spacers, is_doubtful = extra_rows.empty_rows(table, layout, options.empty_rows)
     table = skip(spacers, "of empty cells" + " (see empty_rows, or --empty-rows)" * is_doubtful)
-    if len(table) and options.totals != "keep":
+    if len(table) and layout.numeric and options.totals != "keep":
         numbers = NumberReader(table.columns, dialect.delimiter, options.decimal)
         table = skip(
             extra_rows.totals(table, layout, numbers, options.totals), "of totals, such as {}"
@@ -138,7 +140,7 @@ def _parse(data: Arrow, dialect: Dialect, layout: Layout, header: Row, has_quote
     except pa.ArrowInvalid:
         rows = _evened(_lines(bytes(data)), dialect, layout, header)
         table = pa.table([pa.array(cells, "string") for cells in zip(*rows, strict=True)], names)
-    for column in table.columns if has_quotes else ():
+    for column in table.columns if has_quotes and layout.numeric else ():
         for cell in column.filter(pc.match_substring(column, "\n"))[:1000].to_pylist():
             first, *others = cell.splitlines()
             if any(layout.is_data(dialect.split(line)) for line in others):
@@ -153,7 +155,7 @@ def _evened(lines: list[str], dialect: Dialect, layout: Layout, header: Row) -> 
         if len(row) == width:
             rows.append(row)
         elif not is_filler(cells := [cell.strip() for cell in row]) and cells != header:
-            if len(row) <= layout.numeric[-1] or any(cells[width:]):
+            if len(row) <= max(layout.numeric, default=width - 1) or any(cells[width:]):
                 raise ValueError(
                     f"The row {dialect.delimiter.join(row)[:80]!r} has {len(row)} cells, but the "
                     f"others have {width}."
