@@ -172,6 +172,7 @@ class Emission(Node, Configurable, ABC):
     # updates.py apply these throughout a composite.
 
     _is_compiled = False
+    _takes_symbols = False  # if so, `_size` counts them, and `_fixed_size` does if data cannot
     _keeps_unused = True  # whether a component that gets no data keeps its parameters
 
     def _members(self) -> list[Member]:

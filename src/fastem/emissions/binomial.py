@@ -35,6 +35,7 @@ class Binomial(Conditional, FormulaEmission):
     n_trials: Any
     probabilities: np.ndarray
     trials_design: Design | None = None
+    n_targets: int | None = None  # the data's columns, which the trials join
 
     def __init__(self, n_trials: Any, *, probabilities: ArrayLike | None = None) -> None:
         self._keep_settings(locals())
@@ -48,6 +49,13 @@ class Binomial(Conditional, FormulaEmission):
         size = (n_features or emission.n_features) if np.ndim(self.n_trials) else 1
         check_whole("n_trials", np.ravel(self.n_trials), size or np.size(self.n_trials), 1)
         return emission.replace(trials_design=None)
+
+    @property
+    def n_features(self) -> int | None:
+        return super().n_features or self.n_targets
+
+    def prepare(self, frames: Dataset, n_components: int) -> Self:
+        return self.replace(n_targets=frames.n_features)
 
     def _designs(self) -> list[Design]:
         return [] if self.trials_design is None else [self.trials_design]

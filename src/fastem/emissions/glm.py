@@ -290,27 +290,35 @@ class LinkRegression(Regression, Linked):
     is_seen: np.ndarray | None = None  # a categorical's symbols, (D, M), that the training data had
 
     @property
-    def _is_categorical(self) -> bool:
+    def _takes_symbols(self) -> bool:  # type: ignore[override]
         return type(self.family) is Categorical
 
     @property
     def _n_symbols(self) -> tuple[int, ...]:
         """The axis that a categorical's parameters have for its symbols, and others lack."""
-        if not self._is_categorical:
+        if not self._takes_symbols:
             return ()
         given = (a for a in (self.intercepts, self.coefficients) if np.ndim(a) > 2)
         return (next((np.shape(a)[2] for a in given), self.family._size),)
 
     @property
+    def _size(self) -> int:
+        return self._n_symbols[0]
+
+    @property
+    def _fixed_size(self) -> int | None:
+        return self.family.n_symbols
+
+    @property
     def _response(self) -> responses.Response:
-        if self._is_categorical:
-            return responses.CategoricalResponse(*self._n_symbols)
+        if self._takes_symbols:
+            return responses.CategoricalResponse(self._size)
         return RESPONSES[type(self.family)]
 
     @property
     def parameters(self) -> Mapping[str, Real]:  # type: ignore[override]
         own = {"intercepts": REAL, "coefficients": REAL}
-        name = "" if self._is_categorical else self._response.dispersion
+        name = "" if self._takes_symbols else self._response.dispersion
         return own | {name: POSITIVE} if name else own
 
     @property
@@ -321,7 +329,7 @@ class LinkRegression(Regression, Linked):
     def checked(
         self, n_components: int, n_features: int | None = None, names: Names = OWN_NAMES
     ) -> Self:
-        if self._is_categorical and self.offset is not None:
+        if self._takes_symbols and self.offset is not None:
             raise ValueError("A Regression of a Categorical takes no offset.")
         D, arrays = n_features or self.n_features, {}
         family = self.family.with_arrays(dict.fromkeys(self.family.parameters))
@@ -329,17 +337,18 @@ class LinkRegression(Regression, Linked):
             more = {"intercepts": self._n_symbols, "coefficients": (*self._n_symbols, None)}
             arrays[name] = check_array(name, value, (n_components, D, *more.get(name, ())))
             self.parameters[name].check(name, arrays[name])
-        if self._is_categorical and arrays:
-            family = family.replace(n_symbols=family.n_symbols or self._n_symbols[0])
+        if self._takes_symbols and arrays:
+            family = family.replace(n_symbols=family.n_symbols or self._size)
             check_array("intercepts", np.zeros(self._n_symbols), (family.n_symbols,))
         return self.replace(**arrays, family=family.checked(n_components, D))._with_given_designs()
 
     def _listings(self, names: Sequence[str]) -> list[Listing]:
         targets, K = column_labels(names, self._shape[1]), self._shape[0]
         is_shown = np.broadcast_to(self._is_free_predictor(), self.intercepts.shape[1:])
+        symbols = [dict(enumerate(getattr(target, "symbols", ()))) for target in targets]
         labels = [
-            f"{targets[j]}={symbol[0]}" if symbol else targets[j]
-            for j, *symbol in np.argwhere(is_shown)
+            f"{targets[j]}={symbols[j].get(code[0], code[0])}" if code else targets[j]
+            for j, *code in np.argwhere(is_shown)
         ]
         slopes = (f"{y} ~ {x}" for y in labels for x in self.covariate_names)
         tables = [
@@ -354,9 +363,9 @@ class LinkRegression(Regression, Linked):
 
     def prepare(self, frames: Dataset, n_components: int) -> Self:
         emission = super().prepare(frames, n_components)._with_designs(frames)
-        if self._is_categorical:
+        if self._takes_symbols:
             emission.family = self.family.prepare(frames, 1)
-            if (M := emission._n_symbols[0]) > MOST_SYMBOLS:
+            if (M := emission._size) > MOST_SYMBOLS:
                 raise ValueError(
                     f"A Regression takes at most {MOST_SYMBOLS} symbols, not {M}. Number them "
                     "from 0, without gaps."
@@ -397,17 +406,17 @@ class LinkRegression(Regression, Linked):
         centres, scales, _ = self._leading
         intercepts = self.intercepts + self.coefficients @ centres
         joined = np.concatenate([intercepts[..., None], self.coefficients * scales], axis=-1)
-        return joined if self._is_categorical else joined[:, :, None]
+        return joined if self._takes_symbols else joined[:, :, None]
 
     def _with_predictors(self, coefficients: np.ndarray) -> Self:
         centres, scales, _ = self._leading
-        own = coefficients if self._is_categorical else coefficients[:, :, 0]
+        own = coefficients if self._takes_symbols else coefficients[:, :, 0]
         slopes = own[..., 1:] / scales
         return self.replace(intercepts=own[..., 0] - slopes @ centres, coefficients=slopes)
 
     def _guessed(self, frames: Dataset, labels: np.ndarray, K: int) -> Self:
         emission = super()._guessed(frames, labels, K)
-        if not self._is_categorical:
+        if not self._takes_symbols:
             return emission
         own, is_seen = emission._predictors(), self._seen_symbols()
         own = (own - own[:, range(len(is_seen)), is_seen.argmax(axis=1), None]) * is_seen[..., None]
@@ -419,13 +428,13 @@ class LinkRegression(Regression, Linked):
 
     def _is_free_predictor(self) -> Any:
         """Mark the predictors, (D, M), of all the symbols that were seen but the first."""
-        if not self._is_categorical:
+        if not self._takes_symbols:
             return np.True_
         return self._seen_symbols() & (self._seen_symbols().cumsum(axis=1) > 1)
 
     def _free_entries(self, name: str) -> Mask:
         is_free = super()._free_entries(name)
-        if not self._is_categorical:
+        if not self._takes_symbols:
             return is_free
         own = (
             self._is_free_predictor()[..., None]
@@ -435,7 +444,7 @@ class LinkRegression(Regression, Linked):
         return own if is_free is None else own & is_free
 
     def _free_moves(self) -> np.ndarray | None:
-        if not self._is_categorical and self.frozen.keys().isdisjoint(
+        if not self._takes_symbols and self.frozen.keys().isdisjoint(
             ("intercepts", "coefficients")
         ):
             return None
@@ -474,7 +483,7 @@ class LinkRegression(Regression, Linked):
     def _family_at(self, components: np.ndarray, leading: np.ndarray) -> Any:
         """Return the plain family that has a component for each of these rows."""
         predictors = self._predicted(components, leading)
-        predictors = predictors if self._is_categorical else predictors[..., None]
+        predictors = predictors if self._takes_symbols else predictors[..., None]
         dispersion = None if self._dispersion is None else self._dispersion[components]
         family = self.family.replace(**self._response.parameters(predictors, dispersion))
         return family.replace(_rows=leading) if isinstance(family, Conditional) else family
@@ -486,7 +495,7 @@ class LinkRegression(Regression, Linked):
         return family.expected_values()
 
     def _fillers(self, means: np.ndarray, n_columns: int) -> np.ndarray:
-        if not self._is_categorical:
+        if not self._takes_symbols:
             return means
         return means.reshape(len(means), n_columns, -1).argmax(axis=2)
 
