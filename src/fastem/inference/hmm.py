@@ -15,6 +15,7 @@ from ..hidden.gated import GatedChain
 from .cuts import COUNTS, LOG_LIKELIHOOD
 from .model import LatentModel
 from .passes import BEST_PATH, DRAW_PATH, SCORE, SMOOTH, VARYING_ARC_WORK, Block
+from .runs import suitable_runs, sum_over_runs
 from .scorer import Scorer
 from .varying import GatedBlock, Variation
 
@@ -105,6 +106,12 @@ class HMMModel(LatentModel[Chain]):
 
     def _sum_up(self, scorer: Scorer, threshold: float) -> Statistics:
         data, total = scorer.data, cast(Statistics, 0)
+        if not self.best_path_only and (runs := suitable_runs(self.point, scorer)):
+            exact = self.scorer(data, np.float64)
+            if (totals := sum_over_runs(runs, self.point, exact)) is not None:
+                statistics = self.unpack(exact, totals * data.weight_scale)
+                statistics.weight = data.total_weight
+                return statistics
         task = BEST_PATH if self.best_path_only else SMOOTH
         for block, gates in self._gated_blocks(scorer):
             posteriors = scorer.posterior_buffer(block.rows)
