@@ -50,7 +50,7 @@ def test_an_hmm_holds_few_posteriors(method):
     assert peak_of(lambda: getattr(model, method)(X))[1] < pass_alone + 8 * n * 100 / 4
 
 
-@pytest.mark.filterwarnings("ignore:.*far outlier")
+@pytest.mark.filterwarnings("error:.*far outlier")  # the other classes are not outliers
 def test_a_classifier_holds_few_scores():
     C, n = 200, 60_000
     y = np.arange(n) % C

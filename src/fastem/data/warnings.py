@@ -37,7 +37,11 @@ def odd_columns(frames: Dataset, few_rows_suffice: bool = False) -> list[str]:
     if len(frames) >= 20 and frames.weights is None:
         sample.sort()
         bottom, top = sample[:, len(sample.T) // 20], sample[:, -1 - len(sample.T) // 20]
-        is_far = (np.maximum(high - top, bottom - low) > FAR * (top - bottom)) & (top > bottom)
+        reach = np.where(top > bottom, FAR * (top - bottom), np.inf)
+        lower, upper = bottom - reach, top + reach
+        is_far = (low < lower) | (high > upper)
+        if is_far.any():  # a class keeps the ranges of the whole data, so look at its own rows
+            is_far = frames.total(lambda own: ((own.X < lower) | (own.X > upper)).sum(axis=0)) > 0
         note("There is a far outlier in", is_far)
     return found
 
