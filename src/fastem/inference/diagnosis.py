@@ -12,7 +12,7 @@ from ..emissions.base import Emission
 from ..emissions.categorical import Categorical
 from ..emissions.counts import Bernoulli
 from ..emissions.gaussian import Gaussian
-from ..emissions.members import collapse, data_warnings
+from ..emissions.members import collapse, data_warnings, open_parameters
 from ..parameters.tree import has_frozen
 
 
@@ -38,6 +38,7 @@ def diagnose(
         return listing([data.column(j + shift) if data else f"column {j}" for j in chosen])
 
     findings = data_warnings(emission, data) if data else []
+    findings += open_parameters(emission, statistics.emission, data, unit) if data else []
     least = 1e-2 * statistics.weight / len(data) if data else 1e-9 * statistics.weight
     if np.count_nonzero(is_starved := counts < least) and not may_be_empty:
         findings.append(f"Hardly any data went to {components(is_starved)}.")
