@@ -83,7 +83,7 @@ def test_a_negative_binomial_of_a_huge_size_is_a_poisson():
 @pytest.mark.parametrize("D", [2, 3, 90, 92, 3000])
 def test_a_von_mises_fisher_in_any_dimension(D):
     """The cosine t to the mean has a density that must integrate to 1."""
-    nodes, weights = special.roots_legendre(400)
+    nodes, weights = special.roots_legendre(800)
     kappa, angles = 2.0 * D, (nodes + 1) * np.pi / 2
     emission = emissions.VonMisesFisher(directions=np.eye(1, D), concentrations=[kappa])
     X = np.pad(np.column_stack([np.cos(angles), np.sin(angles)]), [(0, 0), (0, D - 2)])
