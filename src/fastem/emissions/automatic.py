@@ -1,6 +1,7 @@
 """Which family each column has, and choosing them from the columns' types."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from ..data import Dataset
 from .base import Emission
@@ -42,8 +43,5 @@ def families(emission: Emission, columns: Sequence[int]) -> dict[int, Emission]:
 
 def alphabet_sizes(emission: Emission, n_features: int) -> dict[int, int | None]:
     """Return the columns that hold symbols, each with their number if the emission fixes it."""
-    return {
-        j: family.n_symbols if family.probabilities is None else family._size
-        for j, family in families(emission, range(n_features)).items()
-        if isinstance(family, Categorical)
-    }
+    found: dict[int, Any] = families(emission, range(n_features))
+    return {j: family._fixed_size for j, family in found.items() if family._takes_symbols}

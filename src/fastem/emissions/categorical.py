@@ -41,7 +41,7 @@ class Categorical(ColumnEmission):
     """
 
     parameters = {"probabilities": SIMPLEX}
-    _is_discrete = tolerates_float32 = True
+    _takes_symbols = _is_discrete = tolerates_float32 = True
     n_symbols: int | None
     probabilities: np.ndarray
     alphabets: np.ndarray | None = None  # the number of symbols in each column, if the data said
@@ -62,6 +62,10 @@ class Categorical(ColumnEmission):
         if self.probabilities is not None:
             return self.probabilities.shape[2]
         return self.n_symbols or (MOST_SYMBOLS if self.alphabets is None else self.alphabets.max())
+
+    @property
+    def _fixed_size(self) -> int | None:
+        return self.n_symbols if self.probabilities is None else self._size
 
     def _listings(self, names: Sequence[str]) -> list[Listing]:
         is_used = self.probabilities.max(axis=0) > SMOOTHING

@@ -228,6 +228,8 @@ def _widths(emission: Any, n_columns: int) -> np.ndarray:
         return emission._in_order([_widths(part, len(columns)) for part, columns in emission.parts])
     for child in emission._children().values():
         return _widths(child, n_columns)
+    if emission._takes_symbols:
+        return np.full(n_columns, emission._size)
     means = emission.expected_values()
     total = n_columns if means is None else means.shape[1]
     return np.diff(np.arange(n_columns + 1) * total // n_columns)
