@@ -8,12 +8,15 @@ LEAST_CONCENTRATION = 1e-12
 DEBYE_ORDER = 45  # from here on `ive` can underflow, and Debye's expansion is good to 1e-11
 NEWTON_STEPS = 3  # from an error of 7%, to one of 1e-9
 # The polynomials u_k(t) / t^k of that expansion, in t^2 (Abramowitz and Stegun, 9.3.9 and 9.3.10).
-DEBYE = (
-    np.array([-5, 3]) / 24,
-    np.array([385, -462, 81]) / 1152,
-    np.array([-425425, 765765, -369603, 30375]) / 414720,
-    np.array([185910725, -446185740, 349922430, -94121676, 4465125]) / 39813120,
-)
+DEBYE = np.array(
+    [
+        [3, -5, 0, 0, 0],
+        [81, -462, 385, 0, 0],
+        [30375, -369603, 765765, -425425, 0],
+        [4465125, -94121676, 349922430, -446185740, 185910725],
+    ]
+).T / [24, 1152, 414720, 39813120]
+POWERS = np.arange(5.0)
 
 
 def _log_bessel(order: float, x: np.ndarray) -> np.ndarray:
@@ -24,9 +27,10 @@ def _log_bessel(order: float, x: np.ndarray) -> np.ndarray:
         own = np.log(scipy.special.ive(order, np.where(is_small, 1, x)))
         return np.where(is_small, series + x * x / (4 * order + 4), own)
     root = np.hypot(order, x)
-    terms = (np.polyval(u, (order / root) ** 2) / root**k for k, u in enumerate(DEBYE, 1))
+    inverses = root[..., None] ** -POWERS
+    series = np.vecdot((inverses * order**POWERS) ** 2 @ DEBYE, inverses[..., 1:])
     exponent = order**2 / (root + x) - order * np.arcsinh(order / x)
-    return exponent - 0.5 * np.log(2 * np.pi * root) + np.log1p(sum(terms))
+    return exponent - 0.5 * np.log(2 * np.pi * root) + np.log1p(series)
 
 
 def log_peak(concentrations: np.ndarray, n_dimensions: int) -> np.ndarray:
