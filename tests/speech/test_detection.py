@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 import scipy.signal
@@ -8,7 +10,8 @@ from shared_data import shared_path
 from benchmarks import scenes
 from benchmarks.scenes import RATE
 from benchmarks.speech_turns import meeting_errors
-from fastem.speech import detect_speech
+from fastem.io.features import framed
+from fastem.speech import Detection, detect_speech, voicing
 
 
 def babble(seconds):
@@ -145,3 +148,48 @@ def test_any_short_clip(n_samples, offset, n_zeros):
 def test_bad_arguments(changes, message):
     with pytest.raises(ValueError, match=message):
         detect_speech(**{"samples": SAMPLES, "sample_rate": RATE, **changes})
+
+
+def test_a_lower_threshold_finds_more(digits):
+    samples = scenes.scene(digits, "rustles", 5, 0.3, np.random.default_rng(0), 20)[0]
+    found = [detect_speech(samples, RATE, threshold=p).is_speech for p in (0.01, 0.5, 0.99, 1)]
+    shares = np.mean(found, axis=1)
+    assert shares[0] > shares[1] > shares[2] > shares[3] == 0
+
+
+def test_voices_from_the_next_room_do_not_count():
+    samples = recording([(1, 3)], 9, 1e-4) + 0.01 * recording([(6, 8)], 9, 0)
+    np.testing.assert_allclose(detect_speech(samples, RATE).segments, [(1, 3)], atol=0.1)
+
+
+def test_probabilities_from_elsewhere():
+    probabilities = np.repeat([0.01, 0.9, 0.1, 0.7, 0.01], [50, 50, 10, 40, 50])
+    found = Detection.from_probabilities(probabilities, 0.04, padding=0)
+    assert found.segments.tolist() == [[2, 6]]
+    strict = Detection.from_probabilities(probabilities, 0.04, threshold=0.8, padding=0)
+    assert strict.segments.tolist() == [[2, 4]]
+    assert Detection.from_probabilities([]).segments.shape == (0, 2)
+    with pytest.raises(ValueError, match="from 0 to 1"):
+        Detection.from_probabilities([-3.0, 2.0])
+
+
+def test_memory_does_not_follow_the_samples():
+    samples = np.tile((SAMPLES * 5000).astype(np.int16).repeat(2), 70)
+    detect_speech(samples[:50_000], 2 * RATE)
+    tracemalloc.start()
+    found = detect_speech(samples, 2 * RATE)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert len(found.segments) == 70 * len(SPANS)
+    assert peak < samples.nbytes
+
+
+@pytest.mark.parametrize("n_frames", [1, 16, 77, 200])
+def test_the_ripple_against_numpy(n_frames):
+    frames = framed(SAMPLES.astype(np.float32), 20, n_frames, 160, 400)
+    power = abs(np.fft.rfft(frames * np.hanning(400), 512)[:, :128]) ** 2
+    smooth = scipy.ndimage.uniform_filter1d(power, 7, axis=0, mode="constant")
+    background = scipy.ndimage.grey_opening(smooth, (75, 1), mode="constant")
+    levels = np.log1p(power / np.maximum(background, 1e-3 * power.mean(axis=1, keepdims=True)))
+    expected = levels - scipy.ndimage.uniform_filter1d(levels, 15, axis=1)
+    np.testing.assert_allclose(voicing._ripple(frames, RATE).T, expected, atol=2e-3)

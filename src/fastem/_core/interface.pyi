@@ -403,6 +403,33 @@ class Kernels:
     @staticmethod
     def feed_back(series: Array, coefficients: Array, components: Array) -> None: ...
 
+    # Speech
+    class Spectra:
+        def __init__(self, window: Array, n_bins: Index) -> None: ...
+
+    @staticmethod
+    def mel_cepstra(
+        frames: Array,
+        window: Array,
+        bands: Array,
+        transform: Array,
+        pre_emphasis: float,
+        floor: float,
+        out: Array,
+    ) -> None: ...
+    @staticmethod
+    def spectral_ripple(
+        frames: Array,
+        window: Array,
+        n_fft: Index,
+        smoothing: Index,
+        duration: Index,
+        leakage: float,
+        out: Array,
+    ) -> None: ...
+    @staticmethod
+    def track_pitch(fits: Array, cost: float, most_gain: float, most_sum: float) -> Array: ...
+
     # Validation
     @staticmethod
     def column_ranges(X: Array, n_threads: int) -> tuple[Array, bool]: ...

@@ -75,3 +75,7 @@ include "anderson.pxi"
 include "kmeans.pxi"
 include "sampling.pxi"
 include "scan.pxi"
+
+include "speech/spectra.pxi"
+include "speech/cepstra.pxi"
+include "speech/voicing.pxi"

@@ -1,6 +1,5 @@
 """Speech detection by semi-supervised EM on the recording itself."""
 
-import itertools
 from typing import NamedTuple
 
 import numpy as np
@@ -8,19 +7,21 @@ import scipy
 from numpy.typing import ArrayLike
 
 from .._core.blas import serial_blas
-from ..data.checks import check_number
+from ..data.checks import check_array, check_number, check_positive, require_all
 from ..exceptions import concerning
 from ..hmm import viterbi
-from ..io.audio import check_rate, resample, standardised
-from ..io.features import FRAMES_PER_SECOND, mfcc
+from ..io.features import FRAMES_PER_SECOND, SILENT, cepstra
 from ..mixture import GaussianMixture
-from .voicing import HOP, RATE, find_voice
+from .recording import Recording
+from .voicing import RATE, find_voice
 
-PIECE = 3000  # frames that share a model, which thus follows the noise as it changes
-CONTEXT = 250  # frames on each side, so that a piece's ends are judged like its middle
-N_CEPSTRA = 6
-REACH = 60  # frames; speech is never further than this from a voiced one
-VOWEL = 3  # voiced frames that must be within reach; noise can pass for one or two
+# Chosen on the scenes and meetings of `benchmarks`. Lengths are in frames.
+CONTEXT = 250  # on each side of a piece, so that its ends are judged like its middle
+N_CEPSTRA = 13
+REACH = 40  # speech is seldom further than this from a voiced frame
+DECAY = 0.05  # of the log-odds of speech, for each frame of that distance
+ECHO_LEVEL = np.log(100)  # 20 dB under a sound just before, a frame may be its echo
+BACKGROUND_LEVEL = np.log(1000)  # 30 dB under the loud vowels, a voice is from elsewhere
 CERTAIN = 10.0  # log-odds
 SWITCH = 0.002  # the probability that a frame is the last of its kind
 
@@ -47,12 +48,42 @@ class Detection(NamedTuple):
         """The middle of each frame, in seconds, (n_frames,)."""
         return (np.arange(len(self.scores)) + 0.5) / FRAMES_PER_SECOND
 
+    @classmethod
+    def from_probabilities(
+        cls,
+        probabilities: ArrayLike,
+        step: float = 0.01,
+        *,
+        threshold: float = 0.5,
+        min_pause: float = 0.7,
+        padding: float = 0.05,
+    ) -> "Detection":
+        """Smooth another detector's frame scores into segments.
+
+        Parameters
+        ----------
+        probabilities : array-like of shape (n,)
+            Of speech, from 0 to 1. Value i is for the time from i * step to (i + 1) * step.
+        step : float
+            In seconds, such as 0.032 for Silero's detector.
+        threshold, min_pause, padding : float
+            As for `detect_speech`.
+        """
+        rule, step = _rule(threshold, min_pause, padding), check_positive("step", step)
+        check_number("step", step, 0, 10)
+        values = check_array("probabilities", probabilities, (np.size(probabilities),))
+        require_all((values >= 0) & (values <= 1), "probabilities", values, "from 0 to 1")
+        times = (np.arange(round(len(values) * step * FRAMES_PER_SECOND)) + 0.5) / FRAMES_PER_SECOND
+        values = values[np.minimum((times / step).astype(int), len(values) - 1)]
+        return _smoothed(_clipped_logit(values), len(times) / FRAMES_PER_SECOND, *rule)
+
 
 @serial_blas
 def detect_speech(
     samples: ArrayLike,
     sample_rate: int,
     *,
+    threshold: float = 0.5,
     min_pause: float = 0.7,
     padding: float = 0.05,
 ) -> Detection:
@@ -63,6 +94,8 @@ def detect_speech(
     samples : array-like of shape (n,) or (n, channels)
         Integers or floats, at any gain. Channels are averaged.
     sample_rate : int
+    threshold : float
+        The probability above which a frame counts towards speech. Less finds more speech.
     min_pause : float
         A gap of fewer seconds does not end a segment.
     padding : float
@@ -72,50 +105,70 @@ def detect_speech(
     -------
     Detection
     """
-    min_pause, padding = check_number("min_pause", min_pause), check_number("padding", padding)
-    rate, mono = check_rate(sample_rate), standardised(samples)
-    duration, mono = len(mono) / rate, resample(mono, rate, RATE)
-    n_frames = (len(mono) + HOP // 2) // HOP
-    scores = np.empty(n_frames)
-    cuts = np.linspace(0, n_frames, -(-n_frames // PIECE) + 1).astype(int)
-    for start, stop in itertools.pairwise(cuts):
-        first = max(0, start - CONTEXT)
-        piece = mono[first * HOP : (stop + CONTEXT) * HOP]
-        scores[start:stop] = _log_odds(piece)[start - first : stop - first]
-
-    spans = _spans(scores, min_pause * FRAMES_PER_SECOND, round(padding * FRAMES_PER_SECOND))
-    is_speech = np.zeros(n_frames, bool)
-    for start, stop in spans:
-        is_speech[start:stop] = True
-    return Detection(np.minimum(spans / FRAMES_PER_SECOND, duration), scores, is_speech)
+    rule, recording = _rule(threshold, min_pause, padding), Recording(samples, sample_rate)
+    scores = np.empty(recording.n_frames)
+    # Each piece has its own model, which thus follows the noise as it changes.
+    for piece, frames, own in recording.pieces(RATE, CONTEXT):
+        scores[frames] = _log_odds(piece)[own]
+    return _smoothed(scores, recording.duration, *rule)
 
 
 def _log_odds(samples: np.ndarray) -> np.ndarray:
     """Label the frames that are plain, and leave the rest to a Gaussian for each class."""
-    is_voiced = find_voice(samples, (len(samples) + HOP // 2) // HOP)
-    scores = np.where(is_voiced, CERTAIN, -CERTAIN)
+    # Differences, so that a rumble does not count in the energies.
+    X = cepstra(np.diff(samples, prepend=samples[:1]), RATE, N_CEPSTRA).astype(np.float64)
+    energies, is_sound = X[:, 0], X[:, 0] > SILENT  # silence would have a Gaussian to itself
+    is_voiced = find_voice(samples, RATE, len(X)) & is_sound
+    scores = np.full(len(X), -CERTAIN)
     if not is_voiced.any():
         return scores
-    cepstra = mfcc(samples, RATE, N_CEPSTRA, deltas=0).astype(np.float64)
-    n_voiced = scipy.ndimage.convolve1d(is_voiced * 1, np.ones(2 * REACH + 1), mode="constant")
-    energies, is_near = cepstra[:, 0], n_voiced >= VOWEL
-    # Digital silence, at the least energy, would have a Gaussian to itself.
-    is_sound = energies > energies.min()
-    if not (is_sound & is_voiced).any():
-        return scores
-    is_quiet = energies <= np.quantile(energies[is_sound], 0.1)
-    labels = np.select([is_voiced, is_quiet | ~is_near], [1, 0], -1)[is_sound]
+    around = scipy.ndimage.maximum_filter1d(energies, REACH + 1)
+    before = scipy.ndimage.maximum_filter1d(energies, REACH + 1, origin=REACH // 2)
+    is_background = around < np.quantile(energies[is_voiced], 0.9) - BACKGROUND_LEVEL
+    is_voiced &= ~is_background
+    distances = scipy.ndimage.distance_transform_cdt(~is_voiced)
+    is_other = (energies <= np.quantile(energies[is_sound], 0.1)) | (distances > REACH)
+    labels = np.select([is_voiced, is_other], [1, 0], -1)[is_sound]
     if len(np.unique(labels)) < 3:
-        return np.where(is_near & is_sound & ~is_quiet, CERTAIN, scores)
-    X = cepstra[is_sound] / cepstra.std(axis=0)
+        scores[is_sound & ~is_other] = CERTAIN
+    else:
+        scores[is_sound] = _clipped_logit(_speech_shares(X[is_sound], labels))
+    scores = np.where(is_voiced, CERTAIN, np.maximum(scores - DECAY * distances, -CERTAIN))
+    # Only a little against speech, so that the dips between syllables do not end a segment.
+    return np.where(is_background | (energies < before - ECHO_LEVEL), scores.clip(max=-1), scores)
+
+
+def _speech_shares(X: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Return each frame's probability of class 1, given labels that are -1 where unknown."""
+    X = X / X.std(axis=0)
     means = [X[labels == label].mean(axis=0) for label in (0, 1)]
     mixture = GaussianMixture(
         2, means_init=means, max_iter=10, tol=0, accelerate=False, reg_covar=0.01, n_threads=1
     )
     with concerning("speech detection", quiet=True):  # a class of few frames is no fault here
-        shares = mixture.fit(X, labels=labels).predict_proba(X)[:, 1]
-    scores[is_sound] = np.clip(scipy.special.logit(shares), -CERTAIN, CERTAIN)
-    return np.select([is_voiced, ~is_near], [CERTAIN, -CERTAIN], scores)
+        return mixture.fit(X, labels=labels).predict_proba(X)[:, 1]
+
+
+def _clipped_logit(probabilities: np.ndarray) -> np.ndarray:
+    return np.clip(scipy.special.logit(probabilities), -CERTAIN, CERTAIN)
+
+
+def _rule(threshold: float, min_pause: float, padding: float) -> tuple[float, float, int]:
+    """Return the checked settings, as log-odds and as frames."""
+    return (
+        float(_clipped_logit(np.array(check_number("threshold", threshold, 0, 1)))),
+        check_number("min_pause", min_pause) * FRAMES_PER_SECOND,
+        round(check_number("padding", padding) * FRAMES_PER_SECOND),
+    )
+
+
+def _smoothed(
+    scores: np.ndarray, duration: float, threshold: float, min_pause: float, padding: int
+) -> Detection:
+    spans, is_speech = _spans(scores - threshold, min_pause, padding), np.zeros(len(scores), bool)
+    for start, stop in spans:
+        is_speech[start:stop] = True
+    return Detection(np.minimum(spans / FRAMES_PER_SECOND, duration), scores, is_speech)
 
 
 def _spans(scores: np.ndarray, min_pause: float, padding: int) -> np.ndarray:

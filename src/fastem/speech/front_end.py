@@ -7,21 +7,22 @@ from dataclasses import dataclass
 from typing import TypeAlias, TypeVar
 
 import numpy as np
-import scipy
 from numpy.typing import ArrayLike
 
+from .._core.blas import serial_blas
 from ..data import Data, read_frames
+from ..data.checks import check_integer
 from ..exceptions import NoSpeechError, NoSpeechWarning, concerning, warn
-from ..io import mfcc, read_audio
+from ..io import read_audio
 from ..io.audio import check_rate, resample, standardised
-from ..io.features import FRAMES_PER_SECOND, SILENT, WIDEBAND
+from ..io.features import FRAMES_PER_SECOND, SILENT, WIDEBAND, cepstra, with_deltas
 from ..storage.files import Storable
-from .detection import detect_speech
+from .voicing import find_voice, near
 
 Key = TypeVar("Key")
 Audio = tuple[ArrayLike, int]
 Utterance: TypeAlias = Data  # features, a path, samples, or samples with their rate
-MARGIN = 1.0  # seconds kept on each side of speech, which cover the words that detection misses
+MARGIN = 120  # frames kept on each side of a voiced one, which cover any words that are missed
 WORD = range(10, 201)  # the frames in a word, which alone can be too little for the detector
 STEADY = 0.25  # the spread of log energy, about 1 dB; that of any spoken word is more
 FEATURE_WIDTHS = range(3, 2049)  # a matrix of another width holds channels, or runs along time
@@ -83,10 +84,12 @@ class FrontEnd(Storable):
         self.n_coefficients = n_coefficients
 
     @classmethod
+    @serial_blas
     def learn(
         cls, utterances: list[Utterance], given_rate: int | None, n_coefficients: int
     ) -> tuple["FrontEnd", dict[int, np.ndarray]]:
         """Return the front end for the lowest rate among the utterances, and what is `heard`."""
+        check_integer("n_coefficients", n_coefficients, 1)
         given_rate = None if given_rate is None else check_rate(given_rate)
         front_end, frames, n_stale = cls(None, given_rate, n_coefficients), {}, 0
         for index, item in enumerate(utterances):
@@ -100,6 +103,7 @@ class FrontEnd(Storable):
         fresh = {index: frames[index] for index in frames if index >= n_stale}
         return front_end, front_end.heard("utterances", stale) | fresh
 
+    @serial_blas
     def heard(self, name: str, utterances: dict[Key, Utterance]) -> dict[Key, np.ndarray]:
         """Return the frames, (T, D), of the utterances that hold speech, and warn of the others."""
         found = {}
@@ -108,6 +112,7 @@ class FrontEnd(Storable):
                 found[key] = self._frames(item)
         return found
 
+    @serial_blas
     def frames(
         self, name: str, utterances: list[Utterance], keep_pauses: bool = False
     ) -> list[np.ndarray]:
@@ -152,23 +157,18 @@ class FrontEnd(Storable):
                 f"Hz, relies on. Train one with sample_rate={rate}."
             )
         samples = resample(standardised(samples), rate, self.sample_rate)
-        features = mfcc(samples, self.sample_rate, self.n_coefficients, deltas=1, normalize=False)
+        features = with_deltas(cepstra(samples, self.sample_rate, self.n_coefficients), 1)
         # The deltas of five frames reach into digital silence, and are huge there.
-        is_sound = scipy.ndimage.minimum_filter1d(features[:, 0] > SILENT, 5)
+        is_sound = ~near(features[:, 0] <= SILENT, 2)
         if not is_sound.any():
             raise NoSpeechError("the audio is empty or silent.")
-        is_speech = is_sound & _near_speech(samples, self.sample_rate, len(features))
+        is_speech = is_sound & near(find_voice(samples, self.sample_rate, len(features)), MARGIN)
         is_used = is_speech if is_speech.any() else is_sound
         if not keep_pauses:
             _require_speech(features[is_used, 0], is_speech.any())
-        cepstra = features[:, : self.n_coefficients]
-        cepstra -= cepstra[is_used].mean(axis=0, dtype=np.float64)
+        statics = features[:, : self.n_coefficients]
+        statics -= statics[is_used].mean(axis=0, dtype=np.float64).astype(np.float32)
         return features if keep_pauses else features[is_used]
-
-
-def _near_speech(samples: np.ndarray, rate: int, n_frames: int) -> np.ndarray:
-    edges = detect_speech(samples, rate, min_pause=0, padding=MARGIN).segments.ravel()
-    return np.searchsorted(edges, (np.arange(n_frames) + 0.5) / FRAMES_PER_SECOND) % 2 == 1
 
 
 def _require_speech(energies: np.ndarray, is_detected: bool) -> None:
