@@ -14,7 +14,6 @@ from .config import show_config
 from .data import Batch, Source
 from .discriminative import GenerativeClassifier, NoiseContrastive
 from .em import Statistics, load
-from .estimator.many import fit_many
 from .estimator.selection import Selection, select
 from .hmm import (
     GMMHMM,
@@ -27,6 +26,7 @@ from .hmm import (
     VariationalGaussianHMM,
 )
 from .mixture import BayesianGaussianMixture, GaussianMixture, Mixture
+from .mixture.many import fit_many
 from .storage.files import LAZY_PACKAGES
 from .subspace import PLDA, FactorAnalysis, TotalVariability
 

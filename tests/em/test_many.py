@@ -4,6 +4,7 @@ import warnings
 import numpy as np
 import pandas as pd
 import pytest
+import sklearn.mixture
 from numpy.random import default_rng
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -86,3 +87,94 @@ def test_what_is_no_estimator_is_refused_and_no_data_give_no_fits():
     with pytest.raises(ValueError, match="estimator must be one of fastem's"):
         fastem.fit_many(fastem.GaussianMixture, [])
     assert fastem.fit_many(fastem.GaussianMixture(), []) == []
+
+
+# Small Gaussian mixtures run as one stack.
+
+FORMS = ["full", "tied", "diag", "spherical"]
+
+
+def assert_same_fit(ours, theirs, rtol):
+    deviations = np.sqrt(theirs.variance_floor_ * 1e6)
+    assert_allclose(ours.means_ / deviations, theirs.means_ / deviations, atol=1e3 * rtol)
+    for name in "weights_", "variance_floor_":
+        assert_allclose(getattr(ours, name), getattr(theirs, name), rtol=rtol)
+    scale = abs(theirs.covariances_).max()
+    assert_allclose(ours.covariances_, theirs.covariances_, atol=rtol * scale)
+    assert (ours.converged_, ours.collapsed_) == (theirs.converged_, theirs.collapsed_)
+
+
+@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize("D, K, gap", [(1, 2, 3.0), (2, 3, 4.0), (9, 2, 2.0)])
+def test_a_stack_gives_each_data_set_the_result_of_its_own_fit(form, D, K, gap):
+    sets = groups(5, D, K, gap)
+    sets[1] = np.round(sets[1] / sets[1].std(axis=0) * 8)  # which has a floor of another kind
+    sets[2] = sets[2].astype(np.float32)
+    estimator = fastem.GaussianMixture(K, covariance_type=form, random_state=0)
+    for X, fitted in zip(sets, fastem.fit_many(estimator, sets), strict=True):
+        assert_same_fit(fitted, estimator.fit(X), 1e-3)
+        assert_allclose(fitted.history_[-1], estimator.history_[-1], rtol=0, atol=1e-5)
+        assert (np.diff(fitted.history_) > -1e-9).all()
+        assert fitted.n_starts_ == estimator.n_starts_
+
+
+@pytest.mark.filterwarnings("ignore:.*did not converge")
+@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize("max_iter", [1, 5, 100])
+def test_a_stack_takes_the_steps_of_scikit_learn(form, max_iter):
+    sets = [(X - X.mean(axis=0)) / X.std(axis=0) for X in groups(3, D=2, gap=1.0)]
+    precisions = {"full": [np.eye(2)] * 2, "tied": np.eye(2), "diag": np.ones((2, 2))}
+    settings = {
+        "covariance_type": form,
+        "means_init": [[-1, 0], [1, 1]],
+        "weights_init": [0.3, 0.7],
+        "precisions_init": precisions.get(form, np.ones(2)),
+        "max_iter": max_iter,
+        "reg_covar": 1e-3,
+        "tol": 0,
+    }
+    fits = fastem.fit_many(fastem.GaussianMixture(2, accelerate=False, **settings), sets)
+    for X, ours in zip(sets, fits, strict=True):
+        theirs = sklearn.mixture.GaussianMixture(2, **settings).fit(X)
+        assert ours.n_iter_ == max_iter
+        for name in "weights_", "means_", "covariances_", "lower_bound_":
+            assert_allclose(getattr(ours, name), getattr(theirs, name), rtol=1e-8)
+
+
+def test_a_result_does_not_depend_on_the_other_data_sets():
+    sets = groups(140, gap=2.0) + groups(3, D=3)  # more than one stack holds, and two widths
+    estimator = fastem.GaussianMixture(2, random_state=0)
+    fits = fastem.fit_many(estimator, sets)
+    for index in 0, 77, 139, 141:
+        assert_same_fit(fastem.fit_many(estimator, [sets[index]])[0], fits[index], 1e-6)
+
+
+def test_bootstrap_weights_from_a_fitted_start_are_repetitions():
+    (X,) = groups(1, D=2)
+    weights = default_rng(0).multinomial(len(X), np.full(len(X), 1 / len(X)), size=4)
+    start = fastem.GaussianMixture(2, warm_start=True, random_state=0).fit(X)
+    fits = fastem.fit_many(start, [X] * 4, sample_weight=weights)
+    for counts, fitted in zip(weights, fits, strict=True):
+        repeated = copy.deepcopy(start).fit(X.repeat(counts, axis=0))
+        assert_allclose(fitted.history_[-1], repeated.history_[-1], rtol=0, atol=1e-6)
+        assert_allclose(fitted.statistics_.counts, repeated.statistics_.counts, rtol=1e-4)
+
+
+@pytest.mark.filterwarnings("ignore::fastem.exceptions.FitWarning")
+def test_awkward_data_sets_do_not_disturb_the_others():
+    plain, outlier, gaps, heap = groups(4, D=2)
+    outlier[0], gaps[::7, 0], heap[::3] = 1e100, np.nan, heap[0]
+    sets = [outlier, plain, gaps, heap, plain[:5], plain * 1e-100, np.ones((50, 2))]
+    estimator = fastem.GaussianMixture(2, n_init=2, random_state=0)
+    for X, fitted in zip(sets, fastem.fit_many(estimator, sets), strict=True):
+        assert_allclose(fitted.score(X), estimator.fit(X).score(X), rtol=1e-6)
+        assert fitted.collapsed_ == estimator.collapsed_
+
+
+def test_results_of_a_stack_are_saved_and_go_on_learning(tmp_path):
+    sets = [pd.DataFrame(X, columns=["a", "b"]) for X in groups(2, D=2)]
+    estimator = fastem.GaussianMixture(2, covariance_type="tied", random_state=0)
+    fastem.fit_many(estimator, sets)[1].save(tmp_path / "model")
+    loaded = fastem.load(tmp_path / "model").partial_fit(sets[1][:20])
+    assert list(loaded.feature_names_in_) == ["a", "b"]
+    assert_same_fit(loaded, estimator.fit(sets[1]).partial_fit(sets[1][:20]), 1e-3)

@@ -63,12 +63,12 @@ def test_outliers_get_no_student_t_of_their_own():
 
 
 def test_clear_clusters_need_one_start():
-    fit = GaussianMixture(2, random_state=0).fit(clusters([[0, 0], [20, 0]], 500)[0])
+    fit = GaussianMixture(2, random_state=0).fit(clusters([[0, 0], [20, 0]], 10**4)[0])
     assert (fit.n_starts_, fit.n_agreeing_starts_) == (1, 1)
 
 
 def test_repeats_count_as_starts():
-    fit = GaussianMixture(2, n_init=3, random_state=0).fit(clusters([[0, 0], [20, 0]], 500)[0])
+    fit = GaussianMixture(2, n_init=3, random_state=0).fit(clusters([[0, 0], [20, 0]], 10**4)[0])
     assert (fit.n_starts_, fit.n_agreeing_starts_) == (3, 3)
 
 

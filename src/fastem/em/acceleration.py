@@ -13,6 +13,7 @@ from ..storage.files import Storable
 from .model import Model
 
 FIRST_REACH = 8.0  # the longest extrapolation, in plain steps; it adapts
+SHORTEST = 0.05  # of a plain step; a shorter extrapolation is not worth making
 SLOW = 0.3  # while each gain is under this share of the one before, plain EM needs no help
 N_REMEMBERED = 4  # changes from one step to the next, in the mixer's ring
 
@@ -48,7 +49,7 @@ class Accelerator(Storable):
         self.steps.append(step := (_flat(start), _flat(self.point)))
         self.n_steps += 1
         point, self.length = self.mixer.extrapolate(*step, self.reach)
-        if not 0.05 < self.length < np.inf:
+        if not SHORTEST < self.length < np.inf:
             return None
         self.point = point
         proposal = None

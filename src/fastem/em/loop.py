@@ -65,6 +65,7 @@ class Run:
         1  # the independent starts behind it, and those that reached its optimum
     )
     is_near = False  # whether cheaper work has shown already that little is left to gain
+    _rounded: tuple[Any, float] = None, 0.0
 
     def __init__(
         self, model: Model, data: Any, accelerate: bool = True, is_recorded: bool = False
@@ -155,7 +156,21 @@ class Run:
         self.n_parameters = self.n_parameters or self.model.n_parameters
         n_terms = math.inf if self.is_near else self.n_passes * self._size
         enough = max(nats, tolerance(self.n_parameters, n_terms))
-        return remaining <= max(self._nat * enough, self.model.rounding(self.data, objective))
+        return remaining <= self._nat * enough or remaining <= self._rounding(objective)
+
+    def _rounding(self, objective: float) -> float:
+        """Return the objective's rounding error, which is worked out once for each model."""
+        if self._rounded[0] is not self.model:
+            self._rounded = self.model, self.model.rounding(self.data, objective)
+        return self._rounded[1]
+
+    def has_converged(self, tol: float | None, previous: float | None = None) -> bool:
+        """Return whether to stop after the latest iteration. `previous` is as for `iterate`."""
+        history = self.history
+        before = history[-2] if len(history) > 1 else math.inf if previous is None else previous
+        if tol is None:
+            return _is_unchanged(history[-1], before) or self.has_settled()
+        return abs(history[-1] - before) < tol
 
     def iterate(
         self,
@@ -167,19 +182,15 @@ class Run:
         """Iterate to the end. `previous` is the last objective of a fit that this one continues."""
         while len(self.history) < max_iter and not (self.converged or self.interrupted):
             self.step()
-            before, previous = math.inf if previous is None else previous, self.history[-1]
-            if tol is None:
-                self.converged = _is_unchanged(previous, before) or self.has_settled()
-            else:
-                self.converged = abs(previous - before) < tol
+            self.converged = self.has_converged(tol, previous)
             self.interrupted = bool(callback and callback(self))
 
     def report(self, max_iter: int, tol: float | None) -> None:
         """Warn of a fall in the objective, or of a run that ran out of iterations."""
-        if len(self.history) > 1 and self.model.is_monotone:
-            falls = [before - after for before, after in itertools.pairwise(self.history)]
+        if falls := [before - after for before, after in itertools.pairwise(self.history)]:
             objective, fall = self.history[-1], max(falls)
-            if fall > 16 * self.model.rounding(self.data, objective) + 1e-9 * abs(objective):
+            excess = fall - 1e-9 * abs(objective)
+            if excess > 0 and self.model.is_monotone and excess > 16 * self._rounding(objective):
                 warn(
                     f"The objective fell by {fall:.3g} at iteration {falls.index(fall) + 2}, "
                     "which is more than rounding: the update does not maximise it.",

@@ -87,31 +87,51 @@ def fewest_rows(gaussian: "Gaussian") -> float:
 
 
 def find_collapse(gaussian: "Gaussian", statistics: Statistics) -> Collapse | None:
-    """Return each column's share in the directions where a component's rows have no spread.
-
-    The penalty is what flat components would lose if they were as wide as the data's detail.
-    """
-    if not (near := near_floor(gaussian)):
+    """Return each column's share in the directions where a component's rows have no spread."""
+    if not near_floor(gaussian):
         return None
-    floors, detail, counts = gaussian.floors, gaussian.detail, statistics.counts[:, None]
-    levels = floors / 2  # the variances that count as none
-    if detail is not None and gaussian.floor is not None:  # a rounded column's floor is well above
-        levels = floors * np.where(gaussian.floor > 2 * FLOOR_FRACTION * detail, ON_ONE_VALUE, 1)
-    low, flatness = np.compress(statistics.counts[near] > 0, near), np.zeros(floors.shape)
-    with np.errstate(divide="ignore", invalid="ignore"):
-        covariances = gaussian.estimate(statistics)[1]
-    flatness[low] = raise_to_floor(covariances[low], levels[low])[1]
+    levels, flatness = _flat_levels(gaussian), _flatness(gaussian, statistics)
     whole = gaussian.moments(statistics).pooled()
     covariance = gaussian.form.estimate(whole.second, whole.counts)
     overall = raise_to_floor(covariance, levels.max(axis=0)[None])[1]
     if gaussian.is_widened is not None:
-        flatness[:, gaussian.is_widened] = overall[:, gaussian.is_widened] = 0
-    penalty = 0.0
-    if detail is not None:
-        # This variance gives a peak as high as the density of an even spread over the detail.
-        fair = detail / (2 * np.pi)
-        gain = 0.5 * np.log(np.maximum(fair / (gaussian.reg_covar or floors), 1))
-        # Any few rows are flat, so each of them pays too. Only a far outlier can afford that.
-        fees = COLLAPSE_FEE * (1 + counts * (counts < fewest_rows(gaussian)))
-        penalty = (flatness * (counts * gain + fees)).sum()
-    return Collapse(np.vstack([flatness, overall]), penalty)
+        overall[:, gaussian.is_widened] = 0
+    return Collapse(
+        np.vstack([flatness, overall]), _penalties(gaussian, statistics, flatness).sum()
+    )
+
+
+def collapse_penalties(gaussian: "Gaussian", statistics: Statistics) -> np.ndarray:
+    """Return each component's part, (K,), of the penalty that `find_collapse` gives."""
+    if not near_floor(gaussian):
+        return np.zeros(len(gaussian.means))
+    return _penalties(gaussian, statistics, _flatness(gaussian, statistics))
+
+
+def _flat_levels(gaussian: "Gaussian") -> np.ndarray:
+    """Return the variances, (K, D), that count as none. A rounded column's floor is well above."""
+    floor, detail = gaussian.floor, gaussian.detail
+    if detail is None or floor is None:
+        return gaussian.floors / 2
+    return gaussian.floors * np.where(floor > 2 * FLOOR_FRACTION * detail, ON_ONE_VALUE, 1)
+
+
+def _flatness(gaussian: "Gaussian", statistics: Statistics) -> np.ndarray:
+    near, levels = near_floor(gaussian), _flat_levels(gaussian)
+    low, flatness = np.compress(statistics.counts[near] > 0, near), np.zeros(levels.shape)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        covariances = gaussian.estimate(statistics)[1]
+    flatness[low] = raise_to_floor(covariances[low], levels[low])[1]
+    return flatness if gaussian.is_widened is None else np.where(gaussian.is_widened, 0, flatness)
+
+
+def _penalties(gaussian: "Gaussian", statistics: Statistics, flatness: np.ndarray) -> np.ndarray:
+    """Return what flat components would lose if they were as wide as the data's detail."""
+    if gaussian.detail is None:
+        return np.zeros(len(flatness))
+    # This variance gives a peak as high as the density of an even spread over the detail.
+    fair, counts = gaussian.detail / (2 * np.pi), statistics.counts[:, None]
+    gain = 0.5 * np.log(np.maximum(fair / (gaussian.reg_covar or gaussian.floors), 1))
+    # Any few rows are flat, so each of them pays too. Only a far outlier can afford that.
+    fees = COLLAPSE_FEE * (1 + counts * (counts < fewest_rows(gaussian)))
+    return (flatness * (counts * gain + fees)).sum(axis=1)

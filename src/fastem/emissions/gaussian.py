@@ -21,11 +21,12 @@ from ..parameters.covariances import FORMS, CovarianceForm, read_form
 from ..parameters.tree import Arrays
 from ..summary import Listing, column_labels
 from .base import OWN_NAMES, Collapse, Names, require_room
-from .compiled import CompiledEmission, cached
+from .compiled import cached
 from .floors import (
     FINEST,
     NEAR,
     Extremes,
+    collapse_penalties,
     fewest_rows,
     find_collapse,
     floored,
@@ -34,12 +35,14 @@ from .floors import (
     widened,
 )
 from .precision import ExactPart, find_exact_part, gains_from_float32, keep_exact
+from .stacking import Stackable
 
 FEWEST_FOR_SPREAD = 5  # rows; with fewer, a variance is often a tenth of the truth
+STACKED_FORMS = ("full", "tied", "diag", "spherical")
 MOST_CORRELATED = 5  # columns whose correlations a summary shows
 
 
-class Gaussian(CompiledEmission):
+class Gaussian(Stackable):
     """Multivariate normal distributions.
 
     Parameters
@@ -71,6 +74,7 @@ class Gaussian(CompiledEmission):
     least_variance: float | None = None  # replaces the floor for rounded data
     n_tied: int | None = None  # consecutive components that share a "tied" covariance; None: all
     _spread_name = "deviations"
+    _measured = ("floor", "detail", "is_widened")
 
     def __init__(
         self,
@@ -143,6 +147,17 @@ class Gaussian(CompiledEmission):
 
     def _scales(self) -> Arrays:
         return {"means": np.sqrt(matrices.diagonal(self.covariances))}
+
+    def _can_stack(self) -> bool:
+        # A prior's density is a total, and with no floor at all a singular fit must fail by itself.
+        is_plain = type(self) is Gaussian and self.covariance_type in STACKED_FORMS
+        return is_plain and self.prior is None and self.reg_covar != 0
+
+    def _centred_on(self, rows: np.ndarray) -> Self:
+        spreads = np.ones(rows.shape)
+        return self.replace(
+            means=rows, covariances=spreads if self.is_diagonal else matrices.as_matrices(spreads)
+        )
 
     # Scoring.
 
@@ -256,6 +271,9 @@ class Gaussian(CompiledEmission):
 
     def _collapse(self, statistics: Statistics) -> Collapse | None:
         return find_collapse(self, statistics)
+
+    def _collapse_penalties(self, statistics: Statistics) -> np.ndarray:
+        return collapse_penalties(self, statistics)
 
     def _own_variances(self) -> np.ndarray:
         """Return each column's variance given the other columns, (K, D)."""

@@ -1,6 +1,6 @@
 """A whole fit: plan, start, iterate, report, and publish the result."""
 
-from typing import Any
+from typing import Any, Generic
 
 import numpy as np
 
@@ -22,6 +22,52 @@ SMALL_PROBLEM = 4e6  # as `Model.size` counts; float32 would save it no time wor
 INCIDENTAL = ("max_iter", "n_iter", "n_threads", "progress", "verbose", "verbose_interval")
 
 
+class Fitting(Generic[Fitted]):
+    """What a fit settles before its first start, and what it does after its last run."""
+
+    def __init__(self, estimator: Fitted, raw: Any, **plan_options: Any) -> None:
+        estimator._check_settings()
+        self.estimator, self.raw = estimator, estimator._coded(raw)
+        self.max_iter, self.tol, self.interval = estimator._limits(self.raw)
+        self.rng = check_random_state(estimator.random_state)
+        self.plan = estimator._plan(self.raw, **plan_options)
+        self.n_attempts = estimator.n_init if self.plan.is_random else 1
+
+    def data_for(self, start: Estimable) -> Any:
+        """Return the arranged data, in the precision in which to iterate from a start."""
+        data = self.plan.data
+        is_single = isinstance(data, Dataset) and data.dtype is np.float32
+        is_small = is_single and self.tol is None and start.size(data) < SMALL_PROBLEM
+        return data.replace(dtype=np.float64) if is_small else data
+
+    def run_from(self, start: Estimable, is_recorded: bool = False) -> Run:
+        """Return the run from the start that the plan gave last."""
+        accelerate, is_near = self.estimator.accelerate, False
+        if self.tol is None and accelerate and self.max_iter:
+            start, is_near = self.plan.approach(start, self.rng)
+        run = Run(start, self.data_for(start), accelerate, is_recorded)
+        run.is_near = is_near
+        if self.plan.searches:
+            run.n_starts, run.n_agreeing = self.plan.searches[-1][1:3]
+        return run
+
+    def conclude(self, best: Run) -> Fitted:
+        """Report on the best run, and publish its model."""
+        estimator, statistics = self.estimator, best.statistics if best.history else None
+        if (model := self.plan.finish(best.model, best.converged)) is not best.model:
+            statistics = model.expect(best.data)
+        best.report(self.max_iter, self.tol)
+        if statistics is not None and not statistics.outlives_parameters:
+            statistics.with_origin("the parameters before the last update")
+        return estimator._adopt(
+            model,
+            **columns_of(self.raw),
+            **record_of(best, self.raw),
+            collapsed_=statistics is not None and estimator._report(model, statistics, best.data),
+            statistics_=ABSENT if statistics is None else statistics,
+        )
+
+
 @on_threads_of("estimator")
 @with_blas_alike
 def fit(
@@ -32,20 +78,19 @@ def fit(
     **plan_options: Any,
 ) -> Fitted:
     """Fit the estimator to checked data. It changes only in the last step."""
-    estimator._check_settings()
-    raw = estimator._coded(raw)
-    max_iter, tol, interval = estimator._limits(raw)
-    rng, columns = check_random_state(estimator.random_state), columns_of(raw)
-    keeper = None if checkpoint is None else Checkpoint(checkpoint, _description(estimator, raw))
-    plan = estimator._plan(raw, **plan_options)
+    return complete(Fitting(estimator, raw, **plan_options), callback, checkpoint)
 
-    def data_for(start: Estimable) -> Any:
-        is_small = tol is None and start.size(plan.data) < SMALL_PROBLEM
-        is_single = isinstance(plan.data, Dataset) and plan.data.dtype is np.float32
-        return plan.data.replace(dtype=np.float64) if is_small and is_single else plan.data
+
+def complete(
+    fitting: Fitting[Fitted], callback: Callback | None = None, checkpoint: FilePath | None = None
+) -> Fitted:
+    """Run each of a fit's attempts to its end, and publish the best."""
+    estimator, raw, plan, rng = fitting.estimator, fitting.raw, fitting.plan, fitting.rng
+    max_iter, tol = fitting.max_iter, fitting.tol
+    keeper = None if checkpoint is None else Checkpoint(checkpoint, _description(estimator, raw))
 
     def present(model: Estimable) -> EMEstimator:
-        return estimator._with_model(model, **columns)
+        return estimator._with_model(model, **columns_of(raw))
 
     def observe(run: Run) -> bool:
         run.converged = estimator._is_satisfied(run) or run.converged
@@ -54,45 +99,29 @@ def fit(
         progress.iterated(run)
         return bool(callback) and notify(callback, run, present)
 
-    first, resumed, best = keeper.resume(data_for, rng, max_iter) if keeper else (0, None, None)
-    n_iter = max_iter if tol is not None and tol <= 0 else None
+    first, resumed, best = (
+        keeper.resume(fitting.data_for, rng, max_iter) if keeper else (0, None, None)
+    )
+    name, n_iter = type(estimator).__name__, max_iter if tol is not None and tol <= 0 else None
     # After a product, BLAS's threads would spin through the next pass and take its cores.
     with (
         serial_blas_for(plan.matrix_size),
-        Progress(type(estimator).__name__, estimator.progress, interval, n_iter) as progress,
+        Progress(name, estimator.progress, fitting.interval, n_iter) as progress,
     ):
-        for attempt in range(first, estimator.n_init if plan.is_random else 1):
+        for attempt in range(first, fitting.n_attempts):
             if resumed and attempt == first:
                 run = resumed
             else:
-                start, is_near = plan.start(rng), False
-                if tol is None and estimator.accelerate and max_iter:
-                    start, is_near = plan.approach(start, rng)
-                run = Run(start, data_for(start), estimator.accelerate, keeper is not None)
-                run.is_near = is_near
-                if plan.searches:
-                    run.n_starts, run.n_agreeing = plan.searches[-1][1:3]
-            run.iterate(max_iter, tol, observe, run.history[-1] if run.history else plan.previous)
+                run = fitting.run_from(plan.start(rng), keeper is not None)
+            run.iterate(max_iter, tol, observe, plan.previous)
             if keeper and run.interrupted:
                 keeper.note(attempt, run, best, rng, True)
-            best = run if best is None else _better(run, best)
+            best = better(run, best)
             if run.interrupted:
                 break
 
     assert best is not None
-    statistics = best.statistics if best.history else None
-    if (model := plan.finish(best.model, best.converged)) is not best.model:
-        statistics = model.expect(best.data)
-    best.report(max_iter, tol)
-    if statistics is not None and not statistics.outlives_parameters:
-        statistics.with_origin("the parameters before the last update")
-    return estimator._adopt(
-        model,
-        **columns,
-        **record_of(best, raw),
-        collapsed_=statistics is not None and estimator._report(model, statistics, best.data),
-        statistics_=ABSENT if statistics is None else statistics,
-    )
+    return fitting.conclude(best)
 
 
 def record_of(run: Run, raw: Any) -> dict[str, object]:
@@ -107,10 +136,10 @@ def record_of(run: Run, raw: Any) -> dict[str, object]:
     }
 
 
-def _better(run: Run, best: Run) -> Run:
+def better(run: Run, best: Run | None) -> Run:
     """Return the better of two finished runs, which then counts the starts behind both."""
-    if not run.history:
-        return best
+    if best is None or not run.history:
+        return best or run
     winner, loser = (run, best) if is_better(run, best) else (best, run)
     winner.n_starts += loser.n_starts
     winner.n_agreeing += 0 if is_better(winner, loser) else loser.n_agreeing

@@ -6,11 +6,13 @@ from ..data import Dataset
 from ..data.sampling import subsample
 from ..exceptions import CollapseError
 from ..inference.mixture import MixtureModel
+from ..inference.stack import can_stack
 from ..parameters import tree
 from .effort import budget, sample_size
 from .mixture_starts import MixtureStarts
 from .partitions import opened
 from .plan import (
+    Entry,
     Found,
     Plan,
     best_under_labels,
@@ -24,6 +26,7 @@ from .plan import (
 )
 from .review import reviewed
 from .search import Search
+from .together import is_small, search_together
 
 INIT_METHODS = ("auto", "split", "kmeans", "k-means++", "random", "random_from_data")
 FEW_ROWS = 50  # for each component
@@ -64,8 +67,16 @@ def plan_mixture(
         size = sample_size(template.emission, K, data)
         return completed(template, opened(found, 1 / len(data)) if size < len(data) else found)
 
-    plan = latent_plan(template, data, start, is_random, is_exchangeable(template, data))
-    return plan._replace(searches=searches)
+    is_alike = is_exchangeable(template, data)
+    plan = latent_plan(template, data, start, is_random, is_alike)
+    plan = plan._replace(searches=searches, is_stackable=can_stack(template, data))
+    is_default = method == "auto" and smaller is None and not is_online
+    if not (is_default and is_alike and plan.is_stackable and is_small(K, data)):
+        return plan
+    entry = Entry(template, data, searches, start)
+    return plan._replace(
+        start=lambda rng: search_together([entry], [rng])[0] or start(rng), entry=entry
+    )
 
 
 def _find(

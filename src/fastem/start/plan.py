@@ -31,6 +31,18 @@ class Found(NamedTuple):
     is_sure: bool = False  # or else the search ended for want of time
 
 
+class Entry(NamedTuple):
+    """What a search for many small mixtures at once needs of each.
+
+    It adds what it finds to `searches`. Where it finds nothing sound, `start_alone` is to serve.
+    """
+
+    template: Any
+    data: Dataset
+    searches: list[Found]
+    start_alone: Callable[[np.random.Generator], Estimable]
+
+
 class Plan(NamedTuple):
     """How one fit starts and ends.
 
@@ -53,6 +65,10 @@ class Plan(NamedTuple):
     approach : callable
         Takes a start and a generator. Returns a model that inexact steps have brought nearer the
         optimum, and whether little seems left to gain.
+    is_stackable : bool
+        Whether the runs from its starts can be members of a `MixtureStack`.
+    entry : Entry or None
+        If the start can be found together with those of other data sets.
     """
 
     data: Any
@@ -66,6 +82,8 @@ class Plan(NamedTuple):
         model,
         False,
     )
+    is_stackable: bool = False
+    entry: Entry | None = None
 
 
 def prepared(template: Latent, raw: Dataset) -> tuple[Latent, Dataset]:

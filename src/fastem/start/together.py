@@ -1,0 +1,234 @@
+"""The search for small mixtures, in which the starts of any number of data sets run as one stack.
+
+In so small a problem another start costs next to nothing. So no move is priced: all are tried.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._core import kernels
+from ..data import Dataset
+from ..em.progress import note_search
+from ..em.stack import CYCLE, Runs
+from ..emissions.clustering import Clusterer
+from ..emissions.stacking import stacked
+from ..hidden.weights import Weights
+from ..inference.stack import MixtureStack, Rows
+from ..parameters import tree
+from .climbing import FAILED, HOPE, MARGIN, ROUNDS
+from .plan import Entry, Found
+from .prices import FEW_ROWS, MOST_REPEATS, SMALL_SHARE
+
+MOST_COMPONENTS, MOST_COLUMNS = 8, 16
+N_CLUSTERINGS = 4
+N_REMOVALS = 2
+
+
+def is_small(n_components: int, data: Dataset) -> bool:
+    """Return whether this search suits a mixture that can be stacked."""
+    K, D = n_components, data.n_features
+    return 1 < K <= MOST_COMPONENTS and D <= MOST_COLUMNS and len(data) >= 4 * K * (D + 1)
+
+
+def search_together(entries: Sequence[Entry], rngs: Sequence[np.random.Generator]) -> list[Any]:
+    """Return a start for each of some fits that have the same settings and number of columns.
+
+    It is None where the best that was found is degenerate, which needs the general search.
+    """
+    try:
+        outcomes = StackedSearch(entries, rngs).run()
+    except FAILED:
+        return [None] * len(entries)
+    for entry, found in zip(entries, outcomes, strict=True):
+        entry.searches.extend([found] if found else [])
+    return [found and found.model for found in outcomes]
+
+
+def _distinct(data: Dataset) -> tuple[np.ndarray, np.ndarray]:
+    """Return the distinct rows that have weight, sorted, and their weights in nats.
+
+    The search is then the same in whatever order the rows came, and for weights as for copies.
+    """
+    X, weights = data.values(), data.item_weights
+    if data.weights is not None:
+        X, weights = X[weights > 0], weights[weights > 0] / data.nat
+    order = X[:, 0].argsort()
+    if np.count_nonzero((firsts := X[order, 0])[1:] == firsts[:-1]) == 0:
+        return X.take(order, 0), weights.take(order)
+    X = X.take(order := np.lexsort(X.T[::-1]), 0)
+    heads = np.append(True, (X[1:] != X[:-1]).any(axis=1)).nonzero()[0]
+    return X.take(heads, 0), np.add.reduceat(weights.take(order), heads)
+
+
+class Ends(NamedTuple):
+    """Where some members stopped, their merits, and whether they are degenerate there."""
+
+    stack: MixtureStack
+    merits: np.ndarray
+    is_degenerate: np.ndarray
+
+    def take(self, members: np.ndarray) -> "Ends":
+        """Return the members that have these indices."""
+        return Ends(self.stack.take(members), self.merits[members], self.is_degenerate[members])
+
+    def joined(self, others: Sequence["Ends"]) -> "Ends":
+        """Return these members, followed by the others'."""
+        stacks, merits, flags = zip(self, *others, strict=True)
+        return Ends(self.stack.joined(stacks[1:]), np.concatenate(merits), np.concatenate(flags))
+
+    def leaders(self, n_each: int = 1) -> np.ndarray:
+        """Return the best members of each data set, in the order of the sets."""
+        order = np.lexsort((-self.merits, self.stack.sets))
+        sets = self.stack.sets[order]
+        return order[np.arange(len(sets)) - sets.searchsorted(sets) < n_each]
+
+
+class StackedSearch:
+    """Races k-means starts. Then, while that pays, removes a component and divides another."""
+
+    def __init__(self, entries: Sequence[Entry], rngs: Sequence[np.random.Generator]) -> None:
+        self.templates, self.rngs = [entry.template for entry in entries], rngs
+        self.n_components = self.templates[0].n_components
+        self.samples = [_distinct(entry.data) for entry in entries]
+        self.rows, sets = Rows.joining(self.samples), np.arange(len(entries))
+        blank = stacked([template.emission for template in self.templates], 1)
+        emission = blank._centred_on(self.rows.X[self.rows.spans.sum(axis=1) // 2])
+        self.centred = MixtureStack(Weights(np.ones((len(sets), 1))), emission, self.rows, sets)
+        self.halvers = [
+            kernels().Halver(*own, int(emission._fewest_rows()) + 1) for own in self.samples
+        ]
+        self.totals = np.add.reduceat(self.rows.weights, self.rows.spans[:, 0])
+        self.n_emitted = 1 + tree.count_free(emission) / len(sets)  # a component's parameters
+        self.leads = np.full(len(sets), -np.inf)  # the best merit of each set so far
+
+    def run(self) -> list[Found | None]:
+        """Return what was found for each data set, or None where that is degenerate."""
+        K, sets = self.n_components, self.centred.sets
+        if K == 2:  # the only smaller model is known, and its divisions include k-means' own
+            single = self.centred.fitted(np.zeros(len(self.rows.X), np.int64))
+            ends = self._divided(single, single.expect().log_likelihood, np.zeros(len(sets)))
+        else:
+            ends = self._race(self._from_partitions(sets, list(map(self._clusterings, sets))))
+        if ends is None:
+            return [None] * len(sets)
+        n_starts, owners = np.bincount(ends.stack.sets, minlength=len(sets)), ends.stack.sets
+        best = ends.take(ends.leaders())
+        if K > 2:
+            best = self._exchanged(best)
+        n_agreeing = np.bincount(owners, ends.merits > self.leads[owners] - MARGIN)
+        stack, found = best.stack.sorted(), dict[int, Found]()
+        for member, own in enumerate(stack.sets.tolist()):
+            if best.merits[member] > -np.inf and not best.is_degenerate[member]:
+                model = stack.member(member, self.templates[own])
+                found[own] = Found(model, int(n_starts[own]), max(1, int(n_agreeing[own])), True)
+        return [found.get(own) for own in range(len(sets))]
+
+    def _clusterings(self, own: int) -> np.ndarray:
+        """Return partitions of one data set by k-means: some tight, and some rough and varied."""
+        K, rng, clusterer = self.n_components, self.rngs[own], Clusterer(*self.samples[own])
+        return np.array(
+            [
+                (clusterer.run(K, rng, n_iter=1, greedy=False) if i % 2 else clusterer.run(K, rng))[
+                    0
+                ]
+                for i in range(N_CLUSTERINGS)
+            ]
+        )
+
+    def _from_partitions(self, sets: np.ndarray, partitions: list[np.ndarray]) -> MixtureStack:
+        """Return a member for each of the partitions, (any, n), of each of these sets."""
+        owners = sets.repeat([len(own) for own in partitions])
+        stack = self.centred.regrouped(owners, np.zeros(self.n_components, np.int64))
+        return stack.fitted(np.concatenate(partitions, axis=None))
+
+    def _exchanged(self, best: Ends) -> Ends:
+        """Return each set's model after all the exchanges that pay."""
+        K, improved = self.n_components, best
+        others = np.array([np.delete(np.arange(K), k) for k in range(K)])
+        for _ in range(2 * K):
+            n_sets, before = len(improved.merits), self.leads.copy()
+            members, kept = np.arange(n_sets).repeat(K), np.tile(others, (n_sets, 1))
+            runs = Runs(improved.stack.regrouped(members, kept))
+            for _ in range(CYCLE):
+                runs.step()
+            smaller = self._ends(runs)
+            chosen = smaller.leaders(N_REMOVALS)
+            smaller = smaller.take(chosen)
+            n_handfuls = self._count_handfuls(improved.stack)[members[chosen]]
+            if (ends := self._divided(smaller.stack, smaller.merits, n_handfuls)) is None:
+                break
+            leaders = ends.leaders()
+            leaders = leaders[ends.merits[leaders] > before[ends.stack.sets[leaders]] + MARGIN]
+            if not len(leaders):
+                break
+            best = best.joined([improved := ends.take(leaders)])
+        return best.take(best.leaders())
+
+    def _divided(
+        self, smaller: MixtureStack, merits: np.ndarray, n_handfuls: np.ndarray
+    ) -> Ends | None:
+        """Race every division of the members' components, if there is any.
+
+        Among many rows a few always lie close together, and a component on them is a spurious
+        maximum. So a model that has more than `n_handfuls` such must pay for the choice of them.
+        """
+        K, sets = self.n_components, smaller.sets
+        partitions = [
+            self.halvers[own].divide(labels, self.rngs[own].random((K - 1, 3)))
+            for own, labels in zip(sets.tolist(), smaller.choices(), strict=True)
+        ]
+        if not len(parents := np.arange(len(sets)).repeat([len(own) for own in partitions])):
+            return None
+        starts = self._from_partitions(sets, partitions)
+        copies = np.clip(self.totals / np.diff(self.rows.spans)[:, 0], 1, MOST_REPEATS)
+        hurdles = copies * (self.n_emitted + FEW_ROWS * np.log(self.totals / (K - 1) + 1))
+        bases = np.full(len(self.leads), -np.inf)
+        np.maximum.at(bases, sets, merits)
+        least, allowed = (bases + hurdles)[sets[parents]], n_handfuls[parents]
+
+        def is_spurious(runs: Runs[MixtureStack]) -> np.ndarray:
+            has_more = self._count_handfuls(runs.model) > allowed[runs.places]
+            return has_more & (runs.objectives < least[runs.places])
+
+        return self._race(starts, is_spurious)
+
+    def _count_handfuls(self, stack: MixtureStack) -> np.ndarray:
+        """Return how many of each member's components have only a handful of rows."""
+        shares = FEW_ROWS * self.n_emitted / self.totals[stack.sets, None]
+        limits = np.minimum(shares, SMALL_SHARE / (self.n_components - 1))
+        return np.count_nonzero(stack.hidden.weights <= limits, axis=1)
+
+    def _ends(self, runs: Runs[MixtureStack]) -> Ends:
+        """Return where the runs are now."""
+        penalties = runs.model.collapse_penalties(runs.statistics)
+        is_degenerate = (penalties > 0) | (runs.statistics.counts.min(axis=1) < 1)
+        return Ends(runs.model, np.fmax(runs.objectives - penalties, -np.inf), is_degenerate)
+
+    def _race(
+        self, starts: MixtureStack, is_spurious: Callable[[Any], np.ndarray] | None = None
+    ) -> Ends:
+        """Run each member until it settles, or has no hope of the lead in its data set."""
+        runs, stopped = Runs(starts), []
+        for n_iter in range(CYCLE, ROUNDS[-1] + 1, CYCLE):
+            for step in range(CYCLE):
+                if step == 0 or n_iter == CYCLE:  # the first steps gain much, whatever is to come
+                    before = runs.objectives
+                runs.step()
+            note_search()
+            ends, sets = self._ends(runs), runs.model.sets
+            hopes = HOPE * abs(runs.objectives - before)
+            reachable = ends.merits + hopes
+            if is_spurious:
+                ends.merits[is_spurious(runs)] = -np.inf
+            leads = self.leads.copy()
+            np.maximum.at(leads, sets, ends.merits)
+            goes_on = (hopes > MARGIN) & (reachable > leads[sets] - MARGIN) & (n_iter < ROUNDS[-1])
+            if len(done := (~goes_on).nonzero()[0]):
+                stopped.append(ends.take(done))
+                np.maximum.at(self.leads, sets[done], ends.merits[done])
+            if not goes_on.any():
+                break
+            runs.keep(goes_on)
+        return stopped[0].joined(stopped[1:])
