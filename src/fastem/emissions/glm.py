@@ -465,9 +465,9 @@ class LinkRegression(Regression, Linked):
         shift = sign * (self.coefficients @ self._leading.centres)
         return self.replace(intercepts=self.intercepts + shift)
 
-    def _usual_predictors(self) -> np.ndarray:
-        offset = 0 if self.offset_design is None else self.offset_design.centres[0]
-        return super()._usual_predictors() + offset
+    @property
+    def _usual_offset(self) -> float:
+        return 0.0 if self.offset_design is None else self.offset_design.centres[0]
 
     def _findings(self, statistics: Statistics, frames: Dataset, unit: str) -> list[str]:
         n, moves = self._predictors()[0, 0].size, self._free_moves()

@@ -30,6 +30,7 @@ class Linked(Narrowing, FormulaEmission):
     """
 
     _may_overshoot = True
+    largest_count: float | None = None  # in the training data, if they are counts
 
     @property
     @abstractmethod
@@ -183,7 +184,9 @@ class Linked(Narrowing, FormulaEmission):
     # The floor. A family of counts has a least width too, but is no spike there.
 
     def prepare(self, frames: Dataset, n_components: int) -> Self:
-        return super().prepare(frames, n_components) if self._response.is_continuous else self
+        if self._response.is_continuous:
+            return super().prepare(frames, n_components)
+        return self.replace(largest_count=float(frames.ranges[1].max(initial=1)))
 
     def _widths(self) -> np.ndarray:
         factor, power = self._response.width
@@ -196,7 +199,12 @@ class Linked(Narrowing, FormulaEmission):
 
     def _usual_predictors(self) -> np.ndarray:
         """Return the predictors of an average row, (K, D, M)."""
-        return self._predictors()[..., 0].clip(-LARGEST_EXPONENT, LARGEST_EXPONENT)
+        usual = self._predictors()[..., 0] + self._usual_offset
+        return usual.clip(-LARGEST_EXPONENT, LARGEST_EXPONENT)
+
+    @property
+    def _usual_offset(self) -> float:
+        return 0.0
 
     def _units(self) -> np.ndarray:
         return np.exp(self._usual_predictors()[..., 0])
@@ -213,7 +221,9 @@ class Linked(Narrowing, FormulaEmission):
     def _conditioning(self) -> float:
         if self._response.is_continuous:
             return 1 + (self._dispersion * (1 + abs(np.log(self._dispersion)))).sum(axis=1).max()
-        return self._shape[1] * self._response.largest_term(self._usual_predictors())
+        # A steep component has a huge mean at an average row, but no row whose count is so large.
+        predictors = np.minimum(self._usual_predictors(), np.log(self.largest_count or np.inf))
+        return self._shape[1] * self._response.largest_term(predictors)
 
 
 class LogLinked(Linked):
