@@ -221,3 +221,9 @@ def test_whitening(D):
     covariances = random_problem("full", 1, 3, D)[1].covariances
     expected = np.linalg.inv(np.linalg.cholesky(covariances))
     assert_allclose(kernels().whiten(covariances, 2), expected, atol=1e-12)
+
+
+@pytest.mark.parametrize("unit", [1e-50, 1e40])
+def test_distinct_levels_beyond_the_range_of_float32(unit):
+    counts, _ = kernels().distinct_levels(unit * np.array([[-1, 1, 1 + 4e-16, 2]]), 2)
+    assert counts[0] == 3

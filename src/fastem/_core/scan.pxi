@@ -142,7 +142,7 @@ cdef index drop_repeats(real* values, index count) noexcept nogil:
     for i in range(count):
         x = values[i]
         values[n] = x
-        n += x - before > 4e-15 * abs(x)  # more than 0.1 + 0.2 differs from 0.3
+        n += x - before > 4e-15 * max(x, -x)  # more than 0.1 + 0.2 differs from 0.3
         before = x
     return n
 
