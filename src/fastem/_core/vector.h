@@ -118,6 +118,8 @@ PRIMITIVE words short_squares(words x, uint32_t means, uint32_t scales) {
     z = X86_INT(mulhi_epi16)(X86_INT(sub_epi16)((__typeof__(z))x, z), X86_INT(set1_epi32)(scales));
     return (words)X86_INT(madd_epi16)(z, z);
 }
+/* The compiler would otherwise load a value again for each use, and wait for the loads. */
+PRIMITIVE vec in_register(vec v) { __asm__("" : "+v"(v)); return v; }
 PRIMITIVE vec vmax(vec a, vec b) { return X86(max)(a, b); }
 PRIMITIVE vec vmin(vec a, vec b) { return X86(min)(a, b); }
 PRIMITIVE unsigned flush_subnormals(void) {
@@ -129,6 +131,7 @@ PRIMITIVE void restore_subnormals(unsigned mode) { _mm_setcsr(mode); }
 #else
 enum { HAS_SHORTS = 0 };
 PRIMITIVE words short_squares(words x, uint32_t means, uint32_t scales) { return (words){0}; }
+PRIMITIVE vec in_register(vec v) { return v; }
 PRIMITIVE vec vmax(vec a, vec b) { EACH_LANE b[i] = a[i] > b[i] ? a[i] : b[i]; return b; }
 PRIMITIVE vec vmin(vec a, vec b) { EACH_LANE b[i] = a[i] < b[i] ? a[i] : b[i]; return b; }
 PRIMITIVE unsigned flush_subnormals(void) { return 0; }

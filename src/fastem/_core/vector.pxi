@@ -17,6 +17,7 @@ cdef extern from "vector.h" nogil:
     vec splat(real x)
     vec load(const real* values)
     vec load_first(const real* values, int count)
+    vec in_register(vec v)
     vec zip(vec a, vec b, int half)
     ivec as_bits(vec v)
     vec as_real(ivec v)

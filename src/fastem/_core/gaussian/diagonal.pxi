@@ -18,7 +18,8 @@ cdef class DiagonalGaussian(Gaussian):
         self.lay_out_sums(2 * D, 2 * R, TILE if suits_frames else (8 * D - 40) / (3 + 1.6 * R))
         self.cost = K * (2 * D + 8)
         # A vector for each component, beside a chunk of the rows, one row or the rounded frames.
-        self.n_scratch = K + max(<index> TILE * CHUNK, ceil_div(D, 2) * TILE_WORDS)
+        cdef index n_aligned = R if suits_whole_rows(R) else CHUNK
+        self.n_scratch = K + max(TILE * n_aligned, ceil_div(D, 2) * TILE_WORDS)
         self.pairs, self.rows = self.memory.reals(K * D * 2), self.memory.reals(2 * K * R * LANES)
         self.variances = self.memory.reals(K * R * LANES * allows_gaps)
         self.heights = self.memory.reals((K if allows_gaps else 1) * R * LANES)
@@ -115,7 +116,11 @@ cdef class DiagonalGaussian(Gaussian):
     cdef void score_shares(
         self, Tile* tile, const Share* shares, index n, const real* constants, vec* scores
     ) noexcept nogil:
-        go_by_frame(self, tile, FrameWork(shares, n, lanes(scores), NULL, constants), SCORES)
+        cdef FrameWork work = FrameWork(shares, n, lanes(scores), NULL, constants)
+        if suits_whole_rows(self.n_row_vectors):
+            score_rows(self, tile, work)
+        else:
+            go_by_frame(self, tile, work, SCORES)
         cdef index i
         for i in range(0 if self.exact is None else n):
             if self.is_exact(shares[i].k):

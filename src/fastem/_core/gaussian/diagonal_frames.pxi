@@ -38,19 +38,28 @@ cdef inline void go_by_frame(
             do_chunk(gaussian, tile, work, job, first, 5)
 
 
-cdef inline void do_chunk(
-    DiagonalGaussian gaussian, Tile* tile, FrameWork work, Job job, index first, int n
+cdef inline void align_rows(
+    DiagonalGaussian gaussian, const Tile* tile, index first, index n
 ) noexcept nogil:
-    """Take n vectors of each row, from vector `first` on. They are aligned in the scratch."""
+    """Copy n vectors of each row, from vector `first` on, to the scratch."""
     cdef int n_last = <int> min(<index> LANES, gaussian.n_features - (first + n - 1) * LANES)
     cdef Tile own = tile[0]
     cdef const real* row
-    cdef index frame, c, i
+    cdef index frame, c
     for frame in range(own.n_frames):
         row = row_of(&own, frame) + first * LANES
         for c in range(n - 1):
             own.scratch[frame * n + c] = load(row + c * LANES)
         own.scratch[frame * n + n - 1] = load_first(row + (n - 1) * LANES, n_last)
+
+
+cdef inline void do_chunk(
+    DiagonalGaussian gaussian, Tile* tile, FrameWork work, Job job, index first, int n
+) noexcept nogil:
+    """Take n vectors of each row, from vector `first` on."""
+    cdef Tile own = tile[0]
+    cdef index i
+    align_rows(gaussian, &own, first, n)
     if job == SCORES:
         score_chunk(gaussian, own.scratch, work, first, n)
         return
@@ -85,12 +94,19 @@ cdef inline void score_chunk(
             distances[count], places[count] = distance, k * TILE + frame
             count += 1
         if count >= TILE or i == work.n_shares - 1:
-            sum_each(distances, ceil_div(count, LANES) * LANES)  # the surplus goes unused
-            for c in range(count):
-                work.values[places[c]] = (
-                    work.values[places[c]] if first else work.constants[<size_t> places[c] // TILE]
-                ) - lanes(distances)[c]
+            subtract_distances(work, distances, places, count, first == 0)
             count = 0
+
+
+cdef inline void subtract_distances(
+    FrameWork work, vec* distances, const index* places, index count, bint is_first
+) noexcept nogil:
+    cdef index i
+    sum_each(distances, ceil_div(count, LANES) * LANES)  # the surplus goes unused
+    for i in range(count):
+        work.values[places[i]] = (
+            work.constants[<size_t> places[i] // TILE] if is_first else work.values[places[i]]
+        ) - lanes(distances)[i]
 
 
 cdef inline void add_chunk(
