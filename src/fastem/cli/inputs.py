@@ -39,6 +39,8 @@ class Part:
         The file's row behind each of these, if its sequences were interleaved or ran backwards.
     kept : dict of ndarray
         Columns of text, in the file's order.
+    covariates : dict of ndarray
+        In the order of `values`.
     """
 
     values: np.ndarray
@@ -47,6 +49,7 @@ class Part:
     is_keyed: bool = False
     order: np.ndarray | None = None
     kept: dict[str, np.ndarray] = field(default_factory=dict)
+    covariates: dict[str, np.ndarray] = field(default_factory=dict)
 
     @property
     def starts(self) -> np.ndarray:
@@ -64,6 +67,9 @@ class Inputs:
     `as_vectors` takes a 1-D array as a row, and not as a column. `as_steps` says that the rows
     are steps in time, so that none may be skipped on a guess. `text` is as for `read_table`.
     """
+
+    covariates: Sequence[str] = ()  # the columns to read as such
+    is_grouped = False  # whether the rows of a sequence share a mixture's component
 
     def __init__(
         self,
@@ -101,6 +107,8 @@ class Inputs:
             return
         if getattr(self.options, "keep", None):
             raise ValueError(f"--keep copies the columns of tables, and {path!r} is not one.")
+        if self.covariates:
+            raise ValueError(f"Covariates are columns of a table, and {path!r} is not one.")
         parts: Iterable[Part]
         if kind == "npy":
             parts = [self._npy(path)]
@@ -158,6 +166,7 @@ class Inputs:
             exclude=options.exclude,
             sequence=options.sequence or None,
             keep=getattr(options, "keep", ()),
+            covariates=self.covariates,
             like=self.names,
             delimiter=options.delimiter,
             decimal=options.decimal,
@@ -172,7 +181,11 @@ class Inputs:
             kinds = zip(table.columns, table.values[0], strict=False)
             self.text = [name for name, cell in kinds if not isinstance(cell, float)] or True
         may_choose = getattr(options, "emission", "") is None and options.columns is None
-        if may_choose and any(holds_text(c) and are_categories(n, c) for n, c in table.unused):
+        if may_choose and any(
+            holds_text(c) and are_categories(n, c)
+            for n, c in table.unused
+            if n not in self.covariates
+        ):
             table.notes.append("--emission auto would model the categories")
         with reading(path):
             rows, lengths = table.steps() if self.as_steps else table.grouping()
@@ -230,8 +243,11 @@ def _grouped(table: Table, order: np.ndarray, lengths: np.ndarray, name: str = "
     ids = table.sequence_ids
     keys = [name] if ids is None else ids[order[np.cumsum(lengths) - 1]].tolist()
     if (np.diff(order) > 0).all():
-        return Part(table.values, keys, lengths, ids is not None, None, table.kept)
-    return Part(table.values[order], keys, lengths, ids is not None, order, table.kept)
+        return Part(
+            table.values, keys, lengths, ids is not None, None, table.kept, table.covariates
+        )
+    covariates = {name: cells[order] for name, cells in table.covariates.items()}
+    return Part(table.values[order], keys, lengths, ids is not None, order, table.kept, covariates)
 
 
 def _joined(path: str, entries: Iterable[tuple[str, np.ndarray]]) -> Iterator[Part]:

@@ -29,6 +29,7 @@ def read_table(
     exclude: Columns = (),
     sequence: Column | None = None,
     keep: Columns = (),
+    covariates: Sequence[str] = (),
     like: Sequence[str] | None = None,
     delimiter: str | None = None,
     decimal: str | None = None,
@@ -58,6 +59,8 @@ def read_table(
         It says which sequence each row belongs to.
     keep : columns
         Those to return as text, in `kept`.
+    covariates : list of str
+        Those to return apart, as numbers or text, in `covariates`. They may have no gaps.
     like : list of str, optional
         A model's `feature_names_in_`: the default for `columns` if the file has a header.
     delimiter, decimal, header : optional
@@ -106,9 +109,9 @@ def read_table(
     name = os.fspath(path)
     try:
         cells = read_cells(name, options)
-        return _choose(
-            cells, options, columns, exclude, sequence, keep, [] if like is None else like
-        )
+        like = [] if like is None else like
+        covariates = [covariates] if isinstance(covariates, str) else covariates
+        return _choose(cells, options, columns, exclude, sequence, keep, covariates, like)
     except MemoryError as error:
         raise MemoryError(f"{name!r} is too large. {error}".strip()) from None
     except UnicodeError:
@@ -127,6 +130,7 @@ def _choose(
     exclude: Columns,
     sequence: Column | None,
     keep: Columns,
+    covariates: Sequence[str],
     like: Sequence[str],
 ) -> Table:
     header, notes = Header(cells.names, len(cells.columns)), list(cells.notes)
@@ -137,6 +141,7 @@ def _choose(
     ids = None if sequence is None or is_absent else header.find(sequence)
     kept, excluded = header.find_all(keep), {*header.find_all(exclude), ids}
     offered = [at for at in range(header.width) if at not in excluded]
+    apart = {name: header.find(name) for name in covariates}
     is_default = columns is None and not (len(like) and cells.names)
     named = {
         at
@@ -150,7 +155,11 @@ def _choose(
         ]
 
     if is_default:
-        kinds = {at: holds_numbers(cells.columns[at]) for at in offered if at not in kept}
+        kinds = {
+            at: holds_numbers(cells.columns[at])
+            for at in offered
+            if at not in {*kept, *apart.values()}
+        }
         worded = text_among(list(kinds))
         kinds |= dict.fromkeys(worded, False)
         worded = [
@@ -171,7 +180,7 @@ def _choose(
         order = [at for at in chosen if at not in excluded]
         worded = text_among(order)
         chosen = [at for at in order if at not in worded]
-    if not order:
+    if not order and (is_default or not apart):
         raise ValueError(
             f"No column of numbers is left ({'; '.join(notes) or 'none is chosen'}). {TEXT_ADVICE}"
         )
@@ -211,7 +220,27 @@ def _choose(
         # A row of missing values would have had its id or its index.
         cells.has_doubtful_rows and ids is None and not indices,
         [(names[at], cells.columns[at][rows]) for at in unused],
+        {name: _covariate(cells, header, at, rows, options.decimal) for name, at in apart.items()},
     )
+
+
+def _covariate(
+    cells: Cells, header: Header, at: int, rows: slice, decimal: str | None
+) -> np.ndarray:
+    """Return a column as numbers if most of its cells are, and otherwise as text."""
+    column = cells.columns[at]
+    if column.type == "string" and holds_numbers(column) is False:
+        values = with_text(np.empty((len(column), 0)), [column])[rows, 0]
+        is_missing = np.equal(values, None)  # type: ignore[call-overload]
+    else:
+        values = _convert(cells, header, [at], decimal)[0].to_numpy()[rows]
+        is_missing = np.isnan(values)
+    if is_missing.any():
+        raise ValueError(
+            f"The covariate {header.label(at)} is missing in row {is_missing.argmax() + 1} of the "
+            "data. Fill it in, or leave out that row."
+        )
+    return values
 
 
 def _indices(cells: Cells, header: Header, columns: dict[int, np.ndarray]) -> list[int]:

@@ -32,6 +32,8 @@ class Table:
         Whether rows of empty cells were skipped that could be rows of missing values.
     unused : list of (str, Arrow array)
         The columns that were neither read nor excluded, in which `steps` looks for dates.
+    covariates : dict of ndarray
+        The columns that were asked for as such, under the names that were given.
     """
 
     values: np.ndarray
@@ -42,6 +44,7 @@ class Table:
     sequence_name: str = ""
     has_doubtful_rows: bool = False
     unused: list[tuple[str, Arrow]] = dataclasses.field(default_factory=list, repr=False)
+    covariates: dict[str, np.ndarray] = dataclasses.field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.values)
@@ -97,6 +100,7 @@ class Table:
                 self.columns,
                 None if self.sequence_ids is None else self.sequence_ids[rows],
                 {name: cells[rows] for name, cells in self.kept.items()},
+                covariates={name: cells[rows] for name, cells in self.covariates.items()},
             )
             for rows in np.split(order, np.cumsum(lengths)[:-1])
         ]
