@@ -124,7 +124,9 @@ def _decode(file: BinaryIO, stream: Stream, channel: int | None) -> tuple[np.nda
             raise ValueError(f"it has no channel {channel}, only {sound.channels}, counted from 0.")
         rate, blocks, n_read = check_rate(sound.samplerate), [np.zeros(0, np.float32)], 0
         # By blocks, so that memory follows the data and not what the header claims.
-        while len(block := sound.read(BLOCK // sound.channels, "float32", always_2d=True)):
+        # A short file gets a short block, because libsndfile clears whatever it does not fill.
+        size = min(sound.frames + 4096, BLOCK // sound.channels)
+        while len(block := sound.read(size, "float32", always_2d=True)):
             block = block if channel is None else block[:, [channel]]
             if not np.isfinite(block).all():
                 raise ValueError("some samples are not finite.")
@@ -199,19 +201,20 @@ def standardised(samples: Any) -> np.ndarray:
     has_long_rows = array.shape[1] > len(array)
     array = array.T if has_long_rows else array
     # The median removes an offset, as of unsigned samples, and leaves digital silence at 0.
-    some = array[:: len(array) // 10_000 + 1].astype(np.float64) / (peak or 1)
+    some = array[:: len(array) // 2000 + 1].astype(np.float64) / (peak or 1)
     if has_long_rows and not _is_one_sound(some):
         raise ValueError(
             f"The rows of samples, of shape {array.T.shape}, could be channels or separate "
             "signals. Pass samples.T if they are channels, and otherwise one row at a time."
         )
     shares = _channel_shares(some)
-    offset = np.median(some.dot(shares))
+    offset = np.sort(some.dot(shares))[len(some) // 2]
     mono, energy = np.empty(len(array), np.float32), 0.0
     for start in range(0, len(array), BLOCK):
-        block = array[start : start + BLOCK].astype(np.float64) / (peak or 1)
-        block = block.dot(shares) - offset  # for one channel, `@` takes ten times as long
+        block = np.divide(array[start : start + BLOCK], peak or 1, dtype=np.float64)
+        block = block.dot(shares) if len(shares) > 1 else block[:, 0]
+        block -= offset
         mono[start : start + BLOCK] = block
-        energy += np.square(block).sum()
+        energy += np.einsum("n,n", block, block)
     mono /= np.float32(np.sqrt(energy / len(mono)) or 1)
     return mono

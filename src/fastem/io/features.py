@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import scipy
 
+from .._core import kernels
 from ..data.checks import check_integer
 from .audio import check_rate, resample, standardised
 
@@ -15,7 +16,7 @@ _SLOPE = np.arange(-2, 3) / 10  # of the least-squares line through five frames
 LOWEST, PRE_EMPHASIS, LIFTER = 20, 0.97, 22  # Kaldi's defaults; the first is in hertz
 _FLOOR = np.finfo(np.float32).eps  # Kaldi's, for energies
 SILENT = np.log(_FLOOR) + 1e-3
-_FRAMES_AT_ONCE = 400  # so that they stay in the cache
+_FRAMES_AT_ONCE = 2048
 
 
 def mfcc(
@@ -82,20 +83,11 @@ def cepstra(
     samples = resample(samples, sample_rate, rate)
     hop, size = rate // FRAMES_PER_SECOND, len(window)
     result = np.empty(((len(samples) + hop // 2) // hop, n_coefficients), np.float32)
+    kernel = kernels(np.float32).mel_cepstra
     for first in range(0, len(result), _FRAMES_AT_ONCE):
         block = result[first : first + _FRAMES_AT_ONCE]
         frames = framed(samples, first, len(block), hop, size)
-        centred = np.zeros((len(block), 2 * len(bands)), np.float32)
-        np.subtract(frames, np.einsum("tn->t", frames)[:, None] / size, out=centred[:, :size])
-        energies = np.einsum("tn,tn->t", centred, centred)
-        # Pre-emphasis may reach across frames, because the window is 0 at the first sample.
-        centred.ravel()[1:] -= PRE_EMPHASIS * centred.ravel()[:-1]
-        centred[:, :size] *= window
-        centred[:, size:] = 0
-        power = np.square(np.abs(scipy.fft.rfft(centred)))[:, :-1]
-        # Over the floor, so that silence gives exact zeros. That moves only column 0.
-        block[:] = np.log(np.maximum(power @ bands / _FLOOR, 1)) @ transform
-        block[:, 0] = np.log(np.maximum(energies, _FLOOR))
+        kernel(frames, window, bands, transform, PRE_EMPHASIS, float(_FLOOR), block)
     return result
 
 
@@ -117,7 +109,7 @@ def framed(samples: np.ndarray, first: int, n_frames: int, hop: int, size: int) 
 def _filters(
     rate: int, highest: float, n_coefficients: int, n_bands: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return Povey's window, the mel bands (n_fft / 2, n_bands), and the liftered DCT."""
+    """Return Povey's window, the mel bands (n_bands, n_fft / 2), and the liftered DCT."""
     low, high = np.log(700 + np.array([LOWEST, highest]))
     # Each band must hold a bin of the FFT. These are at most 40 Hz apart.
     most = int(2 * (high - low) / np.log1p(41 / (700 + LOWEST))) - 1
@@ -127,7 +119,7 @@ def _filters(
     n_fft = 1 << (len(window) - 1).bit_length()
     mels = np.log(700 + np.arange(n_fft // 2) * rate / n_fft)
     places = (mels - low) / (high - low) * (n_bands + 1) - 1
-    bands = np.maximum(1 - np.abs(places[:, None] - np.arange(n_bands)), 0)
+    bands = np.maximum(1 - np.abs(places - np.arange(n_bands)[:, None]), 0)
     lifter = 1 + LIFTER / 2 * np.sin(np.pi * np.arange(n_coefficients) / LIFTER)
     transform = scipy.fft.dct(np.eye(n_bands), norm="ortho")[:, :n_coefficients] * lifter
-    return window.astype(np.float32), bands.astype(np.float32), transform.astype(np.float32)
+    return window, bands.astype(np.float32), transform.astype(np.float32, order="C")
