@@ -2,6 +2,7 @@
 
 import contextlib
 import importlib
+import io
 import os
 import signal
 import sys
@@ -13,6 +14,7 @@ from typing import NoReturn
 from threadpoolctl import threadpool_limits
 
 from .._core import kernels
+from .arguments import with_lists, with_wildcards
 from .messages import UsageError, describe, say, show_warning
 from .parser import build_parser
 from .paths import check_outputs
@@ -28,10 +30,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Run a command, by default the process's own, and return its exit status."""
     if argv is None:
         signal.signal(signal.SIGTERM, _terminate)  # so that temporary files are removed
+        if isinstance(sys.stdout, io.TextIOWrapper):  # "> FILE" then gives what "-o FILE" does
+            sys.stdout.reconfigure(encoding="utf-8", errors=sys.stdout.errors, newline="\n")
     try:
         with warnings.catch_warnings(action="default", category=UserWarning):
             warnings.showwarning = show_warning
-            _run(sys.argv[1:] if argv is None else argv)
+            _run(_own_arguments() if argv is None else argv)
     except BrokenPipeError:  # the reader, such as `head`, has all that it wants
         _discard_output()
         return 141
@@ -54,8 +58,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     return 0
 
 
+def _own_arguments() -> list[str]:
+    return list(with_wildcards(sys.argv[1:])) if sys.platform == "win32" else sys.argv[1:]
+
+
 def _run(argv: Sequence[str]) -> None:
-    options = build_parser().parse_args(argv)
+    options = build_parser().parse_args(list(with_lists(argv)))
     check_outputs(options, [word[1:] for word in argv if word.startswith("@")])
     module, name = options.run.split(".")
     command = getattr(importlib.import_module(f".{module}", __name__), name)

@@ -17,16 +17,13 @@ Options: TypeAlias = "Parser | argparse._ArgumentGroup"
 
 
 class Parser(argparse.ArgumentParser):
-    """Reports a mistake in one line, and reads "@list" as one argument for each line."""
+    """Reports a mistake in one line."""
 
     def __init__(self, **settings: Any) -> None:
         super().__init__(allow_abbrev=False, **settings)
 
     def error(self, message: str) -> NoReturn:
         raise UsageError(f"{message} (see '{self.prog} --help')")
-
-    def convert_arg_line_to_args(self, arg_line: str) -> list[str]:
-        return [line] if (line := arg_line.lstrip("\ufeff").strip()) else []
 
 
 def add_command(commands: Commands, name: str, run: str | None, purpose: str) -> Parser:

@@ -42,7 +42,6 @@ def build_parser() -> Parser:
         description="Fit and use mixtures, HMMs, factor analysers, i-vector extractors and PLDA.",
         epilog="Example: fastem fit gmm data.csv -k 1:10 -o model.npz. "
         "@FILE stands for the lines of FILE.",
-        fromfile_prefix_chars="@",
     )
     parser.add_argument("--version", action="version", version=f"fastem {__version__}")
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
