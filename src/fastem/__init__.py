@@ -15,6 +15,7 @@ from .data import Batch, Source
 from .discriminative import GenerativeClassifier, NoiseContrastive
 from .em import Statistics, load
 from .estimator.selection import Selection, select
+from .hidden.logit import Logit
 from .hmm import (
     GMMHMM,
     HMM,
@@ -53,6 +54,7 @@ __all__ = [
     "GaussianHMM",
     "GaussianMixture",
     "GenerativeClassifier",
+    "Logit",
     "Mixture",
     "MultinomialHMM",
     "NoiseContrastive",

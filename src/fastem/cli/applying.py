@@ -2,16 +2,18 @@
 
 import argparse
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 
 from ..exceptions import concerning
 from ..hmm.base import BaseHMM
+from ..io.tables import read_table
 from ..mixture.base import BaseMixture
 from ..subspace import PLDA, FactorAnalysis, TotalVariability
 from .inputs import Part
 from .messages import UsageError, each
-from .models import Family, column_names, inputs_for, load_model
+from .models import Family, column_names, covariate_names, inputs_for, load_model, part_channels
 from .outputs import Columns, Results, write_results
 from .training import gather
 
@@ -24,11 +26,11 @@ def score(options: argparse.Namespace) -> None:
     if options.per == "row" and not isinstance(model, BaseMixture | FactorAnalysis):
         raise UsageError(f"A {type(model).__name__} scores whole sequences: use --per sequence.")
 
-    def of_rows(part: Part) -> Columns:
-        return {"log_likelihood": model.score_samples(part.values)}
+    def of_rows(part: Part, **channels: Any) -> Columns:
+        return {"log_likelihood": model.score_samples(part.values, **channels)}
 
-    def of_sequences(part: Part) -> Columns:
-        return {"rows": part.lengths, "log_likelihood": _sequence_scores(model, part)}
+    def of_sequences(part: Part, **channels: Any) -> Columns:
+        return {"rows": part.lengths, "log_likelihood": _sequence_scores(model, part, **channels)}
 
     if options.per:
         compute = of_rows if options.per == "row" else of_sequences
@@ -41,24 +43,25 @@ def score(options: argparse.Namespace) -> None:
 
 
 def _total(
-    model: Family, options: argparse.Namespace, of_sequences: Callable[[Part], Columns]
+    model: Family, options: argparse.Namespace, of_sequences: Callable[..., Columns]
 ) -> tuple[int, float]:
     if isinstance(model, PLDA):  # a speaker's vectors may be in several files
         inputs = inputs_for(model, options.data, options)
         n_rows = sum(len(part.values) for part in inputs)
-        return n_rows, n_rows * model.score(*gather(model, inputs))
+        return n_rows, n_rows * model.score(*gather(model, inputs)[0])
     parts = [results.numbers for results in _results(model, options, of_sequences, False)]
     return sum(p["rows"].sum() for p in parts), sum(p["log_likelihood"].sum() for p in parts)
 
 
-def _sequence_scores(model: Family, part: Part) -> np.ndarray:
+def _sequence_scores(model: Family, part: Part, **channels: Any) -> np.ndarray:
     if isinstance(model, BaseHMM):
-        return model.score_sequences(part.values, part.lengths)
+        return model.score_sequences(part.values, part.lengths, **channels)
     if isinstance(model, PLDA):
         return np.array([model.log_marginal(rows) for _, rows in part.sequences()])
     if isinstance(model, TotalVariability):
         return np.array([len(rows) * model.score([rows]) for _, rows in part.sequences()])
-    return np.add.reduceat(model.score_samples(part.values), part.starts, dtype=np.float64)
+    scores = model.score_samples(part.values, **channels)
+    return np.add.reduceat(scores, part.starts, dtype=np.float64)
 
 
 def predict(options: argparse.Namespace) -> None:
@@ -67,15 +70,15 @@ def predict(options: argparse.Namespace) -> None:
     if options.probabilities and not isinstance(model, BaseMixture | BaseHMM):
         raise UsageError("--probabilities is for mixtures and HMMs.")
 
-    def compute(part: Part) -> Columns:
+    def compute(part: Part, **channels: Any) -> Columns:
         if isinstance(model, TotalVariability):
             return _numbered("ivector", model.transform(part.values, part.lengths))
         if isinstance(model, FactorAnalysis | PLDA):
             return _numbered("factor", model.transform(part.values))
         data = (part.values, part.lengths) if isinstance(model, BaseHMM) else (part.values,)
-        labels = {_label_name(model): model.predict(*data)}
+        labels = {_label_name(model): model.predict(*data, **channels)}
         return labels | (
-            _numbered("p", model.predict_proba(*data)) if options.probabilities else {}
+            _numbered("p", model.predict_proba(*data, **channels)) if options.probabilities else {}
         )
 
     is_by_row = not isinstance(model, TotalVariability)
@@ -83,14 +86,14 @@ def predict(options: argparse.Namespace) -> None:
 
 
 def _results(
-    model: Family, options: argparse.Namespace, compute: Callable[[Part], Columns], is_by_row: bool
+    model: Family, options: argparse.Namespace, compute: Callable[..., Columns], is_by_row: bool
 ) -> Iterator[Results]:
     """Yield what `compute` gives for each part, in the order of the file, with keys and text."""
     inputs = inputs_for(model, options.data, options)
     for path in each(inputs.paths, options):
         for part in inputs.read(path):
             with concerning(repr(path)):
-                numbers = compute(part)
+                numbers = compute(part, **part_channels(inputs, [part]))
             keys, kept = np.array(part.keys, object), part.kept
             if is_by_row:
                 rows = slice(None) if part.order is None else np.argsort(part.order)
@@ -110,7 +113,10 @@ def sample(options: argparse.Namespace) -> None:
     model = load_model(options.model, kinds, "a mixture, an HMM or a factor analyser")
     if options.labels and isinstance(model, FactorAnalysis):
         raise UsageError("--labels is for mixtures and HMMs.")
-    drawn = model.sample(options.n, random_state=options.seed)
+    given = _covariates_to_draw_for(model, options.covariates)
+    drawn = model.sample(
+        options.n, random_state=options.seed, **{"covariates": given} if given else {}
+    )
     X, labels = drawn if isinstance(drawn, tuple) else (drawn, None)
     names = column_names(model)
     is_named = all(names) and len(set(names)) == X.shape[1]
@@ -120,7 +126,17 @@ def sample(options: argparse.Namespace) -> None:
     if options.labels:
         name = _label_name(model)
         numbers[f"{name}_" if name in numbers else name] = np.asarray(labels)
-    write_results(options.output, [Results(numbers)])
+    beside = {name: cells[: len(X)] for name, cells in given.items() if name not in numbers}
+    write_results(options.output, [Results(numbers | beside)])
+
+
+def _covariates_to_draw_for(model: Family, path: str | None) -> Columns:
+    names = covariate_names(model)
+    if names and not path:
+        raise UsageError(f"The model depends on {names[0]!r}: give --covariates TABLE, not -n.")
+    if path and not names:
+        raise UsageError("The model has no covariates: give -n.")
+    return read_table(path, [], covariates=names, text=True).covariates if path else {}
 
 
 def info(options: argparse.Namespace) -> None:

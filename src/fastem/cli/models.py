@@ -5,16 +5,21 @@ from collections.abc import Callable
 from types import UnionType
 from typing import Any, TypeAlias
 
+import numpy as np
+
 from .. import io
 from ..data.symbols import is_text
 from ..em import load
+from ..emissions.design import check_terms, designs_in
 from ..estimator.base import Estimator
+from ..estimator.gates import GatedEstimator
 from ..hmm.base import BaseHMM
 from ..io.tables.columns import IfPresent
 from ..mixture import GaussianMixture
 from ..mixture.base import BaseMixture
 from ..subspace import PLDA, FactorAnalysis, TotalVariability
-from .inputs import Inputs
+from .families import emission_covariates, family_names
+from .inputs import Inputs, Part
 from .messages import UsageError
 
 _KALDI_READERS: dict[bytes, Callable[[str], Estimator]] = {
@@ -57,11 +62,51 @@ def inputs_for(model: Estimator, paths: list[str], options: argparse.Namespace) 
     """Return the files, to be read as the model's were, unless the options say otherwise."""
     remembered = vars(model).get(_READING) or vars(getattr(model, "ubm", model)).get(_READING, {})
     options.sample_rate = options.sample_rate or remembered.get("sample_rate")
-    if options.sequence is None and remembered.get("sequence"):
-        options.sequence = IfPresent(remembered["sequence"])
-    text = _text_columns(model) or getattr(options, "emission", None) in ("auto", "categorical")
+    if groups := vars(options).get("groups"):
+        if options.sequence not in (None, groups):
+            raise UsageError("--groups and --sequence name different columns. Give only one.")
+        options.sequence = groups
+    # A mixture's groups change every result, so their column may not simply be absent.
+    is_grouped = isinstance(model, BaseMixture) and bool(groups or remembered.get("is_grouped"))
+    if options.sequence is None and (name := remembered.get("sequence")):
+        options.sequence = name if is_grouped else IfPresent(name)
+    if isinstance(by_column := vars(options).get("emission"), dict):
+        options.columns = options.columns or list(by_column)
+    text = _text_columns(model) or bool({"auto", "categorical"} & {*family_names(options)})
     as_vectors, as_steps = isinstance(model, PLDA), isinstance(model, BaseHMM)
-    return Inputs(paths, options, column_names(model), as_vectors, as_steps, text)
+    inputs = Inputs(paths, options, column_names(model), as_vectors, as_steps, text)
+    inputs.covariates = list(dict.fromkeys(covariate_names(model) + emission_covariates(options)))
+    inputs.is_grouped = is_grouped and bool(options.sequence)
+    return inputs
+
+
+def covariate_names(model: Estimator) -> list[str]:
+    """Return the columns on which a fitted model depends, or those that its settings name."""
+    if not isinstance(model, GatedEstimator):
+        return []
+    if model.__sklearn_is_fitted__():
+        terms = [term for design in designs_in(model._model()) for term in design.terms]
+    else:
+        settings = (own.setting for own in model._gated.values())
+        terms = [term for name in settings for term in check_terms(name, vars(model)[name])]
+    if not all(isinstance(term, str) for term in terms):
+        raise ValueError("The model's covariates have no names by which to find them in a table.")
+    return list(dict.fromkeys(map(str, terms)))
+
+
+def part_channels(inputs: Inputs, parts: list[Part], path: str = "") -> dict[str, Any]:
+    """Return any `covariates` and `groups` of parts that are laid end to end.
+
+    Groups from different paths get different names.
+    """
+    found: dict[str, Any] = {}
+    if inputs.covariates:
+        found["covariates"] = [part.covariates for part in parts]
+    if inputs.is_grouped:
+        lengths = np.concatenate([part.lengths for part in parts])
+        names = [f"{key} of {path}" for key in parts[0].keys] if path else range(len(lengths))
+        found["groups"] = np.repeat(names, lengths)
+    return found
 
 
 def _text_columns(model: Estimator) -> list[str]:
@@ -72,6 +117,8 @@ def remember_reading(model: Estimator, inputs: Inputs) -> None:
     """Keep with a model the options that would change its results silently if forgotten."""
     sample_rate = inputs.options.sample_rate
     vars(model)[_READING] = {"sample_rate": sample_rate, "sequence": inputs.sequence_name}
+    if inputs.is_grouped:
+        vars(model)[_READING] |= {"is_grouped": True, "sequence": inputs.options.sequence}
 
 
 def column_names(model: Estimator) -> list[str]:

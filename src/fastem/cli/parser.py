@@ -1,10 +1,9 @@
 """The commands and their options. Each names its function, which is imported only to run it."""
 
-from collections.abc import Callable
-
-from .. import __version__, emissions
+from .. import __version__
 from ..parameters.covariances import FORMS
 from .aligner_options import add_aligner_commands
+from .families import add_families
 from .options import (
     Commands,
     Parser,
@@ -24,15 +23,6 @@ from .options import (
 )
 from .paths import Input, ModelOutput
 from .speaker_options import add_speaker_commands
-
-EMISSIONS: dict[str, Callable[..., emissions.Emission]] = {
-    "gaussian": emissions.Gaussian,
-    "student": emissions.StudentT,
-    "poisson": emissions.Poisson,
-    "gamma": emissions.Gamma,
-    "bernoulli": emissions.Bernoulli,
-    "categorical": emissions.Categorical,
-}
 
 
 def build_parser() -> Parser:
@@ -65,11 +55,7 @@ def _add_fits(kinds: Commands) -> None:
             metavar="TYPE",
             help=f"{', '.join(FORMS)}, or several to choose among (default: {form})",
         )
-        parser.add_argument(
-            "--emission",
-            choices=[*EMISSIONS, "auto"],
-            help="auto chooses for each column, and reads text as categories (default: gaussian)",
-        )
+        add_families(parser, parser is hmm)
         parser.add_argument(
             "--n-init", type=parse_count, metavar="N", help="repeats of the whole fit"
         )
@@ -142,7 +128,9 @@ def _add_uses(commands: Commands) -> None:
         )
     score.add_argument("--per", choices=["row", "sequence"], help="default: the total")
     predict.add_argument("--probabilities", action="store_true", help="add the posteriors")
-    sample.add_argument("-n", type=parse_count, required=True, help="rows")
+    amount = sample.add_mutually_exclusive_group(required=True)
+    amount.add_argument("-n", type=parse_count, help="rows")
+    amount.add_argument("--covariates", type=Input, metavar="TABLE", help="draw for each row of it")
     sample.add_argument("--labels", action="store_true", help="add each row's component or state")
     add_seed(sample)
 

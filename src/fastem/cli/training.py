@@ -26,10 +26,10 @@ from ..estimator.symbols import AnyFamily
 from ..exceptions import concerning
 from ..hmm.base import BaseHMM
 from ..io.tables import Table
+from .families import chosen_emission, family_names
 from .inputs import Inputs, Part
 from .messages import UsageError, each, say
-from .models import Family, inputs_for, load_model, remember_reading, speaker_lookup
-from .parser import EMISSIONS
+from .models import Family, inputs_for, load_model, part_channels, remember_reading, speaker_lookup
 
 HELD_SHARE = 0.25  # of the free memory; larger data are read again in each iteration
 # Options that are settings under the same name, for the kinds of model that have them.
@@ -46,12 +46,13 @@ def fit(options: argparse.Namespace) -> None:
     if grid and options.checkpoint:
         raise UsageError("--checkpoint is for one model, not for a choice among several.")
     inputs = inputs_for(model, options.data, options)
-    data = gather(model, inputs)
+    data, channels = gather(model, inputs)
     if grid:
-        selection = select(model, *data, criterion=options.criterion, **grid)
+        keywords = {"criterion": options.criterion, **channels, **grid}
+        selection = select(model, *data, **keywords)
         model = selection.best_estimator_
     else:
-        model.fit(*data, checkpoint=options.checkpoint)
+        model.fit(*data, checkpoint=options.checkpoint, **channels)
     remember_reading(model, inputs)
     model.set_params(progress=None, verbose=silent).save(options.output)
     if grid:
@@ -74,17 +75,20 @@ def _blank_model(options: argparse.Namespace) -> Family:
         return PLDA()
     if options.kind == "ivector":
         return TotalVariability(load_model(options.ubm, GaussianMixture, "a GMM"))
-    form = {"covariance_type": options.covariance[0]} if options.covariance else {}
-    n_mix = getattr(options, "mixtures", None)
-    if options.emission in (None, "gaussian"):
-        if options.kind == "gmm":
+    n_mix, is_mixture = getattr(options, "mixtures", None), options.kind == "gmm"
+    gates = {"weight_covariates" if is_mixture else "transition_covariates": options.covariates}
+    gates |= {} if is_mixture else {"start_covariates": options.start_covariates}
+    is_conditional = any(gates.values()) or options.regressors
+    emission = chosen_emission(options)
+    if options.emission in (None, "gaussian") and not is_conditional:
+        form = {"covariance_type": options.covariance[0]} if options.covariance else {}
+        if is_mixture:
             return GaussianMixture().set_params(**form)
         return (GMMHMM(n_mix=n_mix) if n_mix else GaussianHMM()).set_params(**form)
-    if n_mix or (form and options.emission != "student"):
-        name = "--mixtures" if n_mix else "--covariance"
-        raise UsageError(f"{name} does not go with --emission {options.emission}.")
-    emission = "auto" if options.emission == "auto" else EMISSIONS[options.emission](**form)
-    return (Mixture if options.kind == "gmm" else HMM)(emission)
+    if n_mix:
+        cause = "covariates" if is_conditional else f"--emission {family_names(options)[0]}"
+        raise UsageError(f"--mixtures does not go with {cause}.")
+    return (Mixture if is_mixture else HMM)(emission).set_params(**gates)
 
 
 def _configured(model: Family, options: argparse.Namespace) -> Family:
@@ -101,8 +105,8 @@ def _configured(model: Family, options: argparse.Namespace) -> Family:
     return model.set_params(**given | dict(options.set))
 
 
-def gather(model: Family, inputs: Inputs) -> list[Data]:
-    """Return X and what follows it: in memory if that is easy, and otherwise as a source."""
+def gather(model: Family, inputs: Inputs) -> tuple[list[Data], dict[str, Any]]:
+    """Return X, what follows it and any keywords: in memory if that is easy, or as a source."""
     if inputs.options.utt2spk and not isinstance(model, PLDA):
         raise UsageError("--utt2spk is for PLDA and verifiers.")
     speakers_of = speaker_lookup(inputs.options.utt2spk)
@@ -113,7 +117,9 @@ def gather(model: Family, inputs: Inputs) -> list[Data]:
         return {"lengths": part.lengths} if isinstance(model, BaseHMM | TotalVariability) else {}
 
     def batches(path: str) -> Iterator[Batch]:
-        return (Batch(_named(part.values, inputs), **channels(part)) for part in inputs.read(path))
+        for part in inputs.read(path):
+            keywords = part_channels(inputs, [part], path)
+            yield Batch(_named(part.values, inputs), **channels(part), **keywords)
 
     parts: list[Part] = []
     room = HELD_SHARE * available_memory()
@@ -131,11 +137,12 @@ def gather(model: Family, inputs: Inputs) -> list[Data]:
             if room < 0 and len(parts) > 1:
                 if not inputs.options.quiet:
                     say("the data are too large to hold, so each iteration reads the files")
-                return [Source(inputs.paths, batches)]
+                return [Source(inputs.paths, batches)], {}
     values = [part.values for part in parts]
     X = values[0] if len(parts) == 1 else np.concatenate(values)
     found = list(map(channels, parts))
-    return [_named(X, inputs), *(np.concatenate([own[name] for own in found]) for name in found[0])]
+    others = (np.concatenate([own[name] for own in found]) for name in found[0])
+    return [_named(X, inputs), *others], part_channels(inputs, parts)
 
 
 def _has_speakers(part: Part, inputs: Inputs) -> bool:
@@ -153,7 +160,8 @@ def accumulate(options: argparse.Namespace) -> None:
     paths = options.data[options.job or slice(None)]
     if not paths:
         raise UsageError(f"There are more jobs than the {len(options.data)} file(s).")
-    model.accumulate(*gather(model, inputs_for(model, paths, options))).save(options.output)
+    data, channels = gather(model, inputs_for(model, paths, options))
+    model.accumulate(*data, **channels).save(options.output)
 
 
 def update(options: argparse.Namespace) -> None:

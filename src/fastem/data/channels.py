@@ -1,17 +1,33 @@
 """What may be known of the data beside `X`.
 
-To add a channel, give `Dataset` a field for it and add it to `CHANNELS`. Sources, clusters,
-samples, folds and checkpoints then carry it along.
+To add a channel, give `Dataset`, `Batch` and `Channels` a field for it, and add it to `CHANNELS`.
+Every method of the mixtures and HMMs then takes it, and sources, clusters, groups, samples, folds
+and checkpoints carry it along.
 """
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypedDict
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .checks import check_array, check_whole, require_all
-from .covariates import read_covariates
+from .checks import as_names, check_array, check_whole, require_all
+from .covariates import join_covariates, read_covariates
+from .sequences import join_rows
+
+
+class Channels(TypedDict, total=False):
+    """The keywords that every method of a mixture or an HMM takes with its data.
+
+    Attributes
+    ----------
+    covariates : data frame or array-like of shape (n, C)
+    groups : array-like of shape (n,), or str
+        Each row's group, or the column or the level of the index in which `X` has that.
+    """
+
+    covariates: Any
+    groups: Any
 
 
 class Channel(NamedTuple):
@@ -23,17 +39,32 @@ class Channel(NamedTuple):
         Its name in a `Dataset`.
     is_per_item : bool
         Whether it has an entry for each sequence, where there are sequences, or else for each row.
-    neutral : float
-        The value for a batch that lacks the channel, beside batches that have it.
+    neutral : float or None
+        The value for a batch that lacks the channel, beside batches that have it. If there is
+        none, every batch must have the channel.
     check : callable
         Takes the user's value and the size that it must have. Returns a checked array or, if the
         channel needs further fields of the `Dataset`, a dict of them all.
+    read : callable
+        Takes the user's value for a batch, or a list of values for its sequences. Returns
+        something that has a length.
+    join : callable
+        Lays a list of those end to end.
     """
 
     field: str
     is_per_item: bool
-    neutral: float
+    neutral: float | None
     check: Callable[[Any, int], np.ndarray | dict[str, Any]]
+    read: Callable[[Any], Any] = lambda value: as_names(join_rows(value))
+    join: Callable[[list[Any]], Any] = lambda parts: _concatenated(parts)
+
+
+def _concatenated(arrays: list[np.ndarray]) -> np.ndarray:
+    if len({array.dtype.kind in "SU" for array in arrays}) > 1:  # NaN must not become "nan"
+        arrays = [array.astype(object) for array in arrays]
+    is_masked = any(map(np.ma.isMaskedArray, arrays))
+    return (np.ma.concatenate if is_masked else np.concatenate)(arrays)
 
 
 def _check_weights(value: ArrayLike, size: int) -> np.ndarray:
@@ -49,15 +80,19 @@ def _check_labels(value: ArrayLike, size: int) -> np.ndarray:
 
 
 def _check_covariates(value: object, size: int) -> dict[str, Any]:
-    values, columns = read_covariates(value)
-    if len(values) != size:
-        raise ValueError(f"covariates has {len(values)} rows, but X has {size}.")
-    return {"covariates": values, "covariate_columns": columns}
+    table = read_covariates(value)
+    if len(table) != size:
+        raise ValueError(f"covariates has {len(table)} rows, but X has {size}.")
+    return {"covariates": table.values, "covariate_columns": table.columns}
 
 
 # By the keyword that `fit` and `Batch` have for each.
 CHANNELS = {
     "sample_weight": Channel("weights", True, 1.0, _check_weights),
     "labels": Channel("labels", False, -1, _check_labels),
-    "covariates": Channel("covariates", False, np.nan, _check_covariates),
+    "covariates": Channel(
+        "covariates", False, None, _check_covariates, read_covariates, join_covariates
+    ),
 }
+# Groups are no array of a `Dataset`: they become its `lengths`.
+UNGIVEN: dict[str, Any] = dict.fromkeys(Channels.__annotations__)

@@ -1,12 +1,17 @@
 """Reading covariates: a table of numbers and text, with a row for each row of the data."""
 
+import itertools
 import numbers
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .memory import require_memory
+from .source import is_dask
+
+MOST_LEVELS = 1000  # each gets a column, and the work of a Newton step grows as their square
 
 
 class Column(NamedTuple):
@@ -26,17 +31,28 @@ class Column(NamedTuple):
     fault: str = ""
 
 
-class Covariates(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Covariates:
     """Values, (n, C), in which levels are codes and what is missing is NaN, and their columns."""
 
     values: np.ndarray
     columns: tuple[Column, ...]
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    @property
+    def nbytes(self) -> int:
+        """The memory that the values take."""
+        return self.values.nbytes
 
 
 def read_covariates(table: Any) -> Covariates:
     """Read a data frame, a series, a mapping of columns, an array, or a list of these in parts."""
     if isinstance(table, Covariates):
         return table
+    if is_dask(table) and not isinstance(table, list | tuple):
+        table = table.compute()
     if isinstance(table, list | tuple) and table and _is_part(table[0]):
         return join_covariates([read_covariates(part) for part in table])
     found = [_read_column(name, cells) for name, cells in _named_columns(table)]
@@ -99,7 +115,7 @@ def _named_columns(table: Any) -> list[tuple[object, Any]]:
     if isinstance(table, Mapping):
         return [(name, _as_cells(cells)) for name, cells in table.items()]
     if not isinstance(table, np.ndarray | list | tuple):
-        import narwhals as nw  # which takes long to import
+        import narwhals.stable.v2 as nw  # which takes long to import
 
         frame = nw.from_native(table, eager_only=True, allow_series=True, pass_through=True)
         if isinstance(frame, nw.DataFrame):
@@ -141,10 +157,13 @@ def _read_column(name: object, cells: Any) -> tuple[np.ndarray, Column]:
         kind = "dates or times" if cells.dtype.kind in "mM" else f"values of type {cells.dtype}"
         return unusable, column._replace(fault=kind)
     items = cells.tolist()
-    try:
-        distinct = {item for item in set(items) if not _is_missing(item)}
-    except TypeError:
-        return unusable, column._replace(fault="lists")
+    for some in items[:: 1 + len(items) // (4 * MOST_LEVELS)], items:  # ids show in a sample
+        try:
+            distinct = {item for item in set(some) if not _is_missing(item)}
+        except TypeError:
+            return unusable, column._replace(fault="lists")
+        if sum(isinstance(item, str | bytes) for item in distinct) > MOST_LEVELS:
+            return unusable, column._replace(fault=f"over {MOST_LEVELS} different texts")
     if order is None and all(isinstance(item, numbers.Number | np.bool_) for item in distinct):
         codes = {item: float(item) for item in distinct}
     elif order is not None or all(isinstance(item, str | bytes) for item in distinct):
@@ -154,12 +173,12 @@ def _read_column(name: object, cells: Any) -> tuple[np.ndarray, Column]:
     else:
         kinds = sorted({type(item).__name__ for item in distinct})
         return unusable, column._replace(fault=f"values of type {' and '.join(kinds)}")
-    return np.array([codes.get(item, np.nan) for item in items], np.float64), column
+    return np.fromiter(map(codes.get, items, itertools.repeat(np.nan)), float, len(items)), column
 
 
 def _from_series(series: Any) -> tuple[np.ndarray, list[Any] | None]:
     """Return the cells of a narwhals series, and the order of its categories if it has one."""
-    import narwhals as nw
+    import narwhals.stable.v2 as nw
 
     if series.dtype.is_numeric():
         return series.cast(nw.Float64).to_numpy(), None

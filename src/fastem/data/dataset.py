@@ -50,6 +50,8 @@ class Dataset:
         Numbers, and codes for text. Models read them through a `Design`.
     covariate_columns : tuple of Column
         What each of them holds.
+    is_grouped : bool
+        Whether the `lengths` come from groups that the user named.
     order : ndarray of shape (n_rows,) or None
         Where each row was in the user's data, if rows were moved to bring groups together.
     given_columns : index
@@ -78,6 +80,7 @@ class Dataset:
     labels: np.ndarray | None = None
     covariates: np.ndarray | None = None
     covariate_columns: tuple[Column, ...] = ()
+    is_grouped: bool = False
     order: np.ndarray | None = None
     given_columns: Index | EllipsisType = ...
     least_memory: int = 0
@@ -212,7 +215,15 @@ class Dataset:
             for name in per_item
             if (values := getattr(self, name)) is not None
         }
-        return self.replace(lengths=None, **spread)
+        return self.replace(lengths=None, is_grouped=False, **spread)
+
+    def restored(self, values: np.ndarray) -> np.ndarray:
+        """Return values for the rows, (n_rows, ...), in the order of the user's data."""
+        if self.order is None:
+            return values
+        result = np.empty_like(values)
+        result[self.order] = values
+        return result
 
     def spans(self, width: int = 1) -> list[slice]:
         """Cut the rows into blocks, given the values per row that the caller will hold."""
@@ -316,7 +327,7 @@ class Dataset:
 
     def place(self, row: int | np.integer) -> str:
         """Name a row for a message, by its place in its sequence if it has one."""
-        if self.lengths is None or self.order is not None:
+        if self.lengths is None or self.is_grouped:
             return self.row(row)
         sequence = np.searchsorted(self.edges, row, side="right") - 1
         return f"sequence {sequence}, frame {row - self.edges[sequence]}"

@@ -1,24 +1,40 @@
 """From arrays in memory to a `Dataset`. Channels are passed by their keywords in `fit`."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from .._core import kernels, thread_count
 from . import dataset
-from .channels import CHANNELS
+from .channels import CHANNELS, Channels
 from .compact import readable
 from .dataset import Dataset
+from .groups import Grouping, require_one_series, require_same_rows, without_groups
 from .matrices import Columns, Data, read_columns, working_type
-from .sequences import join_rows, sequence_columns
+from .memory import require_memory
+from .sequences import holds_sequences, sequence_columns
 
+KEYWORDS = {*CHANNELS, *Channels.__annotations__}
 FLOAT32_RANGE = 1e8  # squared ratios of magnitudes within this neither overflow nor vanish
 
 
 def read_frames(X: Data, *, symbols: bool = False, **channels: ArrayLike | None) -> Dataset:
     """Check independent rows. Text and categories get codes if `symbols` is set."""
-    return annotate(dataset_of(read_columns(X, symbols=symbols)), channels)
+    X, channels = with_named_groups(X, channels)
+    # One column of responses is the usual case of a regression.
+    is_table = channels.get("groups") is not None or channels.get("covariates") is not None
+    data = dataset_of(read_columns(X, allow_vector=is_table, symbols=symbols))
+    if channels.get("groups") is None:
+        return annotate(data, channels)
+    grouping = Grouping.of(channels["groups"], len(data))
+    data.lengths, data.is_grouped = grouping.lengths, True
+    annotate(data, per_group(channels, grouping))
+    if (order := grouping.order) is None:
+        return data
+    require_memory(data.X.nbytes, "Bringing the rows of each group together", "Sort them first.")
+    return data.select(order, slice(None), data.lengths).replace(order=order)
 
 
 def read_sequences(
@@ -29,10 +45,41 @@ def read_sequences(
     **channels: ArrayLike | None,
 ) -> Dataset:
     """Check sequences, given end to end with their `lengths`, or as a list of arrays."""
+    X, channels = with_named_groups(X, channels)
+    if channels.get("groups") is not None:
+        if lengths is not None or holds_sequences(X, [len(channels["groups"])]):  # type: ignore[arg-type]
+            raise ValueError("With groups, X must be one table, and lengths must be left out.")
+        return read_frames(X, symbols=symbols, **channels)
+    if lengths is None and "groups" in channels:
+        require_one_series(X)
     for item in X if isinstance(X, list | tuple) else [X]:
         if hasattr(item, "require_forwards"):  # a table that has dates
             item.require_forwards()
     return annotate(dataset_of(*sequence_columns(X, lengths, symbols)), channels)
+
+
+def with_named_groups(X: Data, channels: dict[str, Any]) -> tuple[Data, dict[str, Any]]:
+    """Check the keywords, and move any groups that `X` holds among them, if they are asked for."""
+    if type(X) is np.ndarray and channels.keys() <= KEYWORDS and channels.get("groups") is None:
+        return X, channels
+    if unknown := channels.keys() - KEYWORDS:
+        raise TypeError(f"Got an unexpected keyword argument {unknown.pop()!r}.")
+    if "groups" in channels:
+        X, groups = without_groups(X, channels["groups"])
+        channels = channels | {"groups": groups}
+        for name in Channels.__annotations__:
+            require_same_rows(X, name, channels.get(name))
+    return X, channels
+
+
+def per_group(channels: Mapping[str, Any], grouping: Grouping) -> dict[str, Any]:
+    """Return the channels, with one entry for each group in those that are for items."""
+    return {
+        name: grouping.for_each(name, value)
+        if name in CHANNELS and CHANNELS[name].is_per_item and value is not None
+        else value
+        for name, value in channels.items()
+    }
 
 
 def dataset_of(columns: Columns, lengths: np.ndarray | None = None) -> Dataset:
@@ -60,10 +107,10 @@ def annotate(data: Dataset, channels: Mapping[str, ArrayLike | None] = {}) -> Da
             data.require(lambda X: abs(X) < np.inf, "no infinity")
             data.require(lambda X: abs(X) <= 1e150, "values whose squares fit in float64")
     for keyword in channels:
-        if (value := channels[keyword]) is not None:
+        if (value := channels[keyword]) is not None and keyword != "groups":
             channel = CHANNELS[keyword]
-            if data.lengths is not None and keyword == "labels":
-                value = join_rows(value)
+            if data.lengths is not None and not channel.is_per_item:
+                value = channel.read(value)
             size = data.n_items if channel.is_per_item else len(data)
             found = channel.check(value, size)
             vars(data).update(found if isinstance(found, dict) else {channel.field: found})

@@ -33,6 +33,8 @@ class Batch:
     labels : array-like of shape (n,), optional
         Known components or states, and -1 elsewhere. For PLDA, the speakers.
     covariates : data frame or array-like of shape (n, C), optional
+    groups : array-like of shape (n,), optional
+        In place of `lengths`. A group's rows must follow each other, within one batch.
     """
 
     X: Any
@@ -40,6 +42,7 @@ class Batch:
     sample_weight: ArrayLike | None = None
     labels: ArrayLike | None = None
     covariates: Any = None
+    groups: ArrayLike | None = None
 
     @property
     def has_data(self) -> bool:

@@ -12,16 +12,17 @@ from numpy.typing import ArrayLike
 
 from ..exceptions import concerning
 from .channels import CHANNELS
-from .checks import as_names, check_whole
+from .checks import check_whole
 from .checksums import CHANGED, Checksum
 from .cluster import ClusterPieces, read_dask
 from .dataset import Dataset
+from .groups import Grouping, is_groupby, require_one_series, without_groups
 from .matrices import Columns, Data, read_columns
 from .memory import require_memory
 from .pieces import Batches
-from .reading import annotate, dataset_of, read_frames, read_sequences
+from .reading import annotate, dataset_of, per_group, read_frames, read_sequences, with_named_groups
 from .scattered import Piece, Scattered
-from .sequences import join_rows, sequence_columns
+from .sequences import sequence_columns
 from .source import Batch, Source, is_dask, is_source
 from .symbols import Symbols, merged, stacked
 
@@ -29,15 +30,14 @@ PIECE_VALUES = 1 << 22  # small batches are joined up to this, since each piece 
 LEAST_TASKS = 64  # but on a cluster, into no fewer pieces than this
 
 
-Opener = Callable[[Batch], tuple[Columns, Any] | None]
+Opener = Callable[[Batch], tuple[Columns, Any, Grouping | None] | None]
 
 
 def stream_frames(X: Data, *, symbols: bool = False, **channels: ArrayLike | None) -> Dataset:
     """Check rows, which may come from a source and then stay there."""
-    if type(X) is np.ndarray or not is_source(X):
+    if type(X) is np.ndarray or is_groupby(X) or not is_source(X):
         return read_frames(X, symbols=symbols, **channels)
-    data, channels = survey(open_source(X), False, None, channels, symbols=symbols)
-    return annotate(data, channels)
+    return _stream(X, False, None, channels, symbols)
 
 
 def stream_sequences(
@@ -48,9 +48,21 @@ def stream_sequences(
     **channels: ArrayLike | None,
 ) -> Dataset:
     """Check sequences, which may come from a source and then stay there."""
-    if not is_source(X):
+    if is_groupby(X) or not is_source(X):
         return read_sequences(X, lengths, symbols=symbols, **channels)
-    data, channels = survey(open_source(X, True, lengths), True, lengths, channels, symbols=symbols)
+    return _stream(X, True, lengths, channels, symbols)
+
+
+def _stream(X: Data, is_ordered: bool, lengths: Any, channels: Any, symbols: bool) -> Dataset:
+    X, channels = with_named_groups(X, channels)
+    if (groups := channels.get("groups")) is not None:
+        if lengths is not None:
+            raise ValueError("With groups, lengths must be left out.")
+        grouping = Grouping.of_runs(groups.compute() if is_dask(groups) else groups)
+        is_ordered, lengths, channels = True, grouping.lengths, per_group(channels, grouping)
+    batches = open_source(X, is_ordered, lengths)
+    data, channels = survey(batches, is_ordered, lengths, channels, symbols=symbols)
+    data.is_grouped |= groups is not None
     return annotate(data, channels)
 
 
@@ -63,7 +75,8 @@ class Summary(NamedTuple):
     checksum: Checksum
     lengths: np.ndarray | None
     has_own_lengths: bool
-    channels: dict[str, np.ndarray]
+    channels: dict[str, Any]
+    group_names: np.ndarray | None
 
     def size_of(self, keyword: str) -> int:
         """Return how many entries a channel has in this batch."""
@@ -94,7 +107,7 @@ def survey(
 
     A channel that is in `advice_if_lacking` must be given, or else be in every batch.
     """
-    open_batch = functools.partial(_open, is_ordered, symbols)
+    open_batch = functools.partial(_open, is_ordered, symbols, "groups" in channels)
     header, parts = _compared(batches.map(functools.partial(_summarise, open_batch)))
     found = [summary for part in parts for summary in part]
     sizes = np.array([sum(summary.n_rows for summary in part) for part in parts])
@@ -105,7 +118,8 @@ def survey(
     most = PIECE_VALUES // header.n_features
     groups, edges = group_batches(sizes, most, batches.is_remote)
     shares: list[Any] = [None] * len(groups)
-    if is_ordered:
+    header.is_grouped = _have_groups(found)
+    if is_ordered or header.is_grouped:
         lengths = _whole_lengths(lengths, found)
         shares = np.split(lengths, np.searchsorted(np.cumsum(lengths), edges[1:-1], "right"))
     checksums = [[summary.checksum for i in group for summary in parts[i]] for group in groups]
@@ -114,17 +128,49 @@ def survey(
     matrix: Any = Scattered(pieces, edges, header.n_features, np.dtype(header.dtype))
     if sizes.sum() <= most and not batches.is_remote:
         matrix = next(pieces.map(lambda piece, _: piece.X))
-    whole = {keyword: _whole(keyword, given, found) for keyword, given in channels.items()}
+    whole = {name: _whole(name, channels[name], found) for name in channels if name in CHANNELS}
     return header.replace(X=matrix, lengths=lengths), whole
 
 
-def _open(is_ordered: bool, symbols: bool, batch: Batch) -> tuple[Columns, Any] | None:
-    """Return a batch's columns and any lengths, or None if it is empty."""
+def _open(
+    is_ordered: bool, symbols: bool, takes_groups: bool, batch: Batch
+) -> tuple[Columns, Any, Grouping | None] | None:
+    """Return a batch's columns, any lengths and any groups, or None if it is empty."""
     if not batch.has_data:
         return None
+    if batch.groups is not None:
+        if not takes_groups or batch.lengths is not None:
+            raise ValueError("groups are for mixtures and HMMs, and take the place of lengths.")
+        X, groups = without_groups(batch.X, batch.groups)
+        columns = read_columns(X, allow_vector=True, symbols=symbols)
+        grouping = Grouping.of_runs(groups, len(columns.X))
+        return columns, grouping.lengths, grouping
     if is_ordered:
-        return sequence_columns(batch.X, batch.lengths, symbols)
-    return read_columns(batch.X, symbols=symbols), None
+        if takes_groups and batch.lengths is None:
+            require_one_series(batch.X)
+        return *sequence_columns(batch.X, batch.lengths, symbols), None
+    return (
+        read_columns(batch.X, allow_vector=batch.covariates is not None, symbols=symbols),
+        None,
+        None,
+    )
+
+
+def _have_groups(found: list[Summary]) -> bool:
+    """Return whether the batches have groups, each of which must lie in one of them."""
+    if all(summary.group_names is None for summary in found):
+        return False
+    homes: dict[object, str] = {}
+    for summary in found:
+        if summary.group_names is None:
+            raise ValueError(f"Some batches have groups, but {summary.name} has none.")
+        if shared := [name for name in summary.group_names if name in homes]:
+            raise ValueError(
+                f"The group {shared[0]!r} is in {homes[shared[0]]} and in {summary.name}, but must "
+                "lie in one batch. If these are two groups, give them different names."
+            )
+        homes |= dict.fromkeys(summary.group_names, summary.name)
+    return True
 
 
 def _summarise(open_batch: Opener, batches: list[tuple[str, Batch]], _: None) -> list[Summary]:
@@ -133,21 +179,31 @@ def _summarise(open_batch: Opener, batches: list[tuple[str, Batch]], _: None) ->
         with concerning(name):
             if (opened := open_batch(batch)) is None:
                 continue
-            data, lengths = annotate(dataset_of(opened[0])), opened[1]
+            columns, lengths, grouping = opened
+            data = annotate(dataset_of(columns))
             matrix = data.X
             header = data.replace(X=np.empty((0, data.n_features)))
             has_own = batch.lengths is not None or (lengths is not None and len(lengths) > 1)
-            summary = Summary(name, len(matrix), header, Checksum.of(matrix), lengths, has_own, {})
-            for keyword in CHANNELS:
-                if (value := getattr(batch, keyword)) is not None:
-                    values, size = as_names(join_rows(value)), summary.size_of(keyword)
-                    if values.shape != (size,):
-                        raise ValueError(
-                            f"{keyword} must have shape ({size},), but has shape {values.shape}."
-                        )
-                    summary.channels[keyword] = values
+            names = None if grouping is None else grouping.names
+            summary = Summary(
+                name, len(matrix), header, Checksum.of(matrix), lengths, has_own, {}, names
+            )
+            _read_channels(summary, per_group(vars(batch), grouping) if grouping else vars(batch))
         summaries.append(summary)
     return summaries
+
+
+def _read_channels(summary: Summary, given: Mapping[str, Any]) -> None:
+    for keyword, channel in CHANNELS.items():
+        if given[keyword] is not None:
+            values, size = channel.read(given[keyword]), summary.size_of(keyword)
+            if isinstance(values, np.ndarray) and values.shape != (size,):
+                raise ValueError(
+                    f"{keyword} must have shape ({size},), but has shape {values.shape}."
+                )
+            if len(values) != size:
+                raise ValueError(f"{keyword} has {len(values)} rows, but X has {size}.")
+            summary.channels[keyword] = values
 
 
 def _compared(parts: Iterable[list[Summary]]) -> tuple[Dataset, list[list[Summary]]]:
@@ -176,7 +232,9 @@ def _compared(parts: Iterable[list[Summary]]) -> tuple[Dataset, list[list[Summar
             whole.dtype = whole.dtype if own.dtype is np.float32 else np.float64
             if size := sum(values.nbytes for values in summary.channels.values()):
                 held += size
-                require_memory(2 * held, "Holding the weights and labels that were read so far")
+                require_memory(
+                    2 * held, "Holding the weights, labels and covariates that were read so far"
+                )
         kept.append([summary._replace(header=whole) for summary in part])  # type: ignore[arg-type]
     if whole is None:
         raise ValueError("The source has no rows.")
@@ -216,18 +274,20 @@ def _whole_lengths(given: Any, found: list[Summary]) -> np.ndarray:
 
 def _whole(keyword: str, given: ArrayLike | None, found: list[Summary]) -> Any:
     """Return a channel of the whole source, from the batches or as given."""
+    channel = CHANNELS[keyword]
     if not any(keyword in summary.channels for summary in found):
-        return np.asarray(given) if is_dask(given) else join_rows(given)
+        is_lazy = is_dask(given) and keyword != "covariates"  # which have names to keep
+        return None if given is None else channel.read(np.asarray(given) if is_lazy else given)
     if given is not None:
         raise ValueError(
             f"The batches have {keyword} of their own, so none may be given beside them."
         )
-    neutral = CHANNELS[keyword].neutral
-    arrays = [s.channels.get(keyword, np.full(s.size_of(keyword), neutral)) for s in found]
-    if len({array.dtype.kind in "SU" for array in arrays}) > 1:  # NaN must not become "nan"
-        arrays = [array.astype(object) for array in arrays]
-    is_masked = any(map(np.ma.isMaskedArray, arrays))
-    return (np.ma.concatenate if is_masked else np.concatenate)(arrays)
+    for summary in found:
+        if keyword not in summary.channels:
+            if channel.neutral is None:
+                raise ValueError(f"Some batches have {keyword}, but {summary.name} has none.")
+            summary.channels[keyword] = np.full(summary.size_of(keyword), channel.neutral)
+    return channel.join([summary.channels[keyword] for summary in found])
 
 
 def _join(

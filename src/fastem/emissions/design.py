@@ -174,9 +174,9 @@ def check_terms(setting: str, terms: Any) -> list[Term]:
     return found
 
 
-def uses_covariates(root: Node) -> bool:
-    """Return whether any part of a fitted model has a design."""
-    return any(isinstance(value, Design) for node in walk(root) for value in vars(node).values())
+def designs_in(root: Node) -> list[Design]:
+    """Return the designs of all the parts of a fitted model."""
+    return [design for node in walk(root) for design in getattr(node, "_designs", list)()]
 
 
 def covariates_alone(covariates: Any, n_rows: int = 1) -> Dataset:

@@ -141,7 +141,12 @@ class EMEstimator(Estimator, ABC, Generic[ModelType]):
         attributes = self.__dict__  # a fit in another thread may put others in their place
         model: Any = self._cached(attributes).model
         check_columns(self, attributes, data, model.n_features)
+        model = self._for_data(model, data)
         return model, model.arrange(data)
+
+    def _for_data(self, model: ModelType, data: Any) -> ModelType:
+        """Return the same parameters in the kind of model that these data call for."""
+        return model
 
     def _bind_new(self, data: Any) -> tuple[ModelType, Any]:
         """Do as `_bind`, for data that are only scored, and so may have symbols that are new."""

@@ -6,7 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from ..emissions.design import check_terms
 from ..hidden.chain import Chain
+from ..hidden.gated import dense_probabilities
+from ..hidden.logit import Logit
 from ..hidden.weights import Weights
 from ..inference.model import Latent
 from ..parameters import matrices, tree
@@ -34,6 +37,11 @@ def is_nested(small: Mapping[str, Any], large: Mapping[str, Any], is_single: boo
             return theirs in RICHER.get(mine, ()) or (is_single and theirs == "tied")
         if name.endswith("noise") and mine != theirs:
             return bool(theirs == "diagonal")
+        if name.endswith("_covariates") and mine is not theirs:
+            few, many = (
+                {*(() if own is None else check_terms(name, own))} for own in (mine, theirs)
+            )
+            return few <= many
         return mine is theirs
 
     return all(contains(name, small[name], large[name]) for name in small)
@@ -63,8 +71,21 @@ def embedded(small: Latent, large: Latent, counts: np.ndarray) -> Latent | None:
             hidden["endprob"] = mine.endprob[parents]
     else:
         return None
+    for name, gate in theirs.gates.items():
+        own = mine.gates.get(name) or Logit.constant(dense_probabilities(mine, name), gate.design)
+        if not set(own.names) <= set(gate.names):
+            return None
+        index = np.ix_(*[parents] * own.allowed.ndim)
+        is_same = np.equal.outer(own.names, gate.names)  # further covariates have no effect
+        hidden[f"{name}.intercepts"] = own.intercepts[index] + np.log(shares)
+        hidden[f"{name}.coefficients"] = own.coefficients[index] @ is_same
     emission = _like(tree.take(small.emission, parents), large.emission)
-    return large.replace(hidden=theirs.with_arrays(hidden), emission=emission).bounded()
+    part = tree.map_nodes(theirs.with_arrays(hidden), _rebased)
+    return large.replace(hidden=part, emission=emission).bounded()
+
+
+def _rebased(node: tree.Node) -> tree.Node:
+    return node._rebased() if isinstance(node, Logit) else node
 
 
 def _repeats(counts: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:

@@ -3,8 +3,9 @@
 import functools
 import inspect
 from collections.abc import Callable
-from typing import Any, Self, TypeAlias
+from typing import Any, Self, TypeAlias, Unpack
 
+from ..data.channels import UNGIVEN, Channels
 from ..storage.settings import Configurable
 
 Request: TypeAlias = bool | str | None  # pass it; pass what has this name; refuse it
@@ -36,7 +37,8 @@ class Routed(Configurable):
             return []
         arguments = list(inspect.signature(function).parameters.values())[2:]
         named = (a.name for a in arguments if a.kind not in (a.VAR_POSITIONAL, a.VAR_KEYWORD))
-        return [name for name in named if name != "y"]
+        has_channels = any(a.annotation == Unpack[Channels] for a in arguments)
+        return [*(name for name in named if name != "y"), *(UNGIVEN if has_channels else ())]
 
     def get_metadata_routing(self) -> Any:
         """Return scikit-learn's `MetadataRequest`, which says what each method asks for."""

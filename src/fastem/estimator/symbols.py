@@ -91,7 +91,7 @@ class SymbolEstimator(EMEstimator[Latent]):
             return self._bind(data)
         except SymbolError as error:
             model, refusal = self._model(), error
-        model = model.replace(emission=self._widened(model.emission))
+        model = self._for_data(model.replace(emission=self._widened(model.emission)), data)
         try:
             return model, model.arrange(self._recoded(data, takes_new=True))
         except SymbolError:
@@ -109,7 +109,7 @@ class SymbolEstimator(EMEstimator[Latent]):
         """Return `X`, which was read as `raw`, with its gaps taken from the model's rows."""
         symbols = self._symbols
         cells = np.where(np.isnan(raw.X), decoded(filled, symbols), decoded(raw.X, raw.symbols))
-        return labelled_like(X, narrowed(cells, {**raw.symbols, **symbols}))
+        return labelled_like(X, narrowed(raw.restored(cells), {**raw.symbols, **symbols}))
 
     def _emission_tables(self, names: Sequence[str]) -> list[Listing]:
         model = self._model()

@@ -87,6 +87,8 @@ class Logit(Node, Storable):
         )
         if not self.allowed.any(axis=-1).all():
             raise ValueError("allowed must leave an outcome in every row.")
+        self.intercepts = np.where(self.allowed, self.intercepts, 0)
+        self.coefficients = np.where(self.allowed[..., None], self.coefficients, 0)
 
     @classmethod
     def constant(cls, probabilities: np.ndarray, design: Design) -> Self:
@@ -239,6 +241,9 @@ class Logit(Node, Storable):
         is_free = is_free if unfrozen is None else is_free & unfrozen
         return is_free if name == "intercepts" else is_free[..., None]
 
+    def _designs(self) -> list[Design]:
+        return [self.design]
+
     def _scales(self) -> Arrays:
         return {"coefficients": 1 / self.design.scales}
 
@@ -254,10 +259,8 @@ class Logit(Node, Storable):
 
     def _rebased(self) -> Self:
         """Return the same probabilities, with zeros for each baseline."""
-        is_baseline, slopes = (
-            self.outcomes.is_baseline.reshape(self.allowed.shape),
-            self.coefficients,
-        )
+        is_baseline = self.outcomes.is_baseline.reshape(self.allowed.shape)
+        slopes = self.coefficients
         first = (self.intercepts * is_baseline).sum(axis=-1, keepdims=True)
         others = (slopes * is_baseline[..., None]).sum(axis=-2, keepdims=True)
         return self.replace(

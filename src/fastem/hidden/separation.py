@@ -43,7 +43,9 @@ def findings(logit: Logit, statistics: Statistics, nat: float, outcome: str) -> 
             "so the likelihood rises for as long as the coefficient grows. The fitted "
             "probabilities hold, but its size means nothing."
         )
-    if named := coefficients(is_vague & ~is_saturated):
+    # Once one covariate separates the outcomes, the data can say little of the others.
+    is_separated = np.isin(own.rows, own.rows[(is_vague & is_saturated).any(axis=1)])
+    if named := coefficients(is_vague & ~is_separated[:, None]):
         found.append(
             f"The data do not determine the coefficient of {named}. The covariate is constant "
             "there, or follows from the others."

@@ -4,13 +4,14 @@ import copy
 import logging
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import Any, Self
+from typing import Any, Self, Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ..bayes.dirichlet import Concentration
 from ..data import Data, Dataset, read_sequences, stream_sequences
+from ..data.channels import UNGIVEN, Channels
 from ..data.checks import (
     Seed,
     check_array,
@@ -19,7 +20,8 @@ from ..data.checks import (
     check_integer,
     check_number,
 )
-from ..data.memory import require_draws, zeros
+from ..data.groups import without_groups
+from ..data.memory import zeros
 from ..data.sequences import holds_sequences
 from ..em.loop import Callback, Run
 from ..em.statistics import Statistics
@@ -27,11 +29,12 @@ from ..emissions.base import Emission
 from ..emissions.members import resolved
 from ..estimator.attributes import Attribute, optional
 from ..estimator.base import ABSENT
+from ..estimator.conditional import conditional_plan
 from ..estimator.em import Limits
 from ..estimator.fit import fit
+from ..estimator.gates import GatedEstimator, at_means, rows_to_draw, with_gates
 from ..estimator.naming import Frozen, Names, adapt, with_settings
 from ..estimator.online import partial_fit
-from ..estimator.symbols import SymbolEstimator
 from ..estimator.threads import with_blas_alike
 from ..hidden.arcs import Matrix
 from ..hidden.chain import Chain
@@ -65,13 +68,15 @@ CHAIN = (
 _log = logging.getLogger("fastem.hmm")
 
 
-class BaseHMM(SymbolEstimator[HMMModel]):
+class BaseHMM(GatedEstimator[HMMModel]):
     """What every HMM can do.
 
     In every method the sequences come end to end in `X`, (n_frames, D), with their `lengths`,
     or as a list of arrays. A vector is a sequence of scalars. NaN or a mask marks a missing
     value. `labels`, (n_frames,), gives the states that are known, and -1 elsewhere. Results
-    for frames are always end to end.
+    for frames are always end to end. The methods also take `covariates` and `groups`, as `fit`
+    does. Results for frames are then in the order of the rows, and those for sequences in the
+    order of their first rows.
     """
 
     n_iter: int
@@ -107,12 +112,17 @@ class BaseHMM(SymbolEstimator[HMMModel]):
         return [name for name in super()._parameter_names if not unused.get(name)]
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if name == "startprob_":  # the default prior is not for a start that the user supplies
+        # The default prior is not for a start that the user supplies.
+        if name in ("startprob_", "start_logit_"):
             vars(self).pop("startprob_prior_", None)
         super().__setattr__(name, value)
 
     def _check_settings(self) -> None:
         super()._check_settings()
+        if self.stationary and "startprob" in self._gated:
+            raise ValueError(
+                "A stationary start follows from the transitions: drop start_covariates."
+            )
         check_choice("algorithm", self.algorithm, ("viterbi", "map"))
         check_choice("implementation", self.implementation, ("log", "scaling"))
         check_choice("training", self.training, ("baum-welch", "viterbi"))
@@ -124,10 +134,10 @@ class BaseHMM(SymbolEstimator[HMMModel]):
         return self._coded(_named_after(X, self._stream(X, lengths, **channels)))
 
     def _read(self, X: Data, lengths: ArrayLike | None, **channels: Any) -> Dataset:
-        return read_sequences(X, lengths, symbols=self._takes_symbols, **channels)
+        return read_sequences(X, lengths, symbols=self._takes_symbols, **UNGIVEN | channels)
 
     def _stream(self, X: Data, lengths: ArrayLike | None, **channels: Any) -> Dataset:
-        return stream_sequences(X, lengths, symbols=self._takes_symbols, **channels)
+        return stream_sequences(X, lengths, symbols=self._takes_symbols, **UNGIVEN | channels)
 
     def _limits(self, data: Dataset) -> Limits:
         tol = None if self.tol is None else check_number("tol", self.tol, -np.inf)
@@ -146,8 +156,10 @@ class BaseHMM(SymbolEstimator[HMMModel]):
         return with_settings(model, self.label_groups, self.frozen, kept)
 
     def _read_model(self) -> HMMModel:
-        chain = read_chain(self, vars(self))
-        return self._assemble(chain, self._with_prior(self._emission_from(vars(self), None)))
+        logits = self._given_logits(vars(self))
+        chain = read_chain(self, vars(self) | at_means(logits))
+        emission = self._with_prior(self._emission_from(vars(self), None))
+        return with_gates(self._assemble(chain, emission), logits)
 
     def _given_start(self) -> dict[str, Any]:
         rows = (row for row in self._attributes if row.letter)
@@ -187,7 +199,14 @@ class BaseHMM(SymbolEstimator[HMMModel]):
 
     def _plan(self, data: Dataset, is_online: bool = False) -> Plan:
         supplied, emission = self._supplied(), self._starting_emission(data)
-        plan = plan_hmm(self._assemble(read_chain(self, supplied, data.nat), emission), data)
+        designs = self._designs(data)
+        logits = self._starting_logits(supplied, designs)
+        template = self._assemble(read_chain(self, supplied | at_means(logits), data.nat), emission)
+        plan = plan_hmm(template, data)
+        if designs:
+            plan = conditional_plan(
+                plan, template, lambda plain: with_gates(plain, logits, designs)
+            )
 
         def start(rng: np.random.Generator) -> HMMModel:
             model: Any = plan.start(rng)
@@ -240,10 +259,17 @@ class BaseHMM(SymbolEstimator[HMMModel]):
         self.n_features_in_ = value
 
     def _infer(
-        self, task: int, output: str, X: Data, lengths: ArrayLike | None, labels: ArrayLike | None
+        self,
+        task: int,
+        output: str,
+        X: Data,
+        lengths: ArrayLike | None,
+        labels: ArrayLike | None,
+        **channels: Any,
     ) -> tuple[np.ndarray, np.ndarray]:
-        model, data = self._bind_new(self._stream(X, lengths, labels=labels))
-        return model.infer(data, task, output)
+        model, data = self._bind_new(self._stream(X, lengths, labels=labels, **channels))
+        scores, result = model.infer(data, task, output)
+        return scores, data.restored(result)
 
     def _tables(self, names: Sequence[str]) -> list[Listing]:
         model = self._model()
@@ -265,7 +291,8 @@ class BaseHMM(SymbolEstimator[HMMModel]):
             else table
             for table in self._emission_tables(names)
         )
-        return [Listing.of_vectors("state", states), transitions, *emitted]
+        title = "state (at mean covariates)" if chain.gates else "state"
+        return [Listing.of_vectors(title, states), transitions, *self._gate_tables(), *emitted]
 
     # Estimation.
 
@@ -278,6 +305,7 @@ class BaseHMM(SymbolEstimator[HMMModel]):
         labels: ArrayLike | None = None,
         callback: Callback | None = None,
         checkpoint: FilePath | None = None,
+        **channels: Unpack[Channels],
     ) -> Self:
         """Estimate the parameters. If this fails or is interrupted, the model stays as it was.
 
@@ -290,6 +318,12 @@ class BaseHMM(SymbolEstimator[HMMModel]):
         sample_weight : array-like of shape (n_sequences,), optional
             How many times each sequence counts.
         labels : array-like of shape (n_frames,), optional
+        covariates : data frame or array-like of shape (n_frames, C), or a list of such, optional
+            What the model's settings and a `Regression` choose their covariates from.
+        groups : array-like of shape (n_frames,) or str, optional
+            In place of `lengths`: the sequence of each row, or the column or level of the index
+            that has it. Sequences may be interleaved, and `sample_weight` may then be given for
+            each row. `X` may also be a pandas groupby.
         callback : callable, optional
             Called with a `fastem.em.Iteration` after each one. Returning True ends the fit.
         checkpoint : path, optional
@@ -300,8 +334,8 @@ class BaseHMM(SymbolEstimator[HMMModel]):
         -------
         self
         """
-        data = self._read_data(X, lengths, sample_weight=sample_weight, labels=labels)
-        return fit(self, data, callback, checkpoint)
+        data = self._read_data(X, lengths, sample_weight=sample_weight, labels=labels, **channels)
+        return fit(self, data, callback, checkpoint)._warn_if_unused(channels)
 
     def partial_fit(
         self,
@@ -311,13 +345,14 @@ class BaseHMM(SymbolEstimator[HMMModel]):
         sample_weight: ArrayLike | None = None,
         labels: ArrayLike | None = None,
         step: float | None = None,
+        **channels: Unpack[Channels],
     ) -> Self:
         """Learn from one more batch of whole sequences, by stepwise online EM.
 
         `step` is this batch's share in the running statistics. The default, its share of all the
         frames so far to the power 0.7, converges; a constant follows data that drift.
         """
-        data = self._read(X, lengths, sample_weight=sample_weight, labels=labels)
+        data = self._read(X, lengths, sample_weight=sample_weight, labels=labels, **channels)
         return partial_fit(
             self, data if self.__sklearn_is_fitted__() else _named_after(X, data), step
         )
@@ -329,6 +364,7 @@ class BaseHMM(SymbolEstimator[HMMModel]):
         *,
         sample_weight: ArrayLike | None = None,
         labels: ArrayLike | None = None,
+        **channels: Unpack[Channels],
     ) -> Statistics:
         """Do the E-step, leaving the model as it is.
 
@@ -340,7 +376,7 @@ class BaseHMM(SymbolEstimator[HMMModel]):
             `emission`. They add, and `update` takes them.
         """
         return self._accumulate(
-            self._stream(X, lengths, sample_weight=sample_weight, labels=labels)
+            self._stream(X, lengths, sample_weight=sample_weight, labels=labels, **channels)
         )
 
     def adapt(
@@ -352,6 +388,7 @@ class BaseHMM(SymbolEstimator[HMMModel]):
         parameters: Names = None,
         sample_weight: ArrayLike | None = None,
         n_iter: int = 1,
+        **channels: Unpack[Channels],
     ) -> Self:
         """Return a new model, moved towards `X` by MAP estimation with this one as the prior.
 
@@ -359,7 +396,7 @@ class BaseHMM(SymbolEstimator[HMMModel]):
         `parameters` names any of the emission's, "startprob", "transmat" and "endprob". By
         default it is the means or, for an emission without means, all of its parameters.
         """
-        data = self._stream(X, lengths, sample_weight=sample_weight)
+        data = self._stream(X, lengths, sample_weight=sample_weight, **channels)
         return adapt(self, data, relevance, parameters, n_iter)
 
     # Likelihoods.
@@ -371,57 +408,99 @@ class BaseHMM(SymbolEstimator[HMMModel]):
         *,
         sample_weight: ArrayLike | None = None,
         labels: ArrayLike | None = None,
+        **channels: Unpack[Channels],
     ) -> float:
         """Return the total log-likelihood, which is -inf for impossible data."""
         model, data = self._bind_new(
-            self._stream(X, lengths, sample_weight=sample_weight, labels=labels)
+            self._stream(X, lengths, sample_weight=sample_weight, labels=labels, **channels)
         )
         return model.log_likelihood(data)
 
     def score_sequences(
-        self, X: Data, lengths: ArrayLike | None = None, *, labels: ArrayLike | None = None
+        self,
+        X: Data,
+        lengths: ArrayLike | None = None,
+        *,
+        labels: ArrayLike | None = None,
+        **channels: Unpack[Channels],
     ) -> np.ndarray:
         """Return each sequence's log-likelihood, (n_sequences,)."""
-        return self._infer(SCORE, "", X, lengths, labels)[0]
+        return self._infer(SCORE, "", X, lengths, labels, **channels)[0]
 
     def aic(
-        self, X: Data, lengths: ArrayLike | None = None, *, sample_weight: ArrayLike | None = None
+        self,
+        X: Data,
+        lengths: ArrayLike | None = None,
+        *,
+        sample_weight: ArrayLike | None = None,
+        **channels: Unpack[Channels],
     ) -> float:
         """Return Akaike's criterion; lower is better."""
-        return self._criterion("aic", self._stream(X, lengths, sample_weight=sample_weight))
+        return self._criterion(
+            "aic", self._stream(X, lengths, sample_weight=sample_weight, **channels)
+        )
 
     def bic(
-        self, X: Data, lengths: ArrayLike | None = None, *, sample_weight: ArrayLike | None = None
+        self,
+        X: Data,
+        lengths: ArrayLike | None = None,
+        *,
+        sample_weight: ArrayLike | None = None,
+        **channels: Unpack[Channels],
     ) -> float:
         """Return the Bayesian information criterion; lower is better."""
-        return self._criterion("bic", self._stream(X, lengths, sample_weight=sample_weight))
+        return self._criterion(
+            "bic", self._stream(X, lengths, sample_weight=sample_weight, **channels)
+        )
 
     def icl(
-        self, X: Data, lengths: ArrayLike | None = None, *, sample_weight: ArrayLike | None = None
+        self,
+        X: Data,
+        lengths: ArrayLike | None = None,
+        *,
+        sample_weight: ArrayLike | None = None,
+        **channels: Unpack[Channels],
     ) -> float:
         """Return the BIC of the best path, which also charges for states that overlap."""
-        return self._criterion("icl", self._stream(X, lengths, sample_weight=sample_weight))
+        return self._criterion(
+            "icl", self._stream(X, lengths, sample_weight=sample_weight, **channels)
+        )
 
     # The hidden states.
 
     def score_samples(
-        self, X: Data, lengths: ArrayLike | None = None, *, labels: ArrayLike | None = None
+        self,
+        X: Data,
+        lengths: ArrayLike | None = None,
+        *,
+        labels: ArrayLike | None = None,
+        **channels: Unpack[Channels],
     ) -> tuple[float, np.ndarray]:
         """Return the total log-likelihood and the smoothed posteriors, (n_frames, K)."""
-        scores, posteriors = self._infer(SMOOTH, "posteriors", X, lengths, labels)
+        scores, posteriors = self._infer(SMOOTH, "posteriors", X, lengths, labels, **channels)
         return float(scores.sum()), posteriors
 
     def predict_proba(
-        self, X: Data, lengths: ArrayLike | None = None, *, labels: ArrayLike | None = None
+        self,
+        X: Data,
+        lengths: ArrayLike | None = None,
+        *,
+        labels: ArrayLike | None = None,
+        **channels: Unpack[Channels],
     ) -> np.ndarray:
         """Return each state's probability given the whole sequence, (n_frames, K)."""
-        return self.score_samples(X, lengths, labels=labels)[1]
+        return self.score_samples(X, lengths, labels=labels, **channels)[1]
 
     def filter(
-        self, X: Data, lengths: ArrayLike | None = None, *, labels: ArrayLike | None = None
+        self,
+        X: Data,
+        lengths: ArrayLike | None = None,
+        *,
+        labels: ArrayLike | None = None,
+        **channels: Unpack[Channels],
     ) -> np.ndarray:
         """Return each state's probability given the frames so far, (n_frames, K)."""
-        return self._infer(FILTER, "posteriors", X, lengths, labels)[1]
+        return self._infer(FILTER, "posteriors", X, lengths, labels, **channels)[1]
 
     def online_filter(self) -> OnlineFilter:
         """Return a filter that follows one sequence frame by frame, under these parameters."""
@@ -435,6 +514,7 @@ class BaseHMM(SymbolEstimator[HMMModel]):
         *,
         labels: ArrayLike | None = None,
         per_step: bool = False,
+        **channels: Unpack[Channels],
     ) -> Matrix:
         """Return the expected number of each transition, (K, K).
 
@@ -442,10 +522,11 @@ class BaseHMM(SymbolEstimator[HMMModel]):
         state i at frame t - 1 and j at frame t: all 0 at a sequence's first frame. For a sparse
         `transmat_` it is (n_frames, n_arcs), in the order of ``transmat_.T.tocsr().nonzero()``.
         """
-        model, data = self._bind_new(self._read(X, lengths, labels=labels))
+        model, data = self._bind_new(self._read(X, lengths, labels=labels, **channels))
         if not per_step:
             return model.point_estimate.expect(data).transitions
         shares, arcs = model.infer(data, SMOOTH, "arc_posteriors")[1], model.point.arcs
+        shares = data.restored(shares)
         if arcs.is_sparse:
             return shares[:, model.point.transmat > 0]
         matrices = zeros((len(data), arcs.n_states, arcs.n_states), shares.dtype.type)
@@ -459,6 +540,7 @@ class BaseHMM(SymbolEstimator[HMMModel]):
         algorithm: str | None = None,
         *,
         labels: ArrayLike | None = None,
+        **channels: Unpack[Channels],
     ) -> tuple[float, np.ndarray]:
         """Return a path of states, (n_frames,), after its log-probability together with `X`.
 
@@ -466,17 +548,23 @@ class BaseHMM(SymbolEstimator[HMMModel]):
         state, and defaults to the model's.
         """
         if check_choice("algorithm", algorithm or self.algorithm, ("viterbi", "map")) == "viterbi":
-            scores, path = self._infer(BEST_PATH, "choices", X, lengths, labels)
+            scores, path = self._infer(BEST_PATH, "choices", X, lengths, labels, **channels)
             return float(scores.sum()), path
-        model, data = self._bind_new(self._read(X, lengths, labels=labels))
+        model, data = self._bind_new(self._read(X, lengths, labels=labels, **channels))
         path = model.posteriors(data).argmax(axis=1)
-        return model.replace(groups=None).log_likelihood(data.replace(labels=path), True), path
+        score = model.replace(groups=None).log_likelihood(data.replace(labels=path), True)
+        return score, data.restored(path)
 
     def predict(
-        self, X: Data, lengths: ArrayLike | None = None, *, labels: ArrayLike | None = None
+        self,
+        X: Data,
+        lengths: ArrayLike | None = None,
+        *,
+        labels: ArrayLike | None = None,
+        **channels: Unpack[Channels],
     ) -> np.ndarray:
         """Return the decoded states, (n_frames,)."""
-        return self.decode(X, lengths, labels=labels)[1]
+        return self.decode(X, lengths, labels=labels, **channels)[1]
 
     def sample_paths(
         self,
@@ -486,22 +574,27 @@ class BaseHMM(SymbolEstimator[HMMModel]):
         *,
         labels: ArrayLike | None = None,
         random_state: Seed = None,
+        **channels: Unpack[Channels],
     ) -> np.ndarray:
         """Draw paths of states, (n_paths, n_frames), from their posterior."""
-        model, data = self._bind_new(self._read(X, lengths, labels=labels))
+        model, data = self._bind_new(self._read(X, lengths, labels=labels, **channels))
         rng = self._generator(random_state)
         if check_integer("n_paths", n_paths, 1) == 1:
-            return model.infer(data, DRAW_PATH, "choices", uniforms=rng.random(len(data)))[1][None]
+            path = model.infer(data, DRAW_PATH, "choices", uniforms=rng.random(len(data)))[1]
+            return data.restored(path)[None]
         paths = zeros((n_paths, len(data)), np.int64)
         # Copies of short data fill the lanes, and share the cost of a call.
         for some in np.array_split(paths, min(n_paths, 1 + paths.size * data.n_features // 2**20)):
             copies = data.take(np.tile(np.arange(data.n_items), len(some)))
             drawn = model.infer(copies, DRAW_PATH, "choices", uniforms=rng.random(some.size))[1]
             some[...] = drawn.reshape(some.shape)
-        return paths
+        return data.restored(paths.T).T
 
     def get_stationary_distribution(self) -> np.ndarray:
-        """Return the long-run share of time in each state, (K,)."""
+        """Return the long-run share of time in each state, (K,), at the means of any covariates."""
+        if "transmat" in self._gated:
+            chain = self._model().point
+            return stationary_distribution(chain.arcs, chain.transmat, chain.startprob)
         if vars(self).get("transmat_") is None:
             self._model()
         K, start = self.n_components, vars(self).get("startprob_")
@@ -511,51 +604,74 @@ class BaseHMM(SymbolEstimator[HMMModel]):
 
     # The observations.
 
-    def forecast(self, X: Data, lengths: ArrayLike | None = None, *, n_steps: int = 1) -> Forecast:
+    def forecast(
+        self,
+        X: Data,
+        lengths: ArrayLike | None = None,
+        *,
+        n_steps: int | None = None,
+        future_covariates: Any = None,
+        **channels: Unpack[Channels],
+    ) -> Forecast:
         """Look `n_steps` frames past the end of a sequence.
 
         For several sequences, or any given with `lengths` or in a list, the arrays of the
         `Forecast` have a first axis for the sequence.
+
+        A model with covariates needs `future_covariates`: a row for each step, for all the
+        sequences or for each in turn. `n_steps` defaults to what those give each sequence, or to 1.
         """
         if isinstance(lengths, int):
             raise ValueError(f"lengths must be a list. To look ahead, pass n_steps={lengths}.")
         view = self._view()
-        model, data = view._bind_new(raw := self._read(X, lengths))
+        model, data = view._bind_new(raw := self._read(X, lengths, **channels))
         raw = view._recoded(raw, takes_new=True)
         stops, memory = raw.edges[1:], model.emission.memory
         filtered = np.vstack([own for _, own in posteriors_at(model, data, FILTER, stops - 1)])
         model = view._model()  # a forecast has no column for new symbols
         model = model.replace(emission=resolved(model.emission, raw))
         recent = (raw.X[max(a, b - memory) : b] for a, b in zip(raw.starts, stops, strict=True))
-        forecast = look_ahead(model, filtered, recent, n_steps)
-        return first_of(forecast) if lengths is None and not holds_sequences(X, None) else forecast
+        forecast = look_ahead(model, filtered, recent, n_steps, future_covariates)
+        is_single = lengths is None and not raw.is_grouped and not holds_sequences(X, None)
+        return first_of(forecast) if is_single else forecast
 
     @with_blas_alike
-    def impute(self, X: Data, lengths: ArrayLike | None = None) -> Data:
+    def impute(
+        self, X: Data, lengths: ArrayLike | None = None, **channels: Unpack[Channels]
+    ) -> Data:
         """Return the frames, (n_frames, D), with each missing value replaced by its expectation.
 
         A data frame or a series comes back as one.
         """
-        model, data = self._bind_new(raw := self._read(X, lengths))
+        model, data = self._bind_new(raw := self._read(X, lengths, **channels))
         filled = np.array(data.X, float)
         gaps = np.flatnonzero(np.isnan(filled).any(axis=1))
         for rows, posteriors in posteriors_at(model, data, SMOOTH, gaps):
             if len(rows):
                 filled[rows] = model.emission.impute(filled[rows], model.by_component(posteriors))
+        X = without_groups(X, channels.get("groups"))[0]
         return self._imputed(X, raw, filled[:, data.given_columns])
 
     def sample(
-        self, n_samples: int = 1, random_state: Seed = None, currstate: int | None = None
+        self,
+        n_samples: int | None = None,
+        random_state: Seed = None,
+        currstate: int | None = None,
+        *,
+        covariates: Any = None,
     ) -> tuple[np.ndarray, np.ndarray]:
         """Draw one sequence, (n_samples, D), and return it with its states, (n_samples,).
 
         It starts in `currstate` if that is given. With `end_probabilities` it may end sooner.
+        `n_samples` defaults to the number of rows of any `covariates`, and otherwise to 1.
         """
         model = self._model()
         rng = self._generator(random_state)
         if currstate is not None and check_integer("currstate", currstate, 0) >= model.n_components:
             raise ValueError(f"currstate must be below {model.n_components}, not {currstate}.")
-        states = model.point.walk(require_draws(n_samples, model.n_features), rng, currstate)
+        rows = rows_to_draw("n_samples", n_samples, covariates, model.n_features)
+        states = model.walk(rows, rng, currstate)
+        model = model.replace(emission=model.emission._given(rows.take(slice(0, len(states)))))
         return self._drawn(model.draw(states, rng)), states
 
 

@@ -3,13 +3,14 @@
 from abc import abstractmethod
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ..bayes.dirichlet import Concentration, Dirichlet, read_dirichlet
 from ..data import Data, Dataset
+from ..data.channels import Channels
 from ..data.checks import Seed
 from ..emissions import Categorical, Emission, Gaussian
 from ..emissions.variational import VariationalCategorical, VariationalGaussian
@@ -75,10 +76,17 @@ class VariationalHMM(VariationalEstimator, BaseHMM):
         """Return the ordinary emission to start from, with what the user has said of it."""
 
     def elbo(
-        self, X: Data, lengths: ArrayLike | None = None, *, sample_weight: ArrayLike | None = None
+        self,
+        X: Data,
+        lengths: ArrayLike | None = None,
+        *,
+        sample_weight: ArrayLike | None = None,
+        **channels: Unpack[Channels],
     ) -> float:
         """Return the lower bound that the present posterior gives on the log evidence of `X`."""
-        return self._criterion("evidence", self._stream(X, lengths, sample_weight=sample_weight))
+        return self._criterion(
+            "evidence", self._stream(X, lengths, sample_weight=sample_weight, **channels)
+        )
 
     def _read_model(self) -> HMMModel:
         K, attributes = self.n_components, vars(self)

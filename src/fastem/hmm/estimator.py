@@ -11,10 +11,13 @@ from ..data import Dataset
 from ..data.checks import Seed
 from ..emissions.automatic import is_automatic
 from ..emissions.base import Emission, require_emission
+from ..emissions.design import Terms
 from ..estimator.attributes import EMISSION
+from ..estimator.gates import logit_attribute, split_logits
 from ..estimator.naming import Frozen
 from ..estimator.symbols import AnyFamily
 from ..hidden.arcs import Matrix
+from ..hidden.logit import Logit
 from ..inference.hmm import HMMModel
 from .base import CHAIN, BaseHMM
 
@@ -30,6 +33,9 @@ class HMM(AnyFamily[HMMModel], BaseHMM):
         numbers get a `Categorical`, and the others one `Gaussian`.
     n_components : int
         K, the number of states.
+    start_covariates, transition_covariates : list of str or int, optional
+        The columns of `covariates`, by name or by index, on which the start and the transitions
+        depend by multinomial logit. A transition uses the frame that it enters.
     startprob_prior, transmat_prior : float, array-like or fastem.bayes.Dirichlet
         Dirichlet priors; 1 is flat. By default, a start that the fit finds has 1 + 1 / K, which
         adds one imagined sequence that may begin anywhere. A start that you supply has none.
@@ -55,7 +61,8 @@ class HMM(AnyFamily[HMMModel], BaseHMM):
     end_probabilities : bool
         Whether to model the length, by a probability `endprob_` of ending after each state.
     stationary : bool
-        Whether the start is tied to the stationary distribution.
+        Whether the start is tied to the stationary distribution: with `transition_covariates`, to
+        that of the first scored frame's matrix.
     training : {"baum-welch", "viterbi"}
         Whether a fit counts all paths, or the best alone.
     frozen : str, list or dict, optional
@@ -73,6 +80,9 @@ class HMM(AnyFamily[HMMModel], BaseHMM):
         The concentrations of the start's prior, if it has one.
     transmat_ : ndarray of shape (K, K)
         Sparse if it or the topology was given so, and for over 1000 states left to right.
+    start_logit_, transition_logit_ : Logit
+        With those covariates: their `coefficients`, (K, P) and (K, K, P), and the `intercepts`.
+        `startprob_` and `transmat_` then hold where each covariate has its mean.
     endprob_ : ndarray of shape (K,)
         With `end_probabilities`. `transmat_` then holds the transitions given that there is one.
     emission_ : Emission
@@ -83,13 +93,25 @@ class HMM(AnyFamily[HMMModel], BaseHMM):
         As for `GaussianMixture`.
     """
 
-    _attributes = (*CHAIN, EMISSION)
+    _attributes = (
+        logit_attribute("startprob", "s"),
+        logit_attribute("transmat", "t"),
+        *CHAIN,
+        EMISSION,
+    )
+
+    start_covariates: Terms | None
+    transition_covariates: Terms | None
+    start_logit_: Logit
+    transition_logit_: Logit
 
     def __init__(
         self,
         emission: Emission | str = "auto",
         n_components: int = 1,
         *,
+        start_covariates: Terms | None = None,
+        transition_covariates: Terms | None = None,
         startprob_prior: Concentration | None = None,
         transmat_prior: Concentration = 1.0,
         algorithm: str = "viterbi",
@@ -117,18 +139,25 @@ class HMM(AnyFamily[HMMModel], BaseHMM):
     @classmethod
     def from_parameters(
         cls,
-        startprob: ArrayLike,
-        transmat: Matrix,
+        startprob: ArrayLike | Logit,
+        transmat: Matrix | Logit,
         emission: Emission,
         endprob: ArrayLike | None = None,
         **settings: Any,
     ) -> Self:
-        """Return an HMM that is ready for use, and whose `fit` starts from these parameters."""
-        settings = {"init_params": "", "end_probabilities": endprob is not None, **settings}
-        hmm = cls(emission, np.shape(startprob)[0], **settings)
-        return hmm._given(
-            startprob_=startprob, transmat_=transmat, endprob_=endprob, emission_=emission
-        )
+        """Return an HMM that is ready for use, and whose `fit` starts from these parameters.
+
+        `startprob` and `transmat` may each be a `fastem.Logit`.
+        """
+        named, given = split_logits(startprob=startprob, transmat=transmat)
+        settings = {
+            "init_params": "",
+            "end_probabilities": endprob is not None,
+            **named,
+            **settings,
+        }
+        hmm = cls(emission, np.shape(given["startprob_"])[0], **settings)
+        return hmm._given(**given, endprob_=endprob, emission_=emission)
 
     def _memory(self) -> int:
         return 0 if is_automatic(self.emission) else self._emission_from({}, None).memory

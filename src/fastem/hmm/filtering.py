@@ -1,16 +1,18 @@
 """Following a sequence as it arrives, and looking ahead."""
 
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from ..data import Data, read_sequences
+from ..data import Data, Dataset, read_sequences
 from ..data.checks import check_integer
 from ..data.memory import zeros
+from ..emissions.design import covariates_alone, designs_in
 from ..emissions.members import forecast, resolved
 from ..estimator.threads import on_own_threads
 from ..exceptions import ImpossibleDataError
+from ..hidden.stationary import equilibria
 from ..inference.hmm import HMMModel
 from ..parameters.tree import take
 from ..storage.files import Storable
@@ -66,42 +68,55 @@ class OnlineFilter(Storable):
         return self.estimator.n_threads
 
     @on_own_threads
-    def update(self, X: Data) -> np.ndarray:
+    def update(self, X: Data, *, covariates: Any = None) -> np.ndarray:
         """Take the next frames, (n, D), and return their filtered distributions, (n, K).
 
         A single frame, (D,) or a scalar, gives (K,). For one column, a vector is n frames.
+        `covariates` has a row for each frame. For a single one it may be a vector, or a dict.
         """
         model = self.estimator._model()
         is_single = np.ndim(X) == 0 or (np.ndim(X) == 1 and (model.n_features or 1) > 1)
         X = _as_row(X) if is_single else X
-        raw = self.estimator._read(X, [len(X)])  # a list of vectors is frames, not sequences
+        covariates = _as_table(covariates) if len(X) == 1 else covariates
+        # A list of vectors is frames here, not sequences.
+        raw = self.estimator._read(X, [len(X)], covariates=covariates)
         model, data = self.estimator._bind_new(raw)
         raw = self.estimator._recoded(raw, takes_new=True)
-        history = raw.X
+        history, entry, before = raw.X, self.log_state, self.log_likelihood
         if model.emission.memory and self.recent is not None:
             history = np.vstack([self.recent, raw.X])
             joined = read_sequences(history).replace(names=raw.names, symbols=raw.symbols)
+            if raw.covariates is not None:  # those of the earlier frames are not used again
+                rows = np.arange(-len(self.recent), len(raw)).clip(0)
+                joined.covariates = raw.covariates[rows]
+                joined.covariate_columns = raw.covariate_columns
             model, data = self.estimator._bind_new(joined)
-            data = data.stretches(np.array([len(self.recent)]), raw.sizes)
+            # A stationary start is not known until the covariates of the first scored frame are.
+            is_tied = model.point.is_stationary and "transmat" in model.point.gates
+            if is_tied and self.n_frames <= model.emission.memory:
+                entry, before = None, 0.0
+            else:
+                data = data.stretches(np.array([len(self.recent)]), raw.sizes)
         filtered = np.zeros((len(data), model.n_components))
-        block = next(model.blocks(model.scorer(data, np.float64)))
-        gained, state = block.resume(self.log_state, filtered)
+        block = next(model.blocks(model.scorer(data, np.float64), entry is not None))
+        gained, state = block.resume(entry, filtered)
+        filtered = filtered[-len(raw) :]
         if not gained > -np.inf:
             frame = self.n_frames + (filtered.sum(axis=1) > 0.5).argmin()
             raise ImpossibleDataError(f"No state that can be reached emits frame {frame}.")
-        self.log_state, self.log_likelihood = state, self.log_likelihood + float(gained)
+        self.log_state, self.log_likelihood = state, before + float(gained)
         self.recent = np.array(history[max(0, len(history) - model.emission.memory) :], float)
-        self.n_frames, self.names = self.n_frames + len(data), raw.names
+        self.n_frames, self.names = self.n_frames + len(raw), raw.names
         return filtered[0] if is_single else filtered
 
-    def forecast(self, n_steps: int = 1) -> Forecast:
-        """Look ahead from the latest frame."""
+    def forecast(self, n_steps: int | None = None, *, future_covariates: Any = None) -> Forecast:
+        """Look ahead from the latest frame: one step, or one for each row of the covariates."""
         model = self.estimator._model()
         if self.names:  # an emission that was never fitted has yet to find its columns
             header = read_sequences(np.zeros((1, len(self.names)))).replace(names=self.names)
             model = model.replace(emission=resolved(model.emission, header))
         filtered = None if self.log_state is None else np.exp(self.log_state)[None]
-        return first_of(look_ahead(model, filtered, [self.recent], n_steps))
+        return first_of(look_ahead(model, filtered, [self.recent], n_steps, future_covariates))
 
 
 def _as_row(frame: Data) -> np.ndarray:
@@ -110,8 +125,39 @@ def _as_row(frame: Data) -> np.ndarray:
     return (np.ma.asanyarray(frame, object) if is_text else row).reshape(1, -1)
 
 
+def _as_table(covariates: Any) -> Any:
+    """Return the covariates of one frame as a table, if they come as a row."""
+    if hasattr(covariates, "items") and not hasattr(covariates, "columns"):  # a dict or a series
+        return {name: [v] if np.ndim(v) == 0 else v for name, v in covariates.items()}
+    is_row = covariates is not None and not hasattr(covariates, "columns")
+    return np.array(covariates, object, ndmin=2) if is_row else covariates
+
+
+def _future(model: HMMModel, covariates: Any, n: int, n_steps: int | None) -> Dataset:
+    """Return a row for each step ahead of each of n sequences, with any covariates."""
+    if covariates is None:
+        if "transmat" in model.point.gates or designs_in(model.emission):
+            raise ValueError(
+                "The model has covariates, so pass future_covariates for the steps ahead."
+            )
+        n_steps = check_integer("n_steps", 1 if n_steps is None else n_steps, 1)
+        return covariates_alone(None, n * n_steps)
+    rows = covariates_alone(covariates)
+    n_steps = check_integer("n_steps", max(1, len(rows) // n) if n_steps is None else n_steps, 1)
+    if len(rows) not in (n_steps, n * n_steps):
+        raise ValueError(
+            f"future_covariates has {len(rows)} rows, but needs n_steps of them, either for all "
+            f"sequences or for each of the {n}."
+        )
+    return rows.take(np.arange(n * n_steps) % len(rows))
+
+
 def look_ahead(
-    model: HMMModel, filtered: np.ndarray | None, recent: Iterable[np.ndarray | None], n_steps: int
+    model: HMMModel,
+    filtered: np.ndarray | None,
+    recent: Iterable[np.ndarray | None],
+    n_steps: int | None,
+    covariates: Any = None,
 ) -> Forecast:
     """Forecast n sequences. The result's arrays have a first axis for the sequence.
 
@@ -122,20 +168,38 @@ def look_ahead(
         Each sequence's latest distribution. None is one sequence that has not yet begun.
     recent : iterable of n arrays
         Each sequence's last frames. Only an emission with memory reads them.
-    n_steps : int
+    n_steps : int or None
+    covariates : table or None
+        Of the steps ahead.
     """
     chain, emission, K = model.point, model.emission, model.n_components
     matrix, n = chain.arcs.to_matrix(chain.arc_weights), 1 if filtered is None else len(filtered)
-    states = zeros((n, check_integer("n_steps", n_steps, 1), K))
+    future, matrices = _future(model, covariates, n, n_steps), None
+    n_steps, start = len(future) // n, chain.startprob[None]
+    states = zeros((n, n_steps, K))
+    if gate := chain.gates.get("transmat"):
+        matrices = gate.probabilities(gate.inputs(future)).reshape(n, n_steps, K, K)
+        start = equilibria(matrices[:1, 0]) if chain.is_stationary else start
+        matrices *= (1 - chain.endprob)[:, None] if chain.models_length else 1
+    if filtered is None and (gate := chain.gates.get("startprob")):
+        start = gate.probabilities(gate.inputs(future, slice(1)))
     for step in range(n_steps):
-        ahead = chain.startprob[None] if filtered is None else filtered @ matrix
+        if filtered is None:
+            ahead = start
+        elif matrices is None:
+            ahead = filtered @ matrix
+        else:
+            ahead = np.einsum("ni,nij->nj", filtered, matrices[:, step])
         totals = ahead.sum(axis=1, keepdims=True)
         if not totals.all():
             raise ValueError(f"The sequence is sure to end within {step + 1} frames.")
         states[:, step] = filtered = ahead / totals
     if not emission.memory:  # a frame depends on its state alone, so one call serves for all
         frames = forecast(
-            emission, model.by_component(states.reshape(-1, K)), matrix, np.empty((0, 0))
+            emission._given(future),
+            model.by_component(states.reshape(-1, K)),
+            matrix,
+            np.empty((0, 0)),
         )
         return Forecast(
             states, None if frames is None else frames.reshape(n, n_steps, *frames.shape[1:])
@@ -143,10 +207,12 @@ def look_ahead(
     if model.component_of is not None:  # the past is carried forward for each state
         emission = take(emission, model.component_of)
     expected = []
-    for own, past in zip(states, recent, strict=True):
+    for i, (own, past) in enumerate(zip(states, recent, strict=True)):
         if past is None or len(past) < emission.memory:
             raise ValueError(f"This emission needs {emission.memory} frames to forecast from.")
-        expected.append(forecast(emission, own, matrix, past))
+        steps = future.take(slice(i * n_steps, (i + 1) * n_steps))
+        onward = matrix if matrices is None else np.roll(matrices[i], -1, axis=0)
+        expected.append(forecast(emission._given(steps), own, onward, past))
     return Forecast(states, None if expected[0] is None else np.array(expected))
 
 

@@ -42,7 +42,9 @@ def diagnose(
     least = 1e-2 * statistics.weight / len(data) if data else 1e-9 * statistics.weight
     if np.count_nonzero(is_starved := counts < least) and not may_be_empty:
         findings.append(f"Hardly any data went to {components(is_starved)}.")
-    if data and unit == "component" and data.labels is None and not may_be_empty:
+    # Labels, groups and covariates say more than the table of patterns does.
+    is_table = data and all(own is None for own in (data.labels, data.lengths, data.covariates))
+    if data and is_table and unit == "component" and not may_be_empty:
         findings += _unidentified(emission, statistics.emission, data, len(counts))
     if (found := collapse(emission, statistics.emission)) is None:
         return findings, False

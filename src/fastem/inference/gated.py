@@ -34,13 +34,15 @@ class GatedMixtureModel(MixtureModel):
         """What the kernel multiplies by: 1 for each component that the gate allows."""
         return self.gate.allowed.astype(float)
 
+    def arrange(self, data: Dataset) -> Dataset:
+        return self.point.arrange(super().arrange(data))
+
     def _pass(self, scorer: Scorer, rows: slice, weighted: bool) -> "Kernels.MixturePass":
         data, gate, core = scorer.data, self.gate, scorer.core
         emission, X, has_missing = scorer.inputs(rows)
-        inputs = kept(data, rows, (gate.design, 0), lambda: gate.inputs(data, rows))
 
         def joined() -> np.ndarray:
-            return np.hstack([X, inputs], dtype=scorer.dtype)
+            return np.hstack([X, gate.inputs(data, rows)], dtype=scorer.dtype)
 
         is_fixed = scorer.compiled is not None  # or else X holds this emission's scores
         both = kept(data, rows, (gate.design, scorer.dtype), joined) if is_fixed else joined()
@@ -84,7 +86,7 @@ class GroupedMixtureModel(MixtureModel):
     def arrange(self, data: Dataset) -> Dataset:
         if gate := self.point.gates.get("weights"):
             gate.design.require_constant(data)
-        return self.as_hmm.point.arcs.with_precision(super().arrange(data))
+        return self.as_hmm.arrange(data)
 
     def work(self, data: Dataset) -> float:
         return self.as_hmm.work(data)

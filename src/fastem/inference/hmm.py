@@ -43,7 +43,7 @@ class HMMModel(LatentModel[Chain]):
         return self.replace(hidden=self.point, best_path_only=False)
 
     def arrange(self, data: Dataset) -> Dataset:
-        return self.point.arcs.with_precision(super().arrange(data))
+        return self.point.arcs.with_precision(self.point.arrange(super().arrange(data)))
 
     def blocks(self, scorer: Scorer, is_resumed: bool = False) -> Iterator[Block]:
         """Yield the sequences, block by block, ready for a pass."""

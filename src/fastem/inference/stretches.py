@@ -36,8 +36,9 @@ def posteriors_at(
     if len(data) * K <= STRETCH_VALUES:
         yield frames, model.infer(data, task, "posteriors")[1][frames]
         return
-    for which, rows in data.blocks(scorer.width):
-        block = _Settled(scorer, model.point, which, rows, model._labels(data, rows))
+    for plain in model.blocks(scorer):
+        which, rows, variation = plain.which, plain.rows, plain.variation
+        block = _Settled(scorer, model.point, which, rows, model._labels(data, rows), variation)
         block.require_possible(block.run(task).scores)
         chain, scaled, cuts = block.settled or (model.point.kernel(scorer.core, False), False, None)
         known: dict[str, Any] = (
@@ -53,7 +54,8 @@ def posteriors_at(
             span = slice(starts[own[0]], starts[own[-1]] + table[-1, LENGTH])
             table[:, FIRST] -= table[0, FIRST]
             found: np.ndarray = np.zeros((span.stop - span.start, K), scorer.dtype)
-            part = Block(scorer, model.point, which, span, model._labels(data, span))
+            within = variation and variation.within(span.start - rows.start, len(found))
+            part = Block(scorer, model.point, which, span, model._labels(data, span), within)
             arguments = chain, longest_first(table), task, task != FILTER, scaled, part.n_threads
             part.kernel.infer(*arguments, posteriors=found, **known)
             chosen = frames[bounds[0, own[0]] : bounds[1, own[-1]]]

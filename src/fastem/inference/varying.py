@@ -1,17 +1,21 @@
 """What the kernel needs of a chain that differs between steps or sequences, and what it returns."""
 
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
 from .._core import Kernels
 from ..data import Dataset
 from ..data.dataset import part
+from ..data.memory import available_memory
 from ..em.statistics import Statistics
 from ..emissions.compiled import log
 from ..hidden.gated import GatedChain
 from ..hidden.stationary import equilibria, start_pull
 from .scorer import Scorer
+
+KEPT_SHARE = 1 / 8  # of the free memory; covariates that take more are expanded in every pass
 
 
 class Variation(NamedTuple):
@@ -73,10 +77,8 @@ class GatedBlock:
 
         Its matrix keeps its own stationary distribution, so the chain in effect begins there.
         """
-        inputs, starts = (
-            self.chain.gates["transmat"].inputs(self.data, rows),
-            self.starts - rows.start,
-        )
+        inputs = self.chain.gates["transmat"].inputs(self.data, rows)
+        starts = self.starts - rows.start
         scored = starts + np.minimum(self.n_unscored, self.sizes - 1)
         for lag in range(self.n_unscored):
             inputs[np.minimum(starts + lag, scored)] = inputs[scored]
@@ -98,10 +100,10 @@ class GatedBlock:
         return found
 
 
-def kept(data: Dataset, rows: slice, key: object, make: Any) -> np.ndarray:
-    """Return what `make` does. If the rows are all the data, it is kept for the next pass."""
-    if rows.stop - rows.start < len(data):
-        return make()
-    if (value := data.cache.get(key)) is None:
-        value = data.cache[key] = make()
+def kept(data: Dataset, rows: slice, key: object, make: Callable[[], np.ndarray]) -> np.ndarray:
+    """Return what `make` does for these rows, and keep it for the next pass if there is room."""
+    if (value := data.cache.get(key := (key, rows.start, rows.stop))) is None:
+        value, share = make(), (rows.stop - rows.start) / len(data)
+        if share == 1 or value.nbytes / share < KEPT_SHARE * available_memory():
+            data.cache[key] = value
     return value

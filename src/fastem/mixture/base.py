@@ -1,8 +1,8 @@
 """The methods that every mixture estimator has."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
-from typing import Any, NamedTuple, Self
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple, Self, Unpack
 
 import numpy as np
 import scipy
@@ -10,19 +10,22 @@ from numpy.typing import ArrayLike
 
 from ..bayes.dirichlet import Concentration, read_dirichlet
 from ..data import Data, Dataset, read_frames, stream_frames
+from ..data.channels import UNGIVEN, Channels
 from ..data.checks import Seed, check_array, check_choice, check_integer, check_number
-from ..data.memory import require_draws
+from ..data.groups import without_groups
 from ..em.loop import Callback
 from ..em.statistics import Statistics
 from ..emissions.base import Emission
 from ..estimator.attributes import Attribute
+from ..estimator.conditional import conditional_plan
 from ..estimator.em import Limits
 from ..estimator.fit import fit
+from ..estimator.gates import GatedEstimator, at_means, rows_to_draw, with_gates
 from ..estimator.naming import Frozen, Names, adapt, with_settings
 from ..estimator.online import partial_fit
-from ..estimator.symbols import SymbolEstimator
 from ..hidden.base import informative
 from ..hidden.weights import Weights
+from ..inference.gated import mixture_for
 from ..inference.mixture import MixtureModel
 from ..parameters.simplex import SIMPLEX
 from ..start.mixture import INIT_METHODS, plan_mixture
@@ -30,7 +33,7 @@ from ..start.plan import Plan
 from ..storage.files import FilePath
 from ..summary import Listing
 
-WEIGHTS = Attribute("weights_", lambda model: model.weights.copy(), "weights")
+WEIGHTS = Attribute("weights_", lambda model: model.point.weights.copy(), "weights")
 START_SETTINGS = ("weights_init", "means_init", "precisions_init")
 
 
@@ -41,10 +44,11 @@ class Decomposition(NamedTuple):
     kl: float
 
 
-class BaseMixture(SymbolEstimator[MixtureModel]):
+class BaseMixture(GatedEstimator[MixtureModel]):
     """What every mixture can do.
 
     In every method, `X` is array-like of shape (n, D), and NaN or a mask marks a missing value.
+    Those that take `X` also take `covariates` and `groups`, as `fit` does.
     """
 
     max_iter: int
@@ -70,22 +74,22 @@ class BaseMixture(SymbolEstimator[MixtureModel]):
         return self._coded(self._stream(X, **channels))
 
     def _read(self, X: Data, **channels: Any) -> Dataset:
-        return read_frames(X, symbols=self._takes_symbols, **channels)
+        return read_frames(X, symbols=self._takes_symbols, **UNGIVEN | channels)
 
     def _stream(self, X: Data, **channels: Any) -> Dataset:
-        return stream_frames(X, symbols=self._takes_symbols, **channels)
+        return stream_frames(X, symbols=self._takes_symbols, **UNGIVEN | channels)
 
     def _keeps_emission(self) -> bool:
         has_start = any(vars(self).get(name) is not None for name in START_SETTINGS)
         is_wanted = self.warm_start or (bool(self.frozen) and not has_start)
         return is_wanted and self.__sklearn_is_fitted__()
 
-    def _assemble(self, name: str, emission: Emission) -> MixtureModel:
-        """Return the model that has this emission, and any weights that an attribute holds."""
+    def _assemble(self, name: str, weights: Any, emission: Emission) -> MixtureModel:
+        """Return the plain model that has this emission, and any weights, which have this name."""
         K = self.n_components
         prior = read_dirichlet("weights_prior", self.weights_prior, (K,))
         hidden = Weights(size=K, priors=informative(weights=prior))
-        if (weights := getattr(self, name)) is not None:
+        if weights is not None:
             hidden.weights = check_array(name, weights, (K,))
             SIMPLEX.check(name, hidden.weights)
         top_n = 0 if self.top_n is None else check_integer("top_n", self.top_n, 1)
@@ -93,7 +97,15 @@ class BaseMixture(SymbolEstimator[MixtureModel]):
         return with_settings(model, self.label_groups, self.frozen)
 
     def _read_model(self) -> MixtureModel:
-        return self._assemble("weights_", self._read_emission())
+        logits = self._given_logits(vars(self))
+        return mixture_for(with_gates(self._plain_model(logits), logits))
+
+    def _plain_model(self, logits: Mapping[str, Any]) -> MixtureModel:
+        weights = (vars(self) | at_means(logits))["weights_"]
+        return self._assemble("weights_", weights, self._read_emission())
+
+    def _for_data(self, model: MixtureModel, data: Dataset) -> MixtureModel:
+        return mixture_for(model, data.is_grouped)
 
     def _limits(self, data: Dataset) -> Limits:
         tol = None if self.tol is None else check_number("tol", self.tol) * data.total_weight
@@ -106,19 +118,40 @@ class BaseMixture(SymbolEstimator[MixtureModel]):
         self, data: Dataset, is_online: bool = False, smaller: MixtureModel | None = None
     ) -> Plan:
         method = check_choice("init_params", self.init_params, INIT_METHODS)
-        if not self._keeps_emission():
-            template = self._assemble("weights_init", self._starting_emission(data))
-            return plan_mixture(template, data, method, smaller, is_online)
-        plan = plan_mixture(self._bind(data)[0], data)
-        if not len(vars(self).get("history_", ())):
+        designs, is_kept = self._designs(data), self._keeps_emission()
+        logits = self._starting_logits(vars(self) if is_kept else {}, designs)
+        rows = data.unordered() if data.is_grouped else data
+        if is_kept:
+            template = self._bind(data)[0]
+            template = self._plain_model(template.point.gates) if designs else mixture_for(template)
+            plan = plan_mixture(template, rows)
+        else:
+            emission = self._starting_emission(data)
+            template = self._assemble("weights_init", self.weights_init, emission)
+            plan = plan_mixture(template, rows, method, smaller and _ungated(smaller), is_online)
+        if designs or data.is_grouped:
+            if data.is_grouped:
+                for design in designs.values():
+                    design.require_constant(data)
+                grouped = plan.data.replace(
+                    lengths=data.lengths, is_grouped=True, **data.channels()
+                )
+                plan = plan._replace(data=grouped)
+            plan = conditional_plan(
+                plan,
+                template,
+                lambda plain: self._for_data(with_gates(plain, logits, designs), data),
+            )
+        if not is_kept or not len(vars(self).get("history_", ())):
             return plan
         return plan._replace(
             previous=self.history_[-1] * (data.total_weight / self._history_weights[-1])
         )
 
     def _tables(self, names: Sequence[str]) -> list[Listing]:
-        weights = Listing.of_vectors("component", {"weight": self.weights_})
-        return [weights, *self._emission_tables(names)]
+        label = "weight at mean covariates" if self._gated else "weight"
+        weights = Listing.of_vectors("component", {label: self._model().point.weights})
+        return [weights, *self._gate_tables(), *self._emission_tables(names)]
 
     # Estimation.
 
@@ -131,6 +164,7 @@ class BaseMixture(SymbolEstimator[MixtureModel]):
         labels: ArrayLike | None = None,
         callback: Callback | None = None,
         checkpoint: FilePath | None = None,
+        **channels: Unpack[Channels],
     ) -> Self:
         """Estimate the parameters. If this fails or is interrupted, the model stays as it was.
 
@@ -143,6 +177,11 @@ class BaseMixture(SymbolEstimator[MixtureModel]):
             How many times each row counts.
         labels : array-like of shape (n,), optional
             The component of each row (or its group, with `label_groups`), or -1 if unknown.
+        covariates : data frame or array-like of shape (n, C), optional
+            What `weight_covariates` and a `Regression` choose their columns from.
+        groups : array-like of shape (n,) or str, optional
+            The group of each row, or the column or level of the index that has it. A group's rows
+            share one component, and one `sample_weight`. `X` may also be a pandas groupby.
         callback : callable, optional
             Called with a `fastem.em.Iteration` after each one. Returning True ends the fit.
         checkpoint : path, optional
@@ -153,15 +192,15 @@ class BaseMixture(SymbolEstimator[MixtureModel]):
         -------
         self
         """
-        return fit(
-            self, self._stream(X, sample_weight=sample_weight, labels=labels), callback, checkpoint
-        )
+        data = self._stream(X, sample_weight=sample_weight, labels=labels, **channels)
+        return fit(self, data, callback, checkpoint)._warn_if_unused(channels)
 
     def fit_predict(
         self, X: Data, y: object = None, sample_weight: ArrayLike | None = None, **options: Any
     ) -> np.ndarray:
         """Fit, and return each row's likeliest component, (n,)."""
-        return self.fit(X, y, sample_weight, **options).predict(X, labels=options.get("labels"))
+        known = {name: options[name] for name in ("labels", *UNGIVEN) if name in options}
+        return self.fit(X, y, sample_weight, **options).predict(X, **known)
 
     def partial_fit(
         self,
@@ -171,12 +210,13 @@ class BaseMixture(SymbolEstimator[MixtureModel]):
         *,
         labels: ArrayLike | None = None,
         step: float | None = None,
+        **channels: Unpack[Channels],
     ) -> Self:
         """Learn from one more batch, by stepwise online EM.
 
         Parameters
         ----------
-        X, y, sample_weight, labels
+        X, y, sample_weight, labels, covariates, groups
             As for `fit`. The start is found on the first batch.
         step : float, optional
             This batch's share in the running statistics. The default, its share of all the data
@@ -186,10 +226,17 @@ class BaseMixture(SymbolEstimator[MixtureModel]):
         -------
         self
         """
-        return partial_fit(self, self._read(X, sample_weight=sample_weight, labels=labels), step)
+        return partial_fit(
+            self, self._read(X, sample_weight=sample_weight, labels=labels, **channels), step
+        )
 
     def accumulate(
-        self, X: Data, sample_weight: ArrayLike | None = None, *, labels: ArrayLike | None = None
+        self,
+        X: Data,
+        sample_weight: ArrayLike | None = None,
+        *,
+        labels: ArrayLike | None = None,
+        **channels: Unpack[Channels],
     ) -> Statistics:
         """Do the E-step, leaving the model as it is.
 
@@ -199,7 +246,9 @@ class BaseMixture(SymbolEstimator[MixtureModel]):
             With `log_likelihood` (the total), `weight` (the number of rows), `counts`, (K,),
             and the sums of the `emission`. They add, and `update` takes them.
         """
-        return self._accumulate(self._stream(X, sample_weight=sample_weight, labels=labels))
+        return self._accumulate(
+            self._stream(X, sample_weight=sample_weight, labels=labels, **channels)
+        )
 
     def adapt(
         self,
@@ -209,6 +258,7 @@ class BaseMixture(SymbolEstimator[MixtureModel]):
         parameters: Names = None,
         sample_weight: ArrayLike | None = None,
         n_iter: int = 1,
+        **channels: Unpack[Channels],
     ) -> Self:
         """Return a new model, moved towards `X` by MAP estimation with this one as the prior.
 
@@ -225,12 +275,24 @@ class BaseMixture(SymbolEstimator[MixtureModel]):
             How many times to align the data and adapt.
         """
         return adapt(
-            self, self._stream(X, sample_weight=sample_weight), relevance, parameters, n_iter
+            self,
+            self._stream(X, sample_weight=sample_weight, **channels),
+            relevance,
+            parameters,
+            n_iter,
         )
 
-    def grow(self, X: Data, n_components: int, sample_weight: ArrayLike | None = None) -> Self:
+    def grow(
+        self,
+        X: Data,
+        n_components: int,
+        sample_weight: ArrayLike | None = None,
+        **channels: Unpack[Channels],
+    ) -> Self:
         """Return a new model with more components: split those that gain most, then fit `X`."""
-        raw = self._recoded(self._stream(X, sample_weight=sample_weight)).replace(is_coded=True)
+        raw = self._recoded(self._stream(X, sample_weight=sample_weight, **channels)).replace(
+            is_coded=True
+        )
         smaller = self._bind(raw)[0]
         check_integer("n_components", n_components, smaller.n_components)
         return fit(self._blank(n_components=n_components, frozen=None), raw, smaller=smaller)
@@ -242,60 +304,90 @@ class BaseMixture(SymbolEstimator[MixtureModel]):
 
     # Inference.
 
-    def score_samples(self, X: Data) -> np.ndarray:
-        """Return each row's log-density, (n,), over its observed values."""
-        model, data = self._bind_new(self._stream(X))
-        return model.log_densities(data)
+    def score_samples(self, X: Data, **channels: Unpack[Channels]) -> np.ndarray:
+        """Return each row's log-density, (n,), over its observed values.
 
-    def score(self, X: Data, y: object = None, sample_weight: ArrayLike | None = None) -> float:
+        With `groups`, the rows of a group get equal shares of its log-density.
+        """
+        model, data = self._bind_new(self._stream(X, **channels))
+        return data.restored(model.log_densities(data))
+
+    def score(
+        self,
+        X: Data,
+        y: object = None,
+        sample_weight: ArrayLike | None = None,
+        **channels: Unpack[Channels],
+    ) -> float:
         """Return the average log-density of the rows."""
-        model, data = self._bind_new(self._stream(X, sample_weight=sample_weight))
+        model, data = self._bind_new(self._stream(X, sample_weight=sample_weight, **channels))
         return float(model.log_likelihood(data) / data.total_weight)
 
-    def predict(self, X: Data, *, labels: ArrayLike | None = None) -> np.ndarray:
+    def predict(
+        self, X: Data, *, labels: ArrayLike | None = None, **channels: Unpack[Channels]
+    ) -> np.ndarray:
         """Return each row's likeliest component, (n,)."""
-        model, data = self._bind_new(self._stream(X, labels=labels))
-        return model.choices(data)
+        model, data = self._bind_new(self._stream(X, labels=labels, **channels))
+        return data.restored(model.choices(data))
 
-    def predict_proba(self, X: Data, *, labels: ArrayLike | None = None) -> np.ndarray:
+    def predict_proba(
+        self, X: Data, *, labels: ArrayLike | None = None, **channels: Unpack[Channels]
+    ) -> np.ndarray:
         """Return each row's posterior over the components, (n, K)."""
-        model, data = self._bind_new(self._stream(X, labels=labels))
-        return model.posteriors(data)
+        model, data = self._bind_new(self._stream(X, labels=labels, **channels))
+        return data.restored(model.posteriors(data))
 
-    def impute(self, X: Data) -> Data:
+    def impute(self, X: Data, **channels: Unpack[Channels]) -> Data:
         """Return a copy of `X`, (n, D), with each missing value replaced by its expectation.
 
         A symbol's is the likeliest one. A data frame comes back as one.
         """
-        model, data = self._bind_new(raw := self._read(X))
-        return self._imputed(X, raw, model.imputed(data))
+        model, data = self._bind_new(raw := self._read(X, **channels))
+        return self._imputed(without_groups(X, channels.get("groups"))[0], raw, model.imputed(data))
 
     def sample(
-        self, n_samples: int = 1, random_state: Seed = None
+        self, n_samples: int | None = None, random_state: Seed = None, *, covariates: Any = None
     ) -> tuple[np.ndarray, np.ndarray]:
         """Draw rows, (n, D), and return them with their components, (n,), in component order.
 
-        `random_state` defaults to the model's.
+        Given `covariates`, a row is drawn for each of their rows, in that order. Otherwise
+        `n_samples` defaults to 1. `random_state` defaults to the model's.
         """
         model, rng = self._model(), self._generator(random_state)
-        n_samples = require_draws(n_samples, model.n_features)
-        sizes = rng.multinomial(n_samples, model.weights / model.weights.sum())
-        components = np.repeat(np.arange(len(sizes)), sizes)
-        return self._drawn(model.predictive.draw(components, rng)), components
+        rows = rows_to_draw("n_samples", n_samples, covariates, model.n_features)
+        weights = model.point.weights
+        if gate := model.point.gates.get("weights"):
+            bounds = gate.probabilities(gate.inputs(rows)).cumsum(axis=1)
+            components = (bounds <= rng.random((len(rows), 1)) * bounds[:, -1:]).sum(axis=1)
+        else:
+            sizes = rng.multinomial(len(rows), weights / weights.sum())
+            components = np.repeat(np.arange(len(sizes)), sizes)
+            components = components if covariates is None else rng.permutation(components)
+        model = model.predictive
+        model = model.replace(emission=model.emission._given(rows))
+        return self._drawn(model.draw(components, rng)), components
 
-    def aic(self, X: Data, sample_weight: ArrayLike | None = None) -> float:
+    def aic(
+        self, X: Data, sample_weight: ArrayLike | None = None, **channels: Unpack[Channels]
+    ) -> float:
         """Return Akaike's criterion; lower is better."""
-        return self._criterion("aic", self._stream(X, sample_weight=sample_weight))
+        return self._criterion("aic", self._stream(X, sample_weight=sample_weight, **channels))
 
-    def bic(self, X: Data, sample_weight: ArrayLike | None = None) -> float:
+    def bic(
+        self, X: Data, sample_weight: ArrayLike | None = None, **channels: Unpack[Channels]
+    ) -> float:
         """Return the Bayesian information criterion; lower is better."""
-        return self._criterion("bic", self._stream(X, sample_weight=sample_weight))
+        return self._criterion("bic", self._stream(X, sample_weight=sample_weight, **channels))
 
-    def icl(self, X: Data, sample_weight: ArrayLike | None = None) -> float:
+    def icl(
+        self, X: Data, sample_weight: ArrayLike | None = None, **channels: Unpack[Channels]
+    ) -> float:
         """Return the integrated completed likelihood, a BIC that also charges for overlap."""
-        return self._criterion("icl", self._stream(X, sample_weight=sample_weight))
+        return self._criterion("icl", self._stream(X, sample_weight=sample_weight, **channels))
 
-    def decompose(self, X: Data, responsibilities: ArrayLike) -> Decomposition:
+    def decompose(
+        self, X: Data, responsibilities: ArrayLike, *, covariates: Any = None
+    ) -> Decomposition:
         """Split the total log-likelihood into EM's lower bound and a KL divergence.
 
         Parameters
@@ -303,16 +395,21 @@ class BaseMixture(SymbolEstimator[MixtureModel]):
         X : array-like of shape (n, D)
         responsibilities : array-like of shape (n, K)
             Any distribution q over the components of each row.
+        covariates : data frame or array-like of shape (n, C), optional
 
         Returns
         -------
         Decomposition
             ``lower_bound`` is E_q[log p(x, k) - log q(k)], and ``kl`` is KL(q || posterior).
         """
-        model, data = self._bind_new(self._read(X))
+        model, data = self._bind_new(self._read(X, covariates=covariates))
+        if data.is_grouped:
+            raise ValueError("decompose takes independent rows, not groups.")
         q = check_array("responsibilities", responsibilities, (len(data), model.n_components))
         SIMPLEX.check("responsibilities", q)
         joint = model.log_joint(data.values())
+        if gate := model.point.gates.get("weights"):
+            joint += gate.as_tables(gate.log_probabilities(gate.inputs(data)))
         bound = (q[q > 0] * (joint[q > 0] - np.log(q[q > 0]))).sum()
         log_likelihood = scipy.special.logsumexp(joint, axis=1).sum()
         return Decomposition(float(bound), float(log_likelihood - bound))
@@ -327,3 +424,8 @@ class BaseMixture(SymbolEstimator[MixtureModel]):
     def lower_bound_(self) -> float:
         """The last of `lower_bounds_`."""
         return (self.lower_bounds_ or [-np.inf])[-1]
+
+
+def _ungated(model: MixtureModel) -> MixtureModel:
+    """Return the plain mixture that has a model's weights at the covariates' means."""
+    return MixtureModel.of(model.point.weights, model.emission)

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Mapping
-from typing import Any, Self
+from typing import Any, Self, Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from ..bayes import Beta, Dirichlet
 from ..bayes.sticks import StickBreaking
 from ..data import Data, Dataset
+from ..data.channels import Channels
 from ..data.checks import Seed, check_array, check_choice, check_integer, check_number
 from ..emissions import Gaussian
 from ..emissions.variational import VariationalGaussian
@@ -146,7 +147,13 @@ covariance_prior_
         """The whole bound at each iteration, under scikit-learn's name."""
         return self.history_.tolist()
 
-    def grow(self, X: Data, n_components: int, sample_weight: ArrayLike | None = None) -> Self:
+    def grow(
+        self,
+        X: Data,
+        n_components: int,
+        sample_weight: ArrayLike | None = None,
+        **channels: Unpack[Channels],
+    ) -> Self:
         """Return a new model that has room for more components, and is fitted to `X`."""
         check_integer("n_components", n_components, self._model().n_components)
         return self._blank(n_components=n_components).fit(X, sample_weight=sample_weight)
@@ -202,6 +209,8 @@ covariance_prior_
         )
 
     def _plan(self, data: Dataset, is_online: bool = False, smaller: object = None) -> Plan:
+        if data.is_grouped:
+            raise ValueError("groups cannot be used with a variational mixture.")
         known, posterior = vars(self), ("weight_concentration_", *POSTERIOR)
         is_warm = self.warm_start and all(name in known for name in posterior)
         # The prior comes from the settings, or else from a warm start, or else from the data.

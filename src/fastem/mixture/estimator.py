@@ -10,9 +10,12 @@ from ..data import Dataset
 from ..data.checks import Seed
 from ..emissions import Emission
 from ..emissions.base import require_emission
+from ..emissions.design import Terms
 from ..estimator.attributes import EMISSION
+from ..estimator.gates import logit_attribute, split_logits
 from ..estimator.naming import Frozen
 from ..estimator.symbols import AnyFamily
+from ..hidden.logit import Logit
 from ..inference.mixture import MixtureModel
 from ..parameters.tree import blank
 from .base import WEIGHTS, BaseMixture
@@ -28,6 +31,9 @@ class Mixture(AnyFamily[MixtureModel], BaseMixture):
         given are where the fit starts. By default, columns of text, of categories or of up to
         four whole numbers get a `Categorical`, and the others one `Gaussian`.
     n_components : int
+    weight_covariates : list of str or int, optional
+        The columns of `covariates`, by name or by index, on which the weights depend by
+        multinomial logit.
     tol, max_iter, n_init, init_params, weights_init, weights_prior, warm_start, frozen, \
 label_groups, top_n, accelerate, random_state, n_threads, progress, verbose, verbose_interval
         As for `GaussianMixture`.
@@ -35,6 +41,9 @@ label_groups, top_n, accelerate, random_state, n_threads, progress, verbose, ver
     Attributes
     ----------
     weights_ : ndarray of shape (K,)
+        With `weight_covariates`, the weights where each of them has its mean.
+    weight_logit_ : Logit
+        With `weight_covariates`: their `coefficients`, (K, P), and the `intercepts`, (K,).
     emission_ : Emission
         With the fitted parameters as its attributes.
     families_ : dict
@@ -46,13 +55,17 @@ label_groups, top_n, accelerate, random_state, n_threads, progress, verbose, ver
         As for `GaussianMixture`.
     """
 
-    _attributes = (WEIGHTS, EMISSION)
+    _attributes = (logit_attribute("weights"), WEIGHTS, EMISSION)
+
+    weight_covariates: Terms | None
+    weight_logit_: Logit
 
     def __init__(
         self,
         emission: Emission | str = "auto",
         n_components: int = 1,
         *,
+        weight_covariates: Terms | None = None,
         tol: float | None = None,
         max_iter: int = 1000,
         n_init: int = 1,
@@ -73,10 +86,17 @@ label_groups, top_n, accelerate, random_state, n_threads, progress, verbose, ver
         self._keep_settings(locals())
 
     @classmethod
-    def from_parameters(cls, weights: ArrayLike, emission: Emission, **settings: Any) -> Self:
-        """Return a mixture that is ready for use, from weights, (K,), and a complete emission."""
-        mixture = cls(emission, np.shape(weights)[0], **{"weights_init": weights, **settings})
-        return mixture._given(weights_=weights, emission_=emission)
+    def from_parameters(
+        cls, weights: ArrayLike | Logit, emission: Emission, **settings: Any
+    ) -> Self:
+        """Return a mixture that is ready for use, from a complete emission and its weights.
+
+        Those are an array, (K,), or a `fastem.Logit`.
+        """
+        named, given = split_logits(weights=weights)
+        settings = {"weights_init": given["weights_"], **named, **settings}
+        mixture = cls(emission, np.shape(given["weights_"])[0], **settings)
+        return mixture._given(**given, emission_=emission)
 
     def _starting_emission(self, data: Dataset) -> Emission:
         return self._model().emission if self._keeps_emission() else self._chosen_emission(data)

@@ -3,6 +3,7 @@
 Each function draws on `ax`, or on a new figure, and returns the matplotlib ``Axes``.
 """
 
+from .covariates import probabilities
 from .fits import convergence, selection
 from .matrices import loadings, transitions
 from .mixtures import density, ellipses
@@ -15,6 +16,7 @@ __all__ = [
     "det",
     "ellipses",
     "loadings",
+    "probabilities",
     "selection",
     "speakers",
     "speech",

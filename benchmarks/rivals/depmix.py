@@ -1,0 +1,27 @@
+"""depmixS4, through Rscript."""
+
+import subprocess
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+SCRIPT = """
+suppressMessages(library(depmixS4))
+set.seed(0)
+model <- depmix(x ~ 1, read.csv("data.csv"), nstates = {K}, transition = ~ {terms})
+seconds <- function(n) system.time(fit(model, verbose = FALSE, emcontrol = em.control(
+    maxit = n, tol = 0, random.start = TRUE)))[["elapsed"]]
+invisible(capture.output(taken <- seconds(6) - seconds(1)))
+cat(taken / 5)
+"""
+
+
+def iteration_time(X, Z, K):
+    """Return the seconds that an iteration takes, with these covariates on the transitions."""
+    names = [f"z{j}" for j in range(Z.shape[1])]
+    with tempfile.TemporaryDirectory() as folder:
+        header = {"header": ",".join(["x", *names]), "comments": ""}
+        np.savetxt(Path(folder, "data.csv"), np.hstack([X, Z]), delimiter=",", **header)
+        Path(folder, "fit.R").write_text(SCRIPT.format(K=K, terms=" + ".join(names)))
+        return float(subprocess.check_output(["Rscript", "fit.R"], cwd=folder))

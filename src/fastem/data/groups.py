@@ -1,0 +1,129 @@
+"""Rows that belong together by a name: an HMM's sequences, or those that share a component."""
+
+import itertools
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .checks import check_array
+from .source import is_dask
+
+
+class Grouping(NamedTuple):
+    """Groups, in the order of their first rows. Within each, the rows keep their order.
+
+    Attributes
+    ----------
+    names : ndarray of shape (n_groups,)
+    lengths : ndarray of shape (n_groups,)
+    order : ndarray of shape (n_rows,) or None
+        The rows, group by group, unless they are so already.
+    """
+
+    names: np.ndarray
+    lengths: np.ndarray
+    order: np.ndarray | None
+
+    @classmethod
+    def of(cls, groups: Any, n_rows: int | None = None) -> "Grouping":
+        """Return the grouping for the name of each row's group."""
+        names = np.array(groups, object) if isinstance(groups, list | tuple) else np.asarray(groups)
+        names = names[:, 0] if names.shape[1:] == (1,) else names
+        if names.ndim != 1 or not len(names) or n_rows not in (None, len(names)):
+            rows = "each row" if n_rows is None else f"each of the {n_rows} rows"
+            raise ValueError(f"groups must name the group of {rows}, but has shape {names.shape}.")
+        is_missing = (
+            np.asarray(groups.isna()).ravel() if hasattr(groups, "isna") else names != names
+        )
+        if names.dtype == object and not is_missing.any():
+            is_missing = np.equal(names, None)  # type: ignore[call-overload]
+        if is_missing.any():
+            raise ValueError(f"The group of row {is_missing.argmax()} is missing.")
+        heads = np.flatnonzero(np.append(True, names[1:] != names[:-1]))
+        runs = names[heads].tolist()
+        seen = dict(zip(dict.fromkeys(runs), itertools.count()))
+        codes = np.fromiter(map(seen.get, runs), np.int64).repeat(np.diff(heads, append=len(names)))
+        order = None if len(seen) == len(runs) else np.argsort(codes, kind="stable")
+        return cls(np.fromiter(seen, object), np.bincount(codes).astype(np.int64), order)
+
+    @classmethod
+    def of_runs(cls, groups: Any, n_rows: int | None = None) -> "Grouping":
+        """Do as `of`, for rows that cannot be moved."""
+        grouping = cls.of(groups, n_rows)
+        if grouping.order is not None:
+            row = grouping.order[(grouping.order != np.arange(len(grouping.order))).argmax()]
+            raise ValueError(
+                f"In a source the rows of each group must follow each other, but row {row} "
+                "returns to an earlier group. Sort the rows by group."
+            )
+        return grouping
+
+    def for_each(self, name: str, values: Any) -> Any:
+        """Return a value for each group, given those or the same one for each of its rows."""
+        if np.shape(values) != (self.lengths.sum(),):
+            is_by_name = hasattr(values, "reindex") and set(values.index) == set(self.names)
+            return values.reindex(self.names) if is_by_name else values
+        values, starts = check_array(name, values), self.lengths.cumsum() - self.lengths
+        rows = np.arange(len(values)) if self.order is None else self.order
+        firsts = values[rows[starts]]
+        if (differs := values[rows] != firsts.repeat(self.lengths)).any():
+            raise ValueError(
+                f"A group counts as a whole, so its rows must agree in {name}. But row "
+                f"{rows[differs.argmax()]} differs from the first of its group."
+            )
+        return firsts
+
+
+def without_groups(X: Any, groups: Any) -> tuple[Any, Any]:
+    """Return the data and each row's group, where `X` is a groupby or `groups` is a name in it."""
+    if is_groupby(X):
+        if groups is not None:
+            raise ValueError("X is already grouped, so groups must be left out.")
+        return X.shift(0), X.ngroup()  # that leaves the rows in place, and leaves out the keys
+    if not isinstance(groups, str):
+        return X, groups
+    if groups in list(getattr(X, "columns", ())) and hasattr(X, "drop"):
+        is_like_pandas = hasattr(type(X), "iloc")
+        return (X.drop(columns=groups) if is_like_pandas else X.drop(groups)), X[groups]
+    if _is_pandas(X) and groups in X.index.names:
+        return X, X.index.get_level_values(groups)
+    raise ValueError(
+        f"X has no column or level of its index called {groups!r}. groups may also be an array "
+        "with the group of each row."
+    )
+
+
+def is_groupby(X: object) -> bool:
+    """Return whether `X` is a pandas groupby."""
+    return hasattr(type(X), "ngroup")
+
+
+def require_one_series(X: Any) -> None:
+    """Raise a ValueError for a frame whose index suggests that it holds several sequences."""
+    if not _is_pandas(X) or X.index.nlevels == 1:
+        return
+    # (subject, time), (time, subject) and (year, month) look alike, so none is assumed.
+    varying = [i for i in range(X.index.nlevels) if len(X.index.unique(i)) > 1]
+    if len(varying) > 1:
+        name = X.index.names[varying[0]]
+        example = repr(name) if isinstance(name, str) else f"X.index.get_level_values({varying[0]})"
+        raise ValueError(
+            f"X is indexed by {list(X.index.names)}, so it may hold several sequences. Say which "
+            f"level names them, as with groups={example}; or pass lengths=[{len(X)}] if it is one."
+        )
+
+
+def require_same_rows(X: Any, name: str, other: Any) -> None:
+    """Raise a ValueError if two pandas objects have the same rows in different orders."""
+    if not (_is_pandas(X) and _is_pandas(other)) or X.index.equals(other.index):
+        return
+    is_alike = len(X) == len(other) and X.index.nlevels == other.index.nlevels
+    if is_alike and X.index.is_unique and X.index.isin(other.index).all():
+        raise ValueError(
+            f"X and {name} have the same index in different orders, but rows are matched by "
+            f"position. Pass {name}.loc[X.index] to match them by index, or reset both indexes."
+        )
+
+
+def _is_pandas(X: object) -> bool:
+    return hasattr(type(X), "iloc") and not is_dask(X)

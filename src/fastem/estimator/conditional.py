@@ -1,0 +1,131 @@
+"""How a fit starts whose hidden choice depends on covariates, or is shared by a group of rows.
+
+The ordinary search ignores both, and gives the first start. It is blind to components that only
+they tell apart, so further starts come from partitions that use them.
+"""
+
+import functools
+import itertools
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from ..data import Dataset
+from ..data.sampling import subsample
+from ..em.loop import Run
+from ..emissions.clustering import Clusterer, standardize
+from ..hidden.chain import Chain
+from ..inference.model import LatentModel
+from ..parameters import tree
+from ..start.climbing import BRIEF, Climber
+from ..start.effort import ITERATION_OVERHEAD, budget, sample_size
+from ..start.hmm import SAMPLE_FACTOR
+from ..start.mixture_starts import MixtureStarts
+from ..start.partitions import chain_from_path, opened
+from ..start.plan import Found, Plan, is_labelled
+from ..start.search import MOST_STARTS, Search
+
+# Small data have the most optima, and the least budget by their size. This allows a dozen starts.
+LEAST_BUDGET = 600 * ITERATION_OVERHEAD
+
+Extend = Callable[[Any], LatentModel]
+
+
+class Multistart(Search):
+    """A search without exchanges, whose prices know nothing of covariates or groups."""
+
+    def improved(self, run: Run, rival: Run | None = None) -> Run:
+        return self.climb(run, rival)
+
+
+def conditional_plan(plan: Plan, template: LatentModel, extend: Extend) -> Plan:
+    """Return the plan that goes on from a plain model's.
+
+    Parameters
+    ----------
+    plan : Plan
+        For the `template`, which has no gates and takes no notice of groups. Its data have them.
+    template : LatentModel
+    extend : callable
+        Gives a plain model its gates, and makes it of the kind that the data need.
+    """
+    searches: list[Found] = []
+    data = plan.data.replace(dtype=np.float64)
+    is_left_to_right = isinstance(template.point, Chain) and template.point.arcs.is_left_to_right
+    is_open = template.n_components > 1 and not is_labelled(data) and not is_left_to_right
+
+    def start(rng: np.random.Generator) -> LatentModel:
+        plain: Any = plan.start(rng)
+        if not (plan.is_random and is_open):
+            searches.extend(plan.searches[-1:])
+            return extend(plain)
+        # In 66 simulated problems, no further start ever beat an optimum that was clear at once.
+        is_clear = any(own.is_sure and own.n_starts == 1 for own in plan.searches[-1:])
+        searches.append(_search(plain, template.arrays(), data, extend, rng, is_clear))
+        return searches[-1].model
+
+    exact = Plan(data, start)  # which takes no inexact steps first
+    return plan._replace(data=data, start=start, searches=searches, approach=exact.approach)
+
+
+def _search(
+    plain: LatentModel,
+    given: tree.Arrays,
+    data: Dataset,
+    extend: Extend,
+    rng: np.random.Generator,
+    is_clear: bool,
+) -> Found:
+    """Return the best start. A clear plain optimum gets one rival, for a division across it."""
+    K, first = plain.n_components, extend(plain)
+    factor = 1 if data.lengths is None or is_clear else SAMPLE_FACTOR
+    size = sample_size(plain.emission, K, data, factor)
+    sample = subsample(data, size, rng)
+    starts = MixtureStarts(tree.blank(plain.emission), K, sample.unordered(), rng)
+
+    def fitted(labels: np.ndarray) -> LatentModel:
+        found = starts.fitted(labels).arrays()
+        if isinstance(chain := plain.point, Chain):
+            own = chain_from_path(chain.arcs, sample, labels, 0.1).arrays()
+            found |= {f"hidden.{name}": values for name, values in own.items()}
+        return extend(opened(plain.with_arrays(found | given), 1 / size).bounded())
+
+    partitions = _partitions(starts, sample, first)
+    heats = (
+        list(map(fitted, itertools.islice(partitions, 2)))
+        for _ in range(1 if is_clear else MOST_STARTS)
+    )
+    search = Multistart.on_sample(
+        sample, data, max(LEAST_BUDGET, budget(data, starts.views[0], K)), rng
+    )
+    incumbent = search.climb(Run(first, sample), None, BRIEF)
+    found = search.best(heats, incumbent)
+    if len(sample) == len(data):
+        return found
+    if found.model is incumbent.model:
+        return found._replace(model=first)
+    # A rare value of a covariate may separate the sample, so the coefficients start afresh.
+    hidden = found.model.point.plain if found.model.point.gates else found.model.point
+    rival = extend(opened(plain.replace(hidden=hidden, emission=found.model.emission), 1 / size))
+    return found._replace(model=Climber(data).winner([first, rival], BRIEF[:2]).model)
+
+
+def _partitions(starts: MixtureStarts, sample: Dataset, model: LatentModel) -> Iterator[np.ndarray]:
+    """Yield partitions of the rows without end, in which a mixture's groups stay whole."""
+    K, rng = starts.n_components, starts.rng
+    views = [standardize(view) for view in starts.views]
+    if inputs := [gate.inputs(sample) for gate in model.point.gates.values()]:
+        covariates = standardize(np.hstack(inputs))
+        balance = (views[0].shape[1] / covariates.shape[1]) ** 0.5
+        views = [np.hstack([views[0], balance * covariates]), covariates, *views]
+    sizes, weights = np.ones(len(sample), np.int64), starts.sample.weights
+    if sample.lengths is not None and not isinstance(model.point, Chain):
+        sizes, weights = sample.sizes, sample.weights
+        views = [np.add.reduceat(view, sample.starts) / sizes[:, None] for view in views]
+    clusterers = functools.cache(lambda index: Clusterer(views[index], weights))
+    while True:
+        for index in range(len(views) if len(sizes) > K else 0):
+            yield clusterers(index).run(K, rng)[0].repeat(sizes)
+        for index in range(len(views)):
+            yield starts.leaning(clusterers(index)).repeat(sizes)
