@@ -12,7 +12,7 @@ from threadpoolctl import threadpool_limits
 from fastem._core import cpu, thread_count, threads
 from fastem._core.blas import serial_blas
 from fastem._core.threads import cgroup_quota, openmp
-from fastem.estimator.threads import on_threads
+from fastem.estimator.threads import on_threads, with_blas_alike
 
 
 def import_with(instruction_set):
@@ -113,3 +113,9 @@ def test_threadpoolctl_sets_the_default_thread_count():
         assert thread_count() == 1
         with on_threads(3):
             assert thread_count() == 3
+
+
+@pytest.mark.parametrize(("free", "is_held"), [(1, True), (sys.maxsize, False)])
+def test_blas_is_held_only_while_the_cores_are_shared(free, is_held, monkeypatch):
+    monkeypatch.setattr(threads.neighbours, "free_cores", lambda: free)
+    assert bool(with_blas_alike(lambda: openmp.n_holds)()) == is_held

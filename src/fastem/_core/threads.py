@@ -70,6 +70,10 @@ class Neighbours:
             self.reading = then + window, cores, used
         return self.free
 
+    def are_busy(self) -> bool:
+        """Return whether others have lately taken any core."""
+        return self.free_cores() < sys.maxsize
+
     def _read(self) -> tuple[set[str], float]:
         """Return the cores that this process may use, and the seconds that others spent there."""
         if sys.platform != "linux":

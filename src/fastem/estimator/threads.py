@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, TypeVar, cast
 
 from .._core.blas import serial_blas
-from .._core.threads import chosen_count
+from .._core.threads import chosen_count, neighbours
 from ..data.checks import check_threads
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -43,11 +43,16 @@ on_own_threads = on_threads_of("self")
 
 
 def with_blas_alike(function: Function) -> Function:
-    """Hold BLAS at one thread too, if the kernels are. That takes too long for quick methods."""
+    """Hold BLAS at one thread if `n_threads` is 1, or if it is unset and the cores are shared.
+
+    That takes too long for quick methods.
+    """
     serial = serial_blas(function)
 
     @functools.wraps(function)
     def call(*arguments: Any, **keywords: Any) -> Any:
-        return (serial if chosen_count.get() == 1 else function)(*arguments, **keywords)
+        count = chosen_count.get()
+        is_held = count == 1 or (count is None and neighbours.are_busy())
+        return (serial if is_held else function)(*arguments, **keywords)
 
     return cast(Function, call)

@@ -48,7 +48,7 @@ def find_runs(data: Dataset, n_states: int) -> Runs | None:
     X, n_entries = data.X, min(len(data) // 4, MOST_ENTRIES)
     if not X.flags.c_contiguous or n_entries < n_states**2:
         return None
-    # A token takes as long as this many frames in their lanes, as timed for 2 to 32 states.
+    # A token takes as long as about 4 frames at 10 states, and much of that is a fixed cost.
     most_tokens = int(len(X) / (2 + 20 / n_states))
     found = kernels().find_runs(X.view(np.uint8), data.edges, most_tokens, n_entries // n_states**2)
     if found is None:
