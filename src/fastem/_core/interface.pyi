@@ -17,6 +17,7 @@ class Kernels:
         n_totals: int
         cost: float
         allows_gaps: bool
+        scores_ranges: bool
 
     class Given(Emission):
         def __init__(self, n_components: Index) -> None: ...

@@ -313,10 +313,16 @@ cdef class MixturePass(FramePass):
         add_to_lanes(work.log_likelihoods, tile_sum(log_density))
 
     cdef void take_given(self, MixtureWork* work, const vec* weights) noexcept nogil:
-        cdef index i, k, K = self.emission.n_components
+        cdef index i, k, K = self.emission.n_components, first = 0, stop = K
+        if self.given is None and self.sparse_edges is None:
+            first, stop = K, 0
+            for i in range(work.first, work.first + work.tile.n_frames):
+                first, stop = min(first, self.labels[i]), max(stop, self.labels[i] + 1)
+            first = max(first, 0)
+            stop = max(first, min(stop, K))
         if self.emission.n_memo:
-            self.emission.score(&work.tile, work.scores)
-        fill(work.scores, K * WIDTH, 0)
+            self.emission.score_range(&work.tile, work.scores, first, stop)
+        fill(work.scores + first * WIDTH, (stop - first) * WIDTH, 0)
         for i in range(work.tile.n_frames):
             if self.given is not None:
                 for k in range(K):
@@ -330,7 +336,7 @@ cdef class MixturePass(FramePass):
             elif 0 <= self.labels[work.first + i] < K:
                 lanes(work.scores)[self.labels[work.first + i] * TILE + i] = 1
         work.n_live = 0
-        for k in range(K):
+        for k in range(first, stop):
             work.live[work.n_live] = <int> k
             work.n_live += frames_above(work.scores + k * WIDTH, 0) != 0
         scale_live(work, weights)

@@ -19,6 +19,7 @@ from .partitions import fit_partition, rows_of_each, without_order
 
 # These were chosen on the first hundred problems of benchmarks/truth.py.
 LOCAL_ITERATIONS = 4
+STACK_VALUES = 1 << 18  # of rows and parameters, which then stay in the cache
 SMALL_SHARE, FEW_ROWS = 0.2, 5  # a handful: of its parent's rows, and for each parameter
 MOST_REPEATS = 4  # of a weighted row, on average
 NEARLY_ALIKE = 0.25  # of the parted rows; two divisions that differ in fewer end the same
@@ -228,15 +229,22 @@ class Pricer:
         return [Removal(losses[k], k, int(self.heirs[k]), None) for k in cheapest]
 
     def _fitted(self, parts: Sequence[Part], n_tied: int | None = None) -> Iterator[Local]:
-        """Fit each set of rows, in as large groups as save time: a pass scores all with all.
+        """Fit each set of rows, in as large groups as save time.
 
         What components share is held fast, unless each `n_tied` of them are to have their own.
         """
         work = row_work(self.model.emission, 2, self.sample)
+        kernel = self.model.scorer(self.sample).kernel
+        is_stackable = self.sample.lengths is None and kernel.scores_ranges
         first = n_rows = 0
         for stop, (rows, _) in enumerate(parts, 1):
             n_rows += len(rows)
-            if stop == len(parts) or n_rows * (stop - first) * work > ITERATION_OVERHEAD:
+            if is_stackable:
+                n_values = n_rows * self.sample.n_features + 2 * (stop - first) * self.n_parameters
+                is_full = n_values > STACK_VALUES
+            else:
+                is_full = n_rows * (stop - first) * work > ITERATION_OVERHEAD
+            if stop == len(parts) or is_full:
                 yield from self._fitted_together(parts[first:stop], n_tied)
                 first, n_rows = stop, 0
 

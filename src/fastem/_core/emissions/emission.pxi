@@ -7,7 +7,7 @@ cdef class Emission:
     cdef readonly index n_totals          # float64 statistics
     cdef readonly double cost             # vector operations to score a vector of frames
     cdef readonly bint allows_gaps
-    cdef bint scores_ranges               # whether `score_range` saves the cost of the others
+    cdef readonly bint scores_ranges      # whether `score_range` saves the cost of the others
     cdef index n_memo, n_scratch, n_sums  # vectors needed in the Tile fields of these names
     cdef Memory memory
 
