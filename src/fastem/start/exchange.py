@@ -10,19 +10,22 @@ import numpy as np
 from .._core.blas import serial_blas
 from ..data import Dataset
 from ..em.loop import Run
-from ..emissions.clustering import standardize
+from ..emissions.clustering import Clusterer, standardize
 from ..emissions.members import views
 from ..inference.model import LatentModel
 from .climbing import BRIEF, FAILED, HOPE, Climber, merit
+from .contrasts import discriminant_axes, lumpy_axes
 from .divisions import OF_FRAMES, OF_ROWS
 from .effort import BUDGET, pricing_work
 from .moves import best_splits, exchanges, independent, moved
+from .partitions import fit_partition
 from .prices import Pricer, Removal, Split
 
 # These were chosen on the first hundred problems of benchmarks/truth.py.
 MOST_FAILURES = 3  # of long shots with one removal, and twice as many with several
 MOVE_SHARE = 6  # a long shot at first splits one component in so many
 MOSTLY_UNSEEN = 0.5  # the noise of a sample that holds half of the data
+THOROUGH_PRICINGS = 8  # the work that long shots may take after a thorough pricing
 SPARE = 3  # nats for each of its parameters, up to which a component may gain on noise
 
 
@@ -51,16 +54,21 @@ class Exchanger(Climber):
         The ways in which to look for splits.
     clear : set of Run
         Those in which every component is worth far more than any split.
-    least_loss : float
-        What the least useful component is worth, in the model that was priced last.
+    is_deep : bool
+        Whether to price thoroughly before giving up. That is left to the last sample.
+    may_grow : bool
+        Whether a larger sample will follow if they do.
+    is_suspect : bool
+        Whether the last prices pointed to a better optimum.
     """
 
     def __init__(
         self, data: Dataset, excess: np.ndarray, rng: np.random.Generator, budget: float = BUDGET
     ) -> None:
         super().__init__(data, float(excess @ data.item_weights / data.item_weights.sum()), budget)
-        self.excess, self.rng, self.least_loss = excess, rng, np.inf
+        self.excess, self.rng, self.is_suspect = excess, rng, False
         self.dividers = OF_ROWS if data.lengths is None else OF_FRAMES
+        self.is_deep, self.may_grow = not self.noise, False
         self._view: np.ndarray | None = None
         self.clear: set[Run] = set()
 
@@ -80,15 +88,7 @@ class Exchanger(Climber):
         best, record, n_in_vain = run, run.history[-1], 0
         while can_move(run) and not self.is_known(run):
             try:
-                pricer = self._pricer(run)
-                splits, removals = pricer.splits(self.dividers), pricer.removals()
-                self.least_loss = removals[0].loss
-                better = self._promising(run, splits, removals, max(record, run.history[-1]))
-                if not splits or self.least_loss > HOPE * max(splits[0].gain, pricer.chance):
-                    self.clear.add(run)
-                elif not better and (not rival or merit(self.climb(run, rival)) > merit(rival)):
-                    trials = (Run(m, self.data) for m in self._long_shots(run, splits, removals))
-                    better = next((trial for trial in trials if self.beats(trial, run)), None)
+                better, promise = self._exchanged(run, rival, max(record, run.history[-1]))
             except FAILED:
                 better = None
             if better is None:
@@ -98,10 +98,43 @@ class Exchanger(Climber):
             best = max(run, best, key=merit)
             if n_in_vain == MOST_FAILURES:  # moves that end in a collapse can go round in a circle
                 break
-            is_doubtful = splits[0].gain - self.least_loss < self._doubt(run.model)
+            is_doubtful = promise < self._doubt(run.model)
             if is_doubtful and self.noise > MOSTLY_UNSEEN and self.work_left < 0:
                 break  # what is left to find is beyond this sample
         return self.climb(best, rival)
+
+    def _exchanged(self, run: Run, rival: Run | None, record: float) -> tuple[Run | None, float]:
+        """Return a better run, found as cheaply as may be, and what the best exchange promised."""
+        pricer = self._pricer(run)
+        splits, removals = pricer.splits(self.dividers), pricer.removals()
+        least_loss = removals[0].loss
+        self.is_suspect = self._shows_fault(run.model, splits, least_loss)
+        better = self._promising(run, splits, removals, record)
+        if not splits or least_loss > HOPE * max(splits[0].gain, pricer.chance):
+            self.clear.add(run)
+        elif not better and (not rival or merit(self.climb(run, rival)) > merit(rival)):
+            is_thorough = self.is_deep and not (self.may_grow and self.is_suspect)
+            if is_thorough:
+                self.work_left -= pricing_work(run.model, self.data)
+                splits = pricer.splits(self.dividers, True) or splits
+                better = self._promising(run, splits, removals, record)
+            shots = self._long_shots(run, splits, removals, is_thorough)
+            trials = (Run(model, self.data) for model in shots)
+            better = better or next((trial for trial in trials if self.beats(trial, run)), None)
+        return better, splits[0].gain - least_loss if splits else 0
+
+    def _shows_fault(self, model: LatentModel, splits: list[Split], least_loss: float) -> bool:
+        """Return whether prices point to a better optimum.
+
+        They do if a component gains no more than it might on noise, or if just a few fit badly.
+        If many do, the model is too small for the data, and no optimum is much better than another.
+        """
+        K = model.n_components
+        chance = SPARE * (1 + self.noise) * model.n_parameters / K + np.log(len(self.data))
+        chance *= self.data.nat
+        least_gain = max(chance / SPARE, least_loss / HOPE)
+        n_misfits = sum(split.gain > least_gain for split in best_splits(splits))
+        return least_loss < chance or 0 < n_misfits <= max(2, K // (2 * MOVE_SHARE))
 
     def _promising(
         self, run: Run, splits: list[Split], removals: list[Removal], record: float
@@ -128,17 +161,17 @@ class Exchanger(Climber):
         return n_parameters**0.5 * self.data.nat + SPARE * n_parameters * self.noise
 
     def _long_shots(
-        self, run: Run, splits: list[Split], removals: list[Removal]
+        self, run: Run, splits: list[Split], removals: list[Removal], is_thorough: bool
     ) -> Iterator[LatentModel]:
         """Yield moves that pay only if the neighbours adjust, which prices leave out."""
-        K = run.model.n_components
+        K, seen = run.model.n_components, max(0, 1 - self.noise / MOSTLY_UNSEEN)
         # The work that may be risked follows the number of places where a fit can go wrong.
-        reserve = (
-            -self.budget
-            * max(0, 1 - self.noise / MOSTLY_UNSEEN)
-            * (K // MOVE_SHARE)
-            / MOST_FAILURES
-        )
+        reserve = -self.budget * seen * (K // MOVE_SHARE) / MOST_FAILURES
+        if is_thorough:
+            yield from self._restarts(run)
+            allowance = seen * THOROUGH_PRICINGS * pricing_work(run.model, self.data)
+            allowance = allowance if self.is_suspect else min(allowance, BUDGET)
+            reserve = min(reserve, self.work_left - allowance)
         cheapest = list({removal.gone: removal for removal in removals[::-1]}.values())
         cheapest.sort(key=lambda removal: removal.loss)
         for removal in cheapest[: min(K - 1, MOST_FAILURES)]:
@@ -147,17 +180,36 @@ class Exchanger(Climber):
 
         count = 1 + K // MOVE_SHARE
         for _ in range(min(K, 2 * MOST_FAILURES)):
-            if not (chosen := best_splits(splits)[:count]) or self.work_left < reserve:
+            if not (chosen := best_splits(splits)[:count]) or self.work_left <= reserve:
                 return
             splits = [split for split in splits if not any(split is c for c in chosen)]
-            larger = Run(moved(run.model, run.statistics, chosen), self.data)
-            removals = self._pricer(self.climb(larger, None, BRIEF[:2])).removals()
-            if len(chosen) == 1:  # to undo the split would be no move at all
-                removals = [r for r in removals if {r.gone, r.heir} != {chosen[0].parent, K}]
-            removals = list(independent(removals))[: len(chosen)]
-            if len(removals) == len(chosen):
-                yield moved(larger.model, larger.statistics, (), removals)
+            yield from self._grown_and_pruned(run, chosen)
             count = (count + 1) // 2
+
+    def _restarts(self, run: Run) -> Iterator[LatentModel]:
+        """Yield starts by k-means in coordinates that leave out the noise."""
+        assert self._view is not None
+        model, rows = run.model, self.data.unordered()
+        labels = model.choices(self.data)
+        for axes in discriminant_axes(self._view, labels), lumpy_axes(self._view, self.rng):
+            if axes is not None:
+                labels = Clusterer(axes, rows.weights, True).run(model.n_components, self.rng)[0]
+                yield fit_partition(model.emission, self.data, labels, model.n_components)
+
+    def _grown_and_pruned(self, run: Run, splits: list[Split]) -> Iterator[LatentModel]:
+        """Yield the model that is left if these splits are made, and then the cheapest removals."""
+        K = run.model.n_components
+        model, rounds = moved(run.model, run.statistics, splits), BRIEF
+        while surplus := model.n_components - K:
+            larger = self.climb(Run(model, self.data), None, rounds)
+            removals = self._pricer(larger).removals(surplus)
+            if len(splits) == 1:  # to undo the split would be no move at all
+                removals = [r for r in removals if {r.gone, r.heir} != {splits[0].parent, K}]
+            # The last ones are priced again, once their neighbours have adjusted.
+            if not (removals := list(independent(removals))[: surplus - surplus // 4]):
+                return
+            model, rounds = moved(larger.model, larger.statistics, (), removals), BRIEF[:1]
+        yield model
 
     def grown(self, model: LatentModel, size: int) -> LatentModel:
         """Split components, those that gain most first, until there are `size`."""

@@ -13,12 +13,13 @@ from ..emissions.base import Emission
 from ..emissions.members import collapse
 from ..inference.model import row_work
 from ..parameters import tree
+from .contrasts import discriminant_axes
 from .divisions import Divider, Lump
 from .effort import ITERATION_OVERHEAD
 from .partitions import fit_partition, rows_of_each, without_order
 
 # These were chosen on the first hundred problems of benchmarks/truth.py.
-LOCAL_ITERATIONS = 4
+LOCAL_ITERATIONS, THOROUGH_ITERATIONS = 4, 12
 STACK_VALUES = 1 << 18  # of rows and parameters, which then stay in the cache
 SMALL_SHARE, FEW_ROWS = 0.2, 5  # a handful: of its parent's rows, and for each parameter
 MOST_REPEATS = 4  # of a weighted row, on average
@@ -129,16 +130,25 @@ class Pricer:
         np.fill_diagonal(losses, np.inf)
         return path, scores[np.arange(n), path], losses.argmin(axis=1), losses.min(axis=1)
 
-    def splits(self, dividers: Sequence[Divider]) -> list[Split]:
-        """Return the most promising splits, with the best first."""
-        divisions = list(self._divisions(dividers))
+    def splits(self, dividers: Sequence[Divider], is_thorough: bool = False) -> list[Split]:
+        """Return the most promising splits, with the best first.
+
+        To be thorough is to try all components, for longer, and also along the axes in which the
+        others differ.
+        """
+        views, n_priced, n_iter = [self.view], self.n_priced, LOCAL_ITERATIONS
+        if is_thorough:
+            n_priced, n_iter = self.model.n_components, THOROUGH_ITERATIONS
+            if (axes := discriminant_axes(self.view, self.owners)) is not None:
+                views.insert(0, axes)
+        divisions = list(self._divisions(dividers, views, n_priced))
         parents = sorted({k for k, _ in divisions})
         parts = [(self.rows[k], is_parted) for k, is_parted in divisions]
         undivided = [_undivided(self.rows[k]) for k in parents]
         if self.shared:  # a split narrows what is shared, so let each have its own
-            fits = [*self._fitted(parts, 2), *self._fitted(undivided, 1)]
+            fits = [*self._fitted(parts, n_iter, 2), *self._fitted(undivided, n_iter, 1)]
         else:
-            fits = list(self._fitted(parts + undivided))
+            fits = list(self._fitted(parts + undivided, n_iter))
         wholes = dict(zip(parents, fits[len(parts) :], strict=True))
         # A split was chosen for how well it does on the sample, so it is flattered twice over.
         splits = [
@@ -170,9 +180,9 @@ class Pricer:
             0, k, Local(self.model.emission, np.array([k, k]), np.full((2, 2), 0.25), 0, 0)
         )
 
-    def removals(self) -> list[Removal]:
+    def removals(self, n_wanted: int = 0) -> list[Removal]:
         """Return the deletions and mergers that lose least, with the cheapest first."""
-        removals, parts = self._deletions(), []
+        removals, parts = self._deletions(2 * max(n_wanted, self.n_priced)), []
         pairs = sorted({(min(r[1:3]), max(r[1:3])) for r in removals if len(self.rows[r.gone])})
         occupied = [k for k, rows in enumerate(self.rows) if len(rows)]
         if len(occupied) <= LEAST_PRICED + 1:  # two halves of one lump need not be runners-up
@@ -180,7 +190,7 @@ class Pricer:
         for a, b in pairs:
             rows = np.sort(np.concatenate([self.rows[a], self.rows[b]]))
             parts += [(rows, self.owners[rows] == b), _undivided(rows)]
-        fits = list(self._fitted(parts))
+        fits = list(self._fitted(parts, LOCAL_ITERATIONS))
         for (a, b), apart, merged in zip(pairs, fits[::2], fits[1::2], strict=True):
             removals.append(Removal(self._advantage(apart, merged, 0.5), a, b, merged))
         return sorted(removals, key=lambda removal: removal.loss)
@@ -189,17 +199,22 @@ class Pricer:
         excess = max(two.excess - one.excess, 0)
         return two.log_likelihood - one.log_likelihood - flattery * self.n_parameters * excess
 
-    def _divisions(self, dividers: Sequence[Divider]) -> Iterator[tuple[int, np.ndarray]]:
+    def _divisions(
+        self, dividers: Sequence[Divider], views: Sequence[np.ndarray], n_priced: int
+    ) -> Iterator[tuple[int, np.ndarray]]:
         """Yield the most promising components for each kind of division, and the parted rows."""
         repeats = {k: self._repeats(rows) for k, rows in enumerate(self.rows) if len(rows) > 1}
         copies = {k: self.rows[k].repeat(counts) for k, counts in repeats.items()}
-        lumps = {k: Lump(self.view[i], self.surprise[i], self.rng) for k, i in copies.items()}
-        seen: dict[int, list[np.ndarray]] = {k: [] for k in lumps}
-        for divide in dividers:
+        viewed = (
+            {k: Lump(view[i], self.surprise[i], self.rng) for k, i in copies.items()}
+            for view in views
+        )
+        seen: dict[int, list[np.ndarray]] = {k: [] for k in copies}
+        for lumps, divide in itertools.product(viewed, dividers):
             found = {k: division for k, lump in lumps.items() if (division := divide(lump))}
             # By the whole gain, large components lead by chance; by the gain for a row, small ones.
             gains = np.array([(d.gain, d.gain / len(d.is_parted)) for d in found.values()])
-            ranks = np.argsort(-gains.reshape(-1, 2), axis=0, kind="stable")[: self.n_priced]
+            ranks = np.argsort(-gains.reshape(-1, 2), axis=0, kind="stable")[:n_priced]
             for k in np.array(list(found))[np.unique(ranks)].tolist():
                 is_parted = found[k].is_parted
                 if len(is_parted) > len(self.rows[k]):
@@ -219,16 +234,18 @@ class Pricer:
         unit = max(weights.min(), weights.mean() / MOST_REPEATS, 1e-300)
         return np.maximum(np.rint(weights / unit), 1).astype(int)
 
-    def _deletions(self) -> list[Removal]:
+    def _deletions(self, count: int) -> list[Removal]:
         """Return the components that the others would best stand in for, as they are."""
         K, owners = self.model.n_components, self.owners
         counts = np.maximum(np.bincount(owners, self.weights, K), 1e-300)
         excess = np.bincount(owners, self.weights * self.excess, K) / counts
         losses = self.losses - self.n_parameters * excess / 2
-        cheapest = np.argsort(losses, kind="stable")[: 2 * self.n_priced].tolist()
+        cheapest = np.argsort(losses, kind="stable")[:count].tolist()
         return [Removal(losses[k], k, int(self.heirs[k]), None) for k in cheapest]
 
-    def _fitted(self, parts: Sequence[Part], n_tied: int | None = None) -> Iterator[Local]:
+    def _fitted(
+        self, parts: Sequence[Part], n_iter: int, n_tied: int | None = None
+    ) -> Iterator[Local]:
         """Fit each set of rows, in as large groups as save time.
 
         What components share is held fast, unless each `n_tied` of them are to have their own.
@@ -245,10 +262,12 @@ class Pricer:
             else:
                 is_full = n_rows * (stop - first) * work > ITERATION_OVERHEAD
             if stop == len(parts) or is_full:
-                yield from self._fitted_together(parts[first:stop], n_tied)
+                yield from self._fitted_together(parts[first:stop], n_iter, n_tied)
                 first, n_rows = stop, 0
 
-    def _fitted_together(self, parts: Sequence[Part], n_tied: int | None) -> Iterator[Local]:
+    def _fitted_together(
+        self, parts: Sequence[Part], n_iter: int, n_tied: int | None
+    ) -> Iterator[Local]:
         """Fit one model, in which labels hold each set of rows to its own components."""
         rows, sides = map(np.concatenate, zip(*parts, strict=True))
         sizes = np.array([1 + (0 < np.count_nonzero(side) < len(side)) for _, side in parts])
@@ -266,7 +285,7 @@ class Pricer:
         groups, data = np.repeat(np.arange(len(parts)), sizes), data.replace(labels=part_of)
         emission = model.emission if n_tied else _holding(model.emission, like, self.shared)
         model = model.replace(emission=emission, groups=groups)
-        for _ in range(LOCAL_ITERATIONS):
+        for _ in range(n_iter):
             model = model.maximize(statistics := model.expect(data, recount=False))
 
         # An item's score includes the probability of its part, which is no fault of the fit.

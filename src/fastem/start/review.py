@@ -9,7 +9,6 @@ from ..em.loop import Run
 from .climbing import BRIEF, Climber
 from .divisions import by_surprise
 from .effort import BUDGET, pricing_work
-from .exchange import SPARE
 from .focus import focus
 from .partitions import opened
 from .plan import Found
@@ -37,12 +36,14 @@ def reviewed(
     most = min(len(data), len(data) * 2 * BUDGET / pricing_work(model, data))
     budget = 0 if found.is_sure else min(REVIEW_PASSES * model.work(data), MOST_BUDGETS * BUDGET)
     rounds = BRIEF if most == len(data) else BRIEF[:2]
-    while (K := model.n_components) > 1:
+    while model.n_components > 1:
         sample, excess = focus(model, data, size, rng)
         is_telling = len(sample) > TELLING_ROWS * model.n_parameters
         search, has_paid = Search(sample, excess, rng, budget * is_telling), False
         if is_dear := pricing_work(model, sample) > BUDGET / 2 and size < len(data):
             search.dividers = (by_surprise,)  # which sees what a sample most often misses
+        search.may_grow = GROWTH * size <= most or size < most == len(data)
+        search.is_deep = not is_dear
         first = search.climb(Run(model, sample), None, BRIEF)
         proposed = search.best(heats(sample, search.budget) if search.budget else (), first)
         budget = 0
@@ -55,8 +56,7 @@ def reviewed(
             if has_paid := judge.beats(challenger, incumbent, rounds):
                 incumbent, found = challenger, found._replace(n_agreeing=proposed.n_agreeing)
             model = incumbent.model
-        has_spare = search.least_loss < SPARE * (1 + search.noise) * model.n_parameters / K
-        if has_spare and (GROWTH * size <= most or size < most == len(data)):
+        if search.may_grow and search.is_suspect:
             size = int(min(GROWTH * size, most))
         elif not has_paid or is_dear or size >= len(data):
             break

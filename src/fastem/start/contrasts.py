@@ -1,0 +1,53 @@
+"""Coordinates that leave out the directions in which the rows are only noise.
+
+Standardised columns weigh noise as much as clusters, and a few clustered columns among many are
+then lost on k-means.
+"""
+
+import numpy as np
+import scipy
+
+# Of the variance between parts to that within them. Halving a Gaussian gives 1.75, but parts that
+# EM has fitted to noise overlap, and give nearly 0.
+LEAST_CONTRAST = 0.25
+
+
+def discriminant_axes(points: np.ndarray, labels: np.ndarray) -> np.ndarray | None:
+    """Return Fisher's coordinates, (n, m), in which parts differ; None if they differ in all."""
+    n, d = points.shape
+    members = scipy.sparse.csr_array((np.ones(n), (labels, np.arange(n))))
+    sums = members @ points
+    between = (sums.T / np.maximum(members.sum(axis=1), 1)) @ sums / n
+    within = points.T @ points / n - between + 1e-9 * np.eye(d)
+    ratios, axes = scipy.linalg.eigh(between, within)
+    is_kept = ratios > LEAST_CONTRAST
+    return points @ axes[:, is_kept] if 0 < np.count_nonzero(is_kept) < d else None
+
+
+def lumpy_axes(points: np.ndarray, rng: np.random.Generator) -> np.ndarray | None:
+    """Return the columns or principal axes that are not Gaussian, scaled by how far they are not.
+
+    Return None if all are alike in that.
+    """
+    variances, vectors = np.linalg.eigh(points.T @ points / len(points))
+    bases = points, points @ (vectors / np.sqrt(abs(variances) + 1e-9))
+    scores = [negentropy(basis, rng) for basis in bases]
+    best = int(scores[1].sum() > scores[0].sum())
+    is_kept = scores[best] > scores[best].max() / 10
+    if is_kept.all() or not is_kept.any():
+        return None
+    return bases[best][:, is_kept] * np.sqrt(scores[best][is_kept])
+
+
+def negentropy(points: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Return how much less entropy each standardised column has than a Gaussian, (d,).
+
+    The estimate is Vasicek's (1976), from the spacings of the sorted values.
+    """
+    n, ordered = len(points), np.sort(points.T, axis=1)
+    gaps = np.diff(ordered, axis=1)
+    steps = np.where(gaps > 0, gaps, 1).min(axis=1, keepdims=True)
+    ordered = np.sort(ordered + steps * rng.uniform(-0.5, 0.5, n), axis=1)  # which undoes rounding
+    lag, normal = int(n**0.5), scipy.special.ndtri((np.arange(n) + 0.5) / n)
+    ratios = (ordered[:, lag:] - ordered[:, :-lag]) / (normal[lag:] - normal[:-lag])
+    return np.maximum(-np.log(ratios + 1e-12).mean(axis=1), 0)
