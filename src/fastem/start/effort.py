@@ -11,12 +11,22 @@ ITERATION_OVERHEAD = 1e6  # what Python adds to an iteration
 SAMPLE_WORK = 3e7  # a pass over the sample
 BUDGET = 2.5e9  # for starts and moves that may come to nothing
 BUDGET_PER_TERM = 3e4  # allows a dozen starts to latent classes of a thousand rows
+# With so few rows for each component, a handful that change sides make another optimum, which no
+# move reaches. The published fits that one start missed had 15 to 38.
+SCARCE_ROWS = 50
+SCARCE_BUDGET = 600 * ITERATION_OVERHEAD  # a dozen starts
+
+
+def is_scarce(data: Dataset, n_components: int) -> bool:
+    """Return whether the rows are so few that one start proves nothing."""
+    return data.total_weight < SCARCE_ROWS * n_components * data.nat
 
 
 def budget(data: Dataset, view: np.ndarray, n_components: int) -> float:
     """Return the work that a search may risk. Whoever has few data expects to wait less."""
     n_rows = data.total_weight / data.nat
-    return min(BUDGET, BUDGET_PER_TERM * n_rows * view.shape[1] * n_components)
+    least = SCARCE_BUDGET * is_scarce(data, n_components)
+    return float(np.clip(BUDGET_PER_TERM * n_rows * view.shape[1] * n_components, least, BUDGET))
 
 
 def pricing_work(model: LatentModel, sample: Dataset) -> float:

@@ -99,20 +99,24 @@ class Pricer:
         self.n_emitted = 1 + tree.count_free(model.emission) / K
         self.chance = self.n_parameters * sample.nat  # about what a component gains on noise
 
-        scores = np.maximum(without_order(model).log_joint(sample.values()), -1e10)
         weigh = self._weigh_rows if sample.lengths is None else self._weigh_frames
-        self.owners, own, self.heirs, self.losses = weigh(scores)
+        self.owners, own, self.heirs, self.losses = weigh()
         self.losses -= _collapse_penalties(model.emission, run.statistics)
         self.surprise = -own
         self.rows = rows_of_each(self.owners, K)
 
-    def _weigh_rows(self, scores: np.ndarray) -> tuple[np.ndarray, ...]:
+    def _scores(self) -> Iterator[tuple[slice, np.ndarray]]:
+        """Yield blocks of rows, each with its finite log p(row, component), (n, K)."""
+        mixture = without_order(self.model)
+        for rows in self.sample.spans(8 * mixture.n_components):  # which then stay in the cache
+            scores = mixture.log_joint(self.sample.values(rows))
+            yield rows, np.maximum(scores, -1e10, out=scores)
+
+    def _weigh_rows(self) -> tuple[np.ndarray, ...]:
         """Return each row's owner and its score, and each component's heir and loss if deleted."""
-        (n, K), weights = scores.shape, self.weights
-        rows, first = np.arange(n), scores.argmax(axis=1)
-        own, scores[rows, first] = scores[rows, first], -np.inf
-        second = scores.argmax(axis=1)
-        lead = np.minimum(own - scores[rows, second], 1e10)
+        n, K, weights = len(self.sample), self.model.n_components, self.weights
+        blocks = (_best_two(scores) for _, scores in self._scores())
+        first, second, own, lead = map(np.concatenate, zip(*blocks, strict=True))
         # Each row falls back on its other component, and the others' weights rise.
         losses = np.bincount(first, weights * (np.logaddexp(0, lead) - 1), K)
         losses += np.bincount(second, weights * np.logaddexp(0, -lead), K)
@@ -122,13 +126,17 @@ class Pricer:
         swaps = self.rng.logistic(size=n) > lead
         return np.where(swaps, second, first), own - swaps * lead, votes.argmax(axis=1), losses
 
-    def _weigh_frames(self, scores: np.ndarray) -> tuple[np.ndarray, ...]:
+    def _weigh_frames(self) -> tuple[np.ndarray, ...]:
         """Do the same for an HMM, in which a single heir must take over a state's stretches."""
-        (n, K), path = scores.shape, self.model.choices(self.sample)
-        totals = scipy.sparse.csr_array((self.weights, (path, np.arange(n))), (K, n)) @ scores
+        K, path = self.model.n_components, self.model.choices(self.sample)
+        totals, own = np.zeros((K, K)), np.empty(len(path))
+        for rows, scores in self._scores():
+            places = path[rows], np.arange(n := len(scores))
+            totals += scipy.sparse.csr_array((self.weights[rows], places), (K, n)) @ scores
+            own[rows] = scores.T[places]
         losses = totals.diagonal()[:, None] - totals
         np.fill_diagonal(losses, np.inf)
-        return path, scores[np.arange(n), path], losses.argmin(axis=1), losses.min(axis=1)
+        return path, own, losses.argmin(axis=1), losses.min(axis=1)
 
     def splits(self, dividers: Sequence[Divider], is_thorough: bool = False) -> list[Split]:
         """Return the most promising splits, with the best first.
@@ -304,6 +312,14 @@ class Pricer:
                 flows = statistics.transitions[members][:, members]
             flows = (flows + 1e-300) / (flows + 1e-300).sum()
             yield Local(model.emission, members, flows, totals[p], excess[members].sum())
+
+
+def _best_two(scores: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Return each row's best column and its next best, the best score, and its lead."""
+    rows, first = np.arange(len(scores)), scores.argmax(axis=1)
+    best, scores[rows, first] = scores[rows, first], -np.inf
+    second = scores.argmax(axis=1)
+    return first, second, best, np.minimum(best - scores[rows, second], 1e10)
 
 
 def _undivided(rows: np.ndarray) -> Part:

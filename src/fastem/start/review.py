@@ -1,12 +1,12 @@
 """A sample only proposes. All the data show what it has missed, and decide."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
 from ..data import Dataset
 from ..em.loop import Run
-from .climbing import BRIEF, Climber
+from .climbing import BRIEF, Climber, is_better
 from .divisions import by_surprise
 from .effort import BUDGET, pricing_work
 from .focus import focus
@@ -18,6 +18,7 @@ GROWTH = 8  # of the sample, so that a million rows take two steps
 # Where the first search ran out of time, it goes on for the work of so many passes over the data,
 # but no more than so many budgets. On chromatin marks that allows the second start that they need.
 REVIEW_PASSES, MOST_BUDGETS = 80, 8
+DEAR_PASS = BUDGET / 8  # a contest of a dozen such passes would outweigh the search
 TELLING_ROWS = 50  # for each parameter; a thinner sample cannot rank optima that are close
 
 Heats = Callable[[Dataset, float], Iterable[Heat | int]]
@@ -51,9 +52,9 @@ def reviewed(
         if proposed.model is first.model:
             found = found._replace(n_agreeing=found.n_agreeing + proposed.n_agreeing - 1)
         else:
-            incumbent = incumbent or judge.climb(Run(model, data), None, BRIEF[:1])
+            incumbent = incumbent or Run(model, data)
             challenger = Run(opened(proposed.model, 1 / size), data)
-            if has_paid := judge.beats(challenger, incumbent, rounds):
+            if has_paid := _wins(judge, challenger, incumbent, rounds):
                 incumbent, found = challenger, found._replace(n_agreeing=proposed.n_agreeing)
             model = incumbent.model
         if search.may_grow and search.is_suspect:
@@ -61,3 +62,11 @@ def reviewed(
         elif not has_paid or is_dear or size >= len(data):
             break
     return found._replace(model=model)
+
+
+def _wins(judge: Climber, challenger: Run, incumbent: Run, rounds: Sequence[int]) -> bool:
+    """Return whether the challenger is the better on all the data."""
+    if challenger.model.work(judge.data) < DEAR_PASS:
+        return judge.beats(challenger, judge.climb(incumbent, None, BRIEF[:1]), rounds)
+    # One update takes away most of what a model owes to its sample.
+    return is_better(judge.climb(challenger, None, [2]), judge.climb(incumbent, None, [2]))

@@ -13,6 +13,7 @@ from ..data import Dataset
 from ..em.loop import Run
 from ..inference.model import LatentModel
 from .climbing import BRIEF, FAILED, merit
+from .effort import is_scarce
 from .exchange import Exchanger, can_move
 from .plan import Found
 
@@ -59,6 +60,7 @@ class Search(Exchanger):
             # Slow EM is a sign of overlap, and so of other optima that no move reaches.
             is_spent, is_fast = 2 * self.work_left < before, len(best.history) <= BRIEF[-1]
             is_clear = best in self.clear and (is_fast or is_spent)
+            is_clear &= bool(self.noise) or not is_scarce(self.data, best.model.n_components)
             # The more optima there are, the less it proves that a few starts agree.
             is_sure = is_clear or ends.count(best) >= min(2 + len(set(ends)), MOST_AGREEING)
             if is_sure or is_spent or not can_move(best):
