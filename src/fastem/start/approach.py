@@ -14,6 +14,7 @@ from ..data.dataset import BLOCK_VALUES
 from ..data.sampling import Batches, subsample
 from ..em.loop import Run
 from ..em.progress import note_search
+from ..em.statistics import Statistics
 from ..em.stopping import LOOSEST, POLISHING
 from ..emissions.members import rounded
 from ..hidden.weights import Weights
@@ -57,7 +58,7 @@ def _approached(model: LatentModel, data: Dataset, rng: np.random.Generator) -> 
     if SLOWEST * abs(run.history[1] - run.history[0]) < enough:
         return run.model, True
 
-    stepper.model, stepper.statistics = run.model, run.statistics
+    stepper.restart(run)
     batches, pace, before = Batches(data, FEWEST_BATCHES, rng), PACE / 2, -np.inf
     for _ in range(MOST_PASSES):
         objective = stepper.sweep(batches, [pace / FEWEST_BATCHES] * FEWEST_BATCHES)
@@ -70,11 +71,22 @@ def _approached(model: LatentModel, data: Dataset, rng: np.random.Generator) -> 
 
 
 class Stepper:
-    """Stepwise EM: a model, and a running average of statistics on the scale of all the data."""
+    """Stepwise EM: a model, and running averages of statistics on the scale of all the data.
+
+    A component that has too few rows in the average would collapse or die out. It follows a
+    slower one, which spans a whole pass, and stays as it is while even that has too few.
+    """
 
     def __init__(self, model: LatentModel, data: Dataset) -> None:
         self.model, self.data = model, data
-        self.statistics: Any = None
+        self.fast: Any = 0
+        self.slow: Any = 0
+        self.n_seen = 0  # the rows behind the slow average
+
+    def restart(self, run: Run) -> None:
+        """Go on from an exact iteration."""
+        self.model, self.fast, self.slow = run.model, run.statistics, run.statistics
+        self.n_seen = len(self.data)
 
     def sweep(self, batches: Iterable[Dataset], steps: Iterable[float]) -> float:
         """Learn from each batch by its step. Return the sum of their log-likelihoods."""
@@ -82,28 +94,35 @@ class Stepper:
         for batch, step in zip(batches, steps, strict=True):
             new = self.model.expect(batch, recount=False)
             total += new.log_likelihood
-            new = new * (step * self.data.total_weight / new.weight)
-            self.statistics = new + self.statistics * (1 - step) if step < 1 else new
+            new = new * (self.data.total_weight / new.weight)
+            self.n_seen = min(self.n_seen + len(batch), len(self.data))
+            self.fast = _blended(self.fast, new, step)
+            self.slow = _blended(self.slow, new, len(batch) / self.n_seen)
             self._update(len(batch) / step)
             note_search()
         return total
 
     def _update(self, n_rows: float) -> None:
-        """Update the components that have enough of the `n_rows` behind the statistics."""
-        model, statistics = self.model, self.statistics
-        fitted = model.maximize(statistics)
-        is_rare = statistics.counts * n_rows < statistics.weight * fewest_rows(
-            model.emission, self.data
-        )
-        if is_rare.any():  # they would collapse on a few rows, or die out
-            old, kinds = model.arrays(), tree.kinds(model)
-            names = [
-                name for name in old if name.startswith("emission.") and not kinds[name].is_shared
-            ]
-            names += ["hidden.weights"] * (type(model.hidden) is Weights)
-            new = fitted.arrays()
-            arrays = {name: np.where(is_rare, old[name].T, new[name].T).T.copy() for name in names}
-            if "hidden.weights" in arrays:
-                arrays["hidden.weights"] /= arrays["hidden.weights"].sum()
-            fitted = fitted.with_arrays(arrays)
+        """Update the model, given how many rows are behind the fast average."""
+        least = self.data.total_weight * fewest_rows(self.model.emission, self.data)
+        fitted = self.model.maximize(self.fast)
+        if (is_rare := self.slow.counts * n_rows < least).any():
+            is_unseen = self.slow.counts * self.n_seen < least
+            slower = _chosen(is_unseen, self.model, self.model.maximize(self.slow))
+            fitted = _chosen(is_rare, slower, fitted)
         self.model = opened(fitted, 1 / len(self.data))
+
+
+def _blended(old: Statistics, new: Statistics, step: float) -> Statistics:
+    return new * step + old * (1 - step) if step < 1 else new
+
+
+def _chosen(is_first: np.ndarray, first: LatentModel, second: LatentModel) -> LatentModel:
+    """Return the second model, with some components and their weights taken from the first."""
+    ones, others, kinds = first.arrays(), second.arrays(), tree.kinds(first)
+    names = [name for name in ones if name.startswith("emission.") and not kinds[name].is_shared]
+    names += ["hidden.weights"] * (type(first.hidden) is Weights)
+    arrays = {name: np.where(is_first, ones[name].T, others[name].T).T.copy() for name in names}
+    if "hidden.weights" in arrays:
+        arrays["hidden.weights"] /= arrays["hidden.weights"].sum()
+    return second.with_arrays(arrays)
