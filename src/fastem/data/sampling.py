@@ -66,7 +66,8 @@ class Batches:
         if data.lengths is None:
             self.starts, self.lengths, _ = divide(np.array([len(data)]), longest)
         else:
-            self.starts, self.lengths, _ = divide(data.lengths, max(longest, SAMPLED_STRETCH))
+            longest = min(max(longest, SAMPLED_STRETCH), -(-len(data) // (4 * n_batches)))
+            self.starts, self.lengths, _ = divide(data.lengths, longest)
         rounds = np.tile(np.arange(n_batches), (-(-len(self.starts) // n_batches), 1))
         owners = rng.permuted(rounds, axis=1).ravel()[: len(self.starts)]
         self.chosen = [np.flatnonzero(owners == batch) for batch in range(n_batches)]

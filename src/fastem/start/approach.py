@@ -92,6 +92,8 @@ class Stepper:
         """Learn from each batch by its step. Return the sum of their log-likelihoods."""
         total = 0.0
         for batch, step in zip(batches, steps, strict=True):
+            if not batch.total_weight:
+                continue
             new = self.model.expect(batch, recount=False)
             total += new.log_likelihood
             new = new * (self.data.total_weight / new.weight)

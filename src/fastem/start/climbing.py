@@ -13,7 +13,7 @@ from .effort import BUDGET, ITERATION_OVERHEAD
 
 MARGIN = 0.02  # nats; optima closer than this are the same one
 TIE = 1e-3  # nats; the same for runs that have finished, or whose objective is a bound
-ROUNDS = (3, 6, 12, 24, 48, 96)  # the iterations after which a run must show some hope
+ROUNDS: Sequence[int] = (3, 6, 12, 24, 48, 96)  # iterations after which a run must show hope
 BRIEF = ROUNDS[:3]
 HOPE = 8  # a run stays in if this many times its recent gain would give it the lead
 # What may end one start and not another. A user's emission may have no floors.
