@@ -85,7 +85,9 @@ def _unbounded(
     directions = basis @ axes
     extent = np.append(1, abs((design.ranges - design.centres) / design.scales).max(axis=0))
     reach = np.tile(extent, len(gradient) // len(extent)) @ abs(directions)
-    is_drifting = abs(gradient @ directions) * reach > DRIFT * curvatures
+    slopes = abs(gradient @ directions)
+    # A step that would still gain much only shows that the fit was stopped early.
+    is_drifting = (slopes * reach > DRIFT * curvatures) & (slopes**2 < CHEAP * curvatures)
     return directions[:, (curvatures < FLAT) | (is_drifting & (curvatures < CHEAP * reach**2))]
 
 
