@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import optimize, stats
 
+import fastem
 from fastem import HMM, Mixture, load
 from fastem.data import read_frames
 from fastem.data.resolution import measure_resolution
@@ -16,6 +17,7 @@ from fastem.emissions import (
     LinearGaussian,
     StudentT,
 )
+from fastem.parameters.matrices import raise_to_floor
 
 R = np.random.default_rng
 quiet = pytest.mark.filterwarnings("ignore::fastem.exceptions.DegenerateFitWarning")
@@ -107,3 +109,27 @@ def test_a_gamma_keeps_its_floor_in_a_file(tmp_path):
     amounts = np.rint(R(0).gamma(9, 3, (300, 1)))
     Mixture(Gamma(), 2, random_state=0).fit(amounts).save(tmp_path / "model.npz")
     assert_allclose(load(tmp_path / "model.npz").emission_.floor, 0.25)
+
+
+@pytest.mark.parametrize("low", [0, 1e-3, 0.1, 0.9, 1.1, 12, -0.05, -3])
+def test_a_wide_covariance_is_raised_only_where_it_is_below_the_floor(low):
+    rng, D = np.random.default_rng(0), 20
+    axes, floor = np.linalg.qr(rng.normal(size=(D, D)))[0], rng.lognormal(0, 3, D)
+    values = np.array([[*np.zeros(5), own, *np.geomspace(50, 1e8, D - 6)] for own in (low, 1e3)])
+    outer = np.sqrt(np.outer(floor, floor))
+    raised, flatness = raise_to_floor(
+        axes * values[:, None] @ axes.T * outer, np.tile(floor, (2, 1))
+    )
+    expected = axes * np.maximum(values, 1)[:, None] @ axes.T
+    np.testing.assert_allclose(raised / outer, expected, rtol=0, atol=1e-6)
+    np.testing.assert_allclose(flatness, (values < 1) @ axes.T**2, atol=1e-6)
+
+
+@pytest.mark.filterwarnings("ignore:The spread of")
+def test_a_fit_in_which_no_row_can_move_stops_at_once():
+    X = np.random.default_rng(0).normal(size=(120, 20))
+    fit = fastem.GaussianMixture(12, random_state=0).fit(X)
+    assert fit.converged_
+    assert fit.n_iter_ <= 3
+    longer = fit.set_params(warm_start=True, tol=0, max_iter=10)
+    assert fit.score(X) == pytest.approx(longer.fit(X).score(X), abs=1e-4)

@@ -65,7 +65,7 @@ class Run:
         1  # the independent starts behind it, and those that reached its optimum
     )
     is_near = False  # whether cheaper work has shown already that little is left to gain
-    _rounded: tuple[Any, float] = None, 0.0
+    _counts_before: np.ndarray | None = None  # at the iteration before the latest
 
     def __init__(
         self, model: Model, data: Any, accelerate: bool = True, is_recorded: bool = False
@@ -76,6 +76,7 @@ class Run:
         self.n_passes = self.n_parameters = 0  # those are counted when they are first needed
         self.converged = self.interrupted = False
         self.accelerator = Accelerator(is_recorded) if accelerate else None
+        self._of_model: tuple[Any, dict[str, float]] = None, {}
         self._size, self._nat = model.size(data), model.nat(data)
 
     def record(self) -> dict[str, Any]:
@@ -104,6 +105,7 @@ class Run:
             raise NotFiniteError(
                 f"The objective is {objective} at iteration {len(self.history) + 1}."
             )
+        self._counts_before = model.hidden_counts(self.statistics) if self.history else None
         self.history.append(objective)
         self.model, self.statistics, self.origin = model.maximize(statistics), statistics, model
 
@@ -151,6 +153,8 @@ class Run:
         if _is_unchanged(objective, self.history[-2]):
             return True
         gain = abs(objective - self.history[-2])
+        if self._has_same_counts() and gain <= self._rounding(objective):
+            return True
         if (remaining := 2 * gain if self.is_near else remaining_gain(self.history)) == math.inf:
             return False
         self.n_parameters = self.n_parameters or self.model.n_parameters
@@ -158,11 +162,28 @@ class Run:
         enough = max(nats, tolerance(self.n_parameters, n_terms))
         return remaining <= self._nat * enough or remaining <= self._rounding(objective)
 
+    def _has_same_counts(self) -> bool:
+        """Return whether no posterior seems to have moved, as when each is 0 or 1."""
+        if self._counts_before is None:
+            return False
+        counts: Any = self.model.hidden_counts(self.statistics)
+        return self._counts_before.tobytes() == counts.tobytes()
+
     def _rounding(self, objective: float) -> float:
-        """Return the objective's rounding error, which is worked out once for each model."""
-        if self._rounded[0] is not self.model:
-            self._rounded = self.model, self.model.rounding(self.data, objective)
-        return self._rounded[1]
+        return self._once("rounding", lambda: self.model.rounding(self.data, objective))
+
+    @property
+    def collapse_penalty(self) -> float:
+        """How much of the latest objective is owed to collapsed components."""
+        return self._once("penalty", lambda: self.model.collapse_penalty(self.statistics))
+
+    def _once(self, name: str, compute: Callable[[], float]) -> float:
+        """Return a value that is worked out once for each model."""
+        if self._of_model[0] is not self.model:
+            self._of_model = self.model, {}
+        if name not in (known := self._of_model[1]):
+            known[name] = compute()
+        return known[name]
 
     def has_converged(self, tol: float | None, previous: float | None = None) -> bool:
         """Return whether to stop after the latest iteration. `previous` is as for `iterate`."""

@@ -75,6 +75,13 @@ class Model(ABC):
         """Return the rounding error to expect in the objective."""
         return 1e-14 * abs(objective)
 
+    def hidden_counts(self, statistics: Statistics) -> np.ndarray | None:
+        """Return the total posterior of each hidden state, if the model has such.
+
+        Where these repeat exactly, a change in the objective that is within rounding ends the fit.
+        """
+        return None
+
     def collapse_penalty(self, statistics: Statistics) -> float:
         """Return how much of the objective is owed to collapsed components."""
         return 0.0

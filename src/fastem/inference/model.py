@@ -305,6 +305,9 @@ class LatentModel(tree.Node, Estimable, Generic[Part]):
             conditioning = min(conditioning, data.n_features + MOST_COLLINEARITY) + rest
         return 2 * ROUNDING[dtype] * (abs(objective) + data.total_weight * conditioning)
 
+    def hidden_counts(self, statistics: Statistics) -> np.ndarray | None:
+        return statistics.counts
+
     def collapse_penalty(self, statistics: Statistics) -> float:
         found = (
             None if self.is_variational else members.collapse(self.emission, statistics.emission)

@@ -22,7 +22,7 @@ FAILED = CollapseError, ImpossibleDataError, NotFiniteError, np.linalg.LinAlgErr
 
 def merit(run: Run) -> float:
     """Return the objective, less what collapsed components owe to their collapse."""
-    return run.history[-1] - run.model.collapse_penalty(run.statistics)
+    return run.history[-1] - run.collapse_penalty
 
 
 def is_better(run: Run, other: Run) -> bool:
