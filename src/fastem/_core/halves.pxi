@@ -143,7 +143,7 @@ cdef class Halver:
             return self.by_distance()
         if way == 4:
             return self.by_spike(uniforms[0])
-        return self.at_random(uniforms[1], uniforms[2])
+        return self.D > 1 and self.at_random(uniforms[1], uniforms[2])
 
     cdef bint by_column(self) noexcept:
         """Find clusters that differ in one column, whatever the others hold."""
@@ -179,7 +179,7 @@ cdef class Halver:
         for i in range(self.n):
             self.trial[i] = sqrt(self.trial[i])
         self.standardise(self.trial, 0)
-        return self.keep_better_cut(self.trial, -INFINITY) > -INFINITY
+        return self.keep_better_cut(self.trial, -INFINITY) > self.least_gain()
 
     cdef bint by_spike(self, double uniform) noexcept:
         """Part the ball that holds most rows in excess of what a Gaussian would put there."""
@@ -188,7 +188,7 @@ cdef class Halver:
         cdef double blurs[N_RADII]
         cdef double volumes[N_RADII]
         cdef double counts[N_RADII + 1]
-        cdef double inside, excess, gain, offset, best = 0, square = 0
+        cdef double inside, excess, gain, offset, best = self.least_gain(), square = 0
         cdef double log_scale = log(self.total) - lgamma(self.D / 2.0 + 1)
         for b in range(N_RADII):  # a ball holds about its volume times a blurred density
             squares[b] = ldexp(2 if b % 2 else 1.5, LEAST_RADIUS + b // 2)
@@ -224,6 +224,10 @@ cdef class Halver:
         return True
 
     # What the ways are made of.
+
+    cdef inline double least_gain(self) noexcept:
+        """Return what the best of so many tries gains by chance. EM from less would only drift."""
+        return log(<double> self.n)
 
     cdef inline index row_at(self, double share) noexcept:
         return max(0, min(<index> (share * self.n), self.n - 1))

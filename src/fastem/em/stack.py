@@ -70,19 +70,16 @@ class StackAccelerator(Generic[Members]):
     def propose(self, model: Members, is_wanted: bool) -> Members | None:
         """Take note of the members that are about to be evaluated, and perhaps offer better."""
         starts, self.points = self.points, model.to_vectors(self.reference)
-        points, reaches = self.points.copy(), self.reaches.tolist()
-        for member, mixer in enumerate(self.mixers):
-            if self.is_fresh[member]:
-                self.mixers[member], self.lengths[member] = type(mixer)(points.shape[1]), 0
-                continue
-            point, length = mixer.extrapolate(starts[member], points[member], reaches[member])
-            is_usable = SHORTEST < length < np.inf
-            self.lengths[member] = length if is_usable else 0
-            if is_usable:
-                points[member] = point
-        self.is_fresh[:] = False
+        reaches = self.reaches.tolist()
+        found = map(kernels().Anderson.extrapolate, self.mixers, starts, self.points, reaches)
+        points, lengths = map(np.array, zip(*found, strict=True))
+        is_usable = (lengths > SHORTEST) & (lengths < np.inf) & ~self.is_fresh
+        self.lengths = np.where(is_usable, lengths, 0)
+        for member in self.is_fresh.nonzero()[0].tolist():
+            self.mixers[member], self.is_fresh[member] = kernels().Anderson(points.shape[1]), False
         if not (is_wanted and self.lengths.any()):
             return None
+        points = np.where(is_usable[:, None], points, self.points)
         with np.errstate(all="ignore"):
             proposal = self.reference.from_vectors(points)
         if proposal is not None:

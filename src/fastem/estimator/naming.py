@@ -10,7 +10,7 @@ from ..data import Dataset
 from ..data.checks import check_integer, check_names, check_number, check_whole, require_all
 from ..emissions.updates import adapted_by_default
 from ..inference.model import Latent, LatentModel
-from ..parameters.tree import freeze, kinds
+from ..parameters.tree import freeze, has_frozen, kinds
 from .em import Fitted
 
 Names: TypeAlias = str | Iterable[str] | None
@@ -38,7 +38,7 @@ def with_settings(model: Latent, label_groups: ArrayLike | None, *frozen: Frozen
         groups = check_whole("label_groups", label_groups, K, 0)
         require_all(groups < 2**24, "label_groups", groups, "below 2**24")
         model = model.replace(groups=groups)
-    return freeze(model, masks)
+    return freeze(model, masks) if masks or has_frozen(model) else model
 
 
 def _read_mask(name: str, chosen: ArrayLike, K: int) -> np.ndarray:

@@ -21,7 +21,7 @@ from .base import BaseMixture
 Copied = TypeVar("Copied", bound=Estimator)
 
 # A stack of this size shares the cost of Python well, and still stays in the cache.
-MOST_SETS, MOST_VALUES = 128, 100_000
+MOST_SETS, MOST_VALUES = 512, 200_000
 IMMUTABLE = frozenset([type(None), bool, int, float, str])
 
 

@@ -21,14 +21,17 @@ from .climbing import FAILED, HOPE, MARGIN, ROUNDS
 from .plan import Entry, Found
 from .prices import FEW_ROWS, MOST_REPEATS, SMALL_SHARE
 
+# Up to these sizes, on simulated problems like those of benchmarks/truth.py, this search ends above
+# the general one as often as below it, in half of the time or less.
 MOST_COMPONENTS, MOST_COLUMNS = 8, 16
 N_CLUSTERINGS = 4
-N_REMOVALS = 2
+N_REMOVALS = 2  # the cheapest, after which divisions are tried
 
 
 def is_small(n_components: int, data: Dataset) -> bool:
     """Return whether this search suits a mixture that can be stacked."""
     K, D = n_components, data.n_features
+    # With fewer rows, most divisions would collapse.
     return 1 < K <= MOST_COMPONENTS and D <= MOST_COLUMNS and len(data) >= 4 * K * (D + 1)
 
 
@@ -147,7 +150,7 @@ class StackedSearch:
         """Return each set's model after all the exchanges that pay."""
         K, improved = self.n_components, best
         others = np.array([np.delete(np.arange(K), k) for k in range(K)])
-        for _ in range(2 * K):
+        for _ in range(2 * K):  # by when each component can have moved twice
             n_sets, before = len(improved.merits), self.leads.copy()
             members, kept = np.arange(n_sets).repeat(K), np.tile(others, (n_sets, 1))
             runs = Runs(improved.stack.regrouped(members, kept))
@@ -225,6 +228,9 @@ class StackedSearch:
             leads = self.leads.copy()
             np.maximum.at(leads, sets, ends.merits)
             goes_on = (hopes > MARGIN) & (reachable > leads[sets] - MARGIN) & (n_iter < ROUNDS[-1])
+            if self.n_components == 2:  # no race follows, so a lone winner need not settle
+                is_alone = np.bincount(sets, goes_on)[sets] == 1
+                goes_on &= ~(is_alone & (ends.merits > -np.inf) & (ends.merits >= leads[sets]))
             if len(done := (~goes_on).nonzero()[0]):
                 stopped.append(ends.take(done))
                 np.maximum.at(self.leads, sets[done], ends.merits[done])
