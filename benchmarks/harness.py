@@ -8,6 +8,8 @@ import numpy as np
 from hmmlearn.base import _AbstractHMM
 from sklearn.mixture._base import BaseMixture
 
+SEEDS = range(3)  # of which the worst counts
+
 
 class Row(NamedTuple):
     name: str
@@ -36,6 +38,10 @@ class Row(NamedTuple):
 HEADER = (
     "| Row | Work | Type | fastem, ms | Peer, ms | Ratio | Floor | Goal | |\n" + "|---" * 9 + "|"
 )
+
+
+def worst(rows):
+    return min(rows, key=lambda row: row.peer / row.ours)
 
 
 def best_time(job, seconds=0.7):

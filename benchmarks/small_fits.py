@@ -5,15 +5,10 @@ import sklearn.mixture
 
 import fastem
 
-from .harness import Row, best_time
+from .harness import SEEDS, Row, best_time, worst
 from .real_data import whitened_digits
 
-SEEDS = range(3)
 GAPS = 2, 4  # between the two means, in deviations: one hump, and two
-
-
-def worst(rows):
-    return min(rows, key=lambda row: row.peer / row.ours)
 
 
 def thin_components(name):

@@ -10,15 +10,9 @@ import numpy as np
 import fastem
 from fastem.emissions import Bernoulli, FactorAnalyser
 
-from .harness import Row, best_time, check_agreement, our_iteration, peer_iteration
+from .harness import SEEDS, Row, best_time, check_agreement, our_iteration, peer_iteration, worst
 from .hmms import fitter
 from .real_data import FOLDER
-
-SEEDS = range(3)
-
-
-def worst(rows):
-    return min(rows, key=lambda row: row.peer / row.ours)
 
 
 def factor_analysers(name, n=20_000, D=384, K=16, R=8):
