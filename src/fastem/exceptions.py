@@ -100,8 +100,8 @@ def warn(message: str, kind: type) -> None:
     """Warn, pointing at the first caller outside fastem."""
     if (subject := _subject.get()) is None:
         return
-    package = os.path.dirname(__file__) + os.sep
+    inside = os.path.dirname(__file__) + os.sep, contextlib.__file__  # which has some decorators
     frame, level = sys._getframe(), 1
-    while frame.f_back and frame.f_code.co_filename.startswith(package):
+    while frame.f_back and frame.f_code.co_filename.startswith(inside):
         frame, level = frame.f_back, level + 1
     warnings.warn(subject + message, interoperable(kind), stacklevel=level)

@@ -91,7 +91,8 @@ def test_running_out_of_iterations_is_reported():
     with pytest.warns(ConvergenceWarning, match="did not converge in 9 iterations"):
         assert not em.run(Lifetime(1.0), LIFETIMES, max_iter=9).converged
     with pytest.warns(ConvergenceWarning, match="did not converge in 3") as caught:
-        assert not GaussianMixture(2, max_iter=3, means_init=[[0], [0.1]]).fit(X).converged_
+        model = GaussianMixture(2, max_iter=3, means_init=[[0], [0.1]], n_threads=1)
+        assert not model.fit(X).converged_
     assert caught[0].filename == __file__
 
 
