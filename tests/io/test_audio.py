@@ -152,3 +152,16 @@ def test_a_batch_of_signals_is_not_mixed_down(n_rows):
     with pytest.raises(ValueError, match=r"samples\.T"):
         io.mfcc(batch, 16000)
     assert_allclose(io.mfcc(batch.T, 16000), io.mfcc(batch.mean(axis=0), 16000), atol=1e-3)
+
+
+@pytest.mark.parametrize("kind", ["AU", "W64"])
+def test_joined_files_that_state_their_size(encode, read, kind):
+    parts = [encode(noise(4000, seed), kind) for seed in range(3)]
+    assert_array_equal(read(b"".join(parts)), np.concatenate(list(map(read, parts))))
+
+
+def test_a_wav_whose_header_was_last_written_long_before_its_end(encode, read):
+    whole, early = encode(noise(), "WAV"), encode(noise()[:1000], "WAV")
+    assert_array_equal(read(early[:44] + whole[44:]), read(whole))
+    for extra in (b"junk" * 100, bytes(9000), ID3 * 100, b"LIST\x28\x23\0\0" + b"a" * 9000):
+        assert_array_equal(read(early + extra), read(early))

@@ -39,7 +39,7 @@ def read_audio(
 ) -> tuple[np.ndarray, int]:
     """Read WAV, FLAC, Ogg, MP3, uncompressed SPHERE or anything else that libsndfile can.
 
-    WAV, Ogg or MP3 files that were joined end to end are read as one recording.
+    WAV, AIFF, AU, Ogg or MP3 files that were joined end to end are read as one recording.
 
     Parameters
     ----------

@@ -11,6 +11,7 @@ from typing import BinaryIO, Literal, NamedTuple
 
 UNKNOWN_SIZE = 0x7F00_0000  # a program that writes to a pipe puts at least this in the header
 SPARE_BYTES = 100  # some programs count the header, of 44 to 80 bytes, in the length of the data
+STRAY_BYTES = 4096  # after a WAV's stated end; any more are samples, unless they are a tag
 TRUNCATED = "it is truncated."
 _CHUNK_ORDERS: dict[bytes, Literal["little", "big"]] = {
     b"RIFF": "little",
@@ -46,11 +47,9 @@ def find_streams(file: BinaryIO) -> list[Stream]:
         return list(_chunked_streams(file, size))
     if head[:4] == b"OggS":
         return _ogg_streams(file, size)
-    if head[:4] == b"riff":  # Wave64
-        _require_bytes(int.from_bytes(head[16:24], "little"), size)
-    elif head[:4] == b".snd" and (length := int.from_bytes(head[8:12])) < UNKNOWN_SIZE:  # AU
-        _require_bytes(int.from_bytes(head[4:8]) + length, size)
-    elif _MPEG_SYNC.match(_read(file, _tag_size(head), 4096).lstrip(b"\0")):
+    if head[:4] in (b"riff", b".snd"):
+        return list(_sized_streams(file, size))
+    if _MPEG_SYNC.match(_read(file, _tag_size(head), 4096).lstrip(b"\0")):
         return _mpeg_streams(_read(file, 0, size)) or [Stream(0, size)]
     return [Stream(0, size)]
 
@@ -63,6 +62,20 @@ def _read(file: BinaryIO, start: int, n_bytes: int) -> bytes:
 def _require_bytes(stated: int, present: int) -> None:
     if stated > present + SPARE_BYTES:
         raise ValueError(f"it is truncated: {stated - present:,} bytes are missing.")
+
+
+def _sized_streams(file: BinaryIO, size: int) -> Iterator[Stream]:
+    """Yield the one or more Wave64 or AU files that a file consists of."""
+    start = 0
+    while start < size:
+        if (head := _read(file, start, 24))[:4] == b"riff":
+            end = start + int.from_bytes(head[16:], "little")
+        else:
+            length = int.from_bytes(head[8:12])
+            end = start + int.from_bytes(head[4:8]) + length if length < UNKNOWN_SIZE else size
+        _require_bytes(end, size)
+        is_joined = end > start and _read(file, end, 4) == head[:4]
+        yield Stream(start, start := end if is_joined else size)
 
 
 def _chunked_streams(file: BinaryIO, size: int) -> Iterator[Stream]:
@@ -85,12 +98,22 @@ def _chunked_streams(file: BinaryIO, size: int) -> Iterator[Stream]:
         elif length < UNKNOWN_SIZE:
             _require_bytes(data + length, size)
         is_joined = end >= data + length and _read(file, end, 4) == head[:4]
-        if not length and not is_joined and not _is_chunk(file, data, size, order):
-            # A recorder that is cut off leaves a length of 0. As for Kaldi, all the rest is data.
+        # A recorder that is cut off leaves a length of 0, or the last one that it wrote.
+        rest = data + length + length % 2
+        is_stale = head[:4] == b"RIFF" and end <= rest and _are_samples(file, rest, size)
+        if (is_stale or not length) and not is_joined and not _is_chunk(file, rest, size, order):
             header = _read(file, start, data - start)
             yield Stream(data, size, header[:4] + b"\xff" * 4 + header[8:-4] + b"\xff" * 4)
             return
         yield Stream(start, start := end if is_joined else size)
+
+
+def _are_samples(file: BinaryIO, start: int, size: int) -> bool:
+    """Return whether the rest of a file is more than stray bytes, padding or a tag."""
+    if size - start <= STRAY_BYTES:
+        return False
+    first, last = _read(file, start, STRAY_BYTES), _read(file, size - STRAY_BYTES, STRAY_BYTES)
+    return any(first + last) and not re.match(rb"\0*(ID3|APETAGEX|LIST|id3 |RIFF)", first)
 
 
 def _is_chunk(file: BinaryIO, start: int, size: int, order: Literal["little", "big"]) -> bool:
