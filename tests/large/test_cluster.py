@@ -6,6 +6,7 @@ import signal
 from unittest import mock
 
 import numpy as np
+import pandas as pd
 import pytest
 from cases import LENGTH
 from large_cases import assert_same_fit, fitted, problem
@@ -141,6 +142,22 @@ def test_a_merged_frame_without_a_client():
     merged = left.merge(right, on="index", broadcast=False)[["count", "flag"]]
     model = fastem.GaussianMixture(covariance_type="diag").fit(merged)
     assert_allclose(model.means_[0], [frame["count"].mean(), frame["flag"].mean()], rtol=1e-3)
+
+
+@pytest.mark.parametrize("room", [1e9, 4000, 0])
+def test_a_shuffled_frame_is_computed_few_times_if_it_fits(monkeypatch, room):
+    monkeypatch.setattr("fastem.data.cluster.available_memory", lambda: room)
+    monkeypatch.setattr("fastem.data.streams.PIECE_VALUES", 50)
+    dd, reads = pytest.importorskip("dask.dataframe"), []
+    frame = pd.DataFrame({"x": np.arange(140.0) ** 0.5})
+
+    def read(first):
+        reads.append(first)
+        return frame[first : first + 20]
+
+    lazy = dd.from_map(read, range(0, 140, 20), meta=frame[:0]).shuffle("x")
+    assert_allclose(fastem.GaussianMixture().fit(lazy).means_, frame["x"].mean())
+    assert room < 1e9 or reads.count(0) <= 3  # for groups of 1, 2 and 4 partitions
 
 
 def test_weights_in_a_dask_array(client):

@@ -21,7 +21,7 @@ from .. import (
     select,
 )
 from ..data import Data
-from ..data.memory import available_memory
+from ..data.memory import HELD_SHARE, available_memory
 from ..estimator.symbols import AnyFamily
 from ..exceptions import concerning
 from ..hmm.base import BaseHMM
@@ -31,7 +31,6 @@ from .inputs import Inputs, Part
 from .messages import UsageError, each, say
 from .models import Family, inputs_for, load_model, part_channels, remember_reading, speaker_lookup
 
-HELD_SHARE = 0.25  # of the free memory; larger data are read again in each iteration
 # Options that are settings under the same name, for the kinds of model that have them.
 SETTINGS = ("tol", "n_init", "topology", "noise", "rotation", "lda", "whiten", "normalize_length")
 

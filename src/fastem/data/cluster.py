@@ -14,11 +14,12 @@ import numpy as np
 from .._core.blas import serial_blas
 from ..extras import import_extra
 from .checks import check_whole
-from .memory import require_memory
+from .memory import HELD_SHARE, available_memory, require_memory
 from .pieces import Batches, Work
 from .source import Source, as_batch
 
 FAN_IN = 4  # results that one task adds up
+MOST_AT_ONCE = 16  # partitions; after a filter, the later ones may be far larger than the first
 
 
 def read_dask(X: Any, is_ordered: bool, lengths: Any) -> "Batches | ClusterPieces":
@@ -26,9 +27,11 @@ def read_dask(X: Any, is_ordered: bool, lengths: Any) -> "Batches | ClusterPiece
     # A delayed object has every attribute, so the type is asked.
     dask, is_bag, client = import_extra("dask", "dask"), hasattr(type(X), "foldby"), _client_of(X)
     if client is None:
-        # Each pass computes the parts anew, and Dask's shuffle on disk has no fixed order of rows.
+        # A pass may compute parts anew, and Dask's shuffle on disk has no fixed order of rows.
         with dask.config.set({"dataframe.shuffle.method": "tasks"}):
             parts = _parts(X, is_ordered, lengths)
+        if hasattr(type(X), "memory_usage"):  # a data frame or a series
+            return Batches(Source(range(len(parts)), _Partitions(parts).load))
         unpack = iter if is_bag else lambda batch: batch
         return Batches(Source(parts, lambda part: unpack(dask.compute(part)[0])))
     # Two threads that unpickle different modules of a package can deadlock in its first import.
@@ -38,6 +41,30 @@ def read_dask(X: Any, is_ordered: bool, lengths: Any) -> "Batches | ClusterPiece
         numbered = enumerate(_parts(X, is_ordered, lengths))
         futures = client.compute([dask.delayed(_named)(part, i, is_bag) for i, part in numbered])
     return ClusterPieces(client, futures)
+
+
+class _Partitions:
+    """A data frame's partitions, which are kept while there is room, in this process.
+
+    After a merge or a shuffle, computing one takes as long as computing many. So they are computed
+    in groups, which double in size as it becomes clear how large a partition is.
+    """
+
+    def __init__(self, parts: list[Any]) -> None:
+        self.parts, self.held = parts, list[Any]()
+        self.room, self.largest = HELD_SHARE * available_memory(), 1
+
+    def load(self, index: int) -> Any:
+        """Return one partition."""
+        compute = import_extra("dask", "dask").compute
+        if index == len(self.held) and (n_fitting := int(self.room // self.largest)) > 0:
+            for part in compute(
+                *self.parts[index : index + min(index + 1, n_fitting, MOST_AT_ONCE)]
+            ):
+                size = int(np.sum(part.memory_usage(deep=True)))
+                self.room, self.largest = self.room - size, max(self.largest, size)
+                self.held.append(part)
+        return self.held[index] if index < len(self.held) else compute(self.parts[index])[0]
 
 
 def _client_of(X: Any) -> Any:

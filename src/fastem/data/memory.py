@@ -13,6 +13,7 @@ import numpy as np
 from .checks import check_integer
 
 SURELY_FITS = 1 << 26  # bytes; less is not worth asking the system about
+HELD_SHARE = 0.25  # of the free memory; larger data are read again in each iteration
 # For cgroups v2 and v1: the folder, the limit's file, and what in memory.stat cannot be dropped.
 CGROUPS = {"": ("memory.max", "anon"), "memory": ("memory.limit_in_bytes", "total_rss")}
 
