@@ -116,3 +116,32 @@ def test_arrays_need_no_library_of_frames():
         "assert not {'narwhals', 'pandas', 'polars', 'pyarrow'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@pytest.mark.parametrize("name", ["Arrow", "Arrow batch", "polars", "polars, lazy"])
+def test_an_index_that_pandas_stored_is_no_column(name):
+    frame = pd.DataFrame({"x": [1.5, 2.5, 5.0]}, index=[7, 3, 40])
+    model = fastem.GaussianMixture().fit(LIBRARIES[name](pa.Table.from_pandas(frame)))
+    assert list(model.feature_names_in_) == ["x"]
+    assert_allclose(model.means_, [[3]])
+
+
+@pytest.mark.parametrize(
+    "column",
+    [
+        pd.Series(["a", "", "a", "b"], dtype="category"),
+        pl.Series(["a", "", "a", "b"], dtype=pl.Enum(["", "a", "b"])),
+    ],
+)
+def test_an_empty_category_is_a_gap(column):
+    model = fastem.Mixture().fit(frame := column.to_frame("w"))
+    assert list(model.symbols_["w"]) == ["a", "b"]
+    assert list(model.impute(frame)["w"]) == ["a", "a", "a", "b"]
+
+
+def test_impute_keeps_intervals_and_booleans():
+    ages = pd.cut([5, np.nan, 7, 30], [0, 18, 65])
+    frame = pd.DataFrame({"age": ages, "flag": pd.array([True, True, None, False])})
+    filled = fastem.Mixture().fit(frame).impute(frame)
+    wanted = frame.fillna({"age": ages[0], "flag": True}).astype({"flag": bool})
+    pd.testing.assert_frame_equal(filled, wanted)

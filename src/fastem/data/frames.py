@@ -1,14 +1,16 @@
 """Data frames and series of any library that narwhals knows, which is imported on first use."""
 
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from .source import is_dask
-from .symbols import is_missing
+from .symbols import as_symbols, is_missing, positions
 
 HAS_TIMES = "X has dates or times in column {}. Leave it out, or turn it into numbers."
+_STORED_INDEX = re.compile(r"__index_level_\d+__")  # as pandas puts it in Arrow and Parquet
 
 
 def is_frame(X: object) -> bool:
@@ -44,8 +46,11 @@ def _wrapped(X: Any) -> Any:
     ):
         X = X.set_axis(range(X.shape[1]), axis=1)  # narwhals needs names that differ
     elif is_frame(X) and hasattr(X, "__arrow_c_array__"):  # a record batch
-        return nw.from_arrow(X, backend="pyarrow")
+        X = nw.from_arrow(X, backend="pyarrow").to_native()
     wrapped = nw.from_native(X, allow_series=True, pass_through=True)
+    if hasattr(wrapped, "collect_schema") and not hasattr(type(X), "iloc"):
+        index = list(filter(_STORED_INDEX.fullmatch, wrapped.collect_schema()))
+        return wrapped.drop(index) if index else wrapped
     return wrapped if hasattr(wrapped, "to_native") else None
 
 
@@ -69,11 +74,12 @@ def frame_columns(frame: Any, labels: Sequence[str]) -> Iterator[tuple[np.ndarra
             cells = np.fromiter(column.to_list(), object)
             # Elsewhere the list is an accident of storage, and polars shares one among columns.
             if kind == nw.Enum:
-                yield cells, list(kind.categories)
+                categories = list(kind.categories)
             elif hasattr(column.to_native(), "iloc") and hasattr(column.to_native(), "cat"):
-                yield cells, column.cat.get_categories().to_list()
+                categories = column.cat.get_categories().to_list()
             else:
-                yield cells, sorted(cell for cell in set(cells) if not is_missing(cell))
+                categories = sorted(cell for cell in set(cells) if not is_missing(cell))
+            yield cells, [category for category in categories if not is_missing(category)]
         elif kind.is_integer() and column.null_count():  # floats would round large codes
             yield (
                 np.ma.array(column.fill_null(0).to_numpy(), mask=column.is_null().to_numpy()),
@@ -86,8 +92,8 @@ def frame_columns(frame: Any, labels: Sequence[str]) -> Iterator[tuple[np.ndarra
 def labelled_like(X: Any, values: np.ndarray) -> Any:
     """Return a matrix as a frame or a series with the names and index of `X`, if that is one.
 
-    A list of frames counts as those frames end to end. Categories keep their type where it has
-    room for the values.
+    A list of frames counts as those frames end to end. Categories and booleans keep their type
+    where it has room for the values.
     """
     parts = X if isinstance(X, list | tuple) else [X]
     if (frame := as_frame(first := parts[0])) is None or len(set(map(type, parts))) > 1:
@@ -95,6 +101,9 @@ def labelled_like(X: Any, values: np.ndarray) -> Any:
     import narwhals.stable.v2 as nw
 
     columns = [np.array(own.tolist()) if own.dtype == object else own for own in values.T]
+    for j, kind in enumerate(frame.schema.values()):
+        if kind == nw.Boolean and np.isin(columns[j], (0, 1)).all():
+            columns[j] = columns[j].astype(bool)
     if frame.implementation.is_pandas_like():
         return _like_pandas(parts, frame.to_native(), columns)
     result = nw.from_dict(
@@ -111,8 +120,10 @@ def _like_pandas(parts: Sequence[Any], model: Any, columns: list[np.ndarray]) ->
     index = model.index.append([part.index for part in parts[1:]]) if parts[1:] else model.index
     result = type(model)(dict(enumerate(columns)), index)
     for j, kind in enumerate(model.dtypes):
-        if kind == "category" and result[j].isin(kind.categories).all():
-            result[j] = result[j].astype(kind)
+        if kind == "category":  # its symbols may be the text of its categories, as of intervals
+            codes = positions(columns[j].tolist(), as_symbols(kind.categories).tolist())
+            if not np.isnan(codes).any():
+                result[j] = kind.construct_array_type().from_codes(codes.astype(int), dtype=kind)
     if is_frame(parts[0]):
         return result.set_axis(parts[0].columns, axis=1)
     return result[0].rename(parts[0].name)
