@@ -45,7 +45,8 @@ def test_a_mixed_table_gives_the_model_of_its_frame(run, kind, name):
 def test_text_is_left_out_unless_asked_for(run):
     FRAME[["pain", "size"]].to_csv("t.csv", index=False)
     run("fit gmm t.csv -k 1 -o m.npz")
-    assert fastem.load("m.npz").n_features_in_ == 1 and "--emission auto" in run.err
+    assert fastem.load("m.npz").n_features_in_ == 1
+    assert "to model 'pain' too, give --emission auto" in run.err
     run.refuses("fit gmm t.csv -k 1 --columns pain -o m.npz", "--emission auto")
 
 
@@ -72,3 +73,15 @@ def test_a_table_of_text_alone(tmp_path, separator, title, answers):
     with pytest.raises(ValueError, match="could be a header"):
         read_table(path, text=True)
     assert len(read_table(path, text=True, header=False)) == 20
+
+
+def test_true_and_false_are_the_same_in_every_format(run):
+    frame = FRAME[["pain", "size"]].assign(flag=GROUP == 1)
+    frame.to_csv("t.csv", index=False)
+    frame.to_parquet("t.parquet")
+    frame.assign(flag=np.array(["FALSE", "TRUE"])[GROUP]).to_csv("excel.csv", index=False)
+    run("fit gmm t.csv -k 2 --emission auto -o m.npz")
+    assert "Categorical columns: pain, flag" in run.err
+    for name in ("t.parquet", "excel.csv"):
+        found = run.table(f"score m.npz {name}")["per_row"]
+        assert_allclose(found, fastem.load("m.npz").score(frame))

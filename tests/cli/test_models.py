@@ -286,6 +286,11 @@ def test_newest_row_first(run, X):
     assert_array_equal(fastem.load("b.npz").transmat_, fastem.load("f.npz").transmat_)
     wanted = run.table("predict f.npz forwards.csv --keep Date")[::-1]
     assert_array_equal(run.table("predict f.npz backwards.csv --keep Date"), wanted)
+    run("fit hmm backwards.csv -k 3 --exclude Date -o b.npz")
+    assert_array_equal(fastem.load("b.npz").transmat_, fastem.load("f.npz").transmat_)
+    run("fit hmm backwards.csv -k 3 --file-order -o b.npz")
+    as_given = fastem.load("b.npz").score(frame[::-1].to_numpy())
+    assert_allclose(run.table("score b.npz backwards.csv")["log_likelihood"], as_given)
 
 
 def test_workbooks_and_folders_of_parquet(run, X):

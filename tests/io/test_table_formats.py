@@ -1,6 +1,7 @@
 """Workbooks, ARFF and folders of Parquet parts; tables that are too large; the order of time."""
 
 import gzip
+import zipfile
 
 import numpy as np
 import pandas as pd
@@ -41,7 +42,7 @@ def test_arff(tmp_path):
     assert_array_equal(table.values, [[1.5], [np.nan]])
     assert (table.columns, list(table.kept["n"])) == (["x"], ["a", "b"])
     path.write_text(ARFF.replace("{a,b}", "string"))
-    with pytest.raises(ValueError, match="String attributes"):
+    with pytest.raises(ValueError, match=r"as CSV.*String attributes"):
         read_table(path)
 
 
@@ -103,9 +104,9 @@ def test_each_sequence_has_its_own_direction(tmp_path):
 def test_dates_that_run_backwards_in_part_are_refused(tmp_path):
     days = [9, 8, 7, 6, 5, 9, 8, 7, 6, 5]
     (path := tmp_path / "t").write_text("d,x\n" + "".join(f"2024-01-0{d},{d}\n" for d in days))
-    with pytest.raises(ValueError, match=r"'d' run backwards.*--exclude"):
+    with pytest.raises(ValueError, match=r"'d' run backwards.*--file-order"):
         read_table(path).sequences()
-    assert_array_equal(read_table(path, exclude="d").sequences()[0].values.ravel(), days)
+    assert_array_equal(read_table(path, file_order=True).sequences()[0].values.ravel(), days)
 
 
 def test_an_hmm_refuses_a_table_that_runs_backwards(tmp_path):
@@ -114,3 +115,77 @@ def test_an_hmm_refuses_a_table_that_runs_backwards(tmp_path):
         with pytest.raises(ValueError, match=r"backwards.*sequences\(\)"):
             fastem.GaussianHMM().fit(data)
     fastem.GaussianMixture().fit(read_table(path))
+
+
+@pytest.mark.parametrize(
+    ("form", "step"),
+    [
+        ("%a, %d %b %Y", "D"),
+        ("%A, %B %dth %Y", "D"),
+        ("%Y年%m月%d日", "D"),
+        ("%G-W%V", "W"),
+        ("%Y-%m-%d %H:%M:%S EST", "min"),
+        ("%m/%d/%Y %I:%M %p PDT", "h"),
+        ("%a %b %d %H:%M:%S UTC %Y", "h"),
+        ("%Y-%m-%d %H:%M:%S+01", "h"),
+        ("%Y%m%dT%H%M%SZ", "s"),
+        ("%Y-%m-%d_%H-%M-%S", "min"),
+        ("%d.%m.%Y %H.%M", "h"),
+        ("%Y-%m-%d %H:%M:%S.%f", "ms"),
+    ],
+)
+@pytest.mark.parametrize("way", [1, -1])
+def test_dates_as_programs_print_them(tmp_path, form, step, way):
+    dates = pd.date_range("2023-11-20 09:00", periods=30, freq=step).strftime(form)
+    frame = pd.DataFrame({"when": dates, "x": np.arange(30) / 4})
+    frame.loc[7, "when"] = None
+    frame[::way].to_csv(path := tmp_path / "t", index=False)
+    assert_array_equal(read_table(path).sequences()[0].values.ravel(), frame["x"])
+
+
+def test_years_that_count_down_are_asked_about_and_still_give_the_order(tmp_path):
+    frame = pd.DataFrame({"Year": range(2001, 2009), "x": np.arange(8) / 4})
+    frame[::-1].to_csv(path := tmp_path / "t", index=False)
+    with pytest.raises(ValueError, match="'Year' counts down by one"):
+        read_table(path)
+    assert_array_equal(read_table(path, exclude="Year").sequences()[0].values.ravel(), frame["x"])
+
+
+def test_parquet_parts_of_different_types_lose_nothing(tmp_path):
+    pd.DataFrame({"a": [1], "b": np.float32([2]), "c": [None]}).to_parquet(tmp_path / "0.parquet")
+    pd.DataFrame({"a": [1.5], "b": [1 / 3], "c": [4.0]}).to_parquet(tmp_path / "1.parquet")
+    assert_array_equal(read_table(tmp_path).values, [[1, 2, np.nan], [1.5, 1 / 3, 4]])
+
+
+def test_a_zip_file_of_one_table(tmp_path):
+    FRAME.to_csv(path := tmp_path / "t.csv.zip", index=False)
+    assert_array_equal(read_table(path).values, FRAME)
+    with zipfile.ZipFile(path, "a") as archive:
+        archive.writestr("other.csv", "x\n1\n")
+    with pytest.raises(ValueError, match="zip file of one table"):
+        read_table(path)
+
+
+def test_a_workbook_with_numbers_stored_as_text(tmp_path):
+    FRAME.assign(y=["1,250", "2,500", "3"]).to_excel(path := tmp_path / "t.xlsx", index=False)
+    assert_array_equal(read_table(path, decimal=",").values, FRAME.assign(y=[1.25, 2.5, 3]))
+    with pytest.raises(ValueError, match="sheet must be a sheet's name"):
+        read_table(path, sheet=0)
+
+
+def test_missing_values_in_the_last_rows(tmp_path):
+    frame = pd.DataFrame({"x": [1.5, 4, 2.5, np.nan, np.nan], "y": [3, 8, 1, np.nan, np.nan]})
+    frame[["x"]].to_csv(path := tmp_path / "t", index=False)
+    assert_array_equal(read_table(path).values, frame[["x"]])
+    frame.to_csv(path, index=False)
+    assert_array_equal(read_table(path, empty_rows="missing").values, frame)
+    assert read_table(path).notes == ["skipped 2 rows below the data, from ','"]
+
+
+@pytest.mark.parametrize("writer", ["to_csv", "to_excel"])
+def test_points_beside_decimal_commas_could_mark_thousands(tmp_path, writer):
+    frame = pd.DataFrame({"x": ["1,5", "7,25", "3"], "y": ["3.399", "812", "1.951"]})
+    getattr(frame, writer)(path := tmp_path / "t.xlsx", index=False)
+    with pytest.raises(ValueError, match="decimals or for thousands"):
+        read_table(path)
+    assert_array_equal(read_table(path, decimal=",").values, [[1.5, 3399], [7.25, 812], [3, 1951]])

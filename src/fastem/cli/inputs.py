@@ -12,10 +12,12 @@ import numpy as np
 
 from .. import io
 from ..data.npy import read_npy
+from ..data.warnings import listing
 from ..io.features import WIDEBAND
 from ..io.tables import Table, read_table
 from ..io.tables.categories import are_categories, holds_text
 from ..io.tables.columns import Header, IfPresent
+from ..io.tables.numbers import holds_truths
 from ..io.text import FilePath, reading
 from .messages import say
 from .paths import archive_path, audio_below, data_format, listed_files, without_specifier
@@ -176,17 +178,13 @@ class Inputs:
             totals=options.totals,
             sheet=options.sheet,
             text=self.text,
+            file_order=options.file_order,
         )
         if self.text is True and table.values.dtype == object:  # later tables must agree
             kinds = zip(table.columns, table.values[0], strict=False)
             self.text = [name for name, cell in kinds if not isinstance(cell, float)] or True
-        may_choose = getattr(options, "emission", "") is None and options.columns is None
-        if may_choose and any(
-            holds_text(c) and are_categories(n, c)
-            for n, c in table.unused
-            if n not in self.covariates
-        ):
-            table.notes.append("--emission auto would model the categories")
+        if getattr(options, "emission", "") is None and options.columns is None:
+            table.notes.extend(_advice_on_categories(table))
         with reading(path):
             rows, lengths = table.steps() if self.as_steps else table.grouping()
         if (rows[np.cumsum(lengths) - 1] < rows[np.cumsum(lengths) - lengths]).any():
@@ -201,6 +199,17 @@ class Inputs:
             order = Header(table.columns, len(self.names)).find_names(self.names)
             table = replace(table, values=table.values[:, order])
         return _grouped(table, rows, lengths, stem(path))
+
+
+def _advice_on_categories(table: Table) -> list[str]:
+    """Say how to model the categories that were left out, if there are any."""
+    names = [
+        name
+        for name, cells in table.unused
+        if name not in table.covariates
+        and (holds_truths(cells) or (holds_text(cells) and are_categories(name, cells)))
+    ]
+    return [f"to model {listing(names, name=repr)} too, give --emission auto"] if names else []
 
 
 def has_audio(path: str, options: argparse.Namespace) -> bool:

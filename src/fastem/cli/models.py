@@ -62,6 +62,7 @@ def inputs_for(model: Estimator, paths: list[str], options: argparse.Namespace) 
     """Return the files, to be read as the model's were, unless the options say otherwise."""
     remembered = vars(model).get(_READING) or vars(getattr(model, "ubm", model)).get(_READING, {})
     options.sample_rate = options.sample_rate or remembered.get("sample_rate")
+    options.file_order = options.file_order or remembered.get("file_order", False)
     if groups := vars(options).get("groups"):
         if options.sequence not in (None, groups):
             raise UsageError("--groups and --sequence name different columns. Give only one.")
@@ -117,6 +118,8 @@ def remember_reading(model: Estimator, inputs: Inputs) -> None:
     """Keep with a model the options that would change its results silently if forgotten."""
     sample_rate = inputs.options.sample_rate
     vars(model)[_READING] = {"sample_rate": sample_rate, "sequence": inputs.sequence_name}
+    if inputs.options.file_order:
+        vars(model)[_READING] |= {"file_order": True}
     if inputs.is_grouped:
         vars(model)[_READING] |= {"is_grouped": True, "sequence": inputs.options.sequence}
 

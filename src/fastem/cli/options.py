@@ -106,6 +106,7 @@ def add_reading(parser: Parser) -> None:
     add("--header", action=argparse.BooleanOptionalAction, help="default: found")
     add("--empty-rows", choices=["skip", "missing"], help="what a row such as ',,' is")
     add("--totals", choices=["skip", "keep"], help="what to do with rows labelled Total or Mean")
+    add("--file-order", action="store_true", help="take rows as they come, whatever their dates")
     add("--sheet", metavar="NAME", help="of a workbook (default: the one with a table)")
     add("--encoding", type=parse_encoding, help="such as cp1251 (default: found)")
     add("--sample-rate", type=parse_count, metavar="HZ", help="at which to analyse audio")

@@ -9,15 +9,15 @@ from .cells import MISSING, is_text
 from .dates import holds_dates
 from .indices import names_ids
 from .libraries import Arrow, pa, pc
-from .numbers import holds_numbers
+from .numbers import holds_numbers, holds_truths
 
 _NO_CATEGORY = sorted(word for word in MISSING if word.lower() not in ("none", "nil"))
 
 
 def holds_text(cells: Arrow) -> bool:
     """Return whether a column holds text, or a few answers of which some are, as in 1, 2, 3+."""
-    if cells.type != "string":
-        return bool(cells.type == "bool")
+    if cells.type != "string" or holds_truths(cells):
+        return False
     if len(pc.unique(cells[:1000])) > MOST_NAMES or len(distinct := pc.unique(cells)) > MOST_NAMES:
         return holds_numbers(cells) is False
     return any(is_text(cell.strip()) for cell in distinct.drop_null().to_pylist())

@@ -6,18 +6,24 @@ import numpy as np
 
 from .indices import is_date
 from .libraries import Arrow, pa, pc
-from .numbers import NumberReader
+from .numbers import NumberReader, may_have
 
 _DAYS = [
     *("%d %m %y", "%m %d %y", "%Y %m %d", "%d %m %Y", "%m %d %Y", "%Y %m", "%m %Y", ""),
-    *("%d %b %y", "%d %b %Y", "%b %d %Y", "%Y %b %d", "%b %y", "%b %Y"),
+    *("%d %b %y", "%d %b %Y", "%b %d %Y", "%Y %b %d", "%b %y", "%b %Y", "%Y W%j"),
+    "%b %d %H:%M:%S %Y",  # as ctime prints it
 ]
 _CLOCKS = ["", "%H:%M", "%H:%M:%S", "%I:%M %p", "%I:%M:%S %p"]
-_CLEANING = [
-    (r"(:\d\d)([.,]\d+)? ?(Z|UTC|[-+]\d\d:?\d\d)?$", r"\1"),  # fractions of a second, and zones
+_ZONE = r" ?(Z|UTC|[A-Z]{2,3}T)? ?([-+]\d\d(:?\d\d)?)?"
+_CLEANING = [  # drops weekdays, ordinals, fractions and zones, and turns separators into blanks
+    (r"(?i)\b(mon|tue|wed|thu|fri|sat|sun)[a-z]*\b|(\d)(st|nd|rd|th)\b", r"\2"),
+    (r"^(\d{8}|[-/.\d]{10})[ _T](\d\d)[-.]?(\d\d)[-.]?(\d\d)?Z?$", r"\1 \2:\3:\4"),  # no colons
+    (rf"(:\d\d(?::\d\d)?)(?:[.,]\d+)? ?([AP]M)?{_ZONE}", r"\1 \2 "),
     (r"(\d)[TQM](\d)", r"\1 \2"),  # as in 2024-01-31T12:00, 2024Q1 and 2024M01
-    (r"-Q|[-/., ]+", " "),
+    (r"-Q|[-/.,_ 年月日]+", " "),
+    (r"^ |[: ]+$", ""),
 ]
+_FRACTION = r"^.*:\d\d[.,](\d+).*$|^.*$"  # of a second, which strptime cannot read
 
 
 def backward_sequences(
@@ -42,8 +48,8 @@ def backward_sequences(
     if ((back > forth) & (forth > 0)).any():
         raise ValueError(
             f"The dates in column {name!r} run backwards, but not throughout. Sort the rows, name "
-            "the column that tells the series apart (sequence, or --sequence), or exclude the "
-            "dates to take the rows as they come (exclude, or --exclude)."
+            "the column that tells the series apart (sequence, or --sequence), or take the "
+            "rows as they come (file_order, or --file-order)."
         )
     return back > forth
 
@@ -72,7 +78,13 @@ def _readings(name: str, cells: Arrow) -> list[np.ndarray]:
         if forms and 2 * _parsed(sample, forms).null_count < len(sample):
             readings.append(_parsed(_cleaned(cells), forms))
     fewest = min((times.null_count for times in readings), default=0)
-    return [_readings(name, times)[0] for times in readings if times.null_count == fewest]
+    seconds = [_readings(name, times)[0] for times in readings if times.null_count == fewest]
+    if seconds and may_have(cells, ".,"):
+        fractions = pc.replace_substring_regex(
+            cells, f"(?s){_FRACTION}", r"0.\1", max_replacements=1
+        )
+        return [whole + fractions.cast("float64").to_numpy() for whole in seconds]
+    return seconds
 
 
 def _cleaned(cells: Arrow) -> Arrow:

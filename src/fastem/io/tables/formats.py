@@ -18,6 +18,7 @@ from .options import Cells, Options, require_room
 from .text import read_text
 
 ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]  # Excel's
+ZIP = b"PK\x03\x04"
 BLOCK = 1 << 27  # bytes that are unpacked between checks of the memory
 GROWTH = 3  # reading takes at least so many times the size of the text
 
@@ -27,18 +28,20 @@ def read_cells(path: str, options: Options) -> Cells:
     if os.path.isdir(path):
         return _parquet_folder(path)
     raw = _unpacked(sys.stdin.buffer.read() if path == "-" else _contents(path))
+    if raw.startswith(ZIP):
+        raw = _unzipped(raw)
     if raw.startswith(b"PAR1") and b"\0" in raw:
         with _reading("Parquet"):
             file = parquet.ParquetFile(pa.py_buffer(raw))
             require_room(0, _n_values(file.metadata))
             return _typed_cells(file.read())
-    if raw.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+    if raw.startswith((ZIP, b"\xd0\xcf\x11\xe0")):
         return _workbook(raw, options)
     if options.encoding or not raw.isascii() or b"\0" in raw:  # decoding would double the time
         raw = raw.decode(options.encoding or _encoding(raw)).encode()
     raw = raw.removeprefix("\ufeff".encode())
     if re.match(rb"(?i)(\s|%.*\n)*+@relation\s", raw):
-        with _reading("ARFF without strings or sparse rows"):
+        with _reading("ARFF that SciPy reads (save it as CSV)"):
             records, meta = arff.loadarff(io.StringIO(raw.decode(), None))
             columns = [records[name] for name in meta]
             columns = [c.astype(str) if c.dtype.kind in "SM" else c for c in columns]
@@ -81,12 +84,18 @@ def _unpacked(raw: bytes) -> bytes:
     return b"".join(blocks)
 
 
+def _unzipped(raw: bytes) -> bytes:
+    """Return the one file of a zip archive. One with more files stays whole, as a workbook."""
+    with _reading("a workbook or a whole zip file"), zipfile.ZipFile(io.BytesIO(raw)) as archive:
+        size = sum(entry.file_size for entry in archive.infolist())
+        require_memory(GROWTH * size, f"It unpacks to {size:,} bytes, which", "Split the table.")
+        files = [name for name in archive.namelist() if not re.search("/$|^__MACOSX/", name)]
+        return archive.read(files[0]) if len(files) == 1 else raw
+
+
 def _workbook(raw: bytes, options: Options) -> Cells:
     """Read a sheet by the rules for text, since it can have the same titles and totals."""
-    with _reading("a workbook"):
-        if raw.startswith(b"PK"):
-            size = sum(entry.file_size for entry in zipfile.ZipFile(io.BytesIO(raw)).infolist())
-            require_memory(GROWTH * size, f"It unpacks to {size:,} bytes, which", "Split it.")
+    with _reading("a workbook, or a zip file of one table"):
         book = calamine.load_workbook(io.BytesIO(raw))
         sheets = {
             name: book.get_sheet_by_name(name, load_merged_cells=False).to_python()
@@ -101,9 +110,9 @@ def _workbook(raw: bytes, options: Options) -> Cells:
     if len(names) != 1:
         listed = ", ".join(map(repr, names or book.sheet_names))
         raise ValueError(f"Say which sheet to read (sheet, or --sheet): {listed}.")
-    text = io.StringIO()
+    text, mark = io.StringIO(), options.decimal or "."  # that of any numbers stored as text
     csv.writer(text).writerows(
-        [str(cell).removesuffix(".0") if isinstance(cell, float) else cell for cell in row]
+        [str(c).removesuffix(".0").replace(".", mark) if isinstance(c, float) else c for c in row]
         for row in sheets[names[0]]
     )
     return read_text(text.getvalue().encode(), options._replace(delimiter=","))
@@ -116,11 +125,15 @@ def _parquet_folder(path: str) -> Cells:
     with _reading("a folder of Parquet parts"):
         folder = Path(path).absolute().as_posix()
         files = sorted(dataset.dataset(folder).files, key=by_number)
-        parts = dataset.dataset(files, partitioning="hive", partition_base_dir=folder)
+        hive = {"partitioning": "hive", "partition_base_dir": folder}
+        parts = dataset.dataset(files, **hive)
         require_room(0, sum(_n_values(part.metadata) for part in parts.get_fragments()))
         if len({frozenset(part.physical_schema.names) for part in parts.get_fragments()}) != 1:
             raise ValueError("it has no parts, or their columns differ.")
-        return _typed_cells(parts.to_table())
+        # Arrow would give every part the types of the first, and so round or refuse the others.
+        schemas = [parts.schema, *(part.physical_schema for part in parts.get_fragments())]
+        schema = pa.unify_schemas(schemas, promote_options="permissive")
+        return _typed_cells(dataset.dataset(files, schema, **hive).to_table())
 
 
 def _n_values(metadata: Arrow) -> int:

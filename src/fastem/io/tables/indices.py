@@ -44,9 +44,14 @@ def why_doubtful(name: str, values: np.ndarray, is_first: bool) -> str | None:
     if len(values) < LEAST_ROWS:
         return None
     is_like_ages = 1 < values[0] < 1000 and len(values) < 100
-    may_count = is_first and not is_like_ages and values[1] == values[0] + 1
-    if may_count and (values[1:] == values[:-1] + 1).all():
-        return "counts up by one"
+    step = float(values[1]) - float(values[0])
+    if (
+        is_first
+        and not is_like_ages
+        and abs(step) == 1
+        and (values[1:] == values[:-1] + step).all()
+    ):
+        return f"counts {'up' if step > 0 else 'down'} by one"
     if name.lower().endswith("id") and _is_whole(values) and len(np.unique(values)) == len(values):
         return "has a name that ends in 'id', and whole numbers that never repeat"
     return None

@@ -39,6 +39,14 @@ def holds_numbers(cells: Arrow) -> bool | None:
     return None
 
 
+def holds_truths(cells: Arrow) -> bool:
+    """Return whether a column has values, and all are TRUE or FALSE, in any case."""
+    if cells.type != "string" or not may_have(cells, "eE"):
+        return bool(cells.type == "bool")
+    words = pc.ascii_lower(_without_missing(pc.unique(cells)).drop_null())
+    return bool(pc.all(pc.is_in(words, pa.array(_TRUTHS))).as_py())
+
+
 class NumberReader:
     """Reads the columns of one file, which settle each other's doubts about the decimal mark."""
 
@@ -52,12 +60,19 @@ class NumberReader:
             if not is_numeric(cells.type) and str(cells.type) not in ("bool", "null"):
                 raise ValueError(f"it holds {cells.type}, not numbers.")
             return cells if cells.type == "float" else cells.cast("float64", safe=False)
-        is_usual = self.delimiter == "," and not self.decimal
+        is_usual = self.delimiter == "," and not self.decimal and not self._quotes_decimal_commas
         if is_usual and (numbers := _plain(cells, ".")) is not None:
             return numbers
         decimal = self.decimal or _proven_mark(cells) or self._likely_mark(cells)
         numbers = _plain(cells, decimal)
         return _formatted(_without_missing(cells), decimal) if numbers is None else numbers
+
+    @functools.cached_property
+    def _quotes_decimal_commas(self) -> bool:
+        with_commas = (cells for cells in self.columns if may_have(cells, ","))
+        return self.delimiter == "," and "," in map(
+            _proven_mark, filter(holds_numbers, with_commas)
+        )
 
     @functools.cached_property
     def _marks_in_file(self) -> set[str]:
@@ -70,9 +85,10 @@ class NumberReader:
         ):
             return "."
         example = unsure[0].as_py().strip()
-        if len(self._marks_in_file) == 1:
-            return next(iter(self._marks_in_file))
         mark = "." if "." in example else ","
+        # Beside text such as "1,5", a program or a workbook still writes its own numbers as 1.234.
+        if len(self._marks_in_file) == 1 and not (mark == "." and self._quotes_decimal_commas):
+            return next(iter(self._marks_in_file))
         # A format that writes 1.250 would write 987 as 987.000, were they decimals.
         has_bare = pc.any(matches(cells, "^[^0-9.,]*[0-9]{1,3}[^0-9.,]*$")).as_py()
         is_grouped = has_bare and pc.any(matches(cells, "[.,][0-9]{2}0")).as_py()
@@ -140,9 +156,8 @@ def _with_points(chunk: Arrow) -> Arrow:
 def _formatted(cells: Arrow, decimal: str) -> Arrow:
     """Convert numbers as a spreadsheet shows them, or name the first cell that is none."""
     if (row := pc.index(matches(cells, number_pattern(decimal)), False).as_py()) >= 0:
-        truths = pc.index_in(pc.ascii_lower(cells), pa.array(_TRUTHS))
-        if truths.null_count == cells.null_count:
-            return truths.cast("float64")
+        if holds_truths(cells):
+            return pc.equal(pc.ascii_lower(cells), "true").cast("float64")
         cell = cells[row].as_py()
         what = f"a number with {decimal!r} as its decimal mark" if is_number(cell) else "a number"
         raise ValueError(

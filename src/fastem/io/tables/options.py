@@ -21,6 +21,7 @@ class Options(NamedTuple):
     totals: str | None
     sheet: str | None
     text: bool | Sequence[str]
+    file_order: bool
 
 
 class Cells(NamedTuple):

@@ -14,7 +14,7 @@ from .columns import Column, Columns, Header, IfPresent
 from .formats import read_cells
 from .indices import is_index, why_doubtful
 from .libraries import Arrow, pa, pc
-from .numbers import NumberReader, holds_numbers
+from .numbers import NumberReader, holds_numbers, holds_truths
 from .options import TEXT_ADVICE, Cells, Options
 from .rows import without_sums
 from .table import Table
@@ -39,6 +39,7 @@ def read_table(
     totals: str | None = None,
     sheet: str | None = None,
     text: bool | Sequence[str] = False,
+    file_order: bool = False,
 ) -> Table:
     """Read the numbers of a text table, a workbook, ARFF or Parquet.
 
@@ -79,6 +80,8 @@ def read_table(
         Whether to read columns of text too, for a `Categorical`: those that are asked for, or else
         all whose values repeat, except ids and dates. A list also names columns that are text
         even if they look like numbers.
+    file_order : bool
+        Whether `sequences` takes the rows as they come, even if their dates run backwards.
 
     Returns
     -------
@@ -96,15 +99,11 @@ def read_table(
     check_choice("decimal", decimal or ".", [".", ","])
     check_choice("empty_rows", empty_rows or "skip", ["skip", "missing"])
     check_choice("totals", totals or "skip", ["skip", "keep"])
+    if not isinstance(sheet, str | None):
+        raise ValueError(f"sheet must be a sheet's name, not {sheet!r}.")
+    text = [text] if isinstance(text, str) else text
     options = Options(
-        delimiter,
-        decimal,
-        header,
-        encoding,
-        empty_rows,
-        totals,
-        sheet,
-        [text] if isinstance(text, str) else text,
+        delimiter, decimal, header, encoding, empty_rows, totals, sheet, text, file_order
     )
     name = os.fspath(path)
     try:
@@ -156,7 +155,8 @@ def _choose(
 
     if is_default:
         kinds = {
-            at: holds_numbers(cells.columns[at])
+            at: (bool(options.text) and holds_truths(cells.columns[at]))
+            or holds_numbers(cells.columns[at])
             for at in offered
             if at not in {*kept, *apart.values()}
         }
@@ -209,7 +209,8 @@ def _choose(
             f"Row {is_blank.argmax() + 1} of the data has nothing in column {header.label(ids)}, "
             "so its sequence is unknown."
         )
-    unused = sorted(set(offered) - set(chosen))
+    unread = sorted(set(range(header.width)) - {*chosen, ids})
+    others = {at: (names[at], cells.columns[at][rows]) for at in unread}
     return Table(
         values[rows],
         [names[at] for at in chosen] if cells.names else [],
@@ -219,7 +220,8 @@ def _choose(
         "" if ids is None else names[ids],
         # A row of missing values would have had its id or its index.
         cells.has_doubtful_rows and ids is None and not indices,
-        [(names[at], cells.columns[at][rows]) for at in unused],
+        [others[at] for at in unread if at not in excluded],
+        [] if options.file_order else list(others.values()),
         {name: _covariate(cells, header, at, rows, options.decimal) for name, at in apart.items()},
     )
 

@@ -31,7 +31,9 @@ class Table:
     has_doubtful_rows : bool
         Whether rows of empty cells were skipped that could be rows of missing values.
     unused : list of (str, Arrow array)
-        The columns that were neither read nor excluded, in which `steps` looks for dates.
+        The columns that were neither read nor excluded.
+    clocks : list of (str, Arrow array)
+        The columns in which `steps` looks for dates.
     covariates : dict of ndarray
         The columns that were asked for as such, under the names that were given.
     """
@@ -44,6 +46,7 @@ class Table:
     sequence_name: str = ""
     has_doubtful_rows: bool = False
     unused: list[tuple[str, Arrow]] = dataclasses.field(default_factory=list, repr=False)
+    clocks: list[tuple[str, Arrow]] = dataclasses.field(default_factory=list, repr=False)
     covariates: dict[str, np.ndarray] = dataclasses.field(default_factory=dict)
 
     def __len__(self) -> int:
@@ -80,11 +83,14 @@ class Table:
 
     def require_forwards(self) -> None:
         """Raise an error if the rows, as they stand in `values`, run backwards in time."""
-        if self.unused and (self._by_time(*(rows := self.grouping()))[0] != rows[0]).any():
-            raise ValueError("The table's dates run backwards. Pass its sequences() instead.")
+        if self.clocks and (self._by_time(*(rows := self.grouping()))[0] != rows[0]).any():
+            raise ValueError(
+                "The table's dates run backwards. Pass its sequences() instead, or read it with "
+                "file_order=True to take the rows as they come."
+            )
 
     def _by_time(self, order: np.ndarray, lengths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        for name, cells in self.unused:
+        for name, cells in self.clocks:
             if (is_backward := backward_sequences(name, cells, order, lengths)) is not None:
                 places = np.arange(len(order))
                 mirrored = np.repeat(2 * np.cumsum(lengths) - lengths - 1, lengths) - places

@@ -38,6 +38,8 @@ def read_text(text: bytes, options: Options) -> Cells:
     start = len("".join(lines[: ends[heading.start]]).encode())
     tail = _tail(text, start)
     footer = tail[len(tail) - layout.footer_size(list(map(dialect.split, tail))) :]
+    while footer and _is_missing_row(footer[0], dialect, layout, options):
+        del footer[0]
     end = len(text) - len("".join(footer).encode())
     if end <= start:
         raise ValueError("There are no rows of data.")
@@ -47,7 +49,7 @@ def read_text(text: bytes, options: Options) -> Cells:
     has_quotes = text.find(dialect.quotechar.encode(), start, end) >= 0
     table = _parse(pa.py_buffer(text)[start:end], dialect, layout, heading.row, has_quotes)
     titles = [row for row in rows[: heading.start] if any(row) and row is not heading.row]
-    below = [line.strip() for line in footer if any(dialect.split(line))]
+    below = [line.strip() for line in footer if line.strip(" \r\n")]
     notes = _skipped(len(titles), "above the data")
     notes += _skipped(len(below), f"below the data, from {''.join(below[:1])[:40]!r}")
 
@@ -69,6 +71,12 @@ def read_text(text: bytes, options: Options) -> Cells:
         )
     indices = range(heading.n_indices)
     return Cells(table.columns, heading.names, indices, dialect.delimiter, notes, is_doubtful)
+
+
+def _is_missing_row(line: str, dialect: Dialect, layout: Layout, options: Options) -> bool:
+    """Return whether a line below the data is surely a row of missing values, and no padding."""
+    is_said = options.empty_rows == "missing" or (layout.width == 1 and not options.empty_rows)
+    return is_said and dialect.split(line) == [""] * layout.width and bool(line.strip(" \r\n"))
 
 
 def _skipped(count: int, what: str) -> list[str]:
