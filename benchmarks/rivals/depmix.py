@@ -11,14 +11,14 @@ suppressMessages(library(depmixS4))
 set.seed(0)
 model <- depmix(x ~ 1, read.csv("data.csv"), nstates = {K}, transition = ~ {terms})
 seconds <- function(n) system.time(fit(model, verbose = FALSE, emcontrol = em.control(
-    maxit = n, tol = 0, random.start = TRUE)))[["elapsed"]]
+    maxit = n, tol = 0, random.start = TRUE)))[["user.self"]]
 invisible(capture.output(taken <- seconds(6) - seconds(1)))
 cat(taken / 5)
 """
 
 
 def iteration_time(X, Z, K):
-    """Return the seconds that an iteration takes, with these covariates on the transitions."""
+    """Return the CPU seconds of an iteration, with these covariates on the transitions."""
     names = [f"z{j}" for j in range(Z.shape[1])]
     with tempfile.TemporaryDirectory() as folder:
         header = {"header": ",".join(["x", *names]), "comments": ""}
