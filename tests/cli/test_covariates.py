@@ -75,6 +75,19 @@ def test_choosing_and_sampling(run, table):
     run.refuses("sample model.npz -n 5", "give --covariates", 2)
 
 
+def test_groups_are_drawn_whole(run, table):
+    run("fit gmm data.csv --columns hits --groups who -k 2 -o model.npz")
+    line = "sample model.npz --covariates data.csv --labels"
+    assert run.table(line).component.groupby(table.who).nunique().max() == 1
+    assert run.table(f"{line} --groups site").component.groupby(table.site).nunique().max() == 1
+    run.refuses("sample model.npz -n 5 --groups who", "give that, not -n", 2)
+    run("fit hmm data.csv --columns x --covariates heat --groups who -k 2 -o model.npz")
+    assert len(run.table(line)) == len(table)
+    table.drop(columns="who").to_csv("data.csv", index=False)
+    assert len(run.table(line)) == len(table)
+    run.refuses(f"{line} --groups who", "no column 'who'")
+
+
 def test_mistakes(run, table):
     fit = "fit gmm data.csv -k 2 -o model.npz --columns hits"
     run.refuses(f"{fit} --covariates age", "no column 'age'")

@@ -157,3 +157,4 @@ def cases_where(condition):
 
 every_case = cases_where(lambda case: True)
 every_hmm = cases_where(lambda case: case.transmat is not None)
+every_grouped = cases_where(lambda case: case.is_grouped)

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from covariates.models import LENGTH, cases_where, covariates, every_case, every_hmm
+from covariates.models import LENGTH, cases_where, covariates, every_case, every_grouped, every_hmm
 from numpy.testing import assert_allclose, assert_array_equal
 from synthetic import state
 
@@ -16,7 +16,6 @@ from fastem import Batch, Source
 
 pytestmark = pytest.mark.filterwarnings("ignore:The (data never|coefficient of|data do not)")
 every_gated = cases_where(lambda case: case.keywords(case.data()[1])["covariates"] is not None)
-every_grouped = cases_where(lambda case: case.is_grouped)
 
 
 def fit(case, model, X, Z, **more):
@@ -161,12 +160,19 @@ def test_groups_may_come_with_the_frame(case):
     (X, Z), model = case.data(), case.true_model()
     frame, given = pd.DataFrame(X).add_prefix("x").assign(id=Z.id), case.keywords(Z)["covariates"]
     expected = model.predict_proba(X, **case.keywords(Z))
+    split = frame.drop(columns="id").assign(site=Z.id % 7 / 2, visit=2**60 + Z.id // 7)
     for table, groups in [
         (frame, "id"),
         (frame.groupby("id"), None),
         (frame.groupby("id")[["x0", "x1"]], None),
         (frame.set_index(["id", Z.index % LENGTH]), "id"),
         (pl.DataFrame({name: frame[name].values for name in frame}), "id"),
+        (split, ["site", "visit"]),
+        (split.set_index("site"), ["site", "visit"]),
+        (split.set_index(["visit", "site"]), ["site", "visit"]),
+        (pl.DataFrame({name: split[name].values for name in split}), ["site", "visit"]),
+        (X, split[["site", "visit"]]),
+        (X, pd.MultiIndex.from_frame(split[["site", "visit"]])),
     ]:
         assert_array_equal(model.predict_proba(table, groups=groups, covariates=given), expected)
 

@@ -4,7 +4,19 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
-from covariates.models import BY_ROW, BY_STEP, CASES, EMISSION, LENGTH, equilibrium, probabilities
+from covariates.models import (
+    BY_ROW,
+    BY_STEP,
+    CASES,
+    DEVIATIONS,
+    EMISSION,
+    LENGTH,
+    MEANS,
+    covariates,
+    equilibrium,
+    every_grouped,
+    probabilities,
+)
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit
 
@@ -190,12 +202,38 @@ def test_an_index_of_subjects_and_times_is_not_taken_for_one_sequence():
     assert model.score(frame.loc[[3]]) == model.score(X[30:40])
 
 
+@every_grouped
+def test_each_group_is_drawn_by_itself(case):
+    Z = covariates([3] * 600, np.random.default_rng(0))
+    _, starts, moves = case.chain(Z)
+    order = np.arange(len(Z)).reshape(-1, 3).T.ravel()  # all the first rows, then the second
+    X, states = case.true_model().sample(**case.keywords(Z.iloc[order]))
+    assert abs(((X - MEANS[states]) / DEVIATIONS[states]).std() - 1) < 0.05
+    first, second, _ = states.reshape(3, -1)
+    for drawn, chances in (first, starts), (second, moves[1::3][np.arange(600), first]):
+        errors = np.eye(3)[drawn] - chances
+        spread = (chances**3 * (1 - chances)).sum(axis=0) ** 0.5
+        assert (abs((errors * chances).sum(axis=0)) <= 4 * spread).all()
+
+
+def test_other_forms_of_covariates():
+    (X, Z), model = CASES["transitions"].data(), CASES["transitions"].true_model()
+    expected = model.score(X, covariates=Z, groups=Z.id)
+    assert model.score(X, covariates=Z.groupby("id"), groups=Z.id) == expected
+    by_index = Logit(BY_STEP.intercepts, BY_STEP.coefficients, [1, 3])
+    model = HMM.from_parameters(model.startprob_, by_index, EMISSION)
+    stacks = X.reshape(-1, LENGTH, 2), Z.to_numpy().reshape(-1, LENGTH, 4)
+    assert model.score(stacks[0], covariates=stacks[1]) == expected
+    assert mixture().fit(X).score(X) == Mixture(Gaussian(), 2, random_state=0).fit(X).score(X)
+
+
 def test_mistakes():
     X, Z = CASES["weights"].data()
     for model, keywords, message in [
         (mixture("heat"), {"groups": Z.id}, "must agree in 'heat'. But row 1 differs"),
         (mixture("age"), {"groups": Z.id[1:]}, "each of the 600 rows"),
         (mixture("age"), {"groups": Z.id.mask(Z.index == 5)}, "group of row 5 is missing"),
+        (mixture("age"), {"groups": Z[["dose"]].assign(id=Z.id.mask(Z.index == 5))}, "row 5 is"),
         (mixture("age"), {"groups": "id"}, "no column or level of its index called 'id'"),
         (mixture("age"), {"groups": Z.id, "sample_weight": Z.index}, "agree in sample_weight"),
         (mixture("age"), {"groups": Z.id, "labels": Z.index % 2}, "No one component"),

@@ -13,7 +13,15 @@ from ..mixture.base import BaseMixture
 from ..subspace import PLDA, FactorAnalysis, TotalVariability
 from .inputs import Part
 from .messages import UsageError, each
-from .models import Family, column_names, covariate_names, inputs_for, load_model, part_channels
+from .models import (
+    Family,
+    column_names,
+    covariate_names,
+    grouping_column,
+    inputs_for,
+    load_model,
+    part_channels,
+)
 from .outputs import Columns, Results, write_results
 from .training import gather
 
@@ -113,10 +121,8 @@ def sample(options: argparse.Namespace) -> None:
     model = load_model(options.model, kinds, "a mixture, an HMM or a factor analyser")
     if options.labels and isinstance(model, FactorAnalysis):
         raise UsageError("--labels is for mixtures and HMMs.")
-    given = _covariates_to_draw_for(model, options.covariates)
-    drawn = model.sample(
-        options.n, random_state=options.seed, **{"covariates": given} if given else {}
-    )
+    given, keywords = _rows_to_draw_for(model, options.covariates, options.groups)
+    drawn = model.sample(options.n, random_state=options.seed, **keywords)
     X, labels = drawn if isinstance(drawn, tuple) else (drawn, None)
     names = column_names(model)
     is_named = all(names) and len(set(names)) == X.shape[1]
@@ -130,13 +136,24 @@ def sample(options: argparse.Namespace) -> None:
     write_results(options.output, [Results(numbers | beside)])
 
 
-def _covariates_to_draw_for(model: Family, path: str | None) -> Columns:
+def _rows_to_draw_for(model: Family, path: str | None, groups: str | None) -> tuple[Columns, dict]:
+    """Return the columns of a table that have covariates or groups, and them as keywords."""
     names = covariate_names(model)
     if names and not path:
         raise UsageError(f"The model depends on {names[0]!r}: give --covariates TABLE, not -n.")
-    if path and not names:
+    if not path:
+        if groups:
+            raise UsageError("--groups names a column of --covariates TABLE: give that, not -n.")
+        return {}, {}
+    groups = grouping_column(model) if groups is None else groups
+    if isinstance(model, FactorAnalysis) or not (names or groups):
         raise UsageError("The model has no covariates: give -n.")
-    return read_table(path, [], covariates=names, text=True).covariates if path else {}
+    wanted = list(dict.fromkeys([*names, groups] if groups else names))
+    columns = read_table(path, [], covariates=wanted, text=True).covariates
+    if not columns:
+        raise ValueError(f"There is no column {groups!r}, and the model has no covariates.")
+    given = {name: columns[name] for name in names} or None
+    return columns, {"covariates": given, "groups": columns.get(groups or "")}
 
 
 def info(options: argparse.Namespace) -> None:

@@ -114,6 +114,14 @@ def _text_columns(model: Estimator) -> list[str]:
     return [str(name) for name, own in vars(model).get("symbols_", {}).items() if is_text(own)]
 
 
+def grouping_column(model: Estimator) -> str | None:
+    """Return the column that named the groups or the sequences to which a model was fitted."""
+    remembered = vars(model).get(_READING, {})
+    if (name := remembered.get("sequence")) and isinstance(model, BaseHMM):
+        return IfPresent(name)
+    return name if remembered.get("is_grouped") else None
+
+
 def remember_reading(model: Estimator, inputs: Inputs) -> None:
     """Keep with a model the options that would change its results silently if forgotten."""
     sample_rate = inputs.options.sample_rate

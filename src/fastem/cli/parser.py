@@ -131,6 +131,7 @@ def _add_uses(commands: Commands) -> None:
     amount = sample.add_mutually_exclusive_group(required=True)
     amount.add_argument("-n", type=parse_count, help="rows")
     amount.add_argument("--covariates", type=Input, metavar="TABLE", help="draw for each row of it")
+    sample.add_argument("--groups", metavar="COLUMN", help="of that table; default: as in the fit")
     sample.add_argument("--labels", action="store_true", help="add each row's component or state")
     add_seed(sample)
 

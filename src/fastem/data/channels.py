@@ -22,8 +22,8 @@ class Channels(TypedDict, total=False):
     Attributes
     ----------
     covariates : data frame or array-like of shape (n, C)
-    groups : array-like of shape (n,), or str
-        Each row's group, or the column or the level of the index in which `X` has that.
+    groups : array-like of shape (n,) or (n, G), str, or list of str
+        Each row's group, or the columns or the levels of the index in which `X` has that.
     """
 
     covariates: Any

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .groups import is_groupby, without_groups
 from .memory import require_memory
 from .source import is_dask
 
@@ -51,6 +52,10 @@ def read_covariates(table: Any) -> Covariates:
     """Read a data frame, a series, a mapping of columns, an array, or a list of these in parts."""
     if isinstance(table, Covariates):
         return table
+    if is_groupby(table):
+        table = without_groups(table, None)[0]
+    if isinstance(table, np.ndarray) and table.ndim == 3:  # beside sequences of one length
+        table = table.reshape(-1, table.shape[2])
     if is_dask(table) and not isinstance(table, list | tuple):
         table = table.compute()
     if isinstance(table, list | tuple) and table and _is_part(table[0]):

@@ -26,21 +26,23 @@ class Grouping(NamedTuple):
 
     @classmethod
     def of(cls, groups: Any, n_rows: int | None = None) -> "Grouping":
-        """Return the grouping for the name of each row's group."""
-        names = np.array(groups, object) if isinstance(groups, list | tuple) else np.asarray(groups)
-        names = names[:, 0] if names.shape[1:] == (1,) else names
-        if names.ndim != 1 or not len(names) or n_rows not in (None, len(names)):
+        """Return the grouping for the name of each row's group, which may take several columns."""
+        groups = groups.to_frame() if getattr(groups, "nlevels", 1) > 1 else groups
+        if len(columns := list(getattr(groups, "columns", ()))) > 1:  # each keeps its own type
+            names = np.column_stack([np.asarray(groups[name], object) for name in columns])
+        else:
+            names = np.asarray(groups, object if isinstance(groups, list | tuple) else None)
+        if names.ndim not in (1, 2) or not names.size or n_rows not in (None, len(names)):
             rows = "each row" if n_rows is None else f"each of the {n_rows} rows"
             raise ValueError(f"groups must name the group of {rows}, but has shape {names.shape}.")
-        is_missing = (
-            np.asarray(groups.isna()).ravel() if hasattr(groups, "isna") else names != names
-        )
+        is_missing = np.asarray(groups.isna()) if hasattr(groups, "isna") else names != names
         if names.dtype == object and not is_missing.any():
             is_missing = np.equal(names, None)  # type: ignore[call-overload]
         if is_missing.any():
-            raise ValueError(f"The group of row {is_missing.argmax()} is missing.")
-        heads = np.flatnonzero(np.append(True, names[1:] != names[:-1]))
-        runs = names[heads].tolist()
+            raise ValueError(f"The group of row {np.argwhere(is_missing)[0, 0]} is missing.")
+        names = names.reshape(len(names), -1)
+        heads = np.flatnonzero(np.append(True, (names[1:] != names[:-1]).any(axis=1)))
+        runs = [row[0] if len(row) == 1 else tuple(row) for row in names[heads].tolist()]
         seen = dict(zip(dict.fromkeys(runs), itertools.count()))
         codes = np.fromiter(map(seen.get, runs), np.int64).repeat(np.diff(heads, append=len(names)))
         order = None if len(seen) == len(runs) else np.argsort(codes, kind="stable")
@@ -75,22 +77,29 @@ class Grouping(NamedTuple):
 
 
 def without_groups(X: Any, groups: Any) -> tuple[Any, Any]:
-    """Return the data and each row's group, where `X` is a groupby or `groups` is a name in it."""
+    """Return the data and each row's group, where `X` is a groupby or `groups` names keys in it."""
     if is_groupby(X):
         if groups is not None:
             raise ValueError("X is already grouped, so groups must be left out.")
         return X.shift(0), X.ngroup()  # that leaves the rows in place, and leaves out the keys
-    if not isinstance(groups, str):
+    if not isinstance(groups, str | list):
         return X, groups
-    if groups in list(getattr(X, "columns", ())) and hasattr(X, "drop"):
-        is_like_pandas = hasattr(type(X), "iloc")
-        return (X.drop(columns=groups) if is_like_pandas else X.drop(groups)), X[groups]
-    if _is_pandas(X) and groups in X.index.names:
-        return X, X.index.get_level_values(groups)
-    raise ValueError(
-        f"X has no column or level of its index called {groups!r}. groups may also be an array "
-        "with the group of each row."
-    )
+    keys = [groups] if isinstance(groups, str) else groups
+    columns = list(getattr(X, "columns", ())) if hasattr(X, "drop") else []
+    levels = list(X.index.names) if _is_pandas(X) else []
+    are_known = keys and all(isinstance(key, str) and key in columns + levels for key in keys)
+    if not are_known or len(set(keys)) < len(keys):
+        if isinstance(groups, list):  # of each row's group
+            return X, groups
+        raise ValueError(
+            f"X has no column or level of its index called {groups!r}. groups may also be an array "
+            "with the group of each row."
+        )
+    dropped = [key for key in keys if key in columns]
+    table = X if dropped == keys else X.index.to_frame().assign(**{k: X[k].array for k in dropped})
+    if dropped:
+        X = X.drop(columns=dropped) if hasattr(type(X), "iloc") else X.drop(dropped)
+    return X, table[groups]
 
 
 def is_groupby(X: object) -> bool:
@@ -113,15 +122,15 @@ def require_one_series(X: Any) -> None:
         )
 
 
-def require_same_rows(X: Any, name: str, other: Any) -> None:
+def require_same_rows(X: Any, name: str, other: Any, own: str = "X") -> None:
     """Raise a ValueError if two pandas objects have the same rows in different orders."""
     if not (_is_pandas(X) and _is_pandas(other)) or X.index.equals(other.index):
         return
     is_alike = len(X) == len(other) and X.index.nlevels == other.index.nlevels
     if is_alike and X.index.is_unique and X.index.isin(other.index).all():
         raise ValueError(
-            f"X and {name} have the same index in different orders, but rows are matched by "
-            f"position. Pass {name}.loc[X.index] to match them by index, or reset both indexes."
+            f"{own} and {name} have the same index in different orders, but rows are matched by "
+            f"position. Pass {name}.loc[{own}.index] to match them by index, or reset both indexes."
         )
 
 

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from ..data import Dataset
+from ..data import Dataset, read_frames
+from ..data.groups import Grouping, require_same_rows
 from ..data.memory import require_draws
 from ..em.statistics import Statistics
 from ..emissions.design import Design, check_terms, covariates_alone, designs_in
@@ -36,6 +37,11 @@ GATES = {
 SHOWN = {f"{parameter}_": names.attribute for parameter, names in GATES.items()}
 
 
+def names_any(terms: Any) -> bool:
+    """Return whether a setting asks for covariates, which None and an empty list do not."""
+    return terms is not None and not (isinstance(terms, list | tuple) and not terms)
+
+
 def logit_attribute(parameter: str, letter: str = "") -> Attribute:
     """Return the row, in an estimator's table, for a parameter's logit."""
 
@@ -55,7 +61,7 @@ class GatedEstimator(SymbolEstimator[Latent]):
     @property
     def _gated(self) -> dict[str, GateNames]:
         """The parameters for which the settings name covariates."""
-        return {p: own for p, own in GATES.items() if vars(self).get(own.setting) is not None}
+        return {p: own for p, own in GATES.items() if names_any(vars(self).get(own.setting))}
 
     @property
     def _parameter_names(self) -> list[str]:
@@ -150,11 +156,19 @@ def split_logits(**given: Any) -> tuple[dict[str, Any], dict[str, Any]]:
     return {names.setting: logit.design.terms for names, logit in logits.items()}, attributes
 
 
-def rows_to_draw(name: str, n_rows: int | None, covariates: Any, n_features: int | None) -> Dataset:
-    """Return `n_rows` rows, or else one for each row of the covariates, or else one row."""
-    if covariates is None:
+def rows_to_draw(
+    n_rows: int | None, n_features: int | None, covariates: Any, groups: Any
+) -> Dataset:
+    """Return `n_rows` rows, or else one for each row of the covariates and groups, or else one."""
+    if covariates is None and groups is None:
         return covariates_alone(None, require_draws(1 if n_rows is None else n_rows, n_features))
-    rows = covariates_alone(covariates)
+    if groups is None:
+        rows = covariates_alone(covariates)
+    else:
+        require_same_rows(covariates, "groups", groups, "covariates")
+        size = Grouping.of(groups).lengths.sum()
+        rows = read_frames(np.zeros((size, 1)), covariates=covariates, groups=groups)
     if n_rows not in (None, require_draws(len(rows), n_features)):
-        raise ValueError(f"{name} is {n_rows}, but the covariates have {len(rows)} rows.")
+        given = "covariates" if groups is None else "groups"
+        raise ValueError(f"n_samples is {n_rows}, but the {given} have {len(rows)} rows.")
     return rows

@@ -13,6 +13,7 @@ from ..hidden.logit import Logit
 from ..hidden.weights import Weights
 from ..inference.model import Latent
 from ..parameters import matrices, tree
+from .gates import names_any
 
 SIZES = ("n_components", "n_mix", "n_factors", "order")  # more of each contains fewer
 # The forms that contain each. With one component "tied" is "full", so it contains them all.
@@ -39,7 +40,7 @@ def is_nested(small: Mapping[str, Any], large: Mapping[str, Any], is_single: boo
             return bool(theirs == "diagonal")
         if name.endswith("_covariates") and mine is not theirs:
             few, many = (
-                {*(() if own is None else check_terms(name, own))} for own in (mine, theirs)
+                {*(check_terms(name, own) if names_any(own) else ())} for own in (mine, theirs)
             )
             return few <= many
         return mine is theirs

@@ -26,6 +26,7 @@ from ..data.sequences import holds_sequences
 from ..em.loop import Callback, Run
 from ..em.statistics import Statistics
 from ..emissions.base import Emission
+from ..emissions.design import designs_in
 from ..emissions.members import resolved
 from ..estimator.attributes import Attribute, optional
 from ..estimator.base import ABSENT
@@ -659,20 +660,35 @@ class BaseHMM(GatedEstimator[HMMModel]):
         currstate: int | None = None,
         *,
         covariates: Any = None,
+        groups: Any = None,
     ) -> tuple[np.ndarray, np.ndarray]:
         """Draw one sequence, (n_samples, D), and return it with its states, (n_samples,).
 
         It starts in `currstate` if that is given. With `end_probabilities` it may end sooner.
         `n_samples` defaults to the number of rows of any `covariates`, and otherwise to 1.
+        Given `groups`, a frame is drawn for each of their rows, and each group is a sequence.
         """
         model = self._model()
         rng = self._generator(random_state)
         if currstate is not None and check_integer("currstate", currstate, 0) >= model.n_components:
             raise ValueError(f"currstate must be below {model.n_components}, not {currstate}.")
-        rows = rows_to_draw("n_samples", n_samples, covariates, model.n_features)
-        states = model.walk(rows, rng, currstate)
-        model = model.replace(emission=model.emission._given(rows.take(slice(0, len(states)))))
-        return self._drawn(model.draw(states, rng)), states
+        rows = rows_to_draw(n_samples, model.n_features, covariates, groups)
+
+        def draw(own: Dataset) -> tuple[np.ndarray, np.ndarray]:
+            states = model.walk(own, rng, currstate)
+            emission = model.emission._given(own.take(slice(0, len(states))))
+            return model.replace(emission=emission).draw(states, rng), states
+
+        if groups is None:
+            frames, states = draw(rows)
+            return self._drawn(frames), states
+        if model.point.models_length:
+            raise ValueError("With end_probabilities the model draws each length, so drop groups.")
+        for design in designs_in(model):  # so that an error names the row in the whole table
+            design.require(rows)
+        drawn = [draw(rows.take(slice(i, i + 1)).unordered()) for i in range(rows.n_items)]
+        frames, states = (rows.restored(np.concatenate(own)) for own in zip(*drawn, strict=True))
+        return self._drawn(frames), states
 
 
 def _named_after(X: Data, data: Dataset) -> Dataset:

@@ -147,7 +147,7 @@ def _future(model: HMMModel, covariates: Any, n: int, n_steps: int | None) -> Da
     if len(rows) not in (n_steps, n * n_steps):
         raise ValueError(
             f"future_covariates has {len(rows)} rows, but needs n_steps of them, either for all "
-            f"sequences or for each of the {n}."
+            f"sequences or for each of the {n}. To use them for all, pass n_steps={len(rows)}."
         )
     return rows.take(np.arange(n * n_steps) % len(rows))
 

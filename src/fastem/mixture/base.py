@@ -346,26 +346,37 @@ class BaseMixture(GatedEstimator[MixtureModel]):
         return self._imputed(without_groups(X, channels.get("groups"))[0], raw, model.imputed(data))
 
     def sample(
-        self, n_samples: int | None = None, random_state: Seed = None, *, covariates: Any = None
+        self,
+        n_samples: int | None = None,
+        random_state: Seed = None,
+        *,
+        covariates: Any = None,
+        groups: Any = None,
     ) -> tuple[np.ndarray, np.ndarray]:
         """Draw rows, (n, D), and return them with their components, (n,), in component order.
 
-        Given `covariates`, a row is drawn for each of their rows, in that order. Otherwise
-        `n_samples` defaults to 1. `random_state` defaults to the model's.
+        Given `covariates` or `groups`, a row is drawn for each of their rows, in that order, and
+        a group's rows come from one component. Otherwise `n_samples` defaults to 1.
+        `random_state` defaults to the model's.
         """
         model, rng = self._model(), self._generator(random_state)
-        rows = rows_to_draw("n_samples", n_samples, covariates, model.n_features)
-        weights = model.point.weights
+        rows = rows_to_draw(n_samples, model.n_features, covariates, groups)
+        weights, n = model.point.weights, rows.n_items
         if gate := model.point.gates.get("weights"):
-            bounds = gate.probabilities(gate.inputs(rows)).cumsum(axis=1)
-            components = (bounds <= rng.random((len(rows), 1)) * bounds[:, -1:]).sum(axis=1)
+            if rows.is_grouped:
+                gate.design.require_constant(rows)
+            inputs = gate.inputs(rows, rows.starts if rows.is_grouped else slice(None))
+            bounds = gate.probabilities(inputs).cumsum(axis=1)
+            components = (bounds <= rng.random((n, 1)) * bounds[:, -1:]).sum(axis=1)
         else:
-            sizes = rng.multinomial(len(rows), weights / weights.sum())
+            sizes = rng.multinomial(n, weights / weights.sum())
             components = np.repeat(np.arange(len(sizes)), sizes)
-            components = components if covariates is None else rng.permutation(components)
+            if covariates is not None or rows.is_grouped:
+                components = rng.permutation(components)
+        components = components.repeat(rows.sizes) if rows.is_grouped else components
         model = model.predictive
         model = model.replace(emission=model.emission._given(rows))
-        return self._drawn(model.draw(components, rng)), components
+        return self._drawn(rows.restored(model.draw(components, rng))), rows.restored(components)
 
     def aic(
         self, X: Data, sample_weight: ArrayLike | None = None, **channels: Unpack[Channels]

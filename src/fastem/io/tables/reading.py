@@ -140,6 +140,7 @@ def _choose(
     ids = None if sequence is None or is_absent else header.find(sequence)
     kept, excluded = header.find_all(keep), {*header.find_all(exclude), ids}
     offered = [at for at in range(header.width) if at not in excluded]
+    covariates = [c for c in covariates if not isinstance(c, IfPresent) or header.named(c)]
     apart = {name: header.find(name) for name in covariates}
     is_default = columns is None and not (len(like) and cells.names)
     named = {
