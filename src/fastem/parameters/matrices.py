@@ -89,5 +89,5 @@ def _lift_by_projection(scaled: np.ndarray, inverse: np.ndarray) -> tuple[np.nda
             projection = square - 2 * (projection @ error)
             if not (is_apart & (errors > 1e-17)).any():  # each step squares the error
                 break
-    lift = projection - projection @ scaled @ projection
+        lift = projection - projection @ scaled @ projection
     return lift, diagonal(projection).copy(), ~is_apart
