@@ -156,7 +156,7 @@ cdef class GraphPass(FramePass):
         """Build a sequence's trellis, and return whether some path outlasts its frames."""
         cdef Search* search = &work.search
         cdef Trellis* trellis = &search.trellis
-        cdef index token, first = self.sequences[sequence, 0], n = self.sequences[sequence, 1]
+        cdef index first = self.sequences[sequence, 0], n = self.sequences[sequence, 1]
         cdef index most_tokens = FEWEST_TO_DROP, n_alive
         cdef int frame, start = <int> self.sequences[sequence, 2]
         cdef double cutoff = -INFINITY
@@ -165,7 +165,7 @@ cdef class GraphPass(FramePass):
         if not self.make_room(trellis):
             return False
         search.cells[start] = Cell(0, 0, 0, search.step, 0)
-        keep(search, start, -1, 0, 0, 0)
+        keep(search, start, -1, 0, 0, 0, True)
         trellis.tokens[0].mass = 1
         for frame in range(-1, n):
             if frame >= 0:
@@ -175,8 +175,7 @@ cdef class GraphPass(FramePass):
                     self.load(work, first + frame)
                 search.step, search.n_reached = search.step + 1, 0
                 search.first_link = trellis.n_links
-                for token in range(search.first_token, trellis.n_tokens):
-                    offer(search, token, cutoff, False, sums_paths)
+                offer(search, search.first_token, trellis.n_tokens, cutoff, False, sums_paths)
                 cutoff = self.emit(work, frame, n - 1 - frame)
                 if trellis.n_tokens == search.first_token:
                     return False
@@ -201,24 +200,28 @@ cdef class GraphPass(FramePass):
 
     cdef inline double emit(self, GraphWork* work, int frame, index n_left) noexcept nogil:
         """Score the states that were reached, keep those within the beam, and return its edge."""
-        cdef Search* search = &work.search
+        cdef Search search = work.search  # a copy, as in `offer`
         cdef const int* components = self.graph.components
+        cdef const int64_t* needed = NULL
+        cdef real* emitted = work.emitted
         cdef double score, best = -INFINITY, scale = self.scale
-        cdef bint looks_ahead = self.frames_needed is not None
         cdef index i, state
+        if self.frames_needed is not None:
+            needed = &self.frames_needed[0]
         for i in range(search.n_reached):
             state = search.reached[i]
-            if looks_ahead and self.frames_needed[state] > n_left:
-                work.emitted[i] = -INFINITY
-                continue
-            work.emitted[i] = self.scored(work, components[state])[frame % TILE]
-            best = max(best, search.cells[state].top + scale * work.emitted[i])
+            if needed != NULL and needed[state] > n_left:
+                emitted[i] = -INFINITY
+            else:
+                emitted[i] = self.scored(work, components[state])[<size_t> frame % TILE]
+            search.scores[i] = score = search.cells[state].top + scale * emitted[i]
+            best = max(best, score)
         cdef double cutoff = best - self.beam if n_left else -INFINITY
-        search.first_token = search.trellis.n_tokens
+        work.search.first_token = search.first_token = search.trellis.n_tokens
         for i in range(search.n_reached):
-            score = search.cells[search.reached[i]].top + scale * work.emitted[i]
-            if score > cutoff:
-                keep(search, search.reached[i], frame, score, best - score, work.emitted[i])
+            score = search.scores[i]
+            keep(&search, search.reached[i], frame, score, best - score, emitted[i], score > cutoff)
+        work.search.trellis.n_tokens = search.trellis.n_tokens
         return cutoff
 
     # The emissions.

@@ -28,60 +28,70 @@ cdef struct Search:
 
 
 cdef inline void offer(
-    Search* search, index token, double cutoff, bint is_silent, bint sums_paths
+    Search* search, index first, index stop, double cutoff, bint is_silent, bint sums_paths
 ) noexcept nogil:
-    """Follow a token's arcs into the silent states, or into the others."""
-    cdef const int* bounds = search.firsts + 2 * search.trellis.tokens[token].state + is_silent
-    cdef double value, score = search.scores[token - search.first_token]
+    """Follow some tokens' arcs into the silent states, or into the others."""
+    cdef Search own = search[0]  # a copy, whose fields the compiler can keep in registers
+    cdef const int* bounds
+    cdef double value, score
     cdef const GraphArc* arc
-    cdef Cell* cell
-    cdef index i, word
-    for i in range(bounds[0], bounds[1]):
-        arc = search.arcs + i
-        value = score + arc.log_weight + search.parameters[arc.parameter]
-        if not value > cutoff:
-            continue
-        cell = search.cells + arc.target
-        if cell.step != search.step:
-            cell[0] = Cell(value, <int> token, <int> i, search.step, -1)
+    cdef index i, token, word, target
+    cdef bint is_new
+    for token in range(first, stop):
+        bounds = own.firsts + 2 * own.trellis.tokens[token].state + is_silent
+        for i in range(bounds[0], bounds[1]):
+            arc, score = own.arcs + i, own.scores[token - own.first_token]
+            value, target = score + arc.log_weight + own.parameters[arc.parameter], arc.target
+            if not value > cutoff:
+                continue
+            is_new = improve(own.cells + target, value, <int> token, <int> i, own.step)
             if is_silent:
-                word = arc.target >> 6
-                search.waiting[word] |= <uint64_t> 1 << (arc.target & 63)
-                search.first_waiting = min(search.first_waiting, word)
-                search.last_waiting = max(search.last_waiting, word)
+                word = target >> 6
+                own.waiting[word] |= <uint64_t> 1 << (target & 63)
+                own.first_waiting = min(own.first_waiting, word)
+                own.last_waiting = max(own.last_waiting, word)
             else:
-                search.reached[search.n_reached] = arc.target
-                search.n_reached += 1
-        elif value > cell.top:
-            cell.top, cell.back, cell.arc = value, <int> token, <int> i
-        if sums_paths:  # the target is a state until `add_other_paths`
-            search.trellis.links[search.trellis.n_links] = Link(<int> token, arc.target, <int> i, 0)
-            search.offers[search.trellis.n_links - search.first_link] = value
-            search.trellis.n_links += 1
+                own.reached[own.n_reached] = <int> target
+                own.n_reached += is_new
+            if sums_paths:  # the target is a state until `add_other_paths`
+                own.trellis.links[own.trellis.n_links] = Link(<int> token, <int> target, <int> i, 0)
+                own.offers[own.trellis.n_links - own.first_link] = value
+                own.trellis.n_links += 1
+    search.first_waiting, search.last_waiting = own.first_waiting, own.last_waiting
+    search.n_reached, search.trellis.n_links = own.n_reached, own.trellis.n_links
+
+
+cdef inline bint improve(Cell* cell, double value, int token, int arc, int step) noexcept nogil:
+    """Keep the better way in, without a branch to mispredict. Return whether it is the first."""
+    cdef double[2] handicaps = [0, INFINITY]
+    cdef bint is_new = cell.step != step
+    cdef double top = cell.top - handicaps[is_new]
+    cdef int mask = -(<int> (value > top))
+    cell.top, cell.step = max(value, top), step
+    cell.back ^= (cell.back ^ token) & mask
+    cell.arc ^= (cell.arc ^ arc) & mask
+    return is_new
 
 
 cdef inline void keep(
-    Search* search, int state, int frame, double score, double lag, real emitted
+    Search* search, int state, int frame, double score, double lag, real emitted, bint is_kept
 ) noexcept nogil:
-    """Make a token of a state's cell."""
+    """Make a token of a state's cell. One that is not kept is written over by the next."""
     cdef Cell* cell = search.cells + state
-    cell.token = <int> search.trellis.n_tokens
-    search.trellis.tokens[cell.token] = Token(
-        state, frame, cell.back, cell.arc, <real> lag, emitted, 0
-    )
-    search.scores[cell.token - search.first_token] = score
-    search.trellis.n_tokens += 1
+    cdef index token = search.trellis.n_tokens
+    search.trellis.tokens[token] = Token(state, frame, cell.back, cell.arc, <real> lag, emitted, 0)
+    search.scores[token - search.first_token] = score
+    cell.token, search.trellis.n_tokens = <int> token | (<int> is_kept - 1), token + is_kept
 
 
 cdef inline void follow_silent(
     Search* search, int frame, double cutoff, bint sums_paths
 ) noexcept nogil:
     """Go on from the frame's tokens through the silent states, from the lowest number up."""
-    cdef index token, word
+    cdef index word
     cdef int state
     search.first_waiting, search.last_waiting = MOST_TOKENS, -1
-    for token in range(search.first_token, search.trellis.n_tokens):
-        offer(search, token, cutoff, True, sums_paths)
+    offer(search, search.first_token, search.trellis.n_tokens, cutoff, True, sums_paths)
     word = search.first_waiting
     while word <= search.last_waiting:
         if not search.waiting[word]:
@@ -89,8 +99,8 @@ cdef inline void follow_silent(
             continue
         state = <int> (64 * word + lowest_bit(search.waiting[word]))
         search.waiting[word] &= search.waiting[word] - 1
-        keep(search, state, frame, search.cells[state].top, 0, 0)
-        offer(search, search.trellis.n_tokens - 1, cutoff, True, sums_paths)
+        keep(search, state, frame, search.cells[state].top, 0, 0, True)
+        offer(search, search.trellis.n_tokens - 1, search.trellis.n_tokens, cutoff, True, sums_paths)
 
 
 cdef void add_other_paths(Search* search) noexcept nogil:

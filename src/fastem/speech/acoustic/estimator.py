@@ -75,8 +75,8 @@ class AcousticModel(EMEstimator[PhoneModel]):
     n_states : int, optional
         In each HMM, from left to right. By default 3 for a phone, and 8 for a word.
     n_gaussians : int, optional
-        About how many in all. By default twice the square root of the number of frames, and at
-        most one for each second of speech.
+        About how many in all. By default four times the square root of the number of frames, and
+        at most one for each second of speech.
     n_iter, n_mmi_iter : int
         The iterations of Baum-Welch, and of MMI.
     allow_unknown : bool
@@ -334,7 +334,7 @@ class AcousticModel(EMEstimator[PhoneModel]):
         *,
         language_weight: float | None = None,
         word_penalty: float = 0.0,
-        beam: float = 12.0,
+        beam: float = 13.0,
     ) -> Any:
         """Recognise speech.
 

@@ -10,27 +10,27 @@ from ...data import Dataset
 from ...em.statistics import Statistics
 from ...emissions import Gaussian
 from .corpus import Corpus
-from .lexicon import PAUSE, UNKNOWN, Lexicon
+from .lexicon import UNKNOWN, Lexicon
 from .mmi import Discriminating
 from .model import TRAINING_BEAMS, PhoneModel
 
 # These are as in Kaldi's monophone recipe, or near it.
+FIRST_SELF_LOOP = 0.75
 OCCUPANCY_POWER = 0.25  # by which the states share out the Gaussians
 FRAMES_TO_SPLIT = 40  # for each Gaussian that a state is to have
 SPLIT_DISTANCE = 0.2  # deviations that each half moves, in every feature
 
 # These were chosen on held-out training speakers of AN4, by word errors, word edges and time.
 VARIANCE_FLOOR = 0.01  # of the whole corpus's
-EDGE_FRAMES = 5  # at each end of an utterance, which are the first guess at a pause
-FIRST_SCALE, ANNEALING = 0.015, 1 / 3  # the scale reaches 1 after this part of the iterations
+FIRST_SCALE, ANNEALING = 0.05, 1 / 3  # the scale reaches 1 after this part of the iterations
 GROWING = 0.25, 0.85  # the part of the iterations in which the Gaussians multiply
 FRAMES_IN_SAMPLE = 200  # for each Gaussian
 LAST_PASSES = 3  # which take all the data
 
 
 def default_size(n_frames: float) -> int:
-    """Return how many Gaussians suit so much speech."""
-    return round(min(n_frames / 100, 2 * math.sqrt(n_frames)))
+    """Return how many Gaussians suit so much speech. On AN4, more gain little for their time."""
+    return round(min(n_frames / 100, 4 * math.sqrt(n_frames)))
 
 
 def first_stage(flat: PhoneModel, size: int, n_iter: int, seed: int, n_mmi_iter: int) -> "Growing":
@@ -43,30 +43,26 @@ def first_stage(flat: PhoneModel, size: int, n_iter: int, seed: int, n_mmi_iter:
 
 
 def flat_start(lexicon: Lexicon, n_states: int, data: Corpus) -> PhoneModel:
-    """Give each state the corpus's mean and variance, and a pause those of utterances' ends."""
+    """Give every state the corpus's mean and variance."""
     moments = data.total(_moments)
-    means = moments.means
-    variances = moments.about(means).second / moments.counts[:, None]
-    scales = np.where(variances[0] > 1e-24 * means[0] ** 2, variances[0], 1)
+    mean = moments.means
+    variance = moments.about(mean).second / moments.counts
+    scales = np.where(variance > 1e-24 * mean**2, variance, 1)[0]
     sizes = np.ones((len(lexicon.phones), n_states), np.int64)
     sizes[UNKNOWN] = 0
-    is_pause = (np.repeat(np.arange(len(sizes)), sizes.sum(axis=1)) == PAUSE).astype(int)
-    emission = Gaussian("diag", means=means[is_pause], covariances=variances[is_pause])
+    copies = np.zeros(sizes.sum(), int)
+    emission = Gaussian("diag", means=mean[copies], covariances=variance[copies])
     emission = emission.replace(floor=VARIANCE_FLOOR * scales).bounded()
-    self_loops, occupancies = np.full(sizes.shape, 0.75), np.zeros(sizes.shape)
-    return PhoneModel(lexicon, emission, np.ones(len(is_pause)), sizes, self_loops, occupancies)
+    self_loops, occupancies = np.full(sizes.shape, FIRST_SELF_LOOP), np.zeros(sizes.shape)
+    return PhoneModel(lexicon, emission, np.ones(len(copies)), sizes, self_loops, occupancies)
 
 
 def _moments(data: Dataset) -> Statistics:
-    """Return the moments of all the frames, and of those at the ends."""
-    from_end = np.repeat(data.sizes, data.sizes) - 1 - data.positions
-    is_edge = np.minimum(data.positions, from_end) < EDGE_FRAMES
-    weights = np.repeat(data.item_weights, data.sizes)
-    total = cast(Statistics, 0)
+    weights, total = np.repeat(data.item_weights, data.sizes), cast(Statistics, 0)
     for rows in data.spans():
         X = data.values(rows)
-        about = Gaussian("diag", means=X[[0, 0]], covariances=np.ones((2, X.shape[1])))
-        total += about.accumulate(X, np.column_stack([weights[rows], (weights * is_edge)[rows]]))
+        about = Gaussian("diag", means=X[:1], covariances=np.ones((1, X.shape[1])))
+        total += about.accumulate(X, weights[rows, None])
     return total
 
 
