@@ -203,7 +203,8 @@ class AcousticModel(EMEstimator[PhoneModel]):
         words = twin._numbered(given.transcripts)[1]
         front_end, frames = self._given_front_end(), given.utterances
         if given.is_in_memory:
-            learnt, frames = PhoneFrontEnd.learn(frames, self.sample_rate, N_COEFFICIENTS)
+            learnt, heard = PhoneFrontEnd.learn(frames, self.sample_rate, N_COEFFICIENTS)
+            frames = [heard.pop(index) for index in range(len(frames))]
             front_end = learnt if learnt.sample_rate else front_end
         removes_means = speakers is not None or front_end.sample_rate is not None
         twin._publish({"_front_end": front_end, "_removes_means": removes_means})
