@@ -36,9 +36,7 @@ def approached(model: LatentModel, data: Dataset, rng: np.random.Generator) -> t
     """Return a model that is nearer the optimum, and whether little seems left to gain."""
     if 10 * model.size(data) < POLISHING:  # such a fit is polished for longer than this would save
         return model, False
-    rows = rounded(model.emission, data)
-    if data.is_scattered:  # whose every pass is a read
-        rows = subsample(rows, 2 * BLOCK_VALUES // data.n_features, rng)
+    rows = _at_hand(model, data, rng)
     try:
         model, is_near = _approached(model, rows, rng)
     except FAILED:
@@ -46,23 +44,45 @@ def approached(model: LatentModel, data: Dataset, rng: np.random.Generator) -> t
     return model, is_near and len(rows) == len(data)
 
 
-def _approached(model: LatentModel, data: Dataset, rng: np.random.Generator) -> tuple[Any, bool]:
+def swept(model: LatentModel, data: Dataset, rng: np.random.Generator) -> LatentModel:
+    """Return the model after one pass by batches, which takes away what it owed to a sample."""
+    try:
+        stepper = _first_sweep(model, _at_hand(model, data, rng), rng)
+    except FAILED:
+        return model
+    return stepper.model if stepper else model
+
+
+def _at_hand(model: LatentModel, data: Dataset, rng: np.random.Generator) -> Dataset:
+    """Return the data in float32 where that is safe. Of files, return as much as memory holds."""
+    rows = rounded(model.emission, data)
+    return subsample(rows, 2 * BLOCK_VALUES // data.n_features, rng) if data.is_scattered else rows
+
+
+def _first_sweep(model: LatentModel, data: Dataset, rng: np.random.Generator) -> "Stepper | None":
+    """Take ever smaller steps through the data, unless they make too few batches."""
     least = model.n_components * fewest_rows(model.emission, data)
     if (n_batches := min(len(data) // least, MOST_BATCHES)) < PACE:
-        return model, False
-    enough = LOOSEST * model.n_parameters * data.nat
+        return None
     stepper = Stepper(model, data)
     stepper.sweep(Batches(data, n_batches, rng), PACE / (PACE + np.arange(n_batches)))
+    return stepper
+
+
+def _approached(model: LatentModel, data: Dataset, rng: np.random.Generator) -> tuple[Any, bool]:
+    if not (stepper := _first_sweep(model, data, rng)):
+        return model, False
+    enough = LOOSEST * model.n_parameters * data.nat
     run = Run(stepper.model, data, accelerate=False)
     run.iterate(2, tol=0)
     if SLOWEST * abs(run.history[1] - run.history[0]) < enough:
         return run.model, True
 
     stepper.restart(run)
-    batches, pace, before = Batches(data, FEWEST_BATCHES, rng), PACE / 2, -np.inf
+    batches, pace, before = Batches(data, FEWEST_BATCHES, rng), float(PACE), -np.inf
     for _ in range(MOST_PASSES):
         objective = stepper.sweep(batches, [pace / FEWEST_BATCHES] * FEWEST_BATCHES)
-        if objective - before < enough:
+        if objective - before < enough / 2:
             pace /= 2
         if pace < 1:
             break

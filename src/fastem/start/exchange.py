@@ -123,6 +123,18 @@ class Exchanger(Climber):
             better = better or next((trial for trial in trials if self.beats(trial, run)), None)
         return better, splits[0].gain - least_loss if splits else 0
 
+    def proposal(self, model: LatentModel) -> LatentModel | None:
+        """Return the model after the exchanges that promise a gain, if any do.
+
+        Nothing but the moved components is fitted to the sample.
+        """
+        run = Run(model, self.data)
+        run.step()
+        run.model = model
+        pricer = self._pricer(run)
+        pairs = exchanges(pricer.splits(self.dividers), pricer.removals(), 0)
+        return moved(model, run.statistics, *zip(*pairs, strict=True)) if pairs else None
+
     def _shows_fault(self, model: LatentModel, splits: list[Split], least_loss: float) -> bool:
         """Return whether prices point to a better optimum.
 

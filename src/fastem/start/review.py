@@ -6,9 +6,13 @@ import numpy as np
 
 from ..data import Dataset
 from ..em.loop import Run
-from .climbing import BRIEF, Climber, is_better
-from .divisions import by_surprise
+from ..em.stopping import LOOSEST
+from ..inference.model import LatentModel
+from .approach import swept
+from .climbing import BRIEF, FAILED, Climber, is_better, merit
+from .divisions import by_length, by_surprise
 from .effort import BUDGET, pricing_work
+from .exchange import Exchanger
 from .focus import focus
 from .partitions import opened
 from .plan import Found
@@ -35,6 +39,8 @@ def reviewed(
     data, model = data.replace(labels=None), opened(found.model, 1 / size)
     judge, incumbent = Climber(data, budget=0), None
     most = min(len(data), len(data) * 2 * BUDGET / pricing_work(model, data))
+    if size < model.n_parameters and most < len(data):
+        return found._replace(model=_exchanged_on_all(model, judge, int(max(size, most)), rng))
     budget = 0 if found.is_sure else min(REVIEW_PASSES * model.work(data), MOST_BUDGETS * BUDGET)
     rounds = BRIEF if most == len(data) else BRIEF[:2]
     while model.n_components > 1:
@@ -62,6 +68,27 @@ def reviewed(
         elif not has_paid or is_dear or size >= len(data):
             break
     return found._replace(model=model)
+
+
+def _exchanged_on_all(
+    model: LatentModel, judge: Climber, size: int, rng: np.random.Generator
+) -> LatentModel:
+    """Make exchanges in a model that any affordable sample would overfit. Samples only price."""
+    data = judge.data
+    incumbent, gain = Run(swept(model, data, rng), data), np.inf
+    while model.n_components > 1 and gain > LOOSEST * model.n_parameters * data.nat:
+        exchanger = Exchanger(*focus(incumbent.model, data, size, rng), rng)
+        exchanger.dividers = by_surprise, by_length  # the cheapest, as the sample is large
+        try:
+            if not (proposed := exchanger.proposal(incumbent.model)):
+                break
+            challenger = judge.climb(Run(proposed, data), None, [2])
+        except FAILED:
+            break
+        # Both get the same two passes, or the challenger would win by what EM alone gains.
+        gain = merit(challenger) - merit(judge.climb(incumbent, None, [len(incumbent.history) + 2]))
+        incumbent = max(incumbent, challenger, key=merit)
+    return incumbent.model
 
 
 def _wins(judge: Climber, challenger: Run, incumbent: Run, rounds: Sequence[int]) -> bool:
