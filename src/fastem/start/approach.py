@@ -4,6 +4,7 @@ A step on a batch goes as far as an exact one, with more noise. So the steps beg
 shrink until the noise is less than the estimates' sampling error (Cappé and Moulines, 2009).
 """
 
+import itertools
 from collections.abc import Iterable
 from typing import Any
 
@@ -12,7 +13,6 @@ import numpy as np
 from ..data import Dataset
 from ..data.dataset import BLOCK_VALUES
 from ..data.sampling import Batches, subsample
-from ..em.loop import Run
 from ..em.progress import note_search
 from ..em.statistics import Statistics
 from ..em.stopping import LOOSEST, POLISHING
@@ -21,15 +21,17 @@ from ..hidden.weights import Weights
 from ..inference.model import LatentModel
 from ..parameters import tree
 from .climbing import FAILED
-from .effort import fewest_rows
+from .effort import ITERATION_OVERHEAD, fewest_rows
 from .partitions import opened
 
 # A pace is the number of exact iterations that a pass by batches is worth. These were chosen on
 # the Arabic digits and on simulated clusters that overlap.
 PACE = 6
-FEWEST_BATCHES, MOST_BATCHES = 12, 64
+FEWEST_BATCHES = 12
+BATCH_WORK = 20 * ITERATION_OVERHEAD  # so that Python's share stays small
 MOST_PASSES = 100
-SLOWEST = 30  # iterations for which a gain may last, as `remaining_gain` allows on a plateau
+FORGOTTEN = 0.003  # of the first gain; EM is always slow in some directions that matter little
+PLATEAU = 1 / 5  # of the tolerance, as the gains of a pass dwindle over about five more
 
 
 def approached(model: LatentModel, data: Dataset, rng: np.random.Generator) -> tuple[Any, bool]:
@@ -41,7 +43,8 @@ def approached(model: LatentModel, data: Dataset, rng: np.random.Generator) -> t
         model, is_near = _approached(model, rows, rng)
     except FAILED:
         return model, False
-    return model, is_near and len(rows) == len(data)
+    # If it were sorted only at the end, its statistics would take another pass.
+    return model.sorted(), is_near and len(rows) == len(data)
 
 
 def swept(model: LatentModel, data: Dataset, rng: np.random.Generator) -> LatentModel:
@@ -59,35 +62,52 @@ def _at_hand(model: LatentModel, data: Dataset, rng: np.random.Generator) -> Dat
     return subsample(rows, 2 * BLOCK_VALUES // data.n_features, rng) if data.is_scattered else rows
 
 
+def _first_steps(model: LatentModel, data: Dataset) -> np.ndarray:
+    """Return the step for each batch of the first pass; none, if the batches would be too few.
+
+    Steps that shrink as the root of time make the best average (Polyak and Juditsky, 1992).
+    """
+    most = len(data) / (model.n_components * fewest_rows(model.emission, data))
+    n_batches = int(min(most, max(FEWEST_BATCHES, model.work(data) / BATCH_WORK)))
+    steps = np.sqrt(most / n_batches / np.arange(1, n_batches + 1))
+    return np.minimum(steps, 1) if n_batches >= PACE else steps[:0]
+
+
 def _first_sweep(model: LatentModel, data: Dataset, rng: np.random.Generator) -> "Stepper | None":
-    """Take ever smaller steps through the data, unless they make too few batches."""
-    least = model.n_components * fewest_rows(model.emission, data)
-    if (n_batches := min(len(data) // least, MOST_BATCHES)) < PACE:
+    if not len(steps := _first_steps(model, data)):
         return None
     stepper = Stepper(model, data)
-    stepper.sweep(Batches(data, n_batches, rng), PACE / (PACE + np.arange(n_batches)))
+    stepper.sweep(Batches(data, len(steps), rng), steps)
     return stepper
 
 
 def _approached(model: LatentModel, data: Dataset, rng: np.random.Generator) -> tuple[Any, bool]:
     if not (stepper := _first_sweep(model, data, rng)):
         return model, False
-    enough = LOOSEST * model.n_parameters * data.nat
-    run = Run(stepper.model, data, accelerate=False)
-    run.iterate(2, tol=0)
-    if SLOWEST * abs(run.history[1] - run.history[0]) < enough:
-        return run.model, True
+    if _is_fast(stepper.model, data, _first_steps(model, data).sum(), rng):
+        return stepper.averaged(), True
+    batches, steps = Batches(data, FEWEST_BATCHES, rng), np.full(FEWEST_BATCHES, 1 / FEWEST_BATCHES)
+    enough, is_near = PLATEAU * LOOSEST * model.n_parameters * data.nat, False
+    objectives: list[float] = []
+    while not is_near and len(objectives) < MOST_PASSES:
+        objectives.append(stepper.sweep(batches, PACE * steps))
+        # The first pass began with less noise, which flatters it.
+        is_near = len(objectives) > 3 and (objectives[-1] - objectives[-3]) / 2 < enough
+    for pace in PACE / 2, PACE / 4:
+        stepper.sweep(batches, pace * steps)
+    return stepper.model, is_near
 
-    stepper.restart(run)
-    batches, pace, before = Batches(data, FEWEST_BATCHES, rng), float(PACE), -np.inf
-    for _ in range(MOST_PASSES):
-        objective = stepper.sweep(batches, [pace / FEWEST_BATCHES] * FEWEST_BATCHES)
-        if objective - before < enough / 2:
-            pace /= 2
-        if pace < 1:
-            break
-        before = objective
-    return stepper.model, pace < 1
+
+def _is_fast(model: LatentModel, data: Dataset, n_iter: float, rng: np.random.Generator) -> bool:
+    """Return whether EM forgets where it began within a small part of so many iterations."""
+    sample = subsample(data, int(len(data) / n_iter), rng)
+    stepper = Stepper(model, sample)
+    objectives = (stepper.sweep([sample], [1]) for _ in range(int(n_iter / 3)))
+    first = 0.0
+    for before, after in itertools.pairwise(objectives):
+        if after - before < FORGOTTEN * (first := first or abs(after - before)):
+            return True
+    return False
 
 
 class Stepper:
@@ -102,11 +122,6 @@ class Stepper:
         self.fast: Any = 0
         self.slow: Any = 0
         self.n_seen = 0  # the rows behind the slow average
-
-    def restart(self, run: Run) -> None:
-        """Go on from an exact iteration."""
-        self.model, self.fast, self.slow = run.model, run.statistics, run.statistics
-        self.n_seen = len(self.data)
 
     def sweep(self, batches: Iterable[Dataset], steps: Iterable[float]) -> float:
         """Learn from each batch by its step. Return the sum of their log-likelihoods."""
@@ -124,14 +139,21 @@ class Stepper:
             note_search()
         return total
 
+    def averaged(self) -> LatentModel:
+        """Return the model of the slow average, which lags behind but has less noise."""
+        model = _chosen(self._is_rare(self.n_seen), self.model, self.model.maximize(self.slow))
+        return opened(model, 1 / len(self.data))
+
+    def _is_rare(self, n_rows: float) -> np.ndarray:
+        """Return which components have too few among so many rows, (K,)."""
+        least = self.data.total_weight * fewest_rows(self.model.emission, self.data)
+        return self.slow.counts * n_rows < least
+
     def _update(self, n_rows: float) -> None:
         """Update the model, given how many rows are behind the fast average."""
-        least = self.data.total_weight * fewest_rows(self.model.emission, self.data)
         fitted = self.model.maximize(self.fast)
-        if (is_rare := self.slow.counts * n_rows < least).any():
-            is_unseen = self.slow.counts * self.n_seen < least
-            slower = _chosen(is_unseen, self.model, self.model.maximize(self.slow))
-            fitted = _chosen(is_rare, slower, fitted)
+        if (is_rare := self._is_rare(n_rows)).any():
+            fitted = _chosen(is_rare, self.averaged(), fitted)
         self.model = opened(fitted, 1 / len(self.data))
 
 

@@ -36,6 +36,10 @@ def can_move(run: Run) -> bool:
     return K > 1 and not (is_starved and model.collapse_penalty(run.statistics) > len(run.data))
 
 
+def _promise(pairs: list[tuple[Split, Removal]]) -> float:
+    return sum(split.gain - max(removal.loss, 0) for split, removal in pairs)
+
+
 class Exchanger(Climber):
     """Makes exchanges on one sample.
 
@@ -123,8 +127,8 @@ class Exchanger(Climber):
             better = better or next((trial for trial in trials if self.beats(trial, run)), None)
         return better, splits[0].gain - least_loss if splits else 0
 
-    def proposal(self, model: LatentModel) -> LatentModel | None:
-        """Return the model after the exchanges that promise a gain, if any do.
+    def proposal(self, model: LatentModel, least_gain: float) -> LatentModel | None:
+        """Return the model after the exchanges that promise a gain, if that is enough in all.
 
         Nothing but the moved components is fitted to the sample.
         """
@@ -133,7 +137,9 @@ class Exchanger(Climber):
         run.model = model
         pricer = self._pricer(run)
         pairs = exchanges(pricer.splits(self.dividers), pricer.removals(), 0)
-        return moved(model, run.statistics, *zip(*pairs, strict=True)) if pairs else None
+        if _promise(pairs) < least_gain:
+            return None
+        return moved(model, run.statistics, *zip(*pairs, strict=True))
 
     def _shows_fault(self, model: LatentModel, splits: list[Split], least_loss: float) -> bool:
         """Return whether prices point to a better optimum.
@@ -161,8 +167,7 @@ class Exchanger(Climber):
             model = moved(run.model, run.statistics, *zip(*pairs, strict=True))
             trial = self.climb(Run(model, self.data), None, BRIEF[:1])
             # If the gain has come but some component collapsed, the next exchange will remove it.
-            promise = sum(split.gain - max(removal.loss, 0) for split, removal in pairs)
-            if trial.history[-1] - record > promise / 2 > 0 or self.beats(trial, run):
+            if trial.history[-1] - record > _promise(pairs) / 2 > 0 or self.beats(trial, run):
                 return trial
             pairs = pairs[: len(pairs) // 2]
         return None

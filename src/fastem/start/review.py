@@ -7,6 +7,7 @@ import numpy as np
 from ..data import Dataset
 from ..em.loop import Run
 from ..em.stopping import LOOSEST
+from ..emissions.members import rounded
 from ..inference.model import LatentModel
 from .approach import swept
 from .climbing import BRIEF, FAILED, Climber, is_better, merit
@@ -37,8 +38,9 @@ def reviewed(
     `size` rows then grows. `heats` gives further starts for a sample and a budget.
     """
     data, model = data.replace(labels=None), opened(found.model, 1 / size)
-    judge, incumbent = Climber(data, budget=0), None
     most = min(len(data), len(data) * 2 * BUDGET / pricing_work(model, data))
+    data = rounded(model.emission, data) if most < len(data) else data
+    judge, incumbent = Climber(data, budget=0), None
     if size < model.n_parameters and most < len(data):
         return found._replace(model=_exchanged_on_all(model, judge, int(max(size, most)), rng))
     budget = 0 if found.is_sure else min(REVIEW_PASSES * model.work(data), MOST_BUDGETS * BUDGET)
@@ -76,11 +78,12 @@ def _exchanged_on_all(
     """Make exchanges in a model that any affordable sample would overfit. Samples only price."""
     data = judge.data
     incumbent, gain = Run(swept(model, data, rng), data), np.inf
-    while model.n_components > 1 and gain > LOOSEST * model.n_parameters * data.nat:
+    enough = LOOSEST * model.n_parameters * data.nat
+    while model.n_components > 1 and gain > enough:
         exchanger = Exchanger(*focus(incumbent.model, data, size, rng), rng)
         exchanger.dividers = by_surprise, by_length  # the cheapest, as the sample is large
         try:
-            if not (proposed := exchanger.proposal(incumbent.model)):
+            if not (proposed := exchanger.proposal(incumbent.model, enough)):
                 break
             challenger = judge.climb(Run(proposed, data), None, [2])
         except FAILED:
