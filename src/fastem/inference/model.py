@@ -288,8 +288,7 @@ class LatentModel(tree.Node, Estimable, Generic[Part]):
     # What the loop, the search and the reports need to know.
 
     def size(self, data: Dataset) -> float:
-        # A density counts as ten columns, which is about what its exponential costs.
-        return len(data) * self.n_components * (data.n_features + 10.0)
+        return len(data) * self.n_components * members.cost(self.emission, data.n_features) / 2
 
     def work(self, data: Dataset) -> float:
         return len(data) * row_work(self.emission, self.n_components, data)

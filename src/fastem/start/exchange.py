@@ -25,7 +25,7 @@ from .prices import Pricer, Removal, Split
 MOST_FAILURES = 3  # of long shots with one removal, and twice as many with several
 MOVE_SHARE = 6  # a long shot at first splits one component in so many
 MOSTLY_UNSEEN = 0.5  # the noise of a sample that holds half of the data
-THOROUGH_PRICINGS = 8  # the work that long shots may take after a thorough pricing
+THOROUGH_PRICINGS = 8
 SPARE = 3  # nats for each of its parameters, up to which a component may gain on noise
 
 
@@ -112,10 +112,12 @@ class Exchanger(Climber):
         pricer = self._pricer(run)
         splits, removals = pricer.splits(self.dividers), pricer.removals()
         least_loss = removals[0].loss
-        self.is_suspect = self._shows_fault(run.model, splits, least_loss)
+        self.is_suspect, is_too_small = self._diagnosis(run.model, splits, least_loss)
         better = self._promising(run, splits, removals, record)
         if not splits or least_loss > HOPE * max(splits[0].gain, pricer.chance):
             self.clear.add(run)
+        elif is_too_small and self.work_left < self._allowance(run):
+            pass  # long shots would go on gaining a little, at a great cost
         elif not better and (not rival or merit(self.climb(run, rival)) > merit(rival)):
             is_thorough = self.is_deep and not (self.may_grow and self.is_suspect)
             if is_thorough:
@@ -141,18 +143,21 @@ class Exchanger(Climber):
             return None
         return moved(model, run.statistics, *zip(*pairs, strict=True))
 
-    def _shows_fault(self, model: LatentModel, splits: list[Split], least_loss: float) -> bool:
-        """Return whether prices point to a better optimum.
+    def _diagnosis(
+        self, model: LatentModel, splits: list[Split], least_loss: float
+    ) -> tuple[bool, bool]:
+        """Return whether prices point to a better optimum, and whether the model is too small.
 
         They do if a component gains no more than it might on noise, or if just a few fit badly.
-        If many do, the model is too small for the data, and no optimum is much better than another.
+        If most do, the model is too small, and no optimum is much better than another.
         """
-        K = model.n_components
+        K, best = model.n_components, best_splits(splits)
         chance = SPARE * (1 + self.noise) * model.n_parameters / K + np.log(len(self.data))
         chance *= self.data.nat
         least_gain = max(chance / SPARE, least_loss / HOPE)
-        n_misfits = sum(split.gain > least_gain for split in best_splits(splits))
-        return least_loss < chance or 0 < n_misfits <= max(2, K // (2 * MOVE_SHARE))
+        n_misfits = sum(split.gain > least_gain for split in best)
+        is_suspect = least_loss < chance or 0 < n_misfits <= max(2, K // (2 * MOVE_SHARE))
+        return is_suspect, not is_suspect and 2 * n_misfits > len(best)
 
     def _promising(
         self, run: Run, splits: list[Split], removals: list[Removal], record: float
@@ -172,6 +177,10 @@ class Exchanger(Climber):
             pairs = pairs[: len(pairs) // 2]
         return None
 
+    def _allowance(self, run: Run) -> float:
+        """Return the work that long shots may take after a thorough pricing."""
+        return THOROUGH_PRICINGS * pricing_work(run.model, self.data)
+
     def _doubt(self, model: LatentModel) -> float:
         """Return how far a price may be off."""
         n_parameters = model.n_parameters / model.n_components
@@ -186,7 +195,7 @@ class Exchanger(Climber):
         reserve = -self.budget * seen * (K // MOVE_SHARE) / MOST_FAILURES
         if is_thorough:
             yield from self._restarts(run)
-            allowance = seen * THOROUGH_PRICINGS * pricing_work(run.model, self.data)
+            allowance = seen * self._allowance(run)
             allowance = allowance if self.is_suspect else min(allowance, BUDGET)
             reserve = min(reserve, self.work_left - allowance)
         cheapest = list({removal.gone: removal for removal in removals[::-1]}.values())

@@ -39,10 +39,11 @@ def reviewed(
     """
     data, model = data.replace(labels=None), opened(found.model, 1 / size)
     most = min(len(data), len(data) * 2 * BUDGET / pricing_work(model, data))
+    if size < model.n_parameters and pricing_work(model, data) > BUDGET:
+        data = rounded(model.emission, data)
+        return found._replace(model=_exchanged_on_all(model, data, int(max(size, most)), rng))
     data = rounded(model.emission, data) if most < len(data) else data
     judge, incumbent = Climber(data, budget=0), None
-    if size < model.n_parameters and most < len(data):
-        return found._replace(model=_exchanged_on_all(model, judge, int(max(size, most)), rng))
     budget = 0 if found.is_sure else min(REVIEW_PASSES * model.work(data), MOST_BUDGETS * BUDGET)
     rounds = BRIEF if most == len(data) else BRIEF[:2]
     while model.n_components > 1:
@@ -73,10 +74,10 @@ def reviewed(
 
 
 def _exchanged_on_all(
-    model: LatentModel, judge: Climber, size: int, rng: np.random.Generator
+    model: LatentModel, data: Dataset, size: int, rng: np.random.Generator
 ) -> LatentModel:
     """Make exchanges in a model that any affordable sample would overfit. Samples only price."""
-    data = judge.data
+    judge = Climber(data, budget=0)
     incumbent, gain = Run(swept(model, data, rng), data), np.inf
     enough = LOOSEST * model.n_parameters * data.nat
     while model.n_components > 1 and gain > enough:
