@@ -74,7 +74,10 @@ def test_the_density_of_counts_is_at_whole_numbers(ax):
 )
 def test_a_density_sums_to_one(name, ax):
     X = CASES[name].data(600)
-    x, y = plot.density(CASES[name].true_model(), X, columns=0, ax=ax).lines[0].get_data()
+    if not plot.density(CASES[name].true_model(), X, columns=0, ax=ax).lines:  # but bars
+        assert sum(bar.get_height() for bar in ax.patches) == pytest.approx(2)  # with the data's
+        return
+    x, y = ax.lines[0].get_data()
     assert (y.sum() if len(x) < 10 else np.trapezoid(y, x)) == pytest.approx(1, abs=0.01)
 
 

@@ -176,7 +176,7 @@ def test_awkward_data_give_a_finite_model_and_a_warning(data, message, noise):
         {"n_components": 7},
         {"n_components": 1.5},
         {"noise": "full"},
-        {"rotation": "promax"},
+        {"rotation": "geomin"},
         {"noise_variance_init": [1, 1]},
         {"noise_variance_init": np.zeros(6)},
     ],

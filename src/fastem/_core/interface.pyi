@@ -115,6 +115,11 @@ class Kernels:
     class Product(Emission):
         def __init__(self, left: Kernels.Emission, right: Kernels.Emission) -> None: ...
 
+    class Noisy(Emission):
+        def __init__(
+            self, inner: Kernels.Emission, noise_weights: Array, widths: Array
+        ) -> None: ...
+
     class Nested(Emission):
         def __init__(
             self, inner: Kernels.Emission, log_weights: Array, edges: Array | None = None
@@ -339,6 +344,12 @@ class Kernels:
     def move_moments(
         counts: Array, centres: Array, first: Array, second: Array, targets: Array
     ) -> tuple[Array, Array]: ...
+    @staticmethod
+    def constrain_covariances(
+        letters: bytes, own: Array, counts: Array, floors: Array, present: Array
+    ) -> Array: ...
+    @staticmethod
+    def principal_axes(matrices: Array, is_sorted: bool) -> Array: ...
     @staticmethod
     def keeps_spread(counts: Array, first: Array, squares: Array, share: float) -> Array: ...
     @staticmethod

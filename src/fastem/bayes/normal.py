@@ -394,13 +394,13 @@ def _gaussian_pass(X: np.ndarray, mean: np.ndarray, whitening: np.ndarray) -> "K
 
 def check_normal(prior: Normal, covariance_type: str, n_features: int | None) -> None:
     """Raise a ValueError unless `prior` is conjugate to Gaussians of this form and size."""
-    is_diagonal = read_form(covariance_type).is_diagonal
-    family = NormalGamma if is_diagonal else NormalInverseWishart
+    form = read_form(covariance_type)
+    family = NormalGamma if form.is_diagonal else NormalInverseWishart
     family.require(prior).require_columns(n_features)
-    if is_diagonal and prior.covariance_type != covariance_type:
+    is_spherical = form.n_pooled(2) > 1
+    if form.is_diagonal and (prior.form.n_pooled(2) > 1) != is_spherical:
         raise ValueError(
-            f"For {covariance_type} covariances the prior needs "
-            f"spherical={covariance_type == 'spherical'}."
+            f"For {covariance_type} covariances the prior needs spherical={is_spherical}."
         )
 
 

@@ -6,7 +6,7 @@ import os
 import re
 from typing import Any, NoReturn, TypeAlias
 
-from ..parameters.covariances import FORMS
+from ..parameters.covariances import ALL_FORMS, FORMS
 from .messages import UsageError
 from .paths import SUFFIXES, Input, ModelOutput, Output
 
@@ -150,9 +150,11 @@ def parse_sizes(text: str) -> list[int]:
 
 
 def parse_covariances(text: str) -> list[str]:
-    """Read covariance forms with commas between them."""
+    """Read covariance forms with commas between them, or "all"."""
+    if text == "all":
+        return list(ALL_FORMS)
     if not set(forms := parse_names(text)) <= set(FORMS):
-        raise argparse.ArgumentTypeError(f"choose among {', '.join(FORMS)}, not {text!r}")
+        raise argparse.ArgumentTypeError(f"choose all, or among {', '.join(FORMS)}, not {text!r}")
     return forms
 
 

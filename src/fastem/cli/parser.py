@@ -1,7 +1,7 @@
 """The commands and their options. Each names its function, which is imported only to run it."""
 
 from .. import __version__
-from ..parameters.covariances import FORMS
+from ..parameters.covariances import PLAIN_FORMS
 from .aligner_options import add_aligner_commands
 from .families import add_families
 from .options import (
@@ -53,7 +53,8 @@ def _add_fits(kinds: Commands) -> None:
             "--covariance",
             type=parse_covariances,
             metavar="TYPE",
-            help=f"{', '.join(FORMS)}, or several to choose among (default: {form})",
+            help=f"{', '.join(PLAIN_FORMS)}, or a form of mclust's such as VEV; several to choose "
+            f"among; or all (default: {form})",
         )
         add_families(parser, parser is hmm)
         parser.add_argument(

@@ -25,6 +25,18 @@ def check_threads(n_threads: int | None) -> int | None:
     return n_threads
 
 
+def independent_generator(random_state: Seed) -> np.random.Generator:
+    """Return a generator whose draws have nothing to do with data made from the same seed."""
+    return np.random.default_rng(check_random_state(random_state).integers(2**63))
+
+
+def check_index(name: str, value: object, size: int) -> int:
+    """Return `value` if it is an integer from 0 to below `size`."""
+    if (index := check_integer(name, value, 0)) >= size:
+        raise ValueError(f"{name} must be below {size}, not {index}.")
+    return index
+
+
 def check_number(name: str, value: object, least: float = 0.0, most: float = np.inf) -> float:
     """Return `value` if it is a number from `least` to `most`, and not +inf."""
     if not isinstance(value, numbers.Real) or not least <= float(value) <= most or value == np.inf:

@@ -48,9 +48,14 @@ class FitState(Storable):
 
 
 class Checkpoint:
-    """Keeps one fit's state in a file, and never overwrites anything else."""
+    """Keeps one fit's state in a file, and never overwrites anything else.
 
-    def __init__(self, path: FilePath, description: dict[str, str]) -> None:
+    A setting that is newer than the file is taken to have had its digest in `defaults`.
+    """
+
+    def __init__(
+        self, path: FilePath, description: dict[str, str], defaults: dict[str, str]
+    ) -> None:
         if not isinstance(path, str | os.PathLike):
             raise ValueError(f"checkpoint must be the path of a file, not {path!r}.")
         self.path, self.description, self.due = path, description, 0.0
@@ -63,7 +68,7 @@ class Checkpoint:
             FitState(description).save(path)  # a bad path should show before the work
             return
         for name, value in description.items():
-            then = self.found.description.get(name)
+            then = self.found.description.get(name, defaults.get(name))
             if then != value and (name, then, value) not in _changed_defaults():
                 raise self._refusal(f"It is from another fit, which differs in {name}.")
 

@@ -19,6 +19,7 @@ from .inflated import ZeroInflated
 from .lognormal import LogNormal
 from .negative_binomial import NegativeBinomial
 from .nested import MixtureOf
+from .noise import WithNoise
 from .product import Product
 from .regression import LinearGaussian
 from .student import StudentT
@@ -53,6 +54,7 @@ __all__ = [
     "VonMises",
     "VonMisesFisher",
     "Weibull",
+    "WithNoise",
     "WrappedCauchy",
     "ZeroInflated",
 ]

@@ -117,6 +117,13 @@ class Emission(Node, Configurable, ABC):
         """Return each component's mean, (K, D), if known. Imputing and forecasts use it."""
         return None
 
+    def distribution(self, components: np.ndarray) -> Any:
+        """Return a frozen ``scipy.stats`` distribution of each column of `components`, if known.
+
+        Its parameters have shape (len(components), D). Residuals and forecast intervals use it.
+        """
+        return None
+
     def impute(self, X: np.ndarray, posteriors: np.ndarray) -> np.ndarray:
         """Return `X`, (n, D), with each NaN replaced by its expectation under `posteriors`."""
         means = self.expected_values()

@@ -1,6 +1,6 @@
 """Keeping variances above a floor, and telling when they rest on it."""
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, TypeVar, cast
 
 import numpy as np
 
@@ -8,6 +8,7 @@ from ..data import Dataset
 from ..data.resolution import FLOOR_FRACTION, grid_factor
 from ..em.statistics import Statistics
 from ..exceptions import CollapseError
+from ..parameters.covariances import Decomposed
 from ..parameters.matrices import raise_to_floor
 from .base import Collapse
 
@@ -18,6 +19,8 @@ FINEST = 2.0**-44  # the least standard deviation that float64 resolves, relativ
 COLLAPSE_FEE = 10.0  # nats for each flat direction, beyond what the flatness itself gains
 ON_ONE_VALUE = 0.1  # of a rounded column's floor: the variance if 1 row in 40 is a step away
 NEAR = 0.9  # a floor's share of a variance, from which the two may touch
+
+Family = TypeVar("Family", bound="Gaussian")
 
 
 class Extremes(NamedTuple):
@@ -64,6 +67,15 @@ def floored(gaussian: "Gaussian") -> np.ndarray | None:
     covariances = gaussian.covariances.copy()
     covariances[low] = raise_to_floor(covariances[low], gaussian.floors[low])[0]
     return covariances
+
+
+def constrained(gaussian: Family, counts: np.ndarray, present: np.ndarray) -> Family:
+    """Turn each component's own estimate into the likeliest of a decomposed form, on its floor."""
+    floors, form = gaussian.floors, cast(Decomposed, gaussian.form)
+    if gaussian.reg_covar is not None and gaussian.is_widened is None:
+        floors = np.minimum(floors, gaussian.reg_covar or FLOOR_FRACTION * floors)
+    covariances = form.constrained(gaussian.covariances, counts, floors, present)
+    return gaussian.replace(covariances=gaussian.keep("covariances", covariances))
 
 
 def _find_singular(gaussian: "Gaussian") -> np.ndarray:
@@ -120,7 +132,7 @@ def _flatness(gaussian: "Gaussian", statistics: Statistics) -> np.ndarray:
     near, levels = near_floor(gaussian), _flat_levels(gaussian)
     low, flatness = np.compress(statistics.counts[near] > 0, near), np.zeros(levels.shape)
     with np.errstate(divide="ignore", invalid="ignore"):
-        covariances = gaussian.estimate(statistics)[1]
+        covariances = gaussian.estimate(statistics, gaussian.form.unstretched)[1]
     flatness[low] = raise_to_floor(covariances[low], levels[low])[1]
     return flatness if gaussian.is_widened is None else np.where(gaussian.is_widened, 0, flatness)
 

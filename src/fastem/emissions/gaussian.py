@@ -17,7 +17,7 @@ from ..data.warnings import odd_columns, repeated_rows
 from ..em.statistics import Statistics
 from ..parameters import matrices
 from ..parameters.constraints import REAL, Real
-from ..parameters.covariances import FORMS, CovarianceForm, read_form
+from ..parameters.covariances import FORMS, CovarianceForm, Decomposed, read_form
 from ..parameters.tree import Arrays
 from ..summary import Listing, column_labels
 from .base import OWN_NAMES, Collapse, Names, require_room
@@ -27,6 +27,7 @@ from .floors import (
     NEAR,
     Extremes,
     collapse_penalties,
+    constrained,
     fewest_rows,
     find_collapse,
     floored,
@@ -38,7 +39,6 @@ from .precision import ExactPart, find_exact_part, gains_from_float32, keep_exac
 from .stacking import Stackable
 
 FEWEST_FOR_SPREAD = 5  # rows; with fewer, a variance is often a tenth of the truth
-STACKED_FORMS = ("full", "tied", "diag", "spherical")
 MOST_CORRELATED = 5  # columns whose correlations a summary shows
 
 
@@ -47,13 +47,15 @@ class Gaussian(Stackable):
 
     Parameters
     ----------
-    covariance_type : {"full", "tied", "diag", "spherical"}
+    covariance_type : str
+        "full", "tied", "diag", "spherical", or one of mclust's 14 forms, such as "VEV".
     reg_covar : float, optional
         Added to every variance, in place of the floor that follows the data.
     means : array-like of shape (K, D), optional
     covariances : array-like, optional
         In scikit-learn's shape for the type. After a fit there is one for each component:
-        (K, D, D) for "full" and "tied", and (K, D) for "diag" and "spherical".
+        (K, D, D) for "full" and "tied", and (K, D) for "diag" and "spherical". mclust's forms
+        are (K, D) if their last letter is I, and otherwise (K, D, D).
     prior : fastem.bayes.NormalInverseWishart or fastem.bayes.NormalGamma, optional
         On each component, which makes the fit a MAP estimate.
 
@@ -150,8 +152,7 @@ class Gaussian(Stackable):
 
     def _can_stack(self) -> bool:
         # A prior's density is a total, and with no floor at all a singular fit must fail by itself.
-        is_plain = type(self) is Gaussian and self.covariance_type in STACKED_FORMS
-        return is_plain and self.prior is None and self.reg_covar != 0
+        return type(self) is Gaussian and self.prior is None and self.reg_covar != 0
 
     def _centred_on(self, rows: np.ndarray) -> Self:
         spreads = np.ones(rows.shape)
@@ -265,7 +266,9 @@ class Gaussian(Stackable):
         )
 
     def bounded(self) -> Self:
-        """Return a copy whose covariances respect the floor."""
+        """Return a copy whose covariances respect the floor, and have the form."""
+        if isinstance(self.form, Decomposed):
+            return constrained(self, np.ones(len(self.means)), self.covariances)
         covariances = floored(self)
         return self if covariances is None else self.replace(covariances=covariances)
 
@@ -285,27 +288,38 @@ class Gaussian(Stackable):
     # The update.
 
     def _update(self, statistics: Statistics) -> Self:
-        means, covariances = self.estimate(statistics)
+        form = self.form
+        means, covariances = self.estimate(statistics, form.relaxed)
         if self.reg_covar:
             is_free = ~self.frozen["covariances"][:, None] if "covariances" in self.frozen else True
             matrices.diagonal(covariances)[...] += self.reg_covar * is_free
         floor = self.floor
         if floor is None:  # built by hand, so there were no data to measure
             floor = 1e-9 * matrices.diagonal(self.covariances).min(axis=0)
-        return self.replace(means=means, covariances=covariances, floor=floor).bounded()
+        fitted = self.replace(means=means, covariances=covariances, floor=floor)
+        if isinstance(form, Decomposed):
+            return constrained(fitted, self._with_prior_rows(statistics)[1], self.covariances)
+        return fitted.bounded()
 
     def moments(self, statistics: Statistics) -> Moments:
         """Return the moments of what is Gaussian."""
         return statistics  # type: ignore[return-value]
 
-    def estimate(self, statistics: Statistics) -> tuple[np.ndarray, np.ndarray]:
-        """Return the means and covariances that maximise the objective, before any floor."""
+    def _with_prior_rows(self, statistics: Statistics) -> tuple[Moments, np.ndarray]:
+        """Return the moments, and the counts that divide their scatter, with any prior's."""
         moments, counts = self.moments(statistics), statistics.counts
         if self.prior is not None:
             prior = self.prior.spread(len(counts), self.form.n_tied(len(counts)))
             moments, counts = prior.added_to(moments), counts + self._imaginary_rows(prior)
+        return moments, counts
+
+    def estimate(
+        self, statistics: Statistics, form: CovarianceForm | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return the best means and covariances, perhaps of another form, before any floor."""
+        moments, counts = self._with_prior_rows(statistics)
         means = self.keep("means", moments.means)
-        covariances = self.form.estimate(moments.about(means).second, counts)
+        covariances = (form or self.form).estimate(moments.about(means).second, counts)
         return means, self.keep("covariances", covariances)
 
     def _imaginary_rows(self, prior: Normal) -> np.ndarray:

@@ -100,7 +100,7 @@ class StudentT(Gaussian):
 
     def _update(self, statistics: Statistics) -> Self:
         # The hidden scale is gamma with mean 1 and shape dof / 2.
-        dofs = 2 * solve_shape(-1 - statistics.log_excess / statistics.counts)
+        dofs = np.clip(2 * solve_shape(-1 - statistics.log_excess / statistics.counts), *DOF_RANGE)
         return Gaussian._update(self.replace(dofs=self.keep("dofs", dofs)), statistics)
 
     def bounded(self) -> Self:

@@ -10,6 +10,7 @@ import numpy as np
 from .._core import kernels
 from ..data.checks import is_sparse
 from ..em.model import Estimable
+from ..emissions.noise import without_noise
 from ..parameters.tree import Node, walk
 
 _same_bytes = kernels().same_bytes
@@ -57,12 +58,13 @@ def attribute_names(table: Iterable[Attribute]) -> dict[str, str]:
 
 N_FEATURES = optional("n_features_in_", lambda model: model.n_features)
 EMISSION = Attribute("emission_", lambda model: copy.deepcopy(model.emission), "components", "e")
-FLOOR = optional("variance_floor_", lambda model: model.emission.floor)
+FLOOR = optional("variance_floor_", lambda model: without_noise(model.emission).floor)
 
 
 def compact_covariances(model: Any) -> np.ndarray:
     """Return a Gaussian emission's covariances in scikit-learn's shape."""
-    return model.emission.form.compact(model.emission.covariances)
+    gaussian = without_noise(model.emission)
+    return gaussian.form.compact(gaussian.covariances)
 
 
 class Cache:

@@ -13,6 +13,7 @@ from ..data.checks import check_random_state
 from ..em.loop import Run
 from ..exceptions import CollapseError, concerning
 from ..inference.model import LatentModel
+from ..parameters.covariances import ALL_FORMS
 from .em import EMEstimator
 from .fit import fit, record_of
 from .nesting import embedded, is_nested
@@ -52,6 +53,8 @@ def settings_to_try(grid: Settings) -> dict[str, list[Any]]:
     choices, sizes = {}, {}
     for name, item in grid.items():
         values = item if isinstance(item, Iterable) and not isinstance(item, str) else [item]
+        if name.endswith("covariance_type") and isinstance(item, str) and item == "all":
+            values = ALL_FORMS
         choices[name] = list(itertools.islice(values, MOST_CANDIDATES + 1))
         sizes[name] = len(values if isinstance(values, Sized) else choices[name])
     if not all(sizes.values()):

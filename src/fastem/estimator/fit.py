@@ -1,5 +1,6 @@
 """A whole fit: plan, start, iterate, report, and publish the result."""
 
+from inspect import Parameter
 from typing import Any, Generic
 
 import numpy as np
@@ -87,7 +88,12 @@ def complete(
     """Run each of a fit's attempts to its end, and publish the best."""
     estimator, raw, plan, rng = fitting.estimator, fitting.raw, fitting.plan, fitting.rng
     max_iter, tol = fitting.max_iter, fitting.tol
-    keeper = None if checkpoint is None else Checkpoint(checkpoint, _description(estimator, raw))
+    keeper = None
+    if checkpoint is not None:
+        defaults = {
+            n: digest(v) for n, v in estimator._defaults().items() if v is not Parameter.empty
+        }
+        keeper = Checkpoint(checkpoint, _description(estimator, raw), defaults)
 
     def present(model: Estimable) -> EMEstimator:
         return estimator._with_model(model, **columns_of(raw))

@@ -13,11 +13,10 @@ from ..hidden.logit import Logit
 from ..hidden.weights import Weights
 from ..inference.model import Latent
 from ..parameters import matrices, tree
+from ..parameters.covariances import read_form
 from .gates import names_any
 
 SIZES = ("n_components", "n_mix", "n_factors", "order")  # more of each contains fewer
-# The forms that contain each. With one component "tied" is "full", so it contains them all.
-RICHER = {"spherical": ("diag", "full"), "diag": ("full",), "tied": ("full",)}
 
 
 def is_size(name: str, value: object) -> bool:
@@ -35,7 +34,7 @@ def is_nested(small: Mapping[str, Any], large: Mapping[str, Any], is_single: boo
         if is_size(name, mine) and is_size(name, theirs):
             return bool(mine <= theirs)
         if name.endswith("covariance_type") and mine != theirs:
-            return theirs in RICHER.get(mine, ()) or (is_single and theirs == "tied")
+            return read_form(theirs).contains(read_form(mine), is_single)
         if name.endswith("noise") and mine != theirs:
             return bool(theirs == "diagonal")
         if name.endswith("_covariates") and mine is not theirs:

@@ -17,6 +17,7 @@ from ..data.checks import (
     check_array,
     check_broadcast,
     check_choice,
+    check_index,
     check_integer,
     check_number,
 )
@@ -27,6 +28,7 @@ from ..em.loop import Callback, Run
 from ..em.statistics import Statistics
 from ..emissions.base import Emission
 from ..emissions.design import designs_in
+from ..emissions.marginals import Marginals
 from ..emissions.members import resolved
 from ..estimator.attributes import Attribute, optional
 from ..estimator.base import ABSENT
@@ -51,6 +53,7 @@ from ..summary import Listing
 from .chains import read_chain, read_start, read_transitions
 from .filtering import Forecast, OnlineFilter, first_of, look_ahead
 from .monitor import ConvergenceMonitor
+from .outlook import predicted_states
 
 CHAIN = (
     Attribute("startprob_", lambda model: model.point.startprob.copy(), "startprob", "s"),
@@ -632,9 +635,45 @@ class BaseHMM(GatedEstimator[HMMModel]):
         model = view._model()  # a forecast has no column for new symbols
         model = model.replace(emission=resolved(model.emission, raw))
         recent = (raw.X[max(a, b - memory) : b] for a, b in zip(raw.starts, stops, strict=True))
-        forecast = look_ahead(model, filtered, recent, n_steps, future_covariates)
+        forecast = look_ahead(model, filtered, recent, n_steps, future_covariates, raw.n_features)
         is_single = lengths is None and not raw.is_grouped and not holds_sequences(X, None)
         return first_of(forecast) if is_single else forecast
+
+    def residuals(
+        self,
+        X: Data,
+        lengths: ArrayLike | None = None,
+        *,
+        discrete: str = "random",
+        random_state: Seed = 0,
+        **channels: Unpack[Channels],
+    ) -> np.ndarray:
+        """Return normal pseudo-residuals: each value's quantile in its forecast, as a z-score.
+
+        The forecast is from the frames before it (Zucchini, MacDonald and Langrock, 2016). If the
+        model is right, each column of them is standard normal and independent over time.
+
+        Parameters
+        ----------
+        X : array-like of shape (n, D)
+        lengths : array-like of shape (n_sequences,), optional
+        discrete : {"random", "middle"}
+            Where to put a count or a symbol within its own probability. Only "random" makes the
+            residuals exactly normal (Dunn and Smyth, 1996).
+        random_state : int or Generator
+            For "random".
+
+        Returns
+        -------
+        ndarray of shape (n, D)
+            NaN where a value is missing, or the frames that it depends on are.
+        """
+        model, data = self._bind_new(self._read(X, lengths, **channels))
+        states = predicted_states(model, data, model.infer(data, FILTER, "posteriors")[1])
+        cells = Marginals(
+            model.emission, data.values(), data.given_columns, model.by_component(states)
+        )
+        return data.restored(cells.residuals(discrete, random_state))
 
     @with_blas_alike
     def impute(
@@ -661,21 +700,25 @@ class BaseHMM(GatedEstimator[HMMModel]):
         *,
         covariates: Any = None,
         groups: Any = None,
+        component: int | None = None,
     ) -> tuple[np.ndarray, np.ndarray]:
         """Draw one sequence, (n_samples, D), and return it with its states, (n_samples,).
 
         It starts in `currstate` if that is given. With `end_probabilities` it may end sooner.
         `n_samples` defaults to the number of rows of any `covariates`, and otherwise to 1.
         Given `groups`, a frame is drawn for each of their rows, and each group is a sequence.
+        Given a `component`, the sequence stays in that state throughout.
         """
         model = self._model()
         rng = self._generator(random_state)
-        if currstate is not None and check_integer("currstate", currstate, 0) >= model.n_components:
-            raise ValueError(f"currstate must be below {model.n_components}, not {currstate}.")
+        for name, state in {"currstate": currstate, "component": component}.items():
+            if state is not None:
+                check_index(name, state, model.n_components)
         rows = rows_to_draw(n_samples, model.n_features, covariates, groups)
 
         def draw(own: Dataset) -> tuple[np.ndarray, np.ndarray]:
-            states = model.walk(own, rng, currstate)
+            is_free = component is None
+            states = model.walk(own, rng, currstate) if is_free else np.full(len(own), component)
             emission = model.emission._given(own.take(slice(0, len(states))))
             return model.replace(emission=emission).draw(states, rng), states
 

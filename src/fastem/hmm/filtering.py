@@ -1,14 +1,15 @@
 """Following a sequence as it arrives, and looking ahead."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from ..data import Data, Dataset, read_sequences
-from ..data.checks import check_integer
+from ..data.checks import check_integer, check_number
 from ..data.memory import zeros
 from ..emissions.design import covariates_alone, designs_in
+from ..emissions.marginals import Marginals
 from ..emissions.members import forecast, resolved
 from ..estimator.threads import on_own_threads
 from ..exceptions import ImpossibleDataError
@@ -16,13 +17,21 @@ from ..hidden.stationary import equilibria
 from ..inference.hmm import HMMModel
 from ..parameters.tree import take
 from ..storage.files import Storable
+from .outlook import Outlook
 
 if TYPE_CHECKING:
     from .base import BaseHMM
 
 
-class Forecast(NamedTuple):
+class _Expected(NamedTuple):
+    states: np.ndarray
+    observations: np.ndarray | None
+
+
+class Forecast(_Expected):
     """What is expected 1 to `n_steps` frames ahead, given that the sequence goes on.
+
+    It unpacks into `states` and `observations`.
 
     Attributes
     ----------
@@ -32,8 +41,34 @@ class Forecast(NamedTuple):
         The expected frame; for symbols, the probability of each. None if the emission has no mean.
     """
 
-    states: np.ndarray
-    observations: np.ndarray | None
+    _outlooks: Sequence[Outlook] = ()
+
+    def _with(self, outlooks: Sequence[Outlook]) -> "Forecast":
+        self._outlooks = outlooks
+        return self
+
+    def _joined(self, measure: Callable[[Marginals], np.ndarray]) -> np.ndarray:
+        found = [measure(own.marginals) for own in self._outlooks]
+        return np.reshape(found, (*self.states.shape[:-1], -1))
+
+    @property
+    def variances(self) -> np.ndarray:
+        """Of each column, (n_steps, D), or NaN for symbols and angles.
+
+        They allow for the unknown states, but take the parameters as known. Beyond the first step
+        of an autoregression, they and the intervals come from 10,000 simulated paths.
+        """
+        return self._joined(Marginals.variances)
+
+    def interval(self, level: float = 0.95) -> tuple[np.ndarray, np.ndarray]:
+        """Return the lower and the upper ends, each (n_steps, D), of intervals with equal tails.
+
+        They are quantiles of the predictive mixture. For counts they hold at least `level`.
+        """
+        if not 0 < check_number("level", level, 0, 1) < 1:
+            raise ValueError(f"level must lie between 0 and 1, not {level}.")
+        low = self._joined(lambda own: own.quantiles((1 - level) / 2))
+        return low, self._joined(lambda own: own.quantiles((1 + level) / 2))
 
 
 class OnlineFilter(Storable):
@@ -116,7 +151,8 @@ class OnlineFilter(Storable):
             header = read_sequences(np.zeros((1, len(self.names)))).replace(names=self.names)
             model = model.replace(emission=resolved(model.emission, header))
         filtered = None if self.log_state is None else np.exp(self.log_state)[None]
-        return first_of(look_ahead(model, filtered, [self.recent], n_steps, future_covariates))
+        D = self.estimator.n_features if self.recent is None else self.recent.shape[1]
+        return first_of(look_ahead(model, filtered, [self.recent], n_steps, future_covariates, D))
 
 
 def _as_row(frame: Data) -> np.ndarray:
@@ -157,7 +193,8 @@ def look_ahead(
     filtered: np.ndarray | None,
     recent: Iterable[np.ndarray | None],
     n_steps: int | None,
-    covariates: Any = None,
+    covariates: Any,
+    n_features: int,
 ) -> Forecast:
     """Forecast n sequences. The result's arrays have a first axis for the sequence.
 
@@ -171,6 +208,7 @@ def look_ahead(
     n_steps : int or None
     covariates : table or None
         Of the steps ahead.
+    n_features : int
     """
     chain, emission, K = model.point, model.emission, model.n_components
     matrix, n = chain.arcs.to_matrix(chain.arc_weights), 1 if filtered is None else len(filtered)
@@ -195,28 +233,27 @@ def look_ahead(
             raise ValueError(f"The sequence is sure to end within {step + 1} frames.")
         states[:, step] = filtered = ahead / totals
     if not emission.memory:  # a frame depends on its state alone, so one call serves for all
-        frames = forecast(
-            emission._given(future),
-            model.by_component(states.reshape(-1, K)),
-            matrix,
-            np.empty((0, 0)),
-        )
-        return Forecast(
-            states, None if frames is None else frames.reshape(n, n_steps, *frames.shape[1:])
-        )
+        shares = model.by_component(states.reshape(-1, K))
+        frames = forecast(emission._given(future), shares, matrix, np.empty((0, 0)))
+        frames = None if frames is None else frames.reshape(n, n_steps, *frames.shape[1:])
+        outlook = Outlook(emission, shares, future, np.empty((0, n_features)))
+        return Forecast(states, frames)._with([outlook])
     if model.component_of is not None:  # the past is carried forward for each state
         emission = take(emission, model.component_of)
-    expected = []
+    expected, outlooks = [], []
     for i, (own, past) in enumerate(zip(states, recent, strict=True)):
         if past is None or len(past) < emission.memory:
             raise ValueError(f"This emission needs {emission.memory} frames to forecast from.")
         steps = future.take(slice(i * n_steps, (i + 1) * n_steps))
         onward = matrix if matrices is None else np.roll(matrices[i], -1, axis=0)
         expected.append(forecast(emission._given(steps), own, onward, past))
-    return Forecast(states, None if expected[0] is None else np.array(expected))
+        moves = [matrix] * n_steps if matrices is None else list(onward)
+        outlooks.append(Outlook(emission, own, steps, np.array(past), moves))
+    return Forecast(states, None if expected[0] is None else np.array(expected))._with(outlooks)
 
 
 def first_of(several: Forecast) -> Forecast:
-    """Return the first sequence's forecast."""
+    """Return the forecast of the only sequence, without an axis for the sequences."""
     states, observations = several
-    return Forecast(states[0], None if observations is None else observations[0])
+    first = Forecast(states[0], None if observations is None else observations[0])
+    return first._with(several._outlooks)

@@ -81,7 +81,8 @@ class GaussianHMM(BaseHMM):
     Parameters
     ----------
     n_components : int
-    covariance_type : {"diag", "full", "tied", "spherical"}
+    covariance_type : str
+        "diag", "full", "tied", "spherical", or one of mclust's 14 forms, such as "VEV".
     min_covar : float, optional
         A least variance, beside the floor that follows the data.
     means_prior, means_weight : float or array-like
@@ -197,8 +198,8 @@ class GMMHMM(BaseHMM):
     n_components : int
     n_mix : int
         M, the components of each state.
-    covariance_type : {"diag", "full", "tied", "spherical"}
-        A tied covariance is shared within each state.
+    covariance_type : str
+        As for `GaussianHMM`. What a form shares, it shares within each state.
     min_covar, means_prior, means_weight
         As for `GaussianHMM`.
     weights_prior : float or array-like of shape (K, M)
@@ -272,7 +273,7 @@ class GMMHMM(BaseHMM):
 
     def _per_component(self, values: np.ndarray) -> np.ndarray:
         """Turn values for each state's covariances into values for each of all the components."""
-        if read_form(self.covariance_type).is_shared:
+        if read_form(self.covariance_type).n_tied(2) > 1:
             return np.repeat(values, self.n_mix, axis=0)
         return values.reshape(-1, *values.shape[2:])
 

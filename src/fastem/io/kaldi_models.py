@@ -75,6 +75,8 @@ def _read_inverses(reader: ObjectReader, name: str, K: int, D: int) -> np.ndarra
 def write_gmm(path: FilePath, gmm: GaussianMixture) -> None:
     """Write a mixture in binary: a DiagGMM if it is diagonal or spherical, or else a FullGMM."""
     _require(gmm, GaussianMixture)
+    if gmm.uniform_noise:
+        raise ValueError("Kaldi's mixtures have no uniform noise. Fit one without it.")
     model: Any = gmm._model()
     means, (K, D) = model.emission.means, model.emission.means.shape
     with np.errstate(divide="ignore", over="ignore"):

@@ -11,11 +11,22 @@ from numpy.typing import ArrayLike
 from ..bayes.dirichlet import Concentration, read_dirichlet
 from ..data import Data, Dataset, read_frames, stream_frames
 from ..data.channels import UNGIVEN, Channels
-from ..data.checks import Seed, check_array, check_choice, check_integer, check_number
+from ..data.checks import (
+    Seed,
+    check_array,
+    check_choice,
+    check_index,
+    check_integer,
+    check_number,
+    independent_generator,
+)
 from ..data.groups import without_groups
+from ..data.memory import require_draws
 from ..em.loop import Callback
 from ..em.statistics import Statistics
 from ..emissions.base import Emission
+from ..emissions.marginals import Marginals
+from ..emissions.noise import WithNoise
 from ..estimator.attributes import Attribute
 from ..estimator.conditional import conditional_plan
 from ..estimator.em import Limits
@@ -32,6 +43,8 @@ from ..start.mixture import INIT_METHODS, plan_mixture
 from ..start.plan import Plan
 from ..storage.files import FilePath
 from ..summary import Listing
+from .diagnostics import GoodnessOfFit, goodness_of_fit, tail_probabilities
+from .noise import has_noise, likeliest_classes, log_certainty, of_classes
 
 WEIGHTS = Attribute("weights_", lambda model: model.point.weights.copy(), "weights")
 START_SETTINGS = ("weights_init", "means_init", "precisions_init")
@@ -147,6 +160,12 @@ class BaseMixture(GatedEstimator[MixtureModel]):
         return plan._replace(
             previous=self.history_[-1] * (data.total_weight / self._history_weights[-1])
         )
+
+    def _criterion(self, name: str, raw: Dataset) -> float:
+        if name != "icl" or not has_noise(self._model()):
+            return super()._criterion(name, raw)
+        model, data = self._bind_new(raw)
+        return super()._criterion("bic", raw) - 2 * log_certainty(model, data) / data.nat
 
     def _tables(self, names: Sequence[str]) -> list[Listing]:
         label = "weight at mean covariates" if self._gated else "weight"
@@ -326,16 +345,18 @@ class BaseMixture(GatedEstimator[MixtureModel]):
     def predict(
         self, X: Data, *, labels: ArrayLike | None = None, **channels: Unpack[Channels]
     ) -> np.ndarray:
-        """Return each row's likeliest component, (n,)."""
+        """Return each row's likeliest component, (n,). Any uniform noise is -1."""
         model, data = self._bind_new(self._stream(X, labels=labels, **channels))
-        return data.restored(model.choices(data))
+        choices = likeliest_classes(model, data) if has_noise(model) else model.choices(data)
+        return data.restored(choices)
 
     def predict_proba(
         self, X: Data, *, labels: ArrayLike | None = None, **channels: Unpack[Channels]
     ) -> np.ndarray:
-        """Return each row's posterior over the components, (n, K)."""
+        """Return each row's posterior over the components, (n, K), and then any uniform noise."""
         model, data = self._bind_new(self._stream(X, labels=labels, **channels))
-        return data.restored(model.posteriors(data))
+        posteriors = of_classes(model, data) if has_noise(model) else model.posteriors(data)
+        return data.restored(posteriors)
 
     def impute(self, X: Data, **channels: Unpack[Channels]) -> Data:
         """Return a copy of `X`, (n, D), with each missing value replaced by its expectation.
@@ -352,17 +373,21 @@ class BaseMixture(GatedEstimator[MixtureModel]):
         *,
         covariates: Any = None,
         groups: Any = None,
+        component: int | None = None,
     ) -> tuple[np.ndarray, np.ndarray]:
         """Draw rows, (n, D), and return them with their components, (n,), in component order.
 
         Given `covariates` or `groups`, a row is drawn for each of their rows, in that order, and
         a group's rows come from one component. Otherwise `n_samples` defaults to 1.
-        `random_state` defaults to the model's.
+        `random_state` defaults to the model's. Given a `component`, all the rows come from that
+        one. Otherwise some may be uniform noise, whose label is -1.
         """
         model, rng = self._model(), self._generator(random_state)
         rows = rows_to_draw(n_samples, model.n_features, covariates, groups)
         weights, n = model.point.weights, rows.n_items
-        if gate := model.point.gates.get("weights"):
+        if component is not None:
+            components = np.full(n, check_index("component", component, len(weights)))
+        elif gate := model.point.gates.get("weights"):
             if rows.is_grouped:
                 gate.design.require_constant(rows)
             inputs = gate.inputs(rows, rows.starts if rows.is_grouped else slice(None))
@@ -376,7 +401,15 @@ class BaseMixture(GatedEstimator[MixtureModel]):
         components = components.repeat(rows.sizes) if rows.is_grouped else components
         model = model.predictive
         model = model.replace(emission=model.emission._given(rows))
-        return self._drawn(rows.restored(model.draw(components, rng))), rows.restored(components)
+        if isinstance(noisy := model.emission, WithNoise):
+            is_noise = noisy._is_noise(components, rng) & (component is None)
+            drawn, components = (
+                noisy._draw(components, is_noise, rng),
+                np.where(is_noise, -1, components),
+            )
+        else:
+            drawn = model.draw(components, rng)
+        return self._drawn(rows.restored(drawn)), rows.restored(components)
 
     def aic(
         self, X: Data, sample_weight: ArrayLike | None = None, **channels: Unpack[Channels]
@@ -395,6 +428,72 @@ class BaseMixture(GatedEstimator[MixtureModel]):
     ) -> float:
         """Return the integrated completed likelihood, a BIC that also charges for overlap."""
         return self._criterion("icl", self._stream(X, sample_weight=sample_weight, **channels))
+
+    def residuals(
+        self,
+        X: Data,
+        *,
+        discrete: str = "random",
+        random_state: Seed = 0,
+        **channels: Unpack[Channels],
+    ) -> np.ndarray:
+        """Return normal pseudo-residuals: each value's quantile in its column, as a z-score.
+
+        If the model is right, each column of them is standard normal.
+
+        Parameters
+        ----------
+        X : array-like of shape (n, D)
+        discrete : {"random", "middle"}
+            Where to put a count or a symbol within its own probability. Only "random" makes the
+            residuals exactly normal (Dunn and Smyth, 1996).
+        random_state : int or Generator
+            For "random".
+
+        Returns
+        -------
+        ndarray of shape (n, D)
+            NaN where a value is missing.
+        """
+        model, data = self._bind_new(self._read(X, **channels))
+        weights = np.broadcast_to(model.point.weights, (len(data), model.n_components))
+        if gate := model.point.gates.get("weights"):
+            weights = gate.probabilities(gate.inputs(data))
+        cells = Marginals(model.emission, data.values(), data.given_columns, weights)
+        return data.restored(cells.residuals(discrete, random_state))
+
+    def tail_probabilities(
+        self, X: Data, *, n_draws: int = 100_000, random_state: Seed = 0
+    ) -> np.ndarray:
+        """Return the probability that a row of the model's is no likelier than each of these.
+
+        Flagging the rows below 0.01 raises a false alarm on 1% of ordinary rows.
+
+        Parameters
+        ----------
+        X : array-like of shape (n, D)
+            A row with missing values is judged by the others.
+        n_draws : int
+            The rows drawn for comparison. No result is below ``1 / (1 + n_draws)``.
+        random_state : int or Generator
+
+        Returns
+        -------
+        ndarray of shape (n,)
+        """
+        model, data = self._bind_new(self._read(X))
+        n_draws = require_draws(check_integer("n_draws", n_draws, 1), 3 * data.n_features)
+        return tail_probabilities(model, data, n_draws, independent_generator(random_state))
+
+    def goodness_of_fit(self, X: Data, sample_weight: ArrayLike | None = None) -> GoodnessOfFit:
+        """Test latent classes against the table of the complete rows that they were fitted to.
+
+        Returns
+        -------
+        GoodnessOfFit
+            `g_squared`, Pearson's `chi_square`, `dof` and `p_value`.
+        """
+        return goodness_of_fit(*self._bind(self._read(X, sample_weight=sample_weight)))
 
     def decompose(
         self, X: Data, responsibilities: ArrayLike, *, covariates: Any = None

@@ -10,7 +10,9 @@ from ..bayes.dirichlet import Concentration
 from ..bayes.normal import Normal
 from ..data import Dataset, read_frames
 from ..data.checks import Seed, check_array
-from ..emissions import Gaussian
+from ..emissions import Gaussian, WithNoise
+from ..emissions.base import Emission
+from ..emissions.noise import without_noise
 from ..estimator.attributes import (
     FLOOR,
     N_FEATURES,
@@ -19,12 +21,27 @@ from ..estimator.attributes import (
     compact_covariances,
     emitted,
 )
+from ..estimator.base import ABSENT
 from ..estimator.columns import column_indices
 from ..estimator.naming import Frozen
 from ..parameters import matrices
 from ..parameters.covariances import read_form
 from .base import WEIGHTS, BaseMixture
+from .noise import has_noise, of_classes
 from .precisions import PRECISIONS, PRECISIONS_CHOLESKY
+
+NOISE = (
+    Attribute(
+        "noise_weight_",
+        lambda model: model.emission.noise_weights[0] if has_noise(model) else ABSENT,
+        "noise_weights",
+    ),
+    Attribute(
+        "noise_bounds_",
+        lambda model: model.emission.bounds.copy() if has_noise(model) else ABSENT,
+        "bounds",
+    ),
+)
 
 
 class GaussianMixture(BaseMixture):
@@ -33,7 +50,11 @@ class GaussianMixture(BaseMixture):
     Parameters
     ----------
     n_components : int
-    covariance_type : {"full", "tied", "diag", "spherical"}
+    covariance_type : str
+        "full", "tied", "diag", "spherical", or one of mclust's 14 forms, such as "VEV". Its
+        letters say whether volumes, shapes and orientations are Equal, Varying or the Identity.
+    uniform_noise : bool
+        Whether some rows are noise, spread evenly over the box that holds the training data.
     tol : float, optional
         Stop when an iteration changes the objective per row by less; 0 runs `max_iter`
         iterations. By default, stop when what is estimated to remain is negligible.
@@ -74,9 +95,13 @@ class GaussianMixture(BaseMixture):
     Attributes
     ----------
     weights_ : ndarray of shape (K,)
+        They sum to 1, and share out the rows that are not noise.
     means_ : ndarray of shape (K, D)
     covariances_, precisions_, precisions_cholesky_ : ndarray
-        (K, D, D) if full, (D, D) if tied, (K, D) if diag and (K,) if spherical.
+        (K, D, D) if full, (D, D) if tied, (K, D) if diag and (K,) if spherical. mclust's VVV,
+        EEE, VVI and VII are these. Its others are (K, D) if they end in I, and else (K, D, D).
+    noise_weight_, noise_bounds_ : float, ndarray of shape (2, D)
+        With `uniform_noise`: its share of the rows, and the corners of its box.
     variance_floor_ : ndarray of shape (D,)
     history_ : ndarray of shape (n_iter_,)
         The total log-likelihood before each update, plus any log-prior.
@@ -92,23 +117,28 @@ class GaussianMixture(BaseMixture):
         WEIGHTS,
         emitted("means_", "means"),
         Attribute("covariances_", compact_covariances, "covariances"),
+        *NOISE,
         FLOOR,
         N_FEATURES,
     )
     precisions_, precisions_cholesky_ = PRECISIONS, PRECISIONS_CHOLESKY
     covariance_type: str
+    uniform_noise: bool = False
     reg_covar: float | None
     means_init: ArrayLike | None
     precisions_init: ArrayLike | None
     prior: Normal | None
     means_: np.ndarray
     covariances_: np.ndarray
+    noise_weight_: float
+    noise_bounds_: np.ndarray
 
     def __init__(
         self,
         n_components: int = 1,
         *,
         covariance_type: str = "full",
+        uniform_noise: bool = False,
         tol: float | None = None,
         reg_covar: float | None = None,
         max_iter: int = 1000,
@@ -149,25 +179,46 @@ class GaussianMixture(BaseMixture):
         mixture = cls(np.shape(weights)[0], **settings)
         return mixture._given(weights_=weights, means_=means, covariances_=covariances)
 
+    @property
+    def _parameter_names(self) -> list[str]:
+        unused = () if self.uniform_noise else [row.name for row in NOISE]
+        return [name for name in super()._parameter_names if name not in unused]
+
+    def __getstate__(self) -> dict[str, Any]:
+        # Checkpoints know a UBM by the digest of this, which the setting's arrival must not change.
+        state = super().__getstate__()
+        return {
+            n: value for n, value in state.items() if n != "uniform_noise" or value is not False
+        }
+
+    def _check_settings(self) -> None:
+        super()._check_settings()
+        if not isinstance(self.uniform_noise, bool | np.bool_):
+            raise ValueError(f"uniform_noise must be True or False, not {self.uniform_noise!r}.")
+
     def _gaussian(self, **parameters: Any) -> Gaussian:
         return Gaussian(
             self.covariance_type, reg_covar=self.reg_covar, prior=self.prior, **parameters
         )
 
-    def _starting_emission(self, data: Dataset) -> Gaussian:
+    def _starting_emission(self, data: Dataset) -> Emission:
         given = self._gaussian(means=self.means_init, covariances=self.precisions_init)
         names = {"means": "means_init", "covariances": "precisions_init"}
         given = given.checked(self.n_components, data.n_features, names)
-        if self.precisions_init is None:
-            return given
-        return given.replace(covariances=matrices.invert(given.covariances))
+        if self.precisions_init is not None:
+            given = given.replace(covariances=matrices.invert(given.covariances))
+        return WithNoise(given) if self.uniform_noise else given
 
-    def _read_emission(self) -> Gaussian:
+    def _read_emission(self) -> Emission:
         gaussian = self._gaussian(means=self.means_, covariances=self.covariances_)
         gaussian = gaussian.checked(self.n_components, None, attribute_names(self._attributes))
         # One for each component would pass the check above, though they need not be shared.
         check_array("covariances_", self.covariances_, gaussian.form.shape(*gaussian.means.shape))
-        return gaussian.with_floor(vars(self).get("variance_floor_"))
+        gaussian = gaussian.with_floor(vars(self).get("variance_floor_"))
+        if not self.uniform_noise:
+            return gaussian
+        noisy = WithNoise(gaussian, noise_weights=self.noise_weight_, bounds=self.noise_bounds_)
+        return noisy.checked(self.n_components, None, attribute_names(self._attributes))
 
     # Mixtures over some of the columns.
 
@@ -175,9 +226,10 @@ class GaussianMixture(BaseMixture):
         """Return the mixture over some columns, given by index or by name, in that order."""
         model: Any = self._model()
         kept = self._column_indices(columns)
-        covariances = model.emission.covariances[:, kept]
+        gaussian = without_noise(model.emission)
+        covariances = gaussian.covariances[:, kept]
         covariances = covariances if covariances.ndim == 2 else covariances[:, :, kept]
-        return self._over(kept, model.weights, model.emission.means[:, kept], covariances)
+        return self._over(kept, model.weights, gaussian.means[:, kept], covariances)
 
     def condition(self, values: Mapping[Any, float]) -> Self:
         """Return the mixture over the other columns, given the values of some.
@@ -194,7 +246,8 @@ class GaussianMixture(BaseMixture):
         model: Any = self._model()
         if not isinstance(values, Mapping):
             raise ValueError("values must be a dict from a column's index or name to its value.")
-        means, covariances = model.emission.means, model.emission.covariances
+        gaussian, noise_weight = without_noise(model.emission), None
+        means, covariances = gaussian.means, gaussian.covariances
         given = self._column_indices(list(values))
         kept = np.setdiff1d(np.arange(means.shape[1]), given)
         if not len(kept):
@@ -202,29 +255,42 @@ class GaussianMixture(BaseMixture):
         row = np.full(means.shape[1], np.nan)
         row[given] = check_array("values", list(values.values()), (len(given),))
         weights = model.posteriors(read_frames(row[None]))[0]
+        if has_noise(model):
+            noise_weight = of_classes(model, read_frames(row[None]))[0, -1]
+            weights = model.replace(emission=gaussian).posteriors(read_frames(row[None]))[0]
         if covariances.ndim == 2:
-            return self._over(kept, weights, means[:, kept], covariances[:, kept])
+            return self._over(kept, weights, means[:, kept], covariances[:, kept], noise_weight)
         precisions = matrices.invert(covariances)[:, kept]
         covariances = matrices.invert(precisions[:, :, kept])
         pull = precisions[:, :, given] @ (row[given] - means[:, given])[:, :, None]
         means = means[:, kept] - (covariances @ pull)[:, :, 0]
-        return self._over(kept, weights, means, covariances)
+        return self._over(kept, weights, means, covariances, noise_weight)
 
     def _column_indices(self, columns: Any) -> np.ndarray:
         names = list(vars(self).get("feature_names_in_", ()))
         return column_indices(columns, names or range(self._model().n_features or 0))
 
     def _over(
-        self, columns: np.ndarray, weights: np.ndarray, means: np.ndarray, covariances: np.ndarray
+        self,
+        columns: np.ndarray,
+        weights: np.ndarray,
+        means: np.ndarray,
+        covariances: np.ndarray,
+        noise_weight: float | None = None,
     ) -> Self:
         """Return the mixture that has these parameters, for some of this one's columns."""
-        by_column = {
-            name: vars(self).get(name) for name in ("variance_floor_", "feature_names_in_")
-        }
-        blank = self._blank(prior=None, label_groups=self.label_groups)  # a prior is on all columns
+        of_columns = "variance_floor_", "feature_names_in_", "noise_bounds_"
+        kept = {n: own[..., columns] for n in of_columns if (own := vars(self).get(n)) is not None}
+        if self.uniform_noise:
+            kept["noise_weight_"] = self.noise_weight_ if noise_weight is None else noise_weight
+        name, form = self.covariance_type, read_form(self.covariance_type)
+        if form.relaxed is not form and not form.is_shared:  # fewer columns need not have the form
+            name = "diag" if form.is_diagonal else "full"
+        # A prior is on all the columns.
+        blank = self._blank(prior=None, label_groups=self.label_groups, covariance_type=name)
         return blank._given(
             weights_=weights,
             means_=means,
-            covariances_=read_form(self.covariance_type).compact(covariances),
-            **{name: values[columns] for name, values in by_column.items() if values is not None},
+            covariances_=read_form(name).compact(covariances),
+            **kept,
         )

@@ -2,14 +2,23 @@
 
 Emissions hold one covariance for each component: (K, D) variances if the form is diagonal, and
 otherwise (K, D, D) matrices. The *compact* shapes, which users see, are scikit-learn's.
-To add a form, subclass `CovarianceForm` and list it in `FORMS`.
+
+mclust names a form by three letters, which say whether the volumes, the shapes and the orientations
+of the components are Equal, Varying or the Identity. Four of its 14 are scikit-learn's.
 """
+
+import copy
+import functools
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .._core import kernels
 from ..data.checks import check_array, check_choice, check_shape
-from .constraints import Mask, Positive, Real, Symmetric
+from .constraints import Chart, Mask, Positive, Real, Symmetric
+from .decomposed import DecomposedChart
+from .matrices import WORST_CONDITION, diagonal
 
 Shape = tuple[int | None, ...]
 
@@ -19,14 +28,39 @@ class CovarianceForm(Real):
 
     Attributes
     ----------
+    letters : str
+        mclust's name for it.
     group_size : int or None
         How many consecutive components may share anything; None for all.
     """
 
+    letters: str
     is_diagonal = False
+    group_size: int | None = None
 
-    def __init__(self, group_size: int | None = None) -> None:
-        self.group_size = group_size
+    def within(self, group_size: int | None) -> Self:
+        """Return the same form, for components in groups of this size."""
+        form = copy.copy(self)
+        form.group_size = group_size
+        return form
+
+    def contains(self, other: "CovarianceForm", is_single: bool = False) -> bool:
+        """Return whether all covariances of another form, perhaps just one, are of this form."""
+        theirs = other.letters.replace("V", "E") if is_single else other.letters
+        pairs = zip(self.letters, theirs, strict=True)
+        return all("IEV".index(mine) >= "IEV".index(own) for mine, own in pairs)
+
+    @property
+    def relaxed(self) -> "CovarianceForm":
+        """The form whose `estimate` the M-step takes, before it applies the floor."""
+        return self
+
+    @property
+    def unstretched(self) -> "CovarianceForm":
+        """The form without any equal volume that could hide how flat a component's rows are."""
+        if not self.letters.startswith("EV"):
+            return self
+        return read_form("V" + self.letters[1:], self.group_size)
 
     def shape(self, K: int, D: int | None) -> Shape:
         """Return the compact shape."""
@@ -89,9 +123,13 @@ class CovarianceForm(Real):
 class Full(CovarianceForm, Symmetric):
     """A matrix for each component."""
 
+    letters = "VVV"
+
 
 class Tied(Full):
     """One matrix for all components, or for each group of them."""
+
+    letters = "EEE"
 
     @property
     def is_shared(self) -> bool:  # type: ignore[override]
@@ -132,11 +170,14 @@ class Tied(Full):
 class Diagonal(CovarianceForm, Positive):
     """A variance for each component and column."""
 
+    letters = "VVI"
     is_diagonal = True
 
 
 class Spherical(Diagonal):
     """One variance for each component."""
+
+    letters = "VII"
 
     def shape(self, K: int, D: int | None) -> Shape:
         return (K,)
@@ -166,7 +207,85 @@ class Spherical(Diagonal):
         return self.repeated(np.exp(free[:, 0]), *free.shape)
 
 
-FORMS = {"full": Full(), "tied": Tied(), "diag": Diagonal(), "spherical": Spherical()}
+class Decomposed(CovarianceForm):
+    """Covariances that share a volume, a shape or an orientation (Celeux and Govaert, 1995).
+
+    The form and the floor bear on each other, so `constrained` applies both at once.
+    """
+
+    def __init__(self, letters: str) -> None:
+        self.letters, self.is_diagonal = letters, letters[2] == "I"
+        self.is_shared = "V" not in letters
+        self.is_affine = letters[1] == letters[2] != "I"  # it survives any linear map of the rows
+
+    @property
+    def relaxed(self) -> CovarianceForm:
+        return FORMS["diag" if self.is_diagonal else "full"]
+
+    def check(self, name: str, value: np.ndarray) -> None:
+        self.relaxed.check(name, value)
+
+    def n_sharing(self, K: int) -> int:
+        """Return how many consecutive components have something in common."""
+        return min(K, self.group_size or K)
+
+    def n_pooled(self, D: int) -> int:
+        return D if self.letters[1] == "I" else 1
+
+    def constrained(
+        self, own: np.ndarray, counts: np.ndarray, floors: np.ndarray, present: np.ndarray
+    ) -> np.ndarray:
+        """Return the likeliest covariances that have this form and respect the floors.
+
+        Parameters
+        ----------
+        own : ndarray of shape (K, D) or (K, D, D)
+            What each component's rows would give it alone.
+        counts : ndarray of shape (K,)
+        floors : ndarray of shape (K, D)
+            Along each of its axes, a component is at least as wide as these variances are.
+        present : ndarray, shaped as `own`
+            Where the steps that have no closed form begin.
+        """
+        K = len(own)
+        arrays = own.reshape(K, -1), counts, floors, present.reshape(K, -1)
+        letters = self.letters.encode() * (K // self.n_sharing(K))
+        found = kernels().constrain_covariances(letters, *map(np.ascontiguousarray, arrays))
+        return found.reshape(own.shape)
+
+    def estimate(self, scatter: np.ndarray, counts: np.ndarray) -> np.ndarray:
+        own = self.relaxed.estimate(scatter, counts)
+        return self.constrained(own, counts, WORST_CONDITION**2 * abs(diagonal(own)) + 1e-290, own)
+
+    def frozen(self, components: np.ndarray) -> np.ndarray:
+        return FORMS["tied"].within(self.group_size).frozen(components)
+
+    def independent(self, value: np.ndarray, is_free: Mask) -> np.ndarray:
+        K, D = value.shape[:2]
+        is_first = np.arange(K) % self.n_sharing(K) == 0
+        has = {"I": np.zeros(K, bool), "E": is_first, "V": np.ones(K, bool)}
+        volume, shape, orientation = (has[letter] for letter in self.letters)
+        chosen = np.zeros(value.shape, bool)
+        if not self.is_diagonal:
+            chosen |= np.tri(D, k=-1, dtype=bool) & orientation[:, None, None]
+        diagonal(chosen)[...] = shape[:, None]
+        diagonal(chosen)[:, 0] = volume
+        return chosen if is_free is None else chosen & is_free
+
+    def chart(self, reference: np.ndarray, is_free: Mask, scale: np.ndarray | None) -> Chart:
+        return DecomposedChart(self, reference, is_free)
+
+
+PLAIN_FORMS = {"full": Full(), "tied": Tied(), "diag": Diagonal(), "spherical": Spherical()}
+ALL_FORMS = (
+    *("EII", "VII", "EEI", "VEI", "EVI", "VVI"),
+    *("EEE", "VEE", "EVE", "VVE", "EEV", "VEV", "EVV", "VVV"),
+)
+FORMS: dict[str, CovarianceForm] = {
+    **PLAIN_FORMS,
+    **{letters: Decomposed(letters) for letters in ALL_FORMS},
+    **{form.letters: form for form in PLAIN_FORMS.values()},
+}
 
 
 def read_form(covariance_type: str, group_size: int | None = None) -> CovarianceForm:
@@ -174,5 +293,15 @@ def read_form(covariance_type: str, group_size: int | None = None) -> Covariance
     try:
         form = FORMS[covariance_type]
     except (KeyError, TypeError):
+        if isinstance(covariance_type, str) and covariance_type == "all":
+            raise ValueError(
+                'A model has one covariance_type. To choose among "all", use fastem.select(model, '
+                'X, covariance_type="all").'
+            ) from None
         form = FORMS[check_choice("covariance_type", covariance_type, FORMS)]
-    return form if group_size is None else type(form)(group_size)
+    return form if group_size is None else _within(form, group_size)
+
+
+@functools.lru_cache(maxsize=256)
+def _within(form: CovarianceForm, group_size: int) -> CovarianceForm:
+    return form.within(group_size)

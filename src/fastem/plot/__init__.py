@@ -3,10 +3,12 @@
 Each function draws on `ax`, or on a new figure, and returns the matplotlib ``Axes``.
 """
 
+from .checks import profiles, residuals
 from .covariates import probabilities
+from .densities import density
 from .fits import convergence, selection
 from .matrices import loadings, transitions
-from .mixtures import density, ellipses
+from .mixtures import ellipses
 from .series import states
 from .voices import det, speakers, speech
 
@@ -17,6 +19,8 @@ __all__ = [
     "ellipses",
     "loadings",
     "probabilities",
+    "profiles",
+    "residuals",
     "selection",
     "speakers",
     "speech",

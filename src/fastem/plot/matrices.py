@@ -64,20 +64,19 @@ def loadings(model: FactorAnalysis, *, standardize: bool = True, ax: Axes | None
     model : fitted FactorAnalysis
     standardize : bool
         Whether to divide by each column's standard deviation, which gives its correlations with
-        the factors. Otherwise the columns with the largest units stand out.
+        any uncorrelated factors. Otherwise the columns with the largest units stand out.
     ax : matplotlib.axes.Axes, optional
     """
     if not isinstance(model, FactorAnalysis):
         raise ValueError(f"model must be a FactorAnalysis, not a {type(model).__name__}.")
-    subspace = model._model().subspace
-    values = subspace.loadings[0]
-    if standardize:
-        values = values / np.sqrt((values**2).sum(axis=1) + subspace.noise.covariances[0])[:, None]
+    factors = model._model()
+    values = model.standardized_components_.T if standardize else factors.pattern
+    unit = "correlation" if factors.correlations is None else "standardised loading"
     (D, R), reach = values.shape, 1 if standardize else abs(values).max() or 1
     ax = axes(ax, (min(3.2 + 0.55 * R, 10), np.clip(1 + 0.25 * D, 3, 8.5)))
     form = "{:z.2f}" if standardize else "{:.3g}"
     image = _grid(ax, values, form.format, cmap="RdBu_r", vmin=-reach, vmax=reach)
-    ax.figure.colorbar(image, ax=ax, label="correlation" if standardize else "loading", aspect=30)
+    ax.figure.colorbar(image, ax=ax, label=unit if standardize else "loading", aspect=30)
     name_ticks(ax.xaxis, range(R), 20)
     name_ticks(ax.yaxis, column_labels(list(getattr(model, "feature_names_in_", ())), D))
     name_axes(ax, "factor", "")

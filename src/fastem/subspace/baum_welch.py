@@ -64,6 +64,8 @@ def require_ubm(ubm: object) -> GaussianMixture:
     """Return `ubm` if it is a Gaussian mixture with valid parameters."""
     if not isinstance(ubm, GaussianMixture):
         raise ValueError(f"ubm must be a fitted fastem.GaussianMixture, not {ubm!r}.")
+    if ubm.uniform_noise:
+        raise ValueError("ubm must be a mixture of Gaussians alone, without uniform_noise.")
     ubm._model()
     return ubm
 

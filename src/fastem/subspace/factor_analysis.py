@@ -17,13 +17,14 @@ from ..emissions import Gaussian
 from ..emissions.factor import NOISE_FORMS
 from ..estimator.attributes import N_FEATURES, Attribute, optional
 from ..estimator.fit import fit
-from ..parameters.constraints import POSITIVE
+from ..parameters.constraints import COVARIANCE, POSITIVE
 from ..start.plan import Plan
 from ..storage.files import FilePath
 from ..summary import Listing, column_labels
 from .base import SubspaceEstimator
 from .factor_model import FactorModel
 from .factor_start import first_model, measure_spread
+from .fit_indices import FitIndices, fit_indices
 from .parameters import Subspace
 from .rotation import ROTATIONS
 from .rows import PooledRows
@@ -41,8 +42,12 @@ class FactorAnalysis(SubspaceEstimator[FactorModel]):
         independent.
     noise : {"diagonal", "isotropic"}
         "isotropic" gives all columns one noise variance, which is probabilistic PCA.
-    rotation : {"varimax", "quartimax"}, optional
-        Applied to the loadings in the data's units, at the end of `fit`.
+    rotation : {"varimax", "quartimax", "oblimin", "promax"}, optional
+        Applied at the end of `fit`. The first two keep the factors uncorrelated and, as in
+        scikit-learn, work in the data's units. The others work on standardised loadings.
+    kaiser : bool, optional
+        Whether to give each column's loadings unit length for the rotation (Kaiser's
+        normalisation). By default, only for promax.
     tol : float, optional
         Stop when an iteration changes the total log-likelihood by less; 0 runs `max_iter`
         iterations. By default, stop when what is estimated to remain is negligible.
@@ -64,6 +69,9 @@ class FactorAnalysis(SubspaceEstimator[FactorModel]):
     ----------
     components_ : ndarray of shape (R, D)
         The loadings. Unrotated, the factors are uncorrelated given a row, strongest first.
+    standardized_components_ : ndarray of shape (R, D)
+        The same, in standard deviations of each column.
+    factor_correlations_ : ndarray of shape (R, R)
     mean_, noise_variance_ : ndarray of shape (D,)
     variance_floor_ : ndarray of shape (D,)
         The least noise variance: 1e-8 of the column's variance. For isotropic noise that is the
@@ -74,18 +82,25 @@ class FactorAnalysis(SubspaceEstimator[FactorModel]):
 
     _attributes = (
         Attribute("mean_", lambda model: model.subspace.noise.means[0].copy()),
-        Attribute("components_", lambda model: model.subspace.loadings[0].T.copy()),
+        Attribute("components_", lambda model: model.pattern.T.copy()),
+        optional(
+            "factor_correlations_",
+            lambda m: np.eye(m.n_components) if m.correlations is None else m.correlations.copy(),
+        ),
         Attribute("noise_variance_", lambda model: model.subspace.noise.covariances[0].copy()),
         optional("variance_floor_", lambda model: model.subspace.noise.floor),
         N_FEATURES,
     )
+    _also_watched = ("factor_correlations_",)
     _fewest_components = 0
     mean_: np.ndarray
     components_: np.ndarray
     noise_variance_: np.ndarray
+    factor_correlations_: np.ndarray
 
     noise: str
     rotation: str | None
+    kaiser: bool | None = None
     noise_variance_init: ArrayLike | None
 
     def __init__(
@@ -94,6 +109,7 @@ class FactorAnalysis(SubspaceEstimator[FactorModel]):
         *,
         noise: str = "diagonal",
         rotation: str | None = None,
+        kaiser: bool | None = None,
         tol: float | None = None,
         max_iter: int = 1000,
         noise_variance_init: ArrayLike | None = None,
@@ -126,6 +142,8 @@ class FactorAnalysis(SubspaceEstimator[FactorModel]):
         check_choice("noise", self.noise, NOISE_FORMS)
         if self.rotation is not None:
             check_choice("rotation", self.rotation, ROTATIONS)
+        if not isinstance(self.kaiser, bool | np.bool_ | None):
+            raise ValueError(f"kaiser must be True, False or None, not {self.kaiser!r}.")
 
     def _read_data(self, X: Data, lengths: ArrayLike | None, **channels: Any) -> Dataset:
         if lengths is not None:
@@ -147,8 +165,17 @@ class FactorAnalysis(SubspaceEstimator[FactorModel]):
             means=check_array("mean_", self.mean_, (D,))[None],
             covariances=self._check_noise("noise_variance_", self.noise_variance_, D)[None],
         ).with_floor(vars(self).get("variance_floor_"))
-        subspace = Subspace(components.T[None].copy(), noise)
-        return FactorModel(subspace=subspace, **self._step_settings)
+        model = FactorModel(subspace=Subspace(components.T[None], noise), **self._step_settings)
+        return model.with_pattern(components.T, self._read_correlations(len(components)))
+
+    def _read_correlations(self, rank: int) -> np.ndarray | None:
+        name = "factor_correlations_"
+        if (given := vars(self).get(name)) is None or np.array_equal(given, np.eye(len(given))):
+            return None
+        COVARIANCE.check(name, correlations := check_array(name, given, (rank, rank)))
+        if abs(correlations.diagonal() - 1).max() > 1e-9:
+            raise ValueError(f"{name} must have ones on its diagonal.")
+        return correlations
 
     @serial_blas
     def _plan(self, data: Dataset, is_online: bool = False) -> Plan:
@@ -170,19 +197,23 @@ class FactorAnalysis(SubspaceEstimator[FactorModel]):
 
         if given is not None and self.rotation is None:  # the user's orientation stays
             return Plan(rows, start)
-        return Plan(rows, start, finish=lambda model, _: model.rotated(self.rotation))
+        return Plan(rows, start, finish=lambda model, _: model.rotated(self.rotation, self.kaiser))
 
     def _tables(self, names: Sequence[str]) -> list[Listing]:
-        subspace = self._model().subspace
+        subspace = (model := self._model()).subspace
         loadings, noise = subspace.loadings[0], subspace.noise.covariances[0]
         labels, shared = column_labels(names, len(noise)), (loadings**2).sum(axis=1)
         columns = {"mean": subspace.noise.means[0], "noise variance": noise}
         columns["share explained"] = shared / (shared + noise)
-        factors = (f"factor {r}" for r in range(subspace.rank))
-        return [
-            Listing("loadings", loadings, factors, labels),
+        factors = [f"factor {r}" for r in range(subspace.rank)]
+        tables = [
+            Listing("loadings", model.pattern, factors, labels),
+            Listing("standardised loadings", self.standardized_components_.T, factors, labels),
             Listing.of_vectors("column", columns, labels),
         ]
+        if model.correlations is not None:
+            tables.append(Listing("factor correlations", model.correlations, factors, factors))
+        return tables
 
     # Estimation.
 
@@ -228,13 +259,14 @@ class FactorAnalysis(SubspaceEstimator[FactorModel]):
     def transform(self, X: Data) -> Data:
         """Return each row's expected factors, (n, R), given its observed values."""
         model, data = self._bind(stream_frames(X))
-        return self._as_output(data.frames.joined(model.factors, 8 * model.n_components), X)
+        factors = data.frames.joined(model.factors, 8 * model.n_components)
+        return self._as_output(model.correlated(factors), X)
 
     def inverse_transform(self, factors: ArrayLike) -> np.ndarray:
         """Return the expected rows, (n, D), given factors, (n, R)."""
-        subspace = self._model().subspace
-        factors = check_array("factors", factors, (None, subspace.rank))
-        return product(factors, subspace.loadings[0].T) + subspace.noise.means
+        model = self._model()
+        factors = check_array("factors", factors, (None, model.n_components))
+        return product(factors, model.pattern.T) + model.subspace.noise.means
 
     def impute(self, X: Data) -> Data:
         """Return a copy of `X`, (n, D), with each missing value replaced by its expectation.
@@ -242,7 +274,7 @@ class FactorAnalysis(SubspaceEstimator[FactorModel]):
         A data frame comes back as one.
         """
         model, data = self._bind(read_frames(X))
-        filled = self.inverse_transform(model.factors(data.frames))
+        filled = self.inverse_transform(model.correlated(model.factors(data.frames)))
         np.copyto(filled, data.frames.X, where=~np.isnan(data.frames.X))
         return labelled_like(X, filled)
 
@@ -265,6 +297,26 @@ class FactorAnalysis(SubspaceEstimator[FactorModel]):
         """Return the Bayesian information criterion; lower is better."""
         return self._criterion("bic", stream_frames(X, sample_weight=sample_weight))
 
+    def fit_indices(self, X: Data, sample_weight: ArrayLike | None = None) -> FitIndices:
+        """Test the model against one with any covariance at all, and measure its misfit.
+
+        Parameters
+        ----------
+        X : array-like of shape (n, D)
+            The data that it was fitted to.
+        sample_weight : array-like of shape (n,), optional
+
+        Returns
+        -------
+        FitIndices
+            `chi_square`, `dof`, `p_value`, `rmsea` and `tli`.
+
+        Examples
+        --------
+        >>> FactorAnalysis(3).fit(X).fit_indices(X).rmsea  # doctest: +SKIP
+        """
+        return fit_indices(*self._bind(stream_frames(X, sample_weight=sample_weight)))
+
     def sample(
         self, n_samples: int = 1, random_state: Seed = None
     ) -> tuple[np.ndarray, np.ndarray]:
@@ -272,12 +324,12 @@ class FactorAnalysis(SubspaceEstimator[FactorModel]):
 
         `random_state` defaults to the model's.
         """
-        subspace = self._model().subspace
+        subspace = (model := self._model()).subspace
         rng = self._generator(random_state)
         n_samples = require_draws(n_samples, sum(subspace.loadings.shape[1:]))
         factors = rng.standard_normal((n_samples, subspace.rank))
         X = subspace.noise.sample(np.zeros(n_samples, int), rng)
-        return product(factors, subspace.loadings[0].T, add_to=X), factors
+        return product(factors, subspace.loadings[0].T, add_to=X), model.correlated(factors)
 
     @serial_blas
     def get_covariance(self) -> np.ndarray:
@@ -292,6 +344,12 @@ class FactorAnalysis(SubspaceEstimator[FactorModel]):
         require_memory(24 * model.n_features**2, "The precision")
         explained = model.pooled_posterior.explained
         return np.diag(1 / model.subspace.noise.covariances[0]) - explained @ explained.T
+
+    @property
+    def standardized_components_(self) -> np.ndarray:
+        """`components_`, divided by each column's standard deviation under the model, (R, D)."""
+        model = self._model()
+        return model.pattern.T / np.sqrt(model.subspace.variances())
 
     @property
     def heywood_(self) -> np.ndarray:

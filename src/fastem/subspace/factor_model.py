@@ -18,13 +18,21 @@ from .heywood import HEYWOOD_SHARE, noise_jump, noise_shares
 from .itemwise import ItemPosterior, add_counted
 from .model import SubspaceModel
 from .parameters import FactorSums, unpack
-from .rotation import orthomax
+from .rotation import rotate
 from .rows import PooledRows, row_blocks, row_weights
 
 
 @dataclass(eq=False, kw_only=True)
 class FactorModel(SubspaceModel):
-    """Each row is an item, and the noise is diagonal."""
+    """Each row is an item, and the noise is diagonal.
+
+    Attributes
+    ----------
+    correlations : ndarray of shape (R, R) or None
+        Of the factors that users see. The subspace's own are always independent.
+    """
+
+    correlations: np.ndarray | None = None
 
     def arrange(self, data: Dataset) -> PooledRows:
         return PooledRows(data)
@@ -151,14 +159,38 @@ class FactorModel(SubspaceModel):
 
     # Presentation and reports.
 
+    @property
+    def mixing(self) -> np.ndarray:
+        """The matrix, (R, R), that turns the independent factors into those that users see."""
+        if self.correlations is None:
+            return np.eye(self.n_components)
+        return np.linalg.cholesky(self.correlations)
+
+    @property
+    def pattern(self) -> np.ndarray:
+        """The loadings, (D, R), on the factors that users see."""
+        loadings = self.subspace.loadings[0]
+        return loadings if self.correlations is None else loadings @ np.linalg.inv(self.mixing)
+
+    def with_pattern(self, pattern: np.ndarray, correlations: np.ndarray | None) -> Self:
+        """Return the model that has these loadings, (D, R), on factors so correlated."""
+        model = self.replace(correlations=correlations)
+        loadings = pattern if correlations is None else pattern @ model.mixing
+        return model.replace(subspace=self.subspace.replace(loadings=loadings[None].copy()))
+
+    def correlated(self, factors: np.ndarray) -> np.ndarray:
+        """Turn independent factors, (n, R), into those that users see."""
+        return factors if self.correlations is None else product(factors, self.mixing.T)
+
     @serial_blas
-    def rotated(self, rotation: str | None) -> Self:
+    def rotated(self, rotation: str | None, kaiser: bool | None = None) -> Self:
         """Return the same distribution, with the factors in their conventional orientation."""
         loadings = self.subspace.loadings[0] @ self.pooled_posterior.spectrum[1]
-        loadings *= leading_signs(loadings / np.sqrt(self.subspace.variances().T))
-        if rotation is not None and self.n_components:
-            loadings = orthomax(loadings, rotation)
-        return self.replace(subspace=self.subspace.replace(loadings=loadings[None]))
+        deviations = np.sqrt(self.subspace.variances()[0])
+        loadings *= leading_signs(loadings / deviations[:, None])
+        if rotation is None or not self.n_components:
+            return self.with_pattern(loadings, None)
+        return self.with_pattern(*rotate(loadings, deviations, rotation, kaiser))
 
     def heywood_columns(self) -> np.ndarray:
         """Return which columns have become factors themselves, with no noise of their own, (D,)."""

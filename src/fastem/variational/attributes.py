@@ -33,6 +33,11 @@ class NormalAttributes:
         self, names: Sequence[str], covariance_type: str, n_components: int, is_single: bool = False
     ) -> None:
         self.covariance_type, self.form = covariance_type, read_form(covariance_type)
+        if self.form.relaxed is not self.form:
+            raise ValueError(
+                f"covariance_type={covariance_type!r} has no conjugate posterior. Use one of "
+                '"full", "tied", "diag" and "spherical", or a GaussianMixture or GaussianHMM.'
+            )
         self.names, self.n_components, self.is_single = names, n_components, is_single
 
     def _shapes(self, D: int | None) -> list[tuple[Any, ...]]:

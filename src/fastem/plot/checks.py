@@ -1,0 +1,188 @@
+"""Pictures by which to check a model, and to describe its classes."""
+
+from typing import Any
+
+import numpy as np
+import scipy
+from numpy.typing import ArrayLike
+
+from ..data import Data
+from ..data.checks import check_number
+from ..emissions import Bernoulli, Categorical
+from ..emissions.laws import law_of
+from ..emissions.marginals import Piece
+from ..emissions.noise import without_noise
+from ..estimator.columns import column_indices
+from ..hmm.base import BaseHMM
+from ..mixture.base import BaseMixture
+from .matrices import SLANTED
+from .scene import SIZE, labels_of, parts_by_column, require_latent
+from .style import INK, Axes, axes, legend, name_axes, name_ticks, palette
+
+MOST_QUANTILES = 2000  # that are drawn of a column; they include all of its extremes
+MOST_COLUMNS = 10  # of residuals, by default
+
+
+def residuals(
+    model: BaseMixture | BaseHMM,
+    X: Data,
+    lengths: ArrayLike | None = None,
+    *,
+    columns: Any = None,
+    ax: Axes | None = None,
+    **options: Any,
+) -> Axes:
+    """Draw a Q-Q plot of the pseudo-residuals, with the band that holds 95% of each quantile.
+
+    Parameters
+    ----------
+    model : fitted mixture or HMM
+    X, lengths, **options
+        As for its `residuals`.
+    columns : names or indices, optional
+        By default, the first ten.
+    ax : matplotlib.axes.Axes, optional
+    """
+    more: Any = require_latent(model, lengths)
+    scores = model.residuals(X, *more, **options)
+    labels = labels_of(model, None if "groups" in options else X, scores.shape[1])
+    chosen = column_indices(
+        range(len(labels))[:MOST_COLUMNS] if columns is None else columns, labels
+    )
+    ordered = [np.sort(own[~np.isnan(own)]) for own in scores.T[chosen]]
+    if not (fewest := min(filter(None, map(len, ordered)), default=0)):
+        raise ValueError("No row of X has values in the chosen columns.")
+
+    ax, ranks = axes(ax, (6.4, 4.6)), _ranks(fewest)
+    ends = scipy.special.betaincinv(ranks + 1, fewest - ranks, [[0.025], [0.975]])
+    expected = _normal_scores(ranks, fewest)
+    band = ax.fill_between(expected, *scipy.special.ndtri(ends), color="0.88", lw=0)
+    ax.axline((0, 0), slope=1, color=INK, lw=0.8)
+    entries = []
+    for own, j, colour in zip(ordered, chosen, palette(len(chosen)), strict=True):
+        ranks = _ranks(len(own))
+        dots = ax.plot(_normal_scores(ranks, len(own)), own[ranks], ".", ms=4, color=colour)
+        entries.append((dots[0], labels[j]))
+    legend(ax, [*entries, (band, "95% band")], beside=True)
+    name_axes(ax, "normal quantile", "pseudo-residual")
+    return ax
+
+
+def _ranks(n: int) -> np.ndarray:
+    if n <= MOST_QUANTILES:
+        return np.arange(n)
+    lower = np.geomspace(1, n / 2, MOST_QUANTILES // 2).astype(int) - 1
+    return np.union1d(lower, n - 1 - lower)
+
+
+def _normal_scores(ranks: np.ndarray, n: int) -> np.ndarray:
+    return scipy.special.ndtri((ranks + 0.5) / n)
+
+
+def profiles(
+    model: Any,
+    X: Data | None = None,
+    lengths: ArrayLike | None = None,
+    *,
+    errors: Any = None,
+    level: float = 0.95,
+    columns: Any = None,
+    standardize: bool | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw a line for each class, through its probability of each answer or its mean of a column.
+
+    Parameters
+    ----------
+    model : fitted mixture or HMM
+    X, lengths : optional
+        The data that it was fitted to, from which the intervals are then worked out.
+    errors : StandardErrors, optional
+        In place of `X`, from the model's `standard_errors`. With neither, there are no intervals.
+    level : float
+        Of the intervals.
+    columns : names or indices, optional
+        By default, all.
+    standardize : bool, optional
+        Whether to show differences from the overall mean, in overall standard deviations. By
+        default that is done for several columns, unless they all hold categories.
+    ax : matplotlib.axes.Axes, optional
+    """
+    more = require_latent(model, lengths)
+    check_number("level", level, 0, 1)
+    labels = labels_of(model, None, D := model._model().n_features or model.n_features_in_)
+    parts = parts_by_column(without_noise(model._model().emission), D)
+    chosen = column_indices(range(D) if columns is None else columns, labels).tolist()
+    points = [(j, code) for j in chosen for code in _codes(parts[j], j)]
+    means, variances = _profile(model, points)
+    if np.isnan(means).any():
+        column = labels[points[np.isnan(means).any(axis=0).argmax()][0]]
+        raise ValueError(f"The column {column!r} has no mean. Choose others with columns=.")
+    is_shares = all(isinstance(parts[j][0].family, Bernoulli | Categorical) for j in chosen)
+    standardize = not is_shares and len(chosen) > 1 if standardize is None else standardize
+    weights = model.get_stationary_distribution() if more else model._model().point.weights
+    centre = weights @ means * standardize
+    spread = np.sqrt(weights @ (variances + (means - centre) ** 2)) if standardize else 1.0
+    spread = np.where((spread > 0) & (spread < np.inf), spread, 1)
+
+    ends = None
+    if errors is not None or X is not None:
+        errors = model.standard_errors(X, *more) if errors is None else errors
+        is_share = [isinstance(parts[j][0].family, Bernoulli | Categorical) for j, _ in points]
+        limits = np.where(is_share, [[0], [1]], [[-np.inf], [np.inf]])
+        derived = errors.derived(lambda own: _profile(own, points)[0], limits=tuple(limits))
+        ends = (np.array(derived.interval(level)) - centre) / spread
+
+    ax, entries, K = (
+        axes(ax, (max(SIZE[0], min(14, 3 + 0.3 * len(points))), SIZE[1])),
+        [],
+        len(means),
+    )
+    unit, heights = "state" if more else "component", (means - centre) / spread
+    for k, colour in enumerate(palette(K)):
+        places = np.arange(len(points)) + min(0.1, 0.5 / K) * (k - (K - 1) / 2)
+        line = ax.plot(places, heights[k], "o-", color=colour, ms=4, lw=1)[0]
+        if ends is not None:
+            ax.vlines(places, *ends[:, k], color=colour, lw=2, alpha=0.6)
+        entries.append((line, f"{unit} {k} ({weights[k]:.0%})"))
+    symbols = model._symbols
+    names = [
+        labels[j] if code is None else f"{labels[j]}={symbols[j][code] if j in symbols else code}"
+        for j, code in points
+    ]
+    name_ticks(ax.xaxis, names, **(SLANTED if len("".join(names)) > 40 else {}))
+    legend(ax, entries, beside=True)
+    measure = "standardised mean" if standardize else "probability" if is_shares else "mean"
+    name_axes(ax, "", measure if ends is None else f"{measure}, with {100 * level:g}% interval")
+    if is_shares and not standardize:
+        ax.set_ylim(-0.03, 1.03)
+    return ax
+
+
+def _codes(parts: list[Piece], column: int) -> list[int | None]:
+    """Return the symbols that a profile shows of a column, or None for its mean."""
+    if not isinstance(family := parts[0].family, Categorical):
+        return [None]
+    is_seen = family.probabilities[:, parts[0].span.index(column)].max(axis=0) > 1e-9
+    codes: list[Any] = np.flatnonzero(is_seen).tolist()
+    return codes[1:] if len(codes) == 2 else codes  # the one follows from the other
+
+
+def _profile(model: Any, points: list[tuple[int, int | None]]) -> np.ndarray:
+    """Return each class's mean and variance, (2, K, n), of some columns or their symbols' flags."""
+    inner = model._model()
+    parts = parts_by_column(without_noise(inner.emission), inner.n_features or model.n_features_in_)
+    sums, moments = np.zeros((2, inner.emission.n_components, len(points))), {}
+    for i, (j, code) in enumerate(points):
+        for piece in parts[j]:
+            family, k, place = piece.family, np.array([piece.component]), piece.span.index(j)
+            if code is not None:
+                mean = family.probabilities[k[0], place, code]
+                variance = mean * (1 - mean)
+            else:
+                if (key := (id(family), k[0])) not in moments:
+                    blank = np.full((1, piece.n_cells), np.nan)
+                    moments[key] = np.broadcast_arrays(*law_of(family, k, blank).moments(), blank)
+                mean, variance = (own[0, place] for own in moments[key][:2])
+            sums[:, piece.owner, i] += piece.share * np.array([mean, variance + mean**2])
+    return np.array([sums[0], np.maximum(sums[1] - sums[0] ** 2, 0)])
