@@ -23,6 +23,17 @@ def switching(n_frames, K, P, **settings):
     return truth.sample(covariates=Z, random_state=1)[0], Z, truth
 
 
+def worst_default_fit(model, likelihood_to_reach, X, **channels):
+    """Return the longest time over three seeds, each of which must do as well as the peer."""
+    times = []
+    for seed in range(3):
+        model.set_params(random_state=seed, n_threads=1)
+        times.append(best_time(lambda: model.fit(X, **channels)))
+        if model.accumulate(X, **channels).log_likelihood < likelihood_to_reach - 0.01:
+            raise AssertionError("fastem's likelihood is the lower")
+    return max(times)
+
+
 def against_numpy(name, work, truth, X, Z, iterate):
     check_agreement(truth.score(X, covariates=Z), iterate()[0], len(X), np.float64)
     ours = our_iteration(lambda n: truth.set_params(n_iter=n, tol=0).fit(X, covariates=Z))
@@ -54,13 +65,9 @@ def markov_switching(name):
     X, Z, _ = switching(10_000, 2, 1)
     design, results = np.column_stack([np.ones(len(Z)), Z]), []
     peer = MarkovRegression(X[:, 0], 2, exog_tvtp=design, switching_variance=True)
-    theirs, ours = best_time(lambda: results.append(peer.fit(cov_type="none"))), 0
-    model = HMM(Gaussian(), 2, transition_covariates=[0], stationary=True, n_threads=1)
-    for seed in range(3):
-        model.set_params(random_state=seed)
-        ours = max(ours, best_time(lambda: model.fit(X, covariates=Z)))
-        if model.score(X, covariates=Z) < results[0].llf - 0.01:
-            raise AssertionError("fastem's likelihood is the lower")
+    theirs = best_time(lambda: results.append(peer.fit(cov_type="none")))
+    model = HMM(Gaussian(), 2, transition_covariates=[0], stationary=True)
+    ours = worst_default_fit(model, results[0].llf, X, covariates=Z)
     work = "default fit, 10,000 frames, K 2, varying transitions (statsmodels)"
     yield Row(name, work, "float64", ours, theirs, **TARGETS)
 
@@ -74,11 +81,15 @@ def latent_class_regression(name):
     items = Bernoulli(probabilities=rng.uniform(0.1, 0.9, (4, 12)))
     X = Mixture.from_parameters(logit, items).sample(covariates=Z, random_state=1)[0].astype(float)
 
-    def peer(n_iter):
-        quiet = {"verbose": 0, "progress_bar": 0, "random_state": 0, "abs_tol": 0}
-        return StepMix(4, measurement="binary", structural="covariate", max_iter=n_iter, **quiet)
+    same = {"measurement": "binary", "structural": "covariate", "random_state": 0}
 
-    theirs = (best_time(lambda: peer(13).fit(X, Z)) - best_time(lambda: peer(3).fit(X, Z))) / 10
+    def peer(**settings):
+        return StepMix(4, verbose=0, progress_bar=0, **same, **settings)
+
+    def peer_time(n_iter):
+        return best_time(lambda: peer(max_iter=n_iter, abs_tol=0).fit(X, Z))
+
+    theirs = (peer_time(13) - peer_time(3)) / 10
     settings = {"tol": 0, "accelerate": False, "n_threads": 1}
 
     def fit(n_iter):
@@ -86,17 +97,20 @@ def latent_class_regression(name):
             X, covariates=Z
         )
 
+    work = "latent class regression, 50,000 x 12, K 4 (StepMix)"
+    yield Row(name, f"an iteration, {work}", "float64", our_iteration(fit), theirs, **TARGETS)
+
+    whole = peer()
+    theirs = best_time(lambda: whole.fit(X, Z))
     # StepMix's own score also counts its class weights, which the covariates replace.
-    found = peer(40).fit(X, Z).get_parameters()
+    found = whole.get_parameters()
     beta, chances = found["structural"]["beta"], found["measurement"]["pis"]
     rival = Mixture.from_parameters(
         Logit(beta[:, 0], beta[:, 1:], [0, 1]), Bernoulli(probabilities=chances)
     )
-    default = Mixture(Bernoulli(), 4, weight_covariates=[0, 1], random_state=0).fit(X, covariates=Z)
-    if default.score(X, covariates=Z) < rival.score(X, covariates=Z) - 0.01 / len(X):
-        raise AssertionError("fastem's likelihood is the lower")
-    work = "an iteration, latent class regression, 50,000 x 12, K 4 (StepMix)"
-    yield Row(name, work, "float64", our_iteration(fit), theirs, **TARGETS)
+    model = Mixture(Bernoulli(), 4, weight_covariates=[0, 1])
+    ours = worst_default_fit(model, len(X) * rival.score(X, covariates=Z), X, covariates=Z)
+    yield Row(name, f"default fit, {work}", "float64", ours, theirs, **TARGETS)
 
 
 ROWS = {"C1": transitions, "C1-R": depmixs4, "C3": markov_switching, "C4": latent_class_regression}

@@ -10,7 +10,7 @@ from threadpoolctl import threadpool_limits
 from fastem import HMM, Mixture
 from fastem.emissions import Bernoulli, Gamma, Poisson, Product, Regression, VonMises
 
-from .covariates import TARGETS, against_numpy
+from .covariates import TARGETS, against_numpy, worst_default_fit
 from .harness import Row, best_time, our_iteration
 from .rivals import direct_hmm, numpy_hmm
 
@@ -27,17 +27,6 @@ fit <- function(...) {
 short <- fit(iter.max = 2, tolerance = 0)
 cat((fit(iter.max = 7, tolerance = 0)[1] - short[1]) / 5, format(fit(verbose = 0), digits = 12))
 """
-
-
-def worst_default_fit(model, likelihood_to_reach, X, **channels):
-    """Return the longest time over three seeds, each of which must do as well as the peer."""
-    times = []
-    for seed in range(3):
-        model.set_params(random_state=seed, n_threads=1)
-        times.append(best_time(lambda: model.fit(X, **channels)))
-        if model.accumulate(X, **channels).log_likelihood < likelihood_to_reach - 0.01:
-            raise AssertionError("fastem's likelihood is the lower")
-    return max(times)
 
 
 def glm_hmm(name):
