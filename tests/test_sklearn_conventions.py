@@ -32,7 +32,8 @@ def scaled(model):
 
 def test_routing_changes_no_score(routing):
     pipeline = scaled(fastem.GenerativeClassifier(fastem.GaussianMixture()))
-    found = cross_val_score(pipeline, X, LABELS, cv=2, error_score="raise")
+    # With routing on, scikit-learn 1.6.0 itself fails without params.
+    found = cross_val_score(pipeline, X, LABELS, cv=2, error_score="raise", params={})
     with sklearn.config_context(enable_metadata_routing=False):
         assert_allclose(found, cross_val_score(pipeline, X, LABELS, cv=2))
 

@@ -162,7 +162,8 @@ def is_path(item: object) -> bool:
 def is_dask(X: Any) -> bool:
     """Return whether `X` is a Dask collection or future, or a list of them, without importing."""
     item = X[0] if isinstance(X, list | tuple) and X else X
-    return type(item).__module__.partition(".")[0] in ("dask", "distributed")
+    # Until 2025, Dask's data frames came from a package of their own.
+    return type(item).__module__.partition(".")[0] in ("dask", "dask_expr", "distributed")
 
 
 def is_source(X: object) -> bool:
