@@ -1,9 +1,11 @@
 """Speech detection and diarization: their accuracy, and their speed against the clock.
 
-``python -m benchmarks.speech_turns`` prints the accuracy. In the rows for speed, the peer's time is
-the length of the audio.
+``python -m benchmarks.speech_turns`` prints the accuracy; its arguments choose among the keys of
+`TABLES`. In the rows for speed, the peer's time is the length of the audio.
 """
 
+import itertools
+import sys
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,7 +16,7 @@ import fastem
 from fastem.speech import detect_speech, diarization_error_rate, diarize, diarize_audio
 from fastem.speech.speaker_hmm import Embeddings, Scales, SpeakerHMM
 
-from . import scenes
+from . import scenes, talks
 from .harness import Row, best_time
 from .workloads import FSDD
 
@@ -53,7 +55,20 @@ def diarization_speed(name):
     )
 
 
-ROWS = {"detect-speech": detection_speed, "diarize": diarization_speed}
+def audio_diarization_speed(name):
+    voices, rng = talks.load_voices(DATA, 1), np.random.default_rng(0)
+    samples = talks.talk(voices["fsdd"][:4], rng, 300)[0]
+    for seconds in 30, 300, 3600:
+        audio = np.resize(samples, seconds * scenes.RATE)
+        ours = best_time(lambda audio=audio: diarize_audio(audio, scenes.RATE))
+        yield Row(name, f"diarize_audio with no model, {seconds} s", "float32", ours, seconds, 100)
+
+
+ROWS = {
+    "detect-speech": detection_speed,
+    "diarize": diarization_speed,
+    "diarize-audio": audio_diarization_speed,
+}
 
 
 def run(name):
@@ -84,26 +99,60 @@ def print_scenes(rng):
         print(f"| {noise} | {' | '.join(f'{cell:.1%}' for cell in cells)} |", flush=True)
 
 
-def print_conversations(rng):
+def print_detection(rng):
+    missed, false = meeting_errors(DATA / "ami_excerpts")
+    print(f"AMI: {missed:.1%} missed, {false:.1%} false alarms")
+    print_scenes(rng)
+
+
+def train_verifier():
+    """Return an i-vector verifier of the speakers of AN4 who are in no test conversation."""
     utterances, speakers = scenes.load_utterances(DATA / "an4/an4_8k.npz")
-    unseen = np.unique(speakers)[::3]
-
-    def spoken_by(is_chosen):
-        return [utterances[i] for i in np.flatnonzero(is_chosen)], speakers[is_chosen]
-
+    rows = np.flatnonzero(np.isin(speakers, np.unique(speakers)[::2]))
     verifier = fastem.speech.Verifier("ivector", sample_rate=scenes.RATE)
-    verifier.fit(*spoken_by(~np.isin(speakers, unseen)))
-    reference, free, told = {}, {}, {}
-    for key, n in enumerate([1, 2, 3, 4, 6] * 4):
-        party = spoken_by(np.isin(speakers, rng.choice(unseen, n, replace=False)))
-        samples, reference[key] = scenes.conversation(*party, rng, 300)
-        free[key] = diarize_audio(samples, scenes.RATE, verifier)
-        told[key] = diarize_audio(samples, scenes.RATE, verifier, n_speakers=n)
-    for name, found in ("By the evidence", free), ("Number given", told):
-        print(f"{name}: {diarization_error_rate(reference, found, collar=0.25)}")
+    return verifier.fit([utterances[row] for row in rows], speakers[rows])
 
+
+def print_errors(groups):
+    """Print a row for each named list of (samples, rate, turns), with the true speech regions."""
+    verifier = train_verifier()
+    print("| Data | One speaker | No model | With the count | Verifier |\n" + "|---" * 5 + "|")
+    for name, clips in groups:
+        found = [{}, {}, {}, {}]
+        for key, (samples, rate, turns) in enumerate(clips):
+            count = len({turn[2] for turn in turns})
+            calls = {"max_speakers": 1}, {}, {"n_speakers": count}, {"model": verifier}
+            for own, call in zip(found, calls, strict=True):
+                own[key] = diarize_audio(samples, rate, segments=[t[:2] for t in turns], **call)
+        reference = {key: clip[2] for key, clip in enumerate(clips)}
+        rule = {"collar": 0.25, "skip_overlap": True}
+        cells = [f"{diarization_error_rate(reference, own, **rule).rate:.1%}" for own in found]
+        n_single = sum(len({turn[2] for turn in turns}) == 1 for turns in found[1].values())
+        print(f"| {name} | {' | '.join(cells)} | {n_single} of {len(clips)} give one", flush=True)
+
+
+def real_clips():
+    for name, turns in fastem.io.read_rttm(DATA / "conversations/conversations.rttm").items():
+        yield name, [(*fastem.io.read_audio(DATA / f"conversations/{name}.wav"), turns)]
+    clips = np.load(DATA / "ami_excerpts/ami_excerpts.npz")
+    turns = fastem.io.read_rttm(DATA / "ami_excerpts/ami_excerpts.rttm")
+    pairs = zip(clips["samples"], clips["name"], strict=True)
+    yield "AMI excerpts", [(samples, clips["sample_rate"], turns[name]) for samples, name in pairs]
+
+
+def made_up_clips(rng):
+    """The constants were chosen on the other half of the voices."""
+    voices = talks.load_voices(DATA, 1)
+    for name, kind in talks.KINDS.items():
+        clips = itertools.islice(talks.talks(voices, kind, rng), 2 if kind.seconds[0] > 60 else 12)
+        yield name, [(samples, scenes.RATE, turns) for samples, turns in clips]
+
+
+TABLES = {
+    "detection": print_detection,
+    "diarization": lambda rng: print_errors(itertools.chain(real_clips(), made_up_clips(rng))),
+}
 
 if __name__ == "__main__":
-    print("AMI: {:.1%} missed, {:.1%} false alarms".format(*meeting_errors(DATA / "ami_excerpts")))
-    print_scenes(np.random.default_rng(1))
-    print_conversations(np.random.default_rng(1))
+    for table in sys.argv[1:] or TABLES:
+        TABLES[table](np.random.default_rng(1))

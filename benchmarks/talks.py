@@ -124,6 +124,12 @@ def talk(party, rng, seconds, turn=4.0, first_share=None, echo=0.0, noise="pink"
     return (samples + background / background.std() * 10 ** (-snr / 20)).astype(np.float32), turns
 
 
+def monologue(utterances, rng):
+    """Return up to 60 of a speaker's utterances, joined and otherwise unchanged, and the turn."""
+    samples = np.concatenate([utterances[i] for i in rng.permutation(len(utterances))[:60]])
+    return samples, [(0, len(samples) / RATE, 0)]
+
+
 def talks(voices, kind, rng):
     """Yield conversations of a kind without end. Half have an echo, and half are noisy."""
     for index in itertools.count():

@@ -155,6 +155,21 @@ def test_diarize_embeddings(run, embeddings):
     run("diarize plda.npz x.ark --segments segments --max-speakers 1 -o out.csv")
     assert Path("out.csv").read_text() == "recording,speaker,start,end\ntalk,speaker0,0,120\n"
     run.refuses("diarize plda.npz x.ark", "--segments", 2)
+    Path("out.rttm").write_text(run("diarize x.ark --segments segments"))
+    assert io.read_rttm("out.rttm") == {"talk": turns}
+    run.refuses("diarize plda.npz", "taken for a model", 2)
+
+
+def test_diarize_with_no_model(run):
+    rng = np.random.default_rng(1)
+    soundfile.write("talk.wav", np.concatenate([voice(s, 5, rng) for s in (0, 5, 0, 5)]), RATE)
+    run("diarize talk.wav -o out.rttm")
+    truth = [(5 * turn, 5 * turn + 5, turn % 2) for turn in range(4)]
+    assert speech.diarization_error_rate(truth, io.read_rttm("out.rttm")["talk"]).rate < 0.05
+    Path("data").mkdir()
+    Path("data/wav.scp").write_text("call talk.wav\n")
+    Path("data/segments").write_text("a call 1 4\n")
+    assert run("diarize data").split()[1:5] == ["call", "1", "1.000", "3.000"]
 
 
 def test_detect_speech(run):

@@ -12,6 +12,7 @@ import fastem
 from fastem.io import Turn, read_rttm
 from fastem.speech.der import diarization_error_rate
 from fastem.speech.diarization import Diarization, diarize
+from fastem.speech.neighbours import mixing
 
 PSI = np.linspace(8, 2, 24)
 PLDA = fastem.PLDA.from_diagonal(np.zeros(24), np.eye(24), PSI)
@@ -51,6 +52,31 @@ def test_reproduces_vbx_from_its_start(meeting):
 def test_default_start_is_no_worse_than_vbx(meeting):
     expected, plda, percent = meeting
     assert percent(diarize(expected["x"], plda)) <= 7.06
+
+
+def test_no_plda_on_a_meeting(meeting):
+    expected, _, percent = meeting
+    assert percent(diarize(expected["x"])) <= 10
+
+
+@pytest.mark.parametrize(("n_speakers", "n_turns"), [(1, 2), (1, 20), (2, 4), (7, 40)])
+@pytest.mark.parametrize("scale", [1e-200, 1, 1e200])
+def test_no_plda(n_speakers, n_turns, scale):
+    X, labels = conversation(n_speakers, n_turns)
+    assert np.mean(diarize(scale * X).labels == labels) > 0.99
+
+
+@pytest.mark.parametrize("X", [np.zeros((50, 4)), np.ones((50, 4)), np.ones((1, 1))])
+def test_no_plda_and_no_variation(X):
+    assert diarize(X).n_speakers == 1
+
+
+def test_mixing_is_1_for_a_random_split_and_0_across_a_gap():
+    points = np.random.default_rng(0).normal(size=(400, 8))
+    rare, common = np.arange(0, 400, 5), np.flatnonzero(np.arange(400) % 5)
+    assert mixing(points, rare, common, 0) == pytest.approx(1, abs=0.1)
+    points[rare] += 10
+    assert mixing(points, rare, common, 0) == 0
 
 
 def test_repeating_a_recording_adds_no_speakers(meeting):

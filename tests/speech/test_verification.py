@@ -60,6 +60,15 @@ def test_every_way_to_ask_gives_one_answer(method):
     assert_allclose(named, scores[1, :2])
 
 
+@pytest.mark.parametrize("method", ["ivector", "plda"])
+def test_scikit_learns_output_setting_changes_nothing(method):
+    sklearn, _ = pytest.importorskip("sklearn"), pytest.importorskip("pandas")
+    enrol, test, _ = trials_of(method)
+    with sklearn.config_context(transform_output="pandas"):
+        scores = trained(method).score(enrol, test)
+    assert_array_equal(scores, trained(method).score(enrol, test))
+
+
 def test_gmm_ubm_is_the_textbook_ratio():
     verifier, (enrol, test, _) = trained("gmm-ubm"), trials_of("gmm-ubm")
     ubm, X = verifier.ubm_, np.vstack(enrol[2])
@@ -175,9 +184,9 @@ def test_long_pauses_are_left_out():
     verifier = Verifier().fit([hum(0)])
     short, long = (
         verifier.features((np.pad(vowel, n) + noise[40_000 - n : 48_000 + n], 8000), False)
-        for n in (8000, 40_000)
+        for n in (12_000, 40_000)
     )
-    assert 100 < len(long) < 120 + 200 * MARGIN and abs(len(short) - len(long)) < 10
+    assert 100 < len(long) < 120 + 2 * MARGIN and abs(len(short) - len(long)) < 10
     assert abs(short.max(axis=0) - long.max(axis=0)).mean() < 0.5
     assert len(verifier.features((np.pad(vowel, 8000), 8000))) == 300
 

@@ -50,3 +50,9 @@ def listed_speakers(paths: list[str]) -> dict[str, str]:
     for path in filter(is_data_directory, paths):
         found |= io.read_data_directory(path).speakers or {}
     return found
+
+
+def segment_lists(paths: list[str]) -> list[str]:
+    """Return the segments files of the data directories among the paths."""
+    files = (os.path.join(path, "segments") for path in filter(is_data_directory, paths))
+    return list(filter(os.path.isfile, files))

@@ -16,7 +16,7 @@ from .messages import UsageError, each
 from .models import inputs_for, load_model
 from .outputs import Results, write_results
 from .paths import file_format
-from .recordings import whole_recordings
+from .recordings import segment_lists, whole_recordings
 from .utterances import distinct, read_utterances, takes_vectors
 
 Turns = dict[str, list[io.Turn]]
@@ -28,16 +28,22 @@ def detect_speech(options: argparse.Namespace) -> None:
         entry for path in options.audio for entry in whole_recordings(path, options.channel)
     )
     found: Turns = {}
+    settings = {"threshold": options.threshold} | dict(options.set)
     for key in each(files, options):
-        segments = speech.detect_speech(*io.read_audio(files[key]), **dict(options.set)).segments
+        segments = speech.detect_speech(*io.read_audio(files[key]), **settings).segments
         found[key] = [io.Turn(start, end, "speech") for start, end in segments]
     _write(options.output, found, has_speakers=False)
 
 
 def diarize(options: argparse.Namespace) -> None:
     """Write who spoke when in each recording."""
-    kinds = PLDA | speech.Verifier | TotalVariability
-    model = load_model(options.model, kinds, "a verifier, an extractor or a PLDA")
+    model, first = None, options.data[0]
+    if len(options.data) > 1 and not (file_format(first) or has_audio(first, options)):
+        kinds = PLDA | speech.Verifier | TotalVariability
+        model = load_model(first, kinds, "a verifier, an extractor or a PLDA")
+        options.data = options.data[1:]
+    elif first.lower().endswith(".npz"):
+        raise UsageError(f"{first!r} is taken for a model; give the audio or embeddings after it.")
     if isinstance(model, TotalVariability) != bool(options.plda):
         raise UsageError("--plda goes with an i-vector extractor, which needs it.")
     settings = {
@@ -45,25 +51,27 @@ def diarize(options: argparse.Namespace) -> None:
         "min_speakers": options.min_speakers,
         "max_speakers": options.max_speakers,
     } | dict(options.set)
-    find = _from_embeddings if takes_vectors(model) else _from_audio
+    is_audio = not takes_vectors(model) if model else has_audio(first, options)
+    find = _from_audio if is_audio else _from_embeddings
     _write(options.output, dict(find(model, options, settings)), has_speakers=True)
 
 
 def _from_audio(
-    model: speech.Verifier | TotalVariability, options: argparse.Namespace, settings: dict
+    model: speech.Verifier | TotalVariability | None, options: argparse.Namespace, settings: dict
 ) -> Iterator[tuple[str, list[io.Turn]]]:
     if others := [path for path in options.data if not has_audio(path, options)]:
-        raise ValueError(f"This model diarizes audio, not {others[0]!r}; embeddings need a PLDA.")
+        raise ValueError(f"Expected audio, not {others[0]!r}; embeddings need a PLDA, or no model.")
     files = distinct(
         entry for path in options.data for entry in whole_recordings(path, options.channel)
     )
     plda, wanted_rate = None, None
-    if options.plda:
+    if model and options.plda:
         plda = load_model(options.plda, PLDA, "a PLDA")
         wanted_rate = inputs_for(model, [], options).sample_rate
     places: dict[str, list[io.Segment]] = {}
-    for place in io.read_segments(options.segments).values() if options.segments else ():
-        places.setdefault(place.recording, []).append(place)
+    for path in [options.segments] if options.segments else segment_lists(options.data):
+        for place in io.read_segments(path).values():
+            places.setdefault(place.recording, []).append(place)
     if options.segments and (lost := [key for key in files if key not in places]):
         raise ValueError(f"{options.segments!r} has no segment of the recording {lost[0]!r}.")
     for key in each(files, options):
@@ -77,9 +85,9 @@ def _from_audio(
 
 
 def _from_embeddings(
-    model: speech.Verifier | PLDA, options: argparse.Namespace, settings: dict
+    model: speech.Verifier | PLDA | None, options: argparse.Namespace, settings: dict
 ) -> Iterator[tuple[str, list[io.Turn]]]:
-    vectors = read_utterances(options.data, options, model)
+    vectors = read_utterances(options.data, options, model or PLDA())
     if not options.segments:
         raise UsageError("Embeddings need --segments FILE, which gives their times.")
     segments = io.read_segments(options.segments)
@@ -88,8 +96,7 @@ def _from_embeddings(
         if key not in segments or (end := segments[key].end) is None:
             raise ValueError(f"{options.segments!r} gives no start and end for {key!r}.")
         grouped.setdefault(segments[key].recording, []).append((segments[key].start, end, key))
-    plda = model if isinstance(model, PLDA) else model.plda_
-    assert plda is not None
+    plda = model.plda_ if isinstance(model, speech.Verifier) else model
     for recording in each(grouped, options):
         windows = sorted(grouped[recording])
         with concerning(repr(recording)):

@@ -73,14 +73,23 @@ def _add_segmentation(commands: Commands) -> None:
         commands, "detect-speech", "segmenting.detect_speech", "find speech in audio"
     )
     detect.add_argument("audio", type=Input, nargs="+", help="files, folders or a wav.scp")
+    detect.add_argument(
+        "--threshold", type=float, default=0.5, metavar="P", help="less finds more (default: 0.5)"
+    )
     add_channel(detect)
     add_settings(detect)
     add_output(detect, "a table (default: CSV on stdout), .rttm, or Kaldi's 'segments'")
 
     diarize = add_command(commands, "diarize", "segmenting.diarize", "find who spoke when")
     add = diarize.add_argument
-    add("model", type=Input, help="from 'fit verifier --method ivector'; for embeddings, a PLDA")
-    add_data(diarize)
+    add(
+        "data",
+        type=Input,
+        nargs="+",
+        metavar="FILE",
+        help="audio or embeddings; before them, any model: an i-vector verifier, or a PLDA",
+    )
+    add_reading(diarize)
     add("--segments", type=Input, metavar="FILE", help="of the speech, or of each embedding")
     add("--plda", type=Input, metavar="FILE", help="if the model is from 'fit ivector'")
     for name in ("--speakers", "--min-speakers", "--max-speakers"):

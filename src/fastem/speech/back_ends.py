@@ -62,7 +62,9 @@ class Vectors:
 
     def tests(self, utterances: list[np.ndarray]) -> list[np.ndarray]:
         """Return what is kept of each test utterance."""
-        return list(self.extractor.transform(utterances)) if self.extractor else utterances
+        if self.extractor is None:
+            return utterances
+        return list(np.asarray(self.extractor.transform(utterances)))
 
     def voice(self, tests: list[np.ndarray]) -> np.ndarray:
         """Return what is kept of a speaker, from `tests` of their utterances."""

@@ -1,24 +1,31 @@
 """Who spoke when, from audio."""
 
 import copy
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .._core.blas import serial_blas
 from ..data import Data, read_frames
 from ..data.checks import check_array, require_all
 from ..estimator.threads import on_threads_of, with_blas_alike
 from ..io import Turn, mfcc
-from ..io.audio import check_rate, standardised
+from ..io.audio import standardised
 from ..io.features import FRAMES_PER_SECOND
 from ..subspace import PLDA, TotalVariability
+from .blocks import Blocks
 from .detection import detect_speech, runs
-from .diarization import diarize
+from .diarization import BOUNDS, check_bounds, diarize
+from .recording import Recording
 from .verification import Verifier
+from .voice_graph import LEAST_CLARITY, VoiceGraph
 
+Embedder: TypeAlias = Callable[[list[np.ndarray]], ArrayLike]
 WINDOW, SHIFT = 150, 25  # frames
-WINDOWS_AT_ONCE = 1024
+WINDOWS_AT_ONCE, SOUNDS_AT_ONCE = 1024, 64
+TRUST = 0.5  # of the clarity that the recording alone must show, when a model agrees
 FAINTEST = 3e-4  # of the speech's amplitude; anything fainter is taken for digital silence
 
 
@@ -27,53 +34,124 @@ FAINTEST = 3e-4  # of the speech's amplitude; anything fainter is taken for digi
 def diarize_audio(
     samples: ArrayLike,
     sample_rate: int,
-    model: Verifier | TotalVariability,
+    model: Verifier | TotalVariability | Embedder | None = None,
     plda: PLDA | None = None,
     *,
     features: Data = None,
     segments: ArrayLike | None = None,
     **settings: Any,
 ) -> list[Turn]:
-    """Detect speech, take i-vectors of 1.5 s of it every 0.25 s, and `diarize` those.
+    """Find who spoke when in a recording, with or without a trained model.
 
     Parameters
     ----------
     samples : array-like of shape (n,) or (n, channels)
     sample_rate : int
-    model : Verifier or TotalVariability
-        A verifier with the method "ivector", or an extractor. Its `n_threads` applies throughout.
+    model : callable, Verifier or TotalVariability, optional
+        By default, the voices are learnt from the recording alone. A function gets a list of
+        windows of mono float32 samples, at `sample_rate` and of up to 1.5 s, and returns their
+        embeddings, (n_windows, D). A verifier with the method "ivector", or an extractor, gives
+        i-vectors, and its `n_threads` applies throughout.
     plda : PLDA, optional
-        By default, the verifier's.
+        For the model's embeddings. By default the verifier's, and none for a function.
     features : array-like of shape (n_frames, D), optional
         The whole recording's, 100 to the second, of the kind that the model was trained on. By
         default, the verifier's kind or, for an extractor, `fastem.io.mfcc` with its defaults.
     segments : array-like of shape (n_segments, 2), optional
         The start and end of each stretch of speech, in seconds. By default, `detect_speech`'s.
     **settings
-        For `diarize`, such as `n_speakers`.
+        For `diarize`. With no model, only `n_speakers`, `min_speakers` and `max_speakers`.
 
     Returns
     -------
     list of Turn
         For `fastem.io.write_rttm`.
+
+    Examples
+    --------
+    >>> turns = fastem.speech.diarize_audio(*fastem.io.read_audio("talk.wav"))
     """
-    verifier = model if isinstance(model, Verifier) else None
-    extractor = getattr(verifier, "extractor_", None) if verifier else model
-    if not isinstance(extractor, TotalVariability):
-        raise ValueError(
-            'model must be a fitted Verifier with the method "ivector", or a TotalVariability.'
-        )
-    if (plda := plda or getattr(verifier, "plda_", None)) is None:
-        raise ValueError("An extractor needs a plda that was fitted to its i-vectors.")
+    plda = _checked_plda(model, plda)
+    if features is not None and (model is None or callable(model)):
+        raise ValueError("features go with a verifier or an extractor.")
     diarize([], plda, **settings)  # checks the settings before the work, not after
-    rate, samples = check_rate(sample_rate), standardised(samples)
-    n_frames = len(samples) * FRAMES_PER_SECOND // rate
+    if model is None and (others := sorted(settings.keys() - set(BOUNDS))):
+        raise ValueError(f"{others[0]} applies to embeddings, so it needs a model.")
+    recording = Recording(samples, sample_rate)
     if features is not None:
-        features = _checked(features, n_frames)
-        n_frames = min(n_frames, len(features))
+        features = _checked(features, recording.n_frames)
     if segments is None:
-        segments = detect_speech(samples, rate).segments
-    windows = _windows(segments, n_frames)
+        segments = detect_speech(recording.samples, recording.rate).segments
+    is_speech = _speech_frames(segments, recording.n_frames)
+    if callable(model):
+        windows = _windows(is_speech[: int(recording.duration * FRAMES_PER_SECOND)])
+        embeddings = _embed(model, recording, windows)
+        return diarize(embeddings, plda, **settings).turns(windows / FRAMES_PER_SECOND)
+
+    turns = []
+    if model is not None and plda is not None:
+        turns = _by_ivectors(recording, is_speech, model, plda, features, settings)
+    return _by_own_voices(recording, is_speech, turns, *check_bounds(*map(settings.get, BOUNDS)))
+
+
+@serial_blas
+def _by_own_voices(
+    recording: Recording, is_speech: np.ndarray, proposed: list[Turn], least: int, most: int
+) -> list[Turn]:
+    """Return the turns that the recording alone suggests, unless a model's suit it better.
+
+    A model that was trained on other microphones or rooms can be far worse than none.
+    """
+    if not len(blocks := Blocks.from_recording(recording, is_speech)):
+        return proposed
+    graph = VoiceGraph(blocks)
+    labels = graph.find_speakers(least, most)
+    if proposed:
+        theirs = graph.judge(blocks.labels_of(proposed))
+        is_clear = least > 1 or theirs.clarity > TRUST * LEAST_CLARITY
+        if is_clear and theirs.merit > graph.judge(labels).merit:
+            return proposed
+    return blocks.turns(labels, recording.duration)
+
+
+def _checked_plda(model: object, plda: PLDA | None) -> PLDA | None:
+    """Return the PLDA that goes with a valid model."""
+    if model is None and plda is not None:
+        raise ValueError("A plda needs a model, which makes its embeddings.")
+    if model is None or callable(model):
+        return plda
+    if not isinstance(getattr(model, "extractor_", model), TotalVariability):
+        raise ValueError(
+            'model must be a fitted Verifier with the method "ivector", a TotalVariability, or a '
+            "function from windows of audio to embeddings."
+        )
+    if (plda := plda or getattr(model, "plda_", None)) is None:
+        raise ValueError("An extractor needs a plda that was fitted to its i-vectors.")
+    return plda
+
+
+def _embed(embedder: Embedder, recording: Recording, windows: np.ndarray) -> np.ndarray:
+    """Return the user's embeddings of windows of frames, (n, D)."""
+    found = []
+    for first in range(0, len(windows), SOUNDS_AT_ONCE):
+        sounds = [recording.excerpt(*window) for window in windows[first : first + SOUNDS_AT_ONCE]]
+        found.append(check_array("The model's embeddings", embedder(sounds), (len(sounds), None)))
+    return np.vstack(found) if found else np.zeros(0)
+
+
+def _by_ivectors(
+    recording: Recording,
+    is_speech: np.ndarray,
+    model: Verifier | TotalVariability,
+    plda: PLDA,
+    features: np.ndarray | None,
+    settings: dict[str, Any],
+) -> list[Turn]:
+    verifier = model if isinstance(model, Verifier) else None
+    extractor: Any = verifier.extractor_ if verifier else model
+    rate, samples = recording.rate, standardised(recording.samples)
+    n_frames = len(samples) * FRAMES_PER_SECOND // rate
+    windows = _windows(is_speech[: n_frames if features is None else min(n_frames, len(features))])
     frames, speech = _audible(samples, rate, windows)
     rows = np.searchsorted(frames, windows)
     windows, rows = (array[rows[:, 1] > rows[:, 0]] for array in (windows, rows))
@@ -90,12 +168,13 @@ def diarize_audio(
             "trained on as features."
         )
     blocks = np.split(rows, range(WINDOWS_AT_ONCE, len(rows), WINDOWS_AT_ONCE))
-    ivectors = [extractor.transform([features[a:b] for a, b in block]) for block in blocks]
+    pieces = ([features[a:b] for a, b in block] for block in blocks)
+    ivectors = [np.asarray(extractor.transform(piece)) for piece in pieces]
     # The i-vectors of short windows differ in length from those that the PLDA was trained on.
     vectors = copy.copy(plda).set_params(scoring_norm="kaldi").transform(np.vstack(ivectors))
     d = vectors.shape[1]
     diagonal = PLDA.from_diagonal(np.zeros(d), np.eye(d), plda.psi_)
-    return diarize(vectors, diagonal, **settings).turns(windows / FRAMES_PER_SECOND)
+    return diarize(np.asarray(vectors), diagonal, **settings).turns(windows / FRAMES_PER_SECOND)
 
 
 def _checked(features: Data, n_frames: int) -> np.ndarray:
@@ -108,8 +187,8 @@ def _checked(features: Data, n_frames: int) -> np.ndarray:
     return frames.X
 
 
-def _windows(segments: ArrayLike, n_frames: int) -> np.ndarray:
-    """Return the first frame of each window, and the frame after its last, (n, 2)."""
+def _speech_frames(segments: ArrayLike, n_frames: int) -> np.ndarray:
+    """Return which frames are in a segment, (n_frames,)."""
     is_speech = np.zeros(n_frames, bool)
     if np.size(segments):
         segments = check_array("segments", segments, (None, 2))
@@ -118,6 +197,11 @@ def _windows(segments: ArrayLike, n_frames: int) -> np.ndarray:
         require_all(is_ordered, "segments", segments, "starts and ends in the recording's seconds")
         for start, stop in np.rint(segments * FRAMES_PER_SECOND).clip(0, n_frames).astype(int):
             is_speech[start:stop] = True
+    return is_speech
+
+
+def _windows(is_speech: np.ndarray) -> np.ndarray:
+    """Return the first frame of each window, and the frame after its last, (n, 2)."""
     windows = [
         (first, min(first + WINDOW, stop))
         for start, stop in runs(is_speech)

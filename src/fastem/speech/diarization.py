@@ -14,14 +14,19 @@ from ..estimator.threads import on_threads_of
 from ..io import Turn
 from ..subspace import PLDA
 from .agglomeration import agglomerate, membership
-from .speaker_hmm import Embeddings, Scales, SpeakerHMM
+from .neighbours import mixing
+from .speaker_hmm import Embeddings, Scales, SpeakerHMM, ranked_pairs
 
 FIRST_CLUSTERS = 32
 MOST_SPEAKERS = 256
-ALIKE = 0.65  # the cosine above which overlapping speakers are one
+BOUNDS = "n_speakers", "min_speakers", "max_speakers"
 VBX_PENALTY = 17.0
 VBX_TELLING = 67  # dimensions' worth, in VBx's PLDA, that tell speakers apart
-SHORT, SHORT_SHARE = 1200, 400  # embeddings, of a recording and of a speaker, that it suits
+# Two clusters are one voice if they point alike and no gap lies between them. Each limit is about
+# halfway between what ES2005a shows for one speaker's moods and for different speakers.
+LEAST_COSINE, LEAST_MIXING = 0.4, 0.06
+OVERLAP = 5  # embeddings on each side, which share audio with the one between them
+SHORT = 1500  # embeddings. More splits ES2005a repeated; less loses 10 s of a voice in an hour
 LONG = 100 * FIRST_CLUSTERS  # embeddings
 TOLERANCE = 1e-6  # nats per embedding
 START_CONFIDENCE = 5.0  # VBx's log-odds for the speaker that a given start names
@@ -77,7 +82,7 @@ class Diarization:
 @on_threads_of("plda", place=1)
 def diarize(
     embeddings: Data,
-    plda: PLDA,
+    plda: PLDA | None = None,
     *,
     n_speakers: int | None = None,
     min_speakers: int | None = None,
@@ -93,15 +98,16 @@ def diarize(
     ----------
     embeddings : array-like of shape (n, D)
         In order of time. The defaults suit windows of about 1.5 s, four to the second.
-    plda : PLDA
+    plda : PLDA, optional
         Fitted to such embeddings. Its preprocessing and `n_threads` apply, not its `scoring_norm`.
+        Without one, embeddings are compared by their cosines, as those of neural models are.
     n_speakers, min_speakers, max_speakers : int, optional
         The number of speakers, or bounds on it. Within them, the evidence decides.
     acoustic_scale : float
         VBx's Fa, which multiplies the log-likelihoods. 1 suits independent embeddings.
     speaker_penalty : float, optional
         VBx's Fb, which multiplies the cost of each voice. More gives fewer speakers. By default it
-        follows the PLDA and the length of the recording. With `labels_init` it is VBx's 17.
+        is at most a third of VBx's 17, and less for a weak PLDA. With `labels_init` it is 17.
     loop_probability : float
         That a turn goes on to the next embedding.
     labels_init : array-like of shape (n,), optional
@@ -112,8 +118,8 @@ def diarize(
     Diarization
         With no embeddings it has no speakers, whatever the bounds.
     """
-    least, most = _bounds(n_speakers, min_speakers, max_speakers)
-    if not isinstance(plda, PLDA):
+    least, most = check_bounds(n_speakers, min_speakers, max_speakers)
+    if not isinstance(plda, PLDA | None):
         raise ValueError(f"plda must be a fastem.PLDA, not {type(plda).__name__}.")
     penalty = VBX_PENALTY if speaker_penalty is None else speaker_penalty
     scales = Scales(
@@ -126,16 +132,21 @@ def diarize(
         return Diarization(np.zeros(0, np.int64), np.zeros((0, 0)), np.zeros(0))
     if len(shape) != 2:
         raise ValueError(f"embeddings must have shape (n, D), not {shape}.")
-    vectors = copy.copy(plda).set_params(scoring_norm=None).transform(embeddings)
-    if len(vectors) < least:
-        raise ValueError(f"{len(vectors)} embedding(s) are too few for {least} speakers.")
-    data = Embeddings(vectors, plda.psi_)
+    if plda is None:
+        data = _without_plda(check_array("embeddings", embeddings, (None, None)))
+    else:
+        vectors = copy.copy(plda).set_params(scoring_norm=None).transform(embeddings)
+        data = Embeddings(np.asarray(vectors), plda.psi_)
+    if shape[0] < least:
+        raise ValueError(f"{shape[0]} embedding(s) are too few for {least} speakers.")
 
     if labels_init is None:
-        search = _default_search if speaker_penalty is None else _search
-        start, fit = search(data, scales, least, most)
+        # With a given count, a low penalty would leave splinters in the places of real speakers.
+        if speaker_penalty is None and least < most:
+            scales = replace(scales, penalty=_default_penalty(data))
+        start, fit = _search(data, scales, least, most)
     else:
-        start = _read_start(labels_init, len(vectors))
+        start = _read_start(labels_init, shape[0])
         fit = _fit(SpeakerHMM.from_posteriors(start, data, scales), data)
     result, scales = _within(most, fit, data), fit.model.scales
     # The evidence is for too few speakers: ask less of it, and take the fewest that are allowed.
@@ -149,28 +160,32 @@ def diarize(
     return result
 
 
-def _default_search(
-    data: Embeddings, scales: Scales, least: int, most: int
-) -> tuple[np.ndarray, Result]:
-    """`_search`, with VBx's penalty in proportion to the evidence that these data can give."""
-    base = VBX_PENALTY * max(1, np.sum(data.psi / (1 + data.psi))) / VBX_TELLING
-    if least == most:  # a low penalty would leave splinters, in the places of real speakers
-        base = max(base, VBX_PENALTY)
-    # Only by the root, because the length may come from many speakers.
-    penalty = base * max(1, len(data.linear) / SHORT) ** 0.5
-    start, fit = _search(data, replace(scales, penalty=penalty), least, most)
-    # The longer someone speaks, the more evidence there is for each of their moods.
-    while len(counts := fit.model.counts) > least:
-        last, penalty = penalty, base * np.average(counts, weights=counts) / SHORT_SHARE
-        if penalty < 1.1 * last:
-            break
-        model = replace(fit.model, scales=replace(scales, penalty=penalty))
-        fit = _fit_and_merge(model, data, least)
-    return start, fit
+def _default_penalty(data: Embeddings) -> float:
+    """Return a share of VBx's penalty that follows the evidence that these data can give.
+
+    It is low, since a speaker who is lost stays lost, but one who is split is merged again. More
+    speech only shows a voice's moods more clearly, so a long recording counts as a short one.
+    """
+    telling = np.clip(np.sum(data.psi / (1 + data.psi)), 1, VBX_TELLING)
+    return VBX_PENALTY / 3 * telling / VBX_TELLING * max(1, len(data.linear) / SHORT)
 
 
-def _bounds(exact: int | None, least: int | None, most: int | None) -> tuple[int, int]:
-    given = {"n_speakers": exact, "min_speakers": least, "max_speakers": most}
+def _without_plda(embeddings: np.ndarray) -> Embeddings:
+    """Return unit vectors, scaled by their spread about small clusters, which are of one voice.
+
+    Voices are taken to differ as much as one voice's embeddings do, in every direction.
+    """
+    units = embeddings / (np.abs(embeddings).max() or 1)
+    units /= np.linalg.norm(units, axis=1, keepdims=True) + 1e-300
+    labels = agglomerate(units, int(np.clip(len(units) // (8 * OVERLAP), 1, FIRST_CLUSTERS)))
+    centres = membership(labels).T @ units / np.bincount(labels)[:, None]
+    mean, spread = units.mean(axis=0), np.sqrt(np.mean((units - centres[labels]) ** 2)) + 1e-6
+    return Embeddings((units - mean) / spread, np.ones(len(mean)), -mean / spread)
+
+
+def check_bounds(exact: int | None, least: int | None, most: int | None) -> tuple[int, int]:
+    """Return the least and the most speakers that the settings named in `BOUNDS` allow."""
+    given = dict(zip(BOUNDS, (exact, least, most), strict=True))
     given = {name: check_integer(name, n, 1) for name, n in given.items() if n is not None}
     least, most = max(exact or 1, least or 1), min(exact or MOST_SPEAKERS, most or MOST_SPEAKERS)
     if least > MOST_SPEAKERS:
@@ -219,17 +234,34 @@ def _fit_and_merge(model: SpeakerHMM, data: Embeddings, least: int) -> Result:
             fit = _fit(model, data)
             continue
         # The halves of a split voice hold each other in place, even against the evidence.
-        merged = model.with_likest_merged(data)
-        if not merged or (trial := _fit(merged, data)).history[-1] <= fit.history[-1]:
+        i, j = ranked_pairs(model.cosines(data))[0]
+        if (trial := _fit(model.merged(i, j), data)).history[-1] <= fit.history[-1]:
             break
         fit = trial
     return fit
 
 
 def _without_duplicates(model: SpeakerHMM, data: Embeddings, least: int) -> SpeakerHMM:
-    """Merge speakers who are much alike, whatever the evidence: a real voice drifts."""
-    while len(model.counts) > least and (merged := model.with_likest_merged(data, ALIKE)):
-        model = merged
+    """Merge clusters that are one voice in two moods.
+
+    The evidence cannot: a real voice drifts, and any drift is significant if it lasts.
+    """
+    labels = model.smooth(data).posteriors.argmax(axis=1)
+    groups = [np.flatnonzero(labels == speaker) for speaker in range(len(model.counts))]
+    apart = np.zeros((len(groups), len(groups)), bool)
+    while len(groups) > least:
+        cosines = model.cosines(data) - 2 * np.eye(len(groups))
+        # Only a cluster's likest is tried, so that trials grow with the clusters, not the pairs.
+        is_likest = cosines == cosines.max(axis=0)
+        cosines[apart | ~(is_likest | is_likest.T)] = -1
+        i, j = ranked_pairs(cosines)[0]
+        if cosines[i, j] < LEAST_COSINE:
+            break
+        apart[i, j] = mixing(data.points, groups[i], groups[j], OVERLAP) < LEAST_MIXING
+        if not apart[i, j]:
+            model, groups[i] = model.merged(i, j), np.union1d(groups[i], groups.pop(j))
+            apart = np.delete(np.delete(apart, j, axis=0), j, axis=1)
+            apart[i] = apart[:, i] = False
     return model
 
 

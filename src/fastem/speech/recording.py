@@ -41,5 +41,14 @@ class Recording:
             piece = np.pad(piece, (0, max(0, least - len(piece))))
             yield piece, slice(start, stop), slice(start - first, stop - first)
 
+    def excerpt(self, start: int, stop: int) -> np.ndarray:
+        """Return the samples of some frames as float32 mono. Integers' full scale becomes 1."""
+        samples = self.samples[self._sample(start) : self._sample(stop)]
+        mono = samples.reshape(len(samples), -1).mean(axis=1)
+        if samples.dtype.kind != "f":
+            limits = np.iinfo(samples.dtype)
+            mono = mono / (limits.max + 1) if limits.min else 2 * mono / (limits.max + 1) - 1
+        return mono.astype(np.float32)
+
     def _sample(self, frame: int) -> int:
         return frame * self.rate // FRAMES_PER_SECOND

@@ -11,26 +11,22 @@ from ..hmm import forward_backward
 from ..hmm.functions import Smoothed
 
 NEGLIGIBLE_COUNT = 1e-6  # embeddings; a speaker with less is dropped
-APART = 6.0  # the standard deviations between two speakers at which they no longer overlap
 
 
 class Embeddings:
-    """Vectors, (n, d), that vary by I within a speaker and by `psi`, (d,), between speakers."""
+    """Vectors, (n, d), that vary by I within a speaker and by `psi`, (d,), between speakers.
 
-    def __init__(self, vectors: np.ndarray, psi: np.ndarray) -> None:
-        self.psi, self.linear = psi, vectors * np.sqrt(psi)
+    `origin`, (d,), is the point from which the cosines of voices are measured.
+    """
+
+    def __init__(self, vectors: np.ndarray, psi: np.ndarray, origin: np.ndarray | float = 0.0):
+        self.psi, self.linear, self.origin = psi, vectors * np.sqrt(psi), origin
         self.log_density = -0.5 * (np.vdot(vectors, vectors) + vectors.size * np.log(2 * np.pi))
 
-    @property
+    @cached_property
     def points(self) -> np.ndarray:
         """The vectors, each direction weighted by how well it tells speakers apart, (n, d)."""
         return self.linear / np.sqrt(1 + self.psi)
-
-    @cached_property
-    def scatter(self) -> np.ndarray:
-        """The sum of the outer products of `points`, (d, d)."""
-        points = self.points
-        return points.T @ points
 
 
 @dataclass(frozen=True)
@@ -115,41 +111,39 @@ class SpeakerHMM(Model):
     def n_parameters(self) -> int:
         return self.sums.size
 
-    def with_likest_merged(self, data: Embeddings, least_cosine: float = 0.0) -> Self | None:
-        """Return the model with one pair merged, of those whose embeddings overlap, if any do.
-
-        It is the pair of greatest cosine. The cosine alone would join voices that share a room.
-        """
-        centres = self._centres
-        within = (data.scatter - centres.T * self.counts @ centres) / self.counts.sum()
-        squares, spreads = (
-            _squared_distances(centres @ centres.T),
-            _squared_distances(centres @ within @ centres.T),
+    def cosines(self, data: Embeddings) -> np.ndarray:
+        """Return the cosine of each pair of voices, (S, S)."""
+        voices = (self.sums / self.counts[:, None] - data.origin * np.sqrt(self.psi)) / (
+            1 + self.psi
         )
-        units = centres / np.sqrt(1 + self.psi)
-        units /= np.linalg.norm(units, axis=1, keepdims=True) + 1e-30
-        cosines = np.triu(units @ units.T, 1) * (squares**2 <= APART**2 * spreads)
-        return self._merged(cosines) if cosines.max() > least_cosine else None
+        voices /= np.linalg.norm(voices, axis=1, keepdims=True) + 1e-30
+        return voices @ voices.T
 
     def with_one_fewer(self) -> Self:
         """Return the model after the merge that moves the embeddings least, as in Ward's method."""
         squares = _squared_distances(self._centres @ self._centres.T)
-        return self._merged(-squares / np.add.outer(1 / self.counts, 1 / self.counts))
+        return self.merged(
+            *ranked_pairs(-squares / np.add.outer(1 / self.counts, 1 / self.counts))[0]
+        )
 
     @property
     def _centres(self) -> np.ndarray:
         """The average of each speaker's `Embeddings.points`, (S, d)."""
         return self.sums / np.outer(self.counts, np.sqrt(1 + self.psi))
 
-    def _merged(self, merits: np.ndarray) -> Self:
-        """Return the model with the pair merged that has the most merit, given as (S, S)."""
-        pairs = np.triu_indices(len(merits), 1)
-        kept, dropped = np.transpose(pairs)[merits[pairs].argmax()]
+    def merged(self, kept: int, dropped: int) -> Self:
+        """Return the model in which two speakers are one."""
         join = np.eye(len(self.counts))
         join[kept, dropped] = 1
         join = np.delete(join, dropped, axis=0)
         counts, sums, entries = join @ self.counts, join @ self.sums, join @ self.entries
         return replace(self, counts=counts, sums=sums, entries=entries)
+
+
+def ranked_pairs(merits: np.ndarray) -> np.ndarray:
+    """Return the pairs i < j, (n_pairs, 2), from the most merit to the least, given as (S, S)."""
+    pairs = np.triu_indices(len(merits), 1)
+    return np.transpose(pairs)[np.argsort(-merits[pairs], kind="stable")]
 
 
 def _squared_distances(products: np.ndarray) -> np.ndarray:

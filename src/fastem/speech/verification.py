@@ -150,7 +150,7 @@ class Verifier(Estimator):
             ubm = self._fit_ubm(np.vstack(frames))
             if self.method == "ivector":
                 extractor = self._fit_extractor(ubm, frames)
-                vectors = extractor.transform(frames)
+                vectors = np.asarray(extractor.transform(frames))
         if self.method != "gmm-ubm":
             plda = (self.plda or PLDA(whiten=True, normalize_length=True))._unfitted()
             plda.set_params(n_threads=self.n_threads, progress=self.progress).fit(vectors, speakers)

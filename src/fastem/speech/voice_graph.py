@@ -1,0 +1,185 @@
+"""Telling speakers apart with no trained model.
+
+A sound is most like the same sound from the same speaker. So each frame is linked to its nearest
+frames elsewhere in the recording, and speakers are the stretches of time that link to themselves.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+import scipy
+
+from ..hmm import forward_backward
+from .agglomeration import agglomerate, membership
+from .blocks import Blocks
+from .neighbours import nearest_links
+
+# Chosen on the development half of `benchmarks/talks.py`. Lengths count blocks.
+N_LINKS, GAP = 8, 50  # for each frame; and the frames around it that it may not link to
+SMOOTHING = 2.0  # a standard deviation, over which the sounds average out and the voice stays
+LINK_WEIGHT, MEAN_WEIGHT = 0.25, 0.15  # of log-likelihoods, whose frames are far from independent
+STRAY = 0.3  # the share of links that say nothing, against 1 for those that do
+STAY = 0.97
+N_ITERATIONS = 3
+DRIFT = 0.05  # the variance of a voice's mean from time to time, in units of a block's
+LEAST_SEPARATION = 1.4  # of any two speakers
+LEAST_CLARITY = 0.54  # the most that a recording of one speaker showed
+PRICE = 0.2  # the share of a perfect split's modularity that a further speaker must bring
+SHORTEST = 12  # the speech needed for each speaker
+PATIENCE = 3  # counts that may fail in a row before the search ends
+MOST_BLOCKS, EXCERPT = 1000, 10  # a longer recording is represented by excerpts
+
+
+class Verdict(NamedTuple):
+    """How well a division into speakers suits the recording.
+
+    Attributes
+    ----------
+    modularity : float
+        The share of the links that stay within a speaker, less the share by chance.
+    separation : float
+        The squared distance between the closest speakers, over what chance and drift would give,
+        times the eigenvalue of the last split.
+    """
+
+    n_speakers: int
+    modularity: float
+    separation: float
+
+    @property
+    def merit(self) -> float:
+        """What chooses among counts. A perfect split into k has a modularity of 1 - 1 / k."""
+        return self.modularity - PRICE * (1 - 1 / self.n_speakers)
+
+    @property
+    def clarity(self) -> float:
+        """What tells several speakers from one, whose recording has some modularity too."""
+        return self.modularity * self.separation
+
+
+class VoiceGraph:
+    """The links between the frames of `Blocks`, or of evenly spread excerpts if they are many."""
+
+    def __init__(self, blocks: Blocks) -> None:
+        n, X = len(blocks), blocks.cepstra - blocks.cepstra.mean(axis=0)
+        self.sample = np.arange(n)
+        if n > MOST_BLOCKS:
+            starts = np.linspace(0, n - EXCERPT, MOST_BLOCKS // EXCERPT).astype(int)
+            self.sample = (starts[:, None] + np.arange(EXCERPT)).ravel()
+        X /= X.std(axis=0) + 1e-6
+        self.covariance = X.T @ X / len(X) + 1e-6 * np.eye(X.shape[1])
+        # Half whitened: whitening in full would shrink the very directions in which voices differ.
+        variances, axes = np.linalg.eigh(self.covariance)
+        points = X @ (axes / variances.clip(1e-6) ** 0.25).astype(np.float32)
+        points /= np.linalg.norm(points, axis=1, keepdims=True) + 1e-30
+
+        members = membership(blocks.owners)
+        rows = np.flatnonzero(np.isin(blocks.owners, self.sample))
+        links = nearest_links(points, blocks.times, rows, N_LINKS, GAP)
+        own, own_members = links[rows] + links[rows].T, members[rows][:, self.sample]
+        self.means = members.T @ X / np.bincount(blocks.owners)[:, None]
+        # For the sample and the whole: each frame's links to the sample's blocks, and its block.
+        self._sample_links = own @ own_members, own_members
+        self._all_links = links @ own_members, members
+        self.affinities = (own_members.T @ self._sample_links[0]).toarray()
+
+    def find_speakers(self, least: int, most: int) -> np.ndarray:
+        """Return each block's speaker, (n_blocks,): the count of most merit, within bounds."""
+        n = len(self.sample)
+        if n < least:
+            raise ValueError(f"There is too little speech for {least} speakers.")
+        if (most := max(least, min(most, n // SHORTEST))) == 1:
+            return np.zeros(len(self.means), int)
+        proposals = [
+            (verdict, labels)
+            for verdict, labels in self._proposals(max(2, least), most)
+            if verdict.n_speakers == least or verdict.separation > LEAST_SEPARATION
+        ]
+        if least == 1 and all(verdict.clarity <= LEAST_CLARITY for verdict, _ in proposals):
+            return np.zeros(len(self.means), int)
+        return self._extended(max(proposals, key=lambda proposal: proposal[0].merit)[1])
+
+    def judge(self, labels: np.ndarray) -> Verdict:
+        """Return the verdict on each block's speaker, (n_blocks,)."""
+        codes = np.unique(labels[self.sample], return_inverse=True)[1]
+        if not codes.any():
+            return Verdict(1, 0.0, 0.0)
+        return self._verdict(codes, self._spectrum(codes.max() + 1)[0])
+
+    def _proposals(self, least: int, most: int) -> list[tuple[Verdict, np.ndarray]]:
+        """Return labels of the sample for each count, from `least` until more stop helping."""
+        found, (strengths, axes) = [], self._spectrum(most)
+        for count in range(least, most + 1):
+            labels = self._refined(agglomerate(axes[:, 1:count] * strengths[1:count], count))
+            found.append((self._verdict(labels, strengths), labels))
+            if len(found) - np.argmax([verdict.merit for verdict, _ in found]) > PATIENCE:
+                break
+        return found
+
+    def _verdict(self, labels: np.ndarray, strengths: np.ndarray) -> Verdict:
+        shares = membership(labels)
+        links = shares.T @ self.affinities @ shares / max(self.affinities.sum(), 1)
+        modularity = np.trace(links) - np.square(links.sum(axis=0)).sum()
+        return Verdict(len(links), modularity, strengths[len(links) - 1] * self._distance(labels))
+
+    def _spectrum(self, count: int) -> tuple[np.ndarray, np.ndarray]:
+        """Return the top eigenvalues and vectors of a walk along the links, blurred in time."""
+        blurred = scipy.ndimage.gaussian_filter(self.affinities, SMOOTHING)
+        roots, n = np.sqrt(blurred.sum(axis=1) + 1e-9)[:, None], len(blurred)
+        values, vectors = scipy.linalg.eigh(
+            blurred / roots / roots.T, subset_by_index=[n - count, n - 1]
+        )
+        return values[::-1], (vectors / roots)[:, ::-1]
+
+    def _refined(self, labels: np.ndarray) -> np.ndarray:
+        """Return the sample's labels after EM for an HMM of the speakers, unless it loses one."""
+        posteriors = membership(labels).toarray()
+        for _ in range(N_ITERATIONS):
+            posteriors = self._expect(posteriors, self.sample, *self._sample_links)
+        refined = posteriors.argmax(axis=1)
+        return refined if len(np.unique(refined)) > labels.max() else labels
+
+    def _extended(self, labels: np.ndarray) -> np.ndarray:
+        """Return every block's speaker, given those of the sample."""
+        if len(labels) == len(self.means):
+            return labels
+        found = self._expect(membership(labels).toarray(), slice(None), *self._all_links).argmax(1)
+        if len(np.unique(found)) <= labels.max():  # a given count must hold
+            found[self.sample] = labels
+        return found
+
+    def _expect(
+        self,
+        posteriors: np.ndarray,
+        blocks: np.ndarray | slice,
+        links: "scipy.sparse.csr_array",
+        members: "scipy.sparse.csr_array",
+    ) -> np.ndarray:
+        """Return some blocks' posteriors, from where their frames link to and from their means."""
+        votes, count = links @ posteriors, posteriors.shape[1]
+        shares = self.affinities.sum(axis=0) @ posteriors + 1e-9
+        odds = votes / (votes.sum(axis=1, keepdims=True) + 1e-9) * (shares.sum() / shares)
+        centres, precision, sizes = self._voices(posteriors)
+        fits = (self.means[blocks] @ precision @ centres.T) - len(precision) / (sizes + 1)
+        fits -= 0.5 * np.einsum("sd,sd->s", centres @ precision, centres)
+        scores = LINK_WEIGHT * (members.T @ np.log(odds + STRAY)) + MEAN_WEIGHT * fits
+        transitions = STAY * np.eye(count) + (1 - STAY) / count
+        return forward_backward(scores, np.full(count, 1 / count), transitions).posteriors
+
+    def _voices(self, posteriors: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return the speakers' means, (S, D), the precision of a block about them, and sizes."""
+        means, sizes = self.means[self.sample], posteriors.sum(axis=0) + 1e-9
+        centres = posteriors.T @ means / sizes[:, None]
+        residuals, (n, D) = means - posteriors @ centres, means.shape
+        scatter = residuals.T @ residuals
+        # The frames' covariance is a prior that is worth D blocks.
+        scale = np.trace(np.linalg.solve(self.covariance, scatter)) / n + 1e-9
+        return centres, np.linalg.inv((scatter + scale * self.covariance) / (n + D)), sizes
+
+    def _distance(self, labels: np.ndarray) -> float:
+        """Return the least squared distance between speakers, over what chance and drift give."""
+        centres, precision, sizes = self._voices(membership(labels).toarray())
+        i, j = np.triu_indices(len(sizes), 1)
+        gaps = centres[i] - centres[j]
+        squares = np.einsum("pd,pd->p", gaps @ precision, gaps) / len(precision)
+        return float(np.min(squares / (DRIFT + 1 / sizes[i] + 1 / sizes[j])))
