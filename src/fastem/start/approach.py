@@ -4,6 +4,7 @@ A step on a batch goes as far as an exact one, with more noise. So the steps beg
 shrink until the noise is less than the estimates' sampling error (Cappé and Moulines, 2009).
 """
 
+import contextlib
 import itertools
 from collections.abc import Iterable
 from typing import Any
@@ -12,7 +13,8 @@ import numpy as np
 
 from ..data import Dataset
 from ..data.dataset import BLOCK_VALUES
-from ..data.sampling import Batches, subsample
+from ..data.sampling import Batches, condensed, subsample
+from ..em.loop import Run
 from ..em.progress import note_search
 from ..em.statistics import Statistics
 from ..em.stopping import LOOSEST, POLISHING
@@ -30,12 +32,18 @@ PACE = 6
 FEWEST_BATCHES = 12
 BATCH_WORK = 20 * ITERATION_OVERHEAD  # so that Python's share stays small
 MOST_PASSES = 100
+CONDENSATION = 10  # copies of each distinct row, from which it pays to find them
 FORGOTTEN = 0.003  # of the first gain; EM is always slow in some directions that matter little
 PLATEAU = 1 / 5  # of the tolerance, as the gains of a pass dwindle over about five more
 
 
 def approached(model: LatentModel, data: Dataset, rng: np.random.Generator) -> tuple[Any, bool]:
     """Return a model that is nearer the optimum, and whether little seems left to gain."""
+    if (rows := condensed(data, len(data) // CONDENSATION)) is not data:
+        run = Run(model, rows)
+        with contextlib.suppress(*FAILED):
+            run.iterate(CONDENSATION * MOST_PASSES)
+        return run.model.sorted(), run.converged
     if 10 * model.size(data) < POLISHING:  # such a fit is polished for longer than this would save
         return model, False
     rows = _at_hand(model, data, rng)

@@ -16,7 +16,7 @@ from ..inference.model import LatentModel
 from .climbing import BRIEF, FAILED, HOPE, Climber, merit
 from .contrasts import discriminant_axes, lumpy_axes
 from .divisions import OF_FRAMES, OF_ROWS
-from .effort import BUDGET, pricing_work
+from .effort import BUDGET, fewest_rows, pricing_work
 from .moves import best_splits, exchanges, independent, moved
 from .partitions import fit_partition
 from .prices import Pricer, Removal, Split
@@ -114,7 +114,8 @@ class Exchanger(Climber):
         least_loss = removals[0].loss
         self.is_suspect, is_too_small = self._diagnosis(run.model, splits, least_loss)
         better = self._promising(run, splits, removals, record)
-        if not splits or least_loss > HOPE * max(splits[0].gain, pricer.chance):
+        is_clear = splits and least_loss > HOPE * max(splits[0].gain, pricer.chance)
+        if not splits or (is_clear and not self.is_suspect):
             self.clear.add(run)
         elif is_too_small and self.work_left < self._allowance(run):
             pass  # long shots would go on gaining a little, at a great cost
@@ -124,7 +125,7 @@ class Exchanger(Climber):
                 self.work_left -= pricing_work(run.model, self.data)
                 splits = pricer.splits(self.dividers, True) or splits
                 better = self._promising(run, splits, removals, record)
-            shots = self._long_shots(run, splits, removals, is_thorough)
+            shots = self._long_shots(run, splits, removals, pricer if is_thorough else None)
             trials = (Run(model, self.data) for model in shots)
             better = better or next((trial for trial in trials if self.beats(trial, run)), None)
         return better, splits[0].gain - least_loss if splits else 0
@@ -154,10 +155,12 @@ class Exchanger(Climber):
         K, best = model.n_components, best_splits(splits)
         chance = SPARE * (1 + self.noise) * model.n_parameters / K + np.log(len(self.data))
         chance *= self.data.nat
-        least_gain = max(chance / SPARE, least_loss / HOPE)
-        n_misfits = sum(split.gain > least_gain for split in best)
-        is_suspect = least_loss < chance or 0 < n_misfits <= max(2, K // (2 * MOVE_SHARE))
-        return is_suspect, not is_suspect and 2 * n_misfits > len(best)
+        gains, few = np.array([split.gain for split in best]), max(2, K // (2 * MOVE_SHARE))
+        n_misfits = int(np.sum(gains > max(chance / SPARE, least_loss / HOPE)))
+        is_suspect = least_loss < chance or 0 < n_misfits <= few
+        # Among many components, a spare one can hide: its neighbours' adjustment is not priced.
+        is_suspect |= K > 2 * few and 0 < int(np.sum(gains > 2 * chance)) <= few
+        return bool(is_suspect), not is_suspect and 2 * n_misfits > len(best)
 
     def _promising(
         self, run: Run, splits: list[Split], removals: list[Removal], record: float
@@ -187,14 +190,15 @@ class Exchanger(Climber):
         return n_parameters**0.5 * self.data.nat + SPARE * n_parameters * self.noise
 
     def _long_shots(
-        self, run: Run, splits: list[Split], removals: list[Removal], is_thorough: bool
+        self, run: Run, splits: list[Split], removals: list[Removal], pricer: Pricer | None
     ) -> Iterator[LatentModel]:
         """Yield moves that pay only if the neighbours adjust, which prices leave out."""
         K, seen = run.model.n_components, max(0, 1 - self.noise / MOSTLY_UNSEEN)
         # The work that may be risked follows the number of places where a fit can go wrong.
         reserve = -self.budget * seen * (K // MOVE_SHARE) / MOST_FAILURES
-        if is_thorough:
+        if pricer:
             yield from self._restarts(run)
+            yield from self._insertions(run, pricer, removals[0])
             allowance = seen * self._allowance(run)
             allowance = allowance if self.is_suspect else min(allowance, BUDGET)
             reserve = min(reserve, self.work_left - allowance)
@@ -221,6 +225,19 @@ class Exchanger(Climber):
             if axes is not None:
                 labels = Clusterer(axes, rows.weights, True).run(model.n_components, self.rng)[0]
                 yield fit_partition(model.emission, self.data, labels, model.n_components)
+
+    def _insertions(self, run: Run, pricer: Pricer, removal: Removal) -> Iterator[LatentModel]:
+        """Yield models in which a component has moved to the rows that are explained worst.
+
+        A faint cluster may lie between several components, so that no split finds it.
+        """
+        K, owners, emission = run.model.n_components, pricer.owners, run.model.emission
+        usual = np.bincount(owners, pricer.surprise, K) / np.maximum(np.bincount(owners, None, K), 1)
+        worst = np.argsort(usual[owners] - pricer.surprise)
+        for size in fewest_rows(emission, self.data) * np.array([1, 5]):
+            labels = np.where(owners == removal.gone, removal.heir, owners)
+            labels[worst[: min(size, len(worst) // K)]] = removal.gone
+            yield fit_partition(emission, self.data, labels, K)
 
     def _grown_and_pruned(self, run: Run, splits: list[Split]) -> Iterator[LatentModel]:
         """Yield the model that is left if these splits are made, and then the cheapest removals."""

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..data import Dataset
-from ..data.sampling import subsample
+from ..data.sampling import condensed, subsample
 from ..exceptions import CollapseError
 from ..inference.mixture import MixtureModel
 from ..inference.stack import can_stack
@@ -62,9 +62,10 @@ def plan_mixture(
         if not tree.unset(template.emission):
             weights = np.full(K, 1 / K) if template.weights is None else template.weights
             return template.with_arrays({"hidden.weights": weights}).bounded()
-        searches.append(_find(template, data, rng, method, smaller, is_online))
-        found = searches[-1].model
         size = sample_size(template.emission, K, data)
+        rows = condensed(data, size * 3 // 4, size // 4) if method == "auto" else data
+        searches.append(_find(template, rows, rng, method, smaller, is_online))
+        found = searches[-1].model
         return completed(template, opened(found, 1 / len(data)) if size < len(data) else found)
 
     is_alike = is_exchangeable(template, data)
