@@ -12,7 +12,7 @@ from fastem.data import read_frames
 from fastem.emissions import Bernoulli, Poisson, StudentT
 from fastem.start.divisions import best_cut
 from fastem.start.focus import focus
-from fastem.start.moves import exchanges
+from fastem.start.moves import clumps, exchanges
 from fastem.start.prices import Removal, Split
 
 
@@ -179,3 +179,18 @@ def test_online_em_follows_counts_that_come_sorted(seed):
     for rate in 2, 2, 25, 25, 90, 90:
         model.partial_fit(rng.poisson(rate, (200, 1)))
     assert_allclose(np.sort(model.emission_.rates[:, 0]), [2, 25, 90], rtol=0.1)
+
+
+def test_many_unequal_clusters_in_more_columns_than_a_sample_can_fit(monkeypatch):
+    monkeypatch.setattr("fastem.start.review.BUDGET", 1e8)  # as if the data were large
+    monkeypatch.setattr("fastem.start.mixture.sample_size", lambda *_: 1500)
+    rng = np.random.default_rng(0)
+    X, labels = clusters(rng.normal(0, 1.5, (24, 40)), (9000 / np.arange(1, 25) ** 1.5).astype(int))
+    fit = GaussianMixture(24, covariance_type="diag", random_state=0).fit(X)
+    assert adjusted_rand_score(labels, fit.predict(X)) > 0.999
+
+
+def test_the_pieces_of_one_cluster_form_a_clump():
+    overlaps = np.full((5, 5), 1e-3)
+    overlaps[np.ix_([0, 2, 4], [0, 2, 4])] = 0.3
+    assert clumps(overlaps, 3).tolist() == [0, 1, 0, 2, 0]

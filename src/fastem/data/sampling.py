@@ -55,35 +55,6 @@ def _sample_stretches(data: Dataset, size: int, rng: np.random.Generator, whole:
     return sample.replace(weights=kept / kept.max(), weight_scale=scale)
 
 
-def condensed(data: Dataset, most: int, n_shares: int = 1) -> Dataset:
-    """Return each distinct row once, weighted by its copies, if there are at most so many.
-
-    A row comes several times if it has more than one of `n_shares` of the weight. If there are
-    too many, or if more than their values and weights tell rows apart, return the data.
-    """
-    has_channels = any(v is not None for name, v in data.channels().items() if name != "weights")
-    if data.is_scattered or data.lengths is not None or has_channels or len(data) <= 2 * most:
-        return data
-    if len(np.unique(_keys(data.values(slice(0, None, len(data) // (2 * most)))))) > most:
-        return data
-    keys = np.concatenate([_keys(data.values(rows)) for rows in data.spans(data.n_features)])
-    _, firsts, inverse = np.unique(keys, return_index=True, return_inverse=True)
-    if len(firsts) > most:
-        return data
-    weights = np.bincount(inverse, data.item_weights)
-    counts = np.ceil(weights / weights.sum() * n_shares).astype(int)
-    weights = weights.repeat(counts) / counts.repeat(counts)
-    rows = data.take(firsts.repeat(counts))
-    return rows.replace(weights=weights / weights.max(), weight_scale=weights.max())
-
-
-def _keys(values: np.ndarray) -> np.ndarray:
-    """Return a 64-bit hash of each row of float64."""
-    bits = values.view(np.uint64)
-    factors = np.random.default_rng(0).integers(2**63, size=bits.shape[1], dtype=np.uint64)
-    return (bits ^ (bits >> 32)) @ (2 * factors + 1)
-
-
 class Batches:
     """The data dealt into batches, each of which has stretches from all over them.
 

@@ -13,7 +13,8 @@ import numpy as np
 
 from ..data import Dataset
 from ..data.dataset import BLOCK_VALUES
-from ..data.sampling import Batches, condensed, subsample
+from ..data.distinct import condensed
+from ..data.sampling import Batches, subsample
 from ..em.loop import Run
 from ..em.progress import note_search
 from ..em.statistics import Statistics
@@ -39,7 +40,8 @@ PLATEAU = 1 / 5  # of the tolerance, as the gains of a pass dwindle over about f
 
 def approached(model: LatentModel, data: Dataset, rng: np.random.Generator) -> tuple[Any, bool]:
     """Return a model that is nearer the optimum, and whether little seems left to gain."""
-    if (rows := condensed(data, len(data) // CONDENSATION)) is not data:
+    is_slow = model.work(data) > CONDENSATION * ITERATION_OVERHEAD
+    if is_slow and (rows := condensed(data, len(data) // CONDENSATION)) is not data:
         run = Run(model, rows)
         with contextlib.suppress(*FAILED):
             run.iterate(CONDENSATION * MOST_PASSES)

@@ -17,7 +17,7 @@ from .climbing import BRIEF, FAILED, HOPE, Climber, merit
 from .contrasts import discriminant_axes, lumpy_axes
 from .divisions import OF_FRAMES, OF_ROWS
 from .effort import BUDGET, fewest_rows, pricing_work
-from .moves import best_splits, exchanges, independent, moved
+from .moves import best_splits, clumps, exchanges, independent, moved
 from .partitions import fit_partition
 from .prices import Pricer, Removal, Split
 
@@ -26,6 +26,7 @@ MOST_FAILURES = 3  # of long shots with one removal, and twice as many with seve
 MOVE_SHARE = 6  # a long shot at first splits one component in so many
 MOSTLY_UNSEEN = 0.5  # the noise of a sample that holds half of the data
 THOROUGH_PRICINGS = 8
+NEARLY_ALL = 0.8  # of the components
 SPARE = 3  # nats for each of its parameters, up to which a component may gain on noise
 
 
@@ -150,7 +151,7 @@ class Exchanger(Climber):
         """Return whether prices point to a better optimum, and whether the model is too small.
 
         They do if a component gains no more than it might on noise, or if just a few fit badly.
-        If most do, the model is too small, and no optimum is much better than another.
+        If nearly all do, the model is too small, and no optimum is much better than another.
         """
         K, best = model.n_components, best_splits(splits)
         chance = SPARE * (1 + self.noise) * model.n_parameters / K + np.log(len(self.data))
@@ -160,7 +161,7 @@ class Exchanger(Climber):
         is_suspect = least_loss < chance or 0 < n_misfits <= few
         # Among many components, a spare one can hide: its neighbours' adjustment is not priced.
         is_suspect |= K > 2 * few and 0 < int(np.sum(gains > 2 * chance)) <= few
-        return bool(is_suspect), not is_suspect and 2 * n_misfits > len(best)
+        return bool(is_suspect), not is_suspect and n_misfits >= NEARLY_ALL * len(best)
 
     def _promising(
         self, run: Run, splits: list[Split], removals: list[Removal], record: float
@@ -197,6 +198,8 @@ class Exchanger(Climber):
         # The work that may be risked follows the number of places where a fit can go wrong.
         reserve = -self.budget * seen * (K // MOVE_SHARE) / MOST_FAILURES
         if pricer:
+            if splits[0].gain > SPARE * pricer.chance:
+                yield from self._regrown(run, pricer)
             yield from self._restarts(run)
             yield from self._insertions(run, pricer, removals[0])
             allowance = seen * self._allowance(run)
@@ -226,13 +229,25 @@ class Exchanger(Climber):
                 labels = Clusterer(axes, rows.weights, True).run(model.n_components, self.rng)[0]
                 yield fit_partition(model.emission, self.data, labels, model.n_components)
 
+    def _regrown(self, run: Run, pricer: Pricer) -> Iterator[LatentModel]:
+        """Yield models in which components that overlap were merged, and the best splits made.
+
+        If one cluster is in several pieces, to merge any two of them seems to lose much.
+        """
+        K = run.model.n_components
+        for n_merged in (m for m in (2, 4, K // MOVE_SHARE) if 1 < m <= K // 3):
+            labels = clumps(pricer.overlaps, K - n_merged)[pricer.owners]
+            yield self.grown(fit_partition(run.model.emission, self.data, labels, K - n_merged), K)
+
     def _insertions(self, run: Run, pricer: Pricer, removal: Removal) -> Iterator[LatentModel]:
         """Yield models in which a component has moved to the rows that are explained worst.
 
         A faint cluster may lie between several components, so that no split finds it.
         """
         K, owners, emission = run.model.n_components, pricer.owners, run.model.emission
-        usual = np.bincount(owners, pricer.surprise, K) / np.maximum(np.bincount(owners, None, K), 1)
+        usual = np.bincount(owners, pricer.surprise, K) / np.maximum(
+            np.bincount(owners, None, K), 1
+        )
         worst = np.argsort(usual[owners] - pricer.surprise)
         for size in fewest_rows(emission, self.data) * np.array([1, 5]):
             labels = np.where(owners == removal.gone, removal.heir, owners)
@@ -260,6 +275,8 @@ class Exchanger(Climber):
         while (K := run.model.n_components) < size:
             pricer = self._pricer(run)
             chosen = best_splits(pricer.splits(self.dividers))[: min((K + 1) // 2, size - K)]
+            # The others wait, as the halves of the best may gain more than they.
+            chosen = [s for s in chosen if s.gain >= min(chosen[0].gain, chosen[0].gain / HOPE)]
             larger = moved(run.model, run.statistics, chosen or [pricer.twins()])
             run = self.climb(Run(larger, self.data), None, BRIEF[:2])
         return run.model

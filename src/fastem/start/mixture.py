@@ -3,7 +3,8 @@
 import numpy as np
 
 from ..data import Dataset
-from ..data.sampling import condensed, subsample
+from ..data.distinct import condensed
+from ..data.sampling import subsample
 from ..exceptions import CollapseError
 from ..inference.mixture import MixtureModel
 from ..inference.stack import can_stack

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 import numpy as np
+import scipy
 
 from ..em.statistics import Statistics
 from ..hidden.arcs import complete_arcs
@@ -63,6 +64,15 @@ def exchanges(
             claims.changed.add(split.parent)
             pairs.append((split, removal))
     return pairs
+
+
+def clumps(overlaps: np.ndarray, n_clumps: int) -> np.ndarray:
+    """Return each component's clump, (K,), after joining those that overlap most."""
+    distances = scipy.spatial.distance.squareform(
+        1 / (1 + np.maximum(overlaps, overlaps.T)), checks=False
+    )
+    joins = scipy.cluster.hierarchy.linkage(distances, "average")
+    return scipy.cluster.hierarchy.cut_tree(joins, n_clumps)[:, 0]
 
 
 def moved(

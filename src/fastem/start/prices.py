@@ -100,7 +100,7 @@ class Pricer:
         self.chance = self.n_parameters * sample.nat  # about what a component gains on noise
 
         weigh = self._weigh_rows if sample.lengths is None else self._weigh_frames
-        self.owners, own, self.heirs, self.losses = weigh()
+        self.owners, own, self.heirs, self.losses, self.overlaps = weigh()
         self.losses -= _collapse_penalties(model.emission, run.statistics)
         self.surprise = -own
         self.rows = rows_of_each(self.owners, K)
@@ -113,7 +113,10 @@ class Pricer:
             yield rows, np.maximum(scores, -1e10, out=scores)
 
     def _weigh_rows(self) -> tuple[np.ndarray, ...]:
-        """Return each row's owner and its score, and each component's heir and loss if deleted."""
+        """Return each row's owner and its score, and each component's heir and loss if deleted.
+
+        Last comes how much of each component's rows each other one might own, (K, K).
+        """
         n, K, weights = len(self.sample), self.model.n_components, self.weights
         blocks = (_best_two(scores) for _, scores in self._scores())
         first, second, own, lead = map(np.concatenate, zip(*blocks, strict=True))
@@ -124,7 +127,11 @@ class Pricer:
         np.fill_diagonal(votes, -1)
         # Owners are drawn, since a hard boundary would make neighbours look lopsided.
         swaps = self.rng.logistic(size=n) > lead
-        return np.where(swaps, second, first), own - swaps * lead, votes.argmax(axis=1), losses
+        shared = np.bincount(first * K + second, weights * scipy.special.expit(-lead), K * K)
+        shared = shared.reshape(K, K)
+        overlaps = (shared + shared.T) / (np.bincount(first, weights, K)[:, None] + 1e-300)
+        owners = np.where(swaps, second, first)
+        return owners, own - swaps * lead, votes.argmax(axis=1), losses, overlaps
 
     def _weigh_frames(self) -> tuple[np.ndarray, ...]:
         """Do the same for an HMM, in which a single heir must take over a state's stretches."""
@@ -136,7 +143,9 @@ class Pricer:
             own[rows] = scores.T[places]
         losses = totals.diagonal()[:, None] - totals
         np.fill_diagonal(losses, np.inf)
-        return path, own, losses.argmin(axis=1), losses.min(axis=1)
+        counts = np.bincount(path, self.weights, K)[:, None] + 1e-300
+        overlaps = scipy.special.expit(-losses / counts)
+        return path, own, losses.argmin(axis=1), losses.min(axis=1), overlaps
 
     def splits(self, dividers: Sequence[Divider], is_thorough: bool = False) -> list[Split]:
         """Return the most promising splits, with the best first.
