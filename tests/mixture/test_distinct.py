@@ -16,7 +16,7 @@ def test_each_row_gets_the_weight_of_its_copies(n_shares, is_weighted):
     rng = np.random.default_rng(0)
     X = rng.choice([-1, 1, 0.5, np.nan], (5000, 3), p=[0.7, 0.1, 0.1, 0.1])
     weights = rng.random(5000) if is_weighted else None
-    rows = condensed(read_frames(X, weights), 100, n_shares)
+    rows = condensed(read_frames(X, sample_weight=weights), 100, n_shares)
 
     def table(values, weights):
         patterns, inverse = np.unique(np.nan_to_num(values), axis=0, return_inverse=True)
