@@ -155,7 +155,7 @@ class Run:
         gain = abs(objective - self.history[-2])
         if self._has_same_counts() and gain <= self._rounding(objective):
             return True
-        if (remaining := 2 * gain if self.is_near else remaining_gain(self.history)) == math.inf:
+        if (remaining := remaining_gain(self.history, self.is_near)) == math.inf:
             return False
         self.n_parameters = self.n_parameters or self.model.n_parameters
         n_terms = math.inf if self.is_near else self.n_passes * self._size

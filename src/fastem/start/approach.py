@@ -54,7 +54,7 @@ def approached(model: LatentModel, data: Dataset, rng: np.random.Generator) -> t
     except FAILED:
         return model, False
     # If it were sorted only at the end, its statistics would take another pass.
-    return model.sorted(), is_near and len(rows) == len(data)
+    return model.sorted(), is_near
 
 
 def swept(model: LatentModel, data: Dataset, rng: np.random.Generator) -> LatentModel:
