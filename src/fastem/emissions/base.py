@@ -12,7 +12,7 @@ from ..data import Dataset
 from ..data.checks import check_array
 from ..data.memory import require_memory
 from ..em.statistics import Statistics
-from ..parameters.tree import Node, kinds, map_children, unset
+from ..parameters.tree import Arrays, Node, kinds, map_children, unset
 from ..storage.settings import Configurable
 from ..summary import Listing
 
@@ -62,9 +62,9 @@ class Emission(Node, Configurable, ABC):
 
     To add a family, declare its `parameters` and write `log_prob`, `accumulate` and `update`.
     It may also have `sample`, `expected_values`, `impute`, `checked`, `prepare`, `arrange`,
-    `start`, `bounded` and `log_prior`. Each parameter is an attribute: None before a fit, and then
-    an array whose first axis has length K. Methods return a new emission and leave this one as it
-    is.
+    `start`, `bounded`, `gradient` and `log_prior`. Each parameter is an attribute: None before a
+    fit, and then an array whose first axis has length K. Methods return a new emission and leave
+    this one as it is.
 
     Attributes
     ----------
@@ -108,6 +108,14 @@ class Emission(Node, Configurable, ABC):
     @abstractmethod
     def update(self, statistics: Statistics) -> Self:
         """Return the emission that best fits the statistics; see `replace`."""
+
+    def gradient(self, statistics: Statistics) -> Arrays:
+        """Return, by name, the derivatives of what `update` maximises by each of its parameters.
+
+        That is the sum of `log_prob` under the posteriors behind the statistics, plus `log_prior`.
+        Standard errors do not need this method, but take far fewer passes with it.
+        """
+        return {}
 
     def sample(self, components: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """Draw a row, (n, D), from each of `components`, (n,)."""

@@ -9,8 +9,9 @@ from ..data import Dataset
 from ..data.checks import check_whole, is_count
 from ..em.statistics import Statistics
 from ..parameters.constraints import PROBABILITY
+from ..parameters.tree import Arrays
 from .base import OWN_NAMES, Names
-from .compiled import log, ratio
+from .compiled import log, odds_gradient, ratio
 from .conditional import Conditional
 from .design import Design
 from .expressions import Cell, Columns, Expression, scaled
@@ -89,6 +90,10 @@ class Binomial(Conditional, FormulaEmission):
         trials = statistics.successes + statistics.failures
         estimate = ratio(statistics.successes, trials, self.probabilities)
         return self._estimated("probabilities", estimate)
+
+    def gradient(self, statistics: Statistics) -> Arrays:
+        counts = statistics.successes, statistics.failures
+        return {"probabilities": odds_gradient(*counts, self.probabilities)}
 
     def _n_free(self, name: str) -> int:
         return self._n_free_outcomes(name, np.dstack([self.probabilities, 1 - self.probabilities]))

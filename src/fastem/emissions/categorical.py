@@ -14,10 +14,11 @@ from ..em.statistics import Statistics
 from ..exceptions import SymbolError
 from ..parameters.constraints import LEAST, SMOOTHING, Mask
 from ..parameters.simplex import SIMPLEX
+from ..parameters.tree import Arrays
 from ..summary import Listing, column_labels
 from .base import OWN_NAMES, Names, require_room
 from .columnwise import ColumnEmission
-from .compiled import log
+from .compiled import log, log_gradient
 
 MOST_SYMBOLS = 10_000_000
 VIEW_WIDTH = 32  # a larger alphabet is projected at random onto this many coordinates
@@ -120,6 +121,10 @@ class Categorical(ColumnEmission):
     def _update(self, statistics: Statistics) -> Self:
         counts = (self.prior or FLAT).added_to(statistics.symbols)
         return self._estimated("probabilities", SIMPLEX.estimate(counts, self.probabilities))
+
+    def gradient(self, statistics: Statistics) -> Arrays:
+        counts = (self.prior or FLAT).added_to(statistics.symbols)
+        return {"probabilities": log_gradient(counts, self.probabilities)}
 
     def placeholder(self, n_components: int, n_features: int) -> Self:
         shape = (n_components, n_features, self._size)

@@ -161,6 +161,15 @@ class WrappedCauchy(Circular):
         fitted = turned.replace(concentrations=lengths / (1 + np.sqrt(1 - lengths**2)))
         return where_seen(statistics.seen, fitted._widened_to(self._allowed_widths(self)), self)
 
+    def gradient(self, statistics: Statistics) -> Arrays:
+        rho, squares = self.concentrations, self.concentrations**2
+        turned = (statistics.cosines + 1j * statistics.sines) * np.exp(-1j * self.angles)
+        by_rho = 2 * (1 + squares) * turned.real - 4 * rho * statistics.weights
+        return {
+            "angles": 2 * rho / (1 - squares) * turned.imag,
+            "concentrations": by_rho / (1 - squares) ** 2,
+        }
+
     def placeholder(self, n_components: int, n_features: int) -> Self:
         """Return uniform distributions, under which all values have the same weight."""
         zeros = np.zeros((n_components, n_features))

@@ -117,6 +117,16 @@ def ratio(sums: np.ndarray, counts: np.ndarray, fallback: np.ndarray) -> np.ndar
     return np.divide(sums, counts, out=np.array(fallback), where=counts > 0)
 
 
+def log_gradient(counts: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """Return the derivatives of ``counts * log(values)``, which are 0 where a value is."""
+    return ratio(counts, values, np.zeros(values.shape))
+
+
+def odds_gradient(ones: np.ndarray, zeros: np.ndarray, p: np.ndarray) -> np.ndarray:
+    """Return the derivatives of ``ones * log(p) + zeros * log(1 - p)``."""
+    return log_gradient(ones, p) - log_gradient(zeros, 1 - p)
+
+
 def log(probabilities: np.ndarray) -> np.ndarray:
     """Return the logarithm, which is quietly -inf at 0."""
     with np.errstate(divide="ignore"):

@@ -15,8 +15,9 @@ from ..data.compact import require_whole
 from ..em.statistics import Statistics
 from ..parameters.constraints import NON_NEGATIVE, PROBABILITY
 from ..parameters.simplex import SIMPLEX
+from ..parameters.tree import Arrays
 from .columnwise import LinearEmission
-from .compiled import log, ratio
+from .compiled import log, log_gradient, odds_gradient, ratio
 from .exponential import ExponentialFamily
 
 # In float32, terms up to this size leave a log-density good to about 1e-4.
@@ -58,11 +59,16 @@ class Poisson(LinearEmission, ExponentialFamily):
     def coefficients(self) -> tuple[np.ndarray, ...]:
         return *self.natural_parameters(), -self.log_partition()
 
+    def _with_prior_rows(self, statistics: Statistics) -> tuple[np.ndarray, np.ndarray]:
+        sums = statistics.totals, statistics.seen
+        return sums if self.prior is None else self.prior.added_to(*sums)
+
     def _update(self, statistics: Statistics) -> Self:
-        totals, seen = statistics.totals, statistics.seen
-        if self.prior is not None:
-            totals, seen = self.prior.added_to(totals, seen)
-        return self._estimated("rates", ratio(totals, seen, self.rates))
+        return self._estimated("rates", ratio(*self._with_prior_rows(statistics), self.rates))
+
+    def gradient(self, statistics: Statistics) -> Arrays:
+        totals, seen = self._with_prior_rows(statistics)
+        return {"rates": log_gradient(totals, self.rates) - seen}
 
     def _n_free(self, name: str) -> int:
         return self._n_free_outcomes(name, np.dstack([self.rates, np.ones(self.rates.shape)]))
@@ -115,10 +121,16 @@ class Bernoulli(LinearEmission):
         p = self.probabilities
         return log(p), log(1 - p), np.zeros(p.shape)
 
+    def _with_prior_rows(self, statistics: Statistics) -> tuple[np.ndarray, np.ndarray]:
+        sums = statistics.ones, statistics.zeros
+        return sums if self.prior is None else self.prior.added_to(*sums)
+
+    def gradient(self, statistics: Statistics) -> Arrays:
+        ones, zeros = self._with_prior_rows(statistics)
+        return {"probabilities": odds_gradient(ones, zeros, self.probabilities)}
+
     def _update(self, statistics: Statistics) -> Self:
-        ones, zeros = statistics.ones, statistics.zeros
-        if self.prior is not None:
-            ones, zeros = self.prior.added_to(ones, zeros)
+        ones, zeros = self._with_prior_rows(statistics)
         p = ratio(ones, ones + zeros, self.probabilities)
         if not self._is_monotone():  # rounding up to 1 would rule out the zeros that were seen
             p = np.where(zeros > 0, np.minimum(p, 1 - 1e-16), p)
@@ -180,6 +192,10 @@ class Multinomial(LinearEmission):
         fallback = SIMPLEX.estimate(self.probabilities, even)
         totals = (self.prior or FLAT).added_to(statistics.totals)
         return self._estimated("probabilities", SIMPLEX.estimate(totals, fallback))
+
+    def gradient(self, statistics: Statistics) -> Arrays:
+        totals = (self.prior or FLAT).added_to(statistics.totals)
+        return {"probabilities": log_gradient(totals, self.probabilities)}
 
     def _n_free(self, name: str) -> int:
         return self._n_free_outcomes(name, self.probabilities)

@@ -133,6 +133,14 @@ class VonMisesFisher(CompiledEmission):
         concentrations = solve_concentration(reach, totals.shape[1])
         return self.replace(directions=directions, concentrations=concentrations)
 
+    def gradient(self, statistics: Statistics) -> Arrays:
+        along = np.vecdot(statistics.totals, self.directions)
+        across = statistics.totals - along[:, None] * self.directions
+        return {
+            "directions": self.concentrations[:, None] * across,
+            "concentrations": along - statistics.counts * self._mean_lengths(),
+        }
+
     def start(self, frames: Dataset, labels: np.ndarray, n_components: int) -> Self:
         """Fit a partition, adding one average row to each part."""
         X, n = frames.values(dtype=frames.dtype), len(frames)

@@ -7,8 +7,13 @@ from typing import Any, Self
 import numpy as np
 
 from ..em.statistics import Statistics
+from ..parameters.tree import Arrays
 from .expressions import Cell, Expression, scaled
 from .formula import FormulaEmission
+
+# Differences of the fourth order: the step, relative to a parameter's room, and each multiple's
+# weight. The step is about the fifth root of the rounding unit, where their error is least.
+STEP, STENCIL = 1e-3, {1: 2 / 3, -1: -2 / 3, 2: -1 / 12, -2: 1 / 12}
 
 
 class ExponentialFamily(FormulaEmission):
@@ -85,6 +90,27 @@ class ExponentialFamily(FormulaEmission):
         totals, seen = statistics.totals.transpose(2, 0, 1), statistics.seen
         with np.errstate(divide="ignore", invalid="ignore"):
             return where_seen(seen, self.from_averages(*totals / seen), self)
+
+    def gradient(self, statistics: Statistics) -> Arrays:
+        """Differentiate the natural parameters and the normaliser, for all cells at once."""
+        arrays, found = self._own_arrays(), {}
+        if self.log_prior or any(a.shape != statistics.seen.shape for a in arrays.values()):
+            return {}
+        sums = np.array([*statistics.totals.transpose(2, 0, 1), -statistics.seen])
+        for name, value in arrays.items():
+            low, high = self._kinds[name].limits(value)
+            room = np.minimum(value - low, high - value)
+            step = STEP * np.where(room < np.inf, room, np.maximum(abs(value), 1))
+            with np.errstate(divide="ignore", invalid="ignore"):
+                changes = sum(
+                    weight * self.replace(**{name: value + multiple * step})._multipliers()
+                    for multiple, weight in STENCIL.items()
+                )
+                found[name] = np.where(step > 0, (sums * changes).sum(axis=0) / step, 0)
+        return found
+
+    def _multipliers(self) -> np.ndarray:
+        return np.array(np.broadcast_arrays(*self.natural_parameters(), self.log_partition()))
 
     def _conditioning(self) -> float:
         return 1 + abs(self.log_partition()).sum(axis=1).max()

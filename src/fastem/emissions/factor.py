@@ -1,5 +1,6 @@
 """Factor-analyser emissions."""
 
+import itertools
 from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
@@ -54,6 +55,7 @@ class FactorAnalyser(Gaussian):
 
     covariance_type = "full"
     reg_covar = None
+    _is_dense = False  # whether it keeps whole scatter matrices, however wide the data are
     n_factors: int
     noise: str
     minimum_divergence: bool
@@ -89,7 +91,7 @@ class FactorAnalyser(Gaussian):
 
     def _is_wide(self, n_features: int) -> bool:
         """Return whether Woodbury's identity beats the kernel of full covariances."""
-        return n_features > WIDE * (self.n_factors + 2)
+        return n_features > WIDE * (self.n_factors + 2) and not self._is_dense
 
     @property
     def _is_low_rank(self) -> bool:
@@ -260,6 +262,25 @@ class FactorAnalyser(Gaussian):
         if isinstance(moved, FactorMoments):
             return moved
         return FactorMoments.of_scatter(moved, self._projection)
+
+    def _differentiable(self) -> Self:
+        return self.replace(_is_dense=True)
+
+    def gradient(self, statistics: Statistics) -> Arrays:
+        found = super().gradient(statistics)
+        by_covariances = found.pop("covariances")
+        found["loadings"] = 2 * by_covariances @ self.loadings
+        return found | {"noise_variances": matrices.diagonal(by_covariances)}
+
+    def _symmetries(self) -> list[Arrays]:
+        """Return the turns of each pair of a component's factors."""
+        turns, pairs = [], list(itertools.combinations(range(self.n_factors), 2))
+        for k in np.flatnonzero(~self.frozen.get("loadings", np.zeros(len(self.means), bool))):
+            for pair in map(list, pairs):
+                turn = np.zeros(self.loadings.shape)
+                turn[k][:, pair] = self.loadings[k][:, pair[::-1]] * [1, -1]
+                turns.append({"loadings": turn})
+        return turns
 
     # The floor.
 

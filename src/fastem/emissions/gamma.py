@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from ..data import Dataset
 from ..em.statistics import Statistics
 from ..parameters.constraints import POSITIVE
+from ..parameters.tree import Arrays
 from .base import Collapse
 from .columnwise import LinearEmission
 from .compiled import ratio
@@ -86,6 +87,13 @@ class Gamma(RoundingFloor, LinearEmission, ExponentialFamily):
             rates = self.keep("rates", np.where(is_fixed, at_old_shape, on_floor))
             shapes = self.keep("shapes", np.where(is_low, self.floor * rates**2, shapes))
         return self.replace(shapes=shapes, rates=rates)
+
+    def gradient(self, statistics: Statistics) -> Arrays:
+        log_means = scipy.special.digamma(self.shapes) - np.log(self.rates)
+        return {
+            "shapes": statistics.log_totals - statistics.seen * log_means,
+            "rates": statistics.seen * self.shapes / self.rates - statistics.totals,
+        }
 
     def bounded(self) -> Self:
         shrink = np.minimum(1, LARGEST_SHAPE / self.shapes)

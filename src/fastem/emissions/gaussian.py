@@ -313,6 +313,17 @@ class Gaussian(Stackable):
             moments, counts = prior.added_to(moments), counts + self._imaginary_rows(prior)
         return moments, counts
 
+    def gradient(self, statistics: Statistics) -> Arrays:
+        moments, counts = self._with_prior_rows(statistics)
+        moments, precisions = moments.about(self.means), matrices.invert(self.covariances)
+        excess = moments.second - (counts * self.covariances.T).T
+        if self.is_diagonal:
+            return {"means": precisions * moments.first, "covariances": precisions**2 * excess / 2}
+        return {
+            "means": np.einsum("kij,kj->ki", precisions, moments.first),
+            "covariances": precisions @ excess @ precisions / 2,
+        }
+
     def estimate(
         self, statistics: Statistics, form: CovarianceForm | None = None
     ) -> tuple[np.ndarray, np.ndarray]:

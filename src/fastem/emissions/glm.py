@@ -414,6 +414,14 @@ class LinkRegression(Regression, Linked):
         slopes = own[..., 1:] / scales
         return self.replace(intercepts=own[..., 0] - slopes @ centres, coefficients=slopes)
 
+    def _by_parameters(self, gradient: np.ndarray) -> Arrays:
+        centres, scales, _ = self._leading
+        own = gradient if self._takes_symbols else gradient[:, :, 0]
+        return {
+            "intercepts": own[..., 0],
+            "coefficients": own[..., 1:] * scales + own[..., :1] * centres,
+        }
+
     def _guessed(self, frames: Dataset, labels: np.ndarray, K: int) -> Self:
         emission = super()._guessed(frames, labels, K)
         if not self._takes_symbols:

@@ -10,10 +10,10 @@ from ..data import Dataset
 from ..data.checks import check_array
 from ..em.statistics import Statistics
 from ..parameters.constraints import PROBABILITY, Real
-from ..parameters.tree import kinds
+from ..parameters.tree import Arrays, kinds
 from ..summary import Listing
 from .base import OWN_NAMES, Collapse, Names
-from .compiled import log, ratio
+from .compiled import log, odds_gradient, ratio
 from .expressions import Cell, Columns, Expression, scaled
 from .formula import FormulaEmission
 
@@ -163,6 +163,9 @@ class ZeroInflated(FormulaEmission):
         seen = statistics.extra + statistics.ordinary
         estimate = ratio(statistics.extra, seen, self.zero_probabilities)
         return self._estimated(NAME, estimate)
+
+    def gradient(self, statistics: Statistics) -> Arrays:
+        return {NAME: odds_gradient(statistics.extra, statistics.ordinary, self.zero_probabilities)}
 
     def _n_free(self, name: str) -> int:
         if not self._is_hurdle:

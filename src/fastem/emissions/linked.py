@@ -9,6 +9,7 @@ import numpy as np
 from .._core import kernels
 from ..data import Dataset
 from ..em.statistics import Statistics
+from ..parameters.tree import Arrays
 from .base import Collapse
 from .compiled import cached
 from .expressions import Cell, Expression, compile_formula
@@ -47,6 +48,10 @@ class Linked(Narrowing, FormulaEmission):
     @abstractmethod
     def _free_moves(self) -> np.ndarray | None:
         """Return, as columns, how the predictors may change: (K, D, n, n), or None for anyhow."""
+
+    @abstractmethod
+    def _by_parameters(self, gradient: np.ndarray) -> Arrays:
+        """Turn derivatives by the `_predictors` into those by the parameters behind them."""
 
     def _beside(self, x: Expression) -> tuple[Any, Any]:
         """Return a cell's offset and its number of trials, or None for either."""
@@ -115,6 +120,13 @@ class Linked(Narrowing, FormulaEmission):
         if not response.dispersion:
             return moved
         return moved.replace(**{response.dispersion: self._dispersion * np.exp(step[..., -1])})
+
+    def gradient(self, statistics: Statistics) -> Arrays:
+        by_point = statistics.about(self._point()).gradient
+        found = self._by_parameters(_of_predictors(by_point, self._predictors()))
+        if self._dispersion is not None:
+            found[self._response.dispersion] = by_point[..., -1] / self._dispersion
+        return found
 
     def _basis(self) -> np.ndarray | None:
         """Return, as columns, how the point may move: (K, D, N, N), or None for anyhow."""
@@ -237,6 +249,9 @@ class LogLinked(Linked):
 
     def _with_predictors(self, coefficients: np.ndarray) -> Self:
         return self.replace(**{self._location_name: np.exp(coefficients[..., 0, 0])})
+
+    def _by_parameters(self, gradient: np.ndarray) -> Arrays:
+        return {self._location_name: gradient[..., 0, 0] / getattr(self, self._location_name)}
 
     def _free_moves(self) -> np.ndarray | None:
         is_frozen = self.frozen.get(self._location_name)

@@ -15,11 +15,11 @@ from ..data.dataset import part
 from ..em.statistics import Statistics
 from ..parameters.constraints import Real
 from ..parameters.simplex import SIMPLEX
-from ..parameters.tree import kinds
+from ..parameters.tree import Arrays, kinds
 from ..summary import Listing
 from .base import OWN_NAMES, Emission, Member, Names, require_emission
 from .clustering import Clusterer
-from .compiled import CompiledEmission, log
+from .compiled import CompiledEmission, log, log_gradient
 from .members import views
 
 
@@ -168,6 +168,9 @@ class MixtureOf(CompiledEmission):
     def _update(self, statistics: Statistics) -> Self:
         counts = self.prior.added_to(statistics.mix_counts)
         return self.replace(weights=SIMPLEX.estimate(counts, self.weights))
+
+    def gradient(self, statistics: Statistics) -> Arrays:
+        return {"weights": log_gradient(self.prior.added_to(statistics.mix_counts), self.weights)}
 
     # The rows that it stands for.
 

@@ -169,6 +169,18 @@ class LinearGaussian(Gaussian):
             second=matrices.diagonal(second) if self.is_diagonal else np.ascontiguousarray(second),
         )
 
+    def gradient(self, statistics: Statistics) -> Arrays:
+        found, P, centres = (
+            super().gradient(statistics),
+            self.coefficients.shape[2],
+            self._joint()[0],
+        )
+        by_intercepts = found.pop("means")
+        products = self._residual_map(self.coefficients) @ statistics.about(centres).second[..., :P]
+        by_slopes = matrices.as_matrices(matrices.invert(self.covariances)) @ products
+        by_slopes += by_intercepts[..., None] * centres[:, None, :P]
+        return found | {self._intercepts_name: by_intercepts, "coefficients": by_slopes}
+
     def _scales(self) -> Arrays:
         units, P = super()._scales()["means"], self.coefficients.shape[2]
         scales = 1 if self.scales is None else self.scales[:P]

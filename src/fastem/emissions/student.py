@@ -13,6 +13,7 @@ from ..data import Dataset
 from ..data.checks import check_broadcast
 from ..em.statistics import Statistics
 from ..parameters.constraints import POSITIVE, Real
+from ..parameters.tree import Arrays
 from .base import OWN_NAMES, Names
 from .gamma import solve_shape
 from .gaussian import Gaussian
@@ -102,6 +103,11 @@ class StudentT(Gaussian):
         # The hidden scale is gamma with mean 1 and shape dof / 2.
         dofs = np.clip(2 * solve_shape(-1 - statistics.log_excess / statistics.counts), *DOF_RANGE)
         return Gaussian._update(self.replace(dofs=self.keep("dofs", dofs)), statistics)
+
+    def gradient(self, statistics: Statistics) -> Arrays:
+        half = self.dofs / 2
+        by_half = statistics.counts * (1 + np.log(half) - scipy.special.digamma(half))
+        return super().gradient(statistics) | {"dofs": (by_half + statistics.log_excess) / 2}
 
     def bounded(self) -> Self:
         dofs = self.keep("dofs", np.clip(self.dofs, *DOF_RANGE))

@@ -1,4 +1,4 @@
-"""The M-step and MAP adaptation of any emission, composite or not."""
+"""The M-step, the gradient and MAP adaptation of any emission, composite or not."""
 
 from collections.abc import Callable, Sequence
 from typing import TypeVar
@@ -6,7 +6,7 @@ from typing import TypeVar
 import numpy as np
 
 from ..em.statistics import Statistics
-from ..parameters.tree import kinds, with_frozen_values
+from ..parameters.tree import Arrays, kinds, prefixed, with_frozen_values
 from .base import Emission
 
 Family = TypeVar("Family", bound=Emission)
@@ -39,6 +39,15 @@ def _update_own(
         )
     with np.errstate(divide="ignore", invalid="ignore"):
         return with_frozen_values(emission, update(emission, statistics)).replace(frozen=frozen)
+
+
+def gradient(emission: Emission, statistics: Statistics, counts: np.ndarray) -> Arrays:
+    """Return the derivatives by every parameter whose family has them."""
+    found = dict(emission.gradient(statistics))
+    shares = emission._divide(statistics, counts)
+    for prefix, share in zip(emission._children(), shares, strict=True):
+        found |= prefixed(prefix, gradient(*share))
+    return found
 
 
 def adapt(

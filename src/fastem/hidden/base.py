@@ -62,6 +62,10 @@ class Hidden(Node, Storable, ABC):
     def permuted(self, order: np.ndarray) -> Self:
         """Return the same part with its states in another order."""
 
+    def gradient(self, statistics: Statistics) -> Arrays:
+        """Return the derivatives of what `maximize` maximises, by each parameter that has them."""
+        return {}
+
     def arrange(self, data: Dataset) -> Dataset:
         """Check that the data have what this part depends on, and return them as it needs them."""
         return data

@@ -10,13 +10,13 @@ from .._core import Kernels, kernels
 from ..bayes.dirichlet import Dirichlet
 from ..data import Dataset
 from ..em.statistics import Statistics
-from ..emissions.compiled import ratio
+from ..emissions.compiled import log_gradient, odds_gradient, ratio
 from ..parameters.constraints import LEAST, PROBABILITY, Mask, Real
 from ..parameters.simplex import SIMPLEX
 from ..parameters.tree import Arrays
 from .arcs import Arcs, Matrix
 from .base import Hidden
-from .stationary import equilibrium, stationary_update
+from .stationary import arc_pull, equilibrium, stationary_update
 
 # The scaled recursion lends every state a trace of mass, which must not pass for data.
 TRACE = 1e-250
@@ -114,6 +114,18 @@ class Chain(Hidden):
     def maximize(self, statistics: Statistics) -> Self:
         starts, moves, ends = self.counts(statistics).values()
         return self._fitted(starts, moves, ends, TRACE * statistics.weight)
+
+    def gradient(self, statistics: Statistics) -> Arrays:
+        counts, found = self.counts(statistics), {}
+        starts, moves = (self.prior(n).added_to(counts[n]) for n in ("startprob", "transmat"))
+        if self.is_stationary:
+            moves = moves + arc_pull(self.arcs, self.transmat, self.startprob, starts)
+        else:
+            found["startprob"] = log_gradient(starts, self.startprob)
+        if self.models_length:
+            leaving = self.arcs.row_sums(counts["transmat"])
+            found["endprob"] = odds_gradient(counts["endprob"], leaving, self.endprob)
+        return found | {"transmat": log_gradient(moves, self.transmat)}
 
     def adapted(self, statistics: Statistics, relevance: float, names: Sequence[str]) -> Self:
         starts, moves, ends = self.counts(statistics).values()

@@ -10,10 +10,11 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from ..bayes.dirichlet import Dirichlet
 from ..data import Dataset
 from ..em.statistics import Statistics
 from ..parameters.constraints import Real
-from ..parameters.tree import Node
+from ..parameters.tree import Arrays, Node, prefixed
 from .base import Hidden
 from .chain import Chain
 from .logit import Logit
@@ -68,11 +69,24 @@ class Gated(Hidden):
         part = self.replace(**{name: getattr(others, name) for name in self.parameters})
         gates = dict(self.gates)
         for name in gates.keys() & names:
-            gate, prior = gates[name], self.prior(name)
-            if name in self.priors and gate.allowed.ndim == 1:
-                prior = prior.replace(concentration=gate.on_outcomes(prior.concentration))
-            gates[name] = gate.maximize(getattr(statistics, name), prior, relevance)
+            own = getattr(statistics, name)
+            gates[name] = gates[name].maximize(own, self._gate_prior(name), relevance)
         return part._with_children(list(gates.values()))
+
+    def _gate_prior(self, name: str) -> Dirichlet:
+        """Return a parameter's prior, on the outcomes of its gate."""
+        gate, prior = self.gates[name], self.prior(name)
+        if name in self.priors and gate.allowed.ndim == 1:
+            return prior.replace(concentration=gate.on_outcomes(prior.concentration))
+        return prior
+
+    def gradient(self, statistics: Statistics) -> Arrays:
+        others = self._ungated().gradient(statistics) if self.parameters else {}
+        found = {name: others[name] for name in self.parameters}
+        for name, gate in self.gates.items():
+            own = gate.with_prior_rows(getattr(statistics, name), self._gate_prior(name))
+            found |= prefixed(f"{name}.", gate.gradient(own))
+        return found
 
     def _ungated(self) -> Hidden:
         """Return the part that updates the parameters which have no gate."""

@@ -204,6 +204,13 @@ class Logit(Node, Storable):
         counts = np.bincount(own.rows, statistics.counts, own.n_choices)
         return statistics.information * is_free[:, None] * is_free[..., None], is_free, counts
 
+    def with_prior_rows(self, statistics: Statistics, prior: Dirichlet) -> Statistics:
+        """Add a prior on the outcomes, as rows in which each covariate has its mean."""
+        if prior is FLAT:
+            return statistics
+        imagined = np.broadcast_to(prior.concentration - 1, (1, len(self.outcomes.rows)))
+        return statistics + self.accumulate(np.zeros((1, len(self.names))), imagined)
+
     def maximize(
         self, statistics: Statistics, prior: Dirichlet = FLAT, relevance: float = 0
     ) -> Self:
@@ -213,9 +220,7 @@ class Logit(Node, Storable):
         coefficients count as `relevance` rows of each choice.
         """
         own, present = self.outcomes, self.standardized
-        if prior is not FLAT:
-            imagined = np.broadcast_to(prior.concentration - 1, (1, len(present)))
-            statistics = statistics + self.accumulate(np.zeros((1, len(self.names))), imagined)
+        statistics = self.with_prior_rows(statistics, prior)
         information, is_free, counts = self.curvature(statistics)
         point = own.by_choice(present)
         slope = (statistics.target - _times(statistics.information, point)) * is_free
@@ -245,7 +250,7 @@ class Logit(Node, Storable):
         return [self.design]
 
     def _scales(self) -> Arrays:
-        return {"coefficients": 1 / self.design.scales}
+        return {"intercepts": np.ones(1), "coefficients": 1 / self.design.scales}
 
     def _centred(self, sign: int) -> Self:
         shift = self.coefficients @ self.design.centres

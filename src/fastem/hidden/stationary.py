@@ -64,6 +64,15 @@ def start_pull(matrices: np.ndarray, shares: np.ndarray, starts: np.ndarray) -> 
     return matrices * shares[:, :, None] * potential[:, None, :]
 
 
+def arc_pull(
+    arcs: Arcs, transitions: np.ndarray, shares: np.ndarray, starts: np.ndarray
+) -> np.ndarray:
+    """Return what `start_pull` does, for one chain's arcs."""
+    demand = starts / np.maximum(shares, 1e-300) - starts.sum()
+    potential = _solve(arcs, transitions, demand, transposed=False)
+    return transitions * shares[arcs.sources] * (potential - potential.min())[arcs.targets]
+
+
 def stationary_update(
     arcs: Arcs,
     transitions: np.ndarray,
@@ -86,9 +95,7 @@ def stationary_update(
 
     best, shares = objective(transitions)
     for _ in range(INNER_STEPS):
-        demand = starts / np.maximum(shares, 1e-300) - starts.sum()
-        potential = _solve(arcs, transitions, demand, transposed=False)
-        pull = transitions * shares[arcs.sources] * (potential - potential.min())[arcs.targets]
+        pull = arc_pull(arcs, transitions, shares, starts)
         proposal = np.maximum(arcs.normalized(counts + pull, transitions), floor)
         proposal = proposal if is_free is None else np.where(is_free, proposal, transitions)
         for _ in range(20):

@@ -9,6 +9,7 @@ import numpy as np
 from ..bayes.dirichlet import Dirichlet
 from ..data import Dataset
 from ..em.statistics import Statistics
+from ..emissions.compiled import log_gradient
 from ..parameters.simplex import SIMPLEX
 from ..parameters.tree import Arrays
 from .base import Hidden
@@ -51,6 +52,10 @@ class Weights(Hidden):
     def maximize(self, statistics: Statistics) -> Self:
         counts = self.counts(statistics)["weights"]
         return self._fitted(self.prior("weights").added_to(counts) if self.priors else counts)
+
+    def gradient(self, statistics: Statistics) -> Arrays:
+        counts = self.prior("weights").added_to(self.counts(statistics)["weights"])
+        return {"weights": log_gradient(counts, self.weights)}
 
     def adapted(self, statistics: Statistics, relevance: float, names: Sequence[str]) -> Self:
         """Adapt as Reynolds, Quatieri and Dunn (2000) do."""

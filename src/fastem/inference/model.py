@@ -248,6 +248,16 @@ class LatentModel(tree.Node, Estimable, Generic[Part]):
         emission = updates.maximize(self.emission, statistics.emission, counts)
         return self.replace(hidden=self.hidden.maximize(statistics), emission=emission)
 
+    def gradient(self, statistics: Statistics) -> tree.Arrays:
+        """Return the derivatives of what `maximize` maximises, by each parameter that has them.
+
+        At the parameters behind the statistics, they are the objective's own (Fisher's identity).
+        """
+        counts = self.by_component(statistics.counts)
+        emitted = updates.gradient(self.emission, statistics.emission, counts)
+        hidden = self.point.gradient(statistics)
+        return tree.prefixed("hidden.", hidden) | tree.prefixed("emission.", emitted)
+
     def shortened(self, statistics: Statistics, share: float) -> Self | None:
         if not (any(node._may_overshoot for node in tree.walk(self)) and self.is_monotone):
             return None

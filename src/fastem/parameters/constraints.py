@@ -9,6 +9,7 @@ from ..data.checks import require_all
 
 # Which entries of a parameter may change, in a shape that broadcasts to it. None means all.
 Mask = np.ndarray | None
+Limits = tuple[np.ndarray | float, np.ndarray | float]
 SMOOTHING = 1e-12  # the least probability or rate of a model under which nothing is impossible
 # The least that an update leaves of a probability or a rate. It is a few rounding units, so sums
 # and likelihoods are still the textbook's, and a power of 2, so that 1 - LEAST is exact.
@@ -19,9 +20,23 @@ class Real:
     """Any number. Other kinds add a check, and a transform to values free of constraints."""
 
     is_shared = False  # whether all components have the same value
+    is_curved = False  # whether the entries are tied by a constraint that is not linear
+    is_logarithmic = False  # whether every coordinate is the logarithm of an entry
 
     def check(self, name: str, value: np.ndarray) -> None:
         """Raise a ValueError if `value` is not of this kind."""
+
+    def limits(self, value: np.ndarray) -> Limits:
+        """Return the least and the most that the entries can be."""
+        return -np.inf, np.inf
+
+    def room(self, coordinates: np.ndarray) -> np.ndarray:
+        """Return how far each of a chart's coordinates is from where its entry has a limit."""
+        return np.full(len(coordinates), np.inf)
+
+    def near(self, value: np.ndarray, reference: np.ndarray) -> np.ndarray:
+        """Of the ways to write a value, return the one from which to subtract `reference`."""
+        return value
 
     def smoothed(self, value: np.ndarray) -> np.ndarray:
         """Move off the boundary, where some data would be impossible."""
@@ -86,8 +101,13 @@ class Chart:
 class Positive(Real):
     """Above 0."""
 
+    is_logarithmic = True
+
     def check(self, name: str, value: np.ndarray) -> None:
         require_all(value > 0, name, value, "positive")
+
+    def limits(self, value: np.ndarray) -> Limits:
+        return 0.0, np.inf
 
     def to_free(self, value: np.ndarray) -> np.ndarray:
         return np.log(value)
@@ -101,6 +121,12 @@ class NonNegative(Real):
 
     def check(self, name: str, value: np.ndarray) -> None:
         require_all(value >= 0, name, value, "non-negative")
+
+    def room(self, coordinates: np.ndarray) -> np.ndarray:
+        return coordinates
+
+    def limits(self, value: np.ndarray) -> Limits:
+        return 0.0, np.inf
 
     def smoothed(self, value: np.ndarray) -> np.ndarray:
         return np.maximum(value, SMOOTHING)
@@ -127,6 +153,12 @@ class Probability(Real):
 
     def check(self, name: str, value: np.ndarray) -> None:
         require_all((value >= 0) & (value <= 1), name, value, "from 0 to 1")
+
+    def room(self, coordinates: np.ndarray) -> np.ndarray:
+        return np.minimum(coordinates, np.pi / 2 - coordinates)
+
+    def limits(self, value: np.ndarray) -> Limits:
+        return 0.0, 1.0
 
     def smoothed(self, value: np.ndarray) -> np.ndarray:
         return np.clip(value, SMOOTHING, 1 - SMOOTHING)
@@ -168,6 +200,9 @@ class Symmetric(Real):
             if is_bad.any():
                 place = np.unravel_index(is_bad.argmax(), value.shape[:-2])
                 raise ValueError(f"{name}{list(map(int, place)) or ''} is not {fault}.")
+
+    def limits(self, value: np.ndarray) -> Limits:
+        return np.where(np.eye(value.shape[-1]), 0, -np.inf), np.inf
 
     def independent(self, value: np.ndarray, is_free: Mask) -> np.ndarray:
         chosen = np.empty(value.shape, bool)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..data.checks import require_all
-from .constraints import Chart, Mask, Real
+from .constraints import Chart, Limits, Mask, Real
 
 
 def wrapped(angles: np.ndarray) -> np.ndarray:
@@ -13,6 +13,9 @@ def wrapped(angles: np.ndarray) -> np.ndarray:
 
 class Angle(Real):
     """A direction in radians."""
+
+    def near(self, value: np.ndarray, reference: np.ndarray) -> np.ndarray:
+        return reference + wrapped(value - reference)
 
     def chart(self, reference: np.ndarray, is_free: Mask, scale: np.ndarray | None) -> Chart:
         return AngleChart(self, reference, is_free, scale)
@@ -34,6 +37,12 @@ class BelowOne(Real):
     def check(self, name: str, value: np.ndarray) -> None:
         require_all((value >= 0) & (value < 1), name, value, "from 0 to under 1")
 
+    def room(self, coordinates: np.ndarray) -> np.ndarray:
+        return coordinates
+
+    def limits(self, value: np.ndarray) -> Limits:
+        return 0.0, 1.0
+
     def to_free(self, value: np.ndarray) -> np.ndarray:
         return np.arctanh(value)
 
@@ -43,6 +52,9 @@ class BelowOne(Real):
 
 class Direction(Real):
     """Vectors of length 1 along the last axis."""
+
+    def limits(self, value: np.ndarray) -> Limits:
+        return -1.0, 1.0
 
     def independent(self, value: np.ndarray, is_free: Mask) -> np.ndarray:
         chosen = _all_but_largest(value)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from .._core import kernels
-from .constraints import Chart, Mask, NonNegative
+from .constraints import Chart, Limits, Mask, NonNegative
 
 
 class Simplex(NonNegative):
@@ -20,6 +20,9 @@ class Simplex(NonNegative):
     def check(self, name: str, value: np.ndarray) -> None:
         super().check(name, value)
         check_sums(name, value.sum(axis=-1))
+
+    def limits(self, value: np.ndarray) -> Limits:
+        return 0.0, 1.0
 
     def smoothed(self, value: np.ndarray) -> np.ndarray:
         raised = super().smoothed(value)

@@ -120,6 +120,14 @@ class Node:
         """Return whether an update is sure not to lower the objective."""
         return True
 
+    def _differentiable(self) -> Self:
+        """Return a copy whose statistics give its gradient also at other parameters nearby."""
+        return self
+
+    def _symmetries(self) -> list[Arrays]:
+        """Return the directions in which its parameters can move with no effect on the data."""
+        return []
+
 
 def walk(node: Node) -> list[Node]:
     """Return all the nodes, each after its children."""
@@ -127,6 +135,17 @@ def walk(node: Node) -> list[Node]:
     for child in node._children().values():
         nodes += walk(child)
     return [*nodes, node]
+
+
+def prefixes(node: Node) -> list[str]:
+    """Return what comes before the names of each node's parameters, in the order of `walk`."""
+    below = node._children().items()
+    return [*(prefix + rest for prefix, child in below for rest in prefixes(child)), ""]
+
+
+def prefixed(prefix: str, arrays: Arrays) -> Arrays:
+    """Return a child's arrays by the names that they have in its parent."""
+    return {prefix + name: array for name, array in arrays.items()}
 
 
 def map_children(node: Tree, change: Callable[[Any], Node]) -> Tree:
