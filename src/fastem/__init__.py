@@ -30,6 +30,8 @@ from .mixture import BayesianGaussianMixture, GaussianMixture, Mixture
 from .mixture.many import fit_many
 from .storage.files import LAZY_PACKAGES
 from .subspace import PLDA, FactorAnalysis, TotalVariability
+from .uncertainty.errors import StandardErrors
+from .uncertainty.testing import BootstrapTest, bootstrap_test
 
 if TYPE_CHECKING:
     from . import io as io
@@ -49,6 +51,7 @@ __all__ = [
     "PLDA",
     "Batch",
     "BayesianGaussianMixture",
+    "BootstrapTest",
     "CategoricalHMM",
     "FactorAnalysis",
     "GaussianHMM",
@@ -60,11 +63,13 @@ __all__ = [
     "NoiseContrastive",
     "PoissonHMM",
     "Source",
+    "StandardErrors",
     "Statistics",
     "TotalVariability",
     "VariationalCategoricalHMM",
     "VariationalGaussianHMM",
     "bayes",
+    "bootstrap_test",
     "discriminative",
     "em",
     "emissions",

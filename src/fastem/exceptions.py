@@ -61,6 +61,10 @@ class DataConversionWarning(UserWarning):
     """An argument was taken in another shape than it was given in."""
 
 
+class WeightWarning(UserWarning):
+    """Weights were taken as counts, but look like those of a survey."""
+
+
 class NoSpeechWarning(UserWarning):
     """An utterance was left out, because it holds no speech."""
 

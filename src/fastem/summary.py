@@ -1,8 +1,9 @@
 """Models as text: a one-line `repr`, and a `summary` of facts and tables."""
 
+import functools
 import itertools
 import reprlib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,12 +16,17 @@ MOST_ITEMS = 6  # of an array or list that a repr spells out
 
 
 class Listing(NamedTuple):
-    """A dense or sparse matrix with labels. Only the labels that get shown are read."""
+    """A dense or sparse matrix with labels. Only the labels that get shown are read.
+
+    Each value may have a standard error or, where that is NaN, a mark that says why.
+    """
 
     title: str
     values: Any
     columns: Iterable[Any]
     rows: Iterable[Any] | None = None
+    errors: Any = None
+    marks: Any = None
 
     @classmethod
     def of(cls, title: str, array: np.ndarray, names: Sequence[str] = ()) -> "Listing":
@@ -48,6 +54,26 @@ class Listing(NamedTuple):
         tables = [cls.of(name, array, names) for name, array in arrays.items() if array.ndim > 1]
         return [*tables, cls.of_vectors("component", vectors)] if vectors else tables
 
+    def _cells(self, values: np.ndarray, j: int) -> list[str]:
+        """Return the first values of column j as text, each with any error in brackets."""
+        if self.errors is None:
+            return _numbers(values)
+        errors, marks = self.errors[: len(values), j], self.marks[: len(values), j]
+        notes = [f"({mark or text})" for mark, text in zip(marks, _numbers(errors, 3), strict=True)]
+        pairs = zip(_numbers(values), _padded(notes, str.rjust), strict=True)
+        return [f"{value} {note}" for value, note in pairs]
+
+    def as_columns(self) -> dict[str, list[Any]]:
+        """Return the labels of the rows, and then each column with any errors, by unique names."""
+        values = self.values.toarray() if is_sparse(self.values) else self.values
+        rows = itertools.islice(itertools.count() if self.rows is None else self.rows, len(values))
+        columns = [(self.title, list(rows))]
+        for j, (label, own) in enumerate(zip(self.columns, values.T, strict=False)):
+            columns.append((str(label), own.tolist()))
+            if self.errors is not None:
+                columns.append((f"{label} SE", self.errors[:, j].tolist()))
+        return _by_unique_names(columns)
+
     def text(self, limit: int | None) -> str:
         """Lay out at most `limit` rows and columns, in blocks that fit the line."""
         shown = self.values[:limit, :limit]
@@ -55,8 +81,8 @@ class Listing(NamedTuple):
         rows = itertools.islice(itertools.count() if self.rows is None else self.rows, len(shown))
         margin = _padded([self.title, *map(printable, rows)], str.ljust)
         blocks = [margin]
-        for label, values in zip(self.columns, shown.T, strict=False):
-            cells = _padded([printable(label), *_numbers(values)], str.rjust)
+        for j, (label, values) in enumerate(zip(self.columns, shown.T, strict=False)):
+            cells = _padded([printable(label), *self._cells(values, j)], str.rjust)
             if blocks[-1] is not margin and len(blocks[-1][0]) + 2 + len(cells[0]) > LINE_WIDTH:
                 blocks.append(margin)
             blocks[-1] = [f"{line}  {cell}" for line, cell in zip(blocks[-1], cells, strict=True)]
@@ -85,21 +111,48 @@ class SymbolColumn(str):
 class Summary(str):
     """Text that shows without quotes at a prompt or in a notebook."""
 
+    _listings: Callable[[], list[Listing]] = list
+
     def __repr__(self) -> str:
         return str(self)
 
+    def __reduce__(self) -> tuple[type, tuple[str]]:
+        return Summary, (str(self),)
 
-def summarize(model: Any, limit: int | None) -> Summary:
-    """Return the `summary` of a storable object."""
+    @property
+    def tables(self) -> dict[str, dict[str, list[Any]]]:
+        """Each table in full, by its title. ``pandas.DataFrame`` makes a data frame of one."""
+        return _by_unique_names((table.title, table.as_columns()) for table in self._listings())
+
+
+def summarize(model: Any, limit: int | None, errors: Any = None) -> Summary:
+    """Return the `summary` of a storable object, with any standard errors of its parameters."""
     if limit is not None:
         check_integer("limit", limit, 1)
     if not getattr(model, "__sklearn_is_fitted__", lambda: True)():
         return Summary(f"{model!r}\nnot fitted")
     known = model._facts() | _fit_facts(model)
+    names = list(getattr(model, "feature_names_in_", ()))
+    tables = functools.partial(model._tables, names)
+    if errors is not None:
+        if not hasattr(errors, "derived"):
+            raise ValueError(f"errors must come from standard_errors, not be {brief(errors)}.")
+        known["standard errors"] = f"{errors.method}, in brackets"
+        tables = functools.partial(errors._tables, model, names)
     facts = (f"{name}: {fact}" for name, fact in known.items() if fact is not None)
-    tables = model._tables(list(getattr(model, "feature_names_in_", ())))
     heading = "\n".join([repr(model), *facts])
-    return Summary("\n\n".join([heading, *(table.text(limit) for table in tables)]))
+    summary = Summary("\n\n".join([heading, *(table.text(limit) for table in tables())]))
+    summary._listings = tables
+    return summary
+
+
+def _by_unique_names(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
+    """Return a dict, in which a name that comes again gets a number."""
+    found: dict[str, Any] = {}
+    for name, value in pairs:
+        numbered = (f"{name} ({n})" if n > 1 else name for n in itertools.count(1))
+        found[next(own for own in numbered if own not in found)] = value
+    return found
 
 
 def _fit_facts(model: Any) -> dict[str, Any]:
@@ -147,12 +200,12 @@ def _padded(cells: list[str], justify: Any) -> list[str]:
     return [justify(cell, width) for cell in cells]
 
 
-def _numbers(values: np.ndarray) -> list[str]:
-    """Format a column alike, with more digits where its values share their leading ones."""
+def _numbers(values: np.ndarray, digits: int = 0) -> list[str]:
+    """Format a column alike: by default, with more digits where values share leading ones."""
     finite = values[np.isfinite(values)] if np.isfinite(values).any() else np.ones(1)
     largest, spread = abs(finite).max() or 1, np.ptp(finite)
     shared = int(np.log10(largest / spread)) if 1e-10 * largest < spread < largest else 0
-    digits = max(DIGITS, shared + 3)
+    digits = digits or max(DIGITS, shared + 3)
     decimals = max(0, digits - 1 - int(np.floor(np.log10(largest))))
     if not 1e-4 <= largest < 1e12:
         return [f"{value:.{digits - 1}e}" for value in values]

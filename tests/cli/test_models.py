@@ -301,3 +301,15 @@ def test_workbooks_and_folders_of_parquet(run, X):
     for data in ("data.xlsx --sheet S --totals keep", "parts"):
         assert_allclose(run.table(f"score m.npz {data}"), run.table("score m.npz data.csv"))
     run.refuses(f"predict m.npz parts -o {next(Path('parts').rglob('*.parquet'))}", "an input", 2)
+    run.refuses(f"predict m.npz parts -o {next(Path('parts').rglob('*.parquet'))}", "an input", 2)
+
+
+@pytest.mark.parametrize("kind", ["gmm -k 3", "hmm -k 3 --sequence who", "fa -k 1"])
+def test_info_shows_standard_errors(run, X, kind):
+    run(f"fit {kind} data.csv -o model.npz")
+    model, frame = fastem.load("model.npz"), pd.DataFrame(X, columns=["a", "b", "c"])
+    arguments = (frame, [50] * 6) if "hmm" in kind else (frame,)
+    for flags, method in ("", "observed"), ("--method sandwich", "sandwich"):
+        expected = model.standard_errors(*arguments, method=method).summary()
+        assert run(f"info model.npz --errors data.csv {flags}") == f"{expected}\n"
+    run.refuses("info model.npz --method sandwich", "goes with --errors", 2)

@@ -25,6 +25,8 @@ from .models import (
 from .outputs import Columns, Results, write_results
 from .training import gather
 
+ROW_MODELS = BaseMixture | BaseHMM | FactorAnalysis, "a mixture, an HMM or a factor analyser"
+
 
 def score(options: argparse.Namespace) -> None:
     """Write the log-likelihood of each row, of each sequence, or of everything."""
@@ -117,8 +119,7 @@ def _results(
 
 def sample(options: argparse.Namespace) -> None:
     """Write rows drawn from a model."""
-    kinds = BaseMixture | BaseHMM | FactorAnalysis
-    model = load_model(options.model, kinds, "a mixture, an HMM or a factor analyser")
+    model = load_model(options.model, *ROW_MODELS)
     if options.labels and isinstance(model, FactorAnalysis):
         raise UsageError("--labels is for mixtures and HMMs.")
     given, keywords = _rows_to_draw_for(model, options.covariates, options.groups)
@@ -157,9 +158,18 @@ def _rows_to_draw_for(model: Family, path: str | None, groups: str | None) -> tu
 
 
 def info(options: argparse.Namespace) -> None:
-    """Print what a file holds."""
+    """Print what a file holds, with standard errors if the training data are given."""
+    limit = None if options.all else 20
+    if options.errors:
+        model = load_model(options.model, *ROW_MODELS)
+        data, channels = gather(model, inputs_for(model, options.errors, options))
+        keywords = {"method": options.method, "random_state": options.seed, **channels}
+        print(model.standard_errors(*data, **keywords).summary(limit))
+        return
+    if options.method:
+        raise UsageError("--method goes with --errors DATA.")
     stored = load_model(options.model, object, ubm=options.ubm)
-    print(stored.summary(None if options.all else 20) if hasattr(stored, "summary") else stored)
+    print(stored.summary(limit) if hasattr(stored, "summary") else stored)
 
 
 def _label_name(model: Family) -> str:

@@ -2,6 +2,7 @@
 
 from .. import __version__
 from ..parameters.covariances import PLAIN_FORMS
+from ..uncertainty.methods import METHODS
 from .aligner_options import add_aligner_commands
 from .families import add_families
 from .options import (
@@ -12,6 +13,7 @@ from .options import (
     add_model,
     add_model_output,
     add_output,
+    add_reading,
     add_seed,
     add_settings,
     parse_count,
@@ -139,6 +141,17 @@ def _add_uses(commands: Commands) -> None:
     info = add_command(commands, "info", "applying.info", "describe a model or statistics")
     add_model(info)
     info.add_argument("--all", action="store_true", help="do not shorten large tables")
+    add = info.add_argument
+    add(
+        "--errors",
+        type=Input,
+        nargs="+",
+        metavar="DATA",
+        help="add standard errors, given these training data",
+    )
+    add("--method", choices=METHODS, help="of the standard errors (default: observed)")
+    add_seed(info)
+    add_reading(info)
 
 
 def _add_steps(commands: Commands) -> None:

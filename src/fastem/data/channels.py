@@ -24,10 +24,14 @@ class Channels(TypedDict, total=False):
     covariates : data frame or array-like of shape (n, C)
     groups : array-like of shape (n,) or (n, G), str, or list of str
         Each row's group, or the columns or the levels of the index in which `X` has that.
+    weight_kind : {"counts", "sampling"}
+        Whether `sample_weight` says how often each row was seen, or is a survey's weight, of which
+        only the proportions matter.
     """
 
     covariates: Any
     groups: Any
+    weight_kind: str | None
 
 
 class Channel(NamedTuple):
@@ -94,5 +98,5 @@ CHANNELS = {
         "covariates", False, None, _check_covariates, read_covariates, join_covariates
     ),
 }
-# Groups are no array of a `Dataset`: they become its `lengths`.
+# Groups are no array of a `Dataset`: they become its `lengths`. Nor is the kind of the weights.
 UNGIVEN: dict[str, Any] = dict.fromkeys(Channels.__annotations__)

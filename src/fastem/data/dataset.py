@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from ..exceptions import WeightWarning, warn
 from .channels import CHANNELS
 from .covariates import Column
 from .matrices import contiguous, working_type
@@ -16,6 +17,7 @@ from .scattered import Piece, Scattered
 from .symbols import Symbols
 
 BLOCK_VALUES = 1 << 22  # the most that a pass converts at once
+LARGE_WEIGHT = 2  # on average, from which it changes an error by 30% whether weights are counts
 
 Index = slice | np.ndarray
 Result = TypeVar("Result")
@@ -44,6 +46,8 @@ class Dataset:
         Relative weights of at most 1, so that float32 can hold them.
     weight_scale : float
         The factor that gives the true weights.
+    weight_kind : {"counts", "sampling"} or None
+        What the user said that they are. Sampling weights have been scaled to average 1.
     labels : ndarray of shape (n_rows,) or None
         Known labels, and -1 elsewhere.
     covariates : ndarray of shape (n_rows, C) or None
@@ -77,6 +81,7 @@ class Dataset:
     lengths: np.ndarray | None = None
     weights: np.ndarray | None = None
     weight_scale: float = 1.0
+    weight_kind: str | None = None
     labels: np.ndarray | None = None
     covariates: np.ndarray | None = None
     covariate_columns: tuple[Column, ...] = ()
@@ -155,9 +160,27 @@ class Dataset:
         n_counted = max(1, np.count_nonzero(self.weights > 0))
         return min(1.0, self.weight_scale * self.weights.sum() / n_counted) or 1.0
 
+    @property
+    def has_whole_weights(self) -> bool:
+        """Whether every item counts a whole number of times."""
+        return np.allclose(self.item_weights, np.rint(self.item_weights), rtol=1e-12, atol=0)
+
     def in_nats(self) -> "Dataset":
         """Return the data with weights large enough for tolerances in nats to apply as they are."""
         return self if self.nat == 1 else self.replace(weight_scale=self.weight_scale / self.nat)
+
+    def ask_about_weights(self) -> None:
+        """Warn if the weights look like a survey's, and the user has not said what they are."""
+        if self.weights is None or self.weight_kind is not None:
+            return
+        weights = self.item_weights[self.weights > 0]
+        if weights.mean() >= LARGE_WEIGHT and not self.has_whole_weights:
+            warn(
+                f"The weights are taken as counts, so {len(weights):,} {self.unit}s stand for "
+                f"{weights.sum():,.0f}, but they are not whole numbers. If they are a survey's, "
+                'pass weight_kind="sampling". If counts are meant, pass weight_kind="counts".',
+                WeightWarning,
+            )
 
     # Parts of the data.
 

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from .._core import kernels, thread_count
 from . import dataset
 from .channels import CHANNELS, Channels
+from .checks import check_choice
 from .compact import readable
 from .dataset import Dataset
 from .groups import Grouping, require_one_series, require_same_rows, without_groups
@@ -17,6 +18,7 @@ from .memory import require_memory
 from .sequences import holds_sequences, sequence_columns
 
 KEYWORDS = {*CHANNELS, *Channels.__annotations__}
+WEIGHT_KINDS = ("counts", "sampling")
 FLOAT32_RANGE = 1e8  # squared ratios of magnitudes within this neither overflow nor vanish
 
 
@@ -107,7 +109,7 @@ def annotate(data: Dataset, channels: Mapping[str, ArrayLike | None] = {}) -> Da
             data.require(lambda X: abs(X) < np.inf, "no infinity")
             data.require(lambda X: abs(X) <= 1e150, "values whose squares fit in float64")
     for keyword in channels:
-        if (value := channels[keyword]) is not None and keyword != "groups":
+        if (value := channels[keyword]) is not None and keyword in CHANNELS:
             channel = CHANNELS[keyword]
             if data.lengths is not None and not channel.is_per_item:
                 value = channel.read(value)
@@ -117,4 +119,8 @@ def annotate(data: Dataset, channels: Mapping[str, ArrayLike | None] = {}) -> Da
     if data.weights is not None:
         data.weight_scale = float(data.weights.max())
         data.weights /= data.weight_scale
+    if (kind := channels.get("weight_kind")) is not None:
+        data.weight_kind = check_choice("weight_kind", kind, WEIGHT_KINDS)
+        if kind == "sampling" and data.weights is not None:
+            data.weight_scale = float(np.count_nonzero(data.weights) / data.weights.sum())
     return data

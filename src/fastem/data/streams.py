@@ -61,9 +61,9 @@ def _stream(X: Data, is_ordered: bool, lengths: Any, channels: Any, symbols: boo
         grouping = Grouping.of_runs(groups.compute() if is_dask(groups) else groups)
         is_ordered, lengths, channels = True, grouping.lengths, per_group(channels, grouping)
     batches = open_source(X, is_ordered, lengths)
-    data, channels = survey(batches, is_ordered, lengths, channels, symbols=symbols)
+    data, arrays = survey(batches, is_ordered, lengths, channels, symbols=symbols)
     data.is_grouped |= groups is not None
-    return annotate(data, channels)
+    return annotate(data, arrays | {"weight_kind": channels.get("weight_kind")})
 
 
 class Summary(NamedTuple):

@@ -11,10 +11,10 @@ from ..data import Dataset
 from ..data.checks import check_array, check_broadcast
 from ..em.statistics import Statistics
 from ..parameters.constraints import Mask, Probability, Real
-from ..parameters.tree import kinds
+from ..parameters.tree import Arrays, kinds
 from ..summary import Listing
 from .base import OWN_NAMES, Emission, Member, Names
-from .compiled import CompiledEmission, log
+from .compiled import CompiledEmission, log, odds_gradient
 from .gaussian import Gaussian
 from .regression import LinearGaussian
 
@@ -158,6 +158,10 @@ class WithNoise(CompiledEmission):
         return self.replace(
             noise_weights=self._kinds[NAME].kept_possible(share, self.noise_weights)
         )
+
+    def gradient(self, statistics: Statistics) -> Arrays:
+        others = statistics.counts - statistics.noise
+        return {NAME: odds_gradient(statistics.noise, others, self.noise_weights)}
 
     def _log_noise(self, X: np.ndarray) -> np.ndarray:
         """Return log p(row, noise), (n,)."""

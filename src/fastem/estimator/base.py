@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from ..data import Dataset
-from ..storage.settings import Configurable
+from ..summary import Summary, summarize
 from .routing import Routed
 from .threads import on_own_threads
 
@@ -37,10 +37,22 @@ class Estimator(Routed):
                 setter = member.fset and on_own_threads(member.fset)
                 setattr(cls, name, property(on_own_threads(member.fget), setter, member.fdel))
 
-    def summary(self, limit: int | None = 20) -> str:
-        return Configurable.summary(self._view(), limit)
+    def summary(self, limit: int | None = 20, *, errors: Any = None) -> Summary:
+        """Return the settings, the outcome of any fit, and the parameters, as text.
 
-    summary.__doc__ = Configurable.summary.__doc__
+        Parameters
+        ----------
+        limit : int or None
+            The most rows, and the most columns, to show of each table.
+        errors : StandardErrors, optional
+            From `standard_errors`, to show beside the values.
+
+        Returns
+        -------
+        str
+            Its attribute `tables` holds each table as a dict of columns, for a data frame.
+        """
+        return summarize(self._view(), limit, errors)
 
     def _publish(self, attributes: Mapping[str, object]) -> Self:
         """Set attributes in one step: an interrupt or another thread sees all or none of them."""

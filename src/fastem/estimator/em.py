@@ -1,7 +1,7 @@
 """The base of the estimators whose model the EM loop fits."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
 
 import numpy as np
@@ -42,6 +42,8 @@ class EMEstimator(Estimator, ABC, Generic[ModelType]):
 
     _attributes: ClassVar[Sequence[Attribute]] = ()
     _also_watched: ClassVar[tuple[str, ...]] = ()  # for edits, though a model can do without them
+    # Attributes that follow from the parameters and get standard errors, with their ranges.
+    _derived: ClassVar[Mapping[str, tuple[float, float]]] = {}
 
     n_components: int
     tol: float | None
@@ -152,6 +154,14 @@ class EMEstimator(Estimator, ABC, Generic[ModelType]):
         """Do as `_bind`, for data that are only scored, and so may have symbols that are new."""
         return self._bind(data)
 
+    def _as_latent(self, raw: Dataset) -> tuple[Any, Dataset, Callable[[Any], Self]]:
+        """Return the model as a mixture or an HMM, its data, and what shows such a model."""
+        return *self._bind(raw), self._with_model
+
+    def _like(self, nearby: ModelType) -> Self:
+        """Return a copy that has a nearby model's distribution, with parts that mean the same."""
+        raise NotImplementedError
+
     def _shown(self, model: ModelType) -> dict[str, object]:
         """Return the attributes that show a model."""
         return {row.name: row.get(model) for row in self._attributes}
@@ -209,15 +219,53 @@ class EMEstimator(Estimator, ABC, Generic[ModelType]):
         self._report(model, statistics, None)
         return self._adopt(model, statistics_=statistics)
 
+    def aligned_to(self, other: "EMEstimator") -> Self:
+        """Return a copy whose components, states or factors are in the order of another model's.
+
+        Parameters
+        ----------
+        other : estimator
+            A fitted model of the same size and columns, such as that of an earlier window.
+
+        Returns
+        -------
+        estimator
+            It has the same distribution as this one.
+
+        Examples
+        --------
+        >>> today = fastem.GaussianHMM(2).fit(returns[-500:]).aligned_to(yesterday)
+        """
+        view = self._view()
+        if not isinstance(other, EMEstimator):
+            raise ValueError(f"other must be a fitted model of fastem's, not {other!r}.")
+        other = other._view()
+        shapes = [
+            (own._model().n_components, own._model().n_features or vars(own).get("n_features_in_"))
+            for own in (view, other)
+        ]
+        for unit, mine, theirs in zip(("n_components", "the columns"), *shapes, strict=True):
+            if mine != theirs and None not in (mine, theirs):
+                raise ValueError(f"The models differ in {unit}: {mine} and {theirs}.")
+        names = [list(vars(own).get("feature_names_in_", ())) for own in (view, other)]
+        if min(map(len, names)) > 1 and names[0] != names[1]:
+            raise ValueError(f"The models differ in the columns: {names[0]} and {names[1]}.")
+        record = {name: vars(view).get(name, ABSENT) for name in FIT_RECORD}
+        return view._with_model(view._aligned(other), **record | {"statistics_": ABSENT})
+
+    def _aligned(self, other: Any) -> ModelType:
+        """Return the model, in the order of a fitted estimator that has the same size."""
+        raise NotImplementedError(f"{type(self).__name__} cannot be aligned.")
+
     def _criterion(self, name: str, raw: Dataset) -> float:
         """Return "aic", "bic" or "icl", for which lower is better, or a posterior's "evidence"."""
+        raw.ask_about_weights()
         if name == "evidence":
             model, data = self._bind(raw)
             return float(model.expect(data).log_likelihood + model.log_prior)
         model, data = self._bind_new(raw)
         log_likelihood = model.log_likelihood(data, best_only=name == "icl")
-        price = 2 if name == "aic" else np.log(data.total_weight / data.nat)
-        return float(price * model.n_parameters - 2 * log_likelihood / data.nat)
+        return penalized(name, log_likelihood, model.n_parameters, data)
 
     @property
     def n_parameters_(self) -> int:
@@ -232,6 +280,12 @@ class EMEstimator(Estimator, ABC, Generic[ModelType]):
             target_tags=TargetTags(required=False),
             input_tags=InputTags(allow_nan=True),
         )
+
+
+def penalized(name: str, log_likelihood: float, n_parameters: int, data: Any) -> float:
+    """Return "aic", "bic" or, given the log-likelihood of the best hidden choices, "icl"."""
+    price = 2 if name == "aic" else np.log(data.total_weight / data.nat)
+    return float(price * n_parameters - 2 * log_likelihood / data.nat)
 
 
 Fitted = TypeVar("Fitted", bound=EMEstimator)

@@ -3,7 +3,7 @@
 import copy
 import itertools
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from ..data import Data, Dataset
 from ..data.checks import check_choice, check_integer, check_random_state
+from ..data.reading import KEYWORDS
 from ..data.resolution import category_floors
 from ..data.sampling import folds as split_into_folds
 from ..exceptions import (
@@ -26,6 +27,7 @@ from ..inference.diagnosis import rows_for_full_covariance
 from .candidates import Candidate, Settings, fit_all, refitted, settings_to_try, variant
 from .em import EMEstimator
 from .fit import fit
+from .measures import measures
 from .nesting import is_size
 from .spikes import FEW, find_spikes
 from .threads import on_threads_of
@@ -45,15 +47,19 @@ class Selection:
     best_params_ : dict
         Its settings among those tried.
     table_ : list of dict
-        For each candidate: its settings, the criterion, "log_likelihood", "n_parameters",
-        "converged" and "collapsed". ``pandas.DataFrame(table_)`` makes a data frame of it.
+        For each candidate: its settings; "log_likelihood", "n_parameters", "aic", "bic", "icl" and
+        any other criterion; "entropy", from 0 to 1 for classes that are certain; "smallest_class",
+        as a share; "converged" and "collapsed". ``pandas.DataFrame(table_)`` makes a data frame.
     criterion : str
+    estimators_ : list of estimator
+        The fit behind each row of the table, or None where there could be none.
     """
 
     best_estimator_: Any
     best_params_: dict[str, Any]
     table_: list[dict[str, Any]]
     criterion: str
+    estimators_: list[Any] = field(default_factory=list)
 
     def __repr__(self) -> str:
         rows = [list(self.table_[0])] + [
@@ -73,8 +79,6 @@ def select(
     *,
     criterion: str = "bic",
     sample_weight: ArrayLike | None = None,
-    covariates: Any = None,
-    groups: Any = None,
     cv: int = 5,
     **grid: Any,
 ) -> Selection:
@@ -87,7 +91,7 @@ def select(
     ----------
     estimator : estimator
         Supplies all other settings. It is left as it is.
-    X, lengths, sample_weight, covariates, groups
+    X, lengths, sample_weight
         As for the estimator's `fit`.
     criterion : {"bic", "aic", "icl", "heldout", "evidence"}
         The first three are minimised. "heldout" is the cross-validated log-likelihood per
@@ -98,7 +102,8 @@ def select(
     **grid : iterable
         Values to try, such as ``n_components=range(1, 10), covariance_type=["diag", "full"]``.
         A name may also be a setting of the estimator's emission. There may be up to 10,000
-        combinations.
+        combinations. The other keywords that `fit` has for its data, such as `labels`,
+        `covariates`, `groups` and `weight_kind`, are passed on.
 
     Returns
     -------
@@ -122,9 +127,11 @@ def select(
             f"{type(estimator).__name__} has no posterior, and so no evidence. Use "
             "BayesianGaussianMixture, VariationalGaussianHMM or VariationalCategoricalHMM."
         )
-    named = {"covariates": covariates, "groups": groups}
+    named = {name: grid.pop(name) for name in KEYWORDS & grid.keys()}
     channels = {name: value for name, value in named.items() if value is not None}
     plain = estimator._read_data(X, lengths, sample_weight=sample_weight, **channels)
+    plain.ask_about_weights()
+    plain.weight_kind = plain.weight_kind or "counts"
     choices = settings_to_try(grid)
     tried = [dict(zip(grid, own, strict=True)) for own in itertools.product(*choices.values())]
     memories = set()
@@ -157,8 +164,8 @@ def select(
     for name, item in grid.items():
         if len(choices[name]) > 2 or isinstance(item, range):  # two values are not a range
             _warn_of_edge(name, best, choices[name])
-    table = [_row(settings, criterion, values) for settings in tried]
-    return Selection(winner, best.settings, table, criterion)
+    table, fits = _tabulated(tried, criterion, values, data)
+    return Selection(winner, best.settings, table, criterion, fits)
 
 
 def _criteria(
@@ -181,15 +188,17 @@ def _held_out(estimator: EMEstimator, training: Dataset, held: Dataset) -> float
     return float(model.smoothed().log_likelihood(data))  # a rare symbol may all be in this fold
 
 
-def _row(settings: Settings, criterion: str, values: dict[Candidate, float]) -> dict[str, Any]:
-    own = next((own for own in values if own.settings is settings), None)
-    return settings | {
-        criterion: values[own] if own else np.nan,
-        "log_likelihood": own.log_likelihood if own else np.nan,
-        "n_parameters": own.fitted.n_parameters_ if own else 0,
-        "converged": own.fitted.converged_ if own else False,
-        "collapsed": own.fitted.collapsed_ if own else True,
-    }
+def _tabulated(
+    tried: list[Settings], criterion: str, values: dict[Candidate, float], data: Dataset
+) -> tuple[list[dict[str, Any]], list[EMEstimator | None]]:
+    """Return a row for each combination of settings, and its fit if it has one."""
+    found = {id(own.settings): own for own in values}
+    candidates = [found.get(id(settings)) for settings in tried]
+    rows = {own: measures(own, data, {criterion: values[own]}) for own in values}
+    blank = dict.fromkeys(next(iter(rows.values())), np.nan)
+    blank |= {"n_parameters": 0, "converged": False, "collapsed": True}
+    table = [s | (rows[own] if own else blank) for s, own in zip(tried, candidates, strict=True)]
+    return table, [own.fitted if own else None for own in candidates]
 
 
 def _floors_against_spikes(ranked: list[Candidate], data: Dataset) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from ..emissions.members import resolved, tables
 from ..exceptions import SymbolError
 from ..inference.model import Latent
 from ..summary import Listing, SymbolColumn, column_labels, printable
+from .alignment import aligned, tells_states_apart
 from .base import check_columns
 from .columns import column_indices
 from .em import EMEstimator
@@ -54,6 +55,20 @@ class SymbolEstimator(EMEstimator[Latent]):
         lists = (own if isinstance(own, np.ndarray) else as_symbols(own) for own in given.values())
         kept = (own.astype(object) if own.dtype.kind in "UT" else own for own in lists)
         return dict(zip(columns, kept, strict=True))
+
+    @staticmethod
+    def _posteriors(model: Any, data: Dataset) -> np.ndarray:
+        """Return each row's probability of each state, and then of any other class."""
+        return model.posteriors(data)
+
+    def _aligned(self, other: Any) -> Latent:
+        if not isinstance(other, SymbolEstimator):
+            raise ValueError(f"A mixture or an HMM cannot be aligned to a {type(other).__name__}.")
+        return aligned(self._model(), other._model(), self._symbols, other._symbols)
+
+    def _like(self, nearby: Latent) -> Self:
+        may_move = tells_states_apart(nearby) is None
+        return self._with_model(aligned(nearby, self._model(), {}, {}) if may_move else nearby)
 
     # From symbols to codes.
 

@@ -50,6 +50,8 @@ from ..start.hmm import plan_hmm
 from ..start.plan import Plan
 from ..storage.files import FilePath
 from ..summary import Listing
+from ..uncertainty.errors import StandardErrors
+from ..uncertainty.methods import Request, standard_errors
 from .chains import read_chain, read_start, read_transitions
 from .filtering import Forecast, OnlineFilter, first_of, look_ahead
 from .monitor import ConvergenceMonitor
@@ -83,8 +85,11 @@ class BaseHMM(GatedEstimator[HMMModel]):
     order of their first rows.
     """
 
+    _derived = {"mean_stays_": (1, np.inf), "long_run_shares_": (0, 1)}
+
     n_iter: int
     verbose: bool
+    warm_start: bool = False
     params: str
     init_params: str
     algorithm: str
@@ -165,25 +170,30 @@ class BaseHMM(GatedEstimator[HMMModel]):
         emission = self._with_prior(self._emission_from(vars(self), None))
         return with_gates(self._assemble(chain, emission), logits)
 
+    @property
+    def _initialised(self) -> str:
+        """The letters of the parameters that a fit finds afresh."""
+        return "" if self.warm_start and self.__sklearn_is_fitted__() else self.init_params
+
     def _given_start(self) -> dict[str, Any]:
         rows = (row for row in self._attributes if row.letter)
         return {
             r.name: vars(self).get(r.name)
             for r in rows
-            if self.frozen or r.letter not in self.init_params
+            if self.frozen or r.letter not in self._initialised
         }
 
     def _supplied(self, warns: bool = True) -> dict[str, Any]:
         """Return the attributes that a fit is to start from, as `init_params` and `frozen` say."""
         named = {self.frozen} if isinstance(self.frozen, str) else set(self.frozen or ())
-        of_emission, supplied = named - set(Chain.nameable), {}
+        of_emission, supplied, initialised = named - set(Chain.nameable), {}, self._initialised
         for name, _, parameter, letter, _ in self._attributes:
             if not letter or vars(self).get(name) is None:
                 continue
             is_whole = parameter == "components" or "components" in named
             is_emitted = parameter not in Chain.nameable
             if (
-                letter not in self.init_params
+                letter not in initialised
                 or parameter in named
                 or (is_emitted and is_whole and of_emission)
             ):
@@ -278,16 +288,12 @@ class BaseHMM(GatedEstimator[HMMModel]):
     def _tables(self, names: Sequence[str]) -> list[Listing]:
         model = self._model()
         chain = model.point
-        leaving = chain.arcs.row_sums(
-            chain.arc_weights * (chain.arcs.sources != chain.arcs.targets)
-        )
         states = {"start": chain.startprob}
         if chain.models_length:
-            states["end"], leaving = chain.endprob, leaving + chain.endprob
-        with np.errstate(divide="ignore", over="ignore"):
-            states["mean stay"] = 1 / leaving
+            states["end"] = chain.endprob
+        states["mean stay"] = self.mean_stays_
         if chain.arcs.forgets and not chain.models_length:
-            states["long-run share"] = self.get_stationary_distribution()
+            states["long-run share"] = self.long_run_shares_
         transitions = Listing("from \\ to", chain.matrix, range(model.n_components))
         emitted = (
             table._replace(title="state")
@@ -328,6 +334,8 @@ class BaseHMM(GatedEstimator[HMMModel]):
             In place of `lengths`: the sequence of each row, or the column or level of the index
             that has it. Sequences may be interleaved, and `sample_weight` may then be given for
             each row. `X` may also be a pandas groupby.
+        weight_kind : {"counts", "sampling"}, optional
+            "sampling" says that the weights are a survey's, of which only the proportions matter.
         callback : callable, optional
             Called with a `fastem.em.Iteration` after each one. Returning True ends the fit.
         checkpoint : path, optional
@@ -470,6 +478,55 @@ class BaseHMM(GatedEstimator[HMMModel]):
             "icl", self._stream(X, lengths, sample_weight=sample_weight, **channels)
         )
 
+    def standard_errors(
+        self,
+        X: Data,
+        lengths: ArrayLike | None = None,
+        *,
+        method: str | None = None,
+        clusters: ArrayLike | None = None,
+        n_resamples: int = 499,
+        random_state: Seed = None,
+        sample_weight: ArrayLike | None = None,
+        labels: ArrayLike | None = None,
+        **channels: Unpack[Channels],
+    ) -> StandardErrors:
+        """Return the standard errors of the parameters, given the data that they were fitted to.
+
+        Parameters
+        ----------
+        X, lengths, sample_weight, labels, covariates, groups, weight_kind
+            As for `fit`.
+        method : {"observed", "sandwich", "bootstrap"}, optional
+            The observed information trusts the model, and the other two do not. The default is the
+            first or, with `clusters` or sampling weights, the sandwich.
+        clusters : array-like, optional
+            The cluster of each sequence or frame, where those of one cluster are not independent.
+        n_resamples : int
+            The number of fits in a bootstrap.
+        random_state : int, Generator or RandomState, optional
+            For a bootstrap. By default, the model's.
+
+        Returns
+        -------
+        StandardErrors
+            With the model's attributes, such as `transmat_` and `mean_stays_`, and `interval`.
+
+        Warns
+        -----
+        DegenerateFitWarning
+            If the data do not identify some parameters, which it names.
+        ConvergenceWarning
+            If the model is not at a maximum for these data.
+
+        Examples
+        --------
+        >>> errors = model.fit(X).standard_errors(X)
+        >>> print(model.summary(errors=errors))
+        """
+        data = self._stream(X, lengths, sample_weight=sample_weight, labels=labels, **channels)
+        return standard_errors(self, data, Request(method, clusters, n_resamples, random_state))
+
     # The hidden states.
 
     def score_samples(
@@ -605,6 +662,20 @@ class BaseHMM(GatedEstimator[HMMModel]):
         chain = read_transitions(self.transmat_, self.topology, K)
         start = np.ones(K) if start is None else read_start(start, K)
         return stationary_distribution(chain.arcs, chain.transmat, start)
+
+    @property
+    def long_run_shares_(self) -> np.ndarray:
+        """What `get_stationary_distribution` returns, as an attribute that has standard errors."""
+        return self.get_stationary_distribution()
+
+    @property
+    def mean_stays_(self) -> np.ndarray:
+        """The expected frames in one visit to each state, (K,), at the means of any covariates."""
+        chain = self._model().point
+        arcs, ending = chain.arcs, chain.endprob if chain.models_length else 0
+        leaving = arcs.row_sums(chain.arc_weights * (arcs.sources != arcs.targets)) + ending
+        with np.errstate(divide="ignore", over="ignore"):
+            return 1 / leaving
 
     # The observations.
 

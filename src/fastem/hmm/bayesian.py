@@ -230,6 +230,7 @@ class VariationalGaussianHMM(VariationalHMM):
         *,
         topology: str | Matrix = "ergodic",
         label_groups: ArrayLike | None = None,
+        warm_start: bool = False,
         n_init: int = 1,
         accelerate: bool = True,
         n_threads: int | None = None,
@@ -239,7 +240,7 @@ class VariationalGaussianHMM(VariationalHMM):
 
     @property
     def _measures_scale(self) -> bool:
-        return super()._measures_scale and "c" in self.init_params
+        return super()._measures_scale and "c" in self._initialised
 
     def _normal(self, kind: str) -> NormalAttributes:
         names = [f"{stem}_{kind}_" for stem in NORMAL_STEMS]
@@ -334,6 +335,7 @@ class VariationalCategoricalHMM(VariationalHMM):
         *,
         topology: str | Matrix = "ergodic",
         label_groups: ArrayLike | None = None,
+        warm_start: bool = False,
         n_init: int = 1,
         accelerate: bool = True,
         n_threads: int | None = None,

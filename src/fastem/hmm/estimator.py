@@ -70,6 +70,8 @@ class HMM(AnyFamily[HMMModel], BaseHMM):
         parameters and "components" (all of those), or a dict from these to state indices.
     label_groups : array-like of shape (K,), optional
         The label of each state, where one label is to cover several.
+    warm_start : bool
+        Whether `fit` continues from the present parameters, so that the states keep their numbers.
     n_init, accelerate, n_threads, progress
         As for `GaussianMixture`.
 
@@ -129,6 +131,7 @@ class HMM(AnyFamily[HMMModel], BaseHMM):
         training: str = "baum-welch",
         frozen: Frozen = None,
         label_groups: ArrayLike | None = None,
+        warm_start: bool = False,
         n_init: int = 1,
         accelerate: bool = True,
         n_threads: int | None = None,

@@ -43,6 +43,8 @@ from ..start.mixture import INIT_METHODS, plan_mixture
 from ..start.plan import Plan
 from ..storage.files import FilePath
 from ..summary import Listing
+from ..uncertainty.errors import StandardErrors
+from ..uncertainty.methods import Request, standard_errors
 from .diagnostics import GoodnessOfFit, goodness_of_fit, tail_probabilities
 from .noise import has_noise, likeliest_classes, log_certainty, of_classes
 
@@ -161,6 +163,10 @@ class BaseMixture(GatedEstimator[MixtureModel]):
             previous=self.history_[-1] * (data.total_weight / self._history_weights[-1])
         )
 
+    @staticmethod
+    def _posteriors(model: MixtureModel, data: Dataset) -> np.ndarray:
+        return of_classes(model, data) if has_noise(model) else model.posteriors(data)
+
     def _criterion(self, name: str, raw: Dataset) -> float:
         if name != "icl" or not has_noise(self._model()):
             return super()._criterion(name, raw)
@@ -201,6 +207,8 @@ class BaseMixture(GatedEstimator[MixtureModel]):
         groups : array-like of shape (n,) or str, optional
             The group of each row, or the column or level of the index that has it. A group's rows
             share one component, and one `sample_weight`. `X` may also be a pandas groupby.
+        weight_kind : {"counts", "sampling"}, optional
+            "sampling" says that the weights are a survey's, of which only the proportions matter.
         callback : callable, optional
             Called with a `fastem.em.Iteration` after each one. Returning True ends the fit.
         checkpoint : path, optional
@@ -355,8 +363,7 @@ class BaseMixture(GatedEstimator[MixtureModel]):
     ) -> np.ndarray:
         """Return each row's posterior over the components, (n, K), and then any uniform noise."""
         model, data = self._bind_new(self._stream(X, labels=labels, **channels))
-        posteriors = of_classes(model, data) if has_noise(model) else model.posteriors(data)
-        return data.restored(posteriors)
+        return data.restored(self._posteriors(model, data))
 
     def impute(self, X: Data, **channels: Unpack[Channels]) -> Data:
         """Return a copy of `X`, (n, D), with each missing value replaced by its expectation.
@@ -494,6 +501,54 @@ class BaseMixture(GatedEstimator[MixtureModel]):
             `g_squared`, Pearson's `chi_square`, `dof` and `p_value`.
         """
         return goodness_of_fit(*self._bind(self._read(X, sample_weight=sample_weight)))
+
+    def standard_errors(
+        self,
+        X: Data,
+        sample_weight: ArrayLike | None = None,
+        *,
+        method: str | None = None,
+        clusters: ArrayLike | None = None,
+        n_resamples: int = 499,
+        random_state: Seed = None,
+        labels: ArrayLike | None = None,
+        **channels: Unpack[Channels],
+    ) -> StandardErrors:
+        """Return the standard errors of the parameters, given the data that they were fitted to.
+
+        Parameters
+        ----------
+        X, sample_weight, labels, covariates, groups, weight_kind
+            As for `fit`.
+        method : {"observed", "sandwich", "bootstrap"}, optional
+            The observed information trusts the model, and the other two do not. The default is the
+            first or, with `clusters` or sampling weights, the sandwich.
+        clusters : array-like, optional
+            The cluster of each row or group, where those of one cluster are not independent.
+        n_resamples : int
+            The number of fits in a bootstrap.
+        random_state : int, Generator or RandomState, optional
+            For a bootstrap. By default, the model's.
+
+        Returns
+        -------
+        StandardErrors
+            With the model's attributes, such as `weights_`, and `interval`.
+
+        Warns
+        -----
+        DegenerateFitWarning
+            If the data do not identify some parameters, which it names.
+        ConvergenceWarning
+            If the model is not at a maximum for these data.
+
+        Examples
+        --------
+        >>> errors = model.fit(X).standard_errors(X)
+        >>> print(model.summary(errors=errors))
+        """
+        data = self._stream(X, sample_weight=sample_weight, labels=labels, **channels)
+        return standard_errors(self, data, Request(method, clusters, n_resamples, random_state))
 
     def decompose(
         self, X: Data, responsibilities: ArrayLike, *, covariates: Any = None

@@ -1,28 +1,19 @@
 """Fitting one kind of model to many data sets."""
 
-import copy
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager
 from typing import Any, TypeVar
 
 from ..data import Data
 from ..data.channels import CHANNELS
-from ..em.loop import Run
-from ..em.stack import advance
 from ..estimator.base import Estimator
-from ..estimator.fit import Fitting, better, complete
+from ..estimator.fit import Fitting
+from ..estimator.many import complete_many, copied
 from ..estimator.threads import on_threads_of, with_blas_alike
 from ..exceptions import concerning
-from ..inference.stack import MixtureStack
-from ..start.climbing import FAILED
-from ..start.together import search_together
 from .base import BaseMixture
 
 Copied = TypeVar("Copied", bound=Estimator)
-
-# A stack of this size shares the cost of Python well, and still stays in the cache.
-MOST_SETS, MOST_VALUES = 512, 200_000
-IMMUTABLE = frozenset([type(None), bool, int, float, str])
 
 
 @on_threads_of("estimator")
@@ -59,62 +50,23 @@ def fit_many(
             f"not {estimator!r}."
         )
     calls = _calls(datasets, arguments)
-    copies = [_copied(estimator) for _ in calls]
-    waiting: dict[tuple[int, bool], dict[int, Fitting]] = {}
-    for index, (own, (X, keywords)) in enumerate(zip(copies, calls, strict=True)):
-        with _concerning(index):
-            if type(own).fit is not BaseMixture.fit or not set(keywords) <= set(CHANNELS):
-                own.fit(X, **keywords)
-                continue
-            fitting = Fitting(own, own._read_data(X, None, **keywords))
-            if not fitting.plan.is_stackable or fitting.interval:
-                complete(fitting)
-            else:
-                kind = fitting.plan.data.n_features, fitting.plan.entry is None
-                waiting.setdefault(kind, {})[index] = fitting
-        for kind in [kind for kind, group in waiting.items() if _is_full(group)]:
-            _complete_together(waiting.pop(kind))
-    for group in waiting.values():
-        _complete_together(group)
+    copies = [copied(estimator) for _ in calls]
+
+    def fittings() -> Iterator[tuple[int, Fitting]]:
+        for index, (own, (X, keywords)) in enumerate(zip(copies, calls, strict=True)):
+            with _concerning(index):
+                if type(own).fit is not BaseMixture.fit or not set(keywords) <= set(CHANNELS):
+                    own.fit(X, **keywords)
+                    continue
+                fitting = Fitting(own, own._read_data(X, None, **keywords))
+            yield index, fitting
+
+    complete_many(fittings(), _concerning)
     return copies
 
 
 def _concerning(index: int) -> AbstractContextManager[None]:
     return concerning(f"datasets[{index}]")
-
-
-def _is_full(group: dict[int, Fitting]) -> bool:
-    latest = next(reversed(group.values()))
-    return len(group) >= MOST_SETS or len(group) * latest.plan.data.X.size > MOST_VALUES
-
-
-def _complete_together(group: dict[int, Fitting]) -> None:
-    """Complete fits that have the same settings, as the members of one stack."""
-    best: dict[int, Run] = {}
-    try:
-        for _ in range(next(iter(group.values())).n_attempts):
-            best = {index: better(run, best.get(index)) for index, run in _attempt(group).items()}
-    except FAILED:  # alone, the one that is at fault can be named
-        best = {}
-    for index, own in group.items():
-        with _concerning(index):
-            own.conclude(best[index]) if best else complete(own)
-
-
-def _attempt(group: dict[int, Fitting]) -> dict[int, Run]:
-    """Return a finished run for each fit."""
-    fittings, runs = list(group.values()), []
-    found: list[Any] = [None] * len(group)
-    if entries := [own.plan.entry for own in fittings if own.plan.entry]:
-        found = search_together(entries, [own.rng for own in fittings])
-    for own, start in zip(fittings, found, strict=True):
-        start_alone = own.plan.entry.start_alone if own.plan.entry else own.plan.start
-        runs.append(own.run_from(start or start_alone(own.rng)))
-    stack = MixtureStack.of([run.model for run in runs], [run.data for run in runs])
-    advance(runs, stack, fittings[0].max_iter, [(own.tol, own.plan.previous) for own in fittings])
-    for own, run in zip(fittings, runs, strict=True):
-        run.iterate(own.max_iter, own.tol)
-    return dict(zip(group, runs, strict=True))
 
 
 def _calls(
@@ -141,13 +93,3 @@ def _listed(name: str, entries: Iterable[Any]) -> list[Any]:
             f"{type(entries).__name__}."
         )
     return list(entries)
-
-
-def _copied(estimator: Copied) -> Any:
-    """Return a deep copy, in a fraction of the time that `copy.deepcopy` takes."""
-    attributes = {
-        name: value if type(value) in IMMUTABLE else copy.deepcopy(value)
-        for name, value in vars(estimator).items()
-        if name != "_cache"
-    }
-    return estimator._view(attributes)

@@ -16,7 +16,7 @@ from numpy.typing import ArrayLike
 
 from .._core import kernels
 from ..data.checks import check_array, check_choice, check_shape
-from .constraints import Chart, Mask, Positive, Real, Symmetric
+from .constraints import Chart, Limits, Mask, Positive, Real, Symmetric
 from .decomposed import DecomposedChart
 from .matrices import WORST_CONDITION, diagonal
 
@@ -216,6 +216,7 @@ class Decomposed(CovarianceForm):
     def __init__(self, letters: str) -> None:
         self.letters, self.is_diagonal = letters, letters[2] == "I"
         self.is_shared = "V" not in letters
+        self.is_curved = not self.is_shared
         self.is_affine = letters[1] == letters[2] != "I"  # it survives any linear map of the rows
 
     @property
@@ -224,6 +225,9 @@ class Decomposed(CovarianceForm):
 
     def check(self, name: str, value: np.ndarray) -> None:
         self.relaxed.check(name, value)
+
+    def limits(self, value: np.ndarray) -> Limits:
+        return self.relaxed.limits(value)
 
     def n_sharing(self, K: int) -> int:
         """Return how many consecutive components have something in common."""

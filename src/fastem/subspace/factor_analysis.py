@@ -1,6 +1,6 @@
 """Factor analysis and probabilistic PCA, with scikit-learn's interface."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -21,10 +21,13 @@ from ..parameters.constraints import COVARIANCE, POSITIVE
 from ..start.plan import Plan
 from ..storage.files import FilePath
 from ..summary import Listing, column_labels
+from ..uncertainty.errors import StandardErrors
+from ..uncertainty.methods import Request, standard_errors
 from .base import SubspaceEstimator
 from .factor_model import FactorModel
 from .factor_start import first_model, measure_spread
 from .fit_indices import FitIndices, fit_indices
+from .matching import as_mixture, matched, oriented, restored
 from .parameters import Subspace
 from .rotation import ROTATIONS
 from .rows import PooledRows
@@ -87,11 +90,14 @@ class FactorAnalysis(SubspaceEstimator[FactorModel]):
             "factor_correlations_",
             lambda m: np.eye(m.n_components) if m.correlations is None else m.correlations.copy(),
         ),
-        Attribute("noise_variance_", lambda model: model.subspace.noise.covariances[0].copy()),
+        Attribute(
+            "noise_variance_", lambda m: m.subspace.noise.covariances[0].copy(), "covariances"
+        ),
         optional("variance_floor_", lambda model: model.subspace.noise.floor),
         N_FEATURES,
     )
     _also_watched = ("factor_correlations_",)
+    _derived = {"standardized_components_": (-np.inf, np.inf), "factor_correlations_": (-1, 1)}
     _fewest_components = 0
     mean_: np.ndarray
     components_: np.ndarray
@@ -199,6 +205,19 @@ class FactorAnalysis(SubspaceEstimator[FactorModel]):
             return Plan(rows, start)
         return Plan(rows, start, finish=lambda model, _: model.rotated(self.rotation, self.kaiser))
 
+    def _aligned(self, other: Any) -> FactorModel:
+        if not isinstance(other, FactorAnalysis):
+            raise ValueError(f"A factor analysis cannot be aligned to a {type(other).__name__}.")
+        return matched(self._model(), other._model())
+
+    def _as_latent(self, raw: Dataset) -> tuple[Any, Dataset, Callable[[Any], Self]]:
+        model = self._bind(raw)[0]
+        return as_mixture(model), raw, lambda mixture: self._like(restored(mixture, model))
+
+    def _like(self, nearby: FactorModel) -> Self:
+        """Return a copy that has a nearby model's distribution, with factors that mean the same."""
+        return self._with_model(oriented(nearby, self._model(), self.rotation, self.kaiser))
+
     def _tables(self, names: Sequence[str]) -> list[Listing]:
         subspace = (model := self._model()).subspace
         loadings, noise = subspace.loadings[0], subspace.noise.covariances[0]
@@ -289,13 +308,68 @@ class FactorAnalysis(SubspaceEstimator[FactorModel]):
         total = data.frames.total(lambda piece: piece.item_weights @ model.log_densities(piece))
         return float(total / data.total_weight)
 
-    def aic(self, X: Data, sample_weight: ArrayLike | None = None) -> float:
+    def aic(
+        self, X: Data, sample_weight: ArrayLike | None = None, *, weight_kind: str | None = None
+    ) -> float:
         """Return Akaike's criterion; lower is better."""
-        return self._criterion("aic", stream_frames(X, sample_weight=sample_weight))
+        data = stream_frames(X, sample_weight=sample_weight, weight_kind=weight_kind)
+        return self._criterion("aic", data)
 
-    def bic(self, X: Data, sample_weight: ArrayLike | None = None) -> float:
+    def bic(
+        self, X: Data, sample_weight: ArrayLike | None = None, *, weight_kind: str | None = None
+    ) -> float:
         """Return the Bayesian information criterion; lower is better."""
-        return self._criterion("bic", stream_frames(X, sample_weight=sample_weight))
+        data = stream_frames(X, sample_weight=sample_weight, weight_kind=weight_kind)
+        return self._criterion("bic", data)
+
+    def standard_errors(
+        self,
+        X: Data,
+        sample_weight: ArrayLike | None = None,
+        *,
+        method: str | None = None,
+        clusters: ArrayLike | None = None,
+        n_resamples: int = 499,
+        random_state: Seed = None,
+        weight_kind: str | None = None,
+    ) -> StandardErrors:
+        """Return the standard errors of the parameters, given the data that they were fitted to.
+
+        Parameters
+        ----------
+        X, sample_weight
+            As for `fit`.
+        weight_kind : {"counts", "sampling"}, optional
+            "sampling" says that the weights are a survey's, of which only the proportions matter.
+        method : {"observed", "sandwich", "bootstrap"}, optional
+            The observed information trusts the model, and the other two do not. The default is the
+            first or, with `clusters` or sampling weights, the sandwich.
+        clusters : array-like, optional
+            The cluster of each row, where those of one cluster are not independent.
+        n_resamples : int
+            The number of fits in a bootstrap.
+        random_state : int, Generator or RandomState, optional
+            For a bootstrap. By default, the model's.
+
+        Returns
+        -------
+        StandardErrors
+            With the model's attributes, such as `components_`, and `interval`.
+
+        Warns
+        -----
+        DegenerateFitWarning
+            If the data do not identify some parameters, which it names.
+        ConvergenceWarning
+            If the model is not at a maximum for these data.
+
+        Examples
+        --------
+        >>> errors = model.fit(X).standard_errors(X)
+        >>> print(model.summary(errors=errors))
+        """
+        data = stream_frames(X, sample_weight=sample_weight, weight_kind=weight_kind)
+        return standard_errors(self, data, Request(method, clusters, n_resamples, random_state))
 
     def fit_indices(self, X: Data, sample_weight: ArrayLike | None = None) -> FitIndices:
         """Test the model against one with any covariance at all, and measure its misfit.

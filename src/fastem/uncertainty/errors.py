@@ -1,0 +1,208 @@
+"""Standard errors, under the names that the estimator has for its parameters."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from ..data.checks import is_sparse
+from ..parameters import tree
+from ..parameters.constraints import REAL, Limits, Real
+from ..summary import Listing, Summary, summarize
+from .spread import FREE, Estimate, Interval, Spread
+
+ANYWHERE = -np.inf, np.inf
+
+
+class Attributes:
+    """Has each of a model's numeric attributes, with something else in the place of its values."""
+
+    def __init__(self, errors: "StandardErrors", pick: Callable[[Estimate], Any]) -> None:
+        self._errors, self._pick = errors, pick
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return self._errors._laid_out(name, self._pick)
+
+    def __dir__(self) -> list[str]:
+        return self._errors._names
+
+
+class StandardErrors:
+    """The uncertainty of a model's parameters, from its `standard_errors` method.
+
+    It has the model's attributes, in their shapes, with standard errors for values: `means_`,
+    `transmat_`, ``emission_.rates``, ``weight_logit_.coefficients``, `mean_stays_` and so on. An
+    entry is NaN unless its `status` is "free".
+
+    Attributes
+    ----------
+    method : str
+    status : object
+        Has the same attributes, with a word for each entry; see `Estimate`.
+
+    Examples
+    --------
+    >>> errors = model.standard_errors(X)
+    >>> lower, upper = errors.interval(0.95)
+    >>> errors.means_, lower.means_, errors.status.means_
+    >>> errors.derived(lambda model: model.means_[1] - model.means_[0]).interval()
+    """
+
+    def __init__(self, estimator: Any, method: str, spread: Spread) -> None:
+        self.method, self._estimator, self._spread = method, estimator, spread
+        self._found: dict[str, dict[str, Estimate]] = {}
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return self._laid_out(name, lambda estimate: estimate.error.copy())
+
+    def __dir__(self) -> list[str]:
+        return sorted({*super().__dir__(), *self._names})
+
+    def __repr__(self) -> str:
+        return str(self.summary())
+
+    @property
+    def status(self) -> Attributes:
+        """For each entry "free", "fixed", "boundary" or "unidentified"."""
+        return Attributes(self, lambda estimate: estimate.status.copy())
+
+    def interval(self, level: float = 0.95) -> Interval:
+        """Return the lower and the upper ends of intervals, each with the model's attributes.
+
+        They lie within each parameter's range; see `Estimate.interval`.
+        """
+        self.derived(lambda model: 0.0).interval(level)  # which checks the level
+        return Interval(
+            Attributes(self, lambda estimate: estimate.interval(level).lower),
+            Attributes(self, lambda estimate: estimate.interval(level).upper),
+        )
+
+    def derived(self, quantity: Callable[[Any], Any], limits: Limits = ANYWHERE) -> Estimate:
+        """Return the estimate of any smooth function of the parameters.
+
+        Parameters
+        ----------
+        quantity : callable
+            Takes a model, and returns a number or an array.
+        limits : pair of float
+            The least and the most that it can be, between which its intervals then stay.
+
+        Returns
+        -------
+        Estimate
+            With `value`, `error`, `status` and `interval`.
+        """
+        values = np.array([_dense(quantity(own)) for own in self._spread.estimators], float)
+        if len(limits) != 2 or np.any((values[0] < limits[0]) | (values[0] > limits[1])):
+            raise ValueError(f"limits must be a pair around the value, {values[0]}, not {limits}.")
+        return self._spread.estimate(values, limits)
+
+    def table(self, level: float = 0.95) -> list[dict[str, Any]]:
+        """Return a row for each entry of each parameter. ``pandas.DataFrame`` takes the list.
+
+        A row has the "parameter", its "estimate", the "error", the "lower" and the "upper" end of
+        its interval, and its "status".
+        """
+        rows, keys = [], ("estimate", "error", "lower", "upper", "status")
+        for name, own in self._entries():
+            columns = [
+                np.asarray(c) for c in (own.value, own.error, *own.interval(level), own.status)
+            ]
+            for index in np.ndindex(columns[0].shape):
+                cells = dict(zip(keys, (column[index].item() for column in columns), strict=True))
+                rows.append({"parameter": f"{name}{list(index) or ''}", **cells})
+        return rows
+
+    def summary(self, limit: int | None = 20) -> Summary:
+        """Return the model's summary, with each value's standard error."""
+        return summarize(self._estimator, limit, self)
+
+    # The attributes.
+
+    @property
+    def _names(self) -> list[str]:
+        """Those of the parameters, and of what is commonly derived from them."""
+        model, rows = self._estimator, self._estimator._attributes
+        own = [row.name for row in rows if row.is_needed and row.name in vars(model)]
+        return own + [name for name in model._derived if hasattr(model, name)]
+
+    def _estimates(self, name: str) -> dict[str, Estimate]:
+        """Return an attribute's estimate under "" or, if it is a node, those of its parameters."""
+        if name in self._found:
+            return self._found[name]
+        centre = self._spread.estimators[0]
+        value = getattr(centre, name, None) if name.endswith("_") else None
+        if isinstance(value, tree.Node):
+            kinds = tree.kinds(value)
+            each = [getattr(own, name).arrays() for own in self._spread.estimators]
+        elif np.asarray(_dense(value)).dtype.kind == "f":
+            kinds = {"": self._kind(name)}
+            each = [{"": _dense(getattr(own, name))} for own in self._spread.estimators]
+        else:
+            raise AttributeError(f"There are errors of {', '.join(self._names)}, not of {name!r}.")
+        found = {}
+        for key, first in each[0].items():
+            values = np.array([kinds[key].near(arrays[key], first) for arrays in each])
+            limits = centre._derived.get(name) or kinds[key].limits(first)
+            found[key] = self._spread.estimate(values, limits)
+        return self._found.setdefault(name, found)
+
+    def _kind(self, name: str) -> Real:
+        """Return the kind of the parameter that an attribute shows."""
+        model = self._estimator._model()
+        kinds = {own.rpartition(".")[2]: kind for own, kind in tree.kinds(model).items()}
+        shown = {row.name: row.parameter for row in self._estimator._attributes}
+        return kinds.get(shown.get(name, ""), REAL)
+
+    def _laid_out(self, name: str, pick: Callable[[Estimate], Any]) -> Any:
+        picked = {key: pick(estimate) for key, estimate in self._estimates(name).items()}
+        if "" in picked:
+            return picked[""]
+        return getattr(self._spread.estimators[0], name).with_arrays(picked)
+
+    def _entries(self) -> Iterator[tuple[str, Estimate]]:
+        """Yield each array's estimate, by a name such as ``emission_[0].means``."""
+        for name in self._names:
+            for key, estimate in self._estimates(name).items():
+                yield re.sub(r"\.(\d+)", r"[\1]", f"{name}.{key}" if key else name), estimate
+
+    # The summary.
+
+    def _tables(self, model: Any, names: Sequence[str]) -> list[Listing]:
+        """Return the model's tables, with the error of each cell."""
+        each = [own._tables(names) for own in self._spread.estimators]
+        if not _are_same(model._model().arrays(), self._estimator._model().arrays()):
+            raise ValueError("The errors are those of another model, or of an earlier fit.")
+        tables = []
+        for shown, *others in zip(model._tables(names), *each, strict=True):
+            columns = list(shown.columns)
+            values = np.array([_in_columns(table, columns) for table in others], float)
+            estimate = self._spread.estimate(values, ANYWHERE)
+            marks = np.where(estimate.status == FREE, "", estimate.status)
+            tables.append(shown._replace(columns=columns, errors=estimate.error, marks=marks))
+        return tables
+
+
+def _dense(value: Any) -> Any:
+    return value.toarray() if is_sparse(value) else value
+
+
+def _are_same(mine: tree.Arrays, theirs: tree.Arrays) -> bool:
+    return mine.keys() == theirs.keys() and all(
+        own.shape == theirs[name].shape and np.allclose(own, theirs[name], rtol=1e-12, atol=0)
+        for name, own in mine.items()
+    )
+
+
+def _in_columns(table: Listing, columns: list[Any]) -> np.ndarray:
+    """Return a table's values in these columns. It leaves out a symbol that has no probability."""
+    values, labels = _dense(table.values), list(table.columns)
+    if labels == columns:
+        return values
+    found = dict(zip(labels, values.T, strict=True))
+    return np.column_stack([found.get(label, np.zeros(len(values))) for label in columns])

@@ -1,0 +1,147 @@
+"""Finding a fitted model's standard errors, by each of the methods."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._core.blas import serial_blas
+from ..data import Dataset
+from ..data.checks import Seed, check_choice, check_integer, independent_generator
+from ..data.memory import require_memory
+from ..data.warnings import listing
+from ..em.stopping import LOOSEST
+from ..estimator.em import EMEstimator
+from ..estimator.many import copied
+from ..exceptions import ConvergenceWarning, DegenerateFitWarning, warn
+from ..inference.model import LatentModel
+from .axes import COARSE_STEP, Axes, find_axes
+from .bootstrap import refits
+from .errors import StandardErrors
+from .information import observed_information, score_products
+from .spread import UNIDENTIFIED, Spread
+from .surface import Surface
+from .units import Units
+
+METHODS = ("observed", "sandwich", "bootstrap")
+MOST_PARAMETERS = 2000  # memory grows with their square, and the algebra with their cube
+COPIES = 40  # of a square matrix of that size, as steps, models and their attributes
+
+
+class Request(NamedTuple):
+    """The arguments of `standard_errors`, but for the data."""
+
+    method: str | None
+    clusters: Any
+    n_resamples: int
+    random_state: Seed
+
+
+@serial_blas  # whose workers would spin through the passes
+def standard_errors(estimator: EMEstimator, raw: Dataset, request: Request) -> StandardErrors:
+    """Return the errors of a fitted estimator's parameters, given its training data."""
+    estimator = copied(estimator)  # which no later fit or edit changes
+    method = _checked_method(estimator, raw, request)
+    model, data, present = estimator._as_latent(raw)
+    _require_likelihood(model, method)
+    surface = Surface(model, data)
+    axes = find_axes(surface)
+    if method == "bootstrap":
+        units, rng = (
+            Units.of(raw, request.clusters),
+            independent_generator(estimator._generator(request.random_state)),
+        )
+        around = refits(estimator, model, units, request.n_resamples, rng)
+        show = functools.partial(_estimator_of, present)
+        spread = Spread(show, surface.model, [surface.at(step) for step in axes.inward], around)
+    else:
+        precise = data.replace(dtype=np.float64)
+        scattered = Units.of(precise, request.clusters) if method == "sandwich" else None
+        spread = _linear_spread(surface, axes, present, scattered)
+    errors = StandardErrors(estimator, method, spread)
+    if spread.doubts is not None and len(spread.doubts):
+        _report_unidentified(errors)
+    return errors
+
+
+def _estimator_of(present: Callable[[Any], EMEstimator], fit: Any) -> EMEstimator:
+    return fit if isinstance(fit, EMEstimator) else present(fit)
+
+
+def _checked_method(estimator: EMEstimator, raw: Dataset, request: Request) -> str:
+    """Check the request, and return its method. A survey's design needs the sandwich."""
+    is_survey = raw.weight_kind == "sampling" or request.clusters is not None
+    default = "sandwich" if is_survey else "observed"
+    method = check_choice("method", default if request.method is None else request.method, METHODS)
+    if method == "observed" and request.clusters is not None:
+        raise ValueError('The observed information ignores clusters. Use method="sandwich".')
+    check_integer("n_resamples", request.n_resamples, 2)
+    if (size := estimator.n_parameters_) > MOST_PARAMETERS:
+        raise ValueError(
+            f"The model has {size:,} free parameters, but standard errors are for at most "
+            f"{MOST_PARAMETERS:,}. Freeze those that are of no interest."
+        )
+    require_memory(8 * COPIES * size**2, f"The covariance of {size} parameters")
+    raw.ask_about_weights()
+    return method
+
+
+def _require_likelihood(model: LatentModel, method: str) -> None:
+    if model.is_variational:
+        raise ValueError(
+            "A variational model has a posterior, which says how uncertain its parameters are. "
+            "For standard errors, fit the model by maximum likelihood."
+        )
+    is_approximate = getattr(model, "top_n", 0) or getattr(model, "best_path_only", False)
+    if is_approximate and method != "bootstrap":
+        raise ValueError(
+            "With top_n or Viterbi training a fit does not maximise the likelihood, whose "
+            'curvature then says nothing of its errors. Use method="bootstrap".'
+        )
+
+
+def _linear_spread(
+    surface: Surface, axes: Axes, present: Callable[[Any], Any], units: Units | None
+) -> Spread:
+    """Return the spread of the delta method: by the sandwich, if there are `units`."""
+    found = observed_information(surface, axes)
+    # A fit of large data may stop with LOOSEST left for each parameter. Other data leave 1 or more.
+    if found.gain > max(1, 4 * LOOSEST * len(axes.free)):
+        warn(
+            f"The log-likelihood of these data could still rise by about {found.gain:.3g}, but "
+            "standard errors hold only at its maximum. Pass the data, weights, labels and groups "
+            "that the fit had, and let it converge.",
+            ConvergenceWarning,
+        )
+    directions = np.vstack([found.mixes @ axes.free, axes.vague])
+    shares = np.append(np.maximum(found.shares, found.least), np.ones(len(axes.vague)))
+    is_identified = np.append(found.shares > found.least, np.zeros(len(axes.vague), bool))
+    loadings, doubts = (np.diag(shares**-0.5)[rows] for rows in (is_identified, ~is_identified))
+    if units is not None:
+        products = score_products(surface, directions[is_identified], _enough(units, surface.model))
+        values, vectors = np.linalg.eigh(products)
+        loadings = (vectors * np.sqrt(np.maximum(values, 0))).T @ loadings**2
+    # Long enough for a quantity that is found by iteration, such as a rotated loading.
+    sizes = np.minimum(0.1, COARSE_STEP / np.linalg.norm(directions / axes.units, axis=1))
+    around = [surface.at(sign * step) for step in sizes[:, None] * directions for sign in (1, -1)]
+    inward = [surface.at(step) for step in axes.inward]
+    return Spread(present, surface.model, inward, around, loadings / 2 / sizes, doubts / 2 / sizes)
+
+
+def _enough(units: Units, model: LatentModel) -> Units:
+    """Return the units of a sandwich, and say if they are few."""
+    units = units.in_stretches(model) if units.are_too_few_for(model) else units
+    units.require_several("A sandwich")
+    return units
+
+
+def _report_unidentified(errors: StandardErrors) -> None:
+    names = [row["parameter"] for row in errors.table() if row["status"] == UNIDENTIFIED]
+    if names:
+        warn(
+            f"The information is singular: the data do not identify {listing(names, 12)}. Other "
+            "values fit as well, so these have no standard errors. Try fewer components, or leave "
+            "out a covariate that is collinear or that separates the outcomes.",
+            DegenerateFitWarning,
+        )

@@ -1,0 +1,142 @@
+"""From fits near the estimate to the error and the interval of any quantity."""
+
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy
+
+from ..data.checks import check_number
+from ..parameters.constraints import Limits
+
+FREE, FIXED, BOUNDARY, UNIDENTIFIED = "free", "fixed", "boundary", "unidentified"
+
+
+class Interval(NamedTuple):
+    """The two ends of confidence intervals.
+
+    An attribute that the ends have gives its own interval: ``interval.means_`` is
+    ``(interval.lower.means_, interval.upper.means_)``.
+    """
+
+    lower: Any
+    upper: Any
+
+    def __getattr__(self, name: str) -> "Interval":
+        if name.startswith("_") or isinstance(self.lower, np.ndarray | np.generic):
+            raise AttributeError(f"An interval has a lower and an upper end, and no {name!r}.")
+        return Interval(getattr(self.lower, name), getattr(self.upper, name))
+
+
+@dataclass(frozen=True, eq=False)
+class Estimate:
+    """A quantity of any shape, with its uncertainty.
+
+    Attributes
+    ----------
+    value, error : ndarray
+        The standard error is NaN wherever the status is not "free".
+    status : ndarray of str
+        "free"; "fixed" if it is frozen or follows from the model's structure; "boundary" if it is
+        at an end of its range, or on a floor; or "unidentified".
+    limits : tuple
+        The least and the most that it can be.
+    draws : ndarray of shape (n_resamples, ...) or None
+        Its value in each fit of a bootstrap.
+    """
+
+    value: np.ndarray
+    error: np.ndarray
+    status: np.ndarray
+    limits: Limits = field(repr=False)
+    draws: np.ndarray | None = field(repr=False)
+
+    def interval(self, level: float = 0.95) -> Interval:
+        """Return the lower and the upper ends, which lie within the limits.
+
+        A bootstrap gives percentiles. Otherwise the interval is symmetric in the logit of a
+        quantity that has two limits, and in the logarithm of its distance from a single one.
+        """
+        if not 0 < check_number("level", level) < 1:
+            raise ValueError(f"level must be between 0 and 1, such as 0.95, not {level!r}.")
+        tails = np.array([1 - level, 1 + level]) / 2
+        with np.errstate(all="ignore"):
+            if self.draws is None:
+                ends = self._moved(np.multiply.outer(scipy.special.ndtri(tails), self.error))
+            else:
+                ends = np.quantile(self.draws, tails, axis=0, method="weibull")
+        return Interval(*np.where(self.status == FREE, ends, np.nan))
+
+    def _moved(self, changes: np.ndarray) -> np.ndarray:
+        """Return the value after changes that are made on the scale which has no limits."""
+        low, high = self.limits
+        above, below = self.value - low, high - self.value
+        logit = np.log(above / below) + changes * (1 / above + 1 / below)
+        return np.select(
+            [np.isfinite(above) & np.isfinite(below), np.isfinite(above), np.isfinite(below)],
+            [
+                low + (above + below) * scipy.special.expit(logit),
+                low + above * np.exp(changes / above),
+                high - below * np.exp(-changes / below),
+            ],
+            self.value + changes,
+        )
+
+
+@dataclass(eq=False)
+class Spread:
+    """Models around the estimate, which show how much any function of the parameters varies.
+
+    Attributes
+    ----------
+    present : callable
+        Turns one of the models into an estimator.
+    centre : model
+    inward : sequence of models
+        In each of which one parameter has left its boundary.
+    around : sequence of models
+        The fits of a bootstrap, or else pairs on either side of the estimate.
+    loadings, doubts : ndarray of shape (any, n_pairs), or None for a bootstrap
+        They turn a quantity's differences within the pairs into independent parts of its error:
+        along the identified directions, and the least that it could have along the others.
+    """
+
+    present: Callable[[Any], Any]
+    centre: Any
+    inward: Sequence[Any]
+    around: Sequence[Any]
+    loadings: np.ndarray | None = None
+    doubts: np.ndarray | None = None
+
+    @functools.cached_property
+    def estimators(self) -> list[Any]:
+        """Those of the centre, of the models inward, and of the models around."""
+        return [self.present(model) for model in (self.centre, *self.inward, *self.around)]
+
+    def estimate(self, values: np.ndarray, limits: Limits) -> Estimate:
+        """Return the estimate of a quantity, given its value under each of the `estimators`."""
+        centre, inward, around = np.split(
+            values.reshape(len(values), -1), [1, 1 + len(self.inward)]
+        )
+        with np.errstate(invalid="ignore", over="ignore"):
+            if self.loadings is None or self.doubts is None:
+                error, doubt = around.std(axis=0, ddof=1), np.zeros(centre.size)
+            else:
+                differences = around[::2] - around[1::2]
+                error = np.linalg.norm(self.loadings @ differences, axis=0)
+                doubt = np.linalg.norm(self.doubts @ differences, axis=0)
+            rounding = 1e-14 * np.nan_to_num(abs(centre[0]), posinf=0)
+            freed, varied = (
+                np.where(own == centre, 0, abs(own - centre)).max(axis=0, initial=0)
+                for own in (inward, around)
+            )
+        is_still = varied <= rounding
+        error[is_still] = doubt[is_still] = 0
+        is_held = (freed > rounding) & ~(freed < np.maximum(error, doubt))
+        cases = [is_held, is_still, ~(doubt <= error)]
+        status = np.select(cases, [BOUNDARY, FIXED, UNIDENTIFIED], FREE).reshape(values.shape[1:])
+        error = np.where(status == FREE, error.reshape(status.shape), np.nan)
+        draws = values[1 + len(self.inward) :] if self.loadings is None else None
+        return Estimate(values[0], error[()], status[()], limits, draws)
