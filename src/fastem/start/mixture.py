@@ -71,11 +71,14 @@ def plan_mixture(
 
     is_alike = is_exchangeable(template, data)
     plan = latent_plan(template, data, start, is_random, is_alike)
-    plan = plan._replace(searches=searches, is_stackable=can_stack(template, data))
+    is_stackable = can_stack(template, data)
+    plan = plan._replace(searches=searches, is_stackable=is_stackable and not data.is_scattered)
     is_default = method == "auto" and smaller is None and not is_online
-    if not (is_default and is_alike and plan.is_stackable and is_small(K, data)):
+    if not (is_default and is_alike and is_stackable and is_small(K, data)):
         return plan
-    entry = Entry(template, data, searches, start)
+    # So few rows can be fetched from a source, which then gets the same start as they do.
+    held = data.replace(X=data.X[:]) if data.is_scattered else data
+    entry = Entry(template, held, searches, start)
     return plan._replace(
         start=lambda rng: search_together([entry], [rng])[0] or start(rng), entry=entry
     )
