@@ -119,7 +119,8 @@ class Climber:
                     return True
                 if lead + HOPE * recent_gain(challenger) < 0:
                     return False
-        return lead > recent_gain(incumbent)
+        # A run that settled within a few steps has its last great gain among them, but no more.
+        return lead > (0 if _has_settled(incumbent, margin / 2) else recent_gain(incumbent))
 
 
 def _has_settled(run: Run, nats: float) -> bool:
