@@ -316,6 +316,19 @@ def test_a_product_with_trials_by_row_and_a_regression_of_text():
         model.score(X.assign(answer="never"), covariates=Z)
 
 
+@pytest.mark.parametrize("family", [Gaussian(), Poisson()], ids=repr)
+@pytest.mark.parametrize("seed", range(3))
+def test_the_classes_of_each_site_are_paired_rightly(family, seed):
+    """Each site has its own order of the classes' levels, so that only their shares join them."""
+    rng = np.random.default_rng(seed)
+    classes, sites = rng.choice(3, 900, p=[0.6, 0.3, 0.1]), rng.integers(4, size=900)
+    means = rng.permuted(np.tile([20, 70, 150], (4, 1)), axis=1)[sites, classes]
+    y = rng.normal(means, 5) if type(family) is Gaussian else rng.poisson(means)
+    Z = {"site": np.array(list("abcd"))[sites]}
+    model = Mixture(Regression(family), 3, random_state=0).fit(y[:, None], covariates=Z)
+    assert len(set(zip(classes, model.predict(y[:, None], covariates=Z), strict=True))) == 3
+
+
 def test_select_finds_the_number_of_regressions():
     X, Z, _ = data("Poisson")
     model = Mixture(blank("Poisson"), random_state=0)

@@ -237,6 +237,10 @@ class Emission(Node, Configurable, ABC):
     def _views(self, X: np.ndarray) -> list[np.ndarray]:
         return [X]
 
+    def _regressors(self, X: np.ndarray) -> np.ndarray:
+        """Return the columns of arranged rows that have coefficients."""
+        return X[:, :0]
+
     def _cost(self, n_features: int) -> float:
         return 2 * n_features + 200
 

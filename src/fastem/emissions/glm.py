@@ -184,6 +184,9 @@ class Regression(Conditional):
         n_leading = sum(len(design.names) for design in self._designs())
         return [Member(self, slice(0, n_leading + D) if (D := self.n_features) else slice(None))]
 
+    def _regressors(self, X: np.ndarray) -> np.ndarray:
+        return X[:, : len(self.covariate_names)]
+
     def _offsets(self, leading: np.ndarray) -> np.ndarray:
         """Return the offsets, (n, 1), of rows of leading columns."""
         P = len(self.covariate_names)

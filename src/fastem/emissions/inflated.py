@@ -126,6 +126,9 @@ class ZeroInflated(FormulaEmission):
             return [self.family._views(X)[0], *nonzero]
         return [*nonzero, np.hstack([nonzero[0], np.sign(X[:, n_leading:])])]
 
+    def _regressors(self, X: np.ndarray) -> np.ndarray:
+        return self.family._regressors(X)
+
     def start(self, frames: Dataset, labels: np.ndarray, n_components: int) -> Self:
         """Fit a partition as if all zeros were extra, with half a row more of each kind."""
         n_leading = self._leading.width

@@ -224,8 +224,11 @@ class LinearGaussian(Gaussian):
             noise, targets, n_components
         )
 
+    def _regressors(self, X: np.ndarray) -> np.ndarray:
+        return X[:, : -len(self.floor if self.means is None else self.means[0])]
+
     def _views(self, X: np.ndarray) -> list[np.ndarray]:
-        P = X.shape[1] - len(self.floor if self.means is None else self.means[0])
+        P = LinearGaussian._regressors(self, X).shape[1]  # with any offset
         return residual_views(X, np.ones(P) if self.scales is None else self.scales)
 
     def start(self, frames: Dataset, labels: np.ndarray, n_components: int) -> Self:
@@ -278,4 +281,4 @@ def residual_views(X: np.ndarray, scales: np.ndarray) -> list[np.ndarray]:
     x, residuals = np.nan_to_num(x), np.nan_to_num(y - x @ plane)
     slopes = (residuals[:, :, None] * x[:, None, :]).reshape(len(X), -1)
     slopes = np.sign(slopes) * np.sqrt(abs(slopes))
-    return [np.hstack([slopes, residuals]), slopes, np.sqrt(abs(residuals)), X]
+    return [np.hstack([slopes, residuals]), residuals, np.sqrt(abs(residuals)), X]

@@ -15,6 +15,7 @@ from ..emissions.members import views
 from ..inference.model import LatentModel
 from .climbing import BRIEF, FAILED, HOPE, Climber, merit
 from .contrasts import discriminant_axes, lumpy_axes
+from .crossings import crossings, sides
 from .divisions import OF_FRAMES, OF_ROWS
 from .effort import BUDGET, fewest_rows, pricing_work
 from .moves import best_splits, clumps, exchanges, independent, moved
@@ -76,6 +77,7 @@ class Exchanger(Climber):
         self.is_deep, self.may_grow = not self.noise, False
         self._view: np.ndarray | None = None
         self.clear: set[Run] = set()
+        self._crossing_work_left = BUDGET
 
     def is_known(self, run: Run) -> bool:
         """Return whether it is known already where exchanges would lead from this optimum."""
@@ -114,7 +116,7 @@ class Exchanger(Climber):
         splits, removals = pricer.splits(self.dividers), pricer.removals()
         least_loss = removals[0].loss
         self.is_suspect, is_too_small = self._diagnosis(run.model, splits, least_loss)
-        better = self._promising(run, splits, removals, record)
+        better = self._promising(run, splits, removals, record) or self._crossed(run, rival)
         is_clear = splits and least_loss > HOPE * max(splits[0].gain, pricer.chance)
         if not splits or (is_clear and not self.is_suspect):
             self.clear.add(run)
@@ -130,6 +132,24 @@ class Exchanger(Climber):
             trials = (Run(model, self.data) for model in shots)
             better = better or next((trial for trial in trials if self.beats(trial, run)), None)
         return better, splits[0].gain - least_loss if splits else 0
+
+    def _crossed(self, run: Run, rival: Run | None) -> Run | None:
+        """Return a better run in which two regressions have swapped some rows.
+
+        No price foresees these gains, however clear the optimum, so they have their own budget.
+        """
+        masks = sides(run.model.emission, self.data.values())
+        if not len(masks) or (rival and merit(self.climb(run, rival)) <= merit(rival)):
+            return None
+        judge = Climber(self.data, self.noise, self._crossing_work_left)
+        models = crossings(run.model, self.data, masks)
+        while judge.work_left > 0 and (model := next(models, None)):
+            judge.spend(model, BRIEF[0])  # for fitting the partition
+            is_better = judge.beats(trial := Run(model, self.data), run, BRIEF)
+            self._crossing_work_left = judge.work_left
+            if is_better:
+                return trial
+        return None
 
     def proposal(self, model: LatentModel, least_gain: float) -> LatentModel | None:
         """Return the model after the exchanges that promise a gain, if that is enough in all.

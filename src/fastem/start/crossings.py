@@ -1,0 +1,46 @@
+"""Moves that pair the parts of regressions differently.
+
+One component may join the untreated rows of one class to the treated rows of another, or follow
+the upper halves of two lines that cross. No split or removal leaves such an optimum, so two
+components swap their rows on one side of a regressor.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+import scipy
+
+from ..data import Dataset
+from ..emissions.base import Emission
+from ..inference.model import LatentModel
+from .partitions import fit_partition
+
+MOST_TRIED = 12  # every swap among three components with four regressors
+
+
+def sides(emission: Emission, X: np.ndarray) -> np.ndarray:
+    """Return masks, (m, n), of the arranged rows in which each regressor is above its mean."""
+    Z = np.hstack([own.family._regressors(X[:, own.span]) for own in emission._members()]).T
+    Z = np.nan_to_num(Z)
+    masks = Z.mean(axis=1, keepdims=True) < Z
+    is_indicator = ((Z == 0) | (Z == 1)).all(axis=1)
+    # The first level of a text has no indicator, and parts of a Product may share a regressor.
+    first = [~masks[is_indicator].any(axis=0)] if is_indicator.sum() > 1 else []
+    distinct = {(mask ^ mask[0]).tobytes(): mask for mask in [*masks, *first]}
+    return np.array([mask for mask in distinct.values() if mask.any() and not mask.all()])
+
+
+def crossings(model: LatentModel, data: Dataset, masks: np.ndarray) -> Iterator[LatentModel]:
+    """Yield the models after the swaps that best even out the components' shares of the sides."""
+    K, labels, weights = model.n_components, model.choices(data), data.unordered().weights
+    inside = np.array([np.bincount(labels + K * ~mask, weights, 2 * K)[:K] for mask in masks])
+    outside = abs(np.bincount(labels, weights, K) - inside)
+    joined = inside[:, :, None] + outside[:, None, :]
+    fits = scipy.special.xlogy(joined, joined)
+    now, (firsts, seconds) = np.einsum("mkk->mk", fits), np.triu_indices(K, 1)
+    gains = (fits + fits.mT)[:, firsts, seconds] - now[:, firsts] - now[:, seconds]
+    for place in np.argsort(-gains, axis=None, kind="stable")[:MOST_TRIED]:
+        side, pair = divmod(place, len(firsts))
+        swap = np.arange(K)
+        swap[[firsts[pair], seconds[pair]]] = seconds[pair], firsts[pair]
+        yield fit_partition(model.emission, data, np.where(masks[side], swap[labels], labels), K)
