@@ -154,12 +154,12 @@ class EMEstimator(Estimator, ABC, Generic[ModelType]):
         """Do as `_bind`, for data that are only scored, and so may have symbols that are new."""
         return self._bind(data)
 
-    def _as_latent(self, raw: Dataset) -> tuple[Any, Dataset, Callable[[Any], Self]]:
-        """Return the model as a mixture or an HMM, its data, and what shows such a model."""
-        return *self._bind(raw), self._with_model
+    def _as_latent(self, raw: Dataset) -> tuple[Any, Dataset, Callable[[Any], ModelType] | None]:
+        """Return the model as a mixture or an HMM, its data, and any way back to its own kind."""
+        return *self._bind(raw), None
 
-    def _like(self, nearby: ModelType) -> Self:
-        """Return a copy that has a nearby model's distribution, with parts that mean the same."""
+    def _labelling(self) -> Callable[[ModelType], ModelType]:
+        """Return what arranges a nearby model so that its parts mean the same as this one's."""
         raise NotImplementedError
 
     def _shown(self, model: ModelType) -> dict[str, object]:

@@ -1,8 +1,8 @@
 """The base of mixtures and HMMs, whose models see only codes where users see their symbols."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
-from typing import Any, ClassVar, Self
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -66,9 +66,11 @@ class SymbolEstimator(EMEstimator[Latent]):
             raise ValueError(f"A mixture or an HMM cannot be aligned to a {type(other).__name__}.")
         return aligned(self._model(), other._model(), self._symbols, other._symbols)
 
-    def _like(self, nearby: Latent) -> Self:
-        may_move = tells_states_apart(nearby) is None
-        return self._with_model(aligned(nearby, self._model(), {}, {}) if may_move else nearby)
+    def _labelling(self) -> Callable[[Latent], Latent]:
+        model = self._model()
+        return lambda nearby: (
+            nearby if tells_states_apart(model) else aligned(nearby, model, {}, {})
+        )
 
     # From symbols to codes.
 

@@ -1,5 +1,6 @@
 """Factor analysis and probabilistic PCA, with scikit-learn's interface."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any, Self
 
@@ -27,7 +28,7 @@ from .base import SubspaceEstimator
 from .factor_model import FactorModel
 from .factor_start import first_model, measure_spread
 from .fit_indices import FitIndices, fit_indices
-from .matching import as_mixture, matched, oriented, restored
+from .matching import as_mixture, matched, orientation_of, restored
 from .parameters import Subspace
 from .rotation import ROTATIONS
 from .rows import PooledRows
@@ -210,13 +211,12 @@ class FactorAnalysis(SubspaceEstimator[FactorModel]):
             raise ValueError(f"A factor analysis cannot be aligned to a {type(other).__name__}.")
         return matched(self._model(), other._model())
 
-    def _as_latent(self, raw: Dataset) -> tuple[Any, Dataset, Callable[[Any], Self]]:
+    def _as_latent(self, raw: Dataset) -> tuple[Any, Dataset, Callable[[Any], FactorModel]]:
         model = self._bind(raw)[0]
-        return as_mixture(model), raw, lambda mixture: self._like(restored(mixture, model))
+        return as_mixture(model), raw, functools.partial(restored, model=model)
 
-    def _like(self, nearby: FactorModel) -> Self:
-        """Return a copy that has a nearby model's distribution, with factors that mean the same."""
-        return self._with_model(oriented(nearby, self._model(), self.rotation, self.kaiser))
+    def _labelling(self) -> Callable[[FactorModel], FactorModel]:
+        return orientation_of(self._model(), self.rotation, self.kaiser)
 
     def _tables(self, names: Sequence[str]) -> list[Listing]:
         subspace = (model := self._model()).subspace

@@ -1,5 +1,8 @@
 """Factors that mean the same in two fits, and a factor analysis as a mixture of one."""
 
+import functools
+from collections.abc import Callable
+
 import numpy as np
 import scipy
 
@@ -23,18 +26,27 @@ def matched(model: FactorModel, other: FactorModel) -> FactorModel:
     return model.with_pattern(model.pattern[:, order] * signs, correlations)
 
 
-def oriented(
-    model: FactorModel, other: FactorModel, rotation: str | None, kaiser: bool | None
-) -> FactorModel:
-    """Return the model with its factors turned by the rule that gave the other's.
+def orientation_of(
+    model: FactorModel, rotation: str | None, kaiser: bool | None
+) -> Callable[[FactorModel], FactorModel]:
+    """Return what turns another model's factors by the rule that gave this one's.
 
-    If those follow no rule, as after a warm start, they are turned to the nearest (Procrustes).
+    If those follow no rule, as after a warm start, it turns them to the nearest.
     """
-    if not other.n_components:
-        return model
-    ruled = matched(other.rotated(rotation, kaiser), other)
-    if np.allclose(_standardised(ruled), _standardised(other), atol=SAME_LOADING):
-        return matched(model.rotated(rotation, kaiser), other)
+    ruled = functools.partial(_rotated_like, model, rotation, kaiser)
+    if model.n_components < 2:
+        return functools.partial(matched, other=model)
+    is_ruled = np.allclose(_standardised(ruled(model)), _standardised(model), atol=SAME_LOADING)
+    return ruled if is_ruled else functools.partial(_nearest, other=model)
+
+
+def _rotated_like(
+    other: FactorModel, rotation: str | None, kaiser: bool | None, model: FactorModel
+) -> FactorModel:
+    return matched(model.rotated(rotation, kaiser), other)
+
+
+def _nearest(model: FactorModel, other: FactorModel) -> FactorModel:
     mine, theirs = (_standardised(own) @ own.mixing for own in (model, other))
     loadings = model.subspace.loadings @ scipy.linalg.orthogonal_procrustes(mine, theirs)[0]
     subspace = model.subspace.replace(loadings=loadings)

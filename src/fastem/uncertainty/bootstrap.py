@@ -24,8 +24,8 @@ def refits(
     units: Units,
     n_resamples: int,
     rng: np.random.Generator,
-) -> list[EMEstimator]:
-    """Return fits to resampled data, each from the estimate and with its labels.
+) -> list[Any]:
+    """Return the models that fit resampled data, each from the estimate and with its labels.
 
     A few sequences cannot be resampled, so an HMM then draws new ones from itself.
     """
@@ -47,7 +47,7 @@ def refits(
             "which were left out. The errors may be too small; try fewer components.",
             DegenerateFitWarning,
         )
-    return [estimator._like(own._model()) for own in sound]
+    return list(map(estimator._labelling(), (own._model() for own in sound)))
 
 
 def with_final_codes(fitted: Any, raw: Dataset) -> Dataset:

@@ -51,8 +51,8 @@ class StandardErrors:
     >>> errors.derived(lambda model: model.means_[1] - model.means_[0]).interval()
     """
 
-    def __init__(self, estimator: Any, method: str, spread: Spread) -> None:
-        self.method, self._estimator, self._spread = method, estimator, spread
+    def __init__(self, estimator: Any, method: str, nearby: list[Any], spread: Spread) -> None:
+        self.method, self._estimator, self._nearby, self._spread = method, estimator, nearby, spread
         self._found: dict[str, dict[str, Estimate]] = {}
 
     def __getattr__(self, name: str) -> Any:
@@ -97,7 +97,7 @@ class StandardErrors:
         Estimate
             With `value`, `error`, `status` and `interval`.
         """
-        values = np.array([_dense(quantity(own)) for own in self._spread.estimators], float)
+        values = np.array([_dense(quantity(own)) for own in self._nearby], float)
         if len(limits) != 2 or np.any((values[0] < limits[0]) | (values[0] > limits[1])):
             raise ValueError(f"limits must be a pair around the value, {values[0]}, not {limits}.")
         return self._spread.estimate(values, limits)
@@ -135,14 +135,14 @@ class StandardErrors:
         """Return an attribute's estimate under "" or, if it is a node, those of its parameters."""
         if name in self._found:
             return self._found[name]
-        centre = self._spread.estimators[0]
+        centre = self._nearby[0]
         value = getattr(centre, name, None) if name.endswith("_") else None
         if isinstance(value, tree.Node):
             kinds = tree.kinds(value)
-            each = [getattr(own, name).arrays() for own in self._spread.estimators]
+            each = [getattr(own, name).arrays() for own in self._nearby]
         elif np.asarray(_dense(value)).dtype.kind == "f":
             kinds = {"": self._kind(name)}
-            each = [{"": _dense(getattr(own, name))} for own in self._spread.estimators]
+            each = [{"": _dense(getattr(own, name))} for own in self._nearby]
         else:
             raise AttributeError(f"There are errors of {', '.join(self._names)}, not of {name!r}.")
         found = {}
@@ -163,7 +163,7 @@ class StandardErrors:
         picked = {key: pick(estimate) for key, estimate in self._estimates(name).items()}
         if "" in picked:
             return picked[""]
-        return getattr(self._spread.estimators[0], name).with_arrays(picked)
+        return getattr(self._nearby[0], name).with_arrays(picked)
 
     def _entries(self) -> Iterator[tuple[str, Estimate]]:
         """Yield each array's estimate, by a name such as ``emission_[0].means``."""
@@ -175,7 +175,7 @@ class StandardErrors:
 
     def _tables(self, model: Any, names: Sequence[str]) -> list[Listing]:
         """Return the model's tables, with the error of each cell."""
-        each = [own._tables(names) for own in self._spread.estimators]
+        each = [own._tables(names) for own in self._nearby]
         if not _are_same(model._model().arrays(), self._estimator._model().arrays()):
             raise ValueError("The errors are those of another model, or of an earlier fit.")
         tables = []

@@ -1,7 +1,5 @@
 """Finding a fitted model's standard errors, by each of the methods."""
 
-import functools
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -43,30 +41,30 @@ def standard_errors(estimator: EMEstimator, raw: Dataset, request: Request) -> S
     """Return the errors of a fitted estimator's parameters, given its training data."""
     estimator = copied(estimator)  # which no later fit or edit changes
     method = _checked_method(estimator, raw, request)
-    model, data, present = estimator._as_latent(raw)
+    model, data, restore = estimator._as_latent(raw)
     _require_likelihood(model, method)
     surface = Surface(model, data)
     axes = find_axes(surface)
+    label = estimator._labelling()
+
+    def at(step: np.ndarray) -> Any:
+        return label(restore(surface.at(step))) if restore else surface.at(step)
+
+    models = [at(step) for step in (0 * surface.origin, *axes.inward)]
     if method == "bootstrap":
-        units, rng = (
-            Units.of(raw, request.clusters),
-            independent_generator(estimator._generator(request.random_state)),
+        rng = independent_generator(estimator._generator(request.random_state))
+        models += refits(
+            estimator, model, Units.of(raw, request.clusters), request.n_resamples, rng
         )
-        around = refits(estimator, model, units, request.n_resamples, rng)
-        show = functools.partial(_estimator_of, present)
-        spread = Spread(show, surface.model, [surface.at(step) for step in axes.inward], around)
+        spread = Spread(len(axes.inward))
     else:
-        precise = data.replace(dtype=np.float64)
-        scattered = Units.of(precise, request.clusters) if method == "sandwich" else None
-        spread = _linear_spread(surface, axes, present, scattered)
-    errors = StandardErrors(estimator, method, spread)
+        units = Units.of(data.replace(dtype=np.float64), request.clusters)
+        steps, spread = _linear_spread(surface, axes, units if method == "sandwich" else None)
+        models += [at(sign * step) for step in steps for sign in (1, -1)]
+    errors = StandardErrors(estimator, method, list(map(estimator._with_model, models)), spread)
     if spread.doubts is not None and len(spread.doubts):
         _report_unidentified(errors)
     return errors
-
-
-def _estimator_of(present: Callable[[Any], EMEstimator], fit: Any) -> EMEstimator:
-    return fit if isinstance(fit, EMEstimator) else present(fit)
 
 
 def _checked_method(estimator: EMEstimator, raw: Dataset, request: Request) -> str:
@@ -101,10 +99,8 @@ def _require_likelihood(model: LatentModel, method: str) -> None:
         )
 
 
-def _linear_spread(
-    surface: Surface, axes: Axes, present: Callable[[Any], Any], units: Units | None
-) -> Spread:
-    """Return the spread of the delta method: by the sandwich, if there are `units`."""
+def _linear_spread(surface: Surface, axes: Axes, units: Units | None) -> tuple[np.ndarray, Spread]:
+    """Return the steps of the delta method, and their spread: by the sandwich, given `units`."""
     found = observed_information(surface, axes)
     # A fit of large data may stop with LOOSEST left for each parameter. Other data leave 1 or more.
     if found.gain > max(1, 4 * LOOSEST * len(axes.free)):
@@ -124,9 +120,8 @@ def _linear_spread(
         loadings = (vectors * np.sqrt(np.maximum(values, 0))).T @ loadings**2
     # Long enough for a quantity that is found by iteration, such as a rotated loading.
     sizes = np.minimum(0.1, COARSE_STEP / np.linalg.norm(directions / axes.units, axis=1))
-    around = [surface.at(sign * step) for step in sizes[:, None] * directions for sign in (1, -1)]
-    inward = [surface.at(step) for step in axes.inward]
-    return Spread(present, surface.model, inward, around, loadings / 2 / sizes, doubts / 2 / sizes)
+    spread = Spread(len(axes.inward), loadings / 2 / sizes, doubts / 2 / sizes)
+    return sizes[:, None] * directions, spread
 
 
 def _enough(units: Units, model: LatentModel) -> Units:

@@ -1,7 +1,5 @@
 """From fits near the estimate to the error and the interval of any quantity."""
 
-import functools
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -85,41 +83,27 @@ class Estimate:
         )
 
 
-@dataclass(eq=False)
-class Spread:
-    """Models around the estimate, which show how much any function of the parameters varies.
+class Spread(NamedTuple):
+    """How a quantity's values under some models near the estimate give its error.
+
+    The first model is the estimate. In each of the next `n_inward`, one parameter has left its
+    boundary. The rest are the fits of a bootstrap, or else pairs on either side of the estimate.
 
     Attributes
     ----------
-    present : callable
-        Turns one of the models into an estimator.
-    centre : model
-    inward : sequence of models
-        In each of which one parameter has left its boundary.
-    around : sequence of models
-        The fits of a bootstrap, or else pairs on either side of the estimate.
+    n_inward : int
     loadings, doubts : ndarray of shape (any, n_pairs), or None for a bootstrap
         They turn a quantity's differences within the pairs into independent parts of its error:
         along the identified directions, and the least that it could have along the others.
     """
 
-    present: Callable[[Any], Any]
-    centre: Any
-    inward: Sequence[Any]
-    around: Sequence[Any]
+    n_inward: int
     loadings: np.ndarray | None = None
     doubts: np.ndarray | None = None
 
-    @functools.cached_property
-    def estimators(self) -> list[Any]:
-        """Those of the centre, of the models inward, and of the models around."""
-        return [self.present(model) for model in (self.centre, *self.inward, *self.around)]
-
     def estimate(self, values: np.ndarray, limits: Limits) -> Estimate:
-        """Return the estimate of a quantity, given its value under each of the `estimators`."""
-        centre, inward, around = np.split(
-            values.reshape(len(values), -1), [1, 1 + len(self.inward)]
-        )
+        """Return the estimate of a quantity, given its value under each of the models."""
+        centre, inward, around = np.split(values.reshape(len(values), -1), [1, 1 + self.n_inward])
         with np.errstate(invalid="ignore", over="ignore"):
             if self.loadings is None or self.doubts is None:
                 error, doubt = around.std(axis=0, ddof=1), np.zeros(centre.size)
@@ -138,5 +122,5 @@ class Spread:
         cases = [is_held, is_still, ~(doubt <= error)]
         status = np.select(cases, [BOUNDARY, FIXED, UNIDENTIFIED], FREE).reshape(values.shape[1:])
         error = np.where(status == FREE, error.reshape(status.shape), np.nan)
-        draws = values[1 + len(self.inward) :] if self.loadings is None else None
+        draws = values[1 + self.n_inward :] if self.loadings is None else None
         return Estimate(values[0], error[()], status[()], limits, draws)
