@@ -178,3 +178,12 @@ def test_results_of_a_stack_are_saved_and_go_on_learning(tmp_path):
     loaded = fastem.load(tmp_path / "model").partial_fit(sets[1][:20])
     assert list(loaded.feature_names_in_) == ["a", "b"]
     assert_same_fit(loaded, estimator.fit(sets[1]).partial_fit(sets[1][:20]), 1e-3)
+
+
+def test_covariates_reach_the_weights_of_a_family_that_could_be_stacked():
+    rng = np.random.default_rng(0)
+    Z = rng.normal(size=(200, 1))
+    X = rng.normal(4 * (rng.logistic(Z) > 0))
+    model = fastem.Mixture(fastem.emissions.Gaussian(), 2, weight_covariates=[0], random_state=0)
+    for fitted in fastem.fit_many(model, [X, X], covariates=[Z, Z]):
+        assert fitted.history_[-1] == pytest.approx(model.fit(X, covariates=Z).history_[-1])

@@ -5,6 +5,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+from covariates import models as gated
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit, logit
 from user_emission import Exponential
@@ -327,3 +328,18 @@ def test_mistakes():
     wide = Mixture.from_parameters([1], Exponential(rates=np.ones((1, 2001))))
     with pytest.raises(ValueError, match="at most 2,000"):
         wide.standard_errors(np.ones((2, 2001)))
+
+
+# Models whose refits cannot be stacked.
+
+
+@pytest.mark.parametrize("name", ["weights", "groups"])
+def test_the_bootstrap_with_covariates_or_groups(name):
+    case = gated.CASES[name]
+    X, Z = case.data()
+    model = case.true_model().fit(X, **case.keywords(Z))
+    found, expected = (
+        all_errors(model.standard_errors(X, method=method, n_resamples=25, **case.keywords(Z)))
+        for method in ("bootstrap", "observed")
+    )
+    assert_allclose(found, expected, rtol=0.6)

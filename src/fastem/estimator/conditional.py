@@ -65,8 +65,8 @@ def conditional_plan(plan: Plan, template: LatentModel, extend: Extend) -> Plan:
         searches.append(_search(plain, template.arrays(), data, extend, rng, is_clear))
         return searches[-1].model
 
-    exact = Plan(data, start)  # which takes no inexact steps first
-    return plan._replace(data=data, start=start, searches=searches, approach=exact.approach)
+    # Inexact first steps, and stacks, know only plain models.
+    return Plan(data, start, plan.is_random, plan.finish, plan.previous, plan.matrix_size, searches)
 
 
 def _search(

@@ -85,8 +85,6 @@ class BaseHMM(GatedEstimator[HMMModel]):
     order of their first rows.
     """
 
-    _derived = {"mean_stays_": (1, np.inf), "long_run_shares_": (0, 1)}
-
     n_iter: int
     verbose: bool
     warm_start: bool = False
@@ -285,6 +283,12 @@ class BaseHMM(GatedEstimator[HMMModel]):
         scores, result = model.infer(data, task, output)
         return scores, data.restored(result)
 
+    @property
+    def _derived(self) -> Mapping[str, tuple[float, float]]:  # type: ignore[override]
+        chain = self._model().point
+        has_long_run = chain.arcs.forgets and not chain.models_length
+        return {"mean_stays_": (1, np.inf)} | ({"long_run_shares_": (0, 1)} if has_long_run else {})
+
     def _tables(self, names: Sequence[str]) -> list[Listing]:
         model = self._model()
         chain = model.point
@@ -292,7 +296,7 @@ class BaseHMM(GatedEstimator[HMMModel]):
         if chain.models_length:
             states["end"] = chain.endprob
         states["mean stay"] = self.mean_stays_
-        if chain.arcs.forgets and not chain.models_length:
+        if "long_run_shares_" in self._derived:
             states["long-run share"] = self.long_run_shares_
         transitions = Listing("from \\ to", chain.matrix, range(model.n_components))
         emitted = (

@@ -129,7 +129,7 @@ class StandardErrors:
         """Those of the parameters, and of what is commonly derived from them."""
         model, rows = self._estimator, self._estimator._attributes
         own = [row.name for row in rows if row.is_needed and row.name in vars(model)]
-        return own + [name for name in model._derived if hasattr(model, name)]
+        return [*own, *model._derived]
 
     def _estimates(self, name: str) -> dict[str, Estimate]:
         """Return an attribute's estimate under "" or, if it is a node, those of its parameters."""

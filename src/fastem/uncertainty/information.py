@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..data import Dataset
+from ..data.dataset import BLOCK_VALUES
 from ..inference.model import LatentModel
 from ..parameters.constraints import Chart
 from .axes import COARSE_STEP, Axes
@@ -24,6 +25,7 @@ LONGEST_STEP = 0.01  # for data so far from 0 that the above would cost over 0.1
 # Of the complete information, the share that counts as none. The differences are good to the
 # first, and a fit that is short of its maximum bends a flat direction by up to the second.
 LEAST_SHARE = 1e-6, 1e-3
+BLOCK_ROWS = 8192  # whose scores stay in the cache, and still outweigh the cost of a call
 
 
 class Information(NamedTuple):
@@ -102,23 +104,40 @@ def score_products(surface: Surface, directions: np.ndarray, units: Units) -> np
     models = [surface.model, *(surface.at(size * direction) for direction in directions)]
     products, total, squares = np.zeros((r, r)), np.zeros(r), 0.0
     totals = np.zeros((units.n_clusters, r))
-    for items, _ in units.data.blocks(r):
-        slopes = _item_slopes(models, units.data.take(items)) / size
-        weights = units.weights[items]
+    for items, _ in units.data.blocks(BLOCK_VALUES // BLOCK_ROWS):
+        gains, weights = _item_gains(models, units.data.take(items)), units.weights[items]
         if units.clusters is not None:
-            np.add.at(totals, units.clusters[items], weights[:, None] * slopes)
+            np.add.at(totals, units.clusters[items], (gains * weights).T)
             continue
         factors = weights if units.are_counts else weights**2
-        products += slopes.T @ (factors[:, None] * slopes)
-        total, squares = total + factors @ slopes, squares + factors.sum()
+        total, squares = total + gains @ factors, squares + factors.sum()
+        gains *= np.sqrt(factors)
+        products += gains @ gains.T
     if units.clusters is not None:
         products, total, squares = totals.T @ totals, totals.sum(axis=0), len(totals)
     # Under a prior the slopes do not add up to 0, and sampling weights have no mean to take out.
-    return products - units.are_counts * np.outer(total, total) / squares
+    products -= units.are_counts * np.outer(total, total) / squares
+    return (products + _prior_information(surface, models)) / size**2
 
 
-def _item_slopes(models: list[LatentModel], data: Dataset) -> np.ndarray:
-    """Return each item's gain, (n_items, r), from the first model to each of the others."""
-    scores = np.array([model.item_scores(data) for model in models])
-    scores[:, scores[0] == -np.inf] = 0  # such an item has no weight
-    return (scores[1:] - scores[0]).T
+def _prior_information(surface: Surface, models: list[LatentModel]) -> np.ndarray | float:
+    """Return the scatter that the rows which a prior stands for would add.
+
+    Without it, the start of a single sequence would seem to be known exactly.
+    """
+    if not surface.model.log_prior:
+        return 0.0
+    none = 0 * surface.statistics
+    moves = np.array([surface.change(model) for model in models])[1:]
+    slopes = np.array([surface.slopes(model, none) for model in models])
+    products = moves @ (slopes[0] - slopes[1:]).T
+    return (products + products.T) / 2
+
+
+def _item_gains(models: list[LatentModel], data: Dataset) -> np.ndarray:
+    """Return each item's gain, (r, n_items), from the first model to each of the others."""
+    gains, first = np.zeros((len(models) - 1, data.n_items)), models[0].item_scores(data)
+    is_possible = first > -np.inf  # any other has no weight
+    for own, model in zip(gains, models[1:], strict=True):
+        np.subtract(model.item_scores(data), first, out=own, where=is_possible)
+    return gains

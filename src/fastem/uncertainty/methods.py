@@ -17,7 +17,7 @@ from ..inference.model import LatentModel
 from .axes import COARSE_STEP, Axes, find_axes
 from .bootstrap import refits
 from .errors import StandardErrors
-from .information import observed_information, score_products
+from .information import Information, observed_information, score_products
 from .spread import UNIDENTIFIED, Spread
 from .surface import Surface
 from .units import Units
@@ -42,27 +42,23 @@ def standard_errors(estimator: EMEstimator, raw: Dataset, request: Request) -> S
     estimator = copied(estimator)  # which no later fit or edit changes
     method = _checked_method(estimator, raw, request)
     model, data, restore = estimator._as_latent(raw)
-    _require_likelihood(model, method)
-    surface = Surface(model, data)
+    exact = _with_exact_likelihood(model, method)
+    surface = Surface(exact, data)
     axes = find_axes(surface)
-    label = estimator._labelling()
-
-    def at(step: np.ndarray) -> Any:
-        return label(restore(surface.at(step))) if restore else surface.at(step)
-
-    models = [at(step) for step in (0 * surface.origin, *axes.inward)]
+    information = observed_information(surface, axes)
+    if exact is model:
+        _warn_unless_at_maximum(information)
+    units = Units.of(data.replace(dtype=np.float64), request.clusters)
+    steps, spread = _spread(surface, axes, information, units if method == "sandwich" else None)
+    models = [surface.at(step) for step in (0 * surface.origin, *axes.inward, *steps, *-steps)]
+    if restore:
+        models = list(map(estimator._labelling(), map(restore, models)))
     if method == "bootstrap":
         rng = independent_generator(estimator._generator(request.random_state))
-        models += refits(
-            estimator, model, Units.of(raw, request.clusters), request.n_resamples, rng
-        )
-        spread = Spread(len(axes.inward))
-    else:
-        units = Units.of(data.replace(dtype=np.float64), request.clusters)
-        steps, spread = _linear_spread(surface, axes, units if method == "sandwich" else None)
-        models += [at(sign * step) for step in steps for sign in (1, -1)]
+        units = Units.of(raw, request.clusters)
+        models += refits(estimator, model, units, request.n_resamples, rng)
     errors = StandardErrors(estimator, method, list(map(estimator._with_model, models)), spread)
-    if spread.doubts is not None and len(spread.doubts):
+    if len(spread.doubts):
         _report_unidentified(errors)
     return errors
 
@@ -85,31 +81,37 @@ def _checked_method(estimator: EMEstimator, raw: Dataset, request: Request) -> s
     return method
 
 
-def _require_likelihood(model: LatentModel, method: str) -> None:
+def _with_exact_likelihood(model: LatentModel, method: str) -> LatentModel:
+    """Return the model without any approximate E-step, which only a bootstrap can allow for."""
     if model.is_variational:
         raise ValueError(
             "A variational model has a posterior, which says how uncertain its parameters are. "
             "For standard errors, fit the model by maximum likelihood."
         )
-    is_approximate = getattr(model, "top_n", 0) or getattr(model, "best_path_only", False)
-    if is_approximate and method != "bootstrap":
+    switches = {name: False for name in ("top_n", "best_path_only") if getattr(model, name, False)}
+    if switches and method != "bootstrap":
         raise ValueError(
             "With top_n or Viterbi training a fit does not maximise the likelihood, whose "
             'curvature then says nothing of its errors. Use method="bootstrap".'
         )
+    return model.replace(**switches) if switches else model
 
 
-def _linear_spread(surface: Surface, axes: Axes, units: Units | None) -> tuple[np.ndarray, Spread]:
-    """Return the steps of the delta method, and their spread: by the sandwich, given `units`."""
-    found = observed_information(surface, axes)
+def _warn_unless_at_maximum(found: Information) -> None:
     # A fit of large data may stop with LOOSEST left for each parameter. Other data leave 1 or more.
-    if found.gain > max(1, 4 * LOOSEST * len(axes.free)):
+    if found.gain > max(1, 4 * LOOSEST * len(found.shares)):
         warn(
             f"The log-likelihood of these data could still rise by about {found.gain:.3g}, but "
             "standard errors hold only at its maximum. Pass the data, weights, labels and groups "
             "that the fit had, and let it converge.",
             ConvergenceWarning,
         )
+
+
+def _spread(
+    surface: Surface, axes: Axes, found: Information, units: Units | None
+) -> tuple[np.ndarray, Spread]:
+    """Return the steps of the delta method, and their spread: by the sandwich, given `units`."""
     directions = np.vstack([found.mixes @ axes.free, axes.vague])
     shares = np.append(np.maximum(found.shares, found.least), np.ones(len(axes.vague)))
     is_identified = np.append(found.shares > found.least, np.zeros(len(axes.vague), bool))

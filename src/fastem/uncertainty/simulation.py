@@ -30,10 +30,16 @@ def simulated(model: LatentModel, design: Dataset, rng: np.random.Generator) -> 
     states = (
         _paths(model, design, rng) if isinstance(model, HMMModel) else _choices(model, design, rng)
     )
-    if model.emission.memory:
-        X = np.vstack([_series(model, design, states, i, rng) for i in range(design.n_items)])
-    else:
-        X = model.replace(emission=model.emission._given(design)).draw(states, rng)
+    try:
+        if model.emission.memory:
+            X = np.vstack([_series(model, design, states, i, rng) for i in range(design.n_items)])
+        else:
+            X = model.replace(emission=model.emission._given(design)).draw(states, rng)
+    except NotImplementedError as error:
+        raise ValueError(
+            f"This bootstrap draws its data from the model, but {error} For standard errors, use "
+            'method="sandwich".'
+        ) from None
     X = np.where(np.isnan(design.X), np.nan, X.astype(float))
     labels = design.labels
     if labels is not None:

@@ -87,40 +87,40 @@ class Spread(NamedTuple):
     """How a quantity's values under some models near the estimate give its error.
 
     The first model is the estimate. In each of the next `n_inward`, one parameter has left its
-    boundary. The rest are the fits of a bootstrap, or else pairs on either side of the estimate.
+    boundary. Then come r models a step away, the r that are the same step back, and the fits of any
+    bootstrap.
 
     Attributes
     ----------
     n_inward : int
-    loadings, doubts : ndarray of shape (any, n_pairs), or None for a bootstrap
-        They turn a quantity's differences within the pairs into independent parts of its error:
+    loadings, doubts : ndarray of shape (any, r)
+        They turn a quantity's differences across the steps into independent parts of its error:
         along the identified directions, and the least that it could have along the others.
     """
 
     n_inward: int
-    loadings: np.ndarray | None = None
-    doubts: np.ndarray | None = None
+    loadings: np.ndarray
+    doubts: np.ndarray
 
     def estimate(self, values: np.ndarray, limits: Limits) -> Estimate:
         """Return the estimate of a quantity, given its value under each of the models."""
-        centre, inward, around = np.split(values.reshape(len(values), -1), [1, 1 + self.n_inward])
+        r = self.loadings.shape[1]
+        (centre,), inward, ahead, behind, draws = np.split(
+            values, np.cumsum([1, self.n_inward, r, r])
+        )
+        rounding = 1e-14 * np.nan_to_num(abs(centre), posinf=0)
         with np.errstate(invalid="ignore", over="ignore"):
-            if self.loadings is None or self.doubts is None:
-                error, doubt = around.std(axis=0, ddof=1), np.zeros(centre.size)
-            else:
-                differences = around[::2] - around[1::2]
-                error = np.linalg.norm(self.loadings @ differences, axis=0)
-                doubt = np.linalg.norm(self.doubts @ differences, axis=0)
-            rounding = 1e-14 * np.nan_to_num(abs(centre[0]), posinf=0)
             freed, varied = (
                 np.where(own == centre, 0, abs(own - centre)).max(axis=0, initial=0)
-                for own in (inward, around)
+                for own in (inward, np.concatenate([ahead, behind]))
             )
-        is_still = varied <= rounding
-        error[is_still] = doubt[is_still] = 0
-        is_held = (freed > rounding) & ~(freed < np.maximum(error, doubt))
-        cases = [is_held, is_still, ~(doubt <= error)]
-        status = np.select(cases, [BOUNDARY, FIXED, UNIDENTIFIED], FREE).reshape(values.shape[1:])
-        error = np.where(status == FREE, error.reshape(status.shape), np.nan)
-        draws = values[1 + self.n_inward :] if self.loadings is None else None
-        return Estimate(values[0], error[()], status[()], limits, draws)
+            differences = np.where(varied <= rounding, 0, ahead - behind)
+            error, doubt = (
+                np.linalg.norm(np.tensordot(own, differences, 1), axis=0)
+                for own in (self.loadings, self.doubts)
+            )
+            is_held = (freed > rounding) & ~(freed < np.maximum(error, doubt))
+            cases = [is_held, varied <= rounding, ~(doubt <= error)]
+            status = np.select(cases, [BOUNDARY, FIXED, UNIDENTIFIED], FREE)
+            error = np.where(status == FREE, draws.std(0, ddof=1) if len(draws) else error, np.nan)
+        return Estimate(centre, error[()], status[()], limits, draws if len(draws) else None)
