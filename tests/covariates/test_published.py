@@ -10,7 +10,7 @@ from fastem import HMM, Mixture
 from fastem.emissions import Autoregressive, Bernoulli, Categorical, Gaussian, Product
 from fastem.exceptions import DegenerateFitWarning
 
-N_SEEDS = 3
+SEEDS = 0, 1, 18  # with the last, the first three starts agree on a poor fit to Filardo's data
 
 
 def table(name):
@@ -18,7 +18,7 @@ def table(name):
 
 
 def assert_reaches(expected, model, X, **keywords):
-    for seed in range(N_SEEDS):
+    for seed in SEEDS:
         found = model.set_params(random_state=seed).fit(X, **keywords).accumulate(X, **keywords)
         assert found.log_likelihood == pytest.approx(expected, abs=0.01)
     return model

@@ -26,6 +26,8 @@ Heat = Sequence[LatentModel]  # starts that race, and count as one
 class Search(Exchanger):
     """Makes independent starts on one sample, and remembers where they led."""
 
+    least_starts = 1  # before their agreement counts
+
     @functools.cached_property
     def _known(self) -> list[tuple[float, Run]]:
         """The merits of optima, each with the end to which exchanges lead from it."""
@@ -62,7 +64,8 @@ class Search(Exchanger):
             is_clear = best in self.clear and (is_fast or is_spent)
             is_clear &= bool(self.noise) or not is_scarce(self.data, best.model.n_components)
             # The more optima there are, the less it proves that a few starts agree.
-            is_sure = is_clear or ends.count(best) >= min(2 + len(set(ends)), MOST_AGREEING)
+            is_agreed = ends.count(best) >= min(2 + len(set(ends)), MOST_AGREEING)
+            is_sure = is_clear or (is_agreed and len(ends) >= self.least_starts)
             if is_sure or is_spent or not can_move(best):
                 break
         if best is None:
