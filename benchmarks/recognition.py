@@ -4,11 +4,15 @@ All times are CPU times on one thread, and include the features. So that the mod
 both have 1000 Gaussians at most.
 """
 
+import multiprocessing
+import re
 import tempfile
 import time
-import tracemalloc
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
 
 import numpy as np
+import scipy.io.wavfile
 
 from fastem.io import read_transcripts
 from fastem.speech import AcousticModel, word_error_rate
@@ -75,17 +79,25 @@ def accuracy():
             yield f"seed {seed}, {criterion}: {seconds:.1f} s, errors {rate:.2%}, edges {near:.1%}"
 
 
+def aligned_alone(model, path, text):
+    """Return the time, and the peak resident bytes of this process since it started (on Linux)."""
+    seconds = timed(model.align, path, text)[1]
+    peak = re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
+    return seconds, 1024 * int(peak[1])
+
+
 def an_hour():
-    """Yield the time and the arrays' memory for aligning utterances that are joined."""
+    """Yield the time and the whole process's memory for aligning a file of joined utterances."""
     _, audio, texts, speakers = an4("train")
     model = AcousticModel(LEXICON, n_threads=1).fit(audio, texts, speakers)
     for n in (len(audio) // 2, 10 * len(audio) // 7):
         chosen = np.arange(n) % len(audio)
         samples = np.concatenate([audio[i][0] for i in chosen])
-        tracemalloc.start()
-        seconds = timed(model.align, (samples, 8000), " ".join(texts[i] for i in chosen))[1]
-        peak = tracemalloc.get_traced_memory()[1]
-        tracemalloc.stop()
+        text = " ".join(texts[i] for i in chosen)
+        with tempfile.TemporaryDirectory() as folder:
+            scipy.io.wavfile.write(path := Path(folder, "joined.wav"), 8000, samples)
+            with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as child:
+                seconds, peak = child.submit(aligned_alone, model, path, text).result()
         yield f"{len(samples) / 8000 / 60:.0f} minutes: {seconds:.1f} s, {peak / 1e6:.0f} MB"
 
 

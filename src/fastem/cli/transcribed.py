@@ -13,6 +13,7 @@ import numpy as np
 
 from .. import io
 from ..io.text import read_records
+from ..speech.front_end import Utterance
 from .inputs import recordings
 from .messages import UsageError, describe, each, say
 from .paths import Output
@@ -74,7 +75,7 @@ class Transcribed:
             raise ValueError("Every utterance was skipped.")
 
     def frames(
-        self, keys: list[str], features: Callable[[tuple], np.ndarray]
+        self, keys: list[str], features: Callable[[Utterance], np.ndarray]
     ) -> dict[str, np.ndarray]:
         """Return the features of those of these utterances that have any."""
         found = {}
@@ -88,7 +89,7 @@ class Transcribed:
                 self.skip(key, describe(error))
         return found
 
-    def _sounds(self, keys: list[str]) -> Iterator[tuple | Exception]:
+    def _sounds(self, keys: list[str]) -> Iterator[Utterance | Exception]:
         """Yield each utterance's audio, or its error. A recording is decoded again after one."""
         for file, group in groupby([(key, self.entries[key]) for key in keys], lambda p: p[1].file):
             left = {key: entry.segment for key, entry in group}
@@ -97,6 +98,10 @@ class Transcribed:
                 try:
                     if file is None:
                         raise ValueError(f"wav.scp has no line for {segment.recording!r}.")
+                    if segment.start == 0 and segment.end is None:
+                        del left[key]
+                        yield self._whole(file, segment)
+                        continue
                     files = {own.recording: file for own in left.values()}
                     part = io.DataDirectory(files, dict(left), None, None)
                     for key, sound in part.audio(channel=self.options.channel):
@@ -105,6 +110,11 @@ class Transcribed:
                 except (OSError, ValueError) as error:
                     del left[next(iter(left))]
                     yield error
+
+    def _whole(self, file: Path, segment: io.Segment) -> Utterance:
+        """Return a path for the front end to read, which then needs no copy of the samples."""
+        channel = self.options.channel if segment.channel is None else segment.channel
+        return file if channel is None else io.AudioChannel(file, channel)
 
     def by_speaker(self, least: int) -> Iterator[list[str]]:
         """Yield the keys of whole speakers, at least so many at a time, in recordings' order."""

@@ -122,7 +122,7 @@ def _decode(file: BinaryIO, stream: Stream, channel: int | None) -> tuple[np.nda
     with _opened(file, stream) as sound:
         if channel is not None and channel >= sound.channels:
             raise ValueError(f"it has no channel {channel}, only {sound.channels}, counted from 0.")
-        rate, blocks, n_read = check_rate(sound.samplerate), [np.zeros(0, np.float32)], 0
+        rate, joined, n_read = check_rate(sound.samplerate), bytearray(), 0
         # By blocks, so that memory follows the data and not what the header claims.
         # A short file gets a short block, because libsndfile clears whatever it does not fill.
         size = min(sound.frames + 4096, BLOCK // sound.channels)
@@ -130,12 +130,12 @@ def _decode(file: BinaryIO, stream: Stream, channel: int | None) -> tuple[np.nda
             block = block if channel is None else block[:, [channel]]
             if not np.isfinite(block).all():
                 raise ValueError("some samples are not finite.")
-            blocks.append(block.dot(_channel_shares(block).astype(np.float32)))
+            joined += block.dot(_channel_shares(block).astype(np.float32)).data  # grows in place
             n_read += len(block)
             require_memory(4 * n_read, f"Joining its first {n_read:,} samples", "Split it.")
         if n_read < _stated_samples(sound, file):
             raise ValueError(TRUNCATED)
-    return np.concatenate(blocks)[stream.n_added :], rate
+    return np.frombuffer(joined, np.float32)[stream.n_added :], rate
 
 
 def _stated_samples(sound: Any, file: BinaryIO) -> int:
@@ -180,11 +180,12 @@ def resample(samples: np.ndarray, old_rate: int, new_rate: int) -> np.ndarray:
     return scipy.signal.resample_poly(samples, new_rate, old_rate).astype(np.float32, copy=False)
 
 
-def standardised(samples: Any) -> np.ndarray:
+def standardised(samples: Any, out: np.ndarray | None = None) -> np.ndarray:
     """Return samples as float32 mono, (n,), with a median of 0 and a mean square of 1.
 
     `samples` are integers or floats, (n,) or (n, channels). One row, or two of the same sound,
-    are taken as channels too. Constant samples come back as zeros.
+    are taken as channels too. Constant samples come back as zeros. `out` takes the result, and may
+    be `samples` itself.
     """
     array = np.asarray(samples)
     if array.dtype.kind not in "iuf" or array.ndim not in (1, 2):
@@ -209,7 +210,7 @@ def standardised(samples: Any) -> np.ndarray:
         )
     shares = _channel_shares(some)
     offset = np.sort(some.dot(shares))[len(some) // 2]
-    mono, energy = np.empty(len(array), np.float32), 0.0
+    mono, energy = np.empty(len(array), np.float32) if out is None else out, 0.0
     for start in range(0, len(array), BLOCK):
         block = np.divide(array[start : start + BLOCK], peak or 1, dtype=np.float64)
         block = block.dot(shares) if len(shares) > 1 else block[:, 0]

@@ -12,7 +12,6 @@ from .audio import check_rate, resample, standardised
 
 FRAMES_PER_SECOND = 100
 WIDEBAND = 16_000
-_SLOPE = np.arange(-2, 3) / 10  # of the least-squares line through five frames
 LOWEST, PRE_EMPHASIS, LIFTER = 20, 0.97, 22  # Kaldi's defaults; the first is in hertz
 _FLOOR = np.finfo(np.float32).eps  # Kaldi's, for energies
 SILENT = np.log(_FLOOR) + 1e-3
@@ -65,11 +64,15 @@ def mfcc(
 
 def with_deltas(features: np.ndarray, n_orders: int) -> np.ndarray:
     """Return features, (T, D), followed by this many orders of their time derivatives."""
-    orders, weights = [features], np.ones(1)
-    for _ in range(n_orders):
-        weights = np.convolve(weights, _SLOPE)
-        orders.append(scipy.ndimage.correlate1d(features, weights, axis=0, mode="nearest"))
-    return np.hstack(orders)
+    n, D = features.shape
+    result = np.empty((n, D * (n_orders + 1)), features.dtype)
+    result[:, :D], margin = features, 2 * n_orders
+    padded = np.concatenate([*[features[:1]] * margin, features, *[features[-1:]] * margin])
+    for order in range(1, n_orders + 1):
+        # The slope of the least-squares line through five frames.
+        padded = (2 * (padded[4:] - padded[:-4]) + (padded[3:-1] - padded[1:-3])) / 10
+        result[:, order * D : (order + 1) * D] = padded[margin - 2 * order :][:n]
+    return result
 
 
 def cepstra(

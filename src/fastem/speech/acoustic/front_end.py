@@ -1,5 +1,7 @@
 """The features that phones are modelled on."""
 
+import os
+
 import numpy as np
 import scipy
 
@@ -30,8 +32,10 @@ class PhoneFrontEnd(FrontEnd):
                 f"audio at {rate} Hz lacks frequencies that this model, of {self.sample_rate} Hz, "
                 f"relies on. Train one with sample_rate={rate}."
             )
-        samples = standardised(audio[0])
-        del audio  # an hour of it is hundreds of megabytes
+        # An hour is hundreds of megabytes, so what was read here is overwritten, and soon let go.
+        is_own = isinstance(item, str | os.PathLike)
+        samples = standardised(audio[0], np.asarray(audio[0]) if is_own else None)
+        del audio
         samples = resample(samples, rate, self.sample_rate)
         features = cepstra(samples, self.sample_rate, self.n_coefficients)
         del samples
@@ -40,11 +44,12 @@ class PhoneFrontEnd(FrontEnd):
 
 def _without_digital_silence(features: np.ndarray) -> np.ndarray:
     """Put the recording's own background where its samples are 0, which no state would explain."""
+    if len(features) and features[:, 0].min() > SILENT:
+        return features
     is_sound = scipy.ndimage.minimum_filter1d(features[:, 0] > SILENT, 3)  # frames overlap
     if not is_sound.any():
         raise ValueError("the audio is empty or silent.")
-    if not is_sound.all():
-        sounds = features[is_sound]
-        quiet = sounds[sounds[:, 0] <= np.quantile(sounds[:, 0], QUIET)]
-        features[~is_sound] = np.resize(quiet, (len(features) - len(sounds), features.shape[1]))
+    sounds = features[is_sound]
+    quiet = sounds[sounds[:, 0] <= np.quantile(sounds[:, 0], QUIET)]
+    features[~is_sound] = np.resize(quiet, (len(features) - len(sounds), features.shape[1]))
     return features
