@@ -12,6 +12,7 @@ from scipy.stats import norm
 
 import fastem
 from fastem.hmm import Graph, graph_forward_backward
+from fastem.io.arpa import Bigram
 from fastem.speech import AcousticModel, word_error_rate
 
 X, TEXTS, _ = toy.corpus(60, 0)
@@ -81,6 +82,16 @@ def test_updates_raise_the_likelihood():
 def test_decoding_with_a_word_loop(lexicon):
     model = AcousticModel(lexicon, n_states=None if lexicon else 5).fit(X, TEXTS)
     assert error_rate(model, NEW, NEW_TEXTS) < 0.05
+
+
+@pytest.mark.parametrize(("cost", "penalty"), [(25.0, 0.0), (2.0, 20.0)])
+def test_the_default_beam_lets_costly_words_in(model, cost, penalty):
+    unigrams = np.array([-1.0, -cost, -1.0, -1.0, -1.0])
+    no_pairs = np.zeros((0, 2), int), np.zeros(0)
+    bigram = Bigram(list(toy.LEXICON), unigrams, np.zeros(5), *no_pairs)
+    decode = functools.partial(model.decode, NEW, bigram, word_penalty=penalty)
+    found, exact = ([own.text for own in decode(beam=beam)] for beam in (None, 1e9))
+    assert found == exact and "cad" in " ".join(found)
 
 
 def test_gaussians_go_to_the_busy_states_and_keep_their_floor():

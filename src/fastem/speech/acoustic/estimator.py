@@ -43,7 +43,7 @@ from . import alignment
 from .arguments import Given, Transcript, require_pairs
 from .corpus import Corpus, usable
 from .front_end import N_COEFFICIENTS, PhoneFrontEnd
-from .grammars import bigram_network, word_loop
+from .grammars import bigram_network, default_beam, word_loop
 from .growth import Growing, default_size, first_stage, flat_start
 from .lexicon import PAUSE, UNKNOWN, Entries, Lexicon, read_entries, whole_words
 from .model import PhoneModel
@@ -335,7 +335,7 @@ class AcousticModel(EMEstimator[PhoneModel]):
         *,
         language_weight: float | None = None,
         word_penalty: float = 0.0,
-        beam: float = 13.0,
+        beam: float | None = None,
     ) -> Any:
         """Recognise speech.
 
@@ -351,8 +351,9 @@ class AcousticModel(EMEstimator[PhoneModel]):
             frame tells of its state, and is about 11 for audio.
         word_penalty : float
             Subtracted from the log-probability of each word. More gives fewer words.
-        beam : float
-            Paths that fall this far behind are dropped, in the language model's nats.
+        beam : float, optional
+            Paths that fall this far behind are dropped, in the language model's nats. By default
+            13, or more if the rarest words need it.
 
         Returns
         -------
@@ -361,8 +362,9 @@ class AcousticModel(EMEstimator[PhoneModel]):
         if language_weight is None:
             language_weight = self._model().information / FRAME_EVIDENCE
         scale = 1 / check_positive("language_weight", language_weight)
-        beams = [check_positive("beam", beam)]
         model, network = self._model(), self._grammar(language_model, word_penalty)
+        beam = default_beam(network, word_penalty) if beam is None else beam
+        beams = [check_positive("beam", beam)]
         given = Given.audio(utterances)
         data = self._bind(self._corpus(self._frames(given), [], speakers))[1]
         is_word = network.words != PAUSE
@@ -412,7 +414,7 @@ class AcousticModel(EMEstimator[PhoneModel]):
         front_end = self._front_end if self.__sklearn_is_fitted__() else self._given_front_end()
         if front_end.sample_rate is None and not self.__sklearn_is_fitted__():
             raise not_fitted(self, "Call fit, or set sample_rate")
-        return front_end.frames("utterance", [utterance])[0]
+        return front_end._frames(utterance)
 
     def unknown_words(self, transcripts: Transcript | Iterable[Transcript]) -> list[str]:
         """Return the words that the lexicon lacks, the most frequent first.

@@ -14,6 +14,8 @@ from .networks import Columns, Network, expand, members
 START, END = "<s>", "</s>"
 ROUNDING = 5e-4  # nats, of three logarithms that a file gives to four decimals
 MOST_WORDS = 20_000  # every word is tried after every other, so time grows with their number
+LEAST_BEAM = 13.0  # nats; chosen on held-out training speakers of AN4
+BEAM_PER_COST = 1.5  # the ratio of that beam to the cost of the rarest word in AN4's bigram
 
 
 def word_loop(words: list[str], counts: np.ndarray | None = None) -> Bigram:
@@ -85,6 +87,13 @@ def bigram_network(
     links: list[Columns] = [(entries[:V], 2 * places[:V], paid[:V] - word_penalty, words)]
     bounds = 2 * places[V:], entries[V:]
     return expand(lexicon, n_states, n_places, entries[V] + 1, links, jumps, *bounds)
+
+
+def default_beam(network: Network, word_penalty: float) -> float:
+    """Return a beam that the rarest word fits in. A path pays for a word before hearing it."""
+    weights = network.graphs.log_weights
+    cost = -float(weights[weights > -np.inf].min())
+    return max(LEAST_BEAM, BEAM_PER_COST * cost) + max(0.0, word_penalty)
 
 
 def _excess(values: np.ndarray, others: np.ndarray) -> np.ndarray:
