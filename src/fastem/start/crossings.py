@@ -43,4 +43,11 @@ def crossings(model: LatentModel, data: Dataset, masks: np.ndarray) -> Iterator[
         side, pair = divmod(place, len(firsts))
         swap = np.arange(K)
         swap[[firsts[pair], seconds[pair]]] = seconds[pair], firsts[pair]
-        yield fit_partition(model.emission, data, np.where(masks[side], swap[labels], labels), K)
+        swapped = np.where(masks[side], swap[labels], labels)
+        # A path that was paired wrongly changes state with the side, so the right swap calms it.
+        if data.lengths is None or _n_changes(swapped) <= _n_changes(labels):
+            yield fit_partition(model.emission, data, swapped, K)
+
+
+def _n_changes(path: np.ndarray) -> int:
+    return int(np.count_nonzero(np.diff(path)))

@@ -60,6 +60,8 @@ class Exchanger(Climber):
         The ways in which to look for splits.
     clear : set of Run
         Those in which every component is worth far more than any split.
+    crossing_work : float
+        What may still be spent on swaps between regressions.
     is_deep : bool
         Whether to price thoroughly before giving up. That is left to the last sample.
     may_grow : bool
@@ -77,7 +79,7 @@ class Exchanger(Climber):
         self.is_deep, self.may_grow = not self.noise, False
         self._view: np.ndarray | None = None
         self.clear: set[Run] = set()
-        self._crossing_work_left = BUDGET
+        self.crossing_work = BUDGET
 
     def is_known(self, run: Run) -> bool:
         """Return whether it is known already where exchanges would lead from this optimum."""
@@ -141,12 +143,12 @@ class Exchanger(Climber):
         masks = sides(run.model.emission, self.data.values())
         if not len(masks) or (rival and merit(self.climb(run, rival)) <= merit(rival)):
             return None
-        judge = Climber(self.data, self.noise, self._crossing_work_left)
+        judge = Climber(self.data, self.noise, self.crossing_work)
         models = crossings(run.model, self.data, masks)
         while judge.work_left > 0 and (model := next(models, None)):
             judge.spend(model, BRIEF[0])  # for fitting the partition
-            is_better = judge.beats(trial := Run(model, self.data), run, BRIEF)
-            self._crossing_work_left = judge.work_left
+            is_better = judge.beats(trial := Run(model, self.data), run, BRIEF[:1])
+            self.crossing_work = judge.work_left
             if is_better:
                 return trial
         return None

@@ -54,6 +54,7 @@ def reviewed(
             search.dividers = (by_surprise,)  # which sees what a sample most often misses
         search.may_grow = GROWTH * size <= most or size < most == len(data)
         search.is_deep = not is_dear
+        search.crossing_work = 0  # the first sample already shows a wrong pairing
         first = search.climb(Run(model, sample), None, BRIEF)
         proposed = search.best(heats(sample, search.budget) if search.budget else (), first)
         budget = 0
