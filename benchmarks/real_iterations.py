@@ -28,12 +28,22 @@ def started(name, seed):
     return start.fit(X), X[:N_ROWS]
 
 
+def regularised(model):
+    """Add scikit-learn's own `reg_covar`, without which it cannot factor a flat component."""
+    form = model.covariance_type
+    ridge = 1e-6 * (np.eye(model.n_features_in_) if form == "full" else 1)
+    return fastem.GaussianMixture.from_parameters(
+        model.weights_, model.means_, model.covariances_ + ridge, form
+    )
+
+
 def run(name):
     def row(seed):
         start, X = started(name, seed)
+        theirs = fitter(sklearn.mixture, X, regularised(start))
+        found = fitter(fastem, X, regularised(start), accelerate=False)(1).weights_
+        check_agreement(found, theirs(1).weights_, 1 / start.n_components, np.float32)
         ours = fitter(fastem, X, start, accelerate=False)
-        theirs = fitter(sklearn.mixture, X, start)
-        check_agreement(ours(1).weights_, theirs(1).weights_, 1 / start.n_components, np.float32)
         shape = f"{len(X):,} x {X.shape[1]}, K {start.n_components}"
         work = f"{ROWS[name][0]}, {start.covariance_type}, {shape}"
         return Row(name, work, "float32", our_iteration(ours), peer_iteration(theirs), 12, 20)

@@ -133,3 +133,38 @@ def test_uneven_widths_units_weights_and_outliers(seed, unevenness, reach):
     assert_allclose(
         found, logsumexp(emission.log_prob(X)[:, 1:], 1, weights[1:]), atol=1e-12, rtol=1e-14
     )
+
+
+@pytest.mark.parametrize("D", [24, 43])
+def test_flat_components_of_many_scales_in_float32(D):
+    """As in image patches: every component is flat in one direction, and some in many."""
+    rng, K = np.random.default_rng(D), 40
+    ranks = np.where(np.arange(K) % 3, D - 1, rng.integers(3, D, K))
+    factors = rng.normal(size=(K, D, D)) * (np.arange(D) < ranks[:, None, None])
+    factors *= np.geomspace(0.01, 0.1, K)[:, None, None]
+    covariances, means = factors @ factors.mT + 1e-8 * np.eye(D), rng.normal(0, 0.01, (K, D))
+    own = rng.permutation(701) % K
+    X = (means[own] + np.vecdot(factors[own], rng.normal(size=(701, 1, D)))).astype(np.float32)
+    weights = rng.dirichlet(np.full(K, 3.0))
+    emission = emissions.Gaussian("full", means=means, covariances=covariances)
+    check_against_every_score(weights, emission, X)
+
+    model = Mixture.from_parameters(weights, emission)
+    assert model.score_samples(X).dtype == np.float32
+    posteriors, deviations = reference.e_step(weights, emission, X)[1], X - means[:, None]
+    expected = (posteriors.T[:, :, None] * deviations).mT @ deviations
+    assert_allclose(model.accumulate(X).emission.second, expected, atol=1e-4)
+
+
+def test_faint_posteriors_leave_float64_sums_right_to_ten_digits():
+    rng, K = np.random.default_rng(0), 96
+    weights, means = softmax(rng.normal(0, 3, K)), 1.3 * rng.normal(size=(K, 16))
+    X = means[rng.choice(K, 3000, p=weights)] + rng.normal(size=(3000, 16))
+    emission = emissions.Gaussian("diag", means=means, covariances=np.ones((K, 16)))
+    log_densities, posteriors = reference.e_step(weights, emission, X)
+    faint = posteriors / posteriors.max(axis=1, keepdims=True)
+    assert np.mean((faint > 2.0**-53) & (faint < 2.0**-40)) > 0.1
+    found, counts = Mixture.from_parameters(weights, emission).accumulate(X), posteriors.sum(axis=0)
+    assert_allclose(found.log_likelihood, log_densities.sum(), rtol=1e-12)
+    assert_allclose(found.counts[counts > 1], counts[counts > 1], rtol=1e-10)
+    assert_allclose(found.counts, counts, rtol=2.0**-26)

@@ -1,7 +1,8 @@
 # The E-step of a mixture: score, normalise and accumulate each tile while it is in cache.
 
 cdef double REPAYMENT = 1.0 / 64  # of a shortlist's debt, for each tile that goes without it
-cdef double LIGHT_WEIGHT = 2.0 ** -14  # a lighter component's threshold is lower in proportion
+# A lighter component's threshold is lower in proportion.
+cdef double LIGHT_WEIGHT = 2.0 ** (-14 if REAL_BITS == 32 else -10)
 
 
 cpdef double lowest_float32_score(index n_features) noexcept:

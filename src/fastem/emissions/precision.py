@@ -16,6 +16,7 @@ MOST_COLLINEARITY = 1e3
 MOST_PRECISION = 1e16  # whose product with a squared value must not overflow
 # A component in float64 costs about four times as much, so a whole pass in float64 is then quicker.
 MOST_EXACT = 0.25
+MANY = 16  # components, among which most exact terms are pruned, so that twice as many may be
 WIDE = 16  # columns, from which the moments of a row's few components cost little beside scoring
 
 
@@ -53,7 +54,7 @@ def gains_from_float32(gaussian: "Gaussian") -> bool:
     K, D = gaussian.means.shape
     if gaussian.is_diagonal or D < WIDE:
         return len(exact.components) <= MOST_EXACT * K
-    return np.count_nonzero(exact.terms) <= MOST_EXACT * K * D
+    return np.count_nonzero(exact.terms) <= MOST_EXACT * K * D * (2 if K >= MANY else 1)
 
 
 def keep_exact(kernel: "Kernels.Gaussian", gaussian: "Gaussian") -> None:

@@ -22,7 +22,9 @@ from .model import LatentModel
 from .recount import count_again, overlaid
 from .scorer import Scorer
 
-LIGHT_WEIGHT = 2.0**-14  # as the kernel has it
+# Among many components, nearly half of the posteriors above float64's rounding are under this
+# threshold. Together they come to a few parts in 10^12 of a row.
+MANY_COMPONENTS, FAINT = 32, 2.0**-40
 KEPT = "log-densities"  # in the cache of the data, for a recount
 QUICK_PASS = 1e6  # operations, which take less time than the set-up of a recount
 COSTLY_ROW = 200  # operations, beside which it costs little to keep a row's log-density
@@ -97,13 +99,13 @@ class MixtureModel(LatentModel[Weights]):
     def skipping(self, rounding: float) -> tuple[float, Any]:
         if self.top_n:
             return rounding, slice(0)  # any component may be left with nothing
-        return rounding, self.weights > 0
+        is_crowded = self.n_components >= MANY_COMPONENTS
+        return max(rounding, FAINT * is_crowded), self.weights > 0
 
     def _most_skipped(self, threshold: float) -> np.ndarray | float:
-        underflow = 1e-37 if threshold > 1e-10 else 1e-300
-        return np.maximum(
-            np.minimum(self.weights * (threshold / LIGHT_WEIGHT), threshold), underflow
-        )
+        # As the float32 and the float64 kernel have them.
+        light_weight, underflow = (2.0**-14, 1e-37) if threshold > FAINT else (2.0**-10, 1e-300)
+        return np.maximum(threshold * np.minimum(self.weights / light_weight, 1), underflow)
 
     def _recounted(self, data: Dataset, first: Statistics, states: np.ndarray) -> Statistics:
         owner, log_densities = data.cache.pop(KEPT, (None, None))

@@ -73,7 +73,7 @@ cdef class DiagonalGaussian(Gaussian):
         for frame in range(TILE):
             if frames >> frame & 1:
                 lanes(scores)[k * TILE + frame] = constants[k]
-        self.exact.subtract_terms(tile, k, frames, scores + k * WIDTH)
+        self.exact.subtract_terms(tile, k, frames, self.n_features, scores + k * WIDTH)
 
     cdef void score_one(self, Tile* tile, vec* scores) noexcept nogil:
         """Score a lone frame, with its features across the lanes."""

@@ -3,15 +3,35 @@
 # A squared distance is a sum of terms, one for each row of the whitening matrix. A term loses its
 # digits if the component is narrow beside its distance from 0, or nearly singular.
 
+from libc.string cimport memchr
+
 cdef enum:
-    TOGETHER = 4  # frames whose moments are added in one sweep
+    TOGETHER = 8  # frames that wait for each other, to have their moments added in one sweep
+
+
+cdef inline double exact_term(
+    const double* row, const real* x, const double* mean, index count
+) noexcept nogil:
+    """Return a row times x - mean, by partial sums that the compiler can vectorise."""
+    cdef double sums[8]
+    cdef double total = 0
+    cdef index block, j
+    memset(sums, 0, sizeof(sums))
+    for block in range(count // 8):
+        for j in range(8):
+            sums[j] += row[8 * block + j] * (x[8 * block + j] - mean[8 * block + j])
+    for j in range(count - count % 8, count):
+        total += row[j] * (x[j] - mean[j])
+    for j in range(4):
+        total += sums[j] + sums[4 + j]
+    return total
 
 
 @cython.internal
 cdef class ExactPart:
     """Some components' chosen terms, and all their moments. It has sums of its own."""
 
-    cdef index n_components, n_features, n_moments, n_sums
+    cdef index n_components, n_features, n_moments, n_sums, stride
     cdef bint is_full
     cdef const int64_t[::1] components
     cdef index* slots                   # where each of all the components is among these, or -1
@@ -29,23 +49,27 @@ cdef class ExactPart:
         require_indices(self.components, K)
         self.n_components, self.n_features, self.is_full = n, D, self.rows.shape[2] > 1
         self.n_moments = D + (triangle(D) if self.is_full else D)
-        # After the sums come the deviations of a few frames, and a list of components.
-        self.n_sums = ceil_div((n * (1 + self.n_moments) + TOGETHER * D + K) * 8, sizeof(vec))
+        # After a component's sums come the number of its waiting frames, their weights and their
+        # deviations. After all the components comes a list of the others.
+        self.stride = 2 + self.n_moments + TOGETHER * (1 + D)
+        self.n_sums = ceil_div((n * self.stride + K) * 8, sizeof(vec))
         self.memory = Memory()
         self.slots = <index*> memset(self.memory.take(K * sizeof(index)), -1, K * sizeof(index))
         for slot in range(n):
             self.slots[self.components[slot]] = slot
 
     cdef void subtract_terms(
-        self, const Tile* tile, index k, uint64_t frames, vec* scores
+        self, const Tile* tile, index k, uint64_t frames, index stop, vec* scores
     ) noexcept nogil:
-        """Take component k's exact terms off the scores of some frames."""
+        """Take component k's exact terms, up to `stop`, off the scores of some frames."""
         cdef index i, j, frame, slot = self.slots[k]
         cdef double total[TILE]
         cdef double z[TILE]
         cdef double factor, mean
+        if memchr(&self.is_exact[slot, 0], True, stop) == NULL:
+            return
         memset(total, 0, sizeof(total))
-        for i in range(self.n_features):
+        for i in range(stop):
             if not self.is_exact[slot, i]:
                 continue
             memset(z, 0, sizeof(z))
@@ -59,57 +83,88 @@ cdef class ExactPart:
             if frames >> frame & 1:
                 lanes(scores)[frame] = <real> (lanes(scores)[frame] - 0.5 * total[frame])
 
+    cdef void subtract_while_above(
+        self, const Tile* tile, index k, uint64_t frames, index first, index stop,
+        const real* bars, real lift, real* scores,
+    ) noexcept nogil:
+        """Take a full component's exact terms off some scores, until those are under their bars."""
+        cdef index i, frame, slot = self.slots[k]
+        cdef const double* mean = &self.means[slot, 0]
+        cdef uint64_t left
+        cdef double z
+        for i in range(first, stop):
+            left = frames if self.is_exact[slot, i] else 0
+            while left:
+                frame, left = lowest_bit(left), left & (left - 1)
+                z = exact_term(&self.rows[slot, i, 0], row_of(tile, frame), mean, i + 1)
+                scores[frame] = <real> (scores[frame] - 0.5 * z * z)
+                frames ^= <uint64_t> (not bars[frame] < scores[frame] + lift) << frame
+
     cdef const int* accumulate(
         self, const Tile* tile, double* sums, const int* chosen, index* n, const vec* weights
     ) noexcept nogil:
         """Accumulate those of the chosen that are here. Return the others, and change n."""
-        cdef double* deviations = sums + self.n_components * (1 + self.n_moments)
-        cdef int* others = <int*> (deviations + TOGETHER * self.n_features)
+        cdef int* others = <int*> (sums + self.n_components * self.stride)
         cdef index i, slot, n_others = 0
         for i in range(n[0]):
             slot = self.slots[chosen[i]]
             if slot < 0:
                 others[n_others], n_others = chosen[i], n_others + 1
             else:
-                self.add_moments(tile, &self.means[slot, 0], weights + chosen[i] * WIDTH,
-                                 deviations, sums + slot * (1 + self.n_moments))
+                self.take_frames(tile, &self.means[slot, 0], weights + chosen[i] * WIDTH,
+                                 sums + slot * self.stride)
         n[0] = n_others
         return others
 
-    cdef void add_moments(
-        self, const Tile* tile, const double* mean, const vec* weights, double* deviations,
-        double* sums,
+    cdef void take_frames(
+        self, const Tile* tile, const double* mean, const vec* weights, double* sums
     ) noexcept nogil:
-        cdef index i, j, f, D = self.n_features
+        cdef double* waiting = sums + 2 + self.n_moments
+        cdef index j, frame, n = <index> sums[1 + self.n_moments], D = self.n_features
         cdef uint64_t frames = frames_above(weights, 0)
-        cdef double weight[TOGETHER]
+        cdef const real* row
+        while frames:
+            frame, frames = lowest_bit(frames), frames & (frames - 1)
+            row, waiting[n] = row_of(tile, frame), lanes(weights)[frame]
+            for j in range(D):
+                waiting[TOGETHER + n * D + j] = row[j] - mean[j]
+            n = (n + 1) % TOGETHER
+            if n == 0:
+                self.add_waiting(sums)
+        sums[1 + self.n_moments] = n
+
+    cdef void add_waiting(self, double* sums) noexcept nogil:
+        """Add one component's waiting frames to its sums, and leave zeros in their places."""
+        cdef index i, j, f, D = self.n_features
+        cdef double* weights = sums + 2 + self.n_moments
+        cdef const double* deviations = weights + TOGETHER
         cdef double weighted[TOGETHER]
-        cdef const real* row = NULL
         cdef double* second
         cdef double total
-        while frames:
-            for f in range(TOGETHER):  # the last frame is repeated, with no weight
-                weight[f] = 0
-                if frames:
-                    row = row_of(tile, lowest_bit(frames))
-                    weight[f], frames = lanes(weights)[lowest_bit(frames)], frames & (frames - 1)
-                sums[0] += weight[f]
-                for j in range(D):
-                    deviations[f * D + j] = row[j] - mean[j]
-            for i in range(D):
+        for f in range(TOGETHER):
+            sums[0] += weights[f]
+        for i in range(D):
+            total = 0
+            for f in range(TOGETHER):
+                weighted[f] = weights[f] * deviations[f * D + i]
+                total += weighted[f]
+            sums[1 + i] += total
+            second = sums + 1 + D + (triangle(i) if self.is_full else 0)
+            for j in range(0 if self.is_full else i, i + 1):
+                total = second[j]
                 for f in range(TOGETHER):
-                    weighted[f] = weight[f] * deviations[f * D + i]
-                    sums[1 + i] += weighted[f]
-                second = sums + 1 + D + (triangle(i) if self.is_full else 0)
-                for j in range(0 if self.is_full else i, i + 1):
-                    total = second[j]
-                    for f in range(TOGETHER):
-                        total += weighted[f] * deviations[f * D + j]
-                    second[j] = total
+                    total += weighted[f] * deviations[f * D + j]
+                second[j] = total
+        memset(weights - 1, 0, (1 + TOGETHER * (1 + D)) * sizeof(double))
 
     cdef void flush(self, double* sums, double* totals) noexcept nogil:
         cdef index slot, i, size = 1 + self.n_moments
+        cdef double* own
         for slot in range(self.n_components):
-            for i in range(size):
-                totals[self.components[slot] * size + i] += sums[slot * size + i]
-        memset(sums, 0, self.n_components * size * sizeof(double))
+            if sums[size]:
+                self.add_waiting(sums)
+            if sums[0]:
+                own = totals + self.components[slot] * size
+                for i in range(size):
+                    own[i], sums[i] = own[i] + sums[i], 0
+            sums += self.stride

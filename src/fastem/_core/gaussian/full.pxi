@@ -7,6 +7,7 @@
 cdef class FullGaussian(Gaussian):
     cdef index n_regressors
     cdef real* factors     # (K, D, D + 1): a row of S, then its -m
+    cdef real* heights     # (K, D): each term's share of the constant
     cdef real* precisions  # (K, D, D), padded like the means; only with missing values
 
     def __init__(self, const double[:, ::1] means, const double[:, :, ::1] whitening,
@@ -25,8 +26,9 @@ cdef class FullGaussian(Gaussian):
         self.cost = K * (triangle(D) + 2 * D + 8) * (3 if allows_gaps else 1)
         self.n_scratch = 2 * TILE * R + allows_gaps * (room_for_missing(D) + room_to_complete(D))
         self.factors = self.memory.reals(K * D * (D + 1))
+        self.heights = self.memory.reals(K * D)
         cdef real* row
-        cdef double constant, centre
+        cdef double constant, centre, height
         for k in range(K):
             constant = -0.5 * (D - P) * log(2 * M_PI)
             for i in range(P, D):
@@ -36,7 +38,8 @@ cdef class FullGaussian(Gaussian):
                     row[j] = <real> (M_SQRT1_2 * whitening[k, i - P, j])
                     centre += row[j] * means[k, j]
                 row[D] = <real> -centre
-                constant += log(whitening[k, i - P, i])
+                height = log(whitening[k, i - P, i])
+                self.heights[k * D + i], constant = <real> height, constant + height
             self.constants[k] = <real> constant
         if allows_gaps:
             self.set_precisions(whitening)
@@ -82,7 +85,7 @@ cdef class FullGaussian(Gaussian):
     cdef void score_up_to(
         self, Tile* tile, vec* scores, index first, index stop, index n_terms
     ) noexcept nogil:
-        """Score some components by their first terms, and by all that are exact."""
+        """Score some components by their first terms."""
         cdef index k, P = self.n_regressors, D = self.n_features
         cdef vec own[WIDTH]
         for k in range(first, stop):
@@ -93,7 +96,7 @@ cdef class FullGaussian(Gaussian):
                 score_full(tile.columns, P, n_terms, D, self.factor(k), own, WIDTH)
             copy(scores + k * WIDTH, own, WIDTH)
             if self.is_exact(k):
-                self.exact.subtract_terms(tile, k, first_bits(TILE), scores + k * WIDTH)
+                self.exact.subtract_terms(tile, k, first_bits(TILE), n_terms, scores + k * WIDTH)
 
     cdef void accumulate_scaled(
         self, Tile* tile, const int* chosen, index n, const vec* weights, const vec* missing_weights

@@ -1,7 +1,6 @@
 # The triangular product that scores a full Gaussian, a block of rows at a time.
 
 cdef enum:
-    STAGE = 8  # the most rows in a block
     SCORED_ROWS = 3 + BLOCK // 4  # three just fit in 16 registers, with one vector of a column
 
 
@@ -10,7 +9,7 @@ cdef inline void subtract_squared_rows(
     index first, int n_rows, int n_vectors,
 ) noexcept nogil:
     """Take the squares of a block of rows of S x - m off the scores."""
-    cdef vec z[STAGE][WIDTH]
+    cdef vec z[SCORED_ROWS][WIDTH]
     cdef vec x, score
     cdef const real* rows = factor + first * (D + 1)
     cdef index i, j, v

@@ -44,14 +44,11 @@ cdef index list_shares(MixtureWork* work, index K, const vec* bars, Share* share
     cdef const vec* scores = work.scores
     cdef const real* lifts = work.lifts
     cdef int* live = work.live
-    cdef index k, v, n_live = 0, n_passed = 0
+    cdef index k, n_live = 0, n_passed = 0
     cdef uint64_t passed, wanted = first_bits(work.tile.n_frames)
     copy(bar, bars, WIDTH)
     for k in range(K):
-        passed = 0
-        for v in range(WIDTH):
-            passed |= lanes_less(bar[v], scores[k * WIDTH + v] + splat(lifts[k])) << (v * LANES)
-        passed &= wanted
+        passed = frames_passing(scores + k * WIDTH, lifts[k], bar) & wanted
         live[n_live], shares[n_live] = <int> k, Share(k, passed)
         n_live += passed != 0
         n_passed += count_bits(passed)

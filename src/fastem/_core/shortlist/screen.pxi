@@ -9,6 +9,7 @@ cdef enum:
     UNIT = 128   # what z = 1 is held as
     SLIP = 2
     TILE_WORDS = WIDTH * 32 // REAL_BITS  # vectors of words
+    SCREENED = BLOCK * REAL_BITS // 32  # components at once, whose sums fill the registers
 
 
 @cython.internal
@@ -66,11 +67,12 @@ cdef class Screen:
 
     cdef void bound(self, Tile* tile, vec* scores, vec* top) noexcept nogil:
         """Write the bounds, and each frame's highest. The Gaussian's scratch has room for this."""
-        cdef index block, K = self.n_components
+        cdef index block, first, K = self.n_components
         self.round_frames(tile.columns, <uint32_t*> tile.scratch)
         fill(top, WIDTH, -INFINITY)
-        for block in range(ceil_div(K, BLOCK)):  # the last may overlap the one before
-            self.bound_block(<words*> tile.scratch, min(block * BLOCK, K - BLOCK), scores, top)
+        for block in range(ceil_div(K, SCREENED)):  # the last may overlap the one before
+            first = min(block * SCREENED, K - SCREENED)
+            self.bound_block(<words*> tile.scratch, first, scores, top)
 
     cdef inline void round_frames(self, const vec* columns, uint32_t* out) noexcept nogil:
         cdef vec boxed[2][WIDTH]
@@ -89,23 +91,23 @@ cdef class Screen:
     cdef inline void bound_block(
         self, const words* frames, index first, vec* out, vec* top
     ) noexcept nogil:
-        cdef words sums[BLOCK][TILE_WORDS]  # an overflow, too, only shortens a distance
+        cdef words sums[SCREENED][TILE_WORDS]  # an overflow, too, only shortens a distance
         cdef const real* constants = self.constants
         cdef real allowance = 64 * self.n_features * (<real> SLIP / UNIT) ** 2
         cdef vec bound, highest
         cdef index i, j, k, word
-        for k in range(BLOCK):
+        for k in range(SCREENED):
             for i in range(TILE_WORDS):
                 sums[k][i] = <words> splat(0)
         for j in range(self.n_words):
-            for k in range(BLOCK):
+            for k in range(SCREENED):
                 word = (first + k) * self.n_words + j
                 for i in range(TILE_WORDS):
                     sums[k][i] += short_squares(frames[j * TILE_WORDS + i], self.means[word],
                                                 self.scales[word])
         for i in range(WIDTH):
             highest = top[i]
-            for k in range(BLOCK):
+            for k in range(SCREENED):
                 bound = splat(constants[first + k] + allowance) - (  # the 2 undoes the halving
                     splat(2 * 63.0 / 64 / UNIT / UNIT) * halved(sums[k], i)
                 )

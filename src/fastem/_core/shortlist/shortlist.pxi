@@ -15,6 +15,15 @@ cdef class Shortlist:
         """Do what `score_all` does, for a tile without missing values. Return the relative cost."""
 
 
+cdef inline uint64_t frames_passing(const vec* bounds, real lift, const vec* bars) noexcept nogil:
+    """One bit for each frame on which a component may matter."""
+    cdef uint64_t frames = 0
+    cdef int v
+    for v in range(WIDTH):
+        frames |= lanes_less(bars[v], bounds[v] + splat(lift)) << (v * LANES)
+    return frames
+
+
 cdef Shortlist choose_shortlist(Emission emission, index n_frames):
     """Return one that might pay, or None."""
     cdef index K = emission.n_components, D = emission.n_features
@@ -22,6 +31,6 @@ cdef Shortlist choose_shortlist(Emission emission, index n_frames):
         return None
     if isinstance(emission, DiagonalGaussian) and HAS_SHORTS and D >= 8 and K * REAL_BITS >= 2048:
         return DiagonalShortlist()
-    if isinstance(emission, FullGaussian) and D >= 2 * STAGE and K >= 16 and K * D >= 768:
+    if isinstance(emission, FullGaussian) and D >= 16 and K >= 16 and K * D >= 768:
         return None if (<FullGaussian> emission).n_regressors else FullShortlist()
     return None
