@@ -48,6 +48,7 @@ class Search(Exchanger):
         """
         ends: list[Run | None] = []
         best, failure, is_sure = None, None, False
+        is_deep, self.is_deep = self.is_deep, False  # the dearest moves are for the winner alone
         for heat in itertools.islice(itertools.chain([first] if first else [], heats), MOST_STARTS):
             before = self.work_left
             try:
@@ -59,8 +60,9 @@ class Search(Exchanger):
                 best = end
             if best is None:
                 continue
+            is_spent = 5 * self.work_left < before  # most later starts are given up early
             # Slow EM is a sign of overlap, and so of other optima that no move reaches.
-            is_spent, is_fast = 2 * self.work_left < before, len(best.history) <= BRIEF[-1]
+            is_fast = len(best.history) <= BRIEF[-1]
             is_clear = best in self.clear and (is_fast or is_spent)
             is_clear &= bool(self.noise) or not is_scarce(self.data, best.model.n_components)
             # The more optima there are, the less it proves that a few starts agree.
@@ -70,7 +72,12 @@ class Search(Exchanger):
                 break
         if best is None:
             raise failure or ValueError("There is no start to choose from.")
-        return Found(best.model, len(ends), ends.count(best), is_sure)
+        n_agreeing = ends.count(best)
+        if is_deep and best not in self.clear:
+            self.is_deep, self._known[:] = True, []
+            if merit(deeper := self.improved(best)) > merit(best) + self.margin(best.model):
+                best, n_agreeing = deeper, 1
+        return Found(best.model, len(ends), n_agreeing, is_sure)
 
     def _end(self, heat: Heat | Run, best: Run | None) -> Run:
         """Return the optimum that a start leads to: if it is a known one, the same object."""
