@@ -103,7 +103,10 @@ class Exchanger(Climber):
             if better is None:
                 break
             record, run = max(record, run.history[-1]), self.climb(better, None, BRIEF)
-            n_in_vain = 0 if merit(run) > merit(best) + self.margin(run.model) else n_in_vain + 1
+            # Once the budget is spent, it is in vain to gain what a component would on noise.
+            chance = run.model.n_parameters / run.model.n_components / 2 * self.data.nat
+            least = self.margin(run.model) + chance * (self.work_left < 0)
+            n_in_vain = 0 if merit(run) > merit(best) + least else n_in_vain + 1
             best = max(run, best, key=merit)
             if n_in_vain == MOST_FAILURES:  # moves that end in a collapse can go round in a circle
                 break
