@@ -1,4 +1,4 @@
-"""Regressions and families against R's packages, on one thread. C6 needs R with flexmix."""
+"""Regressions and families, on one thread. C2-R needs depmixS4, and C6 flexmix."""
 
 import subprocess
 import tempfile
@@ -12,7 +12,7 @@ from fastem.emissions import Bernoulli, Gamma, Poisson, Product, Regression, Von
 
 from .covariates import TARGETS, against_numpy, worst_default_fit
 from .harness import Row, best_time, our_iteration
-from .rivals import direct_hmm, numpy_hmm
+from .rivals import depmix, direct_hmm, numpy_hmm
 
 # Prints the CPU time of an iteration, of a whole fit, and that fit's log-likelihood.
 FLEXMIX = """
@@ -38,9 +38,13 @@ def glm_hmm(name):
     X = truth.sample(covariates=Z, random_state=0)[0].astype(float)
     arguments = X[:, 0], np.column_stack([np.ones(len(Z)), Z]), *chain, betas
     work = "an iteration, Bernoulli GLM-HMM, 50,000 frames, K 3, 2 covariates"
-    return against_numpy(
+    (row,) = against_numpy(
         name, work, truth, X, Z, lambda: numpy_hmm.bernoulli_regressions(*arguments)
     )
+    if name == "C2-R":
+        theirs = depmix.iteration_time(X, Z, 3, "x ~ {}, family = binomial()")
+        row = row._replace(work=f"{work} (depmixS4)", peer=theirs)
+    yield row
 
 
 def steps_and_angles(name):
@@ -74,8 +78,8 @@ def poisson_regressions(name):
     yield Row(name, f"default fit, {work}", "float64", ours, whole, **TARGETS)
 
 
-ROWS = {"C2": glm_hmm, "C5": steps_and_angles, "C6": poisson_regressions}
-ON_REQUEST = ("C6",)
+ROWS = {"C2": glm_hmm, "C2-R": glm_hmm, "C5": steps_and_angles, "C6": poisson_regressions}
+ON_REQUEST = ("C2-R", "C6")
 
 
 def run(name):

@@ -9,7 +9,7 @@ import numpy as np
 SCRIPT = """
 suppressMessages(library(depmixS4))
 set.seed(0)
-model <- depmix(x ~ 1, read.csv("data.csv"), nstates = {K}, transition = ~ {terms})
+model <- depmix({formulas}, data = read.csv("data.csv"), nstates = {K})
 seconds <- function(n) system.time(fit(model, verbose = FALSE, emcontrol = em.control(
     maxit = n, tol = 0, random.start = TRUE)))[["user.self"]]
 invisible(capture.output(taken <- seconds(6) - seconds(1)))
@@ -17,11 +17,12 @@ cat(taken / 5)
 """
 
 
-def iteration_time(X, Z, K):
-    """Return the CPU seconds of an iteration, with these covariates on the transitions."""
+def iteration_time(X, Z, K, formulas="x ~ 1, transition = ~ {}"):
+    """Return the CPU seconds of an iteration. The formulas have a place for the covariates."""
     names = [f"z{j}" for j in range(Z.shape[1])]
     with tempfile.TemporaryDirectory() as folder:
         header = {"header": ",".join(["x", *names]), "comments": ""}
         np.savetxt(Path(folder, "data.csv"), np.hstack([X, Z]), delimiter=",", **header)
-        Path(folder, "fit.R").write_text(SCRIPT.format(K=K, terms=" + ".join(names)))
+        script = SCRIPT.format(K=K, formulas=formulas.format(" + ".join(names)))
+        Path(folder, "fit.R").write_text(script)
         return float(subprocess.check_output(["Rscript", "fit.R"], cwd=folder))
