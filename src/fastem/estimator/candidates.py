@@ -83,8 +83,10 @@ def variant(estimator: EMEstimator, settings: Settings) -> EMEstimator:
 
 def fit_all(estimator: EMEstimator, grid: Sequence[Settings], raw: Dataset) -> list[Candidate]:
     """Fit each candidate that can be fitted, and let none end below one that it contains."""
-    candidates = []
-    for settings in grid:
+    with concerning("a candidate", quiet=True):
+        together = estimator._fit_together(grid, raw)
+    candidates = [Candidate.of(*pair, raw) for pair in zip(grid, together or (), strict=False)]
+    for settings in () if together else grid:
         with concerning(f"the candidate {settings}", quiet=True):  # the table has the warnings
             try:
                 fitted = fit(variant(estimator, settings), raw)

@@ -96,6 +96,10 @@ class EMEstimator(Estimator, ABC, Generic[ModelType]):
         """Return training data with the codes that a fit is to use for any symbols."""
         return data
 
+    def _fit_together(self, grid: Sequence[dict[str, Any]], data: Dataset) -> list[Self] | None:
+        """Return a fitted copy for each of some settings, if they can share one search."""
+        return None
+
     def _is_satisfied(self, run: Run) -> bool:
         """Return whether a rule of the user's own finds that the run has converged."""
         return False

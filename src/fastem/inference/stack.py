@@ -166,6 +166,12 @@ class MixtureStack(tree.Node, Stack):
             weights /= weights.sum(axis=1, keepdims=True)
         return type(self)(Weights(weights), emission, self.rows, self.sets[members])
 
+    def with_each_removed(self) -> Self:
+        """Return K members for each of these, which lack one component each."""
+        K = self.n_components
+        others = np.array([np.delete(np.arange(K), k) for k in range(K)])
+        return self.regrouped(np.arange(len(self)).repeat(K), np.tile(others, (len(self), 1)))
+
     def take(self, members: np.ndarray) -> Self:
         return self.regrouped(members, np.arange(self.n_components))
 

@@ -1,6 +1,6 @@
 """Gaussian mixtures, with scikit-learn's interface."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -27,6 +27,7 @@ from ..estimator.naming import Frozen
 from ..parameters import matrices
 from ..parameters.covariances import read_form
 from .base import WEIGHTS, BaseMixture
+from .forms import fit_forms
 from .noise import has_noise, of_classes
 from .precisions import PRECISIONS, PRECISIONS_CHOLESKY
 
@@ -195,6 +196,9 @@ class GaussianMixture(BaseMixture):
         super()._check_settings()
         if not isinstance(self.uniform_noise, bool | np.bool_):
             raise ValueError(f"uniform_noise must be True or False, not {self.uniform_noise!r}.")
+
+    def _fit_together(self, grid: Sequence[dict[str, Any]], data: Dataset) -> list[Self] | None:
+        return fit_forms(self, grid, data) if type(self) is GaussianMixture else None
 
     def _gaussian(self, **parameters: Any) -> Gaussian:
         return Gaussian(

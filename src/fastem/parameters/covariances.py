@@ -236,6 +236,9 @@ class Decomposed(CovarianceForm):
     def n_pooled(self, D: int) -> int:
         return D if self.letters[1] == "I" else 1
 
+    def _letters_of_groups(self, n_groups: int) -> bytes:
+        return self.letters.encode() * n_groups
+
     def constrained(
         self, own: np.ndarray, counts: np.ndarray, floors: np.ndarray, present: np.ndarray
     ) -> np.ndarray:
@@ -253,7 +256,7 @@ class Decomposed(CovarianceForm):
         """
         K = len(own)
         arrays = own.reshape(K, -1), counts, floors, present.reshape(K, -1)
-        letters = self.letters.encode() * (K // self.n_sharing(K))
+        letters = self._letters_of_groups(K // self.n_sharing(K))
         found = kernels().constrain_covariances(letters, *map(np.ascontiguousarray, arrays))
         return found.reshape(own.shape)
 
@@ -265,19 +268,48 @@ class Decomposed(CovarianceForm):
         return FORMS["tied"].within(self.group_size).frozen(components)
 
     def independent(self, value: np.ndarray, is_free: Mask) -> np.ndarray:
-        K, D = value.shape[:2]
-        is_first = np.arange(K) % self.n_sharing(K) == 0
-        has = {"I": np.zeros(K, bool), "E": is_first, "V": np.ones(K, bool)}
-        volume, shape, orientation = (has[letter] for letter in self.letters)
-        chosen = np.zeros(value.shape, bool)
-        if not self.is_diagonal:
-            chosen |= np.tri(D, k=-1, dtype=bool) & orientation[:, None, None]
-        diagonal(chosen)[...] = shape[:, None]
-        diagonal(chosen)[:, 0] = volume
+        first, others = _own_entries(self.letters, value.shape[1])
+        chosen = np.empty(value.shape, bool)
+        chosen[...], chosen[:: self.n_sharing(len(value))] = others, first
         return chosen if is_free is None else chosen & is_free
 
     def chart(self, reference: np.ndarray, is_free: Mask, scale: np.ndarray | None) -> Chart:
         return DecomposedChart(self, reference, is_free)
+
+
+@functools.lru_cache(maxsize=64)
+def _own_entries(letters: str, D: int) -> np.ndarray:
+    """Return the places of a `DecomposedChart` that a group's first has, and that the rest have."""
+    has = {"I": (False, False), "E": (True, False), "V": (True, True)}
+    volume, shape, orientation = (np.array(has[letter]) for letter in letters)
+    chosen = np.zeros((2, D), bool)
+    if orientation.any():
+        chosen = np.tri(D, k=-1, dtype=bool) & orientation[:, None, None]
+    diagonal(chosen)[...] = shape[:, None]
+    diagonal(chosen)[:, 0] = volume
+    return chosen
+
+
+class Mixed(Decomposed):
+    """A form for each group of matrices, as the codes of its letters, (n_groups, 3).
+
+    It has the coordinates of free matrices, from which `constrained` leads back to the forms.
+    """
+
+    def __init__(self, codes: np.ndarray, group_size: int | None) -> None:
+        self.codes, self.group_size = codes, group_size
+
+    @property
+    def unstretched(self) -> CovarianceForm:
+        codes = self.codes.copy()
+        codes[codes[:, 1] == ord("V"), 0] = ord("V")
+        return Mixed(codes, self.group_size)
+
+    def _letters_of_groups(self, n_groups: int) -> bytes:
+        return self.codes.tobytes()
+
+    def chart(self, reference: np.ndarray, is_free: Mask, scale: np.ndarray | None) -> Chart:
+        return self.relaxed.chart(reference, is_free, scale)
 
 
 PLAIN_FORMS = {"full": Full(), "tied": Tied(), "diag": Diagonal(), "spherical": Spherical()}

@@ -17,8 +17,8 @@ from .scene import SIZE, Scene, read_scene
 from .style import INK, Axes, axes, legend, matplotlib, name_axes, name_ticks, whole_ticks
 
 OUTSIDE = 0.01, 0.1, 0.25, 0.5, 0.75  # the share of the density beyond each contour
-# A column is skewed if its range is so many times that of the middle half of its rows, which would
-# then fill a few bars of a histogram. For an exponential it is about 8, and for a Gaussian 5.
+# A column is skewed if its range is so many times that of the bulk of its rows, which would then
+# fill a few bars of a histogram. For an exponential it is about 8, and for a Gaussian 5.
 SKEWED = 15
 MOST_BARS = 60
 PALE = "0.88"
@@ -33,8 +33,9 @@ class Scale(NamedTuple):
     @classmethod
     def of(cls, values: np.ndarray, name: str) -> "Scale":
         """Return the scale that the user's word, or else the values, call for."""
-        low, first, third, high = np.quantile(values, [0, 0.25, 0.75, 1])
-        is_skewed = high - low > SKEWED * (third - first) > 0 and abs(first) < high - low
+        low, first, most, third, high = np.quantile(values, [0, 0.25, 0.6, 0.75, 1])
+        bulk = min(third - first, most - low) or third - first
+        is_skewed = high - low > SKEWED * bulk > 0 and abs(first) < high - low
         if name == "linear" or (name == "auto" and not is_skewed) or low == high:
             return cls()
         if low > 0:

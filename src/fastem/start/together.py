@@ -49,7 +49,7 @@ def search_together(entries: Sequence[Entry], rngs: Sequence[np.random.Generator
     return [found and found.model for found in outcomes]
 
 
-def _distinct(data: Dataset) -> tuple[np.ndarray, np.ndarray]:
+def distinct_rows(data: Dataset) -> tuple[np.ndarray, np.ndarray]:
     """Return the distinct rows that have weight, sorted, and their weights in nats.
 
     The search is then the same in whatever order the rows came, and for weights as for copies.
@@ -71,6 +71,13 @@ class Ends(NamedTuple):
     stack: MixtureStack
     merits: np.ndarray
     is_degenerate: np.ndarray
+
+    @classmethod
+    def of(cls, runs: Runs[Any]) -> "Ends":
+        """Return where the runs are now."""
+        penalties = runs.model.collapse_penalties(runs.statistics)
+        is_degenerate = (penalties > 0) | (runs.statistics.counts.min(axis=1) < 1)
+        return cls(runs.model, np.fmax(runs.objectives - penalties, -np.inf), is_degenerate)
 
     def take(self, members: np.ndarray) -> "Ends":
         """Return the members that have these indices."""
@@ -94,7 +101,7 @@ class StackedSearch:
     def __init__(self, entries: Sequence[Entry], rngs: Sequence[np.random.Generator]) -> None:
         self.templates, self.rngs = [entry.template for entry in entries], rngs
         self.n_components = self.templates[0].n_components
-        self.samples = [_distinct(entry.data) for entry in entries]
+        self.samples = [distinct_rows(entry.data) for entry in entries]
         self.rows, sets = Rows.joining(self.samples), np.arange(len(entries))
         blank = stacked([template.emission for template in self.templates], 1)
         emission = blank._centred_on(self.rows.X[self.rows.spans.sum(axis=1) // 2])
@@ -149,17 +156,15 @@ class StackedSearch:
     def _exchanged(self, best: Ends) -> Ends:
         """Return each set's model after all the exchanges that pay."""
         K, improved = self.n_components, best
-        others = np.array([np.delete(np.arange(K), k) for k in range(K)])
         for _ in range(2 * K):  # by when each component can have moved twice
-            n_sets, before = len(improved.merits), self.leads.copy()
-            members, kept = np.arange(n_sets).repeat(K), np.tile(others, (n_sets, 1))
-            runs = Runs(improved.stack.regrouped(members, kept))
+            before = self.leads.copy()
+            runs = Runs(improved.stack.with_each_removed())
             for _ in range(CYCLE):
                 runs.step()
-            smaller = self._ends(runs)
+            smaller = Ends.of(runs)
             chosen = smaller.leaders(N_REMOVALS)
             smaller = smaller.take(chosen)
-            n_handfuls = self._count_handfuls(improved.stack)[members[chosen]]
+            n_handfuls = self._count_handfuls(improved.stack)[chosen // K]
             if (ends := self._divided(smaller.stack, smaller.merits, n_handfuls)) is None:
                 break
             leaders = ends.leaders()
@@ -203,12 +208,6 @@ class StackedSearch:
         limits = np.minimum(shares, SMALL_SHARE / (self.n_components - 1))
         return np.count_nonzero(stack.hidden.weights <= limits, axis=1)
 
-    def _ends(self, runs: Runs[MixtureStack]) -> Ends:
-        """Return where the runs are now."""
-        penalties = runs.model.collapse_penalties(runs.statistics)
-        is_degenerate = (penalties > 0) | (runs.statistics.counts.min(axis=1) < 1)
-        return Ends(runs.model, np.fmax(runs.objectives - penalties, -np.inf), is_degenerate)
-
     def _race(
         self, starts: MixtureStack, is_spurious: Callable[[Any], np.ndarray] | None = None
     ) -> Ends:
@@ -220,7 +219,7 @@ class StackedSearch:
                     before = runs.objectives
                 runs.step()
             note_search()
-            ends, sets = self._ends(runs), runs.model.sets
+            ends, sets = Ends.of(runs), runs.model.sets
             hopes = HOPE * abs(runs.objectives - before)
             reachable = ends.merits + hopes
             if is_spurious:
