@@ -259,3 +259,65 @@ def test_without_matplotlib(monkeypatch):
     monkeypatch.setitem(sys.modules, "matplotlib", None)
     with pytest.raises(ModuleNotFoundError, match=r"pip install .*\[plot\]"):
         plot.transitions(COUNTS)
+
+
+def survey():
+    items = emissions.Categorical(probabilities=[[[0.7, 0.2, 0.1]] * 4, [[0.1, 0.3, 0.6]] * 4])
+    codes = fastem.Mixture.from_parameters([0.4, 0.6], items).sample(500, 0)[0]
+    answers = pd.DataFrame(np.array([*AWKWARD, "c"])[codes], columns=list("pqrs"))
+    return fastem.Mixture(emissions.Categorical(), 2, random_state=0).fit(answers), answers
+
+
+def test_categories_are_bars_of_the_data_and_the_model(ax):
+    model, answers = survey()
+    observed, *parts = plot.density(model, answers, columns="q", ax=ax).containers
+    assert_allclose(observed.datavalues, answers["q"].value_counts(normalize=True).sort_index())
+    expected = model.weights_[:, None] * model.emission_.probabilities[:, 1]
+    assert_allclose([part.datavalues for part in parts], expected)
+    assert {*AWKWARD, "data"} <= set(written(ax))
+
+
+def test_profiles_show_the_probabilities_and_their_intervals(ax):
+    model, answers = survey()
+    plot.profiles(model, answers, level=0.9, ax=ax)
+    ends = [own.emission_.probabilities for own in model.standard_errors(answers).interval(0.9)]
+    for k in range(2):
+        assert_allclose(ax.lines[k].get_ydata(), model.emission_.probabilities[k].ravel())
+        drawn = np.array(ax.collections[k].get_segments())[:, :, 1].T
+        assert_allclose(drawn, np.reshape(ends, (2, 2, -1))[:, k], atol=1e-4)
+    assert f"p={AWKWARD[0]}" in written(ax)
+
+
+def test_profiles_of_numbers_are_standardised(ax):
+    model = fitted()
+    heights = [line.get_ydata() for line in plot.profiles(model, ax=ax).lines]
+    assert_allclose(heights, (model.means_ - FRAME.mean().values) / FRAME.std(ddof=0).values, 1e-4)
+
+
+def test_a_qq_plot_has_the_sorted_residuals(ax):
+    x, y = plot.residuals(GMM, FRAME, columns="c", ax=ax).lines[-1].get_data()
+    assert_array_equal(y, np.sort(GMM.residuals(FRAME)[:, 2]))
+    assert_allclose(x, scipy.stats.norm.ppf((np.arange(300) + 0.5) / 300))
+
+
+def test_a_skewed_column_has_its_density_along_a_logarithmic_axis(ax):
+    model = fastem.Mixture.from_parameters(
+        [1], emissions.LogNormal(log_means=[[3]], log_deviations=[[2]])
+    )
+    x, y = plot.density(model, model.sample(500, 0)[0], ax=ax).lines[0].get_data()
+    assert ax.get_xscale() == "log"
+    assert_allclose(y, scipy.stats.norm.pdf(np.log(x), 3, 2))
+    areas = [np.log1p(bar.get_width() / bar.get_x()) * bar.get_height() for bar in ax.patches]
+    assert sum(areas) == pytest.approx(1, abs=0.01)
+
+
+@pytest.mark.parametrize("is_split", [False, True])
+def test_ellipses_take_a_products_gaussian_columns(is_split, ax):
+    def gaussian(*means):
+        return emissions.Gaussian("diag", means=[means], covariances=[np.square(means)])
+
+    parts = [(gaussian(5), 2), (gaussian(2), 1)] if is_split else [(gaussian(5, 2), [2, 1])]
+    product = emissions.Product([*parts, (emissions.Poisson(rates=[[3]]), 0)])
+    model = fastem.Mixture.from_parameters([1], product)
+    x, y = plot.ellipses(model, model.sample(50, 0)[0], ax=ax).lines[0].get_data()
+    assert_allclose((x / 2 - 1) ** 2 + (y / 5 - 1) ** 2, scipy.stats.chi2.ppf(0.95, 2))

@@ -12,9 +12,9 @@ X <- as.matrix(read.table("X.txt"))
 seconds <- function(job) sum(system.time(job)[1:2])
 """
 SEARCH = """
-cat(min(sapply(1:3, function(i) seconds(table <<- mclustBIC(X, verbose = FALSE)))), "")
+cat(min(sapply(1:3, function(i) seconds(found <<- mclustBIC(X, verbose = FALSE)))), "")
 for (K in 1:9) for (form in strsplit("{forms}", " ")[[1]])
-    cat((table[K, form] + nMclustParams(form, ncol(X), K) * log(nrow(X))) / 2, "")
+    cat((found[K, form] + nMclustParams(form, ncol(X), K) * log(nrow(X))) / 2, "")
 """
 ITERATION = """
 z <- unmap(scan("labels.txt", quiet = TRUE))

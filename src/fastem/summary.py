@@ -1,6 +1,7 @@
-"""Models as text: a one-line `repr`, and a `summary` of facts and tables."""
+"""Models as text and as HTML: a one-line `repr`, and a `summary` of facts and tables."""
 
 import functools
+import html
 import itertools
 import reprlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -74,18 +75,14 @@ class Listing(NamedTuple):
                 columns.append((f"{label} SE", self.errors[:, j].tolist()))
         return _by_unique_names(columns)
 
-    def text(self, limit: int | None) -> str:
-        """Lay out at most `limit` rows and columns, in blocks that fit the line."""
+    def _shown(self, limit: int | None) -> tuple[list[list[str]], str]:
+        """Return at most `limit` rows, by columns with their labels, and a note of any cut."""
         shown = self.values[:limit, :limit]
         shown = shown.toarray() if is_sparse(shown) else shown
         rows = itertools.islice(itertools.count() if self.rows is None else self.rows, len(shown))
-        margin = _padded([self.title, *map(printable, rows)], str.ljust)
-        blocks = [margin]
+        columns = [[printable(self.title), *map(printable, rows)]]
         for j, (label, values) in enumerate(zip(self.columns, shown.T, strict=False)):
-            cells = _padded([printable(label), *self._cells(values, j)], str.rjust)
-            if blocks[-1] is not margin and len(blocks[-1][0]) + 2 + len(cells[0]) > LINE_WIDTH:
-                blocks.append(margin)
-            blocks[-1] = [f"{line}  {cell}" for line, cell in zip(blocks[-1], cells, strict=True)]
+            columns.append([printable(label), *self._cells(values, j)])
         cuts = [
             f"{some} of {every} {axis}"
             for some, every, axis in zip(
@@ -93,8 +90,22 @@ class Listing(NamedTuple):
             )
             if some < every
         ]
-        note = f"\n(the first {' and '.join(cuts)})" if cuts else ""
-        return "\n\n".join(map("\n".join, blocks)) + note
+        return columns, f"(the first {' and '.join(cuts)})" if cuts else ""
+
+    def text(self, limit: int | None) -> str:
+        """Lay out at most `limit` rows and columns, in blocks that fit the line."""
+        (labels, *columns), note = self._shown(limit)
+        blocks = [margin := _padded(labels, str.ljust)]
+        for cells in (_padded(column, str.rjust) for column in columns):
+            if blocks[-1] is not margin and len(blocks[-1][0]) + 2 + len(cells[0]) > LINE_WIDTH:
+                blocks.append(margin)
+            blocks[-1] = [f"{line}  {cell}" for line, cell in zip(blocks[-1], cells, strict=True)]
+        return "\n\n".join(map("\n".join, blocks)) + (note and f"\n{note}")
+
+    def html(self, limit: int | None) -> str:
+        """Return at most `limit` rows and columns as an HTML table."""
+        columns, note = self._shown(limit)
+        return html_table(list(zip(*columns, strict=True)), note)
 
 
 class SymbolColumn(str):
@@ -109,9 +120,16 @@ class SymbolColumn(str):
 
 
 class Summary(str):
-    """Text that shows without quotes at a prompt or in a notebook."""
+    """Text that shows without quotes at a prompt, and as tables in a notebook."""
 
     _listings: Callable[[], list[Listing]] = list
+    _limit: int | None = None
+
+    def _repr_html_(self) -> str | None:
+        if not (tables := self._listings()):
+            return None
+        heading = html.escape(self.partition("\n\n")[0])
+        return html_page(f"<pre>{heading}</pre>", *(table.html(self._limit) for table in tables))
 
     def __repr__(self) -> str:
         return str(self)
@@ -142,8 +160,24 @@ def summarize(model: Any, limit: int | None, errors: Any = None) -> Summary:
     facts = (f"{name}: {fact}" for name, fact in known.items() if fact is not None)
     heading = "\n".join([repr(model), *facts])
     summary = Summary("\n\n".join([heading, *(table.text(limit) for table in tables())]))
-    summary._listings = tables
+    summary._listings, summary._limit = tables, limit
     return summary
+
+
+def html_table(rows: Sequence[Sequence[str]], note: str = "") -> str:
+    """Return a table whose first row and first column are headings. Every cell stays text."""
+    lines = []
+    for i, row in enumerate(rows):
+        tags = ("td" if i and j else "th" for j in range(len(row)))
+        cells = (f"<{tag}>{html.escape(cell)}</{tag}>" for tag, cell in zip(tags, row, strict=True))
+        lines.append(f"<tr>{''.join(cells)}</tr>")
+    caption = note and f'<caption style="caption-side: bottom">{html.escape(note)}</caption>'
+    return f"<table>{caption}<thead>{lines[0]}</thead><tbody>{''.join(lines[1:])}</tbody></table>"
+
+
+def html_page(*parts: str) -> str:
+    """Join parts for a notebook, whose MathJax is told not to take dollar signs for formulas."""
+    return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
 
 
 def _by_unique_names(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:

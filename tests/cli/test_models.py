@@ -12,7 +12,7 @@ from shared_data import shared_path
 
 import fastem
 from fastem import io
-from fastem.cli import training
+from fastem.cli import main, training
 
 LENGTHS = [50] * 6
 KEYS = list("uvwxyz")
@@ -313,3 +313,14 @@ def test_info_shows_standard_errors(run, X, kind):
         expected = model.standard_errors(*arguments, method=method).summary()
         assert run(f"info model.npz --errors data.csv {flags}") == f"{expected}\n"
     run.refuses("info model.npz --method sandwich", "goes with --errors", 2)
+
+
+def test_covariance_takes_mclusts_forms_and_all(tmp_path):
+    first, second = np.random.default_rng(0).normal(size=(2, 150, 2)) @ [[2, 1], [0, 1]]
+    np.save(data := tmp_path / "X.npy", np.vstack([first, 10 + second * [1, -1]]))
+    for kind, word, expected in ("gmm", "all", "EEV"), ("hmm", "VVE", "VVE"):
+        output = tmp_path / f"{kind}.npz"
+        assert not main(
+            ["fit", kind, str(data), "-k", "2", "--covariance", word, "-o", str(output)]
+        )
+        assert fastem.load(output).covariance_type == expected

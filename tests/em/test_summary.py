@@ -1,6 +1,7 @@
 """Reprs, summaries, and the names of a data frame's columns."""
 
 import re
+from xml.etree import ElementTree
 
 import numpy as np
 import pandas as pd
@@ -154,3 +155,29 @@ def test_impute_joins_sequences_and_keeps_a_series():
     pd.testing.assert_frame_equal(model.impute(parts), expected.to_frame())
     filled = model.impute(pl.Series("price", [1.0, None]))
     assert (filled.name, filled.round(6).to_list()) == ("price", [1, 3])
+
+
+def test_a_notebook_shows_tables_in_which_names_stay_text():
+    names = ["<script>alert(1)</script>", "a & $b$"]
+    X = pd.DataFrame(np.random.default_rng(0).normal(size=(60, 2)), columns=names)
+    X[">"] = ["</td><b>", "x"] * 30
+    model = fastem.Mixture("auto", 1).fit(X)
+    page = ElementTree.fromstring(model._repr_html_())
+    assert {own.tag for own in page.iter()} == {
+        "div",
+        "pre",
+        "table",
+        "thead",
+        "tbody",
+        "tr",
+        "th",
+        "td",
+    }
+    headings = [cell.text for cell in page.iter("th")]
+    assert set(names) <= set(headings)
+    assert any("</td><b>" in text for text in headings)
+    assert all(cell.text.strip() in model.summary() for cell in page.iter("td"))
+    assert "mathjax_ignore" in page.get("class")
+    assert fastem.GaussianMixture()._repr_html_() is None
+    choice = fastem.select(fastem.GaussianMixture(), X[names], n_components=[1, 2])
+    assert len(list(ElementTree.fromstring(choice._repr_html_()).iter("tr"))) == 3

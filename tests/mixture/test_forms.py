@@ -154,12 +154,46 @@ def test_a_start_is_moved_into_the_form():
 
 
 def test_one_word_selects_among_all_the_forms():
+    X, sizes = iris(), range(1, 5)
     result = fastem.select(
-        GaussianMixture(random_state=0), iris(), n_components=[1, 2], covariance_type="all"
+        GaussianMixture(random_state=0), X, n_components=sizes, covariance_type="all"
     )
-    assert len(result.table_) == 28
     assert result.best_params_ == {"n_components": 2, "covariance_type": "VEV"}
-    assert result.best_estimator_.bic(iris()) == pytest.approx(561.728, abs=2e-3)  # mclust's
+    assert result.best_estimator_.bic(X) == pytest.approx(561.728, abs=2e-3)  # mclust's
+    for row, model in zip(result.table_, result.estimators_, strict=True):
+        form = row["covariance_type"]
+        assert_has_form(model._model().emission.covariances, form)
+        assert_never_falls(model.history_)
+        assert model.converged_
+        assert model.history_[-1] == pytest.approx(row["log_likelihood"], abs=1e-4)
+        if row["n_components"] == 3:  # the shared search stops at neighbouring optima of two forms
+            assert row["log_likelihood"] > IRIS[form][1] - (1 if form in ("EVE", "EEV") else 1e-3)
+
+
+@pytest.mark.filterwarnings("ignore::fastem.exceptions.FitWarning")
+@pytest.mark.parametrize("fault", ["one column", "constant", "copies", "float32", "weights"])
+def test_the_shared_search_takes_awkward_data(fault):
+    X, weights = clusters(n=30, D=2), 1 + np.arange(90) % 3 if fault == "weights" else None
+    X = {
+        "one column": X[:, :1],
+        "constant": np.column_stack([X, np.ones(90)]),
+        "copies": np.vstack([X, np.full((20, 2), 50.0)]),
+        "float32": X.astype(np.float32),
+    }.get(fault, X)
+    grid = {"n_components": range(1, 6), "covariance_type": "all"}
+    result = fastem.select(GaussianMixture(random_state=0), X, sample_weight=weights, **grid)
+    assert result.best_params_["n_components"] == 3 + (fault == "copies")
+    result.estimators_[45].partial_fit(X)  # its statistics are those of its own form
+
+
+@pytest.mark.parametrize("form", ["EEI", "VVE", "VEV", "EVV"])
+def test_standard_errors_of_one_component_are_those_of_the_plain_form(form):
+    X = clusters(K=1, n=200)
+    own, plain = (
+        GaussianMixture(covariance_type=name).fit(X).standard_errors(X).covariances_
+        for name in (form, "diag" if form == "EEI" else "full")
+    )
+    assert_allclose(own, plain, rtol=1e-3)
 
 
 def test_what_has_no_such_form_says_so():

@@ -1,7 +1,7 @@
 """Gaussian emissions."""
 
 from collections.abc import Mapping, Sequence
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -76,7 +76,7 @@ class Gaussian(Stackable):
     least_variance: float | None = None  # replaces the floor for rounded data
     n_tied: int | None = None  # consecutive components that share a "tied" covariance; None: all
     _spread_name = "deviations"
-    _measured = ("floor", "detail", "is_widened")
+    _measured: ClassVar[tuple[str, ...]] = ("floor", "detail", "is_widened")
 
     def __init__(
         self,

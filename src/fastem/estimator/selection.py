@@ -24,6 +24,7 @@ from ..exceptions import (
     warn,
 )
 from ..inference.diagnosis import rows_for_full_covariance
+from ..summary import html_page, html_table
 from .candidates import Candidate, Settings, fit_all, refitted, settings_to_try, variant
 from .em import EMEstimator
 from .fit import fit
@@ -61,11 +62,17 @@ class Selection:
     criterion: str
     estimators_: list[Any] = field(default_factory=list)
 
-    def __repr__(self) -> str:
-        rows = [list(self.table_[0])] + [
+    def _cells(self) -> list[list[str]]:
+        return [list(self.table_[0])] + [
             [f"{cell:.3f}" if isinstance(cell, float) else str(cell) for cell in row.values()]
             for row in self.table_
         ]
+
+    def _repr_html_(self) -> str:
+        return html_page(html_table(self._cells(), f"best: {self.best_params_}"))
+
+    def __repr__(self) -> str:
+        rows = self._cells()
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         lines = ["  ".join(map(str.rjust, row, widths)) for row in rows]
         return "\n".join([*lines, f"best: {self.best_params_}"])
@@ -101,6 +108,7 @@ def select(
         Folds for "heldout".
     **grid : iterable
         Values to try, such as ``n_components=range(1, 10), covariance_type=["diag", "full"]``.
+        ``covariance_type="all"`` stands for mclust's 14 forms.
         A name may also be a setting of the estimator's emission. There may be up to 10,000
         combinations. The other keywords that `fit` has for its data, such as `labels`,
         `covariates`, `groups` and `weight_kind`, are passed on.

@@ -23,7 +23,7 @@ MOST_COMPONENTS = 20  # the starts of a size grow with it, and so the whole sear
 
 
 def fit_forms(estimator: Any, grid: Sequence[Mapping[str, Any]], raw: Dataset) -> list[Any] | None:
-    """Return a fitted `GaussianMixture` for each of some settings, or None if no search suits all."""
+    """Return a fitted `GaussianMixture` for each of some settings, if they can share a search."""
     if set(grid[0]) != VARIED or not set(estimator._repr_members()) <= VARIED | INCIDENTAL:
         return None
     blank = estimator._unfitted()

@@ -9,6 +9,7 @@ from ..em import Selection
 from ..summary import brief
 from .style import INK, Axes, axes, legend, name_axes, name_ticks, named, whole_ticks
 
+FEW_LINES = 5  # whose legend fits among them
 CRITERIA = {
     "heldout": "held-out log-likelihood (higher is better)",
     "evidence": "log evidence (higher is better)",
@@ -60,20 +61,20 @@ def selection(result: Selection, *, ax: Axes | None = None) -> Axes:
         [", ".join(f"{name}={tried[name][i]}" for name in others) for i in range(len(rows))]
     )
 
-    ax, entries = axes(ax), []
-    for group in dict.fromkeys(groups):
+    is_crowded = len(set(groups)) > FEW_LINES
+    ax, entries = axes(ax, (8.6, 4.8) if is_crowded else (6.4, 4.2)), []
+    for i, group in enumerate(dict.fromkeys(groups)):
         own = np.flatnonzero(groups == group)
         own = own[x[own].argsort()]
-        (line,) = ax.plot(
-            x[own], np.where(collapsed, np.nan, y)[own], "o-" if numeric else "o", ms=4
-        )
+        style = "os^D"[i // 10 % 4] + "-" * bool(numeric)  # the colours repeat after ten
+        (line,) = ax.plot(x[own], np.where(collapsed, np.nan, y)[own], style, ms=4)
         ax.plot(x[own], np.where(collapsed, y, np.nan)[own], "x", color=line.get_color())
         entries.append((line, group or None))
     best = np.flatnonzero(~collapsed)[y[~collapsed].argsort()[-1 if criterion in CRITERIA else 0]]
     entries.append((ax.plot(x[best], y[best], "o", ms=12, mfc="none", color=INK)[0], "chosen"))
     if np.isfinite(y[collapsed]).any():
         entries.append((ax.plot([], [], "x", color=INK)[0], "collapsed"))
-    legend(ax, entries)
+    legend(ax, entries, beside=is_crowded)
     name_axes(ax, along, CRITERIA.get(criterion, f"{criterion.upper()} (lower is better)"))
     if is_whole:
         whole_ticks(ax.xaxis)

@@ -20,7 +20,7 @@ from .partitions import partition_key
 from .together import Ends, distinct_rows
 
 # Each round's iterations, and how many starts of each form go on. These were chosen on six data
-# sets of 100 to 300 rows, where they end above mclust on average by 4 to 20 nats, in about its time.
+# sets of 100 to 300 rows, where they end above mclust on average by 4 to 19 nats in about its time.
 ROUNDS = (3, 2), (6, 1)
 N_AXES = 2  # the longest of a component's rows, across which it is cut
 N_CLUSTERINGS = 2

@@ -8,7 +8,7 @@ import os
 import re
 import zipfile
 from collections.abc import Iterable, Sequence
-from typing import Any, ClassVar, get_origin
+from typing import Any, ClassVar, cast, get_origin
 
 import numpy as np
 import scipy
@@ -16,7 +16,7 @@ import scipy
 from ..data.checks import is_sparse
 from ..data.memory import require_memory
 from ..exceptions import ModelFileError
-from ..summary import Listing, brief, summarize
+from ..summary import Listing, Summary, brief, summarize
 from .migration import from_format_1
 from .writing import FilePath, replacing, write_npz
 
@@ -84,6 +84,12 @@ class Storable:
     def __repr__(self) -> str:
         members = (f"{name}={brief(value)}" for name, value in self._repr_members().items())
         return f"{type(self).__name__}({', '.join(members)})"
+
+    def _repr_html_(self) -> str | None:
+        try:
+            return cast(Summary, self.summary())._repr_html_()
+        except ValueError:  # half edited, it can still show its `repr`
+            return None
 
     def _repr_members(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if not name.startswith("_")}
