@@ -99,8 +99,10 @@ def _search(
     search = Multistart.on_sample(
         sample, data, max(LEAST_BUDGET, budget(data, starts.views[0], K)), rng
     )
-    # Starts of one kind tend to agree, also on a poor optimum, so every view must have its turn.
-    search.least_starts = 1 + len(starts.views) + 2 * bool(first.point.gates)
+    # Starts of one kind tend to agree, also on a poor optimum. Where the data are small enough to
+    # be searched whole, and so have the most optima, every view must have its turn.
+    if len(sample) == len(data):
+        search.least_starts = 1 + len(starts.views) + 2 * bool(first.point.gates)
     incumbent = search.climb(Run(first, sample), None, BRIEF)
     found = search.best(heats, incumbent)
     if len(sample) == len(data):
