@@ -162,6 +162,12 @@ class Run:
         enough = max(nats, tolerance(self.n_parameters, n_terms))
         return remaining <= self._nat * enough or remaining <= self._rounding(objective)
 
+    def small_gain(self, tol: float | None, n_parameters: int, n_passes: int) -> float:
+        """Return a gain above which no step ends the run within so many passes, but by rounding."""
+        self.n_parameters = n_parameters
+        n_terms = math.inf if self.is_near else n_passes * self._size
+        return self._nat * tolerance(n_parameters, n_terms) if tol is None else tol
+
     def _has_same_counts(self) -> bool:
         """Return whether no posterior seems to have moved, as when each is 0 or 1."""
         if self._counts_before is None:

@@ -13,6 +13,7 @@ from .statistics import Statistics
 
 CYCLE = 3  # iterations, after which members may leave
 MOST_CYCLES = 30  # after which the few members that are left run more quickly on their own
+NOISE = 1e-10  # of an objective; where rounding is coarser than this, some steps are falls
 
 
 class Stack:
@@ -169,6 +170,12 @@ def advance(
     """
     together = Runs(stack, runs[0].accelerator is not None)
     is_running = np.full(len(runs), max_iter > 0)
+    n_parameters = runs[0].model.n_parameters
+    # Asking each run whether it has converged would cost as much as the iteration.
+    small_gains = [
+        run.small_gain(tol, n_parameters, MOST_CYCLES * CYCLE)
+        for run, (tol, _) in zip(runs, criteria, strict=True)
+    ]
     for n_left in reversed(range(MOST_CYCLES * CYCLE)):
         if not is_running.any():
             break
@@ -178,9 +185,11 @@ def advance(
         places, objectives = together.places.tolist(), together.objectives.tolist()
         for member in moved.tolist():
             run = runs[place := places[member]]
+            gain = objectives[member] - run.history[-1] if run.history else 0.0
             run.history.append(objectives[member])
             run.n_passes += 1
-            run.converged = run.has_converged(*criteria[place])
+            is_slow = gain <= max(small_gains[place], NOISE * abs(objectives[member]))
+            run.converged = is_slow and run.has_converged(*criteria[place])
             if run.converged or len(run.history) == max_iter or not n_left:
                 is_running[place] = False
                 run.model = together.model.member(member, run.model)

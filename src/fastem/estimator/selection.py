@@ -2,7 +2,7 @@
 
 import copy
 import itertools
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -27,11 +27,12 @@ from ..inference.diagnosis import rows_for_full_covariance
 from ..summary import html_page, html_table
 from .candidates import Candidate, Settings, fit_all, refitted, settings_to_try, variant
 from .em import EMEstimator
-from .fit import fit
+from .fit import Fitting, fit
+from .many import complete_many, copied
 from .measures import measures
 from .nesting import is_size
 from .spikes import FEW, find_spikes
-from .threads import on_threads_of
+from .threads import on_threads_of, with_blas_alike
 
 CRITERIA = ("bic", "aic", "icl", "heldout", "evidence")
 MOST_ROUNDS = 4  # of fitting all the candidates; each after the first widens more columns' floors
@@ -186,14 +187,19 @@ def _criteria(
     folds, values = list(split_into_folds(data, n_folds, rng)), {}
     for own in candidates:
         with concerning(f"the candidate {own.settings}", quiet=True), suppress(CollapseError):
-            total = sum(_held_out(variant(estimator, own.settings), *fold) for fold in folds)
+            total = _held_out(variant(estimator, own.settings), folds)
             values[own] = float(total / data.total_weight)
     return values
 
 
-def _held_out(estimator: EMEstimator, training: Dataset, held: Dataset) -> float:
-    model, data = fit(estimator, training)._bind(held)
-    return float(model.smoothed().log_likelihood(data))  # a rare symbol may all be in this fold
+@with_blas_alike
+def _held_out(estimator: EMEstimator, folds: list[tuple[Dataset, Dataset]]) -> float:
+    copies = [copied(estimator) for _ in folds]
+    fittings = (Fitting(own, training) for own, (training, _) in zip(copies, folds, strict=True))
+    complete_many(enumerate(fittings), lambda _: nullcontext())
+    bound = (own._bind(held) for own, (_, held) in zip(copies, folds, strict=True))
+    # Smoothed, as a rare symbol may all be in one fold.
+    return sum(float(model.smoothed().log_likelihood(data)) for model, data in bound)
 
 
 def _tabulated(
