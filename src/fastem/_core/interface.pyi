@@ -120,6 +120,9 @@ class Kernels:
             self, inner: Kernels.Emission, noise_weights: Array, widths: Array
         ) -> None: ...
 
+    class Deconvolution(Emission):
+        def __init__(self, means: Array, covariances: Array) -> None: ...
+
     class Nested(Emission):
         def __init__(
             self, inner: Kernels.Emission, log_weights: Array, edges: Array | None = None
@@ -131,6 +134,25 @@ class Kernels:
     # Passes over frames
     class Memory: ...
     class Pass: ...
+
+    class StayPass(Pass):
+        def infer(
+            self,
+            scores: Array,
+            edges: Array,
+            weights: Array | None,
+            log_moves: Array,
+            log_end: Array,
+            tables: tuple[Array, ...],
+            past: Array,
+            task: int,
+            n_threads: int,
+            threshold: float = 0,
+            posteriors: Array | None = None,
+            choices: Array | None = None,
+            uniforms: Array | None = None,
+            present: Array | None = None,
+        ) -> tuple[dict[str, Any], Array]: ...
 
     class FramePass(Pass):
         def __init__(

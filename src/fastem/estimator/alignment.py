@@ -49,7 +49,7 @@ def tells_states_apart(model: LatentModel) -> str | None:
     if model.groups is not None:
         return "label_groups"
     if isinstance(chain := model.point, Chain):
-        if not (chain.topology or chain.arcs).is_complete:
+        if not chain.allows_any_move:
             return "their topology"
         if chain.may_end is not None:
             return "end_states"

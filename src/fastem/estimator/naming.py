@@ -21,6 +21,10 @@ def _resolve(setting: str, names: Names, model: LatentModel) -> dict[str, list[s
     """Return, for each of the user's names, the parameters of the model's tree that it covers."""
     own, emitted = model.point.nameable, kinds(model.emission)
     known = {name: [f"hidden.{name}"] for name in own}
+    for prefix, child in model.point._children().items():
+        if prefix == "durations.":
+            below = {prefix + name: [f"hidden.{prefix}{name}"] for name in kinds(child)}
+            known |= below | {"durations": [name for (name,) in below.values()]}
     known |= {f"components.{n}" if n in own else n: [f"emission.{n}"] for n in emitted}
     known["components"] = [f"emission.{name}" for name in emitted]
     return {name: known[name] for name in check_names(setting, names or (), list(known))}

@@ -10,6 +10,7 @@ from ..emissions.design import check_terms
 from ..hidden.chain import Chain
 from ..hidden.gated import dense_probabilities
 from ..hidden.logit import Logit
+from ..hidden.stays import SemiMarkovChain
 from ..hidden.weights import Weights
 from ..inference.model import Latent
 from ..parameters import matrices, tree
@@ -56,7 +57,12 @@ def embedded(small: Latent, large: Latent, counts: np.ndarray) -> Latent | None:
         return None
     parents, shares = _repeats(counts, large.n_components)
     mine, theirs = small.point, large.point
-    if isinstance(mine, Weights):
+    if isinstance(theirs, SemiMarkovChain) or isinstance(mine, SemiMarkovChain):
+        # Copies of a state would have to agree on how they are left.
+        if type(mine) is not type(theirs) or mine.n_states != theirs.n_states:
+            return None
+        theirs, hidden = mine, {}
+    elif isinstance(mine, Weights):
         hidden = {"weights": mine.weights[parents] * shares}
     elif isinstance(mine, Chain) and isinstance(theirs, Chain):
         is_same_size = mine.n_states == theirs.n_states

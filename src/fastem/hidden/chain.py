@@ -77,6 +77,19 @@ class Chain(Hidden):
             return self.transmat
         return self.transmat * (1 - self.endprob[self.arcs.sources])
 
+    @property
+    def allows_any_move(self) -> bool:
+        """Whether the topology lets every state follow every other."""
+        return (self.topology or self.arcs).is_complete
+
+    @property
+    def mean_stays(self) -> np.ndarray:
+        """The expected frames in one visit to each state, (K,)."""
+        arcs, ending = self.arcs, self.endprob if self.models_length else 0
+        leaving = arcs.row_sums(self.arc_weights * (arcs.sources != arcs.targets)) + ending
+        with np.errstate(divide="ignore", over="ignore"):
+            return 1 / leaving
+
     def as_table(self, name: str, values: np.ndarray) -> np.ndarray:
         return self.arcs.to_matrix(values) if name == "transmat" else values
 

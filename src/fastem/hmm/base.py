@@ -1,6 +1,7 @@
 """The methods that every HMM estimator has."""
 
 import copy
+import functools
 import logging
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
@@ -43,17 +44,20 @@ from ..hidden.arcs import Matrix
 from ..hidden.chain import Chain
 from ..hidden.posterior import Posterior
 from ..hidden.stationary import stationary_distribution
+from ..hidden.stays import SemiMarkovChain
 from ..inference.hmm import HMMModel
 from ..inference.passes import BEST_PATH, DRAW_PATH, FILTER, SCORE, SMOOTH
+from ..inference.stays import SemiMarkovModel
 from ..inference.stretches import posteriors_at
 from ..start.hmm import plan_hmm
 from ..start.plan import Plan
+from ..start.stays import plan_stays
 from ..storage.files import FilePath
 from ..summary import Listing
 from ..uncertainty.errors import StandardErrors
 from ..uncertainty.methods import Request, standard_errors
 from .chains import read_chain, read_start, read_transitions
-from .filtering import Forecast, OnlineFilter, first_of, look_ahead
+from .filtering import Ahead, Forecast, Latest, OnlineFilter, first_of, look_ahead
 from .monitor import ConvergenceMonitor
 from .outlook import predicted_states
 
@@ -71,6 +75,13 @@ CHAIN = (
         lambda m: p.concentration.copy() if (p := m.point.priors.get("startprob")) else ABSENT,
     ),
 )
+DURATIONS = Attribute(
+    "durations_",
+    lambda model: copy.deepcopy(vars(model.point).get("durations")) or ABSENT,
+    "durations",
+    "t",
+)
+OF_CHAIN = frozenset(SemiMarkovChain.nameable)
 _log = logging.getLogger("fastem.hmm")
 
 
@@ -99,6 +110,7 @@ class BaseHMM(GatedEstimator[HMMModel]):
     end_probabilities: bool
     stationary: bool
     training: str
+    durations: Emission | None = None
     frozen: Frozen
     label_groups: ArrayLike | None
     startprob_: np.ndarray
@@ -115,7 +127,11 @@ class BaseHMM(GatedEstimator[HMMModel]):
 
     @property
     def _parameter_names(self) -> list[str]:
-        unused = {"startprob_": self.stationary, "endprob_": not self.end_probabilities}
+        unused = {
+            "startprob_": self.stationary,
+            "endprob_": not self.end_probabilities,
+            "durations_": self.durations is None,
+        }
         return [name for name in super()._parameter_names if not unused.get(name)]
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -158,9 +174,13 @@ class BaseHMM(GatedEstimator[HMMModel]):
         return check_broadcast(name, value, shape)
 
     def _assemble(self, hidden: Chain | Posterior, emission: Emission) -> HMMModel:
-        model = HMMModel(hidden, emission, best_path_only=self.training == "viterbi")
+        kind = SemiMarkovModel if isinstance(hidden, SemiMarkovChain) else HMMModel
+        model = kind(hidden, emission, best_path_only=self.training == "viterbi")
         kept = {row.parameter for row in self._attributes if row.letter not in self.params}
-        return with_settings(model, self.label_groups, self.frozen, kept)
+        if not isinstance(hidden, SemiMarkovChain):
+            return with_settings(model, self.label_groups, self.frozen, kept - {"durations"})
+        unused = {"durations": hidden.is_final}
+        return with_settings(model, self.label_groups, self.frozen, kept, unused)
 
     def _read_model(self) -> HMMModel:
         logits = self._given_logits(vars(self))
@@ -184,12 +204,13 @@ class BaseHMM(GatedEstimator[HMMModel]):
     def _supplied(self, warns: bool = True) -> dict[str, Any]:
         """Return the attributes that a fit is to start from, as `init_params` and `frozen` say."""
         named = {self.frozen} if isinstance(self.frozen, str) else set(self.frozen or ())
-        of_emission, supplied, initialised = named - set(Chain.nameable), {}, self._initialised
+        named = {"durations" if str(name).startswith("durations.") else name for name in named}
+        of_emission, supplied, initialised = named - OF_CHAIN, {}, self._initialised
         for name, _, parameter, letter, _ in self._attributes:
             if not letter or vars(self).get(name) is None:
                 continue
             is_whole = parameter == "components" or "components" in named
-            is_emitted = parameter not in Chain.nameable
+            is_emitted = parameter not in OF_CHAIN
             if (
                 letter not in initialised
                 or parameter in named
@@ -202,9 +223,7 @@ class BaseHMM(GatedEstimator[HMMModel]):
 
     def _keeps_emission(self) -> bool:
         supplied = self._supplied(warns=False)
-        return any(
-            r.name in supplied for r in self._attributes if r.parameter not in Chain.nameable
-        )
+        return any(r.name in supplied for r in self._attributes if r.parameter not in OF_CHAIN)
 
     def _starting_emission(self, data: Dataset) -> Emission:
         return self._emission_from(self._supplied(warns=False), data.n_features)
@@ -214,7 +233,10 @@ class BaseHMM(GatedEstimator[HMMModel]):
         designs = self._designs(data)
         logits = self._starting_logits(supplied, designs)
         template = self._assemble(read_chain(self, supplied | at_means(logits), data.nat), emission)
-        plan = plan_hmm(template, data)
+        if isinstance(template, SemiMarkovModel):
+            plan = plan_stays(template, data)
+        else:
+            plan = plan_hmm(template, data)
         if designs:
             plan = conditional_plan(
                 plan, template, lambda plain: with_gates(plain, logits, designs)
@@ -286,7 +308,7 @@ class BaseHMM(GatedEstimator[HMMModel]):
     @property
     def _derived(self) -> Mapping[str, tuple[float, float]]:  # type: ignore[override]
         chain = self._model().point
-        has_long_run = chain.arcs.forgets and not chain.models_length
+        has_long_run = (chain.arcs.forgets or chain.allows_any_move) and not chain.models_length
         return {"mean_stays_": (1, np.inf)} | ({"long_run_shares_": (0, 1)} if has_long_run else {})
 
     def _tables(self, names: Sequence[str]) -> list[Listing]:
@@ -306,7 +328,10 @@ class BaseHMM(GatedEstimator[HMMModel]):
             for table in self._emission_tables(names)
         )
         title = "state (at mean covariates)" if chain.gates else "state"
-        return [Listing.of_vectors(title, states), transitions, *self._gate_tables(), *emitted]
+        further = self._gate_tables()
+        if isinstance(chain, SemiMarkovChain):
+            further = chain.durations._listings(["stay - 1"])
+        return [Listing.of_vectors(title, states), transitions, *further, *emitted]
 
     # Estimation.
 
@@ -657,9 +682,10 @@ class BaseHMM(GatedEstimator[HMMModel]):
 
     def get_stationary_distribution(self) -> np.ndarray:
         """Return the long-run share of time in each state, (K,), at the means of any covariates."""
-        if "transmat" in self._gated:
+        if "transmat" in self._gated or self.durations is not None:
             chain = self._model().point
-            return stationary_distribution(chain.arcs, chain.transmat, chain.startprob)
+            shares = stationary_distribution(chain.arcs, chain.transmat, chain.startprob)
+            return chain.shares_of_time(shares) if isinstance(chain, SemiMarkovChain) else shares
         if vars(self).get("transmat_") is None:
             self._model()
         K, start = self.n_components, vars(self).get("startprob_")
@@ -675,11 +701,7 @@ class BaseHMM(GatedEstimator[HMMModel]):
     @property
     def mean_stays_(self) -> np.ndarray:
         """The expected frames in one visit to each state, (K,), at the means of any covariates."""
-        chain = self._model().point
-        arcs, ending = chain.arcs, chain.endprob if chain.models_length else 0
-        leaving = arcs.row_sums(chain.arc_weights * (arcs.sources != arcs.targets)) + ending
-        with np.errstate(divide="ignore", over="ignore"):
-            return 1 / leaving
+        return self._model().point.mean_stays
 
     # The observations.
 
@@ -706,7 +728,11 @@ class BaseHMM(GatedEstimator[HMMModel]):
         model, data = view._bind_new(raw := self._read(X, lengths, **channels))
         raw = view._recoded(raw, takes_new=True)
         stops, memory = raw.edges[1:], model.emission.memory
-        filtered = np.vstack([own for _, own in posteriors_at(model, data, FILTER, stops - 1)])
+        filtered: Latest
+        if isinstance(model, SemiMarkovModel):
+            filtered = Ahead(data.n_items, functools.partial(model.forecast, data))
+        else:
+            filtered = np.vstack([own for _, own in posteriors_at(model, data, FILTER, stops - 1)])
         model = view._model()  # a forecast has no column for new symbols
         model = model.replace(emission=resolved(model.emission, raw))
         recent = (raw.X[max(a, b - memory) : b] for a, b in zip(raw.starts, stops, strict=True))
@@ -744,7 +770,7 @@ class BaseHMM(GatedEstimator[HMMModel]):
             NaN where a value is missing, or the frames that it depends on are.
         """
         model, data = self._bind_new(self._read(X, lengths, **channels))
-        states = predicted_states(model, data, model.infer(data, FILTER, "posteriors")[1])
+        states = predicted_states(model, data)
         cells = Marginals(
             model.emission, data.values(), data.given_columns, model.by_component(states)
         )

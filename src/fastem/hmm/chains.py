@@ -1,6 +1,7 @@
 """From the settings and attributes that every HMM has to its chain."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -8,9 +9,11 @@ from numpy.typing import ArrayLike
 
 from ..bayes.dirichlet import FLAT, Dirichlet, read_dirichlet
 from ..data.checks import check_array, check_whole, require_all
+from ..emissions.base import require_emission
 from ..hidden.arcs import Arcs, Matrix, read_matrix, read_topology
 from ..hidden.base import informative
 from ..hidden.chain import Chain
+from ..hidden.stays import FAMILIES, SemiMarkovChain, between_stays
 from ..parameters.constraints import PROBABILITY
 from ..parameters.simplex import SIMPLEX, check_sums
 
@@ -28,6 +31,8 @@ def read_chain(hmm: "BaseHMM", attributes: Mapping[str, Any], unit: float = 1.0)
         chain = Chain(read_topology(hmm.topology, K))
     else:
         chain = read_transitions(transmat, hmm.topology, K)
+    if hmm.durations is not None:
+        chain = _with_durations(chain, hmm, attributes.get("durations_"))
     chain.is_stationary, chain.models_length = bool(hmm.stationary), bool(hmm.end_probabilities)
     if hmm.stationary and chain.arcs.is_left_to_right:
         raise ValueError("A left-to-right chain has no stationary start but its last state.")
@@ -51,6 +56,35 @@ def read_chain(hmm: "BaseHMM", attributes: Mapping[str, Any], unit: float = 1.0)
         on_arcs = prior.replace(concentration=chain.arcs.from_matrix(prior.concentration))
         chain.priors = {**chain.priors, "transmat": on_arcs}
     return chain
+
+
+def _with_durations(chain: Chain, hmm: "BaseHMM", fitted: Any) -> SemiMarkovChain:
+    """Return the chain of moves between stays, whose durations are the fitted ones if given."""
+    name, family = ("durations", hmm.durations) if fitted is None else ("durations_", fitted)
+    if type(family) not in FAMILIES:
+        raise ValueError(
+            f"{name} must be Poisson(), NegativeBinomial() or, for a free table, Categorical(), "
+            f"from fastem.emissions, not {family!r}."
+        )
+    for setting in ("stationary", "end_probabilities", "start_covariates", "transition_covariates"):
+        if vars(hmm).get(setting):
+            raise ValueError(f"durations cannot be used with {setting}. Leave one of them out.")
+    family = require_emission(family, name, fitted is not None).checked(chain.n_states, 1)
+    if chain.transmat is not None and not (is_kept := between_stays(chain.arcs)).all():
+        state = chain.arcs.sources[is_kept.argmin()]
+        raise ValueError(
+            f"With durations, transmat_ holds the moves from one stay to the next, so "
+            f"transmat_[{state}, {state}] must be 0, or 1 if the state is never left."
+        )
+
+    def without_loops(arcs: Arcs) -> Arcs:
+        is_kept = between_stays(arcs)
+        return replace(arcs, sources=arcs.sources[is_kept], targets=arcs.targets[is_kept])
+
+    arcs, topology = without_loops(chain.arcs), chain.topology and without_loops(chain.topology)
+    if topology and len(topology.sources) == len(arcs.sources):
+        topology = None
+    return SemiMarkovChain(arcs, transmat=chain.transmat, topology=topology, durations=family)
 
 
 def _start_prior(hmm: "BaseHMM", attributes: Mapping[str, Any], unit: float) -> Dirichlet:

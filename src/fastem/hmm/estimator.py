@@ -19,7 +19,7 @@ from ..estimator.symbols import AnyFamily
 from ..hidden.arcs import Matrix
 from ..hidden.logit import Logit
 from ..inference.hmm import HMMModel
-from .base import CHAIN, BaseHMM
+from .base import CHAIN, DURATIONS, BaseHMM
 
 
 class HMM(AnyFamily[HMMModel], BaseHMM):
@@ -33,6 +33,9 @@ class HMM(AnyFamily[HMMModel], BaseHMM):
         numbers get a `Categorical`, and the others one `Gaussian`.
     n_components : int
         K, the number of states.
+    durations : Poisson, NegativeBinomial or Categorical, optional
+        The distribution of a stay's length less one frame, which makes the model semi-Markov.
+        Without it, stays are geometric. ``Categorical(100)`` is a free table for up to 100 frames.
     start_covariates, transition_covariates : list of str or int, optional
         The columns of `covariates`, by name or by index, on which the start and the transitions
         depend by multinomial logit. A transition uses the frame that it enters.
@@ -66,8 +69,8 @@ class HMM(AnyFamily[HMMModel], BaseHMM):
     training : {"baum-welch", "viterbi"}
         Whether a fit counts all paths, or the best alone.
     frozen : str, list or dict, optional
-        What a fit leaves as it starts: any of "startprob", "transmat", "endprob", the emission's
-        parameters and "components" (all of those), or a dict from these to state indices.
+        What a fit leaves as it starts: any of "startprob", "transmat", "endprob", "durations",
+        the emission's parameters and "components" (all of those), or a dict from these to states.
     label_groups : array-like of shape (K,), optional
         The label of each state, where one label is to cover several.
     warm_start : bool
@@ -87,6 +90,8 @@ class HMM(AnyFamily[HMMModel], BaseHMM):
         `startprob_` and `transmat_` then hold where each covariate has its mean.
     endprob_ : ndarray of shape (K,)
         With `end_probabilities`. `transmat_` then holds the transitions given that there is one.
+    durations_ : Emission
+        With `durations`. `transmat_` then holds the moves from one stay to the next.
     emission_ : Emission
         With the fitted parameters as its attributes.
     families_, symbols_
@@ -99,6 +104,7 @@ class HMM(AnyFamily[HMMModel], BaseHMM):
         logit_attribute("startprob", "s"),
         logit_attribute("transmat", "t"),
         *CHAIN,
+        DURATIONS,
         EMISSION,
     )
 
@@ -106,12 +112,14 @@ class HMM(AnyFamily[HMMModel], BaseHMM):
     transition_covariates: Terms | None
     start_logit_: Logit
     transition_logit_: Logit
+    durations_: Any
 
     def __init__(
         self,
         emission: Emission | str = "auto",
         n_components: int = 1,
         *,
+        durations: Emission | None = None,
         start_covariates: Terms | None = None,
         transition_covariates: Terms | None = None,
         startprob_prior: Concentration | None = None,
@@ -160,6 +168,8 @@ class HMM(AnyFamily[HMMModel], BaseHMM):
             **settings,
         }
         hmm = cls(emission, np.shape(given["startprob_"])[0], **settings)
+        if hmm.durations is not None:
+            given["durations_"] = hmm.durations
         return hmm._given(**given, endprob_=endprob, emission_=emission)
 
     def _memory(self) -> int:

@@ -1,13 +1,14 @@
 """Following a sequence as it arrives, and looking ahead."""
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from ..data import Data, Dataset, read_sequences
 from ..data.checks import check_integer, check_number
 from ..data.memory import zeros
+from ..emissions.compiled import log
 from ..emissions.design import covariates_alone, designs_in
 from ..emissions.marginals import Marginals
 from ..emissions.members import forecast, resolved
@@ -15,6 +16,7 @@ from ..estimator.threads import on_own_threads
 from ..exceptions import ImpossibleDataError
 from ..hidden.stationary import equilibria
 from ..inference.hmm import HMMModel
+from ..inference.stays import SemiMarkovModel
 from ..parameters.tree import take
 from ..storage.files import Storable
 from .outlook import Outlook
@@ -71,6 +73,19 @@ class Forecast(_Expected):
         return low, self._joined(lambda own: own.quantiles((1 + level) / 2))
 
 
+class Ahead(NamedTuple):
+    """Some sequences whose next states depend on more than their latest ones.
+
+    `states` takes a number of steps, and returns probabilities of shape (n_sequences, n_steps, K).
+    """
+
+    n_sequences: int
+    states: Callable[[int], np.ndarray]
+
+
+Latest: TypeAlias = np.ndarray | Ahead | None
+
+
 class OnlineFilter(Storable):
     """The state of one sequence so far. It can be copied, pickled and saved.
 
@@ -85,6 +100,7 @@ class OnlineFilter(Storable):
     log_state: np.ndarray | None  # as a state that is all but ruled out may come back
     recent: np.ndarray | None  # the frames that the emission still depends on
     names: Sequence[str] | None = None  # of the frames' columns
+    log_stays: np.ndarray | None = None  # with durations, when the present stay may have begun
     log_likelihood: float
     n_frames: int
 
@@ -132,14 +148,18 @@ class OnlineFilter(Storable):
                 entry, before = None, 0.0
             else:
                 data = data.stretches(np.array([len(self.recent)]), raw.sizes)
-        filtered = np.zeros((len(data), model.n_components))
-        block = next(model.blocks(model.scorer(data, np.float64), entry is not None))
-        gained, state = block.resume(entry, filtered)
+        filtered, stays = np.zeros((len(data), model.n_components)), None
+        if isinstance(model, SemiMarkovModel):
+            gained, filtered, stays = model.resume(model.frame_scores(data), self.log_stays)
+            state = log(filtered[-1])
+        else:
+            block = next(model.blocks(model.scorer(data, np.float64), entry is not None))
+            gained, state = block.resume(entry, filtered)
         filtered = filtered[-len(raw) :]
         if not gained > -np.inf:
             frame = self.n_frames + (filtered.sum(axis=1) > 0.5).argmin()
             raise ImpossibleDataError(f"No state that can be reached emits frame {frame}.")
-        self.log_state, self.log_likelihood = state, before + float(gained)
+        self.log_state, self.log_stays, self.log_likelihood = state, stays, before + float(gained)
         self.recent = np.array(history[max(0, len(history) - model.emission.memory) :], float)
         self.n_frames, self.names = self.n_frames + len(raw), raw.names
         return filtered[0] if is_single else filtered
@@ -150,7 +170,10 @@ class OnlineFilter(Storable):
         if self.names:  # an emission that was never fitted has yet to find its columns
             header = read_sequences(np.zeros((1, len(self.names)))).replace(names=self.names)
             model = model.replace(emission=resolved(model.emission, header))
-        filtered = None if self.log_state is None else np.exp(self.log_state)[None]
+        filtered: Latest = None if self.log_state is None else np.exp(self.log_state)[None]
+        if isinstance(semi := model, SemiMarkovModel):
+            K = model.n_components
+            filtered = Ahead(1, lambda n: semi.resume(np.zeros((n, K)), self.log_stays)[1][None])
         D = self.estimator.n_features if self.recent is None else self.recent.shape[1]
         return first_of(look_ahead(model, filtered, [self.recent], n_steps, future_covariates, D))
 
@@ -190,7 +213,7 @@ def _future(model: HMMModel, covariates: Any, n: int, n_steps: int | None) -> Da
 
 def look_ahead(
     model: HMMModel,
-    filtered: np.ndarray | None,
+    filtered: Latest,
     recent: Iterable[np.ndarray | None],
     n_steps: int | None,
     covariates: Any,
@@ -201,7 +224,7 @@ def look_ahead(
     Parameters
     ----------
     model : HMMModel
-    filtered : ndarray of shape (n, K) or None
+    filtered : ndarray of shape (n, K), Ahead or None
         Each sequence's latest distribution. None is one sequence that has not yet begun.
     recent : iterable of n arrays
         Each sequence's last frames. Only an emission with memory reads them.
@@ -211,7 +234,14 @@ def look_ahead(
     n_features : int
     """
     chain, emission, K = model.point, model.emission, model.n_components
-    matrix, n = chain.arcs.to_matrix(chain.arc_weights), 1 if filtered is None else len(filtered)
+    matrix = chain.arcs.to_matrix(chain.arc_weights)
+    if isinstance(filtered, Ahead):
+        future = _future(model, covariates, filtered.n_sequences, n_steps)
+        n_steps = len(future) // filtered.n_sequences
+        if emission.memory and n_steps > 1:
+            raise ValueError("With durations, an autoregression is forecast only one step ahead.")
+        return _expected(model, filtered.states(n_steps), future, recent, n_features, matrix, None)
+    n = 1 if filtered is None else len(filtered)
     future, matrices = _future(model, covariates, n, n_steps), None
     n_steps, start = len(future) // n, chain.startprob[None]
     states = zeros((n, n_steps, K))
@@ -232,6 +262,20 @@ def look_ahead(
         if not totals.all():
             raise ValueError(f"The sequence is sure to end within {step + 1} frames.")
         states[:, step] = filtered = ahead / totals
+    return _expected(model, states, future, recent, n_features, matrix, matrices)
+
+
+def _expected(
+    model: HMMModel,
+    states: np.ndarray,
+    future: Dataset,
+    recent: Iterable[np.ndarray | None],
+    n_features: int,
+    matrix: Any,
+    matrices: np.ndarray | None,
+) -> Forecast:
+    """Return the forecast that has these states, (n, n_steps, K), which the matrices lead to."""
+    emission, (n, n_steps, K) = model.emission, states.shape
     if not emission.memory:  # a frame depends on its state alone, so one call serves for all
         shares = model.by_component(states.reshape(-1, K))
         frames = forecast(emission._given(future), shares, matrix, np.empty((0, 0)))

@@ -13,14 +13,19 @@ from ..emissions.base import Emission
 from ..emissions.marginals import Marginals, pieces
 from ..hidden.stationary import equilibria
 from ..inference.hmm import HMMModel
+from ..inference.passes import FILTER
+from ..inference.stays import SemiMarkovModel
 
 N_PATHS = 10_000  # of an autoregression, which leaves up to 1.4% of error in a variance
 MOST_VALUES = 1 << 22  # in the transition matrices that are held at once
 
 
-def predicted_states(model: HMMModel, data: Dataset, filtered: np.ndarray) -> np.ndarray:
+def predicted_states(model: HMMModel, data: Dataset) -> np.ndarray:
     """Return each frame's distribution of states, (n, K), given the frames before it."""
+    if isinstance(model, SemiMarkovModel):
+        return model.infer(data, FILTER, "predicted")[1]
     chain, K, firsts = model.point, model.n_components, data.starts
+    filtered = model.infer(data, FILTER, "posteriors")[1]
     before = np.roll(np.asarray(filtered, float), 1, axis=0)
     start: Any = chain.startprob
     if gate := chain.gates.get("transmat"):

@@ -34,6 +34,7 @@ class HMMModel(LatentModel[Chain]):
 
     is_sequential = True
     least_share = TRACE
+    can_be_cut = True  # whether a frame's state is all that the frames after it depend on
 
     best_path_only: bool = False
 

@@ -33,7 +33,7 @@ def posteriors_at(
     A first pass finds the distributions at the cuts. Any segment can then be redone by itself.
     """
     K, scorer = model.n_components, model.scorer(data)
-    if len(data) * K <= STRETCH_VALUES:
+    if len(data) * K <= STRETCH_VALUES or not model.can_be_cut:
         yield frames, model.infer(data, task, "posteriors")[1][frames]
         return
     for plain in model.blocks(scorer):

@@ -11,6 +11,7 @@ from ..inference.hmm import HMMModel
 from ..inference.model import LatentModel
 from ..inference.passes import DRAW_PATH
 from ..inference.scorer import Scorer
+from ..inference.stays import SemiMarkovModel
 
 BURN_IN = 200  # frames, after which an autoregression of 0.98 has 2% left of its start at 0
 
@@ -63,6 +64,8 @@ def _choices(model: LatentModel, design: Dataset, rng: np.random.Generator) -> n
 
 def _paths(model: HMMModel, design: Dataset, rng: np.random.Generator) -> np.ndarray:
     """Draw the states of sequences that have these lengths, and end where they may."""
+    if isinstance(model, SemiMarkovModel):
+        return model.drawn_paths(design.sizes, rng)
     # Where all states score alike, the posterior is the chain's own distribution.
     blank = design.replace(
         X=np.zeros((len(design), 1)), has_missing=False, dtype=np.float64, labels=None, weights=None

@@ -1,0 +1,85 @@
+"""How a semi-Markov model's fit starts: from the HMM that has the same states."""
+
+import numpy as np
+
+from ..data import Dataset
+from ..data.sampling import subsample
+from ..em.loop import Run
+from ..hidden.arcs import Arcs
+from ..hidden.chain import Chain
+from ..hidden.stays import lasting
+from ..inference.hmm import HMMModel
+from ..inference.stays import SemiMarkovModel
+from ..parameters import tree
+from .climbing import BRIEF, ROUNDS, Climber
+from .effort import sample_size
+from .hmm import SAMPLE_FACTOR, plan_hmm
+from .partitions import opened
+from .plan import Plan, is_exchangeable, latent_plan, prepared
+
+# Of the HMM's mean stays. A narrow family has an optimum for each way to treat the brief visits.
+FACTORS = (1.0, 2.0, 0.5)
+HEADROOM = 2  # of a table, over the longest stay in the HMM's best path
+
+
+def plan_stays(template: SemiMarkovModel, raw: Dataset) -> Plan:
+    """Plan a fit that finds whatever the template lacks."""
+    chain, plain = template.chain, plan_hmm(_with_loops(template), raw)
+    template, data = prepared(template, raw)
+
+    def start(rng: np.random.Generator) -> SemiMarkovModel:
+        if not tree.unset(template):
+            return template.bounded()
+        size = sample_size(template.emission, chain.n_states, data, SAMPLE_FACTOR)
+        # A stretch would begin within a stay, and may not end where the chain must.
+        is_whole = chain.arcs.is_left_to_right or chain.may_end is not None
+        climber = Climber(subsample(data, size, rng, is_whole))
+        hmm = opened(plain.start(rng), 1 / size)  # type: ignore[type-var]
+        settled = opened(climber.climb(Run(hmm, climber.data), None, BRIEF).model, 1 / size)
+        if len(climber.data) < len(data):  # which may have values that the sample lacks
+            settled = settled.replace(emission=hmm.emission)
+        longest = HEADROOM * _longest_stay(settled, data) if chain.durations._takes_symbols else 0
+        longest = min(longest, int(data.sizes.max()))
+        factors = FACTORS if tree.unset(chain.durations) else FACTORS[:1]
+        rivals = [_without_loops(template, settled, factor, longest) for factor in factors]
+        if len(climber.data) < len(data):
+            runs = [climber.climb(Run(rival, climber.data), None, BRIEF) for rival in rivals]
+            return rivals[np.argmax([run.history[-1] for run in runs])]
+        return climber.winner(rivals, ROUNDS[1:5]).model if len(rivals) > 1 else rivals[0]
+
+    may_sort = chain.allows_any_move and chain.may_end is None and is_exchangeable(template, data)
+    plan = latent_plan(template, data, start, plain.is_random, may_sort)
+    return plan._replace(searches=plain.searches)
+
+
+def _with_loops(template: SemiMarkovModel) -> HMMModel:
+    """Return the template of the HMM that may also stay in each state."""
+    chain, K = template.chain, template.n_components
+    codes = np.union1d(chain.arcs.targets * K + chain.arcs.sources, np.arange(K) * (K + 1))
+    plain = Chain(Arcs(K, codes % K, codes // K), chain.startprob, may_end=chain.may_end)
+    if chain.transmat is not None:  # the given moves say which state is which
+        means = np.full(K, 10.0) if tree.unset(chain.durations) else chain.mean_stays.clip(1.1, 1e6)
+        matrix = np.diag(1 - 1 / means)
+        matrix[chain.arcs.sources, chain.arcs.targets] += chain.transmat / means[chain.arcs.sources]
+        plain.transmat = plain.arcs.from_matrix(matrix)
+    return HMMModel(plain, template.emission, template.groups)
+
+
+def _without_loops(
+    template: SemiMarkovModel, hmm: HMMModel, factor: float, longest: int
+) -> SemiMarkovModel:
+    """Return the template, completed from an HMM whose stays are lengthened by a factor."""
+    chain, arcs = template.chain, template.chain.arcs
+    moves = arcs.from_matrix(hmm.point.matrix)
+    means = factor * np.where(chain.is_final, 2, hmm.point.mean_stays)
+    found = hmm.arrays() | {"hidden.transmat": arcs.normalized(moves, moves)}
+    model = template.replace(
+        hidden=chain.replace(durations=lasting(chain.durations, means, longest))
+    )
+    return model.with_arrays(found | template.arrays()).bounded()
+
+
+def _longest_stay(hmm: HMMModel, data: Dataset) -> int:
+    path = hmm.choices(data)
+    edges = np.union1d(data.edges, 1 + np.flatnonzero(np.diff(path)))
+    return int(np.diff(edges).max())
