@@ -1,20 +1,17 @@
 """Semi-Markov models, against enumeration, a dense recursion and published fits."""
 
 import itertools
-from pathlib import Path
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import special, stats
+from shared_data import shared_path
 
 import fastem
 from fastem import HMM
 from fastem.emissions import Autoregressive, Categorical, Gaussian, NegativeBinomial, Poisson
 from fastem.exceptions import ImpossibleDataError
-
-DATA = Path(__file__).parents[3] / "shared" / "data"
-needs_data = pytest.mark.skipif(not DATA.is_dir(), reason="../shared/data is absent")
 
 START = np.array([0.5, 0.3, 0.2])
 JUMPS = np.array([[0, 0.7, 0.3], [0.4, 0, 0.6], [0.1, 0.9, 0]])
@@ -232,9 +229,10 @@ def test_what_the_durations_rule_out_is_refused():
 # The references are direct maximisations, confirmed by mhsmm 0.4.21.
 
 
-@needs_data
 def test_earthquakes():
-    X = np.genfromtxt(DATA / "earthquakes/earthquakes.csv", delimiter=",", skip_header=1)[:, 1]
+    X = np.genfromtxt(shared_path("earthquakes/earthquakes.csv"), delimiter=",", skip_header=1)[
+        :, 1
+    ]
     three = HMM.from_parameters(
         START, JUMPS, Poisson(rates=[[13], [20], [30]]), durations=Poisson(rates=[[10], [8], [4]])
     )
@@ -247,9 +245,8 @@ def test_earthquakes():
     assert_allclose(errors.mean_stays_, [2.1906, 2.3384], rtol=0.01)
 
 
-@needs_data
 def test_response_times():
-    X = np.genfromtxt(DATA / "speed/speed.csv", delimiter=",", names=True)["rt"]
+    X = np.genfromtxt(shared_path("speed/speed.csv"), delimiter=",", names=True)["rt"]
     model = HMM(Gaussian(), 2, durations=NegativeBinomial(), startprob_prior=1, random_state=0)
     lengths = [168, 134, 137]
     assert_allclose(model.fit(X, lengths).score(X, lengths), -80.088295, atol=1e-4)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 
@@ -44,7 +44,7 @@ class Chain(Hidden):
     """
 
     unit = "state"
-    nameable = ("startprob", "transmat", "endprob")
+    nameable: ClassVar[tuple[str, ...]] = ("startprob", "transmat", "endprob")
 
     arcs: Arcs
     startprob: np.ndarray = None  # type: ignore[assignment]

@@ -1,5 +1,7 @@
 """How a semi-Markov model's fit starts: from the HMM that has the same states."""
 
+from typing import cast
+
 import numpy as np
 
 from ..data import Dataset
@@ -34,7 +36,7 @@ def plan_stays(template: SemiMarkovModel, raw: Dataset) -> Plan:
         # A stretch would begin within a stay, and may not end where the chain must.
         is_whole = chain.arcs.is_left_to_right or chain.may_end is not None
         climber = Climber(subsample(data, size, rng, is_whole))
-        hmm = opened(plain.start(rng), 1 / size)  # type: ignore[type-var]
+        hmm = opened(cast(HMMModel, plain.start(rng)), 1 / size)
         settled = opened(climber.climb(Run(hmm, climber.data), None, BRIEF).model, 1 / size)
         if len(climber.data) < len(data):  # which may have values that the sample lacks
             settled = settled.replace(emission=hmm.emission)
