@@ -256,6 +256,16 @@ def test_noise_is_one_more_class(tmp_path):
     assert_allclose(rows[labels == -1].mean(axis=0), model.noise_bounds_.mean(axis=0), atol=2)
 
 
+def test_much_noise_hides_no_cluster():
+    rng = np.random.default_rng(0)
+    roots = rng.normal(size=(3, 2, 4)) * rng.uniform(0.2, 1, (3, 1, 1))
+    weights, means = rng.dirichlet(np.full(3, 5)), rng.normal(0, 5, (3, 2))
+    truth = GaussianMixture.from_parameters(weights, means, roots @ roots.mT)
+    X = np.vstack([truth.sample(900, 0)[0], rng.uniform(-40, 40, (450, 2))])
+    found = GaussianMixture(3, uniform_noise=True, random_state=0).fit(X).means_
+    assert_allclose(found, means[means[:, 0].argsort()], atol=0.4)
+
+
 def test_noise_is_kept_by_marginals_and_conditionals():
     model = GaussianMixture(3, uniform_noise=True, random_state=0).fit(X := polluted())
     for row in X[[0, -1]]:

@@ -20,6 +20,9 @@ from .regression import LinearGaussian
 
 NAME = "noise_weights"
 FIRST_WEIGHT = 0.1  # with less, a start's components keep the outliers that they were given
+# A start is refitted to this share of each part's rows. Without that, a quarter of simulated fits
+# with 10% to 30% of noise ended below the truth's optimum.
+N_TRIMMINGS, KEPT = 2, 0.6
 
 
 class SharedProbability(Probability):
@@ -134,8 +137,18 @@ class WithNoise(CompiledEmission):
         return self.replace(family=family, bounds=np.array([low - margins, high + margins]))
 
     def start(self, frames: Dataset, labels: np.ndarray, n_components: int) -> Self:
-        family = self.family.start(frames, labels, n_components)
-        return self.replace(family=family, noise_weights=np.full(n_components, FIRST_WEIGHT))
+        """Fit a partition, and then refit it to the rows that look least like noise."""
+        rows, X = frames.unordered(), frames.values()
+        first = self.replace(noise_weights=np.full(n_components, FIRST_WEIGHT))
+        family, sizes = self.family.start(frames, labels, n_components), np.bincount(labels)
+        for _ in range(N_TRIMMINGS):
+            leads = family.log_prob(X)[np.arange(len(X)), labels] - first._log_noise(X)
+            order = np.lexsort((-leads, labels))
+            ranks = np.arange(len(X)) - (sizes.cumsum() - sizes)[labels[order]]
+            n_kept = np.maximum(KEPT * sizes, 2 * family._fewest_rows())
+            kept = np.sort(order[ranks < n_kept[labels[order]]])
+            family = self.family.start(rows.take(kept), labels[kept], n_components)
+        return first.replace(family=family)
 
     # Scoring, summing and the update.
 

@@ -13,6 +13,7 @@ from .routing import Routed
 from .threads import on_own_threads
 
 ABSENT: Any = object()  # as the value of an attribute to publish, removes it
+IMMUTABLE = frozenset([type(None), bool, int, float, str])
 
 
 class Estimator(Routed):
@@ -71,7 +72,13 @@ class Estimator(Routed):
         """Return a copy with the same settings, among which a fitted model stays fitted."""
         learnt = ("_cache", "_history_weights")
         kept = {n: v for n, v in vars(self).items() if not n.endswith("_") and n not in learnt}
-        return self._view(copy.deepcopy(kept))
+        return self._view(deep_copy(kept))
+
+
+def deep_copy(attributes: dict[str, Any]) -> dict[str, Any]:
+    """Return a deep copy, in a fraction of the time that `copy.deepcopy` takes."""
+    changeable = {name: value for name, value in attributes.items() if type(value) not in IMMUTABLE}
+    return attributes | (changeable and copy.deepcopy(changeable))
 
 
 def check_columns(

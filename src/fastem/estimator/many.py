@@ -1,6 +1,5 @@
 """Completing many fits of one kind, as stacks where they are small."""
 
-import copy
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
 from typing import Any
@@ -10,14 +9,13 @@ from ..em.stack import advance
 from ..inference.stack import MixtureStack
 from ..start.climbing import FAILED
 from ..start.together import search_together
-from .base import Estimator
+from .base import Estimator, deep_copy
 from .fit import Fitting, better, complete
 
 About = Callable[[int], AbstractContextManager[None]]
 
 # A stack of this size shares the cost of Python well, and still stays in the cache.
 MOST_SETS, MOST_VALUES = 512, 200_000
-IMMUTABLE = frozenset([type(None), bool, int, float, str])
 
 
 def complete_many(fittings: Iterable[tuple[int, Fitting]], about: About) -> None:
@@ -71,10 +69,6 @@ def _attempt(group: dict[int, Fitting]) -> dict[int, Run]:
 
 
 def copied(estimator: Estimator) -> Any:
-    """Return a deep copy, in a fraction of the time that `copy.deepcopy` takes."""
-    attributes = {
-        name: value if type(value) in IMMUTABLE else copy.deepcopy(value)
-        for name, value in vars(estimator).items()
-        if name != "_cache"
-    }
-    return estimator._view(attributes)
+    """Return a deep copy of an estimator."""
+    attributes = {name: own for name, own in vars(estimator).items() if name != "_cache"}
+    return estimator._view(deep_copy(attributes))

@@ -112,6 +112,7 @@ class LatentModel(tree.Node, Estimable, Generic[Part]):
         return self.emission.n_features
 
     @property
+    @cached
     def n_parameters(self) -> int:
         return tree.count_free(self)
 

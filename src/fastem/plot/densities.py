@@ -58,10 +58,13 @@ class Scale(NamedTuple):
             return np.ones(len(values))
         return values if self.name == "log" else np.hypot(values, self.width)
 
-    def apply(self, setter: Any) -> None:
-        """Give an axis this scale."""
-        if self.name != "linear":
-            setter(self.name, **({"linear_width": self.width} if self.name == "asinh" else {}))
+    def apply(self, ax: Axes, which: str) -> None:
+        """Give the "x" or the "y" axis this scale."""
+        if self.name == "log":
+            getattr(ax, f"set_{which}scale")("log")
+        elif self.name == "asinh":
+            getattr(ax, f"set_{which}scale")("asinh", linear_width=self.width)
+            getattr(ax, f"{which}axis").set_major_formatter("{x:g}")  # powers would crowd the 0
 
 
 def density(
@@ -150,8 +153,8 @@ def _contours(ax: Axes | None, scene: Scene, name: str) -> Axes:
     levels = np.unique(np.quantile(heights, OUTSIDE, weights=masses, method="inverted_cdf"))
 
     ax = axes(ax, SIZE)
-    scales[0].apply(ax.set_xscale)
-    scales[1].apply(ax.set_yscale)
+    scales[0].apply(ax, "x")
+    scales[1].apply(ax, "y")
     entries = scene.scatter(ax)
     ax.contour(*grids, heights, levels, colors=INK, linewidths=np.linspace(0.5, 1.2, 5))
     line = matplotlib("lines").Line2D([], [], color=INK, lw=1)
@@ -174,7 +177,8 @@ def _curves(ax: Axes | None, scene: Scene, values: np.ndarray, scale: Scale) -> 
     heights = np.histogram(values, edges)[0] / n / np.diff(edges) * scale.stretch(middles)
 
     ax, is_discrete = axes(ax, SIZE), len(grid) <= MOST_BARS and scale.name == "linear"
-    scale.apply(ax.set_xscale)
+    scale.apply(ax, "x")
+    ax.set_xmargin(0.01)
     observed = ax.bar(edges[:-1], heights, np.diff(edges), align="edge", color=PALE)
     total = ax.plot(grid, parts.sum(axis=1), ".-" if is_discrete else "-", color=INK)[0]
     areas = [
