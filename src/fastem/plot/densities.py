@@ -64,7 +64,12 @@ class Scale(NamedTuple):
             getattr(ax, f"set_{which}scale")("log")
         elif self.name == "asinh":
             getattr(ax, f"set_{which}scale")("asinh", linear_width=self.width)
-            getattr(ax, f"{which}axis").set_major_formatter("{x:g}")  # powers would crowd the 0
+            # matplotlib's own ticks crowd the 0.
+            axis, ticker = getattr(ax, f"{which}axis"), matplotlib("ticker")
+            powers = 10.0 ** (np.ceil(np.log10(self.width / 3)) + np.arange(20))
+            axis.set_major_locator(ticker.FixedLocator([*-powers[::-1], 0, *powers]))
+            axis.set_minor_locator(ticker.NullLocator())
+            axis.set_major_formatter("{x:g}")
 
 
 def density(
