@@ -79,7 +79,10 @@ def test_a_step_pools_what_the_copies_would_get(case, dtype, rtol, lengths):
 @pytest.mark.parametrize("family", ["full", "autoregressive", "user"])
 def test_forecasts_and_draws_are_those_of_the_copies(family):
     shared, copies = models(Wrapping(family), TRANSMAT)
-    found, wanted = (look_ahead(m, START[None], [rows(family)[-1:]], 3) for m in (shared, copies))
+    last = rows(family)[-1:]
+    found, wanted = (
+        look_ahead(m, START[None], [last], 3, None, last.shape[1]) for m in (shared, copies)
+    )
     assert_allclose(found.observations, wanted.observations)
     states = np.arange(20) % 5
     assert_allclose(*(model.draw(states, np.random.default_rng(0)) for model in (shared, copies)))

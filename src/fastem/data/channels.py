@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 
 from .checks import as_names, check_array, check_whole, require_all
 from .covariates import join_covariates, read_covariates
+from .inexact import read_errors
 from .sequences import join_rows
 
 
@@ -24,6 +25,8 @@ class Channels(TypedDict, total=False):
     covariates : data frame or array-like of shape (n, C)
     groups : array-like of shape (n,) or (n, G), str, or list of str
         Each row's group, or the columns or the levels of the index in which `X` has that.
+    errors : array-like of shape (n, D) or (n, D, D)
+        The standard deviations, or the covariances, of each row's known Gaussian errors.
     weight_kind : {"counts", "sampling"}
         Whether `sample_weight` says how often each row was seen, or is a survey's weight, of which
         only the proportions matter.
@@ -31,6 +34,7 @@ class Channels(TypedDict, total=False):
 
     covariates: Any
     groups: Any
+    errors: Any
     weight_kind: str | None
 
 
@@ -54,14 +58,18 @@ class Channel(NamedTuple):
         something that has a length.
     join : callable
         Lays a list of those end to end.
+    is_per_cell : bool
+        Whether it broadcasts against `X`. `check` then takes the `Dataset` in place of a size, and
+        also does the work of `read`.
     """
 
     field: str
     is_per_item: bool
     neutral: float | None
-    check: Callable[[Any, int], np.ndarray | dict[str, Any]]
+    check: Callable[[Any, Any], np.ndarray | dict[str, Any]]
     read: Callable[[Any], Any] = lambda value: as_names(join_rows(value))
     join: Callable[[list[Any]], Any] = lambda parts: _concatenated(parts)
+    is_per_cell: bool = False
 
 
 def _concatenated(arrays: list[np.ndarray]) -> np.ndarray:
@@ -97,6 +105,7 @@ CHANNELS = {
     "covariates": Channel(
         "covariates", False, None, _check_covariates, read_covariates, join_covariates
     ),
+    "errors": Channel("errors", False, None, read_errors, is_per_cell=True),
 }
 # Groups are no array of a `Dataset`: they become its `lengths`. Nor is the kind of the weights.
 UNGIVEN: dict[str, Any] = dict.fromkeys(Channels.__annotations__)

@@ -12,12 +12,13 @@ from ..exceptions import WeightWarning, warn
 from .channels import CHANNELS
 from .covariates import Column
 from .matrices import contiguous, working_type
-from .memory import require_memory
+from .memory import available_memory, require_memory
 from .scattered import Piece, Scattered
 from .symbols import Symbols
 
 BLOCK_VALUES = 1 << 22  # the most that a pass converts at once
 LARGE_WEIGHT = 2  # on average, from which it changes an error by 30% whether weights are counts
+KEPT_SHARE = 1 / 8  # of the free memory; inputs that take more are made again in every pass
 
 Index = slice | np.ndarray
 Result = TypeVar("Result")
@@ -54,6 +55,8 @@ class Dataset:
         Numbers, and codes for text. Models read them through a `Design`.
     covariate_columns : tuple of Column
         What each of them holds.
+    errors : ndarray of shape (n_rows, D) or (n_rows, D, D), or None
+        The standard deviations, or the covariances, of the errors in the user's columns.
     is_grouped : bool
         Whether the `lengths` come from groups that the user named.
     order : ndarray of shape (n_rows,) or None
@@ -85,6 +88,7 @@ class Dataset:
     labels: np.ndarray | None = None
     covariates: np.ndarray | None = None
     covariate_columns: tuple[Column, ...] = ()
+    errors: np.ndarray | None = None
     is_grouped: bool = False
     order: np.ndarray | None = None
     given_columns: Index | EllipsisType = ...
@@ -132,6 +136,24 @@ class Dataset:
     def positions(self) -> np.ndarray:
         """Each row's index within its item."""
         return np.arange(len(self)) - np.repeat(self.starts, self.sizes)
+
+    # What is known of the values.
+
+    @property
+    def is_inexact(self) -> bool:
+        """Whether a channel has more to say of the values than `X` does."""
+        return self.errors is not None
+
+    @property
+    def inexact_cells(self) -> np.ndarray:
+        """Where, (n_rows, D), the channel does so."""
+        assert self.errors is not None
+        return (self.errors if self.errors.ndim == 2 else np.einsum("nii->ni", self.errors)) > 0
+
+    @functools.cached_property
+    def inexact_columns(self) -> np.ndarray:
+        """Which of the user's columns have such cells, (D,)."""
+        return np.asarray(self.inexact_cells.any(axis=0))
 
     # Weights.
 
@@ -370,11 +392,25 @@ class Dataset:
                     f"{self.place(rows.start + row)}, {self.column(column)}."
                 )
 
+    def require_exact(self, purpose: str) -> None:
+        """Raise a ValueError if the data are inexact. `purpose` is a plural."""
+        if self.is_inexact:
+            raise ValueError(f"{purpose} are not available for data that have errors.")
+
     def require_complete(self, purpose: str) -> None:
         """Raise a ValueError that names the first missing value."""
         if self.has_missing:
             condition = f"no missing values (NaN) for {purpose}"
             self.replace(has_missing=False).require(lambda X: X == X, condition)
+
+
+def kept(data: Dataset, rows: slice, key: object, make: Callable[[], np.ndarray]) -> np.ndarray:
+    """Return what `make` does for these rows, and keep it for the next pass if there is room."""
+    if (value := data.cache.get(key := (key, rows.start, rows.stop))) is None:
+        value, share = make(), (rows.stop - rows.start) / len(data)
+        if share == 1 or value.nbytes / share < KEPT_SHARE * available_memory():
+            data.cache[key] = value
+    return value
 
 
 def part(array: np.ndarray | None, index: Index) -> np.ndarray | None:

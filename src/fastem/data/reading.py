@@ -111,11 +111,15 @@ def annotate(data: Dataset, channels: Mapping[str, ArrayLike | None] = {}) -> Da
     for keyword in channels:
         if (value := channels[keyword]) is not None and keyword in CHANNELS:
             channel = CHANNELS[keyword]
-            if data.lengths is not None and not channel.is_per_item:
+            if data.lengths is not None and not (channel.is_per_item or channel.is_per_cell):
                 value = channel.read(value)
             size = data.n_items if channel.is_per_item else len(data)
-            found = channel.check(value, size)
+            found = channel.check(value, data if channel.is_per_cell else size)
             vars(data).update(found if isinstance(found, dict) else {channel.field: found})
+    if data.is_inexact and not data.inexact_cells.any():
+        data.errors = None
+    if data.is_inexact:
+        data.dtype = np.float64
     if data.weights is not None:
         data.weight_scale = float(data.weights.max())
         data.weights /= data.weight_scale

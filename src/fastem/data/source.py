@@ -35,6 +35,7 @@ class Batch:
     covariates : data frame or array-like of shape (n, C), optional
     groups : array-like of shape (n,), optional
         In place of `lengths`. A group's rows must follow each other, within one batch.
+    errors : array-like of shape (n, D) or (n, D, D), optional
     """
 
     X: Any
@@ -43,6 +44,7 @@ class Batch:
     labels: ArrayLike | None = None
     covariates: Any = None
     groups: ArrayLike | None = None
+    errors: ArrayLike | None = None
 
     @property
     def has_data(self) -> bool:

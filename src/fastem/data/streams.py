@@ -188,14 +188,17 @@ def _summarise(open_batch: Opener, batches: list[tuple[str, Batch]], _: None) ->
             summary = Summary(
                 name, len(matrix), header, Checksum.of(matrix), lengths, has_own, {}, names
             )
-            _read_channels(summary, per_group(vars(batch), grouping) if grouping else vars(batch))
+            given = per_group(vars(batch), grouping) if grouping else vars(batch)
+            _read_channels(summary, given, data.replace(lengths=lengths))
         summaries.append(summary)
     return summaries
 
 
-def _read_channels(summary: Summary, given: Mapping[str, Any]) -> None:
+def _read_channels(summary: Summary, given: Mapping[str, Any], batch: Dataset) -> None:
     for keyword, channel in CHANNELS.items():
-        if given[keyword] is not None:
+        if given[keyword] is not None and channel.is_per_cell:
+            summary.channels[keyword] = channel.check(given[keyword], batch)
+        elif given[keyword] is not None:
             values, size = channel.read(given[keyword]), summary.size_of(keyword)
             if isinstance(values, np.ndarray) and values.shape != (size,):
                 raise ValueError(
@@ -276,6 +279,8 @@ def _whole(keyword: str, given: ArrayLike | None, found: list[Summary]) -> Any:
     """Return a channel of the whole source, from the batches or as given."""
     channel = CHANNELS[keyword]
     if not any(keyword in summary.channels for summary in found):
+        if channel.is_per_cell:
+            return given
         is_lazy = is_dask(given) and keyword != "covariates"  # which have names to keep
         return None if given is None else channel.read(np.asarray(given) if is_lazy else given)
     if given is not None:

@@ -95,7 +95,7 @@ class Run:
                 f"It was made from other data: the objective was {run.history[-1]:.12g}, and "
                 f"is now {objective:.12g}."
             )
-        run.model = origin.maximize(run.statistics)
+        run.model = run._updated(origin, run.statistics)
         return run
 
     def step(self) -> None:
@@ -107,7 +107,11 @@ class Run:
             )
         self._counts_before = model.hidden_counts(self.statistics) if self.history else None
         self.history.append(objective)
-        self.model, self.statistics, self.origin = model.maximize(statistics), statistics, model
+        self.model, self.statistics = self._updated(model, statistics), statistics
+        self.origin = model
+
+    def _updated(self, model: Model, statistics: Statistics) -> Model:
+        return model.maximize(model.hastened(statistics) if self.accelerator else statistics)
 
     def _evaluate(self, model: Model) -> tuple[Model, Statistics, float]:
         self.n_passes += 1

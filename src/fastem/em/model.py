@@ -24,6 +24,13 @@ class Model(ABC):
     def maximize(self, statistics: Statistics) -> Self:
         """Return the improved model."""
 
+    def hastened(self, statistics: Statistics) -> Statistics:
+        """Return the statistics that an accelerated fit is to maximise in place of these.
+
+        They may give a longer step than EM's, which `shortened` must then be able to take back.
+        """
+        return statistics
+
     def shortened(self, statistics: Statistics, share: float) -> Self | None:
         """Return the model that lies this share of the way along the step of `maximize`.
 

@@ -22,6 +22,7 @@ from ..parameters.tree import Arrays
 from ..summary import Listing, column_labels
 from .base import OWN_NAMES, Collapse, Names, require_room
 from .compiled import cached
+from .deconvolved import Deconvolved
 from .floors import (
     FINEST,
     NEAR,
@@ -273,6 +274,8 @@ class Gaussian(Stackable):
         return self if covariances is None else self.replace(covariances=covariances)
 
     def _collapse(self, statistics: Statistics) -> Collapse | None:
+        if isinstance(statistics, Deconvolved) and near_floor(self):
+            statistics = statistics.measured()[0]  # a spread that the errors explain is sound
         return find_collapse(self, statistics)
 
     def _collapse_penalties(self, statistics: Statistics) -> np.ndarray:
@@ -314,6 +317,8 @@ class Gaussian(Stackable):
         return moments, counts
 
     def gradient(self, statistics: Statistics) -> Arrays:
+        if isinstance(statistics, Deconvolved):
+            return statistics.gradient(self)
         moments, counts = self._with_prior_rows(statistics)
         moments, precisions = moments.about(self.means), matrices.invert(self.covariances)
         excess = moments.second - (counts * self.covariances.T).T

@@ -12,6 +12,7 @@ from ..em.statistics import Statistics
 from ..summary import Listing
 from .base import Collapse, Emission, Member
 from .compiled import CompiledEmission
+from .deconvolved import Deconvolved
 
 
 def _own(member: Member, statistics: Statistics) -> Statistics:
@@ -36,7 +37,7 @@ def conditioning(emission: Emission) -> float:
 
 def working_precision(emission: Emission, data: Dataset) -> type:
     """Return float32 for float32 data wherever that is accurate, and otherwise float64."""
-    if data.dtype is not np.float32:
+    if data.dtype is not np.float32 or data.is_inexact:
         return np.float64
     for member in emission._members():
         family = member.family
@@ -71,6 +72,22 @@ def survived_float32(emission: Emission, statistics: Statistics) -> np.ndarray:
             own = member.family.survived_float32(_own(member, statistics))
             survived &= np.reshape(own, (-1, member.n_mix)).all(axis=1) if np.ndim(own) else own
     return survived
+
+
+def hastened(emission: Emission, statistics: Statistics, share: float) -> Statistics:
+    """Return statistics whose update is a longer step than EM's, or else the same object."""
+    for member in emission._members():
+        if isinstance(own := _own(member, statistics), Deconvolved):
+            family: Any = member.family
+            if (faster := own.hastened(family, share)) is not own:
+                statistics = _with_own(statistics, member.path, faster)
+    return statistics
+
+
+def _with_own(statistics: Statistics, path: Sequence[str], own: Statistics) -> Statistics:
+    if not path:
+        return own
+    return statistics.replace(**{path[0]: _with_own(getattr(statistics, path[0]), path[1:], own)})
 
 
 def views(emission: Emission, X: np.ndarray) -> list[np.ndarray]:

@@ -1,7 +1,7 @@
-"""How a fit starts whose hidden choice depends on covariates, or is shared by a group of rows.
+"""How a fit starts that has covariates on its hidden choice, groups of rows, or inexact values.
 
-The ordinary search ignores both, and gives the first start. It is blind to components that only
-they tell apart, so further starts come from partitions that use them.
+The ordinary search ignores all these, and gives the first start. It is blind to components that
+only they tell apart, so further starts come from partitions that use them.
 """
 
 import functools
@@ -15,7 +15,9 @@ from ..data import Dataset
 from ..data.sampling import subsample
 from ..em.loop import Run
 from ..emissions.clustering import Clusterer, standardize
+from ..emissions.inexact import as_exact
 from ..hidden.chain import Chain
+from ..hidden.stays import SemiMarkovChain
 from ..inference.model import LatentModel
 from ..parameters import tree
 from ..start.climbing import BRIEF, Climber
@@ -39,7 +41,7 @@ class Multistart(Search):
         return self.climb(run, rival)
 
 
-def conditional_plan(plan: Plan, template: LatentModel, extend: Extend) -> Plan:
+def conditional_plan(plan: Plan, template: LatentModel, extend: Extend, raw: Dataset) -> Plan:
     """Return the plan that goes on from a plain model's.
 
     Parameters
@@ -49,11 +51,16 @@ def conditional_plan(plan: Plan, template: LatentModel, extend: Extend) -> Plan:
     template : LatentModel
     extend : callable
         Gives a plain model its gates, and makes it of the kind that the data need.
+    raw : Dataset
+        If they are inexact, the plan is for data that merely resemble them.
     """
     searches: list[Found] = []
     data = plan.data.replace(dtype=np.float64)
+    if raw.is_inexact:
+        data = data.replace(**raw.channels())
     is_left_to_right = isinstance(template.point, Chain) and template.point.arcs.is_left_to_right
     is_open = template.n_components > 1 and not is_labelled(data) and not is_left_to_right
+    is_open &= not isinstance(template.point, SemiMarkovChain)  # which has had a search of its own
 
     def start(rng: np.random.Generator) -> LatentModel:
         plain: Any = plan.start(rng)
@@ -82,7 +89,8 @@ def _search(
     factor = 1 if data.lengths is None or is_clear else SAMPLE_FACTOR
     size = sample_size(plain.emission, K, data, factor)
     sample = subsample(data, size, rng)
-    starts = MixtureStarts(tree.blank(plain.emission), K, sample.unordered(), rng)
+    rows = as_exact(plain.emission, sample).unordered()
+    starts = MixtureStarts(tree.blank(plain.emission), K, rows, rng)
 
     def fitted(labels: np.ndarray) -> LatentModel:
         found = starts.fitted(labels).arrays()

@@ -221,7 +221,7 @@ def _floors_against_spikes(ranked: list[Candidate], data: Dataset) -> np.ndarray
     sound = [own.fitted.n_parameters_ for own in ranked if not own.fitted.collapsed_]
     # A few outliers can leave no larger model sound. Otherwise, a scant component is chance.
     is_blocked = bool(sound) and sound[0] == max(sound)
-    for own in ranked[: n_ahead + 1]:
+    for own in ranked[: n_ahead + 1] if data.errors is None else ():  # errors bound every density
         if (model := own.model) is not None:
             spikes = find_spikes(model, own.fitted.statistics_, model.arrange(data))
             if spikes.floors.any() and spikes.scant < FEW and (spikes.has_repeats or is_blocked):

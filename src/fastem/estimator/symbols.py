@@ -125,7 +125,8 @@ class SymbolEstimator(EMEstimator[Latent]):
     def _imputed(self, X: Data, raw: Dataset, filled: np.ndarray) -> Data:
         """Return `X`, which was read as `raw`, with its gaps taken from the model's rows."""
         symbols = self._symbols
-        cells = np.where(np.isnan(raw.X), decoded(filled, symbols), decoded(raw.X, raw.symbols))
+        is_open = np.isnan(raw.X) | (raw.errors is not None and raw.inexact_cells)
+        cells = np.where(is_open, decoded(filled, symbols), decoded(raw.X, raw.symbols))
         return labelled_like(X, narrowed(raw.restored(cells), {**raw.symbols, **symbols}))
 
     def _emission_tables(self, names: Sequence[str]) -> list[Listing]:

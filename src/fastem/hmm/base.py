@@ -29,6 +29,7 @@ from ..em.loop import Callback, Run
 from ..em.statistics import Statistics
 from ..emissions.base import Emission
 from ..emissions.design import designs_in
+from ..emissions.inexact import as_exact
 from ..emissions.marginals import Marginals
 from ..emissions.members import resolved
 from ..estimator.attributes import Attribute, optional
@@ -233,13 +234,14 @@ class BaseHMM(GatedEstimator[HMMModel]):
         designs = self._designs(data)
         logits = self._starting_logits(supplied, designs)
         template = self._assemble(read_chain(self, supplied | at_means(logits), data.nat), emission)
+        exact = as_exact(emission, data)
         if isinstance(template, SemiMarkovModel):
-            plan = plan_stays(template, data)
+            plan = plan_stays(template, exact)
         else:
-            plan = plan_hmm(template, data)
-        if designs:
+            plan = plan_hmm(template, exact)
+        if designs or data.is_inexact:
             plan = conditional_plan(
-                plan, template, lambda plain: with_gates(plain, logits, designs)
+                plan, template, lambda plain: with_gates(plain, logits, designs), data
             )
 
         def start(rng: np.random.Generator) -> HMMModel:
@@ -363,6 +365,8 @@ class BaseHMM(GatedEstimator[HMMModel]):
             In place of `lengths`: the sequence of each row, or the column or level of the index
             that has it. Sequences may be interleaved, and `sample_weight` may then be given for
             each row. `X` may also be a pandas groupby.
+        errors : array-like of shape (n_frames, D) or (n_frames, D, D), or a list of such, optional
+            The standard deviations, or the covariances, of each frame's known Gaussian errors.
         weight_kind : {"counts", "sampling"}, optional
             "sampling" says that the weights are a survey's, of which only the proportions matter.
         callback : callable, optional
@@ -770,6 +774,7 @@ class BaseHMM(GatedEstimator[HMMModel]):
             NaN where a value is missing, or the frames that it depends on are.
         """
         model, data = self._bind_new(self._read(X, lengths, **channels))
+        data.require_exact("Residuals")
         states = predicted_states(model, data)
         cells = Marginals(
             model.emission, data.values(), data.given_columns, model.by_component(states)
@@ -782,14 +787,15 @@ class BaseHMM(GatedEstimator[HMMModel]):
     ) -> Data:
         """Return the frames, (n_frames, D), with each missing value replaced by its expectation.
 
-        A data frame or a series comes back as one.
+        With `errors`, every value is replaced by the expected true one. A data frame or a series
+        comes back as one.
         """
         model, data = self._bind_new(raw := self._read(X, lengths, **channels))
         filled = np.array(data.X, float)
-        gaps = np.flatnonzero(np.isnan(filled).any(axis=1))
+        gaps = np.flatnonzero(np.isnan(filled).any(axis=1) | (data.errors is not None))
         for rows, posteriors in posteriors_at(model, data, SMOOTH, gaps):
             if len(rows):
-                filled[rows] = model.emission.impute(filled[rows], model.by_component(posteriors))
+                filled[rows] = model.imputed_rows(data, rows, posteriors)
         X = without_groups(X, channels.get("groups"))[0]
         return self._imputed(X, raw, filled[:, data.given_columns])
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from .._core import Kernels
 from ..data import Dataset
-from ..data.dataset import part
+from ..data.dataset import kept, part
 from ..em.statistics import Statistics
 from ..exceptions import ImpossibleDataError
 from ..hidden.arcs import Arcs
@@ -17,7 +17,6 @@ from ..hidden.logit import Logit
 from .hmm import HMMModel
 from .mixture import MixtureModel
 from .scorer import Scorer
-from .varying import kept
 
 
 @dataclass(eq=False, repr=False)
@@ -45,7 +44,9 @@ class GatedMixtureModel(MixtureModel):
             return np.hstack([X, gate.inputs(data, rows)], dtype=scorer.dtype)
 
         is_fixed = scorer.compiled is not None  # or else X holds this emission's scores
-        both = kept(data, rows, (gate.design, scorer.dtype), joined) if is_fixed else joined()
+        both = (
+            kept(data, rows, (gate.design, scorer.dtype, X.shape), joined) if is_fixed else joined()
+        )
         kernel = core.Product(emission, self._gate_kernel(core))
         weights = part(data.weights, rows) if weighted else None
         return core.MixturePass(kernel, both, has_missing, weights, *self._labels(data, rows))
@@ -126,8 +127,7 @@ class GroupedMixtureModel(MixtureModel):
         return self.as_hmm.log_likelihood(data, best_only)
 
     def imputed(self, data: Dataset) -> np.ndarray:
-        posteriors = self.by_component(self.posteriors(data))
-        return self.emission.impute(np.array(data.X, float), posteriors)[:, data.given_columns]
+        return self.imputed_rows(data, slice(None), self.posteriors(data))[:, data.given_columns]
 
 
 def mixture_for(model: MixtureModel, is_grouped: bool = False) -> MixtureModel:

@@ -112,7 +112,7 @@ class MixtureModel(LatentModel[Weights]):
         log_densities = log_densities if owner is self else None
         is_plain = type(self.hidden) is Weights and self.component_of is None and not self.top_n
         are_few = 4 * len(states) <= self.n_components and self.work(data) > QUICK_PASS
-        if not (is_plain and are_few and data.labels is None):
+        if not (is_plain and are_few and data.labels is None) or data.is_inexact:
             return super()._recounted(data, first, states)
         return overlaid(
             first, data.total(lambda piece: count_again(self, piece, states, log_densities))
@@ -225,11 +225,12 @@ class MixtureModel(LatentModel[Weights]):
         require_memory(8 * data.X.size, "A filled copy of X")
         filled = np.array(data.X, dtype=np.float64)
         for span in data.spans(self.n_components):
-            rows = span.start + np.flatnonzero(np.isnan(filled[span]).any(axis=1))
+            is_open = np.isnan(filled[span]).any(axis=1) | (data.errors is not None)
+            rows = span.start + np.flatnonzero(is_open)
             if len(rows):
                 try:
-                    posteriors = self.by_component(self.posteriors(data.take(rows)))
+                    posteriors = self.posteriors(data.take(rows))
                 except ImpossibleDataError:  # which names a row of the subset
                     raise self._impossible(data, np.isnan(filled).sum(axis=1)) from None
-                filled[rows] = self.emission.impute(filled.take(rows, axis=0), posteriors)
+                filled[rows] = self.imputed_rows(data, rows, posteriors)
         return filled[:, data.given_columns]

@@ -9,12 +9,14 @@ import numpy as np
 
 from ..data import Dataset
 from ..data.checks import check_array, check_names, require_all
+from ..data.dataset import Index
 from ..data.warnings import listing
 from ..em.model import Estimable
 from ..em.statistics import Statistics
 from ..emissions import members, updates
 from ..emissions.base import Emission
 from ..emissions.compiled import cached
+from ..emissions.inexact import imputed
 from ..emissions.precision import MOST_COLLINEARITY
 from ..emissions.variational import VariationalEmission
 from ..exceptions import CollapseError
@@ -29,6 +31,7 @@ from .scorer import Scorer, by_component
 ROUNDING: dict[type, float] = {np.float32: 2.0**-24, np.float64: 2.0**-53}
 # A count must exceed all that skipping could have left out of it by this factor.
 SKIPPING_MARGIN: dict[type, float] = {np.float32: 2.0**8, np.float64: 2.0**26}
+LEAST_HASTE = 1 / 8  # of a hastened step that overshoots, at which EM's own step takes over
 
 Part = TypeVar("Part", bound=Hidden)
 Latent = TypeVar("Latent", bound="LatentModel")
@@ -162,6 +165,10 @@ class LatentModel(tree.Node, Estimable, Generic[Part]):
         components = states if self.component_of is None else self.component_of[states]
         return self.emission.sample(components, rng)
 
+    def imputed_rows(self, data: Dataset, rows: Index, posteriors: np.ndarray) -> np.ndarray:
+        """Return the expected true values of some arranged rows, given their states' posteriors."""
+        return imputed(self.emission, data, rows, self.by_component(posteriors))
+
     # The E-step.
 
     def arrange(self, data: Dataset) -> Dataset:
@@ -169,6 +176,8 @@ class LatentModel(tree.Node, Estimable, Generic[Part]):
             known = np.unique(self.state_labels)
             is_valid = (data.labels < 0) | np.isin(data.labels, known)
             require_all(is_valid, "labels", data.labels, f"-1 or one of {listing(known.tolist())}")
+        if data.is_inexact and self.is_variational:
+            raise ValueError("A variational model takes no errors. Fit it by maximum likelihood.")
         return self.emission.arrange(data)
 
     @property
@@ -259,7 +268,13 @@ class LatentModel(tree.Node, Estimable, Generic[Part]):
         hidden = self.point.gradient(statistics)
         return tree.prefixed("hidden.", hidden) | tree.prefixed("emission.", emitted)
 
+    def hastened(self, statistics: Statistics, share: float = 1.0) -> Statistics:
+        own = members.hastened(self.emission, statistics.emission, share)
+        return statistics if own is statistics.emission else statistics.replace(emission=own)
+
     def shortened(self, statistics: Statistics, share: float) -> Self | None:
+        if share >= LEAST_HASTE and (faster := self.hastened(statistics, share)) is not statistics:
+            return self.maximize(faster if share > LEAST_HASTE else statistics)
         if not (any(node._may_overshoot for node in tree.walk(self)) and self.is_monotone):
             return None
         return tree.shortened(self, self.maximize(statistics), share)
@@ -333,4 +348,6 @@ def row_work(emission: Emission, n_components: int, data: Dataset) -> float:
     """Return the rough number of vector operations that a pass spends on a row."""
     lanes = 16 if data.dtype is np.float32 else 8
     cost = members.cost(emission, data.n_features) * (3 if data.has_missing else 1)
+    if data.errors is not None:  # each row has a matrix of its own to invert
+        cost *= 4 + data.n_features
     return 1.5 * n_components * cost / lanes + 4 * data.n_features

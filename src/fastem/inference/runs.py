@@ -67,7 +67,7 @@ def suitable_runs(chain: Chain, scorer: Scorer) -> Runs | None:
     data, key = scorer.data, ("runs", chain.n_states)
     if len(data) < FEWEST_ROWS or data.labels is not None or chain.gates or not scorer.compiled:
         return None
-    if not chain.arcs.is_complete:
+    if not chain.arcs.is_complete or data.is_inexact:
         return None
     if min(chain.arc_weights.min(), _ending(chain).min()) < LEAST_TRANSITION:
         return None

@@ -7,9 +7,11 @@ import numpy as np
 from .._core import Kernels, kernels
 from ..data import Dataset
 from ..data.compact import readable
+from ..data.dataset import kept
 from ..em.statistics import Statistics
 from ..emissions.base import Emission
 from ..emissions.compiled import CompiledEmission
+from ..emissions.inexact import Instrument
 from ..emissions.members import is_compiled, working_precision
 
 
@@ -32,6 +34,7 @@ class Scorer:
     kernel: "Kernels.Emission"
     compiled: CompiledEmission | None = None
     interpreted: Emission | None = None
+    instrument: Instrument | None = None
     width = 1  # the values for each row that a block needs beside the data
 
     def __init__(
@@ -44,29 +47,37 @@ class Scorer:
         self.data, self.component_of = data, component_of
         self.dtype = dtype or (working_precision(emission, data) if emission else data.dtype)
         self.core = kernels(self.dtype)
+        if emission is not None and data.is_inexact:
+            self.instrument = Instrument(emission, data)
+            emission, self.width = self.instrument.emission, self.instrument.width
         if emission is None:
             self.kernel = self.core.Given(data.n_features)
         elif is_compiled(emission):
             self.compiled = emission
             self.kernel = emission.kernel(self.dtype, data.has_missing)
         else:
-            self.interpreted, self.width = emission, emission.n_components
-            self.kernel = self.core.Given(self.width)
+            self.interpreted, self.width = emission, max(self.width, emission.n_components)
+            self.kernel = self.core.Given(emission.n_components)
         if component_of is not None:
             self.kernel = self.core.Mapped(self.kernel, component_of)
+
+    def _values(self, rows: slice, dtype: type = np.float64) -> np.ndarray:
+        if (instrument := self.instrument) is None:
+            return self.data.values(rows, dtype)
+        return kept(self.data, rows, instrument.layout, lambda: instrument.values(rows))
 
     def inputs(self, rows: slice) -> tuple["Kernels.Emission", np.ndarray, bool]:
         """Return the first arguments of a pass over these rows."""
         if self.compiled:
-            return self.kernel, readable(self.data.X[rows]), self.data.has_missing
-        X, emission = self.data.values(rows, self.dtype), self.interpreted
+            X = self._values(rows) if self.instrument else readable(self.data.X[rows])
+            return self.kernel, X, self.data.has_missing
+        X, emission = self._values(rows, self.dtype), self.interpreted
         if emission is None:
             return self.kernel, X, self.data.has_missing
         source = f"{type(emission).__name__}.log_prob"
         try:
             scores = np.ascontiguousarray(emission.log_prob(_read_only(X)), np.float64)
-            if scores.shape != (len(X), self.width):
-                wanted = len(X), self.width
+            if scores.shape != (wanted := (len(X), emission.n_components)):
                 raise ValueError(f"{source} returned shape {scores.shape}, not {wanted}.")
         except ValueError as error:  # only the family knows what shapes its parameters need
             shapes = {name: np.shape(value) for name, value in emission.arrays().items()}
@@ -94,8 +105,9 @@ class Scorer:
             sums = self.compiled.unpack(totals)
             return {"counts": sums.counts if counts is None else counts, "emission": sums}
         assert self.interpreted and posteriors is not None
-        shares = by_component(posteriors, self.component_of, self.width) * self.data.weight_scale
-        sums = self.interpreted.accumulate(_read_only(self.data.values(rows)), shares)
+        shares = by_component(posteriors, self.component_of, self.interpreted.n_components)
+        X = _read_only(self._values(rows))
+        sums = self.interpreted.accumulate(X, shares * self.data.weight_scale)
         if not isinstance(sums, Statistics):
             raise TypeError(f"{type(self.interpreted).__name__}.accumulate must return Statistics.")
         return {"counts": totals if counts is None else counts, "emission": sums}

@@ -1,21 +1,16 @@
 """What the kernel needs of a chain that differs between steps or sequences, and what it returns."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from .._core import Kernels
-from ..data import Dataset
-from ..data.dataset import part
-from ..data.memory import available_memory
+from ..data.dataset import kept, part
 from ..em.statistics import Statistics
 from ..emissions.compiled import log
 from ..hidden.gated import GatedChain
 from ..hidden.stationary import equilibria, start_pull
 from .scorer import Scorer
-
-KEPT_SHARE = 1 / 8  # of the free memory; covariates that take more are expanded in every pass
 
 
 class Variation(NamedTuple):
@@ -98,12 +93,3 @@ class GatedBlock:
         if (first := self.chain.gates.get("startprob")) and firsts is not None:
             found["startprob"] = first.accumulate(self.inputs, firsts[:, first.allowed] * scale)
         return found
-
-
-def kept(data: Dataset, rows: slice, key: object, make: Callable[[], np.ndarray]) -> np.ndarray:
-    """Return what `make` does for these rows, and keep it for the next pass if there is room."""
-    if (value := data.cache.get(key := (key, rows.start, rows.stop))) is None:
-        value, share = make(), (rows.stop - rows.start) / len(data)
-        if share == 1 or value.nbytes / share < KEPT_SHARE * available_memory():
-            data.cache[key] = value
-    return value

@@ -25,6 +25,7 @@ from ..data.memory import require_draws
 from ..em.loop import Callback
 from ..em.statistics import Statistics
 from ..emissions.base import Emission
+from ..emissions.inexact import as_exact
 from ..emissions.marginals import Marginals
 from ..emissions.noise import WithNoise
 from ..estimator.attributes import Attribute
@@ -139,12 +140,13 @@ class BaseMixture(GatedEstimator[MixtureModel]):
         if is_kept:
             template = self._bind(data)[0]
             template = self._plain_model(template.point.gates) if designs else mixture_for(template)
-            plan = plan_mixture(template, rows)
+            plan = plan_mixture(template, as_exact(template.emission, rows))
         else:
             emission = self._starting_emission(data)
             template = self._assemble("weights_init", self.weights_init, emission)
+            rows = as_exact(emission, rows)
             plan = plan_mixture(template, rows, method, smaller and _ungated(smaller), is_online)
-        if designs or data.is_grouped:
+        if designs or data.is_grouped or data.is_inexact:
             if data.is_grouped:
                 for design in designs.values():
                     design.require_constant(data)
@@ -156,6 +158,7 @@ class BaseMixture(GatedEstimator[MixtureModel]):
                 plan,
                 template,
                 lambda plain: self._for_data(with_gates(plain, logits, designs), data),
+                data,
             )
         if not is_kept or not len(vars(self).get("history_", ())):
             return plan
@@ -207,6 +210,8 @@ class BaseMixture(GatedEstimator[MixtureModel]):
         groups : array-like of shape (n,) or str, optional
             The group of each row, or the column or level of the index that has it. A group's rows
             share one component, and one `sample_weight`. `X` may also be a pandas groupby.
+        errors : array-like of shape (n, D) or (n, D, D), optional
+            The standard deviations, or the covariances, of each row's known Gaussian errors.
         weight_kind : {"counts", "sampling"}, optional
             "sampling" says that the weights are a survey's, of which only the proportions matter.
         callback : callable, optional
@@ -368,7 +373,8 @@ class BaseMixture(GatedEstimator[MixtureModel]):
     def impute(self, X: Data, **channels: Unpack[Channels]) -> Data:
         """Return a copy of `X`, (n, D), with each missing value replaced by its expectation.
 
-        A symbol's is the likeliest one. A data frame comes back as one.
+        A symbol's is the likeliest one. With `errors`, every value is replaced by the expected true
+        one. A data frame comes back as one.
         """
         model, data = self._bind_new(raw := self._read(X, **channels))
         return self._imputed(without_groups(X, channels.get("groups"))[0], raw, model.imputed(data))
@@ -463,6 +469,7 @@ class BaseMixture(GatedEstimator[MixtureModel]):
             NaN where a value is missing.
         """
         model, data = self._bind_new(self._read(X, **channels))
+        data.require_exact("Residuals")
         weights = np.broadcast_to(model.point.weights, (len(data), model.n_components))
         if gate := model.point.gates.get("weights"):
             weights = gate.probabilities(gate.inputs(data))

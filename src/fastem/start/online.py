@@ -39,6 +39,7 @@ def is_movable(model: LatentModel, data: Dataset) -> bool:
     is_free = not model.is_sequential or not (point.models_length or point.may_end is not None)
     kinds, arrays = tree.kinds(model), model.arrays().items()
     has_zeros = any(kinds[name] in (PROBABILITY, SIMPLEX) and not a.all() for name, a in arrays)
+    is_plain &= not data.is_inexact
     return is_plain and is_free and has_no_roles(model) and not is_labelled(data) and not has_zeros
 
 

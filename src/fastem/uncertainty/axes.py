@@ -61,7 +61,9 @@ def find_axes(surface: Surface) -> Axes:
 
 def _axes_of(surface: Surface, block: Block) -> Axes:
     units = np.eye(len(surface.origin))[block.indices]
-    has_units = np.concatenate([np.full(c.size, _has_units(c)) for c, _, _ in block.charts])
+    has_units = np.concatenate(
+        [np.full(c.size, _has_units(c, surface)) for c, _, _ in block.charts]
+    )
     for j in np.flatnonzero(has_units):
         units[j] *= _natural_unit(surface, block, units[j])
     # A mean that lies far from 0 has fewer digits to spare.
@@ -75,9 +77,12 @@ def _axes_of(surface: Surface, block: Block) -> Axes:
     return Axes(free, vague, inward, np.full(len(free), block.has_gradient), units.sum(axis=1))
 
 
-def _has_units(chart: Chart) -> bool:
-    """Return whether a parameter is any number, of a scale that its family does not give."""
-    return type(chart.kind) is Real and chart.scale is None
+def _has_units(chart: Chart, surface: Surface) -> bool:
+    """Return whether a parameter is any number, of a scale that its family does not give.
+
+    Errors of measurement may be far larger than the family's own scale.
+    """
+    return type(chart.kind) is Real and (chart.scale is None or surface.data.errors is not None)
 
 
 def _natural_unit(surface: Surface, block: Block, direction: np.ndarray) -> float:

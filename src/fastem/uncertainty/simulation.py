@@ -41,6 +41,8 @@ def simulated(model: LatentModel, design: Dataset, rng: np.random.Generator) -> 
             f"This bootstrap draws its data from the model, but {error} For standard errors, use "
             'method="sandwich".'
         ) from None
+    if design.errors is not None:
+        X = X + _noise(design.errors, rng)
     X = np.where(np.isnan(design.X), np.nan, X.astype(float))
     labels = design.labels
     if labels is not None:
@@ -49,6 +51,15 @@ def simulated(model: LatentModel, design: Dataset, rng: np.random.Generator) -> 
     for j in design.symbols:  # a table needs room for all, whichever these rows show
         ranges[:, j] = design.ranges[:, j]
     return design.replace(X=X, ranges=ranges, has_missing=has_missing, dtype=dtype, labels=labels)
+
+
+def _noise(errors: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Draw errors that have these deviations, (n, D), or covariances, which may be singular."""
+    z = rng.standard_normal(errors.shape[:2])
+    if errors.ndim == 2:
+        return errors * z
+    values, vectors = np.linalg.eigh(errors)
+    return np.vecdot(vectors, (np.sqrt(values.clip(0)) * z)[:, None])
 
 
 def _choices(model: LatentModel, design: Dataset, rng: np.random.Generator) -> np.ndarray:

@@ -1,0 +1,74 @@
+"""Reading what is known of each cell beside its value: its error, or its bounds."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from .checks import require_all
+from .sequences import join_rows
+
+if TYPE_CHECKING:
+    from .dataset import Dataset
+
+ROUNDING = 1e-6  # in a correlation, which may have been stored as float32
+
+
+def _numbers(name: str, value: Any, data: "Dataset") -> np.ndarray:
+    """Return an array of floats. A data frame that has the columns of X is put in their order."""
+    if data.names is not None and {*getattr(value, "columns", ())} == {*data.names}:
+        value = value[list(data.names)]
+    try:
+        if isinstance(value, list | tuple) and data.lengths is not None:
+            is_divided = [np.shape(own)[:1] for own in value] == [(n,) for n in data.lengths]
+            value = join_rows(value) if is_divided else value
+        if np.iscomplexobj(value):
+            raise ValueError("they are complex")
+        if np.ma.isMaskedArray(value):
+            value = value.astype(float).filled(np.nan)
+        return np.array(value, float)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must be real numbers: {error}") from None
+
+
+def _for_cells(name: str, values: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    try:
+        return np.broadcast_to(values[:, None] if values.ndim == 1 == shape[1] else values, shape)
+    except ValueError:
+        raise ValueError(
+            f"{name} has shape {values.shape}, which does not broadcast to {shape}. Give a value "
+            "for each cell of X, for each column, or for all."
+        ) from None
+
+
+def read_errors(value: Any, data: "Dataset") -> np.ndarray:
+    """Return standard deviations, (n, D), or covariances, (n, D, D)."""
+    errors, (n, D) = _numbers("errors", value, data), data.X.shape
+    errors = _for_cells("errors", errors, (n, D, D) if errors.ndim == 3 else (n, D))
+    if data.has_missing and not data.is_scattered:  # a missing value needs no error
+        is_missing = np.isnan(data.values())
+        is_unused = is_missing if errors.ndim == 2 else is_missing[:, None] | is_missing[..., None]
+        errors = np.where(is_unused, 0, errors)
+    advice = "finite (for a value that says nothing, put NaN in X)"
+    require_all(abs(errors) < 1e150, "errors", errors, advice)
+    if errors.ndim == 2:
+        require_all(errors >= 0, "errors", errors, "standard deviations, which are not negative")
+    else:
+        for rows in data.spans(D * D):
+            _require_covariances(errors[rows], rows.start)
+    return np.ascontiguousarray(errors)
+
+
+def _require_covariances(errors: np.ndarray, first_row: int) -> None:
+    deviations = np.sqrt(abs(np.einsum("nii->ni", errors))) + 1e-150
+    correlations = errors / deviations[:, None] / deviations[..., None]
+    lifted = correlations + ROUNDING * errors.shape[1] * np.eye(errors.shape[1])
+    is_bad = (abs(correlations - correlations.mT) > ROUNDING).any(axis=(1, 2))
+    try:
+        np.linalg.cholesky(lifted)
+    except np.linalg.LinAlgError:
+        is_bad |= ~(np.linalg.eigvalsh(lifted)[:, 0] > 0)
+    if is_bad.any():
+        raise ValueError(
+            f"errors[{first_row + is_bad.argmax()}] is not a covariance matrix: it must be "
+            "symmetric and positive semi-definite."
+        )

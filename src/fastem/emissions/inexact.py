@@ -1,0 +1,103 @@
+"""Putting any emission together with the data's errors."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from ..data import Dataset
+from ..data.dataset import Index
+from ..parameters.tree import map_children
+from .base import Emission
+from .gaussian import Gaussian
+from .measured import Measured, WithErrors
+from .nested import MixtureOf
+from .product import Product
+
+
+class Instrument:
+    """An emission as it is measured, and arranged data in the form that it then takes.
+
+    Attributes
+    ----------
+    emission : Emission
+        In which each family that the data's channels bear on is `Measured`.
+    """
+
+    def __init__(self, emission: Emission, data: Dataset) -> None:
+        self.data, leaves = data, list(_leaves(emission, range(data.n_features)))
+        self.parts = [(_measured(family, span, data), span) for family, span in leaves]
+        self.emission = _with_leaves(emission, (part for part, _ in self.parts))
+
+    @property
+    def layout(self) -> tuple[tuple[range, int], ...]:
+        """Each family's arranged columns, and how many it has once it is measured."""
+        return tuple(
+            (span, part.width if isinstance(part, Measured) else len(span))
+            for part, span in self.parts
+        )
+
+    @property
+    def width(self) -> int:
+        """The number of columns that `emission` takes."""
+        return sum(width for _, width in self.layout)
+
+    def values(self, rows: Index) -> np.ndarray:
+        """Return some rows for `emission`."""
+        X, pieces = self.data.values(rows), []
+        for part, span in self.parts:
+            pieces.append(X[:, span.start : span.stop])
+            if isinstance(part, Measured):
+                pieces.append(part.beside(self.data, rows, pieces[-1]))
+        return np.ascontiguousarray(np.hstack(pieces))
+
+    def impute(self, rows: Index, posteriors: np.ndarray) -> np.ndarray:
+        """Return some arranged rows with their expected true values."""
+        filled = self.emission.impute(self.values(rows), posteriors)
+        spans, widths = zip(*self.layout, strict=True)
+        pieces = np.hsplit(filled, np.cumsum(widths[:-1], dtype=int))
+        return np.hstack([own[:, : len(span)] for own, span in zip(pieces, spans, strict=True)])
+
+
+def imputed(emission: Emission, data: Dataset, rows: Index, posteriors: np.ndarray) -> np.ndarray:
+    """Return some arranged rows with their expected true values, given their posteriors."""
+    if data.is_inexact:
+        return Instrument(emission, data).impute(rows, posteriors)
+    return emission.impute(data.values(rows), posteriors)
+
+
+def _leaves(emission: Emission, span: range) -> Iterator[tuple[Emission, range]]:
+    """Yield each family with its arranged columns."""
+    if isinstance(emission, Product):
+        for part, own in emission._spans():
+            yield from _leaves(part, span[own])
+    elif isinstance(emission, MixtureOf):
+        yield from _leaves(emission.components, span)
+    else:
+        yield emission, span
+
+
+def _with_leaves(emission: Emission, leaves: Iterator[Emission]) -> Emission:
+    if isinstance(emission, Product | MixtureOf):
+        return map_children(emission, lambda child: _with_leaves(child, leaves))
+    return next(leaves)
+
+
+def _measured(family: Emission, span: range, data: Dataset) -> Emission:
+    """Return a family as it is measured, or raise a ValueError if it cannot be."""
+    places = np.arange(data.n_features)[data.given_columns]
+    columns = np.argsort(places)[np.searchsorted(np.sort(places), span.start) :]
+    columns = columns[places[columns] < span.stop]
+    if data.errors is not None and type(family) is Gaussian:
+        return WithErrors(family, columns, data)
+    if not (is_inexact := data.inexact_columns[columns]).any():
+        return family
+    column = data.column(places[columns[is_inexact.argmax()]])
+    raise ValueError(
+        f"errors are for the columns of a plain Gaussian, but {column} has errors and belongs to "
+        f"a {type(family).__name__}."
+    )
+
+
+def as_exact(emission: Emission, data: Dataset) -> Dataset:
+    """Return data of which nothing is inexact, and that are near enough to find a start on."""
+    return data.replace(errors=None) if data.is_inexact else data
