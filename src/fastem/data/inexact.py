@@ -24,7 +24,7 @@ def _numbers(name: str, value: Any, data: "Dataset") -> np.ndarray:
         if np.iscomplexobj(value):
             raise ValueError("they are complex")
         if np.ma.isMaskedArray(value):
-            value = value.astype(float).filled(np.nan)
+            value = np.ma.filled(value.astype(float), np.nan)
         return np.array(value, float)
     except (TypeError, ValueError) as error:
         raise ValueError(f"{name} must be real numbers: {error}") from None

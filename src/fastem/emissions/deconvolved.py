@@ -135,10 +135,10 @@ class Deconvolved(Moments):
             moved = _times(precisions, steps)
             outer = moved**2 if V.ndim == 2 else moved[:, :, None] * moved[:, None]
             squares = _shaped(self.squares, V) + self._ridge(V) - (outer.T / counts).T
-            pooled = (
+            below, above = (
                 form.estimate(_shaped(own, V).copy(), counts) for own in (precisions, squares)
             )
-            second = (self.counts * _sandwich(_ratio(*pooled, share / 2), V).T).T
+            second = (self.counts * _sandwich(_ratio(below, above, share / 2), V).T).T
         centres = self.centres + share * steps
         return Moments(counts=self.counts, centres=centres, first=0 * steps, second=second)
 

@@ -56,7 +56,7 @@ class Measured(Emission):
     def _members(self) -> list[Member]:
         return [Member(self, slice(0, self.width))]
 
-    def checked(self, *_: Any) -> Self:  # type: ignore[override]
+    def checked(self, *_: Any) -> Self:
         return self
 
     def update(self, statistics: Statistics) -> Self:
@@ -72,7 +72,8 @@ class WithErrors(Measured, CompiledEmission):
 
     def __init__(self, family: Any, columns: np.ndarray, data: Dataset) -> None:
         super().__init__(family, columns, data)
-        D, is_diagonal = len(columns), family.is_diagonal and np.ndim(data.errors) == 2
+        assert data.errors is not None
+        D, is_diagonal = len(columns), family.is_diagonal and data.errors.ndim == 2
         self.entries = np.diag_indices(D) if is_diagonal else np.tril_indices(D)
         self.width = D + len(self.entries[0])
 
@@ -95,7 +96,8 @@ class WithErrors(Measured, CompiledEmission):
 
     def build_kernel(self, core: Kernels, has_missing: bool) -> "Kernels.Emission":
         own, is_diagonal = self.family.covariances, self.width == 2 * len(self.columns)
-        packed = matrices.diagonal(own) if is_diagonal else self._covariances[:, *self.entries]
+        i, j = self.entries
+        packed = matrices.diagonal(own) if is_diagonal else self._covariances[:, i, j]
         return core.Deconvolution(self.family.means, packed)
 
     def unpack(self, totals: np.ndarray) -> Statistics:
