@@ -38,7 +38,7 @@ def digits():
 
 
 def test_meetings():
-    assert meeting_errors(shared_path("ami_excerpts")).sum() < 0.15  # WebRTC's best is 0.216
+    assert meeting_errors(shared_path("ami_excerpts")).sum() < 0.125  # WebRTC's best is 0.216
 
 
 @pytest.mark.parametrize("noise", [None, *scenes.NOISES])

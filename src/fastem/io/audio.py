@@ -130,9 +130,11 @@ def _decode(file: BinaryIO, stream: Stream, channel: int | None) -> tuple[np.nda
             block = block if channel is None else block[:, [channel]]
             if not np.isfinite(block).all():
                 raise ValueError("some samples are not finite.")
-            joined += block.dot(_channel_shares(block).astype(np.float32)).data  # grows in place
+            joined += _mixed(block, _channel_shares(block)).data  # grows in place
             n_read += len(block)
             require_memory(4 * n_read, f"Joining its first {n_read:,} samples", "Split it.")
+            if n_read == sound.frames and len(block) < size:  # header and decoder agree on the end
+                break
         if n_read < _stated_samples(sound, file):
             raise ValueError(TRUNCATED)
     return np.frombuffer(joined, np.float32)[stream.n_added :], rate
@@ -156,6 +158,11 @@ def _channel_shares(block: np.ndarray) -> np.ndarray:
     norms = np.sqrt(np.vecdot(centred, centred))
     is_opposite = centred @ centred[0] < -SAME_SOUND * norms[0] * norms
     return np.where(is_opposite, -1, 1) / len(norms)
+
+
+def _mixed(block: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """Return the weighted sum of the channels of (n, channels); for one channel, a view."""
+    return block.dot(shares.astype(block.dtype)) if len(shares) > 1 else block[:, 0]
 
 
 def _is_one_sound(block: np.ndarray) -> bool:
@@ -195,7 +202,7 @@ def standardised(samples: Any, out: np.ndarray | None = None) -> np.ndarray:
         )
     if not array.size:
         return np.zeros(0, np.float32)
-    peak = np.max(np.abs([float(array.min()), float(array.max())]))
+    peak = np.maximum(-float(array.min()), float(array.max()))
     if not np.isfinite(peak):
         require_all(np.isfinite(array), "samples", array, "finite")
     array = array.reshape(len(array), -1)
@@ -209,11 +216,10 @@ def standardised(samples: Any, out: np.ndarray | None = None) -> np.ndarray:
             "signals. Pass samples.T if they are channels, and otherwise one row at a time."
         )
     shares = _channel_shares(some)
-    offset = np.sort(some.dot(shares))[len(some) // 2]
+    offset = np.partition(_mixed(some, shares), len(some) // 2)[len(some) // 2]
     mono, energy = np.empty(len(array), np.float32) if out is None else out, 0.0
     for start in range(0, len(array), BLOCK):
-        block = np.divide(array[start : start + BLOCK], peak or 1, dtype=np.float64)
-        block = block.dot(shares) if len(shares) > 1 else block[:, 0]
+        block = _mixed(np.divide(array[start : start + BLOCK], peak or 1, dtype=np.float64), shares)
         block -= offset
         mono[start : start + BLOCK] = block
         energy += np.einsum("n,n", block, block)

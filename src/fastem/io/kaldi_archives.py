@@ -132,10 +132,11 @@ def _refuse_pipeline(name: str) -> None:
 
 def _locate(name: str, current: Path, folder: Path) -> Path:
     """Find a file from the current folder, as Kaldi does, or from the folder of its list."""
-    found = [base / name for base in (current, folder) if os.path.isfile(base / name)]
+    places = dict.fromkeys(os.path.join(base, name) for base in (current, folder))
+    found = [Path(place) for place in places if os.path.isfile(place)]
     if not found:
         raise ValueError(f"{name[:200]!r} is not a file, from the current folder or the list's.")
-    if not found[0].samefile(found[-1]):
+    if len(found) > 1 and not found[0].samefile(found[1]):
         raise ValueError(f"{name!r} could be {found[0]} or {found[1]}; give its full path.")
     return found[0]
 
@@ -155,10 +156,11 @@ def _cut(key: str, array: np.ndarray, ranges: str) -> np.ndarray:
 
 def read_wav_scp(path: FilePath) -> dict[str, Path]:
     """Return the audio file of each recording in a wav.scp. A pipeline is an error."""
+    folders = Path.cwd(), Path(path).absolute().parent
 
     def parse(line: str) -> tuple[str, Path]:
         key, name = _parse_path(line)
-        return key, _locate(name, Path.cwd(), Path(path).absolute().parent)
+        return key, _locate(name, *folders)
 
     return read_keyed(path, parse)
 

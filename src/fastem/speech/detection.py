@@ -17,7 +17,7 @@ from .voicing import RATE, find_voice
 
 # Chosen on the scenes and meetings of `benchmarks`. Lengths are in frames.
 CONTEXT = 250  # on each side of a piece, so that its ends are judged like its middle
-N_CEPSTRA = 13
+N_CEPSTRA = 5  # more would tell one voice from another, not speech from noise
 REACH = 40  # speech is seldom further than this from a voiced frame
 DECAY = 0.05  # of the log-odds of speech, for each frame of that distance
 ECHO_LEVEL = np.log(100)  # 20 dB under a sound just before, a frame may be its echo

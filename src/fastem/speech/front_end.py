@@ -162,20 +162,30 @@ class FrontEnd(Storable):
         is_sound = ~near(features[:, 0] <= SILENT, 2)
         if not is_sound.any():
             raise NoSpeechError("the audio is empty or silent.")
-        is_speech = is_sound & near(find_voice(samples, self.sample_rate, len(features)), MARGIN)
-        is_used = is_speech if is_speech.any() else is_sound
+        is_used, has_speech = is_sound, _is_word(features[is_sound, 0])
+        if not has_speech:
+            is_voiced = find_voice(samples, self.sample_rate, len(features))
+            is_speech = is_sound & near(is_voiced, MARGIN)
+            if has_speech := is_speech.any():
+                is_used = is_speech
         if not keep_pauses:
-            _require_speech(features[is_used, 0], is_speech.any())
-        statics = features[:, : self.n_coefficients]
-        statics -= statics[is_used].mean(axis=0, dtype=np.float64).astype(np.float32)
-        return features if keep_pauses else features[is_used]
+            _require_speech(is_used.sum(), has_speech)
+        used, width = features if is_used.all() else features[is_used], self.n_coefficients
+        kept = features if keep_pauses else used
+        kept[:, :width] -= used[:, :width].mean(axis=0, dtype=np.float64).astype(np.float32)
+        return kept
 
 
-def _require_speech(energies: np.ndarray, is_detected: bool) -> None:
+def _is_word(energies: np.ndarray) -> bool:
+    """Return whether a sound is short and varies in loudness, so that it is taken as it is."""
+    return len(energies) in WORD and bool(energies.std() >= STEADY)
+
+
+def _require_speech(n_frames: int, is_found: bool) -> None:
     """Refuse a blip or a steady sound: less its mean it is near 0, which matches some voice."""
-    if len(energies) < WORD.start:
+    if n_frames < WORD.start:
         raise NoSpeechError(f"the audio has under {WORD.start / FRAMES_PER_SECOND} s of sound.")
-    if not is_detected and (len(energies) not in WORD or energies.std() < STEADY):
+    if not is_found:
         raise NoSpeechError("no speech is found in the audio.")
 
 

@@ -22,7 +22,7 @@ LEAKAGE = 1e-3  # of the window, from the strong bins into the weak
 SATURATION = 0.3  # of the ripple, so that one resonance counts for less than many weak harmonics
 
 COST = 1.8  # standard deviations of a comb's fit to noise; tracks through noise gain less
-SHORTEST = 4  # a knock rings in fewer
+SHORTEST = 3  # a knock rings in fewer
 MOST_KURTOSIS = 20  # of a vowel's samples
 LEAST_EVIDENCE = 6.0  # noise stays under it
 
@@ -69,7 +69,7 @@ def _is_impulsive(frames: np.ndarray, hop: int) -> np.ndarray:
 
 
 def _saturated(ripple: np.ndarray) -> np.ndarray:
-    return np.tanh(ripple * (1 / SATURATION))
+    return ripple.clip(-SATURATION, SATURATION)
 
 
 def _is_voice(ripple: np.ndarray) -> np.ndarray:
