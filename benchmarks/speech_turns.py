@@ -116,7 +116,8 @@ def train_verifier():
 def print_errors(groups):
     """Print a row for each named list of (samples, rate, turns), with the true speech regions."""
     verifier = train_verifier()
-    print("| Data | One speaker | No model | With the count | Verifier |\n" + "|---" * 5 + "|")
+    print("| Data | One speaker | No model | With the count | Verifier | Give one |")
+    print("|---" * 6 + "|")
     for name, clips in groups:
         found = [{}, {}, {}, {}]
         for key, (samples, rate, turns) in enumerate(clips):
@@ -128,7 +129,7 @@ def print_errors(groups):
         rule = {"collar": 0.25, "skip_overlap": True}
         cells = [f"{diarization_error_rate(reference, own, **rule).rate:.1%}" for own in found]
         n_single = sum(len({turn[2] for turn in turns}) == 1 for turns in found[1].values())
-        print(f"| {name} | {' | '.join(cells)} | {n_single} of {len(clips)} give one", flush=True)
+        print(f"| {name} | {' | '.join(cells)} | {n_single} of {len(clips)} |", flush=True)
 
 
 def real_clips():
@@ -143,8 +144,10 @@ def real_clips():
 def made_up_clips(rng):
     """The constants were chosen on the other half of the voices."""
     voices = talks.load_voices(DATA, 1)
+    joined = [talks.monologue(own, rng) for own in voices["an4"] + voices["fsdd"]]
+    yield "One speaker, unchanged", [(samples, scenes.RATE, turns) for samples, turns in joined]
     for name, kind in talks.KINDS.items():
-        clips = itertools.islice(talks.talks(voices, kind, rng), 2 if kind.seconds[0] > 60 else 12)
+        clips = itertools.islice(talks.talks(voices, kind, rng), 4 if kind.seconds[0] > 60 else 16)
         yield name, [(samples, scenes.RATE, turns) for samples, turns in clips]
 
 
