@@ -8,6 +8,7 @@ import itertools
 import sys
 from dataclasses import replace
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import scipy.signal
@@ -22,6 +23,12 @@ from .workloads import FSDD
 
 DATA = Path(FSDD).parents[1]
 SNRS, SHARES = (30, 15, 5), (0, 0.1, 0.5, 0.7, 1)
+CHANGES = {
+    "LEAST_COSINE": (0.3, 0.5, 0.6),
+    "LEAST_MIXING": (0.03, 0.09, 0.12),
+    "VBX_PENALTY": (8.5, 34),
+    "FIRST_CLUSTERS": (24, 48),
+}
 
 
 def detection_speed(name):
@@ -90,19 +97,43 @@ def print_scenes(rng):
     """The constants were chosen on the even utterances and another seed."""
     corpora = [scenes.load_utterances(path)[0][1::2] for path in (DATA / "an4/an4_8k.npz", FSDD)]
     print(f"| Noise | {' | '.join(f'{snr} dB' for snr in SNRS)} | No speech |\n" + "|---" * 5 + "|")
+    pauses = []
     for noise in [None, *scenes.NOISES]:
         errors = np.zeros((len(SNRS), len(SHARES), len(corpora)))
         for i, j, k in np.ndindex(errors.shape):
             samples, truth = scenes.scene(corpora[k], noise, SNRS[i], SHARES[j], rng)
             errors[i, j, k] = np.mean(detect_speech(samples, scenes.RATE).is_speech != truth)
+            pauses += [1 - truth.mean()] if SHARES[j] else []
         cells = [*errors[:, 1:].mean(axis=(1, 2)), errors[:, 0].mean()]
         print(f"| {noise} | {' | '.join(f'{cell:.1%}' for cell in cells)} |", flush=True)
+    print(f"Always saying speech, in the scenes that have some: {np.mean(pauses):.0%}")
 
 
 def print_detection(rng):
     missed, false = meeting_errors(DATA / "ami_excerpts")
     print(f"AMI: {missed:.1%} missed, {false:.1%} false alarms")
     print_scenes(rng)
+
+
+def print_embeddings(_):
+    """Diarize VBx's x-vectors of one meeting, and then again with each constant changed."""
+    folder = DATA / "vbx_es2005a"
+    given, plda = np.load(folder / "expected.npz"), fastem.io.read_plda(folder / "plda")
+    windows = np.loadtxt(folder / "ES2005a.seg", usecols=(2, 3))
+    reference = fastem.io.read_rttm(folder / "reference.rttm")["ES2005a"]
+
+    def error(*models, **settings):
+        turns = diarize(given["x"], *models, **settings).turns(windows)
+        return (
+            f"{diarization_error_rate(reference, turns, collar=0.25, skip_overlap=True).rate:.2%}"
+        )
+
+    vbx = error(plda, labels_init=given["ahc_labels"])
+    print(f"One speaker: {error(n_speakers=1)}; VBx: {vbx}; PLDA: {error(plda)}; none: {error()}")
+    for name, values in CHANGES.items():
+        for value in values:
+            with mock.patch.object(fastem.speech.diarization, name, value):
+                print(f"{name} of {value}: {error(plda)} with the PLDA, {error()} without")
 
 
 def train_verifier():
@@ -153,6 +184,7 @@ def made_up_clips(rng):
 
 TABLES = {
     "detection": print_detection,
+    "embeddings": print_embeddings,
     "diarization": lambda rng: print_errors(itertools.chain(real_clips(), made_up_clips(rng))),
 }
 

@@ -96,10 +96,10 @@ def test_bad_arguments(setting, changes, message):
 
 
 @pytest.mark.parametrize("name", ["panel", "telephone"])
-def test_real_conversations_with_no_model_and_with_a_poor_one(setting, name):
+def test_real_conversations_with_no_model_and_with_poor_ones(setting, name):
     audio = read_audio(shared_path(f"conversations/{name}.wav"))
     reference = read_rttm(shared_path("conversations/conversations.rttm"))[name]
-    for model in None, setting[0]:
+    for model in None, setting[0], lambda sounds: np.ones((len(sounds), 4)):
         turns = diarize_audio(*audio, model, segments=[turn[:2] for turn in reference])
         assert diarization_error_rate(reference, turns, collar=0.25, skip_overlap=True).rate < 0.2
 

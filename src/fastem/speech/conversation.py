@@ -51,7 +51,8 @@ def diarize_audio(
         By default, the voices are learnt from the recording alone. A function gets a list of
         windows of mono float32 samples, at `sample_rate` and of up to 1.5 s, and returns their
         embeddings, (n_windows, D). A verifier with the method "ivector", or an extractor, gives
-        i-vectors, and its `n_threads` applies throughout.
+        i-vectors, and its `n_threads` applies throughout. The recording's own voices overrule a
+        function that shows only one speaker, and i-vectors that suit the recording less well.
     plda : PLDA, optional
         For the model's embeddings. By default the verifier's, and none for a function.
     features : array-like of shape (n_frames, D), optional
@@ -83,13 +84,15 @@ def diarize_audio(
     if segments is None:
         segments = detect_speech(recording.samples, recording.rate).segments
     is_speech = _speech_frames(segments, recording.n_frames)
+    turns = []
     if callable(model):
         windows = _windows(is_speech[: int(recording.duration * FRAMES_PER_SECOND)])
-        embeddings = _embed(model, recording, windows)
-        return diarize(embeddings, plda, **settings).turns(windows / FRAMES_PER_SECOND)
-
-    turns = []
-    if model is not None and plda is not None:
+        result = diarize(_embed(model, recording, windows), plda, **settings)
+        turns = result.turns(windows / FRAMES_PER_SECOND)
+        # A short recording may give too few embeddings to pay for a second voice that it holds.
+        if result.n_speakers != 1:
+            return turns
+    elif model is not None and plda is not None:
         turns = _by_ivectors(recording, is_speech, model, plda, features, settings)
     return _by_own_voices(recording, is_speech, turns, *check_bounds(*map(settings.get, BOUNDS)))
 

@@ -107,7 +107,7 @@ def diarize(
         VBx's Fa, which multiplies the log-likelihoods. 1 suits independent embeddings.
     speaker_penalty : float, optional
         VBx's Fb, which multiplies the cost of each voice. More gives fewer speakers. By default it
-        is at most a third of VBx's 17, and less for a weak PLDA. With `labels_init` it is 17.
+        follows the PLDA and the length of the recording. With `labels_init` it is VBx's 17.
     loop_probability : float
         That a turn goes on to the next embedding.
     labels_init : array-like of shape (n,), optional
