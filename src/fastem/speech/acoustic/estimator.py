@@ -362,9 +362,8 @@ class AcousticModel(EMEstimator[PhoneModel]):
         if language_weight is None:
             language_weight = self._model().information / FRAME_EVIDENCE
         scale = 1 / check_positive("language_weight", language_weight)
-        model, network = self._model(), self._grammar(language_model, word_penalty)
-        beam = default_beam(network, word_penalty) if beam is None else beam
-        beams = [check_positive("beam", beam)]
+        model, (network, own_beam) = self._model(), self._grammar(language_model, word_penalty)
+        beams = [own_beam if beam is None else check_positive("beam", beam)]
         given = Given.audio(utterances)
         data = self._bind(self._corpus(self._frames(given), [], speakers))[1]
         is_word = network.words != PAUSE
@@ -377,25 +376,31 @@ class AcousticModel(EMEstimator[PhoneModel]):
         results = list(chain.from_iterable(data.map(decoded)))
         return results[0] if given.is_one else results
 
-    def _grammar(self, language_model: FilePath | Bigram | None, word_penalty: float) -> Network:
-        """Return the decoding graph. That of the last file is kept, by the file's contents."""
+    def _grammar(
+        self, language_model: FilePath | Bigram | None, word_penalty: float
+    ) -> tuple[Network, float]:
+        """Return the decoding graph and its beam. The last file's are kept, by its contents."""
         model, penalty = self._model(), check_number("word_penalty", word_penalty, -np.inf)
+
+        def built(bigram: Bigram) -> tuple[Network, float]:
+            network = bigram_network(model.lexicon, model.n_states, bigram, penalty)
+            return network, default_beam(model.lexicon, bigram, penalty)
+
         if isinstance(language_model, Bigram):
-            return bigram_network(model.lexicon, model.n_states, language_model, penalty)
+            return built(language_model)
         key = "", penalty
         if language_model is not None:
             with open(os.fspath(language_model), "rb") as file:
                 key = hashlib.file_digest(file, "sha256").hexdigest(), penalty
         cache = vars(model).setdefault("_cache", {})
-        last_key, network = cache.get("grammar", (None, None))
+        last_key, grammar = cache.get("grammar", (None, None))
         if key != last_key:
             if language_model is None:
-                bigram = word_loop(model.lexicon.spoken_words())
+                grammar = built(word_loop(model.lexicon.spoken_words()))
             else:
-                bigram = read_arpa(language_model)
-            network = bigram_network(model.lexicon, model.n_states, bigram, penalty)
-            cache["grammar"] = key, network
-        return network
+                grammar = built(read_arpa(language_model))
+            cache["grammar"] = key, grammar
+        return grammar
 
     def features(self, utterance: Utterance) -> np.ndarray:
         """Return the frames of an utterance, which every method takes in its place.

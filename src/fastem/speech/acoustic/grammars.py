@@ -89,10 +89,11 @@ def bigram_network(
     return expand(lexicon, n_states, n_places, entries[V] + 1, links, jumps, *bounds)
 
 
-def default_beam(network: Network, word_penalty: float) -> float:
+def default_beam(lexicon: Lexicon, bigram: Bigram, word_penalty: float) -> float:
     """Return a beam that the rarest word fits in. A path pays for a word before hearing it."""
-    weights = network.graphs.log_weights
-    cost = -float(weights[weights > -np.inf].min())
+    is_known = np.array([lexicon.find(word) != UNKNOWN for word in bigram.words])
+    is_word = is_known & ~np.isin(bigram.words, [START, "<unk>", "<UNK>"])
+    cost = -float(bigram.unigrams[is_word & (bigram.unigrams > -np.inf)].min(initial=0))
     return max(LEAST_BEAM, BEAM_PER_COST * cost) + max(0.0, word_penalty)
 
 
