@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 
 from .checks import as_names, check_array, check_whole, require_all
 from .covariates import join_covariates, read_covariates
-from .inexact import read_errors
+from .inexact import join_bounds, read_bounds, read_errors
 from .sequences import join_rows
 
 
@@ -27,6 +27,8 @@ class Channels(TypedDict, total=False):
         Each row's group, or the columns or the levels of the index in which `X` has that.
     errors : array-like of shape (n, D) or (n, D, D)
         The standard deviations, or the covariances, of each row's known Gaussian errors.
+    bounds : tuple (lower, upper)
+        Each broadcasts against `X`. Where `X` is NaN, the value is known to lie between them.
     weight_kind : {"counts", "sampling"}
         Whether `sample_weight` says how often each row was seen, or is a survey's weight, of which
         only the proportions matter.
@@ -35,6 +37,7 @@ class Channels(TypedDict, total=False):
     covariates: Any
     groups: Any
     errors: Any
+    bounds: Any
     weight_kind: str | None
 
 
@@ -106,6 +109,7 @@ CHANNELS = {
         "covariates", False, None, _check_covariates, read_covariates, join_covariates
     ),
     "errors": Channel("errors", False, None, read_errors, is_per_cell=True),
+    "bounds": Channel("bounds", False, None, read_bounds, join=join_bounds, is_per_cell=True),
 }
 # Groups are no array of a `Dataset`: they become its `lengths`. Nor is the kind of the weights.
 UNGIVEN: dict[str, Any] = dict.fromkeys(Channels.__annotations__)

@@ -57,6 +57,8 @@ class Dataset:
         What each of them holds.
     errors : ndarray of shape (n_rows, D) or (n_rows, D, D), or None
         The standard deviations, or the covariances, of the errors in the user's columns.
+    bounds : ndarray of shape (n_rows, 2, D) or None
+        Between which a missing value of the user's columns is known to lie.
     is_grouped : bool
         Whether the `lengths` come from groups that the user named.
     order : ndarray of shape (n_rows,) or None
@@ -89,6 +91,7 @@ class Dataset:
     covariates: np.ndarray | None = None
     covariate_columns: tuple[Column, ...] = ()
     errors: np.ndarray | None = None
+    bounds: np.ndarray | None = None
     is_grouped: bool = False
     order: np.ndarray | None = None
     given_columns: Index | EllipsisType = ...
@@ -142,11 +145,13 @@ class Dataset:
     @property
     def is_inexact(self) -> bool:
         """Whether a channel has more to say of the values than `X` does."""
-        return self.errors is not None
+        return self.errors is not None or self.bounds is not None
 
     @property
     def inexact_cells(self) -> np.ndarray:
         """Where, (n_rows, D), the channel does so."""
+        if self.bounds is not None:
+            return np.asarray(np.isfinite(self.bounds).any(axis=1))
         assert self.errors is not None
         return (self.errors if self.errors.ndim == 2 else np.einsum("nii->ni", self.errors)) > 0
 
@@ -395,7 +400,7 @@ class Dataset:
     def require_exact(self, purpose: str) -> None:
         """Raise a ValueError if the data are inexact. `purpose` is a plural."""
         if self.is_inexact:
-            raise ValueError(f"{purpose} are not available for data that have errors.")
+            raise ValueError(f"{purpose} are not available for data that have errors or bounds.")
 
     def require_complete(self, purpose: str) -> None:
         """Raise a ValueError that names the first missing value."""

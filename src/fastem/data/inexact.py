@@ -14,9 +14,11 @@ ROUNDING = 1e-6  # in a correlation, which may have been stored as float32
 
 
 def _numbers(name: str, value: Any, data: "Dataset") -> np.ndarray:
-    """Return an array of floats. A data frame that has the columns of X is put in their order."""
+    """Return an array of floats. What is labelled by the columns of X is put in their order."""
     if data.names is not None and {*getattr(value, "columns", ())} == {*data.names}:
         value = value[list(data.names)]
+    elif data.names is not None and hasattr(value, "iloc") and value.shape == (len(data.names),):
+        value = value[list(data.names)] if {*value.index} == {*data.names} else value
     try:
         if isinstance(value, list | tuple) and data.lengths is not None:
             is_divided = [np.shape(own)[:1] for own in value] == [(n,) for n in data.lengths]
@@ -72,3 +74,45 @@ def _require_covariances(errors: np.ndarray, first_row: int) -> None:
             f"errors[{first_row + is_bad.argmax()}] is not a covariance matrix: it must be "
             "symmetric and positive semi-definite."
         )
+
+
+def read_bounds(value: Any, data: "Dataset", name: str = "bounds") -> np.ndarray:
+    """Return the lower and the upper bounds, (n, 2, D). None and NaN leave a side open."""
+    if not isinstance(value, tuple | list) or len(value) != 2:
+        raise ValueError(f"{name} must be a tuple (lower, upper), with None for an open side.")
+    bounds = np.empty((len(data), 2, data.n_features))
+    for side, (own, default) in enumerate(zip(value, (-np.inf, np.inf), strict=True)):
+        label = f"{name}[{side}]"
+        given = _for_cells(label, _numbers(label, own, data), data.X.shape)
+        bounds[:, side] = np.where(np.isnan(given), default, given)
+    if not data.is_scattered:  # a value that was seen needs no bounds
+        bounds = np.where(np.isnan(data.values())[:, None], bounds, [[-np.inf], [np.inf]])
+    lower, upper = bounds[:, 0], bounds[:, 1]
+    if (is_empty := (lower > upper) | (lower == np.inf) | (upper == -np.inf)).any():
+        row, column = np.argwhere(is_empty)[0]
+        place = f"row {row}, " * (len(data) > 1) + data.column(column)
+        raise ValueError(
+            f"{name} must be (lower, upper), but no number lies from {lower[row, column]:g} to "
+            f"{upper[row, column]:g}, in {place}."
+        )
+    return bounds
+
+
+def limits_anything(bounds: Any) -> bool:
+    """Return whether any of the user's valid bounds, if there are some, is finite."""
+    sides = (np.asarray(join_rows(own), float) for own in bounds or ())
+    return any(np.isfinite(own).any() for own in sides)
+
+
+def read_box(value: Any, header: "Dataset") -> np.ndarray | None:
+    """Return the box of `truncation`, (2, D), or None if it is everything. `header` is one row."""
+    lower, upper = box = read_bounds(value, header, "truncation")[0]
+    if (lower == upper).any():
+        raise ValueError(f"truncation has no width in {header.column((lower == upper).argmax())}.")
+    return box if np.isfinite(box).any() else None
+
+
+def join_bounds(parts: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    """Lay the bounds of some batches end to end, in the form in which a user gives them."""
+    whole = np.concatenate(parts)
+    return whole[:, 0], whole[:, 1]

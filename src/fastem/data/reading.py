@@ -116,8 +116,12 @@ def annotate(data: Dataset, channels: Mapping[str, ArrayLike | None] = {}) -> Da
             size = data.n_items if channel.is_per_item else len(data)
             found = channel.check(value, data if channel.is_per_cell else size)
             vars(data).update(found if isinstance(found, dict) else {channel.field: found})
-    if data.is_inexact and not data.inexact_cells.any():
+    if data.errors is not None and not data.errors.any():
         data.errors = None
+    if data.bounds is not None and not (data.has_missing and np.isfinite(data.bounds).any()):
+        data.bounds = None
+    if data.errors is not None and data.bounds is not None:
+        raise ValueError("errors cannot be used with bounds. Leave one of them out.")
     if data.is_inexact:
         data.dtype = np.float64
     if data.weights is not None:

@@ -36,6 +36,7 @@ class Batch:
     groups : array-like of shape (n,), optional
         In place of `lengths`. A group's rows must follow each other, within one batch.
     errors : array-like of shape (n, D) or (n, D, D), optional
+    bounds : tuple (lower, upper), optional
     """
 
     X: Any
@@ -45,6 +46,7 @@ class Batch:
     covariates: Any = None
     groups: ArrayLike | None = None
     errors: ArrayLike | None = None
+    bounds: Any = None
 
     @property
     def has_data(self) -> bool:
@@ -150,6 +152,8 @@ def _detached(value: Any) -> Any:
     """Copy arrays, since a reader may fill the same buffer again while they are in use."""
     if isinstance(value, list):
         return list(map(_detached, value))
+    if type(value) is tuple:
+        return tuple(map(_detached, value))
     is_plain = isinstance(value, np.ndarray) and not isinstance(value, np.memmap)
     return value.copy() if is_plain else value
 

@@ -15,6 +15,8 @@ from ..emissions import Categorical, Gaussian, MixtureOf
 from ..hidden.chain import Chain
 from ..inference.hmm import HMMModel
 from ..inference.mixture import MixtureModel
+from ..inference.stays import SemiMarkovModel
+from ..inference.truncated import TruncatedMixtureModel
 from ..parameters.simplex import SIMPLEX
 from ..parameters.tree import kinds
 
@@ -164,6 +166,8 @@ def trainable(model: Any) -> Any:
             'criterion="mmi" trains point estimates of Gaussian or categorical emissions, or of '
             f"mixtures of those, not {type(family).__name__} emissions."
         )
+    if isinstance(model, SemiMarkovModel | TruncatedMixtureModel):
+        raise ValueError('criterion="mmi" cannot train models that have durations or truncation.')
     if getattr(family, "reg_covar", None) is None:
         return model
     # Added at every step, however short, it would pile up. It becomes the floor instead.

@@ -1,4 +1,4 @@
-"""Putting any emission together with the data's errors."""
+"""Putting any emission together with the data's errors or bounds."""
 
 from collections.abc import Iterator
 
@@ -8,7 +8,9 @@ from ..data import Dataset
 from ..data.dataset import Index
 from ..parameters.tree import map_children
 from .base import Emission
+from .censored import CensoredColumns, CensoredGaussian
 from .gaussian import Gaussian
+from .intervals import RULES
 from .measured import Measured, WithErrors
 from .nested import MixtureOf
 from .product import Product
@@ -91,13 +93,18 @@ def _measured(family: Emission, span: range, data: Dataset) -> Emission:
         return WithErrors(family, columns, data)
     if not (is_inexact := data.inexact_columns[columns]).any():
         return family
+    if data.bounds is not None and type(family) is Gaussian:
+        return CensoredGaussian(family, columns, data)
+    if data.bounds is not None and type(family) in RULES and len(span) == len(columns):
+        return CensoredColumns(family, columns, data)
     column = data.column(places[columns[is_inexact.argmax()]])
+    if data.bounds is not None:
+        raise ValueError(
+            "bounds and truncation are for Gaussian, LogNormal, Gamma, Weibull, Poisson, "
+            f"NegativeBinomial and Binomial without covariates, but {column} belongs to a "
+            f"{type(family).__name__}. Give such a column infinite limits."
+        )
     raise ValueError(
         f"errors are for the columns of a plain Gaussian, but {column} has errors and belongs to "
         f"a {type(family).__name__}."
     )
-
-
-def as_exact(emission: Emission, data: Dataset) -> Dataset:
-    """Return data of which nothing is inexact, and that are near enough to find a start on."""
-    return data.replace(errors=None) if data.is_inexact else data

@@ -22,6 +22,7 @@ from .weibull import Weibull
 REACH = 45.0  # nats below the peak, where what is left is under rounding
 N_NODES = 64  # of Gauss-Legendre, which then integrates a bell of that reach to rounding
 N_ENDS = 96  # counts that are summed one by one at each end of a long range
+MOST_NODES = 2 * N_ENDS + N_NODES
 N_CORRECTED = 6  # of those; with more, some would get negative weights
 HALF_LOG_TAU = 0.5 * np.log(2 * np.pi)
 
@@ -74,8 +75,8 @@ def standard_normal(lower: np.ndarray, upper: np.ndarray) -> tuple[np.ndarray, .
         at_a, at_b = (np.exp(-(x**2) / 2 - HALF_LOG_TAU) / mass for x in (a, b))
         means, logs = at_a - at_b, np.log(mass)
         variances = 1 + a.clip(-40, 40) * at_a - b.clip(-40, 40) * at_b - means**2
-        # These formulas cancel in a tail and in a narrow interval, where the density is simple.
-        is_hard = (a > 4) | (b - a < 0.1)
+        # These formulas cancel far in a tail and in a narrow interval, where the density is simple.
+        is_hard = (a > 20) | (b - a < 0.01)
     if is_hard.any():
         a, b = a[is_hard][:, None], b[is_hard][:, None]
         width = np.minimum(b - a, 2 * REACH / (abs(a) + np.sqrt(a**2 + 2 * REACH)))
@@ -127,10 +128,10 @@ def _counts(
     top, room = log_pmf(peak), np.concatenate([peak - lower, upper - peak], axis=-1).clip(0)
     steps = _reach(lambda steps: top - log_pmf(peak + steps), room, 1.0)
     first, last = np.floor(peak + steps[..., :1]), np.ceil(peak + steps[..., 1:])
-    sizes, most = (last + 1 - first) * (lower <= upper), 2 * N_ENDS + N_NODES
-    places = np.arange(min(max(sizes.max(), 1), most))
+    sizes = (last + 1 - first) * (lower <= upper)
+    places = np.arange(min(max(sizes.max(), 1), MOST_NODES))
     points, widths = np.minimum(first + places, last), 1.0 * (places < sizes)
-    if (is_long := sizes[..., 0] > most).any():
+    if (is_long := sizes[..., 0] > MOST_NODES).any():
         first, last, ends = first[is_long], last[is_long], np.arange(N_ENDS)
         low, high = first + N_ENDS - 0.5, last - N_ENDS + 0.5
         logs, spans = (np.log1p((high - low) / low) * own for own in legendre(N_NODES))
@@ -201,7 +202,7 @@ def _log(bounds: np.ndarray) -> np.ndarray:
 
 
 def _exp(logs: np.ndarray) -> np.ndarray:
-    return np.exp(logs.clip(-700, 700))
+    return np.exp(logs.clip(-700, 340))
 
 
 # By exact type, as a subclass may have another density.
@@ -217,8 +218,12 @@ RULES: dict[type, Callable[[Any, int, np.ndarray, np.ndarray], Nodes]] = {
 
 def nodes_within(family: Any, column: int, lower: np.ndarray, upper: np.ndarray) -> Nodes:
     """Return the nodes, (m, K, Q), of m closed intervals in one column, under each component."""
+    is_empty = (upper <= 0) & (family.support == "positive")
+    ends = np.where(is_empty, [[1.0], [2.0]], [lower, upper])[..., None, None]
     with np.errstate(all="ignore"):
-        return RULES[type(family)](family, column, lower[:, None, None], upper[:, None, None])
+        found = RULES[type(family)](family, column, *ends)
+    found.log_masses[is_empty], found.weights[is_empty] = -np.inf, 0
+    return found
 
 
 def means_within(family: Any, column: int, lower: np.ndarray, upper: np.ndarray) -> np.ndarray:

@@ -14,11 +14,13 @@ import numpy as np
 from ..data import Dataset
 from ..data.sampling import subsample
 from ..em.loop import Run
+from ..emissions.base import Emission
 from ..emissions.clustering import Clusterer, standardize
-from ..emissions.inexact import as_exact
+from ..emissions.stand_ins import as_exact
 from ..hidden.chain import Chain
 from ..hidden.stays import SemiMarkovChain
 from ..inference.model import LatentModel
+from ..inference.truncated import TruncatedMixtureModel
 from ..parameters import tree
 from ..start.climbing import BRIEF, Climber
 from ..start.effort import ITERATION_OVERHEAD, budget, sample_size
@@ -57,7 +59,11 @@ def conditional_plan(plan: Plan, template: LatentModel, extend: Extend, raw: Dat
     searches: list[Found] = []
     data = plan.data.replace(dtype=np.float64)
     if raw.is_inexact:
-        data = data.replace(**raw.channels())
+        # The floors follow the values that were seen, wherever a column has some.
+        seen = as_exact(template.emission, raw, ~(raw.ranges[0] < raw.ranges[1]))
+        measured = template.emission.prepare(seen, template.n_components)
+        data = template.replace(emission=measured).arrange(raw)
+        extend = functools.partial(_remeasured, extend, measured)
     is_left_to_right = isinstance(template.point, Chain) and template.point.arcs.is_left_to_right
     is_open = template.n_components > 1 and not is_labelled(data) and not is_left_to_right
     is_open &= not isinstance(template.point, SemiMarkovChain)  # which has had a search of its own
@@ -69,11 +75,16 @@ def conditional_plan(plan: Plan, template: LatentModel, extend: Extend, raw: Dat
             return extend(plain)
         # In 66 simulated problems, no further start ever beat an optimum that was clear at once.
         is_clear = any(own.is_sure and own.n_starts == 1 for own in plan.searches[-1:])
+        is_clear &= raw.bounds is None and not isinstance(extend(plain), TruncatedMixtureModel)
         searches.append(_search(plain, template.arrays(), data, extend, rng, is_clear))
         return searches[-1].model
 
     # Inexact first steps, and stacks, know only plain models.
     return Plan(data, start, plan.is_random, plan.finish, plan.previous, plan.matrix_size, searches)
+
+
+def _remeasured(extend: Extend, measured: Emission, plain: LatentModel) -> LatentModel:
+    return extend(plain.replace(emission=measured.with_arrays(plain.emission.arrays()).bounded()))
 
 
 def _search(

@@ -8,6 +8,7 @@ import numpy as np
 
 from ..data import Dataset, read_frames
 from ..data.groups import Grouping, require_same_rows
+from ..data.inexact import limits_anything
 from ..data.memory import require_draws
 from ..em.statistics import Statistics
 from ..emissions.design import Design, check_terms, covariates_alone, designs_in
@@ -112,7 +113,13 @@ class GatedEstimator(SymbolEstimator[Latent]):
                 found[parameter] = logit.replace(design=design) if is_alike else logit
         return found
 
-    def _warn_if_unused(self, channels: Mapping[str, Any]) -> Self:
+    def _warn_if_unused(self, channels: Mapping[str, Any], data: Dataset) -> Self:
+        if not data.has_missing and limits_anything(channels.get("bounds")):
+            warn(
+                "The bounds have no effect, as X has no NaN. Put NaN wherever a value is known "
+                "only to lie between them.",
+                UserWarning,
+            )
         if channels.get("covariates") is not None and not designs_in(self._model()):
             warn(
                 "The covariates have no effect, as no part of the model names any. Name them in "

@@ -29,9 +29,9 @@ from ..em.loop import Callback, Run
 from ..em.statistics import Statistics
 from ..emissions.base import Emission
 from ..emissions.design import designs_in
-from ..emissions.inexact import as_exact
 from ..emissions.marginals import Marginals
 from ..emissions.members import resolved
+from ..emissions.stand_ins import as_exact
 from ..estimator.attributes import Attribute, optional
 from ..estimator.base import ABSENT
 from ..estimator.conditional import conditional_plan
@@ -367,6 +367,8 @@ class BaseHMM(GatedEstimator[HMMModel]):
             each row. `X` may also be a pandas groupby.
         errors : array-like of shape (n_frames, D) or (n_frames, D, D), or a list of such, optional
             The standard deviations, or the covariances, of each frame's known Gaussian errors.
+        bounds : tuple (lower, upper), optional
+            Each broadcasts against `X`. Where `X` is NaN, the value is known to lie between them.
         weight_kind : {"counts", "sampling"}, optional
             "sampling" says that the weights are a survey's, of which only the proportions matter.
         callback : callable, optional
@@ -380,7 +382,7 @@ class BaseHMM(GatedEstimator[HMMModel]):
         self
         """
         data = self._read_data(X, lengths, sample_weight=sample_weight, labels=labels, **channels)
-        return fit(self, data, callback, checkpoint)._warn_if_unused(channels)
+        return fit(self, data, callback, checkpoint)._warn_if_unused(channels, data)
 
     def partial_fit(
         self,

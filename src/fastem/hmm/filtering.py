@@ -119,12 +119,14 @@ class OnlineFilter(Storable):
         return self.estimator.n_threads
 
     @on_own_threads
-    def update(self, X: Data, *, covariates: Any = None, errors: Any = None) -> np.ndarray:
+    def update(
+        self, X: Data, *, covariates: Any = None, errors: Any = None, bounds: Any = None
+    ) -> np.ndarray:
         """Take the next frames, (n, D), and return their filtered distributions, (n, K).
 
         A single frame, (D,) or a scalar, gives (K,). For one column, a vector is n frames.
         `covariates` has a row for each frame. For a single one it may be a vector, or a dict.
-        `errors` is as for `fit`; for a single frame, its first axis may be left out.
+        `errors` and `bounds` are as for `fit`; a single frame's need no first axis.
         """
         model = self.estimator._model()
         is_single = np.ndim(X) == 0 or (np.ndim(X) == 1 and (model.n_features or 1) > 1)
@@ -133,7 +135,7 @@ class OnlineFilter(Storable):
         # A list of vectors is frames here, not sequences.
         if is_single and np.ndim(errors) == 2 and len(errors) > 1:
             errors = np.asarray(errors)[None]
-        raw = self.estimator._read(X, [len(X)], covariates=covariates, errors=errors)
+        raw = self.estimator._read(X, [len(X)], covariates=covariates, errors=errors, bounds=bounds)
         model, data = self.estimator._bind_new(raw)
         raw = self.estimator._recoded(raw, takes_new=True)
         history, entry, before = raw.X, self.log_state, self.log_likelihood

@@ -17,6 +17,7 @@ from ..hidden.logit import Logit
 from .hmm import HMMModel
 from .mixture import MixtureModel
 from .scorer import Scorer
+from .truncated import TruncatedMixtureModel
 
 
 @dataclass(eq=False, repr=False)
@@ -130,7 +131,9 @@ class GroupedMixtureModel(MixtureModel):
         return self.imputed_rows(data, slice(None), self.posteriors(data))[:, data.given_columns]
 
 
-def mixture_for(model: MixtureModel, is_grouped: bool = False) -> MixtureModel:
+def mixture_for(
+    model: MixtureModel, is_grouped: bool = False, box: np.ndarray | None = None
+) -> MixtureModel:
     """Return the same parameters in the kind of model that its weights and the rows call for."""
     kind = GatedMixtureModel if isinstance(model.hidden, GatedWeights) else MixtureModel
     if is_grouped:
@@ -138,6 +141,11 @@ def mixture_for(model: MixtureModel, is_grouped: bool = False) -> MixtureModel:
         if model.is_variational or model.top_n:
             cause = "top_n" if model.top_n else "a variational mixture"
             raise ValueError(f"groups cannot be used with {cause}.")
-    if type(model) is kind:
+    if type(model) is kind and box is None:
         return model
-    return kind(**{member.name: getattr(model, member.name) for member in fields(model)})
+    members = {member.name: getattr(model, member.name) for member in fields(MixtureModel)}
+    if box is None:
+        return kind(**members)
+    if kind is not MixtureModel:
+        raise ValueError("truncation cannot be used with groups or weight_covariates.")
+    return TruncatedMixtureModel(**members, box=box)

@@ -54,6 +54,11 @@ class MixtureModel(LatentModel[Weights]):
         return (hidden.point if type(self.hidden) is Posterior else hidden).weights
 
     @property
+    def drawn_weights(self) -> np.ndarray:
+        """The components' shares, (K,), among the rows that `draw` stands for."""
+        return self.point.weights
+
+    @property
     def predictive(self) -> "MixtureModel":
         """The distribution of a new row: for a posterior, with the parameters integrated out."""
         if type(self.hidden) is not Posterior:

@@ -18,6 +18,7 @@ from ..emissions.base import Emission
 from ..emissions.compiled import cached
 from ..emissions.inexact import imputed
 from ..emissions.precision import MOST_COLLINEARITY
+from ..emissions.stand_ins import as_exact
 from ..emissions.variational import VariationalEmission
 from ..exceptions import CollapseError
 from ..hidden.base import Hidden
@@ -177,7 +178,7 @@ class LatentModel(tree.Node, Estimable, Generic[Part]):
             is_valid = (data.labels < 0) | np.isin(data.labels, known)
             require_all(is_valid, "labels", data.labels, f"-1 or one of {listing(known.tolist())}")
         if data.is_inexact and self.is_variational:
-            raise ValueError("A variational model takes no errors. Fit it by maximum likelihood.")
+            raise ValueError("A variational model takes no errors or bounds.")
         return self.emission.arrange(data)
 
     @property
@@ -341,6 +342,7 @@ class LatentModel(tree.Node, Estimable, Generic[Part]):
 
     def diagnose(self, statistics: Statistics, data: Dataset | None) -> tuple[list[str], bool]:
         counts, unit = self.by_component(statistics.counts), self.point.unit
+        data = data and as_exact(self.emission, data)
         return diagnose(self.emission, statistics, counts, data, unit, self.is_variational)
 
 
@@ -350,4 +352,6 @@ def row_work(emission: Emission, n_components: int, data: Dataset) -> float:
     cost = members.cost(emission, data.n_features) * (3 if data.has_missing else 1)
     if data.errors is not None:  # each row has a matrix of its own to invert
         cost *= 4 + data.n_features
+    if data.bounds is not None:  # which NumPy works out
+        cost += 1000 * data.n_features
     return 1.5 * n_components * cost / lanes + 4 * data.n_features

@@ -21,13 +21,14 @@ from ..data.checks import (
     independent_generator,
 )
 from ..data.groups import without_groups
+from ..data.inexact import read_box
 from ..data.memory import require_draws
 from ..em.loop import Callback
 from ..em.statistics import Statistics
 from ..emissions.base import Emission
-from ..emissions.inexact import as_exact
 from ..emissions.marginals import Marginals
 from ..emissions.noise import WithNoise
+from ..emissions.stand_ins import as_exact
 from ..estimator.attributes import Attribute
 from ..estimator.conditional import conditional_plan
 from ..estimator.em import Limits
@@ -39,6 +40,7 @@ from ..hidden.base import informative
 from ..hidden.weights import Weights
 from ..inference.gated import mixture_for
 from ..inference.mixture import MixtureModel
+from ..inference.truncated import TruncatedMixtureModel, confined
 from ..parameters.simplex import SIMPLEX
 from ..start.mixture import INIT_METHODS, plan_mixture
 from ..start.plan import Plan
@@ -75,6 +77,7 @@ class BaseMixture(GatedEstimator[MixtureModel]):
     frozen: Frozen
     label_groups: ArrayLike | None
     top_n: int | None
+    truncation: Any = None
     verbose: int
     verbose_interval: int
 
@@ -114,14 +117,26 @@ class BaseMixture(GatedEstimator[MixtureModel]):
 
     def _read_model(self) -> MixtureModel:
         logits = self._given_logits(vars(self))
-        return mixture_for(with_gates(self._plain_model(logits), logits))
+        model = with_gates(self._plain_model(logits), logits)
+        return mixture_for(
+            model, box=self._box(model.n_features, vars(self).get("feature_names_in_"))
+        )
+
+    def _box(self, n_features: int | None, names: Any) -> np.ndarray | None:
+        """Return the checked box of `truncation`, if there is one."""
+        if self.truncation is None:
+            return None
+        header = read_frames(np.full((1, n_features or self.n_features_in_), np.nan))
+        return read_box(
+            self.truncation, header.replace(names=None if names is None else list(names))
+        )
 
     def _plain_model(self, logits: Mapping[str, Any]) -> MixtureModel:
         weights = (vars(self) | at_means(logits))["weights_"]
         return self._assemble("weights_", weights, self._read_emission())
 
     def _for_data(self, model: MixtureModel, data: Dataset) -> MixtureModel:
-        return mixture_for(model, data.is_grouped)
+        return mixture_for(model, data.is_grouped, vars(model).get("box"))
 
     def _limits(self, data: Dataset) -> Limits:
         tol = None if self.tol is None else check_number("tol", self.tol) * data.total_weight
@@ -134,6 +149,7 @@ class BaseMixture(GatedEstimator[MixtureModel]):
         self, data: Dataset, is_online: bool = False, smaller: MixtureModel | None = None
     ) -> Plan:
         method = check_choice("init_params", self.init_params, INIT_METHODS)
+        data = confined(data, box := self._box(data.n_features, data.names))
         designs, is_kept = self._designs(data), self._keeps_emission()
         logits = self._starting_logits(vars(self) if is_kept else {}, designs)
         rows = data.unordered() if data.is_grouped else data
@@ -146,7 +162,7 @@ class BaseMixture(GatedEstimator[MixtureModel]):
             template = self._assemble("weights_init", self.weights_init, emission)
             rows = as_exact(emission, rows)
             plan = plan_mixture(template, rows, method, smaller and _ungated(smaller), is_online)
-        if designs or data.is_grouped or data.is_inexact:
+        if designs or data.is_grouped or data.is_inexact or box is not None:
             if data.is_grouped:
                 for design in designs.values():
                     design.require_constant(data)
@@ -157,7 +173,7 @@ class BaseMixture(GatedEstimator[MixtureModel]):
             plan = conditional_plan(
                 plan,
                 template,
-                lambda plain: self._for_data(with_gates(plain, logits, designs), data),
+                lambda plain: mixture_for(with_gates(plain, logits, designs), data.is_grouped, box),
                 data,
             )
         if not is_kept or not len(vars(self).get("history_", ())):
@@ -212,6 +228,8 @@ class BaseMixture(GatedEstimator[MixtureModel]):
             share one component, and one `sample_weight`. `X` may also be a pandas groupby.
         errors : array-like of shape (n, D) or (n, D, D), optional
             The standard deviations, or the covariances, of each row's known Gaussian errors.
+        bounds : tuple (lower, upper), optional
+            Each broadcasts against `X`. Where `X` is NaN, the value is known to lie between them.
         weight_kind : {"counts", "sampling"}, optional
             "sampling" says that the weights are a survey's, of which only the proportions matter.
         callback : callable, optional
@@ -225,7 +243,7 @@ class BaseMixture(GatedEstimator[MixtureModel]):
         self
         """
         data = self._stream(X, sample_weight=sample_weight, labels=labels, **channels)
-        return fit(self, data, callback, checkpoint)._warn_if_unused(channels)
+        return fit(self, data, callback, checkpoint)._warn_if_unused(channels, data)
 
     def fit_predict(
         self, X: Data, y: object = None, sample_weight: ArrayLike | None = None, **options: Any
@@ -397,7 +415,7 @@ class BaseMixture(GatedEstimator[MixtureModel]):
         """
         model, rng = self._model(), self._generator(random_state)
         rows = rows_to_draw(n_samples, model.n_features, covariates, groups)
-        weights, n = model.point.weights, rows.n_items
+        weights, n = model.drawn_weights, rows.n_items
         if component is not None:
             components = np.full(n, check_index("component", component, len(weights)))
         elif gate := model.point.gates.get("weights"):
@@ -470,6 +488,8 @@ class BaseMixture(GatedEstimator[MixtureModel]):
         """
         model, data = self._bind_new(self._read(X, **channels))
         data.require_exact("Residuals")
+        if isinstance(model, TruncatedMixtureModel):
+            raise ValueError("Residuals are not available for a truncated mixture.")
         weights = np.broadcast_to(model.point.weights, (len(data), model.n_components))
         if gate := model.point.gates.get("weights"):
             weights = gate.probabilities(gate.inputs(data))

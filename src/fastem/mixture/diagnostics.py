@@ -12,6 +12,7 @@ from ..emissions.counts import Bernoulli
 from ..emissions.design import designs_in
 from ..emissions.marginals import pieces
 from ..inference.mixture import MixtureModel
+from ..inference.truncated import confined
 
 TIE = 1e-9  # nats; patterns that are equally likely may differ by rounding
 
@@ -69,12 +70,14 @@ def tail_probabilities(
     """Return the share of draws that are no likelier than each arranged row, in its columns."""
     _require_plain(model, data, "tail_probabilities")
     model, data = model.predictive, data.replace(dtype=np.float64)
-    components = rng.choice(model.n_components, n_draws, p=model.weights / model.weights.sum())
+    weights = model.drawn_weights
+    components = rng.choice(model.n_components, n_draws, p=weights / weights.sum())
     draws = model.arrange(read_frames(model.draw(components, rng).astype(float))).values()
     scores, shares = model.log_densities(data), np.empty(len(data))
     gaps, which = np.unique(np.isnan(data.X), return_inverse=True, axis=0)
     for index, is_missing in enumerate(gaps):
-        null = np.sort(model.log_densities(read_frames(np.where(is_missing, np.nan, draws))))
+        masked = confined(read_frames(np.where(is_missing, np.nan, draws)), vars(model).get("box"))
+        null = np.sort(model.log_densities(masked.replace(given_columns=data.given_columns)))
         rows = which.ravel() == index
         shares[rows] = (1 + null.searchsorted(scores[rows] + TIE)) / (1 + n_draws)
     return shares

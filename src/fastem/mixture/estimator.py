@@ -34,6 +34,8 @@ class Mixture(AnyFamily[MixtureModel], BaseMixture):
     weight_covariates : list of str or int, optional
         The columns of `covariates`, by name or by index, on which the weights depend by
         multinomial logit.
+    truncation : tuple (lower, upper), optional
+        As for `GaussianMixture`. ``(1, None)`` is for counts that are recorded only if above 0.
     tol, max_iter, n_init, init_params, weights_init, weights_prior, warm_start, frozen, \
 label_groups, top_n, accelerate, random_state, n_threads, progress, verbose, verbose_interval
         As for `GaussianMixture`.
@@ -66,6 +68,7 @@ label_groups, top_n, accelerate, random_state, n_threads, progress, verbose, ver
         n_components: int = 1,
         *,
         weight_covariates: Terms | None = None,
+        truncation: tuple[Any, Any] | None = None,
         tol: float | None = None,
         max_iter: int = 1000,
         n_init: int = 1,

@@ -56,6 +56,9 @@ class GaussianMixture(BaseMixture):
         letters say whether volumes, shapes and orientations are Equal, Varying or the Identity.
     uniform_noise : bool
         Whether some rows are noise, spread evenly over the box that holds the training data.
+    truncation : tuple (lower, upper), optional
+        The box, by its corners, outside which rows were never recorded. The parameters are those
+        before truncation, and scores and samples those of recorded rows.
     tol : float, optional
         Stop when an iteration changes the objective per row by less; 0 runs `max_iter`
         iterations. By default, stop when what is estimated to remain is negligible.
@@ -140,6 +143,7 @@ class GaussianMixture(BaseMixture):
         *,
         covariance_type: str = "full",
         uniform_noise: bool = False,
+        truncation: tuple[Any, Any] | None = None,
         tol: float | None = None,
         reg_covar: float | None = None,
         max_iter: int = 1000,
@@ -186,11 +190,9 @@ class GaussianMixture(BaseMixture):
         return [name for name in super()._parameter_names if name not in unused]
 
     def __getstate__(self) -> dict[str, Any]:
-        # Checkpoints know a UBM by the digest of this, which the setting's arrival must not change.
-        state = super().__getstate__()
-        return {
-            n: value for n, value in state.items() if n != "uniform_noise" or value is not False
-        }
+        # Checkpoints know a UBM by the digest of this, which later settings must not change.
+        state, later = super().__getstate__(), {"uniform_noise": False, "truncation": None}
+        return {n: value for n, value in state.items() if n not in later or value is not later[n]}
 
     def _check_settings(self) -> None:
         super()._check_settings()
@@ -291,7 +293,9 @@ class GaussianMixture(BaseMixture):
         if form.relaxed is not form and not form.is_shared:  # fewer columns need not have the form
             name = "diag" if form.is_diagonal else "full"
         # A prior is on all the columns.
-        blank = self._blank(prior=None, label_groups=self.label_groups, covariance_type=name)
+        blank = self._blank(
+            prior=None, truncation=None, label_groups=self.label_groups, covariance_type=name
+        )
         return blank._given(
             weights_=weights,
             means_=means,

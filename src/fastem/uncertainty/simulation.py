@@ -1,6 +1,6 @@
 """Drawing data from a model, in the design of the data that it was fitted to."""
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -8,6 +8,7 @@ from ..data import Dataset
 from ..data.memory import require_draws
 from ..data.reading import scan
 from ..inference.hmm import HMMModel
+from ..inference.mixture import MixtureModel
 from ..inference.model import LatentModel
 from ..inference.passes import DRAW_PATH
 from ..inference.scorer import Scorer
@@ -28,6 +29,11 @@ def design_of(raw: Dataset) -> Dataset:
 
 def simulated(model: LatentModel, design: Dataset, rng: np.random.Generator) -> Dataset:
     """Return new values for the rows. Covariates, lengths and what is missing stay as they are."""
+    if design.bounds is not None:
+        raise ValueError(
+            "This bootstrap draws its data from the model, but bounds do not say how new values "
+            'would be censored. Compare models by BIC, or use method="observed" for errors.'
+        )
     states = (
         _paths(model, design, rng) if isinstance(model, HMMModel) else _choices(model, design, rng)
     )
@@ -64,9 +70,9 @@ def _noise(errors: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 
 def _choices(model: LatentModel, design: Dataset, rng: np.random.Generator) -> np.ndarray:
     """Draw a mixture's component for each row, which is the same within a group."""
-    gate, hidden = model.point.gates.get("weights"), model.point
+    gate, mixture = model.point.gates.get("weights"), cast(MixtureModel, model)
     weights: Any = (
-        gate.probabilities(gate.inputs(design, design.starts)) if gate else hidden.weights
+        gate.probabilities(gate.inputs(design, design.starts)) if gate else mixture.drawn_weights
     )
     bounds = weights.cumsum(axis=-1)
     chosen = (bounds <= rng.random((design.n_items, 1)) * bounds[..., -1:]).sum(axis=1)
