@@ -100,7 +100,7 @@ def _likeliest(
     for sides in itertools.product(*choices):
         if 0 < len(held := [j for j, side in enumerate(sides) if side is not None]):
             gains = np.linalg.solve(covariances[:, held][:, :, held], covariances[:, held])
-            point = (ends[:, :, held, [sides[j] for j in held]] @ gains).clip(lower, upper)
+            point = (ends[..., held, np.array(sides)[held].astype(int)] @ gains).clip(lower, upper)
             distance = np.vecdot(point @ precisions, point)
             best, least = (
                 np.where((distance < least)[..., None], point, best),

@@ -252,7 +252,7 @@ class CensoredGaussian(Censored):
             counts += shares.sum(axis=1)
             first += weighted.sum(axis=1)
             squares = (
-                np.vecdot(weighted, deviations, axis=1)
+                np.vecdot(weighted.mT, deviations.mT)
                 if family.is_diagonal
                 else weighted.mT @ deviations
             )

@@ -24,7 +24,7 @@ def as_exact(emission: Emission, data: Dataset, columns: Any = True) -> Dataset:
     places = np.arange(data.n_features)[data.given_columns]
     is_raw = data.given_columns is ...
     own = families(emission._resolved(data) if is_raw else emission, range(len(places)))
-    chosen = np.flatnonzero(data.inexact_columns & columns)
+    chosen = np.flatnonzero(data.inexact_columns & columns).tolist()
     known = {j: np.append(data.bounds[:, :, j], data.ranges[:, places[j]]) for j in chosen}
     ranges = {j: _finite_range(_scaled(own[j], values)) for j, values in known.items()}
 
