@@ -344,7 +344,10 @@ def test_bad_labels(case, label):
 @cases_where(lambda case: case.outside and not case.units)
 def test_values_outside_the_familys_range(case):
     for value in case.outside:
-        assert_refused(fitted(case), f"fit {USES}", SEVENTH, with_cell(case.data(), value))
+        # In training any whole number is a symbol. A negative one that it lacked is an error.
+        is_symbol = isinstance(case.truth, emissions.Categorical) and value == -1
+        methods = USES if is_symbol else f"fit {USES}"
+        assert_refused(fitted(case), methods, SEVENTH, with_cell(case.data(), value))
 
 
 @cases_where(lambda case: isinstance(case.truth, emissions.Categorical | emissions.Bernoulli))

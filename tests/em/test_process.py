@@ -23,7 +23,7 @@ def test_ctrl_c_inside_a_pass_leaves_the_model_as_it_was():
     before, seen = state(model), []
 
     def interrupt(number, frame):
-        if frame.f_code.co_name == "_sum_block":  # the caller of the kernel
+        if frame.f_code.co_name == "_run":  # the caller of the kernel
             signal.setitimer(signal.ITIMER_REAL, 0)
             raise KeyboardInterrupt
 

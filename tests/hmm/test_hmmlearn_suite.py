@@ -35,6 +35,7 @@ EXCLUDED = {
     "GMMHMMWithSphericalCovars::test_score_samples_and_decode": "pins the random stream",
     "test_fit_mcgrory_titterington1d": "pins a default: a prior scale of 0.001, in any units",
     "test_fit_and_compare_with_em": "pins the random stream: which state is left unused",
+    "VariationalCategorical::test_n_features": "pins a limit: here a negative code is a symbol",
     "test_init_incorrect_priors": "pins a fault: a table may not have symbols that the data lack",
 }
 

@@ -27,7 +27,7 @@ REQUESTS = {
     "covariances": lambda: fastem.GaussianMixture(4).fit(WIDE),
     "posteriors of covariances": lambda: fastem.BayesianGaussianMixture(4).fit(WIDE),
     "states": lambda: fastem.GaussianHMM(20_000).fit(LONG),
-    "symbols": lambda: fastem.CategoricalHMM(4).fit([[0], [9_000_000], [3], [1]]),
+    "symbols": lambda: fastem.CategoricalHMM(4, n_features=9_000_001).fit([[0], [3], [1], [1]]),
     "factors": lambda: fastem.FactorAnalysis().fit(WIDE),
     "PLDA": lambda: fastem.PLDA().fit(WIDE, np.arange(8) // 2),
     "i-vectors": lambda: fastem.TotalVariability(mixture(), 1000).fit([LONG[:9]] * 2),

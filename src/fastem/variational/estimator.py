@@ -86,7 +86,8 @@ class VariationalEstimator(EMEstimator[Any]):
                     FitWarning,
                 )
             run = Run(model, data)
-        run.iterate(len(run.history) + BATCH_ITERATIONS, BATCH_TOLERANCE * data.nat)
+        run.step()  # the tolerance applies to the gain between this step and the next
+        run.iterate(len(run.history) + BATCH_ITERATIONS - 1, BATCH_TOLERANCE * data.nat)
         return run.statistics, run.history[-1]
 
     def _with_newcomers(self, model: Any, data: Dataset) -> Run:
