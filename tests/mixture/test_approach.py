@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from fastem import GaussianHMM, GaussianMixture
+from fastem.data import sampling
 from fastem.start import approach
 
 
@@ -36,6 +37,33 @@ def test_a_mixture_ends_where_exact_steps_do_and_keeps_a_rare_cluster(form, swee
     assert sweeps
     assert fit.score(X) * len(X) > exact.score(X) * len(X) - 0.5
     assert_allclose(fit.weights_.min() * len(X), 12)
+
+
+def assert_ends_as_exact_steps_do(X, nats, **options):
+    exact = GaussianMixture(4, accelerate=False, random_state=0).fit(X, **options)
+    fit = GaussianMixture(4, random_state=0).fit(X, **options)
+    assert not fit.collapsed_
+    assert abs(fit.history_[-1] - exact.history_[-1]) < nats
+
+
+def test_a_cluster_of_a_few_heavy_rows_is_kept():
+    X = with_a_rare_cluster()
+    assert_ends_as_exact_steps_do(X, 1, sample_weight=np.where(X[:, 0] > 20, 100, 1))
+
+
+def test_rows_without_weight_do_not_fill_a_batch():
+    rng = np.random.default_rng(0)
+    X = overlapping(rng.integers(4, size=40_000), rng)
+    assert_ends_as_exact_steps_do(X, 1, sample_weight=np.arange(len(X)) < 200)
+
+
+def test_a_cluster_whose_rows_lie_together_outlives_the_batches_that_lack_it(monkeypatch, sweeps):
+    monkeypatch.setattr(sampling, "BATCH_STRETCHES", 4)  # as long as those of millions of rows
+    rng = np.random.default_rng(0)
+    labels = rng.integers(3, size=30_000)
+    labels[15_000:15_700] = 3
+    assert_ends_as_exact_steps_do(overlapping(labels, rng), 5)
+    assert sweeps
 
 
 def test_an_hmm_ends_where_exact_steps_do(sweeps):

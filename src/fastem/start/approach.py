@@ -72,12 +72,17 @@ def _at_hand(model: LatentModel, data: Dataset, rng: np.random.Generator) -> Dat
     return subsample(rows, 2 * BLOCK_VALUES // data.n_features, rng) if data.is_scattered else rows
 
 
+def _least_count(model: LatentModel, data: Dataset) -> float:
+    """Return the weight that gives a usable estimate of a component, even of the heaviest rows."""
+    return fewest_rows(model.emission, data) * data.weight_scale
+
+
 def _first_steps(model: LatentModel, data: Dataset) -> np.ndarray:
     """Return the step for each batch of the first pass; none, if the batches would be too few.
 
     Steps that shrink as the root of time make the best average (Polyak and Juditsky, 1992).
     """
-    most = len(data) / (model.n_components * fewest_rows(model.emission, data))
+    most = data.total_weight / (model.n_components * _least_count(model, data))
     n_batches = int(min(most, max(FEWEST_BATCHES, model.work(data) / BATCH_WORK)))
     steps = np.sqrt(most / n_batches / np.arange(1, n_batches + 1))
     return np.minimum(steps, 1) if n_batches >= PACE else steps[:0]
@@ -151,18 +156,21 @@ class Stepper:
 
     def averaged(self) -> LatentModel:
         """Return the model of the slow average, which lags behind but has less noise."""
-        model = _chosen(self._is_rare(self.n_seen), self.model, self.model.maximize(self.slow))
+        is_rare = self._is_rare(self.slow.counts, self.n_seen)
+        model = _chosen(is_rare, self.model, self.model.maximize(self.slow))
         return opened(model, 1 / len(self.data))
 
-    def _is_rare(self, n_rows: float) -> np.ndarray:
-        """Return which components have too few among so many rows, (K,)."""
-        least = self.data.total_weight * fewest_rows(self.model.emission, self.data)
-        return self.slow.counts * n_rows < least
+    def _is_rare(self, counts: np.ndarray, n_rows: float) -> np.ndarray:
+        """Return which components, with these counts in all the data, are too few in so many."""
+        return counts * n_rows < len(self.data) * _least_count(self.model, self.data)
 
     def _update(self, n_rows: float) -> None:
         """Update the model, given how many rows are behind the fast average."""
         fitted = self.model.maximize(self.fast)
-        if (is_rare := self._is_rare(n_rows)).any():
+        # In sorted data, a few batches may hold all of a component's rows. The others then have
+        # under half of its usual count, which chance alone would hardly give.
+        counts = np.minimum(self.slow.counts, 2 * self.fast.counts)
+        if (is_rare := self._is_rare(counts, n_rows)).any():
             fitted = _chosen(is_rare, self.averaged(), fitted)
         self.model = opened(fitted, 1 / len(self.data))
 
