@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from fastem import Mixture
+from fastem import GaussianMixture, Mixture
 from fastem.data import read_frames
 from fastem.data.distinct import condensed
 from fastem.emissions import Bernoulli
@@ -41,3 +41,12 @@ def test_many_copies_give_the_fit_of_their_counts():
     fit = Mixture(Bernoulli(), 3, random_state=0).fit(X)
     assert fit.converged_
     assert abs(fit.score(X) - weighted.score(X)) * len(X) < 0.5
+
+
+def test_weights_that_are_shares_find_the_same_faint_cluster():
+    rng, n = np.random.default_rng(2), 200_000
+    centres = np.array([[0, 0], [4, 0], [0, 4], [-4, -3]])
+    X = rng.normal(centres[rng.choice(4, n, p=[0.6, 0.3, 0.099, 0.001])], 1.2).round()
+    plain = GaussianMixture(4, random_state=0).fit(X)
+    shares = GaussianMixture(4, random_state=0).fit(X, sample_weight=np.full(n, 1 / n))
+    assert abs(shares.score(X) - plain.score(X)) * n < 0.5

@@ -22,16 +22,13 @@ from ..hidden.stays import SemiMarkovChain
 from ..inference.model import LatentModel
 from ..inference.truncated import TruncatedMixtureModel
 from ..parameters import tree
-from ..start.climbing import BRIEF, Climber
-from ..start.effort import ITERATION_OVERHEAD, budget, sample_size
+from ..start.climbing import BRIEF, Runner
+from ..start.effort import SCARCE_BUDGET, budget, sample_size
 from ..start.hmm import SAMPLE_FACTOR
 from ..start.mixture_starts import MixtureStarts
 from ..start.partitions import chain_from_path, opened
 from ..start.plan import Found, Plan, is_labelled
 from ..start.search import MOST_STARTS, Search
-
-# Small data have the most optima, and the least budget by their size. This allows a dozen starts.
-LEAST_BUDGET = 600 * ITERATION_OVERHEAD
 
 Extend = Callable[[Any], LatentModel]
 
@@ -40,7 +37,7 @@ class Multistart(Search):
     """A search without exchanges, whose prices know nothing of covariates or groups."""
 
     def improved(self, run: Run, rival: Run | None = None) -> Run:
-        return self.climb(run, rival)
+        return self.advance(run, rival)
 
 
 def conditional_plan(plan: Plan, template: LatentModel, extend: Extend, raw: Dataset) -> Plan:
@@ -111,19 +108,19 @@ def _search(
         return extend(opened(plain.with_arrays(found | given), 1 / size).bounded())
 
     partitions = _partitions(starts, sample, first)
-    heats = (
+    brackets = (
         list(map(fitted, itertools.islice(partitions, 2)))
         for _ in range(1 if is_clear else MOST_STARTS)
     )
-    search = Multistart.on_sample(
-        sample, data, max(LEAST_BUDGET, budget(data, starts.views[0], K)), rng
-    )
+    # Small data have the most optima, and the least budget by their size.
+    work = max(SCARCE_BUDGET, budget(data, starts.views[0], K))
+    search = Multistart.on_sample(sample, data, work, rng)
     # Starts of one kind tend to agree, also on a poor optimum. Where the data are small enough to
     # be searched whole, and so have the most optima, every view must have its turn.
     if len(sample) == len(data):
         search.least_starts = 1 + len(starts.views) + 2 * bool(first.point.gates)
-    incumbent = search.climb(Run(first, sample), None, BRIEF)
-    found = search.best(heats, incumbent)
+    incumbent = search.advance(Run(first, sample), None, BRIEF)
+    found = search.best(brackets, incumbent)
     if len(sample) == len(data):
         return found
     if found.model is incumbent.model:
@@ -131,7 +128,7 @@ def _search(
     # A rare value of a covariate may separate the sample, so the coefficients start afresh.
     hidden = found.model.point.plain if found.model.point.gates else found.model.point
     rival = extend(opened(plain.replace(hidden=hidden, emission=found.model.emission), 1 / size))
-    return found._replace(model=Climber(data).winner([first, rival], BRIEF[:2]).model)
+    return found._replace(model=Runner(data).winner([first, rival], BRIEF[:2]).model)
 
 
 def _partitions(starts: MixtureStarts, sample: Dataset, model: LatentModel) -> Iterator[np.ndarray]:

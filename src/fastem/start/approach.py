@@ -46,7 +46,8 @@ def approached(model: LatentModel, data: Dataset, rng: np.random.Generator) -> t
         with contextlib.suppress(*FAILED):
             run.iterate(CONDENSATION * MOST_PASSES)
         return run.model.sorted(), run.converged
-    if 10 * model.size(data) < POLISHING:  # such a fit is polished for longer than this would save
+    # A smaller fit goes on to a tight tolerance, in more passes than batches would save.
+    if 10 * model.size(data) < POLISHING:
         return model, False
     rows = _at_hand(model, data, rng)
     try:
@@ -106,7 +107,7 @@ def _approached(model: LatentModel, data: Dataset, rng: np.random.Generator) -> 
     objectives: list[float] = []
     while not is_near and len(objectives) < MOST_PASSES:
         objectives.append(stepper.sweep(batches, PACE * steps))
-        # The first pass began with less noise, which flatters it.
+        # The first pass began with less noise, so its objective is too high to compare with.
         is_near = len(objectives) > 3 and (objectives[-1] - objectives[-3]) / 2 < enough
     for pace in PACE / 2, PACE / 4:
         stepper.sweep(batches, pace * steps)
@@ -128,8 +129,8 @@ def _is_fast(model: LatentModel, data: Dataset, n_iter: float, rng: np.random.Ge
 class Stepper:
     """Stepwise EM: a model, and running averages of statistics on the scale of all the data.
 
-    A component that has too few rows in the average would collapse or die out. It follows a
-    slower one, which spans a whole pass, and stays as it is while even that has too few.
+    A component that has too few rows in the `fast` average would collapse or die out. It follows
+    the `slow` one, which spans a whole pass, and stays as it is while even that has too few.
     """
 
     def __init__(self, model: LatentModel, data: Dataset) -> None:

@@ -13,7 +13,7 @@ from .effort import BUDGET, ITERATION_OVERHEAD
 
 MARGIN = 0.02  # nats; optima closer than this are the same one
 TIE = 1e-3  # nats; the same for runs that have finished, or whose objective is a bound
-ROUNDS: Sequence[int] = (3, 6, 12, 24, 48, 96)  # iterations after which a run must show hope
+ROUNDS: Sequence[int] = (3, 6, 12, 24, 48, 96)  # iterations after which runs are compared
 BRIEF = ROUNDS[:3]
 HOPE = 8  # a run stays in if this many times its recent gain would give it the lead
 # What may end one start and not another. A user's emission may have no floors.
@@ -36,7 +36,7 @@ def recent_gain(run: Run) -> float:
     return abs(history[-1] - history[(len(history) - 1) * 2 // 3])
 
 
-class Climber:
+class Runner:
     """Advances runs on the same data, and counts the work.
 
     Parameters
@@ -65,8 +65,8 @@ class Climber:
         """Take the work of some passes from the budget."""
         self.work_left -= n_passes * (model.work(self.data) + ITERATION_OVERHEAD)
 
-    def climb(self, run: Run, rival: Run | None = None, rounds: Sequence[int] = ROUNDS) -> Run:
-        """Iterate until the run settles, or has no hope of reaching its rival."""
+    def advance(self, run: Run, rival: Run | None = None, rounds: Sequence[int] = ROUNDS) -> Run:
+        """Iterate until the run settles, or gains too slowly to reach its rival."""
         history, margin = run.history, self.margin(run.model)
         target = merit(rival) - margin if rival else None
         for n_iter in rounds:
@@ -82,28 +82,28 @@ class Climber:
         return run
 
     def winner(self, starts: Iterable[Estimable], rounds: Sequence[int] = ROUNDS[:4]) -> Run:
-        """Race some starts, dropping the worse half after each round."""
-        field = [Run(start, self.data) for start in starts]
+        """Return the best start by successive halving: each round drops the worse half."""
+        runs = [Run(start, self.data) for start in starts]
         for n_iter in rounds:
-            for run in list(field):
+            for run in list(runs):
                 try:
-                    self.climb(run, None, [n_iter])
+                    self.advance(run, None, [n_iter])
                 except FAILED:
-                    field.remove(run)
-                    if not field:
+                    runs.remove(run)
+                    if not runs:
                         raise
-            if len(field) > 1:
-                field.sort(key=merit, reverse=True)
-                lead = merit(field[0])
-                hopeful = [run for run in field if merit(run) + HOPE * recent_gain(run) >= lead]
-                field = hopeful[: max(2, (len(field) + 1) // 2)]
-        return field[0]
+            if len(runs) > 1:
+                runs.sort(key=merit, reverse=True)
+                lead = merit(runs[0])
+                viable = [run for run in runs if merit(run) + HOPE * recent_gain(run) >= lead]
+                runs = viable[: max(2, (len(runs) + 1) // 2)]
+        return runs[0]
 
     def overtakes(self, challenger: Run, incumbent: Run) -> bool:
-        """Advance a challenger until it is ahead of where the incumbent is now, or has no hope."""
+        """Advance a challenger until it passes the incumbent as it is now, or gains too slowly."""
         target = merit(incumbent) + TIE * incumbent.model.nat(self.data)
         for n_iter in ROUNDS[:4]:
-            lead = merit(self.climb(challenger, None, [n_iter])) - target
+            lead = merit(self.advance(challenger, None, [n_iter])) - target
             if lead > 0 or lead + HOPE * recent_gain(challenger) < 0:
                 break
         return lead > 0
@@ -113,7 +113,7 @@ class Climber:
         margin = self.margin(incumbent.model)
         for n_iter in rounds:
             for run in challenger, incumbent:
-                self.climb(run, None, [n_iter])
+                self.advance(run, None, [n_iter])
                 lead = merit(challenger) - merit(incumbent) - margin
                 if lead > HOPE * recent_gain(incumbent):
                     return True

@@ -1,6 +1,8 @@
 """Improving a mixture or an ergodic HMM on one sample, by exchanges.
 
-An exchange moves a component of little use to where the model fits badly.
+An exchange moves a component of little use to where the model fits badly: it splits one and
+removes another, as in split-and-merge EM. A move's *price* is an estimate of the log-likelihood
+that it gains or loses. A *long shot* is a move that is tried although its price promises no gain.
 """
 
 from collections.abc import Iterator
@@ -13,7 +15,7 @@ from ..em.loop import Run
 from ..emissions.clustering import Clusterer, standardize
 from ..emissions.members import views
 from ..inference.model import LatentModel
-from .climbing import BRIEF, FAILED, HOPE, Climber, merit
+from .climbing import BRIEF, FAILED, HOPE, Runner, merit
 from .contrasts import discriminant_axes, lumpy_axes
 from .crossings import crossings, sides
 from .divisions import OF_FRAMES, OF_ROWS
@@ -42,7 +44,7 @@ def _promise(pairs: list[tuple[Split, Removal]]) -> float:
     return sum(split.gain - max(removal.loss, 0) for split, removal in pairs)
 
 
-class Exchanger(Climber):
+class Exchanger(Runner):
     """Makes exchanges on one sample.
 
     Parameters
@@ -65,7 +67,7 @@ class Exchanger(Climber):
     is_deep : bool
         Whether to price thoroughly before giving up. That is left to the last sample.
     may_grow : bool
-        Whether a larger sample will follow if they do.
+        Whether a larger sample will follow if the prices point to a better optimum.
     is_suspect : bool
         Whether the last prices pointed to a better optimum.
     """
@@ -102,8 +104,8 @@ class Exchanger(Climber):
                 better = None
             if better is None:
                 break
-            record, run = max(record, run.history[-1]), self.climb(better, None, BRIEF)
-            # Once the budget is spent, it is in vain to gain what a component would on noise.
+            record, run = max(record, run.history[-1]), self.advance(better, None, BRIEF)
+            # Once the budget is spent, a gain must exceed that of a component fitted to noise.
             chance = run.model.n_parameters / run.model.n_components / 2 * self.data.nat
             least = self.margin(run.model) + chance * (self.work_left < 0)
             n_in_vain = 0 if merit(run) > merit(best) + least else n_in_vain + 1
@@ -113,7 +115,7 @@ class Exchanger(Climber):
             is_doubtful = promise < self._doubt(run.model)
             if is_doubtful and self.noise > MOSTLY_UNSEEN and self.work_left < 0:
                 break  # what is left to find is beyond this sample
-        return self.climb(best, rival)
+        return self.advance(best, rival)
 
     def _exchanged(self, run: Run, rival: Run | None, record: float) -> tuple[Run | None, float]:
         """Return a better run, found as cheaply as may be, and what the best exchange promised."""
@@ -127,7 +129,7 @@ class Exchanger(Climber):
             self.clear.add(run)
         elif is_too_small and self.work_left < self._allowance(run):
             pass  # long shots would go on gaining a little, at a great cost
-        elif not better and (not rival or merit(self.climb(run, rival)) > merit(rival)):
+        elif not better and (not rival or merit(self.advance(run, rival)) > merit(rival)):
             is_thorough = self.is_deep and not (self.may_grow and self.is_suspect)
             if is_thorough:
                 self.work_left -= pricing_work(run.model, self.data)
@@ -144,9 +146,9 @@ class Exchanger(Climber):
         No price foresees these gains, however clear the optimum, so they have their own budget.
         """
         masks = sides(run.model.emission, self.data.values())
-        if not len(masks) or (rival and merit(self.climb(run, rival)) <= merit(rival)):
+        if not len(masks) or (rival and merit(self.advance(run, rival)) <= merit(rival)):
             return None
-        judge = Climber(self.data, self.noise, self.crossing_work)
+        judge = Runner(self.data, self.noise, self.crossing_work)
         models = crossings(run.model, self.data, masks)
         while judge.work_left > 0 and (model := next(models, None)):
             judge.spend(model, BRIEF[0])  # for fitting the partition
@@ -199,7 +201,7 @@ class Exchanger(Climber):
         pairs = exchanges(splits, removals, self.margin(run.model) + doubt)
         while pairs:
             model = moved(run.model, run.statistics, *zip(*pairs, strict=True))
-            trial = self.climb(Run(model, self.data), None, BRIEF[:1])
+            trial = self.advance(Run(model, self.data), None, BRIEF[:1])
             # If the gain has come but some component collapsed, the next exchange will remove it.
             if trial.history[-1] - record > _promise(pairs) / 2 > 0 or self.beats(trial, run):
                 return trial
@@ -284,7 +286,7 @@ class Exchanger(Climber):
         K = run.model.n_components
         model, rounds = moved(run.model, run.statistics, splits), BRIEF
         while surplus := model.n_components - K:
-            larger = self.climb(Run(model, self.data), None, rounds)
+            larger = self.advance(Run(model, self.data), None, rounds)
             removals = self._pricer(larger).removals(surplus)
             if len(splits) == 1:  # to undo the split would be no move at all
                 removals = [r for r in removals if {r.gone, r.heir} != {splits[0].parent, K}]
@@ -296,12 +298,12 @@ class Exchanger(Climber):
 
     def grown(self, model: LatentModel, size: int) -> LatentModel:
         """Split components, those that gain most first, until there are `size`."""
-        run = self.climb(Run(model, self.data), None, BRIEF[:1])
+        run = self.advance(Run(model, self.data), None, BRIEF[:1])
         while (K := run.model.n_components) < size:
             pricer = self._pricer(run)
             chosen = best_splits(pricer.splits(self.dividers))[: min((K + 1) // 2, size - K)]
             # The others wait, as the halves of the best may gain more than they.
             chosen = [s for s in chosen if s.gain >= min(chosen[0].gain, chosen[0].gain / HOPE)]
             larger = moved(run.model, run.statistics, chosen or [pricer.twins()])
-            run = self.climb(Run(larger, self.data), None, BRIEF[:2])
+            run = self.advance(Run(larger, self.data), None, BRIEF[:2])
         return run.model

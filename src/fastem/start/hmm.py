@@ -12,7 +12,7 @@ from ..hidden.chain import Chain
 from ..inference.hmm import HMMModel
 from ..inference.mixture import MixtureModel
 from ..parameters import tree
-from .climbing import Climber, merit
+from .climbing import Runner, merit
 from .effort import budget, sample_size
 from .hmm_starts import HMMStarts
 from .left_to_right import left_to_right
@@ -89,9 +89,9 @@ def _find(template: HMMModel, data: Dataset, size: int, rng: np.random.Generator
     is_free = "transmat" not in given.frozen
     loose = template.with_arrays({"hidden.transmat": None}) if is_free else template
     lasting = HMMStarts(blank, given.n_states, sample, rng).lasting(given.arcs)
-    climber = Climber(sample)
-    rival = climber.winner(completed(loose, opened(model, 1 / size)) for model in lasting)
-    is_better = merit(rival) > merit(climber.winner([in_order])) + in_order.n_parameters
+    runner = Runner(sample)
+    rival = runner.winner(completed(loose, opened(model, 1 / size)) for model in lasting)
+    is_better = merit(rival) > merit(runner.winner([in_order])) + in_order.n_parameters
     return Found(opened(rival.model, 1 / size) if is_better else in_order, n_starts=2)
 
 

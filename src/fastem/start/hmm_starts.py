@@ -68,7 +68,7 @@ class HMMStarts:
             yield model.with_arrays({"hidden.transmat": arcs.normalized(moves, moves)})
 
     def __iter__(self) -> Iterator[list[HMMModel]]:
-        """Yield heats without end: starts from single frames, from time, and by chance."""
+        """Yield brackets without end: starts from single frames, from time, and by chance."""
         random = self._random()
         for labels in self.frames.partitions():
             lasting = (self.fitted(path, None, 0.5 / stay) for path, stay in self._over_time())

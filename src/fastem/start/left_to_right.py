@@ -12,7 +12,7 @@ from ..emissions.clustering import standardize
 from ..emissions.members import views
 from ..hidden.arcs import Arcs
 from ..inference.hmm import HMMModel
-from .climbing import Climber, merit
+from .climbing import Runner, merit
 from .partitions import chain_from_path
 
 MOST_DIVIDED_STATES = 100
@@ -49,10 +49,10 @@ def left_to_right(
         few = sample.stretches(sample.starts[:N_DIVIDED], sample.sizes[:N_DIVIDED])
         points = standardize(views(blank, few.values())[0])
         path = np.concatenate([_divide(part, K) for part in np.split(points, few.starts[1:])])
-        rival, climber = fitted(few, path), Climber(sample)
+        rival, runner = fitted(few, path), Runner(sample)
         trials = [Run(start.smoothed(), sample) for start in (model, rival)]
         for trial in trials:
-            climber.climb(trial, None, [N_TRIAL_ITERATIONS])
+            runner.advance(trial, None, [N_TRIAL_ITERATIONS])
         margin = max(model.n_parameters, CLEAR_GAIN * sample.total_weight * data.n_features)
         model = rival if merit(trials[1]) > merit(trials[0]) + margin else model
 

@@ -64,7 +64,7 @@ def plan_mixture(
             weights = np.full(K, 1 / K) if template.weights is None else template.weights
             return template.with_arrays({"hidden.weights": weights}).bounded()
         size = sample_size(template.emission, K, data)
-        rows = condensed(data, size * 3 // 4, size // 4) if method == "auto" else data
+        rows = _without_repeats(data, size) if method == "auto" else data
         searches.append(_find(template, rows, rng, method, smaller, is_online))
         found = searches[-1].model
         return completed(template, opened(found, 1 / len(data)) if size < len(data) else found)
@@ -82,6 +82,13 @@ def plan_mixture(
     return plan._replace(
         start=lambda rng: search_together([entry], [rng])[0] or start(rng), entry=entry
     )
+
+
+def _without_repeats(data: Dataset, size: int) -> Dataset:
+    """Return the distinct rows with their counts, if they fit in a sample of this size."""
+    rows = condensed(data, size * 3 // 4, size // 4)
+    # Weights that are shares of a whole would otherwise hide how many rows there were.
+    return data if rows is data else rows.replace(weight_scale=rows.weight_scale / data.nat)
 
 
 def _find(
@@ -113,9 +120,11 @@ def _find(
     elif K == 1 or method == "split":
         found = Found(search.grown(starts.fitted(np.zeros(len(sample), np.int64), 1), K))
     elif method == "auto":
-        found = search.best(starts.heats(search.budget))
+        found = search.best(starts.brackets(search.budget))
         if len(sample) < len(data):
-            found = reviewed(found, data, size, lambda rows, work: starts.on(rows).heats(work), rng)
+            found = reviewed(
+                found, data, size, lambda rows, work: starts.on(rows).brackets(work), rng
+            )
     else:
         found = Found(starts.simple(method))
     if not has_labels:

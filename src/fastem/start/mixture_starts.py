@@ -18,7 +18,7 @@ from .climbing import BRIEF
 from .effort import ITERATION_OVERHEAD
 from .partitions import fit_partition, partition_key, without_order
 
-MOST_RACING = 4  # they then cost about as much as the exchanges that follow
+LARGEST_BRACKET = 4  # they then cost about as much as the exchanges that follow
 
 
 def best_matching(agreement: np.ndarray) -> np.ndarray:
@@ -50,13 +50,15 @@ class MixtureStarts:
         """Return the starts of the same kind of mixture on another sample."""
         return MixtureStarts(self.blank, self.n_components, sample, self.rng)
 
-    def heats(self, budget: float) -> Iterator[list[LatentModel] | int]:
+    def brackets(self, budget: float) -> Iterator[list[LatentModel] | int]:
         """Yield ever more varied starts, or the index of an earlier one that is the same.
 
-        The first is a race of several, if they cost little beside the budget.
+        The first bracket holds several starts, if they cost little beside the budget.
         """
         work = row_work(self.blank, self.n_components, self.sample) * len(self.sample)
-        size = int(np.clip(budget / (BRIEF[-1] * (ITERATION_OVERHEAD + 4 * work)), 1, MOST_RACING))
+        size = int(
+            np.clip(budget / (BRIEF[-1] * (ITERATION_OVERHEAD + 4 * work)), 1, LARGEST_BRACKET)
+        )
         partitions, seen = self.partitions(), dict[bytes, int]()
         for index in itertools.count():
             drawn = itertools.islice(partitions, 1 if index else size)
@@ -71,7 +73,7 @@ class MixtureStarts:
         while True:
             yield first.run(K, rng)[0]
             yield first.run(K, rng, n_iter=1, greedy=False)[0]
-            for view in range(1, min(MOST_RACING, len(self.views))):
+            for view in range(1, min(LARGEST_BRACKET, len(self.views))):
                 yield others(view).run(K, rng)[0]
             yield self.leaning(first)
             # A random stretch of the axes lets k-means see clusters that are not round.

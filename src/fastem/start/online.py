@@ -78,9 +78,9 @@ def rearranged(
     # What the rows stand for is uncertain by what the past rows were, and by their own draw.
     excess = np.append(np.full(n_items, old), new * (1 - len(batch) / len(raw)))
     search = Exchanger(joined, excess, rng, budget=0)
-    run = search.climb(Run(opened(model, 1 / size), joined), None, [2])
+    run = search.advance(Run(opened(model, 1 / size), joined), None, [2])
     plain, penalty = merit(run), run.history[-1] - merit(run)  # after one step, as online EM takes
-    best = search.improved(search.climb(run, None, BRIEF))
+    best = search.improved(search.advance(run, None, BRIEF))
     is_stray = best.history[-1] - merit(best) > penalty + 1  # a row or two are no cluster
     if is_stray or merit(best) < plain + model.n_parameters * (joined.nat + search.noise):
         return None

@@ -18,7 +18,7 @@ from ..hidden.weights import Weights
 from ..inference.model import Latent, LatentModel
 from ..parameters import tree
 from .approach import approached
-from .climbing import ROUNDS, Climber
+from .climbing import ROUNDS, Runner
 from .partitions import opened
 
 
@@ -134,7 +134,7 @@ def best_under_labels(
     """Return the best of some models of a sample of `size` rows, on all the labelled data."""
     starts = [opened(rival, 1 / size).replace(groups=template.groups) for rival in rivals]
     rounds = ROUNDS[:4] if len(data) <= size else ROUNDS[:2]
-    return Found(Climber(data).winner(starts, rounds).model)
+    return Found(Runner(data).winner(starts, rounds).model)
 
 
 def given_centres(emission: Emission, data: Dataset) -> np.ndarray | None:

@@ -81,7 +81,7 @@ class Pricer:
         The rows' coordinates.
     excess : ndarray of shape (n_items,)
         How much of each item's weight stands for others that are not in the sample. A fit to
-        the sample flatters itself by half of this for each parameter, which is taken off.
+        the sample overstates its gain by half of this for each parameter, which is taken off.
     rng : Generator
     """
 
@@ -167,7 +167,7 @@ class Pricer:
         else:
             fits = list(self._fitted(parts + undivided, n_iter))
         wholes = dict(zip(parents, fits[len(parts) :], strict=True))
-        # A split was chosen for how well it does on the sample, so it is flattered twice over.
+        # A split was chosen for how well it does on the sample, so its optimism counts twice.
         splits = [
             Split(self._advantage(halves, wholes[k], 1), k, halves)
             for (k, _), halves in zip(divisions, fits, strict=False)
@@ -212,9 +212,9 @@ class Pricer:
             removals.append(Removal(self._advantage(apart, merged, 0.5), a, b, merged))
         return sorted(removals, key=lambda removal: removal.loss)
 
-    def _advantage(self, two: Local, one: Local, flattery: float) -> float:
+    def _advantage(self, two: Local, one: Local, optimism: float) -> float:
         excess = max(two.excess - one.excess, 0)
-        return two.log_likelihood - one.log_likelihood - flattery * self.n_parameters * excess
+        return two.log_likelihood - one.log_likelihood - optimism * self.n_parameters * excess
 
     def _divisions(
         self, dividers: Sequence[Divider], views: Sequence[np.ndarray], n_priced: int
@@ -265,7 +265,7 @@ class Pricer:
     ) -> Iterator[Local]:
         """Fit each set of rows, in as large groups as save time.
 
-        What components share is held fast, unless each `n_tied` of them are to have their own.
+        What components share is frozen, unless each `n_tied` of them are to have their own.
         """
         work = row_work(self.model.emission, 2, self.sample)
         kernel = self.model.scorer(self.sample).kernel

@@ -12,12 +12,12 @@ from ..em.statistics import Statistics
 from ..inference.hmm import HMMModel
 from ..inference.model import LatentModel
 from ..parameters import tree
-from .climbing import Climber
+from .climbing import Runner
 from .effort import BUDGET, ITERATION_OVERHEAD
 
 LEAST_PASSES = 150  # however large the data
 PASSES_PER_COMPONENT = 100  # at most, however small
-SETTLING = 8  # iterations before a run is asked to defend itself
+SETTLING = 8  # iterations before a run is compared with its moves
 EMPTY = 0.1  # of an average row's weight
 
 
@@ -51,7 +51,7 @@ def has_no_roles(model: LatentModel) -> bool:
     return is_ergodic and model.groups is None and not tree.has_frozen(model)
 
 
-class Pruner(Climber):
+class Pruner(Runner):
     """Makes delete and merge moves for as long as they raise the bound.
 
     Parameters
@@ -85,7 +85,7 @@ class Pruner(Climber):
 
     def settled(self, model: LatentModel) -> Run:
         """Return a short run from the model."""
-        return self.climb(Run(model, self.data), None, [SETTLING])
+        return self.advance(Run(model, self.data), None, [SETTLING])
 
     def occupied(self, run: Run) -> np.ndarray:
         """Return the components that have data, smallest first."""
@@ -94,7 +94,7 @@ class Pruner(Climber):
         return order[counts[order] > EMPTY * self.data.total_weight / len(self.data)]
 
     def pruned(self, best: Run, is_removable: np.ndarray | None = None) -> Run:
-        """Try each component in turn, smallest first, until all have held their ground."""
+        """Try each component in turn, smallest first, until none can be removed with a gain."""
         n_held = position = 0
         while self.work_left > 0:
             occupied = self.occupied(best)
@@ -125,5 +125,5 @@ class Pruner(Climber):
         for move in ((statistics, targets), (deleted, None)):
             challenger = Run(self.fitted(*move), self.data)
             if self.overtakes(challenger, incumbent):
-                return self.climb(challenger, None, [len(challenger.history) + SETTLING // 2])
+                return self.advance(challenger, None, [len(challenger.history) + SETTLING // 2])
         return None

@@ -10,32 +10,32 @@ from ..em.stopping import LOOSEST
 from ..emissions.members import rounded
 from ..inference.model import LatentModel
 from .approach import swept
-from .climbing import BRIEF, FAILED, Climber, is_better, merit
+from .climbing import BRIEF, FAILED, Runner, is_better, merit
 from .divisions import by_length, by_surprise
 from .effort import BUDGET, pricing_work
 from .exchange import Exchanger
 from .focus import focus
 from .partitions import opened
 from .plan import Found
-from .search import Heat, Search
+from .search import Bracket, Search
 
 GROWTH = 8  # of the sample, so that a million rows take two steps
 # Where the first search ran out of time, it goes on for the work of so many passes over the data,
 # but no more than so many budgets. On chromatin marks that allows the second start that they need.
 REVIEW_PASSES, MOST_BUDGETS = 80, 8
-DEAR_PASS = BUDGET / 8  # a contest of a dozen such passes would outweigh the search
-TELLING_ROWS = 50  # for each parameter; a thinner sample cannot rank optima that are close
+COSTLY_PASS = BUDGET / 8  # a dozen such passes, to compare two models, would outweigh the search
+RANKING_ROWS = 50  # for each parameter; a thinner sample cannot rank optima that are close
 
-Heats = Callable[[Dataset, float], Iterable[Heat | int]]
+Brackets = Callable[[Dataset, float], Iterable[Bracket | int]]
 
 
 def reviewed(
-    found: Found, data: Dataset, size: int, heats: Heats, rng: np.random.Generator
+    found: Found, data: Dataset, size: int, brackets: Brackets, rng: np.random.Generator
 ) -> Found:
     """Search again where all the data are explained worst, for as long as that pays on them all.
 
     A component that is of no use in a sample may have a use in finer detail, so the sample of
-    `size` rows then grows. `heats` gives further starts for a sample and a budget.
+    `size` rows then grows. `brackets` gives further starts for a sample and a budget.
     """
     data, model = data.replace(labels=None), opened(found.model, 1 / size)
     most = min(len(data), len(data) * 2 * BUDGET / pricing_work(model, data))
@@ -43,20 +43,20 @@ def reviewed(
         data = rounded(model.emission, data)
         return found._replace(model=_exchanged_on_all(model, data, int(max(size, most)), rng))
     data = rounded(model.emission, data) if most < len(data) else data
-    judge, incumbent = Climber(data, budget=0), None
+    judge, incumbent = Runner(data, budget=0), None
     budget = 0 if found.is_sure else min(REVIEW_PASSES * model.work(data), MOST_BUDGETS * BUDGET)
     rounds = BRIEF if most == len(data) else BRIEF[:2]
     while model.n_components > 1:
         sample, excess = focus(model, data, size, rng)
-        is_telling = len(sample) > TELLING_ROWS * model.n_parameters
-        search, has_paid = Search(sample, excess, rng, budget * is_telling), False
-        if is_dear := pricing_work(model, sample) > BUDGET / 2 and size < len(data):
+        can_rank = len(sample) > RANKING_ROWS * model.n_parameters
+        search, has_paid = Search(sample, excess, rng, budget * can_rank), False
+        if is_costly := pricing_work(model, sample) > BUDGET / 2 and size < len(data):
             search.dividers = (by_surprise,)  # which sees what a sample most often misses
         search.may_grow = GROWTH * size <= most or size < most == len(data)
-        search.is_deep = not is_dear
+        search.is_deep = not is_costly
         search.crossing_work = 0  # the first sample already shows a wrong pairing
-        first = search.climb(Run(model, sample), None, BRIEF)
-        proposed = search.best(heats(sample, search.budget) if search.budget else (), first)
+        first = search.advance(Run(model, sample), None, BRIEF)
+        proposed = search.best(brackets(sample, search.budget) if search.budget else (), first)
         budget = 0
         found = found._replace(n_starts=found.n_starts + proposed.n_starts - 1)
         if proposed.model is first.model:
@@ -69,7 +69,7 @@ def reviewed(
             model = incumbent.model
         if search.may_grow and search.is_suspect:
             size = int(min(GROWTH * size, most))
-        elif not has_paid or is_dear or size >= len(data):
+        elif not has_paid or is_costly or size >= len(data):
             break
     return found._replace(model=model)
 
@@ -78,7 +78,7 @@ def _exchanged_on_all(
     model: LatentModel, data: Dataset, size: int, rng: np.random.Generator
 ) -> LatentModel:
     """Make exchanges in a model that any affordable sample would overfit. Samples only price."""
-    judge = Climber(data, budget=0)
+    judge = Runner(data, budget=0)
     incumbent, gain = Run(swept(model, data, rng), data), np.inf
     enough = LOOSEST * model.n_parameters * data.nat
     while model.n_components > 1 and gain > enough:
@@ -87,18 +87,20 @@ def _exchanged_on_all(
         try:
             if not (proposed := exchanger.proposal(incumbent.model, enough)):
                 break
-            challenger = judge.climb(Run(proposed, data), None, [2])
+            challenger = judge.advance(Run(proposed, data), None, [2])
         except FAILED:
             break
         # Both get the same two passes, or the challenger would win by what EM alone gains.
-        gain = merit(challenger) - merit(judge.climb(incumbent, None, [len(incumbent.history) + 2]))
+        gain = merit(challenger) - merit(
+            judge.advance(incumbent, None, [len(incumbent.history) + 2])
+        )
         incumbent = max(incumbent, challenger, key=merit)
     return incumbent.model
 
 
-def _wins(judge: Climber, challenger: Run, incumbent: Run, rounds: Sequence[int]) -> bool:
+def _wins(judge: Runner, challenger: Run, incumbent: Run, rounds: Sequence[int]) -> bool:
     """Return whether the challenger is the better on all the data."""
-    if challenger.model.work(judge.data) < DEAR_PASS:
-        return judge.beats(challenger, judge.climb(incumbent, None, BRIEF[:1]), rounds)
+    if challenger.model.work(judge.data) < COSTLY_PASS:
+        return judge.beats(challenger, judge.advance(incumbent, None, BRIEF[:1]), rounds)
     # One update takes away most of what a model owes to its sample.
-    return is_better(judge.climb(challenger, None, [2]), judge.climb(incumbent, None, [2]))
+    return is_better(judge.advance(challenger, None, [2]), judge.advance(incumbent, None, [2]))

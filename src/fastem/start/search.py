@@ -17,10 +17,10 @@ from .effort import is_scarce
 from .exchange import Exchanger, can_move
 from .plan import Found
 
-MOST_STARTS = 16  # they miss an optimum that a quarter of all starts reach once in a hundred times
+MOST_STARTS = 16  # if a quarter of all starts reach an optimum, so many find it 99 times in 100
 MOST_AGREEING = 4
 
-Heat = Sequence[LatentModel]  # starts that race, and count as one
+Bracket = Sequence[LatentModel]  # starts of which successive halving keeps one; they count as one
 
 
 class Search(Exchanger):
@@ -41,18 +41,19 @@ class Search(Exchanger):
         left_out = 1 - min(1.0, sample.total_weight * data.nat / data.total_weight)
         return cls(sample.replace(labels=None), left_out * sample.item_weights, rng, budget)
 
-    def best(self, heats: Iterable[Heat | int], first: Run | None = None) -> Found:
+    def best(self, brackets: Iterable[Bracket | int], first: Run | None = None) -> Found:
         """Return the best optimum, of these starts and of any run that is under way.
 
         A start that repeats an earlier one is given as its index.
         """
         ends: list[Run | None] = []
-        best, failure, is_sure = None, None, False
-        is_deep, self.is_deep = self.is_deep, False  # the dearest moves are for the winner alone
-        for heat in itertools.islice(itertools.chain([first] if first else [], heats), MOST_STARTS):
+        best, failure, is_sure, offset = None, None, False, int(first is not None)
+        is_deep, self.is_deep = self.is_deep, False  # the costliest moves are for the winner alone
+        starts = itertools.chain([first] if first else [], brackets)
+        for start in itertools.islice(starts, MOST_STARTS):
             before = self.work_left
             try:
-                end = ends[heat + bool(first)] if isinstance(heat, int) else self._end(heat, best)
+                end = ends[offset + start] if isinstance(start, int) else self._end(start, best)
             except FAILED as error:
                 end, failure = None, error
             ends.append(end)
@@ -74,22 +75,23 @@ class Search(Exchanger):
             raise failure or ValueError("There is no start to choose from.")
         n_agreeing = ends.count(best)
         if is_deep and best not in self.clear:
-            self.is_deep, self._known[:] = True, []
+            self.is_deep = True
+            self._known.clear()  # or the winner would count as explored already
             if merit(deeper := self.improved(best)) > merit(best) + self.margin(best.model):
                 best, n_agreeing = deeper, 1
         return Found(best.model, len(ends), n_agreeing, is_sure)
 
-    def _end(self, heat: Heat | Run, best: Run | None) -> Run:
+    def _end(self, start: Bracket | Run, best: Run | None) -> Run:
         """Return the optimum that a start leads to: if it is a known one, the same object."""
-        run = heat if isinstance(heat, Run) else self.winner(heat, BRIEF[:2] if best else BRIEF)
-        run = self.climb(run, best) if best else run
+        run = start if isinstance(start, Run) else self.winner(start, BRIEF[:2] if best else BRIEF)
+        run = self.advance(run, best) if best else run
         if end := self._recognised(run):
             return end
         reached = merit(run)
-        # Pricing is dear, so a start must be no further behind than exchanges have made up before.
+        # Pricing is slow, so skip a start that trails by over twice what exchanges have gained.
         most_gained = max([merit(end) - value for value, end in self._known], default=0)
-        is_hopeless = best and reached + 2 * most_gained < merit(best) - self.margin(run.model)
-        improved = run if is_hopeless else self.improved(run, best)
+        is_far_behind = best and reached + 2 * most_gained < merit(best) - self.margin(run.model)
+        improved = run if is_far_behind else self.improved(run, best)
         end = self._recognised(improved) or improved
         self._known.extend([(reached, end), (merit(end), end)])
         return end

@@ -13,7 +13,7 @@ from ..hidden.stays import lasting
 from ..inference.hmm import HMMModel
 from ..inference.stays import SemiMarkovModel
 from ..parameters import tree
-from .climbing import BRIEF, ROUNDS, Climber
+from .climbing import BRIEF, ROUNDS, Runner
 from .effort import sample_size
 from .hmm import SAMPLE_FACTOR, plan_hmm
 from .partitions import opened
@@ -35,19 +35,19 @@ def plan_stays(template: SemiMarkovModel, raw: Dataset) -> Plan:
         size = sample_size(template.emission, chain.n_states, data, SAMPLE_FACTOR)
         # A stretch would begin within a stay, and may not end where the chain must.
         is_whole = chain.arcs.is_left_to_right or chain.may_end is not None
-        climber = Climber(subsample(data, size, rng, is_whole))
+        runner = Runner(subsample(data, size, rng, is_whole))
         hmm = opened(cast(HMMModel, plain.start(rng)), 1 / size)
-        settled = opened(climber.climb(Run(hmm, climber.data), None, BRIEF).model, 1 / size)
-        if len(climber.data) < len(data):  # which may have values that the sample lacks
+        settled = opened(runner.advance(Run(hmm, runner.data), None, BRIEF).model, 1 / size)
+        if len(runner.data) < len(data):  # which may have values that the sample lacks
             settled = settled.replace(emission=hmm.emission)
         longest = HEADROOM * _longest_stay(settled, data) if chain.durations._takes_symbols else 0
         longest = min(longest, int(data.sizes.max()))
         factors = FACTORS if tree.unset(chain.durations) else FACTORS[:1]
         rivals = [_without_loops(template, settled, factor, longest) for factor in factors]
-        if len(climber.data) < len(data):
-            runs = [climber.climb(Run(rival, climber.data), None, BRIEF) for rival in rivals]
+        if len(runner.data) < len(data):
+            runs = [runner.advance(Run(rival, runner.data), None, BRIEF) for rival in rivals]
             return rivals[np.argmax([run.history[-1] for run in runs])]
-        return climber.winner(rivals, ROUNDS[1:5]).model if len(rivals) > 1 else rivals[0]
+        return runner.winner(rivals, ROUNDS[1:5]).model if len(rivals) > 1 else rivals[0]
 
     may_sort = chain.allows_any_move and chain.may_end is None and is_exchangeable(template, data)
     plan = latent_plan(template, data, start, plain.is_random, may_sort)

@@ -14,7 +14,7 @@ from ..emissions.factor import LEAST_UNIQUENESS
 from ..emissions.principal import principal_factors
 from ..emissions.scatter import gram
 from ..parameters import matrices
-from ..start.climbing import Climber
+from ..start.climbing import Runner
 from .factor_model import FactorModel
 from .parameters import Subspace
 from .pooled import column_scales
@@ -85,7 +85,7 @@ def first_model(
         return principal(variances)
     shapes, D = [*_unexplained(root, variances), variances], len(variances)
     if D > FEW_COLUMNS or rank == D:
-        return Climber(spread.filled).winner(map(principal, shapes)).model
+        return Runner(spread.filled).winner(map(principal, shapes)).model
     guesses = [0.5 * shape / variances for shape in shapes]
     guesses.extend(rng.uniform(0.2, 1, (RANDOM_STARTS, D)) ** 3)
     return principal(_best_shares(gram(root / np.sqrt(variances)), rank, guesses) * variances, 1.0)
