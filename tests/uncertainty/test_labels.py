@@ -1,5 +1,8 @@
 """Components keep their numbers: by `aligned_to`, and by `warm_start`."""
 
+import re
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -113,3 +116,17 @@ def test_a_warm_fit_goes_on_where_the_last_one_ended(case):
     twice = case.poor_model(n_iter=2).set_params(**settings).fit(*arguments).fit(*arguments)
     once = case.poor_model(n_iter=4, accelerate=False).fit(*arguments)
     assert_allclose(twice.history_, once.history_[2:], rtol=1e-10)
+
+
+def test_the_manuals_walk_forward_never_looks_ahead():
+    page = (Path(__file__).parents[2] / "docs/refitting.md").read_text("utf-8")
+    setup, walk = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
+    risks, names, day = [], {}, 610
+    exec(setup, names)
+    for factor in 1, 5:
+        names["returns"] = names["returns"].iloc[:700].copy()
+        names["returns"].iloc[day:] *= factor
+        exec(walk, names)
+        risks.append(names["risk"].to_numpy())
+    assert_array_equal(risks[0][: day + 1], risks[1][: day + 1])
+    assert risks[0][day + 1] != risks[1][day + 1]
