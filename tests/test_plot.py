@@ -1,6 +1,7 @@
 """The pictures show the right numbers, and users' names as they are."""
 
 import io
+import re
 import sys
 
 import matplotlib
@@ -79,6 +80,20 @@ def test_a_density_sums_to_one(name, ax):
         return
     x, y = ax.lines[0].get_data()
     assert (y.sum() if len(x) < 10 else np.trapezoid(y, x)) == pytest.approx(1, abs=0.01)
+
+
+def test_a_model_with_covariates_and_interleaved_groups(ax):
+    X = np.random.default_rng(0).permutation(GMM.sample(200, 0)[0])
+    keywords = {"covariates": {"z": np.sin(np.arange(200))}, "groups": np.arange(200) % 4}
+    model = fastem.HMM(emissions.Gaussian(), 2, transition_covariates=["z"], random_state=0)
+    model.fit(X, **keywords)
+    dots = plot.ellipses(model, X, columns=[0, 2], ax=ax, **keywords).collections[0]
+    drawn = dots.get_facecolors()[dots.get_offsets()[:, 0].argsort(), 0] > 0.5  # orange, not blue
+    assert_array_equal(drawn, model.predict(X, **keywords)[X[:, 0].argsort()])
+    x, y = (
+        plot.density(model, X, columns=2, ax=Figure().add_subplot(), **keywords).lines[0].get_data()
+    )
+    assert np.trapezoid(y, x) == pytest.approx(1, abs=0.01)
 
 
 def test_a_table_may_have_other_columns_of_text(ax):
@@ -210,6 +225,8 @@ NAMED = {
     "ellipses": lambda ax: plot.ellipses(fitted(), FRAME.to_numpy(), ax=ax),
     "density": lambda ax: plot.density(GMM, FRAME, ax=ax),
     "columns": lambda ax: plot.states(FRAME, np.zeros(300, int), ax=ax),
+    "components": lambda ax: plot.density(GMM, FRAME, columns="c", names=AWKWARD, ax=ax),
+    "classes": lambda ax: plot.profiles(GMM, names=AWKWARD, ax=ax),
     "states": lambda ax: plot.states([1, 2], AWKWARD, ax=ax),
     "times": lambda ax: plot.states([1, 2], [0, 1], times=AWKWARD, ax=ax),
     "transitions": lambda ax: plot.transitions(COUNTS, AWKWARD, ax=ax),
@@ -226,7 +243,7 @@ NAMED = {
 
 @pytest.mark.parametrize("draw", NAMED.values(), ids=NAMED)
 def test_names_are_plain_text(draw, ax):
-    assert set(AWKWARD) <= {text.partition(", EER")[0] for text in written(draw(ax))}
+    assert set(AWKWARD) <= {re.split(r", EER| \(", text)[0] for text in written(draw(ax))}
 
 
 @pytest.mark.parametrize(
@@ -238,12 +255,12 @@ def test_names_are_plain_text(draw, ax):
         (lambda: plot.ellipses(fastem.GaussianMixture(), FRAME), "not fitted"),
         (lambda: plot.density(GMM, FRAME, columns=[0, 1, 2]), "one or two"),
         (lambda: plot.density(GMM, FRAME.assign(c=np.nan), columns="c"), "No row"),
-        (lambda: plot.density(CASES["Mixture-user"].true_model(), np.eye(4)), "needs their values"),
+        (lambda: plot.density(CASES["Mixture-user"].true_model(), np.eye(4)), "integrated out"),
         (lambda: plot.ellipses(GMM, FRAME, [0, 1]), "pass columns="),
         (lambda: plot.convergence(GMM), "Call fit"),
         (lambda: plot.states([1, 2], [0]), "2 frames, but path"),
         (lambda: plot.transitions(GMM), "Only an HMM"),
-        (lambda: plot.transitions(COUNTS, ["a"]), "2 states, but 1 names"),
+        (lambda: plot.transitions(COUNTS, ["a"]), "2 components or states, but 1 names"),
         (lambda: plot.loadings(GMM), "FactorAnalysis"),
         (lambda: plot.selection(GMM), "fastem.select"),
         (lambda: plot.det([0.1, 0.2]), "det_curve"),

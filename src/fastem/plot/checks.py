@@ -1,4 +1,4 @@
-"""Pictures by which to check a model, and to describe its classes."""
+"""Q-Q plots of residuals, and profiles of latent classes."""
 
 from typing import Any
 
@@ -14,34 +14,65 @@ from ..emissions.marginals import Piece
 from ..emissions.noise import without_noise
 from ..estimator.columns import column_indices
 from ..hmm.base import BaseHMM
-from ..mixture.base import BaseMixture
-from .matrices import SLANTED
-from .scene import SIZE, labels_of, parts_by_column, require_latent
-from .style import INK, Axes, axes, legend, name_axes, name_ticks, palette
+from ..uncertainty.errors import StandardErrors
+from .scene import SIZE, Model, labels_of, parts_by_column, require_latent
+from .style import (
+    INK,
+    SLANTED,
+    Axes,
+    Columns,
+    Names,
+    axes,
+    class_names,
+    legend,
+    name_axes,
+    name_ticks,
+    palette,
+)
 
-MOST_QUANTILES = 2000  # that are drawn of a column; they include all of its extremes
+MOST_QUANTILES = 2000  # points drawn for a column, which always include its extremes
 MOST_COLUMNS = 10  # of residuals, by default
 
 
 def residuals(
-    model: BaseMixture | BaseHMM,
+    model: Model,
     X: Data,
     lengths: ArrayLike | None = None,
     *,
-    columns: Any = None,
+    columns: Columns | None = None,
     ax: Axes | None = None,
     **options: Any,
 ) -> Axes:
-    """Draw a Q-Q plot of the pseudo-residuals, with the band that holds 95% of each quantile.
+    """Draw a normal Q-Q plot of the pseudo-residuals, with a pointwise 95% band.
+
+    If the model is right, the points lie near the diagonal.
 
     Parameters
     ----------
     model : fitted mixture or HMM
-    X, lengths, **options
-        As for its `residuals`.
-    columns : names or indices, optional
-        By default, the first ten.
+        The model to check.
+    X : array-like or data frame of shape (n_samples, n_features)
+        The data, in any form that the model's `predict` takes.
+    lengths : array-like of shape (n_sequences,), optional
+        For an HMM, the length of each sequence in `X`.
+    columns : str, int or a list of them, optional
+        The columns to draw. By default, the first ten.
     ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, a new figure.
+    **options
+        Passed to the model's `residuals`, such as `covariates` and `groups`.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> import fastem
+    >>> from sklearn.datasets import load_iris
+    >>> X = load_iris().data
+    >>> model = fastem.GaussianMixture(3, random_state=0).fit(X)
+    >>> ax = fastem.plot.residuals(model, X)
     """
     more: Any = require_latent(model, lengths)
     scores = model.residuals(X, *more, **options)
@@ -80,35 +111,55 @@ def _normal_scores(ranks: np.ndarray, n: int) -> np.ndarray:
 
 
 def profiles(
-    model: Any,
+    model: Model,
     X: Data | None = None,
     lengths: ArrayLike | None = None,
     *,
-    errors: Any = None,
+    errors: StandardErrors | None = None,
     level: float = 0.95,
-    columns: Any = None,
+    columns: Columns | None = None,
     standardize: bool | None = None,
+    names: Names | None = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """Draw a line for each class, through its probability of each answer or its mean of a column.
+    """Draw each class's profile: its probability of each answer, or its mean of each column.
 
     Parameters
     ----------
     model : fitted mixture or HMM
-    X, lengths : optional
-        The data that it was fitted to, from which the intervals are then worked out.
+        Its components or states are the classes.
+    X : array-like or data frame of shape (n_samples, n_features), optional
+        The training data, from which confidence intervals are computed.
+    lengths : array-like of shape (n_sequences,), optional
+        For an HMM, the length of each sequence in `X`.
     errors : StandardErrors, optional
-        In place of `X`, from the model's `standard_errors`. With neither, there are no intervals.
-    level : float
-        Of the intervals.
-    columns : names or indices, optional
-        By default, all.
+        The result of the model's `standard_errors`. Pass it in place of `X` if the fit had weights,
+        covariates or groups. With neither `X` nor `errors`, no intervals are drawn.
+    level : float, default=0.95
+        The confidence level of the intervals.
+    columns : str, int or a list of them, optional
+        The columns to draw. By default, all.
     standardize : bool, optional
-        Whether to show differences from the overall mean, in overall standard deviations. By
-        default that is done for several columns, unless they all hold categories.
+        Whether to subtract each column's overall mean, and divide by its standard deviation. By
+        default this is done if there are several columns, and not all are categorical.
+    names : sequence of length n_components, optional
+        What to call the components or states. By default, their numbers.
     ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> import fastem
+    >>> from sklearn.datasets import load_iris
+    >>> X = load_iris().data
+    >>> model = fastem.GaussianMixture(3, random_state=0).fit(X)
+    >>> ax = fastem.plot.profiles(model, X)
     """
-    more = require_latent(model, lengths)
+    more: Any = require_latent(model, lengths)
     check_number("level", level, 0, 1)
     labels = labels_of(model, None, D := model._model().n_features or model.n_features_in_)
     parts = parts_by_column(without_noise(model._model().emission), D)
@@ -120,7 +171,11 @@ def profiles(
         raise ValueError(f"The column {column!r} has no mean. Choose others with columns=.")
     is_shares = all(isinstance(parts[j][0].family, Bernoulli | Categorical) for j in chosen)
     standardize = not is_shares and len(chosen) > 1 if standardize is None else standardize
-    weights = model.get_stationary_distribution() if more else model._model().point.weights
+    weights = (
+        model.get_stationary_distribution()
+        if isinstance(model, BaseHMM)
+        else model._model().point.weights
+    )
     centre = weights @ means * standardize
     spread = np.sqrt(weights @ (variances + (means - centre) ** 2)) if standardize else 1.0
     spread = np.where((spread > 0) & (spread < np.inf), spread, 1)
@@ -133,24 +188,21 @@ def profiles(
         derived = errors.derived(lambda own: _profile(own, points)[0], limits=tuple(limits))
         ends = (np.array(derived.interval(level)) - centre) / spread
 
-    ax, entries, K = (
-        axes(ax, (max(SIZE[0], min(14, 3 + 0.3 * len(points))), SIZE[1])),
-        [],
-        len(means),
-    )
-    unit, heights = "state" if more else "component", (means - centre) / spread
+    K, heights, entries = len(means), (means - centre) / spread, []
+    classes = class_names(names, K, "state" if more else "component")
+    ax = axes(ax, (max(SIZE[0], min(14, 3 + 0.3 * len(points))), SIZE[1]))
     for k, colour in enumerate(palette(K)):
         places = np.arange(len(points)) + min(0.1, 0.5 / K) * (k - (K - 1) / 2)
         line = ax.plot(places, heights[k], "o-", color=colour, ms=4, lw=1)[0]
         if ends is not None:
             ax.vlines(places, *ends[:, k], color=colour, lw=2, alpha=0.6)
-        entries.append((line, f"{unit} {k} ({weights[k]:.0%})"))
+        entries.append((line, f"{classes[k]} ({weights[k]:.0%})"))
     symbols = model._symbols
-    names = [
+    ticks = [
         labels[j] if code is None else f"{labels[j]}={symbols[j][code] if j in symbols else code}"
         for j, code in points
     ]
-    name_ticks(ax.xaxis, names, **(SLANTED if len("".join(names)) > 40 else {}))
+    name_ticks(ax.xaxis, ticks, **(SLANTED if len("".join(ticks)) > 40 else {}))
     legend(ax, entries, beside=True)
     measure = "standardised mean" if standardize else "probability" if is_shares else "mean"
     name_axes(ax, "", measure if ends is None else f"{measure}, with {100 * level:g}% interval")
@@ -165,11 +217,11 @@ def _codes(parts: list[Piece], column: int) -> list[int | None]:
         return [None]
     is_seen = family.probabilities[:, parts[0].span.index(column)].max(axis=0) > 1e-9
     codes: list[Any] = np.flatnonzero(is_seen).tolist()
-    return codes[1:] if len(codes) == 2 else codes  # the one follows from the other
+    return codes[1:] if len(codes) == 2 else codes  # the two probabilities add up to 1
 
 
 def _profile(model: Any, points: list[tuple[int, int | None]]) -> np.ndarray:
-    """Return each class's mean and variance, (2, K, n), of some columns or their symbols' flags."""
+    """Return each class's mean and variance, (2, K, n), of columns or category indicators."""
     inner = model._model()
     parts = parts_by_column(without_noise(inner.emission), inner.n_features or model.n_features_in_)
     sums, moments = np.zeros((2, inner.emission.n_components, len(points))), {}

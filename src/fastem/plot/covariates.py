@@ -1,7 +1,6 @@
 """How probabilities change with a covariate."""
 
-from collections.abc import Sequence
-from typing import Any
+from typing import Literal
 
 import numpy as np
 
@@ -9,9 +8,8 @@ from ..data.checks import check_choice
 from ..emissions.design import Design, Term
 from ..hidden.logit import Logit
 from ..hidden.stationary import equilibria
-from ..hmm.base import BaseHMM
-from ..mixture.base import BaseMixture
-from .style import Axes, axes, legend, name_axes, name_ticks, palette
+from .scene import Model, require_latent
+from .style import Axes, Names, axes, class_names, legend, name_axes, name_ticks, palette
 
 N_POINTS = 200
 # The parameter behind each kind of curve, and what its axis is called.
@@ -24,42 +22,58 @@ CURVES = {
 
 
 def probabilities(
-    model: BaseMixture | BaseHMM,
+    model: Model,
     covariate: Term,
     *,
-    of: str | None = None,
-    names: Sequence[object] | None = None,
+    of: Literal["weights", "transitions", "start", "stationary"] | None = None,
+    names: Names | None = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """Draw probabilities over a covariate's range in training, with the others at their means.
+    """Draw how a model's probabilities change with a covariate.
+
+    The covariate runs over its range in the training data. The others are held at their means.
 
     Parameters
     ----------
     model : fitted Mixture or HMM
+        A model with covariates on its weights, start or transitions.
     covariate : str or int
-        As the model's settings name it. Text gets a point for each level.
+        Its name or index, as in the model's settings. A categorical one gets a point per level.
     of : {"weights", "transitions", "start", "stationary"}, optional
-        By default, the first of these that depends on the covariate. "stationary" is the share of
-        time in each state if the covariate kept its value.
-    names : sequence of length K, optional
-        What to call the components or states.
+        Which probabilities to draw. By default, the first of these that depends on the covariate.
+        "stationary" is the long-run share of time in each state if the covariate stayed constant.
+    names : sequence of length n_components, optional
+        What to call the components or states. By default, their numbers.
     ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> import fastem
+    >>> import numpy as np
+    >>> rng = np.random.default_rng(0)
+    >>> people = {"age": rng.uniform(20, 80, 300)}
+    >>> X = rng.normal(4 * (rng.normal(people["age"], 15) > 50))[:, None]
+    >>> model = fastem.Mixture(n_components=2, weight_covariates=["age"], random_state=0)
+    >>> ax = fastem.plot.probabilities(model.fit(X, covariates=people), "age")
     """
-    of, logit = _chosen(model, covariate, of)
+    kind, logit = _chosen(model, covariate, of)
     K = len(logit.allowed)
-    labels = list(range(K) if names is None else names)
-    if len(labels) != K:
-        raise ValueError(f"There are {K} components or states, but {len(labels)} names.")
+    labels = class_names(names, K)
     x, levels, columns = _varied(logit.design, covariate)
     tables = logit.probabilities((columns - logit.design.centres) / logit.design.scales)
-    if of == "transitions":
+    if kind == "transitions":
         moves = np.argwhere(logit.allowed & ~np.eye(K, dtype=bool))
         curves = [
             (tables[:, i, j], f"{labels[i]} \N{RIGHTWARDS ARROW} {labels[j]}") for i, j in moves
         ]
     else:
-        shares = equilibria(tables) if of == "stationary" else tables
-        curves = list(zip(shares.T, map(str, labels), strict=True))
+        shares = equilibria(tables) if kind == "stationary" else tables
+        curves = list(zip(shares.T, labels, strict=True))
     ax, style = axes(ax), "o:" if levels else "-"
     lines = [
         (ax.plot(x, y, style, color=colour)[0], name)
@@ -70,15 +84,14 @@ def probabilities(
         name_ticks(ax.xaxis, levels)
     ax.set_ylim(-0.02, 1.02)
     name_axes(
-        ax, covariate if isinstance(covariate, str) else f"covariate {covariate}", CURVES[of][1]
+        ax, covariate if isinstance(covariate, str) else f"covariate {covariate}", CURVES[kind][1]
     )
     return ax
 
 
-def _chosen(model: Any, covariate: Term, of: str | None) -> tuple[str, Logit]:
+def _chosen(model: Model, covariate: Term, of: str | None) -> tuple[str, Logit]:
     """Return the kind of curve, and the logit that gives it."""
-    if not isinstance(model, BaseMixture | BaseHMM):
-        raise ValueError(f"model must be a mixture or an HMM, not a {type(model).__name__}.")
+    require_latent(model)
     gates = model._model().point.gates
     for kind in CURVES if of is None else [check_choice("of", of, list(CURVES))]:
         if (logit := gates.get(CURVES[kind][0])) and covariate in logit.design.terms:

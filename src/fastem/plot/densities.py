@@ -1,20 +1,30 @@
 """A model's density of one or two columns, over the data."""
 
 import itertools
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple, Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ..data import Data, read_frames
+from ..data.channels import Channels
 from ..data.checks import check_choice
 from ..emissions import Bernoulli, Gaussian, ZeroInflated
-from ..hmm.base import BaseHMM
-from ..mixture.base import BaseMixture
 from ..mixture.noise import of_classes
-from .matrices import SLANTED
-from .scene import SIZE, Scene, read_scene
-from .style import INK, Axes, axes, legend, matplotlib, name_axes, name_ticks, whole_ticks
+from .scene import SIZE, Model, Scene, read_scene
+from .style import (
+    INK,
+    SLANTED,
+    Axes,
+    Columns,
+    Names,
+    axes,
+    legend,
+    matplotlib,
+    name_axes,
+    name_ticks,
+    whole_ticks,
+)
 
 OUTSIDE = 0.01, 0.1, 0.25, 0.5, 0.75  # the share of the density beyond each contour
 # A column is skewed if its range is so many times that of the bulk of its rows, which would then
@@ -32,7 +42,7 @@ class Scale(NamedTuple):
 
     @classmethod
     def of(cls, values: np.ndarray, name: str) -> "Scale":
-        """Return the scale that the user's word, or else the values, call for."""
+        """Return the scale with this name. For "auto", choose one that suits the values."""
         low, first, most, third, high = np.quantile(values, [0, 0.25, 0.6, 0.75, 1])
         bulk = min(third - first, most - low) or third - first
         is_skewed = high - low > SKEWED * bulk > 0 and abs(first) < high - low
@@ -43,7 +53,7 @@ class Scale(NamedTuple):
         return cls("asinh", np.quantile(abs(values[values != 0]), 0.25))
 
     def spaced(self, low: float, high: float, size: int, margin: float = 0.0) -> np.ndarray:
-        """Return values that lie evenly on the axis, and reach a share of it beyond each end."""
+        """Return values evenly spaced on this scale, with a relative `margin` beyond each end."""
         there, back = {"log": (np.log, np.exp), "asinh": (np.arcsinh, np.sinh)}.get(
             self.name, (np.asarray, np.asarray)
         )
@@ -53,7 +63,7 @@ class Scale(NamedTuple):
         return inside if margin else np.r_[low, inside[1:-1], high]
 
     def stretch(self, values: np.ndarray) -> np.ndarray:
-        """Return what turns a density of the values into one along the axis."""
+        """Return the Jacobian that turns a density of the values into one on this scale."""
         if self.name == "linear":
             return np.ones(len(values))
         return values if self.name == "log" else np.hypot(values, self.width)
@@ -73,35 +83,58 @@ class Scale(NamedTuple):
 
 
 def density(
-    model: BaseMixture | BaseHMM,
+    model: Model,
     X: Data,
     lengths: ArrayLike | None = None,
     *,
-    columns: Any = None,
-    scale: str = "auto",
+    columns: Columns | None = None,
+    scale: Literal["auto", "linear", "log"] = "auto",
+    names: Names | None = None,
     ax: Axes | None = None,
+    **channels: Unpack[Channels],
 ) -> Axes:
-    """Draw the model's density of one column over a histogram, or of two over the rows.
+    """Draw the fitted density over the data, for one column or two.
 
-    One column also shows each component, and categories are bars. Two show contours around 25, 50,
-    75, 90 and 99% of the density in view. An HMM counts as a mixture, weighted by the time that `X`
-    spends in each state.
+    One column gives a histogram, with the density of the model and of each component. A
+    categorical column gives bars. Two columns give a scatter plot, with contours around 25, 50,
+    75, 90 and 99% of the probability in view. An HMM is drawn as a mixture of its states, each
+    weighted by its share of the Viterbi path.
 
     Parameters
     ----------
     model : fitted mixture or HMM
-    X, lengths
-        As for its `predict`.
-    columns : one or two names or indices, optional
-        By default the first two, or the first if one holds categories. The others are integrated
-        out.
-    scale : {"auto", "linear", "log"}
-        "auto" gives a skewed column a logarithmic axis, along which the density is then measured.
-        If there are zeros or negative values, that axis is linear near 0.
+        The model whose density to draw.
+    X : array-like or data frame of shape (n_samples, n_features)
+        The data, in any form that the model's `predict` takes.
+    lengths : array-like of shape (n_sequences,), optional
+        For an HMM, the length of each sequence in `X`.
+    columns : str, int or a pair of them, optional
+        The columns to draw; the others are integrated out. By default the first two, or only the
+        first if either is categorical.
+    scale : {"auto", "linear", "log"}, default="auto"
+        "auto" gives a skewed column a logarithmic axis. The density is then that of the logarithm.
+        If the column has zeros or negative values, such an axis is linear near 0.
+    names : sequence of length n_components, optional
+        What to call the components or states. By default, their numbers.
     ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, a new figure.
+    **channels
+        The `covariates`, `groups` or other keywords that the model needs with `X`.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> import fastem
+    >>> from sklearn.datasets import load_iris
+    >>> X = load_iris().data
+    >>> model = fastem.GaussianMixture(3, random_state=0).fit(X)
+    >>> ax = fastem.plot.density(model, X, columns=2)
     """
     check_choice("scale", scale, ("auto", "linear", "log"))
-    scene = read_scene(model, X, lengths)
+    scene = read_scene(model, X, lengths, names, **channels)
     if columns is None:
         columns = range(scene.data.n_features)[:2]
         columns = [0] if any(map(scene.is_categorical, columns)) else columns
@@ -123,7 +156,8 @@ def _shares(scene: Scene, grids: list[np.ndarray]) -> np.ndarray:
         points = scene.mixture.arrange(read_frames(rows))
     except ValueError as error:
         raise ValueError(
-            "The other columns cannot be integrated out, as the emission needs their values."
+            "The density of these columns alone cannot be drawn. This emission does not allow "
+            "missing values, so the other columns cannot be integrated out."
         ) from error
     heights = np.exp(scene.mixture.log_densities(points))
     if len(grids) == 2:
@@ -191,7 +225,7 @@ def _curves(ax: Axes | None, scene: Scene, values: np.ndarray, scale: Scale) -> 
         for k in [*scene.shown, *[-1] * bool(scene.noise_weight)]
     ]
     legend(ax, [(observed, "data"), (total, "model"), *areas], beside=True)
-    unit = "density" if scale.name == "linear" else "density along the axis"
+    unit = "density" if scale.name == "linear" else "density on the log scale"
     name_axes(ax, name, "probability" if is_discrete else unit)
     if is_discrete:
         whole_ticks(ax.xaxis)
@@ -212,7 +246,7 @@ def _edges(values: np.ndarray, scale: Scale) -> np.ndarray:
 
 
 def _bars(ax: Axes | None, scene: Scene, values: np.ndarray, symbols: Any) -> Axes:
-    """Draw each category's share of the rows beside the model's, which its components stack."""
+    """Draw each category's observed share beside the model's, stacked by component."""
     size = len(symbols) or int(values.max()) + 1
     observed = np.bincount(values.astype(int), minlength=size)[:size] / len(values)
     codes = np.arange(size) if len(symbols) else np.flatnonzero(observed)

@@ -1,28 +1,43 @@
-"""Pictures of how fits went."""
+"""Plots of convergence and of model selection."""
 
 import numbers
-from typing import Any
+from collections.abc import Mapping
 
 import numpy as np
 
 from ..em import Selection
+from ..estimator.base import Estimator
 from ..summary import brief
 from .style import INK, Axes, axes, legend, name_axes, name_ticks, named, whole_ticks
 
-FEW_LINES = 5  # whose legend fits among them
+FEW_LINES = 5  # with more, the legend goes beside the axes
 CRITERIA = {
     "heldout": "held-out log-likelihood (higher is better)",
     "evidence": "log evidence (higher is better)",
 }
 
 
-def convergence(model: Any, *, ax: Axes | None = None) -> Axes:
-    """Draw the objective at each iteration.
+def convergence(model: Estimator | Mapping[str, Estimator], *, ax: Axes | None = None) -> Axes:
+    """Draw the objective at each iteration of a fit, from `history_`.
 
     Parameters
     ----------
-    model : fitted estimator, or a dict from names to several
+    model : fitted estimator, or dict of str to estimator
+        A dict gives one named line for each estimator.
     ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> import fastem
+    >>> from sklearn.datasets import load_iris
+    >>> X = load_iris().data
+    >>> model = fastem.GaussianMixture(3, random_state=0).fit(X)
+    >>> ax = fastem.plot.convergence(model)
     """
     histories = {name: getattr(fit, "history_", ()) for name, fit in named(model).items()}
     if not all(map(len, histories.values())):
@@ -37,7 +52,7 @@ def convergence(model: Any, *, ax: Axes | None = None) -> Axes:
 
 
 def selection(result: Selection, *, ax: Axes | None = None) -> Axes:
-    """Draw each candidate's criterion, ring the choice, and cross out those that collapsed.
+    """Draw each candidate's criterion. The best has a ring, and collapsed fits are crosses.
 
     Parameters
     ----------
@@ -45,6 +60,19 @@ def selection(result: Selection, *, ax: Axes | None = None) -> Axes:
         From `fastem.select`. The numeric setting with the most values goes along the x axis, and
         each combination of the others gets a line.
     ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> import fastem
+    >>> from sklearn.datasets import load_iris
+    >>> model = fastem.GaussianMixture(random_state=0)
+    >>> result = fastem.select(model, load_iris().data, n_components=[1, 2, 3])
+    >>> ax = fastem.plot.selection(result)
     """
     if not isinstance(result, Selection) or not result.best_params_:
         raise ValueError("result must come from fastem.select, with a setting to vary.")

@@ -1,6 +1,6 @@
-"""Matrices of parameters, as grids of colour."""
+"""Heat maps of transition matrices and factor loadings."""
 
-from collections.abc import Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -9,37 +9,55 @@ import scipy
 from ..hmm.base import BaseHMM
 from ..subspace import FactorAnalysis
 from ..summary import column_labels
-from .style import INK, Axes, axes, matplotlib, name_axes, name_ticks, whole_ticks
+from .style import (
+    INK,
+    SLANTED,
+    Axes,
+    Names,
+    axes,
+    class_names,
+    matplotlib,
+    name_axes,
+    name_ticks,
+    whole_ticks,
+)
 
-SLANTED: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
-MOST_NUMBERED = 30, 12  # rows and columns
-MOST_CELLS = 300  # states; in a larger grid the arcs would vanish
+MOST_NUMBERED = 30, 12  # rows and columns, beyond which the cells are too small for text
+MOST_CELLS = 300  # states; a larger matrix is drawn as dots, since its cells would be invisible
 
 
-def transitions(
-    model: BaseHMM, names: Sequence[object] | None = None, *, ax: Axes | None = None
-) -> Axes:
-    """Draw an HMM's transition matrix. A transition that cannot happen is left blank.
+def transitions(model: BaseHMM, names: Names | None = None, *, ax: Axes | None = None) -> Axes:
+    """Draw an HMM's transition matrix as a heat map. Impossible transitions are left blank.
 
     Parameters
     ----------
     model : fitted HMM
-    names : sequence of length K, optional
-        What to call the states.
+        The model whose `transmat_` to draw.
+    names : sequence of length n_components, optional
+        What to call the states. By default, their numbers.
     ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> import fastem
+    >>> hmm = fastem.PoissonHMM(2, random_state=0).fit([1, 2, 1, 9, 8, 11, 2, 1])
+    >>> ax = fastem.plot.transitions(hmm, names=["quiet", "busy"])
     """
     if not isinstance(model, BaseHMM):
         raise ValueError(f"Only an HMM has transitions, not a {type(model).__name__}.")
     matrix = scipy.sparse.coo_array(model._model().point.matrix)
     matrix.eliminate_zeros()
     K = matrix.shape[0]
-    labels = range(K) if names is None else list(names)
-    if len(labels) != K:
-        raise ValueError(f"There are {K} states, but {len(labels)} names.")
+    labels = class_names(names, K)
     side = np.clip(2.4 + 0.4 * K, 3.6, 6.4)
     ax, colors = axes(ax, (side + 1.1, side)), matplotlib("colors")
     blues = colors.ListedColormap(matplotlib("cm").Blues(np.linspace(0.08, 1, 256)))
-    style = {"cmap": blues, "norm": colors.PowerNorm(0.5, 0, 1)}  # small chances matter too
+    style = {"cmap": blues, "norm": colors.PowerNorm(0.5, 0, 1)}  # shows small probabilities
     if K <= MOST_CELLS:
         image = _grid(ax, np.ma.masked_equal(matrix.toarray(), 0), _probability, **style)
     else:
@@ -57,15 +75,28 @@ def transitions(
 
 
 def loadings(model: FactorAnalysis, *, standardize: bool = True, ax: Axes | None = None) -> Axes:
-    """Draw how each column loads on each factor.
+    """Draw the loading of each column on each factor, as a heat map.
 
     Parameters
     ----------
     model : fitted FactorAnalysis
-    standardize : bool
-        Whether to divide by each column's standard deviation, which gives its correlations with
-        any uncorrelated factors. Otherwise the columns with the largest units stand out.
+        The model whose loadings to draw.
+    standardize : bool, default=True
+        Whether to divide each column's loadings by its standard deviation. For uncorrelated
+        factors, that gives the correlations between the columns and the factors.
     ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> import fastem
+    >>> from sklearn.datasets import load_wine
+    >>> model = fastem.FactorAnalysis(2, rotation="varimax").fit(load_wine().data)
+    >>> ax = fastem.plot.loadings(model)
     """
     if not isinstance(model, FactorAnalysis):
         raise ValueError(f"model must be a FactorAnalysis, not a {type(model).__name__}.")
@@ -83,7 +114,7 @@ def loadings(model: FactorAnalysis, *, standardize: bool = True, ax: Axes | None
     return ax
 
 
-def _grid(ax: Axes, values: np.ndarray, as_text: Any, **style: Any) -> Any:
+def _grid(ax: Axes, values: np.ndarray, as_text: Callable[[float], str], **style: Any) -> Any:
     """Colour the cells, and write their values where there is room."""
     image = ax.imshow(values, interpolation="nearest", aspect="auto", **style)
     ax.spines[:].set_visible(True)

@@ -2,48 +2,70 @@
 
 import itertools
 from collections.abc import Iterator
-from typing import Any
+from typing import Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ..data import Data
+from ..data.channels import Channels
 from ..data.checks import check_number
 from ..emissions import Gaussian, StudentT
 from ..emissions.marginals import Piece
-from ..hmm.base import BaseHMM
-from ..mixture.base import BaseMixture
 from ..parameters.matrices import as_matrices
-from .scene import SIZE, Scene, read_scene
-from .style import INK, Axes, axes, legend
+from .scene import SIZE, Model, Scene, read_scene
+from .style import INK, Axes, Columns, Names, axes, legend
 
 
 def ellipses(
-    model: BaseMixture | BaseHMM,
+    model: Model,
     X: Data,
     lengths: ArrayLike | None = None,
     *,
-    columns: Any = None,
+    columns: Columns | None = None,
     level: float = 0.95,
+    names: Names | None = None,
     ax: Axes | None = None,
+    **channels: Unpack[Channels],
 ) -> Axes:
-    """Draw the rows, coloured by component, and an ellipse around each component.
+    """Draw a scatter plot coloured by component, with an ellipse around each component.
+
+    At most 20,000 rows are drawn, chosen at random.
 
     Parameters
     ----------
     model : fitted mixture or HMM
-        Of Gaussians, t distributions or factor analysers, alone or as parts of a `Product`.
-    X, lengths
-        As for its `predict`. At most 20,000 rows are drawn.
-    columns : two names or indices, optional
-        By default, the first two that are of those families.
-    level : float
-        The share of each component that lies inside its ellipse.
+        Its emission must be Gaussian, t or a factor analyser, or a `Product` with such a part.
+    X : array-like or data frame of shape (n_samples, n_features)
+        The data, in any form that the model's `predict` takes.
+    lengths : array-like of shape (n_sequences,), optional
+        For an HMM, the length of each sequence in `X`.
+    columns : pair of str or int, optional
+        The columns to draw. By default, the first two that have one of those families.
+    level : float, default=0.95
+        The probability that each ellipse holds.
+    names : sequence of length n_components, optional
+        What to call the components or states. By default, their numbers.
     ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, a new figure.
+    **channels
+        The `covariates`, `groups` or other keywords that the model needs with `X`.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> import fastem
+    >>> from sklearn.datasets import load_iris
+    >>> X = load_iris().data
+    >>> model = fastem.GaussianMixture(3, random_state=0).fit(X)
+    >>> ax = fastem.plot.ellipses(model, X, columns=[2, 3])
     """
     if check_number("level", level, 0, 1) == 1:
         raise ValueError("level must be below 1.")
-    scene = read_scene(model, X, lengths)
+    scene = read_scene(model, X, lengths, names, **channels)
     suited = [j for j, own in enumerate(scene.parts) if isinstance(own[0].family, Gaussian)]
     if len(suited) > 1:
         scene = scene.on(suited[:2] if columns is None else columns)
@@ -62,7 +84,7 @@ def ellipses(
 
 
 def _outlines(scene: Scene, level: float) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
-    """Yield each ellipse's component, its centre, and the matrix of which it is the unit ball."""
+    """Yield each ellipse's component, centre c and matrix M, in (x - c)' inv(M) (x - c) = 1."""
     x, y = scene.columns
     across, up = (
         [own for own in scene.parts[j] if own.component is not None and own.owner in scene.shown]

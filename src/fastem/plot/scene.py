@@ -1,13 +1,14 @@
-"""A mixture or an HMM together with the rows that it is drawn over."""
+"""A fitted mixture or HMM and its data, prepared for drawing."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ..data import Data, Dataset
-from ..emissions import Categorical, MixtureOf, Product
+from ..data.channels import Channels
+from ..emissions import Categorical, Emission, MixtureOf, Product
 from ..emissions.design import designs_in
 from ..emissions.marginals import Piece, pieces
 from ..emissions.members import resolved
@@ -18,7 +19,9 @@ from ..inference.mixture import MixtureModel
 from ..mixture.base import BaseMixture
 from ..parameters.tree import kinds
 from ..summary import column_labels
-from .style import Axes, matplotlib, name_axes, names_of, palette
+from .style import Axes, Columns, Names, class_names, matplotlib, name_axes, names_of, palette
+
+Model = BaseMixture | BaseHMM
 
 SIZE = 7.6, 4.4
 MOST_POINTS = 20_000
@@ -26,7 +29,7 @@ NOISE_COLOUR = 0.55, 0.55, 0.55, 1.0
 
 
 class Scene(NamedTuple):
-    """A mixture, and the rows that it is drawn over, in which symbols have the model's codes."""
+    """A model as a mixture, and the rows to draw, with categories in the model's codes."""
 
     mixture: MixtureModel
     data: Dataset
@@ -34,7 +37,8 @@ class Scene(NamedTuple):
     shown: np.ndarray  # the components that are not empty
     labels: list[str]  # of all the columns
     parts: list[list[Piece]]  # of each column
-    unit: str
+    class_names: list[str]
+    has_noise_class: bool  # an HMM's noise is within its states
     columns: np.ndarray  # those that are drawn
 
     @property
@@ -52,15 +56,15 @@ class Scene(NamedTuple):
 
     @property
     def noise_weight(self) -> float:
-        emission = self.mixture.emission
-        is_apart = isinstance(emission, WithNoise) and self.unit == "component"
-        return emission.noise_weights[0] if is_apart else 0.0  # type: ignore[attr-defined]
+        """The weight of a mixture's noise component, or 0."""
+        emission: Any = self.mixture.emission
+        return emission.noise_weights[0] if self.has_noise_class else 0.0
 
     def is_categorical(self, column: int) -> bool:
         """Return whether a column holds symbols."""
         return isinstance(self.parts[column][0].family, Categorical)
 
-    def on(self, columns: Any) -> "Scene":
+    def on(self, columns: Columns) -> "Scene":
         """Return the scene that draws these columns."""
         chosen = column_indices(columns, self.labels)
         if not 1 <= len(chosen) <= 2:
@@ -73,7 +77,7 @@ class Scene(NamedTuple):
         """Return what a legend calls a component, or the noise."""
         if k < 0:
             return f"noise ({self.noise_weight:.0%})"
-        return f"{self.unit} {k} ({self.mixture.weights[k] * (1 - self.noise_weight):.0%})"
+        return f"{self.class_names[k]} ({self.mixture.weights[k] * (1 - self.noise_weight):.0%})"
 
     def scatter(self, ax: Axes) -> list[tuple[Any, str]]:
         """Draw some of the rows, and return a legend's entries for their colours."""
@@ -97,21 +101,24 @@ def require_latent(model: object, lengths: ArrayLike | None = None) -> tuple[Arr
     return (lengths,) if isinstance(model, BaseHMM) else ()
 
 
-def labels_of(model: Any, X: Data | None, n_features: int) -> list[str]:
+def labels_of(model: Model, X: Data | None, n_features: int) -> list[str]:
     """Return what to call the columns."""
     names = names_of(X) or list(getattr(model, "feature_names_in_", ()))
     return list(column_labels(names, n_features))
 
 
-def parts_by_column(emission: Any, n_features: int) -> list[list[Piece]]:
-    """Return the pieces of each of the user's columns, with spans that list those columns."""
+def parts_by_column(emission: Emission, n_features: int) -> list[list[Piece]]:
+    """Return, for each column of the data, the parts of the emission that model it."""
     if any(name.endswith("coefficients") for name in kinds(emission)) or designs_in(emission):
-        raise ValueError("A regression has no density of the rows themselves to draw.")
+        raise ValueError(
+            "A regression cannot be drawn this way, because its distributions depend on "
+            "the covariates. To check its fit, use plot.residuals."
+        )
     found = list(pieces(emission, _arranged(emission, range(n_features)), n_features))
     return [[piece for piece in found if j in piece.span] for j in range(n_features)]
 
 
-def _arranged(emission: Any, columns: Sequence[int]) -> list[int]:
+def _arranged(emission: Emission, columns: Sequence[int]) -> list[int]:
     """Return the user's columns in the order in which an emission puts them."""
     if isinstance(emission, Product):
         return [j for part, own in emission.parts for j in _arranged(part, np.take(columns, own))]
@@ -120,18 +127,27 @@ def _arranged(emission: Any, columns: Sequence[int]) -> list[int]:
     return list(map(int, columns))
 
 
-def read_scene(model: Any, X: Data, lengths: ArrayLike | None) -> Scene:
-    """Check the arguments of a picture. The scene has no columns to draw yet."""
+def read_scene(
+    model: Any,
+    X: Data,
+    lengths: ArrayLike | None,
+    names: Names | None,
+    **channels: Unpack[Channels],
+) -> Scene:
+    """Check a plot's arguments. The caller then chooses the columns, with `Scene.on`."""
     more = require_latent(model, lengths)
-    raw = model._read(X, *more)
+    raw = model._read(X, *more, **channels)
     parts = parts_by_column(resolved(model._model().emission, raw), raw.n_features)
     mixture, data = model._bind_new(raw)[0], model._recoded(raw, takes_new=True)
-    emission, owners = resolved(mixture.emission, data), model.predict(X, *more)
+    emission, owners = resolved(mixture.emission, data), model.predict(X, *more, **channels)
+    if raw.order is not None:  # reading has brought each group's rows together
+        owners = owners[raw.order]
     if more:
         weights = np.bincount(owners, minlength=model.n_components) / len(owners)
         mixture = MixtureModel.of(weights, emission)
     mixture = mixture.replace(emission=emission)
     shown = np.union1d(owners[owners >= 0], np.flatnonzero(mixture.weights * len(data) >= 1))
     labels = list(raw.names or labels_of(model, X, data.n_features))
-    unit = "state" if more else "component"
-    return Scene(mixture, data, owners, shown, labels, parts, unit, np.zeros(0, int))
+    classes = class_names(names, mixture.n_components, "state" if more else "component")
+    has_noise = isinstance(emission, WithNoise) and not more
+    return Scene(mixture, data, owners, shown, labels, parts, classes, has_noise, np.zeros(0, int))

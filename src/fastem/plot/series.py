@@ -1,7 +1,6 @@
 """A series, shaded by state."""
 
 import datetime
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,6 +11,7 @@ from ..summary import column_labels
 from .style import (
     INK,
     Axes,
+    Columns,
     axes,
     bands,
     legend,
@@ -30,25 +30,37 @@ def states(
     path: ArrayLike,
     lengths: ArrayLike | None = None,
     *,
-    columns: Any = None,
+    columns: Columns | None = None,
     times: ArrayLike | None = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """Draw a series, and shade the time that it spends in each state.
+    """Draw a time series, with its background shaded by state.
 
     Parameters
     ----------
-    X : array-like of shape (n_frames,) or (n_frames, D), or a list of such
-        What to draw. It need not be what the model saw: prices, say, for a model of returns.
+    X : array-like of shape (n_frames,) or (n_frames, n_features), or a list of such
+        What to draw. It need not be the training data: you can draw prices for a model of returns.
     path : array-like of shape (n_frames,)
-        Each frame's state, as from an HMM's `predict`, or its name.
+        Each frame's state, as a number from an HMM's `predict` or as a name.
     lengths : array-like of shape (n_sequences,), optional
-        A dotted line parts the sequences.
-    columns : names or indices, optional
-        By default, the first five.
+        The length of each sequence. Dotted lines separate the sequences.
+    columns : str, int or a list of them, optional
+        The columns to draw. By default, the first five.
     times : array-like of shape (n_frames,), optional
-        Numbers, dates or labels. By default, a pandas index or else the frames' numbers.
+        Numbers, dates or labels for the x axis. By default the pandas index, or else 0, 1, ...
     ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> import fastem
+    >>> counts = [1, 2, 1, 9, 8, 11, 2, 1]
+    >>> hmm = fastem.PoissonHMM(2, random_state=0).fit(counts)
+    >>> ax = fastem.plot.states(counts, hmm.predict(counts))
     """
     if hasattr(X, "columns") and columns is not None:  # the others may hold text or dates
         kept = column_indices(columns, list(X.columns))

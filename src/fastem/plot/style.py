@@ -1,7 +1,7 @@
-"""What the pictures share."""
+"""Colours, labels, legends and other helpers that all the plots use."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,6 +15,11 @@ if TYPE_CHECKING:
 else:
     Axes = Any  # matplotlib is optional
 
+T = TypeVar("T")
+Columns = str | int | Iterable[str | int]  # by name or by index
+Names = Sequence[object] | np.ndarray
+
+SLANTED: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
 PLAIN = {"parse_math": False, "usetex": False}  # a name with dollar signs is not a formula
 INK = "0.15"
 MOST_LEGEND_ENTRIES = 20
@@ -46,6 +51,18 @@ def names_of(X: Data) -> list[str]:
     """Return the names of a data frame's columns, or the name of a series, if there are any."""
     names = X.columns if hasattr(X, "columns") else [getattr(X, "name", None)]
     return [str(name) for name in names if name is not None]
+
+
+def class_names(names: Names | None, n_classes: int, unit: str = "") -> list[str]:
+    """Return the user's names of the components or states, or else ones such as "state 0"."""
+    if names is None:
+        return [f"{unit} {k}".strip() for k in range(n_classes)]
+    if len(names) != n_classes:
+        raise ValueError(
+            f"The model has {n_classes} components or states, but {len(names)} names were given. "
+            "Give one name for each."
+        )
+    return list(map(str, names))
 
 
 def name_axes(ax: Axes, x: object, y: object) -> None:
@@ -81,15 +98,15 @@ def legend(ax: Axes, entries: Iterable[tuple[Any, Any]], beside: bool = False) -
         text.set(text=printable(name), **PLAIN)
 
 
-def named(items: Any) -> Mapping[Any, Any]:
-    """Return a dict from names to things to draw, given one or a single thing."""
+def named(items: T | Mapping[str, T]) -> Mapping[Any, T]:
+    """Return `items` if it is a dict of things to draw, and otherwise a dict of that one item."""
     return items if isinstance(items, Mapping) else {None: items}
 
 
 def bands(
     ax: Axes, spans: np.ndarray, colour: ArrayLike, row: int | None = None, **style: Any
 ) -> Any:
-    """Fill each (start, end) of `spans`: behind the whole height, or as a bar in one row."""
+    """Shade each (start, end) of `spans`: over the axes' whole height, or as a bar in one row."""
     corners = np.empty((len(spans), 4, 2))
     corners[..., 0] = np.reshape(spans, (-1, 2))[:, [0, 0, 1, 1]]
     corners[..., 1] = [0, 1, 1, 0] if row is None else row + np.array([-0.35, 0.35, 0.35, -0.35])

@@ -1,5 +1,6 @@
 """Pictures of speech detection, verification and diarization."""
 
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -10,19 +11,36 @@ from ..data.checks import check_array, check_positive
 from ..speech import DetCurve, Detection, Diarization
 from .style import INK, Axes, axes, bands, legend, name_axes, name_ticks, named, palette
 
+Turns = Diarization | Iterable[tuple[float, float, object]]
+
 PERCENTAGES = np.array([0.001, 0.01, 0.1, 0.5, 1, 2, 5, 10, 20, 40, 60, 80, 90, 95, 99])
 WAVEFORM_POINTS = 4000
 
 
-def det(curve: Any, *, ax: Axes | None = None) -> Axes:
-    """Draw misses against false alarms on normal-deviate axes, and mark the equal error rate.
+def det(curve: DetCurve | Mapping[str, DetCurve], *, ax: Axes | None = None) -> Axes:
+    """Draw a detection error trade-off (DET) curve, and mark its equal error rate.
 
     Parameters
     ----------
-    curve : DetCurve, or a dict from names to several
-        From `fastem.speech.det_curve`.
+    curve : DetCurve, or dict of str to DetCurve
+        From `fastem.speech.det_curve`. A dict gives one named line for each curve.
     ax : matplotlib.axes.Axes, optional
-        Its coordinates are percentages.
+        Where to draw. By default, a new figure. Both axes are in percent, on a probit scale.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    References
+    ----------
+    Martin, Doddington, Kamm, Ordowski and Przybocki (1997), The DET curve in assessment of
+    detection task performance.
+
+    Examples
+    --------
+    >>> import fastem
+    >>> curve = fastem.speech.det_curve([0.1, 0.6, 0.4, 0.9], [False, False, True, True])
+    >>> ax = fastem.plot.det(curve)
     """
     curves = named(curve)
     if not curves or not all(isinstance(item, DetCurve) for item in curves.values()):
@@ -50,24 +68,35 @@ def det(curve: Any, *, ax: Axes | None = None) -> Axes:
 
 
 def speech(
-    detection: Any,
+    detection: Detection | ArrayLike,
     samples: ArrayLike | None = None,
     sample_rate: float | None = None,
     *,
     ax: Axes | None = None,
 ) -> Axes:
-    """Shade the stretches of speech, behind the waveform or else the detector's scores.
+    """Draw a recording's waveform, or the detector's scores, shaded where there is speech.
 
     Parameters
     ----------
-    detection : result of `fastem.speech.detect_speech`, or (start, end) pairs in seconds
-    samples : array-like of shape (n,) or (n, n_channels), optional
+    detection : Detection, or array-like of shape (n_segments, 2)
+        The result of `fastem.speech.detect_speech`, or each segment's start and end in seconds.
+    samples : array-like of shape (n_samples,) or (n_samples, n_channels), optional
+        The waveform. Without it, the scores of a `Detection` are drawn.
     sample_rate : float, optional
-        Needed with `samples`.
+        In hertz. It is required with `samples`.
     ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> import fastem
+    >>> ax = fastem.plot.speech([(0.5, 2.0), (3.0, 4.5)])
     """
-    is_scored = isinstance(detection, Detection)
-    spans = _spans(detection.segments if is_scored else detection)
+    spans = _spans(detection.segments if isinstance(detection, Detection) else detection)
     envelope = None if samples is None else _envelope(samples, sample_rate)
     ax = axes(ax, (9, 2.6))
     legend(ax, [(bands(ax, spans, "C2"), "speech")], beside=True)
@@ -75,7 +104,7 @@ def speech(
     if envelope is not None:
         ax.fill_between(*envelope, step="post", color=INK, linewidth=0.3)
         end, quantity = max(end, envelope[0][-1]), "amplitude"
-    elif is_scored:
+    elif isinstance(detection, Detection):
         ax.plot(detection.times, detection.scores, color=INK, linewidth=0.5)
         end, quantity = detection.times.max(initial=end), "log-odds of speech"
     else:
@@ -85,22 +114,36 @@ def speech(
     return ax
 
 
-def speakers(turns: Any, windows: Any = None, *, ax: Axes | None = None) -> Axes:
+def speakers(
+    turns: Turns | Mapping[str, Turns], windows: ArrayLike | None = None, *, ax: Axes | None = None
+) -> Axes:
     """Draw who spoke when, with a row for each speaker.
 
     Parameters
     ----------
-    turns : list of `fastem.io.Turn`, or the result of `fastem.speech.diarize`
-        A dict from names to several, such as a reference and a result, stacks them.
-    windows : array-like of shape (n, 2), optional
-        For a result of `diarize`, each embedding's start and end in seconds. Without them the
-        axis counts embeddings.
+    turns : list of (start, end, speaker), Diarization, or a dict of str to these
+        Turns in seconds, or the result of `fastem.speech.diarize`. A dict stacks several, such as
+        a reference and a result.
+    windows : array-like of shape (n_embeddings, 2), optional
+        For a `Diarization`, each embedding's start and end in seconds. Without them, the x axis
+        counts embeddings.
     ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> import fastem
+    >>> ax = fastem.plot.speakers([(0, 4, "host"), (4, 9, "guest"), (9, 11, "host")])
     """
     rows: dict[tuple[Any, Any], list[Any]] = {}
     is_untimed = {isinstance(own, Diarization) and windows is None for own in named(turns).values()}
     if len(is_untimed) > 1:
         raise ValueError("To draw a result of diarize beside turns, pass its windows.")
+    own: Any
     for source, own in named(turns).items():
         if isinstance(own, Diarization):
             counted = np.arange(len(own.labels))[:, None] + [0, 1]
