@@ -74,6 +74,17 @@ def test_clear_structure_gets_the_least_p_value(name, make):
     assert_array_equal(first.null_distribution, second.null_distribution)
 
 
+def test_simulations_do_not_repeat_data_that_were_drawn_from_the_same_seed():
+    # With one seed, both would take one random number for each row, and then the same normals.
+    X = GaussianMixture.from_parameters([1], [[0, 0, 0]], [np.eye(3)]).sample(200, 0)[0]
+    rng = np.random.default_rng(0)
+    rng.random(200)
+    models = GaussianMixture(covariance_type="diag"), GaussianMixture()
+    for data in X, rng.standard_normal((200, 3)):
+        test = bootstrap_test(*models, data, n_resamples=3, random_state=0)
+        assert not np.isclose(test.null_distribution, test.statistic, rtol=1e-3).any()
+
+
 def test_counted_rows_of_text():
     rows = pd.DataFrame({"a": list("xxyy"), "b": list("uvuv"), "c": list("ppqq")})
     counts, models = [30, 5, 6, 20], (Mixture(n_components=1), Mixture(n_components=2))

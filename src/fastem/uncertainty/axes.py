@@ -1,8 +1,8 @@
-"""The directions along which to differentiate, and those in which a parameter cannot vary.
+"""Choosing the directions for finite differences, and finding the parameters on a boundary.
 
-Differences lose their digits where parameters are strongly correlated. So the directions are made
-uncorrelated under the *complete* information, which the data would hold if the hidden choices were
-known. That follows from the statistics, with no further pass.
+Finite differences lose precision where parameters are strongly correlated. So the directions are
+whitened by the complete-data information, which the data would have if the hidden states were
+known. It follows from the E-step's statistics, with no further pass over the data.
 """
 
 from typing import NamedTuple
@@ -17,8 +17,8 @@ from .surface import Block, Surface
 FINE_STEP = 1e-7  # for gradients: it stays within the narrowest covariance that a floor allows
 COARSE_STEP = 1e-3  # for second differences of the objective: about the fourth root of rounding
 LONGEST_STEP = 1e-5  # along a direction that may prove to have no curvature at all
-FAR = 0.5  # the longest way off a boundary
-LOPSIDED = 0.01  # of a fine step, where a floor stops it; smooth charts stay below 1e-4
+FAR = 0.5  # the longest step off a boundary
+LOPSIDED = 0.01  # a step's asymmetry that shows a floor; without one it stays below 1e-4
 
 NEVER = 0.01  # expected events; a probability or a rate with fewer is 0
 LEAST_INFORMATION = 1e-5  # an error of 300 deviations or logits, which says nothing
@@ -27,21 +27,21 @@ MOST_ROUNDS = 4  # each gains four digits or more
 
 
 class Axes(NamedTuple):
-    """Steps, as the rows of arrays of shape (any, P).
+    """Steps in the P free coordinates, as the rows of arrays of shape (n_steps, P).
 
     Attributes
     ----------
     free : ndarray
-        Each is one standard error long, under the complete information.
+        Each is one standard error long, under the complete-data information.
     vague : ndarray
-        Along these even the complete data would say nothing. Each is as long as the largest error
-        that would still be reported.
+        Directions that even complete data would not identify. Each is as long as the largest
+        standard error that would still be reported.
     inward : ndarray
-        Each takes one coordinate off its boundary, by no more than its standard error.
+        Each moves one coordinate off its boundary, by no more than its standard error.
     has_gradient : ndarray of bool
-        For each of the free ones.
+        Whether each free direction has an analytic gradient.
     units : ndarray of shape (P,)
-        The length of each coordinate that counts as 1.
+        The natural scale of each coordinate.
     """
 
     free: np.ndarray
@@ -78,9 +78,9 @@ def _axes_of(surface: Surface, block: Block) -> Axes:
 
 
 def _has_units(chart: Chart, surface: Surface) -> bool:
-    """Return whether a parameter is any number, of a scale that its family does not give.
+    """Return whether a parameter is an unbounded number whose scale must be measured.
 
-    Errors of measurement may be far larger than the family's own scale.
+    That is so if its family gives no scale, or if measurement errors may be far larger than that.
     """
     return type(chart.kind) is Real and (chart.scale is None or surface.data.errors is not None)
 
@@ -163,7 +163,7 @@ def _whitened(
 
 
 def _without_symmetries(surface: Surface, block: Block, units: np.ndarray) -> np.ndarray:
-    """Return orthonormal mixes of the directions, none of which merely turns the factors."""
+    """Return orthonormal combinations of the directions that exclude rotations of the factors."""
     if not (symmetries := block.node._symmetries()):
         return np.eye(len(units))
     turns = np.zeros((len(symmetries), len(surface.origin)))

@@ -1,4 +1,4 @@
-"""Fitting a model again to data that are drawn from its own, or from itself."""
+"""Refitting a model to resampled or simulated data."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager
@@ -25,9 +25,9 @@ def refits(
     n_resamples: int,
     rng: np.random.Generator,
 ) -> list[Any]:
-    """Return the models that fit resampled data, each from the estimate and with its labels.
+    """Return a model for each resample, started from the estimate and aligned to it.
 
-    A few sequences cannot be resampled, so an HMM then draws new ones from itself.
+    An HMM with too few sequences to resample uses the parametric bootstrap instead.
     """
     units = units._replace(data=with_final_codes(estimator, units.data))
     # Drawn sequences keep their lengths, and so would understate the error of `endprob_`.
@@ -51,14 +51,14 @@ def refits(
 
 
 def with_final_codes(fitted: Any, raw: Dataset) -> Dataset:
-    """Return the data with a fitted model's codes, which the fit of any resample then shares."""
+    """Return the data with a fitted model's category codes, so that all resamples share them."""
     return fitted._recoded(raw).replace(is_coded=True) if hasattr(fitted, "_recoded") else raw
 
 
 def fit_each(
     estimator: EMEstimator, datasets: Iterable[Dataset], rng: np.random.Generator
 ) -> list[EMEstimator]:
-    """Do as `fit_many` for checked data, in silence and with a seed for each fit."""
+    """Fit a copy to each checked data set, as `fit_many` does, silently and with new seeds."""
     copies: list[EMEstimator] = []
 
     def fittings() -> Iterator[tuple[int, Fitting]]:

@@ -1,22 +1,23 @@
-"""Standard errors, under the names that the estimator has for its parameters."""
+"""The result of `standard_errors`, which has the same attribute names as the model."""
 
 import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..data.checks import is_sparse
 from ..parameters import tree
 from ..parameters.constraints import REAL, Limits, Real
 from ..summary import Listing, Summary, summarize
-from .spread import FREE, Estimate, Interval, Spread
+from .spread import FREE, Estimate, Interval, Spread, check_level
 
 ANYWHERE = -np.inf, np.inf
 
 
 class Attributes:
-    """Has each of a model's numeric attributes, with something else in the place of its values."""
+    """Mirrors a model's numeric attributes, giving their status or one end of an interval."""
 
     def __init__(self, errors: "StandardErrors", pick: Callable[[Estimate], Any]) -> None:
         self._errors, self._pick = errors, pick
@@ -31,24 +32,42 @@ class Attributes:
 
 
 class StandardErrors:
-    """The uncertainty of a model's parameters, from its `standard_errors` method.
+    """The standard errors of a model's parameters, from its `standard_errors` method.
 
-    It has the model's attributes, in their shapes, with standard errors for values: `means_`,
-    `transmat_`, ``emission_.rates``, ``weight_logit_.coefficients``, `mean_stays_` and so on. An
-    entry is NaN unless its `status` is "free".
+    It has the same attributes as the model, in the same shapes, but they hold standard errors:
+    `means_`, `transmat_`, ``emission_.rates``, ``weight_logit_.coefficients``, `mean_stays_` and
+    so on. An entry is NaN unless its `status` is "free".
 
     Attributes
     ----------
-    method : str
+    method : {"observed", "sandwich", "bootstrap"}
+        How the errors were computed.
     status : object
-        Has the same attributes, with a word for each entry; see `Estimate`.
+        It also has the model's attributes. Each entry is "free", "fixed", "boundary" or
+        "unidentified"; see `Estimate`.
+
+    References
+    ----------
+    Jamshidian and Jennrich (2000), Standard errors for EM estimation.
+
+    White (1982), Maximum likelihood estimation of misspecified models.
 
     Examples
     --------
+    >>> import numpy as np
+    >>> import fastem
+    >>> rng = np.random.default_rng(0)
+    >>> X = np.concatenate([rng.normal(0, 1, 100), rng.normal(8, 2, 100)])[:, None]
+    >>> model = fastem.GaussianMixture(2, random_state=0).fit(X)
     >>> errors = model.standard_errors(X)
+    >>> errors.means_.ravel().round(1)
+    array([0.1, 0.2])
     >>> lower, upper = errors.interval(0.95)
-    >>> errors.means_, lower.means_, errors.status.means_
-    >>> errors.derived(lambda model: model.means_[1] - model.means_[0]).interval()
+    >>> lower.weights_.round(2), upper.weights_.round(2)
+    (array([0.43, 0.43]), array([0.57, 0.57]))
+    >>> gap = errors.derived(lambda model: model.means_[1, 0] - model.means_[0, 0])
+    >>> print(f"{gap.value:.1f} +- {gap.error:.1f}")
+    7.8 +- 0.2
     """
 
     def __init__(self, estimator: Any, method: str, nearby: list[Any], spread: Spread) -> None:
@@ -72,41 +91,64 @@ class StandardErrors:
         return Attributes(self, lambda estimate: estimate.status.copy())
 
     def interval(self, level: float = 0.95) -> Interval:
-        """Return the lower and the upper ends of intervals, each with the model's attributes.
+        """Return confidence intervals for all the parameters.
 
-        They lie within each parameter's range; see `Estimate.interval`.
+        They stay within each parameter's range; see `Estimate.interval`.
+
+        Parameters
+        ----------
+        level : float, default=0.95
+            The confidence level, between 0 and 1.
+
+        Returns
+        -------
+        Interval
+            The pair (lower, upper). Each has the model's attributes, as in ``lower.means_``.
         """
-        self.derived(lambda model: 0.0).interval(level)  # which checks the level
+        check_level(level)
         return Interval(
             Attributes(self, lambda estimate: estimate.interval(level).lower),
             Attributes(self, lambda estimate: estimate.interval(level).upper),
         )
 
-    def derived(self, quantity: Callable[[Any], Any], limits: Limits = ANYWHERE) -> Estimate:
-        """Return the estimate of any smooth function of the parameters.
+    def derived(self, quantity: Callable[[Any], ArrayLike], limits: Limits = ANYWHERE) -> Estimate:
+        """Return the estimate and standard error of any smooth function of the parameters.
+
+        It uses the delta method or, after a bootstrap, the function's value in each resample.
 
         Parameters
         ----------
         quantity : callable
-            Takes a model, and returns a number or an array.
-        limits : pair of float
-            The least and the most that it can be, between which its intervals then stay.
+            Takes a fitted model, and returns a number or an array.
+        limits : pair of float or of ndarray, default=(-inf, inf)
+            The quantity's range, such as (0, 1) for a probability. Intervals stay within it.
 
         Returns
         -------
         Estimate
-            With `value`, `error`, `status` and `interval`.
+            With `value`, `error` and `status` in the quantity's shape, and an `interval` method.
         """
         values = np.array([_dense(quantity(own)) for own in self._nearby], float)
         if len(limits) != 2 or np.any((values[0] < limits[0]) | (values[0] > limits[1])):
-            raise ValueError(f"limits must be a pair around the value, {values[0]}, not {limits}.")
+            raise ValueError(
+                f"limits must be a pair (lowest, highest) that contains the estimate, {values[0]}, "
+                f"but it is {limits}."
+            )
         return self._spread.estimate(values, limits)
 
     def table(self, level: float = 0.95) -> list[dict[str, Any]]:
-        """Return a row for each entry of each parameter. ``pandas.DataFrame`` takes the list.
+        """Return every estimate with its error and interval, as rows for ``pandas.DataFrame``.
 
-        A row has the "parameter", its "estimate", the "error", the "lower" and the "upper" end of
-        its interval, and its "status".
+        Parameters
+        ----------
+        level : float, default=0.95
+            The confidence level, between 0 and 1.
+
+        Returns
+        -------
+        list of dict
+            One for each entry of each parameter, with the keys "parameter", "estimate", "error",
+            "lower", "upper" and "status".
         """
         rows, keys = [], ("estimate", "error", "lower", "upper", "status")
         for name, own in self._entries():
@@ -119,20 +161,31 @@ class StandardErrors:
         return rows
 
     def summary(self, limit: int | None = 20) -> Summary:
-        """Return the model's summary, with each value's standard error."""
+        """Return the model's summary, with each standard error in brackets after its value.
+
+        Parameters
+        ----------
+        limit : int or None, default=20
+            The most rows and columns to show of each table. None shows all.
+
+        Returns
+        -------
+        Summary
+            Text to print. Its `tables` can be turned into data frames.
+        """
         return summarize(self._estimator, limit, self)
 
     # The attributes.
 
     @property
     def _names(self) -> list[str]:
-        """Those of the parameters, and of what is commonly derived from them."""
+        """The names of the parameters, and of the quantities commonly derived from them."""
         model, rows = self._estimator, self._estimator._attributes
         own = [row.name for row in rows if row.is_needed and row.name in vars(model)]
         return [*own, *model._derived]
 
     def _estimates(self, name: str) -> dict[str, Estimate]:
-        """Return an attribute's estimate under "" or, if it is a node, those of its parameters."""
+        """Return the estimates of an attribute's arrays by name. A plain array is named ""."""
         if name in self._found:
             return self._found[name]
         centre = self._nearby[0]
@@ -144,7 +197,10 @@ class StandardErrors:
             kinds = {"": self._kind(name)}
             each = [{"": _dense(getattr(own, name))} for own in self._nearby]
         else:
-            raise AttributeError(f"There are errors of {', '.join(self._names)}, not of {name!r}.")
+            raise AttributeError(
+                f"{name!r} has no standard error. There are errors of {', '.join(self._names)}. "
+                "For any other quantity, use derived()."
+            )
         found = {}
         for key, first in each[0].items():
             values = np.array([kinds[key].near(arrays[key], first) for arrays in each])
@@ -177,7 +233,10 @@ class StandardErrors:
         """Return the model's tables, with the error of each cell."""
         each = [own._tables(names) for own in self._nearby]
         if not _are_same(model._model().arrays(), self._estimator._model().arrays()):
-            raise ValueError("The errors are those of another model, or of an earlier fit.")
+            raise ValueError(
+                "These standard errors belong to another model, or to an earlier fit. Call "
+                "standard_errors again."
+            )
         tables = []
         for shown, *others in zip(model._tables(names), *each, strict=True):
             columns = list(shown.columns)

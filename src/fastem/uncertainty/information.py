@@ -18,29 +18,30 @@ from .axes import COARSE_STEP, Axes
 from .surface import Surface, second_differences
 from .units import Units
 
-# A forward difference is best at about the root of the rounding, in standard errors. This many
-# times that leaves room for errors that `rounding` does not count, and costs 1e-6 of the curvature.
+# The best step for a forward difference, in standard errors, is about the square root of the
+# rounding error. This multiple allows for further errors, and biases the Hessian by about 1e-6.
 STEP_FACTOR = 30
 LONGEST_STEP = 0.01  # for data so far from 0 that the above would cost over 0.1%
-# Of the complete information, the share that counts as none. The differences are good to the
-# first, and a fit that is short of its maximum bends a flat direction by up to the second.
+# A direction is unidentified if its observed information is below this share of the complete-data
+# information. The first is the precision of the differences. A fit that stopped short of its
+# maximum can give a flat direction up to the second.
 LEAST_SHARE = 1e-6, 1e-3
-BLOCK_ROWS = 8192  # whose scores stay in the cache, and still outweigh the cost of a call
+BLOCK_ROWS = 8192  # few enough to stay in the cache, and enough to outweigh the cost of a call
 
 
 class Information(NamedTuple):
-    """The observed information, along its principal directions.
+    """The eigendecomposition of the observed information.
 
     Attributes
     ----------
     mixes : ndarray of shape (r, r)
-        Each row is such a direction, as a mix of the free axes.
+        Each row is an eigenvector, as a linear combination of the free axes.
     shares : ndarray of shape (r,)
-        Its information, which is the share of the complete information that the data show.
+        The eigenvalues: the observed information, as a share of the complete-data information.
     least : float
-        The share up to which a direction is not identified.
+        The share up to which a direction counts as unidentified.
     gain : float
-        By how much the objective could still rise.
+        The increase in the objective that a Newton step would give.
     """
 
     mixes: np.ndarray
@@ -86,7 +87,7 @@ def _step_size(surface: Surface) -> float:
 
 
 def _bending(chart: Chart, origin: np.ndarray, gradient: np.ndarray) -> np.ndarray:
-    """Return what a curved constraint adds to the Hessian, as the gradient presses against it."""
+    """Return the term that a curved constraint adds to the Hessian of the objective."""
 
     def height(step: np.ndarray) -> float:
         return float(np.vdot(gradient, chart.from_vector(origin + step) - chart.reference))
@@ -96,9 +97,9 @@ def _bending(chart: Chart, origin: np.ndarray, gradient: np.ndarray) -> np.ndarr
 
 
 def score_products(surface: Surface, directions: np.ndarray, units: Units) -> np.ndarray:
-    """Return the covariance, (r, r), of the objective's slopes along some directions.
+    """Return the middle of the sandwich: the covariance, (r, r), of the score along r directions.
 
-    It is taken from how the slopes of independent units scatter, in one scoring pass for each.
+    It is estimated from the scores of the independent units, in one pass for each direction.
     """
     size, r = _step_size(surface), len(directions)
     models = [surface.model, *(surface.at(size * direction) for direction in directions)]
@@ -115,15 +116,15 @@ def score_products(surface: Surface, directions: np.ndarray, units: Units) -> np
         products += gains @ gains.T
     if units.clusters is not None:
         products, total, squares = totals.T @ totals, totals.sum(axis=0), len(totals)
-    # Under a prior the slopes do not add up to 0, and sampling weights have no mean to take out.
+    # Centre the scores, which under a prior do not add up to 0. Sampling weights are not centred.
     products -= units.are_counts * np.outer(total, total) / squares
     return (products + _prior_information(surface, models)) / size**2
 
 
 def _prior_information(surface: Surface, models: list[LatentModel]) -> np.ndarray | float:
-    """Return the scatter that the rows which a prior stands for would add.
+    """Return the prior's part of the covariance, treating it as further observations.
 
-    Without it, the start of a single sequence would seem to be known exactly.
+    Without it, the start distribution of a single sequence would seem to be known exactly.
     """
     if not surface.model.log_prior:
         return 0.0

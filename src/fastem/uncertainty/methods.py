@@ -1,4 +1,4 @@
-"""Finding a fitted model's standard errors, by each of the methods."""
+"""Standard errors by the observed information, the sandwich or the bootstrap."""
 
 from typing import Any, NamedTuple
 
@@ -24,11 +24,11 @@ from .units import Units
 
 METHODS = ("observed", "sandwich", "bootstrap")
 MOST_PARAMETERS = 2000  # memory grows with their square, and the algebra with their cube
-COPIES = 40  # of a square matrix of that size, as steps, models and their attributes
+COPIES = 40  # memory use, in P x P matrices: the steps, their models and attributes
 
 
 class Request(NamedTuple):
-    """The arguments of `standard_errors`, but for the data."""
+    """The arguments of `standard_errors`, other than the data."""
 
     method: str | None
     clusters: Any
@@ -36,10 +36,10 @@ class Request(NamedTuple):
     random_state: Seed
 
 
-@serial_blas  # whose workers would spin through the passes
+@serial_blas  # idle BLAS threads would take the cores from the E-steps
 def standard_errors(estimator: EMEstimator, raw: Dataset, request: Request) -> StandardErrors:
     """Return the errors of a fitted estimator's parameters, given its training data."""
-    estimator = copied(estimator)  # which no later fit or edit changes
+    estimator = copied(estimator)  # so that a later fit or edit cannot change the result
     method = _checked_method(estimator, raw, request)
     model, data, restore = estimator._as_latent(raw)
     exact = _with_exact_likelihood(model, method)
@@ -91,19 +91,19 @@ def _with_exact_likelihood(model: LatentModel, method: str) -> LatentModel:
     switches = {name: False for name in ("top_n", "best_path_only") if getattr(model, name, False)}
     if switches and method != "bootstrap":
         raise ValueError(
-            "With top_n or Viterbi training a fit does not maximise the likelihood, whose "
-            'curvature then says nothing of its errors. Use method="bootstrap".'
+            "A fit with top_n or Viterbi training does not maximise the likelihood, so the "
+            'information matrix does not give its standard errors. Use method="bootstrap".'
         )
     return model.replace(**switches) if switches else model
 
 
 def _warn_unless_at_maximum(found: Information) -> None:
-    # A fit of large data may stop with LOOSEST left for each parameter. Other data leave 1 or more.
+    # A large fit may stop LOOSEST per parameter below its maximum. Wrong data leave 1 or more.
     if found.gain > max(1, 4 * LOOSEST * len(found.shares)):
         warn(
-            f"The log-likelihood of these data could still rise by about {found.gain:.3g}, but "
-            "standard errors hold only at its maximum. Pass the data, weights, labels and groups "
-            "that the fit had, and let it converge.",
+            "Standard errors are valid only at a maximum, but the log-likelihood of these data "
+            f"could still rise by about {found.gain:.3g}. Pass the same data, weights, labels and "
+            "groups as you did to fit, and check that the fit converged.",
             ConvergenceWarning,
         )
 
@@ -111,7 +111,7 @@ def _warn_unless_at_maximum(found: Information) -> None:
 def _spread(
     surface: Surface, axes: Axes, found: Information, units: Units | None
 ) -> tuple[np.ndarray, Spread]:
-    """Return the steps of the delta method, and their spread: by the sandwich, given `units`."""
+    """Return the delta method's steps and their `Spread`. With `units`, use the sandwich."""
     directions = np.vstack([found.mixes @ axes.free, axes.vague])
     shares = np.append(np.maximum(found.shares, found.least), np.ones(len(axes.vague)))
     is_identified = np.append(found.shares > found.least, np.zeros(len(axes.vague), bool))
@@ -127,7 +127,7 @@ def _spread(
 
 
 def _enough(units: Units, model: LatentModel) -> Units:
-    """Return the units of a sandwich, and say if they are few."""
+    """Return the independent units for a sandwich, and warn if there are few."""
     units = units.in_stretches(model) if units.are_too_few_for(model) else units
     units.require_several("A sandwich")
     return units
@@ -137,8 +137,8 @@ def _report_unidentified(errors: StandardErrors) -> None:
     names = [row["parameter"] for row in errors.table() if row["status"] == UNIDENTIFIED]
     if names:
         warn(
-            f"The information is singular: the data do not identify {listing(names, 12)}. Other "
-            "values fit as well, so these have no standard errors. Try fewer components, or leave "
-            "out a covariate that is collinear or that separates the outcomes.",
+            f"The information matrix is singular: the data do not identify {listing(names, 12)}. "
+            "Other values fit equally well, so these have no standard errors. Try fewer "
+            "components, or leave out a covariate that is collinear or separates the outcomes.",
             DegenerateFitWarning,
         )

@@ -1,4 +1,4 @@
-"""Drawing data from a model, in the design of the data that it was fitted to."""
+"""Simulating data for the parametric bootstrap."""
 
 from typing import Any, cast
 
@@ -18,7 +18,7 @@ BURN_IN = 200  # frames, after which an autoregression of 0.98 has 2% left of it
 
 
 def design_of(raw: Dataset) -> Dataset:
-    """Return the data in memory, with each item as many times as it counts."""
+    """Return the data in memory, with each item repeated as often as its weight says."""
     if raw.weights is None or raw.weight_kind == "sampling" or not raw.has_whole_weights:
         require_draws(len(raw), raw.n_features)
         return raw.take(np.arange(raw.n_items))
@@ -31,8 +31,9 @@ def simulated(model: LatentModel, design: Dataset, rng: np.random.Generator) -> 
     """Return new values for the rows. Covariates, lengths and what is missing stay as they are."""
     if design.bounds is not None:
         raise ValueError(
-            "This bootstrap draws its data from the model, but bounds do not say how new values "
-            'would be censored. Compare models by BIC, or use method="observed" for errors.'
+            "The parametric bootstrap cannot simulate censored data, since bounds do not say how "
+            'new values would be censored. Compare models by BIC, and use method="observed" for '
+            "standard errors."
         )
     states = (
         _paths(model, design, rng) if isinstance(model, HMMModel) else _choices(model, design, rng)
@@ -54,7 +55,7 @@ def simulated(model: LatentModel, design: Dataset, rng: np.random.Generator) -> 
     if labels is not None:
         labels = np.where(labels < 0, labels, model.state_labels[states]).astype(labels.dtype)
     ranges, has_missing, dtype = scan(X)
-    for j in design.symbols:  # a table needs room for all, whichever these rows show
+    for j in design.symbols:  # keep the categories that this sample happens to lack
         ranges[:, j] = design.ranges[:, j]
     return design.replace(X=X, ranges=ranges, has_missing=has_missing, dtype=dtype, labels=labels)
 
@@ -97,7 +98,7 @@ def _paths(model: HMMModel, design: Dataset, rng: np.random.Generator) -> np.nda
 def _series(
     model: LatentModel, design: Dataset, states: np.ndarray, item: int, rng: np.random.Generator
 ) -> np.ndarray:
-    """Draw a sequence whose frames depend on earlier ones, after a while in its first state."""
+    """Draw an autoregressive sequence, after a burn-in in its first state."""
     rows = design.starts[item] + np.arange(-BURN_IN, design.sizes[item]).clip(0)
     emission = model.emission._given(design.unordered().take(rows))
     return model.replace(emission=emission).draw(states[rows], rng)[BURN_IN:]

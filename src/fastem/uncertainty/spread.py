@@ -1,4 +1,4 @@
-"""From fits near the estimate to the error and the interval of any quantity."""
+"""The delta method and bootstrap percentiles: errors and intervals of any quantity."""
 
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -12,11 +12,22 @@ from ..parameters.constraints import Limits
 FREE, FIXED, BOUNDARY, UNIDENTIFIED = "free", "fixed", "boundary", "unidentified"
 
 
-class Interval(NamedTuple):
-    """The two ends of confidence intervals.
+def check_level(level: float) -> None:
+    """Raise a ValueError unless `level` is a confidence level."""
+    if not 0 < check_number("level", level) < 1:
+        raise ValueError(f"level must be between 0 and 1, such as 0.95, not {level!r}.")
 
-    An attribute that the ends have gives its own interval: ``interval.means_`` is
+
+class Interval(NamedTuple):
+    """The lower and upper ends of confidence intervals.
+
+    For a whole model, ``interval.means_`` is short for
     ``(interval.lower.means_, interval.upper.means_)``.
+
+    Attributes
+    ----------
+    lower, upper : ndarray, or an object with the model's attributes
+        NaN where there is no standard error.
     """
 
     lower: Any
@@ -30,19 +41,22 @@ class Interval(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Estimate:
-    """A quantity of any shape, with its uncertainty.
+    """An estimated quantity of any shape, with its standard error.
 
     Attributes
     ----------
-    value, error : ndarray
-        The standard error is NaN wherever the status is not "free".
+    value : ndarray
+        The estimate.
+    error : ndarray
+        Its standard error, which is NaN wherever the status is not "free".
     status : ndarray of str
-        "free"; "fixed" if it is frozen or follows from the model's structure; "boundary" if it is
-        at an end of its range, or on a floor; or "unidentified".
+        "free" if it has a standard error; "fixed" if it is frozen or follows from the model's
+        structure; "boundary" if it is at an end of its range, or on a variance floor; or
+        "unidentified" if other values fit the data equally well.
     limits : tuple
-        The least and the most that it can be.
+        The lowest and the highest value that it can have.
     draws : ndarray of shape (n_resamples, ...) or None
-        Its value in each fit of a bootstrap.
+        After a bootstrap, its value in each resample.
     """
 
     value: np.ndarray
@@ -52,13 +66,22 @@ class Estimate:
     draws: np.ndarray | None = field(repr=False)
 
     def interval(self, level: float = 0.95) -> Interval:
-        """Return the lower and the upper ends, which lie within the limits.
+        """Return a confidence interval that stays within the quantity's limits.
 
-        A bootstrap gives percentiles. Otherwise the interval is symmetric in the logit of a
-        quantity that has two limits, and in the logarithm of its distance from a single one.
+        A bootstrap gives a percentile interval. The other methods give a Wald interval: on the
+        logit scale if the quantity has two limits, and on the log scale if it has one.
+
+        Parameters
+        ----------
+        level : float, default=0.95
+            The confidence level, between 0 and 1.
+
+        Returns
+        -------
+        Interval
+            The pair (lower, upper), each in the shape of `value`.
         """
-        if not 0 < check_number("level", level) < 1:
-            raise ValueError(f"level must be between 0 and 1, such as 0.95, not {level!r}.")
+        check_level(level)
         tails = np.array([1 - level, 1 + level]) / 2
         with np.errstate(all="ignore"):
             if self.draws is None:
@@ -68,7 +91,7 @@ class Estimate:
         return Interval(*np.where(self.status == FREE, ends, np.nan))
 
     def _moved(self, changes: np.ndarray) -> np.ndarray:
-        """Return the value after changes that are made on the scale which has no limits."""
+        """Return the value plus changes that are applied on the logit, log or linear scale."""
         low, high = self.limits
         above, below = self.value - low, high - self.value
         logit = np.log(above / below) + changes * (1 / above + 1 / below)
@@ -84,18 +107,20 @@ class Estimate:
 
 
 class Spread(NamedTuple):
-    """How a quantity's values under some models near the estimate give its error.
+    """The delta method, applied to a quantity's values under a list of models.
 
-    The first model is the estimate. In each of the next `n_inward`, one parameter has left its
-    boundary. Then come r models a step away, the r that are the same step back, and the fits of any
-    bootstrap.
+    The list holds, in order: the estimate; `n_inward` models, in each of which one parameter has
+    been moved off its boundary; r models one step forward; the r models one step back; and the
+    fits of any bootstrap.
 
     Attributes
     ----------
     n_inward : int
-    loadings, doubts : ndarray of shape (any, r)
-        They turn a quantity's differences across the steps into independent parts of its error:
-        along the identified directions, and the least that it could have along the others.
+        The number of parameters on a boundary.
+    loadings : ndarray of shape (n_identified, r)
+        Turns the r central differences into independent components of the standard error.
+    doubts : ndarray of shape (r - n_identified, r)
+        The same along the unidentified directions, where it gives only a lower bound.
     """
 
     n_inward: int

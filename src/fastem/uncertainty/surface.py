@@ -37,14 +37,14 @@ class Block(NamedTuple):
 
 
 class Surface:
-    """A model, its data, and the models a *step* away, which is a change of all P coordinates.
+    """A model's objective near its estimate, as a function of a *step* in its P free coordinates.
 
-    Making one takes one pass.
+    Creating one costs one E-step.
 
     Attributes
     ----------
     rounding : float
-        The error to expect in the objective.
+        The rounding error to expect in the objective.
     """
 
     def __init__(self, model: LatentModel, data: Dataset) -> None:
@@ -75,8 +75,9 @@ class Surface:
         """Return the model that lies this step from the estimate."""
         if (model := self.coordinates.from_vector(self.origin + step)) is None:
             raise ValueError(
-                "The parameters are too near to invalid ones, such as a singular covariance, to "
-                "have standard errors."
+                "Standard errors cannot be computed, because the parameters are nearly invalid, as "
+                "when a covariance is nearly singular. Try fewer components or a simpler "
+                "covariance_type."
             )
         return model
 
@@ -92,7 +93,7 @@ class Surface:
         return np.concatenate([change.ravel() for change in changes])
 
     def slopes(self, model: LatentModel, statistics: Statistics) -> np.ndarray:
-        """Return the derivative by each of those entries, or 0 where the statistics give none."""
+        """Return the gradient for those entries, with 0 where the statistics give none."""
         found = model.gradient(statistics)
         return np.concatenate(
             [np.ravel(found.get(n, np.zeros(own.size))) for n, own in self.arrays.items()]

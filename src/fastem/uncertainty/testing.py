@@ -18,23 +18,23 @@ from ..exceptions import concerning
 from .bootstrap import fit_each, with_final_codes
 from .simulation import design_of, simulated
 
-BATCH_VALUES = 1 << 22  # of drawn data that are held at once
+BATCH_VALUES = 1 << 22  # simulated values held in memory at once
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class BootstrapTest:
-    """The outcome of `bootstrap_test`.
+    """The result of `bootstrap_test`.
 
     Attributes
     ----------
     p_value : float
-        The share of the statistics, the observed one among them, that are at least as large.
+        (1 + b) / (1 + n_resamples), where b simulated statistics are at least the observed one.
     statistic : float
-        Twice the log-likelihood that the larger model gains on the data.
+        The likelihood-ratio statistic: twice the difference between the two log-likelihoods.
     null_distribution : ndarray of shape (n_resamples,)
-        The same on each data set that the smaller model drew.
+        The statistic of each data set that was simulated from the smaller model.
     smaller, larger : estimator
-        Fitted to the data.
+        The two models, fitted to the data.
     """
 
     p_value: float
@@ -64,36 +64,51 @@ def bootstrap_test(
     labels: ArrayLike | None = None,
     **channels: Unpack[Channels],
 ) -> BootstrapTest:
-    """Test whether a larger model fits better than chance would make it.
+    """Test a model against a larger one, by the bootstrap likelihood-ratio test.
 
-    Between numbers of components the likelihood ratio is not chi-square. So both models are fitted
-    to the data, and then in the same way to data that the smaller one draws.
+    When the models differ in their number of components, the likelihood ratio does not have a
+    chi-square distribution. This test estimates its distribution by fitting both models to data
+    that are simulated from the smaller one. Those keep the lengths, covariates and pattern of
+    missing values of `X`.
 
     Parameters
     ----------
     smaller, larger : estimator
-        Two mixtures, HMMs or factor analyses. They need not be fitted, and are left as they are.
-    X, lengths, sample_weight, labels, covariates, groups
-        As for their `fit`. Weights must be counts. Drawn data have the same lengths, covariates
-        and missing values.
-    n_resamples : int
-        The least p-value is ``1 / (n_resamples + 1)``.
+        Two nested mixtures, HMMs or factor analyses. They need not be fitted, and are not changed.
+    X : array-like or data frame of shape (n_samples, n_features)
+        The data, in any form that their `fit` takes.
+    lengths : array-like of shape (n_sequences,), optional
+        For HMMs, the length of each sequence in `X`.
+    n_resamples : int, default=199
+        The number of simulated data sets. The smallest p-value is ``1 / (n_resamples + 1)``.
     random_state : int, Generator or RandomState, optional
-        By default, that of `smaller`.
+        Seeds the simulations. By default, the `random_state` of `smaller`.
+    sample_weight : array-like of shape (n_samples,) or (n_sequences,), optional
+        How many times each row or sequence was observed, in whole numbers.
+    labels : array-like of shape (n_samples,), optional
+        Each row's known component or state, or -1.
+    **channels
+        `covariates`, `groups` or `errors`, as for `fit`.
 
     Returns
     -------
     BootstrapTest
-
-    Examples
-    --------
-    >>> fastem.bootstrap_test(fastem.GaussianMixture(1), fastem.GaussianMixture(2), X).p_value
-    0.005
+        A small `p_value` is evidence for the larger model.
 
     References
     ----------
     McLachlan (1987), On bootstrapping the likelihood ratio test statistic for the number of
     components in a normal mixture.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import fastem
+    >>> rng = np.random.default_rng(0)
+    >>> X = np.concatenate([rng.normal(0, 1, 100), rng.normal(8, 2, 100)])[:, None]
+    >>> one, two = fastem.GaussianMixture(1), fastem.GaussianMixture(2)
+    >>> fastem.bootstrap_test(one, two, X, n_resamples=19, random_state=0).p_value
+    0.05
     """
     _require_comparable(smaller, larger)
     check_integer("n_resamples", n_resamples, 1)
@@ -104,10 +119,10 @@ def bootstrap_test(
     raw = smaller._read_data(X, lengths, sample_weight=sample_weight, **given)
     if raw.weights is not None and (raw.weight_kind == "sampling" or not raw.has_whole_weights):
         raise ValueError(
-            "The test draws each row as often as it counts, so sample_weight must hold whole "
-            "numbers, and not sampling weights."
+            "bootstrap_test needs sample_weight to be counts, which are whole numbers. With "
+            'sampling weights, compare the models by select(..., weight_kind="sampling").'
         )
-    # Models that look back by different amounts must be scored on the same rows.
+    # Autoregressions of different orders must be scored on the same rows.
     raw = raw.replace(least_memory=max(smaller._memory(), larger._memory()))
     null, other = (
         _fitted(name, own, raw, rng) for name, own in (("smaller", smaller), ("larger", larger))
@@ -116,7 +131,7 @@ def bootstrap_test(
     if null.n_parameters_ >= other.n_parameters_:
         raise ValueError(
             f"smaller must have fewer parameters than larger, but has {null.n_parameters_} "
-            f"against {other.n_parameters_}."
+            f"against {other.n_parameters_}. Pass the simpler model first."
         )
     statistic, drawn = _statistic(null, other, raw), list[float]()
     step = max(1, BATCH_VALUES // design.X.size)
@@ -148,6 +163,6 @@ def _require_comparable(smaller: Any, larger: Any) -> None:
 
 
 def _statistic(smaller: EMEstimator, larger: EMEstimator, raw: Dataset) -> float:
-    """Return twice the gain. A larger model that ends lower could have copied the smaller."""
+    """Return the likelihood-ratio statistic. It is at least 0, since the models are nested."""
     low, high = (Candidate.of({}, own, raw).log_likelihood for own in (smaller, larger))
     return max(0.0, 2 * (high - low))

@@ -1,4 +1,4 @@
-"""The independent units of the data, whose scatter a sandwich or a bootstrap measures."""
+"""The independent sampling units that the sandwich and the bootstrap work with."""
 
 from typing import Any, NamedTuple
 
@@ -11,20 +11,20 @@ from ..exceptions import FitWarning, warn
 from ..hidden.chain import Chain
 from ..inference.model import LatentModel
 
-FEW_UNITS = 30  # with fewer, a standard error from their scatter is itself off by over 13%
+FEW_UNITS = 30  # with fewer, a standard error is itself uncertain by over 13%
 
 
 class Units(NamedTuple):
-    """Items, each of which counts by its weight towards one unit.
+    """The data's items (rows, sequences or groups), and the sampling unit of each.
 
     Attributes
     ----------
     data : Dataset
     weights : ndarray of shape (n_items,)
     clusters : ndarray of shape (n_items,) or None
-        The unit of each item, numbered from 0. By default each is its own.
+        The unit of each item, numbered from 0. With None, each item is its own unit.
     are_counts : bool
-        Whether a weight stands for so many units, and not for one that matters more.
+        Whether the weights are frequency weights, and not sampling weights.
     """
 
     data: Dataset
@@ -36,7 +36,7 @@ class Units(NamedTuple):
     def of(cls, data: Dataset, clusters: Any = None) -> "Units":
         """Return the items, in any clusters that the user has named."""
         codes = None if clusters is None else _codes(clusters, data)
-        # Shares of a whole cannot be counts.
+        # Weights that average less than 1 cannot be counts.
         are_counts = data.weight_kind != "sampling" and data.nat == 1
         return cls(data, data.in_nats().item_weights, codes, are_counts)
 
@@ -55,11 +55,14 @@ class Units(NamedTuple):
     def require_several(self, method: str) -> None:
         """Raise a ValueError if there is only one unit, and warn if there are few."""
         unit = self.data.unit if self.clusters is None else "cluster"
-        needs = f"{method} measures how independent rows, sequences, groups or clusters differ"
+        needs = f"{method} needs many independent {unit}s"
         if self.size < 2:
             raise ValueError(f'{needs}, but there is only one {unit}. Use method="observed".')
         if self.size < FEW_UNITS / 2:
-            warn(f"{needs}. With only {self.size:g}, its errors may be too small.", FitWarning)
+            warn(
+                f"{needs}. With only {self.size:g}, the standard errors may be too small.",
+                FitWarning,
+            )
 
     def are_too_few_for(self, model: LatentModel) -> bool:
         """Return whether they are a few sequences of an HMM, which the user has not clustered."""
@@ -67,11 +70,11 @@ class Units(NamedTuple):
         return is_chain and self.clusters is None and self.size < FEW_UNITS
 
     def in_stretches(self, model: LatentModel) -> "Units":
-        """Return stretches of the sequences as the units, if the chain forgets its past.
+        """Return blocks of consecutive frames as the units, if the chain is ergodic.
 
-        The slope of a stretch given its past is that of a window which ends with it, less that of
-        the window's earlier part. Under the model such slopes are uncorrelated. Stretches of the
-        root of the length also take in most of any dependence that the model misses.
+        A block's score given its past is the score of a window that ends with the block, minus
+        that of the window without it. Under the model these scores are uncorrelated. Blocks of
+        about sqrt(n) frames also capture most of any dependence that the model misses.
         """
         chain, data = model.point, self.data
         if not chain.arcs.forgets or chain.models_length or chain.may_end is not None:
@@ -87,7 +90,7 @@ class Units(NamedTuple):
         return Units(windows, weights[sizes > 0], clusters[sizes > 0], False)
 
     def resampled(self, rng: np.random.Generator) -> Dataset:
-        """Return as many units, drawn with replacement. One that comes twice counts twice."""
+        """Return a bootstrap sample of the units. One that is drawn twice gets twice the weight."""
         if self.clusters is None and self.are_counts:
             total = self.weights.sum()
             weights = rng.multinomial(round(total), self.weights / total) * 1.0
@@ -103,7 +106,10 @@ def _codes(clusters: Any, data: Dataset) -> np.ndarray:
     """Return the number of each item's cluster, given its name for each item or for each row."""
     if np.ndim(clusters) != 1 or len(clusters) not in (data.n_items, len(data)):
         each = f"{data.n_items} sequences or groups, or of the " * (data.lengths is not None)
-        raise ValueError(f"clusters must name the cluster of each of the {each}{len(data)} rows.")
+        raise ValueError(
+            f"clusters must be a vector that names the cluster of each of the {each}{len(data)} "
+            f"rows, but its shape is {np.shape(clusters)}."
+        )
     grouping = Grouping.of(clusters)
     codes = np.arange(len(grouping.lengths)).repeat(grouping.lengths)
     if grouping.order is not None:
@@ -114,6 +120,6 @@ def _codes(clusters: Any, data: Dataset) -> np.ndarray:
     if (differs := codes != codes[data.starts].repeat(data.sizes)).any():
         raise ValueError(
             "A sequence or a group must lie within one cluster, but "
-            f"{data.place(differs.argmax())} is in another than the rows before it."
+            f"{data.place(differs.argmax())} is in a different cluster from the rows before it."
         )
     return codes[data.starts]
