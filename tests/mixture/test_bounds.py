@@ -20,6 +20,7 @@ from fastem.emissions import (
     Product,
     StudentT,
     Weibull,
+    ZeroInflated,
 )
 from fastem.emissions.boxes import within_box
 from fastem.exceptions import ImpossibleDataError
@@ -272,6 +273,7 @@ def test_sources_batches_and_selection(monkeypatch):
         (GaussianMixture(), {"bounds": (0, 1)}, "at most 3 bounded cells, but row 0 has 4"),
         (GaussianMixture(), {"bounds": (0, 1), "errors": 1}, "cannot be used with bounds"),
         (Mixture(StudentT()), {"bounds": (0, 1)}, "belongs to a StudentT"),
+        (Mixture(ZeroInflated(Gamma())), {"bounds": (0, 1)}, "belongs to a ZeroInflated"),
         (Mixture(Gamma()), {"bounds": (None, 0)}, "No component can produce row 0"),
         (fastem.BayesianGaussianMixture(), {"bounds": (0, 1)}, "variational"),
         (GaussianMixture(truncation=(0, 9)), {}, 'covariance_type="diag"'),

@@ -9,11 +9,17 @@ from ..data.dataset import Index
 from ..parameters.tree import map_children
 from .base import Emission
 from .censored import CensoredColumns, CensoredGaussian
+from .gamma import Gamma
 from .gaussian import Gaussian
 from .intervals import RULES
 from .measured import Measured, WithErrors
+from .members import cost
 from .nested import MixtureOf
 from .product import Product
+from .weibull import Weibull
+
+# In NumPy, from timings in which about half of the cells had bounds of their own.
+BOUNDS_COST, QUADRATURE_COST = 5e3, 1e5
 
 
 class Instrument:
@@ -99,12 +105,25 @@ def _measured(family: Emission, span: range, data: Dataset) -> Emission:
         return CensoredColumns(family, columns, data)
     column = data.column(places[columns[is_inexact.argmax()]])
     if data.bounds is not None:
-        raise ValueError(
-            "bounds and truncation are for Gaussian, LogNormal, Gamma, Weibull, Poisson, "
-            f"NegativeBinomial and Binomial without covariates, but {column} belongs to a "
-            f"{type(family).__name__}. Give such a column infinite limits."
-        )
+        raise unbounded(family, column)
     raise ValueError(
         f"errors are for the columns of a plain Gaussian, but {column} has errors and belongs to "
         f"a {type(family).__name__}."
     )
+
+
+def unbounded(family: Emission, column: str) -> ValueError:
+    """Return the error for a column that has bounds, but whose family cannot take any."""
+    return ValueError(
+        "bounds and truncation are for Gaussian, LogNormal, Gamma, Weibull, Poisson, "
+        f"NegativeBinomial and Binomial without covariates, but {column} belongs to a "
+        f"{type(family).__name__}. Give such a column infinite limits."
+    )
+
+
+def extra_cost(emission: Emission, data: Dataset) -> float:
+    """Return the rough number of operations that a channel adds, for each row and component."""
+    if data.errors is not None:  # each row has a matrix of its own to invert
+        return (3 + data.n_features) * cost(emission, data.n_features)
+    is_integrated = any(type(own.family) in (Gamma, Weibull) for own in emission._members())
+    return (QUADRATURE_COST if is_integrated else BOUNDS_COST) * data.n_features

@@ -8,6 +8,9 @@ from ..data import Dataset
 from ..data.reading import scan
 from .automatic import families
 from .base import Emission
+from .gaussian import Gaussian
+from .inexact import unbounded
+from .intervals import RULES
 
 SPREAD = 1 / 6  # of a column's range, which is about the deviation of one Gaussian
 GOLDEN = (5**0.5 - 1) / 2  # whose multiples spread most evenly over the unit interval
@@ -25,6 +28,9 @@ def as_exact(emission: Emission, data: Dataset, columns: Any = True) -> Dataset:
     is_raw = data.given_columns is ...
     own = families(emission._resolved(data) if is_raw else emission, range(len(places)))
     chosen = np.flatnonzero(data.inexact_columns & columns).tolist()
+    for j in chosen:
+        if type(own[j]) not in (Gaussian, *RULES):
+            raise unbounded(own[j], data.column(places[j]))
     known = {j: np.append(data.bounds[:, :, j], data.ranges[:, places[j]]) for j in chosen}
     ranges = {j: _finite_range(_scaled(own[j], values)) for j, values in known.items()}
 

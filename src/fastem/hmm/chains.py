@@ -66,6 +66,11 @@ def _with_durations(chain: Chain, hmm: "BaseHMM", fitted: Any) -> SemiMarkovChai
             f"{name} must be Poisson(), NegativeBinomial() or, for a free table, Categorical(), "
             f"from fastem.emissions, not {family!r}."
         )
+    if type(family) is not type(hmm.durations):
+        raise ValueError(
+            f"durations is {hmm.durations!r}, but durations_ is a {type(family).__name__}. Fit the "
+            "model afresh, without warm_start."
+        )
     for setting in ("stationary", "end_probabilities", "start_covariates", "transition_covariates"):
         if vars(hmm).get(setting):
             raise ValueError(f"durations cannot be used with {setting}. Leave one of them out.")

@@ -16,7 +16,7 @@ from ..em.statistics import Statistics
 from ..emissions import members, updates
 from ..emissions.base import Emission
 from ..emissions.compiled import cached
-from ..emissions.inexact import imputed
+from ..emissions.inexact import extra_cost, imputed
 from ..emissions.precision import MOST_COLLINEARITY
 from ..emissions.stand_ins import as_exact
 from ..emissions.variational import VariationalEmission
@@ -350,8 +350,6 @@ def row_work(emission: Emission, n_components: int, data: Dataset) -> float:
     """Return the rough number of vector operations that a pass spends on a row."""
     lanes = 16 if data.dtype is np.float32 else 8
     cost = members.cost(emission, data.n_features) * (3 if data.has_missing else 1)
-    if data.errors is not None:  # each row has a matrix of its own to invert
-        cost *= 4 + data.n_features
-    if data.bounds is not None:  # which NumPy works out
-        cost += 1000 * data.n_features
+    if data.is_inexact:
+        cost += extra_cost(emission, data)
     return 1.5 * n_components * cost / lanes + 4 * data.n_features

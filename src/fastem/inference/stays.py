@@ -22,7 +22,7 @@ from .hmm import HMMModel
 from .passes import BEST_PATH, DRAW_PATH, FILTER, SCORE, SMOOTH
 from .scorer import Scorer
 
-BYTES = 72  # that a pass holds for each frame of a sequence and each state
+BYTES = 80  # that a pass holds for each frame of a sequence and each state
 GROWTH = 4  # of tables that prove too short
 
 

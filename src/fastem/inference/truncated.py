@@ -19,7 +19,7 @@ from ..exceptions import ImpossibleDataError
 from .mixture import MixtureModel
 
 LEAST_SHARE = 0.01  # of a component within the box, below which its shape is pure extrapolation
-MOST_DRAWS = 1e9  # values that sampling may draw and reject, which takes about ten seconds
+MOST_DRAWS = 1e8  # values that sampling may draw and reject, which takes a few seconds
 DRAWN_AT_ONCE = 1 << 20
 
 

@@ -1,10 +1,15 @@
 # Semi-Markov chains, whose stays have any distribution.
 #
 # A state's *candidates* are the frames at which its present stay may have begun. They lie across
-# the vector lanes, and are weighed in logarithms, so that nothing underflows. The oldest is dropped
-# once no later data could lift it above the rounding of the others.
+# the vector lanes. The oldest is dropped once no later data could lift it above the rounding of the
+# others. Their weights are kept as logarithms, which never underflow. Most steps use a quicker copy
+# on a linear scale, and make it afresh whenever underflow could matter.
+
+from libc.math cimport frexp
 
 cdef double NEGLIGIBLE_STAY = 37  # nats: 2^-53
+cdef double MOST_LINEAR = 200     # nats, either way: what underflows is then negligible in a sum
+cdef double LEAST_LINEAR = exp(-MOST_LINEAR)
 cdef index STAY_PIECE = 8192      # frames
 
 
@@ -16,7 +21,13 @@ cdef struct Record:
     real* tops     # the log-probability that a stay ends here is tops + log(totals)
     real* totals
     real* begun    # the posterior of beginning here, over the ends that have been seen
+    real* linear   # each candidate's weight, with the scores up to a sum of `base_high + base_low`
     int64_t* oldest
+    real base_high, base_low
+    index first_linear  # going back, the oldest candidate that has a linear weight
+
+
+cdef index RECORD_VECTORS = ceil_div(sizeof(Record), sizeof(vec))
 
 
 cdef inline real lane_max(vec values) noexcept nogil:
@@ -27,9 +38,19 @@ cdef inline real lane_max(vec values) noexcept nogil:
     return top
 
 
-cdef inline void add_unaligned(real* target, vec values) noexcept nogil:
-    values = values + load(target)
+cdef inline void store_unaligned(real* target, vec values) noexcept nogil:
     memcpy(target, &values, sizeof(vec))
+
+
+cdef inline vec add_unaligned(real* target, vec values) noexcept nogil:
+    values = values + load(target)
+    store_unaligned(target, values)
+    return values
+
+
+cdef inline real below_base(const Record* record, index t) noexcept nogil:
+    """Return the base, less the sum of the scores before frame t."""
+    return (record.base_high - record.high[t]) + (record.base_low - record.low[t])
 
 
 cdef inline real weigh_candidates(
@@ -59,6 +80,17 @@ cdef inline real exp_candidates(vec* terms, index count, real top) noexcept nogi
     for v in range(ceil_div(count, LANES)):
         total += vexp(terms[v] - splat(top))
     return lane_sum(total)
+
+
+cdef void rebase(Record* record, const real* flat, index first, index last, vec* terms) noexcept nogil:
+    """Make the linear weights of first..last afresh, with 1 for the largest."""
+    cdef real top = weigh_candidates(record, flat, first, last, last + 1, terms)
+    cdef index v
+    store_unaligned(record.linear + last + 1, splat(0))
+    for v in range(ceil_div(last + 1 - first, LANES)):
+        store_unaligned(record.linear + first + v * LANES, vexp(terms[v] - splat(top)))
+    record.base_high, record.base_low = record.high[last + 1], record.low[last + 1] - top
+    record.first_linear = first
 
 
 cdef index choose_term(const real* terms, index count, double* uniform) noexcept nogil:
@@ -96,7 +128,8 @@ cdef class StayPass(Pass):
 
     cdef index n_states, n_vectors_across, n_ages, n_past, stride, task
     cdef const real[:, ::1] scores, masses, survivals, slacks, moves, past
-    cdef const real[::1] log_end
+    cdef const real[:, ::1] linear_masses, linear_bounds  # the latter with the slacks
+    cdef const real[::1] log_end, flat
     cdef const double[::1] weights, uniforms
     cdef const int64_t[::1] edges, pieces
     cdef real[:, ::1] posteriors, present
@@ -133,6 +166,11 @@ cdef class StayPass(Pass):
         padded = np.full((2, K, M + LANES), -np.inf)
         padded[0, :, :M], padded[1, :, :M] = np.fliplr(tables[0]), np.fliplr(tables[1])
         self.masses, self.survivals = padded[0], padded[1]
+        self.flat = np.where(np.arange(M + LANES) < M, 0, -np.inf)
+        with np.errstate(all="ignore"):
+            bounds = np.add(tables[0], tables[2], order="C")
+            self.linear_masses = np.exp(padded[0])
+            self.linear_bounds = np.exp(np.where(bounds < MOST_LINEAR, bounds, np.inf))
         moves = np.full((K, across), -np.inf)
         moves[:, :K] = log_moves
         self.moves = moves
@@ -141,7 +179,7 @@ cdef class StayPass(Pass):
 
         self.stride = (ceil_div(self.n_past + sizes.max(), LANES) + 2) * LANES
         self.n_totals = 2 + 2 * K + K * across + 2 * K * (M + LANES)
-        self.n_memory = (7 * K * self.stride + M + K) // LANES + 2 + 2 * across + 4 * K
+        self.n_memory = (8 * K * self.stride + M + K) // LANES + 2 + 2 * across + RECORD_VECTORS * K
         totals = self.run(self.pieces.shape[0] - 1, 100.0 * n * K, n_threads)
         head, starts, ends, flows, stays = np.split(totals, np.cumsum([2, K, K, K * across]))
         stays = np.flip(stays.reshape(2, K, M + LANES)[:, :, :M], 2)
@@ -151,7 +189,7 @@ cdef class StayPass(Pass):
 
     cdef void run_piece(self, index piece, vec* sums, vec* memory, double* totals) noexcept nogil:
         cdef index i, k, n, K = self.n_states, size = self.stride // LANES
-        cdef Record* records = <Record*> carve(&memory, 4 * K)
+        cdef Record* records = <Record*> carve(&memory, RECORD_VECTORS * K)
         cdef vec* across = carve(&memory, 2 * self.n_vectors_across)
         cdef double weight, closing, likelihood
         for k in range(K):
@@ -161,6 +199,7 @@ cdef class StayPass(Pass):
             records[k].tops = lanes(carve(&memory, size))
             records[k].totals = lanes(carve(&memory, size))
             records[k].begun = lanes(carve(&memory, size))
+            records[k].linear = lanes(carve(&memory, size))
             records[k].oldest = <int64_t*> carve(&memory, size)
         for i in range(self.pieces[piece], self.pieces[piece + 1]):
             n = self.edges[i + 1] - self.edges[i]
@@ -192,6 +231,7 @@ cdef class StayPass(Pass):
         shifts[0] = 0
         for k in range(K):
             records[k].oldest[self.n_past] = 0
+            records[k].base_high, records[k].base_low = 0, INFINITY
             for s in range(self.n_past + 1):
                 records[k].entries[s], records[k].high[s], records[k].low[s] = self.past[k, s], 0, 0
         for t in range(self.n_past, self.n_past + n):
@@ -218,20 +258,50 @@ cdef class StayPass(Pass):
                 record.high[t + 1] = high
                 record.low[t + 1] = record.low[t] + (
                     (record.high[t] - (high - part)) + (score - part))
-                top = weigh_candidates(record, &self.masses[k, M - 1], first, t, t + 1, terms)
-                record.tops[t], next_level = top, max(next_level, top)
-                record.totals[t] = (
-                    1 if self.task == BEST_PATH else exp_candidates(terms, t + 1 - first, top))
-                s = first
-                while s <= t and (
-                    lanes(terms)[s - first] + self.slacks[k, t - s] < top - NEGLIGIBLE_STAY
-                    or record.entries[s] == -INFINITY
-                    or self.survivals[k, M - 1 - t + s] == -INFINITY
-                ):
+                if first > t or self.task == BEST_PATH or not self.end_linearly(record, k, t):
+                    self.end_in_logarithms(record, k, t, terms)
+                s = record.oldest[t + 1]
+                while s <= t and (record.entries[s] == -INFINITY
+                                  or self.survivals[k, M - 1 - t + s] == -INFINITY):
                     s += 1
-                record.oldest[t + 1] = s
+                record.oldest[t + 1], next_level = s, max(next_level, record.tops[t])
             self.enter(records, t, across)
             level = next_level if next_level > -INFINITY else 0
+        return True
+
+    cdef void end_in_logarithms(self, Record* record, index k, index t, vec* terms) noexcept nogil:
+        """Find the probability that a stay ends at frame t, and the oldest candidate to keep."""
+        cdef index first = record.oldest[t], s = first, M = self.n_ages
+        cdef real top = weigh_candidates(record, &self.masses[k, M - 1], first, t, t + 1, terms)
+        while s <= t and lanes(terms)[s - first] + self.slacks[k, t - s] < top - NEGLIGIBLE_STAY:
+            s += 1
+        record.tops[t], record.totals[t], record.oldest[t + 1] = top, 1, s
+        if self.task != BEST_PATH:
+            record.totals[t] = exp_candidates(terms, t + 1 - first, top)
+            rebase(record, &self.flat[M - 1], first, t, terms)
+
+    cdef inline bint end_linearly(self, Record* record, index k, index t) noexcept nogil:
+        """Do the same, or return False if the linear weights cannot."""
+        cdef const real* table = &self.linear_masses[k, self.n_ages - 1]
+        cdef real total, newest = below_base(record, t) + record.entries[t]
+        cdef vec products = splat(0)
+        cdef index s = record.oldest[t]
+        cdef int exponent
+        if not newest < MOST_LINEAR:
+            return False
+        while s < t:  # the weights from t on are still 0
+            products += load(record.linear + s) * load(table + s - t)
+            s += LANES
+        record.linear[t], record.linear[t + LANES] = exp(newest), 0
+        total = lane_sum(products) + record.linear[t] * table[0]
+        if not total > LEAST_LINEAR:
+            return False
+        record.totals[t] = frexp(total, &exponent)
+        record.tops[t] = exponent * M_LN2 - below_base(record, t + 1)
+        s = record.oldest[t]
+        while s < t and record.linear[s] * self.linear_bounds[k, t - s] < total * (EPSILON / 2):
+            s += 1
+        record.oldest[t + 1] = s
         return True
 
     cdef inline void enter(self, Record* records, index t, vec* across) noexcept nogil:
@@ -282,17 +352,19 @@ cdef class StayPass(Pass):
     cdef void backward(self, Record* records, index row, index n, double weight, double closing,
                        vec* across, vec* terms, real* counts) noexcept nogil:
         """Share the posterior of each stay's end among its candidates, from the last frame back."""
-        cdef index k, t, v, first, K = self.n_states, M = self.n_ages, V = self.n_vectors_across
+        cdef index i, k, t, v, first, n_vectors
+        cdef index K = self.n_states, M = self.n_ages, V = self.n_vectors_across
         cdef index last = self.n_past + n - 1
         cdef real* flows = counts + 2 * K
         cdef real* stays
         cdef const real* table
         cdef Record* record
-        cdef real scale
+        cdef real scale, factor
         cdef vec share, total
         fill(across, 2 * V, 0)
         for k in range(K):
             memset(records[k].begun, 0, (last + 1 + LANES) * sizeof(real))
+            records[k].base_low, records[k].first_linear = INFINITY, last + 1
         for t in range(last, self.n_past - 1, -1):
             for k in range(K):
                 record, first = records + k, records[k].oldest[t]
@@ -309,21 +381,44 @@ cdef class StayPass(Pass):
                         add_unaligned(flows + (k * V + v) * LANES, share * splat(record.totals[t]))
                         total += share
                     scale = lane_sum(total)
-                if scale * record.totals[t] > self.threshold * weight:
+                n_vectors, total = ceil_div(t + 1 - first, LANES), splat(0)
+                if not scale * record.totals[t] > self.threshold * weight:
+                    for v in range(n_vectors):
+                        total += load(record.begun + first + v * LANES)
+                elif t < last and self.extend_back(record, t, &factor):
+                    table = &self.linear_masses[k, M - 1]
+                    for i in range(n_vectors):
+                        v = first + i * LANES
+                        share = load(record.linear + v) * load(table + v - t) * splat(factor)
+                        total += add_unaligned(record.begun + v, share * splat(scale))
+                        add_unaligned(stays + v - t, share * splat(scale))
+                else:
                     weigh_candidates(record, table, first, t, t + 1, terms)
-                    for v in range(ceil_div(t + 1 - first, LANES)):
+                    for v in range(n_vectors):
                         share = splat(scale) * vexp(terms[v] - splat(record.tops[t]))
-                        add_unaligned(record.begun + first + v * LANES, share)
+                        total += add_unaligned(record.begun + first + v * LANES, share)
                         add_unaligned(stays + first - t + v * LANES, share)
-                total = splat(0)
-                for v in range(ceil_div(t + 1 - first, LANES)):
-                    total += load(record.begun + first + v * LANES)
+                    rebase(record, &self.flat[M - 1], first, t, terms)
                 self.posteriors[row + t - self.n_past, k] = lane_sum(total)
             for k in range(K):
                 lanes(across)[k], lanes(across + V)[k] = records[k].entries[t], records[k].begun[t]
                 records[k].begun[t] = 0
         for k in range(K):
             counts[k] += lanes(across + V)[k]
+
+    cdef inline bint extend_back(self, Record* record, index t, real* factor) noexcept nogil:
+        """Give frame t's candidates linear weights, and find what scales them to its `tops`."""
+        cdef index s = min(record.first_linear, t + 1)
+        cdef real weight
+        while s > record.oldest[t]:
+            s -= 1
+            weight = below_base(record, s) + record.entries[s]
+            if not weight < MOST_LINEAR:
+                return False
+            record.linear[s] = exp(weight)
+        record.first_linear = s
+        factor[0] = exp(-below_base(record, t + 1) - record.tops[t])
+        return factor[0] * LEAST_LINEAR < 1
 
     cdef void trace(self, Record* records, index row, index n, vec* terms) noexcept nogil:
         """Choose the stays from the last to the first: the best, or by their posterior."""
