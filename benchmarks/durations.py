@@ -1,4 +1,4 @@
-"""Semi-Markov models, on one thread, beside a NumPy version of mhsmm's recursions."""
+"""Semi-Markov models, on one thread, beside a NumPy version. S2-R needs R with mhsmm."""
 
 import numpy as np
 from scipy import stats
@@ -9,7 +9,7 @@ from fastem.emissions import Categorical, Gaussian, NegativeBinomial, Poisson
 
 from .covariates import TARGETS
 from .harness import Row, best_time, check_agreement, our_iteration
-from .rivals import numpy_stays
+from .rivals import mhsmm, numpy_stays
 
 START, JUMPS = np.full(3, 1 / 3), np.array([[0, 0.7, 0.3], [0.4, 0, 0.6], [0.5, 0.5, 0]])
 MEANS, STAYS = np.array([[0.0], [2.0], [4.0]]), np.array([[10.0], [25.0], [40.0]])
@@ -31,24 +31,34 @@ def model_of(durations):
     return HMM.from_parameters(START, JUMPS, emission, durations=durations, **settings)
 
 
+def against_numpy(model, X, table):
+    found, arguments = [], (stats.norm.pdf(X, MEANS.T), START, JUMPS, table.T)
+    seconds = best_time(lambda: found.append(numpy_stays.expect(*arguments)))
+    check_agreement(model.predict_proba(X), found[0][1], 1, np.float64)
+    return found[0][0], seconds
+
+
+def against_mhsmm(model, X, table):
+    return mhsmm.iteration(X, MEANS, START, JUMPS, table.T)
+
+
+ROWS = {"S2": ("NumPy", against_numpy), "S2-R": ("mhsmm", against_mhsmm)}
+ON_REQUEST = ("S2-R",)
+
+
 def iterations(name):
-    peer = None
+    (rival, against), peer = ROWS[name], None
     for durations, table in kinds():
         model = model_of(durations)
         X = model.sample(100_000, 0)[0]
-        if table is not None:  # the peer's time does not depend on what its table holds
-            found, arguments = [], (stats.norm.pdf(X, MEANS.T), START, JUMPS, table.T)
-            peer = best_time(lambda f=found, a=arguments: f.append(numpy_stays.expect(*a)))
-            check_agreement(model.score(X), found[0][0], len(X), np.float64)
-            check_agreement(model.predict_proba(X), found[0][1], 1, np.float64)
+        if table is not None:  # the peers take only tables, and as long for each
+            likelihood, peer = against(model, X, table)
+            check_agreement(model.score(X), likelihood, len(X), np.float64)
         ours = our_iteration(lambda n, m=model, X=X: m.set_params(n_iter=n).fit(X))
-        work = f"an iteration, 100,000 frames, K 3, {type(durations).__name__} stays (NumPy)"
+        work = f"an iteration, 100,000 frames, K 3, {type(durations).__name__} stays ({rival})"
         yield Row(name, work, "float64", ours, peer, **TARGETS)
-
-
-ROWS = {"S2": iterations}
 
 
 def run(name):
     with threadpool_limits(1):
-        yield from ROWS[name](name)
+        yield from iterations(name)

@@ -12,6 +12,7 @@ import fastem
 from fastem import HMM
 from fastem.emissions import Autoregressive, Categorical, Gaussian, NegativeBinomial, Poisson
 from fastem.exceptions import ImpossibleDataError
+from fastem.uncertainty.simulation import simulated
 
 START = np.array([0.5, 0.3, 0.2])
 JUMPS = np.array([[0, 0.7, 0.3], [0.4, 0, 0.6], [0.1, 0.9, 0]])
@@ -163,12 +164,28 @@ def test_weights_sources_and_threads_give_the_same_statistics():
     assert_array_equal(one.durations.gradient, two.durations.gradient)
 
 
-def test_drawn_stays_have_their_distribution():
-    states = model_of(STAYS["table"][0]).sample(30_000, 0)[1]
+@pytest.mark.parametrize("is_bootstrap", [False, True])
+def test_drawn_stays_have_their_distribution(is_bootstrap):
+    model = model_of(STAYS["table"][0])
+    X, states = model.sample(30_000, 0)
+    if is_bootstrap:  # which gives new labels to the frames that have one
+        raw = model._read_data(X, None, labels=states)
+        states = simulated(model._as_latent(raw)[0], raw, np.random.default_rng(0)).labels
     stays = np.array([(k, len(list(run))) for k, run in itertools.groupby(states)])[:-1]
     for k, row in enumerate(TABLE):
         own = stays[stays[:, 0] == k, 1]
         assert_allclose(np.bincount(own - 1, minlength=4) / len(own), row, atol=0.03)
+
+
+def test_residuals_and_forecast_intervals_know_the_age_of_a_stay():
+    (durations, laws), X = STAYS["Poisson"], np.array([[0.3, 1.2, 3.0, 2.5, 4.1]]).T
+    model, scores = model_of(durations), stats.norm.logpdf(X, MEANS.T)
+    blank = np.zeros((1, 3))
+    ahead = [marginals(*enumerated(laws, np.vstack([scores[:t], blank])))[-1] for t in range(6)]
+    shares = np.vecdot(ahead[:-1], stats.norm.cdf(X, MEANS.T))
+    assert_allclose(model.residuals(X)[:, 0], stats.norm.ppf(shares), atol=1e-10)
+    ends = np.reshape(model.forecast(X).interval(0.9), (2, 1))
+    assert_allclose(stats.norm.cdf(ends, MEANS.T) @ ahead[-1], [0.05, 0.95], atol=1e-6)
 
 
 def test_left_to_right_has_a_last_state_that_is_never_left():

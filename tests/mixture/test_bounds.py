@@ -24,6 +24,7 @@ from fastem.emissions import (
 )
 from fastem.emissions.boxes import within_box
 from fastem.exceptions import ImpossibleDataError
+from fastem.uncertainty.simulation import simulated
 
 INF, NAN = np.inf, np.nan
 # How to build a family from two parameters, the same in SciPy, and the parameters.
@@ -217,6 +218,17 @@ def test_a_truncated_mixture_scores_draws_and_fits_recorded_rows(tmp_path):
     assert_allclose(model.weights_, [0.4, 0.6], atol=0.06)
     model.save(tmp_path / "model")
     assert fastem.load(tmp_path / "model").score(X) == model.score(X)
+
+
+def test_a_bootstrap_draws_within_the_box_and_refuses_bounds():
+    truth, X = two_clusters(2000)
+    X = X[X[:, 0] > 0]
+    raw = truth.set_params(truncation=([0, None], None))._read_data(X, None)
+    drawn = simulated(truth._as_latent(raw)[0], raw, np.random.default_rng(1)).X
+    assert drawn[:, 0].min() > 0 and stats.ks_2samp(drawn, X).pvalue.min() > 0.01
+    X = np.where(X < 1, NAN, X)[:100]
+    with pytest.raises(ValueError, match="bounds do not say how new values"):
+        fastem.bootstrap_test(GaussianMixture(1), GaussianMixture(2), X, bounds=(None, 1))
 
 
 def test_composites_hmms_and_frames():

@@ -10,6 +10,7 @@ from shared_data import shared_path
 import fastem
 from fastem import HMM, GaussianMixture, Mixture
 from fastem.emissions import Gaussian, Poisson, Product, StudentT
+from fastem.uncertainty.simulation import simulated
 
 WEIGHTS, MEANS = np.array([0.4, 0.6]), np.array([[0.0, 0, 0], [3, 2, -2]])
 COVARIANCES = np.array([np.eye(3) + 0.5, np.diag([0.5, 1, 2])])
@@ -190,6 +191,32 @@ def test_sources_groups_batches_files_and_selection(tmp_path, monkeypatch):
     means = model.means_
     model.partial_fit(X[:100], errors=errors[:100]).partial_fit(X[100:])
     assert_allclose(model.means_, means, atol=0.3)
+
+
+def test_fits_that_share_their_work_keep_the_errors():
+    rng = np.random.default_rng(0)
+    errors = rng.uniform(0.5, 2, (100, 2))
+    X = rng.normal(size=(100, 2)) * np.hypot(1, errors)
+    blank = GaussianMixture(covariance_type="EII", random_state=0)
+    grid = {"n_components": [1, 2, 3, 4], "covariance_type": ["EII", "VII", "EEI", "VVI", "EEE"]}
+    chosen = fastem.select(blank.set_params(max_iter=20), X, errors=errors, **grid).best_estimator_
+    many = fastem.fit_many(blank, [X, X], errors=[errors, errors])
+    expected = blank.fit(X, errors=errors).covariances_
+    for found in chosen, *many:
+        assert_allclose(found.covariances_, expected, rtol=1e-3)
+
+
+def test_a_bootstrap_test_draws_the_errors_too():
+    rng = np.random.default_rng(0)
+    errors = rng.choice([0.1, 5], (4000, 1))
+    X = rng.normal(size=(4000, 1)) * np.hypot(1, errors)
+    model = GaussianMixture.from_parameters([1], [[0]], [[[1]]])
+    raw = model._read_data(X, None, errors=errors)
+    drawn = simulated(model._as_latent(raw)[0], raw, rng).X
+    assert stats.kstest((drawn / np.hypot(1, errors))[:, 0], "norm").pvalue > 0.01
+    models = GaussianMixture(1, random_state=0), GaussianMixture(2, random_state=0)
+    found = fastem.bootstrap_test(*models, X[:100], errors=errors[:100], n_resamples=4)
+    assert max(found.statistic, *found.null_distribution) < 15  # without errors, it is over 30
 
 
 @pytest.mark.parametrize(

@@ -33,7 +33,7 @@ def can_stack(model: object, data: object) -> bool:
         and isinstance(model.emission, Stackable)
         and model.emission._can_stack()
         and isinstance(data, Dataset)
-        and not data.has_missing
+        and not (data.has_missing or data.is_inexact)
         and data.labels is None
         and data.lengths is None
         and len(data) * row_work(model.emission, model.n_components, data) < MOST_WORK
