@@ -108,7 +108,10 @@ def read_box(value: Any, header: "Dataset") -> np.ndarray | None:
     """Return the box of `truncation`, (2, D), or None if it is everything. `header` is one row."""
     lower, upper = box = read_bounds(value, header, "truncation")[0]
     if (lower == upper).any():
-        raise ValueError(f"truncation has no width in {header.column((lower == upper).argmax())}.")
+        raise ValueError(
+            f"truncation has no width in {header.column((lower == upper).argmax())}. Give a lower "
+            "limit that is below the upper one."
+        )
     return box if np.isfinite(box).any() else None
 
 

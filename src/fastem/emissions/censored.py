@@ -1,7 +1,7 @@
 """Families of which some values are known only to lie between bounds."""
 
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,7 +20,7 @@ from .measured import Measured
 class Censored(Measured):
     """The rows end with the lower and then the upper bounds, which are infinite unless they matter.
 
-    Scoring works out what the bounded cells may hold, and the sums of the same rows use that again.
+    Scoring finds the bounded cells' conditional moments, which are cached for `accumulate`.
     """
 
     _latest: tuple[np.ndarray, Any] | None = None
@@ -32,9 +32,8 @@ class Censored(Measured):
     def beside(self, data: Dataset, rows: Index, values: np.ndarray) -> np.ndarray:
         assert data.bounds is not None
         bounds = data.bounds[rows][:, :, self.columns]
-        lower, upper = np.where(np.isnan(values)[:, None], bounds, [[-np.inf], [np.inf]]).swapaxes(
-            0, 1
-        )
+        bounds = np.where(np.isnan(values)[:, None], bounds, [[-np.inf], [np.inf]])
+        lower, upper = bounds[:, 0], bounds[:, 1]
 
         def place(row: int) -> str:
             return data.place(np.arange(len(data))[rows][row])
@@ -120,6 +119,10 @@ class CensoredColumns(Censored):
         return np.hstack([filled, lower, upper])
 
 
+Spread = Callable[[np.ndarray], np.ndarray]
+Completion = tuple[np.ndarray, np.ndarray, Spread]  # `Completed`, without the rows
+
+
 class Completed(NamedTuple):
     """Some rows of a `CensoredGaussian`, under each component.
 
@@ -129,14 +132,14 @@ class Completed(NamedTuple):
     scores : ndarray of shape (K, n)
     deviations : ndarray of shape (K, n, D)
         Of the expected rows from the means.
-    doubt : callable
-        Takes posteriors, (K, n), and returns the sums of the rows' covariances under them.
+    spread : callable
+        Takes posteriors, (K, n), and returns the weighted sums of the conditional covariances.
     """
 
     rows: np.ndarray
     scores: np.ndarray
     deviations: np.ndarray
-    doubt: Any
+    spread: Spread
 
 
 class CensoredGaussian(Censored):
@@ -168,7 +171,7 @@ class CensoredGaussian(Censored):
             for rows in (group[first : first + step] for first in range(0, len(group), step)):
                 yield Completed(rows, *complete(values[rows], lower[rows], upper[rows]))
 
-    def _by_column(self, values: np.ndarray, lower: np.ndarray, upper: np.ndarray) -> tuple:
+    def _by_column(self, values: np.ndarray, lower: np.ndarray, upper: np.ndarray) -> Completion:
         means, covariances = self.family.means[:, None], self.family.covariances
         scales, is_open = np.sqrt(matrices.diagonal(covariances))[:, None], np.isnan(values)
         z, columns = (values - means) / scales, is_open.nonzero()[1]
@@ -180,12 +183,12 @@ class CensoredGaussian(Censored):
             )
         )
 
-        def doubt(shares: np.ndarray) -> np.ndarray:
+        def spread(shares: np.ndarray) -> np.ndarray:
             return (shares[:, None] @ variances * scales**2).reshape(covariances.shape)
 
-        return logs.sum(axis=2), z * scales, doubt
+        return logs.sum(axis=2), z * scales, spread
 
-    def _jointly(self, values: np.ndarray, lower: np.ndarray, upper: np.ndarray) -> tuple:
+    def _jointly(self, values: np.ndarray, lower: np.ndarray, upper: np.ndarray) -> Completion:
         """Complete rows that have the same cells seen, and the same cells bounded."""
         means, covariances = self.family.means[:, None], self.family.covariances
         seen, bounded = ~np.isnan(values[0]), _is_bounded(lower[0], upper[0])
@@ -203,11 +206,11 @@ class CensoredGaussian(Censored):
         deviations[..., seen] = residuals
         rest = (left - left[:, :, bounded] @ gains) * np.outer(~bounded, ~bounded)
 
-        def doubt(shares: np.ndarray) -> np.ndarray:
+        def spread(shares: np.ndarray) -> np.ndarray:
             within = np.einsum("kn,knij->kij", shares, box.covariances)
             return shares.sum(axis=1)[:, None, None] * rest + gains.mT @ within @ gains
 
-        return box.log_masses - np.vecdot(z, z) / 2 - heights, deviations, doubt
+        return box.log_masses - np.vecdot(z, z) / 2 - heights, deviations, spread
 
     @staticmethod
     def _box(
@@ -241,12 +244,10 @@ class CensoredGaussian(Censored):
         first, second = np.zeros(family.means.shape), np.zeros(family.covariances.shape)
         if len(rows):
             exact = family.accumulate(values, posteriors[rows])
-            counts, first, second = (
-                counts + exact.counts,
-                first + exact.first,
-                second + exact.second,
-            )
-        for rows, _, deviations, doubt in self._parts(X):
+            counts += exact.counts
+            first += exact.first
+            second += exact.second
+        for rows, _, deviations, spread in self._parts(X):
             shares = posteriors[rows].T
             weighted = shares[..., None] * deviations
             counts += shares.sum(axis=1)
@@ -256,7 +257,7 @@ class CensoredGaussian(Censored):
                 if family.is_diagonal
                 else weighted.mT @ deviations
             )
-            second += squares + doubt(shares)
+            second += squares + spread(shares)
         second = second if family.is_diagonal else (second + second.mT) / 2
         return Moments(counts=counts, centres=family.means, first=first, second=second)
 

@@ -1,4 +1,4 @@
-"""Putting any emission together with the data's errors or bounds."""
+"""Wrapping an emission so that it allows for the data's measurement errors or bounds."""
 
 from collections.abc import Iterator
 
@@ -18,17 +18,17 @@ from .nested import MixtureOf
 from .product import Product
 from .weibull import Weibull
 
-# In NumPy, from timings in which about half of the cells had bounds of their own.
+# Operations for each cell and component, from timings in which half of the cells had bounds.
 BOUNDS_COST, QUADRATURE_COST = 5e3, 1e5
 
 
 class Instrument:
-    """An emission as it is measured, and arranged data in the form that it then takes.
+    """An emission that allows for errors or bounds, and the rows in the form that it takes.
 
     Attributes
     ----------
     emission : Emission
-        In which each family that the data's channels bear on is `Measured`.
+        The original, with a `Measured` wrapper around each family that has errors or bounds.
     """
 
     def __init__(self, emission: Emission, data: Dataset) -> None:
@@ -91,7 +91,7 @@ def _with_leaves(emission: Emission, leaves: Iterator[Emission]) -> Emission:
 
 
 def _measured(family: Emission, span: range, data: Dataset) -> Emission:
-    """Return a family as it is measured, or raise a ValueError if it cannot be."""
+    """Wrap a family for its columns' errors or bounds, or raise a ValueError if it takes none."""
     places = np.arange(data.n_features)[data.given_columns]
     columns = np.argsort(places)[np.searchsorted(np.sort(places), span.start) :]
     columns = columns[places[columns] < span.stop]
@@ -108,7 +108,7 @@ def _measured(family: Emission, span: range, data: Dataset) -> Emission:
         raise unbounded(family, column)
     raise ValueError(
         f"errors are for the columns of a plain Gaussian, but {column} has errors and belongs to "
-        f"a {type(family).__name__}."
+        f"a {type(family).__name__}. Give that column errors of 0, or model it with a Gaussian."
     )
 
 

@@ -1,4 +1,4 @@
-"""Families as they are measured, which stand in for the families themselves during a pass."""
+"""Wrappers that replace a family during a pass over data that have errors or bounds."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, Self
@@ -19,7 +19,7 @@ from .gaussian import Gaussian
 
 
 class Measured(Emission):
-    """A family whose rows hold its values, and then what a channel says of them.
+    """A wrapped family. Each row holds the family's values, followed by their errors or bounds.
 
     Its statistics are those that the family's own update takes.
 

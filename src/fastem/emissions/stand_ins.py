@@ -72,7 +72,7 @@ def _between(
     shares: np.ndarray,
     usual: tuple[float, float],
 ) -> np.ndarray:
-    """Return values that are even within a closed interval, and exponential in an open one."""
+    """Return values that are uniform in a finite interval, and exponential in a half-open one."""
     support, (middle, spread) = getattr(family, "support", ""), usual
     if support == "counts":
         most = n if isinstance(n := getattr(family, "n_trials", None), int) else np.inf
@@ -82,10 +82,6 @@ def _between(
     with np.errstate(invalid="ignore"):
         cases = [lower + shares * (upper - lower), lower + tail, upper - tail]
     values = np.select([has_lower & has_upper, has_lower, has_upper], cases, middle)
-    return (
-        np.floor(values)
-        if support == "counts"
-        else np.exp(values)
-        if support == "positive"
-        else values
-    )
+    if support == "counts":
+        return np.floor(values)
+    return np.exp(values) if support == "positive" else values

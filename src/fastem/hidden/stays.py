@@ -1,4 +1,4 @@
-"""A semi-Markov chain: a Markov chain of visits, each of which lasts as long as it draws."""
+"""A semi-Markov chain: a Markov chain of stays, whose lengths have distributions of their own."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -21,16 +21,16 @@ FAMILIES = Poisson, NegativeBinomial, Categorical
 
 
 class Tables(NamedTuple):
-    """For each state and each length of a stay less one, (K, M).
+    """Tables of shape (K, M), whose column m is for a stay of m + 1 frames.
 
     Attributes
     ----------
     masses, survivals : ndarray
         The log-probabilities of that length, and of at least that.
     slacks : ndarray
-        The most by which such a stay can gain on a younger one if both go on, in nats.
+        How far the log-odds of such a stay against any younger one can still rise, if both go on.
     beyond : Nodes or None
-        The lengths that are past the tables.
+        Quadrature nodes for the lengths that are longer than the tables.
     """
 
     masses: np.ndarray
@@ -46,7 +46,7 @@ class SemiMarkovChain(Chain):
     Attributes
     ----------
     durations : Emission
-        Of each state's stay, less one frame.
+        The distribution of each state's stay length, minus one frame.
     """
 
     nameable = (*Chain.nameable, "durations")
@@ -124,7 +124,7 @@ class SemiMarkovChain(Chain):
     def summed(self, tables: Tables, ended: np.ndarray, cut: np.ndarray) -> Statistics:
         """Return the durations' statistics, given the stays, (K, M), that ended and were cut off.
 
-        The latter are shared among the lengths that they could have reached.
+        A stay that the end of its sequence cut off is shared among the lengths it could have had.
         """
         family, is_open = self.durations, ~self.is_final[:, None]
         with np.errstate(invalid="ignore"):
@@ -171,7 +171,8 @@ class SemiMarkovChain(Chain):
         )
         is_open = (moves < 0.01 * nat) & (statistics.ends > 0.5 * nat) & ~is_fixed
         return [
-            f"No stay in state {k} is seen to end, so the data do not say how long they last."
+            f"No stay in state {k} is seen to end, so the data do not say how long its stays last. "
+            'Give its durations and freeze them with frozen="durations", or use fewer states.'
             for k in np.flatnonzero(is_open)
         ]
 
@@ -182,7 +183,7 @@ class SemiMarkovChain(Chain):
 
 
 def between_stays(arcs: Arcs) -> np.ndarray:
-    """Return which of a chain's arcs are left once stays have lengths of their own."""
+    """Return a mask of the arcs to keep: all but self-loops, unless a loop is the only way on."""
     leaves = arcs.sources != arcs.targets
     return leaves | (arcs.row_sums(1.0 * leaves) == 0)[arcs.sources]
 

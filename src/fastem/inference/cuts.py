@@ -1,15 +1,18 @@
 """Exact inference across the cuts between a long sequence's segments.
 
-The distributions at the cuts are checkpoints: they bound the lattice. They are unknown at first,
-but a chain forgets, so a short window beside each cut gives a guess. If it forgets slowly, and has
-few states, the segments' transfer matrices give one. The pass over all segments then verifies each
-guess to rounding. Where one fails, segments are redone in order until both sides agree, so the
-result is exact. A chain that never forgets is simply swept in order.
+Given the distributions of the state at the cuts, the segments can be processed in parallel and in
+bounded memory. Those distributions are unknown at first, and so are guessed. Most chains soon
+forget their past, so a short window beside each cut is enough. For a chain that forgets slowly and
+has few states, the guess comes from each segment's transfer matrix (the product of its steps).
+
+The pass over all segments then checks each guess to rounding. Where one fails, segments are redone
+in order until both sides agree, so the result is exact. If a chain never forgets, such as a
+left-to-right one, its segments are simply processed in order.
 """
 
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -32,7 +35,7 @@ FORWARD, BACKWARD = range(2)
 LOG_LIKELIHOOD, N_DOUBTFUL, COUNTS = range(3)  # where these are in the kernel's totals
 
 FIRST_WINDOW = 12  # frames
-AGREEMENT: dict[Any, float] = {np.float32: 2e-5, np.float64: 1e-12}
+AGREEMENT: dict[type, float] = {np.float32: 2e-5, np.float64: 1e-12}
 
 
 class Outcome(NamedTuple):
@@ -49,15 +52,15 @@ class Outcome(NamedTuple):
 
 
 class Cuts:
-    """The distributions at the cuts: log filtered ones, and smoothed ones.
+    """The distributions at the cuts: the filtered ones as logarithms, and the smoothed ones.
 
     Parameters
     ----------
     division : Division
-        Of n segments. Row n of the distributions belongs to no cut, and starts out even.
+        Of n segments. Row n of the distributions belongs to no cut, and starts out uniform.
     n_states : int
     least_transition : float
-        A bound below the probability of going from any state to any other.
+        A lower bound on the probability of going from any state to any other.
     dtype : type
     run : callable
         Takes segments, whether to go back, whether the outputs are wanted, the distributions to
@@ -154,7 +157,7 @@ class Cuts:
         return propagation > len(self.segments) * self.assumed.shape[2] / 2
 
     def _verify(self, goes_back: bool) -> bool:
-        """After a pass over all segments, return whether the guesses held. If not, mend them."""
+        """After a pass over all segments, return whether the guesses held. If not, correct them."""
         found, assumed = (
             np.maximum(cuts[: 1 + goes_back].take(self.inner, axis=1), self.least_log)
             for cuts in (self.found, self.assumed)
@@ -170,7 +173,7 @@ class Cuts:
         return True
 
     def _leeway(self, smoothed: np.ndarray) -> np.ndarray:
-        """Return what share of the tolerance applies. An error adds up in a rare state's count."""
+        """Return a factor for the tolerance, small for rare states, whose counts errors spoil."""
         return np.sqrt(smoothed) + self.tolerance
 
     def _propagate(self, direction: int, pending: np.ndarray) -> None:
@@ -195,7 +198,7 @@ class Cuts:
         return following[self.segments[following, ENDING] == CUT]
 
     def _adopt(self, direction: int, cuts: np.ndarray, also_agreeing: bool = False) -> np.ndarray:
-        """Take over what was found at these cuts, and return those where it was news."""
+        """Accept the distributions found at these cuts, and return the cuts that changed."""
         old, new = self.assumed[direction, cuts], self.found[direction, cuts]
         with np.errstate(invalid="ignore"):
             if direction == BACKWARD:
@@ -204,10 +207,10 @@ class Cuts:
             else:
                 a, b = np.maximum(new, self.least_log), np.maximum(old, self.least_log)
                 agrees = abs(a - b) <= self.tolerance * (1 - 0.1 * np.maximum(a, b))
-        is_news = ~agrees.all(axis=1)
-        taken = slice(None) if also_agreeing else is_news
+        has_changed = ~agrees.all(axis=1)
+        taken = slice(None) if also_agreeing else has_changed
         self.assumed[direction, cuts[taken]] = new[taken]
-        return cuts[is_news]
+        return cuts[has_changed]
 
 
 def _unweighted(smoothed: np.ndarray) -> np.ndarray:

@@ -26,7 +26,8 @@ def diagnose(
 ) -> tuple[list[str], bool]:
     """Return the warnings, and whether a component has collapsed.
 
-    `counts` are the components', and `unit` is what to call one.
+    `counts`, (K,), has the expected number of rows in each component. `unit` is the word for one
+    in the warnings: "component" or "state".
     """
 
     def components(mask: np.ndarray) -> str:
@@ -41,8 +42,8 @@ def diagnose(
     findings += open_parameters(emission, statistics.emission, data, unit) if data else []
     least = 1e-2 * statistics.weight / len(data) if data else 1e-9 * statistics.weight
     if np.count_nonzero(is_starved := counts < least) and not may_be_empty:
-        findings.append(f"Hardly any data went to {components(is_starved)}.")
-    # Labels, groups and covariates say more than the table of patterns does.
+        findings.append(f"Hardly any data went to {components(is_starved)}. Try fewer {unit}s.")
+    # Labels, groups or covariates can identify classes that the patterns alone cannot.
     is_table = data and all(own is None for own in (data.labels, data.lengths, data.covariates))
     if data and is_table and unit == "component" and not may_be_empty:
         findings += _unidentified(emission, statistics.emission, data, len(counts))
@@ -50,14 +51,17 @@ def diagnose(
         return findings, False
     own, whole = found.flatness[:-1], found.flatness[-1]
     if whole.sum() > 0.5 and not findings:
-        findings.append(f"The data do not vary independently in {columns(whole)}.")
+        findings.append(
+            f"The data do not vary independently in {columns(whole)}. Leave out any column that "
+            "is constant, or is a linear combination of others."
+        )
     is_collapsed = (own.sum(axis=1) > whole.sum() + 0.5) & ~is_starved
     if is_collapsed.any():
         findings.append(
             f"The spread of {components(is_collapsed)} collapsed in "
-            f"{columns((own[is_collapsed] - whole).max(axis=0))}, and rests on its floor "
-            "or its prior. The cause is an outlier, repeated values, or too many components "
-            "for the data."
+            f"{columns((own[is_collapsed] - whole).max(axis=0))}, so only the variance "
+            "floor or the prior keeps it above 0. Look for an outlier or repeated values, or try "
+            f"fewer {unit}s."
         )
         if counts[is_collapsed].min() < (needed := rows_for_full_covariance(emission)):
             findings[-1] += (
@@ -83,7 +87,7 @@ def _unidentified(
 ) -> list[str]:
     """Describe latent classes that have more parameters than their table has free cells."""
     members = emission._members()
-    # A prior tells apart the estimates that the data do not.
+    # A prior makes the estimate unique even where the data do not.
     is_plain = all(
         isinstance(m.family, Bernoulli | Categorical) and m.family.prior is None for m in members
     )

@@ -1,7 +1,8 @@
 """Mixtures whose rows choose their component by covariates, or together in groups."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, fields
-from typing import Any
+from typing import TypeVar
 
 import numpy as np
 
@@ -15,23 +16,29 @@ from ..hidden.chain import Chain
 from ..hidden.gated import GatedWeights, gated
 from ..hidden.logit import Logit
 from .hmm import HMMModel
+from .impossible import CHECK_ROW
 from .mixture import MixtureModel
 from .scorer import Scorer
 from .truncated import TruncatedMixtureModel
 
+Answer = TypeVar("Answer")
+
 
 @dataclass(eq=False, repr=False)
 class GatedMixtureModel(MixtureModel):
-    """To the kernel, the gate is one more factor of the emission, on columns of its own."""
+    """A mixture whose weights are a multinomial logit of covariates, the *gate*.
+
+    The kernel treats the gate as one more factor of the emission, with the covariates as columns.
+    """
 
     @property
     def gate(self) -> Logit:
-        """What gives each row's weights."""
+        """The multinomial logit that gives each row's weights."""
         return self.point.gates["weights"]
 
     @property
     def weights(self) -> np.ndarray:
-        """What the kernel multiplies by: 1 for each component that the gate allows."""
+        """1 for each component that the gate allows, else 0. The gate has the real weights."""
         return self.gate.allowed.astype(float)
 
     def arrange(self, data: Dataset) -> Dataset:
@@ -57,9 +64,15 @@ class GatedMixtureModel(MixtureModel):
         # A component that is not allowed borrows another's score, and has a weight of 0.
         return kernel if allowed.all() else core.Mapped(kernel, (allowed.cumsum() - 1).clip(0))
 
-    def unpack(self, scorer: Scorer, totals: np.ndarray, *block: Any) -> Statistics:
+    def unpack(
+        self,
+        scorer: Scorer,
+        totals: np.ndarray,
+        rows: slice = slice(0),
+        posteriors: np.ndarray | None = None,
+    ) -> Statistics:
         own, rest = np.split(totals, [1 + scorer.kernel.n_totals])
-        statistics = super().unpack(scorer, own, *block)
+        statistics = super().unpack(scorer, own, rows, posteriors)
         statistics.weights = self.gate.unpack(
             rest if self.weights.all() else rest[: -self.n_components]
         )
@@ -99,8 +112,8 @@ class GroupedMixtureModel(MixtureModel):
         names = {"starts": "group_counts", "startprob": "weights"}
         return Statistics(**{names.get(name, name): value for name, value in found.items()})
 
-    def _explained(self, data: Dataset, ask: Any) -> Any:
-        """Return the HMM's answer, or an error that speaks of groups."""
+    def _explained(self, data: Dataset, ask: Callable[[HMMModel], Answer]) -> Answer:
+        """Call `ask` on the equivalent HMM, and reword its errors in terms of groups."""
         try:
             return ask(self.as_hmm)
         except ImpossibleDataError:
@@ -108,7 +121,7 @@ class GroupedMixtureModel(MixtureModel):
             labelled = "" if data.labels is None else " with their labels"
             raise ImpossibleDataError(
                 f"No one component can produce all the rows{labelled} in the group of "
-                f"{data.row(data.starts[is_lost.argmax()])}."
+                f"{data.row(data.starts[is_lost.argmax()])}. {CHECK_ROW}"
             ) from None
 
     def item_scores(self, data: Dataset) -> np.ndarray:
@@ -134,18 +147,20 @@ class GroupedMixtureModel(MixtureModel):
 def mixture_for(
     model: MixtureModel, is_grouped: bool = False, box: np.ndarray | None = None
 ) -> MixtureModel:
-    """Return the same parameters in the kind of model that its weights and the rows call for."""
+    """Return the same parameters in the class that handles its gate, groups or truncation."""
     kind = GatedMixtureModel if isinstance(model.hidden, GatedWeights) else MixtureModel
     if is_grouped:
         kind = GroupedMixtureModel
         if model.is_variational or model.top_n:
             cause = "top_n" if model.top_n else "a variational mixture"
-            raise ValueError(f"groups cannot be used with {cause}.")
+            raise ValueError(f"groups cannot be used with {cause}. Leave one of them out.")
     if type(model) is kind and box is None:
         return model
     members = {member.name: getattr(model, member.name) for member in fields(MixtureModel)}
     if box is None:
         return kind(**members)
     if kind is not MixtureModel:
-        raise ValueError("truncation cannot be used with groups or weight_covariates.")
+        raise ValueError(
+            "truncation cannot be used with groups or weight_covariates. Leave one of them out."
+        )
     return TruncatedMixtureModel(**members, box=box)

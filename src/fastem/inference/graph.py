@@ -21,7 +21,8 @@ class Graphs:
     Attributes
     ----------
     components : ndarray of shape (n_states,)
-        What each state emits from, or `SILENT`. Arcs between silent states lead upwards.
+        What each state emits from, or `SILENT`. An arc between two silent states must lead to the
+        higher-numbered one.
     sources, targets, log_weights, parameters : ndarray of shape (n_arcs,)
     starts, ends : ndarray of shape (n_sequences,) or (1,)
         Silent states.
@@ -34,7 +35,7 @@ class Graphs:
     parameters: np.ndarray
     starts: np.ndarray
     ends: np.ndarray
-    _kernels: dict = field(default_factory=dict, init=False, repr=False)
+    _kernels: dict[Kernels, "Kernels.Graph"] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
     def joined(cls, parts: Sequence["Graphs"]) -> "Graphs":
@@ -91,7 +92,7 @@ class Found(NamedTuple):
 
 
 def doublings(beam: float, n_times: int) -> tuple[float, ...]:
-    """Return a beam, and those that it may widen to."""
+    """Return a beam, followed by `n_times` successive doublings of it."""
     return tuple(beam * 2.0**n for n in range(n_times + 1))
 
 
@@ -110,9 +111,10 @@ def search(
 ) -> Found:
     """Run forward-backward or Viterbi on sequences that lie end to end.
 
-    A beam is trusted if the likely paths stay in its better half. Otherwise that sequence is done
-    again with the next of `beams`. The last keeps only states from which the end can be reached in
-    time; and if even that loses every path, nothing is pruned. `outputs` are the kernel's.
+    A result is accepted if the likely paths never fall more than half the beam behind the best.
+    Otherwise that sequence is redone with the next of `beams`. The last beam also prunes states
+    that cannot reach the end in the frames that remain. If even that loses every path, the sequence
+    is redone without pruning. `outputs` are passed to the kernel.
     """
     kernel, graph = core.GraphPass(*inputs), graphs.kernel(core)
     table = np.empty((len(lengths), 4), np.int64)

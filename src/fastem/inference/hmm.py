@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, Self, cast
+from typing import Self, cast
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from ..emissions.compiled import log
 from ..hidden.chain import TRACE, Chain
 from ..hidden.gated import GatedChain
 from .cuts import COUNTS, LOG_LIKELIHOOD
-from .model import LatentModel
+from .model import LatentModel, States
 from .passes import BEST_PATH, DRAW_PATH, SCORE, SMOOTH, VARYING_ARC_WORK, Block
 from .runs import suitable_runs, sum_over_runs
 from .scorer import Scorer
@@ -24,7 +24,7 @@ from .varying import GatedBlock, Variation
 class HMMModel(LatentModel[Chain]):
     """A Markov chain over an emission's components.
 
-    With a posterior, all but the E-step uses the expected parameters, as hmmlearn does.
+    A variational model scores and decodes with its posterior mean parameters, as in hmmlearn.
 
     Attributes
     ----------
@@ -34,13 +34,13 @@ class HMMModel(LatentModel[Chain]):
 
     is_sequential = True
     least_share = TRACE
-    can_be_cut = True  # whether a frame's state is all that the frames after it depend on
+    can_be_cut = True  # into segments, which needs the future to depend only on the state
 
     best_path_only: bool = False
 
     @property
     def point_estimate(self) -> "HMMModel":
-        """The model whose E-step counts all paths under just these parameters."""
+        """The same model with point parameters, and an E-step that sums over all paths."""
         return self.replace(hidden=self.point, best_path_only=False)
 
     def arrange(self, data: Dataset) -> Dataset:
@@ -67,7 +67,7 @@ class HMMModel(LatentModel[Chain]):
             yield Block(scorer, chain, which, rows, labels, gates.variation), gates
 
     def walk(self, rows: Dataset, rng: np.random.Generator, state: int | None = None) -> np.ndarray:
-        """Draw a path of states through rows that have the covariates which the chain needs."""
+        """Draw a state for each of the rows, which supply any covariates of the chain."""
         chain, n, K = self.point, len(rows), self.n_components
         if not chain.gates:
             return chain.walk(n, rng, state)
@@ -92,7 +92,7 @@ class HMMModel(LatentModel[Chain]):
         return None if self.best_path_only else super().to_vector(reference)
 
     def receptive(self, past: Statistics) -> Self:
-        """Return a copy that expects any start, since earlier batches held few of them."""
+        """Return a copy with smoothed start probabilities, as earlier batches had few starts."""
         chain = self.point
         if not chain.arcs.is_complete or chain.is_stationary or "startprob" in chain.gates:
             return self
@@ -100,10 +100,10 @@ class HMMModel(LatentModel[Chain]):
 
     # The E-step.
 
-    def skipping(self, rounding: float) -> tuple[float, Any]:
-        # A state's share is not known beforehand, so skip only what no count could miss.
+    def skipping(self, rounding: float) -> tuple[float, States]:
+        # A state's count is not known beforehand, so only posteriors far below rounding go.
         # In float64 nothing is skipped, so that unvisited states never cost a second pass.
-        return 0.0 if self.best_path_only or rounding < 1e-10 else rounding**2, ...
+        return 0.0 if self.best_path_only or rounding < 1e-10 else rounding**2, slice(None)
 
     def _sum_up(self, scorer: Scorer, threshold: float) -> Statistics:
         data, total = scorer.data, cast(Statistics, 0)
@@ -127,7 +127,13 @@ class HMMModel(LatentModel[Chain]):
         total.weight = data.total_weight
         return total
 
-    def unpack(self, scorer: Scorer, totals: np.ndarray, *block: Any) -> Statistics:
+    def unpack(
+        self,
+        scorer: Scorer,
+        totals: np.ndarray,
+        rows: slice = slice(0),
+        posteriors: np.ndarray | None = None,
+    ) -> Statistics:
         counts, arcs = totals[COUNTS:], self.point.arcs
         K, stop = arcs.n_states, 2 * arcs.n_states + len(arcs.sources)
         return Statistics(
@@ -135,7 +141,7 @@ class HMMModel(LatentModel[Chain]):
             starts=counts[:K],
             ends=counts[K : 2 * K],
             transitions=arcs.to_matrix(counts[2 * K : stop]),
-            **scorer.statistics(counts[stop : stop + scorer.kernel.n_totals], *block),
+            **scorer.statistics(counts[stop : stop + scorer.kernel.n_totals], rows, posteriors),
         )
 
     # Results for sequences and frames.

@@ -18,16 +18,17 @@ from ..emissions.variational import VariationalGaussian
 from ..exceptions import ImpossibleDataError
 from ..hidden.posterior import Posterior
 from ..hidden.weights import Weights
-from .model import LatentModel
+from .impossible import CHECK_ROW
+from .model import LatentModel, States
 from .recount import count_again, overlaid
 from .scorer import Scorer
 
-# Among many components, nearly half of the posteriors above float64's rounding are under this
-# threshold. Together they come to a few parts in 10^12 of a row.
+# With many components, posteriors below FAINT are skipped. That saves nearly half of the sums in
+# float64, and loses a few parts in 10^12 of each row.
 MANY_COMPONENTS, FAINT = 32, 2.0**-40
-KEPT = "log-densities"  # in the cache of the data, for a recount
-QUICK_PASS = 1e6  # operations, which take less time than the set-up of a recount
-COSTLY_ROW = 200  # operations, beside which it costs little to keep a row's log-density
+KEPT = "log-densities"  # the key under which a pass caches them, for a recount
+QUICK_PASS = 1e6  # operations; a smaller pass is repeated whole, which beats a partial recount
+COSTLY_ROW = 200  # operations; above this, caching a row's log-density adds little time
 
 
 @dataclass(eq=False, repr=False)
@@ -55,7 +56,7 @@ class MixtureModel(LatentModel[Weights]):
 
     @property
     def drawn_weights(self) -> np.ndarray:
-        """The components' shares, (K,), among the rows that `draw` stands for."""
+        """The probability, (K,), that a sampled row comes from each component."""
         return self.point.weights
 
     @property
@@ -74,7 +75,7 @@ class MixtureModel(LatentModel[Weights]):
     def _run(
         self, scorer: Scorer, rows: slice, weighted: bool, threshold: float | None, **outputs: Any
     ) -> np.ndarray:
-        """Return the totals of a pass. Rows that are too far out for float32 get one in float64."""
+        """Return the totals of a pass. Rows too extreme for float32 are redone in float64."""
         run = self._pass(scorer, rows, weighted)
         if scorer.dtype is np.float64:
             return run.infer(self.weights, thread_count(), threshold, self.top_n, **outputs)
@@ -101,14 +102,14 @@ class MixtureModel(LatentModel[Weights]):
 
     # The E-step.
 
-    def skipping(self, rounding: float) -> tuple[float, Any]:
+    def skipping(self, rounding: float) -> tuple[float, States]:
         if self.top_n:
             return rounding, slice(0)  # any component may be left with nothing
         is_crowded = self.n_components >= MANY_COMPONENTS
         return max(rounding, FAINT * is_crowded), self.weights > 0
 
     def _most_skipped(self, threshold: float) -> np.ndarray | float:
-        # As the float32 and the float64 kernel have them.
+        # These match the constants of the float32 and the float64 kernels.
         light_weight, underflow = (2.0**-14, 1e-37) if threshold > FAINT else (2.0**-10, 1e-300)
         return np.maximum(threshold * np.minimum(self.weights / light_weight, 1), underflow)
 
@@ -124,8 +125,7 @@ class MixtureModel(LatentModel[Weights]):
         )
 
     def _sum_up(self, scorer: Scorer, threshold: float) -> Statistics:
-        total: Any = 0
-        data = scorer.data
+        data, total = scorer.data, cast(Statistics, 0)
         log_densities: np.ndarray | None = None
         if len(data) <= BLOCK_VALUES and scorer.kernel.cost > COSTLY_ROW:
             log_densities = np.empty(len(data), scorer.dtype)
@@ -148,8 +148,15 @@ class MixtureModel(LatentModel[Weights]):
             totals *= scorer.data.weight_scale
         return self.unpack(scorer, totals, rows, posteriors)
 
-    def unpack(self, scorer: Scorer, totals: np.ndarray, *block: Any) -> Statistics:
-        return Statistics(log_likelihood=float(totals[0]), **scorer.statistics(totals[1:], *block))
+    def unpack(
+        self,
+        scorer: Scorer,
+        totals: np.ndarray,
+        rows: slice = slice(0),
+        posteriors: np.ndarray | None = None,
+    ) -> Statistics:
+        sums = scorer.statistics(totals[1:], rows, posteriors)
+        return Statistics(log_likelihood=float(totals[0]), **sums)
 
     # Results for rows.
 
@@ -176,7 +183,7 @@ class MixtureModel(LatentModel[Weights]):
         is_impossible = ~(self.log_densities(data) > -np.inf)
         row = (is_impossible if weights is None else is_impossible & (weights > 0)).argmax()
         kind = "" if data.labels is None or data.labels[row] < 0 else " with its label"
-        return ImpossibleDataError(f"No component{kind} can produce {data.place(row)}.")
+        return ImpossibleDataError(f"No component{kind} can produce {data.place(row)}. {CHECK_ROW}")
 
     def log_densities(self, data: Dataset) -> np.ndarray:
         """Return each row's log-density, (n,)."""
@@ -224,7 +231,7 @@ class MixtureModel(LatentModel[Weights]):
         scores = scores if self.component_of is None else scores[:, self.component_of]
         return scores + log(self.weights)
 
-    @serial_blas  # whose workers would spin, and take the cores of the next pass
+    @serial_blas  # idle BLAS threads would spin, and slow down the next pass
     def imputed(self, data: Dataset) -> np.ndarray:
         """Return the user's rows, (n, D), with each missing value replaced by its expectation."""
         require_memory(8 * data.X.size, "A filled copy of X")
@@ -235,7 +242,7 @@ class MixtureModel(LatentModel[Weights]):
             if len(rows):
                 try:
                     posteriors = self.posteriors(data.take(rows))
-                except ImpossibleDataError:  # which names a row of the subset
+                except ImpossibleDataError:  # its row number counts only the chosen rows
                     raise self._impossible(data, np.isnan(filled).sum(axis=1)) from None
                 filled[rows] = self.imputed_rows(data, rows, posteriors)
         return filled[:, data.given_columns]

@@ -30,10 +30,12 @@ from .diagnosis import diagnose
 from .scorer import Scorer, by_component
 
 ROUNDING: dict[type, float] = {np.float32: 2.0**-24, np.float64: 2.0**-53}
-# A count must exceed all that skipping could have left out of it by this factor.
+# A pass skips tiny posteriors. A count is trusted if it is this many times their greatest sum.
 SKIPPING_MARGIN: dict[type, float] = {np.float32: 2.0**8, np.float64: 2.0**26}
-LEAST_HASTE = 1 / 8  # of a hastened step that overshoots, at which EM's own step takes over
+LEAST_HASTE = 1 / 8  # once a lengthened step is cut to this share, the plain EM step is taken
 
+States = np.ndarray | slice  # an index into the states
+Labels = tuple[np.ndarray | None, np.ndarray | None]  # of the rows, and of the states
 Part = TypeVar("Part", bound=Hidden)
 Latent = TypeVar("Latent", bound="LatentModel")
 
@@ -58,27 +60,36 @@ class LatentModel(tree.Node, Estimable, Generic[Part]):
         The emission's component for each state, where states share them; by default, its index.
     """
 
-    is_sequential: ClassVar[bool] = False  # or else the rows of a sequence are independent
-    least_share: ClassVar[float] = 0.0  # of the rows; a smaller count is the kernel's rounding
+    is_sequential: ClassVar[bool] = False  # whether the rows of a sequence depend on each other
+    least_share: ClassVar[float] = 0.0  # a count below this share of the rows is treated as 0
 
     hidden: Part | Posterior
     emission: Emission
     groups: np.ndarray | None = None
     component_of: np.ndarray | None = None
 
-    # What each kind of hidden part needs written for it.
+    # What a subclass must implement.
 
     @abstractmethod
     def _sum_up(self, scorer: Scorer, threshold: float) -> Statistics:
         """Do the E-step on data in memory, leaving out posteriors below `threshold`."""
 
     @abstractmethod
-    def skipping(self, rounding: float) -> tuple[float, Any]:
-        """Return the least posterior to keep, and which counts may need a recount."""
+    def skipping(self, rounding: float) -> tuple[float, States]:
+        """Return the least posterior to keep, and the states whose counts that could spoil."""
 
     @abstractmethod
-    def unpack(self, scorer: Scorer, totals: np.ndarray, *block: Any) -> Statistics:
-        """Name a pass's totals. An emission without a kernel needs the rows and the posteriors."""
+    def unpack(
+        self,
+        scorer: Scorer,
+        totals: np.ndarray,
+        rows: slice = slice(0),
+        posteriors: np.ndarray | None = None,
+    ) -> Statistics:
+        """Turn the flat totals of a kernel's pass into statistics.
+
+        An emission that has no kernel computes its own from the rows and their posteriors.
+        """
 
     @abstractmethod
     def item_scores(self, data: Dataset) -> np.ndarray:
@@ -178,7 +189,10 @@ class LatentModel(tree.Node, Estimable, Generic[Part]):
             is_valid = (data.labels < 0) | np.isin(data.labels, known)
             require_all(is_valid, "labels", data.labels, f"-1 or one of {listing(known.tolist())}")
         if data.is_inexact and self.is_variational:
-            raise ValueError("A variational model takes no errors or bounds.")
+            raise ValueError(
+                "A variational model cannot use errors or bounds. Use GaussianMixture, Mixture, "
+                "GaussianHMM or HMM, which can."
+            )
         return self.emission.arrange(data)
 
     @property
@@ -190,14 +204,17 @@ class LatentModel(tree.Node, Estimable, Generic[Part]):
         """Bind the emission to arranged data."""
         return Scorer(self.emission, data, dtype, self.component_of)
 
-    def _labels(self, data: Dataset, rows: slice) -> tuple[Any, Any]:
+    def _labels(self, data: Dataset, rows: slice) -> Labels:
         """Return the last arguments of a pass: the rows' labels, and the states'."""
         if data.labels is None:
             return None, None
         return data.labels[rows], self.state_labels.astype(float)
 
     def in_expectation(self) -> tuple[Self, dict[str, float]]:
-        """Return the plain model whose E-step is this one's, and the logarithms it leaves out."""
+        """Return a non-variational model that has the same E-step.
+
+        Its probabilities are normalised, so the log-normalisers are returned too, by name.
+        """
         if type(self.hidden) is not Posterior:
             return self, {}
         emission, offsets = cast(VariationalEmission, self.emission).in_expectation()
@@ -207,7 +224,7 @@ class LatentModel(tree.Node, Estimable, Generic[Part]):
     def expect(self, data: Dataset, recount: bool = True) -> Statistics:
         """Do the E-step, and count again each component whose sums turn out to be inaccurate.
 
-        An update that is damped has no use for a minute count, and needs no `recount`.
+        A damped update does not depend on tiny counts, so it may pass `recount=False`.
         """
         data = data if self.is_sequential or data.lengths is None else data.unordered()
         dtype = members.working_precision(self.emission, data)
@@ -232,11 +249,11 @@ class LatentModel(tree.Node, Estimable, Generic[Part]):
         return threshold
 
     def _recounted(self, data: Dataset, first: Statistics, states: np.ndarray) -> Statistics:
-        """Return statistics in which at least these states' are exact."""
+        """Redo the E-step so that the statistics are exact, at least for these states."""
         return self._total(data, np.float64, 0.0)
 
     def _total(self, data: Dataset, dtype: type, threshold: float) -> Statistics:
-        """Add up the pieces. Only their total shows whether a count is too small."""
+        """Do the E-step on each piece of the data, and add up the statistics."""
         model, constants = self.in_expectation()
         statistics = data.total(lambda piece: model._sum_up(model.scorer(piece, dtype), threshold))
         if constants:
@@ -245,7 +262,7 @@ class LatentModel(tree.Node, Estimable, Generic[Part]):
         return statistics
 
     def receptive(self, past: Statistics) -> Self:
-        """Return the model with which online EM is to meet the batch after these statistics."""
+        """Return the model for online EM's next E-step, given the earlier batches' statistics."""
         return self
 
     # The M-step.
@@ -260,9 +277,10 @@ class LatentModel(tree.Node, Estimable, Generic[Part]):
         return self.replace(hidden=self.hidden.maximize(statistics), emission=emission)
 
     def gradient(self, statistics: Statistics) -> tree.Arrays:
-        """Return the derivatives of what `maximize` maximises, by each parameter that has them.
+        """Return the gradient of the M-step's objective, for each parameter that implements one.
 
-        At the parameters behind the statistics, they are the objective's own (Fisher's identity).
+        At the parameters that gave the statistics, it equals the gradient of the log-likelihood
+        plus the log-prior (Fisher's identity).
         """
         counts = self.by_component(statistics.counts)
         emitted = updates.gradient(self.emission, statistics.emission, counts)
@@ -282,13 +300,14 @@ class LatentModel(tree.Node, Estimable, Generic[Part]):
 
     def updated(self, statistics: Statistics) -> Self:
         mismatch = ValueError(
-            f"The statistics, {statistics}, come from a model of another kind or size."
+            f"The statistics, {statistics}, come from a model of another kind or size. "
+            "Get them from this model's accumulate."
         )
         if np.shape(getattr(statistics, "counts", ())) != (self.n_components,):
             raise mismatch
         NON_NEGATIVE.check("statistics.counts", check_array("statistics.counts", statistics.counts))
         if not statistics.counts.any():
-            raise ValueError("The statistics hold no data.")
+            raise ValueError("The statistics hold no data: every count is 0. Accumulate some rows.")
         try:
             model = self.maximize(statistics)
         except CollapseError:
@@ -326,7 +345,7 @@ class LatentModel(tree.Node, Estimable, Generic[Part]):
     def rounding(self, data: Dataset, objective: float) -> float:
         conditioning = members.conditioning(self.emission)
         if (dtype := members.working_precision(self.emission, data)) is np.float32:
-            # What is worse conditioned than this is done in float64 even then.
+            # Components that are worse conditioned than this are scored in float64 anyway.
             rest = conditioning * ROUNDING[np.float64] / ROUNDING[np.float32]
             conditioning = min(conditioning, data.n_features + MOST_COLLINEARITY) + rest
         return 2 * ROUNDING[dtype] * (abs(objective) + data.total_weight * conditioning)

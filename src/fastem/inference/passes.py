@@ -6,9 +6,10 @@ import numpy as np
 
 from .._core import Kernels, kernels, thread_count
 from ..data.dataset import part
-from ..exceptions import ImpossibleDataError
 from ..hidden.chain import Chain
 from .cuts import FORWARD, N_DOUBTFUL, Cuts, Outcome
+from .impossible import impossible_sequence
+from .model import Labels
 from .scorer import Scorer
 from .segments import (
     AFTER,
@@ -22,7 +23,7 @@ from .segments import (
 )
 from .varying import Variation
 
-VARYING_ARC_WORK = 60  # vector operations: its three exponentials
+VARYING_ARC_WORK = 60  # vector operations for an arc with covariates: mostly three exponentials
 
 SCORE, FILTER, SMOOTH, BEST_PATH, DRAW_PATH = (
     kernels().Task[name].value for name in ("SCORE", "FILTER", "SMOOTH", "BEST_PATH", "DRAW_PATH")
@@ -41,7 +42,7 @@ class Block:
     labels : tuple
         The label of each frame and of each state, or None for both.
     variation : Variation, optional
-        What takes the place of the chain's own probabilities.
+        Probabilities that depend on covariates, and replace the chain's constant ones.
     """
 
     def __init__(
@@ -50,7 +51,7 @@ class Block:
         chain: Chain,
         which: slice,
         rows: slice,
-        labels: tuple,
+        labels: Labels,
         variation: Variation | None = None,
     ) -> None:
         self.core, self.dtype = scorer.core, scorer.dtype
@@ -87,7 +88,7 @@ class Block:
         return divisions[key]
 
     def run(self, task: int, **outputs: Any) -> Outcome:
-        """Do a task. `outputs` are the keyword arguments of the kernel's `prepare`."""
+        """Run a task, such as `SMOOTH`. `outputs` are keywords of the kernel's `prepare`."""
         division = self._division(OPEN if task == FILTER else FINAL)
         goes_back = task not in (SCORE, FILTER)
         scaled = (
@@ -102,7 +103,7 @@ class Block:
                 chain, division.ordered, task, goes_back, scaled, self.n_threads, **outputs
             )
             return Outcome(totals, scores, division.ordered)
-        # For a score, going back is what proves the scaled recursion right when it is in doubt.
+        # If underflow may have spoiled a scaled score, a backward pass can show that it did not.
         attempts = (False, True) if task == SCORE else (goes_back,)
         for back in attempts if scaled else ():
             outcome = self._cuts(chain, division, task, True, outputs).speculate(back)
@@ -122,15 +123,10 @@ class Block:
         filtered: np.ndarray = np.zeros((len(self.X), self.chain.n_states), self.dtype)
         self.run(FILTER, posteriors=filtered)
         own = filtered[data.starts[sequence] - self.rows.start :][: data.sizes[sequence]]
-        if (is_lost := ~(own.sum(axis=1) > 0.5)).any():
-            allowed = "can be reached" if data.labels is None else "the chain and the labels allow"
-            raise ImpossibleDataError(
-                f"No state that {allowed} emits sequence {sequence}, frame {is_lost.argmax()}."
-            )
-        raise ImpossibleDataError(f"No path through sequence {sequence} reaches an end state.")
+        raise impossible_sequence(data, sequence, ~(own.sum(axis=1) > 0.5))
 
     def resume(self, entry: np.ndarray | None, posteriors: np.ndarray) -> tuple[float, np.ndarray]:
-        """Filter one sequence on from a log state. Return its log-likelihood, and the new state."""
+        """Filter on from a log-distribution. Return the log-likelihood and the new distribution."""
         whole = segment_limits(len(self.X), self.chain.arcs, *self._step_costs())[0]
         segments = make_segments(np.array([len(self.X)]), whole, whole, OPEN)
         segments[-1, AFTER] = len(segments) - 1  # one more cut, which catches the new state

@@ -1,4 +1,4 @@
-"""Counting a mixture's few doubtful components again, in float64 and with nothing skipped."""
+"""Redoing the sums of a mixture's few inaccurate components, in float64 and skipping nothing."""
 
 from typing import TYPE_CHECKING, Any
 
@@ -20,7 +20,7 @@ NEGLIGIBLE = 40.0  # nats below a component's highest posterior
 def count_again(
     model: "MixtureModel", data: Dataset, components: np.ndarray, log_densities: np.ndarray | None
 ) -> Statistics:
-    """Return statistics of rows in memory, which are 0 but for these components."""
+    """Return statistics of rows in memory, for these components only; the others get 0."""
     if log_densities is None:
         log_densities = model.log_densities(data)
     few = Scorer(tree.take(model.emission, components), data, np.float64)

@@ -18,7 +18,8 @@ from ..emissions.members import is_compiled, working_precision
 class Scorer:
     """An emission bound to data and a precision.
 
-    An emission written in NumPy scores each block beforehand, and takes the posteriors after.
+    A compiled emission runs inside the kernel. One that is written in NumPy scores each block of
+    rows before the pass, and computes its statistics from the posteriors afterwards.
 
     Parameters
     ----------
@@ -26,7 +27,7 @@ class Scorer:
         None if the data are themselves the scores.
     data : Dataset
     dtype : type, optional
-        By default, the data's wherever that is accurate.
+        By default the data's own, unless float32 would be inaccurate for this emission.
     component_of : ndarray of shape (K,), optional
         The component that each state emits from. By default, its own.
     """
@@ -35,7 +36,7 @@ class Scorer:
     compiled: CompiledEmission | None = None
     interpreted: Emission | None = None
     instrument: Instrument | None = None
-    width = 1  # the values for each row that a block needs beside the data
+    width = 1  # temporary values for each row, which set the size of a block
 
     def __init__(
         self,
@@ -85,7 +86,10 @@ class Scorer:
             raise
         if not (scores < np.inf).all():
             row = rows.start + (scores < np.inf).all(axis=1).argmin()
-            raise ValueError(f"{source} returned NaN or +inf for {self.data.place(row)}.")
+            raise ValueError(
+                f"{source} returned NaN or +inf for {self.data.place(row)}. It must return finite "
+                "numbers, or -inf for an impossible row."
+            )
         return self.kernel, scores, False
 
     def posterior_buffer(self, rows: slice) -> np.ndarray | None:

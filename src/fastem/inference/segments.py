@@ -16,14 +16,14 @@ FINAL, OPEN, CUT = (kernels().Ending[name].value for name in ("FINAL", "OPEN", "
 
 N_PARTS = 32  # segments that keep two threads' lanes full
 LONGEST_SEGMENT = 2000
-SHORTEST_SEGMENT = 32  # that has room for windows; transfer matrices can do with half
+SHORTEST_SEGMENT = 32  # frames, to leave room for windows; transfer matrices need only half
 LATTICE_BYTES = 64e6  # for each thread
 FEW_STATES = 12  # up to here, transfer matrices cost little more than a pass
 # The least work, in vector operations, at which cutting pays for each way to guess at the cuts.
 WORTH_WINDOWS = 2e6
 WORTH_TRANSFERS = 2e5
-# On one thread, cutting costs a fixed amount, some for each entry of a transfer matrix, and
-# passes that take as long as several shares of the frames would in one lane.
+# The cost of cutting, on one thread: a fixed part, a part for each entry of a transfer matrix, and
+# extra passes, which take as long as CUT_SHARES / N_PARTS of the frames would in a single lane.
 CUT_WORK, ENTRY_WORK, CUT_SHARES = 6e4, 4000, 12
 
 

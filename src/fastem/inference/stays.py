@@ -11,23 +11,24 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 import scipy
 
-from .._core import kernels, thread_count
+from .._core import Kernels, kernels, thread_count
 from ..data import Dataset
 from ..data.memory import require_memory, zeros
 from ..em.statistics import Statistics
 from ..emissions.compiled import log
-from ..exceptions import ImpossibleDataError
 from ..hidden.stays import SemiMarkovChain, Tables
 from .hmm import HMMModel
+from .impossible import impossible_sequence
+from .model import States
 from .passes import BEST_PATH, DRAW_PATH, FILTER, SCORE, SMOOTH
 from .scorer import Scorer
 
-BYTES = 80  # that a pass holds for each frame of a sequence and each state
-GROWTH = 4  # of tables that prove too short
+BYTES = 80  # of working memory, for each state and each frame of a sequence
+GROWTH = 4  # the factor by which tables grow when a stay outlasts them
 
 
 class Outcome(NamedTuple):
-    """What the kernel's `infer` returns, with the tables that it had and any state that it left."""
+    """The kernel's totals and scores, the tables that it used, and any final filter state."""
 
     totals: dict[str, Any]
     scores: np.ndarray
@@ -58,8 +59,8 @@ class SemiMarkovModel(HMMModel):
         stays = np.minimum(self.chain.mean_stays, len(data) / data.n_items)
         return super().work(data) + len(data) * (300 * self.n_components + 10 * stays.mean())
 
-    def _scores(self, scorer: Scorer, rows: slice) -> tuple[np.ndarray, Any]:
-        """Return the frames' scores, (n, K), under their labels, and the pass that gave them."""
+    def _scores(self, scorer: Scorer, rows: slice) -> tuple[np.ndarray, "Kernels.MixturePass"]:
+        """Return the emission's scores, (n, K), -inf where labels forbid, and their pass."""
         frames = scorer.core.MixturePass(*scorer.inputs(rows))
         frames.score(
             scores := np.empty((rows.stop - rows.start, self.n_components)), thread_count()
@@ -104,17 +105,12 @@ class SemiMarkovModel(HMMModel):
         sequence = which.start + is_lost.argmax()
         own = scores[data.starts[sequence] - data.starts[which.start] :][: data.sizes[sequence]]
         is_dead = ~((self._ahead(own, np.array([len(own)]))[0] + own).max(axis=1) > -np.inf)
-        if not is_dead.any():
-            raise ImpossibleDataError(f"No path through sequence {sequence} reaches an end state.")
-        causes = "the chain and the durations" + ("" if data.labels is None else " and the labels")
-        raise ImpossibleDataError(
-            f"No state that {causes} allow emits sequence {sequence}, frame {is_dead.argmax()}."
-        )
+        raise impossible_sequence(data, sequence, is_dead, "the transitions and durations")
 
     # The E-step.
 
-    def skipping(self, rounding: float) -> tuple[float, Any]:
-        return 0.0 if self.best_path_only else rounding**2, ...
+    def skipping(self, rounding: float) -> tuple[float, States]:
+        return 0.0 if self.best_path_only else rounding**2, slice(None)
 
     def _sum_up(self, scorer: Scorer, threshold: float) -> Statistics:
         data, chain, total = scorer.data, self.chain, cast(Statistics, 0)
@@ -151,7 +147,10 @@ class SemiMarkovModel(HMMModel):
     ) -> tuple[np.ndarray, np.ndarray]:
         K = self.n_components
         if output == "arc_posteriors":
-            raise ValueError("With durations there are no transitions per_step. Use sample_paths.")
+            raise ValueError(
+                "per_step=True is not available with durations. To see when the moves happen, "
+                "draw paths with sample_paths and count them."
+            )
         width = {"": 0, "choices": 1}.get(output, K)
         if data.is_scattered:
             return data.joined(lambda piece: self.infer(piece, task, output), 8 * width)
@@ -188,7 +187,7 @@ class SemiMarkovModel(HMMModel):
         states = zeros((data.n_items, n_steps, K))
         for which, rows in data.blocks(max(scorer.width, K)):
             scores, sizes = self._scores(scorer, rows)[0], data.sizes[which]
-            # The frames ahead are as if missing.
+            # Future frames are filtered like missing ones, which score 0 in every state.
             longer = np.insert(scores, sizes.cumsum().repeat(n_steps), 0, axis=0)
             odds, found = self._ahead(longer, sizes + n_steps)
             self._require_possible(data, which, scores, found.scores)
@@ -196,11 +195,24 @@ class SemiMarkovModel(HMMModel):
             states[which] = _normalized(odds[ahead])
         return states
 
-    def resume(self, scores: np.ndarray, past: np.ndarray | None) -> tuple[float, Any, Any]:
-        """Filter one sequence on from a state, which is None at its start.
+    def resume(
+        self, scores: np.ndarray, past: np.ndarray | None
+    ) -> tuple[float, np.ndarray, np.ndarray]:
+        """Continue filtering one sequence.
 
-        Return the log-likelihood of these scores, the filtered distributions, and the new state:
-        the log-weights, (K, any), of the frames at which a stay may have begun or may begin.
+        Parameters
+        ----------
+        scores : ndarray of shape (n, K)
+            The emission's log-densities of the new frames.
+        past : ndarray of shape (K, any) or None
+            What the last call returned, or None at the start of the sequence.
+
+        Returns
+        -------
+        log_likelihood : float
+        filtered : ndarray of shape (n, K)
+        past : ndarray of shape (K, any)
+            The log-weight of each frame at which the next frame's stay may have begun.
         """
         past = log(self.chain.startprob)[:, None] if past is None else past
         odds, found = self._ahead(scores, np.array([len(scores)]), past)
@@ -209,7 +221,7 @@ class SemiMarkovModel(HMMModel):
         return found.scores[0], _normalized(odds, scores), present[:, oldest:].copy()
 
     def drawn_paths(self, sizes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """Draw the states of sequences that have these lengths, and end where they may."""
+        """Draw paths of these lengths from the chain, each ending in an allowed end state."""
         path = np.zeros(n := sizes.sum(), np.int64)
         blank = np.zeros((n, self.n_components))
         self._run(DRAW_PATH, blank, sizes, choices=path, uniforms=rng.random(n))
@@ -220,6 +232,6 @@ class SemiMarkovModel(HMMModel):
         return self._scores(self.scorer(data), slice(0, len(data)))[0]
 
 
-def _normalized(odds: np.ndarray, scores: Any = 0.0) -> np.ndarray:
+def _normalized(odds: np.ndarray, scores: np.ndarray | float = 0.0) -> np.ndarray:
     with np.errstate(invalid="ignore"):
         return scipy.special.softmax(odds + scores, axis=-1)

@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from .._core import Kernels
 from ..data import Dataset
 from .cuts import Cuts
 from .hmm import HMMModel
 from .passes import FILTER, Block
-from .segments import FINAL, FIRST, LENGTH, OPEN, longest_first
+from .segments import FINAL, FIRST, LENGTH, OPEN, Division, longest_first
 
 STRETCH_VALUES = 1 << 20  # posteriors that are held at once; fewer would leave lanes idle
 
@@ -17,10 +18,17 @@ STRETCH_VALUES = 1 << 20  # posteriors that are held at once; fewer would leave 
 class _Settled(Block):
     """A block that keeps the distributions that its last run found at the cuts."""
 
-    settled: tuple[Any, bool, Cuts] | None = None
+    settled: tuple["Kernels.Chain", bool, Cuts] | None = None
 
-    def _cuts(self, chain: Any, division: Any, task: int, scaled: bool, *rest: Any) -> Cuts:
-        cuts = super()._cuts(chain, division, task, scaled, *rest)
+    def _cuts(
+        self,
+        chain: "Kernels.Chain",
+        division: Division,
+        task: int,
+        scaled: bool,
+        outputs: dict[str, Any],
+    ) -> Cuts:
+        cuts = super()._cuts(chain, division, task, scaled, outputs)
         self.settled = chain, scaled, cuts
         return cuts
 

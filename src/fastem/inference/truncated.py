@@ -6,19 +6,19 @@ McLachlan and Jones (1988), Fitting mixture models to grouped and truncated data
 """
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from ..data import Dataset, read_frames
 from ..data.warnings import listing
 from ..em.statistics import Statistics
+from ..emissions.base import Emission
 from ..emissions.compiled import cached, log
 from ..emissions.inexact import Instrument
 from ..exceptions import ImpossibleDataError
 from .mixture import MixtureModel
 
-LEAST_SHARE = 0.01  # of a component within the box, below which its shape is pure extrapolation
+LEAST_SHARE = 0.01  # a component with less than this inside the box is mostly extrapolated
 MOST_DRAWS = 1e8  # values that sampling may draw and reject, which takes a few seconds
 DRAWN_AT_ONCE = 1 << 20
 
@@ -32,7 +32,7 @@ class TruncatedMixtureModel(MixtureModel):
     Attributes
     ----------
     box : ndarray of shape (2, D)
-        The least and the most that is recorded, in the user's columns.
+        The lower and the upper limit of what is recorded, in the user's columns.
     """
 
     box: np.ndarray = None  # type: ignore[assignment]
@@ -41,7 +41,7 @@ class TruncatedMixtureModel(MixtureModel):
         return super().arrange(confined(data, self.box))
 
     def _regions(self) -> Dataset:
-        """Return a row for the box, and then for each of some disjoint boxes that are the rest."""
+        """Return rows of bounds: first the box, then disjoint boxes that cover its outside."""
         regions, earlier = [self.box], np.outer([-np.inf, np.inf], np.ones(self.box.shape[1]))
         for j in np.flatnonzero(np.isfinite(self.box).any(axis=0)):
             for limit, end in zip(self.box[:, j], (-np.inf, np.inf), strict=True):
@@ -54,7 +54,7 @@ class TruncatedMixtureModel(MixtureModel):
             read_frames(np.full(lower.shape, np.nan), bounds=(lower, upper))
         )
 
-    def _measure(self, regions: Dataset) -> tuple[Any, np.ndarray, np.ndarray]:
+    def _measure(self, regions: Dataset) -> tuple[Emission, np.ndarray, np.ndarray]:
         """Return the emission and the rows of the regions, and their log-probabilities, (R, K)."""
         instrument = Instrument(self.emission, regions)
         X = instrument.values(slice(None))
@@ -103,7 +103,10 @@ class TruncatedMixtureModel(MixtureModel):
         emission, X, scores = self._measure(data.cache[key])
         joint, seen = scores + log(self.weights), super().expect(data, recount)
         if not (log_share := np.logaddexp.reduce(joint[0])) > -500:
-            raise ImpossibleDataError("The model gives the box of truncation no probability.")
+            raise ImpossibleDataError(
+                "The model gives the truncation box a probability of almost 0. Check the box, and "
+                "any starting values."
+            )
         joint[0] = -np.inf
         unseen = seen.weight * np.exp(joint - log_share)
         return seen.replace(
@@ -145,14 +148,14 @@ class TruncatedMixtureModel(MixtureModel):
         if len(remote := np.flatnonzero(self.log_recorded() < np.log(LEAST_SHARE))):
             findings.append(
                 f"Under {LEAST_SHARE:.0%} of {listing([f'component {k}' for k in remote])} lies "
-                "within the box of truncation, so the weights and that shape rest on a far tail. "
-                "Try fewer components, or a prior."
+                "within the truncation box, so its weight and shape are extrapolated from a far "
+                "tail. Try fewer components, or a prior."
             )
         return findings, collapsed
 
 
 def confined(data: Dataset, box: np.ndarray | None) -> Dataset:
-    """Return the data, in which a value that is not known is still known to lie within the box."""
+    """Return the data with bounds that keep every missing or censored value within the box."""
     if box is None:
         return data
     if data.errors is not None:

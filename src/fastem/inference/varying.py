@@ -14,7 +14,7 @@ from .scorer import Scorer
 
 
 class Variation(NamedTuple):
-    """For one block of sequences. Where a member is None, the chain's own probabilities hold.
+    """A block's varying probabilities. Where a field is None, the chain's constant ones apply.
 
     Attributes
     ----------
@@ -68,9 +68,9 @@ class GatedBlock:
         self.variation = Variation(steps, inputs, log_starts)
 
     def _steps(self, rows: slice) -> np.ndarray:
-        """Return each frame's inputs. Those before the first scored frame take that frame's.
+        """Return each frame's covariates, with the first scored frame's copied to those before it.
 
-        Its matrix keeps its own stationary distribution, so the chain in effect begins there.
+        The chain then stays in that frame's stationary distribution, and in effect begins there.
         """
         inputs = self.chain.gates["transmat"].inputs(self.data, rows)
         starts = self.starts - rows.start
@@ -80,7 +80,7 @@ class GatedBlock:
         return inputs
 
     def statistics(self, totals: np.ndarray, firsts: np.ndarray | None) -> dict[str, Statistics]:
-        """Return each gate's, from a pass's totals and the posteriors of the first frames."""
+        """Return each logit's statistics, from a pass's totals and the first frames' posteriors."""
         found, scale = {}, self.data.weight_scale
         if gate := self.chain.gates.get("transmat"):
             found["transmat"] = gate.unpack(totals[-self.kernel.n_totals :])

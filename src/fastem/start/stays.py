@@ -19,9 +19,10 @@ from .hmm import SAMPLE_FACTOR, plan_hmm
 from .partitions import opened
 from .plan import Plan, is_exchangeable, latent_plan, prepared
 
-# Of the HMM's mean stays. A narrow family has an optimum for each way to treat the brief visits.
+# Starts are tried with these multiples of the HMM's mean stays. Narrow distributions, such as the
+# Poisson, have several optima, depending on whether brief visits count as stays.
 FACTORS = (1.0, 2.0, 0.5)
-HEADROOM = 2  # of a table, over the longest stay in the HMM's best path
+HEADROOM = 2  # a table's size, as a multiple of the longest stay in the HMM's best path
 
 
 def plan_stays(template: SemiMarkovModel, raw: Dataset) -> Plan:
