@@ -156,6 +156,19 @@ def test_an_hmm_finds_the_spread_of_the_true_values(model):
     assert_allclose(drawn.std(), 1, atol=0.2)
 
 
+@pytest.mark.parametrize("form", ["full", "diag"])
+def test_the_sandwich_of_an_hmm_with_a_prior(form):
+    rng = np.random.default_rng(0)
+    errors = rng.uniform(0.2, 2, (600, 2))
+    X = np.tile(np.repeat([0, 6], 20), 15)[:, None] + np.hypot(1, errors) * rng.normal(
+        size=(600, 2)
+    )
+    model = fastem.GaussianHMM(2, form, random_state=0).fit(X, errors=errors)
+    found = (model.standard_errors(X, errors=errors, method=m) for m in ("sandwich", "observed"))
+    # From 30 stretches, each error is itself uncertain by 13%, and the mean of four by half that.
+    assert_allclose(*(own.means_.mean() for own in found), rtol=0.2)
+
+
 def test_a_product_takes_errors_in_its_gaussian_columns():
     X, errors = noisy(50)
     counts, deviations = np.arange(50.0) % 4, np.einsum("nii->ni", errors) ** 0.5
@@ -199,11 +212,11 @@ def test_fits_that_share_their_work_keep_the_errors():
     X = rng.normal(size=(100, 2)) * np.hypot(1, errors)
     blank = GaussianMixture(covariance_type="EII", random_state=0)
     grid = {"n_components": [1, 2, 3, 4], "covariance_type": ["EII", "VII", "EEI", "VVI", "EEE"]}
-    chosen = fastem.select(blank.set_params(max_iter=20), X, errors=errors, **grid).best_estimator_
+    chosen = fastem.select(blank, X, errors=errors, **grid).best_estimator_
     many = fastem.fit_many(blank, [X, X], errors=[errors, errors])
-    expected = blank.fit(X, errors=errors).covariances_
+    expected = blank.fit(X, errors=errors).score(X, errors=errors)
     for found in chosen, *many:
-        assert_allclose(found.covariances_, expected, rtol=1e-3)
+        assert_allclose(found.score(X, errors=errors), expected, rtol=1e-5)
 
 
 def test_a_bootstrap_test_draws_the_errors_too():

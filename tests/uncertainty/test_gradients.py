@@ -140,18 +140,18 @@ def test_curved_forms_and_noise(form, monkeypatch):
     "durations", [emissions.Poisson(), emissions.NegativeBinomial(), emissions.Categorical(9)]
 )
 def test_durations(durations):
-    X = PLAIN["GaussianMixture-full"].data(120)
+    X = PLAIN["GaussianMixture-full"].data(100)
     model = HMM(emissions.Gaussian(), 3, durations=durations, n_iter=0, random_state=0)
-    assert_gradient(model.fit(np.sort(X, axis=0) + X), X, [70, 43, 7])
+    assert_gradient(model.fit(np.sort(X, axis=0) + X), X, [50, 43, 7])
 
 
 @pytest.mark.parametrize("form", ["full", "diag"])
 @pytest.mark.parametrize("kind", ["errors", "bounds", "truncation"])
 def test_inexact_values(form, kind):
-    X, rng = np.array(PLAIN["GaussianMixture-full"].data(120)), np.random.default_rng(0)
+    X, rng = np.array(PLAIN["GaussianMixture-full"].data(100)), np.random.default_rng(0)
     model = GaussianMixture(3, covariance_type=form, random_state=0).fit(X[:60])
     X[::4, 0] = X[::3, 1] = np.nan
-    roots = rng.normal(size=(120, 2, 2))
+    roots = rng.normal(size=(100, 2, 2))
     channels = {"errors": roots @ roots.mT} if kind == "errors" else {"bounds": (-1, [2, None])}
     if kind == "truncation":
         model.truncation = np.nanmin(X, axis=0), np.nanmax(X, axis=0)

@@ -101,7 +101,9 @@ class Deconvolved(Moments):
         """
         V = self.covariances
         precisions, ridge = _shaped(self.precisions, V), self._ridge(V)
-        totals = (np.maximum(self.counts, 1e-100) * matrices.invert(precisions + ridge).T).T
+        totals = (self.counts * matrices.invert(precisions + ridge).T).T
+        is_empty = self.counts < 1e-100
+        totals[is_empty], ridge[is_empty] = V[is_empty], 0
         second = _sandwich(totals, _shaped(self.squares, V) + ridge)
         return self.plain.replace(first=_times(totals, self.pulls), second=second), totals - V
 
