@@ -283,3 +283,10 @@ def test_the_picture():
     with pytest.raises(ValueError, match="do not depend on 'age'"):
         plot.probabilities(model, "age")
     plt.close("all")
+
+
+def test_separation_by_a_narrow_gap_is_named():
+    rng = np.random.default_rng(0)
+    x = np.append([-1e-5, 1e-5], rng.normal(size=2000))
+    with pytest.warns(DegenerateFitWarning, match="'x' for component 1 has no maximum"):
+        mixture("x").fit(rng.normal(20 * (x > 0)), covariates={"x": x})

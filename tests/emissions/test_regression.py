@@ -408,3 +408,42 @@ def test_a_component_with_a_huge_mean_at_the_centre_does_not_end_the_fit(interce
     start = {"intercepts": [[intercept], [-offset]], "coefficients": [[[2]], [[-0.2]]]}
     model = Mixture(Regression(Poisson(), ["x"], offset="o", **start), 2).fit(y, covariates=Z)
     assert model.emission_.coefficients[1, 0, 0] == pytest.approx(1, abs=0.03)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(("slope", "outlier", "tol"), [(30, 1, 1e-5), (1, 1e5, None)])
+def test_outcomes_that_overlap_are_not_called_separated(slope, outlier, tol):
+    rng = np.random.default_rng(0)
+    x = np.append(outlier, rng.normal(size=2000))
+    y = rng.logistic(size=len(x)) < slope * x
+    model = Mixture(Regression(Bernoulli()), tol=tol).fit(y, covariates=x)
+    assert model.emission_.coefficients.item() == pytest.approx(slope, rel=0.25)
+
+
+@pytest.mark.parametrize("family", [Gaussian(), Poisson(), Categorical()], ids=repr)
+def test_intercepts_alone_fit_as_the_family_does(family):
+    y = np.random.default_rng(0).poisson(np.repeat([0.5, 6], 150))[:, None].clip(0, 7)
+    model = HMM(Regression(family, []), 2, random_state=0).fit(y)
+    assert model.bic(y) == pytest.approx(HMM(family, 2, random_state=0).fit(y).bic(y), abs=0.01)
+
+
+@pytest.mark.parametrize("family", [Gaussian(), Poisson()], ids=repr)
+@pytest.mark.parametrize("offset", [0, -1])
+def test_an_offset_may_be_the_only_covariate(family, offset):
+    rng = np.random.default_rng(0)
+    Z, levels = rng.normal(size=(400, 1)), np.repeat([1, 5], 200)[:, None]
+    y = rng.normal(levels + Z, 0.5) if type(family) is Gaussian else rng.poisson(np.exp(levels + Z))
+    model = Mixture(Regression(family, offset=offset), 2, random_state=0).fit(y, covariates=Z)
+    assert model.emission_.covariate_names == []
+    assert_allclose(np.sort(model.emission_.intercepts[:, 0]), [1, 5], atol=0.15)
+
+
+def test_a_target_is_not_its_own_covariate():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"dose": rng.normal(size=100), "y": rng.poisson(3, 100)})
+    model = Mixture(Regression(Poisson()))
+    for y in table[["y"]], table.y, Source([table[["y"]]]):
+        with pytest.raises(ValueError, match="'y' is the target itself"):
+            model.fit(y, covariates=table)
+    model.fit(table[["y"]], covariates=table.assign(y=np.roll(table.y, 1)))
+    assert model.emission_.covariate_names == ["dose", "y"]

@@ -97,7 +97,9 @@ def _check_labels(value: ArrayLike, size: int) -> np.ndarray:
 def _check_covariates(value: object, size: int) -> dict[str, Any]:
     table = read_covariates(value)
     if len(table) != size:
-        raise ValueError(f"covariates has {len(table)} rows, but X has {size}.")
+        are_names = [len(own.levels or ()) for own in table.columns if not own.name] == [len(table)]
+        advice = " It takes their values; their names go in the model's settings." * are_names
+        raise ValueError(f"covariates has {len(table)} rows, but X has {size}.{advice}")
     return {"covariates": table.values, "covariate_columns": table.columns}
 
 

@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .groups import is_groupby, without_groups
+from .groups import is_groupby, ungrouped
 from .memory import require_memory
 from .source import is_dask
+from .symbols import is_missing
 
 MOST_LEVELS = 1000  # each gets a column, and the work of a Newton step grows as their square
 
@@ -53,7 +54,7 @@ def read_covariates(table: Any) -> Covariates:
     if isinstance(table, Covariates):
         return table
     if is_groupby(table):
-        table = without_groups(table, None)[0]
+        table = ungrouped(table)[0]
     if isinstance(table, np.ndarray) and table.ndim == 3:  # beside sequences of one length
         table = table.reshape(-1, table.shape[2])
     if is_dask(table) and not isinstance(table, list | tuple):
@@ -122,7 +123,8 @@ def _named_columns(table: Any) -> list[tuple[object, Any]]:
     if not isinstance(table, np.ndarray | list | tuple):
         import narwhals.stable.v2 as nw  # which takes long to import
 
-        frame = nw.from_native(table, eager_only=True, allow_series=True, pass_through=True)
+        frame = nw.from_native(table, allow_series=True, pass_through=True)
+        frame = frame.collect() if isinstance(frame, nw.LazyFrame) else frame
         if isinstance(frame, nw.DataFrame):
             return [(series.name, series) for series in frame.iter_columns()]
         if isinstance(frame, nw.Series):
@@ -164,7 +166,7 @@ def _read_column(name: object, cells: Any) -> tuple[np.ndarray, Column]:
     items = cells.tolist()
     for some in items[:: 1 + len(items) // (4 * MOST_LEVELS)], items:  # ids show in a sample
         try:
-            distinct = {item for item in set(some) if not _is_missing(item)}
+            distinct = {item for item in set(some) if not is_missing(item)}
         except TypeError:
             return unusable, column._replace(fault="lists")
         if sum(isinstance(item, str | bytes) for item in distinct) > MOST_LEVELS:
@@ -195,7 +197,3 @@ def _from_series(series: Any) -> tuple[np.ndarray, list[Any] | None]:
     if series.dtype == nw.Enum or (series.dtype == nw.Categorical and is_pandas):
         return cells, series.cat.get_categories().to_list()
     return cells, None
-
-
-def _is_missing(item: object) -> bool:
-    return item is None or item == "" or (isinstance(item, float | np.floating) and item != item)

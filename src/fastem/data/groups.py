@@ -1,11 +1,13 @@
 """Rows that belong together by a name: an HMM's sequences, or those that share a component."""
 
 import itertools
+import numbers
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .checks import check_array
+from .frames import column_names
 from .source import is_dask
 
 
@@ -27,8 +29,10 @@ class Grouping(NamedTuple):
     @classmethod
     def of(cls, groups: Any, n_rows: int | None = None) -> "Grouping":
         """Return the grouping for the name of each row's group, which may take several columns."""
+        if is_groupby(groups):
+            raise ValueError("A groupby goes in place of X. For groups, give each row's group.")
         groups = groups.to_frame() if getattr(groups, "nlevels", 1) > 1 else groups
-        if len(columns := list(getattr(groups, "columns", ()))) > 1:  # each keeps its own type
+        if len(columns := _labels(groups)) > 1:  # each keeps its own type
             names = np.column_stack([np.asarray(groups[name], object) for name in columns])
         else:
             names = np.asarray(groups, object if isinstance(groups, list | tuple) else None)
@@ -81,30 +85,48 @@ def without_groups(X: Any, groups: Any) -> tuple[Any, Any]:
     if is_groupby(X):
         if groups is not None:
             raise ValueError("X is already grouped, so groups must be left out.")
-        return X.shift(0), X.ngroup()  # that leaves the rows in place, and leaves out the keys
-    if not isinstance(groups, str | list):
+        return ungrouped(X)
+    if not isinstance(groups, str | numbers.Number | list | tuple):
         return X, groups
-    keys = [groups] if isinstance(groups, str) else groups
-    columns = list(getattr(X, "columns", ())) if hasattr(X, "drop") else []
+    keys = list(groups) if isinstance(groups, list | tuple) else [groups]
+    columns = _labels(X) if hasattr(X, "drop") else []
     levels = list(X.index.names) if _is_pandas(X) else []
-    are_known = keys and all(isinstance(key, str) and key in columns + levels for key in keys)
-    if not are_known or len(set(keys)) < len(keys):
-        if isinstance(groups, list):  # of each row's group
+    are_keys = all(isinstance(key, str) for key in keys) and 0 < len(set(keys)) == len(keys)
+    unknown = [key for key in keys if not are_keys or key not in columns + levels]
+    if isinstance(groups, list | tuple):
+        # Distinct texts may also be a group for each row, but only if there are so few rows.
+        is_too_short = (columns or levels) and not is_dask(X) and len(keys) != len(X)
+        if not are_keys or (unknown and not is_too_short):
             return X, groups
+    if unknown:
         raise ValueError(
-            f"X has no column or level of its index called {groups!r}. groups may also be an array "
-            "with the group of each row."
+            f"X has no column or level of its index called {unknown[0]!r}. groups may also be an "
+            "array with the group of each row."
         )
-    dropped = [key for key in keys if key in columns]
+    dropped = [str(key) for key in keys if key in columns]
     table = X if dropped == keys else X.index.to_frame().assign(**{k: X[k].array for k in dropped})
+    if len(keys) == 1 or hasattr(type(X), "iloc"):
+        found = table[keys if keys[1:] else keys[0]]
+    else:
+        found = table.select(keys)
     if dropped:
         X = X.drop(columns=dropped) if hasattr(type(X), "iloc") else X.drop(dropped)
-    return X, table[groups]
+    return X, found
 
 
 def is_groupby(X: object) -> bool:
-    """Return whether `X` is a pandas groupby."""
-    return hasattr(type(X), "ngroup")
+    """Return whether `X` is a groupby, of pandas or of another library."""
+    return type(X).__name__.endswith("GroupBy")
+
+
+def ungrouped(groupby: Any) -> tuple[Any, Any]:
+    """Return a groupby's rows, in their places and without the keys, and their groups' numbers."""
+    if not hasattr(type(groupby), "ngroup"):
+        raise ValueError(
+            "Only a groupby of pandas shows its rows. Pass the frame itself, and name the column "
+            "that groups it, as in groups='subject'; or for fit_many, pass a list of frames."
+        )
+    return groupby.shift(0), groupby.ngroup()
 
 
 def require_one_series(X: Any) -> None:
@@ -132,6 +154,10 @@ def require_same_rows(X: Any, name: str, other: Any, own: str = "X") -> None:
             f"{own} and {name} have the same index in different orders, but rows are matched by "
             f"position. Pass {name}.loc[{own}.index] to match them by index, or reset both indexes."
         )
+
+
+def _labels(table: Any) -> list[Any]:
+    return column_names(table) or list(getattr(table, "columns", ()))
 
 
 def _is_pandas(X: object) -> bool:

@@ -9,6 +9,7 @@ import numpy as np
 
 from .checks import is_sparse
 from .frames import HAS_TIMES, as_frame, column_names, frame_columns, frame_floats, is_frame
+from .groups import is_groupby
 from .memory import require_memory
 from .npy import require_mapped
 from .source import is_source
@@ -128,6 +129,8 @@ def contiguous(array: np.ndarray, dtype: type) -> np.ndarray:
 def _require_in_memory(X: Data) -> None:
     if is_sparse(X):
         raise ValueError("X is sparse, which is not supported; pass X.toarray().")
+    if is_groupby(X):
+        raise ValueError("X is a groupby, but this call takes no groups. Pass the frame itself.")
     if hasattr(type(X), "chunks") and hasattr(type(X), "nbytes"):  # Dask, HDF5, Zarr
         require_memory(X.nbytes, "Reading all of X", "Go batch by batch, as fastem.Source does.")
     elif is_source(X) and not hasattr(type(X), "__array__"):

@@ -199,6 +199,8 @@ def _place(term: Term, data: Dataset) -> int:
     if isinstance(term, str) and term not in names:
         known = [repr(name) for name in names if name]
         advice = f"It has {listing(known)}." if known else "Pass a data frame, or use indices."
+        if any(sign in term for sign in "~+*"):
+            advice += " In place of a formula, give a list of names."
         raise ValueError(f"covariates has no column {term!r}. {advice}")
     if isinstance(term, int) and not -len(names) <= term < len(names):
         raise ValueError(f"covariates has no column {term}, as it has only {len(names)}.")

@@ -142,6 +142,11 @@ class Regression(Conditional):
         """What the P coefficients belong to."""
         return [] if self.design is None else list(self.design.names)
 
+    @property
+    def _n_slopes(self) -> int | None:
+        """The size to require of the coefficients' last axis: 0, or None for any other."""
+        return None if np.size(self.coefficients) else 0
+
     def _designs(self) -> list[Design]:
         own = [design for design in (self.design, self.offset_design) if design is not None]
         return own + (self.family._designs() if isinstance(self.family, Conditional) else [])
@@ -173,9 +178,11 @@ class Regression(Conditional):
         offset = None if self.offset is None else Design.of(self.offset, frames, numeric=True)
         terms, design = self.covariates, self.design
         if terms is None and frames.covariates is not None:
-            taken = [self.offset, *(d.terms[0] for d in self._designs() if d is not design)]
+            taken = [d.terms[0] for d in (offset, *self._designs()) if d and d is not design]
             columns = enumerate(frames.covariate_columns)
             terms = [j for j, column in columns if {j, column.name or j}.isdisjoint(taken)]
+            if design is None:
+                _require_no_target(frames, terms)
         if self.coefficients is None or design is None or not any(design.levels):
             design = Design.of(terms, frames) if terms is None or np.size(terms) else None
         return self.replace(design=design, offset_design=offset, n_targets=frames.n_features)
@@ -252,7 +259,7 @@ class GaussianRegression(Regression, LinearGaussian):
         return super().keep("intercepts" if name == "means" else name, updated)
 
     def _sizes(self, n_features: int | None) -> tuple[Any, int | None]:
-        return None, n_features
+        return self._n_slopes, n_features
 
     def checked(
         self, n_components: int, n_features: int | None = None, names: Names = OWN_NAMES
@@ -264,8 +271,6 @@ class GaussianRegression(Regression, LinearGaussian):
 
     def prepare(self, frames: Dataset, n_components: int) -> Self:
         emission = self._with_designs(frames)
-        if not emission._designs():
-            raise ValueError("A Regression of a Gaussian needs a covariate or an offset.")
         return emission._prepared(emission.arrange(frames), frames, n_components)
 
     def arrange(self, frames: Dataset) -> Dataset:
@@ -336,8 +341,8 @@ class LinkRegression(Regression, Linked):
             raise ValueError("A Regression of a Categorical takes no offset.")
         D, arrays = n_features or self.n_features, {}
         family = self.family.with_arrays(dict.fromkeys(self.family.parameters))
+        more = {"intercepts": self._n_symbols, "coefficients": (*self._n_symbols, self._n_slopes)}
         for name, value in self._own_arrays().items():
-            more = {"intercepts": self._n_symbols, "coefficients": (*self._n_symbols, None)}
             arrays[name] = check_array(name, value, (n_components, D, *more.get(name, ())))
             self.parameters[name].check(name, arrays[name])
         if self._takes_symbols and arrays:
@@ -483,7 +488,9 @@ class LinkRegression(Regression, Linked):
     def _findings(self, statistics: Statistics, frames: Dataset, unit: str) -> list[str]:
         n, moves = self._predictors()[0, 0].size, self._free_moves()
         own = statistics.replace(
-            gradient=statistics.gradient[..., :n], information=statistics.information[..., :n, :n]
+            point=statistics.point[..., :n],
+            gradient=statistics.gradient[..., :n],
+            information=statistics.information[..., :n, :n],
         )
         # A continuous family's information does not fade as its predictor grows.
         fit = None if self._response.is_continuous else (own, moves)
@@ -517,6 +524,25 @@ class LinkRegression(Regression, Linked):
     def sample(self, components: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         family = self._family_at(components, self._given_rows(len(components)))
         return family.sample(np.arange(len(components)), rng)
+
+
+def _require_no_target(frames: Dataset, places: Sequence[int]) -> None:
+    """Raise a ValueError if one of these covariates is a column of X, as in a whole table."""
+    assert frames.covariates is not None
+    for j in places:
+        name, values = frames.covariate_columns[j].name, frames.covariates[:, j]
+        low, high = np.fmin.reduce(values), np.fmax.reduce(values)
+        has_same_range = (frames.ranges.T == (low, high)).all(axis=1) & (low < high)
+        for d in np.flatnonzero(has_same_range).tolist():
+            if name and frames.names and frames.names[d] != name:
+                continue
+            # The name alone proves nothing, since a lagged target keeps it.
+            target = frames.select_columns([d]).values()[:, 0]
+            if np.array_equal(target, values, equal_nan=True):
+                raise ValueError(
+                    f"The covariate {name or j!r} is the target itself. A Regression uses every "
+                    "covariate unless you list some, as in Regression(family, ['dose'])."
+                )
 
 
 def _count_symbols(frames: Dataset, n_symbols: int) -> np.ndarray:

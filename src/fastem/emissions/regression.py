@@ -91,7 +91,8 @@ class LinearGaussian(Gaussian):
         regressors, targets = self._column_roles(column_labels(names, self.n_features or 0))
         means, *noise, slopes = super()._listings(targets)
         slopes = slopes._replace(columns=(f"{y} ~ {x}" for y in targets for x in regressors))
-        return [means._replace(title="intercepts"), slopes, *noise]
+        tables = means._replace(title="intercepts"), slopes, *noise
+        return [table for table in tables if table.values.size]
 
     def _slopes(self, coefficients: np.ndarray) -> np.ndarray:
         """Return the coefficients of all the regressors, offsets included."""
@@ -129,7 +130,7 @@ class LinearGaussian(Gaussian):
         if self.scales is None:
             return super()._conditioning()
         white_slopes = self._joint()[1][:, :, : len(self.scales)]
-        steepness = (abs(white_slopes) * self.scales).max()
+        steepness = (abs(white_slopes) * self.scales).max(initial=0)
         # The noise is a difference of moments that are larger by the square of that. Its relative
         # error, of some tens of roundings in each, costs a row the square of itself.
         return super()._conditioning() + steepness + 1e-13 * min(steepness, 1e7) ** 4

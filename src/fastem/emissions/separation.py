@@ -13,6 +13,10 @@ COLLINEAR = 1e-10  # the variance of a mix of standardised covariates that is on
 CHEAP = 1e-2  # the information for a change of 1 in some row's predictor
 DRIFT = 0.02  # of a predictor, in one step
 FLAT = 1e-5  # the information for a change of 1 in a typical row's predictor
+# An estimate that runs off grows only as the logarithm of the gain that is left, and its standard
+# error as a power of it (Hauck and Donner, 1977). Each pair of rows that overlaps keeps a finite
+# one about another standard error from 0, however steep it is.
+INSIGNIFICANT = 1.0  # standard errors
 NOTABLE = 0.1  # of a direction's largest entry, from which a coefficient is named
 
 
@@ -50,9 +54,11 @@ def describe_open_directions(
     idle = np.kron(np.eye(N // Q), axes[:, is_idle] @ axes[:, is_idle].T)
     places, directions = [], []
     for k, j in np.argwhere(statistics.seen > frames.nat):
-        own = statistics.gradient[k, j] / frames.nat, statistics.information[k, j] / frames.nat
+        gradient = statistics.gradient[k, j] / frames.nat
+        information = statistics.information[k, j] / frames.nat + idle
         basis = np.eye(N) if moves is None else moves[k, j][:, moves[k, j].any(axis=0)]
-        if (unbounded := _unbounded(design, own[0], own[1] + idle, basis)).size:
+        unbounded = _unbounded(design, statistics.point[k, j], gradient, information, basis)
+        if unbounded.size:
             places.append(
                 f"{unit} {k}" + f" ({frames.column(frames.n_features - D + j)})" * (D > 1)
             )
@@ -78,7 +84,11 @@ def _gram(design: Design, frames: Dataset) -> np.ndarray:
 
 
 def _unbounded(
-    design: Design, gradient: np.ndarray, information: np.ndarray, basis: np.ndarray
+    design: Design,
+    point: np.ndarray,
+    gradient: np.ndarray,
+    information: np.ndarray,
+    basis: np.ndarray,
 ) -> np.ndarray:
     """Return the directions, as columns, along which the likelihood never turns down."""
     curvatures, axes = np.linalg.eigh(basis.T @ information @ basis)
@@ -88,7 +98,9 @@ def _unbounded(
     slopes = abs(gradient @ directions)
     # A step that would still gain much only shows that the fit was stopped early.
     is_drifting = (slopes * reach > DRIFT * curvatures) & (slopes**2 < CHEAP * curvatures)
-    return directions[:, (curvatures < FLAT) | (is_drifting & (curvatures < CHEAP * reach**2))]
+    is_flat = (curvatures < FLAT) | (is_drifting & (curvatures < CHEAP * reach**2))
+    estimates = np.linalg.lstsq(directions, point)[0]
+    return directions[:, is_flat & (estimates**2 * curvatures < INSIGNIFICANT**2)]
 
 
 def _names(design: Design, directions: np.ndarray) -> str:

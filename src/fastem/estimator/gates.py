@@ -123,7 +123,8 @@ class GatedEstimator(SymbolEstimator[Latent]):
         if channels.get("covariates") is not None and not designs_in(self._model()):
             warn(
                 "The covariates have no effect, as no part of the model names any. Name them in "
-                "weight_covariates, start_covariates or transition_covariates, or in a Regression.",
+                "a Regression, a Mixture's weight_covariates, or an HMM's start_covariates or "
+                "transition_covariates.",
                 UserWarning,
             )
         return self

@@ -5,6 +5,7 @@ import numpy as np
 from .._core.blas import serial_blas_for
 from ..data.warnings import listing
 from ..em.statistics import Statistics
+from ..emissions.separation import INSIGNIFICANT
 from .logit import Logit
 
 # In logits. Where a coefficient has no maximum its information is about the gain that the fit left,
@@ -17,15 +18,17 @@ NEVER = 0.01  # expected events
 def findings(logit: Logit, statistics: Statistics, nat: float, outcome: str) -> list[str]:
     """Return warnings. `outcome` names one, with a place for the number of each of its states."""
     own, design, statistics = logit.outcomes, logit.design, statistics * (1 / nat)
-    information, is_free, counts = logit.curvature(statistics)
-    information += (1e-14 * counts + 1e-100)[:, None, None] * np.eye(is_free.shape[1])
+    information, is_free, _ = logit.curvature(statistics)
+    # Any more than rounding would outweigh what little information separation leaves.
+    rounding = 1e-14 * abs(np.einsum("cii->c", information)) + 1e-100
+    information += rounding[:, None, None] * np.eye(is_free.shape[1])
     with serial_blas_for(is_free.shape[1]):
         variances = abs(np.einsum("cii->ci", np.linalg.inv(information))) * is_free
     errors, slopes = np.sqrt(own.by_outcome(variances))[:, 1:], abs(logit.standardized[:, 1:])
     low, high = (design.ranges - design.centres) / design.scales
     # An indicator's natural step is from one value to the other, however rare one of them is.
     steps = np.where(np.isclose(-low * high, 1), high - low, 1)
-    is_vague = (errors * steps > VAGUE) & (errors > slopes / 2)
+    is_vague = (errors * steps > VAGUE) & (slopes < INSIGNIFICANT * errors)
     is_absent = (statistics.counts < NEVER) & is_vague.any(axis=1)
     is_saturated = slopes * (high - low) > SATURATED
 

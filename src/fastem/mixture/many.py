@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 
 from ..data import Data
 from ..data.channels import CHANNELS
+from ..data.groups import is_groupby, ungrouped
 from ..estimator.base import Estimator
 from ..estimator.fit import Fitting
 from ..estimator.many import complete_many, copied
@@ -27,11 +28,11 @@ def fit_many(
     ----------
     estimator : estimator
         Supplies the settings, and any start. It is left as it is.
-    datasets : iterable
+    datasets : iterable, or a pandas groupby
         Each is an `X` for the estimator's `fit`. They may differ in size and in units.
     **arguments : iterable
         Other arguments of `fit`, such as `sample_weight` or `lengths`, each with an entry for
-        every data set.
+        every data set. A groupby has one for each group.
 
     Returns
     -------
@@ -73,6 +74,9 @@ def _calls(
     datasets: Iterable[Data], arguments: Mapping[str, Iterable[Any] | None]
 ) -> list[tuple[Data, dict[str, Any]]]:
     """Return each data set with its own arguments."""
+    numberings = [ungrouped(own)[1] for own in (datasets, *arguments.values()) if is_groupby(own)]
+    if not all(own.equals(numberings[0]) for own in numberings):
+        raise ValueError("Each groupby must have the same rows, in the same groups and order.")
     sets = _listed("datasets", datasets)
     given = {name: _listed(name, own) for name, own in arguments.items() if own is not None}
     for name, entries in given.items():
@@ -85,6 +89,9 @@ def _calls(
 
 
 def _listed(name: str, entries: Iterable[Any]) -> list[Any]:
+    if is_groupby(entries):
+        rows, numbers = ungrouped(entries)
+        return [part for _, part in rows.groupby(numbers.to_numpy())]
     # Going through a dict or a data frame would give its keys.
     has_keys = isinstance(entries, Mapping) or hasattr(type(entries), "columns")
     if has_keys or isinstance(entries, str) or not isinstance(entries, Iterable):
