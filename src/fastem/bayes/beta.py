@@ -1,4 +1,4 @@
-"""A belief about the probability of a 1."""
+"""The conjugate prior for binary data."""
 
 from typing import Self
 
@@ -12,13 +12,28 @@ from .base import Conjugate, column_sums, read_pair
 from .dirichlet import Dirichlet, require_symbols
 
 
-class Beta(Conjugate):
-    """A belief about the probability of a 1, in columns of 0 and 1. NaN marks a missing value.
+class Beta(Conjugate[np.ndarray, np.ndarray]):
+    """The beta distribution: the conjugate prior for the probability of a 1 in binary data.
+
+    The data are columns of 0 and 1, in which NaN marks a missing value.
 
     Parameters
     ----------
     ones, zeros : float or array-like of shape (D,) or (K, D)
-        The prior counts, often called a and b.
+        The pseudo-counts of ones and of zeros, often called a and b. They must be positive. A
+        number applies to every column, and shape (K, D) gives a distribution for each component.
+
+    Examples
+    --------
+    >>> posterior = fastem.bayes.Beta(1, 1).update([1, 0, 1, 1, 1])
+    >>> print(posterior.ones, posterior.zeros, posterior.mode())
+    5.0 2.0 0.8
+    >>> posterior.interval(0.9).round(2)
+    array([0.42, 0.94])
+
+    References
+    ----------
+    Gelman et al. (2013). Bayesian Data Analysis, 3rd edition, chapters 2 and 3.
     """
 
     fields = ("ones", "zeros")
@@ -35,12 +50,12 @@ class Beta(Conjugate):
 
     @property
     def dirichlet(self) -> Dirichlet:
-        """The same belief, about the symbols 0 and 1."""
+        """The same distribution, as a Dirichlet over the symbols 0 and 1."""
         return Dirichlet.unchecked(concentration=np.stack([self.zeros, self.ones], axis=-1))
 
     @property
     def mean(self) -> np.ndarray:
-        """The expected probability, which is that of a 1 next."""
+        """The expected probability of a 1, which is also its predictive probability."""
         return self.ones / (self.ones + self.zeros)
 
     def _check_data(self, frames: Dataset) -> None:
@@ -64,7 +79,13 @@ class Beta(Conjugate):
         return self.dirichlet.divergence(other.dirichlet)
 
     def mode(self) -> np.ndarray:
-        """Return the most probable probability, or the mean if neither count exceeds 1."""
+        """Return the most probable value of the probability of a 1.
+
+        Returns
+        -------
+        ndarray of shape (), (D,) or (K, D)
+            If neither count exceeds 1 there is no unique mode, and this is the mean.
+        """
         return self.dirichlet.mode()[..., 1]
 
     def _quantiles(self, levels: np.ndarray) -> np.ndarray:
@@ -79,15 +100,37 @@ class Beta(Conjugate):
     # As the prior of a MAP estimate.
 
     def added_to(self, ones: np.ndarray, zeros: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return the counts of 1 and of 0 whose proportions are the posterior's mode."""
+        """Add this prior's pseudo-counts to observed counts, for a MAP estimate.
+
+        Parameters
+        ----------
+        ones, zeros : ndarray of shape (K, D)
+            The observed counts.
+
+        Returns
+        -------
+        ones, zeros : ndarray of shape (K, D)
+            Counts whose proportions are the mode of the posterior.
+        """
         counts = self.dirichlet.added_to(np.stack([zeros, ones], axis=-1))
         return counts[..., 1], counts[..., 0]
 
     def log_kernel(self, probabilities: np.ndarray) -> float:
-        """Return the log-density up to a constant."""
+        """Return the log-density of some parameters under this prior, up to a constant.
+
+        Parameters
+        ----------
+        probabilities : ndarray of shape (K, D)
+            The probabilities of a 1.
+
+        Returns
+        -------
+        float
+            The sum over components and columns.
+        """
         return self.dirichlet.log_kernel(np.stack([1 - probabilities, probabilities], axis=-1))
 
     @property
     def is_bounded(self) -> bool:
-        """Whether the density has a maximum, so that no MAP step lowers the objective."""
+        """Whether the density is bounded. If it is not, a MAP update can lower the objective."""
         return self.dirichlet.is_bounded

@@ -1,4 +1,4 @@
-"""A belief about the probabilities of symbols."""
+"""The conjugate prior for categorical data."""
 
 from typing import Self, TypeAlias
 
@@ -15,13 +15,28 @@ from ..parameters.simplex import SIMPLEX
 from .base import Conjugate
 
 
-class Dirichlet(Conjugate):
-    """A belief about the probabilities of symbols from 0 to M - 1. NaN marks a missing one.
+class Dirichlet(Conjugate[np.ndarray, np.ndarray]):
+    """The Dirichlet distribution: the conjugate prior for the probabilities of M categories.
+
+    The data are symbols from 0 to M - 1, and NaN marks a missing one.
 
     Parameters
     ----------
     concentration : array-like of shape (M,), (D, M) or (K, D, M)
-        The prior counts, for every column alike or for each. 0 rules a symbol out.
+        The pseudo-count of each symbol, where 0 makes the symbol impossible. Shape (M,) applies to
+        every column, and shape (K, D, M) gives a distribution for each component.
+
+    Examples
+    --------
+    >>> posterior = fastem.bayes.Dirichlet([1, 1, 1]).update([0, 0, 2, 0, 2])
+    >>> posterior.concentration
+    array([4., 1., 3.])
+    >>> posterior.mean
+    array([0.5  , 0.125, 0.375])
+
+    References
+    ----------
+    Gelman et al. (2013). Bayesian Data Analysis, 3rd edition, chapters 2 and 3.
     """
 
     fields = ("concentration",)
@@ -33,15 +48,30 @@ class Dirichlet(Conjugate):
     def _check(self, name: str = "concentration") -> None:
         if not 1 <= self.concentration.ndim <= 3:
             raise ValueError(
-                f"{name} must have a value for each symbol along the last of 1 to 3 axes, but "
-                f"has shape {self.concentration.shape}."
+                f"{name} must have a value for each symbol, as in [1, 1, 1] for three symbols, and "
+                f"at most 3 axes. It has shape {self.concentration.shape}."
             )
         NON_NEGATIVE.check(name, check_array(name, self.concentration))
         POSITIVE.check(f"the sum of {name}", self.concentration.sum(axis=-1))
 
     @classmethod
     def read(cls, name: str, concentration: ArrayLike, shape: tuple[int | None, ...]) -> Self:
-        """Return the distribution that an attribute holds, calling it `name` in errors."""
+        """Validate one of an estimator's attributes, and return it as a distribution.
+
+        Parameters
+        ----------
+        name : str
+            What to call the attribute in an error.
+        concentration : array-like of shape (..., M)
+            Its value.
+        shape : tuple of int or None
+            The shape that it must have, where None allows any size.
+
+        Returns
+        -------
+        Dirichlet
+            The distribution with these concentrations.
+        """
         dirichlet = cls.unchecked(concentration=check_array(name, concentration, shape))
         dirichlet._check(name)
         return dirichlet
@@ -56,7 +86,7 @@ class Dirichlet(Conjugate):
 
     @property
     def counts(self) -> np.ndarray:
-        """The real and imaginary number of each symbol."""
+        """Each symbol's observed count plus its pseudo-count, which is `concentration`."""
         return self.concentration
 
     @property
@@ -65,7 +95,7 @@ class Dirichlet(Conjugate):
 
     @property
     def mean(self) -> np.ndarray:
-        """The expected probabilities, which are those of the next symbol."""
+        """The expected probabilities, which are also the symbols' predictive probabilities."""
         return self.concentration / self._totals
 
     @property
@@ -87,7 +117,18 @@ class Dirichlet(Conjugate):
         return self.after(statistics.symbols)
 
     def after(self, counts: np.ndarray) -> Self:
-        """Return the posterior, given how often each symbol was seen."""
+        """Return the posterior, given the number of times that each symbol was seen.
+
+        Parameters
+        ----------
+        counts : ndarray of shape (..., M)
+            The counts. Those of impossible symbols are ignored.
+
+        Returns
+        -------
+        Dirichlet
+            The posterior.
+        """
         return self.replace(concentration=self.concentration + counts * (self.concentration > 0))
 
     def _log_normalizers(self) -> np.ndarray:
@@ -115,7 +156,13 @@ class Dirichlet(Conjugate):
         return excess.sum() + (other._log_normalizers() - self._log_normalizers()).sum()
 
     def mode(self) -> np.ndarray:
-        """Return the most probable probabilities, or the mean if no concentration exceeds 1."""
+        """Return the most probable values of the symbols' probabilities.
+
+        Returns
+        -------
+        ndarray of shape (..., M)
+            If no concentration exceeds 1 there is no unique mode, and this is the mean.
+        """
         return SIMPLEX.estimate(self.added_to(np.zeros(())), self.mean)
 
     def _quantiles(self, levels: np.ndarray) -> np.ndarray:
@@ -124,7 +171,7 @@ class Dirichlet(Conjugate):
         return np.where((own > 0) & (others > 0), quantiles, self.mean)
 
     def _draw(self, n: int, rng: np.random.Generator) -> np.ndarray:
-        # In logarithms, since gamma variates of small shape underflow to 0.
+        # Work with logarithms, because gamma variates with a small shape underflow to 0.
         alphas, shape = self.concentration, (n, *self.concentration.shape)
         with np.errstate(divide="ignore"):
             logs = np.log(rng.gamma(alphas + 1, size=shape)) - rng.exponential(size=shape) / alphas
@@ -136,11 +183,33 @@ class Dirichlet(Conjugate):
     # As the prior of a MAP estimate.
 
     def added_to(self, counts: np.ndarray) -> np.ndarray:
-        """Return the counts whose proportions are the posterior's mode."""
+        """Add this prior's pseudo-counts to observed counts, for a MAP estimate.
+
+        Parameters
+        ----------
+        counts : ndarray of shape (..., M)
+            The observed counts.
+
+        Returns
+        -------
+        ndarray of shape (..., M)
+            Counts whose proportions are the mode of the posterior.
+        """
         return counts if self is FLAT else np.maximum(counts + (self.concentration - 1), 0)
 
     def log_kernel(self, probabilities: np.ndarray) -> float:
-        """Return the log-density up to a constant, over the probabilities that are not 0."""
+        """Return the log-density of some parameters under this prior, up to a constant.
+
+        Parameters
+        ----------
+        probabilities : ndarray of shape (..., M)
+            The symbols' probabilities. Those that are 0 are left out.
+
+        Returns
+        -------
+        float
+            The sum over all leading axes.
+        """
         if self is FLAT:
             return 0.0
         logs = np.log(np.where(probabilities > 0, probabilities, 1))
@@ -148,18 +217,18 @@ class Dirichlet(Conjugate):
 
     @property
     def is_bounded(self) -> bool:
-        """Whether the density has a maximum, so that no MAP step lowers the objective."""
+        """Whether the density is bounded. If it is not, a MAP update can lower the objective."""
         return bool(self.concentration.min() >= 1)
 
 
-FLAT = Dirichlet([1.0])  # spreads to any shape, and leaves the maximum-likelihood estimate
+FLAT = Dirichlet([1.0])  # broadcasts to any shape, and gives the maximum-likelihood estimate
 
 
 Concentration: TypeAlias = ArrayLike | Dirichlet
 
 
 def read_dirichlet(name: str, value: Concentration, shape: tuple[int, ...]) -> Dirichlet:
-    """Return the prior that a setting describes: a Dirichlet, or concentrations to spread."""
+    """Return the prior that a setting gives: a Dirichlet, or concentrations to broadcast."""
     if isinstance(value, Dirichlet):
         value = value.concentration
     elif np.ndim(value) == 0 and value == 1:

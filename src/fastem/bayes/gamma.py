@@ -1,4 +1,4 @@
-"""A belief about Poisson rates."""
+"""The conjugate prior for Poisson counts."""
 
 from typing import Self
 
@@ -12,13 +12,27 @@ from ..em.statistics import Statistics
 from .base import Conjugate, column_sums, read_pair
 
 
-class Gamma(Conjugate):
-    """A belief about the rate of the Poisson counts in each column. NaN marks a missing count.
+class Gamma(Conjugate[np.ndarray, np.ndarray]):
+    """The gamma distribution: the conjugate prior for the rate of Poisson counts.
+
+    Each column has its own rate, and NaN marks a missing count. To model positive data with a gamma
+    distribution, use `fastem.emissions.Gamma` instead.
 
     Parameters
     ----------
     shape, rate : float or array-like of shape (D,) or (K, D)
-        As if a total of `shape` had been counted in `rate` rows.
+        The prior acts like `rate` earlier rows whose counts sum to `shape`. Both must be positive.
+        A number applies to every column, and shape (K, D) gives a distribution for each component.
+
+    Examples
+    --------
+    >>> posterior = fastem.bayes.Gamma(shape=2, rate=1).update([3, 5, 4])
+    >>> print(posterior.shape, posterior.rate, posterior.mean)
+    14.0 4.0 3.5
+
+    References
+    ----------
+    Gelman et al. (2013). Bayesian Data Analysis, 3rd edition, chapters 2 and 3.
     """
 
     fields = ("shape", "rate")
@@ -35,7 +49,7 @@ class Gamma(Conjugate):
 
     @property
     def mean(self) -> np.ndarray:
-        """The expected rate."""
+        """The expected Poisson rate."""
         return self.shape / self.rate
 
     def _check_data(self, frames: Dataset) -> None:
@@ -78,7 +92,13 @@ class Gamma(Conjugate):
         )
 
     def mode(self) -> np.ndarray:
-        """Return the most probable rate."""
+        """Return the most probable Poisson rate.
+
+        Returns
+        -------
+        ndarray of shape (), (D,) or (K, D)
+            It is 0 where `shape` is at most 1.
+        """
         return np.maximum(self.shape - 1, 0) / self.rate
 
     def _quantiles(self, levels: np.ndarray) -> np.ndarray:
@@ -93,16 +113,38 @@ class Gamma(Conjugate):
     # As the prior of a MAP estimate.
 
     def added_to(self, totals: np.ndarray, seen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return the totals and the numbers of rows whose ratio is the posterior's mode."""
+        """Add this prior's pseudo-counts to observed counts, for a MAP estimate.
+
+        Parameters
+        ----------
+        totals, seen : ndarray of shape (K, D)
+            The sums of the observed counts, and the numbers of rows in those sums.
+
+        Returns
+        -------
+        totals, seen : ndarray of shape (K, D)
+            Their ratio is the mode of the posterior.
+        """
         return np.maximum(totals + (self.shape - 1), 0), seen + self.rate
 
     def log_kernel(self, rates: np.ndarray) -> float:
-        """Return the log-density up to a constant."""
+        """Return the log-density of some parameters under this prior, up to a constant.
+
+        Parameters
+        ----------
+        rates : ndarray of shape (K, D)
+            The Poisson rates.
+
+        Returns
+        -------
+        float
+            The sum over components and columns.
+        """
         return ((self.shape - 1) * np.log(np.maximum(rates, 1e-300)) - self.rate * rates).sum()
 
     @property
     def is_bounded(self) -> bool:
-        """Whether the density has a maximum, so that no MAP step lowers the objective."""
+        """Whether the density is bounded. If it is not, a MAP update can lower the objective."""
         return bool(self.shape.min() >= 1)
 
 

@@ -1,4 +1,4 @@
-"""First and second moments, taken about a point near each component."""
+"""A Gaussian's sufficient statistics: first and second moments."""
 
 from typing import Self
 
@@ -9,20 +9,25 @@ from ..em.statistics import Statistics
 
 
 class Moments(Statistics):
-    """Gaussian statistics, free of cancellation however far the data lie from 0.
+    """The weighted sums of x - c and of its outer product, for a centre c in each component.
+
+    The centres lie near the data, so the variances stay accurate however far the data are from 0.
 
     Attributes
     ----------
     counts : ndarray of shape (K,)
+        The sums of the weights.
     centres : ndarray of shape (K, D)
         The points about which the moments are taken.
     first : ndarray of shape (K, D)
+        The sums of x - c.
     second : ndarray of shape (K, D) or (K, D, D)
+        The sums of its squares, or of its outer products.
     """
 
     @classmethod
     def unpack(cls, totals: np.ndarray, centres: np.ndarray, is_diagonal: bool) -> Self:
-        """Name a Gaussian kernel's sums."""
+        """Return the moments in the flat array of sums that a Gaussian kernel writes."""
         K, D = centres.shape
         table = totals.reshape(K, -1)
         second = table[:, 1 + D :]
@@ -50,7 +55,7 @@ class Moments(Statistics):
         return moved.replace(centres=middle[None], **sums)
 
     def _plus(self, other: Self) -> Self:
-        # The heavier side's centre is the one near the data.
+        # Keep the centre of whichever side has the larger count, as it is nearer to most rows.
         centres = np.where((self.counts >= other.counts)[:, None], self.centres, other.centres)
         return Statistics._plus(self.about(centres), other.about(centres)).replace(centres=centres)
 

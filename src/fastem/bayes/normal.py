@@ -1,4 +1,4 @@
-"""Beliefs about the mean and covariance of a Gaussian."""
+"""The conjugate priors for the mean and covariance of a Gaussian."""
 
 from typing import NamedTuple, Self
 
@@ -19,24 +19,25 @@ from .moments import Moments
 
 
 class GaussianParameters(NamedTuple):
-    """A mean, (..., D), and its covariance: (..., D, D), or variances, (..., D)."""
+    """A mean of shape (..., D), with a covariance (..., D, D) or with variances (..., D)."""
 
     mean: np.ndarray
     covariance: np.ndarray
 
 
 class GaussianIntervals(NamedTuple):
-    """The ends, (2, ..., D), of an interval for each column's mean and for its variance."""
+    """The lower and upper ends, (2, ..., D), of each column's mean and of its variance."""
 
     mean: np.ndarray
     variance: np.ndarray
 
 
-class Normal(Conjugate):
-    """A normal belief about the mean given the covariance, and a Wishart one about its inverse.
+class Normal(Conjugate[GaussianParameters, GaussianIntervals]):
+    """The base of the normal-Wishart and normal-gamma distributions.
 
-    The precision matrix is one Wishart block, or a block of size 1 (a gamma) for each column.
-    Columns or components that share a block each hold a copy of it.
+    Given the covariance, the mean is normal. The precision matrix either has one Wishart
+    distribution, or is diagonal with a gamma distribution (a Wishart of size 1) for each column.
+    Where columns or components share a precision, each of them holds a copy of its hyperparameters.
     """
 
     fields = ("mean", "mean_precision", "dof", "scale")
@@ -50,7 +51,22 @@ class Normal(Conjugate):
 
     @staticmethod
     def of_type(covariance_type: str, *arrays: np.ndarray, n_tied: int = 1) -> "Normal":
-        """Return the unchecked distribution that has these `fields`."""
+        """Build the distribution that suits a covariance type, without validating it.
+
+        Parameters
+        ----------
+        covariance_type : {"full", "tied", "diag", "spherical"}
+            The form of the covariances.
+        *arrays : ndarray of shape (K, ...)
+            The `mean`, `mean_precision`, `dof` and `scale`.
+        n_tied : int, default=1
+            The number of consecutive components that share a covariance.
+
+        Returns
+        -------
+        NormalInverseWishart or NormalGamma
+            A distribution for each of K components.
+        """
         family = NormalGamma if read_form(covariance_type).is_diagonal else NormalInverseWishart
         fields = dict(zip(Normal.fields, arrays, strict=True))
         return family.unchecked(**fields, covariance_type=covariance_type, n_tied=n_tied)
@@ -75,13 +91,15 @@ class Normal(Conjugate):
         check_dof("dof", self.dof, self.covariance_type, self.n_features)
         (POSITIVE if self.is_diagonal else COVARIANCE).check("scale", self.scale)
         if self._n_pooled > 1 and np.ptp(self.scale, axis=-1).any():
-            raise ValueError("A spherical scale must be the same for all columns.")
+            raise ValueError(
+                "With spherical=True, scale must be the same for all columns. Pass one number."
+            )
 
     # Sizes.
 
     @property
     def form(self) -> CovarianceForm:
-        """The form of the covariances that this is a belief about."""
+        """The form of the covariances that this is a prior for."""
         return (
             read_form("tied", self.n_tied)
             if self.n_tied > 1
@@ -100,7 +118,7 @@ class Normal(Conjugate):
 
     @property
     def n_features(self) -> int:
-        """D."""
+        """The number of columns, D."""
         return self.mean.shape[-1]
 
     @property
@@ -128,7 +146,7 @@ class Normal(Conjugate):
         return (self._n_pooled * self.dof[..., None] - lost) / 2
 
     def _over_columns(self, terms: np.ndarray) -> np.ndarray:
-        """Sum terms that are shaped as `_gamma_shapes`."""
+        """Sum over the columns, counting a term D times if all columns share it."""
         return terms.sum(axis=-1) * (self.n_features // terms.shape[-1])
 
     def _scale_times(self, factors: np.ndarray) -> np.ndarray:
@@ -137,11 +155,24 @@ class Normal(Conjugate):
 
     @property
     def covariance(self) -> np.ndarray:
-        """The inverse of the expected precision, shaped as `scale`."""
+        """The inverse of the expected precision, in the same shape as `scale`."""
         return np.ascontiguousarray((self.scale.T / self.dof).T)
 
     def spread(self, n_components: int, n_tied: int = 1) -> Self:
-        """Return a single distribution as that of each of K components, and any other as it is."""
+        """Repeat a single distribution for each component.
+
+        Parameters
+        ----------
+        n_components : int
+            The number of components, K.
+        n_tied : int, default=1
+            The number of consecutive components that share a covariance.
+
+        Returns
+        -------
+        NormalInverseWishart or NormalGamma
+            K copies, or this object if it already has a distribution for each component.
+        """
         if self.batch_shape:
             return self
         arrays = {name: getattr(self, name)[None].repeat(n_components, 0) for name in self.fields}
@@ -153,10 +184,11 @@ class Normal(Conjugate):
     # Learning.
 
     def _check_data(self, frames: Dataset) -> None:
-        frames.require_complete(f"{type(self).__name__} (BayesianGaussianMixture takes them)")
+        advice = "drop those rows, or use BayesianGaussianMixture, which allows them"
+        frames.require_complete(f"{type(self).__name__} ({advice})")
 
     def _accumulate(self, X: np.ndarray, weights: np.ndarray) -> Moments:
-        """Take the moments about the average, as a Gaussian's E-step with one component does."""
+        """Return the moments about the rows' mean, using the kernel of a one-component mixture."""
         centre = np.einsum("n,nj->j", weights, X)[None] / (weights.sum() or 1)
         unit = np.ones(centre.shape) if self.is_diagonal else np.eye(self.n_features)[None]
         run = _gaussian_pass(X, centre, unit)
@@ -164,8 +196,8 @@ class Normal(Conjugate):
         return Moments.unpack(totals[1:], centre, self.is_diagonal)
 
     @property
-    def _imaginary_moments(self) -> Moments:
-        """The imaginary data of each of K components."""
+    def _pseudo_moments(self) -> Moments:
+        """The moments of the prior's pseudo-observations, for each of K components."""
         return Moments(
             counts=self.mean_precision,
             centres=self.mean,
@@ -174,34 +206,56 @@ class Normal(Conjugate):
         )
 
     def added_to(self, moments: Moments) -> Moments:
-        """Return the moments of the real and the imaginary data together."""
-        return moments + self._imaginary_moments
+        """Add this prior's pseudo-observations to observed moments, for a MAP estimate.
+
+        Parameters
+        ----------
+        moments : Statistics
+            The moments of K Gaussians.
+
+        Returns
+        -------
+        Statistics
+            The moments of both together.
+        """
+        return moments + self._pseudo_moments
 
     def counts_after(self, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return the posterior's `mean_precision` and `dof`, given each component's count."""
+        """Return the two hyperparameters of the posterior that depend only on the counts.
+
+        Parameters
+        ----------
+        counts : ndarray of shape (K,)
+            The number of rows in each component.
+
+        Returns
+        -------
+        mean_precision, dof : ndarray of shape (K,)
+            The posterior's values.
+        """
         return self.mean_precision + counts, self.dof + self.form.over_components(counts)
 
     def posterior(self, statistics: Statistics) -> Self:
         if not self.batch_shape:
             posterior = self.spread(len(statistics.counts)).posterior(statistics)
             return posterior if len(statistics.counts) > 1 else posterior[0]
-        imaginary = self._imaginary_moments
-        if statistics.second.shape != imaginary.second.shape:
-            raise ValueError("The statistics are of another size.")
+        pseudo = self._pseudo_moments
+        if statistics.second.shape != pseudo.second.shape:
+            raise ValueError("The statistics have a different shape from the prior.")
         mean_precision, dof = self.counts_after(statistics.counts)
         pull = statistics.first + self.mean_precision[:, None] * (self.mean - statistics.centres)
         mean = statistics.centres + pull / mean_precision[:, None]
-        scatter = statistics.about(mean).second + imaginary.about(mean).second
+        scatter = statistics.about(mean).second + pseudo.about(mean).second
         scale = self.form.pooled(scatter)
         return self.replace(mean=mean, mean_precision=mean_precision, dof=dof, scale=scale)
 
     def _whitening(self) -> tuple[np.ndarray, np.ndarray]:
-        """Return what whitens the scale, and the scale's log-determinant, with a K axis."""
+        """Return the scale's whitening transform and log-determinant, each with a K axis."""
         whitening = matrices.whiten(self.spread(1).scale)
         return whitening, -2 * np.log(matrices.diagonal(whitening)).sum(axis=1)
 
     def _log_normalizers(self) -> np.ndarray:
-        """Return the log of each component's normalising constant, less what never changes."""
+        """Return each component's log normalising constant, without the terms that cancel."""
         D, n_pooled = self.n_features, self._n_pooled
         log_size = self._whitening()[1] + D * np.log(n_pooled / 2)
         log_gammas = self._over_columns(scipy.special.gammaln(self._gamma_shapes))
@@ -232,7 +286,7 @@ class Normal(Conjugate):
 
     @property
     def uncertainty_cost(self) -> np.ndarray:
-        """How far a row's expected log-density lies below that at the mean and mean precision."""
+        """A row's log-density at the expected mean and precision, less its expected value."""
         shapes = self._gamma_shapes
         log_excess = self._over_columns(np.log(shapes[..., :1]) - scipy.special.digamma(shapes))
         return (log_excess + self.n_features / self.mean_precision) / 2
@@ -241,12 +295,12 @@ class Normal(Conjugate):
 
     @property
     def predictive_dof(self) -> np.ndarray:
-        """The degrees of freedom of the next row's t distribution, or of each column's if diag."""
+        """The degrees of freedom of the predictive t distribution (of each column, if "diag")."""
         return self._n_pooled * self.dof - (0 if self.is_diagonal else self.n_features - 1)
 
     @property
     def predictive_scale(self) -> np.ndarray:
-        """The scale of that t distribution."""
+        """The scale matrix of the predictive t distribution, or its diagonal."""
         widening = (1 + 1 / self.mean_precision) * self._n_pooled
         return self._scale_times(widening / self.predictive_dof)
 
@@ -254,7 +308,7 @@ class Normal(Conjugate):
         D, dof, scale = self.n_features, self.predictive_dof, self.predictive_scale[None]
         whitening = matrices.whiten(scale)
         log_height = np.log(matrices.diagonal(whitening)).sum()
-        if self.has_independent_columns:  # each column has a t of its own
+        if self.has_independent_columns:  # each column has its own t distribution
             size, distances = 1, ((X - self.mean) * whitening) ** 2
         else:
             size, scores = D, np.empty((len(X), 1))
@@ -265,7 +319,7 @@ class Normal(Conjugate):
         return log_height - (dof + size) / 2 * np.log1p(distances / dof).sum(axis=1)
 
     def _chi_squares(self, dofs: np.ndarray, n: int, rng: np.random.Generator) -> np.ndarray:
-        """Draw a variate, (n, ..., D or 1), for each column or for all that share one."""
+        """Draw chi-squared variates, (n, ..., D or 1): one per column, or one if spherical."""
         width = 1 if self._n_pooled > 1 else dofs.shape[-1]
         return np.maximum(rng.chisquare(dofs[..., :width], (n, *dofs.shape[:-1], width)), 1e-300)
 
@@ -300,7 +354,15 @@ class Normal(Conjugate):
         return GaussianIntervals(self.mean + widths * scipy.special.stdtrit(dof, levels), variances)
 
     def mode(self) -> GaussianParameters:
-        """Return the jointly most probable mean and covariance."""
+        """Return the jointly most probable mean and covariance.
+
+        Returns
+        -------
+        mean : ndarray of shape (..., D)
+            The mean.
+        covariance : ndarray of shape (..., D, D) or (..., D)
+            The covariance matrix or, for a `NormalGamma`, the variances.
+        """
         counts = self.n_tied * self.mode_counts
         return GaussianParameters(self.mean.copy(), self._scale_times(1 / counts))
 
@@ -308,7 +370,7 @@ class Normal(Conjugate):
 
     @property
     def mode_counts(self) -> np.ndarray:
-        """The imaginary rows by which a MAP estimate divides each component's scatter."""
+        """What a MAP estimate adds to a component's count before dividing the scatter by it."""
         block_size = 1 if self.is_diagonal else self.n_features
         return 1 + (self.dof + (block_size + 1) / self._n_pooled) / self.n_tied
 
@@ -316,34 +378,81 @@ class Normal(Conjugate):
     def from_counts(
         means: np.ndarray, mean_counts: np.ndarray, scatter: np.ndarray, counts: np.ndarray
     ) -> "Normal":
-        """Return the prior, perhaps improper, that adds this scatter and these `mode_counts`."""
+        """Build a prior, which may be improper, from what it adds to a MAP estimate's sums.
+
+        Parameters
+        ----------
+        means : ndarray of shape (K, D)
+            The prior means.
+        mean_counts : ndarray of shape (K,)
+            The number of pseudo-observations at each mean.
+        scatter : ndarray of shape (K, D) or (K, D, D)
+            What the prior adds to each component's scatter.
+        counts : ndarray of shape (K,)
+            What it adds to the count by which that scatter is divided.
+
+        Returns
+        -------
+        NormalInverseWishart or NormalGamma
+            A distribution for each of K components.
+        """
         form = "diag" if scatter.ndim == 2 else "full"
         prior = Normal.of_type(form, means, mean_counts, np.zeros(len(means)), scatter)
         return prior.replace(dof=counts - prior.mode_counts)
 
     def log_kernel(self, means: np.ndarray, covariances: np.ndarray) -> float:
-        """Return the log-density of K components' parameters, up to a constant."""
-        misfit = (self._imaginary_moments.about(means).second * matrices.invert(covariances)).sum()
+        """Return the log-density of some parameters under this prior, up to a constant.
+
+        Parameters
+        ----------
+        means : ndarray of shape (K, D)
+            The components' means.
+        covariances : ndarray of shape (K, D) or (K, D, D)
+            Their variances or covariance matrices.
+
+        Returns
+        -------
+        float
+            The sum over the components.
+        """
+        misfit = (self._pseudo_moments.about(means).second * matrices.invert(covariances)).sum()
         log_heights = np.log(matrices.diagonal(matrices.whiten(covariances))).sum(axis=1)
         return (self.mode_counts * log_heights).sum() - 0.5 * misfit
 
 
 class NormalInverseWishart(Normal):
-    """A belief about a Gaussian with a full covariance.
+    """The conjugate prior for the mean and full covariance matrix of a Gaussian.
 
-    The covariance is inverse Wishart(`scale`, `dof`), and the mean is normal about `mean` with
-    that covariance over `mean_precision`.
+    The covariance has an inverse Wishart distribution with `scale` and `dof`. Given the covariance,
+    the mean is normal around `mean`, with that covariance divided by `mean_precision`. Missing
+    values are not allowed.
 
     Parameters
     ----------
     mean : array-like of shape (D,)
+        The prior guess of the mean.
     mean_precision : float
-        How many rows the belief about the mean is worth.
+        How many rows that guess is worth. It must be positive.
     dof : float
-        The same for the covariance. It must exceed D - 1.
-    scale : array-like of shape (D, D)
-        The scatter of those rows: about `dof` times the covariance. A number or a vector is
-        its diagonal.
+        The degrees of freedom: how many rows the guess of the covariance is worth. It must exceed
+        D - 1.
+    scale : float or array-like of shape (D,) or (D, D)
+        The scatter matrix of those rows, which is about `dof` times your guess of the covariance.
+        A number or a vector gives a diagonal matrix.
+
+    Examples
+    --------
+    >>> prior = fastem.bayes.NormalInverseWishart([0, 0], mean_precision=1, dof=3, scale=1)
+    >>> posterior = prior.update([[1, 2], [3, 2], [4, 8]])
+    >>> posterior.mean
+    array([2., 3.])
+    >>> posterior.scale
+    array([[11., 16.],
+           [16., 37.]])
+
+    References
+    ----------
+    Murphy (2007). Conjugate Bayesian analysis of the Gaussian distribution.
     """
 
     covariance_type = "full"
@@ -355,20 +464,36 @@ class NormalInverseWishart(Normal):
 
 
 class NormalGamma(Normal):
-    """A belief about a Gaussian with independent columns.
+    """The conjugate prior for the means and variances of a Gaussian with independent columns.
 
-    Each column's precision is gamma with shape ``dof / 2`` and rate ``scale / 2``, which makes
-    it a `NormalInverseWishart` in one dimension.
+    Each column's precision has a gamma distribution with shape ``dof / 2`` and rate ``scale / 2``.
+    For one column, this is the same as `NormalInverseWishart`. Missing values are not allowed.
 
     Parameters
     ----------
     mean : array-like of shape (D,)
-    mean_precision, dof : float
-        How many rows the beliefs about the mean and about the variances are worth.
+        The prior guess of the mean.
+    mean_precision : float
+        How many rows that guess is worth. It must be positive.
+    dof : float
+        The degrees of freedom: how many rows the guess of the variances is worth. It must be
+        positive.
     scale : float or array-like of shape (D,)
-        The scatter of those rows: about `dof` times the variances.
-    spherical : bool
-        Whether all columns share one precision, of shape ``D dof / 2`` and rate ``D scale / 2``.
+        The sums of squares of those rows, which are about `dof` times your guess of the variances.
+    spherical : bool, default=False
+        Whether all columns share one precision. Its shape is then ``D * dof / 2``, and its rate
+        ``D * scale / 2``.
+
+    Examples
+    --------
+    >>> prior = fastem.bayes.NormalGamma([0], mean_precision=1, dof=2, scale=2)
+    >>> posterior = prior.update([1.0, 3.0, 4.0])
+    >>> posterior.mode()
+    GaussianParameters(mean=array([2.]), covariance=array([1.5]))
+
+    References
+    ----------
+    Murphy (2007). Conjugate Bayesian analysis of the Gaussian distribution.
     """
 
     def __init__(
@@ -385,7 +510,7 @@ class NormalGamma(Normal):
 
 
 def _gaussian_pass(X: np.ndarray, mean: np.ndarray, whitening: np.ndarray) -> "Kernels.MixturePass":
-    """Return a pass over the rows with one Gaussian, whose parameters have a K axis."""
+    """Return the kernel that runs one Gaussian over the rows. Its parameters have a K axis of 1."""
     core, mean = kernels(), np.ascontiguousarray(mean)
     if whitening.ndim == 3:
         return core.MixturePass(core.FullGaussian(mean, whitening, False), X, False)
@@ -400,7 +525,8 @@ def check_normal(prior: Normal, covariance_type: str, n_features: int | None) ->
     is_spherical = form.n_pooled(2) > 1
     if form.is_diagonal and (prior.form.n_pooled(2) > 1) != is_spherical:
         raise ValueError(
-            f"For {covariance_type} covariances the prior needs spherical={is_spherical}."
+            f"The prior does not match covariance_type={covariance_type!r}. Create it with "
+            f"NormalGamma(..., spherical={is_spherical})."
         )
 
 

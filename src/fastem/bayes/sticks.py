@@ -1,4 +1,4 @@
-"""The weights of a Dirichlet process."""
+"""The stick-breaking weights of a Dirichlet process."""
 
 import functools
 from dataclasses import dataclass
@@ -16,26 +16,30 @@ GUMBEL_STEP = 0.1  # the trapezoid rule is exact to rounding at this step
 
 @dataclass(eq=False, repr=False)
 class StickBreaking(Storable):
-    """The first K weights of a Dirichlet process, with the methods that `Dirichlet` has for them.
+    """The first K weights of a Dirichlet process, with the same interface as `Dirichlet`.
 
-    Component k takes a beta-distributed share of what those before it have left.
+    Component k takes a beta-distributed fraction of the weight that the earlier ones have left.
 
     Attributes
     ----------
     shares : Beta
-        Of shape (K,).
+        The distributions of those K fractions.
+
+    References
+    ----------
+    Blei and Jordan (2006). Variational inference for Dirichlet process mixtures.
     """
 
     shares: Beta
 
     @property
     def concentration(self) -> tuple[np.ndarray, np.ndarray]:
-        """The prior counts of rows that stop at each component, and of those that pass it."""
+        """The two beta parameters: the counts of rows in each component, and in all later ones."""
         return self.shares.ones, self.shares.zeros
 
     @property
     def counts(self) -> np.ndarray:
-        """The real and imaginary rows of each component."""
+        """Each component's observed count plus its pseudo-count."""
         return self.shares.ones
 
     def after(self, counts: np.ndarray) -> Self:
@@ -57,25 +61,28 @@ class StickBreaking(Storable):
         return taken + np.append(0, np.cumsum(left[:-1]))
 
     def divergence(self, prior: Self) -> float:
-        """Return the KL divergence from the prior, given that no row passes all K components.
+        """Return the KL divergence from the prior, given that all rows are in the K components.
 
-        Without that condition the K weights would sum to less than 1, and a model would be
-        charged for components that it does not have. It adds a constant and changes no update.
+        Without that condition the K weights would sum to less than 1, and the bound would penalise
+        a model for components that it does not have. The condition adds a constant to the bound,
+        and changes no update.
         """
         return self.shares.divergence(prior.shares) + self._log_within() - prior._log_within()
 
     def _log_within(self) -> float:
         stopped, passed = self.concentration
-        n_rows = float(f"{(stopped - 1).sum():.12g}")  # the same at every iteration, for the cache
+        n_rows = float(f"{(stopped - 1).sum():.12g}")  # rounded so that iterations share the cache
         return log_chance_within(len(stopped), float(passed[-1]), n_rows)
 
 
 @functools.lru_cache(maxsize=64)
 def log_chance_within(n_components: int, concentration: float, n_rows: float) -> float:
-    """Return the log-probability that a Dirichlet process puts all the rows in its first K parts.
+    """Return the log-probability that a Dirichlet process puts all rows in its first K components.
 
-    On a logarithmic scale the rows are exponential variates, and the parts' ends are a Poisson
-    process. So this is the chance of fewer than K ends before the largest of the variates.
+    Place each row uniformly on the stick, and measure positions by minus the log of the length
+    that remains. The rows are then exponential variates, and the breaks form a Poisson process.
+    The result is the probability of fewer than K breaks before the largest variate, which is
+    integrated numerically over a Gumbel variable.
     """
     if n_rows <= 0:
         return 0.0

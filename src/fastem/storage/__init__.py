@@ -1,1 +1,1 @@
-"""Files that fastem writes, and the objects that can be in them."""
+"""Saving and loading: the file format, and the base classes of the objects that it holds."""

@@ -24,16 +24,18 @@ __all__ = ["FilePath", "Storable", "digest", "load"]
 
 FORMAT_VERSION = 2
 HEADER = "fastem"
-LAZY_PACKAGES: list[str] = []  # that define storable classes, but are imported only when needed
-_LISTED_BYTES = 48  # for each number of a range, once a model has made a list and an array of it
+LAZY_PACKAGES: list[str] = []  # these define storable classes, but are imported only on demand
+_LISTED_BYTES = 48  # memory for each number of a range, once it is made into a list and an array
+_FOREIGN = "is not a fastem file. Pass a file that a model's save method wrote"
 _BIT_GENERATORS = ("MT19937", "PCG64", "PCG64DXSM", "Philox", "SFC64")
 
 
 class Storable:
-    """An object that is its attributes. Only subclasses of this can come out of a file.
+    """The base of the classes that can be saved. `load` creates instances of no other class.
 
-    The *schema* of one of fastem's classes is the attributes that it annotates, and its
-    constructor's arguments. Whatever else an object has, a user added, and it is stored apart.
+    An object is saved as its attributes. The *schema* of one of fastem's classes is the set of its
+    annotated attributes and its constructor's arguments. Any other attribute was added by a user,
+    and is stored separately.
     """
 
     _classes: ClassVar[dict[str, type["Storable"]]] = {}
@@ -64,7 +66,14 @@ class Storable:
         vars(self).update(state)
 
     def save(self, path: FilePath) -> None:
-        """Write to `path`, for `fastem.load`. A file already there is replaced only on success."""
+        """Save this object to a file that `fastem.load` reads.
+
+        Parameters
+        ----------
+        path : str or path-like
+            The name of the file, to which no extension is added. An existing file is replaced only
+            once the new one is complete.
+        """
         arrays: dict[str, np.ndarray] = {}
         content = _encode(self, "content", arrays)
         arrays[HEADER] = np.array(json.dumps({"version": FORMAT_VERSION, "content": content}))
@@ -72,12 +81,17 @@ class Storable:
             write_npz(file, **arrays)
 
     def summary(self, limit: int | None = 20) -> str:
-        """Return the settings, the outcome of any fit, and the parameters, as text.
+        """Describe the settings, the outcome of any fit, and the parameters.
 
         Parameters
         ----------
-        limit : int or None
-            The most rows, and the most columns, to show of each table.
+        limit : int or None, default=20
+            The largest number of rows and of columns to show in each table. None shows them all.
+
+        Returns
+        -------
+        str
+            The text. It shows as tables in a notebook, and its `tables` attribute holds their data.
         """
         return summarize(self, limit)
 
@@ -88,7 +102,7 @@ class Storable:
     def _repr_html_(self) -> str | None:
         try:
             return cast(Summary, self.summary())._repr_html_()
-        except ValueError:  # half edited, it can still show its `repr`
+        except ValueError:  # the attributes are inconsistent, so the notebook shows the `repr`
             return None
 
     def _repr_members(self) -> dict[str, Any]:
@@ -98,34 +112,57 @@ class Storable:
         return {}
 
     def _tables(self, names: Sequence[str]) -> list[Listing]:
-        """Return the parameters, given any names of the data's columns."""
+        """Return tables of the parameters, labelled with any names of the data's columns."""
         return []
 
 
 def load(path: FilePath) -> Any:
-    """Read a model, an emission or statistics that `save` wrote. No code in the file is run.
+    """Load an object from a file that its `save` method wrote.
+
+    Unlike unpickling, this never runs code from the file.
+
+    Parameters
+    ----------
+    path : str or path-like
+        The file.
+
+    Returns
+    -------
+    object
+        The estimator, emission, prior, filter or statistics that were saved.
 
     Raises
     ------
     ModelFileError
-        If the file is damaged or too large, is not fastem's, or comes from a newer version.
+        If the file is damaged, would not fit in memory, was not written by fastem, or comes from a
+        newer version.
+
+    Examples
+    --------
+    >>> model = fastem.GaussianMixture.from_parameters([1.0], [[5.0]], [[[2.0]]])
+    >>> model.save("model.npz")
+    >>> fastem.load("model.npz").means_
+    array([[5.]])
     """
     with open(path, "rb") as file:
         try:
             if file.read(2) != b"PK":
-                raise ModelFileError("is not a fastem file")
+                raise ModelFileError(_FOREIGN)
             with zipfile.ZipFile(file) as archive:
                 return _Reader(archive).content()
         except ModelFileError as error:
             raise ModelFileError(f"{os.fspath(path)!r} {error}.") from None
         except MemoryError as error:
             raise ModelFileError(f"{os.fspath(path)!r} is too large to load. {error}") from None
-        except Exception as error:  # zip, NumPy and JSON each have many ways to say so
-            raise ModelFileError(f"{os.fspath(path)!r} is damaged: {error}") from error
+        except Exception as error:  # zipfile, NumPy and json raise many types for damaged input
+            raise ModelFileError(
+                f"{os.fspath(path)!r} is damaged: {str(error).rstrip('.')}. Restore it from a "
+                "copy, or save the model again."
+            ) from error
 
 
 def digest(value: object) -> str:
-    """Return a short text that differs between any two values that can be saved."""
+    """Return a short hash of any value that can be saved."""
     arrays: dict[str, np.ndarray] = {}
     found = hashlib.sha256(json.dumps(_encode(value, "", arrays), sort_keys=True).encode())
     for name in sorted(arrays):
@@ -134,7 +171,7 @@ def digest(value: object) -> str:
 
 
 def _encode(value: Any, name: str, arrays: dict[str, np.ndarray]) -> object:
-    """Return a JSON scalar or a one-key {kind: payload}, and put arrays into `arrays`."""
+    """Return the JSON form of a value (see docs/files.md), and add its arrays to `arrays`."""
 
     def members(items: Iterable[tuple[Any, Any]]) -> dict[str, object]:
         return {key: _encode(item, f"{name}.{key}", arrays) for key, item in items}
@@ -167,23 +204,27 @@ def _encode(value: Any, name: str, arrays: dict[str, np.ndarray]) -> object:
         parts = (rows.data, rows.indices, rows.indptr)
         return {"sparse": [_encode(parts, name, arrays), list(map(int, rows.shape))]}
     if not hasattr(value, "__array__"):
-        raise TypeError(f"Cannot save {name}: a {type(value).__name__} is not plain data.")
+        raise TypeError(
+            f"Cannot save {name.removeprefix('content.')}, which is a {type(value).__name__}. A "
+            "file can hold only numbers, text, arrays, fastem's objects, and lists or dicts of "
+            "those. Remove that attribute, or use pickle."
+        )
     array = np.asarray(value)
     if array.dtype == object:
         return {"objects": _encode(array.tolist(), name, arrays)}
-    entry = re.sub(r"[^\w.]", "_", name, flags=re.ASCII)  # a zip file alters some characters
-    if entry in arrays:  # as {"a.b": x} and {"a": {"b": y}} lead to the same name
+    entry = re.sub(r"[^\w.]", "_", name, flags=re.ASCII)  # zipfile would alter other characters
+    if entry in arrays:  # {"a.b": x} and {"a": {"b": y}} would get the same name
         entry += f"-{len(arrays)}"
     arrays[entry] = array
     return {"array": entry}
 
 
 class _Reader:
-    """Decodes the header of an open archive."""
+    """Rebuilds the saved object from an open archive."""
 
     def __init__(self, archive: zipfile.ZipFile) -> None:
         if f"{HEADER}.npy" not in archive.namelist():
-            raise ModelFileError("is not a fastem file")
+            raise ModelFileError(_FOREIGN)
         size = sum(entry.file_size for entry in archive.infolist())
         require_memory(size, f"It unpacks to {size:,} bytes, which")
         if damaged := archive.testzip():
@@ -195,7 +236,7 @@ class _Reader:
         if (version := self.header["version"]) > FORMAT_VERSION:
             raise ModelFileError(
                 f"has format version {version}, newer than the {FORMAT_VERSION} that this fastem "
-                "reads; upgrade fastem"
+                "reads. To load it, upgrade fastem"
             )
         content = self.header["content"]
         return self.decode(from_format_1(content) if version == 1 else content)
@@ -219,7 +260,7 @@ class _Reader:
                 return slice(*bounds)
             case {"range": bounds}:
                 span = range(*bounds)
-                size = (span.stop - span.start) // span.step  # `len` overflows
+                size = (span.stop - span.start) // span.step  # `len` would overflow on a huge range
                 require_memory(_LISTED_BYTES * size, f"The {size:,} numbers of its {span}")
                 return span
             case {"sparse": [parts, shape]}:
@@ -232,12 +273,12 @@ class _Reader:
                 return np.random.Generator(_bit_generator(self.decode(state)))
             case {"object": [name, members, *added]}:
                 kind = _class_named(name)
-                # Format 1 did not set apart what a user had added.
+                # Format 1 did not store a user's own attributes separately.
                 is_strict = kind._has_schema and self.header["version"] > 1
                 if is_strict and (unknown := sorted(members.keys() - kind._schema())):
                     raise ModelFileError(
                         f"holds a {name} with the attribute {unknown[0]!r}, which is unknown "
-                        "here; upgrade fastem"
+                        "to this version. To load it, upgrade fastem"
                     )
                 stored = object.__new__(kind)
                 stored.__setstate__(self.decode({"dict": dict(*added) | members}))
@@ -252,8 +293,8 @@ def _class_named(name: str) -> type[Storable]:
         importlib.import_module(package)
     if name not in Storable._classes:
         raise ModelFileError(
-            f"holds a {name}, which is unknown here; import the module that defines it, or "
-            "upgrade fastem"
+            f"holds a {name}, which is unknown to fastem. If it is your own class, first import "
+            "the module that defines it. Otherwise, upgrade fastem"
         )
     return Storable._classes[name]
 

@@ -1,7 +1,7 @@
-"""Rewriting the header of a format 1 file as format 2 would have it.
+"""Converting the header of a format 1 file to format 2.
 
-Estimators, statistics and priors are the same in both. What differs is a checkpoint's models, and
-how a composite emission notes what is frozen.
+Estimators, statistics and priors are stored in the same way in both. The formats differ in the
+models inside a checkpoint, and in how a composite emission records its frozen parameters.
 """
 
 from typing import Any
@@ -31,7 +31,7 @@ def _only(members: Members, *names: str) -> Members:
 
 
 def _composite(name: str, members: Members, *own: str) -> Members:
-    """Leave out the masks of the children's parameters, which the children have too."""
+    """Drop a composite's frozen masks for its children's parameters, as the children have them."""
     masks = members.pop("frozen", {"dict": {}})["dict"]
     return _object(name, members | {"frozen": {"dict": _only(masks, *masks.keys() & own)}})
 
@@ -54,7 +54,7 @@ def _chain(old: Members, **priors: Members) -> Members:
 
 
 def _posterior(point: Members, old: Members, **fields: tuple[str, str]) -> Members:
-    """Return the posterior, given each parameter's old fields for its prior and its belief."""
+    """Return a `Posterior`. `fields` gives the old names of each prior and its posterior."""
     priors, beliefs = (
         {"dict": {name: old[own[i]] for name, own in fields.items()}} for i in (0, 1)
     )

@@ -26,7 +26,7 @@ class Configurable(Storable):
         return found
 
     def _keep_settings(self, arguments: dict[str, Any]) -> None:
-        """Keep the constructor's `locals()`."""
+        """Store each argument as an attribute, given the constructor's `locals()`."""
         vars(self).update(arguments)
         del vars(self)["self"]
 
@@ -35,7 +35,19 @@ class Configurable(Storable):
         vars(self).update({**self._defaults(), **state})
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
-        """Return the constructor arguments; if `deep`, also a part's, as ``part__name``."""
+        """Return the constructor's arguments, as in scikit-learn.
+
+        Parameters
+        ----------
+        deep : bool, default=True
+            Whether to include the arguments of nested objects, under names such as
+            ``emission__covariance_type``.
+
+        Returns
+        -------
+        dict
+            The present value of each argument, by name.
+        """
         settings = {name: vars(self).get(name, value) for name, value in self._defaults().items()}
         for name, value in list(settings.items()):
             if deep and isinstance(value, Configurable):
@@ -45,11 +57,22 @@ class Configurable(Storable):
         return settings
 
     def set_params(self, **settings: Any) -> Self:
-        """Change constructor arguments, and return this object."""
+        """Change some of the constructor's arguments, as in scikit-learn.
+
+        Parameters
+        ----------
+        **settings
+            The new values, under the names that `get_params` gives.
+
+        Returns
+        -------
+        self
+            This object.
+        """
         for key in settings:
             if key.partition("__")[0] not in self._defaults():
                 raise ValueError(
-                    f"{type(self).__name__} has no setting {key!r}; it has "
+                    f"{type(self).__name__} has no setting {key!r}. Use one of: "
                     f"{', '.join(self._defaults())}."
                 )
         for key, value in sorted(settings.items()):

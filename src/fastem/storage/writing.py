@@ -1,4 +1,4 @@
-"""Writing files so that a failure leaves what was there."""
+"""Writing files atomically, so that a failure leaves the previous file intact."""
 
 import contextlib
 import os
@@ -15,7 +15,7 @@ FilePath = str | os.PathLike
 
 
 def write_npz(file: BinaryIO, /, **arrays: Any) -> None:
-    """Write as np.savez does, which in NumPy 2.0 leaves its archive open after an error."""
+    """Write arrays like np.savez, which in NumPy 2.0 fails to close its archive after an error."""
     with zipfile.ZipFile(file, "w") as archive:
         for name, array in arrays.items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
@@ -31,13 +31,13 @@ def replacing(path: FilePath) -> Iterator[BinaryIO]:
 
 @contextlib.contextmanager
 def replacing_together(paths: Sequence[FilePath]) -> Iterator[list[BinaryIO]]:
-    """Open a binary file for each path. None takes its place until all are whole on the disk."""
+    """Open a binary file for each path, and replace the paths only once all are fully written."""
     drafts = [_Draft(path) for path in paths]
     with contextlib.ExitStack() as cleanup:
         for draft in drafts:
             cleanup.callback(draft.discard)
         files = [draft.open() for draft in drafts]
-        with drafts[0].named_in_errors():  # a failed write does not say which file it was to
+        with drafts[0].named_in_errors():  # the OSError from a write has no file name
             yield files
         for draft in drafts:
             draft.finish()
@@ -50,7 +50,7 @@ class _Draft:
 
     def __init__(self, path: FilePath) -> None:
         self.path, self.target = path, Path(path).resolve()
-        # A device or a pipe must stay one, so it is written directly.
+        # Renaming would replace a device or a pipe with a plain file, so write to it directly.
         self.is_direct = os.path.exists(path) and not os.path.isfile(path)
         self.temporary = self.target.parent / f".fastem-{secrets.token_hex(8)}.tmp"
         self.file: Any = None
@@ -61,7 +61,7 @@ class _Draft:
             yield
         except OSError as error:
             if error.errno is None or error.filename not in (None, os.fspath(self.temporary)):
-                raise  # it concerns another file, which the block read
+                raise  # the error is about another file, which the caller was reading
             raise OSError(error.errno, error.strerror, os.fspath(self.path)) from error
 
     def open(self) -> BinaryIO:
@@ -77,7 +77,7 @@ class _Draft:
             if not self.is_direct:
                 self.file.flush()
                 os.fsync(self.file.fileno())
-            self.file.close()  # a network's file system may report a full disk only now
+            self.file.close()  # a network file system may report a full disk only now
 
     def publish(self) -> None:
         if not self.is_direct:
@@ -86,8 +86,8 @@ class _Draft:
 
     def discard(self) -> None:
         if self.file is not None:
-            with contextlib.suppress(OSError):  # it would hide the error that led here
+            with contextlib.suppress(OSError):  # a second error would hide the first
                 self.file.close()
         if not self.is_direct:
-            with contextlib.suppress(OSError):  # it was published, or never made
+            with contextlib.suppress(OSError):  # it was already renamed, or never created
                 self.temporary.unlink()

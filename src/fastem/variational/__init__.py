@@ -1,1 +1,1 @@
-"""Variational Bayes: the same statistics, with a posterior in place of each estimate."""
+"""What the variational estimators share: default priors, and posteriors as attributes."""

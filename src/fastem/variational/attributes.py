@@ -1,4 +1,4 @@
-"""Normal-Wishart distributions as attributes, in the peers' compact shapes."""
+"""Normal-Wishart distributions as attributes, in the shapes of scikit-learn and hmmlearn."""
 
 import functools
 from collections.abc import Callable, Mapping, Sequence
@@ -18,15 +18,18 @@ from .default_prior import measure_scales
 
 
 class NormalAttributes:
-    """Four attributes that hold the `Normal.fields`.
+    """Converts between a `Normal` distribution and the four estimator attributes that hold it.
 
     Parameters
     ----------
     names : sequence of str
+        The attributes for the mean, the mean's precision, the degrees of freedom and the scale.
     covariance_type : str
+        The estimator's setting, which decides the attributes' shapes.
     n_components : int
+        The number of components, K.
     is_single : bool
-        Whether they hold one distribution for all components alike.
+        Whether the attributes hold one distribution that all components share.
     """
 
     def __init__(
@@ -36,7 +39,7 @@ class NormalAttributes:
         if self.form.relaxed is not self.form:
             raise ValueError(
                 f"covariance_type={covariance_type!r} has no conjugate posterior. Use one of "
-                '"full", "tied", "diag" and "spherical", or a GaussianMixture or GaussianHMM.'
+                '"full", "tied", "diag" and "spherical", or fit a GaussianMixture or GaussianHMM.'
             )
         self.names, self.n_components, self.is_single = names, n_components, is_single
 
@@ -75,14 +78,14 @@ class NormalAttributes:
     def as_prior(self, given: Mapping[str, Any], data: Dataset) -> dict[str, Any]:
         """Return the attributes of a prior, with defaults for those that are not given.
 
-        Errors name the setting, which is the attribute without its last underscore.
+        Errors name the constructor's argument, which is the attribute without its final underscore.
         """
         D = data.n_features
         require_room(Gaussian(), self.n_components, *[D] * (1 if self.form.is_diagonal else 2))
         found: dict[str, Any] = {name: given.get(name) for name in self.names}
         mean, mean_precision, dof, scale = self.names
         shapes = dict(zip(self.names, self._shapes(D), strict=True))
-        if found[dof] is None:  # the least whole number that gives a proper distribution
+        if found[dof] is None:  # the smallest integer that gives a proper distribution
             found[dof] = 1 if self.form.is_diagonal else D
         dofs = check_broadcast(dof[:-1], found[dof], shapes[dof])
         check_dof(dof[:-1], dofs, self.covariance_type, D)
@@ -93,7 +96,7 @@ class NormalAttributes:
             defaults = {mean: scales.mean, mean_precision: scales.mean_precision}
             defaults[scale] = np.multiply.outer(dofs, scales.covariance)
             found = defaults | {name: value for name, value in found.items() if value is not None}
-        if np.ndim(found[scale]) < 2 and not self.form.is_diagonal:  # the diagonal
+        if np.ndim(found[scale]) < 2 and not self.form.is_diagonal:  # only the diagonal is given
             found[scale] = np.diag(check_broadcast(scale[:-1], found[scale], (D,)))
         return {name: check_broadcast(name[:-1], found[name], shapes[name]) for name in self.names}
 
@@ -101,7 +104,7 @@ class NormalAttributes:
 def normal_rows(
     names: Sequence[str], get: Callable[[Any], Sequence[np.ndarray]], is_single: bool = False
 ) -> list[Attribute]:
-    """Return the rows of a table for the four arrays that `get` finds in an emission."""
+    """Return an estimator's `Attribute` entries for the four arrays that `get` reads."""
 
     def value(name: str, model: Any) -> object:
         emission = model.emission
@@ -116,9 +119,12 @@ def normal_rows(
 
 
 def derived(name: str, source: str, get: Callable[[Any], Any]) -> Any:
-    """Return a property that `get` works out from the model, and that cannot be set."""
+    """Return a read-only property that `get` computes from the model."""
 
     def refuse(estimator: object, value: object) -> None:
-        raise ValueError(f"{name} follows from {source}; set that instead.")
+        raise ValueError(
+            f"{name} is computed from {source}, and cannot be set. Set {source} instead."
+        )
 
-    return property(lambda estimator: get(estimator._model()), refuse, doc=f"From `{source}`.")
+    doc = f"Computed from `{source}`; read-only."
+    return property(lambda estimator: get(estimator._model()), refuse, doc=doc)

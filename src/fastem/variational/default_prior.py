@@ -1,8 +1,8 @@
-"""A prior for Gaussian components that follows the data's units.
+"""The default prior for Gaussian components, which is measured from the data.
 
-It is scaled to the spread within clusters. The spread of the data as a whole would inflate tight
-clusters that lie far apart. It depends on neither the number of components nor the seed, so the
-bounds of different fits to the same data can be compared.
+Its scale is the covariance within clusters. The covariance of all the data would inflate tight
+clusters that lie far apart. The prior depends on neither the number of components nor the seed,
+so the lower bounds of different fits to the same data can be compared.
 """
 
 from typing import NamedTuple
@@ -17,23 +17,27 @@ from ..parameters import matrices
 from ..parameters.covariances import read_form
 
 SAMPLE_SIZE = 4096
-MOST_PARTS = 32
-LEAST_SPREAD = 1e-3  # of a column's finest detail; less spread than this means categories
-TIGHT = 1 / 25  # of the parts' mean variance; the parts of one smooth cluster differ by less
-LEAST_VALUES = 24  # distinct ones, for a part's own variance to be believed
-NORMAL_IQR = 1.349  # standard deviations
+MOST_PARTS = 32  # k-means clusters
+# A column is categorical if its variance within clusters is under this fraction of its resolution.
+LEAST_SPREAD = 1e-3
+# A cluster is tight if it has under this fraction of the clusters' mean variance. The clusters into
+# which k-means cuts one smooth distribution differ by less.
+TIGHT = 1 / 25
+LEAST_VALUES = 24  # distinct values that a cluster needs for its variance to be reliable
+NORMAL_IQR = 1.349  # a Gaussian's interquartile range, in standard deviations
 
 
 class Scales(NamedTuple):
-    """What a default prior takes from the data.
+    """The measurements of the data from which the default prior is built.
 
     Attributes
     ----------
     mean : ndarray of shape (D,)
+        The mean of the data.
     mean_precision : float
-        So small that the prior on the means reaches all the data.
+        Small enough for the prior on the means to cover all the data.
     covariance : ndarray
-        Within clusters: (D, D), (D,) if diag, or a number if spherical.
+        The covariance within clusters: (D, D), or (D,) if "diag", or a number if "spherical".
     """
 
     mean: np.ndarray
@@ -42,9 +46,9 @@ class Scales(NamedTuple):
 
 
 def measure_scales(frames: Dataset, covariance_type: str, centres: np.ndarray | None) -> Scales:
-    """Measure a fixed sample of the rows, and a fine partition of it.
+    """Measure the scales on a fixed sample of the rows, which k-means divides into many clusters.
 
-    `centres`, (D,) or (K, D), are the prior's means if the user has given them.
+    `centres`, of shape (D,) or (K, D), are the prior's means if the user has given them.
     """
     rng, form = np.random.default_rng(0), read_form(covariance_type)
     rows = subsample(frames.unordered(), SAMPLE_SIZE, rng)
@@ -63,24 +67,26 @@ def measure_scales(frames: Dataset, covariance_type: str, centres: np.ndarray | 
     variances[...] = np.where(
         variances < LEAST_SPREAD * np.asarray(blank.detail), totals, variances
     )
-    # Too wide a prior swamps a tight cluster, but too narrow a one costs only its logarithm.
+    # Follow the tightest cluster. A prior that is too wide would dominate its covariance, whereas
+    # one that is too narrow lowers the bound only by the logarithm of the ratio.
     ratios = least_variances(X, labels) / variances
     factors = np.sqrt(np.where(ratios < TIGHT, ratios, 1))
     within *= np.outer(factors, factors) if is_full else factors**2
     variances = matrices.diagonal(within)[0]
     if centres is not None:
         totals = totals + (np.atleast_2d(centres - whole.means[0]) ** 2).max(axis=0)
-    if len(form.shape(1, D)) == 1:  # one variance serves all columns
+    if len(form.shape(1, D)) == 1:  # spherical
         return Scales(whole.means[0], variances.sum() / totals.sum(), variances.mean())
     within = within if form.is_diagonal else matrices.as_matrices(within)
     return Scales(whole.means[0], (variances / totals).min(), within[0])
 
 
 def least_variances(X: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """Return each column's variance in the part where it is least, or else infinity.
+    """Return each column's smallest variance in any cluster, or infinity if none is large enough.
 
-    Each value counts once, so that flags and rounding do not pass for tight clusters. Quartiles
-    give the spread, since a part that holds a tight cluster also holds its surroundings.
+    Each distinct value counts once, so that binary or rounded values are not mistaken for tight
+    clusters. The variance is estimated from the quartiles, because a k-means cluster that holds a
+    tight group of rows also holds some of their neighbours.
     """
     least = np.full(X.shape[1], np.inf)
     for part in np.flatnonzero(np.bincount(labels) >= LEAST_VALUES):

@@ -1,4 +1,4 @@
-"""What every variational estimator does."""
+"""The base class of the variational estimators."""
 
 import copy
 from abc import abstractmethod
@@ -20,8 +20,8 @@ from ..inference.posteriors import as_prior
 from ..start.pruning import Pruner, has_no_roles
 from ..start.variational import point_plan
 
-OCCUPIED = 0.5  # rows
-MOST_NEWCOMERS = 8  # components that one batch may open
+OCCUPIED = 0.5  # the expected number of rows above which a component is in use
+MOST_NEW_COMPONENTS = 8  # unused components that one batch may bring into use
 BATCH_ITERATIONS = 50
 BATCH_TOLERANCE = 1e-3  # nats
 
@@ -29,14 +29,14 @@ BATCH_TOLERANCE = 1e-3  # nats
 class VariationalEstimator(EMEstimator[Any]):
     """An estimator whose attributes are a prior and a posterior."""
 
-    _scale_setting = ""  # the name of the prior's scatter, if there is one
+    _scale_setting = ""  # the argument that sets the prior's scale matrix, if there is one
 
     @abstractmethod
     def _point_template(self, model: Any, supplied: Mapping[str, Any] = {}) -> LatentModel:
-        """Return the ordinary model to start from, with what the user has supplied of it."""
+        """Return the non-Bayesian model that the start fits, with any values that the user gave."""
 
     def _model_from(self, attributes: Mapping[str, Any]) -> Any:
-        """Return the model of other attributes, under these settings."""
+        """Return the model that has this estimator's settings and the given fitted attributes."""
         settings = {name: value for name, value in vars(self).items() if not name.endswith("_")}
         return self._view({**settings, **attributes})._read_model()
 
@@ -47,16 +47,16 @@ class VariationalEstimator(EMEstimator[Any]):
 
     @property
     def n_occupied_(self) -> int:
-        """The number of components that have not been emptied."""
+        """The number of components in use: those with an expected count above half a row."""
         return int((self._model().emission.counts > OCCUPIED).sum())
 
     @property
     def _measures_scale(self) -> bool:
-        """Whether the prior's scatter is left to be measured on the data."""
+        """Whether the user left the prior's scale to be measured from the data."""
         return bool(self._scale_setting) and getattr(self, self._scale_setting) is None
 
     def _report(self, model: Any, statistics: Statistics, data: Dataset | None) -> bool:
-        """Also warn where the prior decides the fit, and the user can hardly have meant it to."""
+        """Also warn if the prior dominates the fit in a way that the user is unlikely to intend."""
         collapsed = super()._report(model, statistics, data)
         if data and statistics.weight < min(ENOUGH_ROWS, len(data) / ENOUGH_ROWS):
             warn(
@@ -67,7 +67,8 @@ class VariationalEstimator(EMEstimator[Any]):
         if data and self._measures_scale and not collapsed and model.emission.is_swamped.any():
             warn(
                 f"The default prior makes {model.point.unit} {model.emission.is_swamped.argmax()} "
-                f"far wider than its rows. Pass a smaller {self._scale_setting}.",
+                f"far wider than its rows. Pass a smaller {self._scale_setting}, such as the "
+                "variance that you expect within it.",
                 FitWarning,
             )
         return collapsed
@@ -75,14 +76,15 @@ class VariationalEstimator(EMEstimator[Any]):
     def _batch_statistics(
         self, model: LatentModel, data: Dataset, past: Statistics | None
     ) -> tuple[Statistics, float]:
-        """Fit the batch, with what has been learnt as the prior."""
+        """Fit a batch, with the posterior so far as the prior. Return its statistics and bound."""
         if self.__sklearn_is_fitted__():
-            run = self._with_newcomers(model, data)
+            run = self._with_new_components(model, data)
         else:
             if self._measures_scale and model.n_components > 1 and len(data) < ENOUGH_ROWS:
                 warn(
                     f"The default prior is measured on the first batch, which needs {ENOUGH_ROWS} "
-                    f"rows but has {len(data)}. Start with more, or pass {self._scale_setting}.",
+                    f"rows but has {len(data)}. Use a larger first batch, or set "
+                    f"{self._scale_setting}.",
                     FitWarning,
                 )
             run = Run(model, data)
@@ -90,15 +92,15 @@ class VariationalEstimator(EMEstimator[Any]):
         run.iterate(len(run.history) + BATCH_ITERATIONS - 1, BATCH_TOLERANCE * data.nat)
         return run.statistics, run.history[-1]
 
-    def _with_newcomers(self, model: Any, data: Dataset) -> Run:
-        """Offer the empty components to the batch, which may hold something new."""
+    def _with_new_components(self, model: Any, data: Dataset) -> Run:
+        """Fit a batch with and without starting unused components on it, and keep the better."""
         pruner = Pruner(as_prior(model), data, may_sort=False)
         best, is_empty = pruner.settled(pruner.blank), model.emission.counts <= OCCUPIED
-        vacant = np.flatnonzero(is_empty)[: min(MOST_NEWCOMERS, len(data))]
-        if not (len(vacant) and has_no_roles(model)) or data.labels is not None:
+        unused = np.flatnonzero(is_empty)[: min(MOST_NEW_COMPONENTS, len(data))]
+        if not (len(unused) and has_no_roles(model)) or data.labels is not None:
             return best
         method = getattr(self, "init_params", "auto").replace("auto", "kmeans")
-        plan = point_plan(self._point_template(model), data, len(vacant), method)
-        found = pruner.posterior_of(plan.start(check_random_state(self.random_state)), vacant)
-        challenger = pruner.pruned(pruner.settled(found), is_empty)
-        return challenger if pruner.beats(challenger, best) else best
+        plan = point_plan(self._point_template(model), data, len(unused), method)
+        found = pruner.posterior_of(plan.start(check_random_state(self.random_state)), unused)
+        extended = pruner.pruned(pruner.settled(found), is_empty)
+        return extended if pruner.beats(extended, best) else best
