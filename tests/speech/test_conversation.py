@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 import scipy.signal
@@ -9,7 +11,9 @@ import fastem
 from benchmarks import scenes, talks
 from benchmarks.scenes import RATE
 from fastem.io import mfcc, read_audio, read_rttm, write_rttm
-from fastem.speech import Verifier, diarization_error_rate, diarize_audio, voice_graph
+from fastem.io.audio import resample
+from fastem.speech import Verifier, diarization_error_rate, diarize_audio, voice_graph, windows
+from fastem.speech.recording import Recording
 
 
 @pytest.fixture(scope="module")
@@ -53,6 +57,34 @@ def test_times_hold_at_another_rate_and_across_digital_silence(setting):
     segments = [turn[:2] for turn in reference[::-1]]
     turns = diarize_audio(gated, 22_050, verifier, segments=segments, n_speakers=2)
     assert error(reference, turns) < 0.1
+
+
+@pytest.mark.parametrize("rate", [RATE, 16_000])
+def test_ivectors_computed_in_pieces_are_those_of_the_whole(setting, monkeypatch, rate):
+    verifier, samples = setting[0], scipy.signal.resample_poly(setting[1][: 12 * RATE], rate, RATE)
+    monkeypatch.setattr(windows, "PIECE", 250)
+    monkeypatch.setattr(windows, "WINDOWS_AT_ONCE", 5)
+    arguments = verifier, verifier.plda_, Recording(samples, rate), np.ones(1200, bool)
+    whole = mfcc(resample(samples, rate, RATE), RATE, 24, deltas=1)
+    expected = windows.ivectors(*arguments, whole)[0]
+    np.testing.assert_allclose(windows.ivectors(*arguments, None)[0], expected, atol=0.02)
+
+
+def test_ivectors_need_no_copy_of_a_long_recording(setting):
+    verifier, peaks = setting[0], []
+    for seconds in 130, 400:
+        recording = Recording(np.resize(setting[1], seconds * RATE), RATE)
+        tracemalloc.start()
+        windows.ivectors(verifier, verifier.plda_, recording, np.ones(100 * seconds, bool), None)
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    assert peaks[1] - peaks[0] < (400 - 130) * RATE  # a byte for each further sample
+
+
+def test_channels_of_opposite_phase_do_not_cancel_in_a_window():
+    samples = np.random.default_rng(0).normal(0, 0.1, RATE)
+    excerpt = Recording(np.c_[samples, -samples], RATE).excerpt(0, 100)
+    np.testing.assert_allclose(excerpt, samples, rtol=1e-6)
 
 
 def test_an_extractor_with_the_users_features(setting):

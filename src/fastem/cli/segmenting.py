@@ -12,7 +12,7 @@ from ..exceptions import concerning
 from ..io.text import write_text
 from ..subspace import PLDA, TotalVariability
 from .inputs import has_audio
-from .messages import UsageError, each
+from .messages import UsageError, each, say
 from .models import inputs_for, load_model
 from .outputs import Results, write_results
 from .paths import file_format
@@ -37,6 +37,8 @@ def detect_speech(options: argparse.Namespace) -> None:
 
 def diarize(options: argparse.Namespace) -> None:
     """Write who spoke when in each recording."""
+    if _is_segments(options.output):
+        raise UsageError("A segments file has no place for speakers; write RTTM or a table.")
     model, first = None, options.data[0]
     if len(options.data) > 1 and not (file_format(first) or has_audio(first, options)):
         kinds = PLDA | speech.Verifier | TotalVariability
@@ -106,19 +108,24 @@ def _from_embeddings(
         yield recording, turns
 
 
+def _is_segments(path: str) -> bool:
+    name = Path(path.lower())
+    return name.name == "segments" or name.suffix in (".seg", ".segments")
+
+
 def _write(path: str, found: Turns, has_speakers: bool) -> None:
     """Write RTTM, Kaldi's segments or a table, by the name. Speakers go to RTTM by default."""
-    name, target = Path(path.lower()), sys.stdout if path == "-" else path
+    for key in (key for key, turns in found.items() if not turns):
+        say(f"warning: no speech was found in {key!r}.")
+    target = sys.stdout if path == "-" else path
     rows = [(key, *turn) for key, turns in found.items() for turn in turns]
-    if name.name == "segments" or name.suffix in (".seg", ".segments"):
-        if has_speakers:
-            raise UsageError("A segments file has no place for speakers; write RTTM or a table.")
+    if _is_segments(path):
         lines = (
             f"{key}-{round(100 * start):08}-{round(100 * end):08} {key} {start:.3f} {end:.3f}\n"
             for key, start, end, _ in rows
         )
         write_text(target, lines)
-    elif name.suffix == ".rttm" or (has_speakers and not file_format(path)):
+    elif path.lower().endswith(".rttm") or (has_speakers and not file_format(path)):
         io.write_rttm(target, found)
     else:
         keys, starts, ends, speakers = np.array(rows, object).reshape(-1, 4).T

@@ -43,10 +43,14 @@ def fit(options: argparse.Namespace) -> None:
         sizes = [len(np.atleast_2d(stack)) for stack in utterances.values()]
         speakers = np.repeat(speakers, sizes).tolist()
     model.fit(_singly(model, utterances), None if model.method == "gmm-ubm" else speakers)
-    model.set_cohort(_singly(model, _heard(model, cohort)) if cohort else None)
+    if cohort:
+        if not (cohort := _heard(model, cohort)):
+            raise ValueError("No utterance of the cohort holds speech.")
+        model.set_cohort(_singly(model, cohort))
     model.set_params(progress=None).save(options.output)
     if not options.quiet:
-        say(f"saved {options.output}: a verifier ({model.method}) from {len(speakers)} utterances")
+        given = f"{len(speakers)} utterances were given"
+        say(f"saved {options.output}: a verifier ({model.method}); {given}")
 
 
 def _singly(model: Verifier, utterances: dict[str, Data]) -> list[Data]:

@@ -126,11 +126,8 @@ def _decode(file: BinaryIO, stream: Stream, channel: int | None) -> tuple[np.nda
         # By blocks, so that memory follows the data and not what the header claims.
         # A short file gets a short block, because libsndfile clears whatever it does not fill.
         size = min(sound.frames + 4096, BLOCK // sound.channels)
-        while len(block := sound.read(size, "float32", always_2d=True)):
-            block = block if channel is None else block[:, [channel]]
-            if not np.isfinite(block).all():
-                raise ValueError("some samples are not finite.")
-            joined += _mixed(block, _channel_shares(block)).data  # grows in place
+        for block in _blocks(sound, size, channel):
+            joined += _mixed(block, channel_shares(block)).data  # grows in place
             n_read += len(block)
             require_memory(4 * n_read, f"Joining its first {n_read:,} samples", "Split it.")
             if n_read == sound.frames and len(block) < size:  # header and decoder agree on the end
@@ -138,6 +135,16 @@ def _decode(file: BinaryIO, stream: Stream, channel: int | None) -> tuple[np.nda
         if n_read < _stated_samples(sound, file):
             raise ValueError(TRUNCATED)
     return np.frombuffer(joined, np.float32)[stream.n_added :], rate
+
+
+def _blocks(sound: Any, size: int, channel: int | None) -> Iterator[np.ndarray]:
+    """Yield finite float32 samples, (size, channels) or fewer, of one channel or of all."""
+    is_short = sound.subtype == "PCM_16"  # NumPy converts these far faster than libsndfile does
+    while len(block := sound.read(size, "int16" if is_short else "float32", always_2d=True)):
+        block = block if channel is None else block[:, [channel]]
+        if not is_short and not np.isfinite(block).all():
+            raise ValueError("some samples are not finite.")
+        yield np.multiply(block, 2.0**-15, dtype=np.float32) if is_short else block
 
 
 def _stated_samples(sound: Any, file: BinaryIO) -> int:
@@ -149,7 +156,7 @@ def _stated_samples(sound: Any, file: BinaryIO) -> int:
     return sound.frames if sound.format == "FLAC" and sound.frames < UNKNOWN_SIZE else 0
 
 
-def _channel_shares(block: np.ndarray) -> np.ndarray:
+def channel_shares(block: np.ndarray) -> np.ndarray:
     """Return the weights that average the channels of (n, channels) without their cancelling."""
     if block.shape[1] == 1:
         return np.ones(1)
@@ -215,7 +222,7 @@ def standardised(samples: Any, out: np.ndarray | None = None) -> np.ndarray:
             f"The rows of samples, of shape {array.T.shape}, could be channels or separate "
             "signals. Pass samples.T if they are channels, and otherwise one row at a time."
         )
-    shares = _channel_shares(some)
+    shares = channel_shares(some)
     offset = np.partition(_mixed(some, shares), len(some) // 2)[len(some) // 2]
     mono, energy = np.empty(len(array), np.float32) if out is None else out, 0.0
     for start in range(0, len(array), BLOCK):

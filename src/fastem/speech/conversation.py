@@ -1,8 +1,6 @@
 """Who spoke when, from audio."""
 
-import copy
-from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,22 +9,18 @@ from .._core.blas import serial_blas
 from ..data import Data, read_frames
 from ..data.checks import check_array, require_all
 from ..estimator.threads import on_threads_of, with_blas_alike
-from ..io import Turn, mfcc
-from ..io.audio import standardised
+from ..io import Turn
 from ..io.features import FRAMES_PER_SECOND
 from ..subspace import PLDA, TotalVariability
 from .blocks import Blocks
-from .detection import detect_speech, runs
+from .detection import detect_speech
 from .diarization import BOUNDS, check_bounds, diarize
 from .recording import Recording
 from .verification import Verifier
 from .voice_graph import LEAST_CLARITY, VoiceGraph
+from .windows import Embedder, embeddings, ivectors, speech_windows
 
-Embedder: TypeAlias = Callable[[list[np.ndarray]], ArrayLike]
-WINDOW, SHIFT = 150, 25  # frames
-WINDOWS_AT_ONCE, SOUNDS_AT_ONCE = 1024, 64
 TRUST = 0.5  # of the clarity that the recording alone must show, when a model agrees
-FAINTEST = 3e-4  # of the speech's amplitude; anything fainter is taken for digital silence
 
 
 @on_threads_of("model", place=2)
@@ -84,16 +78,18 @@ def diarize_audio(
     if segments is None:
         segments = detect_speech(recording.samples, recording.rate).segments
     is_speech = _speech_frames(segments, recording.n_frames)
+    whole_frames = is_speech[: len(recording.samples) * FRAMES_PER_SECOND // recording.rate]
     turns = []
     if callable(model):
-        windows = _windows(is_speech[: int(recording.duration * FRAMES_PER_SECOND)])
-        result = diarize(_embed(model, recording, windows), plda, **settings)
+        windows = speech_windows(whole_frames)
+        result = diarize(embeddings(model, recording, windows), plda, **settings)
         turns = result.turns(windows / FRAMES_PER_SECOND)
         # A short recording may give too few embeddings to pay for a second voice that it holds.
         if result.n_speakers != 1:
             return turns
     elif model is not None and plda is not None:
-        turns = _by_ivectors(recording, is_speech, model, plda, features, settings)
+        described = whole_frames if features is None else whole_frames[: len(features)]
+        turns = _by_ivectors(recording, described, model, plda, features, settings)
     return _by_own_voices(recording, is_speech, turns, *check_bounds(*map(settings.get, BOUNDS)))
 
 
@@ -133,15 +129,6 @@ def _checked_plda(model: object, plda: PLDA | None) -> PLDA | None:
     return plda
 
 
-def _embed(embedder: Embedder, recording: Recording, windows: np.ndarray) -> np.ndarray:
-    """Return the user's embeddings of windows of frames, (n, D)."""
-    found = []
-    for first in range(0, len(windows), SOUNDS_AT_ONCE):
-        sounds = [recording.excerpt(*window) for window in windows[first : first + SOUNDS_AT_ONCE]]
-        found.append(check_array("The model's embeddings", embedder(sounds), (len(sounds), None)))
-    return np.vstack(found) if found else np.zeros(0)
-
-
 def _by_ivectors(
     recording: Recording,
     is_speech: np.ndarray,
@@ -150,34 +137,12 @@ def _by_ivectors(
     features: np.ndarray | None,
     settings: dict[str, Any],
 ) -> list[Turn]:
-    verifier = model if isinstance(model, Verifier) else None
-    extractor: Any = verifier.extractor_ if verifier else model
-    rate, samples = recording.rate, standardised(recording.samples)
-    n_frames = len(samples) * FRAMES_PER_SECOND // rate
-    windows = _windows(is_speech[: n_frames if features is None else min(n_frames, len(features))])
-    frames, speech = _audible(samples, rate, windows)
-    rows = np.searchsorted(frames, windows)
-    windows, rows = (array[rows[:, 1] > rows[:, 0]] for array in (windows, rows))
+    vectors, windows = ivectors(model, plda, recording, is_speech, features)
     if not len(windows):
         return []
-
-    if features is not None:
-        features = features[frames]
-    else:
-        features = verifier.features((speech, rate)) if verifier else mfcc(speech, rate)
-    if features.shape[1] != (width := extractor.loadings_.shape[1]):
-        raise ValueError(
-            f"The model takes {width} features, not {features.shape[1]}. Pass the kind that it was "
-            "trained on as features."
-        )
-    blocks = np.split(rows, range(WINDOWS_AT_ONCE, len(rows), WINDOWS_AT_ONCE))
-    pieces = ([features[a:b] for a, b in block] for block in blocks)
-    ivectors = [np.asarray(extractor.transform(piece)) for piece in pieces]
-    # The i-vectors of short windows differ in length from those that the PLDA was trained on.
-    vectors = copy.copy(plda).set_params(scoring_norm="kaldi").transform(np.vstack(ivectors))
     d = vectors.shape[1]
     diagonal = PLDA.from_diagonal(np.zeros(d), np.eye(d), plda.psi_)
-    return diarize(np.asarray(vectors), diagonal, **settings).turns(windows / FRAMES_PER_SECOND)
+    return diarize(vectors, diagonal, **settings).turns(windows / FRAMES_PER_SECOND)
 
 
 def _checked(features: Data, n_frames: int) -> np.ndarray:
@@ -201,27 +166,3 @@ def _speech_frames(segments: ArrayLike, n_frames: int) -> np.ndarray:
         for start, stop in np.rint(segments * FRAMES_PER_SECOND).clip(0, n_frames).astype(int):
             is_speech[start:stop] = True
     return is_speech
-
-
-def _windows(is_speech: np.ndarray) -> np.ndarray:
-    """Return the first frame of each window, and the frame after its last, (n, 2)."""
-    windows = [
-        (first, min(first + WINDOW, stop))
-        for start, stop in runs(is_speech)
-        for first in range(start, max(start + 1, stop - WINDOW + SHIFT), SHIFT)
-    ]
-    return np.array(windows, int).reshape(-1, 2)
-
-
-def _audible(samples: np.ndarray, rate: int, windows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return the frames that are in a window and are not digital silence, and their samples."""
-    if not len(windows):
-        return np.zeros(0, int), samples[:0]
-    edges = np.arange(windows.max() + 1) * rate // FRAMES_PER_SECOND
-    samples, starts = samples[: edges[-1]], edges[:-1]
-    ranges = np.maximum.reduceat(samples, starts) - np.minimum.reduceat(samples, starts)
-    is_kept = np.zeros(len(starts), bool)
-    for start, stop in windows:
-        is_kept[start:stop] = True
-    is_kept &= ranges > FAINTEST * ranges[is_kept].mean()
-    return np.flatnonzero(is_kept), samples[np.repeat(is_kept, np.diff(edges))]

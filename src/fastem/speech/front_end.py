@@ -123,6 +123,18 @@ class FrontEnd(Storable):
                 found.append(self._frames(item, keep_pauses))
         return found
 
+    def cepstra(self, samples: np.ndarray, rate: int) -> tuple[np.ndarray, np.ndarray, int]:
+        """Return the MFCCs of `standardised` samples, and the samples and rate that they are of."""
+        if self.sample_rate is None:
+            raise ValueError("this verifier was trained on features, so it cannot take audio.")
+        if rate < self.sample_rate:
+            raise ValueError(
+                f"audio at {rate} Hz lacks frequencies that this verifier, of {self.sample_rate} "
+                f"Hz, relies on. Train one with sample_rate={rate}."
+            )
+        samples = resample(samples, rate, self.sample_rate)
+        return cepstra(samples, self.sample_rate, self.n_coefficients), samples, self.sample_rate
+
     def _audio(self, item: Utterance) -> Audio | None:
         if isinstance(item, Excerpt):
             return item.read()
@@ -149,22 +161,15 @@ class FrontEnd(Storable):
             frames.require_complete("A verifier")
             return frames.X
         samples, rate = audio
-        if self.sample_rate is None:
-            raise ValueError("this verifier was trained on features, so it cannot take audio.")
-        if rate < self.sample_rate:
-            raise ValueError(
-                f"audio at {rate} Hz lacks frequencies that this verifier, of {self.sample_rate} "
-                f"Hz, relies on. Train one with sample_rate={rate}."
-            )
-        samples = resample(standardised(samples), rate, self.sample_rate)
-        features = with_deltas(cepstra(samples, self.sample_rate, self.n_coefficients), 1)
+        static, samples, rate = self.cepstra(standardised(samples), rate)
+        features = with_deltas(static, 1)
         # The deltas of five frames reach into digital silence, and are huge there.
         is_sound = ~near(features[:, 0] <= SILENT, 2)
         if not is_sound.any():
             raise NoSpeechError("the audio is empty or silent.")
         is_used, has_speech = is_sound, _is_word(features[is_sound, 0])
         if not has_speech:
-            is_voiced = find_voice(samples, self.sample_rate, len(features))
+            is_voiced = find_voice(samples, rate, len(features))
             is_speech = is_sound & near(is_voiced, MARGIN)
             if has_speech := is_speech.any():
                 is_used = is_speech

@@ -1,14 +1,17 @@
 """A recording that is worked on piece by piece, and never copied whole."""
 
+import functools
 import itertools
 from collections.abc import Iterator
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..io.audio import check_rate, resample, standardised
+from ..io.audio import channel_shares, check_rate, resample, standardised
 from ..io.features import FRAMES_PER_SECOND
 
+Frames = TypeVar("Frames", int, np.ndarray)
 PIECE = 3000  # frames
 
 
@@ -44,11 +47,27 @@ class Recording:
     def excerpt(self, start: int, stop: int) -> np.ndarray:
         """Return the samples of some frames as float32 mono. Integers' full scale becomes 1."""
         samples = self.samples[self._sample(start) : self._sample(stop)]
-        mono = samples.reshape(len(samples), -1).mean(axis=1)
         if samples.dtype.kind != "f":
             limits = np.iinfo(samples.dtype)
-            mono = mono / (limits.max + 1) if limits.min else 2 * mono / (limits.max + 1) - 1
-        return mono.astype(np.float32)
+            samples = (
+                samples / (limits.max + 1) if limits.min else samples / (limits.max + 1) * 2 - 1
+            )
+        return self._mono(samples).astype(np.float32)
 
-    def _sample(self, frame: int) -> int:
+    def joined(self, frames: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the samples of whole frames, in order, as float64 mono, and where each starts."""
+        spans = np.split(frames, np.flatnonzero(np.diff(frames) > 1) + 1)
+        parts = [self.samples[self._sample(span[0]) : self._sample(span[-1] + 1)] for span in spans]
+        sizes = self._sample(frames + 1) - self._sample(frames)
+        return self._mono(np.concatenate(parts)), np.cumsum(sizes) - sizes
+
+    def _mono(self, samples: np.ndarray) -> np.ndarray:
+        return np.einsum("nc,c->n", samples.reshape(len(samples), -1), self._shares)
+
+    @functools.cached_property
+    def _shares(self) -> np.ndarray:
+        some = self.samples[:: len(self.samples) // 2000 + 1]
+        return channel_shares(some.reshape(len(some), -1))
+
+    def _sample(self, frame: Frames) -> Frames:
         return frame * self.rate // FRAMES_PER_SECOND
