@@ -67,7 +67,8 @@ def test_the_density_of_a_column_is_its_marginal(ax):
 def test_the_density_of_counts_is_at_whole_numbers(ax):
     x, y = plot.density(COUNTS, [1, 2, 3, 12], ax=ax).lines[0].get_data()
     assert_array_equal(x, range(1, 13))
-    assert_allclose(y, scipy.stats.poisson.pmf(x[:, None], [2, 9]) @ [0.75, 0.25])
+    shares = COUNTS.predict_proba([1, 2, 3, 12]).mean(axis=0)
+    assert_allclose(y, scipy.stats.poisson.pmf(x[:, None], [2, 9]) @ shares)
 
 
 @pytest.mark.parametrize(
@@ -299,7 +300,9 @@ def test_profiles_show_the_probabilities_and_their_intervals(ax):
     plot.profiles(model, answers, level=0.9, ax=ax)
     ends = [own.emission_.probabilities for own in model.standard_errors(answers).interval(0.9)]
     for k in range(2):
-        assert_allclose(ax.lines[k].get_ydata(), model.emission_.probabilities[k].ravel())
+        *heights, gaps = np.append(ax.lines[k].get_ydata(), np.nan).reshape(4, 4).T
+        assert_allclose(heights, model.emission_.probabilities[k].T)
+        assert np.isnan(gaps).all()  # no line runs from one question to the next
         drawn = np.array(ax.collections[k].get_segments())[:, :, 1].T
         assert_allclose(drawn, np.reshape(ends, (2, 2, -1))[:, k], atol=1e-4)
     assert f"p={AWKWARD[0]}" in written(ax)

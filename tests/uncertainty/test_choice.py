@@ -85,6 +85,13 @@ def test_simulations_do_not_repeat_data_that_were_drawn_from_the_same_seed():
         assert not np.isclose(test.null_distribution, test.statistic, rtol=1e-3).any()
 
 
+def test_a_larger_model_that_fits_worse_is_reported():
+    X = np.random.default_rng(0).poisson(2, (200, 1))
+    with pytest.warns(fastem.exceptions.FitWarning, match="not nested"):
+        test = bootstrap_test(Mixture(em.Poisson()), GaussianMixture(), X, n_resamples=2)
+    assert test.p_value == 1
+
+
 def test_counted_rows_of_text():
     rows = pd.DataFrame({"a": list("xxyy"), "b": list("uvuv"), "c": list("ppqq")})
     counts, models = [30, 5, 6, 20], (Mixture(n_components=1), Mixture(n_components=2))

@@ -188,6 +188,17 @@ def test_the_bootstrap_repeats_and_keeps_the_labels():
     assert (model.means_ < upper).all()
 
 
+def test_an_angle_near_pi_has_the_same_error_everywhere():
+    X = np.random.default_rng(0).vonmises(np.pi, 2, (300, 1))
+    model = Mixture(em.VonMises(), 1).fit(X)
+    errors = model.standard_errors(X, method="bootstrap", n_resamples=30, random_state=0)
+    angle = errors.derived(lambda own: own.emission_.angles.item())
+    assert abs(angle.draws).max() > np.pi
+    assert_allclose(angle.error, model.standard_errors(X).emission_.angles, rtol=0.3)
+    assert_allclose(errors.emission_.angles, angle.error)
+    assert_allclose(pd.DataFrame(errors.summary().tables["angles"])["x0 SE"], angle.error)
+
+
 # Where there are none.
 
 
@@ -307,6 +318,7 @@ def test_mistakes():
         ({"method": "hessian"}, "method must be"),
         ({"weight_kind": "survey"}, "weight_kind must be"),
         ({"clusters": [1, 2]}, "each of the 300 rows"),
+        ({"clusters": np.full(300, np.nan)}, "clusters.*row 0 is missing"),
         ({"clusters": np.zeros(300)}, "only one cluster"),
         ({"clusters": np.arange(300), "method": "observed"}, "ignores clusters"),
         ({"method": "bootstrap", "n_resamples": 1}, "n_resamples"),

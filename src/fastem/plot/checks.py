@@ -191,9 +191,12 @@ def profiles(
     K, heights, entries = len(means), (means - centre) / spread, []
     classes = class_names(names, K, "state" if more else "component")
     ax = axes(ax, (max(SIZE[0], min(14, 3 + 0.3 * len(points))), SIZE[1]))
+    # Where columns have several answers, a line joins only those of one column.
+    breaks = np.flatnonzero(np.diff([j for j, _ in points]) * (len(points) > len(chosen))) + 1
     for k, colour in enumerate(palette(K)):
         places = np.arange(len(points)) + min(0.1, 0.5 / K) * (k - (K - 1) / 2)
-        line = ax.plot(places, heights[k], "o-", color=colour, ms=4, lw=1)[0]
+        broken = (np.insert(values, breaks, np.nan) for values in (places, heights[k]))
+        line = ax.plot(*broken, "o-", color=colour, ms=4, lw=1)[0]
         if ends is not None:
             ax.vlines(places, *ends[:, k], color=colour, lw=2, alpha=0.6)
         entries.append((line, f"{classes[k]} ({weights[k]:.0%})"))
@@ -203,7 +206,8 @@ def profiles(
         for j, code in points
     ]
     name_ticks(ax.xaxis, ticks, **(SLANTED if len("".join(ticks)) > 40 else {}))
-    legend(ax, entries, beside=True)
+    has_covariates = {"weights", "transmat"} & set(model._model().point.gates)
+    legend(ax, entries, beside=True, title="at mean covariates" if has_covariates else None)
     measure = "standardised mean" if standardize else "probability" if is_shares else "mean"
     name_axes(ax, "", measure if ends is None else f"{measure}, with {100 * level:g}% interval")
     if is_shares and not standardize:

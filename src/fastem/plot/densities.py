@@ -98,7 +98,7 @@ def density(
     One column gives a histogram, with the density of the model and of each component. A
     categorical column gives bars. Two columns give a scatter plot, with contours around 25, 50,
     75, 90 and 99% of the probability in view. An HMM is drawn as a mixture of its states, each
-    weighted by its share of the Viterbi path.
+    weighted by its expected share of the frames of `X`.
 
     Parameters
     ----------

@@ -143,7 +143,7 @@ def read_scene(
     if raw.order is not None:  # reading has brought each group's rows together
         owners = owners[raw.order]
     if more:
-        weights = np.bincount(owners, minlength=model.n_components) / len(owners)
+        weights = model.predict_proba(X, *more, **channels).mean(axis=0, dtype=float)
         mixture = MixtureModel.of(weights, emission)
     mixture = mixture.replace(emission=emission)
     shown = np.union1d(owners[owners >= 0], np.flatnonzero(mixture.weights * len(data) >= 1))

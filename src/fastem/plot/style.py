@@ -84,7 +84,9 @@ def whole_ticks(axis: Any) -> None:
     )
 
 
-def legend(ax: Axes, entries: Iterable[tuple[Any, Any]], beside: bool = False) -> None:
+def legend(
+    ax: Axes, entries: Iterable[tuple[Any, Any]], beside: bool = False, title: str | None = None
+) -> None:
     """Add a legend of (artist, name) pairs, unless they are none or too many to read."""
     entries = [(artist, name) for artist, name in entries if name is not None]
     if not 0 < len(entries) <= MOST_LEGEND_ENTRIES:
@@ -92,7 +94,11 @@ def legend(ax: Axes, entries: Iterable[tuple[Any, Any]], beside: bool = False) -
     place = {"loc": "upper left", "bbox_to_anchor": (1, 1)} if beside else {}
     # The names come afterwards, because matplotlib may drop one that starts with an underscore.
     box = ax.legend(
-        [artist for artist, _ in entries], [" "] * len(entries), edgecolor="none", **place
+        [artist for artist, _ in entries],
+        [" "] * len(entries),
+        edgecolor="none",
+        title=title,
+        **place,
     )
     for text, (_, name) in zip(box.get_texts(), entries, strict=True):
         text.set(text=printable(name), **PLAIN)

@@ -203,7 +203,7 @@ class StandardErrors:
             )
         found = {}
         for key, first in each[0].items():
-            values = np.array([kinds[key].near(arrays[key], first) for arrays in each])
+            values = np.array([arrays[key] for arrays in each])
             limits = centre._derived.get(name) or kinds[key].limits(first)
             found[key] = self._spread.estimate(values, limits)
         return self._found.setdefault(name, found)

@@ -14,6 +14,7 @@ from ..estimator.em import EMEstimator
 from ..estimator.many import copied
 from ..exceptions import ConvergenceWarning, DegenerateFitWarning, warn
 from ..inference.model import LatentModel
+from ..parameters import tree
 from .axes import COARSE_STEP, Axes, find_axes
 from .bootstrap import refits
 from .errors import StandardErrors
@@ -57,10 +58,19 @@ def standard_errors(estimator: EMEstimator, raw: Dataset, request: Request) -> S
         rng = independent_generator(estimator._generator(request.random_state))
         units = Units.of(raw, request.clusters)
         models += refits(estimator, model, units, request.n_resamples, rng)
-    errors = StandardErrors(estimator, method, list(map(estimator._with_model, models)), spread)
+    nearby = [estimator._with_model(_unwrapped(own, models[0])) for own in models]
+    errors = StandardErrors(estimator, method, nearby, spread)
     if len(spread.doubts):
         _report_unidentified(errors)
     return errors
+
+
+def _unwrapped(model: Any, estimate: Any) -> Any:
+    """Return the model with each angle within pi of the estimate's, so that they compare."""
+    kinds, centres, arrays = tree.kinds(estimate), estimate.arrays(), model.arrays()
+    near = {name: kinds[name].near(own, centres[name]) for name, own in arrays.items()}
+    changed = {name: own for name, own in near.items() if own is not arrays[name]}
+    return model.with_arrays(changed) if changed else model
 
 
 def _checked_method(estimator: EMEstimator, raw: Dataset, request: Request) -> str:

@@ -14,7 +14,7 @@ from ..estimator.em import EMEstimator
 from ..estimator.fit import fit
 from ..estimator.many import copied
 from ..estimator.threads import on_threads_of, with_blas_alike
-from ..exceptions import concerning
+from ..exceptions import FitWarning, concerning, warn
 from .bootstrap import fit_each, with_final_codes
 from .simulation import design_of, simulated
 
@@ -133,6 +133,13 @@ def bootstrap_test(
             f"smaller must have fewer parameters than larger, but has {null.n_parameters_} "
             f"against {other.n_parameters_}. Pass the simpler model first."
         )
+    if (gain := _gain(null, other, raw)) < -1:  # a nat is far beyond any fit's tolerance
+        warn(
+            f"The larger model's log-likelihood is {-gain:.3g} below the smaller one's, so the "
+            "test cannot favour it. Either the models are not nested, or the larger one stopped at a "
+            "poor optimum: raise its n_init.",
+            FitWarning,
+        )
     statistic, drawn = _statistic(null, other, raw), list[float]()
     step = max(1, BATCH_VALUES // design.X.size)
     for first in range(0, n_resamples, step):
@@ -164,5 +171,9 @@ def _require_comparable(smaller: Any, larger: Any) -> None:
 
 def _statistic(smaller: EMEstimator, larger: EMEstimator, raw: Dataset) -> float:
     """Return the likelihood-ratio statistic. It is at least 0, since the models are nested."""
+    return max(0.0, 2 * _gain(smaller, larger, raw))
+
+
+def _gain(smaller: EMEstimator, larger: EMEstimator, raw: Dataset) -> float:
     low, high = (Candidate.of({}, own, raw).log_likelihood for own in (smaller, larger))
-    return max(0.0, 2 * (high - low))
+    return high - low

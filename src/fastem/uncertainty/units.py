@@ -7,7 +7,7 @@ import numpy as np
 from ..data import Dataset
 from ..data.groups import Grouping
 from ..data.sequences import divide
-from ..exceptions import FitWarning, warn
+from ..exceptions import FitWarning, concerning, warn
 from ..hidden.chain import Chain
 from ..inference.model import LatentModel
 
@@ -110,7 +110,8 @@ def _codes(clusters: Any, data: Dataset) -> np.ndarray:
             f"clusters must be a vector that names the cluster of each of the {each}{len(data)} "
             f"rows, but its shape is {np.shape(clusters)}."
         )
-    grouping = Grouping.of(clusters)
+    with concerning("clusters"):
+        grouping = Grouping.of(clusters)
     codes = np.arange(len(grouping.lengths)).repeat(grouping.lengths)
     if grouping.order is not None:
         codes[grouping.order] = codes.copy()
