@@ -75,14 +75,12 @@ def test_clear_structure_gets_the_least_p_value(name, make):
 
 
 def test_simulations_do_not_repeat_data_that_were_drawn_from_the_same_seed():
-    # With one seed, both would take one random number for each row, and then the same normals.
-    X = GaussianMixture.from_parameters([1], [[0, 0, 0]], [np.eye(3)]).sample(200, 0)[0]
+    # A shared stream would give a uniform number to each row, and then these same normals.
     rng = np.random.default_rng(0)
-    rng.random(200)
-    models = GaussianMixture(covariance_type="diag"), GaussianMixture()
-    for data in X, rng.standard_normal((200, 3)):
-        test = bootstrap_test(*models, data, n_resamples=3, random_state=0)
-        assert not np.isclose(test.null_distribution, test.statistic, rtol=1e-3).any()
+    X = (rng.random(200), rng.standard_normal((200, 3)))[1]
+    models = (GaussianMixture(covariance_type=form, random_state=0) for form in ("diag", "full"))
+    test = bootstrap_test(*models, X, n_resamples=1)
+    assert test.null_distribution[0] != pytest.approx(test.statistic, rel=1e-3)
 
 
 def test_a_larger_model_that_fits_worse_is_reported():

@@ -136,8 +136,8 @@ def bootstrap_test(
     if (gain := _gain(null, other, raw)) < -1:  # a nat is far beyond any fit's tolerance
         warn(
             f"The larger model's log-likelihood is {-gain:.3g} below the smaller one's, so the "
-            "test cannot favour it. Either the models are not nested, or the larger one stopped at a "
-            "poor optimum: raise its n_init.",
+            "test cannot favour it. Either the models are not nested, or the larger one stopped "
+            "at a poor optimum: raise its n_init.",
             FitWarning,
         )
     statistic, drawn = _statistic(null, other, raw), list[float]()
