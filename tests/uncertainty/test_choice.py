@@ -75,9 +75,9 @@ def test_clear_structure_gets_the_least_p_value(name, make):
 
 
 def test_simulations_do_not_repeat_data_that_were_drawn_from_the_same_seed():
-    # A shared stream would give a uniform number to each row, and then these same normals.
-    rng = np.random.default_rng(0)
-    X = (rng.random(200), rng.standard_normal((200, 3)))[1]
+    truth = GaussianMixture.from_parameters([1], [[0, 0, 0]], [[1, 1, 1]], "diag")
+    design = truth._read_data(np.ones((200, 3)), None)
+    X = simulated(truth._model(), design, np.random.default_rng(0)).X
     models = (GaussianMixture(covariance_type=form, random_state=0) for form in ("diag", "full"))
     test = bootstrap_test(*models, X, n_resamples=1)
     assert test.null_distribution[0] != pytest.approx(test.statistic, rel=1e-3)

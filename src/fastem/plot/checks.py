@@ -68,7 +68,6 @@ def residuals(
 
     Examples
     --------
-    >>> import fastem
     >>> from sklearn.datasets import load_iris
     >>> X = load_iris().data
     >>> model = fastem.GaussianMixture(3, random_state=0).fit(X)
@@ -153,7 +152,6 @@ def profiles(
 
     Examples
     --------
-    >>> import fastem
     >>> from sklearn.datasets import load_iris
     >>> X = load_iris().data
     >>> model = fastem.GaussianMixture(3, random_state=0).fit(X)

@@ -53,8 +53,6 @@ def probabilities(
 
     Examples
     --------
-    >>> import fastem
-    >>> import numpy as np
     >>> rng = np.random.default_rng(0)
     >>> people = {"age": rng.uniform(20, 80, 300)}
     >>> X = rng.normal(4 * (rng.normal(people["age"], 15) > 50))[:, None]

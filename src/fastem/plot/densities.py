@@ -127,7 +127,6 @@ def density(
 
     Examples
     --------
-    >>> import fastem
     >>> from sklearn.datasets import load_iris
     >>> X = load_iris().data
     >>> model = fastem.GaussianMixture(3, random_state=0).fit(X)

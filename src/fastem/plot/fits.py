@@ -33,7 +33,6 @@ def convergence(model: Estimator | Mapping[str, Estimator], *, ax: Axes | None =
 
     Examples
     --------
-    >>> import fastem
     >>> from sklearn.datasets import load_iris
     >>> X = load_iris().data
     >>> model = fastem.GaussianMixture(3, random_state=0).fit(X)
@@ -68,7 +67,6 @@ def selection(result: Selection, *, ax: Axes | None = None) -> Axes:
 
     Examples
     --------
-    >>> import fastem
     >>> from sklearn.datasets import load_iris
     >>> model = fastem.GaussianMixture(random_state=0)
     >>> result = fastem.select(model, load_iris().data, n_components=[1, 2, 3])

@@ -44,7 +44,6 @@ def transitions(model: BaseHMM, names: Names | None = None, *, ax: Axes | None =
 
     Examples
     --------
-    >>> import fastem
     >>> hmm = fastem.PoissonHMM(2, random_state=0).fit([1, 2, 1, 9, 8, 11, 2, 1])
     >>> ax = fastem.plot.transitions(hmm, names=["quiet", "busy"])
     """
@@ -93,7 +92,6 @@ def loadings(model: FactorAnalysis, *, standardize: bool = True, ax: Axes | None
 
     Examples
     --------
-    >>> import fastem
     >>> from sklearn.datasets import load_wine
     >>> model = fastem.FactorAnalysis(2, rotation="varimax").fit(load_wine().data)
     >>> ax = fastem.plot.loadings(model)

@@ -57,7 +57,6 @@ def ellipses(
 
     Examples
     --------
-    >>> import fastem
     >>> from sklearn.datasets import load_iris
     >>> X = load_iris().data
     >>> model = fastem.GaussianMixture(3, random_state=0).fit(X)

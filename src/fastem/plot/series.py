@@ -57,7 +57,6 @@ def states(
 
     Examples
     --------
-    >>> import fastem
     >>> counts = [1, 2, 1, 9, 8, 11, 2, 1]
     >>> hmm = fastem.PoissonHMM(2, random_state=0).fit(counts)
     >>> ax = fastem.plot.states(counts, hmm.predict(counts))

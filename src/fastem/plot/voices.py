@@ -38,7 +38,6 @@ def det(curve: DetCurve | Mapping[str, DetCurve], *, ax: Axes | None = None) -> 
 
     Examples
     --------
-    >>> import fastem
     >>> curve = fastem.speech.det_curve([0.1, 0.6, 0.4, 0.9], [False, False, True, True])
     >>> ax = fastem.plot.det(curve)
     """
@@ -93,7 +92,6 @@ def speech(
 
     Examples
     --------
-    >>> import fastem
     >>> ax = fastem.plot.speech([(0.5, 2.0), (3.0, 4.5)])
     """
     spans = _spans(detection.segments if isinstance(detection, Detection) else detection)
@@ -136,7 +134,6 @@ def speakers(
 
     Examples
     --------
-    >>> import fastem
     >>> ax = fastem.plot.speakers([(0, 4, "host"), (4, 9, "guest"), (9, 11, "host")])
     """
     rows: dict[tuple[Any, Any], list[Any]] = {}

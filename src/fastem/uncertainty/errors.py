@@ -54,8 +54,6 @@ class StandardErrors:
 
     Examples
     --------
-    >>> import numpy as np
-    >>> import fastem
     >>> rng = np.random.default_rng(0)
     >>> X = np.concatenate([rng.normal(0, 1, 100), rng.normal(8, 2, 100)])[:, None]
     >>> model = fastem.GaussianMixture(2, random_state=0).fit(X)

@@ -35,6 +35,14 @@ class BootstrapTest:
         The statistic of each data set that was simulated from the smaller model.
     smaller, larger : estimator
         The two models, fitted to the data.
+
+    Examples
+    --------
+    >>> X = np.random.default_rng(0).normal(size=(100, 2))
+    >>> diagonal, full = fastem.GaussianMixture(covariance_type="diag"), fastem.GaussianMixture()
+    >>> test = fastem.bootstrap_test(diagonal, full, X, n_resamples=9, random_state=0)
+    >>> test.null_distribution.shape, test.p_value > 0.1
+    ((9,), True)
     """
 
     p_value: float
@@ -102,8 +110,6 @@ def bootstrap_test(
 
     Examples
     --------
-    >>> import numpy as np
-    >>> import fastem
     >>> rng = np.random.default_rng(0)
     >>> X = np.concatenate([rng.normal(0, 1, 100), rng.normal(8, 2, 100)])[:, None]
     >>> one, two = fastem.GaussianMixture(1), fastem.GaussianMixture(2)
