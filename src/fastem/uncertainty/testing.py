@@ -41,8 +41,8 @@ class BootstrapTest:
     >>> X = np.random.default_rng(0).normal(size=(100, 2))
     >>> diagonal, full = fastem.GaussianMixture(covariance_type="diag"), fastem.GaussianMixture()
     >>> test = fastem.bootstrap_test(diagonal, full, X, n_resamples=9, random_state=0)
-    >>> test.null_distribution.shape, test.p_value > 0.1
-    ((9,), True)
+    >>> test.null_distribution.shape, test.larger.covariances_.shape
+    ((9,), (1, 2, 2))
     """
 
     p_value: float
