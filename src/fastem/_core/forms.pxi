@@ -60,6 +60,15 @@ cdef class Decomposer:
 
     # In and out.
 
+    cdef void constrain(self, const unsigned char* letters, const double* own, const double* counts,
+                        const double* floors, const double* present, double* result) noexcept nogil:
+        """Do `constrain_covariances` for one group. The result may overwrite the inputs."""
+        self.volume, self.shape = letters[0], letters[1]
+        self.orientation = letters[2] if self.D > 1 else IDENTITY
+        self.read(own, counts, floors, present)
+        self.fit()
+        self.write(result)
+
     cdef void read(self, const double* scatter, const double* counts, const double* floors,
                    const double* present) noexcept nogil:
         """Take the inputs, in units that neither overflow nor change the form."""
@@ -352,9 +361,6 @@ def constrain_covariances(const unsigned char[::1] letters not None,
     cdef Decomposer group = Decomposer(K, D, size == D)
     with nogil:
         for g in range(n_groups):
-            group.volume, group.shape = letters[3 * g], letters[3 * g + 1]
-            group.orientation = letters[3 * g + 2] if D > 1 else IDENTITY
-            group.read(&own[g * K, 0], &counts[g * K], &floors[g * K, 0], &present[g * K, 0])
-            group.fit()
-            group.write(&covariances[g * K, 0])
+            group.constrain(&letters[3 * g], &own[g * K, 0], &counts[g * K], &floors[g * K, 0],
+                            &present[g * K, 0], &covariances[g * K, 0])
     return result

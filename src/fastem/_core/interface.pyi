@@ -403,6 +403,27 @@ class Kernels:
         ) -> tuple[Array, Array]: ...
         def tally(self, partitions: Array) -> Array: ...
 
+    class StackEM:
+        origins: Array
+        totals: Array
+        objectives: Array
+        def __init__(
+            self,
+            X: Array,
+            weights: Array,
+            spans: Array,
+            parameters: Array,
+            n_components: Index,
+            is_diagonal: bool,
+            letters: bytes,
+            floors: Array,
+            bounds: tuple[float, float, float],
+            policy: tuple[float, float, float] | None,
+        ) -> None: ...
+        def iterate(
+            self, members: Array, limits: Array, least_gains: Array | None = None
+        ) -> list[list[float]]: ...
+
     class KMeans:
         def __init__(self, X: Array, weights: Array | None, n_threads: int) -> None: ...
         def run(self, uniforms: Array, n_iter: int) -> tuple[Array, float]: ...

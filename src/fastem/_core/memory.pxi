@@ -1,7 +1,7 @@
 # Aligned memory, and the checks that keep kernels inside their arrays.
 
 from libc.stdlib cimport free, malloc
-from libc.string cimport memcpy, memset
+from libc.string cimport memcmp, memcpy, memset
 
 import numpy as np
 

@@ -61,9 +61,8 @@ class Run:
 
     statistics: Statistics  # those behind the latest update
     origin: Any  # the model that they were taken under, whose objective ends the history
-    n_starts = n_agreeing = (
-        1  # the independent starts behind it, and those that reached its optimum
-    )
+    n_starts = 1  # the independent starts that the search compared
+    n_agreeing = 1  # how many of them reached this optimum
     is_near = False  # whether cheaper work has shown already that little is left to gain
     _counts_before: np.ndarray | None = None  # at the iteration before the latest
 
@@ -73,7 +72,8 @@ class Run:
         self.model: Any = model
         self.data = data
         self.history: list[float] = []
-        self.n_passes = self.n_parameters = 0  # those are counted when they are first needed
+        self.n_passes = 0
+        self.n_parameters = 0  # counted when first needed
         self.converged = self.interrupted = False
         self.accelerator = Accelerator(is_recorded) if accelerate else None
         self._of_model: tuple[Any, dict[str, float]] = None, {}
@@ -167,7 +167,10 @@ class Run:
         return remaining <= self._nat * enough or remaining <= self._rounding(objective)
 
     def small_gain(self, tol: float | None, n_parameters: int, n_passes: int) -> float:
-        """Return a gain above which no step ends the run within so many passes, but by rounding."""
+        """Return the largest gain of a step after which the run may count as converged.
+
+        It holds for the first `n_passes`, and leaves out gains that are within rounding.
+        """
         self.n_parameters = n_parameters
         n_terms = math.inf if self.is_near else n_passes * self._size
         return self._nat * tolerance(n_parameters, n_terms) if tol is None else tol

@@ -3,7 +3,8 @@
 import math
 
 # Chance alone moves the maximum of a log-likelihood by half a nat per parameter, so a fit that
-# has well under that left to gain has converged. Small fits are polished much further.
+# has well under that left to gain has converged. Small fits can afford a far tighter tolerance. It
+# loosens from TIGHTEST to LOOSEST as the work done approaches POLISHING.
 LOOSEST = 0.07  # nats per parameter
 TIGHTEST = 1e-8
 POLISHING = 1e10  # terms, as `Model.size` counts them; about a second for diagonal Gaussians

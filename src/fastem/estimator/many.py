@@ -5,8 +5,8 @@ from contextlib import AbstractContextManager
 from typing import Any
 
 from ..em.loop import Run
-from ..em.stack import advance
 from ..inference.stack import MixtureStack
+from ..inference.stack_runs import finish
 from ..start.climbing import FAILED
 from ..start.together import search_together
 from .base import Estimator, deep_copy
@@ -62,9 +62,7 @@ def _attempt(group: dict[int, Fitting]) -> dict[int, Run]:
         start_alone = own.plan.entry.start_alone if own.plan.entry else own.plan.start
         runs.append(own.run_from(start or start_alone(own.rng)))
     stack = MixtureStack.of([run.model for run in runs], [run.data for run in runs])
-    advance(runs, stack, fittings[0].max_iter, [(own.tol, own.plan.previous) for own in fittings])
-    for own, run in zip(fittings, runs, strict=True):
-        run.iterate(own.max_iter, own.tol)
+    finish(runs, stack, fittings[0].max_iter, [(own.tol, own.plan.previous) for own in fittings])
     return dict(zip(group, runs, strict=True))
 
 

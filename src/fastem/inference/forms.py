@@ -47,6 +47,10 @@ class FormStack(MixtureStack):
         stack = cls(Weights(np.ones((n, 1))), emission, rows, np.arange(n))
         return stack.fitted(np.zeros(n * len(X), np.int64))
 
+    def letters(self) -> bytes:
+        assert isinstance(self.emission, MixedGaussian)
+        return self.emission.letters[:: self.n_components].tobytes()
+
     def member(self, index: int, like: MixtureModel) -> MixtureModel:
         model: Any = super().member(index, like)
         if model.emission.is_diagonal:

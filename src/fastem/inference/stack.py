@@ -9,14 +9,11 @@ import numpy as np
 
 from .._core import Kernels, kernels
 from ..data import Dataset
-from ..em.stack import Stack
 from ..em.statistics import Statistics
 from ..emissions import updates
-from ..emissions.compiled import cached
 from ..emissions.stacking import Stackable, stacked, taken
 from ..hidden.weights import Weights
 from ..parameters import tree
-from ..parameters.coordinates import Coordinates
 from .mixture import MixtureModel
 from .model import row_work
 
@@ -57,7 +54,7 @@ class Rows(NamedTuple):
 
 
 @dataclass(eq=False, repr=False)
-class MixtureStack(tree.Node, Stack):
+class MixtureStack(tree.Node):
     """B mixtures of K components.
 
     Attributes
@@ -105,22 +102,25 @@ class MixtureStack(tree.Node, Stack):
         kernel = self.emission.build_kernel(core := kernels(), False)
         return core.StackPass(kernel, X, weights, spans.take(self.sets, 0))
 
-    def _unpack(self, totals: np.ndarray, **others: np.ndarray) -> Statistics:
+    def unpack(self, totals: np.ndarray, **others: np.ndarray) -> Statistics:
+        """Name the totals of all the members, end to end."""
         sums = self.emission.unpack(totals)
         return Statistics(**others, counts=sums.counts.reshape(len(self), -1), emission=sums)
 
     def expect(self) -> Statistics:
+        """Return the statistics, in which `log_likelihood` has each member's objective."""
         log_likelihoods, totals = self._pass().expect(self.hidden.weights.ravel())
-        return self._unpack(totals, log_likelihood=log_likelihoods)
+        return self.unpack(totals, log_likelihood=log_likelihoods)
 
     def maximize(self, statistics: Statistics) -> Self:
+        """Return the improved members."""
         sums = statistics.emission
         emission = updates.maximize(self.emission, sums, sums.counts)
         return self.replace(hidden=self.hidden.maximize(statistics), emission=emission)
 
     def fitted(self, partitions: np.ndarray) -> Self:
         """Return the members that fit a partition of the rows of each, given end to end."""
-        return self.maximize(self._unpack(self._pass().tally(partitions)))
+        return self.maximize(self.unpack(self._pass().tally(partitions)))
 
     def choices(self) -> list[np.ndarray]:
         """Return, for each member, its rows' likeliest components."""
@@ -134,25 +134,26 @@ class MixtureStack(tree.Node, Stack):
         penalties = self.emission._collapse_penalties(statistics.emission)
         return penalties.reshape(len(self), -1).sum(axis=1)
 
-    @cached
-    def _coordinates(self) -> tuple[Coordinates[Self], np.ndarray]:
-        """Return the coordinates of the whole, and where each member's lie among them."""
-        coordinates = Coordinates(self.replace())  # a copy, or the two would keep each other alive
-        places, stop = [], 0
-        for chart in (chart for charts in coordinates.charts for chart in charts.values()):
-            start, stop = stop, stop + chart.size
-            places.append(np.arange(start, stop).reshape(len(self), -1))
-        return coordinates, np.concatenate(places, axis=1)
+    # What the kernel for whole iterations takes.
 
-    def to_vectors(self, reference: Self) -> np.ndarray:
-        coordinates, places = reference._coordinates()
-        return coordinates.to_vector(self)[places]
+    def letters(self) -> bytes:
+        """Return mclust's name for each member's form of covariance, end to end."""
+        gaussian: Any = self.emission
+        return gaussian.form.letters.encode() * len(self)
 
-    def from_vectors(self, vectors: np.ndarray) -> Self | None:
-        coordinates, places = self._coordinates()
-        vector = np.empty(places.size)
-        vector[places] = vectors
-        return coordinates.from_vector(vector)
+    def to_table(self) -> np.ndarray:
+        """Return a row for each member: its weights, and then each parameter of the emission."""
+        arrays = self.hidden.weights, *self.emission._own_arrays().values()
+        return np.concatenate([own.reshape(len(self), -1) for own in arrays], axis=1)
+
+    def from_table(self, table: np.ndarray) -> Self:
+        """Undo `to_table`."""
+        arrays, stop = {}, self.n_components
+        for name, own in self.emission._own_arrays().items():
+            start, stop = stop, stop + own.size // len(table)
+            arrays[name] = table[:, start:stop].copy().reshape(own.shape)
+        weights = Weights(table[:, : self.n_components].copy())
+        return self.replace(hidden=weights, emission=self.emission.replace(**arrays))
 
     # Members.
 
@@ -173,6 +174,7 @@ class MixtureStack(tree.Node, Stack):
         return self.regrouped(np.arange(len(self)).repeat(K), np.tile(others, (len(self), 1)))
 
     def take(self, members: np.ndarray) -> Self:
+        """Return the members that have these indices."""
         return self.regrouped(members, np.arange(self.n_components))
 
     def joined(self, others: Sequence[Self]) -> Self:
@@ -188,9 +190,6 @@ class MixtureStack(tree.Node, Stack):
         sets = np.concatenate([own.sets for own in stacks])
         return type(self)(Weights(weights), self.emission.replace(**arrays), self.rows, sets)
 
-    def where(self, is_kept: np.ndarray, other: Self) -> Self:
-        return self.joined([other]).take(np.arange(len(self)) + len(self) * ~is_kept)
-
     def sorted(self) -> Self:
         """Return the same members, with their components in the order of their means."""
         members, K = np.arange(len(self)), self.n_components
@@ -199,15 +198,15 @@ class MixtureStack(tree.Node, Stack):
         return self.regrouped(members, order.reshape(-1, K) % K)
 
     def member(self, index: int, like: MixtureModel) -> MixtureModel:
-        own, emission = (
-            slice(index * self.n_components, (index + 1) * self.n_components),
-            self.emission,
-        )
+        """Return the model `like`, with one member's parameters."""
+        K, emission = self.n_components, self.emission
+        own = slice(index * K, (index + 1) * K)
         arrays = {name: getattr(emission, name)[own].copy() for name in emission._kinds}
         hidden = like.hidden.replace(weights=self.hidden.weights[index].copy())
         return like.replace(hidden=hidden, emission=like.emission.replace(**arrays))
 
     def statistics_of(self, index: int, statistics: Statistics, data: Dataset) -> Statistics:
+        """Return one member's statistics, as its model's `expect` of these data would."""
         own = slice(index * self.n_components, (index + 1) * self.n_components)
         sums = {name: values[own].copy() for name, values in vars(statistics.emission).items()}
         return Statistics(

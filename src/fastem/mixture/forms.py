@@ -8,10 +8,10 @@ import numpy as np
 from ..data import Dataset
 from ..data.checks import check_random_state
 from ..em.loop import Run
-from ..em.stack import advance
 from ..estimator.base import columns_of
 from ..estimator.fit import record_of
 from ..inference.stack import can_stack
+from ..inference.stack_runs import finish
 from ..parameters.covariances import PLAIN_FORMS
 from ..start.climbing import FAILED
 from ..start.forms import search_forms
@@ -54,9 +54,7 @@ def fit_forms(estimator: Any, grid: Sequence[Mapping[str, Any]], raw: Dataset) -
         for size in sizes:
             stack = stacks[size - 1].sorted()
             runs[size] = [Run(stack.member(i, like), data) for i, like in enumerate(likes)]
-            advance(runs[size], stack, max_iter, [(tol, None)] * len(likes))
-            for run in runs[size]:
-                run.iterate(max_iter, tol)
+            finish(runs[size], stack, max_iter, [(tol, None)] * len(likes))
     except FAILED:  # alone, the candidate that is at fault can be passed over
         return None
     for own in copies:

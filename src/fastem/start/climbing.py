@@ -12,11 +12,11 @@ from ..exceptions import CollapseError, ImpossibleDataError
 from .effort import BUDGET, ITERATION_OVERHEAD
 
 MARGIN = 0.02  # nats; optima closer than this are the same one
-TIE = 1e-3  # nats; the same for runs that have finished, or whose objective is a bound
+TIE = 1e-3  # nats; takes the place of MARGIN for finished runs, and for objectives that are bounds
 ROUNDS: Sequence[int] = (3, 6, 12, 24, 48, 96)  # iterations after which runs are compared
 BRIEF = ROUNDS[:3]
 HOPE = 8  # a run stays in if this many times its recent gain would give it the lead
-# What may end one start and not another. A user's emission may have no floors.
+# Errors that rule out one start, while others may succeed. A user's emission may have no floors.
 FAILED = CollapseError, ImpossibleDataError, NotFiniteError, np.linalg.LinAlgError
 
 
@@ -45,7 +45,7 @@ class Runner:
     noise : float
         For a sample, the share of its weight that stands for rows which it lacks.
     budget : float
-        The work that may be spent on what might come to nothing.
+        The work that may be spent on starts and moves, which might not improve the fit.
     """
 
     def __init__(self, data: Any, noise: float = 0.0, budget: float = BUDGET) -> None:
@@ -119,7 +119,7 @@ class Runner:
                     return True
                 if lead + HOPE * recent_gain(challenger) < 0:
                     return False
-        # A run that settled within a few steps has its last great gain among them, but no more.
+        # A run that settled within a few steps still has a large recent gain, which will not recur.
         return lead > (0 if _has_settled(incumbent, margin / 2) else recent_gain(incumbent))
 
 

@@ -12,10 +12,10 @@ import numpy as np
 
 from ..data import Dataset
 from ..em.progress import note_search
-from ..em.stack import Runs
 from ..emissions.clustering import Clusterer
 from ..emissions.gaussian import Gaussian
 from ..inference.forms import FormStack
+from ..inference.stack_runs import StackRuns
 from .partitions import partition_key
 from .together import Ends, distinct_rows
 
@@ -72,9 +72,8 @@ def _raced(first: FormStack, second: FormStack) -> FormStack:
     """Return the best of each form's members, in the order of the forms."""
     starts = first.joined([second])
     for n_iter, n_kept in ROUNDS:
-        runs = Runs(starts, accelerate=False)
-        for _ in range(n_iter):
-            runs.step()
+        runs = StackRuns(starts, accelerate=False)
+        runs.iterate(n_iter)
         note_search()
         starts = runs.model.take(Ends.of(runs).leaders(n_kept))
     return starts

@@ -18,7 +18,7 @@ from .climbing import BRIEF
 from .effort import ITERATION_OVERHEAD
 from .partitions import fit_partition, partition_key, without_order
 
-LARGEST_BRACKET = 4  # they then cost about as much as the exchanges that follow
+LARGEST_BRACKET = 4  # starts; so many cost about as much as the exchanges that follow them
 
 
 def best_matching(agreement: np.ndarray) -> np.ndarray:

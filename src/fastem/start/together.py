@@ -1,6 +1,7 @@
 """The search for small mixtures, in which the starts of any number of data sets run as one stack.
 
-In so small a problem another start costs next to nothing. So no move is priced: all are tried.
+Another start costs next to nothing in so small a problem. So this search tries every move, where
+the general one first estimates which would gain most.
 """
 
 from collections.abc import Callable, Sequence
@@ -11,21 +12,25 @@ import numpy as np
 from .._core import kernels
 from ..data import Dataset
 from ..em.progress import note_search
-from ..em.stack import CYCLE, Runs
 from ..emissions.clustering import Clusterer
 from ..emissions.stacking import stacked
 from ..hidden.weights import Weights
 from ..inference.stack import MixtureStack, Rows
+from ..inference.stack_runs import StackRuns
 from ..parameters import tree
-from .climbing import FAILED, HOPE, MARGIN, ROUNDS
+from .climbing import FAILED, MARGIN, ROUNDS
 from .plan import Entry, Found
 from .prices import FEW_ROWS, MOST_REPEATS, SMALL_SHARE
 
-# Up to these sizes, on simulated problems like those of benchmarks/truth.py, this search ends above
-# the general one as often as below it, in half of the time or less.
+# Up to these sizes, this search finds optima as good as the general search's in half of the time or
+# less. That was measured on simulated problems like those of benchmarks/truth.py.
 MOST_COMPONENTS, MOST_COLUMNS = 8, 16
+CYCLE = 3  # iterations between comparisons of the starts
+# A start stays in if this many times its last cycle's gain would give it the lead. On 4,000
+# simulated problems, 8 missed more optima, and 24 found few more.
+HOPE = 16
 N_CLUSTERINGS = 4
-N_REMOVALS = 2  # the cheapest, after which divisions are tried
+N_REMOVALS = 2  # of the models that lack one component, so many of the best are divided again
 
 
 def is_small(n_components: int, data: Dataset) -> bool:
@@ -73,7 +78,7 @@ class Ends(NamedTuple):
     is_degenerate: np.ndarray
 
     @classmethod
-    def of(cls, runs: Runs[Any]) -> "Ends":
+    def of(cls, runs: StackRuns[Any]) -> "Ends":
         """Return where the runs are now."""
         penalties = runs.model.collapse_penalties(runs.statistics)
         is_degenerate = (penalties > 0) | (runs.statistics.counts.min(axis=1) < 1)
@@ -116,7 +121,7 @@ class StackedSearch:
     def run(self) -> list[Found | None]:
         """Return what was found for each data set, or None where that is degenerate."""
         K, sets = self.n_components, self.centred.sets
-        if K == 2:  # the only smaller model is known, and its divisions include k-means' own
+        if K == 2:  # one component needs no search, and its divisions include that of k-means
             single = self.centred.fitted(np.zeros(len(self.rows.X), np.int64))
             ends = self._divided(single, single.expect().log_likelihood, np.zeros(len(sets)))
         else:
@@ -128,9 +133,13 @@ class StackedSearch:
         if K > 2:
             best = self._exchanged(best)
         n_agreeing = np.bincount(owners, ends.merits > self.leads[owners] - MARGIN)
-        stack, found = best.stack.sorted(), dict[int, Found]()
+        is_sound = (best.merits > -np.inf) & ~best.is_degenerate
+        # An iteration costs far less here than in the fit's own loop, so leave that little to do.
+        winners = StackRuns(best.stack)
+        winners.settle(ROUNDS[-1])
+        stack, found = winners.model.sorted(), dict[int, Found]()
         for member, own in enumerate(stack.sets.tolist()):
-            if best.merits[member] > -np.inf and not best.is_degenerate[member]:
+            if is_sound[member]:
                 model = stack.member(member, self.templates[own])
                 found[own] = Found(model, int(n_starts[own]), max(1, int(n_agreeing[own])), True)
         return [found.get(own) for own in range(len(sets))]
@@ -138,14 +147,11 @@ class StackedSearch:
     def _clusterings(self, own: int) -> np.ndarray:
         """Return partitions of one data set by k-means: some tight, and some rough and varied."""
         K, rng, clusterer = self.n_components, self.rngs[own], Clusterer(*self.samples[own])
-        return np.array(
-            [
-                (clusterer.run(K, rng, n_iter=1, greedy=False) if i % 2 else clusterer.run(K, rng))[
-                    0
-                ]
-                for i in range(N_CLUSTERINGS)
-            ]
-        )
+        found = [
+            clusterer.run(K, rng, n_iter=1, greedy=False) if i % 2 else clusterer.run(K, rng)
+            for i in range(N_CLUSTERINGS)
+        ]
+        return np.array([labels for labels, _ in found])
 
     def _from_partitions(self, sets: np.ndarray, partitions: list[np.ndarray]) -> MixtureStack:
         """Return a member for each of the partitions, (any, n), of each of these sets."""
@@ -158,9 +164,8 @@ class StackedSearch:
         K, improved = self.n_components, best
         for _ in range(2 * K):  # by when each component can have moved twice
             before = self.leads.copy()
-            runs = Runs(improved.stack.with_each_removed())
-            for _ in range(CYCLE):
-                runs.step()
+            runs = StackRuns(improved.stack.with_each_removed())
+            runs.iterate(CYCLE)
             smaller = Ends.of(runs)
             chosen = smaller.leaders(N_REMOVALS)
             smaller = smaller.take(chosen)
@@ -180,7 +185,8 @@ class StackedSearch:
         """Race every division of the members' components, if there is any.
 
         Among many rows a few always lie close together, and a component on them is a spurious
-        maximum. So a model that has more than `n_handfuls` such must pay for the choice of them.
+        maximum. So a model that has more than `n_handfuls` such components counts only if it gains
+        more over `merits` than the closest rows would by chance.
         """
         K, sets = self.n_components, smaller.sets
         partitions = [
@@ -196,7 +202,7 @@ class StackedSearch:
         np.maximum.at(bases, sets, merits)
         least, allowed = (bases + hurdles)[sets[parents]], n_handfuls[parents]
 
-        def is_spurious(runs: Runs[MixtureStack]) -> np.ndarray:
+        def is_spurious(runs: StackRuns[MixtureStack]) -> np.ndarray:
             has_more = self._count_handfuls(runs.model) > allowed[runs.places]
             return has_more & (runs.objectives < least[runs.places])
 
@@ -211,13 +217,12 @@ class StackedSearch:
     def _race(
         self, starts: MixtureStack, is_spurious: Callable[[Any], np.ndarray] | None = None
     ) -> Ends:
-        """Run each member until it settles, or has no hope of the lead in its data set."""
-        runs, stopped = Runs(starts), []
+        """Run each member until it settles, or gains too slowly to become its data set's best."""
+        runs, stopped = StackRuns(starts), []
         for n_iter in range(CYCLE, ROUNDS[-1] + 1, CYCLE):
-            for step in range(CYCLE):
-                if step == 0 or n_iter == CYCLE:  # the first steps gain much, whatever is to come
-                    before = runs.objectives
-                runs.step()
+            before, histories = runs.objectives, runs.iterate(CYCLE)
+            if n_iter == CYCLE:  # the large gains of the first steps say nothing of later ones
+                before = histories[:, -2]
             note_search()
             ends, sets = Ends.of(runs), runs.model.sets
             hopes = HOPE * abs(runs.objectives - before)
@@ -227,7 +232,7 @@ class StackedSearch:
             leads = self.leads.copy()
             np.maximum.at(leads, sets, ends.merits)
             goes_on = (hopes > MARGIN) & (reachable > leads[sets] - MARGIN) & (n_iter < ROUNDS[-1])
-            if self.n_components == 2:  # no race follows, so a lone winner need not settle
+            if self.n_components == 2:  # no race follows, so a lone winner need not settle here
                 is_alone = np.bincount(sets, goes_on)[sets] == 1
                 goes_on &= ~(is_alone & (ends.merits > -np.inf) & (ends.merits >= leads[sets]))
             if len(done := (~goes_on).nonzero()[0]):

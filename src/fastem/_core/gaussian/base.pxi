@@ -30,16 +30,21 @@ cdef class Gaussian(Emission):
     cdef ExactPart exact      # or None
 
     cdef set_means(self, const double[:, ::1] means, bint allows_gaps):
-        cdef index k, j, K = means.shape[0], D = means.shape[1]
+        cdef index k, K = means.shape[0], D = means.shape[1]
         self.n_components, self.n_features, self.allows_gaps = K, D, allows_gaps
         self.n_row_vectors, self.scores_ranges = ceil_div(D, LANES), True
         self.means = self.memory.reals(K * self.n_row_vectors * LANES)
         self.constants = self.memory.reals(K)
         for k in range(K):
-            for j in range(D):
-                self.mean(k)[j] = <real> means[k, j]
+            self.set_mean(k, &means[k, 0])
         # With missing values, the memo starts with the constant of each frame's observed part.
         self.n_memo = K * WIDTH if allows_gaps else 0
+
+    cdef inline void set_mean(self, index k, const double* mean) noexcept nogil:
+        convert(mean, self.n_features, self.mean(k))
+
+    cdef void set_component(self, index k, const double* mean, const double* spread) noexcept nogil:
+        """Work out how to score a component, from its variances or its rows of the whitening."""
 
     cdef lay_out_sums(self, index n_moments, index n_frame_sums, double most_by_frame):
         self.n_moments, self.n_frame_sums = n_moments, n_frame_sums

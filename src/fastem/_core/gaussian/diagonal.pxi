@@ -26,7 +26,9 @@ cdef class DiagonalGaussian(Gaussian):
         for k in range(K):
             self.set_component(k, &means[k, 0], &variances[k, 0])
 
-    cdef void set_component(self, index k, const double* mean, const double* variance) noexcept:
+    cdef void set_component(
+        self, index k, const double* mean, const double* variance
+    ) noexcept nogil:
         cdef index j, D = self.n_features, R = self.n_row_vectors
         cdef real* scales = lanes(self.row(k))
         cdef real* centres = lanes(self.row(k) + R)

@@ -13,7 +13,7 @@ cdef class FullGaussian(Gaussian):
     def __init__(self, const double[:, ::1] means, const double[:, :, ::1] whitening,
                  bint allows_gaps):
         self.set_means(means, allows_gaps)
-        cdef index k, i, j, K = self.n_components, D = self.n_features
+        cdef index k, K = self.n_components, D = self.n_features
         cdef index P = D - whitening.shape[1]
         require(whitening.shape[0] == K and whitening.shape[2] == D and 0 <= P < D, "whitening")
         self.n_regressors = P
@@ -27,22 +27,26 @@ cdef class FullGaussian(Gaussian):
         self.n_scratch = 2 * TILE * R + allows_gaps * (room_for_missing(D) + room_to_complete(D))
         self.factors = self.memory.reals(K * D * (D + 1))
         self.heights = self.memory.reals(K * D)
-        cdef real* row
-        cdef double constant, centre, height
         for k in range(K):
-            constant = -0.5 * (D - P) * log(2 * M_PI)
-            for i in range(P, D):
-                row = self.factors + (k * D + i) * (D + 1)
-                centre = 0
-                for j in range(i + 1):
-                    row[j] = <real> (M_SQRT1_2 * whitening[k, i - P, j])
-                    centre += row[j] * means[k, j]
-                row[D] = <real> -centre
-                height = log(whitening[k, i - P, i])
-                self.heights[k * D + i], constant = <real> height, constant + height
-            self.constants[k] = <real> constant
+            self.set_component(k, &means[k, 0], &whitening[k, 0, 0])
         if allows_gaps:
             self.set_precisions(whitening)
+
+    cdef void set_component(
+        self, index k, const double* mean, const double* whitening
+    ) noexcept nogil:
+        cdef index i, j, D = self.n_features, P = self.n_regressors
+        cdef real* row
+        cdef double centre, height, constant = -0.5 * (D - P) * log(2 * M_PI)
+        for i in range(P, D):
+            row, centre = self.factor(k) + i * (D + 1), 0
+            for j in range(i + 1):
+                row[j] = <real> (M_SQRT1_2 * whitening[(i - P) * D + j])
+                centre += row[j] * mean[j]
+            row[D] = <real> -centre
+            height = log(whitening[(i - P) * D + i])
+            self.heights[k * D + i], constant = <real> height, constant + height
+        self.constants[k] = <real> constant
 
     cdef set_precisions(self, const double[:, :, ::1] whitening):
         """Multiply out by hand, as BLAS's threads would go on spinning through the pass."""
