@@ -13,6 +13,7 @@ from . import bayes, discriminative, em, emissions, exceptions, hmm, mixture, su
 from .config import show_config
 from .data import Batch, Source
 from .discriminative import GenerativeClassifier, NoiseContrastive
+from .docstrings import expand_references
 from .em import Statistics, load
 from .estimator.selection import Selection, select
 from .hidden.logit import Logit
@@ -83,6 +84,7 @@ __all__ = [
     "subspace",
     "vhmm",
 ]
+expand_references(__name__, *(module.__name__ for module in (bayes, em, emissions, hmm, subspace)))
 
 
 def __getattr__(name: str) -> ModuleType:

@@ -1,5 +1,6 @@
 """Tables, audio, features, and the files of Kaldi, HTK, pyannote and speaker evaluations."""
 
+from ..docstrings import expand_references
 from .alignments import write_ctm, write_textgrid
 from .arpa import Bigram, read_arpa
 from .audio import AudioChannel, read_audio
@@ -55,3 +56,4 @@ __all__ = [
     "write_scores",
     "write_textgrid",
 ]
+expand_references(__name__)

@@ -3,6 +3,7 @@
 Each function draws on `ax`, or on a new figure, and returns the matplotlib ``Axes``.
 """
 
+from ..docstrings import expand_references
 from .checks import profiles, residuals
 from .covariates import probabilities
 from .densities import density
@@ -27,3 +28,4 @@ __all__ = [
     "states",
     "transitions",
 ]
+expand_references(__name__)

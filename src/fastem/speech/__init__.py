@@ -1,5 +1,6 @@
 """Speech detection, speaker verification, diarization, alignment and recognition, with measures."""
 
+from ..docstrings import expand_references
 from .acoustic import AcousticModel, Alignment, Interval
 from .calibration import Calibration, s_norm
 from .conversation import diarize_audio
@@ -36,3 +37,4 @@ __all__ = [
     "score_trials",
     "word_error_rate",
 ]
+expand_references(__name__)
