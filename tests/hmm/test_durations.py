@@ -120,6 +120,13 @@ def test_a_stay_far_shorter_than_expected_does_not_underflow():
     assert_array_equal(model.predict(X), np.repeat([0, 1, 2], 5))
 
 
+def test_the_rounding_of_a_score_does_not_grow_with_the_sequence():
+    """If it did, a fit would take the noise for a fall, and halve its steps again and again."""
+    model, X = model_of(STAYS["Poisson"][0]), np.random.default_rng(0).normal(size=(30_000, 1))
+    model.emission_.means = 0 * MEANS
+    assert_allclose(model.score(X), stats.norm.logpdf(X).sum(), rtol=1e-15)
+
+
 def test_geometric_stays_are_the_hmm():
     staying = np.array([[0.9], [0.5], [0.97]])
     semi = model_of(NegativeBinomial(means=staying / (1 - staying), sizes=np.ones((3, 1))))

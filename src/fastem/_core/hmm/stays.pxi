@@ -48,6 +48,12 @@ cdef inline vec add_unaligned(real* target, vec values) noexcept nogil:
     return values
 
 
+cdef inline real rounding_of_sum(real a, real b) noexcept nogil:
+    """Return what rounding takes from a + b (Knuth's two-sum)."""
+    cdef real total = a + b, part = total - a
+    return (a - (total - part)) + (b - part)
+
+
 cdef inline real below_base(const Record* record, index t) noexcept nogil:
     """Return the base, less the sum of the scores before frame t."""
     return (record.base_high - record.high[t]) + (record.base_low - record.low[t])
@@ -225,7 +231,7 @@ cdef class StayPass(Pass):
                       double* shifts) noexcept nogil:
         """Return whether the tables were long enough. Leave what was taken off the scores."""
         cdef index k, s, t, first, K = self.n_states, M = self.n_ages
-        cdef real best, score, top, high, part, level = 0, next_level
+        cdef real best, score, top, level = 0, next_level, lost = 0
         cdef const real* frame
         cdef Record* record
         shifts[0] = 0
@@ -240,6 +246,7 @@ cdef class StayPass(Pass):
             for k in range(K):
                 best = max(best, frame[k])
             best = best if best > -INFINITY else 0
+            lost += rounding_of_sum(shifts[0], best + level)
             shifts[0] += best + level
             for k in range(K):
                 record, first = records + k, records[k].oldest[t]
@@ -253,11 +260,8 @@ cdef class StayPass(Pass):
                 if not score > -INFINITY:
                     score, first = 0, t + 1
                     record.oldest[t] = first
-                high = record.high[t] + score  # Knuth's two-sum
-                part = high - record.high[t]
-                record.high[t + 1] = high
-                record.low[t + 1] = record.low[t] + (
-                    (record.high[t] - (high - part)) + (score - part))
+                record.high[t + 1] = record.high[t] + score
+                record.low[t + 1] = record.low[t] + rounding_of_sum(record.high[t], score)
                 if first > t or self.task == BEST_PATH or not self.end_linearly(record, k, t):
                     self.end_in_logarithms(record, k, t, terms)
                 s = record.oldest[t + 1]
@@ -267,6 +271,7 @@ cdef class StayPass(Pass):
                 record.oldest[t + 1], next_level = s, max(next_level, record.tops[t])
             self.enter(records, t, across)
             level = next_level if next_level > -INFINITY else 0
+        shifts[0] += lost
         return True
 
     cdef void end_in_logarithms(self, Record* record, index k, index t, vec* terms) noexcept nogil:
