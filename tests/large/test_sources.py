@@ -197,7 +197,7 @@ BAD = {
     "generator": (lambda: (part for part in PARTS), "only once.*partial_fit"),
     "used up": (used_up, "fewer when it was read again.*partial_fit"),
     "growing": (growing, "more when it was read again"),
-    "shuffled": (lambda: lambda: iter(RNG.permutation(PARTS)), "must not shuffle"),
+    "shuffled": (lambda: lambda: iter(RNG.permutation(PARTS)), "turn off any shuffling"),
     "spoilt": (spoilt, "batch 12.*changed"),
     "empty": (lambda: Source([]), "no rows"),
     "one matrix": (lambda: Source(X), "not the rows of one matrix"),

@@ -1,4 +1,4 @@
-"""What may be known of the data beside `X`.
+"""Channels: the arrays that go with `X`, such as weights, labels and covariates.
 
 To add a channel, give `Dataset`, `Batch` and `Channels` a field for it, and add it to `CHANNELS`.
 Every method of the mixtures and HMMs then takes it, and sources, clusters, groups, samples, folds
@@ -6,7 +6,7 @@ and checkpoints carry it along.
 """
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypedDict
+from typing import Any, Literal, NamedTuple, TypedDict
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,6 +16,8 @@ from .covariates import join_covariates, read_covariates
 from .inexact import join_bounds, read_bounds, read_errors
 from .sequences import join_rows
 
+WeightKind = Literal["counts", "sampling"]
+
 
 class Channels(TypedDict, total=False):
     """The keywords that every method of a mixture or an HMM takes with its data.
@@ -24,21 +26,21 @@ class Channels(TypedDict, total=False):
     ----------
     covariates : data frame or array-like of shape (n, C)
     groups : array-like of shape (n,) or (n, G), str, or list of str
-        Each row's group, or the columns or the levels of the index in which `X` has that.
+        Each row's group, or the names of the columns or index levels of `X` that hold it.
     errors : array-like of shape (n, D) or (n, D, D)
         The standard deviations, or the covariances, of each row's known Gaussian errors.
     bounds : tuple (lower, upper)
         Each broadcasts against `X`. Where `X` is NaN, the value is known to lie between them.
     weight_kind : {"counts", "sampling"}
-        Whether `sample_weight` says how often each row was seen, or is a survey's weight, of which
-        only the proportions matter.
+        "counts" if `sample_weight` says how many times each row was observed. "sampling" if it
+        holds survey weights, whose overall scale does not matter.
     """
 
     covariates: Any
     groups: Any
     errors: Any
     bounds: Any
-    weight_kind: str | None
+    weight_kind: WeightKind | None
 
 
 class Channel(NamedTuple):
@@ -86,7 +88,7 @@ def _check_weights(value: ArrayLike, size: int) -> np.ndarray:
     weights = check_array("sample_weight", value, (size,))
     require_all(weights >= 0, "sample_weight", weights, "non-negative")
     if not weights.any():
-        raise ValueError("Every weight in sample_weight is zero.")
+        raise ValueError("Every weight in sample_weight is zero. At least one must be positive.")
     return weights
 
 
@@ -98,7 +100,8 @@ def _check_covariates(value: object, size: int) -> dict[str, Any]:
     table = read_covariates(value)
     if len(table) != size:
         are_names = [len(own.levels or ()) for own in table.columns if not own.name] == [len(table)]
-        advice = " It takes their values; their names go in the model's settings." * are_names
+        advice = " Pass the covariates' values here; their names go in the model's settings."
+        advice *= are_names
         raise ValueError(f"covariates has {len(table)} rows, but X has {size}.{advice}")
     return {"covariates": table.values, "covariate_columns": table.columns}
 
@@ -113,5 +116,5 @@ CHANNELS = {
     "errors": Channel("errors", False, None, read_errors, is_per_cell=True),
     "bounds": Channel("bounds", False, None, read_bounds, join=join_bounds, is_per_cell=True),
 }
-# Groups are no array of a `Dataset`: they become its `lengths`. Nor is the kind of the weights.
+# Every keyword, including `groups` and `weight_kind`, which a `Dataset` does not hold as arrays.
 UNGIVEN: dict[str, Any] = dict.fromkeys(Channels.__annotations__)

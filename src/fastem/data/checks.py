@@ -102,7 +102,9 @@ def check_broadcast(name: str, value: Any, shape: tuple[int, ...]) -> np.ndarray
     try:
         return np.broadcast_to(array, shape)
     except ValueError:
-        raise ValueError(f"{name} has shape {array.shape}, which does not fit {shape}.") from None
+        raise ValueError(
+            f"{name} has shape {array.shape}, which cannot be broadcast to {shape}."
+        ) from None
 
 
 def check_whole(name: str, value: Any, size: int | None, least: int) -> np.ndarray:
@@ -117,7 +119,7 @@ def check_whole(name: str, value: Any, size: int | None, least: int) -> np.ndarr
 
 
 def as_names(names: Any) -> np.ndarray:
-    """Return an array in which a number among strings, such as a NaN, has not become a string."""
+    """Convert to an array, without turning NaN or other numbers among strings into text."""
     array = np.asanyarray(names)
     is_listed_text = array.dtype.kind in "SU" and isinstance(names, list | tuple)
     if is_listed_text and not all(isinstance(name, str | bytes) for name in names):

@@ -1,4 +1,4 @@
-"""Telling whether data are still what they were when they were first read."""
+"""Detecting data that have changed since they were first read."""
 
 import zlib
 from typing import NamedTuple
@@ -7,13 +7,16 @@ import numpy as np
 
 from .dataset import Dataset
 
-CHANGED = "The data changed since they were first read. A source must not shuffle or alter them."
+CHANGED = (
+    "The data changed since they were first read. A source must give the same rows in the same "
+    "order every time, so turn off any shuffling or augmentation."
+)
 STRETCH = 1 << 22  # values; the most that is copied at once, if the rows are not contiguous
-N_SUMS = 251  # a prime, so that a row which moves all but always lands in other sums
+N_SUMS = 251  # a prime, so that moving a row almost always changes the sums
 
 
 class Checksum(NamedTuple):
-    """Of a few rows of a matrix, which leaves a mapped file unread, and of all of it."""
+    """Checksums of three rows, which is cheap for a memory-mapped file, and of the whole matrix."""
 
     few: int
     whole: int
@@ -24,13 +27,13 @@ class Checksum(NamedTuple):
         return cls(_of_few(matrix), _of_all(matrix))
 
     def require(self, matrix: np.ndarray, is_thorough: bool) -> None:
-        """Raise a ValueError if the matrix is seen to be another."""
+        """Raise a ValueError if the matrix's checksum differs."""
         if _of_all(matrix) != self.whole if is_thorough else _of_few(matrix) != self.few:
             raise ValueError(CHANGED)
 
 
 def fingerprint(data: Dataset) -> list[np.ndarray | None]:
-    """Return what tells data from others, however they are cut into pieces. It takes a pass."""
+    """Return a fingerprint that does not depend on how the data are batched. It takes a pass."""
 
     def column_sums(piece: Dataset) -> np.ndarray:
         blocks = (piece.values(rows, piece.dtype).view(np.uint32) for rows in piece.spans())

@@ -1,4 +1,4 @@
-"""Giving a data set the codes that a model has, or is to have, for its symbols."""
+"""Encoding a data set's symbols with the integer codes that a model uses."""
 
 from collections.abc import Iterable, Mapping
 
@@ -14,7 +14,7 @@ from .warnings import listing
 # Whole numbers from 0 are their own codes, unless most of a long table would then be empty.
 SHORT_TABLE = 1024  # it holds any byte or three-digit code, and costs a fit next to nothing
 LEAST_FILL = 1 / 8  # a sample of words may well show only this share of the vocabulary
-MOST_NAMES = 20  # with more symbols than this, of which few come twice, a column names the rows
+MOST_NAMES = 20  # a column with more symbols, most of them unique, is taken for row ids
 
 
 def distinct_values(data: Dataset, columns: Iterable[int]) -> dict[int, np.ndarray]:
@@ -110,7 +110,8 @@ def coded_for(data: Dataset, sizes: Mapping[int, int | None]) -> Dataset:
         if is_text(symbols) and sizes[j] not in (None, len(symbols)):
             raise ValueError(
                 f"The model is set to have {sizes[j]} symbols, but {data.column(j)} has "
-                f"{len(symbols)}. List them all as that column's categories."
+                f"{len(symbols)}. Give that column a categorical type that lists all {sizes[j]}, "
+                "or change the model's number of symbols."
             )
         if is_text(symbols) or (not sizes[j] and (data.is_coded or not _is_dense(symbols))):
             wanted[j] = symbols
@@ -142,7 +143,7 @@ def _are_few(values: np.ndarray, data: Dataset) -> bool:
 
 
 def _require_categories(symbols: np.ndarray, data: Dataset, j: int) -> None:
-    """Refuse a column of text that nobody would want to be taken for categories unasked."""
+    """Refuse text that is unlikely to be meant as categories: ids, or a word among numbers."""
     if len(symbols) > max(MOST_NAMES, len(data) / 2, data.total_weight / 2):
         finding, advice = "names or ids, which differ in most rows,", "Leave it out"
     else:
@@ -151,7 +152,7 @@ def _require_categories(symbols: np.ndarray, data: Dataset, j: int) -> None:
             return
         finding, advice = f"text ({words[0]!r}) among numbers", "Turn that into a number or NaN"
     raise ValueError(
-        f"X has {finding} in {data.column(j)}. {advice}, or give the column a Categorical yourself."
+        f"X has {finding} in {data.column(j)}. {advice}, or choose a Categorical emission for it."
     )
 
 

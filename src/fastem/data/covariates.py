@@ -25,7 +25,7 @@ class Column(NamedTuple):
     levels : tuple of str or None
         For text and categories, what each code stands for.
     fault : str
-        What it holds, if no model could use that. It is an error only to ask for such a column.
+        Why the column is unusable, such as "lists". That is an error only if a model names it.
     """
 
     name: str | None
@@ -65,7 +65,9 @@ def read_covariates(table: Any) -> Covariates:
     if not found:
         raise ValueError("covariates has no columns.")
     if len({len(values) for values, _ in found}) > 1:
-        raise ValueError("The columns of covariates differ in length.")
+        raise ValueError(
+            "The columns of covariates differ in length. Each needs a value for every row of X."
+        )
     require_memory(16 * len(found) * len(found[0][0]), "Holding the covariates")
     values, columns = zip(*found, strict=True)
     return Covariates(np.column_stack(values), columns)
@@ -76,7 +78,10 @@ def join_covariates(parts: Sequence[Covariates]) -> Covariates:
     names = [column.name for column in parts[0].columns]
     for index, part in enumerate(parts):
         if (own := [column.name for column in part.columns]) != names:
-            raise ValueError(f"Part {index} of the covariates has the columns {own}, not {names}.")
+            raise ValueError(
+                f"Part {index} of the covariates has the columns {own}, not {names}. Give every "
+                "part the same columns, in the same order."
+            )
     values = np.concatenate([part.values for part in parts])
     pieces = np.split(values, np.cumsum([len(part.values) for part in parts[:-1]]))
     columns = []
@@ -121,7 +126,7 @@ def _named_columns(table: Any) -> list[tuple[object, Any]]:
     if isinstance(table, Mapping):
         return [(name, _as_cells(cells)) for name, cells in table.items()]
     if not isinstance(table, np.ndarray | list | tuple):
-        import narwhals.stable.v2 as nw  # which takes long to import
+        import narwhals.stable.v2 as nw  # imported here because it is slow to import
 
         frame = nw.from_native(table, allow_series=True, pass_through=True)
         frame = frame.collect() if isinstance(frame, nw.LazyFrame) else frame
@@ -135,7 +140,7 @@ def _named_columns(table: Any) -> list[tuple[object, Any]]:
     if array.ndim not in (1, 2):
         raise ValueError(
             "covariates must be a data frame, or an array with a row for each row of X, not "
-            f"{table!r:.60}. Name those to use in the model's settings."
+            f"{table!r:.60}. Pass the values here, and the names in the model's settings."
         )
     columns = array.T if array.ndim == 2 else [array]
     names = list(getattr(table, "columns", ())) or [None] * len(columns)
@@ -164,7 +169,8 @@ def _read_column(name: object, cells: Any) -> tuple[np.ndarray, Column]:
         kind = "dates or times" if cells.dtype.kind in "mM" else f"values of type {cells.dtype}"
         return unusable, column._replace(fault=kind)
     items = cells.tolist()
-    for some in items[:: 1 + len(items) // (4 * MOST_LEVELS)], items:  # ids show in a sample
+    # a sample rejects ids quickly
+    for some in items[:: 1 + len(items) // (4 * MOST_LEVELS)], items:
         try:
             distinct = {item for item in set(some) if not is_missing(item)}
         except TypeError:

@@ -17,7 +17,7 @@ from .scattered import Piece, Scattered
 from .symbols import Symbols
 
 BLOCK_VALUES = 1 << 22  # the most that a pass converts at once
-LARGE_WEIGHT = 2  # on average, from which it changes an error by 30% whether weights are counts
+LARGE_WEIGHT = 2  # from this mean weight, the kind of weights changes standard errors by 30%
 KEPT_SHARE = 1 / 8  # of the free memory; inputs that take more are made again in every pass
 
 Index = slice | np.ndarray
@@ -177,10 +177,10 @@ class Dataset:
 
     @property
     def nat(self) -> float:
-        """What to multiply a tolerance in nats by.
+        """The factor for tolerances on the log-likelihood: the mean weight, if that is below 1.
 
-        Weights that average less than 1, such as shares of a whole, shrink the objective
-        without making the data any fewer.
+        Such weights, as when they sum to 1, shrink the log-likelihood although there are just as
+        many rows.
         """
         if self.weights is None:
             return 1.0
@@ -203,9 +203,10 @@ class Dataset:
         weights = self.item_weights[self.weights > 0]
         if weights.mean() >= LARGE_WEIGHT and not self.has_whole_weights:
             warn(
-                f"The weights are taken as counts, so {len(weights):,} {self.unit}s stand for "
-                f"{weights.sum():,.0f}, but they are not whole numbers. If they are a survey's, "
-                'pass weight_kind="sampling". If counts are meant, pass weight_kind="counts".',
+                f"sample_weight is taken as counts, so {len(weights):,} {self.unit}s stand for "
+                f"{weights.sum():,.0f}, but the weights are not whole numbers. If they are survey "
+                'weights, pass weight_kind="sampling". If they are counts, pass '
+                'weight_kind="counts".',
                 WeightWarning,
             )
 
@@ -240,7 +241,7 @@ class Dataset:
 
     def stretches(self, starts: np.ndarray, lengths: np.ndarray) -> "Dataset":
         """Return parts of the sequences, as sequences of their own."""
-        rows = np.arange(lengths.sum()) + np.repeat(starts - np.cumsum(lengths) + lengths, lengths)
+        rows = rows_of(starts, lengths)
         return self.select(rows, np.searchsorted(self.edges, starts, side="right") - 1, lengths)
 
     def select_columns(self, columns: Index | list[int]) -> "Dataset":
@@ -402,6 +403,14 @@ class Dataset:
         if self.is_inexact:
             raise ValueError(f"{purpose} are not available for data that have errors or bounds.")
 
+    def require_whole_rows(self, rows: str) -> None:
+        """Raise a ValueError if a row is partly missing. `rows` says what the rows are."""
+        if self.has_missing:
+            self.replace(has_missing=False).require(
+                lambda X: (X == X) | np.isnan(X).all(axis=1, keepdims=True),
+                f"{rows} that are complete or wholly missing",
+            )
+
     def require_complete(self, purpose: str) -> None:
         """Raise a ValueError that names the first missing value."""
         if self.has_missing:
@@ -416,6 +425,12 @@ def kept(data: Dataset, rows: slice, key: object, make: Callable[[], np.ndarray]
         if share == 1 or value.nbytes / share < KEPT_SHARE * available_memory():
             data.cache[key] = value
     return value
+
+
+def rows_of(starts: np.ndarray, lengths: np.ndarray, step: int = 1) -> np.ndarray:
+    """Return the indices of `lengths` rows from each of `starts`, `step` apart, end to end."""
+    offsets = starts - step * (np.cumsum(lengths) - lengths)
+    return step * np.arange(lengths.sum()) + np.repeat(offsets, lengths)
 
 
 def part(array: np.ndarray | None, index: Index) -> np.ndarray | None:

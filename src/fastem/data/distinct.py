@@ -4,7 +4,7 @@ import numpy as np
 
 from .dataset import Dataset
 
-N_EXPECTED = 200  # repeats in a trial sample; to find under half of them is then no accident
+N_EXPECTED = 200  # the repeats expected in a trial sample; finding under half is not chance
 
 
 def condensed(data: Dataset, most: int, n_shares: int = 1) -> Dataset:
@@ -17,7 +17,7 @@ def condensed(data: Dataset, most: int, n_shares: int = 1) -> Dataset:
     most : int
         The most distinct rows that are of use.
     n_shares : int
-        A row that has more than one of so many shares of the weight comes several times.
+        A row with more than 1 / n_shares of the total weight is split into several copies.
     """
     has_channels = any(v is not None for name, v in data.channels().items() if name != "weights")
     if data.is_scattered or data.lengths is not None or has_channels or len(data) <= 2 * most:

@@ -1,4 +1,4 @@
-"""Rows that belong together by a name: an HMM's sequences, or those that share a component."""
+"""Groups of rows: the sequences of an HMM, or rows that share a mixture's component."""
 
 import itertools
 import numbers
@@ -30,7 +30,10 @@ class Grouping(NamedTuple):
     def of(cls, groups: Any, n_rows: int | None = None) -> "Grouping":
         """Return the grouping for the name of each row's group, which may take several columns."""
         if is_groupby(groups):
-            raise ValueError("A groupby goes in place of X. For groups, give each row's group.")
+            raise ValueError(
+                "Pass a groupby in place of X, not as groups. groups takes a column's name, or an "
+                "array with each row's group."
+            )
         groups = groups.to_frame() if getattr(groups, "nlevels", 1) > 1 else groups
         if len(columns := _labels(groups)) > 1:  # each keeps its own type
             names = np.column_stack([np.asarray(groups[name], object) for name in columns])
@@ -43,7 +46,10 @@ class Grouping(NamedTuple):
         if names.dtype == object and not is_missing.any():
             is_missing = np.equal(names, None)  # type: ignore[call-overload]
         if is_missing.any():
-            raise ValueError(f"The group of row {np.argwhere(is_missing)[0, 0]} is missing.")
+            raise ValueError(
+                f"The group of row {np.argwhere(is_missing)[0, 0]} is missing. Fill it in, or "
+                "leave out that row."
+            )
         names = names.reshape(len(names), -1)
         heads = np.flatnonzero(np.append(True, (names[1:] != names[:-1]).any(axis=1)))
         runs = [row[0] if len(row) == 1 else tuple(row) for row in names[heads].tolist()]
@@ -75,7 +81,8 @@ class Grouping(NamedTuple):
         if (differs := values[rows] != firsts.repeat(self.lengths)).any():
             raise ValueError(
                 f"A group counts as a whole, so its rows must agree in {name}. But row "
-                f"{rows[differs.argmax()]} differs from the first of its group."
+                f"{rows[differs.argmax()]} differs from the first row of its group. Pass one value "
+                "for each group."
             )
         return firsts
 
@@ -94,7 +101,7 @@ def without_groups(X: Any, groups: Any) -> tuple[Any, Any]:
     are_keys = all(isinstance(key, str) for key in keys) and 0 < len(set(keys)) == len(keys)
     unknown = [key for key in keys if not are_keys or key not in columns + levels]
     if isinstance(groups, list | tuple):
-        # Distinct texts may also be a group for each row, but only if there are so few rows.
+        # A list of distinct strings names columns, unless it has one entry for each row.
         is_too_short = (columns or levels) and not is_dask(X) and len(keys) != len(X)
         if not are_keys or (unknown and not is_too_short):
             return X, groups
@@ -123,8 +130,8 @@ def ungrouped(groupby: Any) -> tuple[Any, Any]:
     """Return a groupby's rows, in their places and without the keys, and their groups' numbers."""
     if not hasattr(type(groupby), "ngroup"):
         raise ValueError(
-            "Only a groupby of pandas shows its rows. Pass the frame itself, and name the column "
-            "that groups it, as in groups='subject'; or for fit_many, pass a list of frames."
+            "Only a groupby of pandas is supported. Pass the frame itself and name the grouping "
+            "column, as in groups='subject'. For fit_many, pass a list of frames."
         )
     return groupby.shift(0), groupby.ngroup()
 
@@ -140,7 +147,8 @@ def require_one_series(X: Any) -> None:
         example = repr(name) if isinstance(name, str) else f"X.index.get_level_values({varying[0]})"
         raise ValueError(
             f"X is indexed by {list(X.index.names)}, so it may hold several sequences. Say which "
-            f"level names them, as with groups={example}; or pass lengths=[{len(X)}] if it is one."
+            f"level identifies them, as with groups={example}. If X is one sequence, pass "
+            f"lengths=[{len(X)}]."
         )
 
 

@@ -19,7 +19,8 @@ from .symbols import LARGEST_EXACT, Symbols, as_symbols, is_beyond_floats, is_mi
 # or, for some methods, a source. These share no type.
 Data: TypeAlias = Any
 
-MOST_CONVERTED = 1 << 20  # integers; the floats of so few still fit in the cache
+# up to this many integers are converted to floats, which still fit in the cache
+MOST_CONVERTED = 1 << 20
 TIMES = datetime.date, datetime.time, datetime.timedelta
 BATCHES = "If its items are batches of rows, pass fastem.Source(X)."
 
@@ -132,11 +133,12 @@ def _require_in_memory(X: Data) -> None:
     if is_groupby(X):
         raise ValueError("X is a groupby, but this call takes no groups. Pass the frame itself.")
     if hasattr(type(X), "chunks") and hasattr(type(X), "nbytes"):  # Dask, HDF5, Zarr
-        require_memory(X.nbytes, "Reading all of X", "Go batch by batch, as fastem.Source does.")
+        require_memory(X.nbytes, "Reading all of X", "Pass it in batches, with fastem.Source.")
     elif is_source(X) and not hasattr(type(X), "__array__"):
         raise ValueError(
-            "This call needs its data in memory, not as files or batches. An EM model's fit, "
-            "score and accumulate take those."
+            "This call needs its data in memory, not as files or batches. Load them into one "
+            "array, or call it on one batch at a time. Only fit, score and accumulate take a "
+            "source."
         )
 
 

@@ -1,4 +1,4 @@
-"""Refusing at once what cannot fit in memory, where the system would page or kill later."""
+"""Raising a MemoryError early, before the system would start swapping or kill the process."""
 
 import ctypes
 import math

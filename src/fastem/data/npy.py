@@ -1,6 +1,6 @@
 """Reading .npy files without holding all of a large one.
 
-They are read and not mapped wherever that is possible: if a mapped file shrinks, as when
+Files are read, not memory-mapped, where possible: if a mapped file shrinks, as when
 `numpy.save` writes it again, the system kills the process that touches it.
 """
 

@@ -1,4 +1,4 @@
-"""How finely each column is resolved, which sets the least variance worth believing."""
+"""The resolution of each column, which sets the floor on variances."""
 
 from typing import NamedTuple
 
@@ -15,8 +15,9 @@ FLOOR_FRACTION = 1e-6  # of the squared width of the narrowest window
 LEAST_LEVELS = 5  # fewer distinct values are categories, not rounded measurements
 LEAST_COPIES = 6  # of a value; chance seldom gives so many where most values come once
 NEAR_STEPS = 50  # a grid is tested on gaps of up to so many steps; wider ones magnify its error
-LEAST_GAPS = 10  # each is a whole number of steps by a chance of 1 in 50, if there is no grid
-# Of a target's variance. That of the residuals is a difference of such, good to about 1e-15.
+LEAST_GAPS = 10  # without a grid, each gap has a 1 in 50 chance of being a multiple of the step
+# The smallest residual variance, relative to the target's. It is computed as a difference, which is
+# accurate to about 1e-15.
 LEAST_RESIDUAL = 1e-13
 
 
@@ -106,7 +107,7 @@ def of_residuals(targets: Resolution, x: np.ndarray, y: np.ndarray) -> Resolutio
             least = LEAST_RESIDUAL * variance / FLOOR_FRACTION
             left = left[np.append(True, np.diff(left) > 1e-12 * variance**0.5)]  # without repeats
             width = (left[window:] - left[:-window]).min() if len(left) > window else np.ptp(left)
-            # However fine the targets are, what a plane leaves of their bulk is no finer than this.
+            # Rounding error in the residuals limits the detail, however fine the targets are.
             bulk = LEAST_RESIDUAL * np.ptp(np.quantile(values, [0.25, 0.75])) ** 2 / FLOOR_FRACTION
             detail[j] = max(min(detail[j], max(width**2, least)), min(bulk, least))
             rounding[j] = rounding[j] or min(_grid_step(np.unique(values)) ** 2 / 4, variance)
@@ -155,7 +156,8 @@ def _measure(
             detail[j] = max(((high - low or abs(low) or 1) if low <= high else 1) ** 2, 1e-290)
         elif distinct[-1] - distinct[0] < 1e-130:
             raise ValueError(
-                "A column's values differ too little for float64 to square; rescale it."
+                "A column's values differ too little for float64 to square the differences. "
+                "Multiply it by a large constant."
             )
         elif n_levels[j] >= LEAST_LEVELS:
             column = values[:, j]

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from .dataset import Dataset
+from .dataset import Dataset, rows_of
 from .sequences import divide
 
 SAMPLED_STRETCH = 2000  # frames; long enough to show slow switching
@@ -49,16 +49,17 @@ def _sample_stretches(data: Dataset, size: int, rng: np.random.Generator, whole:
     sample = data.stretches(starts[chosen], lengths[chosen])
     if data.weights is None or n_chosen >= len(order):
         return sample
-    # Weight has had its say in the draw, but for those that were heavy enough to be certain.
+    # The draw has already used the weights, so the chosen stretches count equally. Only those that
+    # were heavy enough to be certain of selection keep a larger weight.
     kept = np.maximum(weights[chosen], 1 / keys[order[n_chosen]])
     scale = kept.max() / kept.mean() * data.total_weight / len(data)
     return sample.replace(weights=kept / kept.max(), weight_scale=scale)
 
 
 class Batches:
-    """The data dealt into batches, each of which has stretches from all over them.
+    """A random split into mini-batches, each of which has stretches from all over the data.
 
-    A batch is gathered only when it is wanted. Long sequences are cut.
+    A batch is copied only when it is needed. Long sequences are cut.
     """
 
     def __init__(self, data: Dataset, n_batches: int, rng: np.random.Generator) -> None:
@@ -78,18 +79,13 @@ class Batches:
             if self.data.lengths is not None:
                 yield self.data.stretches(starts, lengths)
             else:
-                yield self.data.take(
-                    np.arange(lengths.sum())
-                    + np.repeat(starts - lengths.cumsum() + lengths, lengths)
-                )
+                yield self.data.take(rows_of(starts, lengths))
 
 
 def thinned(data: Dataset, step: int) -> Dataset:
     """Return every `step`-th frame of each sequence."""
     lengths = -(-data.sizes // step)
-    rows = step * np.arange(lengths.sum())
-    rows += np.repeat(data.starts - step * (np.cumsum(lengths) - lengths), lengths)
-    return data.select(rows, slice(None), lengths)
+    return data.select(rows_of(data.starts, lengths, step), slice(None), lengths)
 
 
 def folds(

@@ -69,7 +69,8 @@ class Scattered:
         require_memory(
             len(chosen) * (self.n_columns * self.dtype.itemsize + 24),
             f"Holding {len(chosen)} rows of the source at once",
-            "This is done for you only in an EM model's fit and scores; go batch by batch.",
+            "Call this method on one batch at a time. Only fit and the scores read a source in "
+            "pieces.",
         )
         if isinstance(chosen, range):
             chosen = np.arange(chosen.start, chosen.stop, chosen.step)

@@ -51,7 +51,8 @@ def sequence_columns(
         if n_axes(X[0]) == 1 and len(X) > 5 * len(X[0]) and len(set(map(len, X))) == 1:
             warn(
                 f"X is read as {len(X)} sequences of {len(X[0])} scalars. If its items are the "
-                "rows of one sequence, pass np.array(X); if not, pass np.array(X)[..., None].",
+                "rows of one sequence, pass np.array(X). If they are separate sequences, pass "
+                "np.array(X)[..., None].",
                 UserWarning,
             )
         columns, lengths = _join(X, symbols)
@@ -60,7 +61,10 @@ def sequence_columns(
     matrix = columns.X
     lengths = check_whole("lengths", [len(matrix)] if lengths is None else lengths, None, 1)
     if lengths.sum(dtype=float) != len(matrix):
-        raise ValueError(f"lengths sum to {lengths.sum()}, but X has {len(matrix)} rows.")
+        raise ValueError(
+            f"lengths sum to {lengths.sum()}, but X has {len(matrix)} rows. Give the number of "
+            "rows in each sequence."
+        )
     return columns, lengths
 
 

@@ -21,22 +21,36 @@ ONE_SHOT = (
 
 @dataclass(frozen=True, eq=False)
 class Batch:
-    """One batch of a `Source`, with what is known about it.
+    """One batch of a `Source`, with its lengths, weights, labels or covariates.
+
+    Each argument means what it does in the model's `fit`, for the rows of this batch.
 
     Parameters
     ----------
     X : array-like of shape (n, D)
-        For a model of sequences: one sequence, several end to end, or a list of them.
+        The rows. For an HMM: one sequence, several sequences end to end, or a list of them.
     lengths : array-like of shape (n_sequences,), optional
+        The length of each sequence, if `X` holds several end to end.
     sample_weight : array-like of shape (n,) or (n_sequences,), optional
-        By default, 1.
+        The weight of each row or, for an HMM, of each sequence. By default, 1.
     labels : array-like of shape (n,), optional
-        Known components or states, and -1 elsewhere. For PLDA, the speakers.
+        Each row's component or state if it is known, and otherwise -1. For PLDA, the speakers.
     covariates : data frame or array-like of shape (n, C), optional
+        The covariates of each row.
     groups : array-like of shape (n,), optional
-        In place of `lengths`. A group's rows must follow each other, within one batch.
+        Each row's group, as an alternative to `lengths`. The rows of a group must be consecutive,
+        and all in one batch.
     errors : array-like of shape (n, D) or (n, D, D), optional
+        The standard deviations, or the covariances, of each row's measurement errors.
     bounds : tuple (lower, upper), optional
+        Where `X` is NaN, the value is known to lie between these. Each broadcasts against `X`.
+
+    Examples
+    --------
+    >>> from fastem import Batch, GaussianMixture, Source
+    >>> source = Source([Batch([[1.0], [2.0]], sample_weight=[3, 1]), Batch([[5.0]])])
+    >>> GaussianMixture(1).fit(source).means_.round(1)
+    array([[2.]])
     """
 
     X: Any
@@ -60,23 +74,29 @@ class Batch:
 
 
 class Source:
-    """Data too large for memory, which `fit`, `score` and `accumulate` take in place of `X`.
+    """Data that are read in batches, for when they do not fit in memory.
 
-    Each pass reads the batches in order, in a thread of its own, and holds only a few at a time.
-    They must be the same every time. A batch is anything that the model takes as `X`, or a
-    `Batch`. No sequence may span two batches, but a speaker's vectors may.
+    Pass a source to `fit`, `score` or `accumulate` in place of `X`. Each EM iteration reads all the
+    batches in order, in a background thread, and holds only a few at a time. So the source must
+    give the same batches every time.
+
+    A batch is anything that the model takes as `X`, or a `Batch`. A sequence must lie within one
+    batch. For PLDA, a speaker's vectors may be spread over several.
 
     Parameters
     ----------
     items : iterable, or a function that returns an iterator
-        Batches, paths of .npy files, or whatever `load` takes.
+        Batches, paths of .npy files, or any objects that `load` turns into batches.
     load : callable, optional
-        Returns the batch of an item or, for an item that is too large, an iterator of batches.
+        Takes an item and returns its batch. For a large item it may return an iterator of batches.
 
     Examples
     --------
-    >>> source = fastem.Source(paths, lambda path: np.loadtxt(path, delimiter=","))
-    >>> fastem.GaussianMixture(8).fit(source)
+    >>> from fastem import GaussianMixture, Source
+    >>> def load(seed):  # usually this would read a file
+    ...     return np.random.default_rng(seed).normal(5, 1, (1000, 2))
+    >>> GaussianMixture(1).fit(Source(range(4), load)).means_.round(1)
+    array([[5., 5.]])
     """
 
     def __init__(
@@ -84,7 +104,9 @@ class Source:
     ) -> None:
         if isinstance(items, Iterator):
             raise ValueError(f"A {type(items).__name__} can be read only once, but {ONE_SHOT}")
-        self.items: Any = [items] if isinstance(items, str | os.PathLike | Batch) else items
+        self.items: Iterable | Callable[[], Iterable] = (
+            [items] if isinstance(items, str | os.PathLike | Batch) else items
+        )
         if not (isinstance(self.items, Iterable) or callable(self.items)):
             raise ValueError(f"items must be iterable, or return an iterator, but is {items!r}.")
         self.load = load
@@ -93,7 +115,13 @@ class Source:
         return (batch for _, _, batch in self.read())
 
     def divided(self) -> "Source":
-        """Return the same rows, with large .npy files cut into several batches."""
+        """Split large .npy files into several batches (internal).
+
+        Returns
+        -------
+        Source
+            A source of the same rows.
+        """
         if self.load or not isinstance(self.items, Sequence):
             return self
         return Source(
@@ -101,11 +129,23 @@ class Source:
         )
 
     def read(self, wanted: Set[int] | None = None) -> Iterator[tuple[int, str, Batch]]:
-        """Yield each batch after its item's index and its name, for some items or for all."""
+        """Read the batches in order (internal; iterate over the source to get just the batches).
+
+        Parameters
+        ----------
+        wanted : set of int, optional
+            The indices of the items to read. By default, all.
+
+        Yields
+        ------
+        tuple of (int, str, Batch)
+            The item's index, the batch's name for messages, and the batch.
+        """
         items = self.items if isinstance(self.items, Iterable) else self.items()
         if self.load is None and getattr(items, "ndim", None) == 2:
             raise ValueError(
-                "A source gives batches, not the rows of one matrix. Put it in a list."
+                "A source takes a list of batches, but was given one matrix. Pass Source([X]), or "
+                "X itself."
             )
         last = None if wanted is None else max(wanted)
         for index, item in enumerate(items):

@@ -1,6 +1,6 @@
 """Checking a source in one pass, which gives a data set whose `X` is scattered.
 
-The batches' own channels are taken only if the caller names them, be it as None.
+A channel is read from the batches only if the caller passes its keyword, even with the value None.
 """
 
 import functools
@@ -140,7 +140,10 @@ def _open(
         return None
     if batch.groups is not None:
         if not takes_groups or batch.lengths is not None:
-            raise ValueError("groups are for mixtures and HMMs, and take the place of lengths.")
+            raise ValueError(
+                "A Batch may have groups or lengths, but not both. Only mixtures and HMMs take "
+                "groups."
+            )
         X, groups = without_groups(batch.X, batch.groups)
         columns = read_columns(X, allow_vector=True, symbols=symbols)
         grouping = Grouping.of_runs(groups, len(columns.X))
@@ -163,7 +166,10 @@ def _have_groups(found: list[Summary]) -> bool:
     homes: dict[object, str] = {}
     for summary in found:
         if summary.group_names is None:
-            raise ValueError(f"Some batches have groups, but {summary.name} has none.")
+            raise ValueError(
+                f"Some batches have groups, but {summary.name} has none. Give groups in every "
+                "batch."
+            )
         if shared := [name for name in summary.group_names if name in homes]:
             raise ValueError(
                 f"The group {shared[0]!r} is in {homes[shared[0]]} and in {summary.name}, but must "
@@ -264,14 +270,19 @@ def _whole_lengths(given: Any, found: list[Summary]) -> np.ndarray:
     if given is None:
         return np.concatenate([summary.lengths for summary in found])
     if any(summary.has_own_lengths for summary in found):
-        raise ValueError("The batches are already divided, so lengths must be left out.")
+        raise ValueError(
+            "The batches are already divided into sequences, so lengths must be left out."
+        )
     given = check_whole("lengths", given, None, 1)
     ends = np.cumsum([summary.n_rows for summary in found])
     if given.sum(dtype=float) != ends[-1]:
         raise ValueError(f"lengths sum to {given.sum()}, but X has {ends[-1]} rows.")
     if not (is_end := np.isin(ends, np.cumsum(given))).all():
         name = found[is_end.argmin()].name
-        raise ValueError(f"A sequence runs on past the end of {name}, but must lie in one batch.")
+        raise ValueError(
+            f"A sequence runs on past the end of {name}, but must lie in one batch. Check lengths, "
+            "or cut the batches where sequences end."
+        )
     return given
 
 
@@ -285,12 +296,16 @@ def _whole(keyword: str, given: ArrayLike | None, found: list[Summary]) -> Any:
         return None if given is None else channel.read(np.asarray(given) if is_lazy else given)
     if given is not None:
         raise ValueError(
-            f"The batches have {keyword} of their own, so none may be given beside them."
+            f"The batches have {keyword} of their own, so do not also pass {keyword}= to the "
+            "method."
         )
     for summary in found:
         if keyword not in summary.channels:
             if channel.neutral is None:
-                raise ValueError(f"Some batches have {keyword}, but {summary.name} has none.")
+                raise ValueError(
+                    f"Some batches have {keyword}, but {summary.name} has none. Give {keyword} in "
+                    "every batch."
+                )
             summary.channels[keyword] = np.full(summary.size_of(keyword), channel.neutral)
     return channel.join([summary.channels[keyword] for summary in found])
 

@@ -89,7 +89,7 @@ def decoded(matrix: np.ndarray, symbols: Symbols) -> np.ndarray:
         return matrix
     cells = matrix.astype(object)
     for j, own in symbols.items():
-        # A table that is padded to a longer alphabet may, very rarely, draw from the padding.
+        # Sampling may, very rarely, draw a code from a table's padding, so clip the codes.
         codes = np.nan_to_num(np.minimum(matrix[:, j], len(own) - 1), nan=-1).astype(np.intp)
         cells[:, j] = np.array([*own.tolist(), None], object)[codes]
     return cells

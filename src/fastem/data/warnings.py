@@ -9,7 +9,7 @@ import numpy as np
 from .dataset import Dataset
 
 SAMPLE_SIZE = 256
-FAR = 300  # times the width of a column's middle nine tenths
+FAR = 300  # an outlier is this many times the 5% to 95% range beyond that range
 
 
 def listing(items: Sequence[Any], most: int = 5, name: Callable[[Any], str] = str) -> str:
@@ -47,7 +47,7 @@ def odd_columns(frames: Dataset, few_rows_suffice: bool = False) -> list[str]:
 
 
 def repeated_rows(frames: Dataset) -> list[str]:
-    """Describe one row's being copied many times, among rows that otherwise differ."""
+    """Warn if one row is repeated many times, while the other rows mostly differ."""
     sample = _sample(frames)
     copies = Counter(map(bytes, sample[~np.isnan(sample).any(axis=1)]))
     most = max(copies.values(), default=0)

@@ -17,9 +17,10 @@ def is_automatic(emission: object) -> bool:
 
 
 def emission_for(data: Dataset) -> Emission:
-    """Return one Gaussian for all the columns of numbers, beside a Categorical for the symbols.
+    """Return one Gaussian for the numeric columns, and a Categorical for the others.
 
-    A long alphabet gets a part of its own, since the columns of a part have tables of one length.
+    A column with many categories gets its own Categorical, because the columns of one Categorical
+    are all padded to the same number of categories.
     """
     sizes = {j: len(symbols) for j, symbols in data.symbols.items()}
     parts: list[tuple[Emission, list[int]]] = [

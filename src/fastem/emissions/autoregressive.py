@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._core import kernels
+from ..aliases import CovarianceType
 from ..data import Dataset
 from ..data.checks import check_integer
 from ..data.memory import require_memory
@@ -16,18 +17,40 @@ from .regression import LinearGaussian
 
 
 class Autoregressive(LinearGaussian):
-    """Regressions of each frame on the `order` frames before it, for HMMs.
+    """Vector autoregressions, one for each state of an HMM: a Markov-switching autoregression.
 
-    The likelihood is conditional on each sequence's first `order` frames, and passes over the
-    `order` frames after a missing value.
+    Each frame is a linear function of the `order` frames before it, plus Gaussian noise. A frame
+    that lacks any of those is not scored: this leaves out the first `order` frames of each
+    sequence, and the `order` frames after a missing value.
 
     Parameters
     ----------
-    order : int
-    covariance_type, reg_covar, means, covariances
-        As for `LinearGaussian`.
+    order : int, default=1
+        The number of lags.
+    covariance_type : str, default="full"
+        The form of the noise's covariance, as for `Gaussian`.
+    reg_covar : float, optional
+        Added to every variance, as for `Gaussian`.
+    means : array-like of shape (K, D), optional
+        Initial intercepts.
     coefficients : array-like of shape (K, D, order * D), optional
-        Those of the latest frame come first.
+        Initial coefficients. The first D along the last axis are for lag 1, the next D for lag 2,
+        and so on.
+    covariances : array-like, optional
+        Initial covariances of the noise, shaped as for `Gaussian`.
+
+    References
+    ----------
+    Hamilton (1989), A new approach to the economic analysis of nonstationary time series and the
+    business cycle. Econometrica 57.
+
+    Examples
+    --------
+    >>> from fastem import HMM
+    >>> from fastem.emissions import Autoregressive
+    >>> walk = np.random.default_rng(0).normal(size=(500, 1)).cumsum(axis=0)
+    >>> HMM(Autoregressive(order=1), 1).fit(walk).emission_.coefficients.round(1)
+    array([[[1.]]])
     """
 
     order: int
@@ -35,7 +58,7 @@ class Autoregressive(LinearGaussian):
     def __init__(
         self,
         order: int = 1,
-        covariance_type: str = "full",
+        covariance_type: CovarianceType = "full",
         *,
         reg_covar: float | None = None,
         means: ArrayLike | None = None,
@@ -64,9 +87,12 @@ class Autoregressive(LinearGaussian):
         return self._prepared(self.arrange(frames), frames, n_components)
 
     def arrange(self, frames: Dataset) -> Dataset:
-        """Put each frame's predecessors in front of it."""
+        # Put each frame's predecessors in front of it.
         if frames.lengths is None:
-            raise ValueError("Autoregressive needs sequences; in a mixture use LinearGaussian.")
+            raise ValueError(
+                "Autoregressive needs sequences, so use it in an HMM. In a mixture, use "
+                "Regression or LinearGaussian."
+            )
         if frames.is_scattered:
             return frames.transformed(self.arrange)
         n, D = frames.X.shape
@@ -98,7 +124,7 @@ class Autoregressive(LinearGaussian):
         return super()._data_warnings(frames.select_columns(slice(-self.means.shape[1], None)))
 
     def sample(self, components: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """Draw a series along a path of states, starting from zeros."""
+        # Draw a series along a path of states, starting from zeros.
         series = Gaussian.sample(self, components, rng)
         kernels().feed_back(series, np.ascontiguousarray(self.coefficients, float), components)
         return series
@@ -106,7 +132,10 @@ class Autoregressive(LinearGaussian):
     def _forecast(self, states: np.ndarray, transmat: Any, recent: np.ndarray) -> np.ndarray:
         """Return the exact expected frames, by carrying E[past frames; state] forward."""
         if np.isnan(recent).any():
-            raise ValueError(f"The last {self.order} frames must be complete to forecast from.")
+            raise ValueError(
+                f"The last {self.order} frames must be complete to forecast from. Fill in their "
+                "missing values with impute, or end X earlier."
+            )
         past = states[0][:, None] * recent[::-1].ravel()
         expected = []
         matrices = transmat if transmat.ndim == 3 else [transmat] * len(states)  # out of each step

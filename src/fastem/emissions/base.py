@@ -1,4 +1,4 @@
-"""What an emission is."""
+"""The base class of emissions: the distributions of the observed data."""
 
 import copy
 import math
@@ -16,10 +16,10 @@ from ..parameters.tree import Arrays, Node, kinds, map_children, unset
 from ..storage.settings import Configurable
 from ..summary import Listing
 
-FIT_COPIES = 12  # of the parameters, as kernels, statistics and the steps between
+FIT_COPIES = 12  # how many copies of the parameters a fit may hold at once
 
 Names = Mapping[str, str]
-OWN_NAMES: Names = {}  # errors call each parameter by its own name
+OWN_NAMES: Names = {}  # no renaming: error messages use each parameter's own name
 
 
 class Member(NamedTuple):
@@ -31,7 +31,7 @@ class Member(NamedTuple):
     span : slice
         Its columns in the arranged data.
     n_mix : int
-        How many of its components stand for each of the whole emission's.
+        How many components it has for each component of the whole emission.
     path : tuple of str
         The attributes that lead from the whole emission's statistics to its own.
     """
@@ -43,14 +43,14 @@ class Member(NamedTuple):
 
 
 class Collapse(NamedTuple):
-    """How far components have lost their spread.
+    """The extent to which components have collapsed to zero variance.
 
     Attributes
     ----------
     flatness : ndarray of shape (K + 1, D)
         From 0 to 1, for each component and column. The last row is for the data as a whole.
     penalty : float
-        How much of the log-likelihood is owed to it.
+        The log-likelihood that the collapse gains, which is subtracted when fits are compared.
     """
 
     flatness: np.ndarray
@@ -58,22 +58,43 @@ class Collapse(NamedTuple):
 
 
 class Emission(Node, Configurable, ABC):
-    """K distributions of one family: the components of a mixture, or the states of an HMM.
+    """Base class for the distributions of a mixture's components or an HMM's states.
 
-    To add a family, declare its `parameters` and write `log_prob`, `accumulate` and `update`.
-    It may also have `sample`, `expected_values`, `impute`, `checked`, `prepare`, `arrange`,
-    `start`, `bounded`, `gradient` and `log_prior`. Each parameter is an attribute: None before a
-    fit, and then an array whose first axis has length K. Methods return a new emission and leave
-    this one as it is.
+    One emission object holds K distributions of one family. Each of its parameters is an attribute,
+    which is None before a fit and then an array whose first axis has length K. Methods return a new
+    emission and leave this one unchanged.
+
+    To add a family, declare its `parameters` and write `log_prob`, `accumulate` and `update`. The
+    other methods are optional.
+
+    Parameters
+    ----------
+    **parameters : array-like of shape (K, ...)
+        Initial values for any of the declared parameters.
 
     Attributes
     ----------
     parameters : dict
-        The name and kind of each parameter, such as ``{"rates": POSITIVE}``.
+        The name and constraint of each parameter, such as ``{"rates": POSITIVE}``.
     allows_gaps : bool
         Whether `log_prob` and `accumulate` handle NaN as a missing value.
     memory : int
         The number of earlier frames on which a frame depends.
+
+    Examples
+    --------
+    >>> from fastem import Mixture, Statistics
+    >>> from fastem.emissions import POSITIVE, Emission
+    >>> class Exponential(Emission):
+    ...     parameters = {"rates": POSITIVE}
+    ...     def log_prob(self, X):
+    ...         return np.log(self.rates).sum(axis=1) - X @ self.rates.T
+    ...     def accumulate(self, X, posteriors):
+    ...         return Statistics(counts=posteriors.sum(axis=0), totals=posteriors.T @ X)
+    ...     def update(self, statistics):
+    ...         return self.replace(rates=statistics.counts[:, None] / statistics.totals)
+    >>> Mixture(Exponential(), 1).fit([[1.0], [2.0], [3.0]]).emission_.rates.round(2)
+    array([[0.5]])
     """
 
     allows_gaps = False
@@ -82,7 +103,8 @@ class Emission(Node, Configurable, ABC):
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
-        # Our own `update` adds checks that a fit does not need. A user's must not be passed over.
+        # A fit calls a built-in family's `_update`, which skips the checks in `update`. If a user
+        # has overridden `update`, the fit must call that.
         cls._step = (
             cls._update
             if cls.update.__module__.startswith("fastem.") or not cls._is_compiled
@@ -91,58 +113,168 @@ class Emission(Node, Configurable, ABC):
 
     def __init__(self, **parameters: Any) -> None:
         if unknown := set(parameters) - set(self.parameters):
-            raise TypeError(f"{type(self).__name__} has no parameter {unknown.pop()!r}.")
+            raise TypeError(
+                f"{type(self).__name__} has no parameter {unknown.pop()!r}. Its parameters are "
+                f"{list(self.parameters)}."
+            )
         vars(self).update(dict.fromkeys(self.parameters), **parameters)
 
     @abstractmethod
     def log_prob(self, X: np.ndarray) -> np.ndarray:
-        """Return the log-density, (n, K), of each row of `X`, (n, D), under each component."""
+        """Compute the log-density of each row under each component.
+
+        Parameters
+        ----------
+        X : ndarray of shape (n, D)
+            The rows.
+
+        Returns
+        -------
+        ndarray of shape (n, K)
+            The log-densities.
+        """
 
     @abstractmethod
     def accumulate(self, X: np.ndarray, posteriors: np.ndarray) -> Statistics:
-        """Return sums over the rows of `X`, (n, D), weighted by `posteriors`, (n, K).
+        """Compute the sufficient statistics of some rows.
 
-        For the default start this is called before there are parameters.
+        A family of your own must not use its parameters here, unless it also defines `start`: the
+        default initialisation calls this method before there are any.
+
+        Parameters
+        ----------
+        X : ndarray of shape (n, D)
+            The rows.
+        posteriors : ndarray of shape (n, K)
+            The weight of each row in each component (the responsibilities).
+
+        Returns
+        -------
+        Statistics
+            Weighted sums over the rows. Those of separate batches can be added.
         """
 
     @abstractmethod
     def update(self, statistics: Statistics) -> Self:
-        """Return the emission that best fits the statistics; see `replace`."""
+        """Estimate the parameters from sufficient statistics (the M-step).
+
+        Parameters
+        ----------
+        statistics : Statistics
+            The result of `accumulate`, or a sum of such results.
+
+        Returns
+        -------
+        Emission
+            A copy with the new parameters, as made by `replace`.
+        """
 
     def gradient(self, statistics: Statistics) -> Arrays:
-        """Return, by name, the derivatives of what `update` maximises by each of its parameters.
+        """Compute the gradient of the objective that `update` maximises.
 
-        That is the sum of `log_prob` under the posteriors behind the statistics, plus `log_prior`.
-        Standard errors do not need this method, but take far fewer passes with it.
+        That objective is the sum of `log_prob` weighted by the posteriors, plus `log_prior`. This
+        method is optional, but with it standard errors take far fewer passes over the data.
+
+        Parameters
+        ----------
+        statistics : Statistics
+            The result of `accumulate`.
+
+        Returns
+        -------
+        dict of str to ndarray
+            The derivatives with respect to each parameter, in that parameter's shape.
         """
         return {}
 
     def sample(self, components: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """Draw a row, (n, D), from each of `components`, (n,)."""
-        raise NotImplementedError(f"{type(self).__name__} cannot be sampled from.")
+        """Draw one row from each of the given components.
+
+        Parameters
+        ----------
+        components : ndarray of shape (n,)
+            The component of each row to draw.
+        rng : numpy.random.Generator
+            The source of randomness.
+
+        Returns
+        -------
+        ndarray of shape (n, D)
+            The rows.
+        """
+        raise NotImplementedError(
+            f"{type(self).__name__} cannot be sampled from. Give the class a `sample` method."
+        )
 
     def expected_values(self) -> np.ndarray | None:
-        """Return each component's mean, (K, D), if known. Imputing and forecasts use it."""
+        """Compute each component's mean, which is used to sort, impute and forecast.
+
+        Returns
+        -------
+        ndarray of shape (K, D) or None
+            None if the means are unknown, or depend on covariates.
+        """
         return None
 
     def distribution(self, components: np.ndarray) -> Any:
-        """Return a frozen ``scipy.stats`` distribution of each column of `components`, if known.
+        """Describe some components as a SciPy distribution, for residuals and forecast intervals.
 
-        Its parameters have shape (len(components), D). Residuals and forecast intervals use it.
+        Only a family of your own needs this method.
+
+        Parameters
+        ----------
+        components : ndarray of shape (n,)
+            The indices of the components.
+
+        Returns
+        -------
+        frozen ``scipy.stats`` distribution or None
+            The marginal distribution of each column, with parameters of shape (n, D).
         """
         return None
 
     def impute(self, X: np.ndarray, posteriors: np.ndarray) -> np.ndarray:
-        """Return `X`, (n, D), with each NaN replaced by its expectation under `posteriors`."""
+        """Replace each missing value by its expected value.
+
+        Parameters
+        ----------
+        X : ndarray of shape (n, D)
+            Rows in which NaN marks a missing value.
+        posteriors : ndarray of shape (n, K)
+            The probability of each component, for each row.
+
+        Returns
+        -------
+        ndarray of shape (n, D)
+            A copy of `X`, filled in.
+        """
         means = self.expected_values()
         if means is None:
-            raise NotImplementedError(f"{type(self).__name__} cannot impute.")
+            raise NotImplementedError(
+                f"{type(self).__name__} cannot impute. Give the class an `expected_values` or an "
+                "`impute` method."
+            )
         return np.where(np.isnan(X), posteriors @ means, X)
 
     def checked(
         self, n_components: int, n_features: int | None = None, names: Names = OWN_NAMES
     ) -> Self:
-        """Check the settings and the parameters that are set, calling the latter by `names`."""
+        """Validate the settings, and any parameters that have values.
+
+        Parameters
+        ----------
+        n_components : int
+            K.
+        n_features : int, optional
+            D, if it is known.
+        names : dict, optional
+            Other names to use for the parameters in error messages.
+
+        Returns
+        -------
+        Emission
+            A copy whose parameters are float64 arrays.
+        """
         arrays = {}
         for name, value in self._own_arrays().items():
             label = names.get(name, name)
@@ -151,17 +283,57 @@ class Emission(Node, Configurable, ABC):
         return self.replace(**arrays)
 
     def prepare(self, frames: Dataset, n_components: int) -> Self:
-        """Return a copy that has learnt what a fit needs to know of the data beforehand."""
+        """Measure whatever the fit needs from the training data, such as a variance floor.
+
+        Parameters
+        ----------
+        frames : Dataset
+            The training data. ``frames.values()`` has shape (n, D).
+        n_components : int
+            K.
+
+        Returns
+        -------
+        Emission
+            A copy that holds the measurements.
+        """
         return self
 
     def arrange(self, frames: Dataset) -> Dataset:
-        """Check that the values are possible, and return the data as the methods expect them."""
+        """Check that the values lie in the family's support, and add any columns that it needs.
+
+        Parameters
+        ----------
+        frames : Dataset
+            The data. ``frames.values()`` has shape (n, D).
+
+        Returns
+        -------
+        Dataset
+            The *arranged* data, whose rows the other methods get as `X`. A regression, for example,
+            puts its covariates in front of the targets.
+        """
         if not self.allows_gaps:
             frames.require_complete(type(self).__name__)
         return frames
 
     def start(self, frames: Dataset, labels: np.ndarray, n_components: int) -> Self:
-        """Return parameters that fit a partition of the rows `frames.X`, given as `labels`."""
+        """Estimate initial parameters from a hard assignment of rows to components.
+
+        Parameters
+        ----------
+        frames : Dataset
+            The arranged data. ``frames.values()`` has shape (n, D).
+        labels : ndarray of shape (n,)
+            The component of each row.
+        n_components : int
+            K.
+
+        Returns
+        -------
+        Emission
+            A copy with the initial parameters.
+        """
         posteriors = np.eye(n_components)[labels] + 1 / len(frames)  # no group is left empty
         if frames.weights is not None:
             posteriors *= frames.weights[:, None]
@@ -169,7 +341,7 @@ class Emission(Node, Configurable, ABC):
 
     @property
     def n_components(self) -> int:
-        """K."""
+        """The number of components, K."""
         return len(next(iter(self.arrays().values())))
 
     @property
@@ -183,11 +355,13 @@ class Emission(Node, Configurable, ABC):
     def _tables(self, names: Sequence[str]) -> list[Listing]:
         return [] if unset(self) else self.checked(self.n_components)._listings(names)
 
-    # What fastem's own families refine, each for itself. The functions in members.py and
-    # updates.py apply these throughout a composite.
+    # Hooks that the built-in families override. The functions in members.py and updates.py apply
+    # them to every family within a composite emission.
 
     _is_compiled = False
-    _takes_symbols = False  # if so, `_size` counts them, and `_fixed_size` does if data cannot
+    # If True, `_size` is the number of symbols, and `_fixed_size` is that number if the user set
+    # it.
+    _takes_symbols = False
     _keeps_unused = True  # whether a component that gets no data keeps its parameters
 
     def _members(self) -> list[Member]:
@@ -251,18 +425,18 @@ class Emission(Node, Configurable, ABC):
         return None
 
     def _own_variances(self) -> np.ndarray | None:
-        """Return what a floor would bound, (K, D), if the family has one."""
+        """Return the variances, (K, D), to which a floor applies, if the family has one."""
         return None
 
     def _fewest_rows(self) -> float:
-        """Return the count below which a component has no spread for want of rows."""
+        """Return the fewest rows from which a component's variance can be estimated."""
         return 1.5
 
     def _data_warnings(self, frames: Dataset) -> list[str]:
         return []
 
     def _findings(self, statistics: Statistics, frames: Dataset, unit: str) -> list[str]:
-        """Describe the parameters that the data leave open. `unit` is what to call a component."""
+        """Return warnings about unidentified parameters. `unit` is "component" or "state"."""
         return []
 
 
@@ -274,7 +448,10 @@ def require_emission(value: object, name: str, complete: bool = False) -> Emissi
             f"fastem.emissions.Gaussian(), not {value!r}."
         )
     if complete and (lacking := unset(value)):
-        raise ValueError(f"{name} lacks {', '.join(lacking)}.")
+        raise ValueError(
+            f"{name} lacks {', '.join(lacking)}. Pass the values to its constructor, or fit a "
+            "model and use its emission_."
+        )
     return value
 
 

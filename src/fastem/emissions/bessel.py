@@ -52,7 +52,8 @@ def solve_concentration(lengths: np.ndarray, n_dimensions: int) -> np.ndarray:
     D = n_dimensions
     lengths = lengths.clip(LEAST_CONCENTRATION, 1 - 0.1 / LARGEST_CONCENTRATION)
     first = lengths * (D - lengths**2) / (1 - lengths**2)
-    x = np.minimum(first, 1e4 * D)  # beyond it the slope cancels, and the estimate is good to 1e-4
+    # Beyond this limit the derivative is lost to cancellation, and `first` is accurate to 1e-4.
+    x = np.minimum(first, 1e4 * D)
     for _ in range(NEWTON_STEPS):
         found = mean_length(x, D)
         step = (lengths - found) / (1 - found * (found + (D - 1) / x))

@@ -11,16 +11,28 @@ from .exponential import ExponentialFamily
 from .widths import NARROWEST, Narrowing
 
 MOST_STEPS = 100  # far from the maximum, a step doubles or halves the parameters
-SETTLED = 1e-13  # nats for each value that a further step would gain
+SETTLED = 1e-13  # stop when a step would gain less log-likelihood per value than this
 LOGIT_RANGE, BISECTIONS = 40.0, 45  # find the logit of a mean to 2e-12
 
 
 class Beta(Narrowing, ExponentialFamily):
-    """An independent number between 0 and 1 in each column, with mean alpha / (alpha + beta).
+    """Beta distributions, for proportions strictly between 0 and 1.
+
+    The mean is ``alphas / (alphas + betas)``. Columns are independent within a component.
 
     Parameters
     ----------
     alphas, betas : array-like of shape (K, D), optional
+        Initial values of the two shape parameters.
+
+    Examples
+    --------
+    >>> from fastem import Mixture
+    >>> from fastem.emissions import Beta
+    >>> X = np.random.default_rng(0).beta([2, 16], [18, 4], (300, 2)).reshape(-1, 1)
+    >>> Mixture(Beta(), 2, random_state=0).fit(X).emission_.expected_values().round(1)
+    array([[0.1],
+           [0.8]])
     """
 
     parameters = {"alphas": POSITIVE, "betas": POSITIVE}
@@ -79,11 +91,12 @@ def _solve(logs: np.ndarray, pairs: np.ndarray, is_free: np.ndarray) -> np.ndarr
         total = pairs.sum(axis=0)
         is_moving = is_free & (total < 2 / NARROWEST**2)
         gradient = np.where(is_moving, logs - digamma(pairs) + digamma(total), 0)
-        # The information is diagonal less a constant, which Sherman and Morrison's formula inverts.
+        # The information matrix is diagonal minus a constant, so the Sherman-Morrison formula
+        # inverts it.
         inverse, shared = is_moving / zeta(2, pairs), 1 / zeta(2, total)
         spare = np.maximum(shared - inverse.sum(axis=0), 1e-16 * shared)
         step = inverse * (gradient + (inverse * gradient).sum(axis=0) / spare)
-        # A step down is taken in the reciprocal, which cannot pass 0.
+        # Negative steps are applied to the reciprocal, which keeps the value positive.
         pairs = np.where(step > 0, pairs + step, pairs / (1 + abs(step) / pairs))
         if (step * gradient).sum(axis=0).max() < SETTLED:
             break

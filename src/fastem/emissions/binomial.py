@@ -20,25 +20,38 @@ from .responses import log_binomial
 
 
 class Binomial(Conditional, FormulaEmission):
-    """An independent number of successes in each column.
+    """Binomial distributions, for the number of successes in a known number of trials.
+
+    Columns are independent within a component.
 
     Parameters
     ----------
     n_trials : int, array-like of shape (D,), or str
-        The number of trials: for all columns, for each column, or the name of a covariate that
-        has it for each row.
+        The number of trials. Give one number for all columns, a number for each column, or the name
+        of a covariate that holds the number for each row.
     probabilities : array-like of shape (K, D), optional
-        Of a success.
+        Initial probabilities of a success.
+
+    Examples
+    --------
+    >>> from fastem import Mixture
+    >>> from fastem.emissions import Binomial
+    >>> X = np.random.default_rng(0).binomial(20, [0.2, 0.7], (300, 2)).reshape(-1, 1)
+    >>> Mixture(Binomial(20), 2, random_state=0).fit(X).emission_.probabilities.round(1)
+    array([[0.2],
+           [0.7]])
     """
 
     parameters = {"probabilities": PROBABILITY}
     support = "counts"
-    n_trials: Any
+    n_trials: ArrayLike | str
     probabilities: np.ndarray
     trials_design: Design | None = None
-    n_targets: int | None = None  # the data's columns, which the trials join
+    n_targets: int | None = None  # the number of columns in X, before that of the trials is added
 
-    def __init__(self, n_trials: Any, *, probabilities: ArrayLike | None = None) -> None:
+    def __init__(
+        self, n_trials: ArrayLike | str, *, probabilities: ArrayLike | None = None
+    ) -> None:
         self._keep_settings(locals())
 
     def checked(
@@ -96,13 +109,14 @@ class Binomial(Conditional, FormulaEmission):
         return {"probabilities": odds_gradient(*counts, self.probabilities)}
 
     def _n_free(self, name: str) -> int:
-        return self._n_free_outcomes(name, np.dstack([self.probabilities, 1 - self.probabilities]))
+        return self._n_free_binary(name)
 
     def placeholder(self, n_components: int, n_features: int) -> Self:
         return super().placeholder(n_components, n_features - self._leading.width)
 
     def _conditioning(self) -> float:
-        most = 1e3 if isinstance(self.n_trials, str) else np.max(self.n_trials)  # or a guess
+        # If the trials are a covariate, their size is a guess.
+        most = 1e3 if isinstance(self.n_trials, str) else np.asarray(self.n_trials).max()
         return 1 + self._shape[1] * most * np.log1p(most)
 
     def _views(self, X: np.ndarray) -> list[np.ndarray]:
@@ -116,7 +130,9 @@ class Binomial(Conditional, FormulaEmission):
         return self.probabilities
 
     def expected_values(self) -> np.ndarray | None:
-        return None if isinstance(self.n_trials, str) else self.n_trials * self.probabilities
+        if isinstance(self.n_trials, str):
+            return None
+        return np.asarray(self.n_trials) * self.probabilities
 
     def sample(self, components: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         trials = self._trials(self._given_rows(len(components)))

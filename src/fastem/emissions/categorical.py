@@ -25,20 +25,29 @@ VIEW_WIDTH = 32  # a larger alphabet is projected at random onto this many coord
 
 
 class Categorical(ColumnEmission):
-    """An independent symbol in each column.
+    """Categorical distributions, for text, categories or integer codes.
 
-    The emission itself sees codes from 0 to M - 1. A mixture or an HMM gives those to text,
-    categories and other numbers, and lists what they stand for in its `symbols_`.
+    Columns are independent within a component, so a `Mixture` of these is a latent class model. The
+    M possible values of a column are called *symbols*. A mixture or an HMM encodes them as 0 to M -
+    1, and lists the original values in its `symbols_`.
 
     Parameters
     ----------
     n_symbols : int, optional
-        M. By default, one more than the largest symbol in the training data, and a larger one in
-        new data is scored like any other that training never saw.
+        M. By default it is found from the training data, and a symbol that appears only in new data
+        gets a very small probability. If you set it, a larger code is an error.
     probabilities : array-like of shape (K, D, M), optional
-        (K, M) is taken as one column.
+        Initial probabilities. For a single column, the shape may be (K, M).
     prior : fastem.bayes.Dirichlet, optional
-        On each component, which makes the fit a MAP estimate.
+        A prior on each component's probabilities. The fit is then a MAP estimate.
+
+    Examples
+    --------
+    >>> from fastem import Mixture
+    >>> from fastem.emissions import Categorical
+    >>> model = Mixture(Categorical(), 1).fit([["bus"], ["car"], ["car"], ["car"]])
+    >>> model.symbols_[0].tolist(), model.emission_.probabilities.round(2)
+    (['bus', 'car'], array([[[0.25, 0.75]]]))
     """
 
     parameters = {"probabilities": SIMPLEX}
@@ -90,12 +99,18 @@ class Categorical(ColumnEmission):
     ) -> Self:
         size = self.n_symbols
         if size is not None and check_integer("n_symbols", size, 1) > MOST_SYMBOLS:
-            raise ValueError(f"There can be at most {MOST_SYMBOLS} symbols, not {size}.")
+            raise ValueError(
+                f"There can be at most {MOST_SYMBOLS} symbols, not {size}. Leave n_symbols out, "
+                "and only the symbols that occur are counted."
+            )
         if self.prior is not None:
             Dirichlet.require(self.prior).require_columns(n_features)
             size = self.prior.concentration.shape[-1]
             if self.n_symbols not in (None, size):
-                raise ValueError(f"n_symbols is {self.n_symbols}, but the prior is for {size}.")
+                raise ValueError(
+                    f"n_symbols is {self.n_symbols}, but the prior is for {size} symbols. Make "
+                    "them agree, or leave n_symbols out."
+                )
         if self.probabilities is None:
             return self.replace(n_symbols=size)
         name = names.get("probabilities", "probabilities")
@@ -181,11 +196,30 @@ class Categorical(ColumnEmission):
         return kernels().choose(cumulative, rows, rng.random(len(rows))).reshape(-1, D)
 
     def expected_values(self) -> np.ndarray:
-        """Return the expected one-hot code of each column, side by side: (K, D M)."""
+        """Return the expected one-hot encoding of a row.
+
+        Returns
+        -------
+        ndarray of shape (K, D * M)
+            The probabilities of each column's symbols, side by side.
+        """
         return self.probabilities.reshape(self.n_components, -1)
 
     def impute(self, X: np.ndarray, posteriors: np.ndarray) -> np.ndarray:
-        """Return `X` with each NaN replaced by the likeliest symbol."""
+        """Return `X` with each NaN replaced by the likeliest symbol.
+
+        Parameters
+        ----------
+        X : ndarray of shape (n, D)
+            Rows in which NaN marks a missing value.
+        posteriors : ndarray of shape (n, K)
+            The probability of each component, for each row.
+
+        Returns
+        -------
+        ndarray of shape (n, D)
+            A copy of `X`, filled in.
+        """
         filled = X.copy()
         for column, p in zip(filled.T, self.probabilities.swapaxes(0, 1), strict=True):
             is_missing = np.isnan(column)

@@ -20,7 +20,8 @@ from .expressions import Cell, Expression
 from .formula import FormulaEmission
 from .widths import Narrowing
 
-LIKE_DEGREES = 8 * np.pi, 360  # a column's largest value: over four turns in radians
+# A column looks like degrees if its largest value is in this range. 8π is four full turns.
+LIKE_DEGREES = 8 * np.pi, 360
 
 
 class Circular(Narrowing, FormulaEmission):
@@ -39,7 +40,7 @@ class Circular(Narrowing, FormulaEmission):
         """Return the lengths of the expected unit vectors, (K, D)."""
 
     def _turned(self, cosines: np.ndarray, sines: np.ndarray) -> tuple[Self, np.ndarray]:
-        """Return a copy that faces these average vectors, and how far they reach that way."""
+        """Return a copy with these vectors' angles, and the vectors' lengths along those angles."""
         angles = self.keep("angles", np.arctan2(sines, cosines))
         lengths = cosines * np.cos(angles) + sines * np.sin(angles)
         return self.replace(angles=angles), lengths.clip(0, 1)
@@ -48,7 +49,20 @@ class Circular(Narrowing, FormulaEmission):
         return np.angle(shares @ (self._mean_lengths() * np.exp(1j * self.angles)))
 
     def impute(self, X: np.ndarray, posteriors: np.ndarray) -> np.ndarray:
-        """Return `X` with each NaN replaced by the direction of the expected unit vector."""
+        """Return `X` with each NaN replaced by the direction of the expected unit vector.
+
+        Parameters
+        ----------
+        X : ndarray of shape (n, D)
+            Rows in which NaN marks a missing value.
+        posteriors : ndarray of shape (n, K)
+            The probability of each component, for each row.
+
+        Returns
+        -------
+        ndarray of shape (n, D)
+            A copy of `X`, filled in.
+        """
         return np.where(np.isnan(X), self._mean_angles(posteriors), X)
 
     def _forecast(self, states: np.ndarray, transmat: Any, recent: np.ndarray) -> np.ndarray:
@@ -66,7 +80,7 @@ class Circular(Narrowing, FormulaEmission):
         return {"angles": np.minimum(self._widths(), np.pi)}
 
     def _views(self, X: np.ndarray) -> list[np.ndarray]:
-        """Return the angles from their mean, which cuts the circle where few lie, and vectors."""
+        """Return unit vectors, and angles from the mean: these wrap around where rows are few."""
         cosines, sines = np.cos(X), np.sin(X)
         turns = wrapped(X - np.arctan2(np.nansum(sines, axis=0), np.nansum(cosines, axis=0)))
         return [np.hstack([np.cos(turns), np.sin(turns)]), turns, abs(turns)]
@@ -79,14 +93,31 @@ class Circular(Narrowing, FormulaEmission):
 
 
 class VonMises(Circular, ExponentialFamily):
-    """An independent angle in each column, in radians, with density ∝ exp(κ cos(x - angle)).
+    """Von Mises distributions, for angles in radians.
+
+    The density is proportional to ``exp(concentration * cos(x - angle))``. Columns are independent
+    within a component.
 
     Parameters
     ----------
     angles : array-like of shape (K, D), optional
-        The mean directions. A fit gives them from -π to π.
+        Initial mean directions. Fitted ones lie between -π and π.
     concentrations : array-like of shape (K, D), optional
-        κ. At 0 all angles are equally likely, and a large one is about 1 / variance.
+        Initial concentrations, κ. At 0 all angles are equally likely. A large κ is about 1 /
+        variance.
+
+    References
+    ----------
+    Mardia and Jupp (2000), Directional Statistics. Wiley.
+
+    Examples
+    --------
+    >>> from fastem import Mixture
+    >>> from fastem.emissions import VonMises
+    >>> X = np.random.default_rng(0).vonmises([-1, 2], 20, (300, 2)).reshape(-1, 1)
+    >>> Mixture(VonMises(), 2, random_state=0).fit(X).emission_.angles.round(1)
+    array([[-1.],
+           [ 2.]])
     """
 
     parameters = {"angles": ANGLE, "concentrations": NON_NEGATIVE}
@@ -122,20 +153,32 @@ class VonMises(Circular, ExponentialFamily):
 
 
 class WrappedCauchy(Circular):
-    """An independent angle in each column, in radians, with heavier tails than `VonMises`.
+    """Wrapped Cauchy distributions, for angles in radians, with heavier tails than `VonMises`.
 
-    For a concentration r, the density is (1 - r²) / (2π (1 + r² - 2r cos(x - angle))).
+    For a concentration r, the density is (1 - r²) / (2π (1 + r² - 2r cos(x - angle))). Columns are
+    independent within a component.
 
     Parameters
     ----------
     angles : array-like of shape (K, D), optional
-        The mean directions. A fit gives them from -π to π.
+        Initial mean directions. Fitted ones lie between -π and π.
     concentrations : array-like of shape (K, D), optional
-        The expected cosine of x - angle: from 0, where all angles are equally likely, to under 1.
+        Initial concentrations: the expected value of cos(x - angle). They must be below 1, and at 0
+        all angles are equally likely.
 
     References
     ----------
     Kent and Tyler (1988), Maximum likelihood estimation for the wrapped Cauchy distribution.
+    Journal of Applied Statistics 15.
+
+    Examples
+    --------
+    >>> from fastem import Mixture
+    >>> from fastem.emissions import WrappedCauchy
+    >>> X = (2 + 0.1 * np.random.default_rng(0).standard_cauchy((500, 1))) % (2 * np.pi)
+    >>> fitted = Mixture(WrappedCauchy(), 1).fit(X).emission_
+    >>> fitted.angles.round(1), fitted.concentrations.round(1)
+    (array([[2.]]), array([[0.9]]))
     """
 
     parameters = {"angles": ANGLE, "concentrations": BELOW_ONE}
@@ -146,7 +189,7 @@ class WrappedCauchy(Circular):
         cosine, sine = np.cos(x * 0.5), np.sin(x * 0.5)
         chord = sine * np.cos(half) - cosine * np.sin(half)  # sin((x - angle) / 2)
         spread = (1 - rho) / (1 + rho) + 4 * rho / (1 - rho**2) * chord**2
-        # The tangent of -log(spread) bounds it from below, and is linear in the unit vector.
+        # An MM step: the tangent of -log(spread) is a lower bound that is linear in (cos x, sin x).
         weight = 1 / spread
         terms = weight * (cosine**2 - sine**2), weight * (2 * sine * cosine), weight, 1.0
         return Cell(-np.log(2 * np.pi) - np.log(spread), [(term, 0) for term in terms])
@@ -171,12 +214,12 @@ class WrappedCauchy(Circular):
         }
 
     def placeholder(self, n_components: int, n_features: int) -> Self:
-        """Return uniform distributions, under which all values have the same weight."""
+        # Return uniform distributions, under which all values have the same weight.
         zeros = np.zeros((n_components, n_features))
         return self.replace(angles=zeros, concentrations=zeros)
 
     def start(self, frames: Dataset, labels: np.ndarray, n_components: int) -> Self:
-        """Fit a partition by its mean vectors, whose lengths estimate the concentrations."""
+        # Fit a partition by its mean vectors, whose lengths estimate the concentrations.
         fitted = super().start(frames, labels, n_components)
         rho = fitted.concentrations
         return fitted.replace(concentrations=2 * rho / (1 + rho**2)).bounded()

@@ -48,7 +48,7 @@ class Clusterer:
         # float32 is twice as fast, but would merge clusters that a far outlier has squeezed.
         fits_float32 = self.points.size > 20_000 and abs(self.points).max() < 30
         dtype = np.float32 if fits_float32 else np.float64
-        # Sorted along a slanting line, the points give the same draws in whatever order they came.
+        # Sorting by a fixed projection makes the random draws independent of the rows' order.
         slant = 1 / np.sqrt(np.pi + np.arange(self.points.shape[1]))
         order = np.argsort(np.einsum("nj,j->n", self.points, slant))
         self.ranks = np.empty_like(order)

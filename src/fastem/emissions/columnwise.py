@@ -1,4 +1,4 @@
-"""Families with parameters for each column, which are all but the Gaussian ones."""
+"""Base classes for the families that have separate parameters for each column."""
 
 from abc import abstractmethod
 from typing import Any, Self
@@ -29,7 +29,6 @@ class ColumnEmission(CompiledEmission):
     def checked(
         self, n_components: int, n_features: int | None = None, names: Names = OWN_NAMES
     ) -> Self:
-        """Check the parameters that are set, calling them by `names`."""
         for name, value in self.arrays().items():
             shape = (n_components, n_features)
             n_features = check_array(names.get(name, name), value, shape).shape[1]
@@ -51,9 +50,9 @@ class ColumnEmission(CompiledEmission):
         return self.prior is None or self.prior.is_bounded
 
     def _estimated(self, name: str, estimate: np.ndarray) -> Self:
-        """Return a copy with a new estimate, which does not rule out what the data merely lacked.
+        """Return a copy with a new estimate, in which unseen outcomes keep a tiny probability.
 
-        A prior with concentrations below 1 asks for zeros, and gets them.
+        The exception is a prior with concentrations below 1, whose mode has exact zeros.
         """
         if self._is_monotone():
             kind: Any = self.parameters[name]
@@ -66,14 +65,30 @@ class ColumnEmission(CompiledEmission):
         n_fitted = len(probabilities) - np.count_nonzero(self.frozen.get(name, False))
         return int(n_fitted * np.sum(n_used - 1))
 
+    def _n_free_binary(self, name: str) -> int:
+        """Do the same for a parameter, (K, D), that is the probability of one of two outcomes."""
+        p = getattr(self, name)
+        return self._n_free_outcomes(name, np.dstack([p, 1 - p]))
+
     def placeholder(self, n_components: int, n_features: int) -> Self:
-        """Return this emission with any valid parameters."""
+        """Give the emission arbitrary valid parameters, so that it can accumulate (internal).
+
+        Parameters
+        ----------
+        n_components, n_features : int
+            K and D.
+
+        Returns
+        -------
+        Emission
+            A copy with those parameters.
+        """
         return self.with_arrays(
             dict.fromkeys(self.parameters, np.full((n_components, n_features), 0.5))
         )
 
     def start(self, frames: Dataset, labels: np.ndarray, n_components: int) -> Self:
-        """Fit a partition, adding one average frame to each part so that nothing is impossible."""
+        # Fit a partition, adding one average frame to each part so that nothing is impossible.
         blank = self.placeholder(n_components, frames.n_features)
         sums = vars(blank.tally(frames, labels)).items()
         return blank._update(Statistics(**{name: a + a.sum(0) / len(frames) for name, a in sums}))
@@ -95,7 +110,13 @@ class LinearEmission(ColumnEmission):
 
     @abstractmethod
     def coefficients(self) -> tuple[np.ndarray, ...]:
-        """Return each feature's coefficients, (K, D)."""
+        """Return the terms of the log-density, for the kernel (internal).
+
+        Returns
+        -------
+        tuple of ndarray of shape (K, D)
+            The coefficient of each feature, and then the constant.
+        """
 
     def build_kernel(self, core: Kernels, has_missing: bool) -> "Kernels.Emission":
         parts = self.coefficients()

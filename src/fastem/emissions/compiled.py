@@ -40,11 +40,35 @@ class CompiledEmission(Emission):
 
     @abstractmethod
     def build_kernel(self, core: Kernels, has_missing: bool) -> "Kernels.Emission":
-        """Return this emission as an object of the kernel module `core`."""
+        """Build the compiled object that scores this emission (internal).
+
+        Parameters
+        ----------
+        core : module
+            The kernels of one precision.
+        has_missing : bool
+            Whether the data may hold NaN.
+
+        Returns
+        -------
+        object
+            The kernel.
+        """
 
     @abstractmethod
     def unpack(self, totals: np.ndarray) -> Statistics:
-        """Name the sums that the kernel returned."""
+        """Convert the kernel's output to named statistics (internal).
+
+        Parameters
+        ----------
+        totals : ndarray of shape (n_totals,)
+            The sums, as the kernel lays them out.
+
+        Returns
+        -------
+        Statistics
+            As from `accumulate`.
+        """
 
     @abstractmethod
     def _update(self, statistics: Statistics) -> Self: ...
@@ -62,11 +86,22 @@ class CompiledEmission(Emission):
         return False
 
     def _lowest_score(self, ranges: np.ndarray) -> float:
-        """Return roughly the lowest log-density that a row within these ranges gets at best."""
+        """Estimate the lowest log-density that a row in these ranges has in its best component."""
         return 0.0
 
     def survived_float32(self, statistics: Statistics) -> np.ndarray | bool:
-        """Return whether sums taken in float32 suit an update: for each component, or for all."""
+        """Check that sums taken in float32 are accurate enough for an M-step (internal).
+
+        Parameters
+        ----------
+        statistics : Statistics
+            The sums.
+
+        Returns
+        -------
+        ndarray of shape (K,), or bool
+            The answer for each component, or for all.
+        """
         return True
 
     def _cost(self, n_features: int) -> float:
@@ -74,7 +109,20 @@ class CompiledEmission(Emission):
 
     @cached
     def kernel(self, dtype: type, has_missing: bool) -> "Kernels.Emission":
-        """Return the kernel object for one precision."""
+        """Return the result of `build_kernel`, which is cached (internal).
+
+        Parameters
+        ----------
+        dtype : type
+            ``np.float32`` or ``np.float64``.
+        has_missing : bool
+            Whether the data may hold NaN.
+
+        Returns
+        -------
+        object
+            The kernel.
+        """
         return self.build_kernel(kernels(dtype), has_missing)
 
     def _pass(self, frames: Dataset, labels: np.ndarray | None = None) -> "Kernels.MixturePass":
@@ -90,25 +138,35 @@ class CompiledEmission(Emission):
         return self.checked(self.n_components)
 
     def log_prob(self, X: np.ndarray) -> np.ndarray:
-        """Return the log-density, (n, K), of each row of `X`, (n, D), under each component."""
         emission, frames = self._ready(), read_frames(X)
         scores = np.empty((len(frames), self.n_components))
         emission._pass(frames).score(scores, thread_count())
         return scores
 
     def accumulate(self, X: np.ndarray, posteriors: np.ndarray) -> Statistics:
-        """Return sums over the rows of `X`, (n, D), weighted by `posteriors`, (n, K)."""
         emission = self._ready()
         posteriors = np.ascontiguousarray(posteriors, np.float64)
         totals = emission._pass(read_frames(X)).accumulate(posteriors, thread_count())
         return emission.unpack(totals[1:])
 
     def update(self, statistics: Statistics) -> Self:
-        """Return the best fit within the floors. A component that got no data stays as it is."""
         return maximize(self._ready(), statistics, statistics.counts, type(self)._update)
 
     def tally(self, frames: Dataset, labels: np.ndarray) -> Statistics:
-        """Return the statistics of a partition."""
+        """Compute the sufficient statistics of a hard assignment of rows (internal).
+
+        Parameters
+        ----------
+        frames : Dataset
+            The arranged data.
+        labels : ndarray of shape (n,)
+            The component of each row.
+
+        Returns
+        -------
+        Statistics
+            As from `accumulate`.
+        """
         return self.unpack(self._pass(frames, labels).accumulate(None, 1)[1:])
 
 

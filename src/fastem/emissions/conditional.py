@@ -39,8 +39,8 @@ class Conditional(Emission):
             return self._rows
         if designs := self._designs():
             raise ValueError(
-                f"The rows depend on the covariate {designs[0].terms[0]!r}, so pass covariates= "
-                "to the model's method."
+                f"The emission depends on the covariate {designs[0].terms[0]!r}, so pass "
+                "covariates= to the model's method."
             )
         return np.empty((n_rows, 0))
 
@@ -54,7 +54,7 @@ class Conditional(Emission):
         return self._mixed_means(states, self._given_rows(len(states)))
 
     def impute(self, X: np.ndarray, posteriors: np.ndarray) -> np.ndarray:
-        """Return arranged rows, with each NaN replaced by its expectation under `posteriors`."""
+        # Return arranged rows, with each NaN replaced by its expectation under `posteriors`.
         leading, cells = np.hsplit(X, [sum(len(design.names) for design in self._designs())])
         filled = self._fillers(self._mixed_means(posteriors, leading), cells.shape[1])
         return np.hstack([leading, np.where(np.isnan(cells), filled, cells)])

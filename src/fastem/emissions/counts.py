@@ -25,13 +25,25 @@ LARGEST_FLOAT32_TERM = 2.0**11
 
 
 class Poisson(LinearEmission, ExponentialFamily):
-    """An independent Poisson count in each column.
+    """Poisson distributions, for counts.
+
+    Columns are independent within a component.
 
     Parameters
     ----------
     rates : array-like of shape (K, D), optional
+        Initial mean counts.
     prior : fastem.bayes.Gamma, optional
-        On each component, which makes the fit a MAP estimate.
+        A prior on each component's rates. The fit is then a MAP estimate.
+
+    Examples
+    --------
+    >>> from fastem import Mixture
+    >>> from fastem.emissions import Poisson
+    >>> X = np.random.default_rng(0).poisson([1, 10], (300, 2)).reshape(-1, 1)
+    >>> Mixture(Poisson(), 2, random_state=0).fit(X).emission_.rates.round()
+    array([[ 1.],
+           [10.]])
     """
 
     parameters = {"rates": NON_NEGATIVE}
@@ -40,6 +52,7 @@ class Poisson(LinearEmission, ExponentialFamily):
     conjugate = Gamma
     _is_discrete = True
     rates: np.ndarray
+    prior: Gamma | None
 
     def __init__(self, *, rates: ArrayLike | None = None, prior: Gamma | None = None) -> None:
         self._keep_settings(locals())
@@ -95,14 +108,25 @@ class Poisson(LinearEmission, ExponentialFamily):
 
 
 class Bernoulli(LinearEmission):
-    """An independent 0 or 1 in each column.
+    """Bernoulli distributions, for columns of 0 and 1.
+
+    Columns are independent within a component.
 
     Parameters
     ----------
     probabilities : array-like of shape (K, D), optional
-        Of a 1.
+        Initial probabilities of a 1.
     prior : fastem.bayes.Beta, optional
-        On each component, which makes the fit a MAP estimate.
+        A prior on each component's probabilities. The fit is then a MAP estimate.
+
+    Examples
+    --------
+    >>> from fastem import Mixture
+    >>> from fastem.emissions import Bernoulli
+    >>> X = [[0, 0, 1]] * 10 + [[1, 1, 0]] * 10
+    >>> Mixture(Bernoulli(), 2, random_state=0).fit(X).emission_.probabilities.round(1)
+    array([[0., 0., 1.],
+           [1., 1., 0.]])
     """
 
     parameters = {"probabilities": PROBABILITY}
@@ -137,7 +161,7 @@ class Bernoulli(LinearEmission):
         return self._estimated("probabilities", p)
 
     def _n_free(self, name: str) -> int:
-        return self._n_free_outcomes(name, np.dstack([self.probabilities, 1 - self.probabilities]))
+        return self._n_free_binary(name)
 
     def arrange(self, frames: Dataset) -> Dataset:
         require_whole(frames, 1, "only 0 and 1")
@@ -152,29 +176,43 @@ class Bernoulli(LinearEmission):
 
 
 class Multinomial(LinearEmission):
-    """Each row counts how often each of D outcomes came up. A row may be missing as a whole.
+    """Multinomial distributions, for rows that count how often each of D outcomes occurred.
+
+    A row must be complete, or else missing in every column.
 
     Parameters
     ----------
-    n_trials : int, optional
-        What every row sums to. Only sampling and forecasts need it, and a fit finds it.
+    n_trials : int or array-like of shape (n,), optional
+        The sum of every row, or of each training row. Only sampling and forecasts need it. If all
+        the training rows have the same sum, that is the default.
     probabilities : array-like of shape (K, D), optional
+        Initial probabilities of the outcomes.
     prior : fastem.bayes.Dirichlet, optional
-        On each component, which makes the fit a MAP estimate.
+        A prior on each component's probabilities. The fit is then a MAP estimate.
+
+    Examples
+    --------
+    >>> from fastem import Mixture
+    >>> from fastem.emissions import Multinomial
+    >>> X = [[1, 2, 17], [3, 2, 15], [15, 4, 1], [13, 4, 3]]
+    >>> Mixture(Multinomial(), 2, random_state=0).fit(X).emission_.probabilities.round(1)
+    array([[0.1, 0.1, 0.8],
+           [0.7, 0.2, 0.1]])
     """
 
     parameters = {"probabilities": SIMPLEX}
     conjugate = Dirichlet
     family = "MULTINOMIAL"
     _is_discrete = True
-    n_trials: Any
+    n_trials: ArrayLike | None
     probabilities: np.ndarray
+    prior: Dirichlet | None
     seen_trials: int | None = None  # what every training row summed to
     _mean_trials: float = 0.0  # of the training rows
 
     def __init__(
         self,
-        n_trials: Any = None,
+        n_trials: ArrayLike | None = None,
         *,
         probabilities: ArrayLike | None = None,
         prior: Dirichlet | None = None,
@@ -202,7 +240,7 @@ class Multinomial(LinearEmission):
 
     def prepare(self, frames: Dataset, n_components: int) -> Self:
         self.arrange(frames)
-        if np.size(self.n_trials) != 1:
+        if np.asarray(self.n_trials).size != 1:
             self._require_trials(frames)
         elif self.n_trials is not None:
             list(frames.map(self._require_trials))
@@ -220,22 +258,19 @@ class Multinomial(LinearEmission):
 
     def _require_trials(self, frames: Dataset) -> None:
         sums = frames.joined(_row_sums, 16)
-        size = 1 if np.size(self.n_trials) == 1 else len(sums)
-        wanted = np.resize(check_whole("n_trials", np.ravel(self.n_trials), size, 0), len(sums))
+        given = np.asarray(self.n_trials).ravel()
+        size = 1 if len(given) == 1 else len(sums)
+        wanted = np.resize(check_whole("n_trials", given, size, 0), len(sums))
         if (is_off := abs(sums - wanted) > 0).any():
             row = is_off.argmax()
             raise ValueError(
                 f"The counts in {frames.place(row)} sum to {sums[row]:g}, but n_trials is "
-                f"{wanted[row]}."
+                f"{wanted[row]}. If the sums vary, leave n_trials out."
             )
 
     def arrange(self, frames: Dataset) -> Dataset:
         require_counts(frames)
-        if frames.has_missing:
-            frames.replace(has_missing=False).require(
-                lambda X: (X == X) | np.isnan(X).all(axis=1, keepdims=True),
-                "rows of counts that are complete or wholly missing",
-            )
+        frames.require_whole_rows("rows of counts")
         most_trials = frames.ranges[1].clip(0).sum()  # a row may hold far more than the mean
         if frames.dtype is np.float32 and _log_factorial_bound(most_trials) > LARGEST_FLOAT32_TERM:
             return frames.replace(dtype=np.float64)
@@ -251,12 +286,20 @@ class Multinomial(LinearEmission):
 
     def sample(self, components: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         if self._trials is None:
-            raise ValueError("Sampling needs a single n_trials.")
+            raise ValueError(
+                "Sampling needs a single n_trials. Set it, as in Multinomial(n_trials=10)."
+            )
         p = self.probabilities[components]
         return rng.multinomial(self._trials, p / p.sum(axis=1, keepdims=True))
 
     def expected_values(self) -> np.ndarray:
-        """Return the expected counts or, where the number of trials varies, the proportions."""
+        """Return the expected counts.
+
+        Returns
+        -------
+        ndarray of shape (K, D)
+            If the number of trials varies between rows, these are proportions.
+        """
         return self.probabilities * (self._trials or 1)
 
 

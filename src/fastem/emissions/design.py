@@ -54,7 +54,7 @@ class Design(Storable):
         wanted = check_terms("covariates", terms)
         places = [_place(term, data) for term in wanted]
         if len(set(places)) < len(places):
-            raise ValueError(f"A covariate is named twice in {wanted}.")
+            raise ValueError(f"A covariate is named twice in {wanted}. List each one once.")
         weights = None if data.weights is None else data.unordered().weights
         found, names, moments = [], [], []
         all_levels: list[list[str] | None] = []
@@ -76,7 +76,10 @@ class Design(Storable):
             names += [f"{label}[{levels[code]}]" for code in present[1:]]
             moments += [(p, (p * (1 - p)) ** 0.5, 0, 1) for p in shares[1:] / shares.sum()]
         if not names:
-            raise ValueError(f"The covariate {found[0]!r} has only one level, so it says nothing.")
+            raise ValueError(
+                f"The covariate {found[0]!r} has only one level, so it can have no effect. Leave "
+                "it out."
+            )
         centres, scales, *ranges = np.array(moments).T.copy()
         return cls(found, all_levels, names, centres, scales + (scales == 0), np.array(ranges))
 
@@ -95,7 +98,7 @@ class Design(Storable):
         require_memory(
             8 * n_rows * len(self.names),
             f"Expanding the covariates into {len(self.names)} columns",
-            "Text gets a column for each of its values.",
+            "A text covariate gets a column for each of its values, so merge the rare ones.",
         )
         matrix, first = np.zeros((n_rows, len(self.names))), 0
         for values, levels in columns:
@@ -117,7 +120,8 @@ class Design(Storable):
             if (differs := values != np.repeat(values[data.starts], data.sizes)).any():
                 raise ValueError(
                     f"A group has one set of weights, so its rows must agree in {term!r}. But "
-                    f"{data.row(differs.argmax())} differs from the first of its group."
+                    f"{data.row(differs.argmax())} differs from the first row of its group. Use a "
+                    "covariate that is constant within groups, such as the group's mean."
                 )
 
     def before(self, data: Dataset) -> Dataset:
@@ -147,7 +151,7 @@ class Design(Storable):
                     raise ValueError(f"The covariate {term!r} must hold numbers, not text.")
                 yield values, None
                 continue
-            if own is None:  # categories that were numbers need not be marked as such again
+            if own is None:  # numeric categories may come as plain numbers in new data
                 numbers, values = np.unique(values, return_inverse=True)
                 own = tuple(map(level_name, numbers.tolist()))
             codes = recoded(values, own, levels)
@@ -155,7 +159,8 @@ class Design(Storable):
                 raise ValueError(
                     f"The covariate {term!r} is {own[int(values[bad])]!r} in "
                     f"{_name_row(data, rows, bad)}, but the model knows only "
-                    f"{listing(list(map(repr, levels)))}."
+                    f"{listing(list(map(repr, levels)))}. Recode that row or leave it out, or fit "
+                    "to data that have this level."
                 )
             yield codes, levels
 
@@ -169,7 +174,7 @@ def check_terms(setting: str, terms: Any) -> list[Term]:
     if not found or any(type(term) not in (str, int) for term in found):
         raise ValueError(
             f"{setting} must list columns of the covariates, by name or by index, not "
-            f"{terms!r:.60}. Their values go to fit, as covariates=."
+            f"{terms!r:.60}. Pass the values themselves to fit, as covariates=."
         )
     return found
 
@@ -200,7 +205,7 @@ def _place(term: Term, data: Dataset) -> int:
         known = [repr(name) for name in names if name]
         advice = f"It has {listing(known)}." if known else "Pass a data frame, or use indices."
         if any(sign in term for sign in "~+*"):
-            advice += " In place of a formula, give a list of names."
+            advice += " In place of a formula, give a list of names, such as ['age', 'dose']."
         raise ValueError(f"covariates has no column {term!r}. {advice}")
     if isinstance(term, int) and not -len(names) <= term < len(names):
         raise ValueError(f"covariates has no column {term}, as it has only {len(names)}.")

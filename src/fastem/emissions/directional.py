@@ -31,21 +31,33 @@ FLOAT32_CONCENTRATION = 1e6  # as for a Gaussian whose mean is 1000 deviations f
 
 
 class VonMisesFisher(CompiledEmission):
-    """Rows of length 1, such as normalised embeddings, with density ∝ exp(κ direction · x).
+    """Von Mises-Fisher distributions, for rows of length 1 such as normalised embeddings.
 
-    The density is against the sphere's surface area. A row may be missing as a whole.
+    A mixture of these clusters by cosine similarity. The density is proportional to
+    ``exp(concentration * direction @ x)``, and is taken with respect to the sphere's surface area.
+    A row must be complete, or else missing in every column.
 
     Parameters
     ----------
     directions : array-like of shape (K, D), optional
-        The mean directions, which are scaled to length 1.
+        Initial mean directions. They are scaled to length 1.
     concentrations : array-like of shape (K,), optional
-        κ. At 0 all directions are equally likely.
+        Initial concentrations, κ. At 0 all directions are equally likely.
 
     References
     ----------
     Banerjee, Dhillon, Ghosh and Sra (2005), Clustering on the unit hypersphere using von
-    Mises-Fisher distributions.
+    Mises-Fisher distributions. Journal of Machine Learning Research 6.
+
+    Examples
+    --------
+    >>> from fastem import Mixture
+    >>> from fastem.emissions import VonMisesFisher
+    >>> X = np.random.default_rng(0).normal([[3, 4, 0], [8, 0, 6]] * 100, 0.3)
+    >>> X /= np.linalg.norm(X, axis=1, keepdims=True)
+    >>> model = Mixture(VonMisesFisher(), 2, random_state=0).fit(X)
+    >>> model.predict([[0.6, 0.8, 0], [0.8, 0, 0.6]])
+    array([0, 1])
     """
 
     parameters = {"directions": DIRECTION, "concentrations": NON_NEGATIVE}
@@ -72,19 +84,17 @@ class VonMisesFisher(CompiledEmission):
         if self.directions is not None:
             directions = check_array("directions", self.directions, (n_components, n_features))
             if not (lengths := _lengths(directions)).all():
-                raise ValueError(f"directions[{lengths.argmin()}] has length 0.")
+                raise ValueError(
+                    f"directions[{lengths.argmin()}] has length 0. Give a nonzero vector."
+                )
             emission.directions = directions / np.where(abs(lengths - 1) < 1e-14, 1, lengths)
         return emission
 
     def arrange(self, frames: Dataset) -> Dataset:
-        """Check that the rows have length 1, and make that exact."""
+        # Check that the rows have length 1, and make that exact.
         if frames.n_features < 2:
             raise ValueError("VonMisesFisher needs two columns or more. For angles use VonMises.")
-        if frames.has_missing:
-            frames.replace(has_missing=False).require(
-                lambda X: (X == X) | np.isnan(X).all(axis=1, keepdims=True),
-                "unit vectors that are complete or wholly missing",
-            )
+        frames.require_whole_rows("unit vectors")
         if max(frames.map(_length_error)) <= EXACT_LENGTH:
             return frames
         return frames.transformed(_normalized)
@@ -113,7 +123,7 @@ class VonMisesFisher(CompiledEmission):
         return self.concentrations.max() < FLOAT32_CONCENTRATION
 
     def survived_float32(self, statistics: Statistics) -> np.ndarray:
-        """Return False where a direction moves so far that the new spread cancels."""
+        # Return False where a direction moves so far that the new spread cancels.
         old = statistics.counts - np.vecdot(statistics.totals, self.directions)
         return statistics.counts - _lengths(statistics.totals)[:, 0] >= 0.01 * old
 
@@ -142,7 +152,7 @@ class VonMisesFisher(CompiledEmission):
         }
 
     def start(self, frames: Dataset, labels: np.ndarray, n_components: int) -> Self:
-        """Fit a partition, adding one average row to each part."""
+        # Fit a partition, adding one average row to each part.
         X, n = frames.values(dtype=frames.dtype), len(frames)
         weights = frames.item_weights * ~np.isnan(X[:, 0])
         members = scipy.sparse.csr_array((weights, (labels, np.arange(n))), (n_components, n))
@@ -175,7 +185,7 @@ class VonMisesFisher(CompiledEmission):
         flatness = np.outer(np.append(is_flat, is_constant), np.ones(D))
         return Collapse(flatness, gain * (statistics.counts[is_flat] + 1).sum())
 
-    # The rows that it stands for.
+    # Sampling and expected values.
 
     def sample(self, components: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         means = self.directions[components]
@@ -185,11 +195,24 @@ class VonMisesFisher(CompiledEmission):
         return (1 - drops) * means + np.sqrt(drops * (2 - drops)) / _lengths(sideways) * sideways
 
     def expected_values(self) -> np.ndarray:
-        """Return the expected rows, which are shorter than 1."""
+        # Return the expected rows, which are shorter than 1.
         return self.directions * self._mean_lengths()[:, None]
 
     def impute(self, X: np.ndarray, posteriors: np.ndarray) -> np.ndarray:
-        """Return `X` with each missing row replaced by the direction of its expectation."""
+        """Return `X` with each missing row replaced by the direction of its expectation.
+
+        Parameters
+        ----------
+        X : ndarray of shape (n, D)
+            Rows in which NaN marks a missing value.
+        posteriors : ndarray of shape (n, K)
+            The probability of each component, for each row.
+
+        Returns
+        -------
+        ndarray of shape (n, D)
+            A copy of `X`, filled in.
+        """
         expected = posteriors @ self.expected_values()
         return np.where(np.isnan(X), expected / np.maximum(_lengths(expected), 1e-300), X)
 
@@ -219,7 +242,7 @@ def _normalized(frames: Dataset) -> Dataset:
 
 
 def _draw_drops(concentrations: np.ndarray, D: int, rng: np.random.Generator) -> np.ndarray:
-    """Draw 1 less the cosine of the angle from the mean, by rejection (Wood, 1994)."""
+    """Draw 1 - cos(angle from the mean), by rejection sampling (Wood, 1994)."""
     drops, left = np.empty(len(concentrations)), np.arange(len(concentrations))
     while len(left):
         kappa = concentrations[left]

@@ -11,29 +11,39 @@ from ..parameters.tree import Arrays
 from .expressions import Cell, Expression, scaled
 from .formula import FormulaEmission
 
-# Differences of the fourth order: the step, relative to a parameter's room, and each multiple's
-# weight. The step is about the fifth root of the rounding unit, where their error is least.
+# Fourth-order finite differences. STEP is relative to a parameter's distance from its limits, and
+# is about the fifth root of machine epsilon, which minimises the error. STENCIL maps each multiple
+# of the step to its weight.
 STEP, STENCIL = 1e-3, {1: 2 / 3, -1: -2 / 3, 2: -1 / 12, -2: 1 / 12}
 
 
 class ExponentialFamily(FormulaEmission):
-    """Independent columns with ``log p(x) = log_base(x) + natural · features(x) - log_partition``.
+    """Base class for an exponential family of your own, which then runs at compiled speed.
 
-    Declare the `parameters`, each of shape (K, D), and the `support`. Write `features`,
+    Columns are independent within a component, and each value has the log-density ``log_base(x) +
+    sum(natural_parameters * features(x)) - log_partition``. Missing values are handled for you.
+
+    Declare the `parameters`, each of shape (K, D), and the `support`. Then write `features`,
     `natural_parameters`, `log_partition`, `from_averages` and, unless it is 0, `log_base`.
-    The family is then scored and summed by a compiled kernel, and takes missing values.
 
-    `features` and `log_base` are compiled. They may use arithmetic, comparisons, `np.where`,
-    `abs`, NumPy's `sqrt`, `exp`, `log`, `log1p`, `sin`, `cos`, `minimum` and `maximum`, and
-    `gammaln` and `xlogy` from `scipy.special`. The other methods are ordinary NumPy.
+    `features` and `log_base` are compiled, so they may use only arithmetic, comparisons,
+    `np.where`, `abs`, NumPy's `sqrt`, `exp`, `log`, `log1p`, `sin`, `cos`, `minimum` and `maximum`,
+    and `gammaln` and `xlogy` from `scipy.special`. The other methods may use any code.
+
+    Parameters
+    ----------
+    **parameters : array-like of shape (K, D)
+        Initial values for any of the declared parameters.
 
     Attributes
     ----------
     support : {"real", "positive", "non-negative", "counts", "proportions"}
-        The possible values. Any other is an error that names its row and column.
+        The possible values. Any other value is an error that names its row and column.
 
     Examples
     --------
+    >>> from fastem import Mixture
+    >>> from fastem.emissions import POSITIVE, ExponentialFamily
     >>> class Rayleigh(ExponentialFamily):
     ...     parameters = {"variances": POSITIVE}
     ...     support = "positive"
@@ -47,28 +57,75 @@ class ExponentialFamily(FormulaEmission):
     ...         return np.log(self.variances)
     ...     def from_averages(self, squares):
     ...         return self.replace(variances=squares / 2)
+    >>> Mixture(Rayleigh(), 1).fit([[1.0], [3.0]]).emission_.variances.round(2)
+    array([[2.5]])
     """
 
     _cell_cost = 12.0
 
     @abstractmethod
     def features(self, x: Any) -> Sequence[Any]:
-        """Return a list of the sufficient statistics of a value `x`, which use no parameter."""
+        """Compute the sufficient statistics of one value. They must not depend on the parameters.
+
+        Parameters
+        ----------
+        x : expression
+            A placeholder for one value of the data, which records the operations applied to it.
+
+        Returns
+        -------
+        list of expression
+            One for each sufficient statistic.
+        """
 
     def log_base(self, x: Any) -> Any:
-        """Return the part of the log-density of a value `x` that uses no parameter."""
+        """Compute the term of the log-density that does not depend on the parameters.
+
+        Parameters
+        ----------
+        x : expression
+            A placeholder for one value of the data, as in `features`.
+
+        Returns
+        -------
+        expression or float
+            The logarithm of the base measure.
+        """
         return 0.0
 
     @abstractmethod
     def natural_parameters(self) -> Sequence[np.ndarray]:
-        """Return a list of what each feature is multiplied by, each (K, D)."""
+        """Compute the coefficient of each feature in the log-density.
+
+        Returns
+        -------
+        list of ndarray of shape (K, D)
+            In the order of `features`.
+        """
 
     @abstractmethod
     def log_partition(self) -> np.ndarray:
-        """Return the logarithm of the normaliser, (K, D)."""
+        """Compute the logarithm of the normalising constant.
+
+        Returns
+        -------
+        ndarray of shape (K, D)
+            For each component and column.
+        """
 
     def from_averages(self, *averages: np.ndarray) -> Self:
-        """Return the likeliest emission, given each feature's average, (K, D); see `replace`."""
+        """Estimate the parameters by maximum likelihood (the M-step).
+
+        Parameters
+        ----------
+        *averages : ndarray of shape (K, D)
+            The weighted average of each feature, in the order of `features`.
+
+        Returns
+        -------
+        ExponentialFamily
+            A copy with the new parameters, as made by `replace`.
+        """
         raise NotImplementedError(f"{type(self).__name__} needs from_averages to be fitted.")
 
     def _cell(self, x: Expression) -> Cell:
@@ -92,7 +149,7 @@ class ExponentialFamily(FormulaEmission):
             return where_seen(seen, self.from_averages(*totals / seen), self)
 
     def gradient(self, statistics: Statistics) -> Arrays:
-        """Differentiate the natural parameters and the normaliser, for all cells at once."""
+        # Differentiate the natural parameters and the normaliser, for all cells at once.
         arrays, found = self._own_arrays(), {}
         if self.log_prior or any(a.shape != statistics.seen.shape for a in arrays.values()):
             return {}
@@ -117,7 +174,7 @@ class ExponentialFamily(FormulaEmission):
 
 
 def where_seen(seen: np.ndarray, updated: Any, present: Any) -> Any:
-    """Return the update, but for the components and columns, (K, D), that saw no value."""
+    """Return the update, with the old parameters wherever `seen`, (K, D), is 0."""
     if np.count_nonzero(seen) == seen.size:
         return updated
     old, new = present._own_arrays(), updated._own_arrays()

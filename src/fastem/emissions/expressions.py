@@ -19,7 +19,8 @@ COSTS |= {name: 60 for name in OPERATIONS if name.startswith("RISING")}
 INPUTS = ("CELL", "BESIDE", "CONSTANT", "PREDICTOR")
 
 Step = tuple[Any, ...]  # an operation and its registers; for an input, a position and a flag
-Term = tuple[Any, int]  # a value to be summed, and how many factors of the covariates it gets
+# a value to sum, and its order: times 1 (0), the covariates (1) or their products (2)
+Term = tuple[Any, int]
 
 
 class Tape:
@@ -30,11 +31,11 @@ class Tape:
         self.constants: list[Any] = []
 
     def record(self, *step: Any) -> "Expression":
-        """Return the result of a step. One that was taken before is not taken again."""
+        """Return the result of a step. A repeated step reuses its register."""
         return Expression(self, self.steps.setdefault(step, len(self.steps)))
 
     def register(self, value: Any) -> int:
-        """Return where an expression is, or a number, or an array of shape (D,) or (K, D)."""
+        """Return the register of an expression, a number, or an array of shape (D,) or (K, D)."""
         if type(value) is Expression:
             return value.register
         self.constants.append(value)
@@ -64,7 +65,7 @@ class Expression:
         self.tape, self.register = tape, register
 
     def beside(self, distance: int) -> "Expression":
-        """Return the row's value that lies this far before its cells, counted from 0."""
+        """Return a leading column, counting back from 0 for the one just before the targets."""
         return self.tape.record("BESIDE", distance, False)
 
     def predictor(self, coefficients: np.ndarray) -> "Expression":
@@ -176,7 +177,7 @@ class Cell(NamedTuple):
 
 
 class Columns(NamedTuple):
-    """What precedes the cells of a row: covariates, by their centres and scales, and others."""
+    """A row's leading columns: covariates, with their centres and scales, and `n_beside` more."""
 
     centres: np.ndarray = np.zeros(0)
     scales: np.ndarray = np.ones(0)

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Mapping, Sequence
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -28,36 +28,56 @@ from .precision import LARGEST_TERM, MOST_COLLINEARITY, MOST_EXACT, MOST_PRECISI
 from .principal import likeliest_factors, principal_factors, sketched_axes
 from .scatter import square_root
 
-WIDE = 4  # columns for each of a row's R + 2 sums, from which low rank is the faster on AVX2
-MOST_CANCELLED = 1e4  # roundings; beyond about this, the kernel scores without cancellation
+WIDE = 4  # On AVX2, the low-rank kernel is faster when there are over WIDE * (R + 2) columns.
+MOST_CANCELLED = 1e4  # in rounding errors; above this the kernel switches to a stable formula
 NOISE_FORMS = {"diagonal": "diag", "isotropic": "spherical"}
 LEAST_UNIQUENESS = 1e-8  # of a column's variance; the posterior keeps half its digits there
-FLOOR_SLACK = 0.1  # of a floor that has risen, below which the noise must follow it
-LEAST_FREEDOM = 0.01  # of a column's noise that the factors leave; less is a Heywood case
+FLOOR_SLACK = 0.1  # when the floor rises, the noise may stay as low as this fraction of it
+LEAST_FREEDOM = 0.01  # if the factors leave less of a column's noise, it is a Heywood case
 
 
 class FactorAnalyser(Gaussian):
     """Gaussians whose covariances are ``loadings @ loadings.T + diag(noise_variances)``.
 
-    Under `Mixture` this is a mixture of factor analysers (Ghahramani and Hinton, 1996). It has
-    far fewer parameters than full covariances, and its time and memory grow with D R, not D^2.
+    In a `Mixture` this gives a mixture of factor analysers. For D columns and R factors, the number
+    of parameters, the time and the memory grow as D R, where full covariances need D².
 
     Parameters
     ----------
-    n_factors : int
-    noise : {"diagonal", "isotropic"}
-        "isotropic" gives each component one noise variance, as in probabilistic PCA.
-    minimum_divergence : bool
-        Whether each update also standardises the factors, which speeds up EM.
-    means, noise_variances : array-like of shape (K, D), optional
-    loadings : array-like of shape (K, D, n_factors), optional
+    n_factors : int, default=1
+        R, the number of factors in each component.
+    noise : {"diagonal", "isotropic"}, default="diagonal"
+        "diagonal" gives each column its own noise variance. "isotropic" gives all columns the same
+        one, as in probabilistic PCA.
+    minimum_divergence : bool, default=True
+        Whether each M-step also rescales the factors to unit covariance, which speeds up EM.
+    means : array-like of shape (K, D), optional
+        Initial means.
+    loadings : array-like of shape (K, D, R), optional
+        Initial loadings.
+    noise_variances : array-like of shape (K, D), optional
+        Initial variances of the noise.
+
+    References
+    ----------
+    Ghahramani and Hinton (1996), The EM algorithm for mixtures of factor analyzers. Technical
+    report CRG-TR-96-1, University of Toronto.
+
+    Examples
+    --------
+    >>> from fastem import Mixture
+    >>> from fastem.emissions import FactorAnalyser
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.normal(size=(500, 1)) * [3, 2, 2, 1] + rng.normal(size=(500, 4))
+    >>> Mixture(FactorAnalyser(1), 1).fit(X).emission_.loadings[0, :, 0].round()
+    array([3., 2., 2., 1.])
     """
 
     covariance_type = "full"
     reg_covar = None
     _is_dense = False  # whether it keeps whole scatter matrices, however wide the data are
     n_factors: int
-    noise: str
+    noise: Literal["diagonal", "isotropic"]
     minimum_divergence: bool
     loadings: np.ndarray
     noise_variances: np.ndarray
@@ -66,7 +86,7 @@ class FactorAnalyser(Gaussian):
         self,
         n_factors: int = 1,
         *,
-        noise: str = "diagonal",
+        noise: Literal["diagonal", "isotropic"] = "diagonal",
         minimum_divergence: bool = True,
         means: ArrayLike | None = None,
         loadings: ArrayLike | None = None,
@@ -192,7 +212,7 @@ class FactorAnalyser(Gaussian):
         return self.tolerates_float32 and (is_plain or can_recount)
 
     def survived_float32(self, statistics: Statistics) -> np.ndarray | bool:
-        """Return False also where the noise is the small difference of two variances."""
+        # Return False also where the noise is the small difference of two variances.
         if not self._is_low_rank:
             return super().survived_float32(statistics)
         survived = self._diagonal(self.means, self._variances).survived_float32(statistics)
@@ -226,7 +246,9 @@ class FactorAnalyser(Gaussian):
             self.parameters[name].check(names.get(name, name), arrays[name])
             n_features = arrays[name].shape[1]
         if n_features is not None and rank > n_features:
-            raise ValueError(f"n_factors is {rank}, but there are only {n_features} columns.")
+            raise ValueError(
+                f"n_factors is {rank}, but there are only {n_features} columns. Use fewer factors."
+            )
         return self.with_arrays(arrays)
 
     # The update.
@@ -241,7 +263,7 @@ class FactorAnalyser(Gaussian):
         second = moments.factor_scatter / counts + whitening.mT @ whitening
         # Regress the rows on the factors; the noise is what that leaves.
         whitening = matrices.whiten(second)
-        if np.isnan(whitening).any():  # one far row has drowned the others in rounding
+        if np.isnan(whitening).any():  # an extreme outlier has made the matrix numerically singular
             second = matrices.raise_to_floor(second, np.full(second.shape[:2], 1e-290))[0]
             whitening = matrices.whiten(second)
         standardised = cross @ whitening.mT  # the loadings of factors whose second moment is I
@@ -273,7 +295,7 @@ class FactorAnalyser(Gaussian):
         return found | {"noise_variances": matrices.diagonal(by_covariances)}
 
     def _symmetries(self) -> list[Arrays]:
-        """Return the turns of each pair of a component's factors."""
+        """Return the infinitesimal rotations of each pair of a component's factors."""
         turns, pairs = [], list(itertools.combinations(range(self.n_factors), 2))
         for k in np.flatnonzero(~self.frozen.get("loadings", np.zeros(len(self.means), bool))):
             for pair in map(list, pairs):
@@ -285,7 +307,6 @@ class FactorAnalyser(Gaussian):
     # The floor.
 
     def prepare(self, frames: Dataset, n_components: int) -> Self:
-        """Measure the floor."""
         if not self._is_wide(frames.n_features):
             return super().prepare(frames, n_components)
         require_room(self, n_components, frames.n_features, self.n_factors + 2)
@@ -299,13 +320,13 @@ class FactorAnalyser(Gaussian):
         return self._noise_form.pooled(np.maximum(super().floors, LEAST_UNIQUENESS * explained))
 
     def bounded(self) -> Self:
-        """Return a copy whose noise variances respect the floor."""
+        # Return a copy whose noise variances respect the floor.
         variances = np.maximum(self.noise_variances, self.floors)
         return self.replace(noise_variances=self.keep("noise_variances", variances))
 
     @serial_blas
     def _collapse(self, statistics: Statistics) -> Collapse | None:
-        """Judge a wide component by what its factors leave of each column."""
+        """Detect collapse in the low-rank case, from each column's residual variance."""
         if not self._is_low_rank:
             return super()._collapse(statistics)
         if not self.extremes.near_floor:
@@ -352,7 +373,7 @@ class FactorAnalyser(Gaussian):
 
     @serial_blas
     def start(self, frames: Dataset, labels: np.ndarray, n_components: int) -> Self:
-        """Fit a partition, and keep each part's principal components."""
+        # Fit a partition, and keep each part's principal components.
         is_wide = self._is_wide(frames.n_features)
         plain = Gaussian("diag" if is_wide else "full").replace(floor=self.floor)
         plain, parts = plain.start(frames, labels, n_components), []
@@ -382,7 +403,7 @@ class FactorAnalyser(Gaussian):
 
 
 def _deviations(frames: Dataset, part: np.ndarray, mean: np.ndarray) -> np.ndarray:
-    """Return rows whose `gram` is a part's covariance, if it is lent one frame at its mean."""
+    """Return rows whose `gram` is a cluster's covariance, with one extra row at its mean."""
     weights = np.ones(len(frames)) if frames.weights is None else frames.weights
     shares = weights[part] / (weights[part].sum() + weights.mean())
     rows = frames.values(part) - mean

@@ -1,4 +1,4 @@
-"""Keeping variances above a floor, and telling when they rest on it."""
+"""Keeping variances above a floor, and detecting components that have collapsed onto it."""
 
 from typing import TYPE_CHECKING, NamedTuple, TypeVar, cast
 
@@ -16,9 +16,10 @@ if TYPE_CHECKING:
     from .gaussian import Gaussian
 
 FINEST = 2.0**-44  # the least standard deviation that float64 resolves, relative to the mean
-COLLAPSE_FEE = 10.0  # nats for each flat direction, beyond what the flatness itself gains
+# log-likelihood penalty for each collapsed direction, on top of what the collapse gains
+COLLAPSE_FEE = 10.0
 ON_ONE_VALUE = 0.1  # of a rounded column's floor: the variance if 1 row in 40 is a step away
-NEAR = 0.9  # a floor's share of a variance, from which the two may touch
+NEAR = 0.9  # a variance may be at the floor if floor / variance exceeds this
 
 Family = TypeVar("Family", bound="Gaussian")
 
@@ -28,8 +29,8 @@ class Extremes(NamedTuple):
 
     least_precision: float  # on the diagonal of an inverse covariance
     most_precision: float
-    offset: float  # the squared deviations by which a mean lies from 0
-    collinearity: float  # by how much a variance exceeds what the other columns leave of it
+    offset: float  # the squared distance of a mean from 0, in standard deviations
+    collinearity: float  # a column's variance, divided by its variance given the other columns
     near_floor: list[int]  # the components that may touch the floor; the others surely do not
 
 
@@ -70,7 +71,7 @@ def floored(gaussian: "Gaussian") -> np.ndarray | None:
 
 
 def constrained(gaussian: Family, counts: np.ndarray, present: np.ndarray) -> Family:
-    """Turn each component's own estimate into the likeliest of a decomposed form, on its floor."""
+    """Turn unconstrained estimates into the likeliest that obey the covariance form and floor."""
     floors, form = gaussian.floors, cast(Decomposed, gaussian.form)
     if gaussian.reg_covar is not None and gaussian.is_widened is None:
         floors = np.minimum(floors, gaussian.reg_covar or FLOOR_FRACTION * floors)
@@ -94,7 +95,7 @@ def _find_singular(gaussian: "Gaussian") -> np.ndarray:
 
 
 def fewest_rows(gaussian: "Gaussian") -> float:
-    """Return the count below which a component is flat for want of rows."""
+    """Return the fewest rows that can give a component a non-singular covariance."""
     return 1.5 + (0 if gaussian.is_diagonal else gaussian.means.shape[1])
 
 
@@ -121,7 +122,7 @@ def collapse_penalties(gaussian: "Gaussian", statistics: Statistics) -> np.ndarr
 
 
 def _flat_levels(gaussian: "Gaussian") -> np.ndarray:
-    """Return the variances, (K, D), that count as none. A rounded column's floor is well above."""
+    """Return the variances, (K, D), that count as 0: far below the floor, in a rounded column."""
     floor, detail = gaussian.floor, gaussian.detail
     if detail is None or floor is None:
         return gaussian.floors / 2
@@ -144,6 +145,7 @@ def _penalties(gaussian: "Gaussian", statistics: Statistics, flatness: np.ndarra
     # This variance gives a peak as high as the density of an even spread over the detail.
     fair, counts = gaussian.detail / (2 * np.pi), statistics.counts[:, None]
     gain = 0.5 * np.log(np.maximum(fair / (gaussian.reg_covar or gaussian.floors), 1))
-    # Any few rows are flat, so each of them pays too. Only a far outlier can afford that.
+    # A handful of rows always has a singular covariance, so each of them is penalised too. Such a
+    # component is then kept only for an extreme outlier.
     fees = COLLAPSE_FEE * (1 + counts * (counts < fewest_rows(gaussian)))
     return (flatness * (counts * gain + fees)).sum(axis=1)

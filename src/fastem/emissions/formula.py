@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from .expressions import Cell, Columns, Expression, compile_formula
 
 
 class Support(NamedTuple):
-    """The values that a family allows, and the view of them in which it is roughly Gaussian."""
+    """The values that a family allows, and a transform that makes them roughly Gaussian."""
 
     description: str
     test: Callable[[np.ndarray], np.ndarray]
@@ -29,7 +29,7 @@ SUPPORTS = {
     "non-negative": Support("non-negative values", lambda X: X >= 0, np.sqrt),
     "counts": Support("counts (whole and non-negative)", is_count, np.sqrt),
     "proportions": Support(
-        "values between 0 and 1, and neither of those",
+        "values strictly between 0 and 1",
         lambda X: (X > 0) & (X < 1),
         lambda X: np.log(X / (1 - X)),
     ),
@@ -42,7 +42,7 @@ class FormulaEmission(ColumnEmission):
     A wrapper, such as `ZeroInflated`, builds its formula from that of another family.
     """
 
-    support = "real"
+    support: Literal["real", "positive", "non-negative", "counts", "proportions"] = "real"
     _cell_cost = 30.0  # vector operations, for each component
 
     @abstractmethod
@@ -79,7 +79,7 @@ class FormulaEmission(ColumnEmission):
         ]
 
     def arrange(self, frames: Dataset) -> Dataset:
-        """Check that the values are possible, and put any covariates before them."""
+        # Check that the values are possible, and put any covariates before them.
         if self.support not in SUPPORTS:
             raise ValueError(f"support must be one of {list(SUPPORTS)}, not {self.support!r}.")
         frames.require(SUPPORTS[self.support].test, SUPPORTS[self.support].description)

@@ -18,7 +18,7 @@ from .floors import COLLAPSE_FEE, ON_ONE_VALUE
 from .widths import RoundingFloor
 
 LARGEST_SHAPE = 1e9  # a relative spread of 3e-5; float64 cannot score much less
-BISECTIONS = 30  # find a mean to 1e-9 deviations, whose square the likelihood cannot resolve
+BISECTIONS = 30  # locate a mean to 1e-9 standard deviations, finer than the likelihood shows
 
 
 def solve_shape(gap: np.ndarray) -> np.ndarray:
@@ -33,16 +33,31 @@ def solve_shape(gap: np.ndarray) -> np.ndarray:
 
 
 class Gamma(RoundingFloor, LinearEmission, ExponentialFamily):
-    """An independent gamma distribution in each column, with mean ``shapes / rates``.
+    """Gamma distributions, for positive numbers.
+
+    The mean is ``shapes / rates``. Columns are independent within a component. For data that also
+    have zeros, use ``ZeroInflated(Gamma())``.
 
     Parameters
     ----------
-    shapes, rates : array-like of shape (K, D), optional
+    shapes : array-like of shape (K, D), optional
+        Initial shape parameters.
+    rates : array-like of shape (K, D), optional
+        Initial rate parameters, which are 1 / scale.
 
     Attributes
     ----------
     floor : ndarray of shape (D,) or None
-        The least variance of a component, if the training data had a rounded column.
+        The smallest variance that a component may have, if the training data had a rounded column.
+
+    Examples
+    --------
+    >>> from fastem import Mixture
+    >>> from fastem.emissions import Gamma
+    >>> X = np.random.default_rng(0).gamma(10, [0.1, 0.6], (300, 2)).reshape(-1, 1)
+    >>> Mixture(Gamma(), 2, random_state=0).fit(X).emission_.expected_values().round()
+    array([[1.],
+           [6.]])
     """
 
     parameters = {"shapes": POSITIVE, "rates": POSITIVE}

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from .._core import Kernels, kernels, thread_count
 from .._core.blas import serial_blas_for
+from ..aliases import CovarianceType
 from ..bayes.moments import Moments
 from ..bayes.normal import Normal, check_normal
 from ..data import Dataset, read_frames
@@ -48,32 +49,49 @@ class Gaussian(Stackable):
 
     Parameters
     ----------
-    covariance_type : str
-        "full", "tied", "diag", "spherical", or one of mclust's 14 forms, such as "VEV".
+    covariance_type : str, default="full"
+        "full", "tied", "diag" or "spherical", as in scikit-learn; or one of mclust's 14 forms, such
+        as "VEV".
     reg_covar : float, optional
-        Added to every variance, in place of the floor that follows the data.
+        A constant to add to every variance, as in scikit-learn. By default nothing is added, and
+        variances are kept above a floor that scales with the data.
     means : array-like of shape (K, D), optional
+        Initial means.
     covariances : array-like, optional
-        In scikit-learn's shape for the type. After a fit there is one for each component:
-        (K, D, D) for "full" and "tied", and (K, D) for "diag" and "spherical". mclust's forms
-        are (K, D) if their last letter is I, and otherwise (K, D, D).
+        Initial covariances, in scikit-learn's shape for the `covariance_type`. A fitted emission
+        has one for each component: the shape is (K, D) for "diag", "spherical" and those of
+        mclust's forms that end in I, and (K, D, D) for the others.
     prior : fastem.bayes.NormalInverseWishart or fastem.bayes.NormalGamma, optional
-        On each component, which makes the fit a MAP estimate.
+        A prior on each component's mean and covariance. The fit is then a MAP estimate.
 
     Attributes
     ----------
     floor : ndarray of shape (D,)
-        The least variance of a component, measured on the training data.
+        The smallest variance that a component may have, measured on the training data.
+
+    References
+    ----------
+    Celeux and Govaert (1995), Gaussian parsimonious clustering models. Pattern Recognition 28.
+
+    Examples
+    --------
+    >>> from fastem import Mixture
+    >>> from fastem.emissions import Gaussian
+    >>> X = np.random.default_rng(0).normal([[1, 2], [8, 5]] * 200)
+    >>> Mixture(Gaussian("diag"), 2, random_state=0).fit(X).emission_.means.round()
+    array([[1., 2.],
+           [8., 5.]])
     """
 
-    covariance_type: str
+    covariance_type: CovarianceType
     reg_covar: float | None
     means: np.ndarray
     covariances: np.ndarray
     prior: Normal | None = None
     floor: np.ndarray | None = None
     detail: np.ndarray | None = None  # the squared width of each column's finest structure
-    is_widened: np.ndarray | None = None  # the columns in which a spike gains nothing
+    # columns whose floor was raised so that collapse cannot gain likelihood
+    is_widened: np.ndarray | None = None
     least_variance: float | None = None  # replaces the floor for rounded data
     n_tied: int | None = None  # consecutive components that share a "tied" covariance; None: all
     _spread_name = "deviations"
@@ -81,7 +99,7 @@ class Gaussian(Stackable):
 
     def __init__(
         self,
-        covariance_type: str = "full",
+        covariance_type: CovarianceType = "full",
         *,
         reg_covar: float | None = None,
         means: ArrayLike | None = None,
@@ -152,7 +170,8 @@ class Gaussian(Stackable):
         return {"means": np.sqrt(matrices.diagonal(self.covariances))}
 
     def _can_stack(self) -> bool:
-        # A prior's density is a total, and with no floor at all a singular fit must fail by itself.
+        # A log-prior cannot be split among stacked models. With reg_covar=0, one singular fit would
+        # raise an error for the whole stack.
         return type(self) is Gaussian and self.prior is None and self.reg_covar != 0
 
     def _centred_on(self, rows: np.ndarray) -> Self:
@@ -210,7 +229,7 @@ class Gaussian(Stackable):
         return -0.5 * (reach**2 / matrices.diagonal(self.covariances)).max(axis=1).min()
 
     def survived_float32(self, statistics: Statistics) -> np.ndarray | bool:
-        """Return False where a mean moves by so many deviations that its variance cancels."""
+        # Return False where a mean moves by so many deviations that its variance cancels.
         squares = matrices.diagonal(statistics.second)
         keeps = kernels().keeps_spread(statistics.counts, statistics.first, squares, 0.01)
         if self.exact_part:
@@ -227,7 +246,6 @@ class Gaussian(Stackable):
     # The floor.
 
     def prepare(self, frames: Dataset, n_components: int) -> Self:
-        """Measure the floor."""
         return self._with_floor_of(measure_resolution(frames), frames, n_components)
 
     def _with_floor_of(self, resolution: Resolution, frames: Dataset, n_components: int) -> Self:
@@ -243,7 +261,18 @@ class Gaussian(Stackable):
         return self.replace(floor=floor, detail=resolution.detail, is_widened=is_widened)
 
     def with_floor(self, floor: np.ndarray | None) -> Self:
-        """Return a copy with the floor of an earlier fit, if it still matches the columns."""
+        """Reuse the variance floor of an earlier fit (internal).
+
+        Parameters
+        ----------
+        floor : ndarray of shape (D,) or None
+            It is ignored if the number of columns has changed.
+
+        Returns
+        -------
+        Gaussian
+            A copy with that floor.
+        """
         is_matched = floor is not None and np.shape(floor) == np.shape(self.means)[1:]
         return self.replace(floor=floor) if is_matched else self
 
@@ -267,7 +296,7 @@ class Gaussian(Stackable):
         )
 
     def bounded(self) -> Self:
-        """Return a copy whose covariances respect the floor, and have the form."""
+        # Return a copy whose covariances respect the floor, and have the form.
         if isinstance(self.form, Decomposed):
             return constrained(self, np.ones(len(self.means)), self.covariances)
         covariances = floored(self)
@@ -305,7 +334,18 @@ class Gaussian(Stackable):
         return fitted.bounded()
 
     def moments(self, statistics: Statistics) -> Moments:
-        """Return the moments of what is Gaussian."""
+        """Extract the moments from which the means and covariances are estimated (internal).
+
+        Parameters
+        ----------
+        statistics : Statistics
+            The result of `accumulate`.
+
+        Returns
+        -------
+        Moments
+            For a regression, those of the residuals.
+        """
         return statistics  # type: ignore[return-value]
 
     def _with_prior_rows(self, statistics: Statistics) -> tuple[Moments, np.ndarray]:
@@ -332,7 +372,22 @@ class Gaussian(Stackable):
     def estimate(
         self, statistics: Statistics, form: CovarianceForm | None = None
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Return the best means and covariances, perhaps of another form, before any floor."""
+        """Estimate the means and covariances, without applying the floor (internal).
+
+        Parameters
+        ----------
+        statistics : Statistics
+            The result of `accumulate`.
+        form : CovarianceForm, optional
+            A form to use in place of the emission's own.
+
+        Returns
+        -------
+        means : ndarray of shape (K, D)
+            The means.
+        covariances : ndarray of shape (K, D) or (K, D, D)
+            The covariances.
+        """
         moments, counts = self._with_prior_rows(statistics)
         means = self.keep("means", moments.means)
         covariances = (form or self.form).estimate(moments.about(means).second, counts)
@@ -369,9 +424,9 @@ class Gaussian(Stackable):
     # The data.
 
     def _views(self, X: np.ndarray) -> list[np.ndarray]:
-        """Return the data, and their distance from the middle, which tells spreads apart.
+        """Return the data, and their distance from the median, which separates unequal variances.
 
-        Flags and the like would win every k-means, so they are left out of the first view.
+        Binary and other few-valued columns would dominate k-means, so the first view omits them.
         """
         ordered = np.sort(X[:: 1 + len(X) // 256], axis=0)
         middle = ordered[np.sum(ordered == ordered, axis=0) // 2, range(X.shape[1])]
@@ -380,13 +435,13 @@ class Gaussian(Stackable):
         return [*first, X, np.sqrt(abs(X - middle))]
 
     def start(self, frames: Dataset, labels: np.ndarray, n_components: int) -> Self:
-        """Fit a partition, lending each part one frame of the pooled spread."""
+        # Fit a partition, shrinking each cluster's variance to the pooled one by one row.
         # The moments are taken about one member of each part, or any row if it has none.
         members = np.arange(n_components) % len(frames)
         members[labels] = np.arange(len(frames))
         means = frames.values(members)
         spreads = np.ones_like(means)
-        if frames.has_missing:  # they are filled in from the guess, so it must be a fair one
+        if frames.has_missing:  # missing values are imputed from this guess, so it must be good
             means, spreads = _observed_moments(frames.values(), labels, n_components)
         guess = Gaussian(self.covariance_type, means=means)
         guess.covariances = spreads if self.is_diagonal else matrices.as_matrices(spreads)
@@ -396,7 +451,7 @@ class Gaussian(Stackable):
         if n_components > 1:
             own, n_rows = matrices.diagonal(scatter), np.bincount(labels, minlength=n_components)
             lent = own.sum(axis=0) / len(frames)
-            # A part with a spread of its own must not be swamped by that of a far wider one.
+            # Limit the shrinkage, so that a very wide cluster does not inflate a narrow one.
             has_spread = (n_rows[:, None] >= FEWEST_FOR_SPREAD) & (own > 1e-20 * lent)
             own += np.where(has_spread, np.minimum(lent, own / FEWEST_FOR_SPREAD), lent)
             counts = counts + counts.sum() / len(frames)
@@ -428,12 +483,13 @@ class Gaussian(Stackable):
         """Fill in each missing value from the rest of its row."""
         filled = np.ascontiguousarray(np.where(np.isnan(X), 0, X), np.float64)
         posteriors = np.ascontiguousarray(posteriors, np.float64)
-        run = self.replace()._pass(read_frames(X))  # whose kernel cannot predate an edit
+        # a copy has no cached kernel, which an edit could have made stale
+        run = self.replace()._pass(read_frames(X))
         run.accumulate(posteriors, thread_count(), filled)
         return filled
 
     def _data_warnings(self, frames: Dataset) -> list[str]:
-        # A component on copies of a row collapses, and is reported, unless its spread is shared.
+        # Repeated rows normally show as a collapsed component, but not if covariances are shared.
         return odd_columns(frames) + (repeated_rows(frames) if self.form.is_shared else [])
 
 

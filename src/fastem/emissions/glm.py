@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..aliases import CovarianceType
 from ..data import Dataset
 from ..data.checks import check_array
 from ..em.statistics import Statistics
@@ -38,50 +39,71 @@ RESPONSES: dict[type, responses.Response] = {
     Gamma: responses.GammaResponse(),
     Weibull: responses.WeibullResponse(),
 }
-MOST_SYMBOLS = 100  # a pass costs their square, and a step their cube
+MOST_SYMBOLS = 100  # for M symbols, the E-step costs M² per row and the M-step M³
 
 
 class Regression(Conditional):
-    """A family whose location depends on covariates, through a linear predictor in each component.
+    """A generalised linear model in each component.
 
-    The predictor is ``intercepts + coefficients @ covariates + offset``. The columns of X are the
-    targets, and the covariates come from the ``covariates=`` of the model's methods.
+    In a `Mixture` this gives a mixture of regressions, and in an `HMM` a GLM-HMM. The D columns of
+    `X` are the targets. Pass the covariates to the model's methods as ``covariates=``. Each
+    component has the linear predictor ``intercepts + coefficients @ covariates + offset``.
 
     Parameters
     ----------
     family : Emission
-        The predictor is the mean of a `Gaussian`; the logarithm of the mean of a `Poisson`,
-        `NegativeBinomial` or `Gamma`, or of the scale of a `Weibull`; the logit of a `Bernoulli` or
-        `Binomial`; or each symbol's log-odds against the first, for a `Categorical`. Any
-        `covariances`, `sizes` or `shapes` that it has are where the fit starts.
+        The distribution of the targets. For a `Gaussian`, the predictor is the mean. For a
+        `Poisson`, `NegativeBinomial` or `Gamma` it is the logarithm of the mean, and for a
+        `Weibull` that of the scale. For a `Bernoulli` or `Binomial` it is the logit of the
+        probability. For a `Categorical` it is each symbol's log-odds against the first. If you give
+        the family `covariances`, `sizes` or `shapes`, they are the initial values.
     covariates : list of str or int, optional
-        The columns to use, by name or index. By default, all but the offset and the trials.
-        Text becomes an indicator for each level but the first.
+        The columns of the covariates to use, by name or index. By default all are used, except the
+        offset and a binomial's number of trials. Text and categories are one-hot encoded, with the
+        first level dropped. P is the number of columns after that.
     offset : str or int, optional
-        A covariate whose coefficient is 1, such as the logarithm of an exposure.
+        A covariate whose coefficient is fixed at 1, such as the logarithm of an exposure time.
     intercepts : array-like of shape (K, D), optional
+        Initial intercepts. For a `Categorical` with M symbols, the shape is (K, D, M).
     coefficients : array-like of shape (K, D, P), optional
-        For a `Categorical`, these two have shapes (K, D, M) and (K, D, M, P).
+        Initial coefficients. For a `Categorical`, the shape is (K, D, M, P).
 
     Attributes
     ----------
     covariate_names : list of str
-        What the P coefficients belong to.
-    covariances, sizes or shapes : ndarray
-        The family's other parameter, if it has one.
+        The names of the P columns.
+    covariances : ndarray of shape (K, D, D) or (K, D)
+        Of the noise, for a `Gaussian`.
+    sizes : ndarray of shape (K, D)
+        For a `NegativeBinomial`.
+    shapes : ndarray of shape (K, D)
+        For a `Gamma` or a `Weibull`.
+
+    References
+    ----------
+    Wedel and DeSarbo (1995), A mixture likelihood approach for generalized linear models. Journal
+    of Classification 12.
 
     Examples
     --------
-    >>> counts = Regression(Poisson(), ["dose"], offset="log_days")
-    >>> model = Mixture(counts, 2).fit(table[["events"]], covariates=table)
-    >>> model.emission_.coefficients[:, 0, 0]  # each component's log rate ratio
+    >>> from fastem import Mixture
+    >>> from fastem.emissions import Poisson, Regression
+    >>> rng = np.random.default_rng(0)
+    >>> dose = rng.uniform(0, 2, 400)
+    >>> events = rng.poisson(np.exp(3 + np.tile([-1, 0.5], 200) * dose))
+    >>> model = Mixture(Regression(Poisson(), ["dose"]), 2, random_state=0)
+    >>> model.fit(events, covariates={"dose": dose}).emission_.coefficients[:, 0, 0].round(1)
+    array([-1.1,  0.5])
     """
 
-    family: Any
-    covariates: Any
-    offset: Any
+    family: Emission
+    covariates: Terms | None
+    offset: Term | None
     intercepts: np.ndarray
     coefficients: np.ndarray
+    covariances: np.ndarray
+    sizes: np.ndarray
+    shapes: np.ndarray
     design: Design | None = None
     offset_design: Design | None = None
     n_targets: int | None = None
@@ -91,7 +113,15 @@ class Regression(Conditional):
     update: ClassVar[Any]
     _means_at: ClassVar[Any]
 
-    def __new__(cls, family: Any = None, *arguments: Any, **options: Any) -> Any:
+    def __new__(
+        cls,
+        family: Emission | None = None,  # copying and unpickling pass no arguments
+        covariates: Terms | None = None,
+        *,
+        offset: Term | None = None,
+        intercepts: ArrayLike | None = None,
+        coefficients: ArrayLike | None = None,
+    ) -> Any:
         # A Gaussian's M-step is least squares, and those of the others are Newton steps.
         if cls is not Regression:
             return super().__new__(cls)
@@ -114,16 +144,19 @@ class Regression(Conditional):
                 "extra zeros, write ZeroInflated(Regression(...))."
             )
         if getattr(family, "prior", None) is not None:
-            raise ValueError("The family of a Regression cannot have a prior.")
+            raise ValueError("The family of a Regression cannot have a prior. Leave prior out.")
         if replaced := [name for name in family.arrays() if name not in self.parameters]:
-            raise ValueError(f"A Regression has intercepts in place of its family's {replaced[0]}.")
+            raise ValueError(
+                f"A Regression has intercepts in place of its family's {replaced[0]}. Pass initial "
+                "values as Regression(..., intercepts=...)."
+            )
         shared = [name for name in family.parameters if name in self.parameters]
         vars(self).update({name: getattr(family, name) for name in shared})
 
     def set_params(self, **settings: Any) -> Self:
-        """Change constructor arguments, and return this object."""
         super().set_params(**settings)
-        if not settings.keys() <= {"intercepts", "coefficients"}:  # what was learnt no longer holds
+        # the fitted design is now out of date
+        if not settings.keys() <= {"intercepts", "coefficients"}:
             fresh: Any = Regression(**self.get_params(deep=False))
             self.__class__, self.__dict__ = type(fresh), vars(fresh)
         return self
@@ -139,12 +172,12 @@ class Regression(Conditional):
 
     @property
     def covariate_names(self) -> list[str]:
-        """What the P coefficients belong to."""
+        """The names of the P columns that the coefficients multiply."""
         return [] if self.design is None else list(self.design.names)
 
     @property
     def _n_slopes(self) -> int | None:
-        """The size to require of the coefficients' last axis: 0, or None for any other."""
+        """The size to require of the coefficients' last axis: 0 if it is empty, else any."""
         return None if np.size(self.coefficients) else 0
 
     def _designs(self) -> list[Design]:
@@ -155,7 +188,8 @@ class Regression(Conditional):
         P, names = np.shape(self.coefficients)[-1:], self.covariate_names
         if P and P[0] != len(names):
             raise ValueError(
-                f"coefficients has {P[0]} for each target, but the covariates are {names}."
+                f"coefficients has {P[0]} for each target, but the covariates are {names}. Give "
+                "one coefficient for each of those."
             )
         return super()._with_leading(frames)
 
@@ -217,11 +251,12 @@ class Regression(Conditional):
 class GaussianRegression(Regression, LinearGaussian):
     """A `Regression` of a `Gaussian`: a `LinearGaussian` whose `means` are the `intercepts`."""
 
+    family: Gaussian
     _intercepts_name = "intercepts"
     impute = LinearGaussian.impute
 
     @property
-    def covariance_type(self) -> str:  # type: ignore[override]
+    def covariance_type(self) -> CovarianceType:  # type: ignore[override]
         return self.family.covariance_type
 
     @property
@@ -293,8 +328,7 @@ class GaussianRegression(Regression, LinearGaussian):
 class LinkRegression(Regression, Linked):
     """A `Regression` of any family but the Gaussian."""
 
-    sizes: np.ndarray
-    shapes: np.ndarray
+    family: Any  # a Categorical, or one of RESPONSES
     is_seen: np.ndarray | None = None  # a categorical's symbols, (D, M), that the training data had
 
     @property
@@ -331,14 +365,14 @@ class LinkRegression(Regression, Linked):
 
     @property
     def support(self) -> str:  # type: ignore[override]
-        # Extra zeros suit only a family that has more than two values, and those in order.
+        # Bernoulli and Categorical have no `support`, and "real" makes ZeroInflated refuse them.
         return getattr(self.family, "support", "real")
 
     def checked(
         self, n_components: int, n_features: int | None = None, names: Names = OWN_NAMES
     ) -> Self:
         if self._takes_symbols and self.offset is not None:
-            raise ValueError("A Regression of a Categorical takes no offset.")
+            raise ValueError("A Regression of a Categorical takes no offset. Leave offset out.")
         D, arrays = n_features or self.n_features, {}
         family = self.family.with_arrays(dict.fromkeys(self.family.parameters))
         more = {"intercepts": self._n_symbols, "coefficients": (*self._n_symbols, self._n_slopes)}
@@ -375,8 +409,8 @@ class LinkRegression(Regression, Linked):
             emission.family = self.family.prepare(frames, 1)
             if (M := emission._size) > MOST_SYMBOLS:
                 raise ValueError(
-                    f"A Regression takes at most {MOST_SYMBOLS} symbols, not {M}. Number them "
-                    "from 0, without gaps."
+                    f"A Regression takes at most {MOST_SYMBOLS} symbols, not {M}. Merge rare "
+                    "categories, and number any integer codes from 0 without gaps."
                 )
             emission.is_seen = frames.total(lambda piece: _count_symbols(piece, M)) > 0
         N = math.prod(emission._n_symbols) * (1 + len(emission.covariate_names))
@@ -443,7 +477,7 @@ class LinkRegression(Regression, Linked):
         return np.ones(self.intercepts.shape[1:], bool) if self.is_seen is None else self.is_seen
 
     def _is_free_predictor(self) -> Any:
-        """Mark the predictors, (D, M), of all the symbols that were seen but the first."""
+        """Mark the free predictors, (D, M): those of every seen symbol except the baseline."""
         if not self._takes_symbols:
             return np.True_
         return self._seen_symbols() & (self._seen_symbols().cumsum(axis=1) > 1)
@@ -477,7 +511,7 @@ class LinkRegression(Regression, Linked):
         return {"intercepts": unit, "coefficients": np.divide.outer(unit, self._leading.scales)}
 
     def _centred(self, sign: int) -> Self:
-        """Take the intercepts at the centre (1), where the slopes hardly move them, or back."""
+        """Express the intercepts at the covariates' means (sign 1), or undo that (sign -1)."""
         shift = sign * (self.coefficients @ self._leading.centres)
         return self.replace(intercepts=self.intercepts + shift)
 
@@ -492,11 +526,11 @@ class LinkRegression(Regression, Linked):
             gradient=statistics.gradient[..., :n],
             information=statistics.information[..., :n, :n],
         )
-        # A continuous family's information does not fade as its predictor grows.
+        # Separation cannot occur in a continuous family.
         fit = None if self._response.is_continuous else (own, moves)
         return describe_open_directions(self.design, fit, frames, unit)
 
-    # The rows that it stands for.
+    # Sampling and expected values.
 
     def _family_at(self, components: np.ndarray, leading: np.ndarray) -> Any:
         """Return the plain family that has a component for each of these rows."""
@@ -527,7 +561,7 @@ class LinkRegression(Regression, Linked):
 
 
 def _require_no_target(frames: Dataset, places: Sequence[int]) -> None:
-    """Raise a ValueError if one of these covariates is a column of X, as in a whole table."""
+    """Raise a ValueError if a covariate is a column of X, as when a whole table is passed."""
     assert frames.covariates is not None
     for j in places:
         name, values = frames.covariate_columns[j].name, frames.covariates[:, j]

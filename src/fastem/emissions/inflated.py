@@ -1,7 +1,7 @@
 """Families with extra zeros."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Self
+from typing import Any, Generic, Self, TypeVar, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,43 +12,64 @@ from ..em.statistics import Statistics
 from ..parameters.constraints import PROBABILITY, Real
 from ..parameters.tree import Arrays, kinds
 from ..summary import Listing
-from .base import OWN_NAMES, Collapse, Names
+from .base import OWN_NAMES, Collapse, Emission, Names
 from .compiled import log, odds_gradient, ratio
 from .expressions import Cell, Columns, Expression, scaled
 from .formula import FormulaEmission
 
 NAME = "zero_probabilities"
+Family = TypeVar("Family", bound=Emission)
 
 
-class ZeroInflated(FormulaEmission):
-    """Each value is 0 with some probability, and otherwise comes from another family.
+class ZeroInflated(FormulaEmission, Generic[Family]):
+    """Distributions with extra zeros: a value is 0 with some probability, or else from `family`.
 
-    For counts, that family adds zeros of its own. For a continuous family the model is a hurdle:
-    every zero is an extra one, and the family is fitted to the other values.
+    A family of counts also produces zeros of its own. A continuous family does not, which gives a
+    hurdle model: the family is fitted to the nonzero values only.
 
     Parameters
     ----------
     family : Emission
         `Poisson`, `NegativeBinomial`, `Binomial`, `Gamma`, `LogNormal`, `Weibull`, `Beta`, a
-        `Regression` of one of these, or an `ExponentialFamily` of your own. After a fit it holds
-        its parameters.
+        `Regression` of one of these, or an `ExponentialFamily` of your own. In a fitted emission,
+        this attribute holds the fitted family.
     zero_probabilities : array-like of shape (K, D), optional
-        Of an extra zero.
+        Initial probabilities of an extra zero.
+
+    References
+    ----------
+    Lambert (1992), Zero-inflated Poisson regression, with an application to defects in
+    manufacturing. Technometrics 34.
+
+    Examples
+    --------
+    >>> from fastem import Mixture
+    >>> from fastem.emissions import Poisson, ZeroInflated
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.poisson(4, (1000, 1)) * (rng.random((1000, 1)) > 0.3)
+    >>> fitted = Mixture(ZeroInflated(Poisson()), 1).fit(X).emission_
+    >>> fitted.zero_probabilities.round(1), fitted.family.rates.round()
+    (array([[0.3]]), array([[4.]]))
     """
 
     _kinds = {NAME: PROBABILITY}
-    family: Any
+    family: Family
     zero_probabilities: np.ndarray
 
-    def __init__(self, family: Any, *, zero_probabilities: ArrayLike | None = None) -> None:
+    def __init__(self, family: Family, *, zero_probabilities: ArrayLike | None = None) -> None:
         self._keep_settings(locals())
 
     @property
     def parameters(self) -> Mapping[str, Real]:  # type: ignore[override]
         return kinds(self)
 
+    @property
+    def _formula(self) -> FormulaEmission:
+        """The family. To a type checker, a `Regression` does not look like one with a formula."""
+        return cast(FormulaEmission, self.family)
+
     def _children(self) -> dict[str, FormulaEmission]:
-        family = self.family
+        family = self._formula
         is_suited = isinstance(family, FormulaEmission) and not isinstance(family, ZeroInflated)
         if not is_suited or family.support == "real":
             raise ValueError(
@@ -66,11 +87,11 @@ class ZeroInflated(FormulaEmission):
     @property
     def n_features(self) -> int | None:
         own = self.zero_probabilities
-        return np.shape(own)[1] if np.ndim(own) == 2 else self.family.n_features
+        return np.shape(own)[1] if np.ndim(own) == 2 else self._formula.n_features
 
     @property
     def log_prior(self) -> float:
-        return self.family.log_prior
+        return self._formula.log_prior
 
     def checked(
         self, n_components: int, n_features: int | None = None, names: Names = OWN_NAMES
@@ -83,17 +104,17 @@ class ZeroInflated(FormulaEmission):
         return self.replace(family=family, zero_probabilities=own)
 
     def _listings(self, names: Sequence[str]) -> list[Listing]:
-        return [*super()._listings(names), *self.family._listings(names)]
+        return [*super()._listings(names), *self._formula._listings(names)]
 
     # The data.
 
     @property
     def _is_hurdle(self) -> bool:
-        return self.family.support != "counts"
+        return self._formula.support != "counts"
 
     @property
     def _leading(self) -> Columns:
-        return self.family._leading
+        return self._formula._leading
 
     def _without_zeros(self, X: np.ndarray, n_leading: int) -> np.ndarray:
         return np.where((X == 0) & (np.arange(X.shape[1]) >= n_leading), np.nan, X)
@@ -108,29 +129,29 @@ class ZeroInflated(FormulaEmission):
 
     def prepare(self, frames: Dataset, n_components: int) -> Self:
         own = self._nonzero(frames) if self._is_hurdle else frames
-        return self.replace(family=self.family.prepare(own, n_components))
+        return self.replace(family=self._formula.prepare(own, n_components))
 
     def arrange(self, frames: Dataset) -> Dataset:
         if not self._is_hurdle:
-            return self.family.arrange(frames)
-        self.family.arrange(self._nonzero(frames))
-        return self.family._with_leading(frames)
+            return self._formula.arrange(frames)
+        self._formula.arrange(self._nonzero(frames))
+        return self._formula._with_leading(frames)
 
     def _members(self) -> Any:
-        return [member._replace(family=self) for member in self.family._members()]
+        return [member._replace(family=self) for member in self._formula._members()]
 
     def _views(self, X: np.ndarray) -> list[np.ndarray]:
         n_leading = self._leading.width
-        nonzero = self.family._views(self._without_zeros(X, n_leading))
+        nonzero = self._formula._views(self._without_zeros(X, n_leading))
         if not self._is_hurdle:
-            return [self.family._views(X)[0], *nonzero]
+            return [self._formula._views(X)[0], *nonzero]
         return [*nonzero, np.hstack([nonzero[0], np.sign(X[:, n_leading:])])]
 
     def _regressors(self, X: np.ndarray) -> np.ndarray:
-        return self.family._regressors(X)
+        return self._formula._regressors(X)
 
     def start(self, frames: Dataset, labels: np.ndarray, n_components: int) -> Self:
-        """Fit a partition as if all zeros were extra, with half a row more of each kind."""
+        # Fit a partition as if all zeros were extra, adding 0.5 to each count.
         n_leading = self._leading.width
         cells, weights = frames.values()[:, n_leading:], frames.item_weights
         weights = weights / weights.mean()
@@ -138,13 +159,13 @@ class ZeroInflated(FormulaEmission):
             0.5 + np.column_stack([np.bincount(labels, weights * c, n_components) for c in marks.T])
             for marks in (cells == 0, cells > 0)
         )
-        family = self.family.start(self._nonzero(frames, n_leading), labels, n_components)
+        family = self._formula.start(self._nonzero(frames, n_leading), labels, n_components)
         return self.replace(family=family, zero_probabilities=zeros / (zeros + others))
 
     # Scoring, summing and the update.
 
     def _cell(self, x: Expression) -> Cell:
-        own, extra, is_zero = self.family._cell(x), log(self.zero_probabilities), x == 0
+        own, extra, is_zero = self._formula._cell(x), log(self.zero_probabilities), x == 0
         ordinary = own.log_density + np.log1p(-self.zero_probabilities)
         share: Any
         if self._is_hurdle:
@@ -159,7 +180,7 @@ class ZeroInflated(FormulaEmission):
         return Cell(np.where(is_zero, at_zero, ordinary), [(extra_share, 0), (share, 0), *terms])
 
     def _statistics(self, counts: np.ndarray, sums: np.ndarray) -> Statistics:
-        family = self.family._statistics(counts, sums[..., 2:])
+        family = self._formula._statistics(counts, sums[..., 2:])
         return Statistics(counts=counts, extra=sums[..., 0], ordinary=sums[..., 1], family=family)
 
     def _update(self, statistics: Statistics) -> Self:
@@ -171,53 +192,52 @@ class ZeroInflated(FormulaEmission):
         return {NAME: odds_gradient(statistics.extra, statistics.ordinary, self.zero_probabilities)}
 
     def _n_free(self, name: str) -> int:
-        if not self._is_hurdle:
-            return super()._n_free(name)
-        # A column without zeros has no parameter for them.
-        p = self.zero_probabilities
-        return self._n_free_outcomes(name, np.dstack([p, 1 - p]))
+        # In a hurdle model, a column without zeros has no parameter for them.
+        return self._n_free_binary(name) if self._is_hurdle else super()._n_free(name)
 
     def _cost(self, n_features: int) -> float:
-        return self.family._cost(n_features) + (20 if self._is_hurdle else 80) * n_features
+        return self._formula._cost(n_features) + (20 if self._is_hurdle else 80) * n_features
 
     def _conditioning(self) -> float:
-        return self.family._conditioning()
+        return self._formula._conditioning()
 
     def _collapse(self, statistics: Statistics) -> Collapse | None:
-        return self.family._collapse(statistics.family)
+        return self._formula._collapse(statistics.family)
 
     def _own_variances(self) -> np.ndarray | None:
-        return self.family._own_variances()
+        return self._formula._own_variances()
 
     def _findings(self, statistics: Statistics, frames: Dataset, unit: str) -> list[str]:
-        return self.family._findings(statistics.family, frames, unit)
+        return self._formula._findings(statistics.family, frames, unit)
 
-    # The rows that it stands for.
+    # Sampling and expected values.
 
     def sample(self, components: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        drawn = self.family.sample(components, rng)
+        drawn = self._formula.sample(components, rng)
         return drawn * (rng.random(drawn.shape) >= self.zero_probabilities[components])
 
     def expected_values(self) -> np.ndarray | None:
-        means = self.family.expected_values()
+        means = self._formula.expected_values()
         return None if means is None else means * (1 - self.zero_probabilities)
 
     def _location(self) -> np.ndarray | None:
-        places = self.family._location()
+        places = self._formula._location()
         return None if places is None else places * (1 - self.zero_probabilities)
 
     def _forecast(self, states: np.ndarray, transmat: Any, recent: np.ndarray) -> np.ndarray | None:
         if (means := self.expected_values()) is not None:
             return states @ means
-        if self.family._location() is None:
+        if self._formula._location() is None:
             return None
         each = self._each(states)
-        return np.sum([self.family._forecast(own, transmat, recent) * p for own, p in each], axis=0)
+        return np.sum(
+            [self._formula._forecast(own, transmat, recent) * p for own, p in each], axis=0
+        )
 
     def impute(self, X: np.ndarray, posteriors: np.ndarray) -> np.ndarray:
         cells, filled = slice(self._leading.width, None), np.zeros(X.shape)
         for own, kept in self._each(posteriors):
-            filled[:, cells] += self.family.impute(X, own)[:, cells] * kept
+            filled[:, cells] += self._formula.impute(X, own)[:, cells] * kept
         return np.where(np.isnan(X), filled, X)
 
     def _each(self, shares: np.ndarray) -> Any:

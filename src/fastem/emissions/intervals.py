@@ -164,7 +164,8 @@ def _negative_binomial(
 
 
 def _binomial(family: Binomial, j: int, lower: np.ndarray, upper: np.ndarray) -> Nodes:
-    n, p, special = np.float64(family.n_trials), family.probabilities[:, j, None], scipy.special
+    n = np.broadcast_to(np.asarray(family.n_trials, float), family.probabilities.shape[1])[j]
+    p, special = family.probabilities[:, j, None], scipy.special
 
     def log_pmf(x: np.ndarray) -> np.ndarray:
         ways = -special.betaln(x + 1, n - x + 1) - np.log1p(n)

@@ -66,7 +66,7 @@ class Standard(NamedTuple):
 
 
 class Unordered:
-    """What has no mean and no quantiles."""
+    """A distribution without a mean or quantiles, such as that of symbols or angles."""
 
     def moments(self) -> tuple[Any, Any]:
         return np.nan, np.nan

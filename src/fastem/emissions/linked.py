@@ -18,9 +18,9 @@ from .newton import Expansion, newton_step, ridged
 from .responses import Response
 from .widths import NARROWEST, Narrowing
 
-FIRST_STEPS = 2  # on a partition, after least squares; more would let a hard boundary separate
+FIRST_STEPS = 2  # Newton steps for a start; with more, a hard partition could cause separation
 LARGEST_EXPONENT = 300  # whose exponential can still be squared
-REACH = 5.0  # the longest step in standardised coefficients, beyond a doubling of the slopes
+REACH = 5.0  # the longest step in standardised coefficients is this plus the size of the slopes
 
 
 class Linked(Narrowing, FormulaEmission):
@@ -47,11 +47,11 @@ class Linked(Narrowing, FormulaEmission):
 
     @abstractmethod
     def _free_moves(self) -> np.ndarray | None:
-        """Return, as columns, how the predictors may change: (K, D, n, n), or None for anyhow."""
+        """Return a basis, (K, D, n, n), for changes of the predictors, or None if all are free."""
 
     @abstractmethod
     def _by_parameters(self, gradient: np.ndarray) -> Arrays:
-        """Turn derivatives by the `_predictors` into those by the parameters behind them."""
+        """Turn a gradient with respect to `_predictors` into one for the parameters."""
 
     def _beside(self, x: Expression) -> tuple[Any, Any]:
         """Return a cell's offset and its number of trials, or None for either."""
@@ -107,7 +107,7 @@ class Linked(Narrowing, FormulaEmission):
         statistics = statistics.about(point)
         gradient, information = statistics.gradient, statistics.information.copy()
         coefficients, basis = self._predictors(), self._basis()
-        if response.dispersion:  # where its curvature is slight or wrong, its log moves by 1
+        if response.dispersion:  # limit the step in its logarithm to about 1
             own = information[..., -1, -1]
             np.maximum(abs(own), abs(gradient[..., -1]), out=own)
         information = ridged(information, statistics.seen)
@@ -129,7 +129,7 @@ class Linked(Narrowing, FormulaEmission):
         return found
 
     def _basis(self) -> np.ndarray | None:
-        """Return, as columns, how the point may move: (K, D, N, N), or None for anyhow."""
+        """Return a basis, (K, D, N, N), for changes of the point, or None if all of it is free."""
         moves, name = self._free_moves(), self._response.dispersion
         if not name or (moves is None and name not in self.frozen):
             return moves
@@ -142,10 +142,10 @@ class Linked(Narrowing, FormulaEmission):
     def _damping(
         self, step: np.ndarray, information: np.ndarray, coefficients: np.ndarray
     ) -> np.ndarray:
-        """Return the share of each step to take, (K, D).
+        """Return the fraction of each Newton step to take, (K, D).
 
-        Where Newton's step would move the predictor by r, log(1 + r) is the way to the maximum
-        for one rate that is too low, and is safe for a logit.
+        A step that would change the predictor by r is shortened to log(1 + r). That is exact for a
+        single Poisson rate that is too low, and safe for a logit.
         """
         n, Q = coefficients[0, 0].size, coefficients.shape[3]
         own, curvature = step[..., :n], information[..., :n, :n]
@@ -158,7 +158,7 @@ class Linked(Narrowing, FormulaEmission):
         return np.minimum(np.log1p(move) / move, reach / (abs(own).max(axis=2) + 1e-200))
 
     def start(self, frames: Dataset, labels: np.ndarray, n_components: int) -> Self:
-        """Fit a partition by least squares on the scale of the predictors, and then by Newton."""
+        # Fit a partition by least squares on the scale of the predictors, and then by Newton.
         emission = self.replace(frozen={})._guessed(frames, labels, n_components)
         for _ in range(FIRST_STEPS):
             emission = emission._update(emission.tally(frames, labels))
@@ -193,7 +193,7 @@ class Linked(Narrowing, FormulaEmission):
         fitted = self._with_predictors(coefficients)
         return fitted.replace(**{response.dispersion: dispersion}).bounded()
 
-    # The floor. A family of counts has a least width too, but is no spike there.
+    # The floor. Count families also have a smallest width, but reaching it is not a collapse.
 
     def prepare(self, frames: Dataset, n_components: int) -> Self:
         if self._response.is_continuous:
@@ -233,7 +233,8 @@ class Linked(Narrowing, FormulaEmission):
     def _conditioning(self) -> float:
         if self._response.is_continuous:
             return 1 + (self._dispersion * (1 + abs(np.log(self._dispersion)))).sum(axis=1).max()
-        # A steep component has a huge mean at an average row, but no row whose count is so large.
+        # A steep component may predict a huge mean at the average row, so cap it at the largest
+        # count.
         predictors = np.minimum(self._usual_predictors(), np.log(self.largest_count or np.inf))
         return self._shape[1] * self._response.largest_term(predictors)
 

@@ -13,19 +13,32 @@ from .widths import Narrowing
 
 
 class LogNormal(Narrowing, ExponentialFamily):
-    """An independent positive number in each column, whose logarithm is Gaussian.
+    """Log-normal distributions, for positive numbers whose logarithm is Gaussian.
+
+    Columns are independent within a component.
 
     Parameters
     ----------
-    log_means, log_deviations : array-like of shape (K, D), optional
-        The mean and the standard deviation of the logarithm.
+    log_means : array-like of shape (K, D), optional
+        Initial means of the logarithm.
+    log_deviations : array-like of shape (K, D), optional
+        Initial standard deviations of the logarithm.
+
+    Examples
+    --------
+    >>> from fastem import Mixture
+    >>> from fastem.emissions import LogNormal
+    >>> X = np.random.default_rng(0).lognormal([1, 4], 0.3, (300, 2)).reshape(-1, 1)
+    >>> Mixture(LogNormal(), 2, random_state=0).fit(X).emission_.log_means.round(1)
+    array([[1.],
+           [4.]])
     """
 
     parameters = {"log_means": REAL, "log_deviations": POSITIVE}
     support = "positive"
     log_means: np.ndarray
     log_deviations: np.ndarray
-    origin: Any = 0.0  # a logarithm near each column's, about which the moments do not cancel
+    origin: np.ndarray | float = 0.0  # subtracted from the logarithms, to avoid cancellation
 
     def __init__(
         self, *, log_means: ArrayLike | None = None, log_deviations: ArrayLike | None = None

@@ -100,7 +100,7 @@ class Marginals:
         return values.reshape(self.n_paths, -1, values.shape[1])
 
     def residuals(self, discrete: str, random_state: Seed) -> np.ndarray:
-        """Return the cells' normal scores, (n, D), each at some place within its own mass."""
+        """Return quantile residuals, (n, D). A discrete value gets a point within its mass."""
         uniforms: Any = 0.5
         if check_choice("discrete", discrete, ("random", "middle")) == "random":
             uniforms = independent_generator(random_state).random(self.X[:, self.columns].shape)
@@ -109,7 +109,7 @@ class Marginals:
             for total, masses in zip(sums, law.masses(self.X[:, cells]), strict=True):
                 total[:, cells] += weights * masses
         below, at, above = below[:, self.columns], at[:, self.columns], above[:, self.columns]
-        # The smaller tail keeps its digits.
+        # Use the smaller tail, whose probability is the more accurate.
         below, above = below + uniforms * at, above + (1 - uniforms) * at
         sizes = scipy.special.ndtri(np.maximum(np.minimum(below, above), LEAST_TAIL))
         return np.where(
@@ -129,7 +129,7 @@ class Marginals:
         return self._by_path(spreads).mean(axis=0)[:, self.columns]
 
     def quantiles(self, level: float) -> np.ndarray:
-        """Return the least values, (n, D), at or below which lies this share of each cell."""
+        """Return the quantile of each cell's distribution at this level, (n, D)."""
         laws, is_whole = list(self._laws()), np.ones(self.X.shape[1], bool)
         low, high = np.full(self.X.shape, np.inf), np.full(self.X.shape, -np.inf)
         for law, cells, _ in laws:  # a mixture's quantile lies among those of its parts

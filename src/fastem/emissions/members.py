@@ -1,4 +1,4 @@
-"""What mixtures and HMMs ask of any emission, put together from the answers of its families."""
+"""Properties of any emission, combined from those of the families within it."""
 
 import functools
 from collections.abc import Sequence
@@ -31,7 +31,7 @@ def cost(emission: Emission, n_features: int) -> float:
 
 
 def conditioning(emission: Emission) -> float:
-    """Return how many times the rounding unit a row's log-density may be off by."""
+    """Return the possible error of a row's log-density, in units of machine epsilon."""
     return sum(member.family._conditioning() for member in emission._members())
 
 
@@ -43,7 +43,8 @@ def working_precision(emission: Emission, data: Dataset) -> type:
         family = member.family
         if not (isinstance(family, CompiledEmission) and family._suits_float32(data)):
             return np.float64
-        # A mixture's kernel sets far rows aside, but a far frame bears on its whole sequence.
+        # A mixture's kernel handles outliers separately, but in an HMM one affects its whole
+        # sequence.
         if data.lengths is not None:
             lowest = family._lowest_score(data.ranges[:, member.span])
             if lowest < kernels().lowest_float32_score(data.n_features):
@@ -102,7 +103,7 @@ def views(emission: Emission, X: np.ndarray) -> list[np.ndarray]:
 
 
 def data_warnings(emission: Emission, data: Dataset) -> list[str]:
-    """Return what is awkward about the arranged data."""
+    """Return warnings about the arranged data."""
     members = emission._members()
     if len(members) == 1:
         return members[0].family._data_warnings(data)
@@ -112,7 +113,7 @@ def data_warnings(emission: Emission, data: Dataset) -> list[str]:
 def open_parameters(
     emission: Emission, statistics: Statistics, data: Dataset, unit: str
 ) -> list[str]:
-    """Describe the parameters that the arranged data leave open, such as by separation."""
+    """Return warnings about unidentified parameters, as under separation or collinearity."""
     found = []
     for member in emission._members():
         own = data if member.span == slice(None) else data.select_columns(member.span)

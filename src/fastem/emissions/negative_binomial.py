@@ -9,12 +9,26 @@ from .responses import NegativeBinomialResponse
 
 
 class NegativeBinomial(LogLinked):
-    """An independent count in each column, with variance ``means + means**2 / sizes``.
+    """Negative binomial distributions, for counts that vary more than Poisson counts do.
+
+    The variance is ``means + means**2 / sizes``. Columns are independent within a component.
 
     Parameters
     ----------
-    means, sizes : array-like of shape (K, D), optional
-        A size grows without bound, up to 10⁹, if the counts vary no more than a Poisson's.
+    means : array-like of shape (K, D), optional
+        Initial mean counts.
+    sizes : array-like of shape (K, D), optional
+        Initial sizes; a smaller size means more overdispersion. If the counts are not
+        overdispersed, the fitted size becomes very large, up to a limit of 10⁹.
+
+    Examples
+    --------
+    >>> from fastem import Mixture
+    >>> from fastem.emissions import NegativeBinomial
+    >>> X = np.random.default_rng(0).negative_binomial(2, 0.25, (2000, 1))
+    >>> fitted = Mixture(NegativeBinomial(), 1).fit(X).emission_
+    >>> fitted.means.round(), fitted.sizes.round()
+    (array([[6.]]), array([[2.]]))
     """
 
     parameters = {"means": POSITIVE, "sizes": POSITIVE}

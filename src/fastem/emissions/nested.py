@@ -1,7 +1,7 @@
 """A mixture as an emission."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Self
+from typing import Any, Generic, Self, TypeVar, cast
 
 import numpy as np
 import scipy
@@ -22,28 +22,45 @@ from .clustering import Clusterer
 from .compiled import CompiledEmission, log, log_gradient
 from .members import views
 
+Family = TypeVar("Family", bound=Emission)
 
-class MixtureOf(CompiledEmission):
-    """Each of the K distributions is a mixture of M; with Gaussians, that makes a GMM-HMM.
+
+class MixtureOf(CompiledEmission, Generic[Family]):
+    """A mixture of M distributions in each state. With Gaussians, an HMM of these is a GMM-HMM.
 
     Parameters
     ----------
     components : Emission
-        Holds all K M components, those of the first mixture first. A tied covariance is
-        shared within each mixture.
-    n_mix : int
-        M.
+        The family. It holds all K * M distributions: the M of state 0, then the M of state 1, and
+        so on. A "tied" covariance is shared within each state.
+    n_mix : int, default=1
+        M, the number of distributions in each state's mixture.
     weights : array-like of shape (K, M), optional
+        Initial mixture weights.
+
+    References
+    ----------
+    Rabiner (1989), A tutorial on hidden Markov models and selected applications in speech
+    recognition. Proceedings of the IEEE 77.
+
+    Examples
+    --------
+    >>> from fastem import HMM
+    >>> from fastem.emissions import Gaussian, MixtureOf
+    >>> X = np.random.default_rng(0).normal([[0], [6]] * 50 + [[20], [26]] * 50)
+    >>> fitted = HMM(MixtureOf(Gaussian(), n_mix=2), 2, random_state=0).fit(X).emission_
+    >>> fitted.weights.shape, fitted.components.means.shape
+    ((2, 2), (4, 1))
     """
 
     _kinds = {"weights": SIMPLEX}
     prior: Dirichlet = FLAT  # on the weights
-    components: Any
+    components: Family
     n_mix: int
     weights: np.ndarray
 
     def __init__(
-        self, components: Emission, n_mix: int = 1, *, weights: ArrayLike | None = None
+        self, components: Family, n_mix: int = 1, *, weights: ArrayLike | None = None
     ) -> None:
         self._keep_settings(locals())
 
@@ -98,7 +115,9 @@ class MixtureOf(CompiledEmission):
     ) -> Self:
         M, weights = check_integer("n_mix", self.n_mix, 1), self.weights
         if "weights" in kinds(self._children()[""]):
-            raise ValueError("A mixture of mixtures is one larger mixture: raise n_mix instead.")
+            raise ValueError(
+                "A MixtureOf cannot hold another MixtureOf. Use one, with a larger n_mix."
+            )
         if weights is not None:
             weights = check_array(names.get("weights", "weights"), weights, (n_components, M))
             SIMPLEX.check(names.get("weights", "weights"), weights)
@@ -119,9 +138,9 @@ class MixtureOf(CompiledEmission):
         return self.components.arrange(frames)
 
     def start(self, frames: Dataset, labels: np.ndarray, n_components: int) -> Self:
-        """Divide each part of the partition by k-means, and fit the pieces."""
+        # Divide each part of the partition by k-means, and fit the pieces.
         view, pieces = views(self, frames.values())[0], labels * self.n_mix
-        rng = np.random.default_rng(0)  # the partition has had its share of chance
+        rng = np.random.default_rng(0)  # a fixed seed will do, as the partition is already random
         for k in np.unique(labels):
             rows = np.flatnonzero(labels == k)
             clusterer = Clusterer(view[rows], part(frames.weights, rows))
@@ -159,10 +178,11 @@ class MixtureOf(CompiledEmission):
         return Statistics(counts=counts.sum(axis=1), mix_counts=counts, components=inner)
 
     def build_kernel(self, core: Kernels, has_missing: bool) -> "Kernels.Emission":
-        return core.Nested(self.components.build_kernel(core, has_missing), log(self.weights))
+        inner = cast(CompiledEmission, self.components).build_kernel(core, has_missing)
+        return core.Nested(inner, log(self.weights))
 
     def unpack(self, totals: np.ndarray) -> Statistics:
-        inner = self.components.unpack(totals)
+        inner = cast(CompiledEmission, self.components).unpack(totals)
         return self._wrap(inner, inner.counts)
 
     def _update(self, statistics: Statistics) -> Self:
@@ -172,7 +192,7 @@ class MixtureOf(CompiledEmission):
     def gradient(self, statistics: Statistics) -> Arrays:
         return {"weights": log_gradient(self.prior.added_to(statistics.mix_counts), self.weights)}
 
-    # The rows that it stands for.
+    # Sampling and expected values.
 
     def sample(self, components: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         cumulative = np.cumsum(self.weights, axis=1, dtype=float)

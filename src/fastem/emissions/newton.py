@@ -7,7 +7,7 @@ import numpy as np
 from ..em.statistics import Statistics
 
 # What is added to each curvature, so that a step along a flat direction is short and not noise.
-RELATIVE_RIDGE = 1e-11  # of itself; a thousand times the rounding of its sum
+RELATIVE_RIDGE = 1e-11  # relative to the curvature; about 1000 times its rounding error
 RIDGE_PER_ROW = 1e-13  # a fit stops about where a probability or a rate falls below this
 
 
@@ -23,7 +23,7 @@ class Expansion(Statistics):
         The counts of the values that are not missing.
     point, gradient : ndarray of shape (K, D, N)
     information : ndarray of shape (K, D, N, N)
-        Minus the Hessian, or a stand-in that equals it near the maximum.
+        Minus the Hessian, or an approximation that equals it near the maximum.
     """
 
     def about(self, point: np.ndarray) -> Self:

@@ -1,7 +1,7 @@
-"""Uniform noise beside the components, which takes the rows that belong to none of them."""
+"""A uniform noise component, which absorbs outliers."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Self
+from typing import Any, Generic, Self, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -19,6 +19,7 @@ from .gaussian import Gaussian
 from .regression import LinearGaussian
 
 NAME = "noise_weights"
+Family = TypeVar("Family", bound=Gaussian)
 FIRST_WEIGHT = 0.1  # with less, a start's components keep the outliers that they were given
 # A start is refitted to this share of each part's rows. Without that, a quarter of simulated fits
 # with 10% to 30% of noise ended below the truth's optimum.
@@ -38,35 +39,48 @@ class SharedProbability(Probability):
         return super().from_free(free[:1]).repeat(len(free))
 
 
-class WithNoise(CompiledEmission):
-    """Each row is noise with some probability, and otherwise comes from its component.
+class WithNoise(CompiledEmission, Generic[Family]):
+    """Adds uniform background noise to a family, so that outliers do not distort its components.
 
-    The noise has the density of a uniform distribution over a box (Banfield and Raftery, 1993).
-    As in mclust, rows outside the box get that density too, so that they also count as noise.
+    Each row is noise with some probability, and otherwise comes from its component. The noise has
+    the density of a uniform distribution over a box. As in mclust, rows outside the box get the
+    same density, so they can also be classed as noise.
 
     Parameters
     ----------
     family : Gaussian, StudentT or FactorAnalyser
-        After a fit it holds its parameters.
+        The distribution of the other rows. In a fitted emission, this attribute holds the fitted
+        family.
     noise_weights : float, optional
-        The probability of noise. After a fit it has shape (K,), with the same value throughout.
+        The initial probability of noise. In a fitted emission it has shape (K,), with the same
+        value for every component.
     bounds : array-like of shape (2, D), optional
-        The lower and the upper corner of the box. By default, those of the training data.
+        The lower and the upper corner of the box. By default, the range of the training data.
+
+    References
+    ----------
+    Banfield and Raftery (1993), Model-based Gaussian and non-Gaussian clustering. Biometrics 49.
 
     Examples
     --------
-    >>> model = fastem.HMM(WithNoise(Gaussian("diag")), 2)  # glitches leave the state alone
+    >>> from fastem import Mixture
+    >>> from fastem.emissions import Gaussian, WithNoise
+    >>> rng = np.random.default_rng(0)
+    >>> X = np.vstack([rng.normal(5, 1, (450, 2)), rng.uniform(-50, 50, (50, 2))])
+    >>> fitted = Mixture(WithNoise(Gaussian()), 1, random_state=0).fit(X).emission_
+    >>> fitted.noise_weights.round(1), fitted.family.means.round()
+    (array([0.1]), array([[5., 5.]]))
     """
 
     _kinds = {NAME: SharedProbability()}
     _keeps_unused = False
-    family: Any
+    family: Family
     noise_weights: np.ndarray
     bounds: np.ndarray
 
     def __init__(
         self,
-        family: Gaussian,
+        family: Family,
         *,
         noise_weights: ArrayLike | None = None,
         bounds: ArrayLike | None = None,
@@ -118,7 +132,10 @@ class WithNoise(CompiledEmission):
             label = names.get("bounds", "bounds")
             bounds = check_array(label, bounds, (2, n_features or family.n_features))
             if not (bounds[0] < bounds[1]).all():
-                raise ValueError(f"{label} must be a lower corner, and then an upper one.")
+                raise ValueError(
+                    f"{label} must be a lower corner and then an upper one, with lower < upper in "
+                    "every column."
+                )
         return self.replace(family=family, noise_weights=weights, bounds=bounds)
 
     def _listings(self, names: Sequence[str]) -> list[Listing]:
@@ -128,7 +145,7 @@ class WithNoise(CompiledEmission):
     # The data.
 
     def prepare(self, frames: Dataset, n_components: int) -> Self:
-        """Measure the box. In a constant column it is as dense as a component on its floor."""
+        # Measure the box. A constant column gets the peak density of a Gaussian at the floor.
         family = self.family.prepare(frames, n_components)
         if self.bounds is not None:
             return self.replace(family=family)
@@ -137,7 +154,7 @@ class WithNoise(CompiledEmission):
         return self.replace(family=family, bounds=np.array([low - margins, high + margins]))
 
     def start(self, frames: Dataset, labels: np.ndarray, n_components: int) -> Self:
-        """Fit a partition, and then refit it to the rows that look least like noise."""
+        # Fit a partition, and then refit it to the rows that look least like noise.
         rows, X = frames.unordered(), frames.values()
         first = self.replace(noise_weights=np.full(n_components, FIRST_WEIGHT))
         family, sizes = self.family.start(frames, labels, n_components), np.bincount(labels)
@@ -187,7 +204,7 @@ class WithNoise(CompiledEmission):
         noise = np.exp(self._log_noise(X)[:, None] - totals)
         return np.column_stack([posteriors * own, (posteriors * noise).sum(axis=1)])
 
-    # The rows that it stands for.
+    # Sampling and expected values.
 
     def _is_noise(self, components: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         return rng.random(len(components)) < self.noise_weights[components]
@@ -217,5 +234,5 @@ class WithNoise(CompiledEmission):
 
 
 def without_noise(emission: Emission) -> Any:
-    """Return the family beside which there is noise, and any other emission as it is."""
+    """Return the family inside a `WithNoise`, and any other emission unchanged."""
     return emission.family if isinstance(emission, WithNoise) else emission

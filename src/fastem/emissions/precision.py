@@ -1,4 +1,4 @@
-"""What of some Gaussians float32 can compute, and what a float32 pass must do in float64."""
+"""Deciding which Gaussians can be computed in float32, and which need float64."""
 
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -10,14 +10,15 @@ from ..parameters import matrices
 if TYPE_CHECKING:
     from .gaussian import Gaussian
 
-# Within these limits, a score is right to 10^-4 nats, and a variance to as small a share of itself.
+# Within these limits, a log-density has an error below 1e-4, and a variance a relative error below
+# 1e-4.
 LARGEST_TERM = 1e6  # the sum of the squares that cancel in one whitened coordinate
 MOST_COLLINEARITY = 1e3
 MOST_PRECISION = 1e16  # whose product with a squared value must not overflow
 # A component in float64 costs about four times as much, so a whole pass in float64 is then quicker.
 MOST_EXACT = 0.25
-MANY = 16  # components, among which most exact terms are pruned, so that twice as many may be
-WIDE = 16  # columns, from which the moments of a row's few components cost little beside scoring
+MANY = 16  # With this many components most float64 terms are pruned, so twice as many are allowed.
+WIDE = 16  # With this many columns, accumulating moments costs little compared with scoring.
 
 
 class ExactPart(NamedTuple):

@@ -8,6 +8,7 @@ import numpy as np
 
 from .._core import Kernels
 from ..data import Dataset
+from ..data.warnings import listing
 from ..em.statistics import Statistics
 from ..parameters.constraints import Real
 from ..parameters.tree import kinds
@@ -17,14 +18,27 @@ from .compiled import CompiledEmission, cached
 
 
 class Product(CompiledEmission):
-    """Columns of different kinds, independent given the component.
+    """Different families for different columns, which are independent within a component.
+
+    ``product[i]`` is the emission of part i. In a model's `frozen` setting, a parameter's name
+    begins with the number of its part, as in "0.means" and "1.rates".
 
     Parameters
     ----------
     parts : list of (Emission, columns)
-        `columns` is an index or a name, or a list or range of them. Every column must belong to
-        exactly one part. ``product[i]`` is the i-th emission, and a model's `frozen` calls its
-        parameters "0.means", "1.rates" and so on.
+        Each family with the columns that it models. `columns` is an index, a name, or a list or
+        range of them. Every column of `X` must be in exactly one part.
+
+    Examples
+    --------
+    >>> from fastem import Mixture
+    >>> from fastem.emissions import Gaussian, Poisson, Product
+    >>> rng = np.random.default_rng(0)
+    >>> X = np.column_stack([rng.normal([1, 6] * 200), rng.poisson([2, 9] * 200)])
+    >>> mixed = Product([(Gaussian(), 0), (Poisson(), 1)])
+    >>> Mixture(mixed, 2, random_state=0).fit(X).emission_[1].rates.round()
+    array([[2.],
+           [9.]])
     """
 
     _kinds: Mapping[str, Real] = {}
@@ -93,7 +107,10 @@ class Product(CompiledEmission):
             if not _is_part(pair):
                 raise ValueError(f"Each part must be a pair (emission, columns), not {pair!r}.")
             if isinstance(pair[1], slice) or not np.size(pair[1]):
-                raise ValueError(f"A part's columns must be listed, or a range, not {pair[1]!r}.")
+                raise ValueError(
+                    "A part's columns must be an index, a name, or a list or range of them, not "
+                    f"{pair[1]!r}."
+                )
             columns = np.ravel(np.array(pair[1], dtype=object)).tolist()
             parts.append((pair[0].checked(n_components, len(columns)), columns))
         return self.replace(parts=parts)
@@ -109,11 +126,21 @@ class Product(CompiledEmission):
         index: dict[object, int] = {name: j for j, name in enumerate(frames.names or ())}
         index |= {j: j for j in range(frames.n_features)}
         if unknown := [name for name in self._columns if name not in index]:
-            raise ValueError(f"X has no column {unknown[0]!r}.")
+            raise ValueError(
+                f"X has no column {unknown[0]!r}, which the Product lists. Its columns are "
+                f"{listing(frames.names or range(frames.n_features), name=repr)}."
+            )
         uses = np.bincount([index[name] for name in self._columns], minlength=frames.n_features)
         if (uses != 1).any():
             j = (uses != 1).argmax()
-            raise ValueError(f"Each column needs one part, but {frames.column(j)} has {uses[j]}.")
+            if uses[j]:
+                raise ValueError(
+                    f"The Product lists {frames.column(j)} {uses[j]} times. List it only once."
+                )
+            raise ValueError(
+                f"The Product has no family for {frames.column(j)}. Add that column to one of its "
+                "parts, or leave it out of X."
+            )
         header = frames.replace(X=np.empty((0, frames.n_features)))
         parts = [(part, [index[c] for c in columns]) for part, columns in self.parts]
         return self.replace(parts=[(p._resolved(header.select_columns(c)), c) for p, c in parts])
@@ -126,7 +153,7 @@ class Product(CompiledEmission):
         )
 
     def arrange(self, frames: Dataset) -> Dataset:
-        """Put the parts' columns side by side."""
+        # Put the parts' columns side by side.
         if frames.is_scattered:
             return frames.transformed(self.arrange)
         product, places = self._resolved(frames), np.empty(frames.n_features, int)
@@ -190,7 +217,7 @@ class Product(CompiledEmission):
     def _update(self, statistics: Statistics) -> Self:
         return self
 
-    # The rows that it stands for.
+    # Sampling and expected values.
 
     def sample(self, components: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         return self._in_order([part.sample(components, rng) for part, _ in self.parts])

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from .._core import Kernels
 from .._core.blas import serial_blas, serial_blas_for
+from ..aliases import CovarianceType
 from ..bayes.moments import Moments
 from ..data import Dataset
 from ..data.checks import check_array, check_integer
@@ -23,19 +24,41 @@ from .updates import maximize
 
 
 class LinearGaussian(Gaussian):
-    """Regressions ``y = means + coefficients @ x + noise``, on rows that hold x and then y.
+    """Linear regressions ``y = means + coefficients @ x + noise``, where a row holds x and then y.
 
-    The likelihood is that of y given x. A row with a missing regressor is passed over.
+    The likelihood is that of y given x. A row with a missing value in x is ignored. To pass x
+    separately and by name, or to draw samples, use ``Regression(Gaussian())``.
 
     Parameters
     ----------
-    n_regressors : int
-        P, the number of leading columns that hold x. The other D hold y.
-    covariance_type, reg_covar, covariances
-        As for `Gaussian`, of the noise.
+    n_regressors : int, default=1
+        P. The first P columns of `X` hold x, and the other D hold y.
+    covariance_type : str, default="full"
+        The form of the noise's covariance, as for `Gaussian`.
+    reg_covar : float, optional
+        Added to every variance, as for `Gaussian`.
     means : array-like of shape (K, D), optional
-        The intercepts.
+        Initial intercepts.
     coefficients : array-like of shape (K, D, P), optional
+        Initial coefficients.
+    covariances : array-like, optional
+        Initial covariances of the noise, shaped as for `Gaussian`.
+
+    References
+    ----------
+    DeSarbo and Cron (1988), A maximum likelihood methodology for clusterwise linear regression.
+    Journal of Classification 5.
+
+    Examples
+    --------
+    >>> from fastem import Mixture
+    >>> from fastem.emissions import LinearGaussian
+    >>> rng = np.random.default_rng(0)
+    >>> x = rng.uniform(0, 10, 400)
+    >>> X = np.column_stack([x, rng.normal(np.tile([-1, 2], 200) * x)])
+    >>> model = Mixture(LinearGaussian(1), 2, random_state=0).fit(X)
+    >>> model.emission_.coefficients[:, 0, 0].round(1)
+    array([-1.,  2.])
     """
 
     n_regressors: int
@@ -48,7 +71,7 @@ class LinearGaussian(Gaussian):
     def __init__(
         self,
         n_regressors: int = 1,
-        covariance_type: str = "full",
+        covariance_type: CovarianceType = "full",
         *,
         reg_covar: float | None = None,
         means: ArrayLike | None = None,
@@ -69,7 +92,10 @@ class LinearGaussian(Gaussian):
         """Return P and D, given the number of columns of the user's data if that is known."""
         P = check_integer("n_regressors", self.n_regressors, 1)
         if n_features is not None and n_features <= P:
-            raise ValueError(f"X has {n_features} columns, which leaves none after {P} regressors.")
+            raise ValueError(
+                f"X has {n_features} columns, which leaves none after {P} regressors. Put the "
+                "targets in X after the regressors, or lower n_regressors."
+            )
         return P, n_features and n_features - P
 
     def checked(
@@ -131,8 +157,9 @@ class LinearGaussian(Gaussian):
             return super()._conditioning()
         white_slopes = self._joint()[1][:, :, : len(self.scales)]
         steepness = (abs(white_slopes) * self.scales).max(initial=0)
-        # The noise is a difference of moments that are larger by the square of that. Its relative
-        # error, of some tens of roundings in each, costs a row the square of itself.
+        # The noise variance is a difference of moments that are steepness² times larger. Its
+        # relative error is some tens of epsilons times that, and changes a log-density by its
+        # square.
         return super()._conditioning() + steepness + 1e-13 * min(steepness, 1e7) ** 4
 
     def _update(self, statistics: Statistics) -> Self:
@@ -145,8 +172,8 @@ class LinearGaussian(Gaussian):
             centres = np.where(is_frozen[:, None], pivots, centres)
         second = statistics.about(centres).second
         scatter, squares = (matrices.diagonal(a)[:, None, :P] for a in (second, statistics.second))
-        # Centring leaves only rounding of a regressor that is constant within a component. Any
-        # slope then fits, and 0 is the one that costs the residuals no digits.
+        # If a regressor is constant within a component, centring leaves only rounding error. Any
+        # slope then fits, and 0 keeps the residuals accurate.
         varies = scatter > matrices.WORST_CONDITION * squares + 1e-290
         scales, present = np.sqrt(np.where(varies, scatter, np.inf)), self.coefficients * varies
         correlations = second[:, :P, :P] / scales / scales.mT
@@ -158,7 +185,7 @@ class LinearGaussian(Gaussian):
         return Gaussian._update(self.replace(coefficients=coefficients), statistics)
 
     def moments(self, statistics: Statistics) -> Moments:
-        """Return the moments of y - B x."""
+        # Return the moments of y - B x.
         joint = statistics.about(statistics.means)
         to_residual = self._residual_map(self.coefficients)
         with serial_blas_for(to_residual.shape[2]):
@@ -188,7 +215,7 @@ class LinearGaussian(Gaussian):
         return {self._intercepts_name: units, "coefficients": units[:, :, None] / scales}
 
     def _centred(self, sign: int) -> Self:
-        """Take the intercepts at `origin` (1), where they hardly vary with the slopes, or back."""
+        """Express the intercepts at `origin` (sign 1), or undo that (sign -1)."""
         if self.origin is None:
             return self
         return self.replace(
@@ -200,7 +227,7 @@ class LinearGaussian(Gaussian):
         return self._prepared(frames, frames.select_columns(slice(P, None)), n_components)
 
     def _prepared(self, frames: Dataset, targets: Dataset, n_components: int) -> Self:
-        """Find the regressors' middle and spread, which no outlier should move, and the floor."""
+        """Measure the regressors' median and robust scale, and the variance floor."""
         P = frames.n_features - targets.n_features
 
         def usable(piece: Dataset) -> np.ndarray:
@@ -210,7 +237,8 @@ class LinearGaussian(Gaussian):
         is_usable = frames.joined(usable, 5)
         if not is_usable.any():
             raise ValueError(
-                "No row has a target and all its regressors, so nothing can be fitted."
+                "No row has a target and all its regressors, so nothing can be fitted. Fill in "
+                "missing values, or use fewer regressors or lags."
             )
         rows = np.flatnonzero(is_usable)
         regressors, values = np.hsplit(frames.values(rows[:: 1 + len(rows) // 1000]), [P])
@@ -233,9 +261,9 @@ class LinearGaussian(Gaussian):
         return residual_views(X, np.ones(P) if self.scales is None else self.scales)
 
     def start(self, frames: Dataset, labels: np.ndarray, n_components: int) -> Self:
-        """Fit a partition with level planes, and then tilt them by one update."""
+        # Fit a partition with slopes of 0, and then estimate the slopes by one M-step.
         P = len(self.origin)  # type: ignore[arg-type]
-        if frames.has_missing:  # filled in from a level plane, a target would hold back the tilt
+        if frames.has_missing:  # targets imputed with zero slopes would bias the slopes to 0
             rows = np.flatnonzero(~np.isnan(frames.values()[:, P:]).all(axis=1))
             if 0 < len(rows) < len(frames):
                 frames, labels = frames.unordered().take(rows), labels[rows]
@@ -248,7 +276,8 @@ class LinearGaussian(Gaussian):
 
     def sample(self, components: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         raise NotImplementedError(
-            "LinearGaussian does not model its regressors, so it cannot draw."
+            "LinearGaussian does not model its regressors, so it cannot draw samples. Use "
+            "Regression(Gaussian()), and pass covariates= to sample."
         )
 
     def expected_values(self) -> np.ndarray | None:
@@ -258,7 +287,7 @@ class LinearGaussian(Gaussian):
         return self._centred(1).means
 
     def impute(self, X: np.ndarray, posteriors: np.ndarray) -> np.ndarray:
-        """Return `X` with y filled in wherever x is complete."""
+        # Return `X` with y filled in wherever x is complete.
         usable = ~np.isnan(X[:, : self.coefficients.shape[2]]).any(axis=1, keepdims=True)
         return np.where(usable, self._conditional_means(X, posteriors), X)
 

@@ -61,7 +61,7 @@ class Response(ABC):
         """Return the family's own parameters, given the predictors, (any, D, M)."""
 
     def from_variance(self, variance: np.ndarray) -> tuple[np.ndarray, Any]:
-        """Return the dispersion for guesses of this variance, and how far they fall short."""
+        """Return the dispersion for guesses of this variance, and a correction for their bias."""
         raise NotImplementedError
 
     def steepness(self, dispersion: Any) -> Any:
@@ -101,7 +101,7 @@ class BinomialResponse(Response):
     cost = 70.0
 
     def expand(self, x: Any, predictors: Sequence[Any], other: Any) -> Derivatives:
-        # All is in terms of the less likely outcome, whose small probability keeps its digits.
+        # Work with the less likely outcome, whose small probability stays accurate.
         n, size, is_low = 1.0 if other is None else other, abs(predictors[0]), predictors[0] < 0
         odds, count = np.exp(-size), np.where(is_low, x, n - x)
         likelier = 1 / (1 + odds)
@@ -176,8 +176,8 @@ class NegativeBinomialResponse(Response):
         return [np.log(x + 0.5)], 1.0
 
     def from_variance(self, variance: np.ndarray) -> tuple[np.ndarray, Any]:
-        # A part of the data is narrower than its component. From a size that is far too large,
-        # the likelihood is too flat to show the way back.
+        # Cap the size at 50. A hard cluster is narrower than its component, and at a very large
+        # size the likelihood is too flat for EM to recover.
         return 1 / np.maximum(variance, 0.02), np.minimum(variance / 2, 2)
 
     def parameters(self, predictors: np.ndarray, dispersion: Any) -> dict[str, np.ndarray]:

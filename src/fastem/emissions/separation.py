@@ -1,4 +1,4 @@
-"""Naming the coefficients that the data do not bound: by collinearity, or by separation."""
+"""Warnings about regression coefficients that are collinear, or infinite by separation."""
 
 import numpy as np
 
@@ -7,17 +7,17 @@ from ..data.warnings import listing
 from ..em.statistics import Statistics
 from .design import Design
 
-COLLINEAR = 1e-10  # the variance of a mix of standardised covariates that is only rounding
-# At a finite maximum, a Newton step is nil. On the way to an infinite one, it goes on moving the
-# predictor, at less and less gain, until no information is left at all.
+COLLINEAR = 1e-10  # a combination of standardised covariates with less variance is constant
+# At a finite maximum the Newton step is 0. Under separation each step keeps changing the predictor,
+# while the gain and the Fisher information go to 0.
 CHEAP = 1e-2  # the information for a change of 1 in some row's predictor
 DRIFT = 0.02  # of a predictor, in one step
 FLAT = 1e-5  # the information for a change of 1 in a typical row's predictor
-# An estimate that runs off grows only as the logarithm of the gain that is left, and its standard
-# error as a power of it (Hauck and Donner, 1977). Each pair of rows that overlaps keeps a finite
-# one about another standard error from 0, however steep it is.
+# Under separation the standard error grows far faster than the estimate (Hauck and Donner, 1977),
+# so the estimate is within one standard error of 0. If the outcomes overlap it is further from 0
+# than that, however steep the slope.
 INSIGNIFICANT = 1.0  # standard errors
-NOTABLE = 0.1  # of a direction's largest entry, from which a coefficient is named
+NOTABLE = 0.1  # a warning names the coefficients above this fraction of the largest
 
 
 def describe_open_directions(
@@ -67,8 +67,10 @@ def describe_open_directions(
         is_named = slopes.max() > NOTABLE
         subject = f"coefficient of {_names(design, slopes)}" if is_named else "intercept"
         found.append(
-            f"The {subject} in {place} has no maximum: the outcomes are separated. The "
-            "likelihood and the predictions hold, but the size of that estimate means nothing."
+            f"The {subject} in {place} has no maximum: the outcomes are separated, so the "
+            "likelihood keeps rising as it grows. The likelihood and the predictions are valid, "
+            "but do not interpret the size of that estimate. Leave out the covariate, merge its "
+            f"rare levels, or use fewer {unit}s."
         )
     return found
 
@@ -90,7 +92,7 @@ def _unbounded(
     information: np.ndarray,
     basis: np.ndarray,
 ) -> np.ndarray:
-    """Return the directions, as columns, along which the likelihood never turns down."""
+    """Return the directions, as columns, along which the likelihood has no finite maximum."""
     curvatures, axes = np.linalg.eigh(basis.T @ information @ basis)
     directions = basis @ axes
     extent = np.append(1, abs((design.ranges - design.centres) / design.scales).max(axis=0))

@@ -1,4 +1,4 @@
-"""Emissions whose components can be those of many models, each with data of its own."""
+"""Stacking the components of many models into one emission, to fit them together."""
 
 from abc import abstractmethod
 from collections.abc import Sequence
@@ -29,7 +29,7 @@ class Stackable(CompiledEmission):
 
     @abstractmethod
     def _collapse_penalties(self, statistics: Statistics) -> np.ndarray:
-        """Return how much of the log-likelihood each component owes to its collapse, (K,)."""
+        """Return the log-likelihood that each component gains by collapsing, (K,)."""
 
     def _per_component(self) -> dict[str, np.ndarray]:
         """Return all that a stack has for each component."""

@@ -8,6 +8,7 @@ import scipy
 from numpy.typing import ArrayLike
 
 from .._core import Kernels
+from ..aliases import CovarianceType
 from ..bayes.moments import Moments
 from ..data import Dataset
 from ..data.checks import check_broadcast
@@ -33,14 +34,36 @@ def _middle_and_spread(X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 class StudentT(Gaussian):
-    """Multivariate t distributions, whose heavy tails make a fit robust to outliers.
+    """Multivariate Student's t distributions, whose heavy tails make a fit robust to outliers.
 
     Parameters
     ----------
-    covariance_type, reg_covar, means, covariances
-        As for `Gaussian`. The covariances are the scale matrices.
+    covariance_type : str, default="full"
+        The form of the scale matrices, as for `Gaussian`.
+    reg_covar : float, optional
+        Added to the diagonal of every scale matrix, as for `Gaussian`.
+    means : array-like of shape (K, D), optional
+        Initial locations.
+    covariances : array-like, optional
+        Initial scale matrices, shaped as for `Gaussian`. A component's true covariance is ``dofs /
+        (dofs - 2)`` times its scale matrix.
     dofs : float or array-like of shape (K,), optional
-        Degrees of freedom, learnt within [0.5, 200] unless the model freezes "dofs".
+        Initial degrees of freedom. They are estimated between 0.5 and 200. To keep them fixed, give
+        the model ``frozen="dofs"``.
+
+    References
+    ----------
+    Peel and McLachlan (2000), Robust mixture modelling using the t distribution. Statistics and
+    Computing 10.
+
+    Examples
+    --------
+    >>> from fastem import Mixture
+    >>> from fastem.emissions import StudentT
+    >>> X = 5 + np.random.default_rng(0).standard_t(2, (2000, 1))
+    >>> fitted = Mixture(StudentT(), 1).fit(X).emission_
+    >>> fitted.means.round(), fitted.dofs.round()
+    (array([[5.]]), array([2.]))
     """
 
     dofs: np.ndarray
@@ -48,7 +71,7 @@ class StudentT(Gaussian):
 
     def __init__(
         self,
-        covariance_type: str = "full",
+        covariance_type: CovarianceType = "full",
         *,
         reg_covar: float | None = None,
         means: ArrayLike | None = None,
@@ -114,7 +137,7 @@ class StudentT(Gaussian):
         return Gaussian.bounded(self.replace(dofs=dofs))
 
     def start(self, frames: Dataset, labels: np.ndarray, n_components: int) -> Self:
-        """Fit a partition, with each part's outliers pulled in."""
+        # Fit a partition, with each part's outliers pulled in.
         X = np.array(frames.values())
         for k in np.unique(labels):
             rows = np.flatnonzero(labels == k)

@@ -57,7 +57,7 @@ def adapt(
     relevance: float,
     names: Sequence[str],
 ) -> Family:
-    """Return the MAP estimate of some parameters, whose present values count as so many rows."""
+    """Return the MAP estimate of some parameters, whose prior is worth `relevance` rows."""
     children = []
     for prefix, share in zip(
         emission._children(), emission._divide(statistics, counts), strict=True

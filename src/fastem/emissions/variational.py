@@ -20,7 +20,7 @@ from .floors import fewest_rows
 from .gaussian import Gaussian
 from .predictive import predictive_emission
 
-ENOUGH_ROWS = 20  # to measure a spread by
+ENOUGH_ROWS = 20  # to estimate a variance
 SWAMPED = 3  # times the variance of a component's own rows
 
 
@@ -89,7 +89,7 @@ class VariationalGaussian(VariationalEmission, Gaussian):
 
     @property
     def floors(self) -> np.ndarray:
-        """Also keep a matrix so far from singular that its multiple, the scale, has a factor."""
+        """The floors, raised so that the posterior's scale matrix has a Cholesky factor."""
         if self.is_diagonal:
             return super().floors
         return np.maximum(
@@ -116,7 +116,7 @@ class VariationalGaussian(VariationalEmission, Gaussian):
         ).bounded()
 
     def bounded(self) -> Self:
-        """Also keep the posterior at least as sure as the prior, which a leap may not."""
+        """Also keep the degrees of freedom at least the prior's, which extrapolation may not."""
         if (self.dofs < self.prior.dof).any():
             dofs = self.keep("dofs", np.maximum(self.dofs, self.prior.dof))
             return Gaussian.bounded(self.replace(dofs=dofs))
@@ -129,7 +129,7 @@ class VariationalGaussian(VariationalEmission, Gaussian):
         return self.replace(frozen={**masks, **followers})
 
     def _collapse(self, statistics: Statistics) -> Collapse | None:
-        """Return the flatness of the rows themselves, for which the bound has already paid."""
+        """Detect collapse in the rows alone. The evidence bound already penalises it."""
         alone = Gaussian(self.covariance_type, means=self.means)  # without the prior
         alone.floor, alone.detail, alone.is_widened = self.floor, self.detail, self.is_widened
         alone.covariances = alone.estimate(statistics)[1]

@@ -11,11 +11,26 @@ from .responses import WeibullResponse
 
 
 class Weibull(LogLinked):
-    """An independent positive number in each column, with P(X > x) = exp(-(x / scale)^shape).
+    """Weibull distributions, for positive numbers such as lifetimes.
+
+    The survival function is ``P(X > x) = exp(-(x / scale) ** shape)``. Columns are independent
+    within a component.
 
     Parameters
     ----------
-    shapes, scales : array-like of shape (K, D), optional
+    shapes : array-like of shape (K, D), optional
+        Initial shape parameters. A shape of 1 gives the exponential distribution.
+    scales : array-like of shape (K, D), optional
+        Initial scale parameters.
+
+    Examples
+    --------
+    >>> from fastem import Mixture
+    >>> from fastem.emissions import Weibull
+    >>> X = 10 * np.random.default_rng(0).weibull(3, (1000, 1))
+    >>> fitted = Mixture(Weibull(), 1).fit(X).emission_
+    >>> fitted.shapes.round(), fitted.scales.round()
+    (array([[3.]]), array([[10.]]))
     """
 
     parameters = {"shapes": POSITIVE, "scales": POSITIVE}

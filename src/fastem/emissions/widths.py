@@ -1,4 +1,4 @@
-"""Keeping families of one column from narrowing without bound onto a repeated value."""
+"""Keeping univariate families from collapsing onto a repeated value."""
 
 from abc import abstractmethod
 from typing import Self
@@ -12,8 +12,8 @@ from .base import Collapse, Emission
 from .floors import COLLAPSE_FEE, rounding_factor, widened
 
 NARROWEST = 1e-9**0.5  # the sums of a narrower component lose its spread to cancellation
-WIDEST_FLOOR = 0.5  # no component this wide is a spike, however coarse the rounding
-TOUCHING = 1.02  # times the floor, up to which a width rests on it
+WIDEST_FLOOR = 0.5  # a component this wide has not collapsed, however coarse the rounding
+TOUCHING = 1.02  # a width below this multiple of the floor counts as being at the floor
 
 
 class RoundingFloor(Emission):
@@ -26,10 +26,10 @@ class RoundingFloor(Emission):
     """
 
     floor: np.ndarray | None = None
-    is_widened: np.ndarray | None = None  # the columns in which a spike gains nothing
+    # columns whose floor was raised so that collapse cannot gain likelihood
+    is_widened: np.ndarray | None = None
 
     def prepare(self, frames: Dataset, n_components: int) -> Self:
-        """Measure the floor."""
         if not (factor := rounding_factor(frames, n_components)):
             return self.replace(floor=None, is_widened=None)
         floor, is_widened = widened(factor * measure_rounding(frames), frames)
@@ -60,7 +60,8 @@ class Narrowing(RoundingFloor):
     def _allowed_widths(self, present: Self) -> np.ndarray:
         """Return the least widths for an update to this location.
 
-        The floor moves with the location. To force a component up to it could lower the objective.
+        The floor depends on the location. A component that is already narrower may stay so, because
+        widening it could lower the objective.
         """
         return np.minimum(self._least_widths(), present._widths())
 

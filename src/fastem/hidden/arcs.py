@@ -14,7 +14,8 @@ from ..storage.files import Storable
 
 MOST_DENSE_STATES = 1000  # a larger left-to-right model keeps its matrices sparse
 ARC_BYTES = 160  # the memory that a fit needs for each arc
-LONGEST_FLOAT32_MEMORY = 1000  # frames over which float32 keeps a path's odds to about 1%
+# over this many frames, float32 keeps a path's odds accurate to about 1%
+LONGEST_FLOAT32_MEMORY = 1000
 
 
 Matrix: TypeAlias = Any  # (K, K): a NumPy array or a SciPy sparse array
@@ -44,7 +45,7 @@ class Arcs(Storable):
 
     @property
     def entries(self) -> np.ndarray:
-        """Where a sequence may start, (K,): left to right, only where no arc comes in."""
+        """The possible first states, (K,). In a left-to-right chain, those with no incoming arc."""
         ways_in = self.targets[(self.sources < self.targets) & self.is_left_to_right]
         return ~np.isin(np.arange(self.n_states), ways_in)
 
@@ -98,7 +99,7 @@ def complete_arcs(n_states: int) -> Arcs:
     require_memory(
         ARC_BYTES * float(n_states) ** 2,
         f"An ergodic chain of {n_states} states",
-        "Use fewer, or a sparse topology.",
+        "Use fewer states, or a sparse topology.",
     )
     targets, sources = np.divmod(np.arange(n_states**2), n_states)
     return Arcs(n_states, sources, targets)
@@ -123,7 +124,7 @@ def read_matrix(name: str, matrix: Matrix, n_states: int) -> tuple[Arcs, np.ndar
         targets, sources = dense.T.nonzero()
         values = dense[sources, targets]
     if not len(values):
-        raise ValueError(f"{name} allows no transition.")
+        raise ValueError(f"{name} allows no transition. Each row needs a positive entry.")
     if values[arc := values.argmin()] < 0:
         raise ValueError(f"{name}[{sources[arc]}, {targets[arc]}] is negative: {values[arc]}.")
     sources, targets = (np.ascontiguousarray(array, np.int64) for array in (sources, targets))
@@ -136,8 +137,8 @@ def read_topology(topology: str | Matrix, n_states: int) -> Arcs:
         arcs, values = read_matrix("topology", topology, n_states)
         if not (ways_out := arcs.row_sums(values)).all():
             raise ValueError(
-                f"topology allows no transition out of state {ways_out.argmin()}; "
-                "let it stay where it is."
+                f"topology allows no transition out of state {ways_out.argmin()}. To make that "
+                "state absorbing, set its diagonal entry to 1."
             )
         return arcs
     if check_choice("topology", topology, ("ergodic", "left-to-right")) == "ergodic":

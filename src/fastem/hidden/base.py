@@ -1,4 +1,4 @@
-"""What a hidden part is."""
+"""The base class of hidden parts: the distributions of the latent states."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
@@ -34,7 +34,7 @@ class Hidden(Node, Storable, ABC):
 
     @property
     def gates(self) -> Mapping[str, "Logit"]:
-        """What takes the place of each parameter that depends on covariates."""
+        """The `Logit` that replaces each parameter that depends on covariates."""
         return vars(self).get("logits", {})
 
     @property
@@ -48,7 +48,7 @@ class Hidden(Node, Storable, ABC):
 
     @abstractmethod
     def n_draws(self, data: Dataset) -> dict[str, float]:
-        """Return how many events each parameter decides in these data, weights included."""
+        """Return the weighted number of draws from each parameter's distribution in these data."""
 
     @abstractmethod
     def maximize(self, statistics: Statistics) -> Self:
@@ -56,7 +56,7 @@ class Hidden(Node, Storable, ABC):
 
     @abstractmethod
     def adapted(self, statistics: Statistics, relevance: float, names: Sequence[str]) -> Self:
-        """Return the MAP estimate of some parameters, which now count as `relevance` rows."""
+        """Return the MAP estimate of some parameters, whose prior is worth `relevance` rows."""
 
     @abstractmethod
     def permuted(self, order: np.ndarray) -> Self:
@@ -71,7 +71,7 @@ class Hidden(Node, Storable, ABC):
         return data
 
     def findings(self, statistics: Statistics, nat: float) -> list[str]:
-        """Return what is degenerate about it. `nat` is the weight that counts as one row."""
+        """Return warnings about the fit. `nat` is the sample weight that counts as one row."""
         return []
 
     def as_table(self, name: str, values: np.ndarray) -> np.ndarray:

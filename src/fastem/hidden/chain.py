@@ -18,7 +18,7 @@ from .arcs import Arcs, Matrix
 from .base import Hidden
 from .stationary import arc_pull, equilibrium, stationary_update
 
-# The scaled recursion lends every state a trace of mass, which must not pass for data.
+# The scaled recursion adds a tiny mass to every state. Counts below this are treated as 0.
 TRACE = 1e-250
 
 
@@ -153,7 +153,7 @@ class Chain(Hidden):
     def _fitted(
         self, starts: np.ndarray, moves: np.ndarray, ends: np.ndarray, least: float = 0
     ) -> Self:
-        """Fit the chain to counts, of which a state's count as none unless they exceed `least`."""
+        """Fit the chain to counts. A state whose total is at most `least` keeps its row."""
         arcs, endprob = self.arcs, self.endprob
         if self.models_length:
             leaving = arcs.row_sums(moves)
@@ -178,9 +178,10 @@ class Chain(Hidden):
         return LEAST if name not in self.priors or self.priors[name].is_bounded else 0.0
 
     def with_start(self, counts: np.ndarray) -> Self:
-        """Return a copy whose start is in proportion to the counts, unless frozen or closed."""
+        """Return a copy with `startprob` proportional to the counts, except frozen or 0 entries."""
         is_free, present = Hidden._free_entries(self, "startprob"), self.startprob
-        if np.count_nonzero(present) < len(present):  # imagined counts must not open a start
+        # a prior must not make a forbidden start possible
+        if np.count_nonzero(present) < len(present):
             counts = counts * (present > 0)
         start = SIMPLEX.estimate(counts, present, is_free)
         if start[start.argmin()] < LEAST and self._floor("startprob"):
@@ -194,7 +195,7 @@ class Chain(Hidden):
 
     def _smoothed(self) -> Self:
         chain = self.replace(transmat=self.arcs.simplex.smoothed(self.transmat))
-        if not self.arcs.is_complete:  # a zero in the start may then be structure
+        if not self.arcs.is_complete:  # a zero in startprob may then be intended
             return chain
         return chain.replace(startprob=SIMPLEX.smoothed(self.startprob))
 

@@ -158,12 +158,18 @@ def gated(part: Any, gates: Mapping[str, Logit]) -> Any:
     """Return weights or a chain with these gates, each frozen where its parameter is."""
     for name in gates.keys() & part.priors.keys():
         if not part.priors[name].is_bounded:
-            raise ValueError(f"With covariates on {name}, its prior must be at least 1.")
+            raise ValueError(
+                f"With covariates on {name}, its prior must be at least 1. Raise the prior's "
+                "concentration, or leave it out."
+            )
     children = []
     for name, gate in gates.items():
         mask = part.frozen.get(name)
         if mask is not None and gate.allowed.ndim == 1 and mask.any() and not mask.all():
-            raise ValueError(f"With covariates, {name} can be frozen only as a whole.")
+            raise ValueError(
+                f"With covariates, {name} can be frozen only as a whole. Freeze it for all "
+                f"{part.unit}s, or for none."
+            )
         children.append(
             gate._with_frozen({} if mask is None else dict.fromkeys(gate.parameters, mask))
         )

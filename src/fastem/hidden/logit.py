@@ -21,40 +21,54 @@ from ..storage.files import Storable
 from ..summary import Listing
 from .outcomes import Outcomes, outcomes_of
 
-# A step may be this long, in logits per standard deviation, plus the length of the coefficients.
-# From even odds that reaches a probability of 2%, where the curvature is a tenth of what it was.
+# The longest Newton step, in logits per standard deviation, is this plus the norm of the
+# coefficients. From even odds, 4 reaches a probability of 2%, where the curvature is a tenth as
+# large.
 REACH = 4.0
-# Of a choice's count. It keeps rounding from moving what the data do not determine, and ends the
-# growth of a coefficient that has no maximum once that gains about so much for each row.
+# A ridge, relative to the number of rows. It keeps rounding errors from moving unidentified
+# coefficients. Under separation, it stops a coefficient once the gain per row is about this small.
 LEAST_CURVATURE = 1e-10
 LEAST_SHOWN = 1e-300  # of the probabilities at the means, where 0 would read as forbidden
 
 
 class Logit(Node, Storable):
-    """Probabilities in proportion to ``exp(intercepts + coefficients @ covariates)``.
+    """A multinomial logistic regression for a mixture's weights, or an HMM's start or transitions.
 
-    A fit compares each component, or each first state, with the first one, and each transition
-    with staying. Those have zeros.
+    The probabilities are proportional to ``exp(intercepts + coefficients @ covariates)``. Fitted
+    models have one in `weight_logit_`, `start_logit_` or `transition_logit_`. You can also build
+    one, and pass it to `from_parameters` in place of fixed probabilities.
+
+    In a fitted logit, one outcome is the baseline and has zeros for its intercept and coefficients.
+    For weights and the start it is component 0. For transitions it is staying in the same state.
 
     Parameters
     ----------
     intercepts : array-like of shape (K,) or (K, K)
-        For weights or a start; or for transitions, from the row's state to the column's.
+        The shape is (K,) for weights or the start. For transitions it is (K, K), and entry (i, j)
+        is for moving from state i to state j.
     coefficients : array-like of shape (K, P) or (K, K, P)
+        The change in each outcome's logit for one unit of each covariate.
     covariates : list of str or int
-        The P columns that they multiply, by name or by index.
+        The names or indices of the P covariates.
     allowed : array-like of bool, shaped as `intercepts`, optional
-        Anything else has a probability of 0.
+        Outcomes marked False have probability 0. By default all are allowed.
 
     Attributes
     ----------
     intercepts, coefficients, allowed : ndarray
+        With the shapes given above.
     names : list of str
-        Of the P columns, such as "age" and "site[north]".
+        The names of the P columns, such as "age" and "site[north]".
+
+    References
+    ----------
+    Dayton and Macready (1988), Concomitant-variable latent-class models. Journal of the American
+    Statistical Association 83.
 
     Examples
     --------
-    >>> logit = fastem.Logit([0, -1], [[0], [2]], ["dose"])
+    >>> from fastem import Logit
+    >>> logit = Logit([0, -1], [[0], [2]], ["dose"])
     >>> logit.predict_proba({"dose": [0.5]})
     array([[0.5, 0.5]])
     """
@@ -86,13 +100,26 @@ class Logit(Node, Storable):
             check_array("allowed", np.ones(shape) if allowed is None else allowed, shape) != 0
         )
         if not self.allowed.any(axis=-1).all():
-            raise ValueError("allowed must leave an outcome in every row.")
+            raise ValueError("allowed must have at least one True in every row.")
         self.intercepts = np.where(self.allowed, self.intercepts, 0)
         self.coefficients = np.where(self.allowed[..., None], self.coefficients, 0)
 
     @classmethod
     def constant(cls, probabilities: np.ndarray, design: Design) -> Self:
-        """Return the logit that has these probabilities whatever the covariates are."""
+        """Build a logit whose coefficients are all 0 (internal).
+
+        Parameters
+        ----------
+        probabilities : ndarray of shape (K,) or (K, K)
+            What it is to predict. Zeros become forbidden outcomes.
+        design : Design
+            The covariates.
+
+        Returns
+        -------
+        Logit
+            The logit.
+        """
         allowed = probabilities > 0
         outcomes_of(allowed).require_room(1 + len(design.names))
         slopes = zeros((*allowed.shape, len(design.names)))
@@ -100,6 +127,7 @@ class Logit(Node, Storable):
 
     @property
     def names(self) -> list[str]:
+        """The names of the P columns that the coefficients multiply."""
         return self.design.names
 
     @property
@@ -108,13 +136,37 @@ class Logit(Node, Storable):
         return outcomes_of(self.allowed)
 
     def predict_proba(self, covariates: Any) -> np.ndarray:
-        """Return the probabilities, (n, K) or (n, K, K), for n rows of covariates."""
+        """Compute the probabilities at given values of the covariates.
+
+        Parameters
+        ----------
+        covariates : data frame, dict of columns, or array-like of shape (n, C)
+            It must have the columns that the logit uses. Others are ignored.
+
+        Returns
+        -------
+        ndarray of shape (n, K) or (n, K, K)
+            For each row: the weights, the start probabilities or the transition matrix.
+        """
         return self.probabilities(self.inputs(covariates_alone(covariates)))
 
     # Scoring. All of it works on covariates in standard units.
 
     def inputs(self, data: Dataset, rows: Any = slice(None)) -> np.ndarray:
-        """Return some rows' covariates in standard units, (n, P)."""
+        """Encode and standardise the covariates (internal).
+
+        Parameters
+        ----------
+        data : Dataset
+            The data.
+        rows : slice or index array, optional
+            The rows to use. By default, all.
+
+        Returns
+        -------
+        ndarray of shape (n, P)
+            The inputs that the other internal methods take.
+        """
         matrix = self.design.matrix(data, rows)
         matrix -= self.design.centres
         matrix /= self.design.scales
@@ -128,12 +180,36 @@ class Logit(Node, Storable):
         return np.concatenate([intercepts[:, None], slopes * self.design.scales], axis=1)
 
     def on_outcomes(self, table: np.ndarray) -> np.ndarray:
-        """Return the allowed entries, (A, ...), of a table that is shaped as a parameter is."""
+        """Pick out the A allowed entries of a table (internal).
+
+        Parameters
+        ----------
+        table : ndarray of shape (K, ...) or (K, K, ...)
+            Laid out as `intercepts` is.
+
+        Returns
+        -------
+        ndarray of shape (A, ...)
+            The allowed entries.
+        """
         own = self.outcomes
         return table[own.columns] if self.allowed.ndim == 1 else table[own.rows, own.columns]
 
     def as_tables(self, values: np.ndarray, otherwise: float = 0.0) -> np.ndarray:
-        """Turn rows of values for the outcomes, (n, A), into (n, K) or (n, K, K)."""
+        """Lay out values for the A allowed outcomes as `intercepts` is (internal).
+
+        Parameters
+        ----------
+        values : ndarray of shape (n, A)
+            The values.
+        otherwise : float, default=0
+            The value for forbidden outcomes.
+
+        Returns
+        -------
+        ndarray of shape (n, K) or (n, K, K)
+            A table for each row.
+        """
         own = self.outcomes
         tables = zeros((len(values), *own.is_baseline.shape))
         tables[:] = otherwise
@@ -141,20 +217,53 @@ class Logit(Node, Storable):
         return tables.reshape(-1, *self.allowed.shape)
 
     def kernel(self, core: Kernels) -> "Kernels.Logit":
-        """Return this logit as an object of the kernel module `core`."""
+        """Build the compiled object that scores this logit (internal).
+
+        Parameters
+        ----------
+        core : module
+            The kernels of one precision.
+
+        Returns
+        -------
+        object
+            The kernel.
+        """
         return core.Logit(self.standardized, self.outcomes.members, self.outcomes.edges)
 
     def _pass(self, inputs: np.ndarray) -> "Kernels.MixturePass":
         return kernels().MixturePass(self.kernel(kernels()), inputs, False)
 
     def log_probabilities(self, inputs: np.ndarray) -> np.ndarray:
-        """Return those of the outcomes, (n, A)."""
+        """Compute the log-probabilities of the A allowed outcomes (internal).
+
+        Parameters
+        ----------
+        inputs : ndarray of shape (n, P)
+            Standardised covariates.
+
+        Returns
+        -------
+        ndarray of shape (n, A)
+            The log-probabilities.
+        """
         scores = zeros((len(inputs), len(self.outcomes.rows)))
         self._pass(inputs).score(scores, thread_count())
         return scores
 
     def probabilities(self, inputs: np.ndarray) -> np.ndarray:
-        """Return the tables, (n, K) or (n, K, K)."""
+        """Compute the probabilities from standardised covariates (internal; see `predict_proba`).
+
+        Parameters
+        ----------
+        inputs : ndarray of shape (n, P)
+            Standardised covariates.
+
+        Returns
+        -------
+        ndarray of shape (n, K) or (n, K, K)
+            The probabilities.
+        """
         return self.as_tables(np.exp(self.log_probabilities(inputs)))
 
     @property
@@ -168,16 +277,39 @@ class Logit(Node, Storable):
     # Statistics, and the M-step.
 
     def accumulate(self, inputs: np.ndarray, counts: np.ndarray) -> Statistics:
-        """Return the statistics of rows in which each outcome came so many times, (n, A)."""
+        """Compute the statistics for a Newton step (internal).
+
+        Parameters
+        ----------
+        inputs : ndarray of shape (n, P)
+            Standardised covariates.
+        counts : ndarray of shape (n, A)
+            The expected count of each allowed outcome in each row.
+
+        Returns
+        -------
+        Statistics
+            See `unpack`.
+        """
         totals = self._pass(inputs).accumulate(np.ascontiguousarray(counts), thread_count())
         return self.unpack(totals[1:])
 
     def unpack(self, totals: np.ndarray) -> Statistics:
-        """Name the kernel's totals.
+        """Convert the kernel's output to named statistics (internal).
 
-        They describe a quadratic in the `standardized` coefficients b of each choice,
-        ``target @ b - b @ information @ b / 2``, which agrees with the expected log-likelihood to
-        second order. Quadratics add up even if they were taken at different coefficients.
+        They describe a quadratic in the `standardized` coefficients b of each choice, ``target @ b
+        - b @ information @ b / 2``, which agrees with the expected log-likelihood to second order.
+        Such quadratics can be added even if they were taken at different coefficients.
+
+        Parameters
+        ----------
+        totals : ndarray of shape (n_totals,)
+            The sums, as the kernel lays them out.
+
+        Returns
+        -------
+        Statistics
+            With `counts`, `target` and `information`.
         """
         own, present = self.outcomes, self.standardized
         A, Q = present.shape
@@ -187,7 +319,18 @@ class Logit(Node, Storable):
         return Statistics(counts=firsts[:, 0], target=target, information=information)
 
     def gradient(self, statistics: Statistics) -> Arrays:
-        """Return the log-likelihood's gradient by each parameter, from this logit's statistics."""
+        """Compute the gradient of the expected log-likelihood (internal).
+
+        Parameters
+        ----------
+        statistics : Statistics
+            The result of `accumulate`.
+
+        Returns
+        -------
+        dict of str to ndarray
+            The derivatives with respect to `intercepts` and `coefficients`, in their shapes.
+        """
         own = self.outcomes
         slope = statistics.target - _times(statistics.information, own.by_choice(self.standardized))
         first, *others = self.as_tables(own.by_outcome(slope).T)
@@ -198,14 +341,42 @@ class Logit(Node, Storable):
         }
 
     def curvature(self, statistics: Statistics) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Return each choice's information of what is free, a mask of that, and its count."""
+        """Extract the Fisher information of the free coefficients (internal).
+
+        Parameters
+        ----------
+        statistics : Statistics
+            The result of `accumulate`.
+
+        Returns
+        -------
+        information : ndarray of shape (n_choices, N, N)
+            There is one choice for weights or a start, and one for each state for transitions.
+        is_free : ndarray of shape (n_choices, N)
+            Which coefficients are neither frozen nor a baseline's.
+        counts : ndarray of shape (n_choices,)
+            The expected number of times that each choice is made.
+        """
         own, is_free = self.outcomes, self.on_outcomes(self._free_entries("intercepts"))
         is_free = own.by_choice(is_free[:, None].repeat(1 + len(self.names), axis=1))
         counts = np.bincount(own.rows, statistics.counts, own.n_choices)
         return statistics.information * is_free[:, None] * is_free[..., None], is_free, counts
 
     def with_prior_rows(self, statistics: Statistics, prior: Dirichlet) -> Statistics:
-        """Add a prior on the outcomes, as rows in which each covariate has its mean."""
+        """Add a prior's pseudo-counts, as rows in which each covariate is at its mean (internal).
+
+        Parameters
+        ----------
+        statistics : Statistics
+            The result of `accumulate`.
+        prior : Dirichlet
+            The prior on the allowed outcomes.
+
+        Returns
+        -------
+        Statistics
+            The sum.
+        """
         if prior is FLAT:
             return statistics
         imagined = np.broadcast_to(prior.concentration - 1, (1, len(self.outcomes.rows)))
@@ -214,10 +385,21 @@ class Logit(Node, Storable):
     def maximize(
         self, statistics: Statistics, prior: Dirichlet = FLAT, relevance: float = 0
     ) -> Self:
-        """Take a Newton step, which the gradient's own length damps (Doikov, 2023).
+        """Take a Newton step, damped by the gradient's norm as in Doikov, 2023 (internal).
 
-        A `prior` on the outcomes counts as rows in which each covariate has its mean. The present
-        coefficients count as `relevance` rows of each choice.
+        Parameters
+        ----------
+        statistics : Statistics
+            The result of `accumulate`.
+        prior : Dirichlet, optional
+            See `with_prior_rows`.
+        relevance : float, default=0
+            For MAP adaptation: how many rows of each choice the current coefficients are worth.
+
+        Returns
+        -------
+        Logit
+            A copy with the new coefficients.
         """
         own, present = self.outcomes, self.standardized
         statistics = self.with_prior_rows(statistics, prior)
@@ -257,7 +439,18 @@ class Logit(Node, Storable):
         return self.replace(intercepts=self.intercepts + sign * shift)
 
     def permuted(self, order: np.ndarray) -> Self:
-        """Return the same logit with the states in another order."""
+        """Reorder the states or components.
+
+        Parameters
+        ----------
+        order : ndarray of shape (K,)
+            The old index of each new state.
+
+        Returns
+        -------
+        Logit
+            The same model in the new order, with its baselines chosen anew.
+        """
         index = np.ix_(*[order] * self.allowed.ndim)
         tables = {name: vars(self)[name][index] for name in (*self.parameters, "allowed")}
         return self.replace(**tables)._rebased()
@@ -273,7 +466,7 @@ class Logit(Node, Storable):
             coefficients=np.where(self.allowed[..., None], slopes - others, 0),
         )
 
-    # For people.
+    # Printing.
 
     def _repr_members(self) -> dict[str, Any]:
         return {**self.arrays(), "covariates": self.names}
@@ -282,7 +475,18 @@ class Logit(Node, Storable):
         return [self.listing("log-odds")]
 
     def listing(self, title: str) -> Listing:
-        """Return a table with a row for each outcome that is not a baseline."""
+        """Tabulate the coefficients for a summary (internal).
+
+        Parameters
+        ----------
+        title : str
+            The table's heading.
+
+        Returns
+        -------
+        Listing
+            A row for each outcome that is not a baseline.
+        """
         shown = self.allowed & ~self.outcomes.is_baseline.reshape(self.allowed.shape)
         labels = [" -> ".join(map(str, place)) for place in np.argwhere(shown)]
         values = np.column_stack([self.intercepts[shown], self.coefficients[shown]])

@@ -40,7 +40,7 @@ class Outcomes:
 
     @functools.cached_property
     def _pairs(self) -> tuple[np.ndarray, ...]:
-        """The choice and the two slots of each pair of rivals, in the kernel's order."""
+        """The choice and the two slots of each pair of its outcomes, in the kernel's order."""
         later, earlier = np.tril_indices(self.width, -1)
         choices, pairs = (later < np.diff(self.edges)[:, None]).nonzero()
         return choices, later[pairs], earlier[pairs]
@@ -50,7 +50,7 @@ class Outcomes:
         require_memory(
             100.0 * self.n_choices * (self.width * n_terms) ** 2,
             f"Fitting {len(self.rows) * n_terms} coefficients of covariates",
-            "Text gets a coefficient for each of its values.",
+            "A text covariate gets a coefficient for each of its values, so merge the rare ones.",
         )
 
     def by_choice(self, values: np.ndarray) -> np.ndarray:
@@ -64,7 +64,7 @@ class Outcomes:
         return padded.reshape(self.n_choices, self.width, -1)[self.rows, self.slots]
 
     def information(self, sums: np.ndarray, n_terms: int) -> np.ndarray:
-        """Return each choice's information matrix, from the kernel's sums over pairs of rivals."""
+        """Return each choice's information matrix, from the kernel's sums over outcome pairs."""
         (choices, later, earlier), every = self._pairs, np.arange(self.width)
         blocks = sums.reshape(len(choices), n_terms * (n_terms + 1) // 2)[:, _unpacking(n_terms)]
         found = np.zeros((self.n_choices, self.width, self.width, n_terms, n_terms))

@@ -22,9 +22,9 @@ Belief = Dirichlet | StickBreaking
 
 @dataclass(eq=False, repr=False)
 class Posterior(Node, Storable):
-    """Beliefs about the parameters of a hidden part.
+    """The variational posterior of a hidden part's parameters.
 
-    As a node of the tree, its parameters are the shares of the events that it has learnt from.
+    As a node of the tree, its parameters are its expected counts, normalised to sum to 1.
 
     Attributes
     ----------

@@ -1,4 +1,4 @@
-"""Saying which of a logit's coefficients the data leave without an estimate."""
+"""Warnings about a logit's coefficients that the data do not determine."""
 
 import numpy as np
 
@@ -8,18 +8,18 @@ from ..em.statistics import Statistics
 from ..emissions.separation import INSIGNIFICANT
 from .logit import Logit
 
-# In logits. Where a coefficient has no maximum its information is about the gain that the fit left,
-# which is far below the 0.01 that this error stands for. One event alone would give about 1.
+# A standard error, in logits, above which a coefficient is undetermined. It equals an information
+# of 0.01. Separation leaves far less than that, and one event alone gives about 1.
 VAGUE = 10.0
 SATURATED = 7.0  # logits between the ends of a covariate's range: odds of 1000 to 1
 NEVER = 0.01  # expected events
 
 
 def findings(logit: Logit, statistics: Statistics, nat: float, outcome: str) -> list[str]:
-    """Return warnings. `outcome` names one, with a place for the number of each of its states."""
+    """Return warnings. `outcome` is a format string, such as "the transition {} -> {}"."""
     own, design, statistics = logit.outcomes, logit.design, statistics * (1 / nat)
     information, is_free, _ = logit.curvature(statistics)
-    # Any more than rounding would outweigh what little information separation leaves.
+    # A ridge of the size of rounding error. A larger one would hide separation.
     rounding = 1e-14 * abs(np.einsum("cii->c", information)) + 1e-100
     information += rounding[:, None, None] * np.eye(is_free.shape[1])
     with serial_blas_for(is_free.shape[1]):
@@ -42,19 +42,21 @@ def findings(logit: Logit, statistics: Statistics, nat: float, outcome: str) -> 
     found = []
     if named := coefficients(is_vague & is_saturated):
         found.append(
-            f"The coefficient of {named} has no maximum: the covariate separates the outcomes, "
-            "so the likelihood rises for as long as the coefficient grows. The fitted "
-            "probabilities hold, but its size means nothing."
+            f"The coefficient of {named} has no maximum: the covariate separates the outcomes, so "
+            "the likelihood keeps rising as the coefficient grows. The fitted probabilities are "
+            "valid, but do not interpret its size. Leave out the covariate, or merge its rare "
+            "levels."
         )
     # Once one covariate separates the outcomes, the data can say little of the others.
     is_separated = np.isin(own.rows, own.rows[(is_vague & is_saturated).any(axis=1)])
     if named := coefficients(is_vague & ~is_separated[:, None]):
         found.append(
-            f"The data do not determine the coefficient of {named}. The covariate is constant "
-            "there, or follows from the others."
+            f"The data do not determine the coefficient of {named}. The covariate is constant in "
+            "the rows concerned, or collinear with others. Leave it out."
         )
     if absent := [name(a) for a in np.flatnonzero(is_absent).tolist()]:
         found.append(
-            f"The data never show {listing(absent)}, so the coefficients there mean nothing."
+            f"The data never show {listing(absent)}, so do not interpret the coefficients there. A "
+            "simpler model may fit as well."
         )
     return found

@@ -8,8 +8,9 @@ from ..parameters.constraints import Mask
 from .arcs import Arcs
 
 INNER_STEPS = 3
-RESTART = 1e-13  # a vanishing chance of starting afresh makes every chain's answer unique
-RAREST = 1e-100  # that chance is scaled to the rarest way out, and must not underflow
+RESTART = 1e-13  # a tiny probability of restarting makes the stationary distribution unique
+# It is relative to the smallest probability of leaving a state, taken as at least this.
+RAREST = 1e-100
 
 
 def _solve(arcs: Arcs, transitions: np.ndarray, right: np.ndarray, transposed: bool) -> np.ndarray:

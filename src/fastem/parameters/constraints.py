@@ -11,8 +11,8 @@ from ..data.checks import require_all
 Mask = np.ndarray | None
 Limits = tuple[np.ndarray | float, np.ndarray | float]
 SMOOTHING = 1e-12  # the least probability or rate of a model under which nothing is impossible
-# The least that an update leaves of a probability or a rate. It is a few rounding units, so sums
-# and likelihoods are still the textbook's, and a power of 2, so that 1 - LEAST is exact.
+# The smallest probability or rate that an M-step gives. It is a few machine epsilons, so results
+# equal the textbook's to rounding. It is a power of 2, so that 1 - LEAST is exact.
 LEAST = 2.0**-50
 
 
@@ -35,7 +35,7 @@ class Real:
         return np.full(len(coordinates), np.inf)
 
     def near(self, value: np.ndarray, reference: np.ndarray) -> np.ndarray:
-        """Of the ways to write a value, return the one from which to subtract `reference`."""
+        """Return the equivalent of `value` that is nearest to `reference`, as for angles."""
         return value
 
     def smoothed(self, value: np.ndarray) -> np.ndarray:
@@ -179,7 +179,7 @@ class Probability(Real):
 
 
 class ProbabilityChart(Chart):
-    """An extrapolation that rounded to 1 would pass for a certainty that the user had set."""
+    """Keeps extrapolated probabilities off 0 and 1, which EM would treat as fixed."""
 
     kind: Probability
 

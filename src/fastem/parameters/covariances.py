@@ -57,7 +57,7 @@ class CovarianceForm(Real):
 
     @property
     def unstretched(self) -> "CovarianceForm":
-        """The form without any equal volume that could hide how flat a component's rows are."""
+        """The same form with varying volumes, since an equal volume can hide a collapse."""
         if not self.letters.startswith("EV"):
             return self
         return read_form("V" + self.letters[1:], self.group_size)
@@ -210,7 +210,7 @@ class Spherical(Diagonal):
 class Decomposed(CovarianceForm):
     """Covariances that share a volume, a shape or an orientation (Celeux and Govaert, 1995).
 
-    The form and the floor bear on each other, so `constrained` applies both at once.
+    The form's constraints and the variance floor interact, so `constrained` applies both at once.
     """
 
     def __init__(self, letters: str) -> None:

@@ -24,14 +24,31 @@ class Node:
     _may_overshoot = False  # whether its update is a step that could pass the maximum
 
     def replace(self, **changes: Any) -> Self:
-        """Return a copy with some attributes changed."""
+        """Return a copy with some attributes changed.
+
+        Parameters
+        ----------
+        **changes : object
+            The new value of each attribute, such as ``rates=array``. The values are not checked.
+
+        Returns
+        -------
+        Self
+            A shallow copy.
+        """
         twin = object.__new__(type(self))
         twin.__dict__ = self.__dict__ | changes
         twin.__dict__.pop("_cache", None)
         return twin
 
     def arrays(self) -> Arrays:
-        """Return the parameters that are set, by name, each with the components first."""
+        """Return the parameters that have values.
+
+        Returns
+        -------
+        dict of str to ndarray
+            The first axis of each array is the component.
+        """
         found, size = self._own_arrays(), self._group_size
         for prefix, child in self._children().items():
             for name, array in child.arrays().items():
@@ -41,7 +58,18 @@ class Node:
         return found
 
     def with_arrays(self, arrays: Mapping[str, np.ndarray | None]) -> Self:
-        """Return a copy with some or all of the parameters replaced."""
+        """Return a copy with some or all of the parameters replaced.
+
+        Parameters
+        ----------
+        arrays : dict of str to ndarray
+            New values, named and shaped as in the result of `arrays`. None unsets a parameter.
+
+        Returns
+        -------
+        Self
+            The copy.
+        """
         node = self._with_own_arrays({n: arrays[n] for n in self._kinds if n in arrays})
 
         def ungrouped(array: np.ndarray | None) -> np.ndarray | None:
@@ -52,9 +80,21 @@ class Node:
         return _hand_down(node, arrays, ungrouped, lambda child, own: child.with_arrays(own))
 
     def keep(self, name: str, updated: np.ndarray) -> np.ndarray:
-        """Return the updated parameter, with the present values where it is frozen.
+        """Undo the update of a parameter in the components where it is frozen.
 
-        `update` needs this only for a parameter on which the update of another depends.
+        An `update` method needs this only for a parameter on which the update of another depends.
+
+        Parameters
+        ----------
+        name : str
+            The parameter.
+        updated : ndarray of shape (K, ...)
+            Its new estimate.
+
+        Returns
+        -------
+        ndarray of shape (K, ...)
+            The new estimate, with the current values in frozen components.
         """
         if name not in self.frozen:
             return updated
@@ -62,7 +102,15 @@ class Node:
         return np.where(self._kinds[name].entries(self.frozen[name], present), present, updated)
 
     def bounded(self) -> Self:
-        """Return the nearest parameters that an update could have given, such as above a floor."""
+        """Move the parameters to the nearest values that respect any floors and limits.
+
+        A fit calls this after an accelerated step.
+
+        Returns
+        -------
+        Self
+            A copy with valid parameters.
+        """
         return map_children(self, lambda child: child.bounded())
 
     @property
