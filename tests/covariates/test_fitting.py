@@ -238,7 +238,7 @@ def test_mistakes():
         (mixture("age"), {"groups": Z.id, "sample_weight": Z.index}, "agree in sample_weight"),
         (mixture("age"), {"groups": Z.id, "labels": Z.index % 2}, "No one component"),
         (mixture("age", "age"), {}, "named twice"),
-        (Mixture(Gaussian(), 2, weight_covariates=Z), {}, "values go to fit"),
+        (Mixture(Gaussian(), 2, weight_covariates=Z), {}, "values themselves to fit"),
         (HMM(Gaussian(), 2, start_covariates="age", stationary=True), {}, "drop start_covariates"),
         (HMM(Gaussian(), 2), {"groups": Z.id, "lengths": [600]}, "lengths must be left out"),
         (fastem.BayesianGaussianMixture(2), {"groups": Z.id}, "variational"),

@@ -54,6 +54,7 @@ def fit_many(datasets, **arguments):
         (fit(pl.from_pandas(TABLE).group_by("id")), "Only a groupby of pandas"),
         (fit_many(pl.from_pandas(TABLE).group_by("id")), "Only a groupby of pandas"),
         (fit_many(BY_ID[["y"]], sample_weight=TABLE.groupby("id", sort=False).visit), "same rows"),
+        (fit_many(Y.groupby(pd.Categorical(TABLE.id, [*"abcd"]), observed=False)), "observed=True"),
         (lambda: fastem.FactorAnalysis(1).fit(BY_ID), "takes no groups"),
         (fit(groups=BY_ID), "in place of X"),
         (fit(TABLE, groups=["id", "vist"]), "no column or level of its index called 'vist'"),

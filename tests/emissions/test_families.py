@@ -133,8 +133,8 @@ def test_product_with_named_columns(table, third):
     ("columns", "message"),
     [
         (["height", "weight", "wait"], "no column 'weight'"),
-        (["height", "wait"], "column 'visits' has 0"),
-        (["height", "wait", "visits", 0], "column 'visits' has 2"),
+        (["height", "wait"], "no family for column 'visits'"),
+        (["height", "wait", "visits", 0], "column 'visits' 2 times"),
     ],
 )
 def test_each_column_needs_one_part(table, columns, message):

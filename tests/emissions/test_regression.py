@@ -445,5 +445,7 @@ def test_a_target_is_not_its_own_covariate():
     for y in table[["y"]], table.y, Source([table[["y"]]]):
         with pytest.raises(ValueError, match="'y' is the target itself"):
             model.fit(y, covariates=table)
+    with pytest.raises(ValueError, match="X must hold only the targets"):
+        Mixture(Regression(Gaussian(), ["dose"])).fit(table, covariates=table)
     model.fit(table[["y"]], covariates=table.assign(y=np.roll(table.y, 1)))
     assert model.emission_.covariate_names == ["dose", "y"]

@@ -200,7 +200,7 @@ BAD = {
     "shuffled": (lambda: lambda: iter(RNG.permutation(PARTS)), "turn off any shuffling"),
     "spoilt": (spoilt, "batch 12.*changed"),
     "empty": (lambda: Source([]), "no rows"),
-    "one matrix": (lambda: Source(X), "not the rows of one matrix"),
+    "one matrix": (lambda: Source(X), "was given one matrix"),
     "tuples": (lambda: Source([(X, None)]), "batch 0.*fastem.Batch"),
     "a path as data": (lambda: [Batch("a.npy")], "batch 0.*Load it"),
     "paths in an array": (lambda: np.array(["a.npy"]), "a list of .npy files"),

@@ -3,7 +3,7 @@
 import numpy as np
 
 from .checks import is_count
-from .dataset import Dataset
+from .dataset import OUT_OF_RANGE, Dataset
 from .matrices import contiguous
 
 KERNEL_TYPES = "?bBhHiIlLqQfd"  # the codes of the types that a pass converts as it reads
@@ -19,4 +19,4 @@ def require_whole(frames: Dataset, most: float, condition: str) -> None:
     """Raise a ValueError unless every observed value is a whole number from 0 to `most`."""
     is_integer = not frames.is_scattered and frames.X.dtype.kind in "biu"
     if not (is_integer and frames.ranges[0].min() >= 0 and frames.ranges[1].max() <= most):
-        frames.require(lambda X: is_count(X) & (most >= X), condition)
+        frames.require(lambda X: is_count(X) & (most >= X), condition, OUT_OF_RANGE)

@@ -20,6 +20,7 @@ BLOCK_VALUES = 1 << 22  # the most that a pass converts at once
 LARGE_WEIGHT = 2  # from this mean weight, the kind of weights changes standard errors by 30%
 KEPT_SHARE = 1 / 8  # of the free memory; inputs that take more are made again in every pass
 
+OUT_OF_RANGE = "Correct that value, or choose an emission that allows it."
 Index = slice | np.ndarray
 Result = TypeVar("Result")
 
@@ -383,10 +384,12 @@ class Dataset:
         sequence = np.searchsorted(self.edges, row, side="right") - 1
         return f"sequence {sequence}, frame {row - self.edges[sequence]}"
 
-    def require(self, test: Callable[[np.ndarray], np.ndarray], condition: str) -> None:
+    def require(
+        self, test: Callable[[np.ndarray], np.ndarray], condition: str, advice: str = ""
+    ) -> None:
         """Raise a ValueError that names the first observed value to fail the test."""
         if self.is_scattered:
-            list(self.map(lambda piece: piece.require(test, condition)))
+            list(self.map(lambda piece: piece.require(test, condition, advice)))
             return
         for rows in self.spans():
             values = self.values(rows, working_type(self.X))
@@ -395,7 +398,7 @@ class Dataset:
                 row, column = np.argwhere(~passed)[0]
                 raise ValueError(
                     f"X must hold {condition}, but has {values[row, column]:g} in "
-                    f"{self.place(rows.start + row)}, {self.column(column)}."
+                    f"{self.place(rows.start + row)}, {self.column(column)}. {advice}".strip()
                 )
 
     def require_exact(self, purpose: str) -> None:
@@ -409,13 +412,15 @@ class Dataset:
             self.replace(has_missing=False).require(
                 lambda X: (X == X) | np.isnan(X).all(axis=1, keepdims=True),
                 f"{rows} that are complete or wholly missing",
+                "Fill in that value, or set the whole row to NaN.",
             )
 
     def require_complete(self, purpose: str) -> None:
         """Raise a ValueError that names the first missing value."""
         if self.has_missing:
             condition = f"no missing values (NaN) for {purpose}"
-            self.replace(has_missing=False).require(lambda X: X == X, condition)
+            advice = "Fill in that value, or leave out its row."
+            self.replace(has_missing=False).require(lambda X: X == X, condition, advice)
 
 
 def kept(data: Dataset, rows: slice, key: object, make: Callable[[], np.ndarray]) -> np.ndarray:

@@ -106,8 +106,10 @@ def annotate(data: Dataset, channels: Mapping[str, ArrayLike | None] = {}) -> Da
     if largest > FLOAT32_RANGE:
         data.dtype = np.float64
         if largest > 1e150:
-            data.require(lambda X: abs(X) < np.inf, "no infinity")
-            data.require(lambda X: abs(X) <= 1e150, "values whose squares fit in float64")
+            data.require(lambda X: abs(X) < np.inf, "no infinity", "Mark a missing value by NaN.")
+            data.require(
+                lambda X: abs(X) <= 1e150, "values whose squares fit in float64", "Rescale X."
+            )
     for keyword in channels:
         if (value := channels[keyword]) is not None and keyword in CHANNELS:
             channel = CHANNELS[keyword]

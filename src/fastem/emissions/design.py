@@ -52,7 +52,7 @@ class Design(Storable):
         if terms is None:
             terms = range(len(data.covariate_columns)) if data.covariates is not None else [0]
         wanted = check_terms("covariates", terms)
-        places = [_place(term, data) for term in wanted]
+        places = [place_of(term, data) for term in wanted]
         if len(set(places)) < len(places):
             raise ValueError(f"A covariate is named twice in {wanted}. List each one once.")
         weights = None if data.weights is None else data.unordered().weights
@@ -144,7 +144,7 @@ class Design(Storable):
     def _columns(self, data: Dataset, rows: Any) -> Iterator[tuple[np.ndarray, list[str] | None]]:
         """Yield each term's numbers or, with its levels, its codes for them."""
         for term, levels in zip(self.terms, self.levels, strict=True):
-            j = _place(term, data)
+            j = place_of(term, data)
             values, own = _complete(data, j, rows), data.covariate_columns[j].levels
             if levels is None:
                 if own is not None:
@@ -196,7 +196,7 @@ def covariates_alone(covariates: Any, n_rows: int = 1) -> Dataset:
     )
 
 
-def _place(term: Term, data: Dataset) -> int:
+def place_of(term: Term, data: Dataset) -> int:
     """Return where a term is among the data's covariates."""
     if data.covariates is None:
         raise ValueError(f"The model uses the covariate {term!r}, so pass covariates=.")

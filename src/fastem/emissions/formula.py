@@ -2,13 +2,14 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
-from typing import Literal, NamedTuple
+from typing import ClassVar, Literal, NamedTuple
 
 import numpy as np
 
 from .._core import Kernels
 from ..data import Dataset
 from ..data.checks import is_count
+from ..data.dataset import OUT_OF_RANGE
 from ..em.statistics import Statistics
 from .base import Member
 from .columnwise import ColumnEmission
@@ -21,17 +22,25 @@ class Support(NamedTuple):
     description: str
     test: Callable[[np.ndarray], np.ndarray]
     view: Callable[[np.ndarray], np.ndarray]
+    advice: str = OUT_OF_RANGE
+
+    def require(self, frames: Dataset) -> None:
+        """Raise a ValueError that names the first value outside the support."""
+        frames.require(self.test, self.description, self.advice)
 
 
+SupportName = Literal["real", "positive", "non-negative", "counts", "proportions"]
+FOR_ZEROS = f"{OUT_OF_RANGE} ZeroInflated(...) allows zeros."
 SUPPORTS = {
     "real": Support("numbers", np.isfinite, np.asarray),
-    "positive": Support("positive values", lambda X: X > 0, np.log),
+    "positive": Support("positive values", lambda X: X > 0, np.log, FOR_ZEROS),
     "non-negative": Support("non-negative values", lambda X: X >= 0, np.sqrt),
     "counts": Support("counts (whole and non-negative)", is_count, np.sqrt),
     "proportions": Support(
         "values strictly between 0 and 1",
         lambda X: (X > 0) & (X < 1),
         lambda X: np.log(X / (1 - X)),
+        FOR_ZEROS,
     ),
 }
 
@@ -42,7 +51,7 @@ class FormulaEmission(ColumnEmission):
     A wrapper, such as `ZeroInflated`, builds its formula from that of another family.
     """
 
-    support: Literal["real", "positive", "non-negative", "counts", "proportions"] = "real"
+    support: ClassVar[SupportName] = "real"
     _cell_cost = 30.0  # vector operations, for each component
 
     @abstractmethod
@@ -82,7 +91,7 @@ class FormulaEmission(ColumnEmission):
         # Check that the values are possible, and put any covariates before them.
         if self.support not in SUPPORTS:
             raise ValueError(f"support must be one of {list(SUPPORTS)}, not {self.support!r}.")
-        frames.require(SUPPORTS[self.support].test, SUPPORTS[self.support].description)
+        SUPPORTS[self.support].require(frames)
         return self._with_leading(frames)
 
     def _with_leading(self, frames: Dataset) -> Dataset:

@@ -142,9 +142,7 @@ class Gamma(RoundingFloor, LinearEmission, ExponentialFamily):
         return Collapse(np.vstack([is_flat, is_constant]).astype(float), penalty)
 
     def arrange(self, frames: Dataset) -> Dataset:
-        if frames.ranges[0].min() <= 0:
-            frames.require(lambda X: X > 0, "positive values")
-        return frames
+        return frames if frames.ranges[0].min() > 0 else super().arrange(frames)
 
     def sample(self, components: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         return rng.standard_gamma(self.shapes[components]) / self.rates[components]

@@ -21,7 +21,7 @@ from .categorical import Categorical
 from .compiled import cached
 from .conditional import Conditional
 from .counts import Bernoulli, Poisson
-from .design import Design, Term, Terms, check_terms
+from .design import Design, Term, Terms, check_terms, place_of
 from .expressions import Columns, Expression
 from .gamma import Gamma
 from .gaussian import Gaussian
@@ -215,8 +215,8 @@ class Regression(Conditional):
             taken = [d.terms[0] for d in (offset, *self._designs()) if d and d is not design]
             columns = enumerate(frames.covariate_columns)
             terms = [j for j, column in columns if {j, column.name or j}.isdisjoint(taken)]
-            if design is None:
-                _require_no_target(frames, terms)
+        if design is None and terms is not None and np.size(terms):
+            _require_no_target(frames, terms, is_listed=self.covariates is not None)
         if self.coefficients is None or design is None or not any(design.levels):
             design = Design.of(terms, frames) if terms is None or np.size(terms) else None
         return self.replace(design=design, offset_design=offset, n_targets=frames.n_features)
@@ -560,22 +560,25 @@ class LinkRegression(Regression, Linked):
         return family.sample(np.arange(len(components)), rng)
 
 
-def _require_no_target(frames: Dataset, places: Sequence[int]) -> None:
+def _require_no_target(frames: Dataset, terms: Terms, is_listed: bool) -> None:
     """Raise a ValueError if a covariate is a column of X, as when a whole table is passed."""
-    assert frames.covariates is not None
-    for j in places:
+    for term in check_terms("covariates", terms):
+        j = place_of(term, frames)
+        assert frames.covariates is not None
         name, values = frames.covariate_columns[j].name, frames.covariates[:, j]
         low, high = np.fmin.reduce(values), np.fmax.reduce(values)
         has_same_range = (frames.ranges.T == (low, high)).all(axis=1) & (low < high)
         for d in np.flatnonzero(has_same_range).tolist():
-            if name and frames.names and frames.names[d] != name:
+            # A covariate that the user chose may equal a binary target by coincidence.
+            if frames.names[d] != name if name and frames.names else is_listed:
                 continue
             # The name alone proves nothing, since a lagged target keeps it.
             target = frames.select_columns([d]).values()[:, 0]
             if np.array_equal(target, values, equal_nan=True):
                 raise ValueError(
-                    f"The covariate {name or j!r} is the target itself. A Regression uses every "
-                    "covariate unless you list some, as in Regression(family, ['dose'])."
+                    f"The covariate {name or j!r} is the target itself. X must hold only the "
+                    "targets, as in table[['y']]. List only other columns as covariates, as in "
+                    "Regression(family, ['dose']); without a list, all of them are used."
                 )
 
 

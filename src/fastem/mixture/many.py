@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from ..data import Data
 from ..data.channels import CHANNELS
@@ -90,6 +90,11 @@ def _calls(
 
 def _listed(name: str, entries: Iterable[Any]) -> list[Any]:
     if is_groupby(entries):
+        if 0 in (sizes := cast(Any, entries).size()).to_numpy():
+            raise ValueError(
+                f"{name} has {len(sizes)} groups, but some are categories without rows. Pass "
+                "observed=True to groupby."
+            )
         rows, numbers = ungrouped(entries)
         return [part for _, part in rows.groupby(numbers.to_numpy())]
     # Going through a dict or a data frame would give its keys.
