@@ -7,6 +7,7 @@ import scipy
 from numpy.typing import ArrayLike
 
 from .._core import Kernels, kernels, thread_count
+from ..aliases import CovarianceType
 from ..data import Dataset
 from ..data.checks import check_array, check_broadcast, require_all
 from ..em.statistics import Statistics
@@ -46,7 +47,7 @@ class Normal(Conjugate[GaussianParameters, GaussianIntervals]):
     mean_precision: np.ndarray
     dof: np.ndarray
     scale: np.ndarray
-    covariance_type: str
+    covariance_type: CovarianceType
     n_tied: int = 1  # consecutive components that share a covariance
 
     @staticmethod

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from .._core import Kernels
 from .._core.blas import serial_blas
+from ..aliases import CovarianceType
 from ..bayes.moments import Moments
 from ..data import Dataset
 from ..data.checks import check_array, check_choice, check_integer
@@ -30,7 +31,7 @@ from .scatter import square_root
 
 WIDE = 4  # On AVX2, the low-rank kernel is faster when there are over WIDE * (R + 2) columns.
 MOST_CANCELLED = 1e4  # in rounding errors; above this the kernel switches to a stable formula
-NOISE_FORMS = {"diagonal": "diag", "isotropic": "spherical"}
+NOISE_FORMS: dict[str, CovarianceType] = {"diagonal": "diag", "isotropic": "spherical"}
 LEAST_UNIQUENESS = 1e-8  # of a column's variance; the posterior keeps half its digits there
 FLOOR_SLACK = 0.1  # when the floor rises, the noise may stay as low as this fraction of it
 LEAST_FREEDOM = 0.01  # if the factors leave less of a column's noise, it is a Heywood case
