@@ -195,8 +195,9 @@ def _fit_facts(model: Any) -> dict[str, Any]:
         if hasattr(model, attribute):
             facts[name] = getattr(model, attribute)
     if len(history := np.asarray(getattr(model, "history_", []))):
-        outcome = "converged" if model.converged_ else "not converged"
         n_iter = getattr(model, "n_iter_", len(history))
+        outcome = "converged" if model.converged_ else "not converged"
+        outcome = "ended" if getattr(model, "_has_fixed_schedule", False) else outcome
         facts["fit"] = f"{outcome} after {n_iter} iteration{'s' * (n_iter != 1)}"
         if getattr(model, "collapsed_", False):
             facts["fit"] += "; a component has collapsed"

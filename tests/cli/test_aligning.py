@@ -101,3 +101,13 @@ def test_mistakes(run):
     run.refuses("align m.npz audio -o all.TextGrid", "holds one recording", 2)
     Path("audio/s0/00.lab").unlink()
     run.refuses("align m.npz audio/s0/00.wav", "no transcripts")
+
+
+def test_words_keep_their_quotes_and_invisible_joiners(run):
+    first, *others = TEXTS[0].split()
+    words = [f'"{first[0]}\u200c{first[1:]}"-', *others]
+    Path("audio/s0/00.lab").write_text(words[0] + " ".join(others), "utf-8-sig")
+    assert run("align m.npz audio/s0/00.wav --textgrids .").split()[4::6] == words
+    assert f'text = """{first[0]}\u200c{first[1:]}""-"' in Path("00.TextGrid").read_text("utf-8")
+    run("decode m.npz audio/s0/00.wav")
+    assert f"of {len(words)} words" in run.err

@@ -8,6 +8,7 @@ import threading
 
 import numpy as np
 import pytest
+import scipy.signal
 from numpy.testing import assert_allclose, assert_array_equal
 
 from fastem import io
@@ -165,3 +166,13 @@ def test_a_wav_whose_header_was_last_written_long_before_its_end(encode, read):
     assert_array_equal(read(early[:44] + whole[44:]), read(whole))
     for extra in (b"junk" * 100, bytes(9000), ID3 * 100, b"LIST\x28\x23\0\0" + b"a" * 9000):
         assert_array_equal(read(early + extra), read(early))
+
+
+@pytest.mark.parametrize(("old", "new"), [(44100, 16000), (48000, 8000), (8001, 8000)])
+def test_resampling_while_reading_leaves_no_seams(old, new, tmp_path, monkeypatch):
+    monkeypatch.setattr("fastem.io.audio.BLOCK", 3001)
+    monkeypatch.setattr("fastem.io.audio.RESAMPLED_AT_ONCE", 5000)
+    samples = np.random.default_rng(0).normal(0, 0.1, 40_003).astype(np.float32)
+    soundfile.write(path := tmp_path / "a.wav", samples, old, "FLOAT")
+    expected = scipy.signal.resample_poly(samples, new, old)
+    assert_allclose(io.read_audio(path, new)[0], expected, atol=1e-6)

@@ -68,7 +68,7 @@ def test_bad_files_are_named(read, text, message, tmp_path):
 def test_ctm(tmp_path):
     io.write_ctm(path := tmp_path / "a.ctm", {"r": [(0.1, 0.35, "hi"), (1, 2, "é", 0.5)]})
     assert path.read_text("utf-8") == "r 1 0.100 0.250 hi\nr 1 1.000 1.000 é 0.50\n"
-    with pytest.raises(ValueError, match="one word"):
+    with pytest.raises(ValueError, match="without spaces"):
         io.write_ctm(path, {"r": [(0, 1, "two words")]})
 
 

@@ -6,6 +6,7 @@ import re
 import dask.bag
 import numpy as np
 import pytest
+import soundfile
 import toy_speech as toy
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.stats import norm
@@ -14,6 +15,7 @@ import fastem
 from fastem.hmm import Graph, graph_forward_backward
 from fastem.io.arpa import Bigram
 from fastem.speech import AcousticModel, word_error_rate
+from fastem.speech.acoustic.lexicon import Lexicon
 
 X, TEXTS, _ = toy.corpus(60, 0)
 NEW, NEW_TEXTS, NEW_TIMES = toy.corpus(20, 1)
@@ -156,6 +158,7 @@ def test_a_saved_model_needs_no_lexicon_file(tmp_path):
     loaded = fastem.load(tmp_path / "model.npz")
     assert loaded.decode(NEW[0]).phones == model.decode(NEW[0]).phones
     assert "sil spn A B C D E" in loaded.summary()
+    assert "ended after 6 iterations" in loaded.summary()
 
 
 def test_adaptation_follows_a_shift(model):
@@ -178,11 +181,61 @@ def test_unknown_words_may_be_general_speech_or_added():
     assert error_rate(model.with_words({"cad": toy.LEXICON["cad"]}), NEW, NEW_TEXTS) < 0.05
 
 
-def test_training_skips_what_is_too_short_or_too_long():
-    extra = [X[0][:4], np.tile(X[0], (200, 1))]
-    with pytest.warns(UserWarning, match="Skipping the utterances at 6[01]"):
-        model = AcousticModel(toy.LEXICON, n_iter=4).fit(X + extra, [*TEXTS, "ab", "ab"])
-    assert list(model.skipped_) == [60, 61]
+@pytest.mark.parametrize(
+    ("text", "words", "entries"),
+    [
+        ("\ufeffAb, c\u00adad", "\ufeffAb, c\u00adad", "ab cad"),
+        ('"\u2019Em," goin\u2019. (a.m.),', None, "'em goin' a.m."),
+        ("'ab' \u2018cad\u2019 US, us.", None, "ab cad US us"),
+        ("Ab-cad ab/cad,ab", "Ab- cad ab/ cad, ab", "ab cad ab cad ab"),
+        ("ab\u2014cad--ab...cad - ?", "ab\u2014 cad-- ab... cad", "ab cad ab cad"),
+        ("Cad-ab, ab\u2014cad-ab", "Cad-ab, ab\u2014 cad-ab", "cad-ab ab cad-ab"),
+        ("ab-zed 1,1 ab\u2014zed", "ab-zed 1,1 ab\u2014 zed", "? ? ab ?"),
+    ],
+)
+def test_words_are_found_as_people_write_them(text, words, entries):
+    listed = ["ab", "cad", "cad-ab", "'em", "em", "goin'", "a.m.", "us", "US", "1"]
+    lexicon = Lexicon({word: [["A"]] for word in listed})
+    found = lexicon.split(text)
+    assert found == (words or text).split() == lexicon.split(found)
+    assert [lexicon.words[lexicon.find(word)] or "?" for word in found] == entries.split()
+
+
+def test_a_silent_utterance_does_not_fail_the_others():
+    sounds, texts, _ = toy.corpus(12, 3, toy.tones)
+    audio, speakers = [(own, toy.RATE) for own in sounds], list(SPEAKERS[:12])
+    expected = AcousticModel(toy.LEXICON, n_iter=4).fit(audio, texts, speakers)
+    silent = np.zeros(8000), toy.RATE
+    more, more_texts, more_speakers = [silent, *audio], ["ab", *texts], [1, *speakers]
+    with pytest.warns(UserWarning, match=r"utterances\[0\].*silent|at 13, which are too short"):
+        model = AcousticModel(toy.LEXICON, n_iter=4).fit(
+            [*more, (sounds[0][:400], toy.RATE)], [*more_texts, "cad"], [*more_speakers, 9]
+        )
+    assert model.skipped_ == {0: "empty or silent", 13: "too short for the words"}
+    assert_allclose(model.means_, expected.means_, atol=1e-3)
+    with pytest.warns(UserWarning, match="silent|may not fit"):
+        aligned, heard = model.align(more[:3], more_texts[:3]), model.decode(more[:2])
+        adapted = model.adapt(more, more_texts)
+    assert [own.text for own in aligned] == ["", *texts[:2]]
+    assert aligned[0].problem == heard[0].problem == "the audio is empty or silent"
+    assert heard[1].words == model.decode(audio[0]).words
+    assert_array_equal(adapted.means_, model.adapt(audio, texts).means_)
+    with pytest.raises(ValueError, match="silent"):
+        model.decode(silent)
+
+
+def test_a_file_and_its_samples_give_the_same_features(tmp_path):
+    samples = np.random.default_rng(0).normal(0, 0.1, 20_000).astype(np.float32)
+    soundfile.write(path := tmp_path / "a.wav", samples, 44100, "FLOAT")
+    features = AcousticModel(sample_rate=8000).features
+    assert_allclose(features(path)[2:-2], features((samples, 44100))[2:-2], atol=0.05)
+
+
+def test_training_skips_what_is_too_short_too_long_or_without_words():
+    extra, texts = [X[0][:4], np.tile(X[0], (200, 1)), X[0]], ["ab", "ab", " ... "]
+    with pytest.warns(UserWarning, match="Skipping the utterances at 6[012]"):
+        model = AcousticModel(toy.LEXICON, n_iter=4).fit(X + extra, TEXTS + texts)
+    assert list(model.skipped_) == [60, 61, 62]
     assert_allclose(model.means_, AcousticModel(toy.LEXICON, n_iter=4).fit(X, TEXTS).means_)
 
 

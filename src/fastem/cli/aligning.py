@@ -10,7 +10,7 @@ from ..extras import import_extra
 from ..io.audio import check_rate
 from ..io.features import WIDEBAND
 from ..speech import AcousticModel, Alignment, word_error_rate
-from ..speech.acoustic.lexicon import bare, folded
+from ..speech.acoustic.lexicon import plain_words
 from . import timings
 from .messages import say
 from .models import load_model
@@ -70,7 +70,8 @@ def decode(options: argparse.Namespace) -> None:
     timings.write(options, corpus, found, as_text=True)
     _conclude("decoded", corpus)
     keys = [key for key in found if key in corpus.texts]
-    said, heard = [_plain(corpus.texts[k]) for k in keys], [_plain(found[k].text) for k in keys]
+    said = [plain_words(corpus.texts[key]) for key in keys]
+    heard = [plain_words(found[key].text) for key in keys]
     if any(said) and not options.quiet:
         errors = word_error_rate(said, heard)
         say(
@@ -121,11 +122,6 @@ def _lowest_rate(corpus: Transcribed) -> int:
         with contextlib.suppress(soundfile.LibsndfileError, ValueError):  # reading it will say why
             rates += [check_rate(soundfile.info(file).samplerate)] if file else []
     return min(rates)
-
-
-def _plain(text: str) -> list[str]:
-    """Return the words without their case, or the punctuation around them."""
-    return [folded(bare(word)) for word in text.split() if bare(word)]
 
 
 def _conclude(deed: str, corpus: Transcribed) -> None:

@@ -28,7 +28,9 @@ def ctm_line(recording: str, row: Sequence, channel: int = 1) -> str:
     """Return the line of a word or a phone."""
     start, end = _times(row)
     fields = [check_key("A recording", recording), str(channel), f"{start:.3f} {end - start:.3f}"]
-    fields += [check_key("A word", row[2]), *(f"{confidence:.2f}" for confidence in row[3:])]
+    if (word := str(row[2])).split() != [word]:  # invisible joiners are part of Persian words
+        raise ValueError(f"A word must be text without spaces, not {word[:80]!r}.")
+    fields += [word, *(f"{confidence:.2f}" for confidence in row[3:])]
     return " ".join(fields) + "\n"
 
 

@@ -2,11 +2,12 @@
 
 import contextlib
 import functools
+import math
 import os
 import re
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, BinaryIO
 
@@ -19,6 +20,7 @@ from ..extras import import_extra
 from .audio_streams import TRUNCATED, UNKNOWN_SIZE, Stream, find_streams
 
 BLOCK = 1 << 18
+RESAMPLED_AT_ONCE = 1 << 21  # samples; the filter is designed anew for each stretch
 RATES = 1000, 768_000
 SAME_SOUND = 0.5  # two channels that correlate by more than this, either way, carry one sound
 
@@ -60,20 +62,35 @@ def read_audio(
     --------
     >>> right, rate = fastem.io.read_audio("call.wav", sample_rate=8000, channel=1)
     """
-    soundfile = import_extra("soundfile", "speech")
     wanted = None if sample_rate is None else check_rate(sample_rate)
+    return _joined(_read_parts(path, wanted, channel), wanted)
+
+
+def read_at_most(path: str | os.PathLike, highest_rate: int | None) -> tuple[np.ndarray, int]:
+    """Read as `read_audio` does, but resample only a file whose rate is above `highest_rate`."""
+    return _joined(_read_parts(path, highest_rate, None), None)
+
+
+def _read_parts(
+    path: str | os.PathLike, highest_rate: int | None, channel: int | None
+) -> list[tuple[np.ndarray, int]]:
+    """Return the samples and the rate of each stream in a file."""
+    soundfile = import_extra("soundfile", "speech")
     if channel is None and isinstance(path, AudioChannel):
         channel = path.channel
     if channel is not None:
         channel = check_integer("channel", channel, 0)
     with _seekable(path) as file:
         try:
-            parts = [_decode(file, stream, channel) for stream in find_streams(file)]
+            return [_decode(file, stream, highest_rate, channel) for stream in find_streams(file)]
         except (soundfile.LibsndfileError, ValueError) as error:
             cause = getattr(error, "error_string", error)
             raise ValueError(f"{os.fspath(path)!r} cannot be read as audio: {cause}") from None
         except MemoryError as error:
             raise MemoryError(f"{os.fspath(path)!r} is too long. {error}") from None
+
+
+def _joined(parts: list[tuple[np.ndarray, int]], wanted: int | None) -> tuple[np.ndarray, int]:
     wanted = wanted or max(rate for _, rate in parts)
     pieces = [resample(samples, rate, wanted) for samples, rate in parts]
     return pieces[0] if len(pieces) == 1 else np.concatenate(pieces), wanted
@@ -117,34 +134,60 @@ def _opened(file: BinaryIO, stream: Stream) -> Iterator[Any]:
         yield stack.enter_context(_sound_file()(os.dup(file.fileno())))
 
 
-def _decode(file: BinaryIO, stream: Stream, channel: int | None) -> tuple[np.ndarray, int]:
-    """Return a stream's samples, (n,), and their rate."""
+def _decode(
+    file: BinaryIO, stream: Stream, highest_rate: int | None, channel: int | None
+) -> tuple[np.ndarray, int]:
+    """Return a stream's samples, (n,), and their rate. They are never all held at a higher one."""
     with _opened(file, stream) as sound:
         if channel is not None and channel >= sound.channels:
             raise ValueError(f"it has no channel {channel}, only {sound.channels}, counted from 0.")
-        rate, joined, n_read = check_rate(sound.samplerate), bytearray(), 0
-        # By blocks, so that memory follows the data and not what the header claims.
-        # A short file gets a short block, because libsndfile clears whatever it does not fill.
-        size = min(sound.frames + 4096, BLOCK // sound.channels)
-        for block in _blocks(sound, size, channel):
-            joined += _mixed(block, channel_shares(block)).data  # grows in place
-            n_read += len(block)
-            require_memory(4 * n_read, f"Joining its first {n_read:,} samples", "Split it.")
-            if n_read == sound.frames and len(block) < size:  # header and decoder agree on the end
-                break
-        if n_read < _stated_samples(sound, file):
-            raise ValueError(TRUNCATED)
-    return np.frombuffer(joined, np.float32)[stream.n_added :], rate
+        own_rate = check_rate(sound.samplerate)
+        rate = min(own_rate, highest_rate or own_rate)
+        joined, blocks = bytearray(), _blocks(sound, file, stream, channel)
+        for block in blocks if rate == own_rate else _downsampled(blocks, own_rate, rate):
+            joined += block.data  # grows in place
+            n = len(joined) // 4
+            require_memory(4 * n, f"Joining its first {n:,} samples", "Split it.")
+    return np.frombuffer(joined, np.float32), rate
 
 
-def _blocks(sound: Any, size: int, channel: int | None) -> Iterator[np.ndarray]:
-    """Yield finite float32 samples, (size, channels) or fewer, of one channel or of all."""
+def _blocks(
+    sound: Any, file: BinaryIO, stream: Stream, channel: int | None
+) -> Iterator[np.ndarray]:
+    """Yield mono samples by blocks, so that memory follows the data and not the header's claim."""
+    # A short file gets a short block, because libsndfile clears whatever it does not fill.
+    size, n_read = min(sound.frames + 4096, BLOCK // sound.channels), 0
     is_short = sound.subtype == "PCM_16"  # NumPy converts these far faster than libsndfile does
     while len(block := sound.read(size, "int16" if is_short else "float32", always_2d=True)):
         block = block if channel is None else block[:, [channel]]
-        if not is_short and not np.isfinite(block).all():
+        if is_short:
+            block = np.multiply(block, 2.0**-15, dtype=np.float32)
+        elif not np.isfinite(block).all():
             raise ValueError("some samples are not finite.")
-        yield np.multiply(block, 2.0**-15, dtype=np.float32) if is_short else block
+        yield _mixed(block, channel_shares(block))[max(0, stream.n_added - n_read) :]
+        n_read += len(block)
+        if n_read == sound.frames and len(block) < size:  # header and decoder agree on the end
+            break
+    if n_read < _stated_samples(sound, file):
+        raise ValueError(TRUNCATED)
+
+
+def _downsampled(
+    blocks: Iterable[np.ndarray], old_rate: int, new_rate: int
+) -> Iterator[np.ndarray]:
+    """Yield, in pieces, what `resample` would make of the joined blocks."""
+    # Cuts fall where both rates have a sample. SciPy's filter reaches ten new samples each way.
+    common = math.gcd(old_rate, new_rate)
+    old_step, new_step = old_rate // common, new_rate // common
+    margin = math.ceil(10 / new_step)  # in steps
+    held, n_done = [np.zeros(0, np.float32)], 0
+    for block in blocks:
+        held.append(block)
+        if (n := sum(map(len, held))) > RESAMPLED_AT_ONCE + 2 * margin * old_step:
+            samples, cut = np.concatenate(held), n // old_step - margin
+            yield resample(samples, old_rate, new_rate)[n_done : cut * new_step]
+            held, n_done = [samples[(cut - margin) * old_step :].copy()], margin * new_step
+    yield resample(np.concatenate(held), old_rate, new_rate)[n_done:]
 
 
 def _stated_samples(sound: Any, file: BinaryIO) -> int:

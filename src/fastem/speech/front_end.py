@@ -79,6 +79,8 @@ class FrontEnd(Storable):
         The rate of samples that come without one, if the user stated it.
     """
 
+    _other_arrays = 'For embeddings, use method="plda".'
+
     def __init__(self, sample_rate: int | None, given_rate: int | None, n_coefficients: int):
         self.sample_rate, self.given_rate = sample_rate, given_rate
         self.n_coefficients = n_coefficients
@@ -151,7 +153,7 @@ class FrontEnd(Storable):
         if self.given_rate is None or len(shape) != 1:  # rows could be channels or utterances
             raise ValueError(
                 f"an array of shape {shape} is taken for samples, whose rate is needed: pass "
-                '(samples, sample_rate). For embeddings, use method="plda".'
+                f"(samples, sample_rate). {self._other_arrays}"
             )
         return item, self.given_rate
 

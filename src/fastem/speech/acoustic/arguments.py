@@ -3,7 +3,11 @@
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+from numpy.typing import ArrayLike
+
 from ...data import Data
+from ...data.checks import as_names
 from ...data.source import Source, is_dask
 from ..front_end import listed
 
@@ -58,3 +62,11 @@ def require_pairs(n_utterances: int, n_transcripts: int) -> None:
     """Raise a ValueError unless the numbers are equal."""
     if n_utterances != n_transcripts:
         raise ValueError(f"There are {n_utterances} utterances, but {n_transcripts} transcripts.")
+
+
+def speaker_names(speakers: ArrayLike, n_utterances: int) -> np.ndarray:
+    """Return each utterance's speaker, as text."""
+    names = np.atleast_1d(as_names(speakers))
+    if names.shape != (n_utterances,):
+        raise ValueError(f"There are {n_utterances} utterances, but {names.size} speakers.")
+    return names.astype(str)

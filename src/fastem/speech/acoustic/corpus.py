@@ -1,14 +1,13 @@
 """Utterances' frames, with their transcripts, and less their speakers' means."""
 
 import dataclasses
+import itertools
 from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from ...data import Dataset
-from ...data.checks import as_names
 from ...data.dataset import Index, part
 from ...data.warnings import listing
 from ...exceptions import warn
@@ -63,14 +62,11 @@ class Corpus(Dataset):
         sample.cache = self.cache
         return sample
 
-    def centred(self, speakers: ArrayLike | None) -> "Corpus":
+    def centred(self, speakers: np.ndarray | None) -> "Corpus":
         """Return the corpus less each speaker's mean or, without speakers, each utterance's."""
         codes = np.arange(self.n_items)
         if speakers is not None:
-            names = np.atleast_1d(as_names(speakers))
-            if names.shape != codes.shape:
-                raise ValueError(f"There are {self.n_items} utterances, but {names.size} speakers.")
-            codes = np.unique(names.astype(str), return_inverse=True)[1]
+            codes = np.unique(speakers, return_inverse=True)[1]
         sums = np.zeros((codes.max() + 1, self.n_features))
         np.add.at(sums, codes, self.joined(_sums, 0))
         offsets = (sums / np.bincount(codes, self.sizes)[:, None])[codes]
@@ -81,23 +77,27 @@ class Corpus(Dataset):
 
 
 def usable(
-    data: Corpus, lexicon: Lexicon, n_states: int, longest: float
+    data: Corpus, indices: list[int], lexicon: Lexicon, n_states: int, longest: float
 ) -> tuple[Corpus, dict[int, str]]:
-    """Take the weight off the utterances that cannot be trained on. Also return their flaws."""
+    """Take the weight off the utterances that cannot be trained on. Also return their flaws.
+
+    These are keyed by `indices`, each utterance's place among those that the user gave.
+    """
     n_sounds = lexicon.n_sounds()
-    needed = n_states * np.array([max(1, n_sounds[words].sum()) for words in data.transcripts])
+    needed = n_states * np.array([n_sounds[words].sum() for words in data.transcripts])
     flaws = {
+        "without a transcript": needed == 0,  # its speech would be learnt as a pause
         "too short for the words": data.sizes < needed,
         f"longer than {longest} s": data.sizes > longest * FRAMES_PER_SECOND,
     }
     is_used = ~np.any(list(flaws.values()), axis=0)
     skipped: dict[int, str] = {}
     for flaw, is_flawed in flaws.items():
-        if indices := np.flatnonzero(is_flawed).tolist():
+        if flawed := list(itertools.compress(indices, is_flawed)):
             if not is_used.any():
                 raise ValueError(f"No utterance can be trained on: they are {flaw}.")
-            warn(f"Skipping the utterances at {listing(indices)}, which are {flaw}.", UserWarning)
-            skipped |= dict.fromkeys(indices, flaw)
+            warn(f"Skipping the utterances at {listing(flawed)}, which are {flaw}.", UserWarning)
+            skipped |= dict.fromkeys(flawed, flaw)
     return dataclasses.replace(data, weights=1.0 * is_used), skipped
 
 

@@ -32,7 +32,7 @@ from ...estimator.attributes import FLOOR, Attribute, optional
 from ...estimator.base import ABSENT
 from ...estimator.em import EMEstimator, Limits
 from ...estimator.fit import fit
-from ...exceptions import not_fitted, warn
+from ...exceptions import NoSpeechError, not_fitted, warn
 from ...io.arpa import Bigram, read_arpa
 from ...io.audio import check_rate
 from ...io.features import WIDEBAND
@@ -40,15 +40,15 @@ from ...io.text import FilePath
 from ...start.plan import Plan
 from ..front_end import FrontEnd, Utterance
 from . import alignment
-from .arguments import Given, Transcript, require_pairs
+from .arguments import Given, Transcript, require_pairs, speaker_names
 from .corpus import Corpus, usable
-from .front_end import N_COEFFICIENTS, PhoneFrontEnd
+from .front_end import N_COEFFICIENTS, SOUNDLESS, PhoneFrontEnd
 from .grammars import bigram_network, default_beam, word_loop
 from .growth import Growing, default_size, first_stage, flat_start
 from .lexicon import PAUSE, UNKNOWN, Entries, Lexicon, read_entries, whole_words
 from .model import PhoneModel
 from .networks import Network
-from .results import Alignment, best_paths
+from .results import Alignment, best_paths, no_alignment
 
 PHONE_STATES, WORD_STATES = 3, 8
 FRAME_EVIDENCE = 0.7  # nats against the language model; best on held-out training speakers of AN4
@@ -57,6 +57,13 @@ LONGEST_TRAINING = 120  # seconds; a flat start takes time and memory in the squ
 
 def _copied(name: str) -> Attribute:
     return Attribute(f"{name}_", lambda model: getattr(model, name).copy())
+
+
+def _answer(given: Given, results: dict[int, Alignment]) -> Alignment | list[Alignment]:
+    """Return a result for each utterance that was given. The silent ones get an empty one."""
+    n = len(given.utterances) if given.is_in_memory else len(results)
+    whole = [results.get(i) or no_alignment(0.0, f"the audio is {SOUNDLESS}") for i in range(n)]
+    return whole[0] if given.is_one else whole
 
 
 class AcousticModel(EMEstimator[PhoneModel]):
@@ -126,6 +133,7 @@ class AcousticModel(EMEstimator[PhoneModel]):
         FLOOR,
     )
     n_init, accelerate = 1, False
+    _has_fixed_schedule = True  # so no test of convergence is made
 
     lexicon: str | Entries | None
     criterion: str
@@ -179,8 +187,8 @@ class AcousticModel(EMEstimator[PhoneModel]):
     ) -> Self:
         """Train from a flat start.
 
-        An utterance that is too short for its words, or longer than two minutes, is skipped with
-        a warning.
+        An utterance that is silent, has no words, is too short for them, or is longer than two
+        minutes, is skipped with a warning.
 
         Parameters
         ----------
@@ -201,16 +209,16 @@ class AcousticModel(EMEstimator[PhoneModel]):
         entries = whole_words(given.transcripts) if self.lexicon is None else self.lexicon
         twin = self._view(vars(self) | {"_lexicon": Lexicon(read_entries(entries))})
         words = twin._numbered(given.transcripts)[1]
-        front_end, frames = self._given_front_end(), given.utterances
+        front_end, heard = self._given_front_end(), None
         if given.is_in_memory:
-            learnt, heard = PhoneFrontEnd.learn(frames, self.sample_rate, N_COEFFICIENTS)
-            frames = [heard.pop(index) for index in range(len(frames))]
+            learnt, heard = PhoneFrontEnd.learn(given.utterances, self.sample_rate, N_COEFFICIENTS)
             front_end = learnt if learnt.sample_rate else front_end
         removes_means = speakers is not None or front_end.sample_rate is not None
         twin._publish({"_front_end": front_end, "_removes_means": removes_means})
-        data = twin._corpus(frames, words, speakers)
-        del frames
-        data, skipped = usable(data, twin._lexicon, self._n_states(), LONGEST_TRAINING)
+        data, indices = twin._corpus(given, words, speakers, heard)
+        data, flaws = usable(data, indices, twin._lexicon, self._n_states(), LONGEST_TRAINING)
+        silent = dict.fromkeys(set(range(len(words))) - set(indices), SOUNDLESS)
+        skipped = dict(sorted((silent | flaws).items()))
         fit(twin, data, callback, checkpoint)
         return self._publish(vars(twin) | {"statistics_": ABSENT, "skipped_": skipped})
 
@@ -318,14 +326,14 @@ class AcousticModel(EMEstimator[PhoneModel]):
         """
         given, model = Given.pairs(utterances, transcripts), self._model()
         texts, words = self._numbered(given.transcripts)
-        data = self._bind(self._corpus(self._frames(given), words, speakers))[1]
-        found = chain.from_iterable(data.map(partial(alignment.align, model)))
-        results = list(map(alignment.spelt, found, texts))
-        if doubted := [index for index, result in enumerate(results) if result.problem]:
+        data, indices = self._corpus(given, words, speakers)
+        found = chain.from_iterable(self._bind(data)[1].map(partial(alignment.align, model)))
+        results = {i: alignment.spelt(own, texts[i]) for i, own in zip(indices, found, strict=True)}
+        if doubted := [index for index, result in results.items() if result.problem]:
             where = "" if given.is_one else f" at {listing(doubted)}"
             cause = results[doubted[0]].problem
             warn(f"The transcript{where} may not fit its audio: {cause}.", UserWarning)
-        return results[0] if given.is_one else results
+        return _answer(given, results)
 
     def decode(
         self,
@@ -365,7 +373,7 @@ class AcousticModel(EMEstimator[PhoneModel]):
         model, (network, own_beam) = self._model(), self._grammar(language_model, word_penalty)
         beams = [own_beam if beam is None else check_positive("beam", beam)]
         given = Given.audio(utterances)
-        data = self._bind(self._corpus(self._frames(given), [], speakers))[1]
+        data, indices = self._corpus(given, [], speakers)
         is_word = network.words != PAUSE
 
         def decoded(piece: Any) -> list[Alignment]:
@@ -373,8 +381,8 @@ class AcousticModel(EMEstimator[PhoneModel]):
             blocks = (search(items, network, is_word) for items, _ in piece.blocks())
             return [path.alignment for path in chain.from_iterable(blocks)]
 
-        results = list(chain.from_iterable(data.map(decoded)))
-        return results[0] if given.is_one else results
+        found = chain.from_iterable(self._bind(data)[1].map(decoded))
+        return _answer(given, dict(zip(indices, found, strict=True)))
 
     def _grammar(
         self, language_model: FilePath | Bigram | None, word_penalty: float
@@ -473,24 +481,41 @@ class AcousticModel(EMEstimator[PhoneModel]):
             )
         return texts, words
 
-    def _frames(self, given: Given) -> Data:
-        if not given.is_in_memory:
-            return given.utterances
-        return self._front_end.frames("utterances", given.utterances)
-
-    def _corpus(self, frames: Data, words: list[np.ndarray], speakers: ArrayLike | None) -> Corpus:
-        data = stream_sequences(frames)
+    def _corpus(
+        self,
+        given: Given,
+        words: list[np.ndarray],
+        speakers: ArrayLike | None,
+        heard: dict[int, np.ndarray] | None = None,
+    ) -> tuple[Corpus, list[int]]:
+        """Return the utterances that are not silent, and their indices. This empties `heard`."""
+        if given.is_in_memory:
+            heard = self._heard(given) if heard is None else heard
+            if not (indices := sorted(heard)):
+                raise NoSpeechError(f"Every utterance is {SOUNDLESS}.")
+            data, n = stream_sequences([heard.pop(i) for i in indices]), len(given.utterances)
+        else:
+            data = stream_sequences(given.utterances)
+            indices = list(range(n := data.n_items))
         data.require_complete("an acoustic model")
         if words:
-            require_pairs(data.n_items, len(words))
-        corpus = Corpus.of(data, words)
-        return corpus.centred(speakers) if self._removes_means else corpus
+            require_pairs(n, len(words))
+        corpus = Corpus.of(data, words and [words[index] for index in indices])
+        names = None if speakers is None else speaker_names(speakers, n)[indices]
+        return corpus.centred(names) if self._removes_means else corpus, indices
+
+    def _heard(self, given: Given) -> dict[int, np.ndarray]:
+        """Return the frames by index. Silence is an error only in an utterance that came alone."""
+        if given.is_one:
+            return dict(enumerate(self._front_end.frames("utterances", given.utterances)))
+        return self._front_end.heard("utterances", dict(enumerate(given.utterances)))
 
     def _read_data(self, X: Data, lengths: ArrayLike | None, **channels: Any) -> Corpus:
         given, n_states = Given.pairs(X, channels["transcripts"]), self._model().n_states
         words = self._numbered(given.transcripts)[1]
-        data = self._corpus(self._frames(given), words, channels["speakers"])
-        return usable(data, self._lexicon, n_states, channels.get("longest", LONGEST_TRAINING))[0]
+        data, indices = self._corpus(given, words, channels["speakers"])
+        longest = channels.get("longest", LONGEST_TRAINING)
+        return usable(data, indices, self._lexicon, n_states, longest)[0]
 
     # The attributes.
 

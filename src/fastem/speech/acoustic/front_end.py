@@ -1,24 +1,36 @@
 """The features that phones are modelled on."""
 
 import os
+from typing import cast
 
 import numpy as np
 import scipy
 
 from ...data import read_frames
-from ...io.audio import resample, standardised
+from ...exceptions import NoSpeechError
+from ...io.audio import read_at_most, resample, standardised
 from ...io.features import SILENT, cepstra, with_deltas
+from ...io.text import FilePath
 from ..front_end import FrontEnd, Utterance
 
 N_COEFFICIENTS = 13
+SOUNDLESS = "empty or silent"
 QUIET = 0.1  # the share of a recording's frames that are taken for its background
 
 
 class PhoneFrontEnd(FrontEnd):
     """MFCCs with two orders of deltas, for every 10 ms. The means are left in."""
 
+    _other_arrays = "Features must have a row for each frame, and 3 to 2048 columns."
+
     def _frames(self, item: Utterance, keep_pauses: bool = True) -> np.ndarray:
-        if (audio := self._audio(item)) is None:
+        # An hour is hundreds of megabytes, so a file is resampled as it is read, its samples are
+        # overwritten, and they are soon let go.
+        is_own = isinstance(item, str | os.PathLike)
+        audio = (
+            read_at_most(cast(FilePath, item), self.sample_rate) if is_own else self._audio(item)
+        )
+        if audio is None:
             frames = read_frames(item)
             frames.require_complete("an acoustic model")
             return frames.X
@@ -32,11 +44,11 @@ class PhoneFrontEnd(FrontEnd):
                 f"audio at {rate} Hz lacks frequencies that this model, of {self.sample_rate} Hz, "
                 f"relies on. Train one with sample_rate={rate}."
             )
-        # An hour is hundreds of megabytes, so what was read here is overwritten, and soon let go.
-        is_own = isinstance(item, str | os.PathLike)
         samples = standardised(audio[0], np.asarray(audio[0]) if is_own else None)
         del audio
-        samples = resample(samples, rate, self.sample_rate)
+        if rate > self.sample_rate:  # as for a file, the gain is that of what is left
+            samples = resample(samples, rate, self.sample_rate)
+            standardised(samples, samples)
         features = cepstra(samples, self.sample_rate, self.n_coefficients)
         del samples
         return with_deltas(_without_digital_silence(features), 2)
@@ -48,7 +60,7 @@ def _without_digital_silence(features: np.ndarray) -> np.ndarray:
         return features
     is_sound = scipy.ndimage.minimum_filter1d(features[:, 0] > SILENT, 3)  # frames overlap
     if not is_sound.any():
-        raise ValueError("the audio is empty or silent.")
+        raise NoSpeechError(f"the audio is {SOUNDLESS}.")
     sounds = features[is_sound]
     quiet = sounds[sounds[:, 0] <= np.quantile(sounds[:, 0], QUIET)]
     features[~is_sound] = np.resize(quiet, (len(features) - len(sounds), features.shape[1]))

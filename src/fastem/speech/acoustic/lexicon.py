@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
@@ -20,6 +21,12 @@ Entries = Mapping[str, Sequence[Sequence[str]]]
 # theirs, and go by the names that Kaldi's and the Montreal Forced Aligner's dictionaries use.
 PAUSE, UNKNOWN = 0, 1
 OWN_PHONES = ("sil", "spn")
+
+# Where words meet without a space. A dash or an ellipsis always parts two words. A hyphen, a slash
+# or a comma may lie within one, and before a digit it belongs to a number.
+_BREAK = r"(?<=[\u2013\u2014\u2026])(?=\w)|(?<=--|\.\.)(?=\w)"
+_AFTER_BREAK = re.compile(_BREAK)
+_AFTER_JOINT = re.compile(_BREAK + r"|(?<=[-\u2010\u2011/,;:!?])(?=[^\W\d])")
 
 
 class Lexicon(Storable):
@@ -93,12 +100,29 @@ class Lexicon(Storable):
         numbers = self._numbers()
         if (number := numbers.get(word)) is not None:
             return number
-        forms = folded(word), bare(word, keep="'"), folded(bare(word, keep="'")), folded(bare(word))
+        # The nearest mark on either side may be the word's own, as in "'em," and "(a.m.)".
+        first = word.index(core := bare(word))
+        starts, stop = (max(first - 1, 0), first), first + len(core)
+        parts = [word, *(word[start:end] for start in starts for end in (stop + 1, stop))]
+        forms = (form for part in parts for form in (part, folded(part)))
         return next((numbers[form] for form in forms if form in numbers), UNKNOWN)
 
     def split(self, transcript: str | Iterable[str]) -> list[str]:
         """Return a transcript's words. Punctuation that stands alone is none, unless listed."""
-        return [word for word in tokens(transcript) if word in self._numbers() or bare(word)]
+        listed = self._numbers()
+        return [
+            word
+            for token in tokens(transcript)
+            for word in ([token] if token in listed else self._parts(token))
+        ]
+
+    def _parts(self, token: str) -> list[str]:
+        """Cut a token that is not listed, such as "twenty-one", into words if those all are."""
+        for parts in ([token], _AFTER_BREAK.split(token), _AFTER_JOINT.split(token)):
+            words = list(filter(bare, parts))
+            if UNKNOWN not in map(self.find, words):
+                return words
+        return list(filter(bare, _AFTER_BREAK.split(token)))
 
     def unknown(self, transcripts: Iterable[str | Iterable[str]]) -> list[str]:
         """Return the words that are lacking, the most frequent first."""
@@ -129,7 +153,8 @@ def read_entries(lexicon: FilePath | Entries) -> Entries:
 
 def whole_words(transcripts: Iterable[str | Iterable[str]]) -> Entries:
     """Return entries in which each word of the transcripts is a phone of its own."""
-    words = sorted({bare(word) for transcript in transcripts for word in tokens(transcript)} - {""})
+    distinct = {token for transcript in transcripts for token in tokens(transcript)}
+    words = sorted({bare(part) for token in distinct for part in _AFTER_BREAK.split(token)} - {""})
     return {word: [[word]] for word in {folded(word): word for word in words}.values()}
 
 
@@ -143,15 +168,22 @@ def tokens(transcript: str | Iterable[str]) -> list[str]:
         ) from None
 
 
+def plain_words(transcript: str) -> list[str]:
+    """Return the words without their case or punctuation, and with compounds taken apart."""
+    parts = (part for token in tokens(transcript) for part in _AFTER_JOINT.split(token))
+    return [folded(word) for word in map(bare, parts) if word]
+
+
 def folded(word: str) -> str:
-    """Return a word without its case, and with one way to write accents and apostrophes."""
-    return unicodedata.normalize("NFC", word.casefold()).replace("\u2019", "'")
+    """Return a word without its case or invisible marks, and with standard accents and "'"."""
+    visible = "".join(c for c in word if unicodedata.category(c) != "Cf")
+    return unicodedata.normalize("NFC", visible.casefold()).replace("\u2019", "'")
 
 
-def bare(word: str, keep: str = "") -> str:
+def bare(word: str) -> str:
     """Return a word without the punctuation around it. Square brackets mark noises, and stay."""
-    marks = (c for c in word if unicodedata.category(c)[0] == "P" and c not in keep + "[]&%#@")
-    return word.strip("".join(marks))
+    marks = (c for c in word if unicodedata.category(c).startswith(("P", "Cf")))
+    return word.strip("".join(c for c in marks if c not in "[]&%#@"))
 
 
 def _pronunciations(word: object, variants: Any) -> list[tuple[str, ...]]:

@@ -58,6 +58,11 @@ class Alignment:
         return " ".join(word.text for word in self.words)
 
 
+def no_alignment(duration: float, problem: str) -> Alignment:
+    """Return the result for an utterance that no path explains."""
+    return Alignment([], [], np.zeros(0), duration, -np.inf, problem)
+
+
 class Path(NamedTuple):
     """An utterance's best path.
 
@@ -109,7 +114,7 @@ def best_paths(
     for i, (score, duration) in enumerate(zip(scores.tolist(), durations, strict=True)):
         if score == -np.inf:
             problem = f"{duration:g} s of audio is too short for the words"
-            yield Path(Alignment([], [], np.zeros(0), duration, score, problem), np.zeros(0), [])
+            yield Path(no_alignment(duration, problem), np.zeros(0), [])
             continue
         own = own_spans[i]
         words, asides = (list(compress(spans[own], mask[own])) for mask in (is_word, is_aside))
