@@ -226,3 +226,9 @@ def test_a_multinomial_finds_and_checks_its_trials_piece_by_piece(monkeypatch):
     assert_allclose(fit(2, [3, 3, 3, 3, 4]).probabilities, [[8 / 13, 5 / 13]])
     with pytest.raises(ValueError, match=r"batch 1.*row 1 sum to 4, but n_trials is 3"):
         fit(2, 3)
+
+
+def test_a_censored_binomial_uses_its_own_column_of_trials():
+    model = Mixture.from_parameters([1], emissions.Binomial([5, 30], probabilities=[[0.4, 0.5]]))
+    score = model.score(np.full((1, 2), np.nan), bounds=([4, 17], None))
+    assert score == pytest.approx(stats.binom.logsf([3, 16], [5, 30], [0.4, 0.5]).sum())

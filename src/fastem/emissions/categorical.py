@@ -52,6 +52,7 @@ class Categorical(ColumnEmission):
 
     parameters = {"probabilities": SIMPLEX}
     _takes_symbols = _is_discrete = tolerates_float32 = True
+    prior: Dirichlet | None
     n_symbols: int | None
     probabilities: np.ndarray
     alphabets: np.ndarray | None = None  # the number of symbols in each column, if the data said

@@ -135,6 +135,7 @@ class Bernoulli(LinearEmission):
     conjugate = Beta
     _is_discrete = tolerates_float32 = True
     probabilities: np.ndarray
+    prior: Beta | None
 
     def __init__(
         self, *, probabilities: ArrayLike | None = None, prior: Beta | None = None

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 
@@ -15,6 +15,8 @@ from ..parameters.tree import kinds
 from ..summary import Listing, column_labels
 from .base import OWN_NAMES, Emission, Member, Names
 from .compiled import CompiledEmission, cached
+
+ColumnKeys: TypeAlias = int | str | Sequence[int] | Sequence[str] | Sequence[int | str] | np.ndarray
 
 
 class Product(CompiledEmission):
@@ -43,8 +45,9 @@ class Product(CompiledEmission):
 
     _kinds: Mapping[str, Real] = {}
 
-    def __init__(self, parts: Sequence[tuple[Emission, Any]]) -> None:
-        self.parts = parts
+    def __init__(self, parts: Sequence[tuple[Emission, ColumnKeys]]) -> None:
+        # The type of the columns is left open: `checked` makes lists, and `_resolved` indices.
+        self.parts: Sequence[tuple[Emission, Any]] = parts
 
     def __getitem__(self, index: int) -> Any:
         return self.parts[index][0]

@@ -6,6 +6,7 @@ import numpy as np
 import scipy
 
 from .._core.blas import serial_blas
+from ..aliases import CovarianceType
 from ..data import Dataset
 from ..data.dataset import BLOCK_VALUES
 from ..data.sampling import subsample
@@ -62,7 +63,7 @@ def measure_spread(data: PooledRows, rank: int, is_isotropic: bool) -> Spread:
 def first_model(
     spread: Spread,
     rank: int,
-    form: str,
+    form: CovarianceType,
     guess: np.ndarray | None,
     settings: dict[str, Any],
     rng: np.random.Generator,

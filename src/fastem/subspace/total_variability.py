@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._core.blas import serial_blas
+from ..aliases import CovarianceType
 from ..data import Data, Dataset
 from ..data.checks import Seed, check_array, check_choice, check_integer
 from ..data.memory import require_memory
@@ -144,7 +145,7 @@ progress, verbose
     def _noise(self, ubm: GaussianMixture, means: ArrayLike, covariances: ArrayLike) -> Gaussian:
         components = gaussians(ubm)
         K, D = components.means.shape
-        form = "diag" if np.ndim(covariances) < 3 else "full"
+        form: CovarianceType = "diag" if np.ndim(covariances) < 3 else "full"
         names = {"means": "means_", "covariances": "covariances_"}
         noise = Gaussian(form, means=means, covariances=covariances).checked(K, D, names)
         with serial_blas:
