@@ -258,8 +258,10 @@ def standardised(samples: Any, out: np.ndarray | None = None) -> np.ndarray:
     array = array.reshape(len(array), -1)
     has_long_rows = array.shape[1] > len(array)
     array = array.T if has_long_rows else array
+    # One channel needs no more precision than it has; a sum of channels does.
+    precision = np.result_type(array, np.float32 if array.shape[1] == 1 else np.float64)
     # The median removes an offset, as of unsigned samples, and leaves digital silence at 0.
-    some = array[:: len(array) // 2000 + 1].astype(np.float64) / (peak or 1)
+    some = np.divide(array[:: len(array) // 2000 + 1], peak or 1, dtype=precision)
     if has_long_rows and not _is_one_sound(some):
         raise ValueError(
             f"The rows of samples, of shape {array.T.shape}, could be channels or separate "
@@ -269,9 +271,8 @@ def standardised(samples: Any, out: np.ndarray | None = None) -> np.ndarray:
     offset = np.partition(_mixed(some, shares), len(some) // 2)[len(some) // 2]
     mono, energy = np.empty(len(array), np.float32) if out is None else out, 0.0
     for start in range(0, len(array), BLOCK):
-        block = _mixed(np.divide(array[start : start + BLOCK], peak or 1, dtype=np.float64), shares)
-        block -= offset
-        mono[start : start + BLOCK] = block
-        energy += np.einsum("n,n", block, block)
-    mono /= np.float32(np.sqrt(energy / len(mono)) or 1)
+        block = _mixed(np.divide(array[start : start + BLOCK], peak or 1, dtype=precision), shares)
+        block = np.subtract(block, offset, out=mono[start : start + BLOCK])
+        energy += float(np.einsum("n,n", block, block))
+    mono *= np.float32(1 / (np.sqrt(energy / len(mono)) or 1))
     return mono

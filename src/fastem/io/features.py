@@ -98,12 +98,12 @@ def framed(samples: np.ndarray, first: int, n_frames: int, hop: int, size: int) 
     """Return frames, (n_frames, size), each centred on its hop. The ends are mirrored."""
     start = first * hop + hop // 2 - size // 2
     stop = start + (n_frames - 1) * hop + size
-    before, after = np.arange(start, 0), np.arange(len(samples), stop)
-    mirrored = np.concatenate([before, after]) % (2 * len(samples))
-    ends = samples[np.minimum(mirrored, 2 * len(samples) - 1 - mirrored)]
-    piece = np.concatenate(
-        [ends[: len(before)], samples[max(start, 0) : stop], ends[len(before) :]]
-    )
+    n_before, n_after = max(0, -start), max(0, stop - len(samples))
+    piece = samples[max(start, 0) : stop]
+    if max(n_before, n_after) > len(samples):  # so short that it is mirrored several times
+        piece = np.pad(samples, (n_before, n_after), "symmetric")[max(start, 0) :]
+    else:  # the same, in a fraction of np.pad's time
+        piece = np.concatenate([samples[:n_before][::-1], piece, samples[::-1][:n_after]])
     step = piece.itemsize
     return np.ndarray((n_frames, size), piece.dtype, piece, strides=(hop * step, step))
 

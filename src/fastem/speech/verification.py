@@ -27,6 +27,7 @@ COMPONENTS = {"gmm-ubm": 256, "ivector": 64}
 FRAMES_PER_COMPONENT = 200
 PRIOR_FRAMES = 8  # of the data's whole spread, which keep a component of outliers from collapsing
 RANK = 100
+SPEAKERS_AT_ONCE = 32  # enrolled together: enough to spread the fixed cost of an extraction
 UBM_ITERATIONS, EXTRACTOR_ITERATIONS = 20, 10
 
 
@@ -254,7 +255,7 @@ class Verifier(Estimator):
 
     def enrol(self, utterances: Data) -> Voice:
         """Return the voice of one speaker, from an utterance or a list of them."""
-        return Voice(self._voice("utterances", utterances), self._fingerprint)
+        return Voice(self._voices({"utterances": utterances})[0], self._fingerprint)
 
     def score(self, enrol: Data, test: Data, trials: ArrayLike | None = None) -> np.ndarray:
         """Return scores that are higher for the same speaker.
@@ -279,7 +280,10 @@ class Verifier(Estimator):
         back_end = self._back_end()
         if self._front_end is None and getattr(enrol, "ndim", 0) == 2:
             enrol = list(np.asarray(enrol))  # embeddings, a speaker to a row
-        voices = [self._voice(f"enrol[{i}]", item) for i, item in enumerate(listed("enrol", enrol))]
+        speakers = [(f"enrol[{i}]", item) for i, item in enumerate(listed("enrol", enrol))]
+        voices = []
+        for first in range(0, len(speakers), SPEAKERS_AT_ONCE):
+            voices += self._voices(dict(speakers[first : first + SPEAKERS_AT_ONCE]))
         tests = self._tests("test", test)
         pairs = None if trials is None else check_trials(trials, len(voices), len(tests))
         scores = back_end.score(voices, tests, pairs)
@@ -310,12 +314,21 @@ class Verifier(Estimator):
         assert self.ubm_ is not None
         return AdaptedMixtures(self.ubm_, self.relevance)
 
-    def _voice(self, name: str, item: Voice | Data) -> np.ndarray:
-        if not isinstance(item, Voice):
-            return self._back_end().voice(self._tests(name, item))
-        if item.fingerprint != self._fingerprint:
-            raise ValueError(f"{name} was enrolled by another verifier; enrol the speaker again.")
-        return item.parameters
+    def _voices(self, speakers: dict[str, Voice | Data]) -> list[np.ndarray]:
+        """Return each speaker's parameters. The keys name the speakers in error messages."""
+        back_end, voices, inputs = self._back_end(), {}, {}
+        for name, item in speakers.items():
+            if not isinstance(item, Voice):
+                inputs[name] = self._inputs(name, item)
+            elif item.fingerprint == self._fingerprint:
+                voices[name] = item.parameters
+            else:
+                raise ValueError(f"{name} was enrolled by another verifier; enrol it again.")
+        if inputs:
+            tests = iter(back_end.tests([one for own in inputs.values() for one in own]))
+            for name, own in inputs.items():
+                voices[name] = back_end.voice([next(tests) for _ in own])
+        return [voices[name] for name in speakers]
 
     def _tests(self, name: str, utterances: Data) -> list[np.ndarray]:
         return self._back_end().tests(self._inputs(name, utterances))

@@ -42,7 +42,8 @@ def find_voice(samples: np.ndarray, rate: int, n_frames: int) -> np.ndarray:
     for start in range(0, len(is_voiced), AT_ONCE):
         first, last = max(0, start - BACKGROUND), min(len(is_voiced), start + AT_ONCE + BACKGROUND)
         frames = framed(samples, first, last - first, hop, size)
-        ripple = _ripple(frames, rate) * ~_is_impulsive(frames[:, (size - 2 * hop) // 2 :], hop)
+        ripple = _ripple(frames, rate)
+        ripple[:, _is_impulsive(frames[:, (size - 2 * hop) // 2 :], hop)] = 0
         is_voiced[start : start + AT_ONCE] = _is_voice(ripple)[start - first :][:AT_ONCE]
     return is_voiced.repeat(STEP)[:n_frames]
 
@@ -86,8 +87,11 @@ def _is_voice(ripple: np.ndarray) -> np.ndarray:
 
 def _is_steady(ripple: np.ndarray) -> np.ndarray:
     """Return whether a spectrum has the same peaks as the one `LAG` before it, or after."""
-    peaks = np.square(np.maximum(ripple, 0))
-    peaks[:, :-1] += peaks[:, 1:]
+    squares = np.square(np.maximum(ripple, 0))
+    peaks = np.empty_like(squares)
+    # Add each spectrum to the next one. NumPy does that much faster on a flat array.
+    np.add(squares.ravel()[:-1], squares.ravel()[1:], out=peaks.ravel()[:-1])
+    peaks[:, -1] = squares[:, -1]
     norms = np.sqrt(np.einsum("ft,ft->t", peaks, peaks)) + 1e-3
     products = np.einsum("ft,ft->t", peaks[:, LAG:], peaks[:, :-LAG])
     is_steady = np.zeros(len(norms), bool)
