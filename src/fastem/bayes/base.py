@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
 import numpy as np
-from numpy.typing import ArrayLike
 
+from ..aliases import Array, Numbers
 from ..data import Data, Dataset, read_frames
 from ..data.checks import Seed, check_array, check_integer, check_number, check_random_state
 from ..data.matrices import as_matrix
@@ -120,7 +120,7 @@ class Conjugate(Storable, ABC, Generic[Parameters, Intervals]):
 
     # Learning.
 
-    def accumulate(self, X: Data, sample_weight: ArrayLike | None = None) -> Statistics:
+    def accumulate(self, X: Data, sample_weight: Array | None = None) -> Statistics:
         """Return the sufficient statistics of some data.
 
         Parameters
@@ -142,7 +142,7 @@ class Conjugate(Storable, ABC, Generic[Parameters, Intervals]):
             for rows in frames.spans()
         )
 
-    def update(self, X: Data, sample_weight: ArrayLike | None = None) -> Self:
+    def update(self, X: Data, sample_weight: Array | None = None) -> Self:
         """Return the posterior given some data. It can serve as the prior for more data.
 
         Parameters
@@ -182,7 +182,7 @@ class Conjugate(Storable, ABC, Generic[Parameters, Intervals]):
         posterior._check()
         return posterior
 
-    def log_evidence(self, X: Data, sample_weight: ArrayLike | None = None) -> float:
+    def log_evidence(self, X: Data, sample_weight: Array | None = None) -> float:
         """Return the log marginal likelihood of some data, with the parameters integrated out.
 
         Parameters
@@ -421,14 +421,14 @@ class Conjugate(Storable, ABC, Generic[Parameters, Intervals]):
                 f"{self._columns[0]} features. Give the prior one entry for each column."
             )
 
-    def _read(self, X: Data, sample_weight: ArrayLike | None) -> Dataset:
+    def _read(self, X: Data, sample_weight: Array | None) -> Dataset:
         self._require_single()
         frames = read_frames(as_matrix(X, allow_vector=True), sample_weight=sample_weight)
         self.require_columns(frames.n_features)
         self._check_data(frames)
         return frames
 
-    def _statistics(self, X: Data, sample_weight: ArrayLike | None) -> Statistics:
+    def _statistics(self, X: Data, sample_weight: Array | None) -> Statistics:
         if not isinstance(X, Statistics):
             return self.accumulate(X, sample_weight)
         if sample_weight is not None:
@@ -455,7 +455,7 @@ def column_sums(values: np.ndarray, weights: np.ndarray, shape: tuple[int, ...])
     return sums if shape or len(sums) > 1 else sums[0]
 
 
-def read_pair(**values: ArrayLike) -> list[np.ndarray]:
+def read_pair(**values: Numbers) -> list[np.ndarray]:
     """Check positive hyperparameters of shape (), (D,) or (K, D), and broadcast them together."""
     arrays = [check_array(name, value) for name, value in values.items()]
     for name, array in zip(values, arrays, strict=True):

@@ -4,8 +4,8 @@ from typing import Self
 
 import numpy as np
 import scipy
-from numpy.typing import ArrayLike
 
+from ..aliases import Numbers
 from ..data import Dataset
 from ..em.statistics import Statistics
 from .base import Conjugate, column_sums, read_pair
@@ -38,7 +38,7 @@ class Beta(Conjugate[np.ndarray, np.ndarray]):
 
     fields = ("ones", "zeros")
 
-    def __init__(self, ones: ArrayLike, zeros: ArrayLike) -> None:
+    def __init__(self, ones: Numbers, zeros: Numbers) -> None:
         self.ones, self.zeros = read_pair(ones=ones, zeros=zeros)
 
     def _check(self) -> None:

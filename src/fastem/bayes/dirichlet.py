@@ -6,6 +6,7 @@ import numpy as np
 import scipy
 from numpy.typing import ArrayLike
 
+from ..aliases import Array
 from ..data import Dataset
 from ..data.checks import check_array, check_broadcast, require_all
 from ..data.compact import require_whole
@@ -41,7 +42,7 @@ class Dirichlet(Conjugate[np.ndarray, np.ndarray]):
 
     fields = ("concentration",)
 
-    def __init__(self, concentration: ArrayLike) -> None:
+    def __init__(self, concentration: Array) -> None:
         self.concentration = check_array("concentration", concentration)
         self._check()
 

@@ -4,8 +4,8 @@ from typing import Self
 
 import numpy as np
 import scipy
-from numpy.typing import ArrayLike
 
+from ..aliases import Numbers
 from ..data import Dataset
 from ..data.compact import require_whole
 from ..em.statistics import Statistics
@@ -37,7 +37,7 @@ class Gamma(Conjugate[np.ndarray, np.ndarray]):
 
     fields = ("shape", "rate")
 
-    def __init__(self, shape: ArrayLike, rate: ArrayLike) -> None:
+    def __init__(self, shape: Numbers, rate: Numbers) -> None:
         self.shape, self.rate = read_pair(shape=shape, rate=rate)
 
     def _check(self) -> None:

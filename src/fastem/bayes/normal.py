@@ -4,10 +4,9 @@ from typing import NamedTuple, Self
 
 import numpy as np
 import scipy
-from numpy.typing import ArrayLike
 
 from .._core import Kernels, kernels, thread_count
-from ..aliases import CovarianceType
+from ..aliases import CovarianceType, Numbers
 from ..data import Dataset
 from ..data.checks import check_array, check_broadcast, require_all
 from ..em.statistics import Statistics
@@ -72,9 +71,7 @@ class Normal(Conjugate[GaussianParameters, GaussianIntervals]):
         fields = dict(zip(Normal.fields, arrays, strict=True))
         return family.unchecked(**fields, covariance_type=covariance_type, n_tied=n_tied)
 
-    def _set(
-        self, mean: ArrayLike, mean_precision: ArrayLike, dof: ArrayLike, scale: ArrayLike
-    ) -> None:
+    def _set(self, mean: Numbers, mean_precision: Numbers, dof: Numbers, scale: Numbers) -> None:
         self.mean = np.atleast_1d(check_array("mean", mean))
         if self.mean.ndim > 2 or not self.mean.size:
             raise ValueError(f"mean must have shape (D,) or (K, D), not {self.mean.shape}.")
@@ -459,7 +456,7 @@ class NormalInverseWishart(Normal):
     covariance_type = "full"
 
     def __init__(
-        self, mean: ArrayLike, mean_precision: ArrayLike, dof: ArrayLike, scale: ArrayLike
+        self, mean: Numbers, mean_precision: Numbers, dof: Numbers, scale: Numbers
     ) -> None:
         self._set(mean, mean_precision, dof, scale)
 
@@ -499,10 +496,10 @@ class NormalGamma(Normal):
 
     def __init__(
         self,
-        mean: ArrayLike,
-        mean_precision: ArrayLike,
-        dof: ArrayLike,
-        scale: ArrayLike,
+        mean: Numbers,
+        mean_precision: Numbers,
+        dof: Numbers,
+        scale: Numbers,
         *,
         spherical: bool = False,
     ) -> None:
