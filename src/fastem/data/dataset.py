@@ -11,7 +11,7 @@ import numpy as np
 from ..exceptions import WeightWarning, warn
 from .channels import CHANNELS
 from .covariates import Column
-from .matrices import contiguous, working_type
+from .matrices import contiguous, gathered, working_type
 from .memory import available_memory, require_memory
 from .scattered import Piece, Scattered
 from .symbols import Symbols
@@ -224,7 +224,7 @@ class Dataset:
 
     def values(self, rows: Index = slice(None), dtype: type = np.float64) -> np.ndarray:
         """Return some rows, ready for a kernel."""
-        return contiguous(self.X[rows], dtype)
+        return contiguous(gathered(self.X, rows), dtype)
 
     def select(self, rows: Index, items: Index, lengths: np.ndarray | None) -> "Dataset":
         """Return the chosen rows, as items of these lengths that come from the chosen items."""
@@ -435,7 +435,9 @@ def kept(data: Dataset, rows: slice, key: object, make: Callable[[], np.ndarray]
 def rows_of(starts: np.ndarray, lengths: np.ndarray, step: int = 1) -> np.ndarray:
     """Return the indices of `lengths` rows from each of `starts`, `step` apart, end to end."""
     offsets = starts - step * (np.cumsum(lengths) - lengths)
-    return step * np.arange(lengths.sum()) + np.repeat(offsets, lengths)
+    rows = np.repeat(offsets, lengths)
+    rows += np.arange(0, step * len(rows), step)
+    return rows
 
 
 def part(array: np.ndarray | None, index: Index) -> np.ndarray | None:

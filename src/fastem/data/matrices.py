@@ -120,6 +120,15 @@ def by_rows(array: np.ndarray) -> np.ndarray:
     return contiguous(array, dtype)
 
 
+def gathered(X: Data, rows: slice | np.ndarray) -> np.ndarray:
+    """Return `X[rows]`. For short rows `take` is three times faster, but it copies a strided X."""
+    require_mapped(X)
+    is_packed = isinstance(X, np.ndarray) and X.flags.c_contiguous and X.flags.aligned
+    if is_packed and isinstance(rows, np.ndarray) and rows.dtype.kind == "i":
+        return X.take(rows, axis=0)
+    return X[rows]
+
+
 def contiguous(array: np.ndarray, dtype: type) -> np.ndarray:
     """Return the array as the kernels need it, copying only if it is not so already."""
     require_mapped(array)
