@@ -175,7 +175,7 @@ class Kernels:
             log_densities: Array | None = None,
             posteriors: Array | None = None,
             choices: Array | None = None,
-            is_far: Array | None = None,
+            is_far: Array | bytearray | None = None,
         ) -> Array: ...
         def prepare(
             self,

@@ -38,6 +38,7 @@ from ..estimator.naming import Frozen, Names, adapt, with_settings
 from ..estimator.online import partial_fit
 from ..hidden.base import informative
 from ..hidden.weights import Weights
+from ..inference.few_rows import are_few_rows, infer_few
 from ..inference.gated import mixture_for
 from ..inference.mixture import MixtureModel
 from ..inference.truncated import TruncatedMixtureModel, confined
@@ -97,6 +98,12 @@ class BaseMixture(GatedEstimator[MixtureModel]):
 
     def _stream(self, X: Data, **channels: Any) -> Dataset:
         return stream_frames(X, symbols=self._takes_symbols, **UNGIVEN | channels)
+
+    def _infer_few(self, X: Any, output: str) -> np.ndarray | None:
+        """Return an output of `infer_few`, or None if the general way is needed."""
+        if not are_few_rows(X) or "symbols_" in vars(self):
+            return None
+        return infer_few(self._model(), X, output)
 
     def _keeps_emission(self) -> bool:
         has_start = any(vars(self).get(name) is not None for name in START_SETTINGS)
@@ -359,6 +366,8 @@ class BaseMixture(GatedEstimator[MixtureModel]):
 
         With `groups`, the rows of a group get equal shares of its log-density.
         """
+        if not channels and (found := self._infer_few(X, "log_densities")) is not None:
+            return found
         model, data = self._bind_new(self._stream(X, **channels))
         return data.restored(model.log_densities(data))
 
@@ -377,6 +386,9 @@ class BaseMixture(GatedEstimator[MixtureModel]):
         self, X: Data, *, labels: ArrayLike | None = None, **channels: Unpack[Channels]
     ) -> np.ndarray:
         """Return each row's likeliest component, (n,). Any uniform noise is -1."""
+        is_bare = labels is None and not channels
+        if is_bare and (found := self._infer_few(X, "choices")) is not None:
+            return found
         model, data = self._bind_new(self._stream(X, labels=labels, **channels))
         choices = likeliest_classes(model, data) if has_noise(model) else model.choices(data)
         return data.restored(choices)
@@ -385,6 +397,9 @@ class BaseMixture(GatedEstimator[MixtureModel]):
         self, X: Data, *, labels: ArrayLike | None = None, **channels: Unpack[Channels]
     ) -> np.ndarray:
         """Return each row's posterior over the components, (n, K), and then any uniform noise."""
+        is_bare = labels is None and not channels
+        if is_bare and (found := self._infer_few(X, "posteriors")) is not None:
+            return found
         model, data = self._bind_new(self._stream(X, labels=labels, **channels))
         return data.restored(self._posteriors(model, data))
 
