@@ -13,6 +13,8 @@ Seed = int | np.random.Generator | np.random.RandomState | None
 
 def check_integer(name: str, value: object, least: int) -> int:
     """Return `value` if it is an integer of at least `least`."""
+    if type(value) is int and value >= least:  # far quicker than a test for an abstract class
+        return value
     if not isinstance(value, numbers.Integral) or isinstance(value, bool) or int(value) < least:
         raise ValueError(f"{name} must be an integer of at least {least}, not {value!r}.")
     return int(value)

@@ -27,22 +27,25 @@ def odd_columns(frames: Dataset, few_rows_suffice: bool = False) -> list[str]:
             found.append(f"{finding} {listing(chosen, name=frames.column)}.")
 
     low, high = frames.ranges[0], frames.ranges[1]
-    note("The data are constant in", low == high)
-    note("There are no values in", low > high)
+    if np.count_nonzero(low >= high):
+        note("The data are constant in", low == high)
+        note("There are no values in", low > high)
     if 1 < len(frames) < frames.n_features and not few_rows_suffice:
         note(f"X has {len(frames)} rows, too few for its columns:", low < high)
     sample = _sample(frames).T.copy()
-    if twins := _twins(frames, sample):
+    if len(sample) > 1 and (twins := _twins(frames, sample)):
         found.append("The data in {} repeat those in {}.".format(*map(frames.column, twins)))
     if len(frames) >= 20 and frames.weights is None:
         sample.sort()
         bottom, top = sample[:, len(sample.T) // 20], sample[:, -1 - len(sample.T) // 20]
-        reach = np.where(top > bottom, FAR * (top - bottom), np.inf)
-        lower, upper = bottom - reach, top + reach
-        is_far = (low < lower) | (high > upper)
-        if is_far.any():  # a class keeps the ranges of the whole data, so look at its own rows
-            is_far = frames.total(lambda own: ((own.X < lower) | (own.X > upper)).sum(axis=0)) > 0
-        note("There is a far outlier in", is_far)
+        reach = FAR * (top - bottom)
+        if np.count_nonzero(high - low > reach):
+            reach = np.where(top > bottom, reach, np.inf)
+            lower, upper = bottom - reach, top + reach
+            is_far = (low < lower) | (high > upper)
+            if is_far.any():  # a class keeps the ranges of the whole data, so look at its own rows
+                is_far = frames.total(lambda own: ((own.X < lower) | (own.X > upper)).sum(0)) > 0
+            note("There is a far outlier in", is_far)
     return found
 
 

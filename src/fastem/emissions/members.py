@@ -146,7 +146,7 @@ def sorting_order(emission: Emission) -> np.ndarray | None:
     if location is None:
         location = np.hstack([a.reshape(len(a), -1) for a in emission.arrays().values()])
     order = np.lexsort(location.T[::-1])
-    return None if (order[1:] > order[:-1]).all() else order
+    return order if np.count_nonzero(order[1:] < order[:-1]) else None
 
 
 def forecast(

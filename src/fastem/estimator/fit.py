@@ -44,7 +44,7 @@ class Fitting(Generic[Fitted]):
     def run_from(self, start: Estimable, is_recorded: bool = False) -> Run:
         """Return the run from the start that the plan gave last."""
         accelerate, is_near = self.estimator.accelerate, False
-        if self.tol is None and accelerate and self.max_iter:
+        if self.tol is None and accelerate and self.max_iter and not self.plan.is_stackable:
             start, is_near = self.plan.approach(start, self.rng)
         run = Run(start, self.data_for(start), accelerate, is_recorded)
         run.is_near = is_near

@@ -62,9 +62,9 @@ def distinct_rows(data: Dataset) -> tuple[np.ndarray, np.ndarray]:
     X, weights = data.values(), data.item_weights
     if data.weights is not None:
         X, weights = X[weights > 0], weights[weights > 0] / data.nat
-    order = X[:, 0].argsort()
-    if np.count_nonzero((firsts := X[order, 0])[1:] == firsts[:-1]) == 0:
-        return X.take(order, 0), weights.take(order)
+    ordered = X.take(order := X[:, 0].argsort(), 0)
+    if not np.count_nonzero(ordered[1:, 0] == ordered[:-1, 0]):
+        return ordered, weights.take(order)
     X = X.take(order := np.lexsort(X.T[::-1]), 0)
     heads = np.append(True, (X[1:] != X[:-1]).any(axis=1)).nonzero()[0]
     return X.take(heads, 0), np.add.reduceat(weights.take(order), heads)
