@@ -1,4 +1,4 @@
-"""Draw the README's chart from the table in docs/performance.md.
+"""Draw the README's chart from the table of whole fits in docs/performance.md.
 
 python -m benchmarks.chart
 """
@@ -9,25 +9,24 @@ from pathlib import Path
 import matplotlib.pyplot as plt
 
 DOCS = Path(__file__).parents[1] / "docs"
-ROW = re.compile(r"^\| ([GH]\d) \| (.*?) \| (float\d\d) \|.*?\|.*?\| ([\d.]+)x", re.MULTILINE)
+ROW = re.compile(r"^\| (?:J1|R\d) \| (.*?) \| (.*?) \|.*\| ([\d.]+)x to ([\d.]+)x", re.MULTILINE)
 
 
 def main():
-    rows = ROW.findall((DOCS / "performance.md").read_text("utf-8"))
+    data, models, lows, highs = zip(
+        *ROW.findall((DOCS / "performance.md").read_text("utf-8")), strict=True
+    )
     plt.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "fastem", "font.size": 9})
-    figure, axes = plt.subplots(1, 2, figsize=(10, 2.9), layout="constrained")
-    titles = {"G": "Mixtures, against scikit-learn", "H": "HMMs, against hmmlearn"}
-    for axis, (family, title) in zip(axes, titles.items(), strict=True):
-        for offset, precision in (-0.2, "float32"), (0.2, "float64"):
-            chosen = [row for row in rows if row[0][0] == family and row[2] == precision]
-            places = [place + offset for place in range(len(chosen))]
-            bars = axis.barh(places, [float(row[3]) for row in chosen], 0.38, label=precision)
-            axis.bar_label(bars, fmt="%.0fx", padding=2, fontsize=8)
-        axis.set_yticks(range(len(chosen)), [row[1] for row in chosen])
-        axis.set(title=title, xscale="log", xlim=(1, 2000), xlabel="Times faster per EM iteration")
-        axis.invert_yaxis()
-        axis.spines[["top", "right"]].set_visible(False)
-    axes[0].legend(frameon=False)
+    figure, axis = plt.subplots(figsize=(8, 2.9), layout="constrained")
+    names = [f"{rows}\n{model}" for rows, model in zip(data, models, strict=True)]
+    bars = axis.barh(names, [float(high) for high in highs], color="#a6c8e4")
+    axis.barh(names, [float(low) for low in lows], color="#1f6aa5")
+    axis.bar_label(bars, [f"{a}x to {b}x" for a, b in zip(lows, highs, strict=True)], padding=3)
+    axis.set(title="Whole default fits, from the slowest to the fastest of three seeds")
+    axis.set_xlabel("Times faster than scikit-learn or hmmlearn")
+    axis.margins(x=0.2)
+    axis.invert_yaxis()
+    axis.spines[["top", "right"]].set_visible(False)
     figure.savefig(DOCS / "speed.svg", metadata={"Date": None, "Creator": None})
 
 
