@@ -16,12 +16,14 @@ from ..parameters import tree
 from .climbing import BRIEF, ROUNDS, Runner
 from .effort import sample_size
 from .hmm import SAMPLE_FACTOR, plan_hmm
+from .mixture_starts import MixtureStarts
 from .partitions import opened
 from .plan import Plan, is_exchangeable, latent_plan, prepared
 
 # Starts are tried with these multiples of the HMM's mean stays. Narrow distributions, such as the
 # Poisson, have several optima, depending on whether brief visits count as stays.
 FACTORS = (1.0, 2.0, 0.5)
+SHUFFLED = 0.2  # of the frames in a start from k-means, so that its states begin broad
 HEADROOM = 2  # a table's size, as a multiple of the longest stay in the HMM's best path
 
 
@@ -29,6 +31,7 @@ def plan_stays(template: SemiMarkovModel, raw: Dataset) -> Plan:
     """Plan a fit that finds whatever the template lacks."""
     chain, plain = template.chain, plan_hmm(_with_loops(template), raw)
     template, data = prepared(template, raw)
+    may_sort = chain.allows_any_move and chain.may_end is None and is_exchangeable(template, data)
 
     def start(rng: np.random.Generator) -> SemiMarkovModel:
         if not tree.unset(template):
@@ -44,13 +47,13 @@ def plan_stays(template: SemiMarkovModel, raw: Dataset) -> Plan:
         longest = HEADROOM * _longest_stay(settled, data) if chain.durations._takes_symbols else 0
         longest = min(longest, int(data.sizes.max()))
         factors = FACTORS if tree.unset(chain.durations) else FACTORS[:1]
-        rivals = [_without_loops(template, settled, factor, longest) for factor in factors]
+        origins = [settled, _even(settled, runner.data, rng)] if may_sort else [settled]
+        rivals = [_without_loops(template, own, f, longest) for own in origins for f in factors]
         if len(runner.data) < len(data):
             runs = [runner.advance(Run(rival, runner.data), None, BRIEF) for rival in rivals]
             return rivals[np.argmax([run.history[-1] for run in runs])]
         return runner.winner(rivals, ROUNDS[1:5]).model if len(rivals) > 1 else rivals[0]
 
-    may_sort = chain.allows_any_move and chain.may_end is None and is_exchangeable(template, data)
     plan = latent_plan(template, data, start, plain.is_random, may_sort)
     return plan._replace(searches=plain.searches)
 
@@ -66,6 +69,22 @@ def _with_loops(template: SemiMarkovModel) -> HMMModel:
         matrix[chain.arcs.sources, chain.arcs.targets] += chain.transmat / means[chain.arcs.sources]
         plain.transmat = plain.arcs.from_matrix(matrix)
     return HMMModel(plain, template.emission, template.groups)
+
+
+def _even(hmm: HMMModel, sample: Dataset, rng: np.random.Generator) -> HMMModel:
+    """Return an HMM whose states come from k-means, and all have this one's average stay.
+
+    Where states overlap, the best HMM often merges two of them, and spends the spare state on
+    single frames. Only their durations would tell them apart, so a start must keep both.
+    """
+    K, arcs = hmm.n_components, hmm.point.arcs
+    starts = MixtureStarts(tree.blank(hmm.emission), K, sample.unordered(), rng)
+    labels = starts.clusterer().run(K, rng)[0]
+    labels = np.where(rng.random(len(labels)) < SHUFFLED, rng.integers(K, size=len(labels)), labels)
+    leaving = 1 / np.minimum(hmm.point.mean_stays, sample.sizes.max()).mean().clip(2)
+    moves = np.where(arcs.sources == arcs.targets, 1 - leaving, leaving / (K - 1))
+    chain = Chain(arcs, np.full(K, 1 / K), moves)
+    return opened(HMMModel(chain, starts.fitted(labels).emission), 1 / len(sample))
 
 
 def _without_loops(
