@@ -279,6 +279,9 @@ def test_sources_batches_and_selection(monkeypatch):
     ("model", "channels", "message"),
     [
         (GaussianMixture(), {"bounds": 3}, r"must be a tuple \(lower, upper\)"),
+        (GaussianMixture(), {"bounds": [(0, 1), (2, 3)]}, "list of .low, high. pairs"),
+        (GaussianMixture(), {"bounds": ({"a": 0}, None)}, "no column 'a'"),
+        (GaussianMixture(uniform_noise=True), {"bounds": (0, 1)}, "with uniform_noise"),
         (GaussianMixture(), {"bounds": (2, 1)}, "no number lies from 2 to 1, in row 0"),
         (GaussianMixture(), {"bounds": (0, [1, 2])}, "does not broadcast"),
         (GaussianMixture(covariance_type="diag"), {"bounds": (1, 1)}, "Put it in X"),
@@ -300,6 +303,32 @@ def test_bad_limits_are_refused(model, channels, message):
     X[0] = NAN
     with pytest.raises((ValueError, ImpossibleDataError), match=message):
         model.fit(X, **channels)
+
+
+def test_limits_and_errors_are_matched_by_name_and_never_misaligned(tmp_path):
+    truth, X = two_clusters(40)
+    table = pd.DataFrame(np.where(X < [-INF, 1], NAN, X), columns=["a", "b"])
+    table.loc[0, "a"] = NAN
+    column = pd.Series(np.ones(40), name="b")
+    for own in {"b": 1}, {"b": column}, pd.Series({"b": 1}), column.to_frame():
+        expected = truth.score(table, bounds=(None, [None, 1])), truth.score(table, errors=[0, 1])
+        assert (truth.score(table, bounds=(None, own)), truth.score(table, errors=own)) == expected
+    with pytest.raises(ValueError, match="no column 'c'"):
+        truth.score(table, errors=pd.Series({"b": 1, "c": 1}))
+    for own in column.to_frame()[::-1], {"b": column[::-1]}:
+        with pytest.raises(ValueError, match="different orders"):
+            truth.score(table, bounds=(None, own))
+    model = GaussianMixture(truncation=({"b": 1}, None)).fit(table := table.dropna())
+    model.save(tmp_path / "model")
+    expected = GaussianMixture(truncation=([None, 1], None)).fit(table).score(table)
+    assert fastem.load(tmp_path / "model").score(table) == expected
+
+
+def test_bounds_that_say_too_little_or_too_much():
+    with pytest.warns(fastem.exceptions.DegenerateFitWarning, match="all its bounds overlap"):
+        GaussianMixture().fit(np.full((50, 1), NAN), bounds=(None, 1))
+    with pytest.raises(ValueError, match="row 2 are for a count, but no whole number"):
+        Mixture(Poisson()).fit([[1], [2], [NAN]], bounds=(1.2, 1.8))
 
 
 def test_bounds_without_a_gap_draw_a_warning():

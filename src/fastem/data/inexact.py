@@ -1,10 +1,12 @@
 """Reading what is known of each cell beside its value: its error, or its bounds."""
 
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from .checks import require_all
+from .frames import column_names
 from .sequences import join_rows
 
 if TYPE_CHECKING:
@@ -13,12 +15,37 @@ if TYPE_CHECKING:
 ROUNDING = 1e-6  # in a correlation, which may have been stored as float32
 
 
-def _numbers(name: str, value: Any, data: "Dataset") -> np.ndarray:
-    """Return an array of floats. What is labelled by the columns of X is put in their order."""
-    if data.names is not None and {*getattr(value, "columns", ())} == {*data.names}:
-        value = value[list(data.names)]
-    elif data.names is not None and hasattr(value, "iloc") and value.shape == (len(data.names),):
-        value = value[list(data.names)] if {*value.index} == {*data.names} else value
+def _by_column(name: str, value: Any, data: "Dataset") -> Mapping[Any, Any] | None:
+    """Return the entries of a dict, or of a frame or a series that is labelled by X's columns."""
+    if isinstance(value, Mapping):
+        labels = list(value)
+    else:
+        is_series = hasattr(type(value), "iloc") and value.ndim == 1
+        labels = list(value.index[: data.n_features + 1]) if is_series else column_names(value)
+        if not {*(labels or ())} & {*(data.names or ())}:
+            return None
+    assert labels is not None
+    for label in labels:
+        if label not in (data.names or range(data.n_features)):
+            raise ValueError(
+                f"{name} is matched to the columns of X by name, but X has no column {label!r}. "
+                "Correct that name, or pass an array to match by position."
+            )
+    return {label: value[label] for label in labels}
+
+
+def _numbers(name: str, value: Any, data: "Dataset", default: float) -> np.ndarray:
+    """Return an array of floats. If they are given by column, other columns get the default."""
+    if (entries := _by_column(name, value, data)) is None:
+        return _floats(name, value, data)
+    labels = data.names or range(data.n_features)
+    columns = [_floats(name, entries.get(label, default), data) for label in labels]
+    if not {own.shape for own in columns} <= {(), (len(data),)}:
+        raise ValueError(f"For each column, {name} must have one number, or one for each row.")
+    return np.stack(np.broadcast_arrays(*columns), axis=-1)
+
+
+def _floats(name: str, value: Any, data: "Dataset") -> np.ndarray:
     try:
         if isinstance(value, list | tuple) and data.lengths is not None:
             is_divided = [np.shape(own)[:1] for own in value] == [(n,) for n in data.lengths]
@@ -44,7 +71,7 @@ def _for_cells(name: str, values: np.ndarray, shape: tuple[int, ...]) -> np.ndar
 
 def read_errors(value: Any, data: "Dataset") -> np.ndarray:
     """Return standard deviations, (n, D), or covariances, (n, D, D)."""
-    errors, (n, D) = _numbers("errors", value, data), data.X.shape
+    errors, (n, D) = _numbers("errors", value, data, 0.0), data.X.shape
     errors = _for_cells("errors", errors, (n, D, D) if errors.ndim == 3 else (n, D))
     if data.has_missing and not data.is_scattered:  # a missing value needs no error
         is_missing = np.isnan(data.values())
@@ -80,10 +107,15 @@ def read_bounds(value: Any, data: "Dataset", name: str = "bounds") -> np.ndarray
     """Return the lower and the upper bounds, (n, 2, D). None and NaN leave a side open."""
     if not isinstance(value, tuple | list) or len(value) != 2:
         raise ValueError(f"{name} must be a tuple (lower, upper), with None for an open side.")
+    if isinstance(value, list) and all(isinstance(own, tuple) for own in value):
+        raise ValueError(
+            f"{name} looks like a list of (low, high) pairs, but must be a tuple (lower, upper) of "
+            f"all the lower and all the upper limits. For pairs, pass tuple(zip(*{name}))."
+        )
     bounds = np.empty((len(data), 2, data.n_features))
     for side, (own, default) in enumerate(zip(value, (-np.inf, np.inf), strict=True)):
         label = f"{name}[{side}]"
-        given = _for_cells(label, _numbers(label, own, data), data.X.shape)
+        given = _for_cells(label, _numbers(label, own, data, default), data.X.shape)
         bounds[:, side] = np.where(np.isnan(given), default, given)
     if not data.is_scattered:  # a value that was seen needs no bounds
         bounds = np.where(np.isnan(data.values())[:, None], bounds, [[-np.inf], [np.inf]])
@@ -98,10 +130,18 @@ def read_bounds(value: Any, data: "Dataset", name: str = "bounds") -> np.ndarray
     return bounds
 
 
+def parts_of(value: Any) -> list[Any]:
+    """Return the arrays in the user's value for a channel: those in any tuples and dicts."""
+    if not isinstance(value, tuple | Mapping):
+        return [value]
+    parts = value.values() if isinstance(value, Mapping) else value
+    return [own for part in parts for own in parts_of(part)]
+
+
 def limits_anything(bounds: Any) -> bool:
     """Return whether any of the user's valid bounds, if there are some, is finite."""
-    sides = (np.asarray(join_rows(own), float) for own in bounds or ())
-    return any(np.isfinite(own).any() for own in sides)
+    parts = parts_of(tuple(bounds or ()))
+    return any(np.isfinite(np.asarray(join_rows(own), float)).any() for own in parts)
 
 
 def read_box(value: Any, header: "Dataset") -> np.ndarray | None:

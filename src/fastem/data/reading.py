@@ -13,6 +13,7 @@ from .checks import check_choice
 from .compact import readable
 from .dataset import Dataset
 from .groups import Grouping, require_one_series, require_same_rows, without_groups
+from .inexact import parts_of
 from .matrices import Columns, Data, read_columns, working_type
 from .memory import require_memory
 from .sequences import holds_sequences, sequence_columns
@@ -70,7 +71,11 @@ def with_named_groups(X: Data, channels: dict[str, Any]) -> tuple[Data, dict[str
         X, groups = without_groups(X, channels["groups"])
         channels = channels | {"groups": groups}
         for name in Channels.__annotations__:
-            require_same_rows(X, name, channels.get(name))
+            value = channels.get(name)
+            for part in parts_of(
+                tuple(value) if name == "bounds" and type(value) is list else value
+            ):
+                require_same_rows(X, name, part)
     return X, channels
 
 

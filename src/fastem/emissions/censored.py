@@ -38,7 +38,14 @@ class Censored(Measured):
         def place(row: int) -> str:
             return data.place(np.arange(len(data))[rows][row])
 
-        if getattr(self.family, "support", "") != "counts" and (lower == upper).any():
+        is_count = getattr(self.family, "support", "") == "counts"
+        if is_count and (is_empty := np.ceil(lower) > upper).any():
+            row, j = np.argwhere(is_empty)[0]
+            raise ValueError(
+                f"The bounds in {place(row)} are for a count, but no whole number lies from "
+                f"{lower[row, j]:g} to {upper[row, j]:g}. Correct them; both ends are included."
+            )
+        if not is_count and (lower == upper).any():
             row, j = np.argwhere(lower == upper)[0]
             raise ValueError(
                 f"Both bounds are {lower[row, j]:g} in {place(row)}, but one exact value of a "

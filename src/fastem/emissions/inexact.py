@@ -9,12 +9,14 @@ from ..data.dataset import Index
 from ..parameters.tree import map_children
 from .base import Emission
 from .censored import CensoredColumns, CensoredGaussian
+from .design import designs_in
 from .gamma import Gamma
 from .gaussian import Gaussian
 from .intervals import RULES
 from .measured import Measured, WithErrors
 from .members import cost
 from .nested import MixtureOf
+from .noise import WithNoise
 from .product import Product
 from .weibull import Weibull
 
@@ -108,7 +110,7 @@ def _measured(family: Emission, span: range, data: Dataset) -> Emission:
         raise unbounded(family, column)
     raise ValueError(
         f"errors are for the columns of a plain Gaussian, but {column} has errors and belongs to "
-        f"a {type(family).__name__}. Give that column errors of 0, or model it with a Gaussian."
+        f"{_described(family)}. Give that column errors of 0, or model it with a Gaussian."
     )
 
 
@@ -116,9 +118,30 @@ def unbounded(family: Emission, column: str) -> ValueError:
     """Return the error for a column that has bounds, but whose family cannot take any."""
     return ValueError(
         "bounds and truncation are for Gaussian, LogNormal, Gamma, Weibull, Poisson, "
-        f"NegativeBinomial and Binomial without covariates, but {column} belongs to a "
-        f"{type(family).__name__}. Give such a column infinite limits."
+        f"NegativeBinomial and Binomial without covariates, but {column} belongs to "
+        f"{_described(family)}. Use one of those families for it or, if nothing in it is censored "
+        "or truncated, give it limits of None."
     )
+
+
+def _described(family: Emission) -> str:
+    if isinstance(family, WithNoise):
+        return "a Gaussian with uniform_noise"
+    return "a Regression" if designs_in(family) else f"a {type(family).__name__}"
+
+
+def undetermined_columns(data: Dataset) -> list[str]:
+    """Return a warning for each column that has only bounds, all of which one value would meet."""
+    if data.bounds is None:
+        return []
+    places = np.arange(data.n_features)[data.given_columns]
+    has_no_value = ~(data.ranges[0] <= data.ranges[1])[places]
+    overlap = data.bounds[:, 0].max(axis=0) <= data.bounds[:, 1].min(axis=0)
+    return [
+        f"No value was seen in {data.column(j)}, and all its bounds overlap, so the data do not "
+        "determine its parameters, whose values are arbitrary. Leave it out, or freeze them."
+        for j in places[data.inexact_columns & has_no_value & overlap]
+    ]
 
 
 def extra_cost(emission: Emission, data: Dataset) -> float:

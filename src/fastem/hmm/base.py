@@ -332,7 +332,10 @@ class BaseHMM(GatedEstimator[HMMModel]):
         title = "state (at mean covariates)" if chain.gates else "state"
         further = self._gate_tables()
         if isinstance(chain, SemiMarkovChain):
-            further = chain.durations._listings(["stay - 1"])
+            further = [
+                table._replace(title=f"duration {table.title}")
+                for table in chain.durations._listings(["stay - 1"])
+            ]
         return [Listing.of_vectors(title, states), transitions, *further, *emitted]
 
     # Estimation.

@@ -74,7 +74,11 @@ def _with_durations(chain: Chain, hmm: "BaseHMM", fitted: Any) -> SemiMarkovChai
     for setting in ("stationary", "end_probabilities", "start_covariates", "transition_covariates"):
         if vars(hmm).get(setting):
             raise ValueError(f"durations cannot be used with {setting}. Leave one of them out.")
-    family = require_emission(family, name, fitted is not None).checked(chain.n_states, 1)
+    family = require_emission(family, name, fitted is not None)
+    try:
+        family = family.checked(chain.n_states, 1)
+    except ValueError as error:
+        raise ValueError(f"In {name}: {error}") from None
     if chain.transmat is not None and not (is_kept := between_stays(chain.arcs)).all():
         state = chain.arcs.sources[is_kept.argmin()]
         raise ValueError(

@@ -16,7 +16,7 @@ from ..em.statistics import Statistics
 from ..emissions import members, updates
 from ..emissions.base import Emission
 from ..emissions.compiled import cached
-from ..emissions.inexact import extra_cost, imputed
+from ..emissions.inexact import extra_cost, imputed, undetermined_columns
 from ..emissions.precision import MOST_COLLINEARITY
 from ..emissions.stand_ins import as_exact
 from ..emissions.variational import VariationalEmission
@@ -361,8 +361,11 @@ class LatentModel(tree.Node, Estimable, Generic[Part]):
 
     def diagnose(self, statistics: Statistics, data: Dataset | None) -> tuple[list[str], bool]:
         counts, unit = self.by_component(statistics.counts), self.point.unit
-        data = data and as_exact(self.emission, data)
-        return diagnose(self.emission, statistics, counts, data, unit, self.is_variational)
+        exact = data and as_exact(self.emission, data)
+        findings, has_collapsed = diagnose(
+            self.emission, statistics, counts, exact, unit, self.is_variational
+        )
+        return findings + (undetermined_columns(data) if data else []), has_collapsed
 
 
 def row_work(emission: Emission, n_components: int, data: Dataset) -> float:

@@ -47,7 +47,9 @@ def plan_stays(template: SemiMarkovModel, raw: Dataset) -> Plan:
         longest = HEADROOM * _longest_stay(settled, data) if chain.durations._takes_symbols else 0
         longest = min(longest, int(data.sizes.max()))
         factors = FACTORS if tree.unset(chain.durations) else FACTORS[:1]
-        origins = [settled, _even(settled, runner.data, rng)] if may_sort else [settled]
+        origins = [settled]
+        if may_sort and chain.n_states > 2:  # with two states, it missed as often in simulations
+            origins.append(_even(settled, runner.data, rng))
         rivals = [_without_loops(template, own, f, longest) for own in origins for f in factors]
         if len(runner.data) < len(data):
             runs = [runner.advance(Run(rival, runner.data), None, BRIEF) for rival in rivals]
