@@ -21,10 +21,11 @@ def _by_column(name: str, value: Any, data: "Dataset") -> Mapping[Any, Any] | No
         labels = list(value)
     else:
         is_series = hasattr(type(value), "iloc") and value.ndim == 1
-        labels = list(value.index[: data.n_features + 1]) if is_series else column_names(value)
-        if not {*(labels or ())} & {*(data.names or ())}:
+        labels = list(
+            value.index[: data.n_features + 1] if is_series else column_names(value) or ()
+        )
+        if not {*labels} & {*(data.names or ())}:
             return None
-    assert labels is not None
     for label in labels:
         if label not in (data.names or range(data.n_features)):
             raise ValueError(
