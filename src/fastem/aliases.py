@@ -22,7 +22,8 @@ Array: TypeAlias = (
     | Sequence[SupportsArray]
     | Sequence[float]
     | Sequence[Sequence[float]]
-    | Sequence[Sequence[Sequence[float]]]
+    | list[Any]  # mypy infers list[object] for [[0.5, 0.5], [0, 1]]
+    | tuple[Any, ...]
 )
 Numbers: TypeAlias = float | Array
 
@@ -34,3 +35,12 @@ CovarianceType: TypeAlias = (
 )
 ErrorMethod: TypeAlias = Literal["observed", "sandwich", "bootstrap"]
 DiscreteResiduals: TypeAlias = Literal["random", "middle"]
+InitMethod: TypeAlias = Literal[
+    "auto", "split", "kmeans", "k-means++", "random", "random_from_data"
+]
+
+# Settings of the HMMs.
+Decoder: TypeAlias = Literal["viterbi", "map"]
+Implementation: TypeAlias = Literal["log", "scaling"]
+Training: TypeAlias = Literal["baum-welch", "viterbi"]
+Topology: TypeAlias = Literal["ergodic", "left-to-right"] | Array | Sparse

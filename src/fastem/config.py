@@ -8,7 +8,7 @@ from ._core import INSTRUCTION_SET, cpu, thread_count
 
 
 def show_config() -> None:
-    """Print the versions, the instruction set, the threads and the BLAS, as for a bug report."""
+    """Print the versions, CPU instruction set, threads and BLAS in use, for a bug report."""
     from threadpoolctl import threadpool_info
 
     importlib.import_module("scipy.linalg")  # its BLAS must be loaded in order to be found

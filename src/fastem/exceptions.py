@@ -22,7 +22,7 @@ def not_fitted(estimator: object, remedy: str = "Call fit") -> Exception:
 
 
 class CollapseError(ValueError):
-    """There are fewer rows than components, or `reg_covar` left every covariance singular."""
+    """There are fewer rows than components, or every covariance is singular despite `reg_covar`."""
 
 
 class ImpossibleDataError(ValueError):
@@ -30,7 +30,7 @@ class ImpossibleDataError(ValueError):
 
 
 class SymbolError(ValueError):
-    """A value is not one of a categorical emission's symbols."""
+    """A value is not one of the categories that a categorical emission knows."""
 
 
 class NoSpeechError(ValueError):
@@ -42,7 +42,7 @@ class ModelFileError(ValueError):
 
 
 class FitWarning(UserWarning):
-    """Base class of everything that a fit reports."""
+    """The base class of the warnings that a fit gives."""
 
 
 class ConvergenceWarning(FitWarning):
@@ -50,7 +50,7 @@ class ConvergenceWarning(FitWarning):
 
 
 class DegenerateFitWarning(FitWarning):
-    """A component collapsed or starved, or a column says nothing."""
+    """A component lost its variance or all its rows, or a column is constant or redundant."""
 
 
 class RangeWarning(FitWarning):
@@ -58,11 +58,11 @@ class RangeWarning(FitWarning):
 
 
 class DataConversionWarning(UserWarning):
-    """An argument was taken in another shape than it was given in."""
+    """An argument had an unexpected shape, and was converted."""
 
 
 class WeightWarning(UserWarning):
-    """Weights were taken as counts, but look like those of a survey."""
+    """`sample_weight` was treated as counts, but looks like a survey's sampling weights."""
 
 
 class NoSpeechWarning(UserWarning):
@@ -70,7 +70,7 @@ class NoSpeechWarning(UserWarning):
 
 
 class NoiseWarning(FitWarning):
-    """The noise of a noise-contrastive fit is too unlike the data."""
+    """The noise distribution of a noise-contrastive fit is too different from the data."""
 
 
 def interoperable(kind: type) -> type:
@@ -88,7 +88,10 @@ def _joined(ours: type, theirs: type) -> type:
 
 @contextlib.contextmanager
 def concerning(subject: str, quiet: bool = False) -> Iterator[None]:
-    """Say which part of a larger fit this thread's errors and, unless `quiet`, warnings are of."""
+    """Prefix errors and warnings with the part of a larger job that caused them.
+
+    With `quiet`, warnings are suppressed instead. Other threads are not affected.
+    """
     token = _subject.set(None if quiet else f"In {subject}: ")
     try:
         yield

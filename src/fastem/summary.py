@@ -154,7 +154,7 @@ def summarize(model: Any, limit: int | None, errors: Any = None) -> Summary:
     tables = functools.partial(model._tables, names)
     if errors is not None:
         if not hasattr(errors, "derived"):
-            raise ValueError(f"errors must come from standard_errors, not be {brief(errors)}.")
+            raise ValueError(f"errors must come from standard_errors, but is {brief(errors)}.")
         known["standard errors"] = f"{errors.method}, in brackets"
         tables = functools.partial(errors._tables, model, names)
     facts = (f"{name}: {fact}" for name, fact in known.items() if fact is not None)

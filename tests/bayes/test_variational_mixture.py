@@ -345,3 +345,10 @@ def test_bad_settings(settings, message):
 def test_the_weights_cannot_be_set_apart_from_their_posterior():
     with pytest.raises(ValueError, match="weight_concentration_"):
         mixture(1).weights_ = [1.0]
+
+
+def test_grow_passes_on_what_is_known_of_the_rows():
+    X = np.random.default_rng(0).normal(size=(40, 1))
+    model = BayesianGaussianMixture(random_state=0).fit(X)
+    with pytest.raises(ValueError, match="groups cannot be used"):
+        model.grow(X, 2, groups=np.arange(40) // 2)

@@ -239,7 +239,11 @@ def test_mistakes():
         (mixture("age"), {"groups": Z.id, "labels": Z.index % 2}, "No one component"),
         (mixture("age", "age"), {}, "named twice"),
         (Mixture(Gaussian(), 2, weight_covariates=Z), {}, "values themselves to fit"),
-        (HMM(Gaussian(), 2, start_covariates="age", stationary=True), {}, "drop start_covariates"),
+        (
+            HMM(Gaussian(), 2, start_covariates="age", stationary=True),
+            {},
+            "start_covariates cannot be used",
+        ),
         (HMM(Gaussian(), 2), {"groups": Z.id, "lengths": [600]}, "lengths must be left out"),
         (fastem.BayesianGaussianMixture(2), {"groups": Z.id}, "variational"),
     ]:

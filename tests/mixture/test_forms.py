@@ -283,3 +283,13 @@ def test_glitches_leave_an_hmm_in_its_state():
     model = fastem.HMM(WithNoise(Gaussian()), 2, random_state=0).fit(X)
     assert np.count_nonzero(np.diff(model.predict(X))) == 1
     assert model.emission_.noise_weights == pytest.approx(0.1, abs=0.01)
+
+
+@pytest.mark.parametrize("form", ["tied", "EVV"])
+def test_a_shared_covariance_cannot_be_frozen_for_only_some_components(form):
+    covariances = np.eye(2) if form == "tied" else [np.eye(2)] * 2
+    parameters = [0.5, 0.5], [[0, 0], [7, 7]], covariances, form
+    with pytest.raises(ValueError, match="share their covariance"):
+        fastem.GaussianMixture.from_parameters(*parameters, frozen={"covariances": [0]})
+    for frozen in {"covariances": [0, 1]}, {"components": [0]}:
+        fastem.GaussianMixture.from_parameters(*parameters, frozen=frozen)

@@ -2,6 +2,7 @@
 
 import argparse
 from collections.abc import Callable
+from typing import Literal
 
 from .. import emissions
 from .messages import UsageError
@@ -79,7 +80,7 @@ def emission_covariates(options: argparse.Namespace) -> list[str]:
     return [*(regressors or ()), *filter(None, others)]
 
 
-def chosen_emission(options: argparse.Namespace) -> emissions.Emission | str:
+def chosen_emission(options: argparse.Namespace) -> emissions.Emission | Literal["auto"]:
     """Return the emission that the options describe, or "auto"."""
     names = [name.removeprefix(INFLATED) for name in family_names(options)]
     if options.covariance and not set(names) & set(WITH_COVARIANCES):

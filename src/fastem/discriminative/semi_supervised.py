@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from ..aliases import CovarianceType
 from ..data import Dataset
 from ..em.statistics import Statistics
 from ..emissions.compiled import log
@@ -105,7 +106,8 @@ def first_members(items: Dataset, codes: np.ndarray, model: Any) -> list[list[np
         return [members]
     points = _locations(items)
     near = _with_neighbours(points, lengths, codes, needed, n_components == 1)
-    form = "diag" if read_form(getattr(model, "covariance_type", "diag")).is_diagonal else "tied"
+    is_diagonal = read_form(getattr(model, "covariance_type", "diag")).is_diagonal
+    form: CovarianceType = "diag" if is_diagonal else "tied"
     mixture = GaussianMixture(len(members), covariance_type=form, random_state=0)
     with concerning("the start", quiet=True):
         clusters = mixture.fit(points, None, items.item_weights, labels=codes).predict(

@@ -99,7 +99,7 @@ class Gaussian(Stackable):
 
     def __init__(
         self,
-        covariance_type: str = "full",
+        covariance_type: CovarianceType = "full",
         *,
         reg_covar: float | None = None,
         means: ArrayLike | None = None,

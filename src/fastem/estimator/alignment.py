@@ -23,7 +23,10 @@ def aligned(model: Latent, other: LatentModel, mine: Symbols, theirs: Symbols) -
     `mine` and `theirs` say what the two models' codes stand for.
     """
     if model.is_variational or other.is_variational:
-        raise ValueError("Variational models cannot be aligned. warm_start keeps their order.")
+        raise ValueError(
+            "Variational models cannot be aligned. To keep their order from one fit to the next, "
+            "use warm_start=True."
+        )
     distances = _by_rows(model.emission, other.emission, mine, theirs)
     if distances is None:
         distances = _by_parameters(model.emission, other.emission)
@@ -87,7 +90,8 @@ def _by_parameters(own: Emission, other: Emission) -> np.ndarray:
     if layouts[0] != layouts[1]:
         raise ValueError(
             "Models with covariates, or that cannot draw rows, can be aligned only if their "
-            f"emissions have the same parameters. These have {layouts[0]} and {layouts[1]}."
+            f"emissions have the same parameters. These have {layouts[0]} and {layouts[1]}. "
+            "Fit both with the same emission and covariates."
         )
     K, total = own.n_components, 0.0
     both = tree.smoothed(tree.join(own, other))
@@ -101,7 +105,7 @@ def _by_parameters(own: Emission, other: Emission) -> np.ndarray:
 
 def _without_units(kind: Real, value: np.ndarray, scale: np.ndarray | None) -> np.ndarray:
     """Return the components' values on a scale that is common to them all."""
-    if value.ndim == 3 and np.ndim(kind.limits(value)[0]):  # matrices, of which the variances do
+    if value.ndim == 3 and np.ndim(kind.limits(value)[0]):  # of matrices, the variances suffice
         return np.log(np.einsum("kii->ki", value))
     free = kind.to_free(kind.near(value, value[:1]))
     if scale is not None:

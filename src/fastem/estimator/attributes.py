@@ -89,7 +89,7 @@ class Cache:
 
     @property
     def digest(self) -> str:
-        """By which statistics say what parameters they were taken under."""
+        """A hash of the parameters, which statistics carry so that stale ones are refused."""
         self._digest = self._digest or hashlib.sha256(b"".join(self.snapshots)).hexdigest()[:32]
         return self._digest
 

@@ -1,4 +1,4 @@
-"""What every estimator has: settings, threads, columns, and results that appear all at once."""
+"""The base of every estimator: settings, threads, column checks, and atomic attribute updates."""
 
 import copy
 import inspect
@@ -39,19 +39,20 @@ class Estimator(Routed):
                 setattr(cls, name, property(on_own_threads(member.fget), setter, member.fdel))
 
     def summary(self, limit: int | None = 20, *, errors: Any = None) -> Summary:
-        """Return the settings, the outcome of any fit, and the parameters, as text.
+        """Return a report of the settings, the outcome of the fit and the parameters.
 
         Parameters
         ----------
         limit : int or None
-            The most rows, and the most columns, to show of each table.
+            The maximum number of rows, and of columns, to show of each table. None shows all.
         errors : StandardErrors, optional
-            From `standard_errors`, to show beside the values.
+            The result of `standard_errors`, to show in brackets beside the values.
 
         Returns
         -------
         str
-            Its attribute `tables` holds each table as a dict of columns, for a data frame.
+            The report. Its attribute `tables` maps each table's title to a dict of columns, which
+            ``pandas.DataFrame`` accepts.
         """
         return summarize(self._view(), limit, errors)
 
@@ -63,13 +64,13 @@ class Estimator(Routed):
         return self
 
     def _view(self, attributes: dict[str, Any] | None = None) -> Self:
-        """Return an object on the present attributes, or on these, that no later fit changes."""
+        """Return a snapshot of the given or current attributes, which no later fit changes."""
         view = object.__new__(type(self))
         object.__setattr__(view, "__dict__", vars(self) if attributes is None else attributes)
         return view
 
     def _unfitted(self) -> Self:
-        """Return a copy with the same settings, among which a fitted model stays fitted."""
+        """Return a copy with the same settings. A setting that is a fitted model stays fitted."""
         learnt = ("_cache", "_history_weights")
         kept = {n: v for n, v in vars(self).items() if not n.endswith("_") and n not in learnt}
         return self._view(deep_copy(kept))
@@ -87,13 +88,14 @@ def check_columns(
     data: Dataset,
     n_features: int | None = None,
 ) -> None:
-    """Raise a ValueError for other columns. `n_features` is given if the parameters fix it."""
+    """Check that the data have the columns of the fit, or `n_features` columns if given."""
     if data.names is not None:
         fitted = attributes.get("feature_names_in_", data.names)
         if list(data.names) != list(fitted):
             raise ValueError(
                 f"The columns of X are {list(data.names)}, but the feature names should match "
-                f"those that were passed during fit: {list(fitted)}."
+                f"those that were passed during fit: {list(fitted)}. Select those columns, in "
+                "that order."
             )
     n_features = n_features or attributes.get("n_features_in_")
     if n_features not in (None, data.n_features):

@@ -23,7 +23,7 @@ Settings = dict[str, Any]
 # In the model's coordinates, which have no units. Copies of a component are a saddle point, which
 # EM leaves slowly; a nudge of 0.1 deviations costs 0.005 nats a row, and is soon made up.
 NUDGE = 0.1
-SAME = 1e-6  # nats; a candidate that is behind by less is level
+SAME = 1e-6  # log-likelihoods that differ by less than this count as equal
 MOST_CANDIDATES = 10_000  # all are kept, fitted, and each is compared with every smaller one
 
 
@@ -58,7 +58,7 @@ def settings_to_try(grid: Settings) -> dict[str, list[Any]]:
         choices[name] = list(itertools.islice(values, MOST_CANDIDATES + 1))
         sizes[name] = len(values if isinstance(values, Sized) else choices[name])
     if not all(sizes.values()):
-        raise ValueError("Each setting needs at least one value to try.")
+        raise ValueError("Each setting needs at least one value to try, but one list is empty.")
     if (total := math.prod(sizes.values())) > MOST_CANDIDATES:
         listed = ", ".join(f"{size:,} of {name}" for name, size in sizes.items())
         raise ValueError(
@@ -82,7 +82,7 @@ def variant(estimator: EMEstimator, settings: Settings) -> EMEstimator:
 
 
 def fit_all(estimator: EMEstimator, grid: Sequence[Settings], raw: Dataset) -> list[Candidate]:
-    """Fit each candidate that can be fitted, and let none end below one that it contains."""
+    """Fit each candidate that can be fitted, and refit any that is below a special case of it."""
     with concerning("a candidate", quiet=True):
         together = estimator._fit_together(grid, raw)
     candidates = [Candidate.of(*pair, raw) for pair in zip(grid, together or (), strict=False)]
@@ -95,7 +95,7 @@ def fit_all(estimator: EMEstimator, grid: Sequence[Settings], raw: Dataset) -> l
         candidates.append(Candidate.of(settings, fitted, raw))
     done: list[Candidate] = []
     for large in sorted(candidates, key=lambda own: own.fitted.n_parameters_):
-        # A collapsed fit's likelihood is no standard for a sound one.
+        # A collapsed fit has an inflated likelihood, which a sound fit need not reach.
         ahead = [
             small
             for small in done

@@ -1,7 +1,7 @@
-"""How a fit starts that has covariates on its hidden choice, groups of rows, or inexact values.
+"""Initialisation for fits with covariates on the hidden states, groups of rows, or inexact values.
 
-The ordinary search ignores all these, and gives the first start. It is blind to components that
-only they tell apart, so further starts come from partitions that use them.
+The ordinary search ignores all of these, and gives the first start. It misses components that
+differ only in them, so further starts come from partitions that use them.
 """
 
 import functools
@@ -34,14 +34,14 @@ Extend = Callable[[Any], LatentModel]
 
 
 class Multistart(Search):
-    """A search without exchanges, whose prices know nothing of covariates or groups."""
+    """A search without splits and merges, whose estimated gains ignore covariates and groups."""
 
     def improved(self, run: Run, rival: Run | None = None) -> Run:
         return self.advance(run, rival)
 
 
 def conditional_plan(plan: Plan, template: LatentModel, extend: Extend, raw: Dataset) -> Plan:
-    """Return the plan that goes on from a plain model's.
+    """Extend the plan of a plain model, which has no covariates or groups, to the full model.
 
     Parameters
     ----------
@@ -51,7 +51,7 @@ def conditional_plan(plan: Plan, template: LatentModel, extend: Extend, raw: Dat
     extend : callable
         Gives a plain model its gates, and makes it of the kind that the data need.
     raw : Dataset
-        If they are inexact, the plan is for data that merely resemble them.
+        The user's data. If they are inexact, `plan` was made for exact stand-ins.
     """
     searches: list[Found] = []
     data = plan.data.replace(dtype=np.float64)
@@ -92,7 +92,7 @@ def _search(
     rng: np.random.Generator,
     is_clear: bool,
 ) -> Found:
-    """Return the best start. A clear plain optimum gets one rival, for a division across it."""
+    """Return the best start. If the plain optimum `is_clear`, only one other start is tried."""
     K, first = plain.n_components, extend(plain)
     factor = 1 if data.lengths is None or is_clear else SAMPLE_FACTOR
     size = sample_size(plain.emission, K, data, factor)
@@ -112,7 +112,7 @@ def _search(
         list(map(fitted, itertools.islice(partitions, 2)))
         for _ in range(1 if is_clear else MOST_STARTS)
     )
-    # Small data have the most optima, and the least budget by their size.
+    # Small data sets have the most local optima, so their budget has a minimum.
     work = max(SCARCE_BUDGET, budget(data, starts.views[0], K))
     search = Multistart.on_sample(sample, data, work, rng)
     # Starts of one kind tend to agree, also on a poor optimum. Where the data are small enough to

@@ -26,7 +26,7 @@ ModelType = TypeVar("ModelType", bound=Estimable)
 
 
 class Limits(NamedTuple):
-    """The most iterations, the tolerance in nats, and the iterations between reports (0: none)."""
+    """The iteration limit, the tolerance on the total, and the reporting interval (0: never)."""
 
     max_iter: int
     tol: float | None
@@ -34,10 +34,10 @@ class Limits(NamedTuple):
 
 
 class EMEstimator(Estimator, ABC, Generic[ModelType]):
-    """The public face of a model, whose parameters it shows as the attributes in its table.
+    """An estimator that shows its model's parameters as the attributes listed in `_attributes`.
 
-    Users may set or edit those. They are checked, and turned into a model again, when they have
-    changed since the last call.
+    Users may set or edit those attributes. If they have changed since the last call, they are
+    checked and the model is rebuilt from them.
     """
 
     _attributes: ClassVar[Sequence[Attribute]] = ()
@@ -163,7 +163,7 @@ class EMEstimator(Estimator, ABC, Generic[ModelType]):
         return *self._bind(raw), None
 
     def _labelling(self) -> Callable[[ModelType], ModelType]:
-        """Return what arranges a nearby model so that its parts mean the same as this one's."""
+        """Return a function that reorders a similar model's components to match this one's."""
         raise NotImplementedError
 
     def _shown(self, model: ModelType) -> dict[str, object]:
@@ -204,16 +204,17 @@ class EMEstimator(Estimator, ABC, Generic[ModelType]):
         return model.expect(data).with_origin(view._cached(vars(view)).digest)
 
     def update(self, statistics: Statistics) -> Self:
-        """Do the M-step, in place.
+        """Do one M-step: replace the parameters with those that the statistics imply.
 
         Parameters
         ----------
         statistics : Statistics
-            From `accumulate` under the present parameters, or a sum of several such.
+            The result of `accumulate` with the current parameters, or the sum of several.
 
         Returns
         -------
         self
+            The updated model.
         """
         model = self._model()
         if not isinstance(statistics, Statistics):
@@ -224,42 +225,53 @@ class EMEstimator(Estimator, ABC, Generic[ModelType]):
         return self._adopt(model, statistics_=statistics)
 
     def aligned_to(self, other: "EMEstimator") -> Self:
-        """Return a copy whose components, states or factors are in the order of another model's.
+        """Return a copy whose components, states or factors are ordered to match another model's.
+
+        Their order is arbitrary, so use this before comparing two fits.
 
         Parameters
         ----------
         other : estimator
-            A fitted model of the same size and columns, such as that of an earlier window.
+            A fitted model with the same size and columns, such as a fit to an earlier period.
 
         Returns
         -------
         estimator
-            It has the same distribution as this one.
+            A reordered copy, which describes the same distribution as this model.
 
         Examples
         --------
-        >>> today = fastem.GaussianHMM(2).fit(returns[-500:]).aligned_to(yesterday)
+        >>> build = fastem.GaussianMixture.from_parameters
+        >>> before = build([0.5, 0.5], [[0], [10]], [1, 1], "spherical")
+        >>> after = build([0.5, 0.5], [[11], [1]], [1, 1], "spherical")
+        >>> after.aligned_to(before).means_.ravel()
+        array([ 1., 11.])
         """
         view = self._view()
         if not isinstance(other, EMEstimator):
             raise ValueError(f"other must be a fitted model of fastem's, not {other!r}.")
-        other = other._view()
+        other, advice = other._view(), "Fit both with the same n_components and columns."
         shapes = [
             (own._model().n_components, own._model().n_features or vars(own).get("n_features_in_"))
             for own in (view, other)
         ]
         for unit, mine, theirs in zip(("n_components", "the columns"), *shapes, strict=True):
             if mine != theirs and None not in (mine, theirs):
-                raise ValueError(f"The models differ in {unit}: {mine} and {theirs}.")
+                raise ValueError(f"The models differ in {unit}: {mine} and {theirs}. {advice}")
         names = [list(vars(own).get("feature_names_in_", ())) for own in (view, other)]
         if min(map(len, names)) > 1 and names[0] != names[1]:
-            raise ValueError(f"The models differ in the columns: {names[0]} and {names[1]}.")
+            raise ValueError(
+                f"The models differ in the columns: {names[0]} and {names[1]}. {advice}"
+            )
         record = {name: vars(view).get(name, ABSENT) for name in FIT_RECORD}
         return view._with_model(view._aligned(other), **record | {"statistics_": ABSENT})
 
     def _aligned(self, other: Any) -> ModelType:
         """Return the model, in the order of a fitted estimator that has the same size."""
-        raise NotImplementedError(f"{type(self).__name__} cannot be aligned.")
+        raise NotImplementedError(
+            f"{type(self).__name__} cannot be aligned. To keep the order from one fit to the "
+            "next, use warm_start=True."
+        )
 
     def _criterion(self, name: str, raw: Dataset) -> float:
         """Return "aic", "bic" or "icl", for which lower is better, or a posterior's "evidence"."""

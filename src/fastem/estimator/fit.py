@@ -24,7 +24,7 @@ INCIDENTAL = ("max_iter", "n_iter", "n_threads", "progress", "verbose", "verbose
 
 
 class Fitting(Generic[Fitted]):
-    """What a fit settles before its first start, and what it does after its last run."""
+    """One fit: its checked settings and plan, and the publishing of its best run."""
 
     def __init__(self, estimator: Fitted, raw: Any, **plan_options: Any) -> None:
         estimator._check_settings()

@@ -54,9 +54,9 @@ def logit_attribute(parameter: str, letter: str = "") -> Attribute:
 
 
 class GatedEstimator(SymbolEstimator[Latent]):
-    """An estimator in which a logit may take the place of some probabilities.
+    """An estimator whose weights, start or transitions may be *gated*: a logit on covariates.
 
-    Their own attribute, such as `transmat_`, then only shows them at the covariates' means.
+    Their attribute, such as `transmat_`, then only shows their values at the covariates' means.
     """
 
     @property
@@ -116,8 +116,8 @@ class GatedEstimator(SymbolEstimator[Latent]):
     def _warn_if_unused(self, channels: Mapping[str, Any], data: Dataset) -> Self:
         if not data.has_missing and limits_anything(channels.get("bounds")):
             warn(
-                "The bounds have no effect, as X has no NaN. Put NaN wherever a value is known "
-                "only to lie between them.",
+                "The bounds have no effect, as X has no NaN. Put NaN wherever a value is "
+                "censored, that is, known only to lie between the bounds.",
                 UserWarning,
             )
         if channels.get("covariates") is not None and not designs_in(self._model()):
@@ -147,7 +147,7 @@ def at_means(logits: Mapping[str, Logit]) -> dict[str, np.ndarray]:
 def with_gates(
     model: Latent, logits: Mapping[str, Logit], designs: Mapping[str, Design] = {}
 ) -> Latent:
-    """Return a plain model with these logits, and for any other design one that has no effect."""
+    """Add these logits to a model. A design that has none gets one with zero coefficients."""
     gates = {
         parameter: logits.get(parameter)
         or Logit.constant(dense_probabilities(model.point, parameter), design)
@@ -178,5 +178,7 @@ def rows_to_draw(
         rows = read_frames(np.zeros((size, 1)), covariates=covariates, groups=groups)
     if n_rows not in (None, require_draws(len(rows), n_features)):
         given = "covariates" if groups is None else "groups"
-        raise ValueError(f"n_samples is {n_rows}, but the {given} have {len(rows)} rows.")
+        raise ValueError(
+            f"n_samples is {n_rows}, but the {given} have {len(rows)} rows. Leave n_samples out."
+        )
     return rows

@@ -1,4 +1,4 @@
-"""Completing many fits of one kind, as stacks where they are small."""
+"""Running many fits of one kind. Small ones are stacked, and iterated in one kernel call."""
 
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
@@ -19,7 +19,7 @@ MOST_SETS, MOST_VALUES = 512, 200_000
 
 
 def complete_many(fittings: Iterable[tuple[int, Fitting]], about: About) -> None:
-    """Complete numbered fits that have the same settings. Each reports within its `about`."""
+    """Complete numbered fits with the same settings. `about(index)` labels each one's messages."""
     waiting: dict[tuple[int, bool], dict[int, Fitting]] = {}
     for index, fitting in fittings:
         if not fitting.plan.is_stackable or fitting.interval:
@@ -45,7 +45,7 @@ def _complete_together(group: dict[int, Fitting], about: About) -> None:
     try:
         for _ in range(next(iter(group.values())).n_attempts):
             best = {index: better(run, best.get(index)) for index, run in _attempt(group).items()}
-    except FAILED:  # alone, the one that is at fault can be named
+    except FAILED:  # fit them one at a time instead, so that the error names the right one
         best = {}
     for index, own in group.items():
         with about(index):

@@ -10,7 +10,7 @@ from ..data import Dataset
 from ..data.checks import check_integer, check_names, check_number, check_whole, require_all
 from ..emissions.updates import adapted_by_default
 from ..inference.model import Latent, LatentModel
-from ..parameters.tree import freeze, has_frozen, kinds
+from ..parameters.tree import freeze, has_frozen, kinds, walk
 from .em import Fitted
 
 Names: TypeAlias = str | Iterable[str] | None
@@ -33,11 +33,22 @@ def _resolve(setting: str, names: Names, model: LatentModel) -> dict[str, list[s
 def with_settings(model: Latent, label_groups: ArrayLike | None, *frozen: Frozen) -> Latent:
     """Return the model with the label of each state, and with what is named frozen."""
     K, masks = model.n_components, dict[str, np.ndarray]()
+    partial = set()
     for setting in filter(None, frozen):
         for name, covered in _resolve("frozen", setting, model).items():
             chosen = setting[name] if isinstance(setting, Mapping) else True
             mask = _read_mask(f"frozen[{name!r}]", chosen, K)
             masks |= {member: masks.get(member, False) | mask for member in covered}
+            if name.endswith("covariances") and mask.any() and not mask.all():
+                partial.add((name, covered[0]))
+    for name, member in partial:  # "components" may leave shared covariances free, but not these
+        masked = (node.frozen.values() for node in walk(freeze(model, {member: masks[member]})))
+        if not any(mask.any() for own in masked for mask in own):
+            raise ValueError(
+                f"frozen[{name!r}] lists only some of the {model.point.unit}s, but with this "
+                f"covariance_type they share their covariance, or a part of it. Freeze it for all "
+                f'with frozen={name!r}, or use covariance_type="full" or "diag".'
+            )
     if label_groups is not None:
         groups = check_whole("label_groups", label_groups, K, 0)
         require_all(groups < 2**24, "label_groups", groups, "below 2**24")

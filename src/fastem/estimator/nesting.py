@@ -1,4 +1,4 @@
-"""Which candidates contain which, and a small model written as a larger one."""
+"""Which candidates are special cases of others, and a small model rewritten as a larger one."""
 
 import numbers
 from collections.abc import Mapping
@@ -17,7 +17,7 @@ from ..parameters import matrices, tree
 from ..parameters.covariances import read_form
 from .gates import names_any
 
-SIZES = ("n_components", "n_mix", "n_factors", "order")  # more of each contains fewer
+SIZES = ("n_components", "n_mix", "n_factors", "order")  # a smaller value gives a special case
 
 
 def is_size(name: str, value: object) -> bool:

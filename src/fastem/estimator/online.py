@@ -18,7 +18,7 @@ from .symbols import SymbolEstimator
 from .threads import with_blas_alike
 
 STEP_DECAY = 0.7  # online EM converges for exponents in (0.5, 1]
-ASSUMED_ROWS = 100  # behind each component of a model that was given, not fitted
+ASSUMED_ROWS = 100  # that each component is taken to have seen, if its parameters were given
 
 Fitted = TypeVar("Fitted", bound=SymbolEstimator)
 
@@ -34,7 +34,7 @@ def batch_statistics(
     try:
         statistics = (model.receptive(past) if past else model).expect(data)
     except ImpossibleDataError:
-        if not past:  # the parameters were given, so their zeros are meant
+        if not past:  # the user gave these parameters, so their zeros are intended
             raise
         # A sparse prior or an older file may hold zeros for what earlier batches lacked.
         statistics = model.smoothed().expect(data)
@@ -88,11 +88,14 @@ def partial_fit(estimator: Fitted, raw: Dataset, step: float | None) -> Fitted:
 def _nudged(
     model: LatentModel, statistics: Statistics, step: float | None, n_seen: float
 ) -> LatentModel:
-    """Take an online step from parameters that no statistics stand behind."""
+    """Take an online step from parameters that were given or edited, and so have no statistics."""
     K, weight = model.n_components, statistics.weight
-    if model.is_variational:  # a posterior itself says what it is worth
+    if model.is_variational:  # a posterior already counts the rows that it has seen
         if step is not None:
-            raise ValueError("step needs the statistics of earlier batches, and there are none.")
+            raise ValueError(
+                "step needs the statistics of earlier batches, and this model has none. Leave "
+                "step out."
+            )
         return with_priors_of(as_prior(model).maximize(statistics), model)
     if step is None:
         step = (weight / (ASSUMED_ROWS * K + n_seen + weight)) ** STEP_DECAY

@@ -41,7 +41,13 @@ class Routed(Configurable):
         return [*(name for name in named if name != "y"), *(UNGIVEN if has_channels else ())]
 
     def get_metadata_routing(self) -> Any:
-        """Return scikit-learn's `MetadataRequest`, which says what each method asks for."""
+        """Tell scikit-learn which arguments, besides `X` and `y`, each method is to receive.
+
+        Returns
+        -------
+        sklearn.utils.metadata_routing.MetadataRequest
+            The choices made with `set_fit_request` and the like.
+        """
         from sklearn.utils.metadata_routing import MetadataRequest
 
         routing = MetadataRequest(owner=type(self).__name__)
@@ -72,9 +78,19 @@ def _request_setter(method: str) -> Callable[..., Routed]:
         return self
 
     set_request.__name__ = set_request.__qualname__ = f"set_{method}_request"
-    set_request.__doc__ = f"""Say which arguments scikit-learn is to pass to `{method}`.
+    set_request.__doc__ = f"""Choose the arguments that a pipeline or search passes to `{method}`.
 
-    Give each as True, False, the name under which it will come, or None to make it an error.
-    This has an effect under ``sklearn.set_config(enable_metadata_routing=True)``.
+    This applies only with ``sklearn.set_config(enable_metadata_routing=True)``.
+
+    Parameters
+    ----------
+    **requests : bool, str or None
+        For each argument, such as `sample_weight`: True to receive it, False not to, a name to
+        receive what is passed under that name, or None to raise an error if it is passed.
+
+    Returns
+    -------
+    self
+        This estimator.
     """
     return set_request

@@ -4,7 +4,7 @@ import copy
 import itertools
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Generic, Literal, cast, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -26,7 +26,7 @@ from ..exceptions import (
 from ..inference.diagnosis import rows_for_full_covariance
 from ..summary import html_page, html_table
 from .candidates import Candidate, Settings, fit_all, refitted, settings_to_try, variant
-from .em import EMEstimator
+from .em import EMEstimator, Fitted
 from .fit import Fitting, fit
 from .many import complete_many, copied
 from .measures import measures
@@ -34,34 +34,45 @@ from .nesting import is_size
 from .spikes import FEW, find_spikes
 from .threads import on_threads_of, with_blas_alike
 
-CRITERIA = ("bic", "aic", "icl", "heldout", "evidence")
+Criterion = Literal["bic", "aic", "icl", "heldout", "evidence"]
 MOST_ROUNDS = 4  # of fitting all the candidates; each after the first widens more columns' floors
 
 
 @dataclass(frozen=True, repr=False)
-class Selection:
-    """The outcome of `select`.
+class Selection(Generic[Fitted]):
+    """The result of `select`. Print it to see the table of candidates.
 
     Attributes
     ----------
     best_estimator_ : estimator
-        Fitted to all the data.
+        The chosen model, fitted to all the data.
     best_params_ : dict
-        Its settings among those tried.
+        Its values of the settings that were varied.
     table_ : list of dict
-        For each candidate: its settings; "log_likelihood", "n_parameters", "aic", "bic", "icl" and
-        any other criterion; "entropy", from 0 to 1 for classes that are certain; "smallest_class",
-        as a share; "converged" and "collapsed". ``pandas.DataFrame(table_)`` makes a data frame.
+        A row for each candidate, for ``pandas.DataFrame(table_)``. It has the settings,
+        "log_likelihood", "n_parameters", "aic", "bic", "icl", the chosen criterion, "converged"
+        and "collapsed". "entropy" is 1 if every row's component is certain, and 0 if all are
+        equally probable. "smallest_class" is the fraction of the rows in the smallest component.
     criterion : str
+        The criterion by which the candidates were compared.
     estimators_ : list of estimator
-        The fit behind each row of the table, or None where there could be none.
+        The fitted model for each row of the table, or None if it could not be fitted.
+
+    Examples
+    --------
+    >>> X = np.random.default_rng(0).normal([0] * 100 + [10] * 100)[:, None]
+    >>> choice = fastem.select(fastem.GaussianMixture(random_state=0), X, n_components=[1, 2, 3])
+    >>> choice.best_params_
+    {'n_components': 2}
+    >>> choice.best_estimator_.weights_.round(2)
+    array([0.5, 0.5])
     """
 
-    best_estimator_: Any
+    best_estimator_: Fitted
     best_params_: dict[str, Any]
     table_: list[dict[str, Any]]
     criterion: str
-    estimators_: list[Any] = field(default_factory=list)
+    estimators_: list[Fitted | None] = field(default_factory=list)
 
     def _cells(self) -> list[list[str]]:
         return [list(self.table_[0])] + [
@@ -81,60 +92,72 @@ class Selection:
 
 @on_threads_of("estimator")
 def select(
-    estimator: EMEstimator,
+    estimator: Fitted,
     X: Data,
     lengths: ArrayLike | None = None,
     *,
-    criterion: str = "bic",
+    criterion: Criterion = "bic",
     sample_weight: ArrayLike | None = None,
     cv: int = 5,
     **grid: Any,
-) -> Selection:
-    """Fit a model for each combination of settings, and keep the best that has not collapsed.
+) -> Selection[Fitted]:
+    """Fit a model for each combination of settings, and choose the best, like a grid search.
 
-    No candidate ends below a smaller one that it contains. Where values repeat, all are fitted
-    with floors so wide that a component gains nothing by sitting on one value.
+    A fit in which a component collapsed is never chosen. A model that scores below a special case
+    of itself, such as one with fewer components, is fitted again from that solution. If a column
+    has many repeated values, all candidates get a higher minimum variance there, so that none can
+    win by putting a narrow component on one value.
 
     Parameters
     ----------
     estimator : estimator
-        Supplies all other settings. It is left as it is.
-    X, lengths, sample_weight
-        As for the estimator's `fit`.
+        A mixture, HMM or factor analysis, which supplies all other settings. It is not changed.
+    X : array-like of shape (n, D)
+        The data, in any form that the estimator's `fit` takes.
+    lengths : array-like of shape (n_sequences,), optional
+        For an HMM, the length of each sequence.
     criterion : {"bic", "aic", "icl", "heldout", "evidence"}
-        The first three are minimised. "heldout" is the cross-validated log-likelihood per
-        frame. "evidence" is a variational estimator's lower bound on the log marginal
-        likelihood. These two are maximised.
+        The first three are information criteria, for which lower is better. "heldout" is the
+        cross-validated log-likelihood per row, and "evidence" is a variational estimator's lower
+        bound on the log marginal likelihood. For these two, higher is better.
+    sample_weight : array-like of shape (n,) or (n_sequences,), optional
+        How many times each row counts or, for an HMM, each sequence.
     cv : int
-        Folds for "heldout".
+        The number of cross-validation folds for "heldout".
     **grid : iterable
-        Values to try, such as ``n_components=range(1, 10), covariance_type=["diag", "full"]``.
-        ``covariance_type="all"`` stands for mclust's 14 forms.
-        A name may also be a setting of the estimator's emission. There may be up to 10,000
-        combinations. The other keywords that `fit` has for its data, such as `labels`,
-        `covariates`, `groups` and `weight_kind`, are passed on.
+        The values to try, such as ``n_components=range(1, 10), covariance_type=["diag", "full"]``,
+        in up to 10,000 combinations. Settings of the estimator's emission can be named too.
+        ``covariance_type="all"`` tries mclust's 14 types. Arguments of `fit` that describe the
+        data, such as `labels`, `covariates`, `groups` and `weight_kind`, are passed to each fit.
 
     Returns
     -------
     Selection
+        With `best_estimator_`, `best_params_`, and a `table_` of all candidates.
 
     Warns
     -----
     RangeWarning
-        If the choice is at an edge of the sizes that were tried.
+        If the chosen size is the largest that was tried, or the smallest and above 1.
     FitWarning
-        If the rows are too few for full covariances, and for what the winner's own fit reports.
+        If there are too few rows for full covariances, or the chosen model's fit gave a warning.
+
+    References
+    ----------
+    Fraley and Raftery (2002), Model-based clustering, discriminant analysis, and density
+    estimation.
     """
     if not isinstance(estimator, EMEstimator):
         raise ValueError(
             "estimator must be one of fastem's mixtures, HMMs or factor analyses, such as "
             f"fastem.GaussianMixture(), not {estimator!r}."
         )
-    check_choice("criterion", criterion, CRITERIA)
+    check_choice("criterion", criterion, get_args(Criterion))
     if criterion == "evidence" and not hasattr(estimator, "elbo"):
         raise ValueError(
-            f"{type(estimator).__name__} has no posterior, and so no evidence. Use "
-            "BayesianGaussianMixture, VariationalGaussianHMM or VariationalCategoricalHMM."
+            f"{type(estimator).__name__} has no posterior, and so no evidence. Choose another "
+            "criterion, such as 'bic', or a variational estimator: BayesianGaussianMixture, "
+            "VariationalGaussianHMM or VariationalCategoricalHMM."
         )
     named = {name: grid.pop(name) for name in KEYWORDS & grid.keys()}
     channels = {name: value for name, value in named.items() if value is not None}
@@ -148,7 +171,7 @@ def select(
         with concerning(f"the candidate {settings}"):
             memories.add(variant(estimator, settings)._memory())
     n_folds = check_integer("cv", cv, 2) if criterion == "heldout" else 0
-    # Models that look back by different amounts must be scored on the same rows.
+    # Autoregressions of different orders must be scored on the same rows.
     data = plain.replace(least_memory=max(memories) if len(memories) > 1 else 0)
     floors = category_floors(plain)
     sign = -1 if criterion in ("heldout", "evidence") else 1
@@ -163,7 +186,8 @@ def select(
     best = next((own for own in ranked if not own.fitted.collapsed_), None)
     if best is None:
         raise ValueError(
-            "Every candidate collapsed. Try fewer components, or simpler covariances such as "
+            "Every candidate collapsed: each has a component with too few distinct rows to "
+            "estimate its variance. Try fewer components, or simpler covariances such as "
             'covariance_type="diag".'
         )
     winner = _final_fit(estimator, best, data, plain)
@@ -174,7 +198,7 @@ def select(
         if len(choices[name]) > 2 or isinstance(item, range):  # two values are not a range
             _warn_of_edge(name, best, choices[name])
     table, fits = _tabulated(tried, criterion, values, data)
-    return Selection(winner, best.settings, table, criterion, fits)
+    return cast("Selection[Fitted]", Selection(winner, best.settings, table, criterion, fits))
 
 
 def _criteria(
@@ -216,10 +240,11 @@ def _tabulated(
 
 
 def _floors_against_spikes(ranked: list[Candidate], data: Dataset) -> np.ndarray:
-    """Return floors for the columns in which the choice, or a candidate ahead of it, has spikes."""
+    """Return minimum variances for columns where a leading candidate has a component on a point."""
     n_ahead = len(list(itertools.takewhile(lambda own: own.fitted.collapsed_, ranked)))
     sound = [own.fitted.n_parameters_ for own in ranked if not own.fitted.collapsed_]
-    # A few outliers can leave no larger model sound. Otherwise, a scant component is chance.
+    # A few outliers can make every larger model collapse. If some larger model is sound, a
+    # component with very few rows arose by chance, and needs no higher floor.
     is_blocked = bool(sound) and sound[0] == max(sound)
     for own in ranked[: n_ahead + 1] if data.errors is None else ():  # errors bound every density
         if (model := own.model) is not None:
@@ -232,7 +257,7 @@ def _floors_against_spikes(ranked: list[Candidate], data: Dataset) -> np.ndarray
 def _final_fit(
     estimator: EMEstimator, best: Candidate, data: Dataset, plain: Dataset
 ) -> EMEstimator:
-    """Return the winner without what only served the comparison, as far as it can do without."""
+    """Refit the winner without the restrictions that made the candidates comparable, if it can."""
     winner, floors = best.fitted, data.least_variances
     if data.least_memory:
         with concerning("the best candidate", quiet=True):
@@ -252,7 +277,7 @@ def _final_fit(
 
 
 def _warn_of_few_rows(best: Candidate, ranked: list[Candidate], data: Dataset) -> bool:
-    """Warn if full covariances, and not the data, may have ended the choice. Return whether so."""
+    """Warn if the rows are too few for a larger model with full covariances. Return whether so."""
     models = [own.model for own in ranked]
     if not all(m and not m.is_variational and rows_for_full_covariance(m.emission) for m in models):
         return False
@@ -278,9 +303,10 @@ def _warn_of_collapsed_rival(
         model, arranged = own.fitted._bind(data)
         if loss + 2 * model.collapse_penalty(own.fitted.statistics_) / data.nat < losses[best]:
             warn(
-                f"{own.fitted} fits better than the choice, but was passed over. "
-                f"{model.diagnose(own.fitted.statistics_, arranged)[0][-1]} If a "
-                "column is a flag or a count, give it an emission of its own in a Product.",
+                f"{own.fitted} fits better than the chosen model, but was rejected because a "
+                f"component collapsed. {model.diagnose(own.fitted.statistics_, arranged)[0][-1]} "
+                "If a column is binary or a count, give it a suitable distribution with "
+                "fastem.emissions.Product.",
                 DegenerateFitWarning,
             )
             return
@@ -294,7 +320,7 @@ def _warn_of_edge(name: str, best: Candidate, values: list[Any]) -> None:
         end, beyond = ("largest", "larger") if chosen == max(values) else ("smallest", "smaller")
         warn(
             f"The choice, {name}={chosen}, is the {end} value tried. It is at the edge of the "
-            f"range, and a {beyond} one may be better.",
+            f"range, and a {beyond} one may be better. Try a wider range.",
             RangeWarning,
         )
 
@@ -304,4 +330,7 @@ def _repeat_warnings(winner: EMEstimator, raw: Dataset) -> None:
     if winner.n_iter_:
         winner._report(model, winner.statistics_, data)
     if not winner.converged_:
-        warn("The best candidate did not converge. Allow it more iterations.", ConvergenceWarning)
+        warn(
+            "The best candidate did not converge. Increase max_iter (for an HMM, n_iter).",
+            ConvergenceWarning,
+        )

@@ -1,7 +1,8 @@
-"""Floors under which a component on a repeated value gains nothing by being narrow.
+"""Minimum variances that stop a component from winning a selection by sitting on a repeated value.
 
-Its density has no bound, so its likelihood says nothing of whether it is needed. Made as wide as
-the narrowest ordinary component, it still pays if its rows stand apart from the others.
+Such a component (a spike) has an unbounded density, so the likelihood cannot say whether it is
+needed. Once it is as wide as the narrowest ordinary component, it raises the likelihood only if
+its rows really lie apart from the others.
 """
 
 import functools
@@ -22,16 +23,16 @@ FLAT = 0.2  # of a component's flattest column, from which another counts as fla
 
 
 class Spikes(NamedTuple):
-    """Where a model's components have no spread.
+    """The components of a model that have almost no variance.
 
     Attributes
     ----------
     floors : ndarray of shape (D,)
-        For each of the user's columns in which one has none, an ordinary variance; or else 0.
+        For each column that has a spike, the variance of an ordinary component. Otherwise 0.
     scant : float
-        The share of the rows in components that have too few for a spread.
+        The fraction of the rows in spikes that have too few rows to estimate a variance.
     has_repeats : bool
-        Whether a component has rows enough, but no spread.
+        Whether some spike has enough rows, which means that their values repeat.
     """
 
     floors: np.ndarray
@@ -64,10 +65,10 @@ def find_spikes(model: LatentModel, statistics: Statistics, data: Dataset) -> Sp
 
 
 def _heaps(family: Emission, variances: np.ndarray) -> np.ndarray:
-    """Return where, (K, D), a component rests on its floor within a much wider component.
+    """Return a mask, (K, D), of components at their minimum variance inside a much wider one.
 
-    On a favourite value of a rounded column it also takes some of the neighbouring values, so
-    it does not quite collapse.
+    A component on a frequent value of a rounded column also takes some of the neighbouring values,
+    so the test for collapse misses it.
     """
     floor, means = getattr(family, "floor", None), family.expected_values()
     is_heap = np.zeros(variances.shape, bool)
@@ -81,6 +82,6 @@ def _heaps(family: Emission, variances: np.ndarray) -> np.ndarray:
 
 
 def _narrowest(variances: np.ndarray, counts: np.ndarray) -> float:
-    """Return the least variance, but for those of a few rows."""
+    """Return the smallest variance, ignoring components that together hold few rows."""
     order = variances.argsort()
     return float(variances[order[counts[order].cumsum().searchsorted(FEW * counts.sum())]])

@@ -1,8 +1,8 @@
-"""The base of mixtures and HMMs, whose models see only codes where users see their symbols."""
+"""The base of mixtures and HMMs, which converts between categories and their integer codes."""
 
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Literal
 
 import numpy as np
 
@@ -22,11 +22,20 @@ from .base import check_columns
 from .columns import column_indices
 from .em import EMEstimator
 
+if TYPE_CHECKING:  # Python has defaults for type variables only from 3.13
+    from typing_extensions import TypeVar
+
+    Family = TypeVar("Family", bound=Emission, default=Emission, covariant=True)
+else:
+    from typing import TypeVar
+
+    Family = TypeVar("Family", bound=Emission, covariant=True)
+
 
 class SymbolEstimator(EMEstimator[Latent]):
     """An estimator whose emission may take symbols in some columns.
 
-    `symbols_` lists those of each column in which they are not their own codes.
+    `symbols_` lists the symbols of each column that does not already hold the codes 0, 1, 2, ...
     """
 
     _takes_symbols: ClassVar[bool] = False  # or else text is refused as soon as it is read
@@ -63,7 +72,10 @@ class SymbolEstimator(EMEstimator[Latent]):
 
     def _aligned(self, other: Any) -> Latent:
         if not isinstance(other, SymbolEstimator):
-            raise ValueError(f"A mixture or an HMM cannot be aligned to a {type(other).__name__}.")
+            raise ValueError(
+                f"A mixture or an HMM cannot be aligned to a {type(other).__name__}. Pass another "
+                "mixture or HMM."
+            )
         return aligned(self._model(), other._model(), self._symbols, other._symbols)
 
     def _labelling(self) -> Callable[[Latent], Latent]:
@@ -123,7 +135,7 @@ class SymbolEstimator(EMEstimator[Latent]):
         return narrowed(decoded(rows, self._symbols), self._symbols)
 
     def _imputed(self, X: Data, raw: Dataset, filled: np.ndarray) -> Data:
-        """Return `X`, which was read as `raw`, with its gaps taken from the model's rows."""
+        """Return `X`, which was read as `raw`, with its missing values taken from `filled`."""
         symbols = self._symbols
         is_open = np.isnan(raw.X) | (raw.errors is not None and raw.inexact_cells)
         cells = np.where(is_open, decoded(filled, symbols), decoded(raw.X, raw.symbols))
@@ -137,13 +149,13 @@ class SymbolEstimator(EMEstimator[Latent]):
         return tables(model.emission, names)
 
 
-class AnyFamily(SymbolEstimator[Latent]):
+class AnyFamily(SymbolEstimator[Latent], Generic[Latent, Family]):
     """What `Mixture` and `HMM` share: an emission that is a setting, or is left to the fit."""
 
     _takes_symbols = True
 
-    emission: Emission | str
-    emission_: Any  # each family has attributes of its own
+    emission: Family | Literal["auto"]
+    emission_: Family
 
     def _chosen_emission(self, data: Dataset) -> Emission:
         """Return the checked emission that the settings give for these coded data."""
@@ -156,7 +168,10 @@ class AnyFamily(SymbolEstimator[Latent]):
         emission, D = self._model().emission, self._model().n_features
         names = list(vars(self).get("feature_names_in_", range(D or self.n_features_in_)))
         if any(isinstance(column, str) for column in getattr(emission, "_columns", ())):
-            raise AttributeError("A model whose columns are named has families_ after a fit.")
+            raise AttributeError(
+                "This emission selects its columns by name, so families_ is known only after a "
+                "fit. Call fit first."
+            )
         found = families(emission, range(len(names)))
         return {names[j]: type(family).__name__ for j, family in found.items()}
 

@@ -1,4 +1,4 @@
-"""Holding all that an estimator does to its `n_threads`."""
+"""Applying an estimator's `n_threads` to everything that it does."""
 
 import contextlib
 import functools
@@ -45,7 +45,7 @@ on_own_threads = on_threads_of("self")
 def with_blas_alike(function: Function) -> Function:
     """Hold BLAS at one thread if `n_threads` is 1, or if it is unset and the cores are shared.
 
-    That takes too long for quick methods.
+    Changing BLAS's threads is slow, so quick methods do without this.
     """
     serial = serial_blas(function)
 

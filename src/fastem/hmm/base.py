@@ -5,11 +5,12 @@ import functools
 import logging
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import Any, Self, Unpack
+from typing import Any, Self, Unpack, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..aliases import Decoder, DiscreteResiduals, ErrorMethod, Implementation, Topology, Training
 from ..bayes.dirichlet import Concentration
 from ..data import Data, Dataset, read_sequences, stream_sequences
 from ..data.channels import UNGIVEN, Channels
@@ -41,7 +42,6 @@ from ..estimator.gates import GatedEstimator, at_means, rows_to_draw, with_gates
 from ..estimator.naming import Frozen, Names, adapt, with_settings
 from ..estimator.online import partial_fit
 from ..estimator.threads import with_blas_alike
-from ..hidden.arcs import Matrix
 from ..hidden.chain import Chain
 from ..hidden.posterior import Posterior
 from ..hidden.stationary import stationary_distribution
@@ -87,14 +87,12 @@ _log = logging.getLogger("fastem.hmm")
 
 
 class BaseHMM(GatedEstimator[HMMModel]):
-    """What every HMM can do.
+    """The methods of every HMM.
 
-    In every method the sequences come end to end in `X`, (n_frames, D), with their `lengths`,
-    or as a list of arrays. A vector is a sequence of scalars. NaN or a mask marks a missing
-    value. `labels`, (n_frames,), gives the states that are known, and -1 elsewhere. Results
-    for frames are always end to end. The methods also take `covariates` and `groups`, as `fit`
-    does. Results for frames are then in the order of the rows, and those for sequences in the
-    order of their first rows.
+    In every method, a *frame* is the observation at one time step: a row of `X`. Shapes use n for
+    the number of frames in all sequences together, D for the number of columns and K for the number
+    of states. Results for frames are concatenated in the order of the rows of `X`. Results for
+    sequences are in the order of their first rows.
     """
 
     n_iter: int
@@ -102,20 +100,21 @@ class BaseHMM(GatedEstimator[HMMModel]):
     warm_start: bool = False
     params: str
     init_params: str
-    algorithm: str
-    implementation: str
+    algorithm: Decoder
+    implementation: Implementation
     startprob_prior: Concentration | None
     transmat_prior: Concentration
-    topology: str | Matrix
+    topology: Topology
     end_states: ArrayLike | None
     end_probabilities: bool
     stationary: bool
-    training: str
+    training: Training
     durations: Emission | None = None
     frozen: Frozen
     label_groups: ArrayLike | None
     startprob_: np.ndarray
-    transmat_: Matrix
+    startprob_prior_: np.ndarray
+    transmat_: np.ndarray  # or sparse, in the few cases that the docstrings list
     endprob_: np.ndarray
 
     @abstractmethod
@@ -145,11 +144,12 @@ class BaseHMM(GatedEstimator[HMMModel]):
         super()._check_settings()
         if self.stationary and "startprob" in self._gated:
             raise ValueError(
-                "A stationary start follows from the transitions: drop start_covariates."
+                "With stationary=True the start probabilities follow from the transitions, so "
+                "start_covariates cannot be used. Leave one of the two out."
             )
-        check_choice("algorithm", self.algorithm, ("viterbi", "map"))
-        check_choice("implementation", self.implementation, ("log", "scaling"))
-        check_choice("training", self.training, ("baum-welch", "viterbi"))
+        check_choice("algorithm", self.algorithm, get_args(Decoder))
+        check_choice("implementation", self.implementation, get_args(Implementation))
+        check_choice("training", self.training, get_args(Training))
         for name in ("params", "init_params"):
             if not isinstance(letters := getattr(self, name), str):
                 raise ValueError(f"{name} must be a string of letters, not {letters!r}.")
@@ -168,7 +168,7 @@ class BaseHMM(GatedEstimator[HMMModel]):
         return Limits(check_integer("n_iter", self.n_iter, 0), tol, int(bool(self.verbose)))
 
     def _per_state(self, name: str, shape: tuple[int, ...]) -> np.ndarray:
-        """Spread a prior to `shape`. A vector that fits no other way has a value for each state."""
+        """Broadcast a prior to `shape`. A vector of length K is per state, unless K equals D."""
         value = check_array(name, getattr(self, name))
         if value.ndim == 1 and len(value) == shape[0] and len(value) != shape[-1]:
             value = value.reshape(-1, *[1] * (len(shape) - 1))
@@ -191,7 +191,7 @@ class BaseHMM(GatedEstimator[HMMModel]):
 
     @property
     def _initialised(self) -> str:
-        """The letters of the parameters that a fit finds afresh."""
+        """The letters of the parameters that a fit initialises itself."""
         return "" if self.warm_start and self.__sklearn_is_fitted__() else self.init_params
 
     def _given_start(self) -> dict[str, Any]:
@@ -219,7 +219,10 @@ class BaseHMM(GatedEstimator[HMMModel]):
             ):
                 supplied[name] = vars(self)[name]
             elif warns and "history_" not in vars(self):
-                _log.warning("%s will be overwritten, as init_params has %r.", name, letter)
+                advice = "Remove that letter to start from your value."
+                _log.warning(
+                    "%s will be overwritten, as init_params has %r. %s", name, letter, advice
+                )
         return supplied
 
     def _keeps_emission(self) -> bool:
@@ -259,7 +262,7 @@ class BaseHMM(GatedEstimator[HMMModel]):
 
     @property
     def monitor_(self) -> ConvergenceMonitor:
-        """The last fit's record, in hmmlearn's form."""
+        """The convergence record of the last fit, as in hmmlearn."""
         if "monitor_" in (attributes := vars(self)):
             return attributes["monitor_"]
         monitor = ConvergenceMonitor(self.tol, self.n_iter, self.verbose)
@@ -351,38 +354,41 @@ class BaseHMM(GatedEstimator[HMMModel]):
         checkpoint: FilePath | None = None,
         **channels: Unpack[Channels],
     ) -> Self:
-        """Estimate the parameters. If this fails or is interrupted, the model stays as it was.
+        """Estimate the parameters. If the fit fails or is interrupted, the model is unchanged.
 
         Parameters
         ----------
-        X : array-like of shape (n_frames, D), a list of such, or a source
-            A source, such as a list of .npy files, a `fastem.Source` or a Dask bag, has whole
-            sequences in each batch.
+        X : array-like of shape (n, D), a list of these, or a source
+            The sequences, with a row for each time step (frame): concatenated, with `lengths`, or
+            as a list. A 1-D array is one sequence of numbers. NaN marks a missing value. Data that
+            do not fit in memory can come from a source with whole sequences in each batch: a list
+            of .npy files, a `fastem.Source` or a Dask bag.
         lengths : array-like of shape (n_sequences,), optional
+            The number of frames in each sequence, if `X` holds several one after another.
         sample_weight : array-like of shape (n_sequences,), optional
             How many times each sequence counts.
-        labels : array-like of shape (n_frames,), optional
-        covariates : data frame or array-like of shape (n_frames, C), or a list of such, optional
-            What the model's settings and a `Regression` choose their covariates from.
-        groups : array-like of shape (n_frames,) or str, optional
-            In place of `lengths`: the sequence of each row, or the column or level of the index
-            that has it. Sequences may be interleaved, and `sample_weight` may then be given for
-            each row. `X` may also be a pandas groupby.
-        errors : array-like of shape (n_frames, D) or (n_frames, D, D), or a list of such, optional
-            The standard deviations, or the covariances, of each frame's known Gaussian errors.
-        bounds : tuple (lower, upper), optional
-            Each broadcasts against `X`. Where `X` is NaN, the value is known to lie between them.
-        weight_kind : {"counts", "sampling"}, optional
-            "sampling" says that the weights are a survey's, of which only the proportions matter.
-        callback : callable, optional
-            Called with a `fastem.em.Iteration` after each one. Returning True ends the fit.
-        checkpoint : path, optional
-            A file that the fit keeps up to date. If it is there already, the same fit goes on
-            from it, and ends with the bits that it would have had without the break.
+        labels : array-like of shape (n,), optional
+            The state of each frame if it is known, and otherwise -1. With `label_groups`, give
+            the frame's class instead.
+        callback, checkpoint
+            As for `GaussianMixture.fit`.
+        covariates : data frame or array-like of shape (n, C), or a list of these, optional
+            Explanatory variables. `start_covariates`, `transition_covariates` and a `Regression`
+            emission name the columns that they use.
+        groups : array-like of shape (n,) or str, optional
+            An alternative to `lengths`: the ID of each row's sequence, or the name of the column
+            or index level of `X` that holds it. The rows of different sequences may be mixed, and
+            `sample_weight` may have a value for each row. A pandas groupby as `X` does the same.
+        errors : array-like of shape (n, D) or (n, D, D), or a list of these, optional
+            Known Gaussian measurement errors: a standard deviation for each value, or a
+            covariance matrix for each frame.
+        bounds, weight_kind
+            As for `GaussianMixture.fit`.
 
         Returns
         -------
         self
+            The fitted model.
         """
         data = self._read_data(X, lengths, sample_weight=sample_weight, labels=labels, **channels)
         return fit(self, data, callback, checkpoint)._warn_if_unused(channels, data)
@@ -397,10 +403,31 @@ class BaseHMM(GatedEstimator[HMMModel]):
         step: float | None = None,
         **channels: Unpack[Channels],
     ) -> Self:
-        """Learn from one more batch of whole sequences, by stepwise online EM.
+        """Update the model with one more batch of whole sequences, by online EM.
 
-        `step` is this batch's share in the running statistics. The default, its share of all the
-        frames so far to the power 0.7, converges; a constant follows data that drift.
+        If the model is not fitted yet, it is initialised from this batch.
+
+        Parameters
+        ----------
+        X : array-like of shape (n, D), or a list of these
+            The sequences: concatenated, with `lengths`, or as a list. A 1-D array is one sequence
+            of numbers. NaN marks a missing value.
+        lengths, sample_weight, labels
+            As for `fit`.
+        step
+            As for `GaussianMixture.partial_fit`.
+        **channels
+            As for `fit`.
+
+        Returns
+        -------
+        self
+            The updated model.
+
+        References
+        ----------
+        Cappé and Moulines (2009), On-line expectation-maximization algorithm for latent data
+        models.
         """
         data = self._read(X, lengths, sample_weight=sample_weight, labels=labels, **channels)
         return partial_fit(
@@ -416,14 +443,20 @@ class BaseHMM(GatedEstimator[HMMModel]):
         labels: ArrayLike | None = None,
         **channels: Unpack[Channels],
     ) -> Statistics:
-        """Do the E-step, leaving the model as it is.
+        """Do one E-step, and return the sufficient statistics. The model is unchanged.
+
+        Parameters
+        ----------
+        X, lengths, sample_weight, labels, **channels
+            As for `fit`.
 
         Returns
         -------
         Statistics
-            With `log_likelihood` (the total), `weight` (the number of frames); the expected
-            `counts`, `starts` and `ends`, (K,), and `transitions`, (K, K); and the sums of the
-            `emission`. They add, and `update` takes them.
+            Has the total `log_likelihood`; the number of frames (`weight`); each state's expected
+            `counts`, `starts` and `ends`, of shape (K,); the expected `transitions`, of shape
+            (K, K); and the sums for the `emission`. Add the statistics of several batches with
+            ``+``, and pass the sum to `update`.
         """
         return self._accumulate(
             self._stream(X, lengths, sample_weight=sample_weight, labels=labels, **channels)
@@ -440,11 +473,34 @@ class BaseHMM(GatedEstimator[HMMModel]):
         n_iter: int = 1,
         **channels: Unpack[Channels],
     ) -> Self:
-        """Return a new model, moved towards `X` by MAP estimation with this one as the prior.
+        """Adapt a copy of the model to new data, by MAP estimation with this model as the prior.
 
-        The present parameters count as `relevance` frames of each state or component.
-        `parameters` names any of the emission's, "startprob", "transmat" and "endprob". By
-        default it is the means or, for an emission without means, all of its parameters.
+        Parameters
+        ----------
+        X, lengths
+            As for `fit`.
+        relevance : float
+            The strength of the prior, as a number of frames for each state or component. One that
+            gets m of the new frames moves ``m / (m + relevance)`` of the way to their estimate.
+        parameters : str or list of str, optional
+            The parameters to adapt: "startprob", "transmat", "endprob" or any of the emission's.
+            The default is the means or, if the emission has none, all of its parameters.
+        sample_weight
+            As for `fit`.
+        n_iter : int
+            The number of EM iterations.
+        **channels
+            As for `fit`.
+
+        Returns
+        -------
+        estimator
+            The adapted copy. This model is unchanged.
+
+        References
+        ----------
+        Gauvain and Lee (1994), Maximum a posteriori estimation for multivariate Gaussian mixture
+        observations of Markov chains.
         """
         data = self._stream(X, lengths, sample_weight=sample_weight, **channels)
         return adapt(self, data, relevance, parameters, n_iter)
@@ -460,7 +516,18 @@ class BaseHMM(GatedEstimator[HMMModel]):
         labels: ArrayLike | None = None,
         **channels: Unpack[Channels],
     ) -> float:
-        """Return the total log-likelihood, which is -inf for impossible data."""
+        """Return the total log-likelihood of the sequences.
+
+        Parameters
+        ----------
+        X, lengths, sample_weight, labels, **channels
+            As for `fit`.
+
+        Returns
+        -------
+        float
+            Higher is better. It is -inf if the model gives a sequence zero probability.
+        """
         model, data = self._bind_new(
             self._stream(X, lengths, sample_weight=sample_weight, labels=labels, **channels)
         )
@@ -474,7 +541,18 @@ class BaseHMM(GatedEstimator[HMMModel]):
         labels: ArrayLike | None = None,
         **channels: Unpack[Channels],
     ) -> np.ndarray:
-        """Return each sequence's log-likelihood, (n_sequences,)."""
+        """Return the log-likelihood of each sequence.
+
+        Parameters
+        ----------
+        X, lengths, labels, **channels
+            As for `fit`.
+
+        Returns
+        -------
+        ndarray of shape (n_sequences,)
+            With -inf for a sequence that has zero probability.
+        """
         return self._infer(SCORE, "", X, lengths, labels, **channels)[0]
 
     def aic(
@@ -485,7 +563,22 @@ class BaseHMM(GatedEstimator[HMMModel]):
         sample_weight: ArrayLike | None = None,
         **channels: Unpack[Channels],
     ) -> float:
-        """Return Akaike's criterion; lower is better."""
+        """Return Akaike's information criterion (AIC).
+
+        Parameters
+        ----------
+        X, lengths, sample_weight, **channels
+            As for `fit`.
+
+        Returns
+        -------
+        float
+            ``2 * n_parameters_ - 2 * log_likelihood``. Lower is better.
+
+        References
+        ----------
+        Akaike (1974), A new look at the statistical model identification.
+        """
         return self._criterion(
             "aic", self._stream(X, lengths, sample_weight=sample_weight, **channels)
         )
@@ -498,7 +591,22 @@ class BaseHMM(GatedEstimator[HMMModel]):
         sample_weight: ArrayLike | None = None,
         **channels: Unpack[Channels],
     ) -> float:
-        """Return the Bayesian information criterion; lower is better."""
+        """Return the Bayesian information criterion (BIC).
+
+        Parameters
+        ----------
+        X, lengths, sample_weight, **channels
+            As for `fit`.
+
+        Returns
+        -------
+        float
+            ``log(n) * n_parameters_ - 2 * log_likelihood``. Lower is better.
+
+        References
+        ----------
+        Schwarz (1978), Estimating the dimension of a model.
+        """
         return self._criterion(
             "bic", self._stream(X, lengths, sample_weight=sample_weight, **channels)
         )
@@ -511,7 +619,25 @@ class BaseHMM(GatedEstimator[HMMModel]):
         sample_weight: ArrayLike | None = None,
         **channels: Unpack[Channels],
     ) -> float:
-        """Return the BIC of the best path, which also charges for states that overlap."""
+        """Return the integrated completed likelihood (ICL): BIC plus a penalty for overlap.
+
+        It uses the joint probability of the data and the Viterbi path in place of the likelihood.
+
+        Parameters
+        ----------
+        X, lengths, sample_weight, **channels
+            As for `fit`.
+
+        Returns
+        -------
+        float
+            Lower is better. It favours states that are well separated.
+
+        References
+        ----------
+        Biernacki, Celeux and Govaert (2000), Assessing a mixture model for clustering with the
+        integrated completed likelihood.
+        """
         return self._criterion(
             "icl", self._stream(X, lengths, sample_weight=sample_weight, **channels)
         )
@@ -521,7 +647,7 @@ class BaseHMM(GatedEstimator[HMMModel]):
         X: Data,
         lengths: ArrayLike | None = None,
         *,
-        method: str | None = None,
+        method: ErrorMethod | None = None,
         clusters: ArrayLike | None = None,
         n_resamples: int = 499,
         random_state: Seed = None,
@@ -529,38 +655,52 @@ class BaseHMM(GatedEstimator[HMMModel]):
         labels: ArrayLike | None = None,
         **channels: Unpack[Channels],
     ) -> StandardErrors:
-        """Return the standard errors of the parameters, given the data that they were fitted to.
+        """Return the standard errors of the parameters. Pass the same data as to `fit`.
 
         Parameters
         ----------
-        X, lengths, sample_weight, labels, covariates, groups, weight_kind
+        X, lengths
             As for `fit`.
         method : {"observed", "sandwich", "bootstrap"}, optional
-            The observed information trusts the model, and the other two do not. The default is the
-            first or, with `clusters` or sampling weights, the sandwich.
-        clusters : array-like, optional
-            The cluster of each sequence or frame, where those of one cluster are not independent.
+            "observed" inverts the observed information matrix, and assumes that the model is
+            correct. "sandwich" (robust errors) and "bootstrap" do not assume that. The default is
+            "observed", or "sandwich" if there are `clusters` or sampling weights.
+        clusters : array-like of shape (n_sequences,) or (n,), optional
+            For cluster-robust errors, the cluster of each sequence or frame, such as its school or
+            household. Only different clusters are assumed to be independent.
         n_resamples : int
-            The number of fits in a bootstrap.
+            The number of fits for "bootstrap".
         random_state : int, Generator or RandomState, optional
-            For a bootstrap. By default, the model's.
+            Seeds the bootstrap. By default, the model's `random_state` is used.
+        sample_weight, labels, **channels
+            As for `fit`.
 
         Returns
         -------
         StandardErrors
-            With the model's attributes, such as `transmat_` and `mean_stays_`, and `interval`.
+            Has the same attributes as the model, such as `transmat_` and `mean_stays_`, which
+            hold their standard errors. Its `interval` method gives confidence intervals.
 
         Warns
         -----
         DegenerateFitWarning
-            If the data do not identify some parameters, which it names.
+            If the data cannot determine some parameters. The message names them.
         ConvergenceWarning
-            If the model is not at a maximum for these data.
+            If the parameters are not at a maximum of the likelihood of these data.
+
+        References
+        ----------
+        Jamshidian and Jennrich (2000), Standard errors for EM estimation.
+
+        White (1982), Maximum likelihood estimation of misspecified models.
 
         Examples
         --------
-        >>> errors = model.fit(X).standard_errors(X)
-        >>> print(model.summary(errors=errors))
+        >>> X = np.random.default_rng(0).normal(np.repeat([0, 10] * 5, 20))
+        >>> model = fastem.GaussianHMM(2, random_state=0).fit(X)
+        >>> model.standard_errors(X).means_.round(1)
+        array([[0.1],
+               [0.1]])
         """
         data = self._stream(X, lengths, sample_weight=sample_weight, labels=labels, **channels)
         return standard_errors(self, data, Request(method, clusters, n_resamples, random_state))
@@ -575,7 +715,20 @@ class BaseHMM(GatedEstimator[HMMModel]):
         labels: ArrayLike | None = None,
         **channels: Unpack[Channels],
     ) -> tuple[float, np.ndarray]:
-        """Return the total log-likelihood and the smoothed posteriors, (n_frames, K)."""
+        """Return the total log-likelihood, and the posterior probabilities of the states.
+
+        Parameters
+        ----------
+        X, lengths, labels, **channels
+            As for `fit`.
+
+        Returns
+        -------
+        log_likelihood : float
+            The same as from `score`.
+        posteriors : ndarray of shape (n, K)
+            The same as from `predict_proba`.
+        """
         scores, posteriors = self._infer(SMOOTH, "posteriors", X, lengths, labels, **channels)
         return float(scores.sum()), posteriors
 
@@ -587,7 +740,20 @@ class BaseHMM(GatedEstimator[HMMModel]):
         labels: ArrayLike | None = None,
         **channels: Unpack[Channels],
     ) -> np.ndarray:
-        """Return each state's probability given the whole sequence, (n_frames, K)."""
+        """Return the probability of each state at each frame, given the whole sequence.
+
+        This uses later frames too. For a backtest or a live signal, use `filter`.
+
+        Parameters
+        ----------
+        X, lengths, labels, **channels
+            As for `fit`.
+
+        Returns
+        -------
+        ndarray of shape (n, K)
+            The smoothed probabilities, from the forward-backward algorithm. Each row sums to 1.
+        """
         return self.score_samples(X, lengths, labels=labels, **channels)[1]
 
     def filter(
@@ -598,11 +764,28 @@ class BaseHMM(GatedEstimator[HMMModel]):
         labels: ArrayLike | None = None,
         **channels: Unpack[Channels],
     ) -> np.ndarray:
-        """Return each state's probability given the frames so far, (n_frames, K)."""
+        """Return the probability of each state at each frame, given the frames up to that one.
+
+        Parameters
+        ----------
+        X, lengths, labels, **channels
+            As for `fit`.
+
+        Returns
+        -------
+        ndarray of shape (n, K)
+            The filtered probabilities, from the forward algorithm. Each row sums to 1.
+        """
         return self._infer(FILTER, "posteriors", X, lengths, labels, **channels)[1]
 
     def online_filter(self) -> OnlineFilter:
-        """Return a filter that follows one sequence frame by frame, under these parameters."""
+        """Return an object that tracks the state of one sequence as its frames arrive.
+
+        Returns
+        -------
+        OnlineFilter
+            Has its own copy of the current parameters. Pass new frames to its `update` method.
+        """
         self._model()
         return OnlineFilter(copy.deepcopy(self))
 
@@ -614,12 +797,27 @@ class BaseHMM(GatedEstimator[HMMModel]):
         labels: ArrayLike | None = None,
         per_step: bool = False,
         **channels: Unpack[Channels],
-    ) -> Matrix:
-        """Return the expected number of each transition, (K, K).
+    ) -> np.ndarray:
+        """Return the expected number of transitions from each state to each state.
 
-        With `per_step` the shape is (n_frames, K, K), and entry [t, i, j] is the probability of
-        state i at frame t - 1 and j at frame t: all 0 at a sequence's first frame. For a sparse
-        `transmat_` it is (n_frames, n_arcs), in the order of ``transmat_.T.tocsr().nonzero()``.
+        Parameters
+        ----------
+        X
+            As for `partial_fit`.
+        lengths, labels
+            As for `fit`.
+        per_step : bool
+            Whether to return a matrix for each frame instead of their sum.
+        **channels
+            As for `fit`.
+
+        Returns
+        -------
+        ndarray of shape (K, K), or (n, K, K) with `per_step`
+            Entry ``[t, i, j]`` is the probability of state i at frame t - 1 and state j at frame
+            t, which is 0 at a sequence's first frame. If `transmat_` is sparse, the sum is too,
+            and `per_step` gives a column for each of its nonzero entries, in the order of
+            ``transmat_.T.tocsr().nonzero()``.
         """
         model, data = self._bind_new(self._read(X, lengths, labels=labels, **channels))
         if not per_step:
@@ -636,17 +834,36 @@ class BaseHMM(GatedEstimator[HMMModel]):
         self,
         X: Data,
         lengths: ArrayLike | None = None,
-        algorithm: str | None = None,
+        algorithm: Decoder | None = None,
         *,
         labels: ArrayLike | None = None,
         **channels: Unpack[Channels],
     ) -> tuple[float, np.ndarray]:
-        """Return a path of states, (n_frames,), after its log-probability together with `X`.
+        """Return the most probable states, and the log-probability of that path.
 
-        `algorithm` is "viterbi" for the likeliest path, or "map" for each frame's likeliest
-        state, and defaults to the model's.
+        Parameters
+        ----------
+        X, lengths
+            As for `fit`.
+        algorithm : {"viterbi", "map"}, optional
+            "viterbi" finds the most probable path, and "map" the most probable state of each frame
+            separately. The default is the model's `algorithm`.
+        labels, **channels
+            As for `fit`.
+
+        Returns
+        -------
+        log_probability : float
+            The joint log-probability of `X` and the path.
+        states : ndarray of shape (n,)
+            The state of each frame.
+
+        References
+        ----------
+        Viterbi (1967), Error bounds for convolutional codes and an asymptotically optimum decoding
+        algorithm.
         """
-        if check_choice("algorithm", algorithm or self.algorithm, ("viterbi", "map")) == "viterbi":
+        if check_choice("algorithm", algorithm or self.algorithm, get_args(Decoder)) == "viterbi":
             scores, path = self._infer(BEST_PATH, "choices", X, lengths, labels, **channels)
             return float(scores.sum()), path
         model, data = self._bind_new(self._read(X, lengths, labels=labels, **channels))
@@ -662,7 +879,18 @@ class BaseHMM(GatedEstimator[HMMModel]):
         labels: ArrayLike | None = None,
         **channels: Unpack[Channels],
     ) -> np.ndarray:
-        """Return the decoded states, (n_frames,)."""
+        """Return the most probable states, as `decode` finds them.
+
+        Parameters
+        ----------
+        X, lengths, labels, **channels
+            As for `fit`.
+
+        Returns
+        -------
+        ndarray of shape (n,)
+            The state of each frame.
+        """
         return self.decode(X, lengths, labels=labels, **channels)[1]
 
     def sample_paths(
@@ -675,14 +903,40 @@ class BaseHMM(GatedEstimator[HMMModel]):
         random_state: Seed = None,
         **channels: Unpack[Channels],
     ) -> np.ndarray:
-        """Draw paths of states, (n_paths, n_frames), from their posterior."""
+        """Draw paths of states from their posterior distribution, given the data.
+
+        Parameters
+        ----------
+        X
+            As for `partial_fit`.
+        lengths
+            As for `fit`.
+        n_paths : int
+            The number of paths to draw.
+        labels
+            As for `fit`.
+        random_state : int, Generator or RandomState, optional
+            Seeds the draws. By default, the model's `random_state` is used.
+        **channels
+            As for `fit`.
+
+        Returns
+        -------
+        ndarray of shape (n_paths, n)
+            The state of each frame in each path.
+
+        References
+        ----------
+        Chib (1996), Calculating posterior distributions and modal estimates in Markov mixture
+        models.
+        """
         model, data = self._bind_new(self._read(X, lengths, labels=labels, **channels))
         rng = self._generator(random_state)
         if check_integer("n_paths", n_paths, 1) == 1:
             path = model.infer(data, DRAW_PATH, "choices", uniforms=rng.random(len(data)))[1]
             return data.restored(path)[None]
         paths = zeros((n_paths, len(data)), np.int64)
-        # Copies of short data fill the lanes, and share the cost of a call.
+        # Short data are repeated, so that one call draws many paths with full SIMD vectors.
         for some in np.array_split(paths, min(n_paths, 1 + paths.size * data.n_features // 2**20)):
             copies = data.take(np.tile(np.arange(data.n_items), len(some)))
             drawn = model.infer(copies, DRAW_PATH, "choices", uniforms=rng.random(some.size))[1]
@@ -690,7 +944,13 @@ class BaseHMM(GatedEstimator[HMMModel]):
         return data.restored(paths.T).T
 
     def get_stationary_distribution(self) -> np.ndarray:
-        """Return the long-run share of time in each state, (K,), at the means of any covariates."""
+        """Return the fraction of time that the chain spends in each state in the long run.
+
+        Returns
+        -------
+        ndarray of shape (K,)
+            If the transitions depend on covariates, these are held at their means.
+        """
         if "transmat" in self._gated or self.durations is not None:
             chain = self._model().point
             shares = stationary_distribution(chain.arcs, chain.transmat, chain.startprob)
@@ -704,12 +964,15 @@ class BaseHMM(GatedEstimator[HMMModel]):
 
     @property
     def long_run_shares_(self) -> np.ndarray:
-        """What `get_stationary_distribution` returns, as an attribute that has standard errors."""
+        """The stationary distribution, of shape (K,). `standard_errors` covers this attribute."""
         return self.get_stationary_distribution()
 
     @property
     def mean_stays_(self) -> np.ndarray:
-        """The expected frames in one visit to each state, (K,), at the means of any covariates."""
+        """The mean number of consecutive frames in each state, of shape (K,).
+
+        If the transitions depend on covariates, these are held at their means.
+        """
         return self._model().point.mean_stays
 
     # The observations.
@@ -723,13 +986,29 @@ class BaseHMM(GatedEstimator[HMMModel]):
         future_covariates: Any = None,
         **channels: Unpack[Channels],
     ) -> Forecast:
-        """Look `n_steps` frames past the end of a sequence.
+        """Predict the states and the observations that follow the end of each sequence.
 
-        For several sequences, or any given with `lengths` or in a list, the arrays of the
-        `Forecast` have a first axis for the sequence.
+        Parameters
+        ----------
+        X
+            As for `partial_fit`.
+        lengths
+            As for `fit`.
+        n_steps : int, optional
+            The number of frames to predict. The default is the number of rows of
+            `future_covariates` for each sequence, or else 1.
+        future_covariates : data frame or array-like, optional
+            The covariates of the frames to predict, if the model uses any. Shape (n_steps, C)
+            applies to all sequences, and (n_sequences * n_steps, C) lists them for each in turn.
+        **channels
+            As for `fit`.
 
-        A model with covariates needs `future_covariates`: a row for each step, for all the
-        sequences or for each in turn. `n_steps` defaults to what those give each sequence, or to 1.
+        Returns
+        -------
+        Forecast
+            Has `states`, of shape (n_steps, K), `observations`, of shape (n_steps, D), and
+            prediction intervals. If `X` is a list of sequences, or comes with `lengths` or
+            `groups`, each array has an extra first axis for the sequence.
         """
         if isinstance(lengths, int):
             raise ValueError(f"lengths must be a list. To look ahead, pass n_steps={lengths}.")
@@ -754,29 +1033,36 @@ class BaseHMM(GatedEstimator[HMMModel]):
         X: Data,
         lengths: ArrayLike | None = None,
         *,
-        discrete: str = "random",
+        discrete: DiscreteResiduals = "random",
         random_state: Seed = 0,
         **channels: Unpack[Channels],
     ) -> np.ndarray:
-        """Return normal pseudo-residuals: each value's quantile in its forecast, as a z-score.
+        """Return one-step-ahead pseudo-residuals, to check the fit.
 
-        The forecast is from the frames before it (Zucchini, MacDonald and Langrock, 2016). If the
-        model is right, each column of them is standard normal and independent over time.
+        Each is a value's quantile in its forecast from the earlier frames, converted to a z-score.
+        If the model is correct, each column is standard normal and independent over time.
 
         Parameters
         ----------
-        X : array-like of shape (n, D)
-        lengths : array-like of shape (n_sequences,), optional
-        discrete : {"random", "middle"}
-            Where to put a count or a symbol within its own probability. Only "random" makes the
-            residuals exactly normal (Dunn and Smyth, 1996).
-        random_state : int or Generator
-            For "random".
+        X
+            As for `partial_fit`.
+        lengths
+            As for `fit`.
+        discrete, random_state
+            As for `GaussianMixture.residuals`.
+        **channels
+            As for `fit`.
 
         Returns
         -------
         ndarray of shape (n, D)
-            NaN where a value is missing, or the frames that it depends on are.
+            The residuals. NaN where a value is missing, or an earlier one that it is regressed on.
+
+        References
+        ----------
+        Zucchini, MacDonald and Langrock (2016), Hidden Markov Models for Time Series, chapter 6.
+
+        Dunn and Smyth (1996), Randomized quantile residuals.
         """
         model, data = self._bind_new(self._read(X, lengths, **channels))
         data.require_exact("Residuals")
@@ -790,10 +1076,21 @@ class BaseHMM(GatedEstimator[HMMModel]):
     def impute(
         self, X: Data, lengths: ArrayLike | None = None, **channels: Unpack[Channels]
     ) -> Data:
-        """Return the frames, (n_frames, D), with each missing value replaced by its expectation.
+        """Fill in missing values with their expectations, given the rest of their sequences.
 
-        With `errors`, every value is replaced by the expected true one. A data frame or a series
-        comes back as one.
+        With `errors`, every value is replaced by the expectation of its true value.
+
+        Parameters
+        ----------
+        X
+            As for `partial_fit`.
+        lengths, **channels
+            As for `fit`.
+
+        Returns
+        -------
+        ndarray or data frame of shape (n, D)
+            A filled copy of `X`, which is a data frame or a series if `X` is one.
         """
         model, data = self._bind_new(raw := self._read(X, lengths, **channels))
         filled = np.array(data.X, float)
@@ -814,12 +1111,30 @@ class BaseHMM(GatedEstimator[HMMModel]):
         groups: Any = None,
         component: int | None = None,
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Draw one sequence, (n_samples, D), and return it with its states, (n_samples,).
+        """Draw a random sequence from the model.
 
-        It starts in `currstate` if that is given. With `end_probabilities` it may end sooner.
-        `n_samples` defaults to the number of rows of any `covariates`, and otherwise to 1.
-        Given `groups`, a frame is drawn for each of their rows, and each group is a sequence.
-        Given a `component`, the sequence stays in that state throughout.
+        Parameters
+        ----------
+        n_samples : int, optional
+            The number of frames. The default is the number of rows of `covariates` or `groups`,
+            and otherwise 1. With `end_probabilities`, the sequence may end sooner.
+        random_state
+            As for `sample_paths`.
+        currstate : int, optional
+            The first state. By default it is drawn from `startprob_`.
+        covariates : data frame or array-like of shape (n_samples, C), optional
+            The covariates of each frame to draw, if the model uses any.
+        groups : array-like of shape (n_samples,), optional
+            To draw several sequences: the ID of each frame's sequence.
+        component : int, optional
+            Stay in this state throughout.
+
+        Returns
+        -------
+        X : ndarray of shape (n_samples, D)
+            The frames.
+        states : ndarray of shape (n_samples,)
+            The state of each frame.
         """
         model = self._model()
         rng = self._generator(random_state)
@@ -838,7 +1153,10 @@ class BaseHMM(GatedEstimator[HMMModel]):
             frames, states = draw(rows)
             return self._drawn(frames), states
         if model.point.models_length:
-            raise ValueError("With end_probabilities the model draws each length, so drop groups.")
+            raise ValueError(
+                "With end_probabilities the model draws the length of each sequence, so groups "
+                "cannot set it. Leave groups out, and call sample once for each sequence."
+            )
         for design in designs_in(model):  # so that an error names the row in the whole table
             design.require(rows)
         drawn = [draw(rows.take(slice(i, i + 1)).unordered()) for i in range(rows.n_items)]
@@ -847,9 +1165,9 @@ class BaseHMM(GatedEstimator[HMMModel]):
 
 
 def _named_after(X: Data, data: Dataset) -> Dataset:
-    """Give the one column of training data the name of its series.
+    """Name the only column of training data after the series that it came from.
 
-    Later series are not held to that name, which often just tells one sequence from another.
+    Series that are passed later need not match, since a name often just identifies a sequence.
     """
     name = getattr(X, "name", None) if hasattr(X, "to_frame") else None
     is_named = isinstance(name, str) and name and data.n_features == 1

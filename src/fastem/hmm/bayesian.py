@@ -8,6 +8,7 @@ from typing import Any, Unpack
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..aliases import Decoder, Implementation, PlainCovarianceType, Topology
 from ..bayes.dirichlet import Concentration, Dirichlet, read_dirichlet
 from ..data import Data, Dataset
 from ..data.channels import Channels
@@ -15,7 +16,7 @@ from ..data.checks import Seed
 from ..emissions import Categorical, Emission, Gaussian
 from ..emissions.variational import VariationalCategorical, VariationalGaussian
 from ..estimator.attributes import FLOOR, Attribute
-from ..hidden.arcs import Matrix, read_topology
+from ..hidden.arcs import read_topology
 from ..hidden.chain import Chain
 from ..hidden.posterior import Posterior
 from ..hidden.stationary import stationary_distribution
@@ -56,14 +57,17 @@ CHAIN = (*_chain_rows("startprob", "s"), *_chain_rows("transmat", "t"))
 class VariationalHMM(VariationalEstimator, BaseHMM):
     """What the variational HMMs share.
 
-    Each belief has a stem, which names a setting ``stem_prior`` and the attributes
-    ``stem_prior_`` and ``stem_posterior_``.
+    Each group of parameters has a stem, such as "transmat", which names the argument
+    ``stem_prior`` and the attributes ``stem_prior_`` and ``stem_posterior_``.
     """
 
     frozen = None
     end_probabilities = stationary = False
     training = "baum-welch"
 
+    startprob_posterior_: np.ndarray
+    transmat_prior_: np.ndarray
+    transmat_posterior_: np.ndarray
     startprob_ = derived("startprob_", "startprob_posterior_", lambda m: m.point.startprob.copy())
     transmat_ = derived("transmat_", "transmat_posterior_", lambda model: model.point.matrix)
 
@@ -83,7 +87,18 @@ class VariationalHMM(VariationalEstimator, BaseHMM):
         sample_weight: ArrayLike | None = None,
         **channels: Unpack[Channels],
     ) -> float:
-        """Return the lower bound that the present posterior gives on the log evidence of `X`."""
+        """Return the evidence lower bound (ELBO) of `X` under the current posterior.
+
+        Parameters
+        ----------
+        X, lengths, sample_weight, **channels
+            As for `fit`.
+
+        Returns
+        -------
+        float
+            A lower bound on the log marginal likelihood of all the sequences. Higher is better.
+        """
         return self._criterion(
             "evidence", self._stream(X, lengths, sample_weight=sample_weight, **channels)
         )
@@ -102,7 +117,13 @@ class VariationalHMM(VariationalEstimator, BaseHMM):
         return self._assemble(hidden, emission)
 
     def get_stationary_distribution(self) -> np.ndarray:
-        """Return the long-run share of time in each state, (K,), under `transmat_`."""
+        """Return the fraction of time that the chain spends in each state in the long run.
+
+        Returns
+        -------
+        ndarray of shape (K,)
+            The stationary distribution of `transmat_`, the posterior mean of the transitions.
+        """
         chain = self._model().point
         return stationary_distribution(chain.arcs, chain.transmat, chain.startprob)
 
@@ -142,7 +163,7 @@ class VariationalHMM(VariationalEstimator, BaseHMM):
 
 
 def concentrations(given: Mapping[str, Any], stem: str, shape: tuple[int, ...]) -> np.ndarray:
-    """Return a Dirichlet prior's counts as a setting gives them, or by default one in all."""
+    """Return a Dirichlet prior's concentrations from its setting. By default they sum to 1."""
     name, value = f"{stem}_prior", given[f"{stem}_prior_"]
     prior = read_dirichlet(name, 1 / shape[-1] if value is None else value, shape)
     return np.full(shape, prior.concentration)
@@ -156,54 +177,107 @@ def read_beliefs(
     name = f"{stem}_posterior_"
     posterior = Dirichlet.read(name, attributes[name], prior.concentration.shape)
     if ((prior.concentration > 0) != (posterior.concentration > 0)).any():
-        raise ValueError(f"{name} must be 0 just where {stem}_prior_ is.")
+        raise ValueError(f"{name} must be 0 where {stem}_prior_ is 0, and positive elsewhere.")
     return [prior, posterior]
 
 
 class VariationalGaussianHMM(VariationalHMM):
-    """An HMM with Gaussian emissions, fitted by variational Bayes, that empties surplus states.
+    """A Gaussian HMM that finds how many states it needs, by variational Bayes.
 
-    As in hmmlearn, scoring, decoding and sampling use the posterior's point estimates.
+    States that the data do not need are left unused. As in hmmlearn, scoring, decoding and sampling
+    use point estimates from the posterior.
 
     Parameters
     ----------
     n_components : int
-        The most states that may be used.
+        The maximum number of states, K.
     covariance_type : {"full", "tied", "diag", "spherical"}
-    startprob_prior, transmat_prior : float or array-like, optional
-        Dirichlet concentrations. By default, ``1 / n_components``.
-    means_prior, beta_prior, dof_prior, scale_prior : array-like, optional
-        Shaped as their posteriors, or for all states alike. They mean what `mean_prior`,
-        `mean_precision_prior`, `degrees_of_freedom_prior` and `covariance_prior` do for
-        `BayesianGaussianMixture`, and have the same defaults.
-    params, init_params : str
-        Of s (start), t (transitions), m (means and beta) and c (scale and dof).
-    **others
-        As for `HMM`.
+        "full" gives each state its own covariance matrix, "tied" one matrix for all, "diag" its
+        own variance for each column, and "spherical" a single variance.
+    startprob_prior : float or array-like of shape (K,), optional
+        The concentration of the Dirichlet prior on the start probabilities. The default is 1 / K.
+    transmat_prior : float or array-like of shape (K, K), optional
+        The same for each row of the transition matrix.
+    means_prior : array-like of shape (D,) or (K, D), optional
+        The centre of the prior on the means. The default is the mean of the data.
+    beta_prior : float or array-like of shape (K,), optional
+        The strength of the prior on the means, as a number of frames. The default is so small that
+        the means may lie anywhere among the data.
+    dof_prior : float or array-like of shape (K,), optional
+        The strength of the prior on the covariances, as a number of frames. The default is D for
+        "full" and "tied", and otherwise 1.
+    scale_prior : array-like, optional
+        The scale of the prior on the covariances, which is a typical covariance times `dof_prior`.
+        Give it in the shape of `scale_posterior_`, or once for all states. By default it is
+        estimated from the spread within small clusters of the data.
+    algorithm, random_state, n_iter
+        As for `GaussianHMM`.
+    tol : float, optional
+        Stop when an iteration changes the evidence lower bound by less than this. 0 runs all
+        `n_iter` iterations. By default, the fit stops when it estimates that all further
+        iterations together would gain a negligible amount.
+    verbose
+        As for `GaussianHMM`.
+    params : str
+        The posteriors that the fit updates, as letters: s for the start probabilities, t for the
+        transitions, m for the means and beta, and c for the scale and the degrees of freedom.
+    init_params, implementation, topology
+        As for `GaussianHMM`.
+    label_groups, warm_start, n_init, accelerate, n_threads, progress
+        As for `GaussianHMM`.
 
     Attributes
     ----------
-    startprob_posterior_ : ndarray of shape (K,)
-    transmat_posterior_ : ndarray of shape (K, K)
-    means_posterior_ : ndarray of shape (K, D)
-    beta_posterior_, dof_posterior_ : ndarray of shape (K,)
-        If tied, the degrees of freedom are one number.
-    scale_posterior_ : ndarray
-        (K, D, D) if full, (D, D) if tied, (K, D) if diag and (K,) if spherical.
-    startprob_prior_, transmat_prior_, means_prior_, beta_prior_, dof_prior_, scale_prior_
-        The prior that was used.
-    startprob_, transmat_, means_, covars_ : ndarray
-        The point estimates: expectations, and for `covars_`, (K, D, D), the inverses of the
-        expected precisions.
-    history_ : ndarray of shape (n_iter_,)
-        The evidence lower bound before each update, with all its constants.
+    startprob_ : ndarray of shape (K,)
+        The posterior mean of the start probabilities.
+    transmat_ : ndarray of shape (K, K)
+        The posterior mean of the transition matrix.
+    means_ : ndarray of shape (K, D)
+        The posterior mean of each state's mean.
+    covars_ : ndarray of shape (K, D, D)
+        The inverse of the posterior mean of each state's precision matrix.
+    n_occupied_ : int
+        The number of states that are in use.
+    startprob_posterior_, startprob_prior_ : ndarray of shape (K,)
+        The Dirichlet concentrations of the start probabilities, after and before the data.
+    transmat_posterior_, transmat_prior_ : ndarray of shape (K, K)
+        The Dirichlet concentrations of the transitions, after and before the data.
+    means_posterior_, means_prior_ : ndarray of shape (K, D)
+        The centres of the distributions of the means.
+    beta_posterior_, beta_prior_, dof_posterior_, dof_prior_ : ndarray of shape (K,)
+        The strengths of the distributions of the means (beta) and of the covariances (dof). For
+        "tied", the degrees of freedom are one number.
+    scale_posterior_, scale_prior_ : ndarray
+        The scales of the distributions of the covariances. The shape is (K, D, D) for "full",
+        (D, D) for "tied", (K, D) for "diag" and (K,) for "spherical".
+    history_, n_iter_, converged_
+        As for `BayesianGaussianMixture`.
+
+    References
+    ----------
+    Beal (2003), Variational Algorithms for Approximate Bayesian Inference, chapter 3.
+
+    Examples
+    --------
+    >>> X = np.random.default_rng(0).normal(np.repeat([0, 10, 0, 10], 50))
+    >>> fastem.VariationalGaussianHMM(4, random_state=0).fit(X).n_occupied_
+    2
     """
 
     _attributes = (*CHAIN, *_normal_rows(), FLOOR)
     _scale_setting = "scale_prior"
 
-    covariance_type: str
+    covariance_type: PlainCovarianceType
 
+    means_prior_: np.ndarray
+    means_posterior_: np.ndarray
+    beta_prior_: np.ndarray
+    beta_posterior_: np.ndarray
+    dof_prior_: np.ndarray
+    dof_posterior_: np.ndarray
+    scale_prior_: np.ndarray
+    scale_posterior_: np.ndarray
+    variance_floor_: np.ndarray
     means_ = derived("means_", "means_posterior_", lambda model: model.emission.means.copy())
     covars_ = derived(
         "covars_", "scale_posterior_", lambda m: matrices.as_matrices(m.emission.covariances).copy()
@@ -212,23 +286,23 @@ class VariationalGaussianHMM(VariationalHMM):
     def __init__(
         self,
         n_components: int = 1,
-        covariance_type: str = "full",
+        covariance_type: PlainCovarianceType = "full",
         startprob_prior: Concentration | None = None,
         transmat_prior: Concentration | None = None,
         means_prior: ArrayLike | None = None,
         beta_prior: ArrayLike | None = None,
         dof_prior: ArrayLike | None = None,
         scale_prior: ArrayLike | None = None,
-        algorithm: str = "viterbi",
+        algorithm: Decoder = "viterbi",
         random_state: Seed = None,
         n_iter: int = 1000,
         tol: float | None = None,
         verbose: bool = False,
         params: str = "stmc",
         init_params: str = "stmc",
-        implementation: str = "log",
+        implementation: Implementation = "log",
         *,
-        topology: str | Matrix = "ergodic",
+        topology: Topology = "ergodic",
         label_groups: ArrayLike | None = None,
         warm_start: bool = False,
         n_init: int = 1,
@@ -271,28 +345,49 @@ class VariationalGaussianHMM(VariationalHMM):
 
 
 class VariationalCategoricalHMM(VariationalHMM):
-    """An HMM over one column of symbols, fitted by variational Bayes, that empties surplus states.
+    """A categorical HMM that finds how many states it needs, by variational Bayes.
+
+    The data are one column of M different symbols, as for `CategoricalHMM`. States that they do not
+    need are left unused.
 
     Parameters
     ----------
-    n_components : int
-        The most states that may be used.
-    startprob_prior, transmat_prior, emissionprob_prior : float or array-like, optional
-        Dirichlet concentrations. By default, each distribution's sum to 1.
-    n_features : int, optional
-        M. By default, one more than the largest symbol in the training data.
-    params, init_params : str
-        Of s (start), t (transitions) and e (emissions).
-    **others
-        As for `HMM`.
+    n_components, startprob_prior, transmat_prior
+        As for `VariationalGaussianHMM`.
+    emissionprob_prior : float or array-like of shape (K, M), optional
+        The concentration of the Dirichlet prior on each state's symbols. The default is 1 / M.
+    n_features
+        As for `CategoricalHMM`.
+    algorithm, random_state, n_iter, tol, verbose
+        As for `VariationalGaussianHMM`.
+    params : str
+        The posteriors that the fit updates, as letters: s for the start probabilities, t for the
+        transitions and e for the emissions.
+    init_params, implementation, topology
+        As for `GaussianHMM`.
+    label_groups, warm_start, n_init, accelerate, n_threads, progress
+        As for `GaussianHMM`.
 
     Attributes
     ----------
-    emissionprob_prior_, emissionprob_posterior_ : ndarray of shape (K, M)
     emissionprob_ : ndarray of shape (K, M)
-        The posterior's mean.
-    **others
+        The posterior mean of the probability of each symbol in each state.
+    emissionprob_posterior_, emissionprob_prior_ : ndarray of shape (K, M)
+        Their Dirichlet concentrations, after and before the data.
+    startprob_, startprob_posterior_, startprob_prior_, transmat_, transmat_posterior_
         As for `VariationalGaussianHMM`.
+    transmat_prior_, n_occupied_, history_, n_iter_, converged_
+        As for `VariationalGaussianHMM`.
+
+    References
+    ----------
+    Beal (2003), Variational Algorithms for Approximate Bayesian Inference, chapter 3.
+
+    Examples
+    --------
+    >>> symbols = np.repeat([0, 1, 0, 1], 30)
+    >>> fastem.VariationalCategoricalHMM(4, random_state=0).fit(symbols).n_occupied_
+    2
     """
 
     _attributes = (
@@ -313,6 +408,8 @@ class VariationalCategoricalHMM(VariationalHMM):
     n_features = N_SYMBOLS
     _takes_symbols = True
     _widened = with_new_symbols
+    emissionprob_prior_: np.ndarray
+    emissionprob_posterior_: np.ndarray
     emissionprob_ = derived(
         "emissionprob_", "emissionprob_posterior_", lambda m: m.emission.probabilities[:, 0].copy()
     )
@@ -324,16 +421,16 @@ class VariationalCategoricalHMM(VariationalHMM):
         transmat_prior: Concentration | None = None,
         emissionprob_prior: Concentration | None = None,
         n_features: int | None = None,
-        algorithm: str = "viterbi",
+        algorithm: Decoder = "viterbi",
         random_state: Seed = None,
         n_iter: int = 1000,
         tol: float | None = None,
         verbose: bool = False,
         params: str = "ste",
         init_params: str = "ste",
-        implementation: str = "log",
+        implementation: Implementation = "log",
         *,
-        topology: str | Matrix = "ergodic",
+        topology: Topology = "ergodic",
         label_groups: ArrayLike | None = None,
         warm_start: bool = False,
         n_init: int = 1,

@@ -1,4 +1,4 @@
-"""From the settings and attributes that every HMM has to its chain."""
+"""Building an HMM's Markov chain from the estimator's settings and attributes."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 def read_chain(hmm: "BaseHMM", attributes: Mapping[str, Any], unit: float = 1.0) -> Chain:
     """Return the chain that has the estimator's settings, and those attributes that are given.
 
-    `unit` is the weight that counts as one sequence, which is less if the weights are shares.
+    `unit` is the weight that counts as one sequence. It is below 1 if the weights are normalised.
     """
     K = hmm.n_components
     if (transmat := attributes.get("transmat_")) is None:
@@ -35,7 +35,10 @@ def read_chain(hmm: "BaseHMM", attributes: Mapping[str, Any], unit: float = 1.0)
         chain = _with_durations(chain, hmm, attributes.get("durations_"))
     chain.is_stationary, chain.models_length = bool(hmm.stationary), bool(hmm.end_probabilities)
     if hmm.stationary and chain.arcs.is_left_to_right:
-        raise ValueError("A left-to-right chain has no stationary start but its last state.")
+        raise ValueError(
+            "With a left-to-right topology, stationary=True would start every sequence in the "
+            "last state. Use stationary=False."
+        )
     if hmm.stationary and transmat is not None:
         chain = chain.bounded()
     elif (startprob := attributes.get("startprob_")) is not None:
@@ -63,7 +66,7 @@ def _with_durations(chain: Chain, hmm: "BaseHMM", fitted: Any) -> SemiMarkovChai
     name, family = ("durations", hmm.durations) if fitted is None else ("durations_", fitted)
     if type(family) not in FAMILIES:
         raise ValueError(
-            f"{name} must be Poisson(), NegativeBinomial() or, for a free table, Categorical(), "
+            f"{name} must be Poisson(), NegativeBinomial() or Categorical(longest_duration) "
             f"from fastem.emissions, not {family!r}."
         )
     if type(family) is not type(hmm.durations):
@@ -82,7 +85,7 @@ def _with_durations(chain: Chain, hmm: "BaseHMM", fitted: Any) -> SemiMarkovChai
     if chain.transmat is not None and not (is_kept := between_stays(chain.arcs)).all():
         state = chain.arcs.sources[is_kept.argmin()]
         raise ValueError(
-            f"With durations, transmat_ holds the moves from one stay to the next, so "
+            f"With durations, transmat_ gives the next state when a visit ends, so "
             f"transmat_[{state}, {state}] must be 0, or 1 if the state is never left."
         )
 
@@ -97,10 +100,11 @@ def _with_durations(chain: Chain, hmm: "BaseHMM", fitted: Any) -> SemiMarkovChai
 
 
 def _start_prior(hmm: "BaseHMM", attributes: Mapping[str, Any], unit: float) -> Dirichlet:
-    """Return the prior of the start. By default, only a start that a fit finds or found has one.
+    """Return the prior on the start probabilities. By default, those that the user set have none.
 
-    A few sequences say little about where the next will begin. One more, shared among the states,
-    leaves them all likely, and costs the training data under a nat however many states there are.
+    A few sequences say little about where the next will begin. The default prior adds one imagined
+    sequence, divided among the states. That keeps every state possible, and lowers the training
+    log-likelihood by less than 1 for any number of states.
     """
     K = hmm.n_components
     if hmm.startprob_prior is not None:
@@ -129,7 +133,10 @@ def read_transitions(value: Matrix, topology: str | Matrix, n_states: int) -> Ch
     allowed = read_topology(topology, n_states)
     if not is_ergodic and not (is_allowed := np.isin(_codes(arcs), _codes(allowed))).all():
         i, j = arcs.sources[is_allowed.argmin()], arcs.targets[is_allowed.argmin()]
-        raise ValueError(f"transmat_[{i}, {j}] is not 0, but the topology forbids that arc.")
+        raise ValueError(
+            f"transmat_[{i}, {j}] is not 0, but the topology forbids that transition. Set it to "
+            "0, or change the topology."
+        )
     return Chain(arcs, transmat=transmat, topology=allowed)
 
 

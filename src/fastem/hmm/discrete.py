@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..aliases import Decoder, Implementation, Topology, Training
 from ..bayes import Gamma
 from ..bayes.dirichlet import FLAT, Concentration, read_dirichlet
 from ..data.checks import Seed
@@ -13,7 +14,6 @@ from ..emissions import Categorical, Multinomial, Poisson
 from ..emissions.base import Emission
 from ..estimator.attributes import Attribute, attribute_names, emitted, optional
 from ..estimator.naming import Frozen
-from ..hidden.arcs import Matrix
 from ..parameters.constraints import NON_NEGATIVE
 from .base import CHAIN, BaseHMM
 
@@ -47,26 +47,61 @@ def with_new_symbols(hmm: BaseHMM, emission: Categorical) -> Categorical:
 
 
 class CategoricalHMM(BaseHMM):
-    """An HMM over one column of symbols: whole numbers, text or categories.
+    """A hidden Markov model for one column of categories, with the interface of hmmlearn's.
+
+    The categories (symbols) may be whole numbers, text or a categorical column of a data frame. In
+    shapes, K is the number of states and M the number of symbols.
 
     Parameters
     ----------
-    n_components : int
+    n_components, startprob_prior, transmat_prior
+        As for `GaussianHMM`.
     emissionprob_prior : float or array-like of shape (K, M)
-        A Dirichlet prior.
+        The concentration of a Dirichlet prior on each row of `emissionprob_`; 1 has no effect.
     n_features : int, optional
-        M. By default, one more than the largest symbol in the training data, and a larger one in
-        new data is scored like any other that training never saw.
-    params, init_params : str
-        Of s (start), t (transitions) and e (emissions).
-    **others
-        As for `HMM`.
+        The number of symbols, M. By default it is inferred from the training data, and a symbol
+        that first appears in later data gets a small probability.
+    algorithm, random_state, n_iter, tol, verbose
+        As for `GaussianHMM`.
+    params : str
+        The parameters that the fit updates, as letters: s for `startprob_`, t for `transmat_`,
+        and e for `emissionprob_`.
+    init_params, implementation
+        As for `GaussianHMM`.
+    topology, end_states, end_probabilities, stationary, training
+        As for `GaussianHMM`.
+    frozen : str, list or dict, optional
+        The parameters that keep their initial values during a fit: any of "startprob", "transmat",
+        "endprob", and "probabilities" (for `emissionprob_`).
+        To freeze only some states, give a dict such as ``{"transmat": [0, 2]}``.
+    label_groups, warm_start, n_init, accelerate, n_threads, progress
+        As for `GaussianHMM`.
 
     Attributes
     ----------
+    startprob_, startprob_prior_, transmat_, endprob_
+        As for `GaussianHMM`.
     emissionprob_ : ndarray of shape (K, M)
+        The probability of each symbol in each state.
     symbols_ : dict of ndarray
-        The symbol of each of the M columns, unless they are the numbers from 0 to M - 1.
+        Its one entry, of shape (M,), lists the symbols in the order of the columns of
+        `emissionprob_`. The attribute is absent if they are the numbers from 0 to M - 1.
+    history_, n_iter_, converged_, collapsed_, n_starts_, n_agreeing_starts_, statistics_
+        As for `GaussianMixture`.
+
+    References
+    ----------
+    Rabiner (1989), A tutorial on hidden Markov models and selected applications in speech
+    recognition.
+
+    Examples
+    --------
+    >>> weather = np.array(["sun"] * 20 + ["rain"] * 20 + ["sun"] * 20)
+    >>> model = fastem.CategoricalHMM(2, random_state=0).fit(weather)
+    >>> model.symbols_[0].tolist()
+    ['rain', 'sun']
+    >>> np.flatnonzero(np.diff(model.predict(weather))) + 1  # where the state changes
+    array([20, 40])
     """
 
     _attributes = (
@@ -79,6 +114,7 @@ class CategoricalHMM(BaseHMM):
     _takes_symbols = True
     _widened = with_new_symbols
     emissionprob_prior: Concentration
+    emissionprob_: np.ndarray
 
     def __init__(
         self,
@@ -88,19 +124,19 @@ class CategoricalHMM(BaseHMM):
         *,
         emissionprob_prior: Concentration = 1.0,
         n_features: int | None = None,
-        algorithm: str = "viterbi",
+        algorithm: Decoder = "viterbi",
         random_state: Seed = None,
         n_iter: int = 1000,
         tol: float | None = None,
         verbose: bool = False,
         params: str = "ste",
         init_params: str = "ste",
-        implementation: str = "log",
-        topology: str | Matrix = "ergodic",
+        implementation: Implementation = "log",
+        topology: Topology = "ergodic",
         end_states: ArrayLike | None = None,
         end_probabilities: bool = False,
         stationary: bool = False,
-        training: str = "baum-welch",
+        training: Training = "baum-welch",
         frozen: Frozen = None,
         label_groups: ArrayLike | None = None,
         warm_start: bool = False,
@@ -123,23 +159,49 @@ class CategoricalHMM(BaseHMM):
 
 
 class MultinomialHMM(BaseHMM):
-    """An HMM whose frames count how often each of D outcomes came up.
+    """A hidden Markov model for counts of D outcomes, with the interface of hmmlearn's.
+
+    Each row of the data says how often each outcome occurred at one time step. For a single outcome
+    at each step, use `CategoricalHMM`.
 
     Parameters
     ----------
-    n_components : int
-    n_trials : int or array-like of shape (n_frames,), optional
-        What each frame sums to. Sampling needs one number, which a fit finds if there is one.
-    params, init_params : str
-        Of s (start), t (transitions) and e (emissions).
-    **others
-        As for `HMM`.
+    n_components
+        As for `GaussianHMM`.
+    n_trials : int or array-like of shape (n,), optional
+        The sum of each row's counts. `sample` needs one number for all rows. By default it uses
+        the sum of the training rows, if that is always the same.
+    startprob_prior, transmat_prior, algorithm, random_state, n_iter, tol, verbose
+        As for `GaussianHMM`.
+    params
+        As for `CategoricalHMM`.
+    init_params, implementation
+        As for `GaussianHMM`.
+    topology, end_states, end_probabilities, stationary, training
+        As for `GaussianHMM`.
+    frozen
+        As for `CategoricalHMM`.
+    label_groups, warm_start, n_init, accelerate, n_threads, progress
+        As for `GaussianHMM`.
 
     Attributes
     ----------
+    startprob_, startprob_prior_, transmat_, endprob_
+        As for `GaussianHMM`.
     emissionprob_ : ndarray of shape (K, D)
+        The probability of each outcome in each state.
     n_trials_ : int or None
-        What every training frame summed to.
+        The sum of each training row, or None if the sums differ.
+    history_, n_iter_, converged_, collapsed_, n_starts_, n_agreeing_starts_, statistics_
+        As for `GaussianMixture`.
+
+    Examples
+    --------
+    >>> counts = np.array([[9, 1]] * 20 + [[2, 8]] * 20)
+    >>> model = fastem.MultinomialHMM(2, random_state=0).fit(counts)
+    >>> model.emissionprob_[model.predict(counts)[[0, -1]]].round(2)
+    array([[0.9, 0.1],
+           [0.2, 0.8]])
     """
 
     _attributes = (
@@ -148,6 +210,8 @@ class MultinomialHMM(BaseHMM):
         optional("n_trials_", lambda model: model.emission.seen_trials),
     )
     n_trials: ArrayLike | None
+    emissionprob_: np.ndarray
+    n_trials_: int | None
 
     def __init__(
         self,
@@ -155,20 +219,20 @@ class MultinomialHMM(BaseHMM):
         n_trials: ArrayLike | None = None,
         startprob_prior: Concentration | None = None,
         transmat_prior: Concentration = 1.0,
-        algorithm: str = "viterbi",
+        algorithm: Decoder = "viterbi",
         random_state: Seed = None,
         n_iter: int = 1000,
         tol: float | None = None,
         verbose: bool = False,
         params: str = "ste",
         init_params: str = "ste",
-        implementation: str = "log",
+        implementation: Implementation = "log",
         *,
-        topology: str | Matrix = "ergodic",
+        topology: Topology = "ergodic",
         end_states: ArrayLike | None = None,
         end_probabilities: bool = False,
         stationary: bool = False,
-        training: str = "baum-welch",
+        training: Training = "baum-welch",
         frozen: Frozen = None,
         label_groups: ArrayLike | None = None,
         warm_start: bool = False,
@@ -190,25 +254,56 @@ class MultinomialHMM(BaseHMM):
 
 
 class PoissonHMM(BaseHMM):
-    """An HMM with an independent Poisson count in each column.
+    """A hidden Markov model for counts, with the interface of hmmlearn's.
+
+    Given the state, each of the D columns is an independent Poisson count.
 
     Parameters
     ----------
-    n_components : int
+    n_components, startprob_prior, transmat_prior
+        As for `GaussianHMM`.
     lambdas_prior, lambdas_weight : float or array-like of shape (K, D) or (K,)
-        A gamma prior: each state has also seen a total of `lambdas_prior` in `lambdas_weight`
-        frames.
-    params, init_params : str
-        Of s (start), t (transitions) and l (rates).
-    **others
-        As for `HMM`.
+        A gamma prior on the rates. It acts as if each state had `lambdas_weight` extra frames,
+        whose counts sum to `lambdas_prior`. The defaults have no effect.
+    algorithm, random_state, n_iter, tol, verbose
+        As for `GaussianHMM`.
+    params : str
+        The parameters that the fit updates, as letters: s for `startprob_`, t for `transmat_`,
+        and l for `lambdas_`.
+    init_params, implementation
+        As for `GaussianHMM`.
+    topology, end_states, end_probabilities, stationary, training
+        As for `GaussianHMM`.
+    frozen : str, list or dict, optional
+        The parameters that keep their initial values during a fit: any of "startprob", "transmat",
+        "endprob", and "rates" (for `lambdas_`).
+        To freeze only some states, give a dict such as ``{"rates": [0, 2]}``.
+    label_groups, warm_start, n_init, accelerate, n_threads, progress
+        As for `GaussianHMM`.
 
     Attributes
     ----------
+    startprob_, startprob_prior_, transmat_, endprob_
+        As for `GaussianHMM`.
     lambdas_ : ndarray of shape (K, D)
+        The rate, or mean count, of each column in each state.
+    history_, n_iter_, converged_, collapsed_, n_starts_, n_agreeing_starts_, statistics_
+        As for `GaussianMixture`.
+
+    References
+    ----------
+    Zucchini, MacDonald and Langrock (2016), Hidden Markov Models for Time Series.
+
+    Examples
+    --------
+    >>> counts = np.random.default_rng(0).poisson(np.repeat([2, 20, 2, 20], 200))
+    >>> fastem.PoissonHMM(2, random_state=0).fit(counts).lambdas_.round()
+    array([[ 2.],
+           [20.]])
     """
 
     _attributes = (*CHAIN, emitted("lambdas_", "rates", "l"))
+    lambdas_: np.ndarray
 
     def __init__(
         self,
@@ -217,20 +312,20 @@ class PoissonHMM(BaseHMM):
         transmat_prior: Concentration = 1.0,
         lambdas_prior: ArrayLike = 0.0,
         lambdas_weight: ArrayLike = 0.0,
-        algorithm: str = "viterbi",
+        algorithm: Decoder = "viterbi",
         random_state: Seed = None,
         n_iter: int = 1000,
         tol: float | None = None,
         verbose: bool = False,
         params: str = "stl",
         init_params: str = "stl",
-        implementation: str = "log",
+        implementation: Implementation = "log",
         *,
-        topology: str | Matrix = "ergodic",
+        topology: Topology = "ergodic",
         end_states: ArrayLike | None = None,
         end_probabilities: bool = False,
         stationary: bool = False,
-        training: str = "baum-welch",
+        training: Training = "baum-welch",
         frozen: Frozen = None,
         label_groups: ArrayLike | None = None,
         warm_start: bool = False,

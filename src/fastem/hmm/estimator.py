@@ -1,103 +1,97 @@
 """HMMs over any emission."""
 
 from collections.abc import Mapping
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..aliases import Decoder, Implementation, Topology, Training
 from ..bayes.dirichlet import Concentration
 from ..data import Dataset
 from ..data.checks import Seed
+from ..emissions import Categorical, NegativeBinomial, Poisson
 from ..emissions.automatic import is_automatic
 from ..emissions.base import Emission, require_emission
 from ..emissions.design import Terms
 from ..estimator.attributes import EMISSION
 from ..estimator.gates import logit_attribute, split_logits
 from ..estimator.naming import Frozen
-from ..estimator.symbols import AnyFamily
+from ..estimator.symbols import AnyFamily, Family
 from ..hidden.arcs import Matrix
 from ..hidden.logit import Logit
 from ..inference.hmm import HMMModel
 from .base import CHAIN, DURATIONS, BaseHMM
 
 
-class HMM(AnyFamily[HMMModel], BaseHMM):
-    """A hidden Markov model over any family of distributions.
+class HMM(AnyFamily[HMMModel, Family], BaseHMM):
+    """A hidden Markov model with any family of emission distributions.
+
+    A *frame* is the observation at one time step. In shapes, K is the number of states, D the
+    number of columns and P that of covariates.
 
     Parameters
     ----------
-    emission : Emission or "auto"
-        The family, such as ``fastem.emissions.Poisson()``. Any parameters that it has been given
-        are where the fit starts. By default, columns of text, of categories or of up to four whole
-        numbers get a `Categorical`, and the others one `Gaussian`.
-    n_components : int
-        K, the number of states.
+    emission
+        As for `Mixture`.
+    n_components
+        As for `GaussianHMM`.
     durations : Poisson, NegativeBinomial or Categorical, optional
-        The distribution of a stay's length less one frame, which makes the model semi-Markov.
-        Without it, stays are geometric. ``Categorical(100)`` is a free table for up to 100 frames.
-    start_covariates, transition_covariates : list of str or int, optional
-        The columns of `covariates`, by name or by index, on which the start and the transitions
-        depend by multinomial logit. A transition uses the frame that it enters.
-    startprob_prior, transmat_prior : float, array-like or fastem.bayes.Dirichlet
-        Dirichlet priors; 1 is flat. By default, a start that the fit finds has 1 + 1 / K, which
-        adds one imagined sequence that may begin anywhere. A start that you supply has none.
-    algorithm : {"viterbi", "map"}
-        How `decode` and `predict` choose states.
-    random_state : int, Generator or RandomState, optional
-    n_iter : int
-        The most iterations.
-    tol : float, optional
-        Stop when an iteration changes the objective by less; 0 runs `n_iter` iterations.
-        By default, stop when what is estimated to remain is negligible.
-    verbose : bool
-        Whether to print the objective at each iteration.
-    params, init_params : str
-        Which of the start (s), transitions (t) and emission (e) a fit updates, and which it
-        initialises. Any other starts from its attribute, if that is set.
-    implementation : {"log", "scaling"}
-        Has no effect: the faster is used wherever it is right.
-    topology : "ergodic", "left-to-right", or a dense or sparse mask of shape (K, K)
-        The allowed transitions. Left to right, the fit starts by uniform segmentation.
-    end_states : list of int, optional
-        The states in which a sequence may end.
-    end_probabilities : bool
-        Whether to model the length, by a probability `endprob_` of ending after each state.
-    stationary : bool
-        Whether the start is tied to the stationary distribution: with `transition_covariates`, to
-        that of the first scored frame's matrix.
-    training : {"baum-welch", "viterbi"}
-        Whether a fit counts all paths, or the best alone.
+        Makes this a hidden semi-Markov model, in which a visit to a state lasts 1 frame plus a
+        number from this distribution. ``Categorical(100)`` can fit any distribution of up to 100
+        frames. By default, durations are geometric, as in any ordinary HMM.
+    start_covariates : list of str or int, optional
+        Makes the start probabilities depend on these columns of `covariates` (an argument of
+        `fit`), through a multinomial logistic regression. Give the columns by name or by index.
+    transition_covariates : list of str or int, optional
+        The same for the transitions. The move from frame t - 1 to t uses the covariates of frame t.
+    startprob_prior, transmat_prior, algorithm, random_state, n_iter, tol, verbose
+        As for `GaussianHMM`.
+    params : str
+        The parameters that the fit updates, as letters: s for `startprob_`, t for `transmat_`,
+        and e for `emission_`.
+    init_params, implementation, topology, end_states, end_probabilities
+        As for `GaussianHMM`.
+    stationary
+        As for `GaussianHMM`. With `transition_covariates`, the transition matrix of the first frame
+        that is scored is used.
+    training
+        As for `GaussianHMM`.
     frozen : str, list or dict, optional
-        What a fit leaves as it starts: any of "startprob", "transmat", "endprob", "durations",
-        the emission's parameters and "components" (all of those), or a dict from these to states.
-    label_groups : array-like of shape (K,), optional
-        The label of each state, where one label is to cover several.
-    warm_start : bool
-        Whether `fit` continues from the present parameters, so that the states keep their numbers.
-    n_init, accelerate, n_threads, progress
-        As for `GaussianMixture`.
+        The parameters that keep their initial values during a fit: any of "startprob", "transmat",
+        "endprob", "durations", any parameter of the emission, or "components" for all of those.
+        To freeze only some states, give a dict such as ``{"components": [0, 2]}``.
+    label_groups, warm_start, n_init, accelerate, n_threads, progress
+        As for `GaussianHMM`.
 
     Attributes
     ----------
-    startprob_ : ndarray of shape (K,)
-    startprob_prior_ : ndarray of shape (K,)
-        The concentrations of the start's prior, if it has one.
-    transmat_ : ndarray of shape (K, K)
-        Sparse if it or the topology was given so, and for over 1000 states left to right.
+    startprob_, startprob_prior_, transmat_, endprob_
+        As for `GaussianHMM`.
     start_logit_, transition_logit_ : Logit
-        With those covariates: their `coefficients`, (K, P) and (K, K, P), and the `intercepts`.
-        `startprob_` and `transmat_` then hold where each covariate has its mean.
-    endprob_ : ndarray of shape (K,)
-        With `end_probabilities`. `transmat_` then holds the transitions given that there is one.
+        With covariates, the regressions: `coefficients`, (K, P) and (K, K, P), and `intercepts`.
+        `startprob_` and `transmat_` then show the probabilities at the covariates' mean values.
     durations_ : Emission
-        With `durations`. `transmat_` then holds the moves from one stay to the next.
-    emission_ : Emission
-        With the fitted parameters as its attributes.
-    families_, symbols_
+        A fitted copy of `durations`, if that is given. `transmat_` then holds the probabilities of
+        the next state when a visit ends.
+    emission_, families_, symbols_
         As for `Mixture`.
-    history_, n_iter_, converged_, n_starts_, n_agreeing_starts_, collapsed_, statistics_
+    history_, n_iter_, converged_, collapsed_, n_starts_, n_agreeing_starts_, statistics_
         As for `GaussianMixture`.
+
+    References
+    ----------
+    Zucchini, MacDonald and Langrock (2016), Hidden Markov Models for Time Series.
+
+    Guédon (2003), Estimating hidden semi-Markov chains from discrete sequences.
+
+    Examples
+    --------
+    >>> counts = np.random.default_rng(0).poisson(np.repeat([2, 20, 2, 20], 200))
+    >>> model = fastem.HMM(fastem.emissions.Poisson(), 2, random_state=0).fit(counts)
+    >>> model.emission_.rates.round()
+    array([[ 2.],
+           [20.]])
     """
 
     _attributes = (
@@ -112,11 +106,11 @@ class HMM(AnyFamily[HMMModel], BaseHMM):
     transition_covariates: Terms | None
     start_logit_: Logit
     transition_logit_: Logit
-    durations_: Any
+    durations_: Poisson | NegativeBinomial | Categorical
 
     def __init__(
         self,
-        emission: Emission | str = "auto",
+        emission: Family | Literal["auto"] = "auto",
         n_components: int = 1,
         *,
         durations: Emission | None = None,
@@ -124,19 +118,19 @@ class HMM(AnyFamily[HMMModel], BaseHMM):
         transition_covariates: Terms | None = None,
         startprob_prior: Concentration | None = None,
         transmat_prior: Concentration = 1.0,
-        algorithm: str = "viterbi",
+        algorithm: Decoder = "viterbi",
         random_state: Seed = None,
         n_iter: int = 1000,
         tol: float | None = None,
         verbose: bool = False,
         params: str = "ste",
         init_params: str = "ste",
-        implementation: str = "log",
-        topology: str | Matrix = "ergodic",
+        implementation: Implementation = "log",
+        topology: Topology = "ergodic",
         end_states: ArrayLike | None = None,
         end_probabilities: bool = False,
         stationary: bool = False,
-        training: str = "baum-welch",
+        training: Training = "baum-welch",
         frozen: Frozen = None,
         label_groups: ArrayLike | None = None,
         warm_start: bool = False,
@@ -152,13 +146,29 @@ class HMM(AnyFamily[HMMModel], BaseHMM):
         cls,
         startprob: ArrayLike | Logit,
         transmat: Matrix | Logit,
-        emission: Emission,
+        emission: Family,  # type: ignore[misc]  # a constructor may take a covariant type
         endprob: ArrayLike | None = None,
         **settings: Any,
     ) -> Self:
-        """Return an HMM that is ready for use, and whose `fit` starts from these parameters.
+        """Build an HMM from known parameters, without fitting.
 
-        `startprob` and `transmat` may each be a `fastem.Logit`.
+        Parameters
+        ----------
+        startprob : array-like of shape (K,), or Logit
+            The start probabilities, or a `fastem.Logit` if they depend on covariates.
+        transmat : array-like or sparse array of shape (K, K), or Logit
+            The transition probabilities, in rows that sum to 1, or a `fastem.Logit`.
+        emission
+            As for `Mixture.from_parameters`.
+        endprob : array-like of shape (K,), optional
+            The probability that the sequence ends after each state.
+        **settings
+            Other arguments of the constructor.
+
+        Returns
+        -------
+        HMM
+            Ready to decode, score and sample. Its `fit` starts from these parameters.
         """
         named, given = split_logits(startprob=startprob, transmat=transmat)
         settings = {

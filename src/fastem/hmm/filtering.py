@@ -1,4 +1,4 @@
-"""Following a sequence as it arrives, and looking ahead."""
+"""Online filtering and forecasts."""
 
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
@@ -31,16 +31,27 @@ class _Expected(NamedTuple):
 
 
 class Forecast(_Expected):
-    """What is expected 1 to `n_steps` frames ahead, given that the sequence goes on.
+    """Predictions for the next `n_steps` frames, assuming that the sequence does not end.
 
-    It unpacks into `states` and `observations`.
+    An HMM's `forecast` method returns it. It is a tuple of `states` and `observations`.
 
     Attributes
     ----------
     states : ndarray of shape (n_steps, K)
-        The probability of each state. With the emission, a row is the predictive mixture.
+        The probability of each state at each step.
     observations : ndarray of shape (n_steps, D) or None
-        The expected frame; for symbols, the probability of each. None if the emission has no mean.
+        The expected value of each column or, for categories, the probability of each. None if the
+        emission distribution has no mean.
+
+    Examples
+    --------
+    >>> emission = fastem.emissions.Poisson(rates=[[1], [10]])
+    >>> model = fastem.HMM.from_parameters([0.5, 0.5], [[0.9, 0.1], [0.2, 0.8]], emission)
+    >>> forecast = model.forecast(np.array([0, 1, 12]), n_steps=2)
+    >>> forecast.observations.round(1)
+    array([[8.2],
+           [6.9]])
+    >>> lower, upper = forecast.interval(0.9)
     """
 
     _outlooks: Sequence[Outlook] = ()
@@ -55,17 +66,25 @@ class Forecast(_Expected):
 
     @property
     def variances(self) -> np.ndarray:
-        """Of each column, (n_steps, D), or NaN for symbols and angles.
+        """The predictive variances, of shape (n_steps, D). They are NaN for categories and angles.
 
-        They allow for the unknown states, but take the parameters as known. Beyond the first step
-        of an autoregression, they and the intervals come from 10,000 simulated paths.
+        They include the uncertainty about the states, but not about the parameters. For an
+        autoregression, variances and intervals after the first step come from 10,000 simulations.
         """
         return self._joined(Marginals.variances)
 
     def interval(self, level: float = 0.95) -> tuple[np.ndarray, np.ndarray]:
-        """Return the lower and the upper ends, each (n_steps, D), of intervals with equal tails.
+        """Return prediction intervals, with the same probability above as below.
 
-        They are quantiles of the predictive mixture. For counts they hold at least `level`.
+        Parameters
+        ----------
+        level : float
+            The probability that an interval contains the value. For counts it can be higher.
+
+        Returns
+        -------
+        lower, upper : ndarray of shape (n_steps, D)
+            The ends of the intervals.
         """
         if not 0 < check_number("level", level, 0, 1) < 1:
             raise ValueError(f"level must lie between 0 and 1, not {level}.")
@@ -74,7 +93,7 @@ class Forecast(_Expected):
 
 
 class Ahead(NamedTuple):
-    """Some sequences whose next states depend on more than their latest ones.
+    """The future states of a semi-Markov model, which depend on more than the latest state.
 
     `states` takes a number of steps, and returns probabilities of shape (n_sequences, n_steps, K).
     """
@@ -87,17 +106,33 @@ Latest: TypeAlias = np.ndarray | Ahead | None
 
 
 class OnlineFilter(Storable):
-    """The state of one sequence so far. It can be copied, pickled and saved.
+    """Tracks the hidden state of one sequence as its frames arrive.
+
+    Get one from an HMM's `online_filter` method. It can be copied, pickled and saved at any time.
+
+    Parameters
+    ----------
+    estimator : estimator
+        A fitted HMM.
 
     Attributes
     ----------
     log_likelihood : float
-        Of all the frames so far.
+        The log-likelihood of all the frames so far.
     n_frames : int
+        The number of frames so far.
+
+    Examples
+    --------
+    >>> emission = fastem.emissions.Poisson(rates=[[1], [10]])
+    >>> model = fastem.HMM.from_parameters([0.5, 0.5], [[0.9, 0.1], [0.2, 0.8]], emission)
+    >>> live = model.online_filter()
+    >>> [int(live.update(count).argmax()) for count in (0, 1, 12)]
+    [0, 0, 1]
     """
 
     estimator: "BaseHMM"
-    log_state: np.ndarray | None  # as a state that is all but ruled out may come back
+    log_state: np.ndarray | None  # logarithms, since a very unlikely state can recover
     recent: np.ndarray | None  # the frames that the emission still depends on
     names: Sequence[str] | None = None  # of the frames' columns
     log_stays: np.ndarray | None = None  # with durations, when the present stay may have begun
@@ -110,23 +145,35 @@ class OnlineFilter(Storable):
 
     @property
     def probabilities(self) -> np.ndarray | None:
-        """The distribution, (K,), of the latest frame's state; None before any frame."""
+        """Each state's probability at the latest frame, of shape (K,), or None before any frame."""
         return None if self.log_state is None else np.exp(self.log_state)
 
     @property
     def n_threads(self) -> int | None:
-        """The estimator's."""
+        """The number of threads, which is the HMM's setting."""
         return self.estimator.n_threads
 
     @on_own_threads
     def update(
         self, X: Data, *, covariates: Any = None, errors: Any = None, bounds: Any = None
     ) -> np.ndarray:
-        """Take the next frames, (n, D), and return their filtered distributions, (n, K).
+        """Add the next frames, and return the probabilities of the states at each.
 
-        A single frame, (D,) or a scalar, gives (K,). For one column, a vector is n frames.
-        `covariates` has a row for each frame. For a single one it may be a vector, or a dict.
-        `errors` and `bounds` are as for `fit`; a single frame's need no first axis.
+        Parameters
+        ----------
+        X : array-like of shape (n, D), or one frame of shape (D,)
+            The new frames. If the model has one column, a number is one frame and a 1-D array is n.
+        covariates : data frame or array-like of shape (n, C), optional
+            The covariates of these frames. For one frame, a 1-D array or a dict will do.
+        errors
+            As for `HMM.fit`. For one frame, the first axis may be left out.
+        bounds
+            As for `HMM.fit`.
+
+        Returns
+        -------
+        ndarray of shape (n, K), or (K,) for one frame
+            The probability of each state, given all frames up to and including that one.
         """
         model = self.estimator._model()
         is_single = np.ndim(X) == 0 or (np.ndim(X) == 1 and (model.n_features or 1) > 1)
@@ -164,14 +211,30 @@ class OnlineFilter(Storable):
         filtered = filtered[-len(raw) :]
         if not gained > -np.inf:
             frame = self.n_frames + (filtered.sum(axis=1) > 0.5).argmin()
-            raise ImpossibleDataError(f"No state that can be reached emits frame {frame}.")
+            raise ImpossibleDataError(
+                f"No state that can be reached emits frame {frame}, so it has zero probability. "
+                "Check its values, or pass NaN to skip it. The filter is unchanged."
+            )
         self.log_state, self.log_stays, self.log_likelihood = state, stays, before + float(gained)
         self.recent = np.array(history[max(0, len(history) - model.emission.memory) :], float)
         self.n_frames, self.names = self.n_frames + len(raw), raw.names
         return filtered[0] if is_single else filtered
 
     def forecast(self, n_steps: int | None = None, *, future_covariates: Any = None) -> Forecast:
-        """Look ahead from the latest frame: one step, or one for each row of the covariates."""
+        """Predict the states and the observations that follow the latest frame.
+
+        Parameters
+        ----------
+        n_steps : int, optional
+            The number of frames to predict. The default is that of `future_covariates`, or else 1.
+        future_covariates : data frame or array-like of shape (n_steps, C), optional
+            The covariates of the frames to predict, if the model uses any.
+
+        Returns
+        -------
+        Forecast
+            Has `states`, of shape (n_steps, K), and `observations`, of shape (n_steps, D).
+        """
         model = self.estimator._model()
         if self.names:  # an emission that was never fitted has yet to find its columns
             header = read_sequences(np.zeros((1, len(self.names)))).replace(names=self.names)
@@ -211,8 +274,9 @@ def _future(model: HMMModel, covariates: Any, n: int, n_steps: int | None) -> Da
     n_steps = check_integer("n_steps", max(1, len(rows) // n) if n_steps is None else n_steps, 1)
     if len(rows) not in (n_steps, n * n_steps):
         raise ValueError(
-            f"future_covariates has {len(rows)} rows, but needs n_steps of them, either for all "
-            f"sequences or for each of the {n}. To use them for all, pass n_steps={len(rows)}."
+            f"future_covariates has {len(rows)} rows, but needs n_steps rows to share among all "
+            f"sequences, or n_steps rows for each of the {n}. To share these rows, pass "
+            f"n_steps={len(rows)}."
         )
     return rows.take(np.arange(n * n_steps) % len(rows))
 
@@ -245,7 +309,10 @@ def look_ahead(
         future = _future(model, covariates, filtered.n_sequences, n_steps)
         n_steps = len(future) // filtered.n_sequences
         if emission.memory and n_steps > 1:
-            raise ValueError("With durations, an autoregression is forecast only one step ahead.")
+            raise ValueError(
+                "With durations, an autoregression can be forecast only one step ahead. "
+                "Pass n_steps=1."
+            )
         return _expected(model, filtered.states(n_steps), future, recent, n_features, matrix, None)
     n = 1 if filtered is None else len(filtered)
     future, matrices = _future(model, covariates, n, n_steps), None
@@ -266,7 +333,10 @@ def look_ahead(
             ahead = np.einsum("ni,nij->nj", filtered, matrices[:, step])
         totals = ahead.sum(axis=1, keepdims=True)
         if not totals.all():
-            raise ValueError(f"The sequence is sure to end within {step + 1} frames.")
+            raise ValueError(
+                f"According to endprob_, the sequence is sure to end within {step + 1} frames, so "
+                f"it can be forecast for at most {step}. Lower n_steps."
+            )
         states[:, step] = filtered = ahead / totals
     return _expected(model, states, future, recent, n_features, matrix, matrices)
 
@@ -293,7 +363,10 @@ def _expected(
     expected, outlooks = [], []
     for i, (own, past) in enumerate(zip(states, recent, strict=True)):
         if past is None or len(past) < emission.memory:
-            raise ValueError(f"This emission needs {emission.memory} frames to forecast from.")
+            raise ValueError(
+                f"This autoregression needs {emission.memory} frames to forecast from. Pass at "
+                "least that many in each sequence."
+            )
         steps = future.take(slice(i * n_steps, (i + 1) * n_steps))
         onward = matrix if matrices is None else np.roll(matrices[i], -1, axis=0)
         expected.append(forecast(emission._given(steps), own, onward, past))

@@ -1,4 +1,4 @@
-"""Inference on a matrix of log-emissions, for toolkits that have emissions of their own."""
+"""Forward-backward and Viterbi on emission scores that were computed elsewhere."""
 
 from typing import NamedTuple
 
@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._core import kernels
+from ..aliases import Array, Sparse
 from ..data import Data, Dataset
 from ..data.checks import check_array, is_sparse, require_all
 from ..data.memory import zeros
@@ -28,17 +29,28 @@ class Smoothed(NamedTuple):
     Attributes
     ----------
     log_likelihood : float
-        The total.
-    posteriors : ndarray of shape (n_frames, K)
-        Also the gradient of the log-likelihood by the log-emissions.
+        The total over all sequences.
+    posteriors : ndarray of shape (n, K)
+        The probability of each state at each frame, given the whole sequence. This is also the
+        gradient of the log-likelihood with respect to `log_emissions`.
     transitions : ndarray or sparse array of shape (K, K)
-        The expected counts. If `transmat` has a matrix for each step, so has this.
+        The expected number of each transition. If `transmat` has a matrix for each step, this has
+        the same shape.
     log_likelihoods : ndarray of shape (n_sequences,)
+        The log-likelihood of each sequence.
+
+    Examples
+    --------
+    >>> log_emissions = np.log([[0.9, 0.1], [0.9, 0.1], [0.1, 0.9]])
+    >>> transmat = [[0.7, 0.3], [0.3, 0.7]]
+    >>> smoothed = fastem.hmm.forward_backward(log_emissions, [0.5, 0.5], transmat)
+    >>> smoothed.posteriors[:, 0].round(2)
+    array([0.94, 0.9 , 0.19])
     """
 
     log_likelihood: float
     posteriors: np.ndarray
-    transitions: Matrix
+    transitions: np.ndarray
     log_likelihoods: np.ndarray
 
 
@@ -48,9 +60,18 @@ class BestPath(NamedTuple):
     Attributes
     ----------
     log_likelihood : float
-        Of the frames and the best paths together.
-    path : ndarray of shape (n_frames,)
+        The joint log-probability of the frames and the path, summed over the sequences.
+    path : ndarray of shape (n,)
+        The state of each frame.
     log_likelihoods : ndarray of shape (n_sequences,)
+        The joint log-probability for each sequence.
+
+    Examples
+    --------
+    >>> log_emissions = np.log([[0.9, 0.1], [0.9, 0.1], [0.1, 0.9]])
+    >>> transmat = [[0.7, 0.3], [0.3, 0.7]]
+    >>> fastem.hmm.viterbi(log_emissions, [0.5, 0.5], transmat).path
+    array([0, 0, 1])
     """
 
     log_likelihood: float
@@ -59,29 +80,44 @@ class BestPath(NamedTuple):
 
 
 def forward_backward(
-    log_emissions: Data,
-    startprob: ArrayLike,
-    transmat: Matrix,
-    lengths: ArrayLike | None = None,
+    log_emissions: Array,
+    startprob: Array,
+    transmat: Array | Sparse,
+    lengths: Array | None = None,
     *,
-    endprob: ArrayLike | None = None,
+    endprob: Array | None = None,
     n_threads: int | None = None,
 ) -> Smoothed:
-    """Return the log-likelihood, the posteriors and the expected transitions.
+    """Run the forward-backward algorithm on given emission scores, such as a neural network's.
 
     Parameters
     ----------
-    log_emissions : array-like of shape (n_frames, K), or a list of such
-        float32 is computed in float32 wherever that is accurate. -inf rules a state out.
+    log_emissions : array-like of shape (n, K), or a list of these
+        The log-likelihood of each of n frames (time steps) under each of K states. -inf rules a
+        state out. float32 input is computed in float32 wherever that is accurate.
     startprob : array-like of shape (K,)
-    transmat : array-like or sparse array of shape (K, K), or array-like of shape (n_frames, K, K)
-        Probabilities, not logarithms. Rows may sum to less than 1, as in variational Bayes.
-        Matrix t leads into frame t. That of a sequence's first frame is not read, and those may
-        all be left out. A list has an array of matrices for each sequence.
+        The probability of starting in each state.
+    transmat : array-like or sparse array of shape (K, K), or array-like of shape (n, K, K)
+        The transition probabilities, not their logarithms. Rows may sum to less than 1. With three
+        axes, matrix t is for the move from frame t - 1 to frame t. The matrices for the sequences'
+        first frames are ignored, and may all be left out. A list has an array for each sequence.
     lengths : array-like of shape (n_sequences,), optional
+        The number of frames in each sequence, if `log_emissions` holds several one after another.
     endprob : array-like of shape (K,), optional
-        A factor from 0 to 1 for ending in each state.
-    n_threads : int, optional
+        A factor from 0 to 1 that multiplies the probability of the paths that end in each state.
+    n_threads
+        As for `GaussianMixture`.
+
+    Returns
+    -------
+    Smoothed
+        The `log_likelihood`, the states' `posteriors`, of shape (n, K), and the expected
+        `transitions`, of shape (K, K).
+
+    References
+    ----------
+    Rabiner (1989), A tutorial on hidden Markov models and selected applications in speech
+    recognition.
     """
     with on_threads(n_threads):
         block, frames = _bind(log_emissions, startprob, transmat, lengths, endprob)
@@ -101,15 +137,31 @@ def forward_backward(
 
 
 def viterbi(
-    log_emissions: Data,
-    startprob: ArrayLike,
-    transmat: Matrix,
-    lengths: ArrayLike | None = None,
+    log_emissions: Array,
+    startprob: Array,
+    transmat: Array | Sparse,
+    lengths: Array | None = None,
     *,
-    endprob: ArrayLike | None = None,
+    endprob: Array | None = None,
     n_threads: int | None = None,
 ) -> BestPath:
-    """Return the likeliest path through each sequence. The arguments are `forward_backward`'s."""
+    """Find the most probable path of states through each sequence, from given emission scores.
+
+    Parameters
+    ----------
+    log_emissions, startprob, transmat, lengths, endprob, n_threads
+        As for `forward_backward`.
+
+    Returns
+    -------
+    BestPath
+        The `path`, of shape (n,), and its `log_likelihood`.
+
+    References
+    ----------
+    Viterbi (1967), Error bounds for convolutional codes and an asymptotically optimum decoding
+    algorithm.
+    """
     with on_threads(n_threads):
         block = _bind(log_emissions, startprob, transmat, lengths, endprob)[0]
     path = np.zeros(len(block.X), np.int64)
@@ -124,7 +176,7 @@ def _bind(
     lengths: ArrayLike | None,
     endprob: ArrayLike | None,
 ) -> tuple[Block, np.ndarray | None]:
-    """Return the block and, if each step has a matrix, the frame that each of those leads into."""
+    """Return the kernel's input and, if each step has a matrix, the frame of each matrix."""
     matrix, lengths, _ = join_sequences(log_emissions, lengths)
     data = Dataset(matrix, *scan(matrix), lengths=lengths)
     if data.has_missing or data.ranges[1].max() == np.inf:
@@ -169,7 +221,8 @@ def _read_steps(transmat: Matrix, data: Dataset) -> tuple[Arcs, np.ndarray, np.n
     if stack.shape not in ((n, K, K), (n - data.n_items, K, K)):
         raise ValueError(
             f"transmat must have shape {K, K}, or {n, K, K} with a matrix for each frame, or "
-            f"{n - data.n_items, K, K} without those of first frames; but it has {stack.shape}."
+            f"{n - data.n_items, K, K} if each sequence's first frame has none; but it has "
+            f"{stack.shape}."
         )
     frames = np.arange(n) if len(stack) == n else np.flatnonzero(is_entered)
     stack = np.where(is_entered[frames, None, None], stack, 0)

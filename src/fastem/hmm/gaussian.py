@@ -6,6 +6,7 @@ from typing import Any, cast
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..aliases import CovarianceType, Decoder, Implementation, Topology, Training
 from ..bayes.dirichlet import Concentration, read_dirichlet
 from ..bayes.normal import Normal
 from ..data.checks import Seed, check_array, check_broadcast, check_integer, check_number
@@ -20,7 +21,6 @@ from ..estimator.attributes import (
     optional,
 )
 from ..estimator.naming import Frozen
-from ..hidden.arcs import Matrix
 from ..parameters import matrices
 from ..parameters.constraints import NON_NEGATIVE
 from ..parameters.covariances import read_form
@@ -59,7 +59,9 @@ def _prior(
     if not (weights.any() or scatter.any() or counts.any()):
         return None
     if matrices.diagonal(scatter).min() < 0:
-        raise ValueError("covars_prior and covars_weight must not take away from a variance.")
+        raise ValueError(
+            "covars_prior and covars_weight must not reduce a variance. Make them non-negative."
+        )
     return Normal.from_counts(means.reshape(-1, shape[-1]), weights.ravel(), scatter, counts)
 
 
@@ -76,31 +78,121 @@ def _grouped_shape(covariance_type: str, K: int, M: int, D: int | None) -> tuple
 
 
 class GaussianHMM(BaseHMM):
-    """An HMM with Gaussian emissions.
+    """A hidden Markov model with Gaussian emissions, with the interface of hmmlearn's.
+
+    A *frame* is the observation at one time step. In shapes, K is the number of states and D the
+    number of columns of the data.
 
     Parameters
     ----------
     n_components : int
+        The number of hidden states, K. `fastem.select` can choose it.
     covariance_type : str
-        "diag", "full", "tied", "spherical", or one of mclust's 14 forms, such as "VEV".
+        "diag" gives each state its own variance for each column, "full" its own covariance matrix,
+        "spherical" a single variance, and "tied" one matrix for all states. mclust's 14 names,
+        such as "VEV", also work: see `GaussianMixture`.
     min_covar : float, optional
-        A least variance, beside the floor that follows the data.
-    means_prior, means_weight : float or array-like
-        The prior mean, and how many frames it counts as. Here and in `covars_prior`, a vector of
-        length D goes by column, and shape (K, 1) by state. A state has one weight.
-    covars_prior, covars_weight : float or array-like
-        Added to each scatter; and the prior's degrees of freedom. The default is no prior.
-    params, init_params : str
-        Of s (start), t (transitions), m (means) and c (covariances).
-    **others
-        As for `HMM`.
+        A lower limit on the variances. A small limit that is computed from the scale of each
+        column applies in any case.
+    startprob_prior : float, array-like of shape (K,) or fastem.bayes.Dirichlet, optional
+        The concentration of a Dirichlet prior on `startprob_`; 1 has no effect. The default is
+        ``1 + 1 / K``, so that new sequences can start in any state, or 1 if the fit starts from a
+        `startprob_` that you set.
+    transmat_prior : float, array-like of shape (K, K) or fastem.bayes.Dirichlet
+        The concentration of a Dirichlet prior on each row of `transmat_`; 1 has no effect.
+    means_prior : float or array-like of shape (K, D), (D,) or (K, 1)
+        The centre of a normal prior on the means.
+    means_weight : float or array-like of shape (K, 1)
+        The strength of that prior, as a number of frames. The default, 0, has no effect.
+    covars_prior : float or array-like
+        A prior on the covariances, which is added to each state's sums of squared deviations.
+        Shape (D,) gives a value for each column, and (K, 1) for each state. 0 has no effect.
+    covars_weight : float or array-like of shape (K,)
+        The degrees of freedom of that prior. The default, 1, has no effect.
+    algorithm : {"viterbi", "map"}
+        How `decode` and `predict` choose states: the most probable path, or the most probable
+        state of each frame separately.
+    random_state
+        As for `GaussianMixture`.
+    n_iter : int
+        The maximum number of EM iterations.
+    tol : float, optional
+        Stop when an iteration changes the total log-likelihood (plus any log-prior) by less than
+        this. 0 runs all `n_iter` iterations. By default, the fit stops when it estimates that all
+        further iterations together would gain a negligible amount.
+    verbose : bool
+        Whether to print the objective (the quantity that the fit maximises) at each iteration.
+    params : str
+        The parameters that the fit updates, as letters: s for `startprob_`, t for `transmat_`,
+        m for `means_` and c for `covars_`.
+    init_params : str
+        The parameters that the fit initialises, in the same letters as `params`. To start from
+        your own value, set the attribute and leave its letter out.
+    implementation : {"log", "scaling"}
+        Ignored, and accepted for compatibility with hmmlearn. Scaling is used wherever it is
+        accurate, and logarithms elsewhere.
+    topology : {"ergodic", "left-to-right"}, or array-like or sparse array of shape (K, K)
+        The transitions that are allowed. "ergodic" allows all. With "left-to-right", each state
+        can only repeat or move on to the next. An array allows those where it is not 0.
+    end_states : list of int, optional
+        The states in which a sequence may end. By default it may end in any.
+    end_probabilities : bool
+        Whether to model the lengths of the sequences, by the probability `endprob_` of ending
+        after each state.
+    stationary : bool
+        Whether `startprob_` is constrained to be the stationary distribution of `transmat_`.
+    training : {"baum-welch", "viterbi"}
+        "baum-welch" is exact EM, which averages over all paths of states. "viterbi" uses only the
+        most probable path.
+    frozen : str, list or dict, optional
+        The parameters that keep their initial values during a fit: any of "startprob", "transmat",
+        "endprob", "means", "covariances" and "components" (means and covariances).
+        To freeze only some states, give a dict such as ``{"means": [0, 2]}``.
+    label_groups : array-like of shape (K,), optional
+        For fits with `labels` in which a class has several states: the class of each state, such
+        as ``[0, 0, 1]``.
+    warm_start
+        As for `GaussianMixture`. The states then keep their order.
+    n_init, accelerate, n_threads, progress
+        As for `GaussianMixture`.
 
     Attributes
     ----------
+    startprob_ : ndarray of shape (K,)
+        The probability that a sequence starts in each state.
+    startprob_prior_ : ndarray of shape (K,)
+        The concentration of the prior on `startprob_`, if one was used.
+    transmat_ : ndarray of shape (K, K)
+        Entry ``[i, j]`` is the probability of moving from state i to state j. It is a SciPy sparse
+        array if you gave it or `topology` as one, or for "left-to-right" with over 1000 states.
+    endprob_ : ndarray of shape (K,)
+        With `end_probabilities`, the probability that the sequence ends after each state.
+        `transmat_` is then conditional on the sequence continuing.
     means_ : ndarray of shape (K, D)
+        The mean of each state.
     covars_ : ndarray of shape (K, D, D)
-        It can also be set in the type's own shape: (K, D), (D, D) if tied, or (K,). As in
-        hmmlearn, it can be edited in place only if the type is "full", and is otherwise a copy.
+        The covariance matrix of each state. You can also assign shape (K, D) for "diag", (D, D)
+        for "tied" or (K,) for "spherical". As in hmmlearn, editing it in place works only for
+        "full", since the other types return a copy.
+    variance_floor_
+        As for `GaussianMixture`.
+    history_, n_iter_, converged_, collapsed_, n_starts_, n_agreeing_starts_, statistics_
+        As for `GaussianMixture`.
+
+    References
+    ----------
+    Rabiner (1989), A tutorial on hidden Markov models and selected applications in speech
+    recognition.
+
+    Examples
+    --------
+    >>> X = np.random.default_rng(0).normal(np.repeat([0, 10, 0], 50))
+    >>> model = fastem.GaussianHMM(2, random_state=0).fit(X)
+    >>> model.transmat_.round(2)
+    array([[0.99, 0.01],
+           [0.02, 0.98]])
+    >>> model.predict(X)[48:52]
+    array([0, 0, 1, 1])
     """
 
     _attributes = (
@@ -109,17 +201,19 @@ class GaussianHMM(BaseHMM):
         Attribute("covars_", compact_covariances, "covariances", "c"),
         FLOOR,
     )
-    covariance_type: str
+    covariance_type: CovarianceType
     min_covar: float | None
     means_prior: ArrayLike
     means_weight: ArrayLike
     covars_prior: ArrayLike
     covars_weight: ArrayLike
+    means_: np.ndarray
+    variance_floor_: np.ndarray
 
     def __init__(
         self,
         n_components: int = 1,
-        covariance_type: str = "diag",
+        covariance_type: CovarianceType = "diag",
         min_covar: float | None = None,
         startprob_prior: Concentration | None = None,
         transmat_prior: Concentration = 1.0,
@@ -127,20 +221,20 @@ class GaussianHMM(BaseHMM):
         means_weight: ArrayLike = 0,
         covars_prior: ArrayLike = 0,
         covars_weight: ArrayLike = 1,
-        algorithm: str = "viterbi",
+        algorithm: Decoder = "viterbi",
         random_state: Seed = None,
         n_iter: int = 1000,
         tol: float | None = None,
         verbose: bool = False,
         params: str = "stmc",
         init_params: str = "stmc",
-        implementation: str = "log",
+        implementation: Implementation = "log",
         *,
-        topology: str | Matrix = "ergodic",
+        topology: Topology = "ergodic",
         end_states: ArrayLike | None = None,
         end_probabilities: bool = False,
         stationary: bool = False,
-        training: str = "baum-welch",
+        training: Training = "baum-welch",
         frozen: Frozen = None,
         label_groups: ArrayLike | None = None,
         warm_start: bool = False,
@@ -153,7 +247,7 @@ class GaussianHMM(BaseHMM):
 
     @property
     def covars_(self) -> np.ndarray:
-        """The covariances as full matrices."""
+        """The covariance matrix of each state, of shape (K, D, D)."""
         if "covars_" not in vars(self):
             raise AttributeError(f"This {type(self).__name__} has no covars_ yet.")
         stored, gaussian = (
@@ -192,33 +286,76 @@ class GaussianHMM(BaseHMM):
 
 
 class GMMHMM(BaseHMM):
-    """An HMM whose states each emit a Gaussian mixture.
+    """A hidden Markov model whose states emit Gaussian mixtures, with hmmlearn's interface.
+
+    In shapes, K is the number of states, M that of each state's components and D that of columns.
 
     Parameters
     ----------
-    n_components : int
+    n_components
+        As for `GaussianHMM`.
     n_mix : int
-        M, the components of each state.
-    covariance_type : str
-        As for `GaussianHMM`. What a form shares, it shares within each state.
-    min_covar, means_prior, means_weight
+        The number of Gaussians in each state, M.
+    min_covar, startprob_prior, transmat_prior
         As for `GaussianHMM`.
     weights_prior : float or array-like of shape (K, M)
-        A Dirichlet prior.
+        The concentration of a Dirichlet prior on each state's weights; 1 has no effect.
+    means_prior : float or array-like of shape (K, M, D)
+        The centre of a normal prior on the means.
+    means_weight : float or array-like of shape (K, M)
+        The strength of that prior, as a number of frames. The default, 0, has no effect.
     covars_prior, covars_weight : float or array-like, optional
-        For diag and spherical, the shape and scale of an inverse gamma prior. For full and tied,
-        the scale matrix and degrees of freedom of an inverse Wishart. The default is no prior.
-    params, init_params : str
-        Of s (start), t (transitions), m (means), c (covariances) and w (weights).
-    **others
-        As for `HMM`.
+        A prior on the covariances; by default there is none. For "diag" and "spherical" they are
+        the shape and the scale of an inverse gamma distribution. For "full" and "tied" they are
+        the scale matrix and the degrees of freedom of an inverse Wishart distribution.
+    algorithm
+        As for `GaussianHMM`.
+    covariance_type : str
+        "diag", "full", "tied", "spherical" or one of mclust's names: see `GaussianMixture`. It
+        applies to each state's mixture separately, so "tied" gives each state one matrix.
+    random_state, n_iter, tol, verbose
+        As for `GaussianHMM`.
+    params : str
+        The parameters that the fit updates, as letters: s for `startprob_`, t for `transmat_`,
+        m for `means_`, c for `covars_` and w for `weights_`.
+    init_params, implementation
+        As for `GaussianHMM`.
+    topology, end_states, end_probabilities, stationary, training
+        As for `GaussianHMM`.
+    frozen : str, list or dict, optional
+        The parameters that keep their initial values during a fit: any of "startprob", "transmat",
+        "endprob", "weights", "means", "covariances" and "components" (the last three together).
+        To freeze only some states, give a dict such as ``{"means": [0, 2]}``.
+    label_groups, warm_start, n_init, accelerate, n_threads, progress
+        As for `GaussianHMM`.
 
     Attributes
     ----------
+    startprob_, startprob_prior_, transmat_, endprob_
+        As for `GaussianHMM`.
     weights_ : ndarray of shape (K, M)
+        The weights of each state's Gaussians.
     means_ : ndarray of shape (K, M, D)
+        Their means.
     covars_ : ndarray
-        (K, M, D) if diag, (K, M, D, D) if full, (K, D, D) if tied and (K, M) if spherical.
+        Their covariances. The shape is (K, M, D) for "diag", (K, M, D, D) for "full", (K, D, D)
+        for "tied" and (K, M) for "spherical".
+    history_, n_iter_, converged_, collapsed_, n_starts_, n_agreeing_starts_, statistics_
+        As for `GaussianMixture`.
+
+    References
+    ----------
+    Rabiner (1989), A tutorial on hidden Markov models and selected applications in speech
+    recognition.
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.normal(np.concatenate([rng.choice([0, 10], 100), rng.choice([30, 40], 100)]))
+    >>> model = fastem.GMMHMM(2, n_mix=2, random_state=0).fit(X)
+    >>> np.sort(model.means_[:, :, 0]).round().astype(int)
+    array([[ 0, 10],
+           [30, 40]])
     """
 
     _attributes = (
@@ -228,13 +365,17 @@ class GMMHMM(BaseHMM):
         Attribute("covars_", _grouped_covariances, "covariances", "c"),
         optional("variance_floor_", lambda model: model.emission.components.floor),
     )
-    covariance_type: str
+    covariance_type: CovarianceType
     min_covar: float | None
     weights_prior: Concentration
     means_weight: ArrayLike
     covars_prior: ArrayLike | None
     covars_weight: ArrayLike | None
     n_mix: int
+    weights_: np.ndarray
+    means_: np.ndarray
+    covars_: np.ndarray
+    variance_floor_: np.ndarray
 
     def __init__(
         self,
@@ -248,21 +389,21 @@ class GMMHMM(BaseHMM):
         means_weight: ArrayLike = 0.0,
         covars_prior: ArrayLike | None = None,
         covars_weight: ArrayLike | None = None,
-        algorithm: str = "viterbi",
-        covariance_type: str = "diag",
+        algorithm: Decoder = "viterbi",
+        covariance_type: CovarianceType = "diag",
         random_state: Seed = None,
         n_iter: int = 1000,
         tol: float | None = None,
         verbose: bool = False,
         params: str = "stmcw",
         init_params: str = "stmcw",
-        implementation: str = "log",
+        implementation: Implementation = "log",
         *,
-        topology: str | Matrix = "ergodic",
+        topology: Topology = "ergodic",
         end_states: ArrayLike | None = None,
         end_probabilities: bool = False,
         stationary: bool = False,
-        training: str = "baum-welch",
+        training: Training = "baum-welch",
         frozen: Frozen = None,
         label_groups: ArrayLike | None = None,
         warm_start: bool = False,

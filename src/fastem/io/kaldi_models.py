@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ..aliases import CovarianceType
 from ..data.checks import check_array, require_all
 from ..mixture import GaussianMixture
 from ..storage.writing import replacing, replacing_together
@@ -62,7 +63,7 @@ def read_gmm(path: FilePath, **settings: Any) -> GaussianMixture:
             covariances = _read_inverses(reader, token, *scaled.shape)
             means = np.einsum("kij,kj->ki", covariances, scaled)
         reader.expect("</DiagGMM>" if is_diagonal else "</FullGMM>")
-        form = "diag" if is_diagonal else "full"
+        form: CovarianceType = "diag" if is_diagonal else "full"
         return GaussianMixture.from_parameters(weights, means, covariances, form, **settings)
 
 

@@ -8,6 +8,7 @@ import numpy as np
 import scipy
 from numpy.typing import ArrayLike
 
+from ..aliases import DiscreteResiduals, ErrorMethod, InitMethod
 from ..bayes.dirichlet import Concentration, read_dirichlet
 from ..data import Data, Dataset, read_frames, stream_frames
 from ..data.channels import UNGIVEN, Channels
@@ -57,21 +58,29 @@ START_SETTINGS = ("weights_init", "means_init", "precisions_init")
 
 
 class Decomposition(NamedTuple):
-    """The log-likelihood is ``lower_bound + kl``; EM in turn closes `kl` and raises the bound."""
+    """The result of `decompose`: two terms whose sum is the log-likelihood.
+
+    Attributes
+    ----------
+    lower_bound : float
+        The bound that the M-step maximises.
+    kl : float
+        The Kullback-Leibler divergence, which the E-step reduces to 0.
+    """
 
     lower_bound: float
     kl: float
 
 
 class BaseMixture(GatedEstimator[MixtureModel]):
-    """What every mixture can do.
+    """The methods of every mixture.
 
-    In every method, `X` is array-like of shape (n, D), and NaN or a mask marks a missing value.
-    Those that take `X` also take `covariates` and `groups`, as `fit` does.
+    In every method, shapes use n for the number of rows, D for the number of columns and K for the
+    number of components. In `X`, NaN or a mask marks a missing value.
     """
 
     max_iter: int
-    init_params: str
+    init_params: InitMethod
     weights_init: ArrayLike | None
     weights_prior: Concentration
     warm_start: bool
@@ -111,7 +120,7 @@ class BaseMixture(GatedEstimator[MixtureModel]):
         return is_wanted and self.__sklearn_is_fitted__()
 
     def _assemble(self, name: str, weights: Any, emission: Emission) -> MixtureModel:
-        """Return the plain model that has this emission, and any weights, which have this name."""
+        """Return the model without covariates. Errors in `weights` refer to them by `name`."""
         K = self.n_components
         prior = read_dirichlet("weights_prior", self.weights_prior, (K,))
         hidden = Weights(size=K, priors=informative(weights=prior))
@@ -217,37 +226,47 @@ class BaseMixture(GatedEstimator[MixtureModel]):
         checkpoint: FilePath | None = None,
         **channels: Unpack[Channels],
     ) -> Self:
-        """Estimate the parameters. If this fails or is interrupted, the model stays as it was.
+        """Estimate the parameters. If the fit fails or is interrupted, the model is unchanged.
 
         Parameters
         ----------
         X : array-like of shape (n, D), or a source
-            Such as a list of .npy files, a `fastem.Source` or a Dask array.
-        y : ignored
+            The data. NaN marks a missing value. Data that do not fit in memory can come from a
+            source: a list of .npy files, a `fastem.Source` or a Dask array.
+        y : None
+            Ignored. It is accepted for compatibility with scikit-learn.
         sample_weight : array-like of shape (n,), optional
             How many times each row counts.
         labels : array-like of shape (n,), optional
-            The component of each row (or its group, with `label_groups`), or -1 if unknown.
-        covariates : data frame or array-like of shape (n, C), optional
-            What `weight_covariates` and a `Regression` choose their columns from.
-        groups : array-like of shape (n,) or str, optional
-            The group of each row, or the column or level of the index that has it. A group's rows
-            share one component, and one `sample_weight`. `X` may also be a pandas groupby.
-        errors : array-like of shape (n, D) or (n, D, D), optional
-            The standard deviations, or the covariances, of each row's known Gaussian errors.
-        bounds : tuple (lower, upper), optional
-            Each broadcasts against `X`. Where `X` is NaN, the value is known to lie between them.
-        weight_kind : {"counts", "sampling"}, optional
-            "sampling" says that the weights are a survey's, of which only the proportions matter.
+            The component of each row if it is known, and otherwise -1. With `label_groups`, give
+            the row's class instead.
         callback : callable, optional
-            Called with a `fastem.em.Iteration` after each one. Returning True ends the fit.
-        checkpoint : path, optional
-            A file that the fit keeps up to date. If it is there already, the same fit goes on
-            from it, and ends with the bits that it would have had without the break.
+            Called with a `fastem.em.Iteration` after each iteration. If it returns True, the fit
+            stops.
+        checkpoint : str or path, optional
+            A file in which the fit saves its progress. If the file exists, the fit resumes from
+            it, and gives exactly the result of an uninterrupted fit.
+        covariates : data frame or array-like of shape (n, C), optional
+            Explanatory variables. `weight_covariates` and a `Regression` emission name the
+            columns that they use.
+        groups : array-like of shape (n,) or str, optional
+            The group of each row, such as a person's ID, or the name of the column or index level
+            of `X` that holds it. All rows of a group belong to the same component, and must have
+            the same `sample_weight`. Passing a pandas groupby as `X` has the same effect.
+        errors : array-like of shape (n, D) or (n, D, D), optional
+            Known Gaussian measurement errors: a standard deviation for each value, or a
+            covariance matrix for each row.
+        bounds : tuple (lower, upper), optional
+            For censored or binned data: wherever `X` is NaN, the value is known to lie between
+            these limits. Each is a number or an array that broadcasts to the shape of `X`.
+        weight_kind : {"counts", "sampling"}, optional
+            What `sample_weight` means: how often each row was observed, or a survey's sampling
+            weights, of which only the ratios matter.
 
         Returns
         -------
         self
+            The fitted model.
         """
         data = self._stream(X, sample_weight=sample_weight, labels=labels, **channels)
         return fit(self, data, callback, checkpoint)._warn_if_unused(channels, data)
@@ -255,7 +274,20 @@ class BaseMixture(GatedEstimator[MixtureModel]):
     def fit_predict(
         self, X: Data, y: object = None, sample_weight: ArrayLike | None = None, **options: Any
     ) -> np.ndarray:
-        """Fit, and return each row's likeliest component, (n,)."""
+        """Fit the model, and return the most probable component of each row.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            As for `fit`.
+        **options
+            Other arguments of `fit`.
+
+        Returns
+        -------
+        ndarray of shape (n,)
+            The index of each row's component.
+        """
         known = {name: options[name] for name in ("labels", *UNGIVEN) if name in options}
         return self.fit(X, y, sample_weight, **options).predict(X, **known)
 
@@ -269,19 +301,32 @@ class BaseMixture(GatedEstimator[MixtureModel]):
         step: float | None = None,
         **channels: Unpack[Channels],
     ) -> Self:
-        """Learn from one more batch, by stepwise online EM.
+        """Update the model with one more batch of rows, by online EM.
+
+        If the model is not fitted yet, it is initialised from this batch.
 
         Parameters
         ----------
-        X, y, sample_weight, labels, covariates, groups
-            As for `fit`. The start is found on the first batch.
+        X : array-like of shape (n, D)
+            The data. NaN marks a missing value.
+        y, sample_weight, labels
+            As for `fit`.
         step : float, optional
-            This batch's share in the running statistics. The default, its share of all the data
-            so far to the power 0.7, converges; a constant follows data that drift.
+            The learning rate, from 0 to 1: the weight of this batch in the running average of the
+            statistics. The default, ``(batch size / all data so far) ** 0.7``, converges. Use a
+            constant to follow data that change over time.
+        **channels
+            As for `fit`.
 
         Returns
         -------
         self
+            The updated model.
+
+        References
+        ----------
+        Cappé and Moulines (2009), On-line expectation-maximization algorithm for latent data
+        models.
         """
         return partial_fit(
             self, self._read(X, sample_weight=sample_weight, labels=labels, **channels), step
@@ -295,13 +340,19 @@ class BaseMixture(GatedEstimator[MixtureModel]):
         labels: ArrayLike | None = None,
         **channels: Unpack[Channels],
     ) -> Statistics:
-        """Do the E-step, leaving the model as it is.
+        """Do one E-step, and return the sufficient statistics. The model is unchanged.
+
+        Parameters
+        ----------
+        X, sample_weight, labels, **channels
+            As for `fit`.
 
         Returns
         -------
         Statistics
-            With `log_likelihood` (the total), `weight` (the number of rows), `counts`, (K,),
-            and the sums of the `emission`. They add, and `update` takes them.
+            Has the total `log_likelihood`, the number of rows (`weight`), the expected number of
+            rows in each component (`counts`, of shape (K,)) and the sums for the `emission`. Add
+            the statistics of several batches with ``+``, and pass the sum to `update`.
         """
         return self._accumulate(
             self._stream(X, sample_weight=sample_weight, labels=labels, **channels)
@@ -317,19 +368,34 @@ class BaseMixture(GatedEstimator[MixtureModel]):
         n_iter: int = 1,
         **channels: Unpack[Channels],
     ) -> Self:
-        """Return a new model, moved towards `X` by MAP estimation with this one as the prior.
+        """Adapt a copy of the model to new data, by MAP estimation with this model as the prior.
 
         Parameters
         ----------
-        X : array-like of shape (n, D)
+        X
+            As for `fit`.
         relevance : float
-            A component moves n / (n + relevance) of the way to the fit of its n rows.
+            The strength of the prior, as a number of rows for each component. A component that
+            gets m of the new rows moves ``m / (m + relevance)`` of the way to their estimate.
         parameters : str or list of str, optional
-            Which to adapt, such as ``["means", "covariances", "weights"]``. By default the
-            means or, for an emission without means, all of its parameters.
-        sample_weight : array-like of shape (n,), optional
+            The parameters to adapt, such as ``["means", "covariances", "weights"]``. The default
+            is the means or, if the emission has none, all of its parameters.
+        sample_weight
+            As for `fit`.
         n_iter : int
-            How many times to align the data and adapt.
+            The number of EM iterations.
+        **channels
+            As for `fit`.
+
+        Returns
+        -------
+        estimator
+            The adapted copy. This model is unchanged.
+
+        References
+        ----------
+        Reynolds, Quatieri and Dunn (2000), Speaker verification using adapted Gaussian mixture
+        models.
         """
         return adapt(
             self,
@@ -346,7 +412,22 @@ class BaseMixture(GatedEstimator[MixtureModel]):
         sample_weight: ArrayLike | None = None,
         **channels: Unpack[Channels],
     ) -> Self:
-        """Return a new model with more components: split those that gain most, then fit `X`."""
+        """Fit a larger model, starting from this one by splitting the components that gain most.
+
+        Parameters
+        ----------
+        X
+            As for `fit`.
+        n_components : int
+            The new number of components, which is at least the current one.
+        sample_weight, **channels
+            As for `fit`.
+
+        Returns
+        -------
+        estimator
+            A new fitted model. This one is unchanged.
+        """
         raw = self._recoded(self._stream(X, sample_weight=sample_weight, **channels)).replace(
             is_coded=True
         )
@@ -355,16 +436,25 @@ class BaseMixture(GatedEstimator[MixtureModel]):
         return fit(self._blank(n_components=n_components, frozen=None), raw, smaller=smaller)
 
     def _blank(self, **settings: object) -> Self:
-        """Return an unfitted copy that has been given no start, and has these other settings."""
+        """Return an unfitted copy without initial values, and with these settings changed."""
         cleared = {name: None for name in (*START_SETTINGS, "label_groups") if name in vars(self)}
         return self._unfitted()._publish(cleared | settings)
 
     # Inference.
 
     def score_samples(self, X: Data, **channels: Unpack[Channels]) -> np.ndarray:
-        """Return each row's log-density, (n,), over its observed values.
+        """Return the log-density of each row.
 
-        With `groups`, the rows of a group get equal shares of its log-density.
+        Parameters
+        ----------
+        X, **channels
+            As for `fit`.
+
+        Returns
+        -------
+        ndarray of shape (n,)
+            Missing values are integrated out. With `groups`, each group's log-density is divided
+            equally among its rows.
         """
         if not channels and (found := self._infer_few(X, "log_densities")) is not None:
             return found
@@ -378,14 +468,36 @@ class BaseMixture(GatedEstimator[MixtureModel]):
         sample_weight: ArrayLike | None = None,
         **channels: Unpack[Channels],
     ) -> float:
-        """Return the average log-density of the rows."""
+        """Return the mean log-likelihood per row.
+
+        Parameters
+        ----------
+        X, y, sample_weight, **channels
+            As for `fit`.
+
+        Returns
+        -------
+        float
+            Higher is better.
+        """
         model, data = self._bind_new(self._stream(X, sample_weight=sample_weight, **channels))
         return float(model.log_likelihood(data) / data.total_weight)
 
     def predict(
         self, X: Data, *, labels: ArrayLike | None = None, **channels: Unpack[Channels]
     ) -> np.ndarray:
-        """Return each row's likeliest component, (n,). Any uniform noise is -1."""
+        """Return the most probable component of each row.
+
+        Parameters
+        ----------
+        X, labels, **channels
+            As for `fit`.
+
+        Returns
+        -------
+        ndarray of shape (n,)
+            The index of each row's component, or -1 for uniform noise.
+        """
         is_bare = labels is None and not channels
         if is_bare and (found := self._infer_few(X, "choices")) is not None:
             return found
@@ -396,7 +508,18 @@ class BaseMixture(GatedEstimator[MixtureModel]):
     def predict_proba(
         self, X: Data, *, labels: ArrayLike | None = None, **channels: Unpack[Channels]
     ) -> np.ndarray:
-        """Return each row's posterior over the components, (n, K), and then any uniform noise."""
+        """Return the posterior probability of each component for each row.
+
+        Parameters
+        ----------
+        X, labels, **channels
+            As for `fit`.
+
+        Returns
+        -------
+        ndarray of shape (n, K)
+            Each row sums to 1. If the model has uniform noise, that is one more column at the end.
+        """
         is_bare = labels is None and not channels
         if is_bare and (found := self._infer_few(X, "posteriors")) is not None:
             return found
@@ -404,10 +527,22 @@ class BaseMixture(GatedEstimator[MixtureModel]):
         return data.restored(self._posteriors(model, data))
 
     def impute(self, X: Data, **channels: Unpack[Channels]) -> Data:
-        """Return a copy of `X`, (n, D), with each missing value replaced by its expectation.
+        """Fill in missing values with their expectations, given the rest of their rows.
 
-        A symbol's is the likeliest one. With `errors`, every value is replaced by the expected true
-        one. A data frame comes back as one.
+        A missing category is replaced by the most probable one. With `errors`, every value is
+        replaced by the expectation of its true value.
+
+        Parameters
+        ----------
+        X
+            As for `partial_fit`.
+        **channels
+            As for `fit`.
+
+        Returns
+        -------
+        ndarray or data frame of shape (n, D)
+            A filled copy of `X`, which is a data frame if `X` is one.
         """
         model, data = self._bind_new(raw := self._read(X, **channels))
         return self._imputed(without_groups(X, channels.get("groups"))[0], raw, model.imputed(data))
@@ -421,12 +556,27 @@ class BaseMixture(GatedEstimator[MixtureModel]):
         groups: Any = None,
         component: int | None = None,
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Draw rows, (n, D), and return them with their components, (n,), in component order.
+        """Draw random rows from the model.
 
-        Given `covariates` or `groups`, a row is drawn for each of their rows, in that order, and
-        a group's rows come from one component. Otherwise `n_samples` defaults to 1.
-        `random_state` defaults to the model's. Given a `component`, all the rows come from that
-        one. Otherwise some may be uniform noise, whose label is -1.
+        Parameters
+        ----------
+        n_samples : int, optional
+            The number of rows. The default is that of `covariates` or `groups`, and otherwise 1.
+        random_state : int, Generator or RandomState, optional
+            Seeds the draws. By default, the model's `random_state` is used.
+        covariates : data frame or array-like of shape (n_samples, C), optional
+            The covariates of each row to draw, if the model uses any.
+        groups : array-like of shape (n_samples,), optional
+            The group of each row to draw. All rows of a group come from the same component.
+        component : int, optional
+            Draw all the rows from this component.
+
+        Returns
+        -------
+        X : ndarray of shape (n_samples, D)
+            The rows, in the order of any `covariates` or `groups`, or else sorted by component.
+        components : ndarray of shape (n_samples,)
+            The component of each row, or -1 for uniform noise.
         """
         model, rng = self._model(), self._generator(random_state)
         rows = rows_to_draw(n_samples, model.n_features, covariates, groups)
@@ -460,51 +610,108 @@ class BaseMixture(GatedEstimator[MixtureModel]):
     def aic(
         self, X: Data, sample_weight: ArrayLike | None = None, **channels: Unpack[Channels]
     ) -> float:
-        """Return Akaike's criterion; lower is better."""
+        """Return Akaike's information criterion (AIC).
+
+        Parameters
+        ----------
+        X, sample_weight, **channels
+            As for `fit`.
+
+        Returns
+        -------
+        float
+            ``2 * n_parameters_ - 2 * log_likelihood``. Lower is better.
+
+        References
+        ----------
+        Akaike (1974), A new look at the statistical model identification.
+        """
         return self._criterion("aic", self._stream(X, sample_weight=sample_weight, **channels))
 
     def bic(
         self, X: Data, sample_weight: ArrayLike | None = None, **channels: Unpack[Channels]
     ) -> float:
-        """Return the Bayesian information criterion; lower is better."""
+        """Return the Bayesian information criterion (BIC).
+
+        Parameters
+        ----------
+        X, sample_weight, **channels
+            As for `fit`.
+
+        Returns
+        -------
+        float
+            ``log(n) * n_parameters_ - 2 * log_likelihood``. Lower is better.
+
+        References
+        ----------
+        Schwarz (1978), Estimating the dimension of a model.
+        """
         return self._criterion("bic", self._stream(X, sample_weight=sample_weight, **channels))
 
     def icl(
         self, X: Data, sample_weight: ArrayLike | None = None, **channels: Unpack[Channels]
     ) -> float:
-        """Return the integrated completed likelihood, a BIC that also charges for overlap."""
+        """Return the integrated completed likelihood (ICL): BIC plus a penalty for overlap.
+
+        Parameters
+        ----------
+        X, sample_weight, **channels
+            As for `fit`.
+
+        Returns
+        -------
+        float
+            Lower is better. It favours components that are well separated.
+
+        References
+        ----------
+        Biernacki, Celeux and Govaert (2000), Assessing a mixture model for clustering with the
+        integrated completed likelihood.
+        """
         return self._criterion("icl", self._stream(X, sample_weight=sample_weight, **channels))
 
     def residuals(
         self,
         X: Data,
         *,
-        discrete: str = "random",
+        discrete: DiscreteResiduals = "random",
         random_state: Seed = 0,
         **channels: Unpack[Channels],
     ) -> np.ndarray:
-        """Return normal pseudo-residuals: each value's quantile in its column, as a z-score.
+        """Return quantile residuals (pseudo-residuals), to check the fit of each column.
 
-        If the model is right, each column of them is standard normal.
+        Each is a value's quantile under the model, converted to a z-score. If the model is
+        correct, each column of residuals has a standard normal distribution.
 
         Parameters
         ----------
-        X : array-like of shape (n, D)
+        X
+            As for `partial_fit`.
         discrete : {"random", "middle"}
-            Where to put a count or a symbol within its own probability. Only "random" makes the
-            residuals exactly normal (Dunn and Smyth, 1996).
-        random_state : int or Generator
-            For "random".
+            A count or a category covers a range of quantiles. "random" draws one from that range,
+            which makes the residuals exactly normal, and "middle" takes its midpoint.
+        random_state : int, Generator or RandomState
+            Seeds the draws for ``discrete="random"``.
+        **channels
+            As for `fit`.
 
         Returns
         -------
         ndarray of shape (n, D)
-            NaN where a value is missing.
+            The residuals, with NaN for missing values.
+
+        References
+        ----------
+        Dunn and Smyth (1996), Randomized quantile residuals.
         """
         model, data = self._bind_new(self._read(X, **channels))
         data.require_exact("Residuals")
         if isinstance(model, TruncatedMixtureModel):
-            raise ValueError("Residuals are not available for a truncated mixture.")
+            raise ValueError(
+                "Residuals are not available for a truncated mixture. To check the fit, compare "
+                "the data with rows from sample()."
+            )
         weights = np.broadcast_to(model.point.weights, (len(data), model.n_components))
         if gate := model.point.gates.get("weights"):
             weights = gate.probabilities(gate.inputs(data))
@@ -514,33 +721,49 @@ class BaseMixture(GatedEstimator[MixtureModel]):
     def tail_probabilities(
         self, X: Data, *, n_draws: int = 100_000, random_state: Seed = 0
     ) -> np.ndarray:
-        """Return the probability that a row of the model's is no likelier than each of these.
+        """Return a p-value for each row, to detect outliers.
 
-        Flagging the rows below 0.01 raises a false alarm on 1% of ordinary rows.
+        It is the probability that a row drawn from the model has a density at least as low. So
+        flagging the rows below 0.01 gives false alarms for 1% of ordinary rows.
 
         Parameters
         ----------
         X : array-like of shape (n, D)
-            A row with missing values is judged by the others.
+            The data. A row with missing values is judged by its observed values.
         n_draws : int
-            The rows drawn for comparison. No result is below ``1 / (1 + n_draws)``.
-        random_state : int or Generator
+            The number of rows to simulate for the comparison.
+        random_state : int, Generator or RandomState
+            Seeds the simulation.
 
         Returns
         -------
         ndarray of shape (n,)
+            Values from ``1 / (1 + n_draws)`` to 1.
         """
         model, data = self._bind_new(self._read(X))
         n_draws = require_draws(check_integer("n_draws", n_draws, 1), 3 * data.n_features)
         return tail_probabilities(model, data, n_draws, independent_generator(random_state))
 
     def goodness_of_fit(self, X: Data, sample_weight: ArrayLike | None = None) -> GoodnessOfFit:
-        """Test latent classes against the table of the complete rows that they were fitted to.
+        """Test whether a latent class model reproduces the frequencies of the response patterns.
+
+        Parameters
+        ----------
+        X : array-like of shape (n, D)
+            The data that the model was fitted to: categorical or binary, with no missing values.
+        sample_weight
+            As for `fit`.
 
         Returns
         -------
         GoodnessOfFit
-            `g_squared`, Pearson's `chi_square`, `dof` and `p_value`.
+            A named tuple of the likelihood-ratio statistic `g_squared`, Pearson's `chi_square`,
+            the degrees of freedom `dof`, and `p_value`. A small p-value means a poor fit.
+
+        References
+        ----------
+        Goodman (1974), Exploratory latent structure analysis using both identifiable and
+        unidentifiable models.
         """
         return goodness_of_fit(*self._bind(self._read(X, sample_weight=sample_weight)))
 
@@ -549,45 +772,58 @@ class BaseMixture(GatedEstimator[MixtureModel]):
         X: Data,
         sample_weight: ArrayLike | None = None,
         *,
-        method: str | None = None,
+        method: ErrorMethod | None = None,
         clusters: ArrayLike | None = None,
         n_resamples: int = 499,
         random_state: Seed = None,
         labels: ArrayLike | None = None,
         **channels: Unpack[Channels],
     ) -> StandardErrors:
-        """Return the standard errors of the parameters, given the data that they were fitted to.
+        """Return the standard errors of the parameters. Pass the same data as to `fit`.
 
         Parameters
         ----------
-        X, sample_weight, labels, covariates, groups, weight_kind
+        X, sample_weight
             As for `fit`.
         method : {"observed", "sandwich", "bootstrap"}, optional
-            The observed information trusts the model, and the other two do not. The default is the
-            first or, with `clusters` or sampling weights, the sandwich.
-        clusters : array-like, optional
-            The cluster of each row or group, where those of one cluster are not independent.
+            "observed" inverts the observed information matrix, and assumes that the model is
+            correct. "sandwich" (robust errors) and "bootstrap" do not assume that. The default is
+            "observed", or "sandwich" if there are `clusters` or sampling weights.
+        clusters : array-like of shape (n,) or (n_groups,), optional
+            For cluster-robust errors, the cluster of each row or group, such as its school or
+            household. Only different clusters are assumed to be independent.
         n_resamples : int
-            The number of fits in a bootstrap.
+            The number of fits for "bootstrap".
         random_state : int, Generator or RandomState, optional
-            For a bootstrap. By default, the model's.
+            Seeds the bootstrap. By default, the model's `random_state` is used.
+        labels, **channels
+            As for `fit`.
 
         Returns
         -------
         StandardErrors
-            With the model's attributes, such as `weights_`, and `interval`.
+            Has the same attributes as the model, such as `weights_`, which hold their standard
+            errors. Its `interval` method gives confidence intervals.
 
         Warns
         -----
         DegenerateFitWarning
-            If the data do not identify some parameters, which it names.
+            If the data cannot determine some parameters. The message names them.
         ConvergenceWarning
-            If the model is not at a maximum for these data.
+            If the parameters are not at a maximum of the likelihood of these data.
+
+        References
+        ----------
+        Jamshidian and Jennrich (2000), Standard errors for EM estimation.
+
+        White (1982), Maximum likelihood estimation of misspecified models.
 
         Examples
         --------
-        >>> errors = model.fit(X).standard_errors(X)
-        >>> print(model.summary(errors=errors))
+        >>> X = np.random.default_rng(0).normal([0] * 100 + [10] * 100)[:, None]
+        >>> model = fastem.GaussianMixture(2, random_state=0).fit(X)
+        >>> model.standard_errors(X).weights_.round(3)
+        array([0.035, 0.035])
         """
         data = self._stream(X, sample_weight=sample_weight, labels=labels, **channels)
         return standard_errors(self, data, Request(method, clusters, n_resamples, random_state))
@@ -599,19 +835,28 @@ class BaseMixture(GatedEstimator[MixtureModel]):
 
         Parameters
         ----------
-        X : array-like of shape (n, D)
+        X
+            As for `partial_fit`.
         responsibilities : array-like of shape (n, K)
-            Any distribution q over the components of each row.
-        covariates : data frame or array-like of shape (n, C), optional
+            Any probabilities q of the components for each row. Each row must sum to 1.
+        covariates
+            As for `fit`.
 
         Returns
         -------
-        Decomposition
-            ``lower_bound`` is E_q[log p(x, k) - log q(k)], and ``kl`` is KL(q || posterior).
+        lower_bound : float
+            ``E_q[log p(x, k) - log q(k)]``, summed over the rows.
+        kl : float
+            ``KL(q || posterior)``, summed over the rows. It is 0 if q is ``predict_proba(X)``.
+
+        References
+        ----------
+        Neal and Hinton (1998), A view of the EM algorithm that justifies incremental, sparse, and
+        other variants.
         """
         model, data = self._bind_new(self._read(X, covariates=covariates))
         if data.is_grouped:
-            raise ValueError("decompose takes independent rows, not groups.")
+            raise ValueError("decompose takes independent rows, not groups. Pass X ungrouped.")
         q = check_array("responsibilities", responsibilities, (len(data), model.n_components))
         SIMPLEX.check("responsibilities", q)
         joint = model.log_joint(data.values())
@@ -623,7 +868,7 @@ class BaseMixture(GatedEstimator[MixtureModel]):
 
     @property
     def lower_bounds_(self) -> list[float]:
-        """The objective per row at each iteration, under scikit-learn's name."""
+        """`history_` divided by the number of rows, as in scikit-learn."""
         view = self._view()
         return list(view.history_ / view._history_weights)
 

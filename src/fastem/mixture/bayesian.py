@@ -2,11 +2,12 @@
 
 import copy
 from collections.abc import Mapping
-from typing import Any, Self, Unpack
+from typing import Any, Literal, Self, Unpack, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..aliases import InitMethod, PlainCovarianceType
 from ..bayes import Beta, Dirichlet
 from ..bayes.sticks import StickBreaking
 from ..data import Data, Dataset
@@ -29,61 +30,92 @@ from ..variational.estimator import VariationalEstimator
 from .base import BaseMixture
 from .precisions import PRECISIONS, PRECISIONS_CHOLESKY
 
-WEIGHT_PRIORS = ("dirichlet_process", "dirichlet_distribution")
+WeightPrior = Literal["dirichlet_process", "dirichlet_distribution"]
 PRIOR = ("mean_prior_", "mean_precision_prior_", "degrees_of_freedom_prior_", "covariance_prior_")
 POSTERIOR = ("means_", "mean_precision_", "degrees_of_freedom_", "covariances_")
 
 
 class BayesianGaussianMixture(VariationalEstimator, BaseMixture):
-    """A mixture of Gaussians, fitted by variational Bayes, that empties what it does not need.
+    """A Gaussian mixture that finds how many components it needs, by variational Bayes.
 
-    `score_samples`, `score` and `sample` use the predictive density, a mixture of t distributions.
+    Components that the data do not need get a weight near 0. `score_samples`, `score` and `sample`
+    use the posterior predictive distribution, which is a mixture of t distributions.
 
     Parameters
     ----------
     n_components : int
-        The most components that may be used.
+        The maximum number of components, K.
     covariance_type : {"full", "tied", "diag", "spherical"}
+        "full" gives each component its own covariance matrix, "tied" one matrix for all, "diag"
+        its own variance for each column, and "spherical" a single variance.
     tol : float, optional
-        Stop when an iteration changes the whole bound by less; 0 runs `max_iter` iterations.
-        By default, stop when what is estimated to remain is negligible.
+        Stop when an iteration changes the evidence lower bound, summed over all rows, by less
+        than this. 0 runs all `max_iter` iterations. By default, the fit stops when it estimates
+        that all further iterations together would gain a negligible amount.
+    reg_covar, max_iter, n_init
+        As for `GaussianMixture`.
     init_params : {"auto", "split", "kmeans", "k-means++", "random", "random_from_data"}
-        "auto" deletes and merges components for as long as that raises the bound. The others are
-        single starts.
+        How to initialise. "auto" deletes and merges components for as long as that raises the
+        evidence lower bound. The others make one starting point.
     weight_concentration_prior_type : {"dirichlet_process", "dirichlet_distribution"}
+        The prior on the weights: stick-breaking, or a finite symmetric Dirichlet distribution.
     weight_concentration_prior : float, optional
-        By default, ``1 / n_components``. More favours more components.
+        Larger values favour more components. The default is ``1 / n_components``.
     mean_precision_prior : float, optional
-        How many rows the prior mean is worth. By default, so few that the means may lie
-        anywhere among the data.
+        The strength of the prior on the means, as a number of rows. The default is so small that
+        the means may lie anywhere among the data.
     mean_prior : array-like of shape (D,), optional
-        By default, the data's mean.
+        The centre of the prior on the means. The default is the mean of the data.
     degrees_of_freedom_prior : float, optional
-        How many rows the prior covariance is worth. By default D or, if diag or spherical, 1.
-    covariance_prior : array-like, optional
-        The scatter of those rows: (D, D), (D,) if diag, or a number if spherical. By default,
-        they have the covariance within the parts of a fine partition of the data.
-    reg_covar, max_iter, n_init, warm_start, label_groups, accelerate, random_state, n_threads, \
-progress, verbose, verbose_interval
+        The strength of the prior on the covariances, as a number of rows. The default is D for
+        "full" and "tied", and otherwise 1.
+    covariance_prior : float or array-like, optional
+        The scale of the prior on the covariances, which is a typical covariance times
+        `degrees_of_freedom_prior`. The shape is (D, D), or (D,) for "diag", or a number for
+        "spherical". By default it is estimated from the spread within small clusters of the data.
+    warm_start, label_groups, accelerate, random_state, n_threads, progress, verbose
+        As for `GaussianMixture`.
+    verbose_interval
         As for `GaussianMixture`.
 
     Attributes
     ----------
     weights_ : ndarray of shape (K,)
-        The expected weights. After a default start the largest come first.
-    weight_concentration_ : ndarray of shape (K,), or for a process a pair of such
+        The posterior means of the weights. With ``init_params="auto"`` the largest come first.
+    n_occupied_ : int
+        The number of components that are in use.
+    weight_concentration_ : ndarray of shape (K,), or a pair of these
+        The parameters of the weights' posterior: a Dirichlet distribution or, for a Dirichlet
+        process, K beta distributions.
     means_ : ndarray of shape (K, D)
+        The posterior mean of each component's mean.
     mean_precision_, degrees_of_freedom_ : ndarray of shape (K,)
-        If tied, the degrees of freedom are one number.
+        The strengths of the posteriors of the means and of the covariances, as numbers of rows.
+        For "tied", `degrees_of_freedom_` is one number.
     covariances_, precisions_, precisions_cholesky_ : ndarray
-        Shaped as for `GaussianMixture`. The precisions are the expected ones.
-    weight_concentration_prior_, mean_precision_prior_, mean_prior_, degrees_of_freedom_prior_, \
-covariance_prior_
-        The prior that was used.
+        In the same shapes as for `GaussianMixture`. The precisions are posterior means, and the
+        covariances are their inverses.
+    weight_concentration_prior_, mean_precision_prior_, degrees_of_freedom_prior_ : float
+        The values that were used for these arguments.
+    mean_prior_, covariance_prior_ : ndarray
+        The values that were used for these arguments, in the same shapes.
     history_ : ndarray of shape (n_iter_,)
-        The evidence lower bound before each update, with all its constants.
+        The evidence lower bound, including all constant terms, at the start of each iteration.
     variance_floor_, n_iter_, converged_, collapsed_, statistics_
         As for `GaussianMixture`.
+
+    References
+    ----------
+    Bishop (2006), Pattern Recognition and Machine Learning, section 10.2.
+
+    Blei and Jordan (2006), Variational inference for Dirichlet process mixtures.
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> X = np.vstack([rng.normal(0, 1, (300, 2)), rng.normal(10, 1, (100, 2))])
+    >>> fastem.BayesianGaussianMixture(5, random_state=0).fit(X).n_occupied_
+    2
     """
 
     _attributes = (
@@ -101,13 +133,22 @@ covariance_prior_
         N_FEATURES,
     )
     precisions_, precisions_cholesky_ = PRECISIONS, PRECISIONS_CHOLESKY
-    covariance_type: str
+    covariance_type: PlainCovarianceType
     _scale_setting = "covariance_prior"
 
     reg_covar: float | None
-    weight_concentration_prior_type: str
-    weight_concentration_: Any
+    weight_concentration_prior_type: WeightPrior
+    weight_concentration_: np.ndarray | tuple[np.ndarray, np.ndarray]
     weight_concentration_prior_: float
+    mean_precision_prior_: float
+    degrees_of_freedom_prior_: float
+    mean_prior_: np.ndarray
+    covariance_prior_: np.ndarray
+    means_: np.ndarray
+    mean_precision_: np.ndarray
+    degrees_of_freedom_: np.ndarray
+    covariances_: np.ndarray
+    variance_floor_: np.ndarray
 
     weights_ = derived("weights_", "weight_concentration_", lambda model: model.weights.copy())
 
@@ -115,13 +156,13 @@ covariance_prior_
         self,
         n_components: int = 1,
         *,
-        covariance_type: str = "full",
+        covariance_type: PlainCovarianceType = "full",
         tol: float | None = None,
         reg_covar: float | None = None,
         max_iter: int = 1000,
         n_init: int = 1,
-        init_params: str = "auto",
-        weight_concentration_prior_type: str = "dirichlet_process",
+        init_params: InitMethod = "auto",
+        weight_concentration_prior_type: WeightPrior = "dirichlet_process",
         weight_concentration_prior: float | None = None,
         mean_precision_prior: float | None = None,
         mean_prior: ArrayLike | None = None,
@@ -139,12 +180,23 @@ covariance_prior_
         self._keep_settings(locals())
 
     def elbo(self, X: Data, sample_weight: ArrayLike | None = None) -> float:
-        """Return the lower bound that the present posterior gives on the log evidence of `X`."""
+        """Return the evidence lower bound (ELBO) of `X` under the current posterior.
+
+        Parameters
+        ----------
+        X, sample_weight
+            As for `fit`.
+
+        Returns
+        -------
+        float
+            A lower bound on the log marginal likelihood of all the rows. Higher is better.
+        """
         return self._criterion("evidence", self._stream(X, sample_weight=sample_weight))
 
     @property
     def lower_bounds_(self) -> list[float]:
-        """The whole bound at each iteration, under scikit-learn's name."""
+        """The evidence lower bound at each iteration: `history_` under scikit-learn's name."""
         return self.history_.tolist()
 
     def grow(
@@ -154,9 +206,24 @@ covariance_prior_
         sample_weight: ArrayLike | None = None,
         **channels: Unpack[Channels],
     ) -> Self:
-        """Return a new model that has room for more components, and is fitted to `X`."""
+        """Fit a new model that may use more components.
+
+        Parameters
+        ----------
+        X
+            As for `fit`.
+        n_components : int
+            The new maximum number of components, which is at least the current one.
+        sample_weight, **channels
+            As for `fit`.
+
+        Returns
+        -------
+        BayesianGaussianMixture
+            A new fitted model. This one is unchanged.
+        """
         check_integer("n_components", n_components, self._model().n_components)
-        return self._blank(n_components=n_components).fit(X, sample_weight=sample_weight)
+        return self._blank(n_components=n_components).fit(X, None, sample_weight, **channels)
 
     # Attributes to model, and back.
 
@@ -168,7 +235,7 @@ covariance_prior_
         POSITIVE.check(name, concentration)
         each = np.full(self.n_components, concentration)
         kind = self.weight_concentration_prior_type
-        check_choice("weight_concentration_prior_type", kind, WEIGHT_PRIORS)
+        check_choice("weight_concentration_prior_type", kind, get_args(WeightPrior))
         return StickBreaking(Beta(1, each)) if kind == "dirichlet_process" else Dirichlet(each)
 
     def _read_emission(self) -> VariationalGaussian:
@@ -210,7 +277,10 @@ covariance_prior_
 
     def _plan(self, data: Dataset, is_online: bool = False, smaller: object = None) -> Plan:
         if data.is_grouped:
-            raise ValueError("groups cannot be used with a variational mixture.")
+            raise ValueError(
+                "groups cannot be used with a variational mixture. Use GaussianMixture, and "
+                "choose the number of components with fastem.select."
+            )
         known, posterior = vars(self), ("weight_concentration_", *POSTERIOR)
         is_warm = self.warm_start and all(name in known for name in posterior)
         # The prior comes from the settings, or else from a warm start, or else from the data.
@@ -237,7 +307,7 @@ covariance_prior_
         return latent_plan(model, data, lambda _: model)._replace(previous=previous)
 
     def _untrained(self, attributes: dict[str, Any]) -> dict[str, Any]:
-        """Return the attributes of the posterior that is the prior."""
+        """Return the posterior's attributes before any data, when it equals the prior."""
         prior = self._normal(PRIOR).read(attributes)
         name = "weight_concentration_prior"
         weights = self._weights_prior(name, attributes[f"{name}_"])

@@ -18,19 +18,19 @@ TIE = 1e-9  # nats; patterns that are equally likely may differ by rounding
 
 
 class GoodnessOfFit(NamedTuple):
-    """How far the counts of the response patterns are from those that latent classes expect.
+    """How well a latent class model reproduces the frequencies of the response patterns.
 
     Attributes
     ----------
     g_squared : float
-        The likelihood-ratio statistic against the table itself.
+        The likelihood-ratio statistic against the saturated model.
     chi_square : float
         Pearson's statistic.
     dof : int
-        The possible patterns, less 1, less the model's parameters.
+        The degrees of freedom: the number of possible patterns, minus 1, minus `n_parameters_`.
     p_value : float
-        Of `g_squared`, by the chi-square distribution. It is NaN if there are no degrees of
-        freedom, or fewer rows than possible patterns, where that distribution does not hold.
+        The p-value of `g_squared` under the chi-square distribution. It is NaN where that does not
+        apply: with no degrees of freedom, or fewer rows than possible patterns.
     """
 
     g_squared: float
@@ -49,7 +49,10 @@ def goodness_of_fit(model: MixtureModel, data: Dataset) -> GoodnessOfFit:
                 f"Bernoulli, not {type(piece.family).__name__}. Look at the residuals instead."
             )
     if data.has_missing:
-        raise ValueError("goodness_of_fit counts whole patterns. Fit and test the complete rows.")
+        raise ValueError(
+            "goodness_of_fit cannot use rows with missing values. Drop those, and then fit and "
+            "test the complete rows."
+        )
     rows = np.flatnonzero(data.item_weights)
     patterns, firsts, which = np.unique(data.X[rows], True, True, axis=0)
     counts = np.bincount(which.ravel(), data.item_weights[rows] / data.nat)

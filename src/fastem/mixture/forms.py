@@ -19,7 +19,7 @@ from ..start.forms import search_forms
 VARIED = {"n_components", "covariance_type"}
 INCIDENTAL = {"random_state", "n_threads", "progress", "max_iter", "tol"}
 FEWEST_SIZES = 4  # a smaller grid can afford each candidate its own search
-MOST_COMPONENTS = 20  # the starts of a size grow with it, and so the whole search as its cube
+MOST_COMPONENTS = 20  # the cost of the shared search grows as the cube of the largest size
 
 
 def fit_forms(estimator: Any, grid: Sequence[Mapping[str, Any]], raw: Dataset) -> list[Any] | None:
@@ -55,7 +55,7 @@ def fit_forms(estimator: Any, grid: Sequence[Mapping[str, Any]], raw: Dataset) -
             stack = stacks[size - 1].sorted()
             runs[size] = [Run(stack.member(i, like), data) for i, like in enumerate(likes)]
             finish(runs[size], stack, max_iter, [(tol, None)] * len(likes))
-    except FAILED:  # alone, the candidate that is at fault can be passed over
+    except FAILED:  # fit them one at a time instead, so that the one that fails can be skipped
         return None
     for own in copies:
         run = runs[own.n_components][forms.index(own.covariance_type)]

@@ -22,28 +22,33 @@ Copied = TypeVar("Copied", bound=Estimator)
 def fit_many(
     estimator: Copied, datasets: Iterable[Data], **arguments: Iterable[Any] | None
 ) -> list[Copied]:
-    """Fit a copy of an estimator to each of many data sets.
+    """Fit a separate copy of an estimator to each of many data sets.
+
+    For small mixtures this is much faster than a loop over `fit`.
 
     Parameters
     ----------
     estimator : estimator
-        Supplies the settings, and any start. It is left as it is.
-    datasets : iterable, or a pandas groupby
-        Each is an `X` for the estimator's `fit`. They may differ in size and in units.
+        Supplies the settings and any initial values. It is not changed.
+    datasets : iterable
+        Each item is an `X` for the estimator's `fit`. They may differ in size and in units.
     **arguments : iterable
         Other arguments of `fit`, such as `sample_weight` or `lengths`, each with an entry for
-        every data set. A groupby has one for each group.
+        every data set.
 
     Returns
     -------
     list of estimator
-        In the order of the data sets. Errors and warnings name the one that they concern.
+        The fitted models, in the order of the data sets. An error or a warning gives the index of
+        the data set that caused it.
 
     Examples
     --------
-    >>> groups = np.random.default_rng(0).normal(size=(300, 200, 1))
-    >>> len(fastem.fit_many(fastem.GaussianMixture(2), groups))
-    300
+    >>> rng = np.random.default_rng(0)
+    >>> datasets = [rng.normal([0] * 100 + [gap] * 100)[:, None] for gap in (10, 20, 30)]
+    >>> models = fastem.fit_many(fastem.GaussianMixture(2, random_state=0), datasets)
+    >>> [round(model.means_.max()) for model in models]
+    [10, 20, 30]
     """
     if not (isinstance(estimator, Estimator) and hasattr(estimator, "fit")):
         raise ValueError(

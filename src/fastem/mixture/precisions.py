@@ -1,7 +1,7 @@
 """scikit-learn's other views of a mixture's `covariances_`, which can also set them."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -37,5 +37,6 @@ def _set_factors(mixture: Any, value: ArrayLike) -> None:
     mixture.precisions_ = factors**2 if is_diagonal else factors @ np.atleast_2d(factors).mT
 
 
-PRECISIONS = property(_precisions, _set_precisions)
-PRECISIONS_CHOLESKY = property(_factors, _set_factors)
+# Type checkers are told what the properties give, which is all that users see of them.
+PRECISIONS = cast(np.ndarray, property(_precisions, _set_precisions))
+PRECISIONS_CHOLESKY = cast(np.ndarray, property(_factors, _set_factors))

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy
 
+from ..aliases import CovarianceType
 from ..data import Dataset
 from ..estimator.fit import fit
 from ..exceptions import concerning
@@ -60,7 +61,7 @@ def fit_indices(model: FactorModel, rows: PooledRows) -> FitIndices:
     )
 
 
-def _best_log_likelihood(form: str, data: Dataset) -> float:
+def _best_log_likelihood(form: CovarianceType, data: Dataset) -> float:
     """Return that of one Gaussian. A mixture's fit allows for missing values and for sources."""
     with concerning("the model to compare with", quiet=True):
         fitted = fit(GaussianMixture(covariance_type=form, random_state=0), data)

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -118,7 +118,7 @@ def normal_rows(
     ]
 
 
-def derived(name: str, source: str, get: Callable[[Any], Any]) -> Any:
+def derived(name: str, source: str, get: Callable[[Any], Any]) -> np.ndarray:
     """Return a read-only property that `get` computes from the model."""
 
     def refuse(estimator: object, value: object) -> None:
@@ -127,4 +127,4 @@ def derived(name: str, source: str, get: Callable[[Any], Any]) -> Any:
         )
 
     doc = f"Computed from `{source}`; read-only."
-    return property(lambda estimator: get(estimator._model()), refuse, doc=doc)
+    return cast(np.ndarray, property(lambda estimator: get(estimator._model()), refuse, doc=doc))
