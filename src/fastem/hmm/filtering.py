@@ -212,7 +212,7 @@ class OnlineFilter(Storable):
         if not gained > -np.inf:
             frame = self.n_frames + (filtered.sum(axis=1) > 0.5).argmin()
             raise ImpossibleDataError(
-                f"No state that can be reached emits frame {frame}, so it has zero probability. "
+                f"No state that can be reached emits frame {frame}. "
                 "Check its values, or pass NaN to skip it. The filter is unchanged."
             )
         self.log_state, self.log_stays, self.log_likelihood = state, stays, before + float(gained)
