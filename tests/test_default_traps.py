@@ -147,7 +147,7 @@ def test_timestamps_converge_quietly(offset):
         (fastem.HMM(Autoregressive(1)), np.tile([1.0, np.nan, 2, np.nan], 20), "nothing can be"),
         (GaussianHMM(2, topology="left-to-right", stationary=True), X, "Use stationary=False"),
         (fastem.MultinomialHMM(2), TRUTH, "use CategoricalHMM"),
-        (GaussianMixture(3), X * 1e-150, "rescale"),
+        (GaussianMixture(3), X * 1e-150, "Multiply it by a large constant"),
     ],
 )
 def test_meaningless_fits_are_refused(model, data, message):
