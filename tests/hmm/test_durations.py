@@ -112,6 +112,18 @@ def test_no_stay_that_matters_is_dropped(name, contrast):
     assert_allclose(model.predict_proba(X).sum(axis=1), 1, rtol=1e-9)
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_no_stay_is_dropped_that_a_later_peak_of_its_table_revives(seed):
+    rng = np.random.default_rng(seed)
+    table = special.softmax(rng.normal(0, 15, (3, 60)).cumsum(axis=1), axis=1)
+    table[rng.random(table.shape) < 0.05 * (seed % 2)] = 0
+    table /= table.sum(axis=1, keepdims=True)
+    laws = [stats.rv_discrete(values=(range(60), row)) for row in table]
+    X = MEANS[rng.integers(3, size=10).repeat(30)] + rng.normal(size=(300, 1))
+    expected = dense_score(laws, stats.norm.logpdf(X, MEANS.T))
+    assert_allclose(model_of(Categorical(probabilities=table)).score(X), expected, rtol=1e-13)
+
+
 def test_a_stay_far_shorter_than_expected_does_not_underflow():
     laws, X = [stats.poisson(1500)] * 3, 40 * MEANS[np.repeat([0, 1, 2], 5)]
     model = model_of(Poisson(rates=np.full((3, 1), 1500)))

@@ -104,8 +104,12 @@ class SemiMarkovChain(Chain):
             whole = log(family.probabilities[:, 0])
             masses = np.pad(whole, [(0, 0), (0, size)], constant_values=-np.inf)[:, :size]
             rest = np.logaddexp.reduce(whole[:, size:], axis=1)
-            most = whole.max(axis=1, keepdims=True)
-            slacks = 2 * most - whole.min(axis=1, keepdims=True) - masses
+            # An older stay gains at most the table's greatest rise to a length that it can reach.
+            with np.errstate(invalid="ignore"):
+                rises = np.fmax(whole - np.minimum.accumulate(whole, axis=1), 0)
+            rises = np.maximum.accumulate(rises[:, ::-1], axis=1)[:, ::-1]
+            rises = np.pad(rises, [(0, 0), (0, size)])[:, :size]
+            slacks = whole.max(axis=1, keepdims=True) - masses + rises
         else:
             masses = family.log_prob(np.arange(size, dtype=float)[:, None]).T
             beyond = nodes_within(family, 0, np.array([1.0 * size]), np.array([np.inf]))
