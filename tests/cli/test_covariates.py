@@ -80,7 +80,7 @@ def test_groups_are_drawn_whole(run, table):
     line = "sample model.npz --covariates data.csv --labels"
     assert run.table(line).component.groupby(table.who).nunique().max() == 1
     assert run.table(f"{line} --groups site").component.groupby(table.site).nunique().max() == 1
-    run.refuses("sample model.npz -n 5 --groups who", "give that, not -n", 2)
+    run.refuses("sample model.npz -n 5 --groups who", "instead of -n", 2)
     run("fit hmm data.csv --columns x --covariates heat --groups who -k 2 -o model.npz")
     assert len(run.table(line)) == len(table)
     table.drop(columns="who").to_csv("data.csv", index=False)

@@ -40,7 +40,7 @@ def contents():
     [
         ("", "required", 2),
         ("fit gmm data.csv -o new.npz", "-k", 2),
-        ("fit gmm data.csv -k 5:2 -o m.npz", "must rise", 2),
+        ("fit gmm data.csv -k 5:2 -o m.npz", "must be increasing", 2),
         ("fit gmm data.csv -k 2 --set colour=red -o m.npz", "colour", 1),
         ("fit gmm wide.npy -k 400 -o m.npz", "400", 1),
         ("fit gmm lost.csv -k 2 -o m.npz", "'lost.csv': No such file", 1),
@@ -64,7 +64,7 @@ def contents():
         ("predict m.npz data.csv -o new.csv.bz2", "Results go to", 2),
         ("predict m.npz data.csv -o ark:new.ark", "Results go to", 2),
         ("score m.npz data.csv --exclude c", "feature", 1),
-        ("score m.npz data.csv --ubm m.npz", "goes with Kaldi's extractor", 2),
+        ("score m.npz data.csv --ubm m.npz", "only for Kaldi's extractor", 2),
         ("predict m.npz data.csv --keep who -o new.npy", "only numbers", 2),
         ("fit hmm data.csv -k 2 --utt2spk old.csv -o m.npz", "--utt2spk is for", 2),
         ("score m.npz htk.scp", "@htk.scp", 1),

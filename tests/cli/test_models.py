@@ -312,7 +312,7 @@ def test_info_shows_standard_errors(run, X, kind):
     for flags, method in ("", "observed"), ("--method sandwich", "sandwich"):
         expected = model.standard_errors(*arguments, method=method).summary()
         assert run(f"info model.npz --errors data.csv {flags}") == f"{expected}\n"
-    run.refuses("info model.npz --method sandwich", "goes with --errors", 2)
+    run.refuses("info model.npz --method sandwich", "needs --errors", 2)
 
 
 def test_covariance_takes_mclusts_forms_and_all(tmp_path):

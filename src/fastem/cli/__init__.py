@@ -41,7 +41,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 141
     except KeyboardInterrupt:
         say("interrupted")
-        if argv is None and os.name == "posix":  # a shell ends its loop only if the signal kills
+        if argv is None and os.name == "posix":  # a shell loop stops only if we die of the signal
             signal.signal(signal.SIGINT, signal.SIG_DFL)
             signal.raise_signal(signal.SIGINT)
         return 130

@@ -4,6 +4,7 @@ from .options import (
     Commands,
     Parser,
     add_channel,
+    add_checkpoint,
     add_command,
     add_model_output,
     add_output,
@@ -11,22 +12,42 @@ from .options import (
     add_settings,
     parse_count,
 )
-from .paths import Input, ModelOutput, Output
+from .paths import Input, Output
 
 
 def add_aligner_commands(commands: Commands, kinds: Commands) -> None:
-    """Add the commands, and to the `kinds` of model that `fit` takes, the aligner."""
-    fit = add_command(kinds, "aligner", "aligning.fit", "train what align and decode need")
+    """Add `align` and `decode` to `commands`, and the aligner to the `kinds` of `fit`."""
+    fit = add_command(
+        kinds, "aligner", "aligning.fit", "train an acoustic model for align and decode"
+    )
     _add_corpus(fit)
     add_model_output(fit)
     add = fit.add_argument
-    add("--lexicon", type=Input, metavar="FILE", help="default: an HMM for each word")
-    add("--criterion", choices=["ml", "mmi"], default="ml", help="mmi recognises better")
-    add("-k", type=parse_count, help="Gaussians in all (default: to suit the data)")
-    add("--sample-rate", type=parse_count, metavar="HZ", help="the highest to analyse audio at")
     add(
-        "--checkpoint", type=ModelOutput, metavar="FILE", help="resume from it, and keep it current"
+        "--lexicon",
+        type=Input,
+        metavar="FILE",
+        help="a pronouncing dictionary (default: none, and each word gets its own HMM)",
     )
+    add(
+        "--criterion",
+        choices=["ml", "mmi"],
+        default="ml",
+        help="maximum likelihood (the default), or also maximum mutual information, which is "
+        "slower but makes fewer recognition errors",
+    )
+    add(
+        "-k",
+        type=parse_count,
+        help="the total number of Gaussians (default: set by the amount of data)",
+    )
+    add(
+        "--sample-rate",
+        type=parse_count,
+        metavar="HZ",
+        help="the highest rate at which to analyse audio",
+    )
+    add_checkpoint(fit)
     add_seed(fit)
     add_settings(fit)
 
@@ -34,19 +55,35 @@ def add_aligner_commands(commands: Commands, kinds: Commands) -> None:
     decode = add_command(commands, "decode", "aligning.decode", "recognise speech")
     for parser in (align, decode):
         add = parser.add_argument
-        add("model", type=Input, help="from 'fit aligner'")
+        add("model", type=Input, help="a model from 'fit aligner'")
         _add_corpus(parser)
-        add("--lexicon", type=Input, metavar="FILE", help="further words, in the model's phones")
+        add(
+            "--lexicon",
+            type=Input,
+            metavar="FILE",
+            help="more words, written in the model's phones",
+        )
         add("--phones", type=Output, metavar="FILE", help="also write the phones, as CTM")
         add("--textgrids", metavar="FOLDER", help="also write a TextGrid for each recording")
-        add("--overwrite", action="store_true", help="replace TextGrids that are there")
-    add_output(align, "CTM (default: stdout); or by its suffix, a .TextGrid or a table")
-    add_output(decode, "lines of a key and words (default: stdout); or .ctm, .TextGrid, a table")
-    decode.add_argument("--lm", type=Input, metavar="FILE", help="ARPA (default: a word loop)")
+        add("--overwrite", action="store_true", help="replace existing TextGrids")
+    add_output(align, "a .ctm, .TextGrid or table file (default: CTM on stdout)")
+    add_output(
+        decode,
+        "a text, .ctm, .TextGrid or table file (default: each utterance's name and words on "
+        "stdout)",
+    )
+    decode.add_argument(
+        "--lm",
+        type=Input,
+        metavar="FILE",
+        help="a bigram language model in ARPA format (default: any word may follow any other)",
+    )
     add_settings(decode)
     for parser in (fit, align):
         parser.add_argument(
-            "--allow-unknown", action="store_true", help="model unknown words as speech in general"
+            "--allow-unknown",
+            action="store_true",
+            help="match words that are not in the lexicon with a general model of speech",
         )
 
 
@@ -55,6 +92,7 @@ def _add_corpus(parser: Parser) -> None:
         "data",
         type=Input,
         nargs="+",
-        help="Kaldi data directories; or audio files or folders, with .txt or .lab files beside",
+        help="Kaldi data directories, or audio files or folders of them; a file's transcript is "
+        "the .txt or .lab file of the same name",
     )
     add_channel(parser)

@@ -83,7 +83,10 @@ def decode(options: argparse.Namespace) -> None:
 def _model(options: argparse.Namespace) -> AcousticModel:
     model = load_model(options.model, AcousticModel, "an acoustic model, from 'fit aligner'")
     if model._front_end.sample_rate is None:
-        raise ValueError(f"{options.model!r} was trained on features, so it cannot take audio.")
+        raise ValueError(
+            f"{options.model!r} was trained on features, so it cannot take audio. Train a model "
+            "with 'fit aligner'."
+        )
     return model.with_words(options.lexicon) if options.lexicon else model
 
 

@@ -32,7 +32,7 @@ def score(options: argparse.Namespace) -> None:
     """Write the log-likelihood of each row, of each sequence, or of everything."""
     model = load_model(options.model, ubm=options.ubm)
     if options.keep and not options.per:
-        raise UsageError("--keep goes with --per row or --per sequence.")
+        raise UsageError("--keep needs --per row or --per sequence.")
     if options.per == "row" and not isinstance(model, BaseMixture | FactorAnalysis):
         raise UsageError(f"A {type(model).__name__} scores whole sequences: use --per sequence.")
 
@@ -138,13 +138,15 @@ def sample(options: argparse.Namespace) -> None:
 
 
 def _rows_to_draw_for(model: Family, path: str | None, groups: str | None) -> tuple[Columns, dict]:
-    """Return the columns of a table that have covariates or groups, and them as keywords."""
+    """Return a table's covariate and group columns, and the keywords that pass them to `sample`."""
     names = covariate_names(model)
     if names and not path:
         raise UsageError(f"The model depends on {names[0]!r}: give --covariates TABLE, not -n.")
     if not path:
         if groups:
-            raise UsageError("--groups names a column of --covariates TABLE: give that, not -n.")
+            raise UsageError(
+                "--groups names a column of a table. Give --covariates TABLE instead of -n."
+            )
         return {}, {}
     groups = grouping_column(model) if groups is None else groups
     if isinstance(model, FactorAnalysis) or not (names or groups):
@@ -167,7 +169,7 @@ def info(options: argparse.Namespace) -> None:
         print(model.standard_errors(*data, **keywords).summary(limit))
         return
     if options.method:
-        raise UsageError("--method goes with --errors DATA.")
+        raise UsageError("--method needs --errors DATA.")
     stored = load_model(options.model, object, ubm=options.ubm)
     print(stored.summary(limit) if hasattr(stored, "summary") else stored)
 

@@ -34,18 +34,22 @@ def add_families(parser: Parser, is_sequential: bool) -> None:
         "--emission",
         type=parse_emission,
         metavar="FAMILY",
-        help=f"{', '.join(EMISSIONS)}, or {INFLATED}poisson and the like; one for each column, as "
-        "in step=gamma,angle=von-mises; or auto, which chooses for each column and reads text as "
-        "categories (default: gaussian)",
+        help=f"the distribution: {', '.join(EMISSIONS)}, or a name such as {INFLATED}poisson. "
+        "step=gamma,angle=von-mises gives one for each column. auto chooses one for each column, "
+        "and reads text as categories (default: gaussian)",
     )
     add = parser.add_argument_group("covariates and groups").add_argument
     several = {"--covariates": "the transitions" if is_sequential else "the weights"}
-    several |= {"--start-covariates": "the start"} if is_sequential else {}
+    several |= {"--start-covariates": "the initial state"} if is_sequential else {}
     for option, part in (several | {"--regressors": "the emission"}).items():
-        add(option, type=parse_names, metavar="COLUMNS", help=f"those that decide {part}")
+        add(option, type=parse_names, metavar="COLUMNS", help=f"columns that affect {part}")
     add("--offset", metavar="COLUMN", help="a regressor whose coefficient is 1")
-    add("--trials", metavar="COLUMN", help="a binomial's trials; or their number")
-    meaning = "the same as --sequence" if is_sequential else "its rows share one component"
+    add(
+        "--trials",
+        metavar="COLUMN",
+        help="the column with the number of binomial trials, or that number",
+    )
+    meaning = "the same as --sequence" if is_sequential else "a group's rows share one component"
     add("--groups", metavar="COLUMN", help=f"names each row's group: {meaning}")
 
 
@@ -84,11 +88,11 @@ def chosen_emission(options: argparse.Namespace) -> emissions.Emission | Literal
     """Return the emission that the options describe, or "auto"."""
     names = [name.removeprefix(INFLATED) for name in family_names(options)]
     if options.covariance and not set(names) & set(WITH_COVARIANCES):
-        raise UsageError(f"--covariance does not go with --emission {names[0]}.")
+        raise UsageError(f"--covariance does not apply to --emission {names[0]}. Remove it.")
     if ("binomial" in names) != bool(options.trials):
-        raise UsageError("--emission binomial and --trials go together.")
+        raise UsageError("Give both --emission binomial and --trials, or neither.")
     if options.offset and not options.regressors:
-        raise UsageError("--offset goes with --regressors.")
+        raise UsageError("--offset needs --regressors.")
     if names == ["auto"]:
         if options.regressors:
             raise UsageError("With --regressors, name the family in --emission.")

@@ -1,4 +1,4 @@
-"""Data files of every format, as parts that hold whole sequences."""
+"""Reading data files of every format, in parts that hold whole sequences."""
 
 import argparse
 import itertools
@@ -22,7 +22,7 @@ from ..io.text import FilePath, reading
 from .messages import say
 from .paths import archive_path, audio_below, data_format, listed_files, without_specifier
 
-PART_VALUES = 1 << 22  # the entries of an archive are joined up to this
+PART_VALUES = 1 << 22  # an archive's entries are joined into parts of about this many values
 
 
 @dataclass
@@ -33,12 +33,12 @@ class Part:
     ----------
     values : ndarray of shape (n, D)
     keys : list of str
-        Of each sequence: its id, its key in an archive, or its file's stem.
+        The name of each sequence: its id, its key in an archive, or its file's stem.
     lengths : ndarray
     is_keyed : bool
         Whether the keys come from within the file.
     order : ndarray or None
-        The file's row behind each of these, if its sequences were interleaved or ran backwards.
+        Each row's position in the file, if the sequences were interleaved or ran backwards.
     kept : dict of ndarray
         Columns of text, in the file's order.
     covariates : dict of ndarray
@@ -67,10 +67,10 @@ class Inputs:
     """Files that can be read many times. The model, or else the first table, names the columns.
 
     `as_vectors` takes a 1-D array as a row, and not as a column. `as_steps` says that the rows
-    are steps in time, so that none may be skipped on a guess. `text` is as for `read_table`.
+    are time steps, so a row that might be data is never skipped. `text` is as for `read_table`.
     """
 
-    covariates: Sequence[str] = ()  # the columns to read as such
+    covariates: Sequence[str] = ()  # the columns to read as covariates
     is_grouped = False  # whether the rows of a sequence share a mixture's component
 
     def __init__(
@@ -213,11 +213,11 @@ def _advice_on_categories(table: Table) -> list[str]:
 
 
 def has_audio(path: str, options: argparse.Namespace) -> bool:
-    """Return whether a path is of a recording, or of a wav.scp or a folder that has recordings."""
+    """Return whether a path is a recording, or a wav.scp or a folder of recordings."""
     if os.path.isdir(path):
         return (options.format or data_format(path)) != "table"
     first = next(listed_files(path), None)
-    if first and first.endswith("|"):  # the reader of such lists says why it will not do
+    if first and first.endswith("|"):  # a pipeline; `read_wav_scp` reports the error
         return True
     if first:  # the list's own format is Kaldi's, whatever it lists
         beside = os.path.join(os.path.dirname(without_specifier(path)), first)

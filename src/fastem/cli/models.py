@@ -48,12 +48,14 @@ def load_model(
             )
         model: Any = io.read_extractor(path, load_model(ubm, GaussianMixture, "a GMM"))
     elif ubm:
-        raise UsageError(f"--ubm goes with Kaldi's extractor, and {path!r} is not one.")
+        raise UsageError(
+            f"--ubm is only for Kaldi's extractor, and {path!r} is not one. Remove it."
+        )
     else:
         model = _KALDI_READERS.get(token, load)(path)
     if not isinstance(model, kinds):
         raise ValueError(f"{path!r} holds a {type(model).__name__}, but this needs {wanted}.")
-    if isinstance(model, Estimator) and model.n_threads:  # that suited the machine that fitted it
+    if isinstance(model, Estimator) and model.n_threads:  # it was chosen for another machine
         model.n_threads = None
     return model
 
@@ -91,7 +93,10 @@ def covariate_names(model: Estimator) -> list[str]:
         settings = (own.setting for own in model._gated.values())
         terms = [term for name in settings for term in check_terms(name, vars(model)[name])]
     if not all(isinstance(term, str) for term in terms):
-        raise ValueError("The model's covariates have no names by which to find them in a table.")
+        raise ValueError(
+            "The model's covariates have no names, so they cannot be found in a table. Fit it "
+            "again with covariates from a data frame."
+        )
     return list(dict.fromkeys(map(str, terms)))
 
 
@@ -123,7 +128,7 @@ def grouping_column(model: Estimator) -> str | None:
 
 
 def remember_reading(model: Estimator, inputs: Inputs) -> None:
-    """Keep with a model the options that would change its results silently if forgotten."""
+    """Store the reading options in the model, since omitting them later would change results."""
     sample_rate = inputs.options.sample_rate
     vars(model)[_READING] = {"sample_rate": sample_rate, "sequence": inputs.sequence_name}
     if inputs.options.file_order:
@@ -140,14 +145,14 @@ def column_names(model: Estimator) -> list[str]:
 
 
 def speaker_lookup(path: str | None) -> Callable[[list[str]], list[str]]:
-    """Return what gives the speakers of keys, by an utt2spk file. Without one, each is its own."""
+    """Return a function from keys to speakers. Without an utt2spk file, a key is its speaker."""
     if not path:
         return list
     utt2spk = io.read_utt2spk(path)
 
     def speakers_of(keys: list[str]) -> list[str]:
         if unknown := [key for key in keys if key not in utt2spk]:
-            raise ValueError(f"{path!r} has no speaker for {unknown[0]!r}.")
+            raise ValueError(f"{path!r} has no speaker for {unknown[0]!r}. Add a line for it.")
         return [utt2spk[key] for key in keys]
 
     return speakers_of

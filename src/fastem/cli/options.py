@@ -33,16 +33,22 @@ def add_command(commands: Commands, name: str, run: str | None, purpose: str) ->
         parser.set_defaults(run=run)
         parser.add_argument("-q", "--quiet", action="store_true", help="show no progress or notes")
         parser.add_argument(
-            "--threads", type=parse_threads, metavar="N", help="default: every core"
+            "--threads",
+            type=parse_threads,
+            metavar="N",
+            help="the number of threads (default: all cores)",
         )
     return parser
 
 
 def add_model(parser: Options) -> None:
     """Add the model to read."""
-    parser.add_argument("model", type=Input, help="fastem's file, or Kaldi's")
+    parser.add_argument("model", type=Input, help="a model saved by fastem or by Kaldi")
     parser.add_argument(
-        "--ubm", type=Input, metavar="FILE", help="if the model is Kaldi's final.ie"
+        "--ubm",
+        type=Input,
+        metavar="FILE",
+        help="the UBM, if the model is a Kaldi i-vector extractor (final.ie)",
     )
 
 
@@ -54,13 +60,30 @@ def add_output(parser: Options, kinds: str) -> None:
 def add_model_output(parser: Options) -> None:
     """Add the file for a model or statistics."""
     parser.add_argument(
-        "-o", "--output", type=ModelOutput, required=True, metavar="FILE", help="an .npz file"
+        "-o",
+        "--output",
+        type=ModelOutput,
+        required=True,
+        metavar="FILE",
+        help="the .npz file to write",
     )
 
 
 def add_seed(parser: Options) -> None:
     """Add the random seed."""
-    parser.add_argument("--seed", type=int, default=0, metavar="N", help="default: 0")
+    parser.add_argument(
+        "--seed", type=int, default=0, metavar="N", help="the random seed (default: 0)"
+    )
+
+
+def add_checkpoint(parser: Options) -> None:
+    """Add the file from which an interrupted fit resumes."""
+    parser.add_argument(
+        "--checkpoint",
+        type=ModelOutput,
+        metavar="FILE",
+        help="save progress in this file, and resume from it if it exists",
+    )
 
 
 def add_settings(parser: Options) -> None:
@@ -90,33 +113,66 @@ def add_reading(parser: Parser) -> None:
     add(
         "--columns",
         type=parse_names,
-        help="names, positions from 1, or ranges: a,b or 2-5 or x1:x9",
+        help="the columns to model, by name, position from 1, or range: a,b or 2-5 or x1:x9",
     )
     add("--exclude", type=parse_names, default=[], metavar="COLUMNS", help="columns to leave out")
-    add("--sequence", "--speaker", metavar="COLUMN", help="names each row's sequence or speaker")
+    add(
+        "--sequence",
+        "--speaker",
+        metavar="COLUMN",
+        help="the column that names each row's sequence or speaker",
+    )
     add("--utt2spk", type=Input, metavar="FILE", help="the speaker of each key or file")
-    add("--format", choices=list(SUFFIXES), help="default: from the suffix, or else the content")
+    add(
+        "--format",
+        choices=list(SUFFIXES),
+        help="the file format (default: detected from the suffix or the content)",
+    )
     add(
         "--delimiter",
         type=parse_delimiter,
         metavar="CHAR",
-        help="or tab, or space (default: found)",
+        help="the character between cells, or 'tab' or 'space' (default: detected)",
     )
-    add("--decimal", choices=[".", ","], metavar="CHAR", help="'.' or ',' (default: found)")
-    add("--header", action=argparse.BooleanOptionalAction, help="default: found")
-    add("--empty-rows", choices=["skip", "missing"], help="what a row such as ',,' is")
+    add(
+        "--decimal",
+        choices=[".", ","],
+        metavar="CHAR",
+        help="the decimal mark, '.' or ',' (default: detected)",
+    )
+    add(
+        "--header",
+        action=argparse.BooleanOptionalAction,
+        help="whether tables have a row of column names (default: detected)",
+    )
+    add(
+        "--empty-rows",
+        choices=["skip", "missing"],
+        help="skip a row such as ',,', or read it as missing values",
+    )
     add("--totals", choices=["skip", "keep"], help="what to do with rows labelled Total or Mean")
-    add("--file-order", action="store_true", help="take rows as they come, whatever their dates")
-    add("--sheet", metavar="NAME", help="of a workbook (default: the one with a table)")
-    add("--encoding", type=parse_encoding, help="such as cp1251 (default: found)")
-    add("--sample-rate", type=parse_count, metavar="HZ", help="at which to analyse audio")
+    add(
+        "--file-order",
+        action="store_true",
+        help="keep the rows' order even if their dates run backwards",
+    )
+    add("--sheet", metavar="NAME", help="the sheet of a workbook (default: the one with a table)")
+    add(
+        "--encoding",
+        type=parse_encoding,
+        help="the text encoding, such as cp1251 (default: detected)",
+    )
+    add("--sample-rate", type=parse_count, metavar="HZ", help="the rate at which to analyse audio")
     add_channel(group)
 
 
 def add_channel(parser: Options) -> None:
     """Add the choice of a recording's channel."""
     parser.add_argument(
-        "--channel", type=int, metavar="N", help="of audio, counted from 0 (default: the mean)"
+        "--channel",
+        type=int,
+        metavar="N",
+        help="the audio channel, counted from 0 (default: the mean of all)",
     )
 
 
@@ -144,7 +200,9 @@ def parse_sizes(text: str) -> list[int]:
         first, *last = map(parse_count, re.split("[:-]", item.strip(), maxsplit=1))
         span = range(first, (last or [first])[0] + 1)
         if not span or span[MOST_CANDIDATES:]:
-            raise argparse.ArgumentTypeError(f"{item!r} must rise, by under {MOST_CANDIDATES}")
+            raise argparse.ArgumentTypeError(
+                f"the range {item!r} must be increasing, with at most {MOST_CANDIDATES} sizes"
+            )
         sizes += span
     return sorted(set(sizes))
 
@@ -189,7 +247,7 @@ def parse_job(text: str) -> slice:
 
 
 def parse_setting(text: str) -> tuple[str, object]:
-    """Read "NAME=VALUE". A value that is no Python literal is text."""
+    """Read "NAME=VALUE". A value that is not a Python literal is read as text."""
     name, equals, value = text.partition("=")
     if not equals:
         raise argparse.ArgumentTypeError(f"expected NAME=VALUE, not {text!r}")

@@ -37,7 +37,7 @@ class Results:
 
 
 def write_results(path: str, results: Iterable[Results]) -> None:
-    """Write as the results come. A file is replaced only once it is whole."""
+    """Write as the results come. A file is replaced only once it is complete."""
     suffix, tables = Path(path).suffix.lower(), map(Results.columns, results)
     if path == "-":
         write_text_table(sys.stdout.buffer, tables)
@@ -58,7 +58,10 @@ def write_results(path: str, results: Iterable[Results]) -> None:
 def _entries(results: Results) -> Iterator[tuple[str, np.ndarray]]:
     """Yield vectors if each key has one row, and otherwise matrices."""
     if results.keys is None:
-        raise UsageError("These results have no keys, so they cannot go to an archive.")
+        raise UsageError(
+            "These results have no keys, so they cannot go to an archive. Write a table or an "
+            ".npy file."
+        )
     rows: dict[str, list[int]] = {}
     for row, key in enumerate(results.keys):
         rows.setdefault(key, []).append(row)

@@ -2,12 +2,14 @@
 
 from .. import __version__
 from ..parameters.covariances import PLAIN_FORMS
+from ..subspace.rotation import ROTATIONS
 from ..uncertainty.methods import METHODS
 from .aligner_options import add_aligner_commands
 from .families import add_families
 from .options import (
     Commands,
     Parser,
+    add_checkpoint,
     add_command,
     add_data,
     add_model,
@@ -23,7 +25,7 @@ from .options import (
     parse_size,
     parse_sizes,
 )
-from .paths import Input, ModelOutput
+from .paths import Input
 from .speaker_options import add_speaker_commands
 
 
@@ -31,7 +33,7 @@ def build_parser() -> Parser:
     """Return the parser of the whole command line."""
     parser = Parser(
         prog="fastem",
-        description="Fit and use mixtures, HMMs, factor analysers, i-vector extractors and PLDA.",
+        description="Fit and use mixtures, HMMs, factor analysers and models of speech.",
         epilog="Example: fastem fit gmm data.csv -k 1:10 -o model.npz. "
         "@FILE stands for the lines of FILE.",
     )
@@ -55,29 +57,47 @@ def _add_fits(kinds: Commands) -> None:
             "--covariance",
             type=parse_covariances,
             metavar="TYPE",
-            help=f"{', '.join(PLAIN_FORMS)}, or a form of mclust's such as VEV; several to choose "
-            f"among; or all (default: {form})",
+            help=f"the covariance type: {', '.join(PLAIN_FORMS)}, or an mclust name such as VEV. "
+            f"Give several with commas, or 'all', to choose the best (default: {form})",
         )
         add_families(parser, parser is hmm)
         parser.add_argument(
-            "--n-init", type=parse_count, metavar="N", help="repeats of the whole fit"
+            "--n-init",
+            type=parse_count,
+            metavar="N",
+            help="repeat the fit N times, and keep the best",
         )
     hmm.add_argument("--mixtures", type=parse_count, metavar="M", help="Gaussians in each state")
-    hmm.add_argument("--topology", choices=["left-to-right"], help="default: every transition")
+    hmm.add_argument(
+        "--topology",
+        choices=["left-to-right"],
+        help="restrict the transitions (default: all are allowed)",
+    )
     factors = _fit(kinds, "fa", "a factor analyser", "factors")
-    factors.add_argument("--noise", choices=["diagonal", "isotropic"], help="default: diagonal")
-    factors.add_argument("--rotation", choices=["varimax", "quartimax"])
+    factors.add_argument(
+        "--noise",
+        choices=["diagonal", "isotropic"],
+        help="a noise variance for each column (diagonal, the default), or one for all",
+    )
+    factors.add_argument(
+        "--rotation", choices=ROTATIONS, help="how to rotate the loadings (default: no rotation)"
+    )
     for parser in (gmm, hmm, factors):
         parser.add_argument(
             "--criterion",
             choices=["bic", "aic", "icl", "heldout"],
             default="bic",
-            help="by which to choose among several models (default: bic)",
+            help="how to choose among several models (default: bic)",
         )
 
     ivector = _fit(kinds, "ivector", "an i-vector extractor", None)
     ivector.add_argument("-k", type=parse_size, required=True, help="the size of an i-vector")
-    ivector.add_argument("--ubm", type=Input, required=True, help="from 'fit gmm', or Kaldi's")
+    ivector.add_argument(
+        "--ubm",
+        type=Input,
+        required=True,
+        help="the universal background model, from 'fit gmm' or from Kaldi",
+    )
 
     plda = _fit(kinds, "plda", "PLDA, to vectors whose speakers are known", None)
     plda.add_argument(
@@ -86,7 +106,10 @@ def _add_fits(kinds: Commands) -> None:
     plda.add_argument("--lda", type=parse_count, metavar="N", help="first reduce to N dimensions")
     plda.add_argument("--whiten", action="store_true", default=None, help="then whiten")
     plda.add_argument(
-        "--normalize-length", action="store_true", default=None, help="then equalise lengths"
+        "--normalize-length",
+        action="store_true",
+        default=None,
+        help="then scale all vectors to the same length",
     )
 
 
@@ -96,16 +119,19 @@ def _fit(kinds: Commands, name: str, purpose: str, counted: str | None) -> Parse
     add_model_output(parser)
     if counted:
         parser.add_argument(
-            "-k", type=parse_sizes, required=True, help=f"{counted}; 1:10 or 2,4,8 chooses the best"
+            "-k",
+            type=parse_sizes,
+            required=True,
+            help=f"the number of {counted}; give 1:10 or 2,4,8 to try several and keep the best",
         )
     group = parser.add_argument_group("fitting")
     add_seed(group)
-    group.add_argument("--max-iter", type=int, metavar="N", help="the most iterations")
-    group.add_argument("--tol", type=float, help="0 runs exactly --max-iter iterations")
-    group.add_argument("-v", "--verbose", action="store_true", help="log each iteration")
+    group.add_argument("--max-iter", type=int, metavar="N", help="the maximum number of iterations")
     group.add_argument(
-        "--checkpoint", type=ModelOutput, metavar="FILE", help="resume from it, and keep it current"
+        "--tol", type=float, help="the convergence tolerance; 0 runs exactly --max-iter iterations"
     )
+    group.add_argument("-v", "--verbose", action="store_true", help="log each iteration")
+    add_checkpoint(group)
     add_settings(group)
     return parser
 
@@ -118,7 +144,7 @@ def _add_uses(commands: Commands) -> None:
     sample = add_command(commands, "sample", "applying.sample", "draw data from a model")
     for parser in (score, predict, sample):
         add_output(parser, ".csv, .tsv, .parquet, .npy or .ark (default: CSV on stdout)")
-    sample.add_argument("model", type=Input)
+    sample.add_argument("model", type=Input, help="a mixture, an HMM or a factor analyser")
     for parser in (score, predict):
         add_model(parser)
         add_data(parser)
@@ -127,14 +153,28 @@ def _add_uses(commands: Commands) -> None:
             type=parse_names,
             default=[],
             metavar="COLUMNS",
-            help="copy them to the output",
+            help="columns to copy to the output",
         )
-    score.add_argument("--per", choices=["row", "sequence"], help="default: the total")
-    predict.add_argument("--probabilities", action="store_true", help="add the posteriors")
+    score.add_argument(
+        "--per",
+        choices=["row", "sequence"],
+        help="score each row or each sequence (default: only the total)",
+    )
+    predict.add_argument(
+        "--probabilities",
+        action="store_true",
+        help="add the probability of each component or state",
+    )
     amount = sample.add_mutually_exclusive_group(required=True)
-    amount.add_argument("-n", type=parse_count, help="rows")
-    amount.add_argument("--covariates", type=Input, metavar="TABLE", help="draw for each row of it")
-    sample.add_argument("--groups", metavar="COLUMN", help="of that table; default: as in the fit")
+    amount.add_argument("-n", type=parse_count, help="the number of rows to draw")
+    amount.add_argument(
+        "--covariates", type=Input, metavar="TABLE", help="draw one row for each row of this table"
+    )
+    sample.add_argument(
+        "--groups",
+        metavar="COLUMN",
+        help="the column of that table that names the groups (default: as in the fit)",
+    )
     sample.add_argument("--labels", action="store_true", help="add each row's component or state")
     add_seed(sample)
 
@@ -149,7 +189,7 @@ def _add_uses(commands: Commands) -> None:
         metavar="DATA",
         help="add standard errors, given these training data",
     )
-    add("--method", choices=METHODS, help="of the standard errors (default: observed)")
+    add("--method", choices=METHODS, help="how to compute the standard errors (default: observed)")
     add_seed(info)
     add_reading(info)
 
@@ -162,9 +202,12 @@ def _add_steps(commands: Commands) -> None:
     add_data(accumulate)
     add_model_output(accumulate)
     accumulate.add_argument(
-        "--job", type=parse_job, metavar="I/N", help="read every Nth file, from the Ith (1 to N)"
+        "--job",
+        type=parse_job,
+        metavar="I/N",
+        help="act as job I of N, which reads files I, I+N, I+2N and so on",
     )
     update = add_command(commands, "update", "training.update", "add statistics, and do the M-step")
     add_model(update)
-    update.add_argument("statistics", type=Input, nargs="+", help="from 'accumulate'")
+    update.add_argument("statistics", type=Input, nargs="+", help="files from 'accumulate'")
     add_model_output(update)

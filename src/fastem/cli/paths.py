@@ -72,7 +72,7 @@ def _start(path: str) -> bytes:
 
 
 def _is_list(path: str) -> bool:
-    """Return whether a path is of an scp file."""
+    """Return whether a path names an scp file."""
     name = without_specifier(path)
     is_named = name.lower().endswith(".scp") or "scp" in path.removesuffix(name)
     return os.path.isfile(name) and (is_named or bool(re.match(_SCP_LINE, _start(name))))
@@ -103,7 +103,7 @@ def listed_files(path: str) -> Iterator[str]:
 
 
 def audio_below(folder: str) -> list[Path]:
-    """Return the recordings in a folder and its subfolders, less hidden files."""
+    """Return the recordings in a folder and its subfolders, except hidden files."""
     files = (file for file in Path(folder).rglob("[!.]*") if file_format(file.name) == "audio")
     return sorted(files)
 
@@ -124,7 +124,7 @@ def check_outputs(options: argparse.Namespace, lists: list[str]) -> None:
     inputs = [value for value in values if isinstance(value, Input)]
     outputs = [value for value in values if isinstance(value, Output) and value != "-"]
     if len({Path(output).resolve() for output in outputs}) < len(outputs):
-        raise UsageError("Two outputs have the same path.")
+        raise UsageError("Two outputs have the same path. Give each its own.")
     for path in inputs:
         if without_specifier(path) != "-" and not os.path.exists(path):
             os.stat(without_specifier(path))
@@ -139,7 +139,9 @@ def check_outputs(options: argparse.Namespace, lists: list[str]) -> None:
         if not os.access(folder, os.W_OK):
             raise UsageError(f"Cannot write {output!r}: its folder is missing or read-only.")
         if isinstance(output, ModelOutput) and file_format(output):
-            raise UsageError(f"{output!r} is a name for data, but a model is an .npz file.")
+            raise UsageError(
+                f"{output!r} is a name for data. Give the model a name that ends in .npz."
+            )
         if not isinstance(output, ModelOutput) and _is_unwritten(output):
             raise UsageError(f"Results go to .csv, .tsv, .parquet, .npy or .ark, not {output!r}.")
     has_text = getattr(options, "keep", None) or options.run.startswith("segmenting")

@@ -12,7 +12,7 @@ from .inputs import recordings
 
 
 def is_data_directory(path: str) -> bool:
-    """Return whether a path is of a folder with a wav.scp."""
+    """Return whether a path is a folder with a wav.scp."""
     return os.path.isfile(os.path.join(path, "wav.scp"))
 
 
@@ -45,7 +45,7 @@ def spoken_utterances(path: str, channel: int | None) -> Iterator[tuple[str, Fil
 
 
 def listed_speakers(paths: list[str]) -> dict[str, str]:
-    """Return the speaker of each utterance that a data directory among the paths has one for."""
+    """Return the speakers of the utterances in any data directories among the paths."""
     found: dict[str, str] = {}
     for path in filter(is_data_directory, paths):
         found |= io.read_data_directory(path).speakers or {}

@@ -47,7 +47,7 @@ def diarize(options: argparse.Namespace) -> None:
     elif first.lower().endswith(".npz"):
         raise UsageError(f"{first!r} is taken for a model; give the audio or embeddings after it.")
     if isinstance(model, TotalVariability) != bool(options.plda):
-        raise UsageError("--plda goes with an i-vector extractor, which needs it.")
+        raise UsageError("Give --plda if the model is an i-vector extractor, and only then.")
     settings = {
         "n_speakers": options.speakers,
         "min_speakers": options.min_speakers,

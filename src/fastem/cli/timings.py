@@ -32,7 +32,9 @@ def check_targets(options: argparse.Namespace, corpus: Transcribed) -> None:
         return
     for name in sorted(names):
         if Path(name).anchor or ".." in Path(name).parts:
-            raise ValueError(f"The recording {name!r} would have its TextGrid outside the folder.")
+            raise ValueError(
+                f"The recording {name!r} would have its TextGrid outside the folder. Rename it."
+            )
         if (path := _textgrid_path(options, name)).exists() and not options.overwrite:
             raise UsageError(f"{str(path)!r} exists. Give --overwrite, or another folder.")
     os.makedirs(options.textgrids, exist_ok=True)

@@ -38,12 +38,15 @@ SETTINGS = ("tol", "n_init", "topology", "noise", "rotation", "lda", "whiten", "
 def fit(options: argparse.Namespace) -> None:
     """Fit a model, or choose among several, and save it."""
     model = _blank_model(options)
-    silent = model.verbose  # 0 or False, as its peer has it
+    silent = model.verbose  # 0 as in scikit-learn, or False as in hmmlearn
     model = _configured(model, options)
     grid = {"n_components": options.k, "covariance_type": getattr(options, "covariance", None)}
     grid = {name: values for name, values in grid.items() if values and len(values) > 1}
     if grid and options.checkpoint:
-        raise UsageError("--checkpoint is for one model, not for a choice among several.")
+        raise UsageError(
+            "--checkpoint is for one model, not for a choice among several. Give one -k and one "
+            "--covariance."
+        )
     inputs = inputs_for(model, options.data, options)
     data, channels = gather(model, inputs)
     if grid:
@@ -86,7 +89,7 @@ def _blank_model(options: argparse.Namespace) -> Family:
         return (GMMHMM(n_mix=n_mix) if n_mix else GaussianHMM()).set_params(**form)
     if n_mix:
         cause = "covariates" if is_conditional else f"--emission {family_names(options)[0]}"
-        raise UsageError(f"--mixtures does not go with {cause}.")
+        raise UsageError(f"--mixtures cannot be combined with {cause}. Remove it.")
     return (Mixture if is_mixture else HMM)(emission).set_params(**gates)
 
 
@@ -105,7 +108,7 @@ def _configured(model: Family, options: argparse.Namespace) -> Family:
 
 
 def gather(model: Family, inputs: Inputs) -> tuple[list[Data], dict[str, Any]]:
-    """Return X, what follows it and any keywords: in memory if that is easy, or as a source."""
+    """Return the arguments and keywords for `fit`. X is a `Source` if it is too large to hold."""
     if inputs.options.utt2spk and not isinstance(model, PLDA):
         raise UsageError("--utt2spk is for PLDA and verifiers.")
     speakers_of = speaker_lookup(inputs.options.utt2spk)
@@ -158,7 +161,9 @@ def accumulate(options: argparse.Namespace) -> None:
     model = load_model(options.model, ubm=options.ubm)
     paths = options.data[options.job or slice(None)]
     if not paths:
-        raise UsageError(f"There are more jobs than the {len(options.data)} file(s).")
+        raise UsageError(
+            f"There are more jobs than the {len(options.data)} file(s). Use fewer jobs."
+        )
     data, channels = gather(model, inputs_for(model, paths, options))
     model.accumulate(*data, **channels).save(options.output)
 
@@ -172,7 +177,8 @@ def update(options: argparse.Namespace) -> None:
         statistics = load_model(path, Statistics, "statistics from 'accumulate'")
         if twin := seen.get(log_likelihood := float(statistics.log_likelihood)):
             raise ValueError(
-                f"{twin!r} and {path!r} are of the same data, which would count double."
+                f"{twin!r} and {path!r} are statistics of the same data, which would count "
+                "double. Leave one out."
             )
         seen[log_likelihood] = path
         with concerning(repr(path)):

@@ -72,12 +72,12 @@ class Transcribed:
         self.n_skipped += 1
         del self.entries[key]
         if not self.entries:
-            raise ValueError("Every utterance was skipped.")
+            raise ValueError("Every utterance was skipped. The reasons are listed above.")
 
     def frames(
         self, keys: list[str], features: Callable[[Utterance], np.ndarray]
     ) -> dict[str, np.ndarray]:
-        """Return the features of those of these utterances that have any."""
+        """Return the features of these utterances. Skip any that cannot be read or is silent."""
         found = {}
         sounds = self._sounds(keys)
         for key in each(keys, self.options):
@@ -90,7 +90,7 @@ class Transcribed:
         return found
 
     def _sounds(self, keys: list[str]) -> Iterator[Utterance | Exception]:
-        """Yield each utterance's audio, or its error. A recording is decoded again after one."""
+        """Yield each utterance's audio, or the error that reading it raised."""
         for file, group in groupby([(key, self.entries[key]) for key in keys], lambda p: p[1].file):
             left = {key: entry.segment for key, entry in group}
             while left:
@@ -117,7 +117,7 @@ class Transcribed:
         return file if channel is None else io.AudioChannel(file, channel)
 
     def by_speaker(self, least: int) -> Iterator[list[str]]:
-        """Yield the keys of whole speakers, at least so many at a time, in recordings' order."""
+        """Yield batches of at least `least` keys, which keep each speaker's utterances together."""
         groups: dict[str, list[str]] = {}
         for key, entry in self.entries.items():
             groups.setdefault(entry.speaker, []).append(key)
@@ -152,7 +152,7 @@ def _transcripts_in(folder: Path) -> dict[str, Path]:
 
 
 def _listed(folder: Path) -> Iterator[tuple[str, Entry]]:
-    """Read a data directory, in which a line that is lacking costs only its own utterance."""
+    """Read a data directory. A missing line affects only its own utterance."""
 
     def optional(name: str, read: Callable[[Path], dict]) -> dict:
         return read(folder / name) if (folder / name).exists() else {}

@@ -44,7 +44,7 @@ def _entries(inputs: Inputs, path: str) -> Iterator[tuple[str, Data]]:
 
 
 def distinct(entries: Iterable[tuple[str, Data]]) -> dict[str, Data]:
-    """Return a dict, in which no entry has hidden another."""
+    """Return the entries as a dict, and raise an error if a key occurs twice."""
     found: dict[str, Data] = {}
     for key, value in entries:
         if key in found:

@@ -86,7 +86,10 @@ def calibrate(options: argparse.Namespace) -> None:
     model.calibration_ = None
     trials, scores = _score(model, options)
     if trials.is_target is None:
-        raise ValueError(f"{options.trials!r} does not say which trials are targets.")
+        raise ValueError(
+            f"{options.trials!r} does not say which trials are targets. End each line with "
+            "'target' or 'nontarget'."
+        )
     is_scored = ~np.isnan(scores)
     model.calibration_ = Calibration.from_scores(scores[is_scored], trials.is_target[is_scored])
     model.save(options.output)

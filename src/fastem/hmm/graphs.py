@@ -1,4 +1,4 @@
-"""Inference where each sequence has a graph of its own, as a transcript or a grammar gives it."""
+"""Forward-backward and Viterbi where each sequence has its own graph of states."""
 
 import graphlib
 from collections.abc import Mapping, Sequence
@@ -22,28 +22,34 @@ N_WIDENINGS = 6
 
 
 class Graph:
-    """States that each emit a frame or are silent, and weighted arcs between them.
+    """A graph of HMM states, with weighted arcs between them.
 
     Parameters
     ----------
     components : array-like of shape (n_states,)
-        The column of the scores, or the emission's component, that each state emits from. States
-        may share one. -1 makes a state silent: a path goes through it between two frames.
+        For each state, the column of the scores or the component of the emission that it uses.
+        Several states may use the same one. -1 marks a silent (non-emitting) state, which a path
+        passes through between two frames.
     arcs : array-like of shape (n_arcs, 2)
-        The source and the target of each. Silent states may not form a cycle.
+        The source state and the target state of each arc. Silent states may not form a cycle.
     log_weights : array-like of shape (n_arcs,), optional
-        By default 0. They need not be normalised, and may be positive or -inf.
+        The fixed log-weight of each arc, by default 0. They need not be normalised, and may be
+        positive or -inf.
     parameters : array-like of shape (n_arcs,), optional
-        For each arc an index into `log_parameters`, whose entry is added to its weight, or -1.
+        For each arc, the index of the entry of `log_parameters` to add to its log-weight, or -1 for
+        none. Arcs with the same index are tied.
     start, end : int, list of int or dict
-        The states that a path may start and end in, or a dict from those to log-weights. By
+        The states in which a path may start and end, or a dict from such states to log-weights. By
         default the first state and the last.
 
     Examples
     --------
-    Two states from left to right, which share the parameters of staying (0) and moving on (1):
+    Two states from left to right, with tied parameters for staying (0) and for moving on (1):
 
-    >>> Graph([0, 1], [(0, 0), (0, 1), (1, 1)], parameters=[0, 1, 0])
+    >>> graph = fastem.hmm.Graph([0, 1], [(0, 0), (0, 1), (1, 1)], parameters=[0, 1, 0])
+    >>> scores = np.log([[0.9, 0.1], [0.8, 0.2], [0.1, 0.9]])
+    >>> fastem.hmm.graph_viterbi(scores, graph, log_parameters=np.log([0.7, 0.3])).states
+    array([0, 0, 1])
     """
 
     def __init__(
@@ -85,13 +91,19 @@ class Graph:
 
     @classmethod
     def ctc(cls, labels: ArrayLike, blank: int = 0) -> Self:
-        """Return the graph of connectionist temporal classification.
+        """Build the graph of connectionist temporal classification (CTC) for a label sequence.
 
         Parameters
         ----------
-        labels : array-like of shape (n,)
-            Columns of the scores. State 2 i + 1 emits label i, and the even states the blank.
-        blank : int
+        labels : array-like of shape (n_labels,)
+            The labels, as columns of the scores.
+        blank : int, default=0
+            The column of the blank symbol.
+
+        Returns
+        -------
+        Graph
+            State 2 i + 1 emits label i, and the even states emit the blank.
 
         References
         ----------
@@ -109,18 +121,30 @@ class Graph:
 
 
 class GraphPosteriors(NamedTuple):
-    """The result of `graph_forward_backward`. An impossible sequence adds to no sum.
+    """The result of `graph_forward_backward`.
+
+    A sequence that has no path through its graph adds nothing to `counts` or `statistics`.
 
     Attributes
     ----------
     log_likelihoods : ndarray of shape (n_sequences,)
-        -inf for a sequence that no path explains.
+        The log of the total weight of each sequence's paths; -inf if it has none.
     posteriors : ndarray of shape (n_frames, K) or (n_sequences, T, K), or None
-        Of the components, and so the gradient by the scores. 0 in any padding.
+        The probability of each of the K components at each frame, and 0 in any padding. This is
+        also the gradient of the log-likelihood with respect to the scores.
     counts : ndarray of shape (n_parameters,)
-        The expected uses of each of `log_parameters`, and so the gradient by those.
+        How often each of `log_parameters` is expected to be used. This is also the gradient with
+        respect to them.
     statistics : Statistics or None
-        For the `update` of the emission, if there is one.
+        The sufficient statistics for the emission's `update`; None without an emission.
+
+    Examples
+    --------
+    >>> graph = fastem.hmm.Graph([0, 1], [(0, 0), (0, 1), (1, 1)])
+    >>> fastem.hmm.graph_forward_backward(np.zeros((3, 2)), graph).posteriors.round(2)
+    array([[1. , 0. ],
+           [0.5, 0.5],
+           [0. , 1. ]])
     """
 
     log_likelihoods: np.ndarray
@@ -135,9 +159,17 @@ class GraphPaths(NamedTuple):
     Attributes
     ----------
     log_likelihoods : ndarray of shape (n_sequences,)
-        Of each sequence together with its best path; -inf if it has none.
+        The log-weight of each sequence's best path, with its scores; -inf if it has no path.
     states, components : ndarray of shape (n_frames,) or (n_sequences, T)
-        Of each frame; -1 in any padding, and throughout an impossible sequence.
+        The state and the component of each frame. They are -1 in any padding, and throughout a
+        sequence that has no path.
+
+    Examples
+    --------
+    >>> scores = np.log([[0.8, 0.2], [0.3, 0.7], [0.9, 0.1]])
+    >>> best = fastem.hmm.graph_viterbi(scores, fastem.hmm.Graph.ctc([1]))
+    >>> best.states, best.components
+    (array([0, 1, 2]), array([0, 1, 0]))
     """
 
     log_likelihoods: np.ndarray
@@ -160,33 +192,48 @@ def graph_forward_backward(
 
     Parameters
     ----------
-    X : array-like of shape (n_frames, K) or (n_sequences, T, K), or a list of (T, K)
-        Log-scores, such as a network's, or with an `emission` the frames themselves. In the
-        second shape, whatever lies past a sequence's length is ignored.
+    X : array-like of shape (n_frames, K) or (n_sequences, T, K), or a list of arrays
+        The log-score of each of K components at each frame, such as a neural network's output. With
+        an `emission`, the observations themselves. A 3-D array is a padded batch.
     graphs : Graph or list of Graph
-        One for all the sequences, or one for each.
+        One graph for all the sequences, or one for each.
     lengths : array-like of shape (n_sequences,), optional
+        The number of frames in each sequence. By default a 2-D array is one sequence, and a 3-D
+        array has no padding.
     emission : Emission, optional
-        With all its parameters. Gaussians, and mixtures of them, are scored only where needed.
-    log_parameters : array-like of shape (n_parameters,)
-        The log-weights that arcs share.
+        The distributions of the components, with all their parameters set. Gaussians and Gaussian
+        mixtures are evaluated only where a path needs them.
+    log_parameters : array-like of shape (n_parameters,), optional
+        The tied log-weights that the graphs' `parameters` refer to.
     beam : float, optional
-        Drop states that fall this many nats behind a frame's best. It is doubled for a sequence
-        whose likely paths fall half as far. By default nothing is dropped, and the result is exact.
-    return_posteriors : bool
-        False saves their memory.
+        Prune a state when its log-score is this far below the best of its frame. If a sequence's
+        likely paths fall more than half as far, it is searched again with twice the beam. By
+        default nothing is pruned, and the result is exact.
+    return_posteriors : bool, default=True
+        Pass False to save memory if the posteriors are not needed.
     n_threads : int, optional
+        The number of threads that share the sequences. By default, all cores.
 
     Returns
     -------
     GraphPosteriors
+        The log-likelihoods, the posteriors, and the statistics for an M-step.
+
+    References
+    ----------
+    Rabiner (1989), "A tutorial on hidden Markov models and selected applications in speech
+    recognition".
 
     Examples
     --------
     The CTC loss of a padded batch, and its gradient:
 
-    >>> result = graph_forward_backward(log_probs, [Graph.ctc(y) for y in labels], lengths)
-    >>> loss, gradient = -result.log_likelihoods.sum(), -result.posteriors
+    >>> from fastem.hmm import Graph, graph_forward_backward
+    >>> log_probs = np.log(np.full((2, 4, 3), 1 / 3))  # sequences, frames, symbols
+    >>> result = graph_forward_backward(log_probs, [Graph.ctc([1, 2]), Graph.ctc([2])], [4, 2])
+    >>> loss, gradient = -result.log_likelihoods, -result.posteriors
+    >>> loss.round(3), gradient.shape
+    (array([1.686, 1.099]), (2, 4, 3))
     """
     with on_threads(n_threads):
         batch = _Batch(X, graphs, lengths, emission, log_parameters, beam)
@@ -226,6 +273,12 @@ def graph_viterbi(
     Returns
     -------
     GraphPaths
+        The state and the component of each frame, and the log-weight of each path.
+
+    References
+    ----------
+    Viterbi (1967), "Error bounds for convolutional codes and an asymptotically optimum decoding
+    algorithm".
     """
     with on_threads(n_threads):
         batch = _Batch(X, graphs, lengths, emission, log_parameters, beam)
@@ -267,19 +320,26 @@ class _Batch:
         self.is_shared = isinstance(graphs, Graph)
         self.graphs = [graphs] if isinstance(graphs, Graph) else list(graphs)
         if not self.is_shared and len(self.graphs) != (n := self.scorer.data.n_items):
-            raise ValueError(f"There are {len(self.graphs)} graphs, but {n} sequences.")
+            raise ValueError(
+                f"There are {len(self.graphs)} graphs, but {n} sequences. Give one graph for each "
+                "sequence, or a single Graph for all."
+            )
         for index, graph in enumerate(self.graphs):
             self._check(f"graphs[{index}]", graph)
 
     def _check(self, name: str, graph: Graph) -> None:
         if not isinstance(graph, Graph):
             raise ValueError(f"{name} must be a fastem.hmm.Graph, not {type(graph).__name__}.")
-        for kind, used, size in (
-            ("component", graph._graphs.components, self.scorer.kernel.n_components),
-            ("parameter", graph._graphs.parameters, len(self.log_parameters)),
+        scores = "columns in X or components in the emission"
+        for kind, used, size, where in (
+            ("component", graph._graphs.components, self.scorer.kernel.n_components, scores),
+            ("parameter", graph._graphs.parameters, len(self.log_parameters), "log_parameters"),
         ):
             if used.max() >= size:
-                raise ValueError(f"{name} uses {kind} {used.max()}, but there are only {size}.")
+                raise ValueError(
+                    f"{name} uses {kind} {used.max()}, but there are only {size} {where}. Indices "
+                    "count from 0."
+                )
 
     def graphs_of(self, items: slice) -> list[Graph]:
         return self.graphs if self.is_shared else self.graphs[items]
@@ -312,7 +372,9 @@ def _read_scores(X: Data, lengths: ArrayLike | None) -> Scorer:
 def _bind(emission: Emission, X: Data, lengths: ArrayLike | None) -> Scorer:
     emission, data = require_emission(emission, "emission", True), read_sequences(X, lengths)
     if emission.n_features not in (None, data.n_features):
-        raise ValueError(f"X has {data.n_features} columns, not {emission.n_features}.")
+        raise ValueError(
+            f"X has {data.n_features} columns, but the emission expects {emission.n_features}."
+        )
     emission = emission.checked(emission.n_components)
     return Scorer(emission, emission.arrange(data))
 

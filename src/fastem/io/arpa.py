@@ -14,18 +14,30 @@ from .text import FilePath, reading
 
 
 class Bigram(NamedTuple):
-    """A back-off bigram, in natural logarithms.
+    r"""A back-off bigram language model, as `read_arpa` returns it.
 
-    A pair that is not listed has its first word's back-off weight plus its second's unigram.
+    All values are natural logarithms. For a pair of words that is not listed, the log-probability
+    is the first word's back-off weight plus the second word's unigram.
 
     Attributes
     ----------
     words : list of str
-        With "<s>" and "</s>", if the model has those.
+        The vocabulary, including the sentence marks "<s>" and "</s>" if the model has them.
     unigrams, backoffs : ndarray of shape (n_words,)
+        Each word's log-probability and back-off weight.
     pairs : ndarray of shape (n_pairs, 2)
-        Indices of words.
+        The listed pairs, as indices into `words`.
     bigrams : ndarray of shape (n_pairs,)
+        The log-probability of each pair's second word, given its first.
+
+    Examples
+    --------
+    >>> import pathlib
+    >>> lines = ["\\data\\", "ngram 1=2", "\\1-grams:", "-0.301 yes", "-0.301 no", "\\end\\"]
+    >>> _ = pathlib.Path("words.arpa").write_text("\n".join(lines))
+    >>> bigram = fastem.io.read_arpa("words.arpa")
+    >>> bigram.words, np.exp(bigram.unigrams).round(2)
+    (['yes', 'no'], array([0.5, 0.5]))
     """
 
     words: list[str]
@@ -41,11 +53,12 @@ def read_arpa(path: FilePath) -> Bigram:
     Parameters
     ----------
     path : path
-        Of UTF-8 text, or of gzip if it ends in ".gz". -99 stands for a probability of 0.
+        A UTF-8 text file, compressed with gzip if its name ends in ".gz".
 
     Returns
     -------
     Bigram
+        The model, in natural logarithms. A value of -99 in the file becomes -inf.
     """
     opener = gzip.open if os.fspath(path).lower().endswith(".gz") else open
     with reading(path), opener(path, "rt", encoding="utf-8-sig") as file:
@@ -86,7 +99,10 @@ def _parse(lines: Iterable[str]) -> tuple[dict[int, int], dict[str, int], dict, 
         except KeyError as error:
             raise ValueError(f"line {number}: {error} is not among the unigrams.") from None
         except (IndexError, ValueError):
-            raise ValueError(f"line {number}, {line.strip()[:80]!r}, is no {order}-gram.") from None
+            raise ValueError(
+                f"line {number}, {line.strip()[:80]!r}, is not a valid {order}-gram. Expected a "
+                "log-probability, then the words."
+            ) from None
     if not sizes or not unigrams:
         raise ValueError("expected an ARPA file, with a \\data\\ header and a list of \\1-grams:.")
     return sizes, index, unigrams, bigrams

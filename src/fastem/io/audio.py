@@ -22,12 +22,27 @@ from .audio_streams import TRUNCATED, UNKNOWN_SIZE, Stream, find_streams
 BLOCK = 1 << 18
 RESAMPLED_AT_ONCE = 1 << 21  # samples; the filter is designed anew for each stretch
 RATES = 1000, 768_000
-SAME_SOUND = 0.5  # two channels that correlate by more than this, either way, carry one sound
+SAME_SOUND = 0.5  # two channels whose absolute correlation is above this carry the same sound
 
 
 @dataclass(frozen=True)
 class AudioChannel:
-    """One channel of an audio file, counted from 0. It serves wherever the file's path would."""
+    """One channel of an audio file. It is accepted wherever the path of a recording is.
+
+    Parameters
+    ----------
+    path : path
+        The audio file.
+    channel : int
+        The channel, counted from 0.
+
+    Examples
+    --------
+    >>> import soundfile
+    >>> soundfile.write("call.wav", [[0.25, 0.5]] * 3, 8000)
+    >>> fastem.io.read_audio(fastem.io.AudioChannel("call.wav", 1))
+    (array([0.5, 0.5, 0.5], dtype=float32), 8000)
+    """
 
     path: str | os.PathLike
     channel: int
@@ -39,28 +54,34 @@ class AudioChannel:
 def read_audio(
     path: str | os.PathLike, sample_rate: int | None = None, channel: int | None = None
 ) -> tuple[np.ndarray, int]:
-    """Read WAV, FLAC, Ogg, MP3, uncompressed SPHERE or anything else that libsndfile can.
+    """Read WAV, FLAC, Ogg, MP3, uncompressed SPHERE or any other format of libsndfile.
 
     WAV, AIFF, AU, Ogg or MP3 files that were joined end to end are read as one recording.
 
     Parameters
     ----------
     path : path or AudioChannel
+        The audio file.
     sample_rate : int, optional
-        The rate to resample to. By default the file's own, or the highest of joined files.
+        The rate to resample to. By default the file's own, or the highest among joined files.
     channel : int, optional
-        The channel to read, counted from 0. By default, the mean of the channels, with any of
-        opposite phase turned over.
+        The channel to read, counted from 0. By default the channels are averaged. A channel of
+        opposite polarity is inverted first, so that they do not cancel.
 
     Returns
     -------
-    samples : float32 ndarray of shape (n,)
-        Full scale is 1.
+    samples : ndarray of shape (n_samples,)
+        Mono float32 samples. Full scale is 1.
     sample_rate : int
+        In hertz.
 
     Examples
     --------
-    >>> right, rate = fastem.io.read_audio("call.wav", sample_rate=8000, channel=1)
+    >>> import soundfile
+    >>> soundfile.write("call.wav", np.zeros((16000, 2)), 16000)
+    >>> samples, rate = fastem.io.read_audio("call.wav", sample_rate=8000, channel=1)
+    >>> samples.shape, rate
+    ((8000,), 8000)
     """
     wanted = None if sample_rate is None else check_rate(sample_rate)
     return _joined(_read_parts(path, wanted, channel), wanted)

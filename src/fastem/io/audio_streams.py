@@ -1,7 +1,7 @@
 """Cutting an audio file into streams that libsndfile decodes to their end.
 
-Without a word, libsndfile stops at the end of the first of several joined files, at the length
-that it estimates for an MP3, and at the end of a file that was cut short.
+libsndfile stops silently at the end of the first of several joined files, at the length that it
+estimates for an MP3, and at the end of a truncated file.
 """
 
 import os
@@ -11,7 +11,7 @@ from typing import BinaryIO, Literal, NamedTuple
 
 UNKNOWN_SIZE = 0x7F00_0000  # a program that writes to a pipe puts at least this in the header
 SPARE_BYTES = 100  # some programs count the header, of 44 to 80 bytes, in the length of the data
-STRAY_BYTES = 4096  # after a WAV's stated end; any more are samples, unless they are a tag
+STRAY_BYTES = 4096  # more bytes than this after a WAV's stated end are samples, or a tag
 TRUNCATED = "it is truncated."
 _CHUNK_ORDERS: dict[bytes, Literal["little", "big"]] = {
     b"RIFF": "little",
@@ -160,14 +160,14 @@ class _Frame(NamedTuple):
 
 
 def _tag_size(head: bytes) -> int:
-    """Return the bytes of the ID3v2 tag that starts so, or 0."""
+    """Return the size of the ID3v2 tag at the start of `head`, or 0 if there is none."""
     if head[:3] != b"ID3":
         return 0
     return 10 + sum(byte << 7 * place for place, byte in enumerate(reversed(head[6:10])))
 
 
 def _mpeg_frames(content: bytes) -> Iterator[tuple[int, _Frame]]:
-    """Yield each whole frame after its place, passing over tags and damage."""
+    """Yield the offset and the header of each whole frame, skipping tags and damage."""
     start = end = 0
     while found := _MPEG_SYNC.search(content, start):
         start = found.start()
@@ -221,8 +221,8 @@ def _require_frames(n_due: int | None) -> None:
 def _smallest_frame(header: bytes) -> bytes:
     """Return a silent frame at the lowest bit rate, with no checksum or padding.
 
-    With no count to go by, libsndfile takes all frames to be as large as the first. After this
-    one, it cannot expect too few.
+    Without a frame count, libsndfile estimates the length from the size of the first frame. If this
+    frame comes first, the estimate is never too short.
     """
     header = bytes([header[0], header[1] | 1, 0x10 | header[2] & 0x0C, header[3]])
     frame = _Frame.at(header, 0)

@@ -13,7 +13,7 @@ from .kaldi_lists import Segment, read_segments, read_transcripts, read_utt2spk
 from .text import FilePath
 
 Value = TypeVar("Value")
-OVERSHOOT = 0.5  # seconds by which a segment may pass its recording's end, as in extract-segments
+OVERSHOOT = 0.5  # seconds by which a segment may overrun its recording, as in extract-segments
 
 
 @dataclass(frozen=True, repr=False)
@@ -23,11 +23,23 @@ class DataDirectory:
     Attributes
     ----------
     recordings : dict of Path
-        Each recording's audio file.
+        The audio file of each recording.
     segments : dict of Segment
-        Each utterance's place. Without a segments file, each recording is one utterance.
+        The recording and the times of each utterance. Without a segments file, each recording is
+        one utterance.
     transcripts, speakers : dict of str, or None
-        Each utterance's words and speaker, in the order of `segments`; None without that file.
+        The words and the speaker of each utterance, in the order of `segments`. None if the
+        directory has no file `text`, or no `utt2spk`.
+
+    Examples
+    --------
+    >>> import pathlib, soundfile
+    >>> soundfile.write("call.wav", np.zeros(8000), 8000)
+    >>> _ = pathlib.Path("wav.scp").write_text("call call.wav")
+    >>> _ = pathlib.Path("segments").write_text("greeting call 0.25 0.75")
+    >>> data = fastem.io.read_data_directory(".")
+    >>> [(key, len(samples)) for key, (samples, rate) in data.audio()]
+    [('greeting', 4000)]
     """
 
     recordings: dict[str, Path]
@@ -44,16 +56,24 @@ class DataDirectory:
     def audio(
         self, sample_rate: int | None = None, channel: int | None = None
     ) -> Iterator[tuple[str, tuple[np.ndarray, int]]]:
-        """Yield each utterance's key and (samples, sample_rate), in the order of `segments`.
+        """Read the audio of each utterance, in the order of `segments`.
 
-        One recording is in memory at a time, and it is decoded once.
+        Each recording is decoded once, and only one is in memory at a time.
 
         Parameters
         ----------
         sample_rate : int, optional
             The rate to resample to. By default each file's own.
         channel : int, optional
-            The channel, from 0, for segments that name none. By default the mean of all.
+            The channel to read, counted from 0, for segments that name none. By default the
+            channels are averaged.
+
+        Yields
+        ------
+        key : str
+            The name of the utterance.
+        audio : tuple
+            The samples, of shape (n_samples,), and their rate.
         """
         source = None
         for key, segment in self.segments.items():
@@ -65,30 +85,27 @@ class DataDirectory:
             if segment.start > duration or end > duration + OVERSHOOT:
                 raise ValueError(
                     f"The segment {key!r} runs from {segment.start:g} to {end:g} s, but its "
-                    f"recording {segment.recording!r} lasts {duration:g} s."
+                    f"recording {segment.recording!r} lasts {duration:g} s. Correct the segments "
+                    "file."
                 )
             yield key, (samples[round(segment.start * rate) : round(end * rate)].copy(), rate)
 
 
 def read_data_directory(path: FilePath) -> DataDirectory:
-    """Read a folder with a wav.scp and, if they are there, segments, text and utt2spk.
+    """Read a Kaldi data directory.
 
-    The lists are checked against each other at once. Audio is read only when it is asked for.
+    Its files are checked against each other at once. Audio is read later, by `DataDirectory.audio`.
 
     Parameters
     ----------
     path : path
+        A folder with a file wav.scp and, optionally, segments, text and utt2spk.
 
     Returns
     -------
     DataDirectory
-        Its utterances are in the order of their list, but with those of a recording and channel
-        brought together.
-
-    Examples
-    --------
-    >>> data = fastem.io.read_data_directory("data/train")
-    >>> features = {key: fastem.io.mfcc(*audio) for key, audio in data.audio(16000)}
+        The utterances in the order of the files, except that those of one recording and channel are
+        grouped together.
     """
     folder = Path(path)
     recordings = read_wav_scp(folder / "wav.scp")
@@ -113,5 +130,7 @@ def _by_recording(segments: dict[str, Segment]) -> dict[str, Segment]:
 def _entries(path: Path, table: Mapping[str, Value], keys: list[str]) -> dict[str, Value]:
     """Return what a file says of each of these keys."""
     if missing := [key for key in keys if key not in table]:
-        raise ValueError(f"{str(path)!r} has no line for {missing[0]!r}. Add one, or drop the key.")
+        raise ValueError(
+            f"{str(path)!r} has no line for {missing[0]!r}. Add one, or remove the utterance."
+        )
     return {key: table[key] for key in keys}

@@ -1,10 +1,10 @@
 """Cepstral features of speech."""
 
 import functools
-from typing import Any
 
 import numpy as np
 import scipy
+from numpy.typing import ArrayLike
 
 from .._core import kernels
 from ..data.checks import check_integer
@@ -19,7 +19,7 @@ _FRAMES_AT_ONCE = 2048
 
 
 def mfcc(
-    samples: Any,
+    samples: ArrayLike,
     sample_rate: int,
     n_coefficients: int = 13,
     *,
@@ -27,29 +27,42 @@ def mfcc(
     deltas: int = 2,
     normalize: bool = True,
 ) -> np.ndarray:
-    """Return Kaldi's mel-frequency cepstral coefficients, without dither.
+    """Compute mel-frequency cepstral coefficients (MFCCs) as Kaldi does, without dither.
 
-    Frame t is 25 ms long, and centred on (t + 0.5) * 10 ms. Column 0 is its log energy. The
-    samples are first scaled to a mean square of 1, so their gain never matters.
+    Frame t is 25 ms long, and centred on (t + 0.5) * 10 ms. Column 0 is its log energy. The samples
+    are first scaled to a mean square of 1, so their volume does not matter.
 
     Parameters
     ----------
-    samples : array-like of shape (n,) or (n, channels)
+    samples : array-like of shape (n_samples,) or (n_samples, n_channels)
         Integers or floats. Channels are averaged.
     sample_rate : int
-        Frequencies above 8 kHz are left out.
-    n_coefficients : int
+        The rate of the samples, in hertz. Frequencies above 8 kHz are not used.
+    n_coefficients : int, default=13
+        The number of coefficients, including the log energy.
     n_bands : int, optional
         The number of mel bands. By default 23, or 1.5 for each coefficient if that is more.
-    deltas : int
+    deltas : int, default=2
         How many orders of time derivatives to append.
-    normalize : bool
-        Whether to subtract the coefficients' means. Digital silence does not count in them.
+    normalize : bool, default=True
+        Whether to subtract each coefficient's mean. Frames of all-zero samples are left out of the
+        mean.
 
     Returns
     -------
-    float32 ndarray of shape (T, n_coefficients * (1 + deltas))
-        T is the duration over 10 ms, rounded.
+    ndarray of shape (n_frames, n_coefficients * (1 + deltas))
+        The features in float32, with one frame for every 10 ms.
+
+    References
+    ----------
+    Davis and Mermelstein (1980), "Comparison of parametric representations for monosyllabic word
+    recognition in continuously spoken sentences".
+
+    Examples
+    --------
+    >>> one_second = np.random.default_rng(0).normal(size=16000)
+    >>> fastem.io.mfcc(one_second, 16000).shape
+    (100, 39)
     """
     check_integer("n_coefficients", n_coefficients, 1)
     check_integer("deltas", deltas, 0)
@@ -117,7 +130,10 @@ def _filters(
     # Each band must hold a bin of the FFT. These are at most 40 Hz apart.
     most = int(2 * (high - low) / np.log1p(41 / (700 + LOWEST))) - 1
     if n_bands > most:
-        raise ValueError(f"At this sample rate there is room for {most} mel bands, not {n_bands}.")
+        raise ValueError(
+            f"At this sample rate there is room for {most} mel bands, not {n_bands}. Lower "
+            "n_bands or n_coefficients."
+        )
     window = np.hanning(rate // 40) ** 0.85
     n_fft = 1 << (len(window) - 1).bit_length()
     mels = np.log(700 + np.arange(n_fft // 2) * rate / n_fft)

@@ -16,7 +16,25 @@ _SCALE_ROWS = 4  # a compressed file counts its two vectors of floats as frames
 
 
 class HTKFeatures(NamedTuple):
-    """Frames, float32 of shape (T, D), their period in seconds, and a kind such as "MFCC_D_A_0"."""
+    """The contents of an HTK feature file, as `read_htk` returns them.
+
+    Attributes
+    ----------
+    features : ndarray of shape (n_frames, n_features)
+        The frames, in float32.
+    period : float
+        The time between frames, in seconds.
+    kind : str
+        HTK's parameter kind, such as "MFCC_D_A_0".
+
+    Examples
+    --------
+    >>> import pathlib, struct
+    >>> content = struct.pack(">iihH2f", 1, 100_000, 8, 6, 0.5, 1.5)  # a header and one frame
+    >>> _ = pathlib.Path("a.mfc").write_bytes(content)
+    >>> fastem.io.read_htk("a.mfc")
+    HTKFeatures(features=array([[0.5, 1.5]], dtype=float32), period=0.01, kind='MFCC')
+    """
 
     features: np.ndarray
     period: float
@@ -24,7 +42,18 @@ class HTKFeatures(NamedTuple):
 
 
 def read_htk(path: FilePath) -> HTKFeatures:
-    """Read an HTK feature file, compressed or not. A checksum is skipped."""
+    """Read an HTK feature file, compressed or not.
+
+    Parameters
+    ----------
+    path : path
+        The file. If it has a checksum, that is not checked.
+
+    Returns
+    -------
+    HTKFeatures
+        The frames, their period and their kind.
+    """
     with reading(path), open(path, "rb") as file:
         if len(header := file.read(_HEADER.size)) < _HEADER.size:
             raise ValueError("it is too short to be an HTK file.")

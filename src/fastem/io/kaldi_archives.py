@@ -7,9 +7,9 @@ import re
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..storage.writing import replacing_together
 from .kaldi_objects import BINARY, ObjectReader, encode_array
@@ -23,19 +23,33 @@ _SPARE_ROWS = 3  # Kaldi lets a range overshoot by this much, since segment time
 
 
 def read_archive(path: FilePath) -> Entries:
-    """Yield the (key, array) entries of an ark or scp file, reading one at a time.
+    """Read the vectors or matrices of a Kaldi ark or scp file, one at a time.
 
-    The path is of an scp file if it ends in ".scp" or starts with "scp:", and otherwise of an
-    archive: binary, compressed or text. No pipeline is ever run. `dict` gathers the entries.
-    "ark:-" and "scp:-" read standard input.
+    Parameters
+    ----------
+    path : path
+        An scp file if it ends in ".scp" or starts with "scp:". Otherwise an archive, which may be
+        binary, compressed or text. "ark:-" and "scp:-" read standard input. Shell pipelines are
+        never run. With Kaldi's permissive option, as in "scp,p:feats.scp", an unreadable entry is
+        skipped with a warning; in an archive, so are all the entries after it.
 
-    With Kaldi's permissive option, as in "scp,p:feats.scp", an entry that cannot be read is
-    skipped with a warning. In an archive, so is all that follows it.
+    Yields
+    ------
+    key : str
+        The name of the entry.
+    array : ndarray of shape (n,) or (n_rows, n_columns)
+        Its values.
 
     Raises
     ------
     ValueError
-        On reaching an entry that is truncated or damaged, or whose key came before.
+        On reaching an entry that is truncated or damaged, or that repeats a key.
+
+    Examples
+    --------
+    >>> fastem.io.write_archive("vectors.ark", {"a": [1.0, 2.0]})
+    >>> dict(fastem.io.read_archive("vectors.ark"))
+    {'a': array([1., 2.])}
     """
     kind, name = _kind_and_name(path)
     if name != "-":
@@ -135,7 +149,10 @@ def _locate(name: str, current: Path, folder: Path) -> Path:
     places = dict.fromkeys(os.path.join(base, name) for base in (current, folder))
     found = [Path(place) for place in places if os.path.isfile(place)]
     if not found:
-        raise ValueError(f"{name[:200]!r} is not a file, from the current folder or the list's.")
+        raise ValueError(
+            f"{name[:200]!r} is not a file in the current folder or in the folder of the scp "
+            "file. Correct the path."
+        )
     if len(found) > 1 and not found[0].samefile(found[1]):
         raise ValueError(f"{name!r} could be {found[0]} or {found[1]}; give its full path.")
     return found[0]
@@ -155,7 +172,18 @@ def _cut(key: str, array: np.ndarray, ranges: str) -> np.ndarray:
 
 
 def read_wav_scp(path: FilePath) -> dict[str, Path]:
-    """Return the audio file of each recording in a wav.scp. A pipeline is an error."""
+    """Read Kaldi's list of recordings.
+
+    Parameters
+    ----------
+    path : path
+        A file with lines of "recording path". A shell pipeline in place of a path is an error.
+
+    Returns
+    -------
+    dict of Path
+        The audio file of each recording.
+    """
     folders = Path.cwd(), Path(path).absolute().parent
 
     def parse(line: str) -> tuple[str, Path]:
@@ -167,18 +195,19 @@ def read_wav_scp(path: FilePath) -> dict[str, Path]:
 
 def write_archive(
     path: FilePath,
-    entries: Mapping[str, Any] | Iterable[tuple[str, Any]],
+    entries: Mapping[str, ArrayLike] | Iterable[tuple[str, ArrayLike]],
     scp: FilePath | None = None,
 ) -> None:
-    """Write vectors and matrices to a binary archive, one at a time.
+    """Write vectors and matrices to a binary Kaldi archive, one at a time.
 
     Parameters
     ----------
     path : path
+        The archive to write.
     entries : dict, or iterable of (key, array)
-        float32 stays float32, and float64 stays float64.
+        The arrays, each of shape (n,) or (n_rows, n_columns). float32 and float64 keep their type.
     scp : path, optional
-        Where to write the archive's index too.
+        Where to write an index of the archive. By default none is written.
     """
     if _kind_and_name(path) != ("ark", os.fspath(path)):
         raise ValueError(

@@ -13,15 +13,43 @@ class _Segment(NamedTuple):
 
 
 class Segment(OnChannel, _Segment):
-    """A part of a recording: the tuple (recording, start, end), in seconds.
+    """A part of a recording, as the tuple (recording, start, end).
 
-    An `end` of None is the end of the recording. The attribute `channel` counts from 0, and is
-    None if the segment's line names none.
+    Attributes
+    ----------
+    recording : str
+        The name of the recording.
+    start : float
+        In seconds.
+    end : float or None
+        In seconds, or None for the end of the recording.
+    channel : int or None
+        The channel, counted from 0, if the segments file gives one. It is not part of the tuple.
+
+    Examples
+    --------
+    >>> segment = fastem.io.Segment("call", 0.5, 2.0).on_channel(1)
+    >>> tuple(segment), segment.channel
+    (('call', 0.5, 2.0), 1)
     """
+
+    channel: int | None
 
 
 def read_segments(path: FilePath) -> dict[str, Segment]:
-    """Return each utterance's place, from lines of "utterance recording start end [channel]"."""
+    """Read Kaldi's segments file.
+
+    Parameters
+    ----------
+    path : path
+        A file with lines of "utterance recording start end [channel]". Times are in seconds, and an
+        end of -1 is the end of the recording.
+
+    Returns
+    -------
+    dict of Segment
+        The recording and the times of each utterance.
+    """
 
     def parse(line: str) -> tuple[str, Segment]:
         key, recording, first, last, *rest = _fields(
@@ -40,7 +68,18 @@ def read_segments(path: FilePath) -> dict[str, Segment]:
 
 
 def read_transcripts(path: FilePath) -> dict[str, str]:
-    """Return each utterance's words, with single spaces between them, from Kaldi's file `text`."""
+    """Read Kaldi's file `text`.
+
+    Parameters
+    ----------
+    path : path
+        A file in which each line has the name of an utterance, followed by its words.
+
+    Returns
+    -------
+    dict of str
+        The words of each utterance, separated by single spaces.
+    """
 
     def parse(line: str) -> tuple[str, str]:
         utterance, *words = line.split()
@@ -50,7 +89,18 @@ def read_transcripts(path: FilePath) -> dict[str, str]:
 
 
 def read_utt2spk(path: FilePath) -> dict[str, str]:
-    """Return each utterance's speaker."""
+    """Read Kaldi's file `utt2spk`.
+
+    Parameters
+    ----------
+    path : path
+        A file with lines of "utterance speaker".
+
+    Returns
+    -------
+    dict of str
+        The speaker of each utterance.
+    """
 
     def parse(line: str) -> tuple[str, str]:
         utterance, speaker = _fields(line, "utterance speaker")
@@ -60,7 +110,18 @@ def read_utt2spk(path: FilePath) -> dict[str, str]:
 
 
 def read_spk2utt(path: FilePath) -> dict[str, list[str]]:
-    """Return each speaker's utterances."""
+    """Read Kaldi's file `spk2utt`.
+
+    Parameters
+    ----------
+    path : path
+        A file in which each line has a speaker, followed by the names of utterances.
+
+    Returns
+    -------
+    dict of list of str
+        The utterances of each speaker.
+    """
 
     def parse(line: str) -> tuple[str, list[str]]:
         speaker, *utterances = line.split()

@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -34,16 +34,40 @@ def _encoded(*parts: str | bytes) -> bytes:
 
 
 def read_array(path: FilePath) -> np.ndarray:
-    """Read a file of one vector or matrix, binary or text, such as mean.vec or transform.mat."""
+    """Read a Kaldi file that holds one vector or matrix, such as mean.vec or transform.mat.
+
+    Parameters
+    ----------
+    path : path
+        A binary or text file.
+
+    Returns
+    -------
+    ndarray of shape (n,) or (n_rows, n_columns)
+        The vector or the matrix.
+    """
     with _opened(path) as reader:
         array = reader.array()
         if reader.word():
-            raise ValueError("it holds more than one vector or matrix.")
+            raise ValueError("it holds more than one vector or matrix. Try read_archive.")
         return array
 
 
 def read_gmm(path: FilePath, **settings: Any) -> GaussianMixture:
-    """Read Kaldi's diagonal or full GMM, binary or text. `settings` are `GaussianMixture`'s."""
+    """Read a Kaldi GMM with diagonal or full covariances.
+
+    Parameters
+    ----------
+    path : path
+        A binary or text file, such as final.dubm.
+    **settings
+        Further arguments of `fastem.GaussianMixture`.
+
+    Returns
+    -------
+    GaussianMixture
+        A fitted model.
+    """
     with _opened(path) as reader:
         is_diagonal = reader.expect("<DiagGMM>", "<FullGMM>") == "<DiagGMM>"
         if reader.expect("<GCONSTS>", "<WEIGHTS>") == "<GCONSTS>":
@@ -74,7 +98,16 @@ def _read_inverses(reader: ObjectReader, name: str, K: int, D: int) -> np.ndarra
 
 
 def write_gmm(path: FilePath, gmm: GaussianMixture) -> None:
-    """Write a mixture in binary: a DiagGMM if it is diagonal or spherical, or else a FullGMM."""
+    """Write a Gaussian mixture in Kaldi's binary format.
+
+    Parameters
+    ----------
+    path : path
+        The file to write.
+    gmm : GaussianMixture
+        A fitted model. It is written as a DiagGMM if its covariances are diagonal or spherical, and
+        otherwise as a FullGMM.
+    """
     _require(gmm, GaussianMixture)
     if gmm.uniform_noise:
         raise ValueError("Kaldi's mixtures have no uniform noise. Fit one without it.")
@@ -117,15 +150,30 @@ def _require_definite(precisions: np.ndarray) -> None:
     if (is_singular := least <= precisions.shape[1] * np.finfo(np.float32).eps).any():
         raise ValueError(
             f"The covariance of component {is_singular.argmax()} is singular in float32, which "
-            "Kaldi's GMMs are stored in. Leave out columns that follow from the others, such as "
-            "the last of shares that sum to 1, or raise reg_covar."
+            "Kaldi's GMMs are stored in. Leave out columns that the others determine, such as "
+            "one of several proportions that sum to 1, or raise reg_covar."
         )
 
 
-def read_plda(path: FilePath, scoring_norm: str | None = "kaldi", **settings: Any) -> PLDA:
-    """Read Kaldi's PLDA, binary or text. By default it scores as ivector-plda-scoring does.
+def read_plda(
+    path: FilePath, scoring_norm: Literal["kaldi", "simple"] | None = "kaldi", **settings: Any
+) -> PLDA:
+    """Read a Kaldi PLDA model.
 
-    `scoring_norm` and `settings` are `PLDA`'s.
+    Parameters
+    ----------
+    path : path
+        A binary or text file.
+    scoring_norm : {"kaldi", "simple"} or None, default="kaldi"
+        The length normalisation in scoring; see `fastem.PLDA`. The default gives the scores of
+        ivector-plda-scoring.
+    **settings
+        Further arguments of `fastem.PLDA`.
+
+    Returns
+    -------
+    PLDA
+        A fitted model.
     """
     with _opened(path) as reader:
         reader.expect("<Plda>")
@@ -135,15 +183,18 @@ def read_plda(path: FilePath, scoring_norm: str | None = "kaldi", **settings: An
 
 
 def write_plda(path: FilePath, plda: PLDA, transform: FilePath | None = None) -> None:
-    """Write a PLDA in Kaldi's binary form.
+    """Write a PLDA model in Kaldi's binary format.
 
     Parameters
     ----------
     path : path
+        The file to write.
     plda : PLDA
+        A fitted model.
     transform : path, optional
-        Where to write the centring and projection, as a matrix for ivector-transform. A model
-        with preprocessing needs it. If that normalises lengths, run ivector-normalize-length next.
+        Where to write the centring and projection, as a matrix for ivector-transform. It is
+        required if the model has preprocessing. If the model normalises lengths, run
+        ivector-normalize-length after ivector-transform.
     """
     _require(plda, PLDA)
     steps = plda._model().preprocessing
@@ -174,9 +225,21 @@ def affine_steps(plda: PLDA) -> tuple[np.ndarray, np.ndarray]:
 
 
 def read_extractor(path: FilePath, ubm: GaussianMixture, **settings: Any) -> TotalVariability:
-    """Read Kaldi's i-vector extractor, binary or text. Its i-vectors are ivector-extract's.
+    """Read a Kaldi i-vector extractor.
 
-    `ubm` gives the posteriors, and `settings` are `TotalVariability`'s.
+    Parameters
+    ----------
+    path : path
+        A binary or text file, such as final.ie.
+    ubm : GaussianMixture
+        The universal background model, which gives the posteriors of the frames.
+    **settings
+        Further arguments of `fastem.TotalVariability`.
+
+    Returns
+    -------
+    TotalVariability
+        A fitted model, which gives the same i-vectors as ivector-extract.
     """
     with _opened(path) as reader:
         reader.expect("<IvectorExtractor>")

@@ -14,7 +14,7 @@ LONGEST_WORD = 4096
 _TYPES = {"F": "<f4", "D": "<f8"}
 _SPACE, _NOT_SPACE, _BRACKET = re.compile(rb"\s"), re.compile(rb"\S"), re.compile(rb"[\[\]]")
 _NEWLINE = re.compile(rb"[\r\n]")
-# Row i is the share of a column's i-th quartile in the value that each byte stands for.
+# Row i holds the weight of a column's i-th quartile in the value that each byte stands for.
 _SHARES = np.array([np.interp(range(256), [0, 64, 192, 255], row) for row in np.eye(4)])
 
 
@@ -40,7 +40,9 @@ class ObjectReader:
             self.file.read(1)
         text = word.decode(errors="surrogateescape").removeprefix("\ufeff")
         if len(word) > LONGEST_WORD or not text.isprintable():
-            raise ValueError(f"it is damaged or not in Kaldi's format: {word[:20]!r} is no name.")
+            raise ValueError(
+                f"it is damaged or not in Kaldi's format: {word[:20]!r} is not a valid key."
+            )
         return text
 
     def expect(self, *tokens: str) -> str:
@@ -71,7 +73,10 @@ class ObjectReader:
             dtype, n = _TYPES[self.expect("FP", "DP")[0]], self.count()
             return _unpacked(self._values(dtype, n * (n + 1) // 2), n)
         if self.file.peek(1)[:1] in (b"\4", b"\x08"):
-            raise ValueError("it holds numbers or lists; in binary only matrices and vectors work.")
+            raise ValueError(
+                "it holds binary numbers or lists, but only matrices and vectors can be read in "
+                "binary. Write it as text, with 'ark,t:'."
+            )
         kind = self.expect("FM", "DM", "FV", "DV", "CM", "CM2", "CM3")
         if kind[0] == "C":
             return self._compressed(kind)

@@ -10,20 +10,28 @@ _DECIMAL = re.compile(r"\d*\.\d+(e-?\d+)?|\d+e-\d+")
 
 
 def read_lexicon(path: FilePath) -> dict[str, list[list[str]]]:
-    """Return each word's pronunciations, from lines of a word and its phones.
+    r"""Read a pronouncing dictionary of Kaldi, CMU Sphinx or the Montreal Forced Aligner.
 
-    This reads the dictionaries of Kaldi, CMU Sphinx and the Montreal Forced Aligner. A further
-    pronunciation repeats the word, perhaps as ``word(2)``. Probabilities before the phones are
-    left out, and so are lines that start with ``;;;`` and whatever follows ``" # "``.
+    Each line has a word and its phones. A word with several pronunciations has several lines, and
+    may be written as ``word(2)``. Probabilities before the phones are ignored, as are lines that
+    start with ``;;;`` and anything after ``" # "``.
 
     Parameters
     ----------
     path : path
+        A UTF-8 text file.
 
     Returns
     -------
     dict
-        From a word to a list of lists of phones.
+        Maps each word to a list of pronunciations, each of which is a list of phones.
+
+    Examples
+    --------
+    >>> import pathlib
+    >>> _ = pathlib.Path("lexicon.txt").write_text("to T UW\nto(2) T AH\n")
+    >>> fastem.io.read_lexicon("lexicon.txt")
+    {'to': [['T', 'UW'], ['T', 'AH']]}
     """
 
     def parse(line: str) -> list[str]:
@@ -34,7 +42,7 @@ def read_lexicon(path: FilePath) -> dict[str, list[list[str]]]:
         return fields
 
     entries = list(filter(None, read_records(path, parse)))
-    # Phones may be numbered, so a bare 1 is a probability only beside others that have decimals.
+    # Phones can be numbers, so "1" is a probability only if other lines have decimal ones.
     is_weighted = any(_DECIMAL.fullmatch(fields[1]) for fields in entries)
     lexicon: dict[str, list[list[str]]] = {}
     for word, *phones in entries:
@@ -42,5 +50,7 @@ def read_lexicon(path: FilePath) -> dict[str, list[list[str]]]:
             del phones[0]
         lexicon.setdefault(_VARIANT.sub("", word), []).append(phones)
     if not lexicon:
-        raise ValueError(f"{os.fspath(path)!r} holds no words.")
+        raise ValueError(
+            f"{os.fspath(path)!r} holds no words. Put a word and its phones on each line."
+        )
     return lexicon

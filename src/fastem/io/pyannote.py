@@ -13,9 +13,15 @@ LEAST_PSI = 1e-6  # pyannote divides by psi
 
 
 def write_pyannote_plda(folder: FilePath, plda: PLDA) -> None:
-    """Write `xvec_transform.npz` and `plda.npz` into a folder, which is made if need be.
+    """Write a PLDA model as pyannote's files `xvec_transform.npz` and `plda.npz`.
 
-    pyannote always normalises lengths, so the model must have ``normalize_length=True``.
+    Parameters
+    ----------
+    folder : path
+        Where to write the two files. It is created if necessary.
+    plda : PLDA
+        A fitted model. It must have ``normalize_length=True``, because pyannote always normalises
+        lengths.
     """
     mean, projection = affine_steps(plda)
     if not plda.preprocessing_.normalize_length:

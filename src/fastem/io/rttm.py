@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple, TextIO
 
-from .text import FilePath, OnChannel, check_key, read_records, seconds, write_text
+from .text import FilePath, OnChannel, check_key, read_records, rounded_times, seconds, write_text
 
 _COMMENTS = ";", "#"
 _OTHER_TYPES = (
@@ -24,14 +24,45 @@ class _Turn(NamedTuple):
 
 
 class Turn(OnChannel, _Turn):
-    """A stretch of one speaker's speech: the tuple (start, end, speaker), in seconds.
+    """A stretch of one speaker's speech, as the tuple (start, end, speaker).
 
-    One that `read_rttm` returns also has its line's `channel`, which is no part of the tuple.
+    Attributes
+    ----------
+    start, end : float
+        In seconds.
+    speaker : str
+        The name of the speaker.
+    channel : str or None
+        The channel, if the turn was read from an RTTM file. It is not part of the tuple.
+
+    Examples
+    --------
+    >>> fastem.io.write_rttm("call.rttm", {"call": [fastem.io.Turn(0.5, 2.0, "ann")]})
+    >>> turn = fastem.io.read_rttm("call.rttm")["call"][0]
+    >>> tuple(turn), turn.channel
+    ((0.5, 2.0, 'ann'), '1')
     """
+
+    channel: str | None
 
 
 class Region(NamedTuple):
-    """A stretch of a recording, in seconds, and the name of its channel."""
+    """A stretch of a recording, as `read_uem` returns it.
+
+    Attributes
+    ----------
+    start, end : float
+        In seconds.
+    channel : str
+        The name of the channel.
+
+    Examples
+    --------
+    >>> import pathlib
+    >>> _ = pathlib.Path("call.uem").write_text("call 1 0 60")
+    >>> fastem.io.read_uem("call.uem")
+    {'call': [Region(start=0.0, end=60.0, channel='1')]}
+    """
 
     start: float
     end: float
@@ -47,9 +78,19 @@ class Turns(list[Turn]):
 
 
 def read_rttm(path: FilePath) -> dict[str, list[Turn]]:
-    """Return each recording's turns, in the file's order. Only SPEAKER lines hold turns.
+    """Read who spoke when from an RTTM file.
 
-    The lists also keep the times of other lines, such as NOSCORE, for scoring as md-eval does.
+    Parameters
+    ----------
+    path : path
+        The file. Each SPEAKER line is a turn.
+
+    Returns
+    -------
+    dict of list of Turn
+        The turns of each recording, in the file's order. Each list also keeps the times of other
+        lines, such as NOSCORE, which `fastem.speech.diarization_error_rate` uses to score as
+        md-eval does.
     """
     recordings: dict[str, Turns] = {}
     for kind, name, region, speaker in filter(None, read_records(path, _parse)):
@@ -89,7 +130,18 @@ def _region(fields: list[str]) -> Region:
 
 
 def read_uem(path: FilePath) -> dict[str, list[Region]]:
-    """Return each recording's regions to score, from lines of "recording channel start end"."""
+    """Read a UEM file, which says which parts of each recording to score.
+
+    Parameters
+    ----------
+    path : path
+        A file with lines of "recording channel start end". Times are in seconds.
+
+    Returns
+    -------
+    dict of list of Region
+        The regions of each recording.
+    """
 
     def parse(line: str) -> tuple[str, Region] | None:
         if line.startswith(_COMMENTS):
@@ -110,19 +162,23 @@ def read_uem(path: FilePath) -> dict[str, list[Region]]:
 def write_rttm(
     target: FilePath | TextIO, recordings: Mapping[str, Iterable[tuple[float, float, Any]]]
 ) -> None:
-    """Write each recording's turns, to the millisecond, to a path or an open text file.
+    """Write who spoke when as an RTTM file.
 
-    A turn that has no channel is put on channel 1.
+    Parameters
+    ----------
+    target : path or open text file
+        Where to write.
+    recordings : dict
+        Maps each recording's name to a list of (start, end, speaker). Times are in seconds, and are
+        rounded to milliseconds. A turn without a `channel` is written on channel 1.
     """
     write_text(target, [_line(name, turn) for name, turns in recordings.items() for turn in turns])
 
 
 def _line(recording: str, turn: tuple[float, float, Any]) -> str:
-    start, end, speaker = turn
-    start, end = round(seconds("A start", start), 3), round(seconds("An end", end), 3)
-    if end < start:
-        raise ValueError(f"A turn of {recording} ends at {end}, before its start at {start}.")
+    *times, speaker = turn
+    start, end = rounded_times(times, f"A turn of {recording}")
     recording, speaker = check_key("A recording", recording), check_key("A speaker", speaker)
     channel = check_key("A channel", getattr(turn, "channel", None) or 1)
-    times = f"{start:.3f} {end - start:.3f}"
-    return f"SPEAKER {recording} {channel} {times} <NA> <NA> {speaker} <NA> <NA>\n"
+    span = f"{start:.3f} {end - start:.3f}"
+    return f"SPEAKER {recording} {channel} {span} <NA> <NA> {speaker} <NA> <NA>\n"

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, NoReturn, TextIO
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..data.checks import check_array
 from .text import FilePath, check_key, read_records, reading, write_text
@@ -20,15 +21,24 @@ _LINES_AT_ONCE = 1 << 14
 
 
 class Trials(NamedTuple):
-    """Which enrolments to try against which tests.
+    r"""A list of verification trials. Each compares an enrolled speaker with a test utterance.
 
     Attributes
     ----------
     enrol_keys, test_keys : list of str
-        Each key once.
-    pairs : int ndarray of shape (n_trials, 2)
-        Indices into those two lists.
-    is_target : bool ndarray of shape (n_trials,), or None
+        The distinct names on each side.
+    pairs : ndarray of shape (n_trials, 2)
+        For each trial, an index into `enrol_keys` and an index into `test_keys`.
+    is_target : ndarray of shape (n_trials,), or None
+        Whether the two sides of each trial are the same speaker; None if that is not known.
+
+    Examples
+    --------
+    >>> import pathlib
+    >>> _ = pathlib.Path("trials").write_text("ann call1 target\nann call2 nontarget\n")
+    >>> trials = fastem.io.read_trials("trials")
+    >>> trials.enrol_keys, trials.pairs.tolist(), trials.is_target.tolist()
+    (['ann'], [[0, 0], [0, 1]], [True, False])
     """
 
     enrol_keys: list[str]
@@ -38,7 +48,18 @@ class Trials(NamedTuple):
 
 
 def read_trials(path: FilePath) -> Trials:
-    """Read lines of "enrol test target|nontarget", of "1|0 enrol test", or of "enrol test"."""
+    """Read a list of verification trials.
+
+    Parameters
+    ----------
+    path : path
+        A file with lines of "enrol test target|nontarget", "1|0 enrol test" or "enrol test".
+
+    Returns
+    -------
+    Trials
+        The trials in the file's order, with their labels if it has any.
+    """
     fields = _first_fields(path, (2, 3), _STYLES)
     words, codes = _read_columns(path, len(fields), _STYLES)
     if len(fields) == 2:
@@ -51,17 +72,30 @@ def read_trials(path: FilePath) -> Trials:
         _find_fault(path, lambda fields: fields[at].lower() in labels, _STYLES + " throughout")
     if len(fitting) > 1 and fitting[0][1] is _DIGITS:
         with reading(path):
-            raise ValueError("the first or the last column could be the label; write 'target'.")
+            raise ValueError(
+                "the first or the last column could be the label. Write the labels as 'target' "
+                "and 'nontarget'."
+            )
     at, labels = fitting[0]
     is_target = np.array([labels[word.lower()] for word in words.pop(at)])[codes[:, at].astype(int)]
     return Trials(words[0], words[1], np.delete(codes, at, axis=1).astype(np.int64), is_target)
 
 
 def read_scores(path: FilePath, trials: Trials) -> np.ndarray:
-    """Return the scores of these trials, (n_trials,), in their order.
+    """Read the scores of verification trials.
 
-    The lines are "enrol test score" or "score enrol test", in any order. Others may be among them.
-    A score of "nan" marks a trial that could not be scored.
+    Parameters
+    ----------
+    path : path
+        A file with lines of "enrol test score" or "score enrol test", in any order. It may also
+        hold the scores of other trials.
+    trials : Trials
+        The trials to look up. It is an error if one of them is not in the file.
+
+    Returns
+    -------
+    ndarray of shape (n_trials,)
+        The scores, in the order of `trials`. NaN marks a trial that could not be scored.
     """
     layout = "'enrol test score' or 'score enrol test'"
     fields = _first_fields(path, (3,), layout)
@@ -95,10 +129,17 @@ def read_scores(path: FilePath, trials: Trials) -> np.ndarray:
     return scores[places]
 
 
-def write_scores(target: FilePath | TextIO, trials: Trials, scores: Any) -> None:
-    """Write lines of "enrol test score", to seven digits, to a path or an open text file.
+def write_scores(target: FilePath | TextIO, trials: Trials, scores: ArrayLike) -> None:
+    """Write lines of "enrol test score", with seven significant digits.
 
-    NaN marks a trial that could not be scored, and is written as "nan".
+    Parameters
+    ----------
+    target : path or open text file
+        Where to write.
+    trials : Trials
+        The trials that were scored.
+    scores : array-like of shape (n_trials,)
+        NaN marks a trial that could not be scored, and is written as "nan".
     """
     scores = np.asarray(scores, float)
     check_array("scores", np.where(np.isnan(scores), 0, scores), (len(trials.pairs),))
@@ -118,7 +159,7 @@ def write_scores(target: FilePath | TextIO, trials: Trials, scores: Any) -> None
 
 def _first_fields(path: FilePath, counts: tuple[int, ...], layout: str) -> list[str]:
     if not stat.S_ISREG(os.stat(path).st_mode):
-        raise ValueError(f"{os.fspath(path)!r} is read twice, so it must be a file, and no pipe.")
+        raise ValueError(f"{os.fspath(path)!r} is read twice, so it must be a file, not a pipe.")
     fields = next(read_records(path, str.split), None)
     if fields is None:
         with reading(path):

@@ -15,7 +15,7 @@ _NO_CATEGORY = sorted(word for word in MISSING if word.lower() not in ("none", "
 
 
 def holds_text(cells: Arrow) -> bool:
-    """Return whether a column holds text, or a few answers of which some are, as in 1, 2, 3+."""
+    """Return whether a column holds text. A few answers such as 1, 2 and 3+ count as text."""
     if cells.type != "string" or holds_truths(cells):
         return False
     if len(pc.unique(cells[:1000])) > MOST_NAMES or len(distinct := pc.unique(cells)) > MOST_NAMES:
@@ -30,7 +30,7 @@ def are_categories(name: str, cells: Arrow) -> bool:
 
 
 def with_text(numbers: np.ndarray, columns: Sequence[Arrow | None]) -> np.ndarray:
-    """Return a matrix of objects: these columns of text, with numbers wherever one is None."""
+    """Merge text columns with `numbers`, whose columns fill the places where None stands."""
     matrix = np.empty((len(numbers), len(columns)), object)
     matrix[:, [cells is None for cells in columns]] = numbers
     for at, cells in enumerate(columns):

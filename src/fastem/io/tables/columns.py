@@ -37,7 +37,9 @@ class Header:
             if ends:
                 first, last = map(self.find, ends.groups())
                 if first > last:
-                    raise ValueError(f"The range of columns {column!r} runs backwards.")
+                    raise ValueError(
+                        f"The range of columns {column!r} runs backwards. Swap its ends."
+                    )
                 found.extend(range(first, last + 1))
             else:
                 found.append(self.find(column))
@@ -55,7 +57,10 @@ class Header:
         elif column.isdecimal() and 1 <= int(column) <= self.width:
             return int(column) - 1
         if self.names is None:
-            raise ValueError(f"There is no column {column!r}: {self.width} columns, and no header.")
+            raise ValueError(
+                f"There is no column {column!r}. The table has {self.width} columns and no "
+                "header, so choose by position."
+            )
         listed = ", ".join(map(repr, self.names[:20])) + ", ..." * (self.width > 20)
         raise ValueError(f"There is no column {column!r}. The columns are {listed}.")
 

@@ -41,15 +41,16 @@ def backward_sequences(
         )
     if not counts:
         return None
-    # Of day first and month first, take the reading that turns round least often.
+    # Between day-first and month-first, choose the format under which fewest dates are out of
+    # order.
     back, forth = min(counts, key=lambda pair: (np.minimum(*pair).sum(), pair[0].sum()))
     if back.sum() + forth.sum() <= 4 * np.minimum(back, forth).sum():
         return None
     if ((back > forth) & (forth > 0)).any():
         raise ValueError(
             f"The dates in column {name!r} run backwards, but not throughout. Sort the rows, name "
-            "the column that tells the series apart (sequence, or --sequence), or take the "
-            "rows as they come (file_order, or --file-order)."
+            "the column that tells the series apart (sequence= or --sequence), or take the "
+            "rows as they come (file_order=True or --file-order)."
         )
     return back > forth
 

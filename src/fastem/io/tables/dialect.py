@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from .cells import Row, is_number, is_text
 
 ONE_COLUMN = "\x1f"  # a delimiter that no text has
-LINES, CELLS = 60, 20  # the delimiter is chosen from so many lines, and cells in each
+LINES, CELLS = 60, 20  # how many lines, and cells in each, are used to choose the delimiter
 
 
 class Dialect(NamedTuple):
@@ -40,13 +40,13 @@ def find_dialect(
     bare = re.sub(quoted, lambda cell: "x" if is_text(cell[1]) else "0" * bool(cell[1]), head)
     lines = [line for line in bare.splitlines() if line.strip()]
     if takes_text and not delimiter and not any(_fit(lines, mark)[0] for mark in "\t;|,"):
-        # With no numbers to set off, it is the mark that most lines have equally often.
+        # Without numbers, choose the character that occurs equally often in most lines.
         delimiter = next((m for m in "\t;|," if mode(line.count(m) for line in lines)), None)
     return Dialect(delimiter or _delimiter(lines, decimal), quote, escape)
 
 
 def _delimiter(lines: list[str], decimal: str | None) -> str:
-    """Choose among the marks that set off a number in most lines: first, one that fits a header."""
+    """Choose what separates numbers in most lines and, if it can, fits a header."""
     marks = [mark for mark in "\t;|, " if any(mark in line for line in lines)] + [ONE_COLUMN]
     found = {mark: _fit(lines, mark) for mark in marks}
     most = max(n_rows for n_rows, _, _ in found.values())
@@ -60,15 +60,15 @@ def _delimiter(lines: list[str], decimal: str | None) -> str:
         if decimal is None:
             raise ValueError(
                 f"There is no header, and the comma in {lines[len(lines) // 2][:60]!r} could "
-                "separate cells or decimals. Give the delimiter (delimiter, or --delimiter) or "
-                "the decimal mark (decimal, or --decimal)."
+                "separate cells or decimals. Give the delimiter (delimiter= or --delimiter) or "
+                "the decimal mark (decimal= or --decimal)."
             )
         return best[decimal == ","]
     return best[0]
 
 
 def _fit(lines: list[str], mark: str) -> tuple[int, bool, int]:
-    """Count the rows with a number, say whether a header fits them, and count those of no text."""
+    """Return the count of rows with a number, whether a header fits, and the count without text."""
     rows = [line.split() if mark == " " else line.split(mark) for line in lines]
     cells = [[cell.strip() for cell in row[:CELLS] + row[CELLS:][-CELLS:]] for row in rows]
     numeric = [

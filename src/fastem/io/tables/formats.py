@@ -20,11 +20,11 @@ from .text import read_text
 ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]  # Excel's
 ZIP = b"PK\x03\x04"
 BLOCK = 1 << 27  # bytes that are unpacked between checks of the memory
-GROWTH = 3  # reading takes at least so many times the size of the text
+GROWTH = 3  # reading takes at least this many times the size of the text
 
 
 def read_cells(path: str, options: Options) -> Cells:
-    """Return the columns of a file of any format, which its content tells."""
+    """Return the columns of a file, whose format is detected from its content."""
     if os.path.isdir(path):
         return _parquet_folder(path)
     raw = _unpacked(sys.stdin.buffer.read() if path == "-" else _contents(path))
@@ -72,9 +72,12 @@ def _contents(path: str) -> bytes:
 
 def _unpacked(raw: bytes) -> bytes:
     # The stream has no name, so the content decides.
-    with _reading("a whole archive"), xopen.xopen(io.BytesIO(raw), "rb", threads=0) as file:
+    with (
+        _reading("a complete compressed file"),
+        xopen.xopen(io.BytesIO(raw), "rb", threads=0) as file,
+    ):
         blocks = [file.read(512)]
-        if blocks[0] == raw[:512]:  # not packed, so spare the copy
+        if blocks[0] == raw[:512]:  # not compressed, so avoid a copy
             return raw
         while block := file.read(BLOCK):
             blocks.append(block)
@@ -109,7 +112,7 @@ def _workbook(raw: bytes, options: Options) -> Cells:
     names = [name for name in sheets if sizes[name] >= min(2, max(sizes.values()))]
     if len(names) != 1:
         listed = ", ".join(map(repr, names or book.sheet_names))
-        raise ValueError(f"Say which sheet to read (sheet, or --sheet): {listed}.")
+        raise ValueError(f"Say which sheet to read (sheet= or --sheet): {listed}.")
     text, mark = io.StringIO(), options.decimal or "."  # that of any numbers stored as text
     csv.writer(text).writerows(
         [str(c).removesuffix(".0").replace(".", mark) if isinstance(c, float) else c for c in row]

@@ -48,7 +48,7 @@ def find_heading(rows: list[Row], layout: Layout, header: bool | None, is_spaced
     if len(above) > 1 and all(map(is_text, above)) and not above[0].startswith("#"):
         raise ValueError(
             f"The header {str(above)[:80]} has {len(above)} cells, but the rows have "
-            f"{layout.width}. If it is only a title, say that there is no header (header, or "
+            f"{layout.width}. If it is only a title, say that there is no header (header=False or "
             "--no-header)."
         )
     if header or (header is None and _is_header(rows[first], rows[first + 1 :], layout)):
@@ -57,7 +57,7 @@ def find_heading(rows: list[Row], layout: Layout, header: bool | None, is_spaced
 
 
 def _above_text(rows: list[Row], layout: Layout, header: bool | None) -> Heading:
-    """Judge the first full row of a table without numbers: names do not recur below it."""
+    """Find the header of a table without numbers. Its names do not occur again below it."""
     full = [at for at, row in enumerate(rows) if layout.is_data(row)]
     if not full:
         raise ValueError("There are no rows of data.")
@@ -67,10 +67,7 @@ def _above_text(rows: list[Row], layout: Layout, header: bool | None) -> Heading
     below = [rows[at] for at in full if at > first]
     recur = [any(other[at] == cell for other in below) for at, cell in enumerate(row) if cell]
     if header is None and any(recur):
-        raise ValueError(
-            f"{str(row)[:80]} could be a header or a row of data. Say whether there is a header "
-            "(header, or --header or --no-header)."
-        )
+        raise _ambiguous_header(row)
     return Heading(first) if header is False else Heading(first + 1, row, row)
 
 
@@ -165,7 +162,7 @@ def _has_digits(*cells: str) -> bool:
 
 
 def _is_header(row: Row, below: list[Row], layout: Layout) -> bool:
-    """Judge a first row that could be data: two signs make it a header, and one a refusal."""
+    """Decide whether a first row of numbers is a header. With weak evidence, raise an error."""
     data = list(filter(layout.is_data, below[:100]))
     cells, *others = ([other[at] for at in layout.numeric] for other in [row, *data])
     first, rest = _plain(cells), np.concatenate([[], *map(_plain, others)])
@@ -189,11 +186,15 @@ def _is_header(row: Row, below: list[Row], layout: Layout) -> bool:
         return True
     is_series &= len(first) > 2 or bool(first[:1].any())  # 0, 1 alone is common in data
     if is_series or is_unlike or has_corner or is_worded or is_lone:
-        raise ValueError(
-            f"{str(row)[:80]} could be a header or a row of data. Say whether there is a header "
-            "(header, or --header or --no-header)."
-        )
+        raise _ambiguous_header(row)
     return False
+
+
+def _ambiguous_header(row: Row) -> ValueError:
+    return ValueError(
+        f"{str(row)[:80]} could be a header or a row of data. Say whether there is a header "
+        "(header=True or False; --header or --no-header)."
+    )
 
 
 def _plain(cells: Row) -> np.ndarray:
@@ -202,7 +203,7 @@ def _plain(cells: Row) -> np.ndarray:
 
 
 def _pattern(numbers: np.ndarray) -> str:
-    """Say how numbers run, if they run as names do."""
+    """Return the kind of series that numbers form, if it is one that column names often form."""
     steps = np.diff(numbers)
     if not len(steps) or not ((steps > 0).all() or (steps < 0).all()):
         return ""

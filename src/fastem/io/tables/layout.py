@@ -77,7 +77,7 @@ def find_layout(rows: list[Row], takes_text: bool) -> Layout:
     width = votes.most_common(1)[0][0]
     body = [row for row in rows if len(row) == width and any(map(is_number, row))][-100:]
     numeric = [at for at, cells in enumerate(zip(*body, strict=True)) if _mostly_numbers(cells)]
-    if takes_text:  # a word that comes twice among numbers is an answer, and no header or note
+    if takes_text:  # a word that occurs twice among numbers is a category, not a header or note
         full = [row for row in rows if len(row) == width]
         words = {at: [row[at] for row in full if is_text(row[at])] for at in numeric}
         return Layout(width, [at for at, own in words.items() if len(set(own)) == len(own)])

@@ -48,7 +48,7 @@ def holds_truths(cells: Arrow) -> bool:
 
 
 class NumberReader:
-    """Reads the columns of one file, which settle each other's doubts about the decimal mark."""
+    """Converts a file's columns to numbers, using all of them to find the decimal mark."""
 
     def __init__(self, columns: Iterable[Arrow], delimiter: str, decimal: str | None) -> None:
         self.columns = [cells for cells in columns if cells.type == "string"]
@@ -79,7 +79,7 @@ class NumberReader:
         return set(filter(None, map(_proven_mark, filter(holds_numbers, self.columns))))
 
     def _likely_mark(self, cells: Arrow) -> str:
-        """Choose for a column in which each number with a mark could be read either way."""
+        """Choose the decimal mark of a column whose numbers are all ambiguous, as 1,234 is."""
         if not may_have(cells, ".,") or not len(
             unsure := cells.filter(matches(cells, _EITHER_WAY))
         ):
@@ -89,7 +89,7 @@ class NumberReader:
         # Beside text such as "1,5", a program or a workbook still writes its own numbers as 1.234.
         if len(self._marks_in_file) == 1 and not (mark == "." and self._quotes_decimal_commas):
             return next(iter(self._marks_in_file))
-        # A format that writes 1.250 would write 987 as 987.000, were they decimals.
+        # If 1.250 were a decimal, the same format would write 987 as 987.000.
         has_bare = pc.any(matches(cells, "^[^0-9.,]*[0-9]{1,3}[^0-9.,]*$")).as_py()
         is_grouped = has_bare and pc.any(matches(cells, "[.,][0-9]{2}0")).as_py()
         if not self._marks_in_file:
@@ -99,7 +99,7 @@ class NumberReader:
                 return mark
         raise ValueError(
             f"the mark in {example!r} could stand for decimals or for thousands. "
-            "Say which is the decimal mark (decimal, or --decimal)."
+            "Say which is the decimal mark (decimal= or --decimal)."
         )
 
 
@@ -154,7 +154,7 @@ def _with_points(chunk: Arrow) -> Arrow:
 
 
 def _formatted(cells: Arrow, decimal: str) -> Arrow:
-    """Convert numbers as a spreadsheet shows them, or name the first cell that is none."""
+    """Convert numbers as a spreadsheet shows them. An error quotes the first invalid cell."""
     if (row := pc.index(matches(cells, number_pattern(decimal)), False).as_py()) >= 0:
         if holds_truths(cells):
             return pc.equal(pc.ascii_lower(cells), "true").cast("float64")
@@ -162,7 +162,7 @@ def _formatted(cells: Arrow, decimal: str) -> Arrow:
         what = f"a number with {decimal!r} as its decimal mark" if is_number(cell) else "a number"
         raise ValueError(
             f"{cell[:60]!r}, in row {row + 1} of the data, is not {what}. "
-            "Mend the cell, or leave the column out."
+            "Correct the cell, or leave the column out."
         )
     divisors = pc.if_else(pc.ends_with(cells, "%"), 100.0, 1.0)
     cells = pc.replace_substring_regex(cells, f"[({MINUSES}]", "-")

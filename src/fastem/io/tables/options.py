@@ -1,4 +1,4 @@
-"""What the reader of each format is told, and what it returns."""
+"""The options that each format's reader takes, and the result that it returns."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -7,7 +7,7 @@ from ...data.memory import require_memory
 from .libraries import Arrow
 
 BYTES_PER_CELL = 20  # an offset in Arrow's strings, a float in a column and one in the matrix
-TEXT_ADVICE = "Text can be read as categories (text, or --emission auto)."
+TEXT_ADVICE = "To read text as categories, use text=True or --emission auto."
 
 
 class Options(NamedTuple):

@@ -4,6 +4,7 @@ import csv
 import os
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from typing import Literal
 
 import numpy as np
 
@@ -32,67 +33,81 @@ def read_table(
     covariates: Sequence[str] = (),
     like: Sequence[str] | None = None,
     delimiter: str | None = None,
-    decimal: str | None = None,
+    decimal: Literal[".", ","] | None = None,
     header: bool | None = None,
     encoding: str | None = None,
-    empty_rows: str | None = None,
-    totals: str | None = None,
+    empty_rows: Literal["skip", "missing"] | None = None,
+    totals: Literal["skip", "keep"] | None = None,
     sheet: str | None = None,
     text: bool | Sequence[str] = False,
     file_order: bool = False,
 ) -> Table:
-    """Read the numbers of a text table, a workbook, ARFF or Parquet.
+    r"""Read the numbers of a text table, a workbook, an ARFF file or Parquet.
 
-    A column is given by its name, by an int that counts from 0, or by digits that count from 1.
-    This needs the `tables` extra.
+    A column is given by its name, by an int that counts from 0, or by a string of digits that
+    counts from 1. This function needs the `tables` extra.
 
     Parameters
     ----------
     path : path
-        A file, a folder of Parquet parts, or "-" for standard input. The kind of file and its
-        compression are told from the content.
-    columns : columns, optional
-        Those to read, in this order; "2-5" and "x1:x9" are ranges. By default, all that hold
-        numbers, except an index or ids.
-    exclude : columns
-        Those to leave out.
+        A file, a folder of Parquet files, or "-" for standard input. The format and the compression
+        are detected from the content.
+    columns : column or list of columns, optional
+        The columns to read, in this order. "2-5" and "x1:x9" are ranges. By default, all columns of
+        numbers except those that only identify the rows.
+    exclude : column or list of columns, optional
+        The columns to leave out.
     sequence : column, optional
-        It says which sequence each row belongs to.
-    keep : columns
-        Those to return as text, in `kept`.
-    covariates : list of str
-        Those to return apart, as numbers or text, in `covariates`. They may have no gaps.
+        The column that says which sequence each row belongs to.
+    keep : column or list of columns, optional
+        Columns to return as text, in the table's `kept`.
+    covariates : list of str, optional
+        Columns to return separately, as numbers or text, in the table's `covariates`. They may not
+        have missing values.
     like : list of str, optional
-        A model's `feature_names_in_`: the default for `columns` if the file has a header.
-    delimiter, decimal, header : optional
-        Found from the file unless given. The delimiter " " is any run of blanks.
+        A model's `feature_names_in_`. If the file has a header, these are the default `columns`.
+    delimiter : str, optional
+        The character between cells; " " means any run of spaces or tabs. Detected by default.
+    decimal : {".", ","}, optional
+        The decimal mark. Detected by default.
+    header : bool, optional
+        Whether the table has a row of column names. Detected by default.
     encoding : str, optional
-        That of a text file, if it is not UTF-8, UTF-16 or Windows-1252.
+        The encoding of a text file, if it is not UTF-8, UTF-16 or Windows-1252.
     empty_rows : {"skip", "missing"}, optional
-        What to make of a row such as ",,". By default it is a row of missing values if every
-        column has other empty cells, and is otherwise skipped.
+        Whether a row such as ",," is skipped or read as missing values. By default it is read as
+        missing values if every column has other empty cells, and is otherwise skipped.
     totals : {"skip", "keep"}, optional
-        What to make of a row labelled "Total" or "Mean". By default it is skipped if it is the
-        last and holds the sums, and is otherwise refused.
+        What to do with a row labelled "Total" or "Mean". By default it is skipped if it is the last
+        row and holds the sums of the others, and otherwise it raises an error.
     sheet : str, optional
-        The name of a workbook's sheet. By default, the only one that holds a table.
-    text : bool or list of str
-        Whether to read columns of text too, for a `Categorical`: those that are asked for, or else
-        all whose values repeat, except ids and dates. A list also names columns that are text
-        even if they look like numbers.
-    file_order : bool
-        Whether `sequences` takes the rows as they come, even if their dates run backwards.
+        The name of the sheet to read from a workbook. By default, the only one that holds a table.
+    text : bool or list of str, default=False
+        Whether to read columns of text too, for a `Categorical` emission. Without `columns`, a text
+        column is read if its values repeat and are not ids or dates. A list acts as True, and also
+        names columns to read as text even if they look like numbers.
+    file_order : bool, default=False
+        If True, `Table.sequences` keeps the file's order even if the dates run backwards.
 
     Returns
     -------
     Table
+        The values, of shape (n_rows, n_columns), their names, and notes on what was left out.
 
     Raises
     ------
     ValueError
-        If the file has no numbers, has text among them, or can be read in two ways.
+        If the file has no numbers, has text among the numbers, or can be read in two ways.
     MemoryError
         If the table is too large.
+
+    Examples
+    --------
+    >>> import pathlib
+    >>> _ = pathlib.Path("fish.csv").write_text("name;length;mass\ncod;1,5;20\neel;0,75;\n")
+    >>> table = fastem.io.read_table("fish.csv")
+    >>> table.columns, table.values.tolist(), table.notes
+    (['length', 'mass'], [[1.5, 20.0], [0.75, nan]], ["left out column 'name' (not numbers)"])
     """
     if delimiter is not None and (len(delimiter.encode()) != 1 or delimiter in '"\r\n'):
         raise ValueError(f"delimiter must be one ASCII character, not {delimiter!r}.")
@@ -116,7 +131,7 @@ def read_table(
     except UnicodeError:
         raise ValueError(
             f"{name!r} is not a text table in {encoding or 'UTF-8, UTF-16 or Windows-1252'}. "
-            "Give its encoding (encoding, or --encoding)."
+            "Give its encoding (encoding= or --encoding)."
         ) from None
     except (ValueError, csv.Error, pa.ArrowException) as error:
         raise ValueError(f"In {name!r}: {error}") from None
@@ -193,7 +208,7 @@ def _choose(
     indices = []
     if is_default and chosen and len(order) not in (1, len(like)):
         indices = _indices(cells, header, dict(zip(chosen, values[rows].T, strict=True)))
-        indices = indices if len(indices) < len(order) else []  # they cannot all be
+        indices = indices if len(indices) < len(order) else []  # never drop every column
     if indices:
         notes += [f"left out column {header.label(at)} (an index)" for at in indices]
         del values
@@ -208,7 +223,7 @@ def _choose(
     if ids is not None and (is_blank := texts[ids] == "").any():
         raise ValueError(
             f"Row {is_blank.argmax() + 1} of the data has nothing in column {header.label(ids)}, "
-            "so its sequence is unknown."
+            "so its sequence is unknown. Fill in the cell, or remove the row."
         )
     unread = sorted(set(range(header.width)) - {*chosen, ids})
     others = {at: (names[at], cells.columns[at][rows]) for at in unread}
@@ -258,7 +273,7 @@ def _indices(cells: Cells, header: Header, columns: dict[int, np.ndarray]) -> li
         elif reason := why_doubtful(name, values, at == first):
             raise ValueError(
                 f"Column {header.label(at)} {reason}, so it could be an index or a variable. Leave "
-                "it out (exclude, or --exclude), or name the columns to read (columns, or "
+                "it out (exclude= or --exclude), or name the columns to read (columns= or "
                 "--columns)."
             )
     return found

@@ -24,9 +24,9 @@ def comments(table: Arrow, layout: Layout, header: Row) -> np.ndarray:
 
 
 def empty_rows(table: Arrow, layout: Layout, meaning: str | None) -> tuple[np.ndarray, bool]:
-    """Mark the rows of bare delimiters that are spacers, and say whether that is in doubt.
+    """Mark the rows of empty cells that are blank lines, and say whether that is uncertain.
 
-    A spreadsheet writes a blank line so, and pandas a row whose values are all missing.
+    A spreadsheet writes a blank line as ",,", and so does pandas for a row of missing values.
     """
     empty = _equal(table, [""] * layout.width)
     if meaning or not empty.any():
@@ -35,7 +35,7 @@ def empty_rows(table: Arrow, layout: Layout, meaning: str | None) -> tuple[np.nd
         if (blank := empty & pc.not_equal(table.column(0), "").fill_null(True).to_numpy()).any():
             raise ValueError(
                 f"Row {blank.argmax() + 1} of the data is blank. In a single column that could be "
-                "a missing value. Say which (empty_rows, or --empty-rows): skip or missing."
+                "a missing value. Say which (empty_rows= or --empty-rows): skip or missing."
             )
         return blank, False
     filled = [(~_equal(table.select([at]), [""])).sum() for at in range(layout.width)]
@@ -46,7 +46,7 @@ def empty_rows(table: Arrow, layout: Layout, meaning: str | None) -> tuple[np.nd
 
 
 def totals(table: Arrow, layout: Layout, reader: NumberReader, meaning: str | None) -> np.ndarray:
-    """Mark the rows labelled as totals. Only a last one that holds the sums needs no option."""
+    """Mark the rows labelled as totals. Unless it is last and holds the sums, `meaning` decides."""
     labels = [at for at in range(layout.width) if at not in layout.numeric]
     labels += [0] * (0 not in labels and may_have(table.column(0), "tTmM"))
     # A label that most rows have, such as "Population, total", says what the data are.
@@ -69,7 +69,7 @@ def totals(table: Arrow, layout: Layout, reader: NumberReader, meaning: str | No
             return found
     raise ValueError(
         f"The row {quoted(table, found.argmax())} could be a total or data. Say what to do with "
-        "rows that have such labels (totals, or --totals): skip or keep."
+        "rows that have such labels (totals= or --totals): skip or keep."
     )
 
 
@@ -81,7 +81,7 @@ def without_sums(matrix: np.ndarray, meaning: str | None, notes: list[str]) -> s
             if not meaning and sum(map(str.isdigit, digits)) < CERTAIN_DIGITS:
                 raise ValueError(
                     f"The {end} row holds the sums of the others, which could be chance. Say what "
-                    "to do with it (totals, or --totals): skip or keep."
+                    "to do with it (totals= or --totals): skip or keep."
                 )
             notes.append(f"skipped the {end} row, which holds the sums of the others")
             return others

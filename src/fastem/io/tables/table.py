@@ -11,31 +11,41 @@ from .libraries import Arrow
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Table:
-    """The numbers of a table. Models take it as they take a data frame, and keep its names.
+    r"""A table of data, as `read_table` returns it.
+
+    Models accept it as they accept a data frame, and remember its column names.
 
     Attributes
     ----------
     values : ndarray of shape (n_rows, n_columns)
-        In the file's order, with NaN for missing values. With columns of text it holds objects,
-        and None where text is missing.
+        The data in the file's order, with NaN for missing numbers. If text columns were read, the
+        dtype is object, and missing text is None.
     columns : list of str
-        Their names; empty if the file has no header.
-    sequence_ids : ndarray of str, of shape (n_rows,), or None
-        The cells of the `sequence` column.
-    kept : dict of ndarray of str
-        The cells of the columns in `keep`, by name.
+        The names of the columns; empty if the file has no header.
+    sequence_ids : ndarray of shape (n_rows,), or None
+        The cells of the `sequence` column, as text.
+    kept : dict of ndarray
+        The columns in `keep`, as text, by name.
     notes : list of str
-        The rows and columns that were left out, and why.
+        Which rows and columns were left out, and why.
     sequence_name : str
-        The name of the `sequence` column, if it has one.
+        The name of the `sequence` column, or "".
     has_doubtful_rows : bool
-        Whether rows of empty cells were skipped that could be rows of missing values.
-    unused : list of (str, Arrow array)
-        The columns that were neither read nor excluded.
-    clocks : list of (str, Arrow array)
+        Whether rows of empty cells were skipped that might have been rows of missing values.
+    unused : list of (str, pyarrow array)
+        The name and the cells of each column that was neither read nor excluded.
+    clocks : list of (str, pyarrow array)
         The columns in which `steps` looks for dates.
     covariates : dict of ndarray
-        The columns that were asked for as such, under the names that were given.
+        The columns in `covariates`, by name.
+
+    Examples
+    --------
+    >>> import pathlib
+    >>> _ = pathlib.Path("runs.csv").write_text("run,speed\na,1.5\nb,4.0\na,2.5\n")
+    >>> table = fastem.io.read_table("runs.csv", sequence="run")
+    >>> table.columns, [run.values.tolist() for run in table.sequences()]
+    (['speed'], [[[1.5], [2.5]], [[4.0]]])
     """
 
     values: np.ndarray
@@ -56,9 +66,17 @@ class Table:
         return np.array(self.values, dtype, copy=copy)
 
     def grouping(self) -> tuple[np.ndarray, np.ndarray]:
-        """Return the order of rows that puts each sequence together, and the sequences' lengths.
+        """Group the rows by sequence.
 
-        Sequences come in the order of their first rows. Without ids the table is one sequence.
+        Sequences are ordered by their first rows. Without `sequence_ids`, the table is one
+        sequence.
+
+        Returns
+        -------
+        order : ndarray of shape (n_rows,)
+            The indices of the rows, one sequence after another.
+        lengths : ndarray of shape (n_sequences,)
+            The number of rows in each sequence.
         """
         if self.sequence_ids is None:
             return np.arange(len(self)), np.array([len(self)])
@@ -67,17 +85,24 @@ class Table:
         return np.argsort(codes, kind="stable"), np.bincount(codes)
 
     def steps(self) -> tuple[np.ndarray, np.ndarray]:
-        """Return what `grouping` does, but with each sequence running forwards in time.
+        """Group the rows as `grouping` does, and reverse any sequence whose dates run backwards.
+
+        Returns
+        -------
+        order : ndarray of shape (n_rows,)
+            The indices of the rows, one sequence after another, each with its oldest row first.
+        lengths : ndarray of shape (n_sequences,)
+            The number of rows in each sequence.
 
         Raises
         ------
         ValueError
-            If a skipped row could be a step, or the dates run backwards only in part.
+            If a skipped row might be a time step, or if the dates run backwards only in part.
         """
         if self.has_doubtful_rows:
             raise ValueError(
                 "A row of empty cells could be a blank line, or a step whose values are all "
-                "missing. Say which (empty_rows, or --empty-rows): skip or missing."
+                "missing. Say which (empty_rows= or --empty-rows): skip or missing."
             )
         return self._by_time(*self.grouping())
 
@@ -98,7 +123,13 @@ class Table:
         return order, lengths
 
     def sequences(self) -> list["Table"]:
-        """Return a table for each sequence, oldest row first, as sequence models take them."""
+        """Split the table into its sequences, which sequence models such as HMMs accept.
+
+        Returns
+        -------
+        list of Table
+            One table for each sequence, with its oldest row first.
+        """
         order, lengths = self.steps()
         return [
             Table(

@@ -15,7 +15,7 @@ from .libraries import Arrow, arrow_csv, pa, pc
 from .numbers import NumberReader
 from .options import Cells, Options, require_room
 
-END_BYTES, END_LINES = 1 << 15, 30  # each end is looked at for at least so much
+END_BYTES, END_LINES = 1 << 15, 30  # at least this much of each end is inspected
 
 
 def read_text(text: bytes, options: Options) -> Cells:
@@ -63,7 +63,7 @@ def read_text(text: bytes, options: Options) -> Cells:
         extra_rows.comments(table, layout, heading.row), "of comments or headers, such as {}"
     )
     spacers, is_doubtful = extra_rows.empty_rows(table, layout, options.empty_rows)
-    table = skip(spacers, "of empty cells" + " (see empty_rows, or --empty-rows)" * is_doubtful)
+    table = skip(spacers, "of empty cells" + " (see empty_rows= or --empty-rows)" * is_doubtful)
     if len(table) and layout.numeric and options.totals != "keep":
         numbers = NumberReader(table.columns, dialect.delimiter, options.decimal)
         table = skip(
@@ -152,12 +152,14 @@ def _parse(data: Arrow, dialect: Dialect, layout: Layout, header: Row, has_quote
         for cell in column.filter(pc.match_substring(column, "\n"))[:1000].to_pylist():
             first, *others = cell.splitlines()
             if any(layout.is_data(dialect.split(line)) for line in others):
-                raise ValueError(f"The quote before {first[:60]!r} is never closed.")
+                raise ValueError(
+                    f"The quote before {first[:60]!r} is never closed. Close it or remove it."
+                )
     return table
 
 
 def _evened(lines: list[str], dialect: Dialect, layout: Layout, header: Row) -> list[Row]:
-    """Fit the rows that lack only text at their end, or have empty cells to spare."""
+    """Pad rows that lack only trailing text cells, and trim rows with extra empty cells."""
     rows, width = [], layout.width
     for row in dialect.reader(lines):
         if len(row) == width:
@@ -166,7 +168,7 @@ def _evened(lines: list[str], dialect: Dialect, layout: Layout, header: Row) -> 
             if len(row) <= max(layout.numeric, default=width - 1) or any(cells[width:]):
                 raise ValueError(
                     f"The row {dialect.delimiter.join(row)[:80]!r} has {len(row)} cells, but the "
-                    f"others have {width}."
+                    f"others have {width}. Correct or remove that row."
                 )
             rows.append((row + [""] * width)[:width])
     return rows

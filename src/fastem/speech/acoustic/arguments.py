@@ -1,4 +1,4 @@
-"""Utterances and transcripts, in whatever form the user gives them."""
+"""Reading the utterances, transcripts and speakers that are passed to a method."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
@@ -22,7 +22,7 @@ class Given(NamedTuple):
     utterances : list, Source or Dask collection
     transcripts : list or None
     is_one : bool
-        Whether one utterance came by itself, and so one result is expected.
+        Whether a single utterance was passed instead of a list, so that one result is returned.
     """
 
     utterances: Any
@@ -49,7 +49,7 @@ class Given(NamedTuple):
         if given.is_in_memory:
             require_pairs(len(given.utterances), len(given.transcripts))
         elif not given.transcripts:
-            raise ValueError("transcripts is empty.")
+            raise ValueError("transcripts is empty. Give one transcript for each utterance.")
         return given
 
     @property
@@ -61,12 +61,18 @@ class Given(NamedTuple):
 def require_pairs(n_utterances: int, n_transcripts: int) -> None:
     """Raise a ValueError unless the numbers are equal."""
     if n_utterances != n_transcripts:
-        raise ValueError(f"There are {n_utterances} utterances, but {n_transcripts} transcripts.")
+        raise ValueError(
+            f"There are {n_utterances} utterances, but {n_transcripts} transcripts. Give one "
+            "transcript for each utterance."
+        )
 
 
 def speaker_names(speakers: ArrayLike, n_utterances: int) -> np.ndarray:
     """Return each utterance's speaker, as text."""
     names = np.atleast_1d(as_names(speakers))
     if names.shape != (n_utterances,):
-        raise ValueError(f"There are {n_utterances} utterances, but {names.size} speakers.")
+        raise ValueError(
+            f"There are {n_utterances} utterances, but {names.size} speakers. Give the speaker of "
+            "each utterance."
+        )
     return names.astype(str)

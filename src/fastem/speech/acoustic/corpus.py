@@ -1,4 +1,4 @@
-"""Utterances' frames, with their transcripts, and less their speakers' means."""
+"""The frames of utterances, with their transcripts and mean normalisation."""
 
 import dataclasses
 import itertools
@@ -14,17 +14,19 @@ from ...exceptions import warn
 from ...io.features import FRAMES_PER_SECOND
 from .lexicon import Lexicon
 
+LONGEST_TRAINING = 120  # seconds; a flat start needs time and memory quadratic in the length
+
 
 @dataclasses.dataclass(eq=False)
 class Corpus(Dataset):
-    """Sequences with two further channels. One whose weight is 0 is skipped.
+    """Sequences with transcripts and mean offsets. A sequence whose weight is 0 is skipped.
 
     Attributes
     ----------
     transcripts : ndarray of objects, of shape (n_sequences,), or None
-        For each, an array of the words' numbers.
+        For each sequence, the indices of its words in the lexicon.
     offsets : ndarray of shape (n_sequences, n_features) or None
-        What is yet to be subtracted from the frames.
+        The means to subtract from each sequence's frames when they are read.
     """
 
     transcripts: Any = None
@@ -54,7 +56,7 @@ class Corpus(Dataset):
         return self.cache["items"]
 
     def sample(self, share: float, rng: np.random.Generator) -> "Corpus":
-        """Return the corpus with weight only on random utterances that are this share of it."""
+        """Return a copy in which only a random `share` of the data has nonzero weight."""
         order = rng.permutation(np.flatnonzero(self.item_weights))
         n = np.searchsorted(self.sizes[order].cumsum(), share * self.total_weight) + 1
         is_drawn = np.isin(np.arange(self.n_items), order[:n])
@@ -63,14 +65,14 @@ class Corpus(Dataset):
         return sample
 
     def centred(self, speakers: np.ndarray | None) -> "Corpus":
-        """Return the corpus less each speaker's mean or, without speakers, each utterance's."""
+        """Subtract each speaker's mean or, without speakers, each utterance's mean."""
         codes = np.arange(self.n_items)
         if speakers is not None:
             codes = np.unique(speakers, return_inverse=True)[1]
         sums = np.zeros((codes.max() + 1, self.n_features))
         np.add.at(sums, codes, self.joined(_sums, 0))
         offsets = (sums / np.bincount(codes, self.sizes)[:, None])[codes]
-        if self.is_scattered:  # new weights have the channels sent to the pieces again
+        if self.is_scattered:  # a new weights array makes Dask send the offsets to the workers
             return dataclasses.replace(self, offsets=offsets, weights=self.item_weights.copy())
         X: np.ndarray = np.repeat(offsets.astype(self.dtype), self.sizes, axis=0)
         return dataclasses.replace(self, X=np.subtract(self.X, X, out=X))
@@ -79,9 +81,9 @@ class Corpus(Dataset):
 def usable(
     data: Corpus, indices: list[int], lexicon: Lexicon, n_states: int, longest: float
 ) -> tuple[Corpus, dict[int, str]]:
-    """Take the weight off the utterances that cannot be trained on. Also return their flaws.
+    """Give weight 0 to the utterances that cannot be trained on, and also return the reasons.
 
-    These are keyed by `indices`, each utterance's place among those that the user gave.
+    The reasons are keyed by `indices`, the positions of the utterances in the user's list.
     """
     n_sounds = lexicon.n_sounds()
     needed = n_states * np.array([n_sounds[words].sum() for words in data.transcripts])
@@ -95,7 +97,10 @@ def usable(
     for flaw, is_flawed in flaws.items():
         if flawed := list(itertools.compress(indices, is_flawed)):
             if not is_used.any():
-                raise ValueError(f"No utterance can be trained on: they are {flaw}.")
+                raise ValueError(
+                    f"No utterance can be trained on: they are {flaw}. Give recordings of up to "
+                    f"{LONGEST_TRAINING} s, each with the words that are said in it."
+                )
             warn(f"Skipping the utterances at {listing(flawed)}, which are {flaw}.", UserWarning)
             skipped |= dict.fromkeys(flawed, flaw)
     return dataclasses.replace(data, weights=1.0 * is_used), skipped

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
 from itertools import chain
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -41,7 +41,7 @@ from ...start.plan import Plan
 from ..front_end import FrontEnd, Utterance
 from . import alignment
 from .arguments import Given, Transcript, require_pairs, speaker_names
-from .corpus import Corpus, usable
+from .corpus import LONGEST_TRAINING, Corpus, usable
 from .front_end import N_COEFFICIENTS, SOUNDLESS, PhoneFrontEnd
 from .grammars import bigram_network, default_beam, word_loop
 from .growth import Growing, default_size, first_stage, flat_start
@@ -51,8 +51,9 @@ from .networks import Network
 from .results import Alignment, best_paths, no_alignment
 
 PHONE_STATES, WORD_STATES = 3, 8
-FRAME_EVIDENCE = 0.7  # nats against the language model; best on held-out training speakers of AN4
-LONGEST_TRAINING = 120  # seconds; a flat start takes time and memory in the square of the length
+# In decoding, a frame's information is scaled to this many nats. It gave the fewest word errors on
+# held-out training speakers of AN4.
+FRAME_EVIDENCE = 0.7
 
 
 def _copied(name: str) -> Attribute:
@@ -67,61 +68,86 @@ def _answer(given: Given, results: dict[int, Alignment]) -> Alignment | list[Ali
 
 
 class AcousticModel(EMEstimator[PhoneModel]):
-    """HMMs of phones or words, which learn from transcripts, align them, and recognise speech.
+    """HMMs of phones or words, for forced alignment and speech recognition.
 
-    An *utterance* is the path of an audio file, a tuple ``(samples, sample_rate)``, or features
-    of shape (T, D) at 100 frames a second. A *transcript* is text, or a list of words.
+    An *utterance* is the path of an audio file, a tuple ``(samples, sample_rate)``, or features of
+    shape (n_frames, n_features) at 100 frames a second. A *transcript* is a string, or a list of
+    words.
 
     Parameters
     ----------
     lexicon : path or dict, optional
-        Each word's pronunciations, as `fastem.io.read_lexicon` reads or returns them. Without it,
-        each word of the transcripts gets an HMM of its own.
-    criterion : {"ml", "mmi"}
-        Maximum likelihood, or that followed by maximum mutual information, which recognises better.
+        The pronunciations of each word: a file that `fastem.io.read_lexicon` reads, or a dict such
+        as ``{"to": [["T", "UW"]]}``. By default, each word of the transcripts gets its own HMM.
+    criterion : {"ml", "mmi"}, default="ml"
+        "ml" trains by maximum likelihood. "mmi" then goes on by maximum mutual information, which
+        takes longer and makes fewer recognition errors.
     n_states : int, optional
-        In each HMM, from left to right. By default 3 for a phone, and 8 for a word.
+        The number of states in each left-to-right HMM. By default 3 for a phone, and 8 for a word.
     n_gaussians : int, optional
-        About how many in all. By default four times the square root of the number of frames, and
-        at most one for each second of speech.
-    n_iter, n_mmi_iter : int
-        The iterations of Baum-Welch, and of MMI.
-    allow_unknown : bool
-        Whether a word that the lexicon lacks gets a model of speech in general, or is an error.
+        The approximate number of Gaussians in the whole model. By default four times the square
+        root of the number of frames, and at most one for each second of speech.
+    n_iter : int, default=30
+        The number of Baum-Welch iterations. All are run: there is no test of convergence.
+    n_mmi_iter : int, default=8
+        The number of further iterations if `criterion` is "mmi".
+    allow_unknown : bool, default=False
+        If True, a word that is not in the lexicon is matched by a general model of speech. If
+        False, it raises an error.
     sample_rate : int, optional
-        The highest rate to analyse audio at, and the rate of mono samples that come without one.
-        Audio is analysed at the lowest rate among the training data, and at most 16 kHz. If this
-        is set, features are taken to come from the method `features`.
-    random_state, n_threads, progress
-        As for `GaussianMixture`. Chance decides the early samples, and the directions of splits.
+        The highest rate at which to analyse audio. Audio is analysed at the lowest rate in the
+        training data, and at most at 16 kHz. If this is set, a 1-D array is taken as samples at
+        this rate, and features are assumed to come from the `features` method.
+    random_state : int, Generator, RandomState or None, default=0
+        Seeds the subsamples of the early iterations, and the directions in which Gaussians split.
+    n_threads, progress
+        As for `GaussianMixture`.
 
     Attributes
     ----------
     phones_ : list of str
-        They begin with "sil", a pause, and "spn", unknown speech, which has no Gaussians.
-    sizes_, self_loops_, occupancies_ : ndarray of shape (n_phones, n_states)
-        Each state's number of Gaussians, probability of staying, and frames in training.
+        The first two are "sil", a pause, and "spn", unknown speech, which has no Gaussians.
+    sizes_ : ndarray of shape (n_phones, n_states)
+        The number of Gaussians in each state.
+    self_loops_ : ndarray of shape (n_phones, n_states)
+        The probability of staying in each state for another frame.
+    occupancies_ : ndarray of shape (n_phones, n_states)
+        The expected number of training frames in each state.
     weights_ : ndarray of shape (n_gaussians,)
-        Within each state. The Gaussians are in the order of their phones and states.
-    means_, covariances_ : ndarray of shape (n_gaussians, D)
-    variance_floor_ : ndarray of shape (D,)
+        The mixture weights, which sum to 1 in each state. Gaussians are ordered by phone and state.
+    means_, covariances_ : ndarray of shape (n_gaussians, n_features)
+        The means and the variances of the Gaussians.
+    variance_floor_ : ndarray of shape (n_features,)
+        The smallest variance allowed for each feature.
     skipped_ : dict
-        From the index of each utterance that the fit left out, to the reason.
-    history_ : ndarray
-        The log-likelihood at each iteration, at first estimated from samples; then MMI's objective.
-
-    Examples
-    --------
-    >>> model = AcousticModel("lexicon.txt").fit(paths, transcripts, speakers=speakers)
-    >>> model.align("new.wav", "hello world").words
-    [Interval(start=0.31, end=0.72, text='hello'), Interval(start=0.72, end=1.2, text='world')]
-    >>> model.decode("new.wav", language_model="bigram.arpa").text
-    'hello world'
+        Maps the index of each utterance that `fit` left out to the reason.
+    history_ : ndarray of shape (n_iter_,)
+        The log-likelihood at each iteration, followed by the MMI objective. The early values are
+        estimated from subsamples.
 
     References
     ----------
+    Rabiner (1989), "A tutorial on hidden Markov models and selected applications in speech
+    recognition".
+
     Woodland and Povey (2002), "Large scale discriminative training of hidden Markov models for
     speech recognition".
+
+    Examples
+    --------
+    Made-up features stand in for recordings here. Each sound lasts 0.2 s.
+
+    >>> rng, means = np.random.default_rng(0), {"": 0, "ah": 5, "oh": -5}
+    >>> def say(text):
+    ...     sounds = [means[word] for word in ["", *text.split(), ""]]
+    ...     return rng.normal(np.repeat(sounds, 20), 1, (3, 20 * len(sounds))).T
+    >>> texts = ["ah", "oh", "ah oh", "oh ah"] * 5
+    >>> model = fastem.speech.AcousticModel({"ah": [["AA"]], "oh": [["OW"]]})
+    >>> model = model.fit([say(text) for text in texts], texts)
+    >>> model.align(say("oh ah"), "oh ah").words
+    [Interval(start=0.2, end=0.4, text='oh'), Interval(start=0.4, end=0.6, text='ah')]
+    >>> model.decode(say("ah oh")).text
+    'ah oh'
     """
 
     _attributes = (
@@ -136,7 +162,7 @@ class AcousticModel(EMEstimator[PhoneModel]):
     _has_fixed_schedule = True  # so no test of convergence is made
 
     lexicon: str | Entries | None
-    criterion: str
+    criterion: Literal["ml", "mmi"]
     n_states: int | None
     n_gaussians: int | None
     n_iter: int
@@ -159,7 +185,7 @@ class AcousticModel(EMEstimator[PhoneModel]):
     def __init__(
         self,
         lexicon: FilePath | Entries | None = None,
-        criterion: str = "ml",
+        criterion: Literal["ml", "mmi"] = "ml",
         *,
         n_states: int | None = None,
         n_gaussians: int | None = None,
@@ -185,24 +211,27 @@ class AcousticModel(EMEstimator[PhoneModel]):
         callback: Callback | None = None,
         checkpoint: FilePath | None = None,
     ) -> Self:
-        """Train from a flat start.
+        """Train the model from utterances and their transcripts. No times are needed.
 
-        An utterance that is silent, has no words, is too short for them, or is longer than two
-        minutes, is skipped with a warning.
+        An utterance is skipped, with a warning, if it is silent, has no words, is too short for its
+        words, or is longer than two minutes.
 
         Parameters
         ----------
-        utterances : list, fastem.Source or Dask collection
-            The last two hold features.
-        transcripts : list
-        speakers : array-like of shape (n,), optional
-            Each speaker's mean is then removed. Otherwise each utterance's is, if it is audio.
+        utterances : list of utterances, fastem.Source or Dask collection
+            The speech. A `Source` or a Dask collection must hold features, not audio.
+        transcripts : list of transcripts
+            The words of each utterance.
+        speakers : array-like of shape (n_utterances,), optional
+            The speaker of each utterance. Each speaker's mean is subtracted from the features. By
+            default each utterance's own mean is subtracted, if the model is for audio.
         callback, checkpoint
             As for `GaussianMixture.fit`.
 
         Returns
         -------
-        self
+        self : AcousticModel
+            The fitted model.
         """
         self._check_settings()
         given = Given.pairs(utterances, transcripts)
@@ -241,7 +270,7 @@ class AcousticModel(EMEstimator[PhoneModel]):
         return Limits(self.n_iter + self._n_mmi_iter(), 0.0, 0)
 
     def _given_start(self) -> dict[str, Any]:
-        return {"lexicon": self._lexicon, "n_iter": self.n_iter}  # which sets the pace of growth
+        return {"lexicon": self._lexicon, "n_iter": self.n_iter}  # n_iter sets the growth schedule
 
     def _plan(self, data: Corpus, is_online: bool = False) -> Plan:
         def start(rng: np.random.Generator) -> Growing:
@@ -259,7 +288,7 @@ class AcousticModel(EMEstimator[PhoneModel]):
     def accumulate(
         self, utterances: Data, transcripts: Iterable[Transcript], speakers: ArrayLike | None = None
     ) -> Statistics:
-        """Do the E-step of Baum-Welch, for `update`.
+        """Do the E-step of Baum-Welch.
 
         Parameters
         ----------
@@ -269,6 +298,8 @@ class AcousticModel(EMEstimator[PhoneModel]):
         Returns
         -------
         Statistics
+            The sufficient statistics. Add those of all parts of the data, and pass the sum to
+            `update`.
         """
         data = self._read_data(utterances, None, transcripts=transcripts, speakers=speakers)
         return self._accumulate(data)
@@ -281,18 +312,26 @@ class AcousticModel(EMEstimator[PhoneModel]):
         *,
         relevance: float = 16.0,
     ) -> Self:
-        """Return a copy whose means have moved towards new speech, by MAP adaptation.
+        """Return a copy whose means are adapted to new speech, by MAP estimation.
+
+        Unlike `fit`, this takes utterances of any length.
 
         Parameters
         ----------
         utterances, transcripts, speakers
-            As for `fit`, but of any length.
-        relevance : float
-            The frames at which a Gaussian moves half of the way.
+            As for `fit`.
+        relevance : float, default=16.0
+            A Gaussian with this many new frames moves halfway to their mean.
 
         Returns
         -------
         AcousticModel
+            The adapted copy.
+
+        References
+        ----------
+        Gauvain and Lee (1994), "Maximum a posteriori estimation for multivariate Gaussian mixture
+        observations of Markov chains".
         """
         check_number("relevance", relevance)
         channels = {"transcripts": transcripts, "speakers": speakers, "longest": np.inf}
@@ -310,19 +349,24 @@ class AcousticModel(EMEstimator[PhoneModel]):
     ) -> Any:
         """Find when each word and phone of a transcript is said.
 
-        Time and memory are linear in the length. If a transcript seems not to fit, its alignment's
-        `problem` says why, and there is a warning.
+        Time and memory are linear in the length of the audio. If a transcript seems not to fit,
+        there is a warning, and the result's `problem` says why. A silent utterance in a list gets a
+        result without words.
 
         Parameters
         ----------
-        utterances : utterance, or list of them
-        transcripts : transcript, or list of them
-        speakers : array-like of shape (n,), optional
-            Give them if a speaker has several short utterances, whose own means say too little.
+        utterances : utterance, or list of utterances
+            The speech. A list is faster than separate calls.
+        transcripts : transcript, or list of transcripts
+            The words of each utterance.
+        speakers : array-like of shape (n_utterances,), optional
+            The speaker of each utterance. Give them if the utterances are short: a speaker's mean
+            is then more reliable than an utterance's.
 
         Returns
         -------
-        Alignment, or list of them
+        Alignment, or list of Alignment
+            One result for each utterance.
         """
         given, model = Given.pairs(utterances, transcripts), self._model()
         texts, words = self._numbered(given.transcripts)
@@ -349,23 +393,26 @@ class AcousticModel(EMEstimator[PhoneModel]):
 
         Parameters
         ----------
-        utterances : utterance, or list of them
-        language_model : path or Bigram, optional
-            An ARPA file. By default, any of the lexicon's words may follow any other.
-        speakers : array-like of shape (n,), optional
+        utterances
+            As for `align`.
+        language_model : path or fastem.io.Bigram, optional
+            A bigram, or an ARPA file. By default, any word of the lexicon may follow any other.
+        speakers
             As for `align`.
         language_weight : float, optional
-            What the acoustic log-likelihoods are divided by. By default it follows how much a
-            frame tells of its state, and is about 11 for audio.
-        word_penalty : float
-            Subtracted from the log-probability of each word. More gives fewer words.
+            The acoustic log-likelihoods are divided by this, so a larger value trusts the language
+            model more. The default grows with how well the features separate the states, and is
+            about 11 for audio.
+        word_penalty : float, default=0.0
+            Subtracted from the log-probability of each word. A larger value gives fewer words.
         beam : float, optional
-            Paths that fall this far behind are dropped, in the language model's nats. By default
-            13, or more if the rarest words need it.
+            A path is pruned when its weighted log-probability is this far below the best. By
+            default 13, or more if the language model has very rare words.
 
         Returns
         -------
-        Alignment, or list of them
+        Alignment, or list of Alignment
+            One result for each utterance. Its `text` has the recognised words.
         """
         if language_weight is None:
             language_weight = self._model().information / FRAME_EVIDENCE
@@ -387,7 +434,7 @@ class AcousticModel(EMEstimator[PhoneModel]):
     def _grammar(
         self, language_model: FilePath | Bigram | None, word_penalty: float
     ) -> tuple[Network, float]:
-        """Return the decoding graph and its beam. The last file's are kept, by its contents."""
+        """Return the decoding network and its beam. Those of the last file are cached."""
         model, penalty = self._model(), check_number("word_penalty", word_penalty, -np.inf)
 
         def built(bigram: Bigram) -> tuple[Network, float]:
@@ -411,18 +458,20 @@ class AcousticModel(EMEstimator[PhoneModel]):
         return grammar
 
     def features(self, utterance: Utterance) -> np.ndarray:
-        """Return the frames of an utterance, which every method takes in its place.
+        """Compute the features of an utterance. Every method accepts them in place of the audio.
 
-        Before a fit this needs `sample_rate`.
+        To call this before `fit`, set `sample_rate`.
 
         Parameters
         ----------
         utterance : utterance
+            The path of an audio file, or ``(samples, sample_rate)``.
 
         Returns
         -------
-        float32 ndarray of shape (T, 39)
-            13 MFCCs with their means left in, and two orders of deltas.
+        ndarray of shape (n_frames, 39)
+            13 MFCCs and their first and second time derivatives, in float32. The means are not
+            subtracted.
         """
         front_end = self._front_end if self.__sklearn_is_fitted__() else self._given_front_end()
         if front_end.sample_rate is None and not self.__sklearn_is_fitted__():
@@ -430,15 +479,17 @@ class AcousticModel(EMEstimator[PhoneModel]):
         return front_end._frames(utterance)
 
     def unknown_words(self, transcripts: Transcript | Iterable[Transcript]) -> list[str]:
-        """Return the words that the lexicon lacks, the most frequent first.
+        """Find the words of transcripts that are not in the lexicon.
 
         Parameters
         ----------
-        transcripts : text, or list of transcripts
+        transcripts : str, or list of transcripts
+            The text to check.
 
         Returns
         -------
         list of str
+            The unknown words, the most frequent first.
         """
         transcripts = [transcripts] if isinstance(transcripts, str) else list(transcripts)
         if self.__sklearn_is_fitted__():
@@ -448,16 +499,17 @@ class AcousticModel(EMEstimator[PhoneModel]):
         return Lexicon(read_entries(self.lexicon)).unknown(transcripts)
 
     def with_words(self, lexicon: FilePath | Entries) -> Self:
-        """Return a copy that also knows these words and pronunciations.
+        """Return a copy of the model with more words or pronunciations.
 
         Parameters
         ----------
         lexicon : path or dict
-            In the phones that the model has.
+            The entries to add. They may use only the phones in `phones_`.
 
         Returns
         -------
         AcousticModel
+            The extended copy.
         """
         model = self._model()
         extended = model.lexicon.extended(read_entries(lexicon))
@@ -476,8 +528,8 @@ class AcousticModel(EMEstimator[PhoneModel]):
         if not self.allow_unknown and (unknown := self._lexicon.unknown(texts)):
             raise ValueError(
                 f"The lexicon lacks {len(unknown)} of the transcripts' words: "
-                f"{listing(unknown, 20)}. Add them, or set allow_unknown=True to give them a "
-                "model of speech in general."
+                f"{listing(unknown, 20)}. Add them, or set allow_unknown=True to match them with a "
+                "general model of speech."
             )
         return texts, words
 
@@ -492,7 +544,7 @@ class AcousticModel(EMEstimator[PhoneModel]):
         if given.is_in_memory:
             heard = self._heard(given) if heard is None else heard
             if not (indices := sorted(heard)):
-                raise NoSpeechError(f"Every utterance is {SOUNDLESS}.")
+                raise NoSpeechError(f"Every utterance is {SOUNDLESS}. Check the recordings.")
             data, n = stream_sequences([heard.pop(i) for i in indices]), len(given.utterances)
         else:
             data = stream_sequences(given.utterances)

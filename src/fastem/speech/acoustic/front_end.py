@@ -1,4 +1,4 @@
-"""The features that phones are modelled on."""
+"""The features of an acoustic model."""
 
 import os
 from typing import cast
@@ -15,17 +15,17 @@ from ..front_end import FrontEnd, Utterance
 
 N_COEFFICIENTS = 13
 SOUNDLESS = "empty or silent"
-QUIET = 0.1  # the share of a recording's frames that are taken for its background
+QUIET = 0.1  # this fraction of a recording's frames, the quietest, counts as background noise
 
 
 class PhoneFrontEnd(FrontEnd):
-    """MFCCs with two orders of deltas, for every 10 ms. The means are left in."""
+    """MFCCs with two orders of deltas, for every 10 ms. The means are not subtracted."""
 
     _other_arrays = "Features must have a row for each frame, and 3 to 2048 columns."
 
     def _frames(self, item: Utterance, keep_pauses: bool = True) -> np.ndarray:
-        # An hour is hundreds of megabytes, so a file is resampled as it is read, its samples are
-        # overwritten, and they are soon let go.
+        # An hour of audio takes hundreds of megabytes. So a file is resampled as it is read, and
+        # its samples are scaled in place and freed early.
         is_own = isinstance(item, str | os.PathLike)
         audio = (
             read_at_most(cast(FilePath, item), self.sample_rate) if is_own else self._audio(item)
@@ -37,16 +37,16 @@ class PhoneFrontEnd(FrontEnd):
         if self.sample_rate is None:
             raise ValueError(
                 "this model was trained on features, so it cannot take audio. If they came from "
-                "its method `features`, train it with sample_rate set."
+                "its `features` method, set sample_rate and train it again."
             )
         if (rate := audio[1]) < self.sample_rate:
             raise ValueError(
                 f"audio at {rate} Hz lacks frequencies that this model, of {self.sample_rate} Hz, "
-                f"relies on. Train one with sample_rate={rate}."
+                f"relies on. Train a model with sample_rate={rate}."
             )
         samples = standardised(audio[0], np.asarray(audio[0]) if is_own else None)
         del audio
-        if rate > self.sample_rate:  # as for a file, the gain is that of what is left
+        if rate > self.sample_rate:  # scale again after resampling, to match a file's features
             samples = resample(samples, rate, self.sample_rate)
             standardised(samples, samples)
         features = cepstra(samples, self.sample_rate, self.n_coefficients)
@@ -55,7 +55,7 @@ class PhoneFrontEnd(FrontEnd):
 
 
 def _without_digital_silence(features: np.ndarray) -> np.ndarray:
-    """Put the recording's own background where its samples are 0, which no state would explain."""
+    """Replace frames of all-zero samples, which no state fits, with background noise."""
     if len(features) and features[:, 0].min() > SILENT:
         return features
     is_sound = scipy.ndimage.minimum_filter1d(features[:, 0] > SILENT, 3)  # frames overlap

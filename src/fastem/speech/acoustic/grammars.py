@@ -1,4 +1,4 @@
-"""Networks of all that may be said: a loop of words, or a back-off bigram."""
+"""Decoding networks, from a word loop or a back-off bigram."""
 
 import math
 from typing import Any
@@ -12,21 +12,21 @@ from .lexicon import UNKNOWN, Lexicon
 from .networks import Columns, Network, expand, members
 
 START, END = "<s>", "</s>"
-ROUNDING = 5e-4  # nats, of three logarithms that a file gives to four decimals
+ROUNDING = 5e-4  # nats; the rounding error of three logarithms written with four decimals
 MOST_WORDS = 20_000  # every word is tried after every other, so time grows with their number
 LEAST_BEAM = 13.0  # nats; chosen on held-out training speakers of AN4
 BEAM_PER_COST = 1.5  # the ratio of that beam to the cost of the rarest word in AN4's bigram
 
 
 def word_loop(words: list[str], counts: np.ndarray | None = None) -> Bigram:
-    """Return the model in which words are independent. The last count is that of the end."""
+    """Return a unigram model. The last of `counts` is for the end of a sentence."""
     counts = np.ones(len(words) + 1) if counts is None else counts
     unigrams, no_pairs = np.log(counts / counts.sum()), np.zeros((0, 2), np.int64)
     return Bigram([*words, END], unigrams, np.zeros(len(counts)), no_pairs, np.zeros(0))
 
 
 def counted_bigram(words: list[str], sentences: list[np.ndarray]) -> Bigram:
-    """Return the relative frequencies of pairs, in sentences of indices into `words`."""
+    """Estimate an unsmoothed bigram from sentences, which are arrays of indices into `words`."""
     V = len(words)
     text = np.concatenate([part for own in sentences for part in ([V + 1], own, [V])])
     is_pair = text[:-1] != V
@@ -42,20 +42,20 @@ def bigram_network(
 ) -> Network:
     """Return one graph, in which each sentence's best path has exactly the bigram's probability.
 
-    Each word is spelt out once, from a node of its own to the place that follows it. Words that
-    begin no listed pair share place 0.
+    Each word's HMM appears once. It leads from the word's entry node to the place (a pair of nodes)
+    that stands for that word as a history. Words that begin no listed pair all lead to place 0.
     """
     words, unigrams, backoffs, histories, followers, bigrams = _restricted(lexicon, bigram)
-    V = len(words)  # as a history it stands for the start, and as a follower for the end
+    V = len(words)  # index V is the sentence start as a history, and the end as a next word
     excess = _excess(bigrams, backoffs[histories] + unigrams[followers])
-    is_listed = abs(excess) > ROUNDING  # the others say no more than backing off does
+    is_listed = abs(excess) > ROUNDING  # the other pairs equal their back-off probability
     histories, followers, bigrams = histories[is_listed], followers[is_listed], bigrams[is_listed]
     has_pairs = np.bincount(histories, minlength=V + 1) > 0
-    has_pairs[V] = True  # the start pays for backing off as it leaves its own place
+    has_pairs[V] = True  # the sentence start always has a place of its own
     places = np.cumsum(has_pairs) * has_pairs
     n_places = 1 + int(has_pairs.sum())
     leaving = 2 * places + 1
-    paid = np.where(has_pairs, 0, backoffs)  # on the way to place 0
+    paid = np.where(has_pairs, 0, backoffs)  # back-off weights on the links to place 0
 
     # Backing off leads to a root, from there to blocks of words, and from each block to its words.
     size = math.isqrt(V) + 1
@@ -68,8 +68,8 @@ def bigram_network(
         (blocks[np.arange(V + 1) // size], entries, unigrams),
     ]
 
-    # A pair that is less likely than its back-off must not be reached that way. Its history goes
-    # round the root, and round the blocks that hold such followers.
+    # A listed pair may be less likely than its back-off, and must not be reachable by backing off.
+    # So its history bypasses the root, and the blocks that contain such next words.
     is_lower = excess[is_listed] < 0
     is_barred = np.zeros((V + 1, n_blocks), bool)
     is_barred[histories[is_lower], followers[is_lower] // size] = True
@@ -90,7 +90,7 @@ def bigram_network(
 
 
 def default_beam(lexicon: Lexicon, bigram: Bigram, word_penalty: float) -> float:
-    """Return a beam that the rarest word fits in. A path pays for a word before hearing it."""
+    """Return a beam wide enough for the rarest word, whose cost is paid before its frames."""
     is_known = np.array([lexicon.find(word) != UNKNOWN for word in bigram.words])
     is_word = is_known & ~np.isin(bigram.words, [START, "<unk>", "<UNK>"])
     cost = -float(bigram.unigrams[is_word & (bigram.unigrams > -np.inf)].min(initial=0))
@@ -98,12 +98,12 @@ def default_beam(lexicon: Lexicon, bigram: Bigram, word_penalty: float) -> float
 
 
 def _excess(values: np.ndarray, others: np.ndarray) -> np.ndarray:
-    """Subtract logarithms, of which -inf less -inf is 0."""
+    """Subtract logarithms, taking -inf minus -inf as 0."""
     return np.subtract(values, others, out=np.zeros(len(values)), where=values != others)
 
 
 def _restricted(lexicon: Lexicon, bigram: Bigram) -> tuple[np.ndarray, ...]:
-    """Return the lexicon's numbers of the bigram's V words, and the model in terms of those."""
+    """Return the lexicon indices of the bigram's V known words, and the bigram on those words."""
     marks = {word.lower(): index for index, word in enumerate(bigram.words) if word[0] == "<"}
     start, end = marks.get(START), marks.get(END)
     numbers = np.array([lexicon.find(word) for word in bigram.words])
@@ -111,7 +111,10 @@ def _restricted(lexicon: Lexicon, bigram: Bigram) -> tuple[np.ndarray, ...]:
     kept = np.flatnonzero(is_word & (numbers != UNKNOWN))
     lost = [bigram.words[index] for index in np.flatnonzero(is_word & (numbers == UNKNOWN))]
     if not len(kept):
-        raise ValueError(f"The lexicon has none of the language model's words: {listing(lost)}.")
+        raise ValueError(
+            f"The lexicon has none of the language model's words: {listing(lost)}. Add them to "
+            "the lexicon, or use a language model that matches it."
+        )
     if (V := len(kept)) > MOST_WORDS:
         raise ValueError(
             f"There are {V} words to choose from, but decoding takes at most {MOST_WORDS}. Give a "

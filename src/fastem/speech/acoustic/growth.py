@@ -16,20 +16,20 @@ from .model import TRAINING_BEAMS, PhoneModel
 
 # These are as in Kaldi's monophone recipe, or near it.
 FIRST_SELF_LOOP = 0.75
-OCCUPANCY_POWER = 0.25  # by which the states share out the Gaussians
-FRAMES_TO_SPLIT = 40  # for each Gaussian that a state is to have
-SPLIT_DISTANCE = 0.2  # deviations that each half moves, in every feature
+OCCUPANCY_POWER = 0.25  # a state's number of Gaussians follows this power of its occupancy
+FRAMES_TO_SPLIT = 40  # a state needs this many frames for each of its Gaussians
+SPLIT_DISTANCE = 0.2  # standard deviations by which a split moves each mean
 
 # These were chosen on held-out training speakers of AN4, by word errors, word edges and time.
-VARIANCE_FLOOR = 0.01  # of the whole corpus's
+VARIANCE_FLOOR = 0.01  # as a fraction of the corpus's variance
 FIRST_SCALE, ANNEALING = 0.05, 1 / 3  # the scale reaches 1 after this part of the iterations
-GROWING = 0.25, 0.85  # the part of the iterations in which the Gaussians multiply
+GROWING = 0.25, 0.85  # Gaussians are split between these fractions of the iterations
 FRAMES_IN_SAMPLE = 200  # for each Gaussian
-LAST_PASSES = 3  # which take all the data
+LAST_PASSES = 3  # this many final iterations use all the data
 
 
 def default_size(n_frames: float) -> int:
-    """Return how many Gaussians suit so much speech. On AN4, more gain little for their time."""
+    """Return the default number of Gaussians. On AN4, more cost time and gain little."""
     return round(min(n_frames / 100, 4 * math.sqrt(n_frames)))
 
 
@@ -75,7 +75,7 @@ class Growing(PhoneModel):
     targets : ndarray
         The number of Gaussians after each iteration that is yet to come.
     scales : ndarray
-        The power of the probabilities in each. A low one keeps early paths from settling too soon.
+        The annealing exponent of each of those iterations. Low ones avoid poor local optima.
     seed : int
     n_mmi_iter : int
         The iterations of MMI that follow.
@@ -92,7 +92,7 @@ class Growing(PhoneModel):
         share = FRAMES_IN_SAMPLE * self.n_components / data.total_weight
         if share < 1 and len(self.targets) > LAST_PASSES:
             sample = data.sample(share, np.random.default_rng([self.seed, len(self.targets), 1]))
-        beams = [beam * math.sqrt(scale) for beam in TRAINING_BEAMS]  # wider while paths are vague
+        beams = [beam * math.sqrt(scale) for beam in TRAINING_BEAMS]  # wider during annealing
         found = super().expect(sample, scale=scale, beams=beams)
         factor = data.total_weight / sample.total_weight
         return found.replace(
@@ -114,7 +114,7 @@ class Growing(PhoneModel):
     def _split(self, target: int, rng: np.random.Generator) -> "Growing":
         """Split each state's heaviest Gaussians, until there are about `target` in all."""
         sizes, owners = self.sizes.ravel(), self.owners
-        # Gaussians rank by the share of the occupancy that each would have with one more.
+        # Rank each possible split by the state's occupancy per Gaussian after it.
         order = np.lexsort((-self.weights, owners))
         new_sizes = sizes[owners] + 1 + np.arange(len(owners)) - (sizes.cumsum() - sizes)[owners]
         frames = self.occupancies.ravel()[owners]

@@ -1,4 +1,4 @@
-"""Words and their pronunciations, by number."""
+"""A pronouncing dictionary whose words and phones are numbered."""
 
 import itertools
 import os
@@ -17,13 +17,13 @@ from ...storage.files import Storable
 
 Entries = Mapping[str, Sequence[Sequence[str]]]
 
-# The first two words are a pause, and speech that has no pronunciation. The first two phones are
-# theirs, and go by the names that Kaldi's and the Montreal Forced Aligner's dictionaries use.
+# Word 0 is a pause, and word 1 is speech without a pronunciation. Phones 0 and 1 belong to them,
+# and have the names used by Kaldi and the Montreal Forced Aligner.
 PAUSE, UNKNOWN = 0, 1
 OWN_PHONES = ("sil", "spn")
 
-# Where words meet without a space. A dash or an ellipsis always parts two words. A hyphen, a slash
-# or a comma may lie within one, and before a digit it belongs to a number.
+# Word boundaries without a space. A dash or an ellipsis always separates two words. A hyphen, slash
+# or comma may be part of a word, and before a digit it is part of a number.
 _BREAK = r"(?<=[\u2013\u2014\u2026])(?=\w)|(?<=--|\.\.)(?=\w)"
 _AFTER_BREAK = re.compile(_BREAK)
 _AFTER_JOINT = re.compile(_BREAK + r"|(?<=[-\u2010\u2011/,;:!?])(?=[^\W\d])")
@@ -36,11 +36,11 @@ class Lexicon(Storable):
     ----------
     phones : list of str
     spellings : str
-        The words, a line each, which is quicker to store than a list.
+        The words, one on each line. One string is quicker to store than a list.
     word_edges : ndarray of shape (n_words + 1,)
-        Each word's first pronunciation, and then their number.
+        The index of each word's first pronunciation, followed by the number of pronunciations.
     pronunciation_edges : ndarray of shape (n_pronunciations + 1,)
-        Likewise, for each pronunciation's part of `sounds`.
+        The index in `sounds` at which each pronunciation starts, followed by the total length.
     sounds : ndarray
         The phones of all the pronunciations, end to end.
     """
@@ -52,7 +52,7 @@ class Lexicon(Storable):
     sounds: np.ndarray
 
     def __init__(self, entries: Entries, phones: Sequence[str] | None = None) -> None:
-        """Give the entries numbers. `phones`, if given, are all that there are."""
+        """Index the entries. If `phones` is given, no other phone is allowed."""
         variants: list[list[tuple[str, ...]]] = [[(phone,)] for phone in OWN_PHONES]
         variants += [_pronunciations(word, own) for word, own in entries.items()]
         pronunciations = [sounds for own in variants for sounds in own]
@@ -63,7 +63,7 @@ class Lexicon(Storable):
         numbers |= {alias: numbers[phone] for alias, phone in aliases.items()}
         if new := sorted(used - set(numbers)):
             raise ValueError(
-                f"The model has no phone {new[0]!r}. Its phones are {' '.join(self.phones)}."
+                f"The model has no phone {new[0]!r}. Use only its phones: {' '.join(self.phones)}."
             )
         self.spellings = "\n".join(["", "", *entries])
         self.word_edges = np.cumsum([0, *map(len, variants)])
@@ -96,11 +96,11 @@ class Lexicon(Storable):
         return {folded(word): exact[word] for word in reversed(exact)} | exact
 
     def find(self, word: str) -> int:
-        """Return a word's number, or `UNKNOWN`. Case and punctuation count only if they match."""
+        """Return a word's index, or `UNKNOWN`. The exact spelling is tried first."""
         numbers = self._numbers()
         if (number := numbers.get(word)) is not None:
             return number
-        # The nearest mark on either side may be the word's own, as in "'em," and "(a.m.)".
+        # The nearest punctuation mark on either side may belong to the word: "'em," or "(a.m.)".
         first = word.index(core := bare(word))
         starts, stop = (max(first - 1, 0), first), first + len(core)
         parts = [word, *(word[start:end] for start in starts for end in (stop + 1, stop))]
@@ -108,7 +108,7 @@ class Lexicon(Storable):
         return next((numbers[form] for form in forms if form in numbers), UNKNOWN)
 
     def split(self, transcript: str | Iterable[str]) -> list[str]:
-        """Return a transcript's words. Punctuation that stands alone is none, unless listed."""
+        """Return a transcript's words. Lone punctuation is dropped, unless it is in the lexicon."""
         listed = self._numbers()
         return [
             word
@@ -117,7 +117,7 @@ class Lexicon(Storable):
         ]
 
     def _parts(self, token: str) -> list[str]:
-        """Cut a token that is not listed, such as "twenty-one", into words if those all are."""
+        """Split an unlisted token, such as "twenty-one", if all its parts are listed."""
         for parts in ([token], _AFTER_BREAK.split(token), _AFTER_JOINT.split(token)):
             words = list(filter(bare, parts))
             if UNKNOWN not in map(self.find, words):
@@ -125,17 +125,17 @@ class Lexicon(Storable):
         return list(filter(bare, _AFTER_BREAK.split(token)))
 
     def unknown(self, transcripts: Iterable[str | Iterable[str]]) -> list[str]:
-        """Return the words that are lacking, the most frequent first."""
+        """Return the words that are not in the lexicon, the most frequent first."""
         counts = Counter(word for transcript in transcripts for word in self.split(transcript))
         return [word for word, _ in counts.most_common() if self.find(word) == UNKNOWN]
 
     def spoken_words(self) -> list[str]:
-        """Return the words, less those that stand for a pause or for unknown speech."""
+        """Return the words, except those that stand for a pause or for unknown speech."""
         highest = np.maximum.reduceat(self.sounds, self.pronunciation_edges[self.word_edges[:-1]])
         return list(itertools.compress(self.words, highest > UNKNOWN))
 
     def n_sounds(self) -> np.ndarray:
-        """Return the phones in each word's shortest pronunciation."""
+        """Return the number of phones in each word's shortest pronunciation."""
         return np.minimum.reduceat(np.diff(self.pronunciation_edges), self.word_edges[:-1])
 
 

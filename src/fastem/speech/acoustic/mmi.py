@@ -1,4 +1,4 @@
-"""Maximum mutual information: making each transcript likelier than all else that could be said."""
+"""Maximum mutual information (MMI), which favours each transcript over its competitors."""
 
 from dataclasses import dataclass, replace
 from typing import Any, cast
@@ -15,10 +15,10 @@ from .model import PhoneModel
 from .networks import members
 
 # These three gave the fewest word errors on held-out training speakers of AN4.
-EVIDENCE = 0.35  # nats that a frame's information is scaled down to, so that more rivals count
+EVIDENCE = 0.35  # nats; a frame's information is scaled down to this, so more competitors count
 SMOOTHING = 25.0  # frames of I-smoothing
 BEAM = 6.0  # scaled nats
-MOST_WORD_STATES = 3000  # time grows with them, and phones are nearly as good rivals
+MOST_WORD_STATES = 3000  # above this, compete with phone sequences: faster, and nearly as good
 
 
 @dataclass(eq=False, repr=False)
@@ -32,7 +32,7 @@ class Discriminating(PhoneModel):
     n_iter : int
         The iterations that are yet to come.
     pace : float
-        The share of the usual step to take.
+        The step size, as a fraction of the usual one.
     """
 
     anchor: PhoneModel
@@ -41,15 +41,15 @@ class Discriminating(PhoneModel):
 
     @property
     def scale(self) -> float:
-        """The power of the HMMs' probabilities."""
+        """The acoustic scale: the exponent of the HMMs' probabilities."""
         return EVIDENCE / self.anchor.information
 
     def expect(self, data: Corpus, **_: Any) -> Statistics:
-        """Return both sides. The objective leaves out the transcripts' prior, a constant."""
-        if "rivals" not in data.cache:
+        """Return numerator and denominator statistics. The transcripts' prior is omitted."""
+        if "competitors" not in data.cache:
             transcripts = data.transcripts[data.item_weights > 0]
-            data.cache["rivals"] = rivals(self.lexicon, self.n_states, list(transcripts))
-        graphs = data.cache["rivals"]
+            data.cache["competitors"] = competitors(self.lexicon, self.n_states, list(transcripts))
+        graphs = data.cache["competitors"]
         return data.total(lambda piece: self._both_sides(cast(Corpus, piece), graphs))
 
     def _both_sides(self, data: Corpus, graphs: Graphs) -> Statistics:
@@ -83,10 +83,10 @@ class Discriminating(PhoneModel):
         return replace(self.fitted(moments, counts, 0.0), pace=pace)
 
 
-def rivals(lexicon: Lexicon, n_states: int, transcripts: list[np.ndarray]) -> Graphs:
-    """Return the graph of all sequences of the transcripts' words or, if they are many, phones.
+def competitors(lexicon: Lexicon, n_states: int, transcripts: list[np.ndarray]) -> Graphs:
+    """Return the denominator graph: a loop of the transcripts' words or, if many, of phones.
 
-    Words follow their unigram: a stronger model would leave the sounds too few errors to mend.
+    Words have unigram probabilities. A stronger language model leaves too few errors to learn from.
     """
     used, counts = np.unique(np.concatenate(transcripts), return_counts=True)
     sounds = members(lexicon.pronunciation_edges, members(lexicon.word_edges, used)[1])[1]

@@ -20,16 +20,16 @@ from .lexicon import UNKNOWN, Lexicon
 from .networks import transcript_network
 
 TRAINING_BEAMS = doublings(200.0, 4)  # nats; on AN4, starting from half as much takes no less time
-LEAST_POSTERIOR = 1e-4  # a state with less takes nothing from a frame
+LEAST_POSTERIOR = 1e-4  # smaller posteriors add nothing to the statistics
 FEWEST_FRAMES = 5.0  # a Gaussian with fewer keeps its mean and variance
-LEAST_INFORMATION = 0.5  # nats, at which decoding takes the log-likelihoods about as they are
+LEAST_INFORMATION = 0.5  # nats; at this value the default language weight is about 1
 
 Stage = TypeVar("Stage", bound="PhoneModel")
 
 
 @dataclass(eq=False, repr=False)
 class PhoneModel(Estimable):
-    """A mixture of diagonal Gaussians, and a probability of staying, for each state of each phone.
+    """A diagonal Gaussian mixture and a self-loop probability for each state of each phone.
 
     The states of unknown speech have no Gaussians of their own. They emit from a mixture of all
     the other phones, each reduced to one Gaussian.
@@ -42,7 +42,7 @@ class PhoneModel(Estimable):
     weights : ndarray of shape (n_gaussians,)
         Within each state.
     sizes, self_loops, occupancies : ndarray of shape (n_phones, n_states)
-        The number of Gaussians, the probability of staying, and the frames in training.
+        Each state's number of Gaussians, self-loop probability and number of training frames.
     """
 
     lexicon: Lexicon
@@ -80,7 +80,7 @@ class PhoneModel(Estimable):
 
     @property
     def is_monotone(self) -> bool:
-        return False  # the beams and the splits may cost a little
+        return False  # pruning and splitting can lower the likelihood slightly
 
     def arrange(self, data: Corpus) -> Corpus:
         return data
@@ -91,7 +91,7 @@ class PhoneModel(Estimable):
     # Searching.
 
     def _merged(self, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Reduce each run of so many Gaussians to one. Return the weights, means and variances."""
+        """Merge consecutive groups of `sizes` Gaussians. Return weights, means and variances."""
         shares = self.weights * (self.occupancies.ravel() + 1)[self.owners]
         sizes = sizes[sizes > 0]
         firsts, means = np.cumsum(sizes) - sizes, self.emission.means
@@ -104,10 +104,10 @@ class PhoneModel(Estimable):
     @property
     @cached
     def information(self) -> float:
-        """The nats by which a state's Gaussian explains its frames better than the corpus's does.
+        """The mean gain in log-likelihood per frame of a state's Gaussian over the global one.
 
-        Log-likelihoods are weighed in this unit. It grows with the number of features, and doubles
-        if each is repeated, so the same settings suit features of any kind.
+        Thresholds on log-likelihoods are given in this unit. It grows with the number of features,
+        and doubles if each is repeated, so the same settings suit features of any kind.
         """
         shares, _, variances = self._merged(self.sizes.ravel())
         overall = self._merged(np.array([self.n_components]))[2]
@@ -115,14 +115,14 @@ class PhoneModel(Estimable):
 
     @property
     def _general_place(self) -> slice:
-        """Where the kernel has the general mixture's Gaussians, and those that fill its phone."""
+        """The positions of the unknown phone's Gaussians among those of the kernel."""
         first = int(self.sizes[:UNKNOWN].sum())
         return slice(first, first + len(self.sizes) - 1 + self.n_states - 1)
 
     @cached
     def _kernel(self, dtype: type) -> "Kernels.Emission":
-        # The general mixture is the first state's. The others are never scored, and get a copy of
-        # one Gaussian each.
+        # The unknown phone's first state holds the general speech mixture. Its other states are
+        # never scored, and get one placeholder Gaussian each.
         sizes, first = np.maximum(self.sizes, 1), self._general_place.start
         sizes[UNKNOWN, 0] = len(sizes) - 1
         own, n_copies = (
@@ -153,7 +153,7 @@ class PhoneModel(Estimable):
         return search(*block, log_moves, scale=scale, is_wanted=is_wanted, **options)
 
     def transcript_graphs(self, data: Corpus, items: slice) -> Graphs:
-        """Return the graphs of a block of utterances, which data in memory keep."""
+        """Return the graphs of a block of utterances, and cache them with the data."""
         if (key := ("graphs", items.start)) not in data.cache:
             network = transcript_network(self.lexicon, self.n_states, data.transcripts[items])
             data.cache[key] = network.graphs
@@ -162,7 +162,7 @@ class PhoneModel(Estimable):
     def sum_up(
         self, data: Corpus, graphs_of: Callable[[Corpus, slice], Graphs], **options: Any
     ) -> Statistics:
-        """Return the statistics of data in memory, each block of which has these graphs."""
+        """Return the statistics of data in memory. `graphs_of` gives each block's graphs."""
         total = cast(Statistics, 0)
         for items, _ in data.blocks():
             graphs = graphs_of(data, items)
@@ -187,14 +187,14 @@ class PhoneModel(Estimable):
     # Updating.
 
     def fitted(self, moments: Moments, counts: np.ndarray, least: float) -> Self:
-        """Return the best mixtures for these moments, and these counts for their weights."""
+        """Update the Gaussians from `moments`, and their weights from `counts`."""
         is_seen = moments.counts > least
         emission = updates.maximize(self.emission, moments, moments.counts * is_seen)
         weights = counts / np.bincount(self.owners, counts)[self.owners]
         return replace(self, emission=emission, weights=weights)
 
     def maximize(self, statistics: Statistics) -> Any:
-        # One imagined frame for each Gaussian and each move keeps every path possible.
+        # A pseudo-count of 1 for each Gaussian and each transition keeps every path possible.
         moves, counts = statistics.moves + 1, statistics.emission.counts
         return replace(
             self.fitted(statistics.emission, counts + 1, FEWEST_FRAMES),
@@ -205,7 +205,10 @@ class PhoneModel(Estimable):
     def updated(self, statistics: Statistics) -> Self:
         has_moves = np.shape(getattr(statistics, "moves", ())) == (self.sizes.size, 2)
         if not has_moves or statistics.emission.first.shape != self.emission.means.shape:
-            raise ValueError("The statistics come from a model of another kind or size.")
+            raise ValueError(
+                "The statistics come from a model of another kind or size. Compute them with "
+                "this model's `accumulate`."
+            )
         return self.maximize(statistics)
 
     def adapted(self, statistics: Statistics, relevance: float) -> Self:

@@ -1,8 +1,8 @@
-"""From the words that may be said, to graphs of the phones' states.
+"""Expanding a network of words into a graph of HMM states.
 
-A network has silent nodes. *Links* between them say a word, in any of its pronunciations, and
-*jumps* say nothing. Each place between two words is a pair of nodes, 2 i and 2 i + 1, with an
-optional pause between them.
+The nodes of a network emit nothing. A *link* between two nodes emits a word, in any of its
+pronunciations, and a *jump* emits nothing. Each *place* between two words is a pair of nodes, 2 i
+and 2 i + 1, with an optional pause between them.
 """
 
 import math
@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike
 from ...inference.graph import NO_PARAMETER, SILENT, Graphs
 from .lexicon import PAUSE, UNKNOWN, Lexicon
 
-LOG_HALF = math.log(0.5)  # of a pause, and of none
+LOG_HALF = math.log(0.5)  # a pause and no pause are equally likely
 STAY, LEAVE = 0, 1  # state s has the parameters 2 s + STAY and 2 s + LEAVE
 
 Columns = tuple[ArrayLike, ...]  # the sources, targets and log-weights; for links also the words
@@ -24,7 +24,7 @@ Columns = tuple[ArrayLike, ...]  # the sources, targets and log-weights; for lin
 class Network(NamedTuple):
     """Graphs, and what their states stand for.
 
-    Of n emitting states, arc i stays in state i and arc n + i enters it.
+    With n emitting states, arc i is the self-loop of state i, and arc n + i enters that state.
 
     Attributes
     ----------
@@ -73,7 +73,7 @@ def expand(
     starts: np.ndarray,
     ends: np.ndarray,
 ) -> Network:
-    """Add the pauses, and spell out each link as a row of states for each pronunciation."""
+    """Add the pauses, and expand each link into a chain of states for each pronunciation."""
     entries = 2 * np.arange(n_places)
     sources, targets, weights, words = _table([*links, (entries, entries + 1, LOG_HALF, PAUSE)])
     jumped = _table([*jumps, (entries, entries + 1, LOG_HALF)])
@@ -106,12 +106,12 @@ def expand(
 
 
 def component_of(hmm_states: np.ndarray, n_states: int) -> np.ndarray:
-    """Return the mixture that each state emits from. Those of unknown speech share their first."""
+    """Return the mixture that each state emits from. The states of unknown speech share one."""
     return np.where(hmm_states // n_states == UNKNOWN, UNKNOWN * n_states, hmm_states)
 
 
 def members(edges: np.ndarray, groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """List the members of some groups. Return each one's index into `groups`, and its own."""
+    """Return, for each member of `groups`, its group's position there and its own index."""
     sizes = edges[groups + 1] - edges[groups]
     owners = np.repeat(np.arange(len(groups)), sizes)
     return owners, np.arange(len(owners)) + (edges[groups] - np.cumsum(sizes) + sizes)[owners]

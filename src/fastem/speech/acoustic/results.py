@@ -17,7 +17,21 @@ from .networks import Network
 
 
 class Interval(NamedTuple):
-    """A word or a phone, with its times in seconds."""
+    """A word or a phone, with its times.
+
+    Attributes
+    ----------
+    start, end : float
+        In seconds from the start of the utterance.
+    text : str
+        The word or the phone.
+
+    Examples
+    --------
+    >>> word = fastem.speech.Interval(0.25, 0.75, "hello")
+    >>> word.end - word.start
+    0.5
+    """
 
     start: float
     end: float
@@ -26,23 +40,34 @@ class Interval(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Alignment:
-    """What was said when, from `AcousticModel.align` or `AcousticModel.decode`.
+    """The words and phones of an utterance, with their times.
+
+    `AcousticModel.align` and `AcousticModel.decode` return it.
 
     Attributes
     ----------
     words : list of Interval
         Each is (start, end, text). Pauses are left out.
     phones : list of Interval
-        They cover the utterance. A pause is "sil", and speech without a pronunciation "spn".
+        They cover the whole utterance. A pause is "sil", and unknown speech is "spn".
     confidences : ndarray of shape (n_words,)
-        From 0 to 1. Above one half, a word's own model explains its frames better than a model
-        of speech in general does.
+        From 0 to 1. Above 0.5, a word's own model fits its frames better than a general model of
+        speech does.
     duration : float
-        In seconds.
+        The length of the utterance in seconds.
     log_likelihood : float
-        Of the frames and the best path together.
+        The joint log-probability of the frames and the best path; -inf if there is no path.
     problem : str or None
-        Why the transcript seems not to fit the audio, if so.
+        Why the transcript seems not to fit the audio, or None if it seems to fit.
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> X = [rng.normal(np.repeat([0, 5, 0], 20)[:, None], 1, (60, 3)) for _ in range(10)]
+    >>> model = fastem.speech.AcousticModel({"ah": [["AA"]]}).fit(X, ["ah"] * 10)
+    >>> alignment = model.align(X[0], "ah")
+    >>> [phone.text for phone in alignment.phones], alignment.duration, alignment.problem
+    (['sil', 'AA', 'sil'], 0.6, None)
     """
 
     words: list[Interval]
@@ -70,7 +95,7 @@ class Path(NamedTuple):
     ----------
     alignment : Alignment
     leads : ndarray of shape (n_words,)
-        The nats by which each word explains its frames better than speech in general does.
+        Each word's log-likelihood ratio against the general speech model.
     asides : list of Interval
         Speech that belongs to no word.
     """
@@ -133,7 +158,7 @@ def _any_speech(model: PhoneModel) -> Graphs:
 def _intervals(
     starts: np.ndarray, edges: np.ndarray, numbers: np.ndarray, names: list[str]
 ) -> tuple[list[Interval], list[slice]]:
-    """Return the stretches that begin at these rows, and which of them each utterance has."""
+    """Return the intervals that begin at the rows `starts`, and each utterance's slice of them."""
     origins = edges[np.searchsorted(edges, starts, side="right") - 1]
     times = (np.array([starts, np.append(starts[1:], edges[-1])]) - origins) / FRAMES_PER_SECOND
     texts = [names[number] for number in numbers.tolist()]
