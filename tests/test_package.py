@@ -2,12 +2,17 @@
 
 import subprocess
 import sys
+from typing import get_args
 
 import pytest
 from threadpoolctl import threadpool_limits
 
 import fastem
 from fastem._core import INSTRUCTION_SET
+from fastem.aliases import CovarianceType, InitMethod
+from fastem.docstrings import entries, sections
+from fastem.parameters.covariances import FORMS
+from fastem.start.mixture import INIT_METHODS
 
 
 def test_show_config(capsys):
@@ -39,3 +44,18 @@ def test_the_import_lets_two_copies_of_openmp_share_a_process(monkeypatch):
     monkeypatch.delenv("KMP_DUPLICATE_LIB_OK", raising=False)
     command = [sys.executable, "-c", "import fastem, os; print(os.environ['KMP_DUPLICATE_LIB_OK'])"]
     assert subprocess.check_output(command, text=True).strip() == "True"
+
+
+def test_type_checkers_accept_just_the_options_that_work():
+    assert {name for part in get_args(CovarianceType) for name in get_args(part)} == set(FORMS)
+    assert get_args(InitMethod) == INIT_METHODS
+
+
+def test_shared_descriptions_are_shown_in_full():
+    def described(item):
+        return {name: e for e in entries(sections(item)["Parameters"]) for name in e.names}
+
+    threads = described(fastem.PoissonHMM)["n_threads"]  # by way of GaussianHMM
+    assert threads == described(fastem.GaussianMixture)["n_threads"]
+    assert "number of threads" in threads.description
+    assert described(fastem.HMM.score)["groups"] == described(fastem.HMM.fit)["groups"]

@@ -24,16 +24,23 @@ class NotFiniteError(ValueError):
 
 @dataclass(frozen=True)
 class Iteration:
-    """What a callback is told after each iteration.
+    """What a callback receives after each iteration.
 
     Attributes
     ----------
     number : int
-        Counted from 1.
+        The number of the iteration, counted from 1.
     objective : float
-        Before this iteration's update.
+        The total log-likelihood, plus any log-prior, before this iteration's update.
     model : object
-        A model with the updated parameters; from `fit`, a copy of the estimator.
+        A model with the updated parameters. In an estimator's `fit`, it is a copy of the estimator.
+
+    Examples
+    --------
+    >>> X = np.random.default_rng(0).normal(size=(100, 1))
+    >>> model = fastem.GaussianMixture(2, tol=0, init_params="kmeans", random_state=0)
+    >>> model.fit(X, callback=lambda iteration: iteration.number == 3).n_iter_
+    3
     """
 
     number: int
@@ -49,7 +56,35 @@ Callback = Callable[[Iteration], bool | None]
 
 
 class Result(NamedTuple):
-    """The outcome of `run`: the model, its objective at each iteration, and whether it settled."""
+    """The result of `run`.
+
+    Attributes
+    ----------
+    model : Model
+        The fitted model.
+    history : ndarray of shape (n_iter,)
+        The objective at the start of each iteration.
+    converged : bool
+        Whether the fit converged.
+
+    Examples
+    --------
+    A model whose steps halve its distance from the data's mean:
+
+    >>> class Centre(fastem.em.Model):
+    ...     def __init__(self, value):
+    ...         self.value = value
+    ...
+    ...     def expect(self, X):
+    ...         squares = np.sum((X - self.value) ** 2)
+    ...         return fastem.Statistics(log_likelihood=-squares / 2, mean=X.mean())
+    ...
+    ...     def maximize(self, statistics):
+    ...         return Centre((self.value + statistics.mean) / 2)
+    >>> model, history, converged = fastem.em.run(Centre(0), np.array([3, 5]))
+    >>> history[:3], converged
+    (array([-17.,  -5.,  -2.]), True)
+    """
 
     model: Any
     history: np.ndarray
@@ -232,7 +267,8 @@ class Run:
                 )
         if self.history and not (self.converged or self.interrupted) and (tol is None or tol > 0):
             warn(
-                f"The fit did not converge in {max_iter} iterations. Allow it more.",
+                f"The fit did not converge in {max_iter} iterations. Increase max_iter (for an "
+                "HMM, n_iter).",
                 ConvergenceWarning,
             )
 
@@ -255,11 +291,11 @@ def run(
     Parameters
     ----------
     model : Model
-        The start.
+        The model with its initial parameters.
     data : object
         Passed to the model's `expect`.
     max_iter : int
-        The most iterations.
+        The maximum number of iterations.
     tol : float, optional
         Stop when an iteration changes the objective by less. By default, stop when what is
         estimated to remain is negligible.
@@ -271,6 +307,7 @@ def run(
     Returns
     -------
     Result
+        The fitted `model`, the `history` of the objective, and whether the fit `converged`.
     """
     check_integer("max_iter", max_iter, 0)
     if tol is not None:

@@ -10,50 +10,137 @@ from .statistics import Statistics
 
 
 class Model(ABC):
-    """Parameters that can be improved by EM, or by any other minorise-maximise step.
+    """The base class for a model of your own, which `fastem.em.run` fits.
 
-    Write `expect` and `maximize`, and never change an instance: return a new one.
-    Add `to_vector` and `from_vector` to have the fit accelerated.
+    Write `expect` (the E-step) and `maximize` (the M-step, or any other step that improves the
+    objective). Never change an instance: return a new one. Add `to_vector` and `from_vector` to
+    have the fit accelerated. The other methods are optional.
+
+    References
+    ----------
+    Dempster, Laird and Rubin (1977), Maximum likelihood from incomplete data via the EM algorithm.
+
+    Examples
+    --------
+    The weight of the first of two known distributions, from each row's density under both:
+
+    >>> class Weight(fastem.em.Model):
+    ...     def __init__(self, value):
+    ...         self.value = value
+    ...
+    ...     def expect(self, densities):
+    ...         joint = densities * [self.value, 1 - self.value]
+    ...         total = joint.sum(axis=1)
+    ...         share = np.mean(joint[:, 0] / total)
+    ...         return fastem.Statistics(log_likelihood=np.log(total).sum(), share=share)
+    ...
+    ...     def maximize(self, statistics):
+    ...         return Weight(statistics.share)
+    >>> result = fastem.em.run(Weight(0.5), np.array([[1, 0], [1, 0], [1, 0], [0, 1]]))
+    >>> float(result.model.value), result.converged
+    (0.75, True)
     """
 
     @abstractmethod
     def expect(self, data: Any) -> Statistics:
-        """Return the statistics of `data`, with the objective as `log_likelihood`."""
+        """Do the E-step.
+
+        Parameters
+        ----------
+        data : object
+            The data that were passed to `run`.
+
+        Returns
+        -------
+        Statistics
+            The total `log_likelihood` under this model, and whatever `maximize` needs.
+        """
 
     @abstractmethod
     def maximize(self, statistics: Statistics) -> Self:
-        """Return the improved model."""
+        """Do the M-step.
+
+        Parameters
+        ----------
+        statistics : Statistics
+            The result of this model's `expect`.
+
+        Returns
+        -------
+        Model
+            A new model with the updated parameters.
+        """
 
     def hastened(self, statistics: Statistics) -> Statistics:
-        """Return the statistics that an accelerated fit is to maximise in place of these.
+        """Return the statistics that an accelerated fit passes to `maximize`; by default, the same.
 
-        They may give a longer step than EM's, which `shortened` must then be able to take back.
+        Override this to take longer steps than EM's. You must then write `shortened` too.
+
+        Parameters
+        ----------
+        statistics
+            As for `maximize`.
+
+        Returns
+        -------
+        Statistics
+            The statistics to use instead.
         """
         return statistics
 
     def shortened(self, statistics: Statistics, share: float) -> Self | None:
-        """Return the model that lies this share of the way along the step of `maximize`.
+        """Take only part of the step of `maximize`.
 
-        Write this if a step can overshoot. The loop then halves it until the objective does not
-        fall.
+        Write this if a step can overshoot. The loop then halves the step until the objective does
+        not fall.
+
+        Parameters
+        ----------
+        statistics
+            As for `maximize`.
+        share : float
+            The fraction of the step to take, between 0 and 1.
+
+        Returns
+        -------
+        Model or None
+            The model after the shorter step, or None if steps cannot be shortened.
         """
         return None
 
     def to_vector(self, reference: Self) -> np.ndarray | None:
-        """Return the parameters as a vector, or None to go without acceleration.
+        """Return the parameters as one vector, which acceleration extrapolates.
 
-        Coordinates should be free of constraints and of units; `reference` is a nearby model
-        to take scales from.
+        Parameters
+        ----------
+        reference : Model
+            A similar model, from which to take the scales of the parameters.
+
+        Returns
+        -------
+        ndarray of shape (n_parameters,) or None
+            The entries should have no constraints and no units. None turns acceleration off.
         """
         return None
 
     def from_vector(self, vector: np.ndarray) -> Self | None:
-        """Undo `to_vector`, with this model as the reference. Return None if it is not valid."""
+        """Invert `to_vector`, with this model as the reference.
+
+        Parameters
+        ----------
+        vector : ndarray of shape (n_parameters,)
+            The parameters, as `to_vector` gives them.
+
+        Returns
+        -------
+        Model or None
+            The model that has these parameters, or None if they are not valid.
+        """
         return None
 
     @property
     def log_prior(self) -> float:
-        """What the objective has beside the log-likelihood."""
+        """The log-prior, or any other term that the objective adds to the log-likelihood."""
         return 0.0
 
     @property
@@ -67,30 +154,85 @@ class Model(ABC):
         return 1
 
     def size(self, data: Any) -> float:
-        """Return how large the problem is, as about the number of terms that a pass adds up.
+        """Return the size of the problem. Fits that have done much work stop at a looser tolerance.
 
-        A fit stops by a looser tolerance once its passes have covered very many terms. So this is
-        part of what the answer is, and must not follow how fast any code happens to be.
+        The size affects the result, so compute it from the shapes of the data and the model, and
+        not from measured times.
+
+        Parameters
+        ----------
+        data
+            As for `expect`.
+
+        Returns
+        -------
+        float
+            Roughly the number of terms that one E-step adds up.
         """
         return 0.0
 
     def nat(self, data: Any) -> float:
-        """Return how much of the objective to take as one nat of evidence."""
+        """Return the unit of the objective, by which the default tolerance is multiplied.
+
+        Parameters
+        ----------
+        data
+            As for `expect`.
+
+        Returns
+        -------
+        float
+            1, unless the rows' weights were scaled down, and the log-likelihood with them.
+        """
         return 1.0
 
     def rounding(self, data: Any, objective: float) -> float:
-        """Return the rounding error to expect in the objective."""
+        """Estimate the rounding error of the objective.
+
+        Parameters
+        ----------
+        data
+            As for `expect`.
+        objective : float
+            The current value of the objective.
+
+        Returns
+        -------
+        float
+            The size of a change that counts as neither a gain nor a fall.
+        """
         return 1e-14 * abs(objective)
 
     def hidden_counts(self, statistics: Statistics) -> np.ndarray | None:
-        """Return the total posterior of each hidden state, if the model has such.
+        """Return the expected number of rows in each hidden state, if the model has states.
 
-        Where these repeat exactly, a change in the objective that is within rounding ends the fit.
+        The fit stops if these repeat exactly and the objective changes only by rounding error.
+
+        Parameters
+        ----------
+        statistics
+            As for `maximize`.
+
+        Returns
+        -------
+        ndarray of shape (K,) or None
+            The counts, or None for a model without discrete states.
         """
         return None
 
     def collapse_penalty(self, statistics: Statistics) -> float:
-        """Return how much of the objective is owed to collapsed components."""
+        """Return how much collapsed components inflate the objective.
+
+        Parameters
+        ----------
+        statistics
+            As for `maximize`.
+
+        Returns
+        -------
+        float
+            The amount to subtract before fits are compared.
+        """
         return 0.0
 
 

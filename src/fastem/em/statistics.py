@@ -8,18 +8,25 @@ from ..storage.files import Storable
 
 
 class Statistics(Storable):
-    """Named sums over data. Those of parts add up to those of the whole.
+    """Sufficient statistics: named sums over the data, which can be added across batches.
 
     ``a + b``, ``sum(parts)`` and ``0.5 * a`` act on every member.
 
-    Those from an estimator's `accumulate` know the parameters that they were taken under. A sum of
-    statistics from different parameters is refused, and so is an `update` of another model. Scaling
-    those of a mixture or an HMM lifts that check, for online EM.
+    Statistics from an estimator's `accumulate` record the parameters that they were computed with.
+    Adding statistics from different parameters raises an error, and so does passing them to another
+    model's `update`. For online EM, multiplying a mixture's or an HMM's statistics by a number
+    removes that check.
 
     Parameters
     ----------
     **sums : float, array or Statistics
         Each becomes an attribute.
+
+    Examples
+    --------
+    >>> total = fastem.Statistics(n=2, sums=np.ones(2)) + fastem.Statistics(n=3, sums=np.ones(2))
+    >>> total.n, total.sums
+    (5, array([2., 2.]))
     """
 
     __slots__ = ("_origin",)  # apart from the members
@@ -38,16 +45,33 @@ class Statistics(Storable):
 
     @property
     def origin(self) -> str | None:
-        """A digest of the parameters that these were taken under, if that is known."""
+        """A hash of the parameters that these statistics were computed with, or None if unknown."""
         return self._origin
 
     def with_origin(self, origin: str | None) -> Self:
-        """Set `origin`, and return these statistics."""
+        """Set `origin`, in place.
+
+        Parameters
+        ----------
+        origin : str or None
+            A hash of a model's parameters. None matches any parameters.
+
+        Returns
+        -------
+        self
+            These statistics.
+        """
         self._origin = origin
         return self
 
     def require_origin(self, origin: str | None) -> None:
-        """Raise a ValueError if these must not meet the parameters that have this digest."""
+        """Raise a ValueError if these statistics were computed with other parameters.
+
+        Parameters
+        ----------
+        origin
+            As for `with_origin`.
+        """
         if self.origin and origin and self.origin != origin:
             raise ValueError(
                 "The statistics were taken under other parameters, such as those of another "
@@ -62,11 +86,28 @@ class Statistics(Storable):
         self._origin = vars(self).pop("_origin", None)
 
     def replace(self, **changes: Any) -> Self:
-        """Return a copy with some members changed."""
+        """Return a copy with some members changed.
+
+        Parameters
+        ----------
+        **changes : float, array or Statistics
+            The new values, by name.
+
+        Returns
+        -------
+        Statistics
+            The copy. It shares the other members with these statistics.
+        """
         return type(self)(**{**vars(self), **changes}).with_origin(self.origin)
 
     def layout(self) -> dict[str, Any]:
-        """Return the members' shapes, which must agree for statistics to be combined."""
+        """Return the members' shapes, which must agree for statistics to be added.
+
+        Returns
+        -------
+        dict
+            Maps each name to a shape or, for nested statistics, to another such dict.
+        """
         return {
             name: value.layout() if isinstance(value, Statistics) else np.shape(value)
             for name, value in vars(self).items()

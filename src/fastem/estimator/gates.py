@@ -182,3 +182,9 @@ def rows_to_draw(
             f"n_samples is {n_rows}, but the {given} have {len(rows)} rows. Leave n_samples out."
         )
     return rows
+
+
+def draw_indices(weights: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Draw a column's index for each row of `weights`, (n, K), in proportion to that row."""
+    bounds = weights.cumsum(axis=1)
+    return (bounds <= rng.random((len(bounds), 1)) * bounds[:, -1:]).sum(axis=1)

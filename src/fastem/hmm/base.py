@@ -661,17 +661,13 @@ class BaseHMM(GatedEstimator[HMMModel]):
         ----------
         X, lengths
             As for `fit`.
-        method : {"observed", "sandwich", "bootstrap"}, optional
-            "observed" inverts the observed information matrix, and assumes that the model is
-            correct. "sandwich" (robust errors) and "bootstrap" do not assume that. The default is
-            "observed", or "sandwich" if there are `clusters` or sampling weights.
+        method
+            As for `GaussianMixture.standard_errors`.
         clusters : array-like of shape (n_sequences,) or (n,), optional
             For cluster-robust errors, the cluster of each sequence or frame, such as its school or
             household. Only different clusters are assumed to be independent.
-        n_resamples : int
-            The number of fits for "bootstrap".
-        random_state : int, Generator or RandomState, optional
-            Seeds the bootstrap. By default, the model's `random_state` is used.
+        n_resamples, random_state
+            As for `GaussianMixture.standard_errors`.
         sample_weight, labels, **channels
             As for `fit`.
 

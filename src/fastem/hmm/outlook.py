@@ -11,6 +11,7 @@ import scipy
 from ..data import Dataset, read_sequences
 from ..emissions.base import Emission
 from ..emissions.marginals import Marginals, pieces
+from ..estimator.gates import draw_indices
 from ..hidden.stationary import equilibria
 from ..inference.hmm import HMMModel
 from ..inference.passes import FILTER
@@ -91,21 +92,16 @@ class Outlook:
         for step in range(n - 1):
             moves = scipy.sparse.csr_array(self.moves[step])
             weights = probabilities[:, step] * moves.sum(axis=1)  # given that the sequence goes on
-            states = _choose(weights, rng)
+            states = draw_indices(weights, rng)
             onward = moves[states].toarray()
             probabilities[:, step + 1] = onward / onward.sum(axis=1, keepdims=True)
             for span in dict.fromkeys(piece.span for piece in remembering):
                 own = [piece for piece in remembering if piece.span == span]
                 shares = np.array([[p.share * (p.owner == k) for p in own] for k in range(K)])
-                components = np.array([p.component for p in own])[_choose(shares[states], rng)]
+                components = np.array([p.component for p in own])[draw_indices(shares[states], rng)]
                 family, lags = own[0].family, slice(span[0], own[0].cells.start)
                 past = X[:, step, lags]
                 drawn = family.means[components] + family._noise(components, rng)
                 drawn += np.einsum("nij,nj->ni", family.coefficients[components], past)
                 X[:, step + 1, lags] = np.hstack([drawn, past])[:, : past.shape[1]]
         return X.reshape(N_PATHS * n, -1), probabilities.reshape(-1, K)
-
-
-def _choose(weights: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    bounds = weights.cumsum(axis=1)
-    return (bounds <= rng.random((len(bounds), 1)) * bounds[:, -1:]).sum(axis=1)

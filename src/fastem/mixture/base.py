@@ -34,7 +34,7 @@ from ..estimator.attributes import Attribute
 from ..estimator.conditional import conditional_plan
 from ..estimator.em import Limits
 from ..estimator.fit import fit
-from ..estimator.gates import GatedEstimator, at_means, rows_to_draw, with_gates
+from ..estimator.gates import GatedEstimator, at_means, draw_indices, rows_to_draw, with_gates
 from ..estimator.naming import Frozen, Names, adapt, with_settings
 from ..estimator.online import partial_fit
 from ..hidden.base import informative
@@ -587,8 +587,7 @@ class BaseMixture(GatedEstimator[MixtureModel]):
             if rows.is_grouped:
                 gate.design.require_constant(rows)
             inputs = gate.inputs(rows, rows.starts if rows.is_grouped else slice(None))
-            bounds = gate.probabilities(inputs).cumsum(axis=1)
-            components = (bounds <= rng.random((n, 1)) * bounds[:, -1:]).sum(axis=1)
+            components = draw_indices(gate.probabilities(inputs), rng)
         else:
             sizes = rng.multinomial(n, weights / weights.sum())
             components = np.repeat(np.arange(len(sizes)), sizes)
