@@ -25,6 +25,7 @@ cdef struct Record:
     int64_t* oldest
     real base_high, base_low
     index first_linear  # going back, the oldest candidate that has a linear weight
+    real ending         # going back, the posterior that a stay ends here, divided by `totals`
 
 
 cdef index RECORD_VECTORS = ceil_div(sizeof(Record), sizeof(vec))
@@ -97,6 +98,18 @@ cdef void rebase(Record* record, const real* flat, index first, index last, vec*
         store_unaligned(record.linear + first + v * LANES, vexp(terms[v] - splat(top)))
     record.base_high, record.base_low = record.high[last + 1], record.low[last + 1] - top
     record.first_linear = first
+
+
+cdef inline vec add_shares(const real* weights, const real* masses, real scale, index n_vectors,
+                           real* begun, real* stays) noexcept nogil:
+    """Add scale * weights * masses to `begun` and to `stays`, and return the sum of `begun`."""
+    cdef vec share, total = splat(0)
+    cdef index v
+    for v in range(n_vectors):
+        share = load(weights + v * LANES) * load(masses + v * LANES) * splat(scale)
+        total += add_unaligned(begun + v * LANES, share)
+        add_unaligned(stays + v * LANES, share)
+    return total
 
 
 cdef index choose_term(const real* terms, index count, double* uniform) noexcept nogil:
@@ -357,7 +370,7 @@ cdef class StayPass(Pass):
     cdef void backward(self, Record* records, index row, index n, double weight, double closing,
                        vec* across, vec* terms, real* counts) noexcept nogil:
         """Share the posterior of each stay's end among its candidates, from the last frame back."""
-        cdef index i, k, t, v, first, n_vectors
+        cdef index k, t, v, first, n_vectors
         cdef index K = self.n_states, M = self.n_ages, V = self.n_vectors_across
         cdef index last = self.n_past + n - 1
         cdef real* flows = counts + 2 * K
@@ -371,6 +384,8 @@ cdef class StayPass(Pass):
             memset(records[k].begun, 0, (last + 1 + LANES) * sizeof(real))
             records[k].base_low, records[k].first_linear = INFINITY, last + 1
         for t in range(last, self.n_past - 1, -1):
+            if t < last:
+                self.find_endings(records, t, across, flows)
             for k in range(K):
                 record, first = records + k, records[k].oldest[t]
                 stays = flows + K * V * LANES + k * (M + LANES) + M - 1
@@ -379,24 +394,15 @@ cdef class StayPass(Pass):
                     scale = weight * exp(record.tops[t] + self.log_end[k] - closing)
                     counts[K + k] += scale * record.totals[t]
                 else:
-                    table, total = &self.masses[k, M - 1], splat(0)
-                    for v in range(V):
-                        share = across[V + v] * vexp(
-                            load(&self.moves[k, v * LANES]) + splat(record.tops[t]) - across[v])
-                        add_unaligned(flows + (k * V + v) * LANES, share * splat(record.totals[t]))
-                        total += share
-                    scale = lane_sum(total)
+                    table, scale = &self.masses[k, M - 1], record.ending
                 n_vectors, total = ceil_div(t + 1 - first, LANES), splat(0)
                 if not scale * record.totals[t] > self.threshold * weight:
                     for v in range(n_vectors):
                         total += load(record.begun + first + v * LANES)
                 elif t < last and self.extend_back(record, t, &factor):
-                    table = &self.linear_masses[k, M - 1]
-                    for i in range(n_vectors):
-                        v = first + i * LANES
-                        share = load(record.linear + v) * load(table + v - t) * splat(factor)
-                        total += add_unaligned(record.begun + v, share * splat(scale))
-                        add_unaligned(stays + v - t, share * splat(scale))
+                    total = add_shares(record.linear + first, &self.linear_masses[k, M - 1] + first - t,
+                                       scale * factor, n_vectors, record.begun + first,
+                                       stays + first - t)
                 else:
                     weigh_candidates(record, table, first, t, t + 1, terms)
                     for v in range(n_vectors):
@@ -410,6 +416,20 @@ cdef class StayPass(Pass):
                 records[k].begun[t] = 0
         for k in range(K):
             counts[k] += lanes(across + V)[k]
+
+    cdef inline void find_endings(self, Record* records, index t, const vec* across,
+                                  real* flows) noexcept nogil:
+        """Share the posteriors of beginning after frame t among the states that end with it."""
+        cdef index k, v, V = self.n_vectors_across
+        cdef vec share, total
+        for k in range(self.n_states):
+            total = splat(0)
+            for v in range(V):
+                share = across[V + v] * vexp(
+                    load(&self.moves[k, v * LANES]) + splat(records[k].tops[t]) - across[v])
+                add_unaligned(flows + (k * V + v) * LANES, share * splat(records[k].totals[t]))
+                total += share
+            records[k].ending = lane_sum(total)
 
     cdef inline bint extend_back(self, Record* record, index t, real* factor) noexcept nogil:
         """Give frame t's candidates linear weights, and find what scales them to its `tops`."""
