@@ -1,5 +1,6 @@
 """A Markov chain."""
 
+import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import ClassVar, Self
@@ -225,8 +226,11 @@ class Chain(Hidden):
         rescoring = 0 if self.arcs.is_complete else 0.2 * emission_cost  # when scaling fails
         return 3 * K * K + rescoring < 40 * n_arcs + 30 * K
 
-    def walk(self, n_steps: int, rng: np.random.Generator, state: int | None = None) -> np.ndarray:
-        """Draw a path of states. It stops sooner if the chain models length and ends."""
+    def walk(
+        self, lengths: int | np.ndarray, rng: np.random.Generator, state: int | None = None
+    ) -> np.ndarray:
+        """Draw paths of these lengths, end to end. One stops sooner if the chain models length."""
+        sizes = np.atleast_1d(lengths)
         K, weights = self.n_states, self.arc_weights
         sources, targets = self.arcs.sources, self.arcs.targets
         if self.models_length:  # as arcs into a state with no way out
@@ -237,5 +241,9 @@ class Chain(Hidden):
         cumulative = np.cumsum(weights[order])
         cumulative -= np.repeat(np.append(0, cumulative)[first_arc[:-1]], np.diff(first_arc))
         if state is None:
-            state = int(rng.choice(K, p=self.startprob / self.startprob.sum()))
-        return kernels().walk(first_arc, targets[order], cumulative, state, rng.random(n_steps))
+            firsts = rng.choice(K, len(sizes), p=self.startprob / self.startprob.sum())
+        else:
+            firsts = np.full(len(sizes), state)
+        uniforms = np.split(rng.random(sizes.sum()), sizes.cumsum()[:-1])
+        walk = functools.partial(kernels().walk, first_arc, targets[order], cumulative)
+        return np.concatenate(list(map(walk, firsts.tolist(), uniforms)))

@@ -180,10 +180,15 @@ class SemiMarkovChain(Chain):
             for k in np.flatnonzero(is_open)
         ]
 
-    def walk(self, n_steps: int, rng: np.random.Generator, state: int | None = None) -> np.ndarray:
-        visits = super().walk(n_steps, rng, state)
+    def walk(
+        self, lengths: int | np.ndarray, rng: np.random.Generator, state: int | None = None
+    ) -> np.ndarray:
+        # Each path draws as many stays as it has frames, and is cut where the frames run out.
+        visits = super().walk(sizes := np.atleast_1d(lengths), rng, state)
         stays = 1 + self.durations.sample(visits, rng)[:, 0].astype(np.int64)
-        return visits.repeat(np.diff(stays.cumsum().clip(0, n_steps), prepend=0))
+        begins = stays.cumsum() - stays
+        left = (sizes + begins[sizes.cumsum() - sizes]).repeat(sizes) - begins
+        return visits.repeat(left.clip(0, stays))
 
 
 def between_stays(arcs: Arcs) -> np.ndarray:

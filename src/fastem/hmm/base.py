@@ -1138,26 +1138,25 @@ class BaseHMM(GatedEstimator[HMMModel]):
             if state is not None:
                 check_index(name, state, model.n_components)
         rows = rows_to_draw(n_samples, model.n_features, covariates, groups)
-
-        def draw(own: Dataset) -> tuple[np.ndarray, np.ndarray]:
-            is_free = component is None
-            states = model.walk(own, rng, currstate) if is_free else np.full(len(own), component)
-            emission = model.emission._given(own.take(slice(0, len(states))))
-            return model.replace(emission=emission).draw(states, rng), states
-
-        if groups is None:
-            frames, states = draw(rows)
-            return self._drawn(frames), states
-        if model.point.models_length:
+        if groups is not None and model.point.models_length:
             raise ValueError(
                 "With end_probabilities the model draws the length of each sequence, so groups "
                 "cannot set it. Leave groups out, and call sample once for each sequence."
             )
-        for design in designs_in(model):  # so that an error names the row in the whole table
+        for design in designs_in(model):
             design.require(rows)
-        drawn = [draw(rows.take(slice(i, i + 1)).unordered()) for i in range(rows.n_items)]
-        frames, states = (rows.restored(np.concatenate(own)) for own in zip(*drawn, strict=True))
-        return self._drawn(frames), states
+        is_free = component is None
+        states = model.walk(rows, rng, currstate) if is_free else np.full(len(rows), component)
+
+        def draw(span: slice) -> np.ndarray:
+            emission = model.emission._given(unordered.take(span))
+            return model.replace(emission=emission).draw(states[span], rng)
+
+        # An emission that looks back must begin each sequence without a past.
+        edges = rows.starts.tolist() if groups is not None and model.emission.memory else [0]
+        unordered = rows.unordered()
+        frames = np.concatenate(list(map(draw, map(slice, edges, [*edges[1:], len(states)]))))
+        return self._drawn(rows.restored(frames)), rows.restored(states)
 
 
 def _named_after(X: Data, data: Dataset) -> Dataset:

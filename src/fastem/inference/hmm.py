@@ -67,19 +67,22 @@ class HMMModel(LatentModel[Chain]):
             yield Block(scorer, chain, which, rows, labels, gates.variation), gates
 
     def walk(self, rows: Dataset, rng: np.random.Generator, state: int | None = None) -> np.ndarray:
-        """Draw a state for each of the rows, which supply any covariates of the chain."""
+        """Draw a state for each of the rows, which supply any sequences and covariates."""
         chain, n, K = self.point, len(rows), self.n_components
+        sizes = np.array([n]) if rows.lengths is None else rows.lengths
         if not chain.gates:
-            return chain.walk(n, rng, state)
+            return chain.walk(sizes, rng, state)
         # Where all states score alike, the posterior is the chain's own distribution.
-        scorer = Scorer(None, rows.replace(lengths=np.array([n])), None, np.zeros(K, np.int64))
+        scorer = Scorer(None, rows.replace(lengths=sizes), None, np.zeros(K, np.int64))
         endless = chain.replace(may_end=None, models_length=False)
-        variation = next(self.replace(hidden=endless).blocks(scorer)).variation or Variation()
-        if state is not None:
-            variation = variation._replace(log_starts=log(np.eye(1, K, state)))
-        path = np.zeros(n, np.int64)
-        block = Block(scorer, endless, slice(0, 1), slice(0, n), (None, None), variation)
-        block.run(DRAW_PATH, choices=path, uniforms=rng.random(n))
+        path, uniforms = np.zeros(n, np.int64), rng.random(n)
+        for block in self.replace(hidden=endless).blocks(scorer):
+            variation, which, own = block.variation or Variation(), block.which, block.rows
+            if state is not None:
+                starts = np.tile(log(np.eye(1, K, state)), (len(sizes[which]), 1))
+                variation = variation._replace(log_starts=starts)
+            started = Block(scorer, endless, which, own, (None, None), variation)
+            started.run(DRAW_PATH, choices=path[own], uniforms=uniforms[own])
         if chain.models_length and (is_last := rng.random(n) < chain.endprob[path]).any():
             return path[: is_last.argmax() + 1]
         return path
