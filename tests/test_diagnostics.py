@@ -182,3 +182,11 @@ def test_g_squared_of_the_general_social_survey():
     found = Mixture(e.Categorical(), 3, random_state=0).fit(answers).goodness_of_fit(answers)
     assert found.g_squared == pytest.approx(2 * (saturated + 2754.545), abs=0.01)  # poLCA's fit
     assert found.dof == 15
+
+
+def test_residuals_are_accurate_in_both_tails():
+    z = np.linspace(-6, 6, 49)[:, None]
+    x = scipy.stats.beta(30, 40).ppf(NORMAL.cdf(z))
+    model = Mixture.from_parameters([1], e.Beta(alphas=[[30]], betas=[[40]]))
+    assert_allclose(model.residuals(x), z, atol=1e-7)
+    assert_allclose(GaussianMixture(1).fit([[-1], [1]]).residuals(5 * z), 5 * z, 1e-5, 1e-9)

@@ -56,7 +56,11 @@ class Standard(NamedTuple):
     def masses(self, x: np.ndarray) -> tuple[Any, Any, Any]:
         if self.is_discrete:
             return self.frozen.cdf(np.ceil(x) - 1), self.frozen.pmf(x), self.frozen.sf(x)
-        return self.frozen.cdf(x), 0.0, self.frozen.sf(x)
+        # Some distributions' `sf` is ten times as slow as their `cdf`, so it is kept for the tail,
+        # where 1 - cdf would lose over three digits. SciPy spends no time on a NaN.
+        is_tail = (below := self.frozen.cdf(x)) > 0.999
+        tails = self.frozen.sf(np.where(is_tail, x, np.nan))
+        return below, 0.0, np.where(is_tail, tails, 1 - below)
 
     def moments(self) -> tuple[Any, Any]:
         return self.frozen.stats("mv")
