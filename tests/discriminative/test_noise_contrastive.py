@@ -162,7 +162,7 @@ def test_a_frequency_table_is_as_good_as_its_rows():
 
 def test_data_on_a_simplex_need_noise_on_it():
     shares = np.random.default_rng(1).dirichlet([2, 3, 4], 5000)
-    with pytest.raises(ValueError, match="a column follows from the others"):
+    with pytest.raises(ValueError, match="a column is a linear combination"):
         fit(shares.astype(np.float32), np.log)
     model = fit(shares, np.log, noise=stats.dirichlet([2, 2, 2]))
     assert_recovers(model, 1, 2, 3, np.log(2 * 6 / special.gamma(9)))
@@ -273,7 +273,7 @@ GENERAL = {"features": None, "log_density": student, "coef_init": [0, 0, 1]}
         ({"features": np.transpose}, "a row for each"),
         ({"features": np.log}, "features returned NaN"),
         ({"log_base": lambda X: np.log(X > 0)}, "which is in X"),
-        ({"batch_size": 10}, "batch_size is for"),
+        ({"batch_size": 10}, "batch_size applies only"),
         (GENERAL, "both log_density and gradient"),
         (GENERAL | {"gradient": student_slopes, "coef_init": None}, "needs coef_init"),
         (GENERAL | {"gradient": student_slopes, "coef_init": [0, -999, 0]}, "With coef_init"),

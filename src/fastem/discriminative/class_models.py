@@ -1,4 +1,4 @@
-"""One model for each class, as a single model for the loop."""
+"""One model for each class, combined into one model for the EM loop."""
 
 from dataclasses import dataclass, replace
 from typing import Protocol, Self, cast
@@ -38,7 +38,7 @@ def require_possible(is_possible: np.ndarray, numbers: np.ndarray | range, unit:
     if not is_possible.all():
         raise ImpossibleDataError(
             f"No class can produce {unit} {numbers[is_possible.argmin()]}: it has a value that "
-            "every model rules out, or is too short to reach a state that may end it."
+            "every model rules out, or is too short to reach an end state. Leave it out."
         )
 
 
@@ -50,7 +50,7 @@ class HasItems(Protocol):
 
 @dataclass(eq=False, kw_only=True)
 class ClassModels(Model):
-    """What the criteria share.
+    """The base of the semi-supervised and the MMI models.
 
     Attributes
     ----------

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Iterator, Sequence
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -43,67 +43,90 @@ from .labels import encode_labels, is_unknown, marks_beside, read_labels
 from .mmi import ConditionalModel, Labelled, default_scale
 from .semi_supervised import JointModel, PartlyLabelled, first_members
 
-ClassEstimator = SymbolEstimator[LatentModel]  # a mixture or an HMM
+ClassEstimator = SymbolEstimator[Any]  # a mixture or an HMM
 
 
 class GenerativeClassifier(Estimator):
-    """Classifies rows or whole sequences by Bayes' rule, with one mixture or HMM for each class.
+    """A classifier that fits one mixture or HMM to each class, and predicts by Bayes' rule.
 
-    In every method `X` holds n items: rows, (n, D), or sequences, either as a list of (T, D)
-    arrays or end to end with their `lengths`. A mixture takes a sequence's frames as independent.
+    It classifies rows or whole sequences; either is called an *item* below. A mixture treats the
+    rows (frames) of a sequence as independent. C is the number of classes.
 
     Parameters
     ----------
     model : mixture or HMM estimator
-        Each class gets a copy. It is left as it is. Its `n_threads` is also the classifier's.
+        Each class gets its own copy, and the original is not modified. The classifier uses its
+        `n_threads`.
     criterion : {"ml", "mmi"}
-        "ml" maximises the joint likelihood of items and labels, unlabelled items included. "mmi"
-        goes on from there to maximise the likelihood of the labels, given the items.
+        "ml" maximises the joint likelihood of items and labels, and uses unlabelled items too.
+        "mmi" (maximum mutual information) starts from that fit, and maximises the likelihood of the
+        labels given the items.
     priors : array-like of shape (C,), optional
-        In the order of the sorted labels. By default they are learnt.
+        The class probabilities, in the order of the sorted labels. By default they are estimated.
     relevance : float, optional
-        If given, `model` is a background from which each class is MAP-adapted, and counts as this
-        many frames of each component. If it has not been fitted, a copy is fitted to all items.
+        If given, each class is MAP-adapted from `model`, which serves as a background model. Each
+        background component counts as much as this many rows of data. If `model` is not fitted, a
+        copy is first fitted to all the items.
     adapt : str or list of str, optional
-        Which parameters are adapted; by default, the means.
+        Which parameters to adapt, if `relevance` is given. By default, the means.
     scale : float, optional
-        The power to which likelihoods are raised before Bayes' rule. By default it is 1 for "ml".
-        For "mmi" it is chosen so that a typical item's nearest rival has some posterior.
+        The power to which likelihoods are raised before Bayes' rule. The default is 1 for "ml". For
+        "mmi" it is lowered until a typical item's second-best class has some probability.
     smoothing : float
-        I-smoothing for "mmi": the frames with which the ML fit holds on to each component.
+        How strongly "mmi" is pulled towards the "ml" fit (I-smoothing), in rows per component.
     unlabelled : object
-        Besides None and NaN, the label that marks an item as unlabelled; None if there is no such
-        label. "auto" means -1, but refuses to guess if the labels are just -1, 0 and 1. Either
-        way, -1 is a class beside 1 alone, or beside other negative labels.
+        The label that marks an unlabelled item, besides None and NaN. Pass None if there is no such
+        label. "auto" means -1, but raises an error if the labels are exactly -1, 0 and 1. -1 is
+        always a class if the only other label is 1, or if other labels are negative.
     max_iter : int
-        The most iterations of MMI, and of semi-supervised EM. `model` has its own limits.
+        The maximum number of iterations of MMI, and of semi-supervised EM. The initial fit of each
+        class uses the limits of `model`.
     tol : float, optional
-        Stop those when an iteration changes the objective per item by less; 0 runs `max_iter`
-        iterations. By default, stop when what is estimated to remain is negligible.
+        Stop when such an iteration changes the objective per item by less than this. With 0, all
+        `max_iter` iterations run. By default, stop when the estimated remaining gain is negligible.
     accelerate : bool
-        Whether they extrapolate.
+        Whether to speed up those iterations by extrapolating their steps.
     random_state : int, Generator or RandomState, optional
-        By default, the model's.
-    progress : bool, optional
-        Whether long fits show a bar; by default, on a terminal or in a notebook.
+        The seed. By default, that of `model`.
+    progress
+        As for `GaussianMixture`.
 
     Attributes
     ----------
     classes_ : ndarray of shape (C,)
+        The sorted labels.
     priors_ : ndarray of shape (C,)
+        The probability of each class.
     models_ : list
         The fitted estimator of each class.
     background_ : estimator or None
+        The background model, if `relevance` is given.
     scale_ : float
+        The likelihood scale that predictions use.
     history_ : ndarray of shape (n_iter_ + 1,)
-        The criterion at the start and after each iteration, with any penalty. Where the classes
-        were fitted apart, it is the sum of their own records, and has `n_iter_` entries.
+        The objective, including any penalty, at the start and after each iteration. If the classes
+        were only fitted separately, it is the sum of their histories, with `n_iter_` entries.
     n_iter_ : int
+        The number of iterations.
     converged_ : bool
+        Whether the fit converged.
+
+    References
+    ----------
+    Povey and Woodland (2002). Minimum phone error and I-smoothing for improved discriminative
+    training. Proceedings of ICASSP.
+
+    Examples
+    --------
+    >>> y = np.repeat(["low", "high"], 50)
+    >>> X = np.random.default_rng(0).normal(size=(100, 2)) + 5 * (y == "high")[:, None]
+    >>> classifier = fastem.GenerativeClassifier(fastem.GaussianMixture(1)).fit(X, y)
+    >>> classifier.predict([[0, 0], [5, 5]]).tolist()
+    ['low', 'high']
     """
 
-    model: Any
-    criterion: str
+    model: BaseMixture | BaseHMM
+    criterion: Literal["ml", "mmi"]
     priors: ArrayLike | None
     relevance: float | None
     adapt: Names
@@ -117,7 +140,7 @@ class GenerativeClassifier(Estimator):
     progress: bool | None
     classes_: np.ndarray
     priors_: np.ndarray
-    models_: list[Any]
+    models_: list[BaseMixture | BaseHMM]
     background_: BaseMixture | BaseHMM | None
     scale_: float
     history_: np.ndarray
@@ -127,7 +150,7 @@ class GenerativeClassifier(Estimator):
     def __init__(
         self,
         model: BaseMixture | BaseHMM,
-        criterion: str = "ml",
+        criterion: Literal["ml", "mmi"] = "ml",
         *,
         priors: ArrayLike | None = None,
         relevance: float | None = None,
@@ -145,7 +168,7 @@ class GenerativeClassifier(Estimator):
 
     @property
     def n_threads(self) -> int | None:  # type: ignore[override]
-        """The model's."""
+        """The number of threads, which is that of `model`."""
         return getattr(self.model, "n_threads", None)
 
     # Estimation.
@@ -159,20 +182,25 @@ class GenerativeClassifier(Estimator):
         *,
         lengths: ArrayLike | None = None,
     ) -> Self:
-        """Estimate the class models. If this fails or is interrupted, nothing changes.
+        """Fit the model of each class.
+
+        If the fit fails or is interrupted, the classifier is left unchanged.
 
         Parameters
         ----------
         X : array-like of shape (n, D), or n sequences
+            The items. Sequences are a list of arrays of shape (T, D), or one array with `lengths`.
         y : array-like of shape (n,)
-            Labels of any type that sorts, and -1, None or NaN where there is none.
+            The labels, of any sortable type. -1, None or NaN marks an unlabelled item.
         sample_weight : array-like of shape (n,), optional
             How many times each item counts.
         lengths : array-like of shape (n,), optional
+            The number of rows in each sequence, if the sequences are concatenated in `X`.
 
         Returns
         -------
         self
+            The fitted classifier.
         """
         self._check_settings()
         raw = read_items(
@@ -192,7 +220,7 @@ class GenerativeClassifier(Estimator):
         if has_hidden_classes:
             members = first_members(raw, codes, self._new_model())
         starts = [
-            self._fit_apart(raw, own, names, background, has_hidden_classes) for own in members
+            self._fit_separately(raw, own, names, background, has_hidden_classes) for own in members
         ]
         estimators = starts[0]
         history = _total_history(estimators) + (sizes * np.log(priors)).sum()
@@ -200,8 +228,8 @@ class GenerativeClassifier(Estimator):
         if has_hidden_classes or self.criterion == "mmi":
             models, items = bind(estimators, raw)
             if has_hidden_classes:
-                rivals = [models, *(bind(start, raw)[0] for start in starts[1:])]
-                run = self._fit_jointly(rivals, priors, PartlyLabelled(items, codes), names)
+                candidates = [models, *(bind(start, raw)[0] for start in starts[1:])]
+                run = self._fit_jointly(candidates, priors, PartlyLabelled(items, codes), names)
                 models, priors = run.origin.models, run.origin.priors
             if self.criterion == "mmi":
                 run = self._fit_conditionally(models, priors, Labelled(items, codes))
@@ -264,7 +292,7 @@ class GenerativeClassifier(Estimator):
                 else fit(background, self._frames(raw))
             )
 
-    def _fit_apart(
+    def _fit_separately(
         self,
         raw: Dataset,
         members: list[np.ndarray],
@@ -300,18 +328,19 @@ class GenerativeClassifier(Estimator):
     @serial_blas
     def _fit_jointly(
         self,
-        rivals: list[list[LatentModel]],
+        candidates: list[list[LatentModel]],
         priors: np.ndarray,
         data: PartlyLabelled,
         names: list[str],
     ) -> Run:
-        if rivals[0][0].is_variational:
+        if candidates[0][0].is_variational:
             raise ValueError(
-                f"Unlabelled items need point estimates, which {type(self.model).__name__} lacks."
+                f"Unlabelled items need point estimates, which {type(self.model).__name__} lacks. "
+                "Use a model that is not variational, or leave those items out."
             )
         starts = [
             JointModel(models=models, priors=priors, learns_priors=self.priors is None)
-            for models in rivals
+            for models in candidates
         ]
         run = self._best_run(starts, data)
         for c, model in enumerate(run.origin.models):
@@ -334,7 +363,7 @@ class GenerativeClassifier(Estimator):
         return self._best_run([start], data)
 
     def _best_run(self, starts: Sequence[ClassModels], data: Labelled | PartlyLabelled) -> Run:
-        """Return the best run. Each takes a step more than asked, to evaluate its `origin`."""
+        """Return the best run. Each takes one extra step, which evaluates its final `origin`."""
         tol = None if self.tol is None else self.tol * data.items.item_weights.sum()
         runs = [Run(start, data, self.accelerate) for start in starts]
         best = runs[0]
@@ -372,7 +401,7 @@ class GenerativeClassifier(Estimator):
         if all_lost:
             warn(
                 f"No class can produce {listing(all_lost)}, so the class with the fewest "
-                "impossible values is chosen. Give the model a prior.",
+                "impossible values is chosen. Give the model a prior to avoid zero probabilities.",
                 FitWarning,
             )
 
@@ -381,12 +410,32 @@ class GenerativeClassifier(Estimator):
         return self.classes_[np.concatenate(choices)]
 
     def class_log_likelihoods(self, X: Data, *, lengths: ArrayLike | None = None) -> np.ndarray:
-        """Return each item's log-likelihood under each class, (n, C), without scale or priors."""
+        """Return each item's log-likelihood under each class, without the scale or the priors.
+
+        Parameters
+        ----------
+        X, lengths
+            As for `fit`.
+
+        Returns
+        -------
+        ndarray of shape (n, C)
+        """
         raw = self._read(X, lengths)
         return class_scores(*bind(self.models_, raw)).T
 
     def predict_log_proba(self, X: Data, *, lengths: ArrayLike | None = None) -> np.ndarray:
-        """Return the log of each item's posterior over the classes, (n, C)."""
+        """Return the log of the posterior probability of each class.
+
+        Parameters
+        ----------
+        X, lengths
+            As for `fit`.
+
+        Returns
+        -------
+        ndarray of shape (n, C)
+        """
         view = self._view()
         raw = view._read(X, lengths)
         result, stop = zeros((raw.n_items, len(view.classes_))), 0
@@ -396,12 +445,32 @@ class GenerativeClassifier(Estimator):
         return result
 
     def predict_proba(self, X: Data, *, lengths: ArrayLike | None = None) -> np.ndarray:
-        """Return each item's posterior over the classes, (n, C)."""
+        """Return the posterior probability of each class.
+
+        Parameters
+        ----------
+        X, lengths
+            As for `fit`.
+
+        Returns
+        -------
+        ndarray of shape (n, C)
+        """
         logs = self.predict_log_proba(X, lengths=lengths)
         return np.exp(logs, out=logs)
 
     def predict(self, X: Data, *, lengths: ArrayLike | None = None) -> np.ndarray:
-        """Return each item's likeliest class, (n,)."""
+        """Return the most probable class of each item.
+
+        Parameters
+        ----------
+        X, lengths
+            As for `fit`.
+
+        Returns
+        -------
+        ndarray of shape (n,)
+        """
         view = self._view()
         return view._likeliest(view._read(X, lengths))
 
@@ -413,7 +482,18 @@ class GenerativeClassifier(Estimator):
         *,
         lengths: ArrayLike | None = None,
     ) -> float:
-        """Return the share of the labelled items that are classified rightly."""
+        """Return the accuracy on the labelled items.
+
+        Parameters
+        ----------
+        X, y, sample_weight, lengths
+            As for `fit`.
+
+        Returns
+        -------
+        float
+            The weighted fraction that is classified correctly.
+        """
         raw = self._read(X, lengths, sample_weight)
         labels = read_labels(y, raw)
         weights = raw.item_weights * ~is_unknown(
@@ -458,7 +538,7 @@ class GenerativeClassifier(Estimator):
         return tags
 
 
-def bind(estimators: list[ClassEstimator], raw: Dataset) -> tuple[list[LatentModel], Dataset]:
+def bind(estimators: Sequence[ClassEstimator], raw: Dataset) -> tuple[list[LatentModel], Dataset]:
     """Return the class models, and the items checked against them and arranged for them."""
     first, items = estimators[0]._bind_new(raw)
     models = [estimator._model() for estimator in estimators]
@@ -476,13 +556,13 @@ def _require_every_column(frames: Dataset) -> None:
     (low, high), (least, most) = scan(frames.X)[0], frames.ranges
     if len(lacking := np.flatnonzero((low > high) & (least <= most))):
         raise ValueError(
-            f"There are no values in {listing([frames.column(j) for j in lacking])}. Leave that "
-            "out of X, or set relevance, so that the class takes it from a background model."
+            f"There are no values in {listing([frames.column(j) for j in lacking])}. Remove it "
+            "from X, or set relevance so that this class borrows it from a background model."
         )
 
 
 def _total_history(estimators: list[ClassEstimator]) -> np.ndarray:
-    """Add up the classes' objectives, each staying where it ended."""
+    """Add up the classes' objectives, padding shorter histories with their last value."""
     histories = [estimator.history_ for estimator in estimators]
     longest = max(map(len, histories))
     return np.sum([np.pad(own, (0, longest - len(own)), "edge") for own in histories], axis=0)

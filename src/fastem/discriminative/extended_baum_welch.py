@@ -1,9 +1,9 @@
-"""Extended Baum-Welch, as statistics for the ordinary update.
+"""Extended Baum-Welch, expressed as statistics for the ordinary M-step.
 
-The numerator less the denominator is the gradient, but may hold negative counts and variances.
-Frames imagined under the present parameters make it valid without turning it, and the more there
-are, the shorter the step. I-smoothing adds frames imagined under the *anchor*, the model that
-training began from.
+The numerator statistics minus the denominator statistics give the gradient, but their counts and
+variances may be negative. Adding pseudo-frames from the current parameters makes them valid. That
+keeps the direction of the step, and more pseudo-frames give a shorter step. I-smoothing adds
+pseudo-frames from the *anchor*, the model that training started from.
 """
 
 from typing import Any, NamedTuple
@@ -20,27 +20,27 @@ from ..inference.truncated import TruncatedMixtureModel
 from ..parameters.simplex import SIMPLEX
 from ..parameters.tree import kinds
 
-DAMPING = 2.0  # E: the least number of imagined frames for each frame of the denominator
+DAMPING = 2.0  # E: the least number of pseudo-frames for each frame of the denominator
 
 
 class Contrast(NamedTuple):
-    """Turns the two sets of statistics into one.
+    """Combines numerator and denominator statistics into those for an M-step.
 
     Attributes
     ----------
     smoothing : float
-        The frames of the anchor that each Gaussian, and each discrete distribution, is given.
-    pace : float
-        The share of the usual step to take.
+        The number of the anchor's pseudo-frames for each Gaussian or discrete distribution.
+    step_size : float
+        The fraction of the usual step to take.
     """
 
     smoothing: float
-    pace: float
+    step_size: float
 
     def statistics(
         self, model: Any, anchor: Any, numerator: Statistics, denominator: Statistics
     ) -> Statistics:
-        """Return what a model or an emission is to maximise under."""
+        """Return the statistics for a model's or an emission's M-step."""
 
         def within(member: str) -> Statistics:
             wholes = model, anchor, numerator, denominator
@@ -55,7 +55,7 @@ class Contrast(NamedTuple):
         match model:
             case HMMModel():
                 chain = self._chain(model.point, anchor.point, numerator, denominator)
-                visits = np.ones(model.n_components)  # a state may have only imagined frames
+                visits = np.ones(model.n_components)  # a state may have only pseudo-frames
                 return Statistics(weight=1.0, counts=visits, emission=within("emission"), **chain)
             case MixtureModel():
                 return Statistics(counts=counts("weights", "counts"), emission=within("emission"))
@@ -80,7 +80,7 @@ class Contrast(NamedTuple):
             return np.bincount(rows.ravel(), values.ravel())[rows]
 
         net = numerator - denominator + self.smoothing * then
-        size = np.maximum(row_sums(net + DAMPING * denominator), 1e-300) / self.pace
+        size = np.maximum(row_sums(net + DAMPING * denominator), 1e-300) / self.step_size
         # More damping would also keep a rare event's count positive, but would stall its row.
         return np.maximum(net + (size - row_sums(net)) * now, 0.5 * size * now)
 
@@ -103,22 +103,22 @@ class Contrast(NamedTuple):
     def _moments(
         self, gaussian: Gaussian, anchor: Gaussian, numerator: Statistics, denominator: Statistics
     ) -> Statistics:
-        def imagined(source: Gaussian, counts: np.ndarray) -> Statistics:
+        def pseudo_frames(source: Gaussian, counts: np.ndarray) -> Statistics:
             second = np.ascontiguousarray((source.covariances.T * counts).T)
             first = np.zeros(source.means.shape)
             return numerator.replace(
                 counts=counts, centres=source.means, first=first, second=second
             )
 
-        smoothing = imagined(anchor, np.full(len(anchor.means), self.smoothing))
+        smoothing = pseudo_frames(anchor, np.full(len(anchor.means), self.smoothing))
         net = (numerator + -1.0 * denominator + smoothing).about(gaussian.means)
         damping = np.maximum(DAMPING * denominator.counts, 2 * least_damping(gaussian, net))
-        size = np.maximum(net.counts + damping, 1e-100) / self.pace
-        return net + imagined(gaussian, size - net.counts)
+        size = np.maximum(net.counts + damping, 1e-100) / self.step_size
+        return net + pseudo_frames(gaussian, size - net.counts)
 
 
 def least_damping(gaussian: Gaussian, moments: Statistics) -> np.ndarray:
-    """Return the fewest imagined frames, (K,), that keep each covariance positive definite.
+    """Return the fewest pseudo-frames, (K,), that keep each covariance positive definite.
 
     Once whitened, each such frame adds the identity to [[count, first'], [first, second]]. The
     moments are about the present means.
@@ -135,7 +135,7 @@ def least_damping(gaussian: Gaussian, moments: Statistics) -> np.ndarray:
 def divergence(anchor: Any, model: Any) -> float:
     """Return the sum of KL(anchor || model) over the Gaussians and the discrete distributions.
 
-    I-smoothing is a penalty of this much for each of its frames.
+    I-smoothing is a penalty of this value times the number of its pseudo-frames.
     """
     if isinstance(model, HMMModel):
         pairs = [(_choices(anchor.point), _choices(model.point))]
@@ -159,18 +159,22 @@ def divergence(anchor: Any, model: Any) -> float:
 
 
 def trainable(model: Any) -> Any:
-    """Return the model as this update needs it, or raise a ValueError if there is none for it."""
+    """Return the model prepared for this update, or raise a ValueError if it is unsupported."""
     family = _family(model.emission)
     if model.is_variational or type(family) not in (Gaussian, Categorical):
         raise ValueError(
             'criterion="mmi" trains point estimates of Gaussian or categorical emissions, or of '
-            f"mixtures of those, not {type(family).__name__} emissions."
+            f"mixtures of those, not {type(family).__name__} emissions. "
+            'Use criterion="ml".'
         )
     if isinstance(model, SemiMarkovModel | TruncatedMixtureModel):
-        raise ValueError('criterion="mmi" cannot train models that have durations or truncation.')
+        raise ValueError(
+            'criterion="mmi" cannot train models that have durations or truncation. '
+            'Use criterion="ml".'
+        )
     if getattr(family, "reg_covar", None) is None:
         return model
-    # Added at every step, however short, it would pile up. It becomes the floor instead.
+    # Adding reg_covar at every short step would accumulate, so it becomes a variance floor.
     family = family.replace(reg_covar=None, floor=np.maximum(family.floor, family.reg_covar))
     is_nested = isinstance(model.emission, MixtureOf)
     return model.replace(

@@ -11,7 +11,7 @@ from ..data.reading import scan
 from ..data.sequences import holds_sequences, n_axes
 from ..inference.model import ROUNDING
 
-WORTH_COPYING = 0.6  # the share of a stretch of items below which copying them out saves time
+WORTH_COPYING = 0.6  # copying the kept items saves time if they are under this share of a range
 
 
 def read_items(
@@ -33,7 +33,7 @@ def read_items(
 
 
 def without_weightless(items: Dataset) -> Dataset:
-    """Return the items that count. The others must not even widen the columns' ranges."""
+    """Return the items of non-zero weight, with the columns' ranges computed from them alone."""
     if items.item_weights.all():
         return items
     kept = items.take(np.flatnonzero(items.item_weights))
@@ -49,7 +49,7 @@ def item_blocks(items: Dataset, n_classes: int) -> Iterator[tuple[slice, Dataset
 
 
 def reweighted(items: Dataset, weights: np.ndarray) -> Dataset | None:
-    """Return the items under other weights, (n,), less most that rounding would lose anyway."""
+    """Return the items with new weights, (n,), skipping most of those of negligible weight."""
     largest = weights.max()
     if not largest > 0:
         return None

@@ -48,14 +48,14 @@ def _is_automatic(unlabelled: object) -> bool:
 
 
 def marks_beside(classes: np.ndarray, unlabelled: object) -> list[object]:
-    """Return the mark, and the text that an array of names makes of it, unless they are classes."""
+    """Return the marker of unlabelled items and its string form, unless they are classes."""
     unlabelled = -1 if _is_automatic(unlabelled) else unlabelled
     forms = [] if unlabelled is None else [unlabelled, str(unlabelled)]
     return [mark for mark in forms if mark not in classes.tolist()]
 
 
 def _marks(labels: np.ndarray, unlabelled: object) -> list[object]:
-    """Return what marks an item. -1 does not beside +1 alone, negative labels or numerals."""
+    """Return the markers of unlabelled items. -1 is a class among only +1 or negative labels."""
     marks = marks_beside(np.empty(0), unlabelled)
     if not marks or marks[0] != -1:
         return marks

@@ -14,12 +14,12 @@ from .extended_baum_welch import Contrast, divergence
 from .items import item_blocks, reweighted
 from .mmi_pass import MMIPass
 
-TYPICAL_LEAD = 3.0  # nats by which the default scale lets the median item's class beat the next
-RECOVERY = 1.05  # by which a pace that had to be halved grows again at each step
+TYPICAL_MARGIN = 3.0  # nats between the median item's two best classes, at the default scale
+RECOVERY = 1.05  # the factor by which a halved step size grows back in each iteration
 
 
 class Labelled:
-    """The items that have labels, class by class, so that each numerator is over one stretch."""
+    """The items that have labels, sorted by class so that each numerator sums over one slice."""
 
     def __init__(self, items: Dataset, codes: np.ndarray) -> None:
         order = np.argsort(codes, kind="stable")[np.count_nonzero(codes < 0) :]
@@ -28,34 +28,34 @@ class Labelled:
 
 
 def _with_zeros(model: LatentModel) -> LatentModel:
-    """Rule out the symbols that a class never saw, as a lead that rests on `LEAST` is arbitrary."""
+    """Give unseen symbols probability 0, since a margin that depends on `LEAST` is arbitrary."""
     if (table := model.emission.arrays().get("probabilities")) is None:
         return model
     return model.with_arrays({"emission.probabilities": table * (table > LEAST)})
 
 
 def default_scale(models: list[LatentModel], data: Labelled) -> float:
-    """Return a scale under which a typical item's nearest rival still has some posterior.
+    """Return a scale under which a typical item's second-best class has some probability.
 
     Frames that depend on each other overstate the evidence, and so do many columns. Unscaled,
     posteriors would be 0 or 1, and only the items that are already wrong would count.
     """
-    leads, models = [], [_with_zeros(model) for model in models]
+    margins, models = [], [_with_zeros(model) for model in models]
     for _, block in item_blocks(data.items, len(models)):
         second, best = np.partition(class_scores(models, block), -2, axis=0)[-2:]
-        leads.append(best - second)
-    lead = np.concatenate(leads)
-    weights = data.items.item_weights * np.isfinite(lead)
+        margins.append(best - second)
+    margin = np.concatenate(margins)
+    weights = data.items.item_weights * np.isfinite(margin)
     if not weights.any():
         return 1.0
-    # A hair above one half, so that rounding in the weights cannot decide between two items.
-    typical = np.quantile(lead, 0.5 + 1e-9, weights=weights, method="inverted_cdf")
-    return TYPICAL_LEAD / max(TYPICAL_LEAD, float(typical))
+    # Just above one half, so that rounding in the weights cannot decide between two items.
+    typical = np.quantile(margin, 0.5 + 1e-9, weights=weights, method="inverted_cdf")
+    return TYPICAL_MARGIN / max(TYPICAL_MARGIN, float(typical))
 
 
 @dataclass(eq=False, kw_only=True)
 class ConditionalModel(ClassModels):
-    """Class models that are to make the labels likely, given the items.
+    """Class models trained to maximise the likelihood of the labels given the items.
 
     Attributes
     ----------
@@ -63,14 +63,14 @@ class ConditionalModel(ClassModels):
         The models that I-smoothing pulls towards.
     scale : float
         The power to which likelihoods are raised before Bayes' rule.
-    smoothing, pace : float
+    smoothing, step_size : float
         As for `Contrast`.
     """
 
     anchors: list[LatentModel]
     scale: float
     smoothing: float
-    pace: float = 1.0
+    step_size: float = 1.0
 
     def expect(self, data: Labelled) -> Statistics:
         """Return each class's statistics as "numerator0", "denominator0" and so on.
@@ -96,36 +96,36 @@ class ConditionalModel(ClassModels):
         total = (items.item_weights * shares[own]).sum()
         if not total > -np.inf:
             return -np.inf, [], []
-        rivals = np.exp(shares) * items.item_weights
-        rivals[own] = 0
-        doubts = rivals.sum(axis=0)
+        competing = np.exp(shares) * items.item_weights
+        competing[own] = 0
+        errors = competing.sum(axis=0)
 
         def sums(c: int, weights: np.ndarray) -> Statistics:
             if (share := reweighted(items, weights)) is not None:
                 return self.models[c].expect(share, recount=False)
             return 0.0 * sums(c, 1.0 * (codes == c))
 
-        numerators = [sums(c, doubts * (codes == c)) for c in range(len(rivals))]
-        return total, numerators, [sums(c, weights) for c, weights in enumerate(rivals)]
+        numerators = [sums(c, errors * (codes == c)) for c in range(len(competing))]
+        return total, numerators, [sums(c, weights) for c, weights in enumerate(competing)]
 
     def maximize(self, statistics: Statistics) -> Self:
-        return self._stepped(statistics, min(1.0, RECOVERY * self.pace))
+        return self._stepped(statistics, min(1.0, RECOVERY * self.step_size))
 
     def shortened(self, statistics: Statistics, share: float) -> Self:
-        return self._stepped(statistics, share * self.pace)
+        return self._stepped(statistics, share * self.step_size)
 
-    def _stepped(self, statistics: Statistics, pace: float) -> Self:
-        contrast, models = Contrast(self.smoothing, pace), []
+    def _stepped(self, statistics: Statistics, step_size: float) -> Self:
+        contrast, models = Contrast(self.smoothing, step_size), []
         for c, (model, anchor) in enumerate(zip(self.models, self.anchors, strict=True)):
             sides = getattr(statistics, f"numerator{c}"), getattr(statistics, f"denominator{c}")
             models.append(model.maximize(contrast.statistics(model, anchor, *sides)))
-        return replace(self, models=models, pace=pace)
+        return replace(self, models=models, step_size=step_size)
 
     @property
     def log_prior(self) -> float:
         # The statistics are the gradient divided by the scale, and frames are in their units.
-        strayed = sum(map(divergence, self.anchors, self.models)) if self.smoothing else 0.0
-        return self.scale * (super().log_prior - self.smoothing * strayed)
+        penalty = sum(map(divergence, self.anchors, self.models)) if self.smoothing else 0.0
+        return self.scale * (super().log_prior - self.smoothing * penalty)
 
     def nat(self, data: HasItems) -> float:
         return self.scale * super().nat(data)

@@ -14,7 +14,7 @@ from ..inference.model import ROUNDING
 from ..inference.passes import SMOOTH
 from ..inference.segments import FINAL, longest_first, make_segments
 
-MOST_BYTES = 128e6  # that a thread may hold between scoring an item and weighting it
+MOST_BYTES = 128e6  # the memory per thread for the scores that are kept during a pass
 LEAST_SEQUENCES = 12  # of each class, on average; fewer would leave most vector lanes empty
 
 
@@ -39,7 +39,7 @@ class MMIPass:
 
     @property
     def is_practical(self) -> bool:
-        """Whether the items are short enough, and many enough, for one pass to pay."""
+        """Whether the items are short and numerous enough for a single pass to be faster."""
         items = self.items
         if items.lengths is None:
             return True

@@ -17,7 +17,7 @@ from .class_models import ClassModels, class_scores, log_posteriors, require_pos
 from .items import item_blocks, reweighted
 
 RECENTRINGS = 10
-FRAMES_PER_COLUMN = 2  # that each component needs for a start whose spread means something
+FRAMES_PER_COLUMN = 2  # that each component needs for a usable initial covariance
 
 
 class PartlyLabelled:
@@ -96,7 +96,7 @@ def first_members(items: Dataset, codes: np.ndarray, model: Any) -> list[list[np
     """Return, for each start that is worth trying, the items that each class is fitted to.
 
     A class with too few labelled frames borrows unlabelled items. Otherwise it would start
-    collapsed, and so never claim another.
+    with almost no variance, and would never be assigned another item.
     """
     members = [np.flatnonzero(codes == c) for c in range(codes.max() + 1)]
     n_components = model.n_components * getattr(model, "n_mix", 1)
@@ -121,7 +121,7 @@ def first_members(items: Dataset, codes: np.ndarray, model: Any) -> list[list[np
 def _with_neighbours(
     points: np.ndarray, lengths: np.ndarray, codes: np.ndarray, needed: int, is_compact: bool
 ) -> list[np.ndarray]:
-    """Give a class that lacks frames the items that are nearest to it, and more if need be."""
+    """Add the nearest unlabelled items to each class that has too few frames."""
     members = [np.flatnonzero(codes == c) for c in range(codes.max() + 1)]
     lacking, free = [needed - lengths[own].sum() for own in members], np.flatnonzero(codes < 0)
     candidates, distances = points[free], np.full((len(members), len(free)), np.inf)

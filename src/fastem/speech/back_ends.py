@@ -15,11 +15,11 @@ class AdaptedMixtures:
         self.ubm, self.relevance = ubm, relevance
 
     def tests(self, utterances: list[np.ndarray]) -> list[np.ndarray]:
-        """Return what is kept of each test utterance."""
+        """Return the form in which each test utterance is scored."""
         return utterances
 
     def voice(self, tests: list[np.ndarray]) -> np.ndarray:
-        """Return what is kept of a speaker, from `tests` of their utterances."""
+        """Return a speaker's parameters, given the result of `tests` for their utterances."""
         return self.ubm.adapt(np.vstack(tests), self.relevance).means_
 
     def score(
@@ -61,13 +61,13 @@ class Vectors:
         self.plda, self.extractor = plda, extractor
 
     def tests(self, utterances: list[np.ndarray]) -> list[np.ndarray]:
-        """Return what is kept of each test utterance."""
+        """Return the form in which each test utterance is scored."""
         if self.extractor is None:
             return utterances
         return list(np.asarray(self.extractor.transform(utterances)))
 
     def voice(self, tests: list[np.ndarray]) -> np.ndarray:
-        """Return what is kept of a speaker, from `tests` of their utterances."""
+        """Return a speaker's parameters, given the result of `tests` for their utterances."""
         return np.array(tests)
 
     def score(

@@ -19,19 +19,37 @@ def s_norm(
     trials: ArrayLike | None = None,
     n_top: int = 200,
 ) -> np.ndarray:
-    """Standardise each score by its two sides' best scores against a cohort (adaptive s-norm).
+    """Normalise scores against a cohort of other speakers (adaptive s-norm).
+
+    Each score is standardised twice: by the mean and standard deviation of its enrolment's highest
+    cohort scores, and by those of its test's. The two results are averaged.
 
     Parameters
     ----------
     scores : array-like of shape (n_enrol, n_test), or (n_trials,) with `trials`
+        The raw scores.
     enrol_cohort : array-like of shape (n_enrol, n_cohort)
-        The enrolments' scores against utterances of other speakers.
+        The scores of each enrolment against the cohort's utterances.
     cohort_test : array-like of shape (n_cohort, n_test)
-        The scores of those utterances, each enrolled alone, against the tests.
+        The scores of each cohort utterance, enrolled alone, against the tests.
     trials : array-like of shape (n_trials, 2), optional
-        The index of each score's enrolment and test.
+        The indices of each score's enrolment and test.
     n_top : int
-        How many of each side's highest cohort scores count. All of them give plain s-norm.
+        How many of the highest cohort scores to use. Using all of them gives plain s-norm.
+
+    Returns
+    -------
+    ndarray of the same shape as `scores`
+
+    References
+    ----------
+    Matějka and others (2017). Analysis of score normalization in multilingual speaker recognition.
+    Proceedings of Interspeech.
+
+    Examples
+    --------
+    >>> fastem.speech.s_norm([[5]], enrol_cohort=[[0, 2]], cohort_test=[[1], [5]])
+    array([[2.5]])
     """
     check_integer("n_top", n_top, 2)
     enrol_cohort = check_array("enrol_cohort", enrol_cohort, (None, None))
@@ -57,9 +75,20 @@ def _top_moments(name: str, scores: np.ndarray, n_top: int) -> np.ndarray:
 
 
 class Calibration(Storable):
-    """The map ``slope * score + offset`` from scores to natural-log likelihood ratios.
+    """A linear map from scores to natural-log likelihood ratios.
 
-    Call it on scores. `from_scores` fits one.
+    Fit one with `from_scores`, and then call it on an array of scores.
+
+    Parameters
+    ----------
+    slope, offset : float
+        A score becomes ``slope * score + offset``.
+
+    Examples
+    --------
+    >>> calibration = fastem.speech.Calibration.from_scores([1, 2, 8, 9], [0, 0, 1, 1])
+    >>> calibration([0, 10]) > 0
+    array([False,  True])
     """
 
     def __init__(self, slope: float = 1.0, offset: float = 0.0) -> None:
@@ -67,20 +96,33 @@ class Calibration(Storable):
 
     @classmethod
     def from_scores(cls, scores: ArrayLike, is_target: ArrayLike, p_target: float = 0.5) -> Self:
-        """Fit by logistic regression, with the classes weighted as `p_target` says.
+        """Fit a calibration by logistic regression.
 
-        The trials should be of speakers that the scoring model was not trained on. By
-        Laplace's rule, a class of n trials is taken to score like the other class once in n + 2,
-        so that the ratios stay as modest as the evidence when no trial is an error.
+        Use trials of speakers that the scoring model was not trained on. The labels are smoothed by
+        Laplace's rule: in a class of n trials, each counts as the other class with probability 1 /
+        (n + 2). This keeps the ratios finite when the scores separate the classes perfectly.
+
+        Parameters
+        ----------
+        scores : array-like of shape (n_trials,) or (n_enrol, n_test)
+            The scores, which are higher for the same speaker.
+        is_target : array-like of the same shape
+            True for the trials in which the speaker is the same.
+        p_target : float
+            The total weight of the target trials in the regression.
+
+        Returns
+        -------
+        Calibration
         """
         prior, sides = check_prior(p_target), split_scores(scores, is_target)
         sizes, values = np.array([len(side) for side in sides]), np.concatenate(sides)
         centre, scale = values.mean(), values.std() or 1.0
         inputs = np.column_stack([(values - centre) / scale, np.ones(len(values))])
-        doubts = 1 / (sizes + 2)
+        flip_rates = 1 / (sizes + 2)
         # Each trial's share of the target class, and of the other.
-        target = np.repeat([1 - doubts[0], doubts[0]] / sizes, sizes) * prior
-        other = np.repeat([doubts[1], 1 - doubts[1]] / sizes, sizes) * (1 - prior)
+        target = np.repeat([1 - flip_rates[0], flip_rates[0]] / sizes, sizes) * prior
+        other = np.repeat([flip_rates[1], 1 - flip_rates[1]] / sizes, sizes) * (1 - prior)
         weights = (target + other) / min(prior, 1 - prior)
         goals = target / (target + other)
         prior_odds = scipy.special.logit(prior)

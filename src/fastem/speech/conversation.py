@@ -20,7 +20,7 @@ from .verification import Verifier
 from .voice_graph import LEAST_CLARITY, VoiceGraph
 from .windows import Embedder, embeddings, ivectors, speech_windows
 
-TRUST = 0.5  # of the clarity that the recording alone must show, when a model agrees
+TRUST = 0.5  # a model's speakers need only this fraction of `LEAST_CLARITY`
 
 
 @on_threads_of("model", place=2)
@@ -39,36 +39,41 @@ def diarize_audio(
 
     Parameters
     ----------
-    samples : array-like of shape (n,) or (n, channels)
-    sample_rate : int
+    samples, sample_rate
+        As for `detect_speech`.
     model : callable, Verifier or TotalVariability, optional
-        By default, the voices are learnt from the recording alone. A function gets a list of
-        windows of mono float32 samples, at `sample_rate` and of up to 1.5 s, and returns their
-        embeddings, (n_windows, D). A verifier with the method "ivector", or an extractor, gives
-        i-vectors, and its `n_threads` applies throughout. The recording's own voices overrule a
-        function that shows only one speaker, and i-vectors that suit the recording less well.
+        By default, the speakers are learnt from the recording alone. A function receives a list of
+        windows (mono float32 samples at `sample_rate`, up to 1.5 s each), and returns their
+        embeddings, of shape (n_windows, D). If these show only one speaker, the default method is
+        used instead. A verifier with the method "ivector", or an extractor, supplies i-vectors.
+        Their result is used only if it fits the recording better than the default method's.
     plda : PLDA, optional
-        For the model's embeddings. By default the verifier's, and none for a function.
+        A PLDA for the model's embeddings. An extractor needs one, and a verifier has its own.
     features : array-like of shape (n_frames, D), optional
-        The whole recording's, 100 to the second, of the kind that the model was trained on. By
-        default, the verifier's kind or, for an extractor, `fastem.io.mfcc` with its defaults.
+        The features of the whole recording, 100 rows per second, of the kind that the model was
+        trained on. By default a verifier computes its own, and an extractor gets `fastem.io.mfcc`
+        with default settings.
     segments : array-like of shape (n_segments, 2), optional
-        The start and end of each stretch of speech, in seconds. By default, `detect_speech`'s.
+        The start and end of each stretch of speech, in seconds. By default, `detect_speech` finds
+        them.
     **settings
-        For `diarize`. With no model, only `n_speakers`, `min_speakers` and `max_speakers`.
+        Keyword arguments of `diarize`. Without a model, only `n_speakers`, `min_speakers` and
+        `max_speakers` are allowed.
 
     Returns
     -------
     list of Turn
-        For `fastem.io.write_rttm`.
+        Each is (start, end, speaker), as `fastem.io.write_rttm` takes them.
 
     Examples
     --------
-    >>> turns = fastem.speech.diarize_audio(*fastem.io.read_audio("talk.wav"))
+    >>> turns = fastem.speech.diarize_audio(*fastem.io.read_audio("talk.wav"))  # doctest: +SKIP
     """
     plda = _checked_plda(model, plda)
     if features is not None and (model is None or callable(model)):
-        raise ValueError("features go with a verifier or an extractor.")
+        raise ValueError(
+            "features go with a verifier or an extractor. Pass one as model, or leave them out."
+        )
     diarize([], plda, **settings)  # checks the settings before the work, not after
     if model is None and (others := sorted(settings.keys() - set(BOUNDS))):
         raise ValueError(f"{others[0]} applies to embeddings, so it needs a model.")
@@ -84,17 +89,17 @@ def diarize_audio(
         windows = speech_windows(whole_frames)
         result = diarize(embeddings(model, recording, windows), plda, **settings)
         turns = result.turns(windows / FRAMES_PER_SECOND)
-        # A short recording may give too few embeddings to pay for a second voice that it holds.
+        # A short recording may have too few embeddings to show that it has a second speaker.
         if result.n_speakers != 1:
             return turns
     elif model is not None and plda is not None:
         described = whole_frames if features is None else whole_frames[: len(features)]
         turns = _by_ivectors(recording, described, model, plda, features, settings)
-    return _by_own_voices(recording, is_speech, turns, *check_bounds(*map(settings.get, BOUNDS)))
+    return _by_neighbours(recording, is_speech, turns, *check_bounds(*map(settings.get, BOUNDS)))
 
 
 @serial_blas
-def _by_own_voices(
+def _by_neighbours(
     recording: Recording, is_speech: np.ndarray, proposed: list[Turn], least: int, most: int
 ) -> list[Turn]:
     """Return the turns that the recording alone suggests, unless a model's suit it better.
@@ -106,9 +111,9 @@ def _by_own_voices(
     graph = VoiceGraph(blocks)
     labels = graph.find_speakers(least, most)
     if proposed:
-        theirs = graph.judge(blocks.labels_of(proposed))
+        theirs = graph.evaluate(blocks.labels_of(proposed))
         is_clear = least > 1 or theirs.clarity > TRUST * LEAST_CLARITY
-        if is_clear and theirs.merit > graph.judge(labels).merit:
+        if is_clear and theirs.score > graph.evaluate(labels).score:
             return proposed
     return blocks.turns(labels, recording.duration)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import scipy
@@ -19,15 +19,32 @@ _NOISE_MARGIN = 0.5
 
 @dataclass(frozen=True)
 class DiarizationErrors:
-    """The result of `diarization_error_rate`. Times are in seconds, and count once per speaker.
+    """The result of `diarization_error_rate`.
+
+    Times are in seconds. Overlapping speech counts once for each speaker.
 
     Attributes
     ----------
-    missed, false_alarm, confusion : float
+    missed : float
+        Speech in the reference that the hypothesis lacks.
+    false_alarm : float
+        Speech in the hypothesis that the reference lacks.
+    confusion : float
+        Speech that was given to the wrong speaker.
     total : float
-        The speech in the reference that was scored.
-    collar, skip_overlap, convention
-        The rules that it was scored by.
+        All the speech in the reference that was scored.
+    collar : float
+        The collar that was used.
+    skip_overlap : bool
+        Whether overlapping speech was left out.
+    convention : {"pyannote", "md-eval"}
+        The scoring rules that were used.
+
+    Examples
+    --------
+    >>> errors = fastem.speech.diarization_error_rate([(0, 8, "ann")], [(0, 6, "speaker0")])
+    >>> errors.missed, errors.rate
+    (2.0, 0.25)
     """
 
     missed: float
@@ -36,7 +53,7 @@ class DiarizationErrors:
     total: float
     collar: float
     skip_overlap: bool
-    convention: str = "pyannote"
+    convention: Literal["pyannote", "md-eval"] = "pyannote"
 
     @property
     def rate(self) -> float:
@@ -64,14 +81,17 @@ def diarization_error_rate(
     collar: float = 0.0,
     skip_overlap: bool = False,
     uem: Regions | Mapping[str, Regions] | None = None,
-    convention: str = "pyannote",
+    convention: Literal["pyannote", "md-eval"] = "pyannote",
 ) -> DiarizationErrors:
-    """Compare turns with the truth, under the pairing of speakers that agrees for longest.
+    """Return the diarization error rate (DER) of some turns against the true ones.
+
+    The speakers of the two sides are paired so as to maximise the time on which they agree.
 
     Parameters
     ----------
     reference, hypothesis : list of (start, end, speaker), or a dict of such lists by recording
-        A recording that the hypothesis lacks is all missed.
+        The true turns and the ones to score. If the hypothesis lacks a recording, all of that
+        recording's speech counts as missed.
     collar : float
         The seconds to leave out on each side of each start and end in the reference, as in NIST's
         md-eval. pyannote.metrics takes twice this number.
@@ -81,11 +101,11 @@ def diarization_error_rate(
         The only times to score, as `fastem.io.read_uem` returns them. It must have every
         recording of the reference.
     convention : {"pyannote", "md-eval"}
-        Whose result to give. pyannote.metrics pairs speakers on the times that it scores. md-eval
-        pairs them before it leaves out collars and overlap. It also scores each channel apart,
-        leaves out the reference's NOSCORE and NON-LEX lines and, without `uem`, ignores what is
-        said before the reference starts or after it ends. Channels and such lines are known only
-        of turns from `fastem.io.read_rttm`.
+        Which tool's result to reproduce. pyannote.metrics pairs speakers using only the scored
+        times. NIST's md-eval pairs them before it removes collars and overlap. It also scores each
+        channel separately, and skips the reference's NOSCORE and NON-LEX lines. Without `uem`, it
+        ignores speech before the reference starts or after it ends. Only turns from
+        `fastem.io.read_rttm` carry channels and those lines.
 
     Returns
     -------
@@ -93,7 +113,8 @@ def diarization_error_rate(
 
     Examples
     --------
-    >>> diarization_error_rate([(0, 8, "ann")], [(0, 6, 1), (6, 10, 2)], uem=[(0, 8)]).rate
+    >>> reference, found = [(0, 8, "ann")], [(0, 6, 1), (6, 10, 2)]
+    >>> fastem.speech.diarization_error_rate(reference, found, uem=[(0, 8)]).rate
     0.25
     """
     collar = check_number("collar", collar)
@@ -127,9 +148,14 @@ def _recordings(reference: Any, hypothesis: Any, uem: Any) -> list[tuple[Any, An
     if not is_keyed:
         return [(reference, hypothesis, uem)]
     if unknown := [name for name in hypothesis if name not in reference]:
-        raise ValueError(f"The hypothesis has recording {unknown[0]!r}; the reference has not.")
+        raise ValueError(
+            f"The hypothesis has recording {unknown[0]!r}; the reference has not. "
+            "Use the same names in both."
+        )
     if uem is not None and (unknown := [name for name in reference if name not in uem]):
-        raise ValueError(f"The reference has recording {unknown[0]!r}; uem has not.")
+        raise ValueError(
+            f"The reference has recording {unknown[0]!r}; uem has not. Add its regions to uem."
+        )
     regions = uem or {}
     return [(own, hypothesis.get(name, ()), regions.get(name)) for name, own in reference.items()]
 
@@ -144,9 +170,15 @@ def _channels(reference: Turns, hypothesis: Turns, uem: Regions | None) -> Itera
     marks = {kind: _by_channel(own) for kind, own in getattr(reference, "marks", {}).items()}
     truths, guesses, regions = map(_by_channel, [reference, hypothesis, () if uem is None else uem])
     if None in guesses | truths and len(names := {*truths, *guesses} - {None}) > 1:
-        raise ValueError(f"Some turns have no channel, but others are on {len(names)} channels.")
+        raise ValueError(
+            f"Some turns have no channel, but others are on {len(names)} channels. "
+            "Give a channel to every turn, or to none."
+        )
     if None not in guesses | truths and (unknown := [own for own in guesses if own not in truths]):
-        raise ValueError(f"The hypothesis has channel {unknown[0]!r}; the reference has not.")
+        raise ValueError(
+            f"The hypothesis has channel {unknown[0]!r}; the reference has not. "
+            "Use the same names in both."
+        )
     for channel, turns in truths.items():
         truth, guess = _read("reference", turns), _read("hypothesis", _on(channel, guesses))
         lines = {kind: _spans(kind, _on(channel, own)) for kind, own in marks.items()}
@@ -155,7 +187,9 @@ def _channels(reference: Turns, hypothesis: Turns, uem: Regions | None) -> Itera
             times = np.vstack([truth[0], *(lines.get(kind, none) for kind in _EXTENT_TYPES)])
             included = np.array([[times.min(), times.max()]]) if len(times) else none
         elif not len(included := _spans("uem", _on(channel, regions))) and regions:
-            raise ValueError(f"The reference has channel {channel!r}; uem has not.")
+            raise ValueError(
+                f"The reference has channel {channel!r}; uem has not. Add its regions to uem."
+            )
         noises = _widened(lines.get("NON-LEX", none), lines.get("LEXEME", none), truth[0])
         yield _Part(truth, guess, included, lines.get("NOSCORE", none), noises)
 
@@ -221,7 +255,7 @@ def _spans(name: str, regions: Regions) -> np.ndarray:
 
 
 def _read(name: str, turns: Turns) -> tuple[np.ndarray, np.ndarray]:
-    """Return the starts and ends, (n, 2), and speakers from 0, (n,), of the turns that last."""
+    """Return the starts and ends, (n, 2), and speakers from 0, (n,), of the non-empty turns."""
     numbers: dict[Hashable, int] = {}
     try:
         rows = [(start, end, numbers.setdefault(who, len(numbers))) for start, end, who in turns]

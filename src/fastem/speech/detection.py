@@ -19,11 +19,11 @@ from .voicing import RATE, find_voice
 CONTEXT = 250  # on each side of a piece, so that its ends are judged like its middle
 N_CEPSTRA = 5  # more would tell one voice from another, not speech from noise
 REACH = 40  # speech is seldom further than this from a voiced frame
-DECAY = 0.05  # of the log-odds of speech, for each frame of that distance
+DECAY = 0.05  # the fall in the log-odds of speech for each frame of that distance
 ECHO_LEVEL = np.log(100)  # 20 dB under a sound just before, a frame may be its echo
 BACKGROUND_LEVEL = np.log(1000)  # 30 dB under the loud vowels, a voice is from elsewhere
 CERTAIN = 10.0  # log-odds
-SWITCH = 0.002  # the probability that a frame is the last of its kind
+SWITCH = 0.002  # the probability of switching between speech and non-speech at a frame
 
 
 class Detection(NamedTuple):
@@ -37,6 +37,12 @@ class Detection(NamedTuple):
         The log-odds of speech before smoothing, from -10 to 10.
     is_speech : ndarray of shape (n_frames,)
         Whether a frame is in a segment.
+
+    Examples
+    --------
+    >>> probabilities = [0.01, 0.99, 0.99, 0.01]  # one for each second
+    >>> fastem.speech.Detection.from_probabilities(probabilities, step=1, padding=0).segments
+    array([[1., 3.]])
     """
 
     segments: np.ndarray
@@ -58,16 +64,20 @@ class Detection(NamedTuple):
         min_pause: float = 0.7,
         padding: float = 0.05,
     ) -> "Detection":
-        """Smooth another detector's frame scores into segments.
+        """Turn another detector's speech probabilities into segments.
 
         Parameters
         ----------
         probabilities : array-like of shape (n,)
-            Of speech, from 0 to 1. Value i is for the time from i * step to (i + 1) * step.
+            The probability of speech. Value i covers the time from i * step to (i + 1) * step.
         step : float
-            In seconds, such as 0.032 for Silero's detector.
-        threshold, min_pause, padding : float
+            The seconds between probabilities, such as 0.032 for Silero's detector.
+        threshold, min_pause, padding
             As for `detect_speech`.
+
+        Returns
+        -------
+        Detection
         """
         rule, step = _rule(threshold, min_pause, padding), check_positive("step", step)
         check_number("step", step, 0, 10)
@@ -92,18 +102,25 @@ def detect_speech(
     Parameters
     ----------
     samples : array-like of shape (n,) or (n, channels)
-        Integers or floats, at any gain. Channels are averaged.
+        The audio, as integers or floats at any gain. Channels are averaged.
     sample_rate : int
+        The number of samples per second.
     threshold : float
-        The probability above which a frame counts towards speech. Less finds more speech.
+        The probability above which a frame counts as evidence of speech. Lower values find more
+        speech.
     min_pause : float
-        A gap of fewer seconds does not end a segment.
+        A pause shorter than this many seconds does not end a segment.
     padding : float
-        The seconds to add at each end of a segment, for sounds too faint to find.
+        The seconds to add at each end of a segment, to cover sounds that are too faint to detect.
 
     Returns
     -------
     Detection
+
+    References
+    ----------
+    Sholokhov, Sahidullah and Kinnunen (2018). Semi-supervised speech activity detection with an
+    application to automatic speaker verification. Computer Speech and Language.
     """
     rule, recording = _rule(threshold, min_pause, padding), Recording(samples, sample_rate)
     scores = np.empty(recording.n_frames)
@@ -114,7 +131,7 @@ def detect_speech(
 
 
 def _log_odds(samples: np.ndarray) -> np.ndarray:
-    """Label the frames that are plain, and leave the rest to a Gaussian for each class."""
+    """Label the obvious frames by rule, and score the rest with a Gaussian for each class."""
     # Differences, so that a rumble does not count in the energies.
     X = cepstra(np.diff(samples, prepend=samples[:1]), RATE, N_CEPSTRA).astype(np.float64)
     energies, is_sound = X[:, 0], X[:, 0] > SILENT  # silence would have a Gaussian to itself
@@ -132,13 +149,13 @@ def _log_odds(samples: np.ndarray) -> np.ndarray:
     if len(np.unique(labels)) < 3:
         scores[is_sound & ~is_other] = CERTAIN
     else:
-        scores[is_sound] = _clipped_logit(_speech_shares(X[is_sound], labels))
+        scores[is_sound] = _clipped_logit(_speech_probabilities(X[is_sound], labels))
     scores = np.where(is_voiced, CERTAIN, np.maximum(scores - DECAY * distances, -CERTAIN))
     # Only a little against speech, so that the dips between syllables do not end a segment.
     return np.where(is_background | (energies < before - ECHO_LEVEL), scores.clip(max=-1), scores)
 
 
-def _speech_shares(X: np.ndarray, labels: np.ndarray) -> np.ndarray:
+def _speech_probabilities(X: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """Return each frame's probability of class 1, given labels that are -1 where unknown."""
     X = X / X.std(axis=0)
     means = [X[labels == label].mean(axis=0) for label in (0, 1)]

@@ -21,12 +21,14 @@ FIRST_CLUSTERS = 32
 MOST_SPEAKERS = 256
 BOUNDS = "n_speakers", "min_speakers", "max_speakers"
 VBX_PENALTY = 17.0
-VBX_TELLING = 67  # dimensions' worth, in VBx's PLDA, that tell speakers apart
-# Two clusters are one voice if they point alike and no gap lies between them. Each limit is about
-# halfway between what ES2005a shows for one speaker's moods and for different speakers.
+VBX_DIMENSIONS = 67  # sum(psi / (1 + psi)) of VBx's PLDA: its effective speaker dimensions
+# Two clusters are merged if their cosine and their `mixing` both exceed these limits. Each limit is
+# about halfway between the values that ES2005a shows within a speaker and between speakers.
 LEAST_COSINE, LEAST_MIXING = 0.4, 0.06
 OVERLAP = 5  # embeddings on each side, which share audio with the one between them
-SHORT = 1500  # embeddings. More splits ES2005a repeated; less loses 10 s of a voice in an hour
+# The penalty grows beyond this many embeddings. With a higher value, speakers are split when
+# ES2005a is repeated. With a lower one, a speaker with 10 s in an hour is lost.
+SHORT = 1500
 LONG = 100 * FIRST_CLUSTERS  # embeddings
 TOLERANCE = 1e-6  # nats per embedding
 START_CONFIDENCE = 5.0  # VBx's log-odds for the speaker that a given start names
@@ -42,8 +44,18 @@ class Diarization:
     labels : ndarray of shape (n,)
         Each embedding's speaker, numbered from 0 in order of appearance.
     posteriors : ndarray of shape (n, n_speakers)
-    history : ndarray
-        The lower bound on the log evidence (ELBO) at each iteration of the last fit.
+        The probability of each speaker for each embedding.
+    history : ndarray of shape (n_iterations,)
+        The evidence lower bound (ELBO) at each iteration of the last fit.
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> embeddings = np.repeat(rng.normal(0, 2, (2, 32)), 60, axis=0) + rng.normal(size=(120, 32))
+    >>> result = fastem.speech.diarize(embeddings)
+    >>> windows = np.arange(120)[:, None] + [0, 1]
+    >>> [(start, end) for start, end, speaker in result.turns(windows)]
+    [(0.0, 60.0), (60.0, 120.0)]
     """
 
     labels: np.ndarray
@@ -56,9 +68,18 @@ class Diarization:
         return self.posteriors.shape[1]
 
     def turns(self, windows: ArrayLike) -> list[Turn]:
-        """Return the turns, given each embedding's start and end in seconds, (n, 2).
+        """Join consecutive windows of the same speaker into turns.
 
-        Windows that overlap meet halfway. The speakers are named "speaker0", "speaker1" and so on.
+        Parameters
+        ----------
+        windows : array-like of shape (n, 2)
+            The start and end of each embedding's window, in seconds. Where two windows overlap, the
+            boundary is put in the middle of the overlap.
+
+        Returns
+        -------
+        list of Turn
+            The speakers are named "speaker0", "speaker1" and so on.
         """
         if not len(self.labels) and not np.size(windows):
             return []
@@ -92,31 +113,42 @@ def diarize(
     loop_probability: float = 0.99,
     labels_init: ArrayLike | None = None,
 ) -> Diarization:
-    """Find the speakers of one recording by a Bayesian HMM (VBx; Landini and others, 2022).
+    """Find who spoke when from the speaker embeddings of one recording.
+
+    The model is VBx, a Bayesian HMM whose states are the speakers.
 
     Parameters
     ----------
     embeddings : array-like of shape (n, D)
-        In order of time. The defaults suit windows of about 1.5 s, four to the second.
+        One embedding for each window, in order of time. The defaults suit windows of about 1.5 s
+        that start every 0.25 s.
     plda : PLDA, optional
-        Fitted to such embeddings. Its preprocessing and `n_threads` apply, not its `scoring_norm`.
-        Without one, embeddings are compared by their cosines, as those of neural models are.
+        A PLDA that was fitted to this kind of embedding. Its preprocessing and `n_threads` apply,
+        but its `scoring_norm` does not. Without one, embeddings are compared by cosine similarity,
+        which suits neural speaker models.
     n_speakers, min_speakers, max_speakers : int, optional
-        The number of speakers, or bounds on it. Within them, the evidence decides.
+        The number of speakers, or bounds on it. By default it is estimated from the data.
     acoustic_scale : float
-        VBx's Fa, which multiplies the log-likelihoods. 1 suits independent embeddings.
+        The factor on the log-likelihoods (VBx's Fa). Use 1 for independent embeddings.
     speaker_penalty : float, optional
-        VBx's Fb, which multiplies the cost of each voice. More gives fewer speakers. By default it
-        follows the PLDA and the length of the recording. With `labels_init` it is VBx's 17.
+        The factor on the cost of each speaker (VBx's Fb). Higher values give fewer speakers. The
+        default depends on the PLDA and the length of the recording. With `labels_init` it is 17, as
+        in VBx.
     loop_probability : float
-        That a turn goes on to the next embedding.
+        The probability that a turn continues to the next embedding.
     labels_init : array-like of shape (n,), optional
-        A first guess at the speakers. Within the bounds, the fit from there is plain VBx.
+        An initial speaker for each embedding. The fit is then plain VBx, apart from enforcing the
+        bounds on the number of speakers.
 
     Returns
     -------
     Diarization
         With no embeddings it has no speakers, whatever the bounds.
+
+    References
+    ----------
+    Landini, Profant, Diez and Burget (2022). Bayesian HMM clustering of x-vector sequences (VBx) in
+    speaker diarization. Computer Speech and Language 71.
     """
     least, most = check_bounds(n_speakers, min_speakers, max_speakers)
     if not isinstance(plda, PLDA | None):
@@ -138,10 +170,12 @@ def diarize(
         vectors = copy.copy(plda).set_params(scoring_norm=None).transform(embeddings)
         data = Embeddings(np.asarray(vectors), plda.psi_)
     if shape[0] < least:
-        raise ValueError(f"{shape[0]} embedding(s) are too few for {least} speakers.")
+        raise ValueError(
+            f"{shape[0]} embedding(s) are too few for {least} speakers. Ask for fewer."
+        )
 
     if labels_init is None:
-        # With a given count, a low penalty would leave splinters in the places of real speakers.
+        # With a given count, a low penalty would let tiny clusters displace real speakers.
         if speaker_penalty is None and least < most:
             scales = replace(scales, penalty=_default_penalty(data))
         start, fit = _search(data, scales, least, most)
@@ -149,7 +183,7 @@ def diarize(
         start = _read_start(labels_init, shape[0])
         fit = _fit(SpeakerHMM.from_posteriors(start, data, scales), data)
     result, scales = _within(most, fit, data), fit.model.scales
-    # The evidence is for too few speakers: ask less of it, and take the fewest that are allowed.
+    # While there are too few speakers, lower the penalty, and keep the minimum allowed number.
     for _ in range(RELAXATIONS):
         if result.n_speakers < least:
             scales = replace(scales, penalty=scales.penalty / 2)
@@ -161,13 +195,13 @@ def diarize(
 
 
 def _default_penalty(data: Embeddings) -> float:
-    """Return a share of VBx's penalty that follows the evidence that these data can give.
+    """Return VBx's penalty, scaled to the strength of the PLDA and the length of the recording.
 
-    It is low, since a speaker who is lost stays lost, but one who is split is merged again. More
-    speech only shows a voice's moods more clearly, so a long recording counts as a short one.
+    It is low because a dropped speaker cannot return, while a split one can be merged. It grows
+    with the length, or else variation within one voice would look like further speakers.
     """
-    telling = np.clip(np.sum(data.psi / (1 + data.psi)), 1, VBX_TELLING)
-    return VBX_PENALTY / 3 * telling / VBX_TELLING * max(1, len(data.linear) / SHORT)
+    dimensions = np.clip(np.sum(data.psi / (1 + data.psi)), 1, VBX_DIMENSIONS)
+    return VBX_PENALTY / 3 * dimensions / VBX_DIMENSIONS * max(1, len(data.linear) / SHORT)
 
 
 def _without_plda(embeddings: np.ndarray) -> Embeddings:
@@ -191,7 +225,7 @@ def check_bounds(exact: int | None, least: int | None, most: int | None) -> tupl
     if least > MOST_SPEAKERS:
         raise ValueError(f"A recording can have at most {MOST_SPEAKERS} speakers, not {least}.")
     if least > most:
-        raise ValueError(f"No number of speakers meets all of {given}.")
+        raise ValueError(f"No number of speakers meets all of {given}. Loosen one of them.")
     return least, most
 
 
@@ -216,7 +250,7 @@ def _search(data: Embeddings, scales: Scales, least: int, most: int) -> tuple[np
     while True:
         start = membership(agglomerate(data.points, n_clusters))
         model = SpeakerHMM.from_posteriors(start, data, scales)
-        # A fit purifies small clusters, but is slow to drop large ones and only draws them apart.
+        # A fit cleans up small clusters, but pulls large duplicates apart, so merge those first.
         if len(data.linear) > LONG:
             model = _without_duplicates(model, data, least)
         fit = _fit_and_merge(model, data, least)
@@ -233,7 +267,7 @@ def _fit_and_merge(model: SpeakerHMM, data: Embeddings, least: int) -> Result:
         if (model := _without_duplicates(fit.model, data, least)) is not fit.model:
             fit = _fit(model, data)
             continue
-        # The halves of a split voice hold each other in place, even against the evidence.
+        # A split speaker can be a local optimum, so try merging the most similar pair.
         i, j = ranked_pairs(model.cosines(data))[0]
         if (trial := _fit(model.merged(i, j), data)).history[-1] <= fit.history[-1]:
             break
@@ -242,18 +276,18 @@ def _fit_and_merge(model: SpeakerHMM, data: Embeddings, least: int) -> Result:
 
 
 def _without_duplicates(model: SpeakerHMM, data: Embeddings, least: int) -> SpeakerHMM:
-    """Merge clusters that are one voice in two moods.
+    """Merge clusters that are variations of one voice.
 
-    The evidence cannot: a real voice drifts, and any drift is significant if it lasts.
+    The bound cannot do this: a real voice drifts, and a long enough drift is always significant.
     """
     labels = model.smooth(data).posteriors.argmax(axis=1)
     groups = [np.flatnonzero(labels == speaker) for speaker in range(len(model.counts))]
     apart = np.zeros((len(groups), len(groups)), bool)
     while len(groups) > least:
         cosines = model.cosines(data) - 2 * np.eye(len(groups))
-        # Only a cluster's likest is tried, so that trials grow with the clusters, not the pairs.
-        is_likest = cosines == cosines.max(axis=0)
-        cosines[apart | ~(is_likest | is_likest.T)] = -1
+        # Only each cluster's nearest is tried, so the work is linear in the number of clusters.
+        is_nearest = cosines == cosines.max(axis=0)
+        cosines[apart | ~(is_nearest | is_nearest.T)] = -1
         i, j = ranked_pairs(cosines)[0]
         if cosines[i, j] < LEAST_COSINE:
             break
@@ -269,7 +303,7 @@ def _within(most: int, fit: Result, data: Embeddings) -> Diarization:
     """Return the outcome of a fit, after merging speakers until there are no more than `most`."""
     while len(fit.model.counts) > most:
         model = fit.model
-        # Halfway at a time, so that the embeddings can change hands without a fit for each merge.
+        # Do half of the merges between fits, so that embeddings are reassigned along the way.
         for _ in range((len(model.counts) - most + 1) // 2):
             model = model.with_one_fewer()
         fit = _fit(model, data)

@@ -23,7 +23,7 @@ Key = TypeVar("Key")
 Audio = tuple[ArrayLike, int]
 Utterance: TypeAlias = Data  # features, a path, samples, or samples with their rate
 MARGIN = 120  # frames kept on each side of a voiced one, which cover any words that are missed
-WORD = range(10, 201)  # the frames in a word, which alone can be too little for the detector
+WORD = range(10, 201)  # lengths, in frames, of a single word, which the detector may miss
 STEADY = 0.25  # the spread of log energy, about 1 dB; that of any spoken word is more
 FEATURE_WIDTHS = range(3, 2049)  # a matrix of another width holds channels, or runs along time
 
@@ -90,7 +90,7 @@ class FrontEnd(Storable):
     def learn(
         cls, utterances: list[Utterance], given_rate: int | None, n_coefficients: int
     ) -> tuple["FrontEnd", dict[int, np.ndarray]]:
-        """Return the front end for the lowest rate among the utterances, and what is `heard`."""
+        """Return the front end for the lowest rate among the utterances, and their frames."""
         check_integer("n_coefficients", n_coefficients, 1)
         given_rate = None if given_rate is None else check_rate(given_rate)
         front_end, frames, n_stale = cls(None, given_rate, n_coefficients), {}, 0
@@ -118,7 +118,7 @@ class FrontEnd(Storable):
     def frames(
         self, name: str, utterances: list[Utterance], keep_pauses: bool = False
     ) -> list[np.ndarray]:
-        """Return each utterance's frames, (T, D). An error says which utterance it is of."""
+        """Return each utterance's frames, (T, D). An error names the utterance."""
         found = []
         for index, item in enumerate(utterances):
             with concerning(_name(name, index, item)):
@@ -126,9 +126,12 @@ class FrontEnd(Storable):
         return found
 
     def cepstra(self, samples: np.ndarray, rate: int) -> tuple[np.ndarray, np.ndarray, int]:
-        """Return the MFCCs of `standardised` samples, and the samples and rate that they are of."""
+        """Return the MFCCs of `standardised` samples, with the resampled audio and its rate."""
         if self.sample_rate is None:
-            raise ValueError("this verifier was trained on features, so it cannot take audio.")
+            raise ValueError(
+                "this verifier was trained on features, so it cannot take audio. "
+                "Pass the same kind of features."
+            )
         if rate < self.sample_rate:
             raise ValueError(
                 f"audio at {rate} Hz lacks frequencies that this verifier, of {self.sample_rate} "
@@ -189,7 +192,7 @@ def _is_word(energies: np.ndarray) -> bool:
 
 
 def _require_speech(n_frames: int, is_found: bool) -> None:
-    """Refuse a blip or a steady sound: less its mean it is near 0, which matches some voice."""
+    """Refuse a click or a steady sound, whose normalised features could match any speaker."""
     if n_frames < WORD.start:
         raise NoSpeechError(f"the audio has under {WORD.start / FRAMES_PER_SECOND} s of sound.")
     if not is_found:

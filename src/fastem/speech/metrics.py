@@ -9,7 +9,22 @@ from ..data.checks import check_array, check_number, check_positive, require_all
 
 
 class DetCurve(NamedTuple):
-    """The error rates of accepting scores of at least each threshold. The last is infinite."""
+    """The detection error trade-off (DET) curve, as `det_curve` returns it.
+
+    Attributes
+    ----------
+    false_alarm_rates : ndarray of shape (n_thresholds,)
+        The fraction of non-target trials that score at least the threshold.
+    miss_rates : ndarray of shape (n_thresholds,)
+        The fraction of target trials that score below the threshold.
+    thresholds : ndarray of shape (n_thresholds,)
+        The distinct scores in ascending order, and then infinity.
+
+    Examples
+    --------
+    >>> fastem.speech.det_curve([1, 2, 3, 4], [False, True, False, True]).miss_rates
+    array([0. , 0. , 0.5, 0.5, 1. ])
+    """
 
     false_alarm_rates: np.ndarray
     miss_rates: np.ndarray
@@ -17,7 +32,7 @@ class DetCurve(NamedTuple):
 
     @property
     def equal_error_rate(self) -> float:
-        """The rate at which the line through the points has equal errors."""
+        """The rate at which misses and false alarms are equal, by linear interpolation."""
         return float(np.interp(0, self.miss_rates - self.false_alarm_rates, self.miss_rates))
 
 
@@ -39,10 +54,18 @@ def split_scores(scores: ArrayLike, is_target: ArrayLike) -> tuple[np.ndarray, n
 
 
 def det_curve(scores: ArrayLike, is_target: ArrayLike) -> DetCurve:
-    """Return the false-alarm and miss rates at every distinct score, in ascending order.
+    """Return the false-alarm and miss rates at every threshold.
 
-    `scores` and `is_target` have one shape, here and in the other measures: a list of trials or a
-    matrix of them.
+    Parameters
+    ----------
+    scores : array-like of shape (n_trials,) or (n_enrol, n_test)
+        The scores, which are higher for the same speaker.
+    is_target : array-like of the same shape
+        True for the trials in which the speaker is the same.
+
+    Returns
+    -------
+    DetCurve
     """
     targets, others = map(np.sort, split_scores(scores, is_target))
     thresholds = np.append(np.union1d(targets, others), np.inf)
@@ -52,7 +75,23 @@ def det_curve(scores: ArrayLike, is_target: ArrayLike) -> DetCurve:
 
 
 def equal_error_rate(scores: ArrayLike, is_target: ArrayLike) -> float:
-    """Return the rate, from 0 to 1, at which the line through the DET points has equal errors."""
+    """Return the error rate at which misses and false alarms are equally frequent.
+
+    Parameters
+    ----------
+    scores, is_target
+        As for `det_curve`.
+
+    Returns
+    -------
+    float
+        From 0 to 1. It is interpolated linearly between the points of `det_curve`.
+
+    Examples
+    --------
+    >>> fastem.speech.equal_error_rate([1, 2, 3, 4], [False, True, False, True])
+    0.5
+    """
     return det_curve(scores, is_target).equal_error_rate
 
 
@@ -63,7 +102,23 @@ def min_dcf(
     cost_miss: float = 1.0,
     cost_false_alarm: float = 1.0,
 ) -> float:
-    """Return the detection cost at the best threshold, over that of the better fixed answer."""
+    """Return the normalised detection cost at the best threshold (minDCF).
+
+    Parameters
+    ----------
+    scores, is_target
+        As for `det_curve`.
+    p_target : float
+        The prior probability that a trial is of the same speaker.
+    cost_miss, cost_false_alarm : float
+        The costs of rejecting a target trial, and of accepting a non-target trial.
+
+    Returns
+    -------
+    float
+        The expected cost, divided by that of always accepting or always rejecting, whichever is
+        cheaper. 0 is perfect, and 1 is useless.
+    """
     miss, false_alarm = _risks(p_target, cost_miss, cost_false_alarm)
     curve = det_curve(scores, is_target)
     costs = miss * curve.miss_rates + false_alarm * curve.false_alarm_rates
@@ -73,13 +128,42 @@ def min_dcf(
 def bayes_threshold(
     p_target: float = 0.01, cost_miss: float = 1.0, cost_false_alarm: float = 1.0
 ) -> float:
-    """Return the calibrated log-likelihood ratio from which accepting costs less than rejecting."""
+    """Return the threshold on calibrated scores that minimises the expected cost.
+
+    Parameters
+    ----------
+    p_target, cost_miss, cost_false_alarm
+        As for `min_dcf`.
+
+    Returns
+    -------
+    float
+        Accept a trial if its log-likelihood ratio is at least this.
+    """
     miss, false_alarm = _risks(p_target, cost_miss, cost_false_alarm)
     return float(np.log(false_alarm / miss))
 
 
 def cllr(llrs: ArrayLike, is_target: ArrayLike) -> float:
-    """Return the cost, in bits, of natural-log likelihood ratios. Always saying 0 costs 1."""
+    """Return the log-likelihood-ratio cost (Cllr), which measures calibration as well as ranking.
+
+    Parameters
+    ----------
+    llrs : array-like of shape (n_trials,) or (n_enrol, n_test)
+        Natural-log likelihood ratios.
+    is_target
+        As for `det_curve`.
+
+    Returns
+    -------
+    float
+        The cost in bits. 0 is perfect, and ratios that are always 0 give 1.
+
+    References
+    ----------
+    Brümmer and du Preez (2006). Application-independent evaluation of speaker detection. Computer
+    Speech and Language 20, 230-275.
+    """
     targets, others = split_scores(llrs, is_target)
     return float((np.logaddexp(0, -targets).mean() + np.logaddexp(0, others).mean()) / np.log(4))
 

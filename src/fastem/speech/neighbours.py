@@ -4,7 +4,7 @@ import numpy as np
 import scipy
 
 PAIRS_AT_ONCE = 1 << 20
-MOST_MEMBERS = 300  # of a group that are looked at
+MOST_MEMBERS = 300  # a larger group is subsampled
 NEIGHBOURHOOD = 0.3  # of the smaller group; a share, so that length does not change the answer
 
 
@@ -14,7 +14,7 @@ def nearest_links(
     """Return a 1 for each point's nearest targets, (n, n_targets).
 
     `targets` are indices of points. Those within `gap` of a point in `times`, which must be in
-    order, are passed over: they are alike whoever speaks.
+    order, are skipped, since they are alike no matter who speaks.
     """
     others, n_links = points[targets], min(n_links, len(targets))
     halves = 0.5 * np.einsum("nd,nd->n", others, others)

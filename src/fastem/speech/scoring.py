@@ -17,16 +17,22 @@ def score_trials(
     trials: Trials,
     enrol_counts: Mapping[str, Data] | None = None,
 ) -> np.ndarray:
-    """Return the score of each trial, (n_trials,).
+    """Score a list of trials whose enrolments and tests are given by name.
 
     Parameters
     ----------
     model : PLDA or Verifier
+        The fitted model.
     enrol, test : dict
-        The item of each key, as `PLDA.llr` or `Verifier.score` takes it.
+        For each name, the item in a form that `PLDA.llr` or `Verifier.score` accepts.
     trials : fastem.io.Trials
+        The pairs to score, as `fastem.io.read_trials` returns them.
     enrol_counts : dict, optional
-        For a PLDA, how many vectors each enrolment is the average of: Kaldi's num_utts.
+        For a PLDA, the number of vectors that each enrolment is the average of (Kaldi's num_utts).
+
+    Returns
+    -------
+    ndarray of shape (n_trials,)
     """
     sides = pick("enrol", enrol, trials.enrol_keys), pick("test", test, trials.test_keys)
     if enrol_counts is None:
@@ -41,6 +47,7 @@ def pick(name: str, items: Mapping[str, Data], keys: list[str]) -> list[Data]:
     """Return the items of these keys, or raise an error that names one that is missing."""
     if missing := [key for key in keys if key not in items]:
         raise ValueError(
-            f"{name} lacks {len(missing)} of the trials' keys, such as {missing[0]!r}."
+            f"{name} lacks {len(missing)} of the trials' keys, such as {missing[0]!r}. "
+            "Add them, or remove their trials."
         )
     return [items[key] for key in keys]

@@ -40,7 +40,7 @@ class Scales:
 
 @dataclass(frozen=True)
 class SpeakerHMM(Model):
-    """A posterior over the voices of S speakers, and how often each takes the floor.
+    """A posterior over the voices of S speakers, and how often each starts a turn.
 
     Attributes
     ----------
@@ -64,7 +64,7 @@ class SpeakerHMM(Model):
 
     @property
     def _weight(self) -> float:
-        """What one embedding counts for against the prior of a voice."""
+        """The weight of one embedding relative to the prior on a voice."""
         return self.scales.acoustic / self.scales.penalty
 
     @cached_property
@@ -140,10 +140,10 @@ class SpeakerHMM(Model):
         return replace(self, counts=counts, sums=sums, entries=entries)
 
 
-def ranked_pairs(merits: np.ndarray) -> np.ndarray:
-    """Return the pairs i < j, (n_pairs, 2), from the most merit to the least, given as (S, S)."""
-    pairs = np.triu_indices(len(merits), 1)
-    return np.transpose(pairs)[np.argsort(-merits[pairs], kind="stable")]
+def ranked_pairs(scores: np.ndarray) -> np.ndarray:
+    """Return the pairs i < j, (n_pairs, 2), in descending order of their scores, (S, S)."""
+    pairs = np.triu_indices(len(scores), 1)
+    return np.transpose(pairs)[np.argsort(-scores[pairs], kind="stable")]
 
 
 def _squared_distances(products: np.ndarray) -> np.ndarray:

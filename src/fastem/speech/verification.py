@@ -1,9 +1,9 @@
-"""Deciding whether an utterance is of the speaker who enrolled."""
+"""Speaker verification: whether an utterance comes from an enrolled speaker."""
 
 import copy
 import hashlib
 from collections.abc import Mapping
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -25,55 +25,101 @@ from .front_end import FrontEnd, Utterance, listed
 
 COMPONENTS = {"gmm-ubm": 256, "ivector": 64}
 FRAMES_PER_COMPONENT = 200
-PRIOR_FRAMES = 8  # of the data's whole spread, which keep a component of outliers from collapsing
+PRIOR_FRAMES = 8  # the weight of a prior that keeps a component of outliers from collapsing
 RANK = 100
 SPEAKERS_AT_ONCE = 32  # enrolled together: enough to spread the fixed cost of an extraction
 UBM_ITERATIONS, EXTRACTOR_ITERATIONS = 20, 10
 
 
 class Voice(Storable):
-    """An enrolled speaker, from `Verifier.enrol`. It can be saved, and holds no audio."""
+    """An enrolled speaker, as `Verifier.enrol` returns it. It can be saved, and holds no audio.
+
+    Parameters
+    ----------
+    parameters : ndarray of shape (K, D) or (n_utterances, rank)
+        The speaker's adapted means, or their i-vectors or embeddings.
+    fingerprint : str
+        A hash that identifies the verifier. No other verifier accepts this voice.
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> speakers = np.repeat(np.arange(50), 4)
+    >>> embeddings = rng.normal(0, 5, (50, 6))[speakers] + rng.normal(size=(200, 6))
+    >>> verifier = fastem.speech.Verifier("plda").fit(embeddings[8:], speakers[8:])
+    >>> verifier.enrol(embeddings[:3]).save("ann.npz")
+    >>> verifier.score(fastem.load("ann.npz"), embeddings[[3, 4]]) > 0
+    array([[ True, False]])
+    """
 
     def __init__(self, parameters: np.ndarray, fingerprint: str) -> None:
         self.parameters, self.fingerprint = parameters, fingerprint
 
 
 class Verifier(Estimator):
-    """Scores how likely it is that a test utterance is of an enrolled speaker.
+    """A speaker verifier, which scores whether an utterance comes from an enrolled speaker.
 
-    An *utterance* is the path of an audio file, a tuple ``(samples, sample_rate)``, or features
-    of shape (T, D). With the method "plda" it is an embedding of shape (D,).
+    An *utterance* is the path of an audio file, a tuple ``(samples, sample_rate)``, or features of
+    shape (T, D). With the method "plda" it is an embedding of shape (D,). The other methods first
+    train a universal background model (UBM), a Gaussian mixture over all speakers.
 
     Parameters
     ----------
     method : {"gmm-ubm", "ivector", "plda"}
-        MAP-adapted mixtures, i-vectors scored by PLDA, or PLDA on your own embeddings.
+        "gmm-ubm" adapts the UBM to each speaker. "ivector" extracts i-vectors and scores them by
+        PLDA. "plda" scores your own embeddings by PLDA.
     n_components : int, optional
-        The size of the UBM. By default 256, or 64 for i-vectors, or fewer if the data are few.
+        The number of Gaussians in the UBM. The default is 256 for "gmm-ubm" and 64 for "ivector",
+        or fewer if there is little data.
     rank : int, optional
-        The length of an i-vector. By default 100, or less if the data are few.
+        The length of an i-vector. The default is 100, or less if there is little data.
     relevance : float
-        As for `GaussianMixture.adapt`.
+        The relevance factor of MAP adaptation, for "gmm-ubm". Higher values keep a speaker's means
+        closer to the UBM's.
     plda : PLDA, optional
-        Whose settings to train with. By default ``PLDA(whiten=True, normalize_length=True)``.
+        An estimator whose settings are used to train the PLDA. The default is ``PLDA(whiten=True,
+        normalize_length=True)``.
     sample_rate : int, optional
-        The highest rate to analyse audio at, and the rate of mono samples that come without one.
-        Audio is analysed at the lowest rate among the training data, and at most 16 kHz.
+        The rate of mono samples that are passed without one, and the highest rate at which audio is
+        analysed. Audio is analysed at the lowest rate in the training data, and at most 16 kHz.
     n_coefficients : int
-        How many MFCCs. They are mean-normalised, and have deltas. Long pauses are left out.
-    random_state, n_threads, progress
+        The number of MFCCs. Their mean is removed, deltas are appended, and long pauses are
+        dropped.
+    random_state : int, Generator or RandomState, optional
+        The seed for training.
+    n_threads, progress
         As for `GaussianMixture`.
 
     Attributes
     ----------
     ubm_ : GaussianMixture or None
+        The UBM, unless the method is "plda".
     extractor_ : TotalVariability or None
+        The i-vector extractor, if the method is "ivector".
     plda_ : PLDA or None
+        The PLDA, unless the method is "gmm-ubm".
     calibration_ : Calibration or None
+        The result of `calibrate`.
     n_features_in_ : int
+        The number of features in a frame, or the length of an embedding.
+
+    References
+    ----------
+    Reynolds, Quatieri and Dunn (2000). Speaker verification using adapted Gaussian mixture models.
+    Digital Signal Processing 10, 19-41.
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> voices = rng.normal(size=(12, 8))
+    >>> def speak(speaker):  # features; a path to an audio file works too
+    ...     return voices[speaker] + rng.normal(size=(100, 8))
+    >>> verifier = fastem.speech.Verifier(n_components=2).fit([speak(s) for s in range(2, 12)])
+    >>> verifier.score(enrol=[speak(0), speak(1)], test=[speak(0), speak(1)]).argmax(axis=0)
+    array([0, 1])
     """
 
-    method: str
+    method: Literal["gmm-ubm", "ivector", "plda"]
     n_components: int | None
     rank: int | None
     relevance: float
@@ -92,7 +138,7 @@ class Verifier(Estimator):
 
     def __init__(
         self,
-        method: str = "gmm-ubm",
+        method: Literal["gmm-ubm", "ivector", "plda"] = "gmm-ubm",
         *,
         n_components: int | None = None,
         rank: int | None = None,
@@ -108,7 +154,7 @@ class Verifier(Estimator):
 
     def __setattr__(self, name: str, value: object) -> None:
         super().__setattr__(name, value)
-        if name == "n_threads":  # or the parts would stay with the number that they were fitted on
+        if name == "n_threads":  # the fitted parts must follow the verifier's setting
             for key in ("ubm_", "extractor_", "plda_"):
                 if part := vars(self).get(key):
                     setattr(self, key, copy.copy(part).set_params(n_threads=value))
@@ -117,14 +163,21 @@ class Verifier(Estimator):
 
     @with_blas_alike
     def fit(self, utterances: Data, speakers: ArrayLike | None = None) -> Self:
-        """Train on other speakers than those who will enrol. Any cohort and calibration are lost.
+        """Train the verifier, on speakers other than those who will enrol.
+
+        Any earlier cohort and calibration are discarded.
 
         Parameters
         ----------
         utterances : list
-            Audio with no speech is left out, with a warning.
-        speakers : array-like of shape (n,)
-            Each utterance's speaker. The method "gmm-ubm" needs none.
+            The training utterances. Audio without speech is skipped, with a warning.
+        speakers : array-like of shape (n,), optional
+            The speaker of each utterance. Required unless the method is "gmm-ubm".
+
+        Returns
+        -------
+        self
+            The fitted verifier.
         """
         check_choice("method", self.method, (*COMPONENTS, "plda"))
         check_positive("relevance", self.relevance)
@@ -144,7 +197,7 @@ class Verifier(Estimator):
                 read_speakers(np.zeros((len(utterances), 1)), speakers)
             front_end, heard = FrontEnd.learn(utterances, self.sample_rate, self.n_coefficients)
             if not (frames := list(heard.values())):
-                raise NoSpeechError("None of the utterances holds speech.")
+                raise NoSpeechError("None of the utterances holds speech. Check the audio.")
             if speakers is not None:
                 speakers = np.asarray(speakers)[list(heard)]
             _check_widths("utterances", frames, frames[0].shape[1])
@@ -157,7 +210,7 @@ class Verifier(Estimator):
             plda.set_params(n_threads=self.n_threads, progress=self.progress).fit(vectors, speakers)
 
         first: Any = ubm or plda
-        # Voices are tied to the parameters that they were computed under.
+        # The fingerprint is a hash of the parameters that a voice is computed from.
         tied = extractor.loadings_ if extractor else ubm.means_ if ubm else first.mean_
         parts = {"ubm_": ubm, "extractor_": extractor, "plda_": plda, "_front_end": front_end}
         parts |= {"n_features_in_": first.n_features_in_, "_cohort": None, "calibration_": None}
@@ -187,10 +240,22 @@ class Verifier(Estimator):
         return TotalVariability(ubm, rank, **settings).fit(frames)
 
     def set_cohort(self, utterances: Data, n_top: int = 200) -> Self:
-        """Apply adaptive s-norm from now on, or no longer if `utterances` is None.
+        """Normalise all later scores against a cohort, by `s_norm`.
 
-        They are a few hundred, of other speakers than those tried, in the conditions of use. The
-        verifier keeps their features or vectors, and loses any calibration. See `s_norm`.
+        The verifier stores the cohort's features or vectors, and discards any calibration.
+
+        Parameters
+        ----------
+        utterances : list or None
+            A few hundred utterances, recorded in the conditions of use, from speakers who will not
+            be enrolled or tested. None turns normalisation off.
+        n_top
+            As for `s_norm`.
+
+        Returns
+        -------
+        self
+            The verifier.
         """
         self._back_end()
         cohort = None
@@ -209,10 +274,25 @@ class Verifier(Estimator):
         trials: ArrayLike | None = None,
         p_target: float = 0.5,
     ) -> Self:
-        """Make `score` return calibrated log-likelihood ratios, for `bayes_threshold`.
+        """Make `score` return calibrated log-likelihood ratios, to compare with `bayes_threshold`.
 
-        The arguments are those of `score` and of `Calibration.from_scores`. The speakers should
-        be new to the verifier.
+        Use speakers that the verifier was not trained on.
+
+        Parameters
+        ----------
+        enrol, test
+            As for `score`.
+        is_target : array-like of shape (n_enrol, n_test) or (n_trials,)
+            True for the trials in which the speaker is the same.
+        trials
+            As for `score`.
+        p_target
+            As for `Calibration.from_scores`.
+
+        Returns
+        -------
+        self
+            The verifier.
         """
         scores = self._uncalibrated(enrol, test, trials)
         calibration = Calibration.from_scores(scores, is_target, p_target)
@@ -227,16 +307,36 @@ class Verifier(Estimator):
     # Use.
 
     def features(self, utterance: Utterance, keep_pauses: bool = True) -> np.ndarray:
-        """Return the frames, (T, D), of an utterance. Row t is centred on (t + 0.5) * 10 ms.
+        """Return the features that the verifier computes from an utterance.
 
-        ``keep_pauses=False`` leaves only those in or near speech, which score as the audio does.
+        Parameters
+        ----------
+        utterance : path, tuple or array
+            One utterance.
+        keep_pauses : bool
+            If true, all frames are kept, and row t is centred on (t + 0.5) * 10 ms. If false, only
+            frames in or near speech are kept, and they give the same scores as the audio.
+
+        Returns
+        -------
+        ndarray of shape (T, D)
         """
         return self._audio_front_end().frames("utterance", [utterance], keep_pauses)[0]
 
     def speech_features(self, utterances: Mapping[str, Utterance]) -> dict[str, np.ndarray]:
-        """Return the frames in or near speech, (T, D), of utterances by key.
+        """Return the features in or near speech for several named utterances.
 
-        They score as the audio does. An utterance with no speech is left out, with a warning.
+        They give the same scores as the audio.
+
+        Parameters
+        ----------
+        utterances : dict
+            The utterance for each name.
+
+        Returns
+        -------
+        dict
+            An array of shape (T, D) for each name. Audio without speech is skipped, with a warning.
         """
         return self._audio_front_end().heard("utterances", dict(utterances))
 
@@ -247,27 +347,49 @@ class Verifier(Estimator):
         return self._front_end
 
     def embed(self, utterances: Data) -> np.ndarray:
-        """Return the utterances' i-vectors, (n, rank)."""
+        """Return the i-vector of each utterance. The method must be "ivector".
+
+        Parameters
+        ----------
+        utterances : list
+            The utterances, or a single one.
+
+        Returns
+        -------
+        ndarray of shape (n, rank)
+        """
         self._back_end()
         if self.extractor_ is None:
             raise ValueError('Only the method "ivector" makes embeddings.')
         return np.array(self._tests("utterances", utterances))
 
     def enrol(self, utterances: Data) -> Voice:
-        """Return the voice of one speaker, from an utterance or a list of them."""
+        """Enrol one speaker.
+
+        Parameters
+        ----------
+        utterances : list
+            The speaker's utterances, or a single one.
+
+        Returns
+        -------
+        Voice
+            Pass it to `score`, or save it for later.
+        """
         return Voice(self._voices({"utterances": utterances})[0], self._fingerprint)
 
     def score(self, enrol: Data, test: Data, trials: ArrayLike | None = None) -> np.ndarray:
-        """Return scores that are higher for the same speaker.
+        """Score enrolled speakers against test utterances. Higher means more likely the same.
 
         Parameters
         ----------
         enrol : list
-            For each speaker a `Voice`, an utterance, or a list of utterances.
+            For each speaker, a `Voice`, an utterance, or a list of utterances. A single item may be
+            passed without the list.
         test : list
-            Utterances. On either side a lone item stands for a list of one.
+            The utterances to test, or a single one.
         trials : array-like of shape (n_trials, 2), optional
-            The index of an enrolment and of a test. By default, all pairs.
+            The pairs to score, as indices into `enrol` and `test`. By default, all pairs.
 
         Returns
         -------
@@ -346,4 +468,7 @@ class Verifier(Estimator):
 def _check_widths(name: str, utterances: list[np.ndarray], width: int) -> None:
     for index, frames in enumerate(utterances):
         if frames.shape[1] != width:
-            raise ValueError(f"{name}[{index}] has {frames.shape[1]} features, not {width}.")
+            raise ValueError(
+                f"{name}[{index}] has {frames.shape[1]} features, not {width}. "
+                "Compute the features of all utterances in the same way."
+            )

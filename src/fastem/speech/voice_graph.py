@@ -14,23 +14,23 @@ from .agglomeration import agglomerate, membership
 from .blocks import Blocks
 from .neighbours import nearest_links
 
-# Chosen on the development half of `benchmarks/talks.py`. Lengths count blocks.
-N_LINKS, GAP = 8, 50  # for each frame; and the frames around it that it may not link to
+# Chosen on the development half of `benchmarks/talks.py`. Lengths are in blocks.
+N_LINKS, GAP = 8, 50  # links per frame, and their least distance in frames
 SMOOTHING = 2.0  # a standard deviation, over which the sounds average out and the voice stays
 LINK_WEIGHT, MEAN_WEIGHT = 0.25, 0.15  # of log-likelihoods, whose frames are far from independent
-STRAY = 0.3  # the share of links that say nothing, against 1 for those that do
+STRAY = 0.3  # the ratio of uninformative links to informative ones
 STAY = 0.97
 N_ITERATIONS = 3
 DRIFT = 0.05  # the variance of a voice's mean from time to time, in units of a block's
 LEAST_SEPARATION = 1.4  # of any two speakers
 LEAST_CLARITY = 0.54  # the most that a recording of one speaker showed
-PRICE = 0.2  # the share of a perfect split's modularity that a further speaker must bring
+PENALTY = 0.2  # the share of a perfect split's modularity that a further speaker must bring
 SHORTEST = 12  # the speech needed for each speaker
 PATIENCE = 3  # counts that may fail in a row before the search ends
 MOST_BLOCKS, EXCERPT = 1000, 10  # a longer recording is represented by excerpts
 
 
-class Verdict(NamedTuple):
+class SplitQuality(NamedTuple):
     """How well a division into speakers suits the recording.
 
     Attributes
@@ -47,13 +47,13 @@ class Verdict(NamedTuple):
     separation: float
 
     @property
-    def merit(self) -> float:
-        """What chooses among counts. A perfect split into k has a modularity of 1 - 1 / k."""
-        return self.modularity - PRICE * (1 - 1 / self.n_speakers)
+    def score(self) -> float:
+        """The penalised modularity. A perfect split into k has a modularity of 1 - 1 / k."""
+        return self.modularity - PENALTY * (1 - 1 / self.n_speakers)
 
     @property
     def clarity(self) -> float:
-        """What tells several speakers from one, whose recording has some modularity too."""
+        """The evidence for several speakers. Modularity alone is positive for one speaker too."""
         return self.modularity * self.separation
 
 
@@ -84,43 +84,45 @@ class VoiceGraph:
         self.affinities = (own_members.T @ self._sample_links[0]).toarray()
 
     def find_speakers(self, least: int, most: int) -> np.ndarray:
-        """Return each block's speaker, (n_blocks,): the count of most merit, within bounds."""
+        """Return each block's speaker, (n_blocks,): the best-scoring count within the bounds."""
         n = len(self.sample)
         if n < least:
-            raise ValueError(f"There is too little speech for {least} speakers.")
+            raise ValueError(f"There is too little speech for {least} speakers. Ask for fewer.")
         if (most := max(least, min(most, n // SHORTEST))) == 1:
             return np.zeros(len(self.means), int)
         proposals = [
-            (verdict, labels)
-            for verdict, labels in self._proposals(max(2, least), most)
-            if verdict.n_speakers == least or verdict.separation > LEAST_SEPARATION
+            (quality, labels)
+            for quality, labels in self._proposals(max(2, least), most)
+            if quality.n_speakers == least or quality.separation > LEAST_SEPARATION
         ]
-        if least == 1 and all(verdict.clarity <= LEAST_CLARITY for verdict, _ in proposals):
+        if least == 1 and all(quality.clarity <= LEAST_CLARITY for quality, _ in proposals):
             return np.zeros(len(self.means), int)
-        return self._extended(max(proposals, key=lambda proposal: proposal[0].merit)[1])
+        return self._extended(max(proposals, key=lambda proposal: proposal[0].score)[1])
 
-    def judge(self, labels: np.ndarray) -> Verdict:
-        """Return the verdict on each block's speaker, (n_blocks,)."""
+    def evaluate(self, labels: np.ndarray) -> SplitQuality:
+        """Return the quality of a labelling of the blocks, (n_blocks,)."""
         codes = np.unique(labels[self.sample], return_inverse=True)[1]
         if not codes.any():
-            return Verdict(1, 0.0, 0.0)
-        return self._verdict(codes, self._spectrum(codes.max() + 1)[0])
+            return SplitQuality(1, 0.0, 0.0)
+        return self._quality(codes, self._spectrum(codes.max() + 1)[0])
 
-    def _proposals(self, least: int, most: int) -> list[tuple[Verdict, np.ndarray]]:
+    def _proposals(self, least: int, most: int) -> list[tuple[SplitQuality, np.ndarray]]:
         """Return labels of the sample for each count, from `least` until more stop helping."""
         found, (strengths, axes) = [], self._spectrum(most)
         for count in range(least, most + 1):
             labels = self._refined(agglomerate(axes[:, 1:count] * strengths[1:count], count))
-            found.append((self._verdict(labels, strengths), labels))
-            if len(found) - np.argmax([verdict.merit for verdict, _ in found]) > PATIENCE:
+            found.append((self._quality(labels, strengths), labels))
+            if len(found) - np.argmax([quality.score for quality, _ in found]) > PATIENCE:
                 break
         return found
 
-    def _verdict(self, labels: np.ndarray, strengths: np.ndarray) -> Verdict:
+    def _quality(self, labels: np.ndarray, strengths: np.ndarray) -> SplitQuality:
         shares = membership(labels)
         links = shares.T @ self.affinities @ shares / max(self.affinities.sum(), 1)
         modularity = np.trace(links) - np.square(links.sum(axis=0)).sum()
-        return Verdict(len(links), modularity, strengths[len(links) - 1] * self._distance(labels))
+        return SplitQuality(
+            len(links), modularity, strengths[len(links) - 1] * self._distance(labels)
+        )
 
     def _spectrum(self, count: int) -> tuple[np.ndarray, np.ndarray]:
         """Return the top eigenvalues and vectors of a walk along the links, blurred in time."""

@@ -1,4 +1,4 @@
-"""Finding the frames that surely hold a voice: harmonics whose pitch does not stand still.
+"""Finding the frames that surely hold a voice: harmonics with a changing pitch.
 
 The constants were chosen on the scenes and meetings of `benchmarks`, from AN4 and FSDD.
 """
@@ -22,13 +22,13 @@ LEAKAGE = 1e-3  # of the window, from the strong bins into the weak
 SATURATION = 0.3  # of the ripple, so that one resonance counts for less than many weak harmonics
 
 COST = 1.8  # standard deviations of a comb's fit to noise; tracks through noise gain less
-SHORTEST = 3  # a knock rings in fewer
+SHORTEST = 3  # a ringing knock lasts fewer spectra than this
 MOST_KURTOSIS = 20  # of a vowel's samples
-LEAST_EVIDENCE = 6.0  # noise stays under it
+LEAST_EVIDENCE = 6.0  # pure noise stays below this
 
 LAG = 6  # between the two spectra that a steady sound makes alike
 MOST_STEADINESS = 0.85  # the notes of an instrument stay over it
-VOTERS = 51  # that decide together between a voice and an instrument
+VOTERS = 51  # spectra that vote on whether a sound is a voice or an instrument
 MOVING_VOTE = 2  # against 1 for a steady frame: a vowel is often steady, but a note always
 AT_ONCE = 1500
 

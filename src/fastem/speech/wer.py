@@ -11,7 +11,20 @@ Text = str | Sequence[str]
 
 
 class WordErrors(NamedTuple):
-    """The fewest edits that turn references into hypotheses, and the references' words."""
+    """The result of `word_error_rate`.
+
+    Attributes
+    ----------
+    substitutions, deletions, insertions : int
+        The smallest set of edits that turns the references into the hypotheses.
+    n_words : int
+        The number of words in the references.
+
+    Examples
+    --------
+    >>> fastem.speech.word_error_rate("one two three", "one three")
+    WordErrors(substitutions=0, deletions=1, insertions=0, n_words=3)
+    """
 
     substitutions: int
     deletions: int
@@ -20,14 +33,14 @@ class WordErrors(NamedTuple):
 
     @property
     def rate(self) -> float:
-        """The errors for each word of the references."""
+        """The number of errors divided by the number of words in the references."""
         return (self.substitutions + self.deletions + self.insertions) / self.n_words
 
 
 def word_error_rate(
     references: str | Iterable[Text], hypotheses: str | Iterable[Text]
 ) -> WordErrors:
-    """Count the word errors of some utterances together. Words must match exactly.
+    """Count the word errors over one or more utterances. Words must match exactly.
 
     Of the alignments with the fewest errors, one with the most correct words is taken.
 
@@ -42,7 +55,7 @@ def word_error_rate(
 
     Examples
     --------
-    >>> word_error_rate(["one two three", "four"], ["one three", "for"]).rate
+    >>> fastem.speech.word_error_rate(["one two three", "four"], ["one three", "for"]).rate
     0.5
     """
     said, heard = (
@@ -50,14 +63,17 @@ def word_error_rate(
         for side in (references, hypotheses)
     )
     if len(said) != len(heard):
-        raise ValueError(f"There are {len(said)} references, but {len(heard)} hypotheses.")
+        raise ValueError(
+            f"There are {len(said)} references, but {len(heard)} hypotheses. "
+            "Pass one of each per utterance."
+        )
     if not any(said):
         raise ValueError("The references have no words, so there is no rate.")
     return WordErrors(*np.sum(list(map(_errors, said, heard)), axis=0).tolist())
 
 
 def _errors(said: list[str], heard: list[str]) -> tuple[int, int, int, int]:
-    """Find the edit distance row by row. A cost is `unit` an error, and 1 more a substitution."""
+    """Find the edit distance row by row. An error costs `unit`, and a substitution 1 more."""
     numbers = {word: number for number, word in enumerate(heard)}
     codes, unit = np.array([numbers[word] for word in heard], int), len(said) + 1
     costs = insertions = unit * np.arange(len(heard) + 1)

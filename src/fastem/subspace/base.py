@@ -2,7 +2,7 @@
 
 import importlib
 import sys
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -28,13 +28,13 @@ class SubspaceEstimator(EMEstimator[ModelType]):
         return self.warm_start and self.__sklearn_is_fitted__()
 
     def _check_settings(self) -> None:
-        if self.n_components is not None:  # as many as there are columns
+        if self.n_components is not None:  # None means as many as there are columns
             check_integer("n_components", self.n_components, self._fewest_components)
         check_threads(self.n_threads)
 
     @property
     def _step_settings(self) -> dict[str, Any]:
-        """The fields of the model that shape its M-step."""
+        """The fields of the model that control its M-step."""
         return {"minimum_divergence": self.minimum_divergence, "accelerate": self.accelerate}
 
     def _limits(self, data: object) -> Limits:
@@ -52,12 +52,36 @@ class SubspaceEstimator(EMEstimator[ModelType]):
         return self._model().n_components
 
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> np.ndarray:
-        """Return the names of the columns of `transform`."""
+        """Return the names of the columns that `transform` returns.
+
+        Parameters
+        ----------
+        input_features : array-like of shape (D,), optional
+            Ignored. It is accepted for compatibility with scikit-learn.
+
+        Returns
+        -------
+        ndarray of shape (n_features_out,)
+            Names such as "factoranalysis0".
+        """
         prefix = type(self).__name__.lower()
         return np.array([f"{prefix}{r}" for r in range(self._n_features_out)], object)
 
-    def set_output(self, *, transform: str | None = None) -> Self:
-        """Choose what `transform` returns: an array ("default"), or "pandas" or "polars"."""
+    def set_output(
+        self, *, transform: Literal["default", "pandas", "polars"] | None = None
+    ) -> Self:
+        """Choose the type of table that `transform` returns.
+
+        Parameters
+        ----------
+        transform : {"default", "pandas", "polars"}, optional
+            "default" gives a NumPy array. None keeps the current choice.
+
+        Returns
+        -------
+        self
+            The estimator.
+        """
         if transform is not None:
             check_choice("transform", transform, ("default", "pandas", "polars"))
             self._sklearn_output_config = {"transform": transform}

@@ -30,24 +30,33 @@ def baum_welch(
     posteriors: Data = None,
     n_threads: int | None = None,
 ) -> BaumWelchStatistics:
-    """Return the statistics of each utterance, which `TotalVariability` takes in place of frames.
+    """Compute each utterance's Baum-Welch statistics under a universal background model (UBM).
+
+    `TotalVariability` accepts them in place of frames, so they can be computed once and reused.
 
     Parameters
     ----------
     ubm : GaussianMixture
-        Fitted, with covariances of any type. Its `top_n` applies.
+        A fitted mixture of K components, with any covariance type. Its `top_n` applies.
     X : list of arrays of shape (n_frames, D), or one such array
-        The utterances, each by itself or laid end to end.
+        The utterances, as a list or concatenated.
     lengths : array-like of shape (n_utterances,), optional
-        For utterances that are laid end to end.
+        The number of frames in each utterance, if they are concatenated.
     posteriors : array or sparse array of shape (n_frames, K), or a list of them, optional
-        In place of the UBM's own. They are used as they are, and need not sum to 1.
+        Each frame's component probabilities, to use instead of those from the UBM. They are not
+        normalised, and need not sum to 1.
     n_threads : int, optional
-        By default, the UBM's.
+        The number of threads. By default, the UBM's.
 
     Returns
     -------
     BaumWelchStatistics
+
+    Examples
+    --------
+    >>> ubm = fastem.GaussianMixture.from_parameters([0.5, 0.5], [[-5], [5]], [[1], [1]], "diag")
+    >>> fastem.subspace.baum_welch(ubm, [np.array([[-5.0], [4], [6]])]).counts.round()
+    array([[1., 2.]])
     """
     with on_threads(require_ubm(ubm).n_threads), on_threads(n_threads):
         recordings = Recordings(X, lengths, posteriors)
@@ -83,7 +92,7 @@ def block_slices(n_utterances: int) -> list[slice]:
 
 
 class Recordings:
-    """Utterances as the user holds them. They are joined and checked a block at a time."""
+    """Utterances as the user passed them. They are joined and checked a block at a time."""
 
     def __init__(self, X: Data, lengths: ArrayLike | None, posteriors: Data) -> None:
         self.is_listed = holds_sequences(X, lengths) and lengths is None
@@ -106,7 +115,7 @@ class Recordings:
             if len(posteriors) != len(self.lengths):
                 raise ValueError(
                     f"There are {len(self.lengths)} utterances, but posteriors for "
-                    f"{len(posteriors)}."
+                    f"{len(posteriors)}. Pass one array for each utterance."
                 )
             width = np.shape(posteriors[0])[1]
             for index, shape in enumerate(map(np.shape, posteriors)):

@@ -2,12 +2,13 @@
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from .._core.blas import product, serial_blas
+from ..aliases import ErrorMethod
 from ..data import Data, Dataset, read_frames, stream_frames
 from ..data.checks import Seed, check_array, check_choice
 from ..data.frames import labelled_like
@@ -30,58 +31,90 @@ from .factor_start import first_model, measure_spread
 from .fit_indices import FitIndices, fit_indices
 from .matching import as_mixture, matched, orientation_of, restored
 from .parameters import Subspace
-from .rotation import ROTATIONS
+from .rotation import ROTATIONS, Rotation
 from .rows import PooledRows
 
 
 class FactorAnalysis(SubspaceEstimator[FactorModel]):
-    """Rows as a few Gaussian factors plus independent noise: x = mean + h @ components + noise.
+    """Factor analysis and probabilistic PCA, with support for missing values.
 
-    In every method, `X` is array-like of shape (n, D), and NaN or a mask marks a missing value.
+    Each row is modelled as ``mean_ + factors @ components_ + noise``, where the factors are
+    Gaussian and the noise is independent between columns. Below, D is the number of columns and R
+    the number of factors.
 
     Parameters
     ----------
     n_components : int, optional
-        The number of factors, R. By default, as many as there are columns. With 0, the columns are
-        independent.
+        The number of factors, R. By default, the number of columns. With 0, the columns are
+        modelled as independent.
     noise : {"diagonal", "isotropic"}
-        "isotropic" gives all columns one noise variance, which is probabilistic PCA.
+        "diagonal" gives each column its own noise variance. "isotropic" gives them all the same
+        one, which is probabilistic PCA.
     rotation : {"varimax", "quartimax", "oblimin", "promax"}, optional
-        Applied at the end of `fit`. The first two keep the factors uncorrelated and, as in
-        scikit-learn, work in the data's units. The others work on standardised loadings.
+        The rotation to apply at the end of `fit`. Varimax and quartimax keep the factors
+        uncorrelated and, as in scikit-learn, rotate loadings in the data's units. Oblimin and
+        promax allow correlated factors, and rotate standardised loadings.
     kaiser : bool, optional
-        Whether to give each column's loadings unit length for the rotation (Kaiser's
-        normalisation). By default, only for promax.
+        Whether to scale each column's loadings to unit length during the rotation (Kaiser
+        normalisation). By default, this is done only for promax.
     tol : float, optional
-        Stop when an iteration changes the total log-likelihood by less; 0 runs `max_iter`
-        iterations. By default, stop when what is estimated to remain is negligible.
+        Stop when an iteration changes the total log-likelihood by less than this. With 0, all
+        `max_iter` iterations run. By default, stop when the estimated remaining gain is negligible.
     max_iter : int
+        The maximum number of EM iterations.
     noise_variance_init : array-like of shape (D,), optional
-        Start from this noise, and the best loadings for it.
+        The initial noise variances. The initial loadings are the best ones for this noise.
     minimum_divergence : bool
-        Whether each update also standardises the factors, which speeds up EM.
+        Whether each M-step also rescales the factors to zero mean and unit covariance. This speeds
+        up EM, and never lowers the likelihood.
     warm_start : bool
-        Whether `fit` continues from the present parameters.
-    accelerate, random_state, n_threads, progress
+        Whether `fit` continues from the current parameters.
+    accelerate : bool
+        Whether to speed up EM by extrapolating its steps. False gives textbook EM.
+    random_state : int, Generator or RandomState, optional
+        The seed for the initialisation.
+    n_threads, progress
         As for `GaussianMixture`.
     verbose : int
-        Whether to print the objective at each iteration.
-    copy, svd_method, iterated_power
-        Accepted for scikit-learn's sake. `X` is never written to, and nothing is approximated.
+        If not 0, the objective is printed at each iteration.
+    copy : bool
+        Ignored, since `X` is never modified. It is accepted for compatibility with scikit-learn.
+    svd_method : {"randomized", "lapack"}
+        Ignored, since no approximate SVD is used.
+    iterated_power : int
+        Ignored, like `svd_method`.
 
     Attributes
     ----------
     components_ : ndarray of shape (R, D)
-        The loadings. Unrotated, the factors are uncorrelated given a row, strongest first.
+        The loadings. Without a rotation, the strongest factor comes first, and the posterior
+        covariance of a row's factors is diagonal.
     standardized_components_ : ndarray of shape (R, D)
-        The same, in standard deviations of each column.
+        The loadings divided by each column's standard deviation.
     factor_correlations_ : ndarray of shape (R, R)
+        The identity matrix, unless the rotation is oblimin or promax.
     mean_, noise_variance_ : ndarray of shape (D,)
+        Each column's mean and noise variance.
     variance_floor_ : ndarray of shape (D,)
-        The least noise variance: 1e-8 of the column's variance. For isotropic noise that is the
-        narrowest column's, but no less than 1e-12 of their average.
+        The lower limit of the noise variance, which is 1e-8 times the column's variance. For
+        isotropic noise it is 1e-8 times the smallest variance of any column, or 1e-12 times their
+        average if that is larger.
     history_, n_iter_, converged_, collapsed_, statistics_
         As for `GaussianMixture`.
+
+    References
+    ----------
+    Rubin and Thayer (1982). EM algorithms for ML factor analysis. Psychometrika 47, 69-76.
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.normal(size=(500, 1)) * [3, 2, 1, 1] + rng.normal(size=(500, 4))
+    >>> model = fastem.FactorAnalysis(1).fit(X)
+    >>> model.components_.round()
+    array([[3., 2., 1., 1.]])
+    >>> model.transform(X).shape
+    (500, 1)
     """
 
     _attributes = (
@@ -104,9 +137,10 @@ class FactorAnalysis(SubspaceEstimator[FactorModel]):
     components_: np.ndarray
     noise_variance_: np.ndarray
     factor_correlations_: np.ndarray
+    variance_floor_: np.ndarray
 
-    noise: str
-    rotation: str | None
+    noise: Literal["diagonal", "isotropic"]
+    rotation: Rotation | None
     kaiser: bool | None = None
     noise_variance_init: ArrayLike | None
 
@@ -114,8 +148,8 @@ class FactorAnalysis(SubspaceEstimator[FactorModel]):
         self,
         n_components: int | None = None,
         *,
-        noise: str = "diagonal",
-        rotation: str | None = None,
+        noise: Literal["diagonal", "isotropic"] = "diagonal",
+        rotation: Rotation | None = None,
         kaiser: bool | None = None,
         tol: float | None = None,
         max_iter: int = 1000,
@@ -128,7 +162,7 @@ class FactorAnalysis(SubspaceEstimator[FactorModel]):
         progress: bool | None = None,
         verbose: int = 0,
         copy: bool = True,
-        svd_method: str = "randomized",
+        svd_method: Literal["randomized", "lapack"] = "randomized",
         iterated_power: int = 3,
     ) -> None:
         self._keep_settings(locals())
@@ -137,9 +171,24 @@ class FactorAnalysis(SubspaceEstimator[FactorModel]):
     def from_parameters(
         cls, mean: ArrayLike, components: ArrayLike, noise_variance: ArrayLike, **settings: Any
     ) -> Self:
-        """Return a model that is ready for use, and whose `fit` starts from these parameters.
+        """Build a model from known parameters.
 
-        They have the shapes of `mean_`, `components_` and `noise_variance_`.
+        It can be used without fitting. A later `fit` starts from these parameters.
+
+        Parameters
+        ----------
+        mean : array-like of shape (D,)
+            The mean of each column.
+        components : array-like of shape (R, D)
+            The loadings.
+        noise_variance : array-like of shape (D,)
+            The noise variance of each column.
+        **settings
+            Any other arguments of the constructor.
+
+        Returns
+        -------
+        FactorAnalysis
         """
         model = cls(np.shape(components)[0], **{"warm_start": True, **settings})
         return model._given(mean_=mean, components_=components, noise_variance_=noise_variance)
@@ -188,7 +237,9 @@ class FactorAnalysis(SubspaceEstimator[FactorModel]):
     def _plan(self, data: Dataset, is_online: bool = False) -> Plan:
         D, guess = data.n_features, self.noise_variance_init
         if (rank := D if self.n_components is None else self.n_components) > D:
-            raise ValueError(f"n_components is {rank}, but X has only {D} feature(s).")
+            raise ValueError(
+                f"n_components is {rank}, but X has only {D} feature(s). Use at most {D} factors."
+            )
         n_values = D * (5 * min(len(data), D) + 10 * rank + 2 * rank**2 * data.has_missing)
         require_memory(8 * n_values, f"Fitting {rank} factors to {D} columns")
         guess = None if guess is None else self._check_noise("noise_variance_init", guess, D)
@@ -202,7 +253,9 @@ class FactorAnalysis(SubspaceEstimator[FactorModel]):
             form = NOISE_FORMS[self.noise]
             return first_model(spread, rank, form, guess, self._step_settings, rng)
 
-        if given is not None and self.rotation is None:  # the user's orientation stays
+        if (
+            given is not None and self.rotation is None
+        ):  # keep the user's orientation of the factors
             return Plan(rows, start)
         return Plan(rows, start, finish=lambda model, _: model.rotated(self.rotation, self.kaiser))
 
@@ -245,13 +298,16 @@ class FactorAnalysis(SubspaceEstimator[FactorModel]):
         callback: Callback | None = None,
         checkpoint: FilePath | None = None,
     ) -> Self:
-        """Estimate the parameters. If this fails or is interrupted, the model stays as it was.
+        """Estimate the parameters by EM.
+
+        If the fit fails or is interrupted, the model is left unchanged.
 
         Parameters
         ----------
         X : array-like of shape (n, D), or a source
-            Complete rows are read once, however many iterations there are.
-        y : ignored
+            The rows. NaN or a mask marks a missing value.
+        y : None
+            Ignored. It is accepted for compatibility with scikit-learn.
         sample_weight : array-like of shape (n,), optional
             How many times each row counts.
         callback, checkpoint
@@ -260,37 +316,88 @@ class FactorAnalysis(SubspaceEstimator[FactorModel]):
         Returns
         -------
         self
+            The fitted model.
         """
         return fit(self, stream_frames(X, sample_weight=sample_weight), callback, checkpoint)
 
     def fit_transform(
         self, X: Data, y: object = None, sample_weight: ArrayLike | None = None, **options: Any
     ) -> Data:
-        """Fit, and return each row's expected factors, (n, R)."""
+        """Fit the model, and return each row's expected factors.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            As for `fit`.
+        **options
+            `callback` and `checkpoint`, as in `fit`.
+
+        Returns
+        -------
+        ndarray of shape (n, R)
+        """
         return self.fit(X, y, sample_weight, **options).transform(X)
 
     def accumulate(self, X: Data, sample_weight: ArrayLike | None = None) -> Statistics:
-        """Do the E-step, leaving the model as it is. `update` takes the result, or a sum."""
+        """Run the E-step and return its sufficient statistics, without changing the model.
+
+        Parameters
+        ----------
+        X, sample_weight
+            As for `fit`.
+
+        Returns
+        -------
+        Statistics
+            Pass them to `update`, alone or added to those of other data.
+        """
         return self._accumulate(stream_frames(X, sample_weight=sample_weight))
 
     # Inference.
 
     def transform(self, X: Data) -> Data:
-        """Return each row's expected factors, (n, R), given its observed values."""
+        """Return the posterior mean of each row's factors, given its observed values.
+
+        Parameters
+        ----------
+        X
+            As for `fit`.
+
+        Returns
+        -------
+        ndarray of shape (n, R)
+        """
         model, data = self._bind(stream_frames(X))
         factors = data.frames.joined(model.factors, 8 * model.n_components)
         return self._as_output(model.correlated(factors), X)
 
     def inverse_transform(self, factors: ArrayLike) -> np.ndarray:
-        """Return the expected rows, (n, D), given factors, (n, R)."""
+        """Return the expected row for each set of factors.
+
+        Parameters
+        ----------
+        factors : array-like of shape (n, R)
+            Factors such as those from `transform`.
+
+        Returns
+        -------
+        ndarray of shape (n, D)
+        """
         model = self._model()
         factors = check_array("factors", factors, (None, model.n_components))
         return product(factors, model.pattern.T) + model.subspace.noise.means
 
     def impute(self, X: Data) -> Data:
-        """Return a copy of `X`, (n, D), with each missing value replaced by its expectation.
+        """Return a copy of `X` with each missing value replaced by its conditional mean.
 
-        A data frame comes back as one.
+        Parameters
+        ----------
+        X : array-like of shape (n, D)
+            The rows. NaN or a mask marks a missing value.
+
+        Returns
+        -------
+        ndarray of shape (n, D), or a data frame if `X` is one
         """
         model, data = self._bind(read_frames(X))
         filled = self.inverse_transform(model.correlated(model.factors(data.frames)))
@@ -298,27 +405,79 @@ class FactorAnalysis(SubspaceEstimator[FactorModel]):
         return labelled_like(X, filled)
 
     def score_samples(self, X: Data) -> np.ndarray:
-        """Return each row's log-density, (n,), over its observed values."""
+        """Return the log-density of each row's observed values.
+
+        Parameters
+        ----------
+        X
+            As for `fit`.
+
+        Returns
+        -------
+        ndarray of shape (n,)
+        """
         model, data = self._bind(stream_frames(X))
         return data.frames.joined(model.log_densities, 8)
 
     def score(self, X: Data, y: object = None, sample_weight: ArrayLike | None = None) -> float:
-        """Return the average log-density of the rows."""
+        """Return the average log-density of the rows.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            As for `fit`.
+
+        Returns
+        -------
+        float
+        """
         model, data = self._bind(stream_frames(X, sample_weight=sample_weight))
         total = data.frames.total(lambda piece: piece.item_weights @ model.log_densities(piece))
         return float(total / data.total_weight)
 
     def aic(
-        self, X: Data, sample_weight: ArrayLike | None = None, *, weight_kind: str | None = None
+        self,
+        X: Data,
+        sample_weight: ArrayLike | None = None,
+        *,
+        weight_kind: Literal["counts", "sampling"] | None = None,
     ) -> float:
-        """Return Akaike's criterion; lower is better."""
+        """Return the Akaike information criterion. Lower is better.
+
+        Parameters
+        ----------
+        X, sample_weight
+            As for `fit`.
+        weight_kind
+            As for `standard_errors`.
+
+        Returns
+        -------
+        float
+        """
         data = stream_frames(X, sample_weight=sample_weight, weight_kind=weight_kind)
         return self._criterion("aic", data)
 
     def bic(
-        self, X: Data, sample_weight: ArrayLike | None = None, *, weight_kind: str | None = None
+        self,
+        X: Data,
+        sample_weight: ArrayLike | None = None,
+        *,
+        weight_kind: Literal["counts", "sampling"] | None = None,
     ) -> float:
-        """Return the Bayesian information criterion; lower is better."""
+        """Return the Bayesian information criterion. Lower is better.
+
+        Parameters
+        ----------
+        X, sample_weight
+            As for `fit`.
+        weight_kind
+            As for `standard_errors`.
+
+        Returns
+        -------
+        float
+        """
         data = stream_frames(X, sample_weight=sample_weight, weight_kind=weight_kind)
         return self._criterion("bic", data)
 
@@ -327,11 +486,11 @@ class FactorAnalysis(SubspaceEstimator[FactorModel]):
         X: Data,
         sample_weight: ArrayLike | None = None,
         *,
-        method: str | None = None,
+        method: ErrorMethod | None = None,
         clusters: ArrayLike | None = None,
         n_resamples: int = 499,
         random_state: Seed = None,
-        weight_kind: str | None = None,
+        weight_kind: Literal["counts", "sampling"] | None = None,
     ) -> StandardErrors:
         """Return the standard errors of the parameters, given the data that they were fitted to.
 
@@ -339,22 +498,25 @@ class FactorAnalysis(SubspaceEstimator[FactorModel]):
         ----------
         X, sample_weight
             As for `fit`.
-        weight_kind : {"counts", "sampling"}, optional
-            "sampling" says that the weights are a survey's, of which only the proportions matter.
         method : {"observed", "sandwich", "bootstrap"}, optional
-            The observed information trusts the model, and the other two do not. The default is the
-            first or, with `clusters` or sampling weights, the sandwich.
-        clusters : array-like, optional
-            The cluster of each row, where those of one cluster are not independent.
+            "observed" uses the observed information, and assumes that the model is correct. The
+            other two do not assume that. The default is "observed", or "sandwich" if there are
+            `clusters` or sampling weights.
+        clusters : array-like of shape (n,), optional
+            The cluster of each row, if rows in the same cluster are not independent.
         n_resamples : int
-            The number of fits in a bootstrap.
+            The number of bootstrap fits.
         random_state : int, Generator or RandomState, optional
-            For a bootstrap. By default, the model's.
+            The seed for the bootstrap. By default, the model's.
+        weight_kind : {"counts", "sampling"}, optional
+            "counts" means that a weight is a number of identical rows. "sampling" means survey
+            weights, of which only the proportions matter.
 
         Returns
         -------
         StandardErrors
-            With the model's attributes, such as `components_`, and `interval`.
+            It has attributes named like the model's, such as `components_`, and an `interval`
+            method.
 
         Warns
         -----
@@ -365,20 +527,23 @@ class FactorAnalysis(SubspaceEstimator[FactorModel]):
 
         Examples
         --------
-        >>> errors = model.fit(X).standard_errors(X)
-        >>> print(model.summary(errors=errors))
+        >>> model = fastem.FactorAnalysis.from_parameters([0] * 4, [[2, 2, 1, 1]], [1] * 4)
+        >>> X = model.sample(500, random_state=0)[0]
+        >>> model.fit(X).standard_errors(X).components_.round(1)
+        array([[0.1, 0.1, 0.1, 0.1]])
         """
         data = stream_frames(X, sample_weight=sample_weight, weight_kind=weight_kind)
         return standard_errors(self, data, Request(method, clusters, n_resamples, random_state))
 
     def fit_indices(self, X: Data, sample_weight: ArrayLike | None = None) -> FitIndices:
-        """Test the model against one with any covariance at all, and measure its misfit.
+        """Test the model against an unrestricted covariance matrix, and measure its misfit.
 
         Parameters
         ----------
         X : array-like of shape (n, D)
-            The data that it was fitted to.
-        sample_weight : array-like of shape (n,), optional
+            The data that the model was fitted to.
+        sample_weight
+            As for `fit`.
 
         Returns
         -------
@@ -387,16 +552,30 @@ class FactorAnalysis(SubspaceEstimator[FactorModel]):
 
         Examples
         --------
-        >>> FactorAnalysis(3).fit(X).fit_indices(X).rmsea  # doctest: +SKIP
+        >>> model = fastem.FactorAnalysis.from_parameters([0] * 4, [[2, 2, 1, 1]], [1] * 4)
+        >>> X = model.sample(500, random_state=0)[0]
+        >>> indices = model.fit(X).fit_indices(X)
+        >>> indices.dof, indices.rmsea < 0.1
+        (2, True)
         """
         return fit_indices(*self._bind(stream_frames(X, sample_weight=sample_weight)))
 
     def sample(
         self, n_samples: int = 1, random_state: Seed = None
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Draw rows, (n, D), and return them with their factors, (n, R).
+        """Draw random rows from the model.
 
-        `random_state` defaults to the model's.
+        Parameters
+        ----------
+        n_samples : int
+            The number of rows.
+        random_state : int, Generator or RandomState, optional
+            The seed. By default, the model's.
+
+        Returns
+        -------
+        X : ndarray of shape (n_samples, D)
+        factors : ndarray of shape (n_samples, R)
         """
         subspace = (model := self._model()).subspace
         rng = self._generator(random_state)
@@ -407,13 +586,23 @@ class FactorAnalysis(SubspaceEstimator[FactorModel]):
 
     @serial_blas
     def get_covariance(self) -> np.ndarray:
-        """Return the covariance of the rows, (D, D)."""
+        """Return the covariance of the rows under the model.
+
+        Returns
+        -------
+        ndarray of shape (D, D)
+        """
         require_memory(24 * self._model().n_features ** 2, "The covariance")
         return self._model().subspace.covariances()[0]
 
     @serial_blas
     def get_precision(self) -> np.ndarray:
-        """Return the inverse of `get_covariance`, (D, D)."""
+        """Return the inverse of `get_covariance`.
+
+        Returns
+        -------
+        ndarray of shape (D, D)
+        """
         model = self._model()
         require_memory(24 * model.n_features**2, "The precision")
         explained = model.pooled_posterior.explained
@@ -427,7 +616,7 @@ class FactorAnalysis(SubspaceEstimator[FactorModel]):
 
     @property
     def heywood_(self) -> np.ndarray:
-        """Which columns are Heywood cases, with all but no noise of their own, (D,)."""
+        """Which columns have a noise variance of almost 0 (Heywood cases), of shape (D,)."""
         return self._model().heywood_columns()
 
     @property

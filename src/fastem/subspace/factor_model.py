@@ -29,7 +29,7 @@ class FactorModel(SubspaceModel):
     Attributes
     ----------
     correlations : ndarray of shape (R, R) or None
-        Of the factors that users see. The subspace's own are always independent.
+        The correlations of the rotated factors. Internally, the subspace has independent ones.
     """
 
     correlations: np.ndarray | None = None
@@ -72,7 +72,7 @@ class FactorModel(SubspaceModel):
             yield rows, seen, deviations, tables, evidence
 
     def _incomplete_sums(self, frames: Dataset) -> FactorSums:
-        """Sum over the incomplete rows, a missing value being as hidden as the factors."""
+        """Sum over the incomplete rows, treating missing values as latent variables too."""
         loadings = self.subspace.loadings[0]
         D, R = loadings.shape
         size = self.subspace.table_size
@@ -123,7 +123,7 @@ class FactorModel(SubspaceModel):
         return explained / np.sqrt(1 + gains) @ basis.T, explained, height
 
     def _projected(self, X: np.ndarray, matrix: np.ndarray, out: np.ndarray) -> np.ndarray:
-        """Map the rows' deviations into `out`, and return their squared distances in the noise."""
+        """Map the rows' deviations into `out`, and return their Mahalanobis distances."""
         noise = self.subspace.noise
         precisions = 1 / noise.covariances[0]
         if not self.n_components:  # the kernel needs a column to project onto
@@ -161,25 +161,25 @@ class FactorModel(SubspaceModel):
 
     @property
     def mixing(self) -> np.ndarray:
-        """The matrix, (R, R), that turns the independent factors into those that users see."""
+        """The matrix, (R, R), that turns the independent factors into the rotated ones."""
         if self.correlations is None:
             return np.eye(self.n_components)
         return np.linalg.cholesky(self.correlations)
 
     @property
     def pattern(self) -> np.ndarray:
-        """The loadings, (D, R), on the factors that users see."""
+        """The loadings, (D, R), on the rotated factors."""
         loadings = self.subspace.loadings[0]
         return loadings if self.correlations is None else loadings @ np.linalg.inv(self.mixing)
 
     def with_pattern(self, pattern: np.ndarray, correlations: np.ndarray | None) -> Self:
-        """Return the model that has these loadings, (D, R), on factors so correlated."""
+        """Return the model that has these loadings, (D, R), and factor correlations."""
         model = self.replace(correlations=correlations)
         loadings = pattern if correlations is None else pattern @ model.mixing
         return model.replace(subspace=self.subspace.replace(loadings=loadings[None].copy()))
 
     def correlated(self, factors: np.ndarray) -> np.ndarray:
-        """Turn independent factors, (n, R), into those that users see."""
+        """Turn independent factors, (n, R), into the rotated ones."""
         return factors if self.correlations is None else product(factors, self.mixing.T)
 
     @serial_blas
@@ -193,7 +193,7 @@ class FactorModel(SubspaceModel):
         return self.with_pattern(*rotate(loadings, deviations, rotation, kaiser))
 
     def heywood_columns(self) -> np.ndarray:
-        """Return which columns have become factors themselves, with no noise of their own, (D,)."""
+        """Return which columns have a noise variance of almost 0, (D,)."""
         is_free = self.subspace.noise.form.n_pooled(2) == 1
         return (noise_shares(self.pooled_posterior) < HEYWOOD_SHARE) & is_free
 
@@ -212,13 +212,13 @@ class FactorModel(SubspaceModel):
         is_flat = (noise.covariances[0] <= 1.5 * floor) & varies & ~is_heywood
         if is_heywood.any():
             findings.append(
-                f"Heywood case: the noise variance of {columns(is_heywood)} is all but 0. "
-                "The cause is usually too many factors, or too few rows or related columns."
+                f"Heywood case: the noise variance of {columns(is_heywood)} is almost 0. "
+                "Try fewer factors, more rows, or more columns that measure the same factor."
             )
         if is_flat.any():
             findings.append(
-                f"The factors explain {columns(is_flat)} exactly, so the noise is held at its "
-                "floor. The cause is columns that depend on each other, too few rows, or "
-                "isotropic noise on columns of very different scales."
+                f"The factors explain {columns(is_flat)} exactly, so the noise variance is held at "
+                "its floor. Remove columns that depend on each other, or use more rows. With "
+                "isotropic noise, put the columns on similar scales."
             )
         return findings, bool(is_flat.any())

@@ -1,4 +1,4 @@
-"""How a factor analysis starts."""
+"""The initialisation of a factor analysis."""
 
 from typing import Any, NamedTuple
 
@@ -23,19 +23,19 @@ from .rows import PooledRows, observed_moments
 
 FEW_COLUMNS = 64  # up to here an eigendecomposition costs no more than an iteration's overhead
 RANDOM_STARTS = 10
-# Further starts are not tried if the weakest factor is strong, what the factors leave is faint
-# (both as variances, relative to the noise), and no column is near to a Heywood case.
+# No further starts are tried if the weakest factor is strong, the residual correlation is faint
+# (both as variances, relative to the noise), and no column is close to being a Heywood case.
 STRONG, FAINT, CLEAR_SHARE = 5.0, 0.5, 0.01
 LEAST_ISOTROPIC = 1e-12  # of the average variance; the likelihood keeps four digits there
 LEAST_SEARCHED = 1e-6  # of a column's variance; EM goes on from there
 
 
 class Spread(NamedTuple):
-    """What a start needs of the data, with the columns' means in place of missing values."""
+    """The moments for the initialisation, with the columns' means in place of missing values."""
 
     filled: PooledRows
     mean: np.ndarray  # (1, D)
-    root: np.ndarray  # rows whose gram is the covariance
+    root: np.ndarray  # rows whose Gram matrix is the covariance
     variances: np.ndarray  # (D,), and all the same for isotropic noise
     floor: np.ndarray
 
@@ -93,7 +93,7 @@ def first_model(
 
 
 def _unexplained(root: np.ndarray, variances: np.ndarray) -> list[np.ndarray]:
-    """Return what the other columns leave of each one's variance, if that can be known."""
+    """Return each column's residual variance given the others, if it can be estimated."""
     if len(root) <= len(variances):
         return []
     left = 1 / matrices.diagonal(matrices.invert(gram(root)[None]))[0]
@@ -124,7 +124,7 @@ def _with_rare_values(sample: Dataset, frames: Dataset) -> Dataset:
 
 
 def _extremes(X: np.ndarray, weights: np.ndarray | None, columns: np.ndarray) -> np.ndarray:
-    """Return the rows of any weight that hold the least or the greatest value of these columns."""
+    """Return the rows that hold these columns' extremes, among those of non-zero weight."""
     rows = np.arange(len(X)) if weights is None else np.flatnonzero(weights)
     chosen: set[int] = set()
     for column in columns:
@@ -134,7 +134,7 @@ def _extremes(X: np.ndarray, weights: np.ndarray | None, columns: np.ndarray) ->
 
 
 def _best_shares(correlation: np.ndarray, rank: int, guesses: list[np.ndarray]) -> np.ndarray:
-    """Return the likeliest noise, (D,), as shares of the variances, that the guesses lead to.
+    """Return the best noise from these starts, (D,), as fractions of the variances.
 
     A factor that the data do not need gives the likelihood many optima, and long ridges on which
     EM crawls. With the loadings at their best for each noise, quasi-Newton steps follow those

@@ -20,11 +20,12 @@ class FitIndices(NamedTuple):
     Attributes
     ----------
     chi_square : float
-        The likelihood-ratio statistic against any covariance, with Bartlett's correction.
+        The likelihood-ratio statistic against an unrestricted covariance, with Bartlett's
+        correction.
     dof : int
-        Its degrees of freedom. With none, the remaining three are NaN.
+        Its degrees of freedom. If there are 0, the next three fields are NaN.
     p_value : float
-        Small if the factors are too few.
+        A small value suggests that more factors are needed.
     rmsea : float
         The root mean square error of approximation (Steiger and Lind, 1980); 0 is best.
     tli : float
@@ -46,7 +47,10 @@ def fit_indices(model: FactorModel, rows: PooledRows) -> FitIndices:
     lost = max(0, saturated - model.expect(rows).log_likelihood)
     rows_left = n - 1 - (2 * D + 5) / 6
     if rows_left <= 2 * R / 3:
-        raise ValueError(f"{n:g} rows are too few to test {R} factors of {D} columns.")
+        raise ValueError(
+            f"{n:g} rows are too few to test {R} factors of {D} columns. "
+            "Use more rows, or fewer columns."
+        )
     chi_square = float((rows_left - 2 * R / 3) * 2 * lost / data.total_weight)
     if not dof or D == 1:
         return FitIndices(chi_square, dof, np.nan, np.nan, np.nan)
@@ -62,13 +66,13 @@ def fit_indices(model: FactorModel, rows: PooledRows) -> FitIndices:
 
 
 def _best_log_likelihood(form: CovarianceType, data: Dataset) -> float:
-    """Return that of one Gaussian. A mixture's fit allows for missing values and for sources."""
+    """Return the best log-likelihood of one Gaussian. A mixture's fit handles missing values."""
     with concerning("the model to compare with", quiet=True):
         fitted = fit(GaussianMixture(covariance_type=form, random_state=0), data)
     model = fitted._model()
     if model.emission._collapse(fitted.statistics_.emission) is not None:
         raise ValueError(
-            "The covariance of X is singular, so there is no test. It needs more rows than "
-            "columns, and no column that is constant or follows from the others."
+            "The covariance of X is singular, so the test is undefined. It needs more rows than "
+            "columns, and no column that is constant or a linear combination of others."
         )
     return model.log_likelihood(data)

@@ -1,7 +1,7 @@
-"""Columns that become factors themselves, with no noise of their own (Heywood cases).
+"""Heywood cases: columns whose noise variance goes to 0, so that they become factors themselves.
 
-Let s be the noise's share in what the other columns leave of a column's variance. EM moves the
-noise variance only s^2 of the way to its best value, so on its own it never reaches 0.
+Let s be a column's noise variance divided by its residual variance given the other columns. An EM
+step moves the noise variance only s^2 of the way to its best value, so EM alone never reaches 0.
 """
 
 import numpy as np
@@ -10,7 +10,7 @@ from ..em.statistics import Statistics
 from .parameters import Subspace
 from .pooled import PooledPosterior
 
-SLOW_SHARE = 0.1  # below this, EM is too slow to be waited for
+SLOW_SHARE = 0.1  # below this, EM converges too slowly
 HEYWOOD_SHARE = 0.005  # below this, a column is reported
 LEAST_SHARE = 1e-6  # below this, rounding would hide whether the noise should grow again
 
@@ -21,7 +21,7 @@ def noise_shares(posterior: PooledPosterior) -> np.ndarray:
 
 
 def noise_jump(posterior: PooledPosterior, sums: Statistics) -> Subspace | None:
-    """Return the parameters with one slow column's noise at its best value, if that is far off.
+    """Return the parameters with one column's noise at its best value, if EM is slow there.
 
     With all else fixed this is an exact maximisation, so it can take the place of an M-step.
     """

@@ -1,4 +1,4 @@
-"""The posterior of items that each see the blocks in amounts of their own."""
+"""The posterior of the factors, when each item has its own count of observations per block."""
 
 import numpy as np
 
@@ -19,7 +19,7 @@ def add_counted(out: np.ndarray, counts: np.ndarray, b: np.ndarray) -> None:
 
 
 def _pays_to_gather(counts: np.ndarray, first: np.ndarray) -> bool:
-    """Return whether so few items have each block that it is best to copy theirs together."""
+    """Return whether the counts are sparse enough that gathering the non-zeros saves time."""
     return _density(counts) * (1 + 16 / first.shape[2]) < 0.8
 
 
@@ -61,7 +61,7 @@ class ItemPosterior:
         central: bool = False,
         spare: np.ndarray | None = None,
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Return the posteriors, and the log of the factor by which each raises the likelihood.
+        """Return the posteriors, and how much the factors add to each log-likelihood.
 
         Parameters
         ----------
@@ -73,7 +73,7 @@ class ItemPosterior:
         central : bool
             Whether to give the covariance in place of E[h h'].
         spare : ndarray, optional
-            Earlier tables to overwrite, as fresh pages cost more than the work done in them.
+            Earlier tables to overwrite, since allocating new ones takes longer than filling them.
 
         Returns
         -------

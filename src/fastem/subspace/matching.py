@@ -1,4 +1,4 @@
-"""Factors that mean the same in two fits, and a factor analysis as a mixture of one."""
+"""Matching the factors of two fits, and viewing a factor analysis as a one-component mixture."""
 
 import functools
 from collections.abc import Callable
@@ -29,9 +29,9 @@ def matched(model: FactorModel, other: FactorModel) -> FactorModel:
 def orientation_of(
     model: FactorModel, rotation: str | None, kaiser: bool | None
 ) -> Callable[[FactorModel], FactorModel]:
-    """Return what turns another model's factors by the rule that gave this one's.
+    """Return a function that rotates another model's factors in the same way as this one's.
 
-    If those follow no rule, as after a warm start, it turns them to the nearest.
+    If this one's follow no rotation rule, as after a warm start, a Procrustes rotation is used.
     """
     ruled = functools.partial(_rotated_like, model, rotation, kaiser)
     if model.n_components < 2:

@@ -1,4 +1,4 @@
-"""What the loop asks of the subspace models, as far as they agree."""
+"""The part of the EM interface that the three subspace models share."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
@@ -62,12 +62,12 @@ class SubspaceModel(Node, Estimable):
 
     @cached_property
     def pooled_posterior(self) -> PooledPosterior:
-        """The posterior of wholly observed items, for a model with one block."""
+        """The posterior of fully observed items, for a model with one block."""
         with serial_blas:
             return PooledPosterior(self.subspace)
 
     def log_likelihood(self, data: object, best_only: bool = False) -> float:
-        """Return the total. There is no hidden choice for `best_only` to make."""
+        """Return the total. `best_only` has no effect, as there is no discrete latent variable."""
         return float(self.expect(data).log_likelihood)
 
     @serial_blas
@@ -82,12 +82,13 @@ class SubspaceModel(Node, Estimable):
         layout["scatter"] = self.subspace.noise.covariances.shape
         if not isinstance(statistics, FactorSums) or statistics.layout() != layout:
             raise ValueError(
-                f"The statistics, {statistics}, come from a model of another kind or size."
+                f"The statistics, {statistics}, come from a model of another kind or size. "
+                "Compute them with this model's accumulate."
             )
         for name, value in vars(statistics).items():
             require_all(np.isfinite(value), f"statistics.{name}", np.asarray(value), "finite")
         if not statistics.weight > 0:
-            raise ValueError("The statistics hold no data.")
+            raise ValueError("The statistics hold no data. Accumulate some before calling update.")
         return self.maximize(statistics)
 
     @cached_property

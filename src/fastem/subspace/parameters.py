@@ -30,8 +30,8 @@ from ..storage.files import Storable
 class FactorSums(Statistics):
     """What a subspace model's update needs, with g = (h, 1) and d = x - mean.
 
-    The factors mean something only under the parameters that inferred them, so only sums that
-    were taken under the same parameters may be added.
+    The factors depend on the parameters that inferred them, so sums may be added only if they
+    were computed under the same parameters.
 
     Attributes
     ----------
@@ -39,7 +39,7 @@ class FactorSums(Statistics):
     weight : float
         The number of observations.
     counts : ndarray of shape (K,)
-        Those in each block.
+        The number in each block.
     factors : ndarray of shape ((R + 1) (R + 2) / 2,)
         E[g g'] summed over the items, as a lower triangle by rows.
     moments : ndarray of shape (K, (R + 1) (R + 2) / 2)
@@ -50,7 +50,7 @@ class FactorSums(Statistics):
         The sum of d d', or its diagonal.
     """
 
-    __slots__ = ("speakers",)  # hashes of those whose vectors must all be in these sums, if known
+    __slots__ = ("speakers",)  # hashes of the speakers' names, to detect a speaker counted twice
     outlives_parameters = False
 
     def _plus(self, other: Self) -> Self:
@@ -92,7 +92,7 @@ class Subspace(Node, Storable):
     ----------
     loadings : ndarray of shape (K, D, R)
     noise : Gaussian
-        The observations when the factors are 0. It holds the means, and the floor.
+        The distribution of observations when the factors are 0, with the variance floor.
     """
 
     parameters = {"loadings": REAL}
@@ -115,7 +115,7 @@ class Subspace(Node, Storable):
 
     @property
     def rank(self) -> int:
-        """R."""
+        """The number of factors, R."""
         return self.loadings.shape[2]
 
     @property
@@ -132,12 +132,12 @@ class Subspace(Node, Storable):
         return product(a[0], b[0])[None] if len(a) == 1 else a @ b
 
     def variances(self) -> np.ndarray:
-        """Return the variance of each column with the factors unknown, (K, D)."""
+        """Return the variance of each column with the factors integrated out, (K, D)."""
         explained = np.einsum("kdr,kdr->kd", self.loadings, self.loadings)
         return explained + matrices.diagonal(self.noise.covariances)
 
     def covariances(self) -> np.ndarray:
-        """Return the covariances with the factors unknown, (K, D, D)."""
+        """Return the covariances with the factors integrated out, (K, D, D)."""
         return self.loadings @ self.loadings.mT + matrices.as_matrices(self.noise.covariances)
 
     def weighted_loadings(self) -> np.ndarray:

@@ -3,7 +3,7 @@
 import copy
 import hashlib
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -37,51 +37,81 @@ from .stacks import Items, averaged, read_stacks
 
 
 class PLDA(SubspaceEstimator[PLDAModel]):
-    """Vectors as a speaker's point plus noise, for deciding whether two sets share a speaker.
+    """Probabilistic linear discriminant analysis, which scores whether vectors share a speaker.
 
-    After any preprocessing has left d of the D columns, a vector is ``mean_ + speaker_loadings_
-    @ y`` plus noise of `within_covariance_`, where y is standard normal and is the speaker's.
+    It is trained on vectors with known speakers (or other classes), and compares vectors of new
+    ones. The input has D columns, and d remain after any preprocessing. A preprocessed vector is
+    modelled as ``mean_ + speaker_loadings_ @ y + noise``. Each speaker has one standard normal y,
+    and the noise has the covariance `within_covariance_`.
 
     Parameters
     ----------
     n_components : int, optional
-        The rank of the speaker subspace, R. By default d, which is the two-covariance model.
+        The rank of the speaker subspace, R. The default is d, which gives the two-covariance model.
     n_channels : int, optional
-        The rank of a channel subspace, beside which the noise is diagonal. By default the
-        within-speaker covariance is unconstrained.
+        If given, the within-speaker covariance is a matrix of this rank (the channel subspace) plus
+        a diagonal. By default it is unconstrained.
     prior : "auto" or float
-        How many imaginary speakers, and contrasts within speakers, to add to the data. They
-        draw the correlations towards 0. "auto" chooses by the evidence, and adds none to
-        more than 4 d speakers and 4 d further vectors. 0 is maximum likelihood.
+        The strength of a prior that shrinks correlations towards 0. It acts like this many extra
+        speakers, and as many extra within-speaker observations. 0 gives maximum likelihood. "auto"
+        chooses by marginal likelihood, and uses no prior if there are more than 4 d speakers and
+        the vectors outnumber the speakers by 4 d.
     center : bool, optional
-        Whether to subtract the training mean first. By default, if any step below is asked for.
+        Whether to subtract the training mean first. By default, this is done if `lda`, `whiten` or
+        `normalize_length` is set.
     lda : int, optional
         Project to this many dimensions by linear discriminant analysis.
     whiten : bool
-        Whether to give the training vectors a unit covariance.
+        Whether to transform the vectors so that the training set has identity covariance.
     normalize_length : bool
         Whether to scale each vector to length sqrt(d), as the last step of preprocessing.
     scoring_norm : {"kaldi", "simple"}, optional
-        Kaldi's two length normalisations, which act in `llr` and `transform` but not in training.
-    tol, max_iter, minimum_divergence, warm_start, accelerate, n_threads, progress, verbose
-        As for `FactorAnalysis`. A warm start keeps the preprocessing.
+        One of Kaldi's two length normalisations. It applies in `llr` and `transform`, but not in
+        training.
+    tol, max_iter, minimum_divergence
+        As for `FactorAnalysis`.
+    warm_start : bool
+        Whether `fit` continues from the current parameters, and keeps the preprocessing.
+    accelerate, n_threads, progress, verbose
+        As for `FactorAnalysis`.
 
     Attributes
     ----------
     mean_ : ndarray of shape (d,)
+        The mean of the preprocessed vectors.
     speaker_loadings_ : ndarray of shape (d, R)
+        The basis of the speaker subspace.
     within_covariance_ : ndarray of shape (d, d)
-        With `n_channels`, it follows from the next two, and changing it has no effect.
+        With `n_channels`, it is computed from the next two attributes, and setting it has no
+        effect.
     channel_loadings_ : ndarray of shape (d, n_channels)
+        The basis of the channel subspace. Only with `n_channels`.
     noise_variance_ : ndarray of shape (d,)
+        The diagonal part of the within-speaker covariance. Only with `n_channels`.
     preprocessing_ : Preprocessing
-        With `mean`, (D,), and `projection`, (D, d), each None if unused.
-    prior_ : ImaginaryData or None
-        With the `n_speakers` and `n_contrasts` that were added.
+        It has `mean`, of shape (D,), and `projection`, of shape (D, d). Each is None if unused.
+    prior_ : object or None
+        Its `n_speakers` and `n_contrasts` are the numbers of extra speakers and within-speaker
+        observations that the prior stands for.
     history_ : ndarray of shape (n_iter_,)
-        The log-likelihood of the real and the imaginary data, before each update.
+        The log-likelihood plus the log-prior, before each update.
     n_iter_, converged_, collapsed_, statistics_
         As for `GaussianMixture`.
+
+    References
+    ----------
+    Prince and Elder (2007). Probabilistic linear discriminant analysis for inferences about
+    identity. Proceedings of ICCV.
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> speakers = np.repeat(np.arange(50), 4)
+    >>> X = rng.normal(0, 5, (50, 6))[speakers] + rng.normal(size=(200, 6))
+    >>> plda = fastem.PLDA().fit(X[8:], speakers[8:])
+    >>> plda.llr(enrol=X[[0, 4]], test=X[[1, 5]]) > 0
+    array([[ True, False],
+           [False,  True]])
     """
 
     _attributes = (
@@ -101,33 +131,35 @@ class PLDA(SubspaceEstimator[PLDAModel]):
         N_FEATURES,
     )
     _also_watched = ("preprocessing_",)
-    random_state = 0  # nothing is drawn
+    random_state = 0  # the fit uses no random numbers
     mean_: np.ndarray
     speaker_loadings_: np.ndarray
     within_covariance_: np.ndarray
     channel_loadings_: np.ndarray
     noise_variance_: np.ndarray
     preprocessing_: Preprocessing
-    n_channels: int | None
+    prior_: ImaginaryData | None
+    variance_floor_: np.ndarray
 
-    prior: str | float
+    n_channels: int | None
+    prior: Literal["auto"] | float
     center: bool | None
     lda: int | None
     whiten: bool
     normalize_length: bool
-    scoring_norm: str | None
+    scoring_norm: Literal["kaldi", "simple"] | None
 
     def __init__(
         self,
         n_components: int | None = None,
         n_channels: int | None = None,
         *,
-        prior: str | float = "auto",
+        prior: Literal["auto"] | float = "auto",
         center: bool | None = None,
         lda: int | None = None,
         whiten: bool = False,
         normalize_length: bool = False,
-        scoring_norm: str | None = None,
+        scoring_norm: Literal["kaldi", "simple"] | None = None,
         tol: float | None = None,
         max_iter: int = 1000,
         minimum_divergence: bool = True,
@@ -144,9 +176,24 @@ class PLDA(SubspaceEstimator[PLDAModel]):
     def from_parameters(
         cls, mean: ArrayLike, between: ArrayLike, within: ArrayLike, **settings: Any
     ) -> Self:
-        """Return a two-covariance model that is ready for use, and whose `fit` starts there.
+        """Build a two-covariance model from known parameters.
 
-        `mean` is (d,) and the covariances are (d, d). `between` may be singular.
+        It can be used without fitting. A later `fit` starts from these parameters.
+
+        Parameters
+        ----------
+        mean : array-like of shape (d,)
+            The mean of the vectors.
+        between : array-like of shape (d, d)
+            The between-speaker covariance. It may be singular.
+        within : array-like of shape (d, d)
+            The within-speaker covariance.
+        **settings
+            Any other arguments of the constructor.
+
+        Returns
+        -------
+        PLDA
         """
         mean = check_array("mean", mean, (None,))
         between = check_array("between", between, mean.shape * 2)
@@ -156,7 +203,7 @@ class PLDA(SubspaceEstimator[PLDAModel]):
         for name in ("n_channels", "center", "lda", "whiten", "normalize_length"):
             if settings.get(name):
                 raise ValueError(
-                    f"{name} is learnt from data, so it cannot go with given parameters. For "
+                    f"{name} is learnt from data, so it cannot be set with given parameters. For "
                     'Kaldi\'s length normalisation pass scoring_norm="kaldi"; for preprocessing '
                     "of your own, set preprocessing_."
                 )
@@ -169,13 +216,30 @@ class PLDA(SubspaceEstimator[PLDAModel]):
     def from_diagonal(
         cls, mean: ArrayLike, transform: ArrayLike, psi: ArrayLike, **settings: Any
     ) -> Self:
-        """Return `from_parameters` for Kaldi's form: see `transform_`, (d, d), and `psi_`, (d,)."""
+        """Build a model, like `from_parameters`, from parameters in Kaldi's form.
+
+        Parameters
+        ----------
+        mean : array-like of shape (d,)
+            The mean of the vectors.
+        transform : array-like of shape (d, d)
+            The matrix that makes the within-speaker covariance the identity, and the
+            between-speaker covariance diagonal.
+        psi : array-like of shape (d,)
+            The between-speaker variances after that transform.
+        **settings
+            Any other arguments of the constructor.
+
+        Returns
+        -------
+        PLDA
+        """
         psi = check_array("psi", psi, (None,))
         NON_NEGATIVE.check("psi", psi)
         try:
             axes = np.linalg.inv(check_array("transform", transform, psi.shape * 2))
         except np.linalg.LinAlgError:
-            raise ValueError("transform is singular.") from None
+            raise ValueError("transform is singular, but it must be invertible.") from None
         return cls.from_parameters(mean, (axes * psi) @ axes.T, axes @ axes.T, **settings)
 
     def _check_settings(self) -> None:
@@ -228,14 +292,14 @@ class PLDA(SubspaceEstimator[PLDAModel]):
 
     @property
     def between_covariance_(self) -> np.ndarray:
-        """The covariance of the speakers' points, (d, d)."""
+        """The between-speaker covariance, of shape (d, d)."""
         loadings = self._model().subspace.loadings[0]
         with serial_blas:
             return loadings @ loadings.T
 
     @property
     def transform_(self) -> np.ndarray:
-        """A, (d, d), such that A (x - mean) has unit covariance within speakers."""
+        """The matrix, (d, d), that whitens the noise and diagonalises `between_covariance_`."""
         return self._model().diagonalised.transform.copy()
 
     @property
@@ -248,7 +312,7 @@ class PLDA(SubspaceEstimator[PLDAModel]):
 
     # Estimation.
 
-    def _imagine(self, data: Speakers) -> ImaginaryData:
+    def _pseudo_data(self, data: Speakers) -> ImaginaryData:
         weight, d = None if self.prior == "auto" else float(self.prior), len(data.centre)
         return ImaginaryData(data, weight, is_low_rank=(self.n_components or d) < d)
 
@@ -259,13 +323,13 @@ class PLDA(SubspaceEstimator[PLDAModel]):
         if is_centred or is_projected:
             data = Speakers(frames, Preprocessing())
             if is_centred:
-                # Exact in a constant column, where later steps would make data of the rounding.
+                # Clipping makes a constant column exactly 0. Whitening would magnify any rounding.
                 steps.mean = np.clip(data.pool.moments.means[0], *frames.ranges)
             if self.lda is not None:
-                prior = self._imagine(data)
+                prior = self._pseudo_data(data)
                 steps.projection = discriminant_projection(data, prior, self.lda, self.whiten)
             elif self.whiten:
-                steps.projection = whitening_projection(data, self._imagine(data))
+                steps.projection = whitening_projection(data, self._pseudo_data(data))
         return steps
 
     @serial_blas
@@ -274,15 +338,18 @@ class PLDA(SubspaceEstimator[PLDAModel]):
             raise ValueError("PLDA needs at least two speakers, but the data have only 1 class.")
         if self._is_warm:
             model, speakers = self._bind(data)
-            model = continued_model(model, speakers, self._imagine(speakers))
+            model = continued_model(model, speakers, self._pseudo_data(speakers))
             return Plan(speakers, lambda _: model)
         d = data.n_features
         for name in ("lda", "n_components", "n_channels"):
             if (getattr(self, name) or 0) > d:
-                raise ValueError(f"{name} is {getattr(self, name)}, but there are {d} feature(s).")
+                raise ValueError(
+                    f"{name} is {getattr(self, name)}, but there are {d} feature(s). "
+                    f"Set it to {d} or less."
+                )
             d = self.lda or d
         speakers = Speakers(data, self._learn_preprocessing(data))
-        prior, rank = self._imagine(speakers), self.n_components or d
+        prior, rank = self._pseudo_data(speakers), self.n_components or d
         model = first_model(speakers, prior, rank, self.n_channels, self._step_settings)
         return Plan(speakers, lambda _: model)
 
@@ -294,28 +361,43 @@ class PLDA(SubspaceEstimator[PLDAModel]):
         callback: Callback | None = None,
         checkpoint: FilePath | None = None,
     ) -> Self:
-        """Estimate the parameters. If this fails or is interrupted, the model stays as it was.
+        """Estimate the parameters by EM.
+
+        If the fit fails or is interrupted, the model is left unchanged.
 
         Parameters
         ----------
         X : array-like of shape (n, D), or a source
-            A speaker's vectors may be spread over the batches.
+            The vectors. In a source, one speaker's vectors may be spread over several batches.
         speakers : array-like of shape (n,)
-            Numbers or strings, in any order. Leave it out if the batches have them as `labels`.
+            The speaker of each vector, as a number or a string. Leave it out if the batches of a
+            source have the speakers as their `labels`.
         callback, checkpoint
             As for `GaussianMixture.fit`.
 
         Returns
         -------
         self
+            The fitted model.
         """
         return fit(self, read_speakers(X, speakers)[0], callback, checkpoint)
 
     def accumulate(self, X: Data, speakers: ArrayLike | None = None) -> Statistics:
-        """Do the E-step, leaving the model as it is. `update` takes the result, or a sum.
+        """Run the E-step and return its sufficient statistics, without changing the model.
 
-        All the vectors of a speaker must be in the same call. Where speakers are strings, a sum
-        that has one of them twice is refused; numbers may start afresh in each call.
+        Pass all the vectors of a speaker in the same call. If speakers are strings, adding two
+        statistics that share a speaker raises an error. Numbers are not checked, so each call may
+        number its speakers from 0.
+
+        Parameters
+        ----------
+        X, speakers
+            As for `fit`.
+
+        Returns
+        -------
+        Statistics
+            Pass them to `update`, alone or added to those of other data.
         """
         frames, names = read_speakers(X, speakers)
         statistics = self._accumulate(frames)
@@ -326,16 +408,24 @@ class PLDA(SubspaceEstimator[PLDAModel]):
 
     @serial_blas
     def adapt(self, X: Data, within_share: float = 0.3, between_share: float = 0.7) -> Self:
-        """Return a two-covariance model adapted to unlabelled vectors, as Kaldi does it.
+        """Adapt the model to unlabelled vectors from a new domain, as Kaldi does.
 
-        It has their mean. In each direction in which they lie further from the old mean than the
-        model expects, the excess variance is shared out. The preprocessing stays as it is.
+        The new model has the mean of `X`. In directions where `X` varies more around the old mean
+        than the model predicts, the excess variance is added to the two covariances. The
+        preprocessing does not change.
 
         Parameters
         ----------
         X : array-like of shape (n, D)
+            Vectors from the new domain.
         within_share, between_share : float
-            How much of the excess each covariance gets.
+            The fractions of the excess variance to add to the within-speaker and between-speaker
+            covariances.
+
+        Returns
+        -------
+        PLDA
+            A new two-covariance model.
         """
         check_number("within_share", within_share)
         check_number("between_share", between_share)
@@ -373,11 +463,12 @@ class PLDA(SubspaceEstimator[PLDAModel]):
         Parameters
         ----------
         enrol, test : array-like of shape (n, D), or a list
-            An item is a vector, (D,), or a stack of one speaker's vectors, (m, D).
+            The items to compare. Each is one vector, of shape (D,), or a stack of several vectors
+            from one speaker, of shape (m, D).
         trials : array-like of shape (n_trials, 2), optional
-            The index of an enrol item and of a test item. By default, all pairs.
+            The pairs to score, as indices into `enrol` and `test`. By default, all pairs.
         enrol_counts, test_counts : array-like of shape (n,), optional
-            For vectors that are already averages, of how many.
+            If each vector is an average, the number of vectors that it is the average of.
 
         Returns
         -------
@@ -389,7 +480,17 @@ class PLDA(SubspaceEstimator[PLDAModel]):
         return model.diagonalised.llr(*sides, pairs, self.scoring_norm)
 
     def transform(self, X: Data) -> Data:
-        """Return vectors, (n, D), preprocessed and then in the space of `transform_`, (n, d)."""
+        """Preprocess vectors, subtract `mean_`, and apply `transform_`.
+
+        Parameters
+        ----------
+        X : array-like of shape (n, D), or a source
+            The vectors.
+
+        Returns
+        -------
+        ndarray of shape (n, d)
+        """
         return self._as_output(self._coordinates(X), X)
 
     @property
@@ -403,11 +504,34 @@ class PLDA(SubspaceEstimator[PLDAModel]):
         return self._model().diagonalised.coordinates(self._items("X", X), self.scoring_norm)
 
     def fit_transform(self, X: Data, speakers: ArrayLike | None = None, **options: Any) -> Data:
-        """Fit, and `transform` the same vectors."""
+        """Fit the model, and `transform` the same vectors.
+
+        Parameters
+        ----------
+        X, speakers
+            As for `fit`.
+        **options
+            `callback` and `checkpoint`, as in `fit`.
+
+        Returns
+        -------
+        ndarray of shape (n, d)
+        """
         return self.fit(X, speakers, **options).transform(X)
 
     def log_marginal(self, X: Data) -> float:
-        """Return the log-density of preprocessed vectors, (n, D), that share an unknown speaker."""
+        """Return the joint log-density of vectors that come from one unknown speaker.
+
+        Parameters
+        ----------
+        X : array-like of shape (n, D)
+            The speaker's vectors.
+
+        Returns
+        -------
+        float
+            The log-density of the vectors after preprocessing.
+        """
         vectors, lengths = self._vectors("X", X)
         if lengths is not None and len(lengths) > 1:
             raise ValueError(
@@ -417,7 +541,18 @@ class PLDA(SubspaceEstimator[PLDAModel]):
         return self._model().diagonalised.log_marginal(vectors)
 
     def score(self, X: Data, speakers: ArrayLike | None = None) -> float:
-        """Return the sum of the speakers' `log_marginal`, divided by the number of vectors."""
+        """Return the average log-likelihood per vector.
+
+        Parameters
+        ----------
+        X, speakers
+            As for `fit`.
+
+        Returns
+        -------
+        float
+            The sum of `log_marginal` over the speakers, divided by the number of vectors.
+        """
         return self._average_log_likelihood(read_speakers(X, speakers)[0])
 
     def __sklearn_tags__(self) -> Any:

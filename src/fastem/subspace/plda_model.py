@@ -32,7 +32,7 @@ class PLDAModel(SubspaceModel):
     ----------
     preprocessing : Preprocessing
     channel : Subspace or None
-        The factor analysis that the within-speaker covariance is, if it is one.
+        The factor analysis of the within-speaker covariance, if `n_channels` is set.
     prior : ImaginaryData or None
     """
 
@@ -126,15 +126,17 @@ class PLDAModel(SubspaceModel):
         if data and data.n_contrasts == 0:
             findings.append(
                 "No speaker has two vectors, so the data cannot tell what varies between speakers "
-                "from what varies within them."
+                "from what varies within them. Give several vectors for some of the speakers."
             )
         noise = self.subspace.noise
-        left = matrices.diagonal(noise.whitening) ** -2  # by each column, given those before it
+        left = (
+            matrices.diagonal(noise.whitening) ** -2
+        )  # each column's variance, given earlier ones
         is_flat = noise.floor is not None and (left < 4 * noise.floor).any()
         if is_flat:
             findings.append(
                 "The within-speaker covariance is singular from column "
-                f"{(left / noise.floor < 4).argmax()} on, and is held at its floor. The cause is "
-                "columns that depend on each other, or too few vectors for a fit with no prior."
+                f"{(left / noise.floor < 4).argmax()} on, and is held at its floor. Remove "
+                'columns that depend on each other, use more vectors, or set prior="auto".'
             )
         return findings, bool(is_flat)

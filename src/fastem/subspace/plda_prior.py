@@ -1,4 +1,4 @@
-"""Imaginary data that keep PLDA's covariances sound when real data are scarce."""
+"""PLDA's prior: pseudo-observations that regularise the covariances when data are scarce."""
 
 import numpy as np
 import scipy
@@ -12,19 +12,19 @@ AMPLE = 4  # degrees of freedom per dimension; a precision is then too large by 
 
 
 class ImaginaryData(Storable):
-    """Speakers, and contrasts within speakers, with the data's variances and no correlation.
+    """Imaginary speakers and within-speaker deviations (contrasts), with uncorrelated columns.
 
-    Their log-likelihood is the log-prior. So EM on the real and the imaginary data together is
-    MAP estimation, in each form of PLDA and with the minimum-divergence step.
+    They have the variances of the real data, and their log-likelihood is the log-prior. So EM on
+    both sets together is MAP estimation, in each form of PLDA and with minimum divergence.
 
     Parameters
     ----------
     data : Speakers
     weight : float or None
-        How many speakers and contrasts to imagine; None leaves that to the data.
+        The number of imaginary speakers, and of contrasts. None chooses it from the data.
     is_low_rank : bool
-        Whether the model has a speaker subspace. What that cannot hold of a speaker's mean goes
-        to the noise once for each vector, so each imaginary speaker then has only one.
+        Whether the speaker subspace has less than full rank. Each imaginary speaker then has one
+        vector, since the part of a mean outside the subspace adds to the noise for every vector.
     """
 
     centre: np.ndarray
@@ -76,9 +76,9 @@ class ImaginaryData(Storable):
 
 
 def _onto_span(data: Speakers) -> np.ndarray | None:
-    """Return the map, (d, d), onto what the vectors span, if some columns depend on others.
+    """Return the map, (d, d), onto the span of the vectors, if some columns depend on others.
 
-    Where there is no noise, any imagined difference between speakers would count as decisive.
+    Outside the span there is no noise, so any imaginary difference would dominate the scores.
     """
     scales, moments = np.sqrt(data.within_variances), data.pool.moments
     if data.total_weight <= 2 * len(scales):  # too few to tell

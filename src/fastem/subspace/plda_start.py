@@ -1,4 +1,4 @@
-"""How a PLDA starts: the projections of its preprocessing, and a model from moments."""
+"""PLDA's initialisation: the projections for preprocessing, and a model from moments."""
 
 from typing import Any
 
@@ -38,7 +38,7 @@ def first_model(
     within = _first_noise(data, prior)
     whitening, covariance = within.whitening[0], within.covariances[0]
     size = data.typical_size
-    share = prior.size / size  # of a real speaker's vectors, that an imaginary one has
+    share = prior.size / size  # an imaginary speaker's vectors, relative to a real one's
     scatter = data.between + share * gram(prior.mean_root(size))
     spread = square_root(scatter / (len(data.sizes) + share * prior.n_speakers)).T
     ratios, axes = diagonalise(whitening, spread)
@@ -77,9 +77,9 @@ def _total(data: Speakers, prior: ImaginaryData) -> tuple[Gaussian, np.ndarray, 
 
 
 def whitening_projection(data: Speakers, prior: ImaginaryData) -> np.ndarray:
-    """Return the map, (D, D), to a unit covariance that keeps each column most like itself.
+    """Return the whitening matrix, (D, D), that changes each standardised column least (ZCA).
 
-    The prior acts on columns. On axes that were fitted to the speakers it would hold nothing back.
+    The prior shrinks correlations between columns. It would have no effect on principal axes.
     """
     total = _total(data, prior)[2]
     scales = np.sqrt(np.maximum(total.diagonal(), data.within_variances / 2))
@@ -108,7 +108,8 @@ def discriminant_projection(
     is_spanned = variances(between + data.within) > LEAST_NOISE * data.total_weight
     if is_spanned.sum() < n_kept:
         raise ValueError(
-            f"lda is {n_kept}, but the vectors span only {is_spanned.sum()} dimension(s)."
+            f"lda is {n_kept}, but the vectors span only {is_spanned.sum()} dimension(s). "
+            "Set lda to that number or less."
         )
     projection = projection[:, is_spanned][:, :n_kept]
     projection *= leading_signs(projection * scales)

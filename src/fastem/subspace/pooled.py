@@ -1,4 +1,4 @@
-"""The E-step of a subspace model with one block, for items that are wholly observed.
+"""The E-step of a subspace model with one block, for items that are fully observed.
 
 The posterior mean of the factors is then linear in the item's average, by a map that depends on
 the item's size alone. So every sum is a quadratic form, and any number of items of one size can
@@ -21,7 +21,7 @@ from .parameters import FactorSums, Subspace, pack, unpack
 
 
 def column_scales(variances: np.ndarray, means: np.ndarray) -> np.ndarray:
-    """Return the columns' variances, (D,), with the square of a constant column's value."""
+    """Return the columns' variances, (D,). A constant column gets the square of its value."""
     is_constant = variances <= (1e-14 * means) ** 2  # no more than the rounding of a mean
     return np.maximum(np.where(is_constant, np.where(means, means**2, 1), variances), 1e-280)
 
@@ -40,7 +40,7 @@ class Pool:
         Of the observations, about the centre.
     n_observations : float
     n_triangles : int
-        So many of the first groups are 0 below their diagonals, which halves the work on them.
+        The number of leading groups that are upper triangular, which halves the work on them.
     """
 
     rows: np.ndarray
@@ -106,7 +106,7 @@ class PooledPosterior:
         """Do the E-step."""
         (D, R), means = self._weighted.shape, self.subspace.noise.means
         shift = pool.moments.centres[0] - means[0]
-        # The 1 that follows the factors is one more of them, with no variance.
+        # The constant 1 after the factors is treated as one more factor, with zero variance.
         basis, variances = np.eye(R + 1), np.zeros((len(pool.sizes), R + 1))
         basis[:R, :R], variances[:, :R] = self._diagonalised(pool.sizes)
         projection = np.zeros((D + 1, R + 1))

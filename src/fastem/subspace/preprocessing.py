@@ -1,6 +1,4 @@
-"""What is done to vectors before PLDA sees them."""
-
-from typing import Any
+"""The preprocessing of vectors for PLDA."""
 
 import numpy as np
 
@@ -14,13 +12,16 @@ class Preprocessing(Storable):
 
     Parameters
     ----------
-    mean : array-like of shape (D,), optional
-    projection : array-like of shape (D, d), optional
+    mean : ndarray of shape (D,), optional
+    projection : ndarray of shape (D, d), optional
     normalize_length : bool
     """
 
     def __init__(
-        self, mean: Any = None, projection: Any = None, normalize_length: bool = False
+        self,
+        mean: np.ndarray | None = None,
+        projection: np.ndarray | None = None,
+        normalize_length: bool = False,
     ) -> None:
         self.mean, self.projection, self.normalize_length = mean, projection, normalize_length
 
@@ -39,7 +40,7 @@ class Preprocessing(Storable):
         return {name: value for name, value in vars(self).items() if value is not None}
 
     def n_outputs(self, n_inputs: int) -> int:
-        """Return d."""
+        """Return the number of columns after preprocessing, d."""
         return n_inputs if self.projection is None else self.projection.shape[1]
 
     def apply(self, X: np.ndarray) -> np.ndarray:

@@ -1,17 +1,20 @@
 """Rotations that make loadings easier to read."""
 
+from typing import Literal, TypeAlias, get_args
+
 import numpy as np
 import scipy
 
 from ..emissions.principal import leading_signs
 from ..exceptions import ConvergenceWarning, warn
 
-ORTHOMAX = {"varimax": 1.0, "quartimax": 0.0}  # the weight of each in that family
-ROTATIONS = (*ORTHOMAX, "oblimin", "promax")
+Rotation: TypeAlias = Literal["varimax", "quartimax", "oblimin", "promax"]
+ROTATIONS = get_args(Rotation)
+ORTHOMAX = {"varimax": 1.0, "quartimax": 0.0}  # their gamma in the orthomax criterion
 MAX_SWEEPS = 1000
-PROMAX_POWER = 4  # Hendrickson and White's (1964), which R has too
+PROMAX_POWER = 4  # as in Hendrickson and White (1964), and in R
 N_RANDOM_STARTS = 8  # oblimin has local optima
-NEGLIGIBLE = 1e-4  # a factor's standardised loadings, below which it has no direction to turn from
+NEGLIGIBLE = 1e-4  # a factor with smaller standardised loadings is left out of the rotation
 
 
 def rotate(
@@ -19,7 +22,7 @@ def rotate(
 ) -> tuple[np.ndarray, np.ndarray | None]:
     """Return rotated loadings, (D, R), and the factors' correlations if they have any.
 
-    The factors must come unrotated. `deviations`, (D,), are those of the columns.
+    The loadings must be unrotated. `deviations`, (D,), are the columns' standard deviations.
     """
     standard = loadings / deviations[:, None]
     kaiser = name == "promax" if kaiser is None else kaiser
@@ -87,7 +90,7 @@ def orthomax(loadings: np.ndarray, name: str) -> np.ndarray:
     """Rotate loadings, (D, R), so that their squares vary most. The strongest factor comes first.
 
     Each pair of factors in turn gets its best plane rotation (Kaiser, 1958), which never lowers
-    the criterion. Pairs with no factor in common are turned together.
+    the criterion. Pairs with no factor in common are rotated together.
     """
     (D, R), scale = loadings.shape, abs(loadings).max() or 1.0
     factors = loadings.T / scale
@@ -106,6 +109,10 @@ def orthomax(loadings: np.ndarray, name: str) -> np.ndarray:
         if steepest <= 1e-9 * (factors**4).sum():
             break
     else:
-        warn(f"The {name} rotation did not settle in {MAX_SWEEPS} sweeps.", ConvergenceWarning)
+        warn(
+            f"The {name} rotation did not converge in {MAX_SWEEPS} sweeps. The fit is unaffected, "
+            "but the loadings may be hard to interpret. Try fewer factors or another rotation.",
+            ConvergenceWarning,
+        )
     rotated = factors[np.argsort(-(factors**2).sum(axis=1), kind="stable")].T
     return np.ascontiguousarray(scale * rotated * leading_signs(rotated))

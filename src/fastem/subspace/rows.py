@@ -60,7 +60,7 @@ def _complete_scatter(frames: Dataset, centre: np.ndarray) -> np.ndarray:
 
 
 class PooledRows:
-    """A data set, with the summary that stands for its complete rows in every E-step."""
+    """A data set, with a summary that replaces its complete rows in every E-step."""
 
     def __init__(self, frames: Dataset) -> None:
         self.frames = frames

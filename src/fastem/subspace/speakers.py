@@ -1,4 +1,4 @@
-"""Vectors grouped by speaker, reduced to what PLDA needs of them."""
+"""Vectors grouped by speaker, reduced to PLDA's sufficient statistics."""
 
 from collections.abc import Iterator
 from functools import cached_property
@@ -41,7 +41,7 @@ def read_speakers(X: Data, speakers: Data) -> tuple[Dataset, np.ndarray]:
         frames, found = survey(open_source(X), False, None, wanted, {"labels": advice})
         speakers = found["labels"]
         if found["sample_weight"] is not None:
-            raise ValueError("PLDA takes no weights, but the batches have them.")
+            raise ValueError("PLDA takes no weights, but the batches have them. Remove them.")
         annotate(frames).require_complete("PLDA")
     else:
         frames = read_vectors(X)
@@ -54,7 +54,7 @@ def read_speakers(X: Data, speakers: Data) -> tuple[Dataset, np.ndarray]:
     try:
         is_missing = np.ma.getmask(speakers) | (names != names) | np.equal(names, None)  # type: ignore[call-overload]
         if is_missing.any():
-            raise ValueError(f"speakers[{is_missing.argmax()}] is missing.")
+            raise ValueError(f"speakers[{is_missing.argmax()}] is missing. Leave that vector out.")
         names, labels = np.unique(names, return_inverse=True)
     except TypeError:
         raise ValueError(
@@ -93,7 +93,7 @@ class Speakers:
         d = preprocessing.n_outputs(frames.n_features)
         require_memory(8 * d * (2 * len(self.sizes) + 40 * d), f"PLDA in {d} dimensions")
 
-        # These go to where the pieces are, so they must not refer to `self`.
+        # These functions may be sent to a cluster's workers, so they must not refer to `self`.
         def blocks(piece: Dataset) -> Iterator[tuple[np.ndarray, np.ndarray]]:
             assert piece.labels is not None
             for rows in piece.spans():
@@ -150,12 +150,12 @@ class Speakers:
 
     @property
     def typical_size(self) -> float:
-        """The size of speaker whose mean is as noisy as the average mean."""
+        """The harmonic mean of the speakers' numbers of vectors."""
         return float(1 / np.mean(1 / self.sizes))
 
     @cached_property
     def within_variances(self) -> np.ndarray:
-        """Each column's variance within speakers or, where none shows, half its total, (d,)."""
+        """Each column's within-speaker variance, or half its total variance if that is 0, (d,)."""
         total = self.pool.moments.second[0].diagonal() / self.total_weight
         total = column_scales(total, self.centre)
         within = self.within.diagonal() / max(1, self.n_contrasts)
@@ -163,5 +163,5 @@ class Speakers:
 
     @property
     def floor(self) -> np.ndarray:
-        """The least noise, (d,)."""
+        """The lower limit of the noise variances, (d,)."""
         return LEAST_NOISE * self.within_variances

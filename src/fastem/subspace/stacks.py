@@ -36,7 +36,9 @@ def read_stacks(X: Data) -> tuple[Dataset, np.ndarray | None]:
         lengths = sizes if has_stacks else None
         names = next(filter(None, map(column_names, stacks)), None)
         if any(column_names(stack) not in (None, names) for stack in stacks):
-            raise ValueError(f"Not every item has the columns {names}.")
+            raise ValueError(
+                f"Not every item has the columns {names}. Give them all the same ones."
+            )
     elif X and all(map(np.isscalar, X)):
         X = [X]
     frames = read_vectors(X)

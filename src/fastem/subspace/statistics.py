@@ -1,4 +1,4 @@
-"""Baum-Welch statistics, as users hold, index and join them."""
+"""Baum-Welch statistics, which users can store, index and join."""
 
 from typing import Any
 
@@ -12,20 +12,31 @@ from ..storage.files import Storable
 
 
 class BaumWelchStatistics(Storable):
-    """Sums over each utterance's frames, weighted by their posteriors. See `baum_welch`.
+    """The sufficient statistics of each utterance under a UBM, as `baum_welch` returns them.
 
-    Indexing chooses utterances, and leaves `second` behind.
+    They are sums over the utterance's frames, weighted by each component's posterior probability.
+    Indexing selects utterances, and drops `second`.
 
     Parameters
     ----------
     counts : array-like of shape (n_utterances, K)
+        The sum of each component's posterior probabilities.
     first : array-like of shape (n_utterances, K, D)
-        The sums of frame - centre.
+        The weighted sums of the frames minus `centres`.
     centres : array-like of shape (K, D)
-        From `baum_welch`, the UBM's means. Give zeros for sums that are not centred.
+        The UBM's means, if the statistics come from `baum_welch`. Pass zeros if `first` is not
+        centred.
     second : array-like of shape (K, D) or (K, D, D), optional
-        The scatter about the centres, of all the utterances together. Without it covariances
-        cannot be updated, and log-likelihoods lack a term that no other parameter changes.
+        The second moments about the centres, summed over all utterances. Without them, covariances
+        cannot be updated, and log-likelihoods lack a term that depends only on the covariances.
+
+    Examples
+    --------
+    >>> statistics = fastem.subspace.BaumWelchStatistics(
+    ...     counts=np.ones((5, 2)), first=np.zeros((5, 2, 3)), centres=np.zeros((2, 3))
+    ... )
+    >>> len(statistics), statistics[:2].first.shape
+    (5, (2, 2, 3))
     """
 
     def __init__(self, counts: Data, first: Data, centres: Data, second: Data = None) -> None:
@@ -43,7 +54,17 @@ class BaumWelchStatistics(Storable):
         return BaumWelchStatistics(counts, first, self.centres)
 
     def checked(self, K: int, D: int) -> "BaumWelchStatistics":
-        """Return the statistics as float64 arrays, if they are valid for a UBM of this size."""
+        """Validate the statistics, and convert them to float64 arrays.
+
+        Parameters
+        ----------
+        K, D : int
+            The UBM's numbers of components and of features.
+
+        Returns
+        -------
+        BaumWelchStatistics
+        """
         counts = check_array("counts", self.counts, (None, K))
         require_all(counts >= 0, "counts", counts, "non-negative")
         first, shape = self.first, (len(counts), K, D)
@@ -73,7 +94,10 @@ def join_statistics(X: Data, K: int, D: int) -> BaumWelchStatistics:
     if len(parts) == 1:
         return parts[0]
     if not all(np.array_equal(part.centres, parts[0].centres) for part in parts):
-        raise ValueError("The statistics have different centres, so they are from different UBMs.")
+        raise ValueError(
+            "The statistics have different centres, so they are from different UBMs. "
+            "Compute them all with the same UBM."
+        )
     seconds = [part.second for part in parts]
     is_whole = all(s is not None and s.shape == np.shape(seconds[0]) for s in seconds)
     return BaumWelchStatistics(

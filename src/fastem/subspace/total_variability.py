@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -34,39 +34,55 @@ LEAST_NOISE = 1e-3  # of the UBM's variances, when covariances are updated
 
 
 class TotalVariability(SubspaceEstimator[VariabilityModel]):
-    """Utterances as a UBM whose means are moved by a few factors, the i-vector (Dehak, 2011).
+    """The i-vector extractor, which summarises an utterance of any length as a short vector.
 
-    A frame of component k is ``means_[k] + loadings_[k] @ ivector`` plus Gaussian noise.
-
-    In every method, `X`, `lengths` and `posteriors` are as for `fastem.subspace.baum_welch`,
-    or `X` is what that function returned, or a list of such. It may also be a source of
-    either, such as a list of .npy files, a `fastem.Source` or a Dask bag.
+    The universal background model (UBM) is a mixture of K Gaussians over frames of D features. Each
+    utterance shifts the UBM's means by a few latent factors, its i-vector: a frame from component k
+    is modelled as ``means_[k] + loadings_[k] @ ivector`` plus Gaussian noise.
 
     Parameters
     ----------
     ubm : GaussianMixture
-        Fitted, with K components. It aligns the frames, and is left as it is.
+        The fitted UBM. It assigns the frames to components, and is not modified.
     n_components : int
         The length of an i-vector, R.
     update_covariances : bool
-        Whether to fit the noise too. By default it keeps the UBM's covariances.
+        Whether to fit the noise covariances too. By default they stay those of the UBM.
     init_params : {"pca", "random"}
-        How the loadings start.
-    tol, max_iter, minimum_divergence, warm_start, accelerate, random_state, n_threads, \
-progress, verbose
+        Whether the loadings start from principal components or from random values.
+    tol, max_iter, minimum_divergence, warm_start, accelerate
+        As for `FactorAnalysis`.
+    random_state, n_threads, progress, verbose
         As for `FactorAnalysis`.
 
     Attributes
     ----------
     loadings_ : ndarray of shape (K, D, R)
+        The total variability matrix, with one block for each component.
     means_ : ndarray of shape (K, D)
+        The components' means for an i-vector of zeros.
     covariances_ : ndarray of shape (K, D) or (K, D, D)
+        The noise covariances, diagonal or full.
     ubm_ : GaussianMixture
-        The copy of `ubm` that the parameters belong to.
+        The copy of `ubm` that the model was fitted with.
     history_ : ndarray of shape (n_iter_,)
-        The log-likelihood of the frames given their alignment, before each update.
-    n_iter_ : int
-    converged_, collapsed_ : bool
+        The log-likelihood of the frames given their component posteriors, before each update.
+    n_iter_, converged_, collapsed_
+        As for `GaussianMixture`.
+
+    References
+    ----------
+    Dehak, Kenny, Dehak, Dumouchel and Ouellet (2011). Front-end factor analysis for speaker
+    verification. IEEE Transactions on Audio, Speech, and Language Processing 19, 788-798.
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> utterances = [rng.normal(size=3) + rng.normal(size=(50, 3)) for _ in range(20)]
+    >>> ubm = fastem.GaussianMixture(2, covariance_type="diag", random_state=0)
+    >>> extractor = fastem.TotalVariability(ubm.fit(np.vstack(utterances)), n_components=2)
+    >>> extractor.fit(utterances).transform(utterances).shape
+    (20, 2)
     """
 
     _attributes = (
@@ -79,10 +95,11 @@ progress, verbose
     means_: np.ndarray
     loadings_: np.ndarray
     covariances_: np.ndarray
+    ubm_: GaussianMixture
 
     ubm: GaussianMixture
     update_covariances: bool
-    init_params: str
+    init_params: Literal["pca", "random"]
 
     def __init__(
         self,
@@ -90,7 +107,7 @@ progress, verbose
         n_components: int = 100,
         *,
         update_covariances: bool = False,
-        init_params: str = "pca",
+        init_params: Literal["pca", "random"] = "pca",
         tol: float | None = None,
         max_iter: int = 1000,
         minimum_divergence: bool = True,
@@ -112,10 +129,26 @@ progress, verbose
         covariances: ArrayLike | None = None,
         **settings: Any,
     ) -> Self:
-        """Return an extractor that is ready for use, and whose `fit` starts from these parameters.
+        """Build a model from known parameters.
 
-        They have the shapes of `loadings_`, `means_` and `covariances_`. The last two default to
-        the UBM's.
+        It can be used without fitting. A later `fit` starts from these parameters.
+
+        Parameters
+        ----------
+        ubm : GaussianMixture
+            The fitted UBM.
+        loadings : array-like of shape (K, D, R)
+            The total variability matrix.
+        means : array-like of shape (K, D), optional
+            By default, the UBM's.
+        covariances : array-like of shape (K, D) or (K, D, D), optional
+            By default, the UBM's.
+        **settings
+            Any other arguments of the constructor.
+
+        Returns
+        -------
+        TotalVariability
         """
         components = gaussians(require_ubm(ubm))
         loadings = check_array("loadings", loadings, (*components.means.shape, None))
@@ -132,7 +165,7 @@ progress, verbose
         check_choice("init_params", self.init_params, ("pca", "random"))
 
     def _own_ubm(self) -> GaussianMixture:
-        """Return a copy of the UBM that later changes to the user's cannot reach."""
+        """Return a copy of the UBM that is unaffected by later changes to the user's."""
         ubm = require_ubm(self.ubm)
         return copy.deepcopy(ubm._with_model(ubm._model()))
 
@@ -173,7 +206,10 @@ progress, verbose
         components = gaussians(data.ubm)
         (K, D), R = components.means.shape, self.n_components
         if R > K * D and not self._is_warm:
-            raise ValueError(f"n_components is {R}, but the UBM's means have only {K * D} values.")
+            raise ValueError(
+                f"n_components is {R}, but the UBM's means have only {K * D} values. "
+                f"Set it to {K * D} or less."
+            )
         n_values = (2 * K + min(BLOCK, data.n_utterances)) * R**2 + 8 * K * D * R
         require_memory(8 * n_values, f"Fitting i-vectors of length {R} on {K} components")
         if self._is_warm:
@@ -204,19 +240,27 @@ progress, verbose
         callback: Callback | None = None,
         checkpoint: FilePath | None = None,
     ) -> Self:
-        """Estimate the parameters. If this fails or is interrupted, the model stays as it was.
+        """Estimate the parameters by EM.
+
+        If the fit fails or is interrupted, the model is left unchanged. Up to 512 MB of the
+        utterances' statistics are kept between iterations. The rest are recomputed, so memory use
+        is bounded.
 
         Parameters
         ----------
-        X, lengths, posteriors
-            The utterances. Up to 512 MB of their statistics are kept between iterations, and the
-            rest computed again, so memory does not grow with their number.
+        X : list of arrays of shape (n_frames, D), one such array, statistics, or a source
+            The utterances, as a list or concatenated. Results of `fastem.subspace.baum_welch` (one
+            or a list) can replace the frames. A source of frames or statistics, such as a list of
+            .npy files, a `fastem.Source` or a Dask bag, is read in batches.
+        lengths, posteriors
+            As for `subspace.baum_welch`.
         callback, checkpoint
             As for `GaussianMixture.fit`.
 
         Returns
         -------
         self
+            The fitted model.
         """
         self._check_settings()
         ubm = self._model().ubm if self._is_warm else self._own_ubm()
@@ -225,14 +269,37 @@ progress, verbose
     def fit_transform(
         self, X: Data, lengths: ArrayLike | None = None, *, posteriors: Data = None, **options: Any
     ) -> Data:
-        """Fit, and return the i-vectors, (n_utterances, R)."""
+        """Fit the model, and return the i-vectors of the same utterances.
+
+        Parameters
+        ----------
+        X, lengths, posteriors
+            As for `fit`.
+        **options
+            `callback` and `checkpoint`, as in `fit`.
+
+        Returns
+        -------
+        ndarray of shape (n_utterances, R)
+        """
         self.fit(X, lengths, posteriors=posteriors, **options)
         return self.transform(X, lengths, posteriors=posteriors)
 
     def accumulate(
         self, X: Data, lengths: ArrayLike | None = None, *, posteriors: Data = None
     ) -> Statistics:
-        """Do the E-step, leaving the model as it is. `update` takes the result, or a sum."""
+        """Run the E-step and return its sufficient statistics, without changing the model.
+
+        Parameters
+        ----------
+        X, lengths, posteriors
+            As for `fit`.
+
+        Returns
+        -------
+        Statistics
+            Pass them to `update`, alone or added to those of other data.
+        """
         return self._accumulate(self._utterances(X, lengths, posteriors))
 
     def transform(
@@ -245,11 +312,18 @@ progress, verbose
     ) -> Any:
         """Return the i-vectors: the posterior means of the utterances' factors.
 
+        Parameters
+        ----------
+        X, lengths, posteriors
+            As for `fit`.
+        return_cov : bool
+            Whether to return the posterior covariances too.
+
         Returns
         -------
         ivectors : ndarray of shape (n_utterances, R)
         covariances : ndarray of shape (n_utterances, R, R)
-            Of the posteriors, only if `return_cov` is true.
+            Returned only if `return_cov` is true.
         """
         model, data = self._bind(self._utterances(X, lengths, posteriors))
         ivectors, covariances = model.extract(data, return_cov)
@@ -257,5 +331,15 @@ progress, verbose
         return (output, covariances) if return_cov else output
 
     def score(self, X: Data, lengths: ArrayLike | None = None, *, posteriors: Data = None) -> float:
-        """Return the average log-likelihood of the frames, given their alignment."""
+        """Return the average log-likelihood of the frames, given their component posteriors.
+
+        Parameters
+        ----------
+        X, lengths, posteriors
+            As for `fit`.
+
+        Returns
+        -------
+        float
+        """
         return self._average_log_likelihood(self._utterances(X, lengths, posteriors))

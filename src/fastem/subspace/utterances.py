@@ -25,7 +25,7 @@ from .baum_welch import BLOCK, Recordings, baum_welch, block_slices, frame_stati
 from .statistics import BaumWelchStatistics, holds_statistics, join_statistics
 
 KEPT_VALUES = 1 << 26  # of statistics that a fit keeps; the rest are computed again in each pass
-NO_WEIGHTS = "TotalVariability takes no weights, but the batches have them."
+NO_WEIGHTS = "TotalVariability takes no weights, but the batches have them. Remove them."
 
 Blocks = Iterable[BaumWelchStatistics]
 Named = list[tuple[str, Batch]]
@@ -40,7 +40,7 @@ class Utterances:
     total_weight : float
         The number of frames.
     read : callable
-        Yields the blocks in order, after skipping so many.
+        Yields the blocks in order, after skipping a given number of them.
     names : sequence or None
         Of the columns.
     cluster : ClusterPieces or None
@@ -111,7 +111,8 @@ def read_utterances(
         return _of_statistics(ubm, X)
     if posteriors is not None:
         raise ValueError(
-            "posteriors cannot go with a source. Make one of each batch's baum_welch instead."
+            "posteriors cannot be used with a source. Call baum_welch on each batch with its "
+            "posteriors, and make a source of the results."
         )
     batches = open_source(X, True, lengths)
     kinds = batches.map(lambda named, _: [holds_statistics(b.X) for _, b in named if b.has_data])
@@ -172,7 +173,7 @@ def _of_source(
 def _of_streamed_frames(
     ubm: GaussianMixture, batches: Batches | ClusterPieces, lengths: ArrayLike | None
 ) -> Utterances:
-    """Return utterances that this process aligns in each pass, or a cluster once."""
+    """Return utterances whose statistics are computed in each pass, or once on a cluster."""
     frames, found = survey(batches, True, lengths, {"sample_weight": None})
     if found["sample_weight"] is not None:
         raise ValueError(NO_WEIGHTS)
@@ -212,7 +213,7 @@ def _of_streamed_statistics(ubm: GaussianMixture, batches: Batches | ClusterPiec
         if own.kind != summaries[0].kind:
             raise ValueError(
                 f"The statistics of {own.name} differ from those of {summaries[0].name} in their "
-                "centres or the form of `second`, as those of different UBMs do."
+                "centres or in the shape of `second`. Compute them all with the same UBM."
             )
     sizes = np.array([sum(own.n_utterances for own in part) for part in found])
     groups, edges = group_batches(sizes, BLOCK, batches.is_remote)

@@ -81,7 +81,7 @@ class VariabilityModel(SubspaceModel):
 
         counts = moments[:, -1].copy()
         if not counts.any():
-            raise ValueError("The utterances hold no data: every count is 0.")
+            raise ValueError("The utterances hold no data: every count is 0. Check posteriors.")
         totals = Moments(counts=counts, centres=block.centres, first=cross[:, :, -1], second=second)
         scatter = totals.about(noise.means).second
         cross += (block.centres - noise.means)[:, :, None] * moments[:, None, -R - 1 :]
@@ -100,7 +100,10 @@ class VariabilityModel(SubspaceModel):
         noise = self.subspace.noise
         if second is None:
             if not noise.frozen:
-                raise ValueError("update_covariances needs statistics that have `second`.")
+                raise ValueError(
+                    "update_covariances needs statistics that have `second`. Pass the result of "
+                    "baum_welch without indexing it."
+                )
             return 0.0
         if second.ndim < noise.covariances.ndim:
             raise ValueError(
@@ -133,15 +136,23 @@ class VariabilityModel(SubspaceModel):
 
         findings, noise = [], self.subspace.noise
         if (is_starved := statistics.counts <= self.least_count).any():
-            findings.append(f"Hardly any data went to {components(is_starved)}, left unfitted.")
+            findings.append(
+                f"Hardly any data went to {components(is_starved)} of the UBM, whose loadings are "
+                "therefore not fitted. Use more data or a smaller UBM."
+            )
         if data and data.n_utterances <= self.n_components:
+            is_one = data.n_utterances == 1
+            advice = "Pass a list of them, or lengths." if is_one else "Lower n_components."
             findings.append(
                 f"{data.n_utterances} utterance(s) are too few to determine {self.n_components} "
-                "components." + " Pass a list of them, or lengths." * (data.n_utterances == 1)
+                "components. " + advice
             )
         is_flat = np.zeros(len(is_starved), bool)
         if not noise.frozen and noise.floor is not None:
             is_flat = (matrices.diagonal(noise.whitening) ** -2 < 1.5 * noise.floor).any(axis=1)
         if is_flat.any():
-            findings.append(f"The covariance of {components(is_flat)} is held at its floor.")
+            findings.append(
+                f"The covariance of {components(is_flat)} is held at its floor. "
+                "Use more data, or set update_covariances=False."
+            )
         return findings, bool(is_flat.any())

@@ -1,4 +1,4 @@
-"""How an i-vector extractor starts: at the UBM, with loadings from a sample of utterances."""
+"""An i-vector extractor's initialisation: the UBM, and loadings from a sample of utterances."""
 
 import numpy as np
 
@@ -31,7 +31,7 @@ def _principal(data: Utterances, noise: Gaussian, rank: int) -> np.ndarray:
     """Return loadings for white noise, as if every utterance had the average counts."""
     n = min(data.n_utterances, 64 + 2 * rank)
     rows, totals, first = np.empty((n, *noise.means.shape)), 0.0, 0
-    # One from each of n equal stretches, so that no order of the utterances is a trap.
+    # Draw one from each of n equal ranges, so that sorted utterances do not bias the sample.
     edges = np.arange(n + 1) * data.n_utterances // n
     for block in data.chosen(np.random.default_rng(0).integers(edges[:-1], edges[1:])):
         counts = block.counts[:, :, None]

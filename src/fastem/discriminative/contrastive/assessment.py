@@ -19,7 +19,7 @@ ADVICE = "Choose noise that is more like the data, or raise noise_ratio."
 
 
 class Assessment(NamedTuple):
-    """The `overlap` of data and noise, and the parameters' `covariance` if they are few."""
+    """The `overlap` of data and noise, and the parameters' `covariance` for small models."""
 
     overlap: float
     covariance: np.ndarray | None
@@ -44,7 +44,7 @@ def assess(regression: Regression, run: Run, noise_weight: float) -> Assessment:
         return Statistics(
             confused=weights @ abs(errors),
             uncovered=weights @ (terms.logits > np.log(SPARSE_NOISE / ratio)),
-            # Above 0 if what is left to gain lies in rows that would still move far.
+            # Positive if the remaining gain comes from rows whose logits are still diverging.
             running=(weights * variances * moves) @ (moves - RUNAWAY**2),
             total=terms.total(weights * errors),
             scatter=terms.scatter(squares, True) if is_full else 0.0,
@@ -86,7 +86,8 @@ def assess(regression: Regression, run: Run, noise_weight: float) -> Assessment:
         named = listing([f"coef_[{j}]" for j in np.flatnonzero(is_undetermined[:-1])])
         warn(
             f"The data do not determine {named}: their features or gradients are constant, or "
-            "depend on each other. Their standard errors are infinite.",
+            "depend on each other. Their standard errors are infinite. Remove the redundant "
+            "ones, or set a penalty.",
             DegenerateFitWarning,
         )
     # The sandwich estimate, for two samples of fixed sizes. It does not assume a true model.

@@ -6,7 +6,7 @@ FLAT = 1e-14  # a relative eigenvalue that is only rounding
 
 
 class Curvature:
-    """A positive semi-definite matrix, or its diagonal. Nothing moves where it is flat."""
+    """A positive semi-definite matrix, or its diagonal. Steps avoid its null space."""
 
     def __init__(self, matrix: np.ndarray) -> None:
         diagonal = matrix if matrix.ndim == 1 else np.diag(matrix)

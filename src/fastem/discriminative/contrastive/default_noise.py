@@ -22,8 +22,8 @@ FAR = 50.0  # median deviations; beyond, a row would inflate any Gaussian that h
 class CodedNoise(Noise):
     """A mixture over codes for the discrete columns.
 
-    A column that shows all its values is coded as symbols. In any other column of whole numbers,
-    each number stands for the unit interval about it, so that log Z is a sum over all of them.
+    A column whose possible values all occur is categorical. In any other column of integers, each
+    one stands for the unit interval around it, so that log Z is a sum over all integers.
     """
 
     def __init__(self, data: Dataset) -> None:
@@ -98,13 +98,13 @@ def _typical(X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _require_volume(X: np.ndarray) -> None:
-    """Judge standardised rows by their directions from a central one, whatever their distance."""
+    """Raise a ValueError if the rows lie in a hyperplane. Outliers are scaled down first."""
     scaled = X - X[abs(X).max(axis=1).argmin()]
     scaled /= np.maximum(abs(scaled).max(axis=1, keepdims=True), 1)
     if np.linalg.matrix_rank(scaled, rtol=FLAT) < X.shape[1]:
         raise ValueError(
-            "The data have no density: a column follows from the others, or the rows are too few. "
-            "Leave that column out, or pass noise that lies in the same space."
+            "The data have no density: a column is a linear combination of others, or the rows "
+            "are too few. Leave that column out, or pass noise that lies in the same space."
         )
 
 

@@ -26,7 +26,10 @@ class Density(NamedTuple):
             return np.zeros(len(X))
         values = _vector("log_base", self.log_base(X), len(X))
         if not (is_valid := values < np.inf).all():
-            raise ValueError(f"log_base returned NaN or +inf at x = {X[is_valid.argmin()]}.")
+            raise ValueError(
+                f"log_base returned NaN or +inf at x = {X[is_valid.argmin()]}. "
+                "It must be finite, or -inf outside the support."
+            )
         return values
 
     def values(self, X: np.ndarray, coef: np.ndarray) -> np.ndarray:

@@ -31,7 +31,7 @@ from ...summary import Listing
 from .assessment import Assessment, assess
 from .default_noise import default_noise
 from .densities import Density, Function, read_density
-from .noise import read_noise
+from .noise import Distribution, read_noise
 from .points import Points, draw_points
 from .regression import Regression, has_full_curvature, ignoring_overflow
 from .solvers import Minibatch, Newton, QuasiNewton, Solver, remaining_gain
@@ -44,60 +44,87 @@ PILOT_ITERATIONS = 20
 
 
 class NoiseContrastive(Estimator):
-    """Fits a density that is known only up to its normaliser, by telling the data from noise.
+    """Noise-contrastive estimation of a density whose normalising constant is unknown.
 
-    The density is ``log u(x) - log Z``, where log Z is one more parameter. The functions take a
-    block of rows `X`, an array of shape (n, D), and may be called from several threads at once.
+    The log-density is ``log u(x) - log Z``. You supply log u as a function of P coefficients, and
+    log Z is estimated as one more parameter, by a logistic regression of the data against random
+    noise. Your functions receive a block of rows `X`, of shape (n, D), and may be called from
+    several threads at once.
 
     Parameters
     ----------
     features : callable, optional
-        ``features(X)`` gives (n, P), dense or sparse, and log u is ``features(X) @ coef``.
-    log_density, gradient : callable, optional
-        Instead, ``log_density(X, coef)`` gives log u, (n,), and ``gradient(X, coef)`` its
-        derivatives with respect to `coef`, (n, P), dense or sparse.
+        For a log-linear density. ``features(X)`` returns a dense or sparse array of shape (n, P),
+        and log u is ``features(X) @ coef``.
+    log_density : callable, optional
+        For any other density. ``log_density(X, coef)`` returns log u, of shape (n,).
+    gradient : callable, optional
+        Required with `log_density`. ``gradient(X, coef)`` returns the derivatives of log u with
+        respect to `coef`, as a dense or sparse array of shape (n, P).
     coef_init : array-like of shape (P,), optional
-        Where to start. `log_density` needs it.
+        The initial coefficients. Required with `log_density`.
     log_base : callable, optional
-        ``log_base(X)``, (n,), is added to log u. It is -inf outside the support.
+        ``log_base(X)``, of shape (n,), is added to log u. Return -inf outside the support.
     noise : fastem model or SciPy distribution, optional
-        A model without parameters is fitted to the data. By default, a small mixture is.
+        The noise distribution. An unfitted model is first fitted to the data. By default, a small
+        mixture is fitted.
     noise_ratio : float
-        How many rows of noise to draw for each row of the data. More give smaller errors.
+        The number of noise rows to draw for each row of data. More give smaller standard errors.
     penalty : float
-        Half of this times the sum of the squared coefficients is taken from the objective.
+        The strength of an L2 penalty: ``0.5 * penalty * sum(coef ** 2)`` is subtracted from the
+        objective.
     batch_size : int, optional
         If given, `log_density` is fitted by Adam, on this many rows of the data at a time.
         Otherwise Newton's method is used, or L-BFGS for over 500 coefficients.
     learning_rate : float
-        Adam's first, in the units of the coefficients. It halves when an epoch does harm.
+        Adam's initial step size, in the units of the coefficients. It is halved whenever an epoch
+        lowers the objective.
     max_iter : int
-        The most iterations, or epochs.
+        The maximum number of iterations, or of epochs for Adam.
     tol : float, optional
-        Stop when a Newton step would gain less than this for each row. By default, when it would
-        gain 1e-8 nats for each parameter; with minibatches, 0.05.
+        Stop when a Newton step would raise the objective per row by less than this. By default,
+        stop when it would raise the total by less than 1e-8 per parameter, or 0.05 with Adam.
     random_state : int, Generator or RandomState, optional
-    n_threads : int, optional
-        By default, all that OpenMP offers. The result does not depend on it.
-    progress : bool, optional
-        Whether long fits show a bar; by default, on a terminal or in a notebook.
+        The seed for the noise and the minibatches.
+    n_threads, progress
+        As for `GaussianMixture`.
 
     Attributes
     ----------
     coef_ : ndarray of shape (P,)
+        The estimated coefficients.
     log_normalizer_ : float
+        The estimate of log Z.
     covariance_ : ndarray of shape (P + 1, P + 1) or None
-        Of the estimates of `coef_` and then `log_normalizer_`; None for over 500 coefficients.
+        The covariance of the estimates, with `log_normalizer_` last. None for over 500
+        coefficients.
     standard_errors_ : ndarray of shape (P + 1,) or None
-        In the same order.
-    noise_ : object
-        The noise that was used. The default takes a column of symbols as their ranks.
+        The square roots of the diagonal of `covariance_`.
+    noise_ : fastem model or SciPy distribution
+        The noise that was used. In the default noise, a categorical column is coded by the rank of
+        each value.
     overlap_ : float
         1 if the noise cannot be told from the data, and 0 if it always can.
     history_ : ndarray of shape (n_iter_ + 1,)
-        The log-likelihood of telling them apart, at the start and after each iteration.
+        The log-likelihood of the logistic regression, at the start and after each iteration.
     n_iter_ : int
+        The number of iterations.
     converged_ : bool
+        Whether the fit converged.
+
+    References
+    ----------
+    Gutmann and Hyvärinen (2012). Noise-contrastive estimation of unnormalized statistical models,
+    with applications to natural image statistics. Journal of Machine Learning Research 13, 307-361.
+
+    Examples
+    --------
+    The standard normal density has a coefficient of 1, and log Z = 0.92.
+
+    >>> X = np.random.default_rng(0).normal(size=(5000, 1))
+    >>> model = fastem.NoiseContrastive(lambda X: -(X**2) / 2, random_state=0).fit(X)
+    >>> model.coef_.round(1), round(model.log_normalizer_, 1)
+    (array([1.]), 0.9)
     """
 
     features: Function | None
@@ -105,7 +132,7 @@ class NoiseContrastive(Estimator):
     gradient: Function | None
     coef_init: ArrayLike | None
     log_base: Function | None
-    noise: Any
+    noise: Distribution | None
     noise_ratio: float
     penalty: float
     batch_size: int | None
@@ -118,7 +145,7 @@ class NoiseContrastive(Estimator):
     log_normalizer_: float
     covariance_: np.ndarray | None
     standard_errors_: np.ndarray | None
-    noise_: Any
+    noise_: Distribution | None
     overlap_: float
     history_: np.ndarray
     n_iter_: int
@@ -132,7 +159,7 @@ class NoiseContrastive(Estimator):
         gradient: Function | None = None,
         coef_init: ArrayLike | None = None,
         log_base: Function | None = None,
-        noise: Any = None,
+        noise: Distribution | None = None,
         noise_ratio: float = 5.0,
         penalty: float = 0.0,
         batch_size: int | None = None,
@@ -161,23 +188,28 @@ class NoiseContrastive(Estimator):
         if self.features is None and self.coef_init is None:
             raise ValueError("log_density needs coef_init, the coefficients to start from.")
         if self.features is not None and self.batch_size is not None:
-            raise ValueError("batch_size is for log_density. Features are summed block by block.")
+            raise ValueError("batch_size applies only to log_density. With features, leave it out.")
 
     # Estimation.
 
     def fit(self, X: Data, y: object = None, sample_weight: ArrayLike | None = None) -> Self:
-        """Estimate the density. If this fails or is interrupted, nothing changes.
+        """Estimate the density.
+
+        If the fit fails or is interrupted, the estimator is left unchanged.
 
         Parameters
         ----------
         X : array-like of shape (n, D)
-        y : ignored
+            The rows, with no missing values.
+        y : None
+            Ignored. It is accepted for compatibility with scikit-learn.
         sample_weight : array-like of shape (n,), optional
             How many times each row counts.
 
         Returns
         -------
         self
+            The fitted estimator.
         """
         density = self._density()
         self._check_settings()
@@ -197,7 +229,8 @@ class NoiseContrastive(Estimator):
             if not run.converged and self.tol != 0:
                 warn(
                     f"The fit did not converge in {len(run.history) - 1} iterations: about "
-                    f"{remaining_gain(run.statistics):.3g} nats remain to be gained.",
+                    f"{remaining_gain(run.statistics):.3g} nats remain to be gained. "
+                    "Raise max_iter.",
                     ConvergenceWarning,
                 )
             estimate = _estimate(run.origin.parameters, regression.centre, assessment)
@@ -208,7 +241,7 @@ class NoiseContrastive(Estimator):
     def _regression(
         self, density: Density, data: Points, noise: Points, pool: Executor | None
     ) -> tuple[Regression, np.ndarray]:
-        """Try the functions out. Return the regression, and the first coefficients."""
+        """Check the user's functions. Return the regression and the initial coefficients."""
         coef = None if self.coef_init is None else check_array("coef_init", self.coef_init, (None,))
         X = data.take(slice(None, None, 1 + len(data.X) // 256)).X
         with ignoring_overflow():
@@ -225,7 +258,7 @@ class NoiseContrastive(Estimator):
         return regression, np.zeros(slopes.shape[1]) if coef is None else coef
 
     def _solve(self, regression: Regression, coef: np.ndarray, rng: np.random.Generator) -> Run:
-        """Fit ever larger samples, so that the whole takes only the last few steps."""
+        """Fit growing subsamples first, so that the full data need only the last few steps."""
         samples = [regression]
         while min(len(side.X) for side in (samples[0].data, samples[0].noise)) > (
             THINNING * max(LEAST_PILOT_ROWS, PILOT_ROWS * (len(coef) + 1))
@@ -255,7 +288,7 @@ class NoiseContrastive(Estimator):
         return self._run(solver, regression, self.max_iter, tol)
 
     def _run(self, solver: Solver, regression: Regression, max_iter: int, tol: float) -> Run:
-        """Run the loop until Newton's step promises less than `tol`, or nothing helps."""
+        """Run the loop until a Newton step would gain less than `tol`, or progress stops."""
 
         def observe(run: Run) -> bool:
             progress.iterated(run)
@@ -272,11 +305,33 @@ class NoiseContrastive(Estimator):
     # Inference.
 
     def score_samples(self, X: Data) -> np.ndarray:
-        """Return each row's estimated log-density, (n,): log u less `log_normalizer_`."""
+        """Return each row's estimated log-density, which is log u minus `log_normalizer_`.
+
+        Parameters
+        ----------
+        X
+            As for `fit`.
+
+        Returns
+        -------
+        ndarray of shape (n,)
+        """
         return self._log_densities(_read_rows(X))
 
     def score(self, X: Data, y: object = None, sample_weight: ArrayLike | None = None) -> float:
-        """Return the average of `score_samples`. It is only as normalised as log Z is right."""
+        """Return the average of `score_samples`.
+
+        Any error in the estimate of log Z shifts the score by the same amount.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            As for `fit`.
+
+        Returns
+        -------
+        float
+        """
         data = _read_rows(X, sample_weight)
         weights = np.ones(len(data)) if data.weights is None else data.weights
         return float(
@@ -303,7 +358,10 @@ class NoiseContrastive(Estimator):
                     block[is_inside] += density.values(X[is_inside], coef)
                 scores[rows] = block
         if not (is_valid := scores < np.inf).all():
-            raise ValueError(f"The log-density is NaN or +inf in row {is_valid.argmin()}.")
+            raise ValueError(
+                f"The log-density is NaN or +inf in row {is_valid.argmin()}. "
+                "Check what your functions return for that row."
+            )
         return scores - self.log_normalizer_
 
     def _facts(self) -> dict[str, object]:
@@ -320,10 +378,15 @@ class NoiseContrastive(Estimator):
     _unsaved: tuple[str, ...] = ()  # the functions that a loaded estimator once had
 
     def save(self, path: str | os.PathLike) -> None:
-        """Write all but the functions and any SciPy noise, since a file holds no code.
+        """Save the estimator, without its functions or any SciPy noise.
 
-        After `fastem.load`, the estimates are there. To score, supply the functions again with
-        `set_params`.
+        Files never contain code. After `fastem.load`, the estimates are available at once. To score
+        rows, first supply the functions again with `set_params`.
+
+        Parameters
+        ----------
+        path : str or path
+            The file to write.
         """
         stored = copy.copy(self)
         given = [name for name in Density._fields if getattr(self, name) is not None]
@@ -355,9 +418,9 @@ def _estimate(
     if (covariance := assessment.covariance) is not None:
         covariance[-1] = to_normalizer @ covariance
         covariance[:, -1] = covariance @ to_normalizer
-        is_free = assessment.is_undetermined
-        covariance[is_free, is_free] = np.inf
-        if is_free.any():  # log Z moves with whatever else is free
+        is_undetermined = assessment.is_undetermined
+        covariance[is_undetermined, is_undetermined] = np.inf
+        if is_undetermined.any():  # then log Z is undetermined too
             covariance[-1, -1] = np.inf
         errors = np.sqrt(np.maximum(np.diag(covariance), 0))
     return {

@@ -2,7 +2,7 @@
 
 import copy
 from concurrent.futures import Executor
-from typing import Any
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 import scipy
@@ -13,6 +13,21 @@ from ...exceptions import concerning
 from ...hmm.base import BaseHMM
 
 BLOCK_VALUES = 1 << 20  # that are drawn at a time
+
+
+class _HasLogPdf(Protocol):
+    def logpdf(self, x: np.ndarray, /) -> object: ...
+
+
+class _HasLogPmf(Protocol):
+    def logpmf(self, x: np.ndarray, /) -> object: ...
+
+
+class _HasScoreSamples(Protocol):
+    def score_samples(self, X: np.ndarray, /) -> object: ...
+
+
+Distribution: TypeAlias = _HasLogPdf | _HasLogPmf | _HasScoreSamples
 
 
 class Noise:
@@ -103,7 +118,10 @@ def read_noise(source: Any, data: Dataset, rng: np.random.Generator) -> Noise:
         getattr(source, "end_probabilities", False)
         or getattr(source, "end_states", None) is not None
     ):
-        raise ValueError("An HMM that is noise must be free to end in any state, at any length.")
+        raise ValueError(
+            "An HMM that is noise must be free to end in any state, at any length. "
+            "Leave out end_states and end_probabilities."
+        )
     if isinstance(source, EMEstimator) and not source.__sklearn_is_fitted__():
         source = copy.deepcopy(source)
         if source.random_state is None:

@@ -10,7 +10,7 @@ from ...data import Dataset
 from .densities import Density
 from .noise import Noise
 
-MOST_IMAGINED = 1 << 18  # values that weights may add to the data, in sizing the noise
+MOST_IMAGINED = 1 << 18  # the most extra values that weights count as when the noise is sized
 
 
 class Points(NamedTuple):
@@ -60,7 +60,7 @@ def draw_points(
         raise ValueError(
             f"The noise does not cover the data: it has no finite, positive density at "
             f"{np.count_nonzero(~is_covered)} of the rows, such as "
-            f"x = {real.X[is_covered.argmin()]}."
+            f"x = {real.X[is_covered.argmin()]}. Choose noise with a wider support."
         )
     if density.log_base is not None:
         with np.errstate(all="ignore"):
@@ -68,7 +68,13 @@ def draw_points(
                 side._replace(offsets=side.offsets + density.base(side.X)) for side in (real, drawn)
             )
     if not (is_inside := real.offsets > -np.inf).all():
-        raise ValueError(f"log_base is -inf at x = {real.X[is_inside.argmin()]}, which is in X.")
+        raise ValueError(
+            f"log_base is -inf at x = {real.X[is_inside.argmin()]}, which is in X. "
+            "Remove that row, or widen the support."
+        )
     if not (is_inside := np.isfinite(drawn.offsets)).any():
-        raise ValueError("The noise does not cover the data: none of it fell within the support.")
+        raise ValueError(
+            "The noise does not cover the data: none of it fell within the support. "
+            "Choose noise that is more like the data."
+        )
     return real, drawn if is_inside.all() else drawn.take(is_inside)

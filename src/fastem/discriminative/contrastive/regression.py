@@ -17,7 +17,7 @@ from .densities import Density
 from .points import Points
 
 BLOCK_VALUES = 1 << 18  # slopes; few enough to stay in the cache
-MOST_DENSE = 500  # coefficients whose whole curvature is worth having
+MOST_DENSE = 500  # the most coefficients for which the full Hessian is computed
 
 
 class Terms(NamedTuple):
@@ -41,7 +41,7 @@ class Terms(NamedTuple):
         return np.append(factors @ self.slopes, factors.sum())
 
     def scatter(self, factors: np.ndarray, is_full: bool) -> np.ndarray:
-        """Return the like sum of their outer products, (P + 1, P + 1), or just its diagonal."""
+        """Return the weighted sum of their outer products, (P + 1, P + 1), or its diagonal."""
         if not is_full:
             return np.append(factors @ (self.slopes * self.slopes), factors.sum())
         scaled = self.slopes * np.sqrt(factors)[:, None]
@@ -61,9 +61,9 @@ class Regression:
     density : Density
     data, noise : Points
     penalty : float
-        Half of this times the squared coefficients is taken from the objective.
+        Half of this times the squared coefficients is subtracted from the objective.
     centre : ndarray of shape (P,) or None
-        Is taken from dense features, so that their sums do not cancel.
+        Subtracted from dense features, so that their sums do not cancel.
     row_width : int
         How many slopes a row has, not counting the zeros of a sparse matrix.
     pool : Executor or None
@@ -78,7 +78,7 @@ class Regression:
     pool: Executor | None
 
     def thinned(self, step: int) -> Self:
-        """Return the regression on one row in `step`, with the same optimum but for chance."""
+        """Return the regression on one row in `step`, with the penalty scaled to match."""
         data, noise = (side.take(slice(None, None, step)) for side in (self.data, self.noise))
         return replace(self, data=data, noise=noise, penalty=self.penalty / step)
 

@@ -11,15 +11,15 @@ from ...em.statistics import Statistics
 from .curvature import Curvature
 from .regression import Regression, ignoring_overflow
 
-REACH = 10.0  # the most that a step of a curved model may move a typical logit
-RELAXATION = 5.0  # by which a step that stands divides the ridge
+REACH = 10.0  # the most that one step of a nonlinear model may move a typical logit
+RELAXATION = 5.0  # the ridge is divided by this after each accepted step
 MEMORY = 20  # the steps that L-BFGS learns from
 MOMENTUM, SQUARES_MOMENTUM = 0.9, 0.999  # Adam's
 
 
 @dataclass(eq=False)
 class Solver(Model):
-    """Parameters, and what a method remembers of the way to them."""
+    """The parameters, and the optimiser's state."""
 
     parameters: np.ndarray
 
@@ -43,7 +43,7 @@ class Newton(Solver):
     def shortened(self, statistics: Statistics, share: float) -> Self:
         curvature, gradient = Curvature(statistics.curvature), statistics.gradient
         ridge = curvature.ridge_for(gradient, self.ridge, share)
-        # Where logits are far from 0 the curvature is slight, and a curved model would overshoot.
+        # Where logits are far from 0 the curvature is slight, and a nonlinear model overshoots.
         while (
             statistics.leverage * (step := curvature.solve(gradient, ridge)) ** 2
         ).sum() > REACH**2:
@@ -81,7 +81,7 @@ class QuasiNewton(Solver):
 
 @dataclass(eq=False)
 class Minibatch(Solver):
-    """Adam (Kingma and Ba, 2015), an epoch to a step.
+    """Adam (Kingma and Ba, 2015), with one epoch per iteration.
 
     An epoch that lowers the objective is done again at half the rate, which then stays halved.
     """

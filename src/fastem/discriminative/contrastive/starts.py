@@ -1,4 +1,4 @@
-"""Where a noise-contrastive fit starts."""
+"""The initialisation of a noise-contrastive fit."""
 
 import numpy as np
 
@@ -47,12 +47,13 @@ def require_sound_start(density: Density, points: Points, coef: np.ndarray) -> N
         if not is_valid.all():
             row, side = is_valid.argmin(), "data" if points.sign > 0 else "noise"
             raise ValueError(
-                f"With coef_init, log_density is {values[row]} at x = {X[row]}, in the {side}."
+                f"With coef_init, log_density is {values[row]} at x = {X[row]}, in the {side}. "
+                "Choose coef_init so that it is finite."
             )
 
 
 def check_gradient(regression: Regression, coef: np.ndarray, rng: np.random.Generator) -> None:
-    """Raise a ValueError unless some finite difference bears out the user's gradient."""
+    """Raise a ValueError unless some finite difference confirms the user's gradient."""
     density, data = regression.density, regression.data
     X = data.take(slice(None, None, 1 + len(data.X) // N_CHECKED_ROWS)).X
     slopes = density.slopes(X, coef)
