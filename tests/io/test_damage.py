@@ -1,6 +1,7 @@
 """A damaged file gives a ValueError that names it, and a failed write loses nothing."""
 
 import contextlib
+import gzip
 import struct
 import tracemalloc
 
@@ -73,7 +74,11 @@ WHOLE = [
     (io.read_htk, struct.pack(">iihH4f", 2, 100_000, 8, 6, 1, 2, 3, 4)),
     (io.read_htk, struct.pack(">iihH4f3h", 5, 100_000, 4, 0x1406, 1, 2, 3, 4, 5, 6, 7)),
 ]
+ARPA = b"\\data\\\nngram 1=2\nngram 2=1\n\\1-grams:\n-1 a -1\n-1 b\n\\2-grams:\n-1 a b\n\\end\\\n"
 OTHERS = [
+    (io.read_arpa, ARPA),
+    (io.read_lexicon, b"to T UW\nto(2) 0.5 T AH\n"),
+    (io.read_transcripts, b"a hello there\nb bye\n"),
     (io.read_audio, WAV + bytes(range(20))),
     (index, b"a matrix.ark:4[0:1,1:1]\nb matrix.ark:4\n"),
     (io.read_wav_scp, b"a matrix.ark\n"),
@@ -152,6 +157,14 @@ def test_absurd_sizes_cost_no_memory(read, content, path):
         assert tracemalloc.get_traced_memory()[1] < 1_000_000
     finally:
         tracemalloc.stop()
+
+
+def test_a_damaged_compressed_language_model_is_named(tmp_path):
+    packed = gzip.compress(ARPA)
+    for content in (packed[:30], ARPA, packed[:10] + b"\xff" * 9):
+        (path := tmp_path / "victim.gz").write_bytes(content)
+        with pytest.raises(ValueError, match=r"victim.*gzip"):
+            io.read_arpa(path)
 
 
 @pytest.mark.parametrize("command", ["touch ran |", "| touch ran", "touch ran|:4", "$(touch ran)"])

@@ -4,6 +4,7 @@ import gzip
 import math
 import os
 import re
+import zlib
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -62,7 +63,10 @@ def read_arpa(path: FilePath) -> Bigram:
     """
     opener = gzip.open if os.fspath(path).lower().endswith(".gz") else open
     with reading(path), opener(path, "rt", encoding="utf-8-sig") as file:
-        sizes, index, unigrams, bigrams = _parse(file)
+        try:
+            sizes, index, unigrams, bigrams = _parse(file)
+        except (EOFError, gzip.BadGzipFile, zlib.error) as error:
+            raise ValueError(f"it is truncated, damaged or not a gzip file: {error}.") from None
         for order, entries in (1, unigrams), (2, bigrams):
             if len(entries) != sizes.get(order, 0):
                 raise ValueError(
