@@ -264,6 +264,22 @@ def test_a_long_alignment_recovers_after_a_wrong_passage(model, flaw):
         assert_allclose([word[:2] for word in found.words[part]], times[part], atol=0.05)
 
 
+@pytest.mark.parametrize("flaw", ["unsaid", "unwritten"])
+def test_a_long_recording_is_cut_at_anchors_around_a_wrong_passage(model, flaw):
+    rng = np.random.default_rng(0)
+    words = rng.choice(list(toy.LEXICON), 700).tolist()
+    frames, times = toy.say(words, rng)
+    text = words[:300] + (["cad"] * 40 + words[300:] if flaw == "unsaid" else words[400:])
+    frames = toy.features(frames, rng)
+    with pytest.warns(UserWarning, match="at 1 may not fit"):
+        short, found = model.align([NEW[0], frames], [NEW_TEXTS[0], text])
+    assert short.text == NEW_TEXTS[0] and found.text.split() == text
+    for part in (slice(200), slice(-200, None)):
+        assert_allclose([word[:2] for word in found.words[part]], times[part], atol=0.05)
+    starts, ends, _ = zip(*found.phones, strict=True)
+    assert (*starts, len(frames) / 100) == (0, *ends)
+
+
 def test_audio_at_any_gain_and_with_digital_silence():
     sounds, texts, times = toy.corpus(30, 3, toy.tones)
     model = AcousticModel(toy.LEXICON).fit([(own, toy.RATE) for own in sounds], texts)

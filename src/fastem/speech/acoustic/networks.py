@@ -63,6 +63,15 @@ def transcript_network(
     return expand(lexicon, n_states, len(places), 2 * len(places), links, [], *bounds)
 
 
+def excerpt_network(lexicon: Lexicon, n_states: int, words: np.ndarray) -> Network:
+    """Return the graph of any run of consecutive words in a transcript. Link i is word i."""
+    before, n_nodes = 2 * np.arange(len(words)), 2 * len(words) + 2
+    links: list[Columns] = [(before + 1, before + 2, 0.0, words)]
+    jumps: list[Columns] = [(0, before + 2, 0.0), (before + 1, n_nodes - 1, 0.0)]
+    bounds = np.array([0]), np.array([n_nodes - 1])
+    return expand(lexicon, n_states, len(words) + 1, n_nodes, links, jumps, *bounds)
+
+
 def expand(
     lexicon: Lexicon,
     n_states: int,

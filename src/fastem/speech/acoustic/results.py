@@ -1,6 +1,6 @@
 """Best paths, as words and phones with their times."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import compress
 from typing import Any, NamedTuple
@@ -98,11 +98,36 @@ class Path(NamedTuple):
         Each word's log-likelihood ratio against the general speech model.
     asides : list of Interval
         Speech that belongs to no word.
+    links : ndarray of shape (n_words,)
+        Each word's link in the network that was searched.
     """
 
     alignment: Alignment
     leads: np.ndarray
     asides: list[Interval]
+    links: np.ndarray
+
+
+def joined_paths(paths: list[Path]) -> Path:
+    """Join the paths through consecutive parts of a recording."""
+    parts, leads, asides, links = zip(*paths, strict=True)
+    *origins, duration = np.cumsum([0, *(part.duration for part in parts)]).round(2).tolist()
+
+    def shifted(lists: Iterable[list[Interval]]) -> list[Interval]:
+        return [
+            Interval(round(origin + start, 2), round(origin + end, 2), text)
+            for origin, intervals in zip(origins, lists, strict=True)
+            for start, end, text in intervals
+        ]
+
+    alignment = Alignment(
+        shifted(part.words for part in parts),
+        shifted(part.phones for part in parts),
+        np.concatenate([part.confidences for part in parts]),
+        duration,
+        sum(part.log_likelihood for part in parts),
+    )
+    return Path(alignment, np.concatenate(leads), shifted(asides), np.concatenate(links))
 
 
 def best_paths(
@@ -139,13 +164,13 @@ def best_paths(
     for i, (score, duration) in enumerate(zip(scores.tolist(), durations, strict=True)):
         if score == -np.inf:
             problem = f"{duration:g} s of audio is too short for the words"
-            yield Path(no_alignment(duration, problem), np.zeros(0), [])
+            yield Path(no_alignment(duration, problem), np.zeros(0), [], links[:0])
             continue
         own = own_spans[i]
         words, asides = (list(compress(spans[own], mask[own])) for mask in (is_word, is_aside))
         sure = confidences[own][is_word[own]]
         alignment = Alignment(words, all_phones[own_phones[i]], sure, duration, score)
-        yield Path(alignment, leads[own][is_word[own]], asides)
+        yield Path(alignment, leads[own][is_word[own]], asides, links[own][is_word[own]])
 
 
 def _any_speech(model: PhoneModel) -> Graphs:
