@@ -183,7 +183,7 @@ def test_a_product_takes_errors_in_its_gaussian_columns():
     assert_allclose(filled[[*"abc"]], alone.impute(X, errors=deviations))
     assert_array_equal(filled["n"], counts)
     assert model.fit(table, errors=given).converged_
-    with pytest.raises(ValueError, match="column 'n' has errors and belongs to a Poisson"):
+    with pytest.raises(ValueError, match="column 'n' belongs to a Poisson"):
         model.score(table, errors=1)
 
 

@@ -160,7 +160,7 @@ def require_same_rows(X: Any, name: str, other: Any, own: str = "X") -> None:
     if is_alike and X.index.is_unique and X.index.isin(other.index).all():
         raise ValueError(
             f"{own} and {name} have the same index in different orders, but rows are matched by "
-            f"position. Pass {name}.loc[{own}.index] to match them by index, or reset both indexes."
+            f"position. Reorder {name} with .loc[{own}.index], or reset both indexes."
         )
 
 

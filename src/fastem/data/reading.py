@@ -72,9 +72,8 @@ def with_named_groups(X: Data, channels: dict[str, Any]) -> tuple[Data, dict[str
         channels = channels | {"groups": groups}
         for name in Channels.__annotations__:
             value = channels.get(name)
-            for part in parts_of(
-                tuple(value) if name == "bounds" and type(value) is list else value
-            ):
+            value = tuple(value) if name == "bounds" and type(value) is list else value
+            for part in parts_of(value):
                 require_same_rows(X, name, part)
     return X, channels
 

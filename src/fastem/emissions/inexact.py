@@ -9,9 +9,9 @@ from ..data.dataset import Index
 from ..parameters.tree import map_children
 from .base import Emission
 from .censored import CensoredColumns, CensoredGaussian
-from .design import designs_in
 from .gamma import Gamma
 from .gaussian import Gaussian
+from .glm import Regression
 from .intervals import RULES
 from .measured import Measured, WithErrors
 from .members import cost
@@ -105,29 +105,30 @@ def _measured(family: Emission, span: range, data: Dataset) -> Emission:
         return CensoredGaussian(family, columns, data)
     if data.bounds is not None and type(family) in RULES and len(span) == len(columns):
         return CensoredColumns(family, columns, data)
-    column = data.column(places[columns[is_inexact.argmax()]])
-    if data.bounds is not None:
-        raise unbounded(family, column)
-    raise ValueError(
-        f"errors are for the columns of a plain Gaussian, but {column} has errors and belongs to "
-        f"{_described(family)}. Give that column errors of 0, or model it with a Gaussian."
-    )
+    raise unsupported(family, data, places[columns[is_inexact.argmax()]])
 
 
-def unbounded(family: Emission, column: str) -> ValueError:
-    """Return the error for a column that has bounds, but whose family cannot take any."""
-    return ValueError(
-        "bounds and truncation are for Gaussian, LogNormal, Gamma, Weibull, Poisson, "
-        f"NegativeBinomial and Binomial without covariates, but {column} belongs to "
-        f"{_described(family)}. Use one of those families for it or, if nothing in it is censored "
-        "or truncated, give it limits of None."
-    )
-
-
-def _described(family: Emission) -> str:
+def unsupported(family: Emission, data: Dataset, column: int) -> ValueError:
+    """Return the error for a column whose family cannot take its errors or its bounds."""
+    subject = "errors" if data.bounds is None else "bounds and truncation"
     if isinstance(family, WithNoise):
-        return "a Gaussian with uniform_noise"
-    return "a Regression" if designs_in(family) else f"a {type(family).__name__}"
+        return ValueError(f"{subject} cannot be used with uniform_noise. Turn that setting off.")
+    if isinstance(family, Regression):
+        return ValueError(
+            f"{subject} are not supported for a Regression, which {data.column(column)} belongs "
+            "to. Model that column without covariates."
+        )
+    found = f"{data.column(column)} belongs to a {type(family).__name__}"
+    if data.bounds is None:
+        return ValueError(
+            f"errors are only for the columns of a Gaussian, but {found}. Give that column errors "
+            "of 0, or model it with a Gaussian."
+        )
+    return ValueError(
+        f"{subject} are only for Gaussian, LogNormal, Gamma, Weibull, Poisson, NegativeBinomial "
+        f"and Binomial with a fixed n_trials, but {found}. Use one of those families for it or, if "
+        "nothing in it is censored or truncated, give it limits of None."
+    )
 
 
 def undetermined_columns(data: Dataset) -> list[str]:

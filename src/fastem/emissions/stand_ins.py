@@ -9,7 +9,7 @@ from ..data.reading import scan
 from .automatic import families
 from .base import Emission
 from .gaussian import Gaussian
-from .inexact import unbounded
+from .inexact import unsupported
 from .intervals import RULES
 
 SPREAD = 1 / 6  # of a column's range, which is about the deviation of one Gaussian
@@ -30,7 +30,7 @@ def as_exact(emission: Emission, data: Dataset, columns: Any = True) -> Dataset:
     chosen = np.flatnonzero(data.inexact_columns & columns).tolist()
     for j in chosen:
         if type(own[j]) not in (Gaussian, *RULES):
-            raise unbounded(own[j], data.column(places[j]))
+            raise unsupported(own[j], data, places[j])
     known = {j: np.append(data.bounds[:, :, j], data.ranges[:, places[j]]) for j in chosen}
     ranges = {j: _finite_range(_scaled(own[j], values)) for j, values in known.items()}
 

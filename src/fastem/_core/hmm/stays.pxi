@@ -16,7 +16,7 @@ cdef index STAY_PIECE = 8192      # frames
 cdef struct Record:
     # One state's course through a sequence. Each array has a value for each frame.
     real* entries  # the log-probability that a stay begins here, with the frames before
-    real* high     # the sum of the scores before, in two parts so that differences keep their digits
+    real* high     # the sum of the scores before, in two parts to keep differences accurate
     real* low
     real* tops     # the log-probability that a stay ends here is tops + log(totals)
     real* totals
@@ -89,7 +89,9 @@ cdef inline real exp_candidates(vec* terms, index count, real top) noexcept nogi
     return lane_sum(total)
 
 
-cdef void rebase(Record* record, const real* flat, index first, index last, vec* terms) noexcept nogil:
+cdef void rebase(
+    Record* record, const real* flat, index first, index last, vec* terms
+) noexcept nogil:
     """Make the linear weights of first..last afresh, with 1 for the largest."""
     cdef real top = weigh_candidates(record, flat, first, last, last + 1, terms)
     cdef index v
@@ -400,9 +402,9 @@ cdef class StayPass(Pass):
                     for v in range(n_vectors):
                         total += load(record.begun + first + v * LANES)
                 elif t < last and self.extend_back(record, t, &factor):
-                    total = add_shares(record.linear + first, &self.linear_masses[k, M - 1] + first - t,
-                                       scale * factor, n_vectors, record.begun + first,
-                                       stays + first - t)
+                    table = &self.linear_masses[k, M - 1]
+                    total = add_shares(record.linear + first, table + first - t, scale * factor,
+                                       n_vectors, record.begun + first, stays + first - t)
                 else:
                     weigh_candidates(record, table, first, t, t + 1, terms)
                     for v in range(n_vectors):
