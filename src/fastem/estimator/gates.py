@@ -1,6 +1,7 @@
 """The settings and attributes by which weights, starts and transitions depend on covariates."""
 
 import copy
+from abc import abstractmethod
 from collections.abc import Mapping
 from typing import Any, NamedTuple, Self
 
@@ -58,6 +59,14 @@ class GatedEstimator(SymbolEstimator[Latent]):
 
     Their attribute, such as `transmat_`, then only shows their values at the covariates' means.
     """
+
+    @abstractmethod
+    def _read(self, *data: Any, **channels: Any) -> Dataset:
+        """Check `X`, and an HMM's `lengths`, for a method that needs them in memory."""
+
+    @abstractmethod
+    def _stream(self, *data: Any, **channels: Any) -> Dataset:
+        """Do as `_read`, for a method that can also take a source."""
 
     @property
     def _gated(self) -> dict[str, GateNames]:

@@ -1,78 +1,52 @@
-"""The methods that every mixture estimator has."""
+"""The base of the mixture estimators: their settings, and the methods that fit them."""
 
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple, Self, Unpack
+from typing import Any, Self, Unpack
 
 import numpy as np
-import scipy
 from numpy.typing import ArrayLike
 
-from ..aliases import DiscreteResiduals, ErrorMethod, InitMethod
+from ..aliases import InitMethod
 from ..bayes.dirichlet import Concentration, read_dirichlet
 from ..data import Data, Dataset, read_frames, stream_frames
 from ..data.channels import UNGIVEN, Channels
 from ..data.checks import (
-    Seed,
     check_array,
     check_choice,
-    check_index,
     check_integer,
     check_number,
-    independent_generator,
 )
-from ..data.groups import without_groups
 from ..data.inexact import read_box
-from ..data.memory import require_draws
 from ..em.loop import Callback
 from ..em.statistics import Statistics
 from ..emissions.base import Emission
-from ..emissions.marginals import Marginals
-from ..emissions.noise import WithNoise
 from ..emissions.stand_ins import as_exact
 from ..estimator.attributes import Attribute
 from ..estimator.conditional import conditional_plan
 from ..estimator.em import Limits
 from ..estimator.fit import fit
-from ..estimator.gates import GatedEstimator, at_means, draw_indices, rows_to_draw, with_gates
+from ..estimator.gates import at_means, with_gates
 from ..estimator.naming import Frozen, Names, adapt, with_settings
 from ..estimator.online import partial_fit
 from ..hidden.base import informative
 from ..hidden.weights import Weights
-from ..inference.few_rows import are_few_rows, infer_few
 from ..inference.gated import mixture_for
 from ..inference.mixture import MixtureModel
-from ..inference.truncated import TruncatedMixtureModel, confined
+from ..inference.truncated import confined
 from ..parameters.simplex import SIMPLEX
 from ..start.mixture import INIT_METHODS, plan_mixture
 from ..start.plan import Plan
 from ..storage.files import FilePath
 from ..summary import Listing
-from ..uncertainty.errors import StandardErrors
-from ..uncertainty.methods import Request, standard_errors
-from .diagnostics import GoodnessOfFit, goodness_of_fit, tail_probabilities
-from .noise import has_noise, likeliest_classes, log_certainty, of_classes
+from .assessing import MixtureAssessing
+from .predicting import MixturePredicting
 
 WEIGHTS = Attribute("weights_", lambda model: model.point.weights.copy(), "weights")
 START_SETTINGS = ("weights_init", "means_init", "precisions_init")
 
 
-class Decomposition(NamedTuple):
-    """The result of `decompose`: two terms whose sum is the log-likelihood.
-
-    Attributes
-    ----------
-    lower_bound : float
-        The bound that the M-step maximises.
-    kl : float
-        The Kullback-Leibler divergence, which the E-step reduces to 0.
-    """
-
-    lower_bound: float
-    kl: float
-
-
-class BaseMixture(GatedEstimator[MixtureModel]):
+class BaseMixture(MixturePredicting, MixtureAssessing):
     """The methods of every mixture.
 
     In every method, shapes use n for the number of rows, D for the number of columns and K for the
@@ -107,12 +81,6 @@ class BaseMixture(GatedEstimator[MixtureModel]):
 
     def _stream(self, X: Data, **channels: Any) -> Dataset:
         return stream_frames(X, symbols=self._takes_symbols, **UNGIVEN | channels)
-
-    def _infer_few(self, X: Any, output: str) -> np.ndarray | None:
-        """Return an output of `infer_few`, or None if the general way is needed."""
-        if not are_few_rows(X) or "symbols_" in vars(self):
-            return None
-        return infer_few(self._model(), X, output)
 
     def _keeps_emission(self) -> bool:
         has_start = any(vars(self).get(name) is not None for name in START_SETTINGS)
@@ -197,16 +165,6 @@ class BaseMixture(GatedEstimator[MixtureModel]):
         return plan._replace(
             previous=self.history_[-1] * (data.total_weight / self._history_weights[-1])
         )
-
-    @staticmethod
-    def _posteriors(model: MixtureModel, data: Dataset) -> np.ndarray:
-        return of_classes(model, data) if has_noise(model) else model.posteriors(data)
-
-    def _criterion(self, name: str, raw: Dataset) -> float:
-        if name != "icl" or not has_noise(self._model()):
-            return super()._criterion(name, raw)
-        model, data = self._bind_new(raw)
-        return super()._criterion("bic", raw) - 2 * log_certainty(model, data) / data.nat
 
     def _tables(self, names: Sequence[str]) -> list[Listing]:
         label = "weight at mean covariates" if self._gated else "weight"
@@ -439,431 +397,6 @@ class BaseMixture(GatedEstimator[MixtureModel]):
         """Return an unfitted copy without initial values, and with these settings changed."""
         cleared = {name: None for name in (*START_SETTINGS, "label_groups") if name in vars(self)}
         return self._unfitted()._publish(cleared | settings)
-
-    # Inference.
-
-    def score_samples(self, X: Data, **channels: Unpack[Channels]) -> np.ndarray:
-        """Return the log-density of each row.
-
-        Parameters
-        ----------
-        X, **channels
-            As for `fit`.
-
-        Returns
-        -------
-        ndarray of shape (n,)
-            Missing values are integrated out. With `groups`, each group's log-density is divided
-            equally among its rows.
-        """
-        if not channels and (found := self._infer_few(X, "log_densities")) is not None:
-            return found
-        model, data = self._bind_new(self._stream(X, **channels))
-        return data.restored(model.log_densities(data))
-
-    def score(
-        self,
-        X: Data,
-        y: object = None,
-        sample_weight: ArrayLike | None = None,
-        **channels: Unpack[Channels],
-    ) -> float:
-        """Return the mean log-likelihood per row.
-
-        Parameters
-        ----------
-        X, y, sample_weight, **channels
-            As for `fit`.
-
-        Returns
-        -------
-        float
-            Higher is better.
-        """
-        model, data = self._bind_new(self._stream(X, sample_weight=sample_weight, **channels))
-        return float(model.log_likelihood(data) / data.total_weight)
-
-    def predict(
-        self, X: Data, *, labels: ArrayLike | None = None, **channels: Unpack[Channels]
-    ) -> np.ndarray:
-        """Return the most probable component of each row.
-
-        Parameters
-        ----------
-        X, labels, **channels
-            As for `fit`.
-
-        Returns
-        -------
-        ndarray of shape (n,)
-            The index of each row's component, or -1 for uniform noise.
-        """
-        is_bare = labels is None and not channels
-        if is_bare and (found := self._infer_few(X, "choices")) is not None:
-            return found
-        model, data = self._bind_new(self._stream(X, labels=labels, **channels))
-        choices = likeliest_classes(model, data) if has_noise(model) else model.choices(data)
-        return data.restored(choices)
-
-    def predict_proba(
-        self, X: Data, *, labels: ArrayLike | None = None, **channels: Unpack[Channels]
-    ) -> np.ndarray:
-        """Return the posterior probability of each component for each row.
-
-        Parameters
-        ----------
-        X, labels, **channels
-            As for `fit`.
-
-        Returns
-        -------
-        ndarray of shape (n, K)
-            Each row sums to 1. If the model has uniform noise, that is one more column at the end.
-        """
-        is_bare = labels is None and not channels
-        if is_bare and (found := self._infer_few(X, "posteriors")) is not None:
-            return found
-        model, data = self._bind_new(self._stream(X, labels=labels, **channels))
-        return data.restored(self._posteriors(model, data))
-
-    def impute(self, X: Data, **channels: Unpack[Channels]) -> Data:
-        """Fill in missing values with their expectations, given the rest of their rows.
-
-        A missing category is replaced by the most probable one. With `errors`, every value is
-        replaced by the expectation of its true value.
-
-        Parameters
-        ----------
-        X
-            As for `partial_fit`.
-        **channels
-            As for `fit`.
-
-        Returns
-        -------
-        ndarray or data frame of shape (n, D)
-            A filled copy of `X`, which is a data frame if `X` is one.
-        """
-        model, data = self._bind_new(raw := self._read(X, **channels))
-        return self._imputed(without_groups(X, channels.get("groups"))[0], raw, model.imputed(data))
-
-    def sample(
-        self,
-        n_samples: int | None = None,
-        random_state: Seed = None,
-        *,
-        covariates: Any = None,
-        groups: Any = None,
-        component: int | None = None,
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Draw random rows from the model.
-
-        Parameters
-        ----------
-        n_samples : int, optional
-            The number of rows. The default is that of `covariates` or `groups`, and otherwise 1.
-        random_state : int, Generator or RandomState, optional
-            Seeds the draws. By default, the model's `random_state` is used.
-        covariates : data frame or array-like of shape (n_samples, C), optional
-            The covariates of each row to draw, if the model uses any.
-        groups : array-like of shape (n_samples,), optional
-            The group of each row to draw. All rows of a group come from the same component.
-        component : int, optional
-            Draw all the rows from this component.
-
-        Returns
-        -------
-        X : ndarray of shape (n_samples, D)
-            The rows, in the order of any `covariates` or `groups`, or else sorted by component.
-        components : ndarray of shape (n_samples,)
-            The component of each row, or -1 for uniform noise.
-        """
-        model, rng = self._model(), self._generator(random_state)
-        rows = rows_to_draw(n_samples, model.n_features, covariates, groups)
-        weights, n = model.drawn_weights, rows.n_items
-        if component is not None:
-            components = np.full(n, check_index("component", component, len(weights)))
-        elif gate := model.point.gates.get("weights"):
-            if rows.is_grouped:
-                gate.design.require_constant(rows)
-            inputs = gate.inputs(rows, rows.starts if rows.is_grouped else slice(None))
-            components = draw_indices(gate.probabilities(inputs), rng)
-        else:
-            sizes = rng.multinomial(n, weights / weights.sum())
-            components = np.repeat(np.arange(len(sizes)), sizes)
-            if covariates is not None or rows.is_grouped:
-                components = rng.permutation(components)
-        components = components.repeat(rows.sizes) if rows.is_grouped else components
-        model = model.predictive
-        model = model.replace(emission=model.emission._given(rows))
-        if isinstance(noisy := model.emission, WithNoise):
-            is_noise = noisy._is_noise(components, rng) & (component is None)
-            drawn, components = (
-                noisy._draw(components, is_noise, rng),
-                np.where(is_noise, -1, components),
-            )
-        else:
-            drawn = model.draw(components, rng)
-        return self._drawn(rows.restored(drawn)), rows.restored(components)
-
-    def aic(
-        self, X: Data, sample_weight: ArrayLike | None = None, **channels: Unpack[Channels]
-    ) -> float:
-        """Return Akaike's information criterion (AIC).
-
-        Parameters
-        ----------
-        X, sample_weight, **channels
-            As for `fit`.
-
-        Returns
-        -------
-        float
-            ``2 * n_parameters_ - 2 * log_likelihood``. Lower is better.
-
-        References
-        ----------
-        Akaike (1974), A new look at the statistical model identification.
-        """
-        return self._criterion("aic", self._stream(X, sample_weight=sample_weight, **channels))
-
-    def bic(
-        self, X: Data, sample_weight: ArrayLike | None = None, **channels: Unpack[Channels]
-    ) -> float:
-        """Return the Bayesian information criterion (BIC).
-
-        Parameters
-        ----------
-        X, sample_weight, **channels
-            As for `fit`.
-
-        Returns
-        -------
-        float
-            ``log(n) * n_parameters_ - 2 * log_likelihood``. Lower is better.
-
-        References
-        ----------
-        Schwarz (1978), Estimating the dimension of a model.
-        """
-        return self._criterion("bic", self._stream(X, sample_weight=sample_weight, **channels))
-
-    def icl(
-        self, X: Data, sample_weight: ArrayLike | None = None, **channels: Unpack[Channels]
-    ) -> float:
-        """Return the integrated completed likelihood (ICL): BIC plus a penalty for overlap.
-
-        Parameters
-        ----------
-        X, sample_weight, **channels
-            As for `fit`.
-
-        Returns
-        -------
-        float
-            Lower is better. It favours components that are well separated.
-
-        References
-        ----------
-        Biernacki, Celeux and Govaert (2000), Assessing a mixture model for clustering with the
-        integrated completed likelihood.
-        """
-        return self._criterion("icl", self._stream(X, sample_weight=sample_weight, **channels))
-
-    def residuals(
-        self,
-        X: Data,
-        *,
-        discrete: DiscreteResiduals = "random",
-        random_state: Seed = 0,
-        **channels: Unpack[Channels],
-    ) -> np.ndarray:
-        """Return quantile residuals (pseudo-residuals), to check the fit of each column.
-
-        Each is a value's quantile under the model, converted to a z-score. If the model is
-        correct, each column of residuals has a standard normal distribution.
-
-        Parameters
-        ----------
-        X
-            As for `partial_fit`.
-        discrete : {"random", "middle"}
-            A count or a category covers a range of quantiles. "random" draws one from that range,
-            which makes the residuals exactly normal, and "middle" takes its midpoint.
-        random_state : int, Generator or RandomState
-            Seeds the draws for ``discrete="random"``.
-        **channels
-            As for `fit`.
-
-        Returns
-        -------
-        ndarray of shape (n, D)
-            The residuals, with NaN for missing values.
-
-        References
-        ----------
-        Dunn and Smyth (1996), Randomized quantile residuals.
-        """
-        model, data = self._bind_new(self._read(X, **channels))
-        data.require_exact("Residuals")
-        if isinstance(model, TruncatedMixtureModel):
-            raise ValueError(
-                "Residuals are not available for a truncated mixture. To check the fit, compare "
-                "the data with rows from sample()."
-            )
-        weights = np.broadcast_to(model.point.weights, (len(data), model.n_components))
-        if gate := model.point.gates.get("weights"):
-            weights = gate.probabilities(gate.inputs(data))
-        cells = Marginals(model.emission, data.values(), data.given_columns, weights)
-        return data.restored(cells.residuals(discrete, random_state))
-
-    def tail_probabilities(
-        self, X: Data, *, n_draws: int = 100_000, random_state: Seed = 0
-    ) -> np.ndarray:
-        """Return a p-value for each row, to detect outliers.
-
-        It is the probability that a row drawn from the model has a density at least as low. So
-        flagging the rows below 0.01 gives false alarms for 1% of ordinary rows.
-
-        Parameters
-        ----------
-        X : array-like of shape (n, D)
-            The data. A row with missing values is judged by its observed values.
-        n_draws : int
-            The number of rows to simulate for the comparison.
-        random_state : int, Generator or RandomState
-            Seeds the simulation.
-
-        Returns
-        -------
-        ndarray of shape (n,)
-            Values from ``1 / (1 + n_draws)`` to 1.
-        """
-        model, data = self._bind_new(self._read(X))
-        n_draws = require_draws(check_integer("n_draws", n_draws, 1), 3 * data.n_features)
-        return tail_probabilities(model, data, n_draws, independent_generator(random_state))
-
-    def goodness_of_fit(self, X: Data, sample_weight: ArrayLike | None = None) -> GoodnessOfFit:
-        """Test whether a latent class model reproduces the frequencies of the response patterns.
-
-        Parameters
-        ----------
-        X : array-like of shape (n, D)
-            The data that the model was fitted to: categorical or binary, with no missing values.
-        sample_weight
-            As for `fit`.
-
-        Returns
-        -------
-        GoodnessOfFit
-            A named tuple of the likelihood-ratio statistic `g_squared`, Pearson's `chi_square`,
-            the degrees of freedom `dof`, and `p_value`. A small p-value means a poor fit.
-
-        References
-        ----------
-        Goodman (1974), Exploratory latent structure analysis using both identifiable and
-        unidentifiable models.
-        """
-        return goodness_of_fit(*self._bind(self._read(X, sample_weight=sample_weight)))
-
-    def standard_errors(
-        self,
-        X: Data,
-        sample_weight: ArrayLike | None = None,
-        *,
-        method: ErrorMethod | None = None,
-        clusters: ArrayLike | None = None,
-        n_resamples: int = 499,
-        random_state: Seed = None,
-        labels: ArrayLike | None = None,
-        **channels: Unpack[Channels],
-    ) -> StandardErrors:
-        """Return the standard errors of the parameters. Pass the same data as to `fit`.
-
-        Parameters
-        ----------
-        X, sample_weight
-            As for `fit`.
-        method : {"observed", "sandwich", "bootstrap"}, optional
-            "observed" inverts the observed information matrix, and assumes that the model is
-            correct. "sandwich" (robust errors) and "bootstrap" do not assume that. The default is
-            "observed", or "sandwich" if there are `clusters` or sampling weights.
-        clusters : array-like of shape (n,) or (n_groups,), optional
-            For cluster-robust errors, the cluster of each row or group, such as its school or
-            household. Only different clusters are assumed to be independent.
-        n_resamples : int
-            The number of fits for "bootstrap".
-        random_state : int, Generator or RandomState, optional
-            Seeds the bootstrap. By default, the model's `random_state` is used.
-        labels, **channels
-            As for `fit`.
-
-        Returns
-        -------
-        StandardErrors
-            Has the same attributes as the model, such as `weights_`, which hold their standard
-            errors. Its `interval` method gives confidence intervals.
-
-        Warns
-        -----
-        DegenerateFitWarning
-            If the data cannot determine some parameters. The message names them.
-        ConvergenceWarning
-            If the parameters are not at a maximum of the likelihood of these data.
-
-        References
-        ----------
-        Jamshidian and Jennrich (2000), Standard errors for EM estimation.
-
-        White (1982), Maximum likelihood estimation of misspecified models.
-
-        Examples
-        --------
-        >>> X = np.random.default_rng(0).normal([0] * 100 + [10] * 100)[:, None]
-        >>> model = fastem.GaussianMixture(2, random_state=0).fit(X)
-        >>> model.standard_errors(X).weights_.round(3)
-        array([0.035, 0.035])
-        """
-        data = self._stream(X, sample_weight=sample_weight, labels=labels, **channels)
-        return standard_errors(self, data, Request(method, clusters, n_resamples, random_state))
-
-    def decompose(
-        self, X: Data, responsibilities: ArrayLike, *, covariates: Any = None
-    ) -> Decomposition:
-        """Split the total log-likelihood into EM's lower bound and a KL divergence.
-
-        Parameters
-        ----------
-        X
-            As for `partial_fit`.
-        responsibilities : array-like of shape (n, K)
-            Any probabilities q of the components for each row. Each row must sum to 1.
-        covariates
-            As for `fit`.
-
-        Returns
-        -------
-        lower_bound : float
-            ``E_q[log p(x, k) - log q(k)]``, summed over the rows.
-        kl : float
-            ``KL(q || posterior)``, summed over the rows. It is 0 if q is ``predict_proba(X)``.
-
-        References
-        ----------
-        Neal and Hinton (1998), A view of the EM algorithm that justifies incremental, sparse, and
-        other variants.
-        """
-        model, data = self._bind_new(self._read(X, covariates=covariates))
-        if data.is_grouped:
-            raise ValueError("decompose takes independent rows, not groups. Pass X ungrouped.")
-        q = check_array("responsibilities", responsibilities, (len(data), model.n_components))
-        SIMPLEX.check("responsibilities", q)
-        joint = model.log_joint(data.values())
-        if gate := model.point.gates.get("weights"):
-            joint += gate.as_tables(gate.log_probabilities(gate.inputs(data)))
-        bound = (q[q > 0] * (joint[q > 0] - np.log(q[q > 0]))).sum()
-        log_likelihood = scipy.special.logsumexp(joint, axis=1).sum()
-        return Decomposition(float(bound), float(log_likelihood - bound))
 
     @property
     def lower_bounds_(self) -> list[float]:

@@ -38,6 +38,11 @@ class StandardErrors:
     `means_`, `transmat_`, ``emission_.rates``, ``weight_logit_.coefficients``, `mean_stays_` and
     so on. An entry is NaN unless its `status` is "free".
 
+    Parameters
+    ----------
+    estimator, method, nearby, spread
+        Internal. Do not call the constructor: the model's `standard_errors` does that.
+
     Attributes
     ----------
     method : {"observed", "sandwich", "bootstrap"}
