@@ -2,11 +2,12 @@
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 
 from fastem.data import read_frames
 from fastem.em.loop import Run
 from fastem.emissions import Gaussian
+from fastem.estimator.threads import on_threads
 from fastem.inference.mixture import MixtureModel
 from fastem.inference.stack import MixtureStack
 from fastem.inference.stack_runs import StackRuns
@@ -47,3 +48,12 @@ def test_extrapolation_never_falls_and_saves_iterations(form):
     fast, plain = StackRuns(stack).iterate(40)[0], StackRuns(stack, False).iterate(120)[0]
     assert np.diff(fast).min() > -1e-9
     assert fast[-1] > plain[-1] - 1e-9
+
+
+def test_the_number_of_threads_changes_no_bit():
+    problems = [problem("full", case, None) for case in ("plain", "flat", "units", "empty")]
+    stack, histories = MixtureStack.of(*zip(*problems * 20, strict=True)), []
+    for n_threads in 1, 3:
+        with on_threads(n_threads):
+            histories.append(StackRuns(stack).iterate(20))
+    assert_array_equal(*histories)

@@ -275,14 +275,18 @@ cdef class Halver:
         cdef index i, j
         cdef int64_t* bins = <int64_t*> self.trial
         cdef int64_t b
+        cdef double tallies[4][N_RADII + 1]
         cdef double offset = 0
         self.measure_from(row, self.trial)
         for i in range(self.n):  # the exponent, and the first bit of the mantissa
             b = (bins[i] >> 51) - 2 * (1023 + LEAST_RADIUS)
             bins[i] = N_RADII if bins[i] == 0 or b > N_RADII else max(b, 0)
-        memset(counts, 0, (N_RADII + 1) * sizeof(double))
+        # Sorted rows often fall in the same bin, and each addition would wait for the one before.
+        memset(tallies, 0, sizeof(tallies))
         for i in range(self.n):
-            counts[bins[i]] += self.weights[i]
+            tallies[i % 4][bins[i]] += self.weights[i]
+        for b in range(N_RADII + 1):
+            counts[b] = tallies[0][b] + tallies[1][b] + tallies[2][b] + tallies[3][b]
         for j in range(self.D):
             offset += self.white[j * self.n + row] * self.white[j * self.n + row]
         return offset

@@ -6,13 +6,15 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 
-from .._core import kernels
+from .._core import kernels, thread_count
 from ..em.acceleration import FIRST_REACH, SHORTEST, SLOW
 from ..em.loop import NotFiniteError, Run
 from ..em.statistics import Statistics
 from ..emissions.floors import FINEST
 from ..parameters.matrices import WORST_CONDITION
 from .stack import MixtureStack
+
+MOST_ITERATIONS = 100  # in one call of the kernel, which does not look for Ctrl-C
 
 Members = TypeVar("Members", bound=MixtureStack)
 
@@ -56,14 +58,13 @@ class StackRuns(Generic[Members]):
 
     def iterate(self, n_iter: int) -> np.ndarray:
         """Do some iterations, and return each member's objective at each, (members, n_iter)."""
-        histories = self.kernel.iterate(self.places, np.full(len(self.places), n_iter, np.int64))
+        histories, _ = self.kernel.iterate(self.places, n_iter, thread_count())
         self.catch_up()
-        return np.array(histories)
+        return histories
 
     def settle(self, max_iter: int) -> None:
         """Iterate each member until it gains next to nothing, or at most so many times."""
-        n = len(self.places)
-        self.kernel.iterate(self.places, np.full(n, max_iter, np.int64), np.zeros(n))
+        self.kernel.iterate(self.places, max_iter, thread_count(), np.zeros(len(self.places)))
         self.catch_up()
 
     def catch_up(self) -> None:
@@ -110,9 +111,10 @@ def finish(
     running = list(range(len(runs)))
     while running:
         members = np.array(running, np.int64)
-        limits = np.array([max_iter - len(runs[member].history) for member in running], np.int64)
-        histories = together.kernel.iterate(members, limits, small_gains[members])
-        for member, objectives in zip(running, histories, strict=True):
+        limit = min(MOST_ITERATIONS, max_iter - max(len(runs[i].history) for i in running))
+        found = together.kernel.iterate(members, limit, thread_count(), small_gains[members])
+        for member, row, count in zip(running, found[0], found[1].tolist(), strict=True):
+            objectives = row[:count].tolist()
             if not math.isfinite(objectives[-1]):
                 raise NotFiniteError(f"The objective is {objectives[-1]}.")
             run = runs[member]
