@@ -128,6 +128,7 @@ class StackedSearch:
             ends = self._race(self._from_partitions(sets, list(map(self._clusterings, sets))))
         if ends is None:
             return [None] * len(sets)
+        self._accept_agreement(ends)
         n_starts, owners = np.bincount(ends.stack.sets, minlength=len(sets)), ends.stack.sets
         best = ends.take(ends.leaders())
         if K > 2:
@@ -143,6 +144,19 @@ class StackedSearch:
                 model = stack.member(member, self.templates[own])
                 found[own] = Found(model, int(n_starts[own]), max(1, int(n_agreeing[own])), True)
         return [found.get(own) for own in range(len(sets))]
+
+    def _accept_agreement(self, ends: Ends) -> None:
+        """Where every maximum looks spurious, restore the merit of any that two starts reached."""
+        sets = ends.stack.sets
+        if not (is_open := (self.leads[sets] == -np.inf) & ~ends.is_degenerate).any():
+            return
+        reached = ends.stack.expect().log_likelihood
+        order = np.lexsort((reached, sets))
+        is_tie = (np.diff(sets[order]) == 0) & (np.diff(reached[order]) < MARGIN)
+        agreeing = np.union1d(order[:-1][is_tie], order[1:][is_tie])
+        agreeing = agreeing[is_open[agreeing]]
+        ends.merits[agreeing] = reached[agreeing]
+        np.maximum.at(self.leads, sets[agreeing], reached[agreeing])
 
     def _clusterings(self, own: int) -> np.ndarray:
         """Return partitions of one data set by k-means: some tight, and some rough and varied."""
