@@ -231,6 +231,12 @@ def test_a_file_and_its_samples_give_the_same_features(tmp_path):
     assert_allclose(features(path)[2:-2], features((samples, 44100))[2:-2], atol=0.05)
 
 
+def test_a_silent_file_with_an_offset_stays_silent_when_resampled(tmp_path):
+    soundfile.write(path := tmp_path / "a.wav", np.full(20_000, 0.01), 44100)
+    with pytest.raises(ValueError, match="silent"):
+        AcousticModel(sample_rate=8000).features(path)
+
+
 def test_training_skips_what_is_too_short_too_long_or_without_words():
     extra, texts = [X[0][:4], np.tile(X[0], (200, 1)), X[0]], ["ab", "ab", " ... "]
     with pytest.warns(UserWarning, match="Skipping the utterances at 6[012]"):

@@ -130,4 +130,4 @@ def _lowest_rate(corpus: Transcribed) -> int:
 def _conclude(deed: str, corpus: Transcribed) -> None:
     if not corpus.options.quiet:
         rest = f", and skipped {corpus.n_skipped}" if corpus.n_skipped else ""
-        say(f"{deed} {len(corpus.entries)} utterances{rest}")
+        say(f"{deed} {len(corpus.entries)} utterance{'s' * (len(corpus.entries) != 1)}{rest}")

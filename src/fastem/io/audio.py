@@ -255,6 +255,8 @@ def resample(samples: np.ndarray, old_rate: int, new_rate: int) -> np.ndarray:
     """Return float32 samples, (n,), at another rate."""
     if old_rate == new_rate or not len(samples):
         return samples
+    if samples.min() == samples.max():  # the filter's ripple would turn silence into a sound
+        return np.full(math.ceil(len(samples) * new_rate / old_rate), samples[0], np.float32)
     return scipy.signal.resample_poly(samples, new_rate, old_rate).astype(np.float32, copy=False)
 
 
