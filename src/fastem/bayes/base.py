@@ -38,7 +38,8 @@ class Conjugate(Storable, ABC, Generic[Parameters, Intervals]):
 
     References
     ----------
-    Gelman et al. (2013). Bayesian Data Analysis, 3rd edition, chapters 2 and 3.
+    Gelman et al. (2013). Bayesian Data Analysis, 3rd edition, chapters 2 and 3. Chapman and
+    Hall/CRC.
     """
 
     fields: ClassVar[tuple[str, ...]]  # the names of the hyperparameters

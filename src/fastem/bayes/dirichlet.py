@@ -37,7 +37,8 @@ class Dirichlet(Conjugate[np.ndarray, np.ndarray]):
 
     References
     ----------
-    Gelman et al. (2013). Bayesian Data Analysis, 3rd edition, chapters 2 and 3.
+    Gelman et al. (2013). Bayesian Data Analysis, 3rd edition, chapters 2 and 3. Chapman and
+    Hall/CRC.
     """
 
     fields = ("concentration",)

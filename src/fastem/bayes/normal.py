@@ -450,7 +450,8 @@ class NormalInverseWishart(Normal):
 
     References
     ----------
-    Murphy (2007). Conjugate Bayesian analysis of the Gaussian distribution.
+    Murphy (2007). Conjugate Bayesian analysis of the Gaussian distribution. Technical report,
+    University of British Columbia.
     """
 
     covariance_type = "full"
@@ -491,7 +492,8 @@ class NormalGamma(Normal):
 
     References
     ----------
-    Murphy (2007). Conjugate Bayesian analysis of the Gaussian distribution.
+    Murphy (2007). Conjugate Bayesian analysis of the Gaussian distribution. Technical report,
+    University of British Columbia.
     """
 
     def __init__(

@@ -27,7 +27,7 @@ class StickBreaking(Storable):
 
     References
     ----------
-    Blei and Jordan (2006). Variational inference for Dirichlet process mixtures.
+    Blei and Jordan (2006). Variational inference for Dirichlet process mixtures. Bayesian Analysis.
     """
 
     shares: Beta

@@ -18,7 +18,8 @@ class Model(ABC):
 
     References
     ----------
-    Dempster, Laird and Rubin (1977), Maximum likelihood from incomplete data via the EM algorithm.
+    Dempster, Laird and Rubin (1977). Maximum likelihood from incomplete data via the EM algorithm.
+    Journal of the Royal Statistical Society, Series B.
 
     Examples
     --------

@@ -41,8 +41,8 @@ class Autoregressive(LinearGaussian):
 
     References
     ----------
-    Hamilton (1989), A new approach to the economic analysis of nonstationary time series and the
-    business cycle. Econometrica 57.
+    Hamilton (1989). A new approach to the economic analysis of nonstationary time series and the
+    business cycle. Econometrica.
 
     Examples
     --------

@@ -48,7 +48,7 @@ def mean_length(concentrations: np.ndarray, n_dimensions: int) -> np.ndarray:
 
 
 def solve_concentration(lengths: np.ndarray, n_dimensions: int) -> np.ndarray:
-    """Undo `mean_length`, by Newton's method from the estimate of Banerjee and others (2005)."""
+    """Undo `mean_length`, by Newton's method from the estimate of Banerjee et al. (2005)."""
     D = n_dimensions
     lengths = lengths.clip(LEAST_CONCENTRATION, 1 - 0.1 / LARGEST_CONCENTRATION)
     first = lengths * (D - lengths**2) / (1 - lengths**2)

@@ -108,7 +108,7 @@ class VonMises(Circular, ExponentialFamily):
 
     References
     ----------
-    Mardia and Jupp (2000), Directional Statistics. Wiley.
+    Mardia and Jupp (2000). Directional Statistics. Wiley.
 
     Examples
     --------
@@ -168,8 +168,8 @@ class WrappedCauchy(Circular):
 
     References
     ----------
-    Kent and Tyler (1988), Maximum likelihood estimation for the wrapped Cauchy distribution.
-    Journal of Applied Statistics 15.
+    Kent and Tyler (1988). Maximum likelihood estimation for the wrapped Cauchy distribution.
+    Journal of Applied Statistics.
 
     Examples
     --------

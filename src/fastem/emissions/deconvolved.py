@@ -2,7 +2,8 @@
 
 References
 ----------
-Bovy, Hogg and Roweis (2011), Extreme deconvolution.
+Bovy, Hogg and Roweis (2011). Extreme deconvolution: inferring complete distribution functions from
+noisy, heterogeneous and incomplete observations. Annals of Applied Statistics.
 """
 
 from typing import TYPE_CHECKING, Any, Self

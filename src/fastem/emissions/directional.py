@@ -46,8 +46,8 @@ class VonMisesFisher(CompiledEmission):
 
     References
     ----------
-    Banerjee, Dhillon, Ghosh and Sra (2005), Clustering on the unit hypersphere using von
-    Mises-Fisher distributions. Journal of Machine Learning Research 6.
+    Banerjee, Dhillon, Ghosh and Sra (2005). Clustering on the unit hypersphere using von
+    Mises-Fisher distributions. Journal of Machine Learning Research.
 
     Examples
     --------

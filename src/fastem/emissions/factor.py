@@ -61,7 +61,7 @@ class FactorAnalyser(Gaussian):
 
     References
     ----------
-    Ghahramani and Hinton (1996), The EM algorithm for mixtures of factor analyzers. Technical
+    Ghahramani and Hinton (1996). The EM algorithm for mixtures of factor analyzers. Technical
     report CRG-TR-96-1, University of Toronto.
 
     Examples

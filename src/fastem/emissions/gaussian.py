@@ -71,7 +71,7 @@ class Gaussian(Stackable):
 
     References
     ----------
-    Celeux and Govaert (1995), Gaussian parsimonious clustering models. Pattern Recognition 28.
+    Celeux and Govaert (1995). Gaussian parsimonious clustering models. Pattern Recognition.
 
     Examples
     --------

@@ -81,8 +81,8 @@ class Regression(Conditional):
 
     References
     ----------
-    Wedel and DeSarbo (1995), A mixture likelihood approach for generalized linear models. Journal
-    of Classification 12.
+    Wedel and DeSarbo (1995). A mixture likelihood approach for generalized linear models. Journal
+    of Classification.
 
     Examples
     --------

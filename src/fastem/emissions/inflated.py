@@ -38,8 +38,8 @@ class ZeroInflated(FormulaEmission, Generic[Family]):
 
     References
     ----------
-    Lambert (1992), Zero-inflated Poisson regression, with an application to defects in
-    manufacturing. Technometrics 34.
+    Lambert (1992). Zero-inflated Poisson regression, with an application to defects in
+    manufacturing. Technometrics.
 
     Examples
     --------

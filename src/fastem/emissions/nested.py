@@ -40,8 +40,8 @@ class MixtureOf(CompiledEmission, Generic[Family]):
 
     References
     ----------
-    Rabiner (1989), A tutorial on hidden Markov models and selected applications in speech
-    recognition. Proceedings of the IEEE 77.
+    Rabiner (1989). A tutorial on hidden Markov models and selected applications in speech
+    recognition. Proceedings of the IEEE.
 
     Examples
     --------

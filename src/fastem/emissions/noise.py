@@ -59,7 +59,7 @@ class WithNoise(CompiledEmission, Generic[Family]):
 
     References
     ----------
-    Banfield and Raftery (1993), Model-based Gaussian and non-Gaussian clustering. Biometrics 49.
+    Banfield and Raftery (1993). Model-based Gaussian and non-Gaussian clustering. Biometrics.
 
     Examples
     --------

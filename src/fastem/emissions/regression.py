@@ -46,8 +46,8 @@ class LinearGaussian(Gaussian):
 
     References
     ----------
-    DeSarbo and Cron (1988), A maximum likelihood methodology for clusterwise linear regression.
-    Journal of Classification 5.
+    DeSarbo and Cron (1988). A maximum likelihood methodology for clusterwise linear regression.
+    Journal of Classification.
 
     Examples
     --------

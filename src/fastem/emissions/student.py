@@ -53,8 +53,8 @@ class StudentT(Gaussian):
 
     References
     ----------
-    Peel and McLachlan (2000), Robust mixture modelling using the t distribution. Statistics and
-    Computing 10.
+    Peel and McLachlan (2000). Robust mixture modelling using the t distribution. Statistics and
+    Computing.
 
     Examples
     --------

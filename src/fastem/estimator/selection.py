@@ -144,8 +144,8 @@ def select(
 
     References
     ----------
-    Fraley and Raftery (2002), Model-based clustering, discriminant analysis, and density
-    estimation.
+    Fraley and Raftery (2002). Model-based clustering, discriminant analysis, and density
+    estimation. Journal of the American Statistical Association.
     """
     if not isinstance(estimator, EMEstimator):
         raise ValueError(

@@ -62,8 +62,8 @@ class Logit(Node, Storable):
 
     References
     ----------
-    Dayton and Macready (1988), Concomitant-variable latent-class models. Journal of the American
-    Statistical Association 83.
+    Dayton and Macready (1988). Concomitant-variable latent-class models. Journal of the American
+    Statistical Association.
 
     Examples
     --------

@@ -255,7 +255,8 @@ class VariationalGaussianHMM(VariationalHMM):
 
     References
     ----------
-    Beal (2003), Variational Algorithms for Approximate Bayesian Inference, chapter 3.
+    Beal (2003). Variational Algorithms for Approximate Bayesian Inference, chapter 3. PhD thesis,
+    University College London.
 
     Examples
     --------
@@ -381,7 +382,8 @@ class VariationalCategoricalHMM(VariationalHMM):
 
     References
     ----------
-    Beal (2003), Variational Algorithms for Approximate Bayesian Inference, chapter 3.
+    Beal (2003). Variational Algorithms for Approximate Bayesian Inference, chapter 3. PhD thesis,
+    University College London.
 
     Examples
     --------

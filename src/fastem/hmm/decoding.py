@@ -107,7 +107,8 @@ class HMMDecoding(GatedEstimator[HMMModel]):
 
         References
         ----------
-        Akaike (1974), A new look at the statistical model identification.
+        Akaike (1974). A new look at the statistical model identification. IEEE Transactions on
+        Automatic Control.
         """
         return self._criterion(
             "aic", self._stream(X, lengths, sample_weight=sample_weight, **channels)
@@ -135,7 +136,7 @@ class HMMDecoding(GatedEstimator[HMMModel]):
 
         References
         ----------
-        Schwarz (1978), Estimating the dimension of a model.
+        Schwarz (1978). Estimating the dimension of a model. Annals of Statistics.
         """
         return self._criterion(
             "bic", self._stream(X, lengths, sample_weight=sample_weight, **channels)
@@ -165,8 +166,9 @@ class HMMDecoding(GatedEstimator[HMMModel]):
 
         References
         ----------
-        Biernacki, Celeux and Govaert (2000), Assessing a mixture model for clustering with the
-        integrated completed likelihood.
+        Biernacki, Celeux and Govaert (2000). Assessing a mixture model for clustering with the
+        integrated completed likelihood. IEEE Transactions on Pattern Analysis and Machine
+        Intelligence.
         """
         return self._criterion(
             "icl", self._stream(X, lengths, sample_weight=sample_weight, **channels)
@@ -314,8 +316,8 @@ class HMMDecoding(GatedEstimator[HMMModel]):
 
         References
         ----------
-        Viterbi (1967), Error bounds for convolutional codes and an asymptotically optimum decoding
-        algorithm.
+        Viterbi (1967). Error bounds for convolutional codes and an asymptotically optimum decoding
+        algorithm. IEEE Transactions on Information Theory.
         """
         if check_choice("algorithm", algorithm or self.algorithm, get_args(Decoder)) == "viterbi":
             scores, path = self._infer(BEST_PATH, "choices", X, lengths, labels, **channels)
@@ -381,8 +383,8 @@ class HMMDecoding(GatedEstimator[HMMModel]):
 
         References
         ----------
-        Chib (1996), Calculating posterior distributions and modal estimates in Markov mixture
-        models.
+        Chib (1996). Calculating posterior distributions and modal estimates in Markov mixture
+        models. Journal of Econometrics.
         """
         model, data = self._bind_new(self._read(X, lengths, labels=labels, **channels))
         rng = self._generator(random_state)

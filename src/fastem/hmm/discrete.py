@@ -91,8 +91,8 @@ class CategoricalHMM(BaseHMM):
 
     References
     ----------
-    Rabiner (1989), A tutorial on hidden Markov models and selected applications in speech
-    recognition.
+    Rabiner (1989). A tutorial on hidden Markov models and selected applications in speech
+    recognition. Proceedings of the IEEE.
 
     Examples
     --------
@@ -292,7 +292,8 @@ class PoissonHMM(BaseHMM):
 
     References
     ----------
-    Zucchini, MacDonald and Langrock (2016), Hidden Markov Models for Time Series.
+    Zucchini, MacDonald and Langrock (2016). Hidden Markov Models for Time Series: An Introduction
+    Using R. Chapman and Hall/CRC.
 
     Examples
     --------

@@ -81,9 +81,11 @@ class HMM(AnyFamily[HMMModel, Family], BaseHMM):
 
     References
     ----------
-    Zucchini, MacDonald and Langrock (2016), Hidden Markov Models for Time Series.
+    Zucchini, MacDonald and Langrock (2016). Hidden Markov Models for Time Series: An Introduction
+    Using R. Chapman and Hall/CRC.
 
-    Guédon (2003), Estimating hidden semi-Markov chains from discrete sequences.
+    Guédon (2003). Estimating hidden semi-Markov chains from discrete sequences. Journal of
+    Computational and Graphical Statistics.
 
     Examples
     --------

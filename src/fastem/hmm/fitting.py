@@ -111,8 +111,8 @@ class HMMFitting(GatedEstimator[HMMModel]):
 
         References
         ----------
-        Cappé and Moulines (2009), On-line expectation-maximization algorithm for latent data
-        models.
+        Cappé and Moulines (2009). On-line expectation-maximization algorithm for latent data
+        models. Journal of the Royal Statistical Society, Series B.
         """
         data = self._read(X, lengths, sample_weight=sample_weight, labels=labels, **channels)
         return partial_fit(
@@ -184,8 +184,8 @@ class HMMFitting(GatedEstimator[HMMModel]):
 
         References
         ----------
-        Gauvain and Lee (1994), Maximum a posteriori estimation for multivariate Gaussian mixture
-        observations of Markov chains.
+        Gauvain and Lee (1994). Maximum a posteriori estimation for multivariate Gaussian mixture
+        observations of Markov chains. IEEE Transactions on Speech and Audio Processing.
         """
         data = self._stream(X, lengths, sample_weight=sample_weight, **channels)
         return adapt(self, data, relevance, parameters, n_iter)
@@ -234,9 +234,10 @@ class HMMFitting(GatedEstimator[HMMModel]):
 
         References
         ----------
-        Jamshidian and Jennrich (2000), Standard errors for EM estimation.
+        Jamshidian and Jennrich (2000). Standard errors for EM estimation. Journal of the Royal
+        Statistical Society, Series B.
 
-        White (1982), Maximum likelihood estimation of misspecified models.
+        White (1982). Maximum likelihood estimation of misspecified models. Econometrica.
 
         Examples
         --------

@@ -116,8 +116,8 @@ def forward_backward(
 
     References
     ----------
-    Rabiner (1989), A tutorial on hidden Markov models and selected applications in speech
-    recognition.
+    Rabiner (1989). A tutorial on hidden Markov models and selected applications in speech
+    recognition. Proceedings of the IEEE.
     """
     with on_threads(n_threads):
         block, frames = _bind(log_emissions, startprob, transmat, lengths, endprob)
@@ -159,8 +159,8 @@ def viterbi(
 
     References
     ----------
-    Viterbi (1967), Error bounds for convolutional codes and an asymptotically optimum decoding
-    algorithm.
+    Viterbi (1967). Error bounds for convolutional codes and an asymptotically optimum decoding
+    algorithm. IEEE Transactions on Information Theory.
     """
     with on_threads(n_threads):
         block = _bind(log_emissions, startprob, transmat, lengths, endprob)[0]

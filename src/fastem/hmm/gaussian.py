@@ -181,8 +181,8 @@ class GaussianHMM(BaseHMM):
 
     References
     ----------
-    Rabiner (1989), A tutorial on hidden Markov models and selected applications in speech
-    recognition.
+    Rabiner (1989). A tutorial on hidden Markov models and selected applications in speech
+    recognition. Proceedings of the IEEE.
 
     Examples
     --------
@@ -345,8 +345,8 @@ class GMMHMM(BaseHMM):
 
     References
     ----------
-    Rabiner (1989), A tutorial on hidden Markov models and selected applications in speech
-    recognition.
+    Rabiner (1989). A tutorial on hidden Markov models and selected applications in speech
+    recognition. Proceedings of the IEEE.
 
     Examples
     --------

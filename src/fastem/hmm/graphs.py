@@ -107,7 +107,8 @@ class Graph:
 
         References
         ----------
-        Graves, Fernández, Gomez and Schmidhuber (2006), "Connectionist temporal classification".
+        Graves, Fernández, Gomez and Schmidhuber (2006). Connectionist temporal classification:
+        labelling unsegmented sequence data with recurrent neural networks. Proceedings of ICML.
         """
         labels = check_whole("labels", labels, None, 0) if np.size(labels) else np.zeros(0, int)
         components = np.full(2 * len(labels) + 1, check_integer("blank", blank, 0))
@@ -221,8 +222,8 @@ def graph_forward_backward(
 
     References
     ----------
-    Rabiner (1989), "A tutorial on hidden Markov models and selected applications in speech
-    recognition".
+    Rabiner (1989). A tutorial on hidden Markov models and selected applications in speech
+    recognition. Proceedings of the IEEE.
 
     Examples
     --------
@@ -277,8 +278,8 @@ def graph_viterbi(
 
     References
     ----------
-    Viterbi (1967), "Error bounds for convolutional codes and an asymptotically optimum decoding
-    algorithm".
+    Viterbi (1967). Error bounds for convolutional codes and an asymptotically optimum decoding
+    algorithm. IEEE Transactions on Information Theory.
     """
     with on_threads(n_threads):
         batch = _Batch(X, graphs, lengths, emission, log_parameters, beam)

@@ -114,9 +114,11 @@ class HMMPredicting(GatedEstimator[HMMModel]):
 
         References
         ----------
-        Zucchini, MacDonald and Langrock (2016), Hidden Markov Models for Time Series, chapter 6.
+        Zucchini, MacDonald and Langrock (2016). Hidden Markov Models for Time Series: An
+        Introduction Using R. Chapman and Hall/CRC.
 
-        Dunn and Smyth (1996), Randomized quantile residuals.
+        Dunn and Smyth (1996). Randomized quantile residuals. Journal of Computational and Graphical
+        Statistics.
         """
         model, data = self._bind_new(self._read(X, lengths, **channels))
         data.require_exact("Residuals")

@@ -2,7 +2,8 @@
 
 References
 ----------
-Guédon (2003), Estimating hidden semi-Markov chains from discrete sequences.
+Guédon (2003). Estimating hidden semi-Markov chains from discrete sequences. Journal of
+Computational and Graphical Statistics.
 """
 
 from dataclasses import dataclass

@@ -2,7 +2,8 @@
 
 References
 ----------
-McLachlan and Jones (1988), Fitting mixture models to grouped and truncated data via EM.
+McLachlan and Jones (1988). Fitting mixture models to grouped and truncated data via the EM
+algorithm. Biometrics.
 """
 
 from dataclasses import dataclass

@@ -55,8 +55,9 @@ def mfcc(
 
     References
     ----------
-    Davis and Mermelstein (1980), "Comparison of parametric representations for monosyllabic word
-    recognition in continuously spoken sentences".
+    Davis and Mermelstein (1980). Comparison of parametric representations for monosyllabic word
+    recognition in continuously spoken sentences. IEEE Transactions on Acoustics, Speech, and Signal
+    Processing.
 
     Examples
     --------

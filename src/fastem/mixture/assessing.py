@@ -68,7 +68,8 @@ class MixtureAssessing(GatedEstimator[MixtureModel]):
 
         References
         ----------
-        Akaike (1974), A new look at the statistical model identification.
+        Akaike (1974). A new look at the statistical model identification. IEEE Transactions on
+        Automatic Control.
         """
         return self._criterion("aic", self._stream(X, sample_weight=sample_weight, **channels))
 
@@ -89,7 +90,7 @@ class MixtureAssessing(GatedEstimator[MixtureModel]):
 
         References
         ----------
-        Schwarz (1978), Estimating the dimension of a model.
+        Schwarz (1978). Estimating the dimension of a model. Annals of Statistics.
         """
         return self._criterion("bic", self._stream(X, sample_weight=sample_weight, **channels))
 
@@ -110,8 +111,9 @@ class MixtureAssessing(GatedEstimator[MixtureModel]):
 
         References
         ----------
-        Biernacki, Celeux and Govaert (2000), Assessing a mixture model for clustering with the
-        integrated completed likelihood.
+        Biernacki, Celeux and Govaert (2000). Assessing a mixture model for clustering with the
+        integrated completed likelihood. IEEE Transactions on Pattern Analysis and Machine
+        Intelligence.
         """
         return self._criterion("icl", self._stream(X, sample_weight=sample_weight, **channels))
 
@@ -147,7 +149,8 @@ class MixtureAssessing(GatedEstimator[MixtureModel]):
 
         References
         ----------
-        Dunn and Smyth (1996), Randomized quantile residuals.
+        Dunn and Smyth (1996). Randomized quantile residuals. Journal of Computational and Graphical
+        Statistics.
         """
         model, data = self._bind_new(self._read(X, **channels))
         data.require_exact("Residuals")
@@ -206,8 +209,8 @@ class MixtureAssessing(GatedEstimator[MixtureModel]):
 
         References
         ----------
-        Goodman (1974), Exploratory latent structure analysis using both identifiable and
-        unidentifiable models.
+        Goodman (1974). Exploratory latent structure analysis using both identifiable and
+        unidentifiable models. Biometrika.
         """
         return goodness_of_fit(*self._bind(self._read(X, sample_weight=sample_weight)))
 
@@ -258,9 +261,10 @@ class MixtureAssessing(GatedEstimator[MixtureModel]):
 
         References
         ----------
-        Jamshidian and Jennrich (2000), Standard errors for EM estimation.
+        Jamshidian and Jennrich (2000). Standard errors for EM estimation. Journal of the Royal
+        Statistical Society, Series B.
 
-        White (1982), Maximum likelihood estimation of misspecified models.
+        White (1982). Maximum likelihood estimation of misspecified models. Econometrica.
 
         Examples
         --------
@@ -295,8 +299,8 @@ class MixtureAssessing(GatedEstimator[MixtureModel]):
 
         References
         ----------
-        Neal and Hinton (1998), A view of the EM algorithm that justifies incremental, sparse, and
-        other variants.
+        Neal and Hinton (1998). A view of the EM algorithm that justifies incremental, sparse, and
+        other variants. In Learning in Graphical Models.
         """
         model, data = self._bind_new(self._read(X, covariates=covariates))
         if data.is_grouped:

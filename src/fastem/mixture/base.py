@@ -283,8 +283,8 @@ class BaseMixture(MixturePredicting, MixtureAssessing):
 
         References
         ----------
-        Cappé and Moulines (2009), On-line expectation-maximization algorithm for latent data
-        models.
+        Cappé and Moulines (2009). On-line expectation-maximization algorithm for latent data
+        models. Journal of the Royal Statistical Society, Series B.
         """
         return partial_fit(
             self, self._read(X, sample_weight=sample_weight, labels=labels, **channels), step
@@ -352,8 +352,8 @@ class BaseMixture(MixturePredicting, MixtureAssessing):
 
         References
         ----------
-        Reynolds, Quatieri and Dunn (2000), Speaker verification using adapted Gaussian mixture
-        models.
+        Reynolds, Quatieri and Dunn (2000). Speaker verification using adapted Gaussian mixture
+        models. Digital Signal Processing.
         """
         return adapt(
             self,

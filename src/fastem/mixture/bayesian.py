@@ -106,9 +106,9 @@ class BayesianGaussianMixture(VariationalEstimator, BaseMixture):
 
     References
     ----------
-    Bishop (2006), Pattern Recognition and Machine Learning, section 10.2.
+    Bishop (2006). Pattern Recognition and Machine Learning, section 10.2. Springer.
 
-    Blei and Jordan (2006), Variational inference for Dirichlet process mixtures.
+    Blei and Jordan (2006). Variational inference for Dirichlet process mixtures. Bayesian Analysis.
 
     Examples
     --------

@@ -68,7 +68,7 @@ class Mixture(AnyFamily[MixtureModel, Family], BaseMixture):
 
     References
     ----------
-    McLachlan and Peel (2000), Finite Mixture Models.
+    McLachlan and Peel (2000). Finite Mixture Models. Wiley.
 
     Examples
     --------

@@ -157,9 +157,10 @@ class GaussianMixture(BaseMixture):
 
     References
     ----------
-    Dempster, Laird and Rubin (1977), Maximum likelihood from incomplete data via the EM algorithm.
+    Dempster, Laird and Rubin (1977). Maximum likelihood from incomplete data via the EM algorithm.
+    Journal of the Royal Statistical Society, Series B.
 
-    Celeux and Govaert (1995), Gaussian parsimonious clustering models.
+    Celeux and Govaert (1995). Gaussian parsimonious clustering models. Pattern Recognition.
 
     Examples
     --------

@@ -33,8 +33,8 @@ def det(curve: DetCurve | Mapping[str, DetCurve], *, ax: Axes | None = None) -> 
 
     References
     ----------
-    Martin, Doddington, Kamm, Ordowski and Przybocki (1997), The DET curve in assessment of
-    detection task performance.
+    Martin, Doddington, Kamm, Ordowski and Przybocki (1997). The DET curve in assessment of
+    detection task performance. Proceedings of Eurospeech.
 
     Examples
     --------

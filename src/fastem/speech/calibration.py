@@ -43,7 +43,7 @@ def s_norm(
 
     References
     ----------
-    Matějka and others (2017). Analysis of score normalization in multilingual speaker recognition.
+    Matějka et al. (2017). Analysis of score normalization in multilingual speaker recognition.
     Proceedings of Interspeech.
 
     Examples

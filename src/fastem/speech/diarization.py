@@ -148,7 +148,8 @@ def diarize(
     References
     ----------
     Landini, Profant, Diez and Burget (2022). Bayesian HMM clustering of x-vector sequences (VBx) in
-    speaker diarization. Computer Speech and Language 71.
+    speaker diarization: theory, implementation and analysis on standard tasks. Computer Speech and
+    Language.
     """
     least, most = check_bounds(n_speakers, min_speakers, max_speakers)
     if not isinstance(plda, PLDA | None):

@@ -162,7 +162,7 @@ def cllr(llrs: ArrayLike, is_target: ArrayLike) -> float:
     References
     ----------
     Brümmer and du Preez (2006). Application-independent evaluation of speaker detection. Computer
-    Speech and Language 20, 230-275.
+    Speech and Language.
     """
     targets, others = split_scores(llrs, is_target)
     return float((np.logaddexp(0, -targets).mean() + np.logaddexp(0, others).mean()) / np.log(4))

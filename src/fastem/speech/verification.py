@@ -106,7 +106,7 @@ class Verifier(Estimator):
     References
     ----------
     Reynolds, Quatieri and Dunn (2000). Speaker verification using adapted Gaussian mixture models.
-    Digital Signal Processing 10, 19-41.
+    Digital Signal Processing.
 
     Examples
     --------

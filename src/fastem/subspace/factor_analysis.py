@@ -104,7 +104,7 @@ class FactorAnalysis(SubspaceEstimator[FactorModel]):
 
     References
     ----------
-    Rubin and Thayer (1982). EM algorithms for ML factor analysis. Psychometrika 47, 69-76.
+    Rubin and Thayer (1982). EM algorithms for ML factor analysis. Psychometrika.
 
     Examples
     --------

@@ -138,7 +138,7 @@ def _best_shares(correlation: np.ndarray, rank: int, guesses: list[np.ndarray]) 
 
     A factor that the data do not need gives the likelihood many optima, and long ridges on which
     EM crawls. With the loadings at their best for each noise, quasi-Newton steps follow those
-    quickly (Joreskog, 1967).
+    quickly (Jöreskog, 1967).
     """
 
     def spectrum(log_shares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -73,7 +73,7 @@ class TotalVariability(SubspaceEstimator[VariabilityModel]):
     References
     ----------
     Dehak, Kenny, Dehak, Dumouchel and Ouellet (2011). Front-end factor analysis for speaker
-    verification. IEEE Transactions on Audio, Speech, and Language Processing 19, 788-798.
+    verification. IEEE Transactions on Audio, Speech, and Language Processing.
 
     Examples
     --------

@@ -53,9 +53,10 @@ class StandardErrors:
 
     References
     ----------
-    Jamshidian and Jennrich (2000), Standard errors for EM estimation.
+    Jamshidian and Jennrich (2000). Standard errors for EM estimation. Journal of the Royal
+    Statistical Society, Series B.
 
-    White (1982), Maximum likelihood estimation of misspecified models.
+    White (1982). Maximum likelihood estimation of misspecified models. Econometrica.
 
     Examples
     --------

@@ -2,8 +2,10 @@
 
 References
 ----------
-Jamshidian and Jennrich (2000), Standard errors for EM estimation.
-White (1982), Maximum likelihood estimation of misspecified models.
+Jamshidian and Jennrich (2000). Standard errors for EM estimation. Journal of the Royal Statistical
+Society, Series B.
+
+White (1982). Maximum likelihood estimation of misspecified models. Econometrica.
 """
 
 from typing import NamedTuple

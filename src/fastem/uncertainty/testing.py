@@ -105,8 +105,8 @@ def bootstrap_test(
 
     References
     ----------
-    McLachlan (1987), On bootstrapping the likelihood ratio test statistic for the number of
-    components in a normal mixture.
+    McLachlan (1987). On bootstrapping the likelihood ratio test statistic for the number of
+    components in a normal mixture. Applied Statistics.
 
     Examples
     --------

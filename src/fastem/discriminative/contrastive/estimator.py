@@ -115,7 +115,7 @@ class NoiseContrastive(Estimator):
     References
     ----------
     Gutmann and Hyvärinen (2012). Noise-contrastive estimation of unnormalized statistical models,
-    with applications to natural image statistics. Journal of Machine Learning Research 13, 307-361.
+    with applications to natural image statistics. Journal of Machine Learning Research.
 
     Examples
     --------

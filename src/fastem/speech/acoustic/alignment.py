@@ -55,8 +55,12 @@ def _paths(model: PhoneModel, data: Corpus, beams: Sequence[float]) -> Iterator[
 def _long_path(model: PhoneModel, X: np.ndarray, words: np.ndarray) -> Path:
     """Align a long recording. If narrow beams fail, cut it so that only the bad parts widen them.
 
-    The cuts are anchors, as in Moreno, Joerg, Van Thong and Glickman (1998), "A recursive
-    algorithm for the forced alignment of very long audio segments".
+    The cuts are anchors, as in Moreno et al. (1998).
+
+    References
+    ----------
+    Moreno, Joerg, Van Thong and Glickman (1998). A recursive algorithm for the forced alignment of
+    very long audio segments. Proceedings of ICSLP.
     """
     whole = next(_paths(model, Corpus.of(read_sequences(X, None), [words]), BEAMS[:2]))
     if not whole.alignment.phones or not _problem(model, whole):

@@ -127,11 +127,11 @@ class AcousticModel(EMEstimator[PhoneModel]):
 
     References
     ----------
-    Rabiner (1989), "A tutorial on hidden Markov models and selected applications in speech
-    recognition".
+    Rabiner (1989). A tutorial on hidden Markov models and selected applications in speech
+    recognition. Proceedings of the IEEE.
 
-    Woodland and Povey (2002), "Large scale discriminative training of hidden Markov models for
-    speech recognition".
+    Woodland and Povey (2002). Large scale discriminative training of hidden Markov models for
+    speech recognition. Computer Speech and Language.
 
     Examples
     --------
@@ -330,8 +330,8 @@ class AcousticModel(EMEstimator[PhoneModel]):
 
         References
         ----------
-        Gauvain and Lee (1994), "Maximum a posteriori estimation for multivariate Gaussian mixture
-        observations of Markov chains".
+        Gauvain and Lee (1994). Maximum a posteriori estimation for multivariate Gaussian mixture
+        observations of Markov chains. IEEE Transactions on Speech and Audio Processing.
         """
         check_number("relevance", relevance)
         channels = {"transcripts": transcripts, "speakers": speakers, "longest": np.inf}
