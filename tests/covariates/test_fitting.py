@@ -1,5 +1,7 @@
 """What a fit with covariates or groups finds, reports and refuses."""
 
+import warnings
+
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
@@ -294,3 +296,13 @@ def test_separation_by_a_narrow_gap_is_named():
     x = np.append([-1e-5, 1e-5], rng.normal(size=2000))
     with pytest.warns(DegenerateFitWarning, match="'x' for component 1 has no maximum"):
         mixture("x").fit(rng.normal(20 * (x > 0)), covariates={"x": x})
+
+
+def test_the_search_counts_the_work_of_many_coefficients():
+    rng = np.random.default_rng(0)
+    X, sites = rng.normal(4 * rng.integers(3, size=(2000, 1))), np.arange(2000) % 100
+    model = Mixture(n_components=3, weight_covariates=["site"], random_state=0)
+    with warnings.catch_warnings(action="ignore", category=fastem.exceptions.DegenerateFitWarning):
+        model.fit(X, covariates={"site": sites.astype(str)})  # a site may lack a component
+    assert model.n_starts_ <= 2  # a pass costs as much as fifty plain ones
+    assert_allclose(model.emission_.expected_values()[:, 0], [0, 4, 8], atol=0.2)

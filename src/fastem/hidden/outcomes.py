@@ -45,6 +45,13 @@ class Outcomes:
         choices, pairs = (later < np.diff(self.edges)[:, None]).nonzero()
         return choices, later[pairs], earlier[pairs]
 
+    def row_work(self, n_terms: int) -> int:
+        """Return the work of a row's statistics: about one operation for each sum that it enters.
+
+        Passes with 2,000 and with 34,000 sums took 1.3 and 2.4 times as long as this says.
+        """
+        return len(self.rows) * (1 + n_terms) + len(self._pairs[0]) * n_terms * (n_terms + 1) // 2
+
     def require_room(self, n_terms: int) -> None:
         """Raise a MemoryError if the information, with so many terms each, would not fit."""
         require_memory(

@@ -337,7 +337,11 @@ class LatentModel(tree.Node, Estimable, Generic[Part]):
         return len(data) * self.n_components * members.cost(self.emission, data.n_features) / 2
 
     def work(self, data: Dataset) -> float:
-        return len(data) * row_work(self.emission, self.n_components, data)
+        work = len(data) * row_work(self.emission, self.n_components, data)
+        for name, gate in self.point.gates.items():
+            n_choices = len(data) if name == "transmat" else data.n_items
+            work += n_choices * gate.outcomes.row_work(1 + len(gate.names))
+        return work
 
     def nat(self, data: Dataset) -> float:
         return data.nat
