@@ -153,6 +153,15 @@ def test_a_start_is_moved_into_the_form():
     assert model.marginal([0, 1]).covariance_type == "full"
 
 
+def test_the_forms_share_a_search_on_more_rows_than_one_fit_would_stack(monkeypatch):
+    rng = np.random.default_rng(0)
+    X = rng.normal(6 * rng.integers(3, size=(12_000, 1)), size=(12_000, 4))
+    monkeypatch.setattr("fastem.estimator.candidates.fit", None)  # which fits one candidate
+    grid = {"n_components": range(1, 5), "covariance_type": ["EII", "VII", "EEI", "EEE", "VVV"]}
+    result = fastem.select(GaussianMixture(random_state=0), X, **grid)
+    assert result.best_params_ == {"n_components": 3, "covariance_type": "EII"}
+
+
 def test_one_word_selects_among_all_the_forms():
     X, sizes = iris(), range(1, 5)
     result = fastem.select(

@@ -20,7 +20,7 @@ from .model import row_work
 MOST_WORK = 3e5  # in a member's pass; beyond this, Python is the smaller part of an iteration
 
 
-def can_stack(model: object, data: object) -> bool:
+def can_stack(model: object, data: object, most_work: float = MOST_WORK) -> bool:
     """Return whether a model, or the template for one, gains from being a member of a stack."""
     return (
         type(model) is MixtureModel
@@ -33,7 +33,7 @@ def can_stack(model: object, data: object) -> bool:
         and not (data.has_missing or data.is_inexact)
         and data.labels is None
         and data.lengths is None
-        and len(data) * row_work(model.emission, model.n_components, data) < MOST_WORK
+        and len(data) * row_work(model.emission, model.n_components, data) < most_work
     )
 
 

@@ -20,6 +20,9 @@ VARIED = {"n_components", "covariance_type"}
 INCIDENTAL = {"random_state", "n_threads", "progress", "max_iter", "tol"}
 FEWEST_SIZES = 4  # a smaller grid can afford each candidate its own search
 MOST_COMPONENTS = 20  # the cost of the shared search grows as the cube of the largest size
+# In one candidate's pass. With five sizes, the shared search takes 2 s for each 10,000 rows of four
+# columns. Separate searches take over 20 s, but on samples, so they catch up at about this work.
+MOST_WORK = 3e6
 
 
 def fit_forms(estimator: Any, grid: Sequence[Mapping[str, Any]], raw: Dataset) -> list[Any] | None:
@@ -44,7 +47,7 @@ def fit_forms(estimator: Any, grid: Sequence[Mapping[str, Any]], raw: Dataset) -
         return None
     largest = [variant({"covariance_type": form, "n_components": max(sizes)}) for form in forms]
     templates = [own._assemble("", None, own._starting_emission(raw)) for own in largest]
-    if not all(can_stack(own, raw) for own in templates):
+    if not all(can_stack(own, raw, MOST_WORK) for own in templates):
         return None
     data, runs = raw.replace(dtype=np.float64), {}
     likes = [own.replace(emission=own.emission.prepare(raw, max(sizes))) for own in templates]
