@@ -14,7 +14,7 @@ from .threads import thread_count
 if TYPE_CHECKING:
     from .interface import Kernels
 else:
-    Kernels = ModuleType  # which the stub describes
+    Kernels = ModuleType  # its contents are typed in the stub file
 
 __all__ = ["INSTRUCTION_SET", "Kernels", "kernels", "thread_count"]
 

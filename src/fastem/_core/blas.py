@@ -1,4 +1,4 @@
-"""Linear algebra whose bits do not depend on the number of threads."""
+"""Linear algebra whose results are bit for bit the same for any number of threads."""
 
 import contextlib
 import functools
@@ -13,7 +13,7 @@ from .threads import openmp
 
 
 class _SerialBlas(contextlib.ContextDecorator):
-    """Holds BLAS at one thread. The limit is process-wide, so the last user to leave lifts it."""
+    """Limits BLAS to one thread. The limit is process-wide, so the last user to exit lifts it."""
 
     def __init__(self) -> None:
         self._lock, self._n_users = threading.Lock(), 0
@@ -26,7 +26,7 @@ class _SerialBlas(contextlib.ContextDecorator):
         return ThreadpoolController().select(user_api="blas")
 
     def __enter__(self) -> None:
-        libraries = self._libraries  # finding them may fail, and then nothing is held
+        libraries = self._libraries  # first, so that a failure here leaves no limit in place
         openmp.hold()
         with self._lock:
             if self._n_users == 0:

@@ -1,4 +1,4 @@
-"""How many threads a pass may use. Only Linux tells of quotas and of other processes' load."""
+"""How many threads a pass may use. CPU quotas and other processes' load are read only on Linux."""
 
 import contextlib
 import functools
@@ -13,21 +13,22 @@ from pathlib import Path, PurePosixPath
 
 from . import cpu
 
-# The `n_threads` of the estimator that is at work in this Python thread.
+# The `n_threads` of the estimator that is running in this Python thread.
 chosen_count: ContextVar[int | None] = ContextVar("chosen_count", default=None)
 
 # For cgroups v2 and v1: the controller, and the files that hold the quota and its period.
 QUOTA_FILES = {"": ["cpu.max"], "cpu": ["cpu.cfs_quota_us", "cpu.cfs_period_us"]}
 
-# The seconds over which the load is measured. The system counts it in hundredths. An older
-# reading says little of the present, and a pass that takes so long loses little by sharing.
+# The time over which the load is measured, in seconds. The system counts CPU time in hundredths of
+# a second, which sets the lower limit. Beyond the upper limit a reading is out of date, and a pass
+# that long loses little by sharing its cores.
 SHORTEST_WINDOW, LONGEST_WINDOW = 0.1, 0.5
 USER, NICE, SYSTEM = 1, 2, 3  # the columns of /proc/stat
 
 
 @functools.cache
 def cgroup_quota(root: str = "/") -> int:
-    """Return the cores that the tightest quota amounts to, on the process's cgroup or above it."""
+    """Return the tightest CPU quota, in cores, of this process's cgroup and its ancestors."""
     paths, least = dict.fromkeys(QUOTA_FILES, "/"), sys.maxsize
     with contextlib.suppress(OSError):
         for line in Path(root, "proc/self/cgroup").read_text().splitlines():
@@ -45,7 +46,7 @@ def cgroup_quota(root: str = "/") -> int:
 
 
 class Neighbours:
-    """Watches how much of this process's cores other processes take.
+    """Measures how many of this process's cores other processes are using.
 
     Threads wait for each other many times in a fit. If one has lost its core, the others spin
     until it is back, so more threads than free cores are far slower than fewer.
@@ -84,7 +85,7 @@ class Neighbours:
         except OSError:
             return set(), 0.0
         cores = {f"cpu{i}" for i in os.sched_getaffinity(0)}
-        # Work of low priority gives way to ours, unless ours is such work too.
+        # Ignore low-priority (nice) processes, which yield to this one, unless it is nice too.
         columns = [USER, NICE, SYSTEM] if os.nice(0) > 0 else [USER, SYSTEM]
         ticks = sum(int(row[column]) for row in rows if row[0] in cores for column in columns)
         return cores, ticks / os.sysconf("SC_CLK_TCK") - time.process_time()
@@ -97,8 +98,8 @@ def _is_core(line: str) -> bool:
 class _OpenMP(threading.local):
     """OpenMP's limit, which each Python thread has for itself.
 
-    A BLAS that is built on OpenMP obeys the same limit. So while that is held at one thread, the
-    kernels go by what it was before.
+    A BLAS that is built on OpenMP obeys the same limit. So while BLAS is limited to one thread, the
+    kernels use the limit that was in force before.
     """
 
     n_holds, former_limit = 0, 0

@@ -1,1 +1,1 @@
-"""Where a fit starts: functions from settings and data to a model."""
+"""Initialisation: functions that build a starting model from the settings and the data."""

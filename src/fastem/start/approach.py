@@ -1,7 +1,8 @@
-"""Getting near the optimum of many rows cheaply: by stepwise EM on batches, in float32.
+"""Stepwise EM on float32 batches, to get near the optimum cheaply when there are many rows.
 
-A step on a batch goes as far as an exact one, with more noise. So the steps begin large, and
-shrink until the noise is less than the estimates' sampling error (Cappé and Moulines, 2009).
+A step on a batch makes as much progress as a full iteration, but is noisier. So the step size
+starts large, and shrinks until the noise is below the sampling error of the estimates (Cappé and
+Moulines, 2009).
 """
 
 import contextlib
@@ -27,15 +28,17 @@ from .climbing import FAILED
 from .effort import ITERATION_OVERHEAD, fewest_rows
 from .partitions import opened
 
-# A pace is the number of exact iterations that a pass by batches is worth. These were chosen on
-# the Arabic digits and on simulated clusters that overlap.
+# PACE is the number of full iterations that one pass in batches is worth. These constants were
+# chosen on the Arabic digits and on simulated clusters that overlap.
 PACE = 6
 FEWEST_BATCHES = 12
-BATCH_WORK = 20 * ITERATION_OVERHEAD  # so that Python's share stays small
+BATCH_WORK = 20 * ITERATION_OVERHEAD  # the least work per batch, to keep Python's overhead small
 MOST_PASSES = 100
-CONDENSATION = 10  # copies of each distinct row, from which it pays to find them
-FORGOTTEN = 0.003  # of the first gain; EM is always slow in some directions that matter little
-PLATEAU = 1 / 5  # of the tolerance, as the gains of a pass dwindle over about five more
+CONDENSATION = 10  # merging duplicate rows pays off at this many copies per distinct row
+# EM counts as converged once its gain falls to this fraction of the first gain. It is not zero, as
+# EM is always slow in some directions that matter little.
+FORGOTTEN = 0.003
+PLATEAU = 1 / 5  # a fraction of the tolerance, as the gains take about five more passes to fade
 
 
 def approached(model: LatentModel, data: Dataset, rng: np.random.Generator) -> tuple[Any, bool]:
@@ -46,7 +49,7 @@ def approached(model: LatentModel, data: Dataset, rng: np.random.Generator) -> t
         with contextlib.suppress(*FAILED):
             run.iterate(CONDENSATION * MOST_PASSES)
         return run.model.sorted(), run.converged
-    # A smaller fit goes on to a tight tolerance, in more passes than batches would save.
+    # A smaller fit runs to a tight tolerance, which takes more passes than batches would save.
     if 10 * model.size(data) < POLISHING:
         return model, False
     rows = _at_hand(model, data, rng)
@@ -54,12 +57,12 @@ def approached(model: LatentModel, data: Dataset, rng: np.random.Generator) -> t
         model, is_near = _approached(model, rows, rng)
     except FAILED:
         return model, False
-    # If it were sorted only at the end, its statistics would take another pass.
+    # Sort the components now. Sorting at the end would take another pass to recompute statistics.
     return model.sorted(), is_near
 
 
 def swept(model: LatentModel, data: Dataset, rng: np.random.Generator) -> LatentModel:
-    """Return the model after one pass by batches, which takes away what it owed to a sample."""
+    """Return the model after one pass in batches, which undoes its overfitting to a sample."""
     try:
         stepper = _first_sweep(model, _at_hand(model, data, rng), rng)
     except FAILED:
@@ -68,20 +71,20 @@ def swept(model: LatentModel, data: Dataset, rng: np.random.Generator) -> Latent
 
 
 def _at_hand(model: LatentModel, data: Dataset, rng: np.random.Generator) -> Dataset:
-    """Return the data in float32 where that is safe. Of files, return as much as memory holds."""
+    """Return the data in float32 where that is safe. From files, sample what fits in memory."""
     rows = rounded(model.emission, data)
     return subsample(rows, 2 * BLOCK_VALUES // data.n_features, rng) if data.is_scattered else rows
 
 
 def _least_count(model: LatentModel, data: Dataset) -> float:
-    """Return the weight that gives a usable estimate of a component, even of the heaviest rows."""
+    """Return the total weight needed to estimate a component, even if its rows are the heaviest."""
     return fewest_rows(model.emission, data) * data.weight_scale
 
 
 def _first_steps(model: LatentModel, data: Dataset) -> np.ndarray:
-    """Return the step for each batch of the first pass; none, if the batches would be too few.
+    """Return the first pass's step sizes, or an empty array if there would be too few batches.
 
-    Steps that shrink as the root of time make the best average (Polyak and Juditsky, 1992).
+    Step sizes proportional to 1 / sqrt(t) give the best average (Polyak and Juditsky, 1992).
     """
     most = data.total_weight / (model.n_components * _least_count(model, data))
     n_batches = int(min(most, max(FEWEST_BATCHES, model.work(data) / BATCH_WORK)))
@@ -115,7 +118,7 @@ def _approached(model: LatentModel, data: Dataset, rng: np.random.Generator) -> 
 
 
 def _is_fast(model: LatentModel, data: Dataset, n_iter: float, rng: np.random.Generator) -> bool:
-    """Return whether EM forgets where it began within a small part of so many iterations."""
+    """Return whether EM on a sample nearly converges within a third of `n_iter` iterations."""
     sample = subsample(data, int(len(data) / n_iter), rng)
     stepper = Stepper(model, sample)
     objectives = (stepper.sweep([sample], [1]) for _ in range(int(n_iter / 3)))
@@ -127,20 +130,21 @@ def _is_fast(model: LatentModel, data: Dataset, n_iter: float, rng: np.random.Ge
 
 
 class Stepper:
-    """Stepwise EM: a model, and running averages of statistics on the scale of all the data.
+    """Stepwise EM: a model, and running averages of its statistics, scaled to the full data.
 
-    A component that has too few rows in the `fast` average would collapse or die out. It follows
-    the `slow` one, which spans a whole pass, and stays as it is while even that has too few.
+    A component with too few rows in the `fast` average would collapse or die out. It is updated
+    from the `slow` average instead, which spans a whole pass. If that also has too few rows, the
+    component is left unchanged.
     """
 
     def __init__(self, model: LatentModel, data: Dataset) -> None:
         self.model, self.data = model, data
         self.fast: Any = 0
         self.slow: Any = 0
-        self.n_seen = 0  # the rows behind the slow average
+        self.n_seen = 0  # the number of rows in the slow average
 
     def sweep(self, batches: Iterable[Dataset], steps: Iterable[float]) -> float:
-        """Learn from each batch by its step. Return the sum of their log-likelihoods."""
+        """Update on each batch with its step size. Return the sum of their log-likelihoods."""
         total = 0.0
         for batch, step in zip(batches, steps, strict=True):
             if not batch.total_weight:
@@ -162,14 +166,14 @@ class Stepper:
         return opened(model, 1 / len(self.data))
 
     def _is_rare(self, counts: np.ndarray, n_rows: float) -> np.ndarray:
-        """Return which components, with these counts in all the data, are too few in so many."""
+        """Mark the components that would be too small in `n_rows` rows, given full-data counts."""
         return counts * n_rows < len(self.data) * _least_count(self.model, self.data)
 
     def _update(self, n_rows: float) -> None:
-        """Update the model, given how many rows are behind the fast average."""
+        """Update the model, given the effective number of rows in the fast average."""
         fitted = self.model.maximize(self.fast)
-        # In sorted data, a few batches may hold all of a component's rows. The others then have
-        # under half of its usual count, which chance alone would hardly give.
+        # In sorted data, a few batches may hold all of a component's rows. In the other batches its
+        # count then falls below half of the usual, which rarely happens by chance.
         counts = np.minimum(self.slow.counts, 2 * self.fast.counts)
         if (is_rare := self._is_rare(counts, n_rows)).any():
             fitted = _chosen(is_rare, self.averaged(), fitted)

@@ -1,19 +1,20 @@
 """Coordinates that leave out the directions in which the rows are only noise.
 
-Standardised columns weigh noise as much as clusters, and a few clustered columns among many are
-then lost on k-means.
+Standardising gives noise columns as much weight as informative ones, so k-means misses clusters
+that show in only a few of many columns.
 """
 
 import numpy as np
 import scipy
 
-# Of the variance between parts to that within them. Halving a Gaussian gives 1.75, but parts that
-# EM has fitted to noise overlap, and give nearly 0.
+# The least ratio of between-group to within-group variance for which an axis is kept. Cutting a
+# Gaussian in half gives 1.75, but components that EM has fitted to noise overlap, and give nearly
+# 0.
 LEAST_CONTRAST = 0.25
 
 
 def discriminant_axes(points: np.ndarray, labels: np.ndarray) -> np.ndarray | None:
-    """Return Fisher's coordinates, (n, m), in which parts differ; None if they differ in all."""
+    """Return the discriminant coordinates, (n, m), that separate the labels; None if all do."""
     n, d = points.shape
     members = scipy.sparse.csr_array((np.ones(n), (labels, np.arange(n))))
     sums = members @ points
@@ -25,9 +26,9 @@ def discriminant_axes(points: np.ndarray, labels: np.ndarray) -> np.ndarray | No
 
 
 def lumpy_axes(points: np.ndarray, rng: np.random.Generator) -> np.ndarray | None:
-    """Return the columns or principal axes that are not Gaussian, scaled by how far they are not.
+    """Return the non-Gaussian columns or principal axes, scaled by the root of their negentropy.
 
-    Return None if all are alike in that.
+    Return None if none stands out from the others.
     """
     variances, vectors = np.linalg.eigh(points.T @ points / len(points))
     bases = points, points @ (vectors / np.sqrt(abs(variances) + 1e-9))
@@ -47,7 +48,7 @@ def negentropy(points: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     n, ordered = len(points), np.sort(points.T, axis=1)
     gaps = np.diff(ordered, axis=1)
     steps = np.where(gaps > 0, gaps, 1).min(axis=1, keepdims=True)
-    ordered = np.sort(ordered + steps * rng.uniform(-0.5, 0.5, n), axis=1)  # which undoes rounding
+    ordered = np.sort(ordered + steps * rng.uniform(-0.5, 0.5, n), axis=1)  # jitter breaks ties
     lag, normal = int(n**0.5), scipy.special.ndtri((np.arange(n) + 0.5) / n)
     ratios = (ordered[:, lag:] - ordered[:, :-lag]) / (normal[lag:] - normal[:-lag])
     return np.maximum(-np.log(ratios + 1e-12).mean(axis=1), 0)

@@ -1,7 +1,8 @@
-"""Ways to divide a component's rows in two, each for one way in which it may not be one lump.
+"""Ways to divide a component's rows in two. Each looks for a different kind of structure.
 
-Each takes a `Lump`, and returns a rough gain in nats and which rows to part from the others. The
-gains only rank the components; the model's own likelihood prices the divisions afterwards.
+Each takes a `Lump`, and returns a rough gain in nats and a mask of the rows to split off. These
+gains only rank the components. The gain in the model's own likelihood is estimated later, in
+prices.py.
 """
 
 import functools
@@ -11,16 +12,18 @@ from typing import NamedTuple
 import numpy as np
 import scipy
 
-PROBED_ROWS, PROBED_SHARE = 1000, 8  # a spike is looked for in so many rows, or one in so many
+# A spike is a small, dense cluster. It is looked for among about PROBED_ROWS rows, or among one in
+# PROBED_SHARE if that is more.
+PROBED_ROWS, PROBED_SHARE = 1000, 8
 N_PROBES = 96  # rows tried as a spike's centre; they miss a spike of 3% once in twenty
-WINDOW_GROWTH = 5  # between lengths of time; a regime is then within a factor 2.3 of one
+WINDOW_GROWTH = 5  # ratio of successive windows; a regime's length is within a factor 2.3 of one
 POWER_ITERATIONS = 8  # an axis of twice the variance then leads by a factor of 256
-MOST_AXES = 50  # columns up to which a lump is whitened, which takes their cube
-CUT_LOGITS = np.linspace(-8, 8, 49)  # of the share of rows below a cut
+MOST_AXES = 50  # the most columns that are whitened, as the cost is cubic in their number
+CUT_LOGITS = np.linspace(-8, 8, 49)  # logits of the fraction of rows below each cut
 
 
 class Division(NamedTuple):
-    """What parting some rows from the others may gain, and a mask of those rows."""
+    """The rough gain from splitting off some rows, and a mask of those rows."""
 
     gain: float
     is_parted: np.ndarray
@@ -42,7 +45,7 @@ class Lump:
         n, d = view.shape
         self.surprise, self.rng = surprise, rng
         self.points = _standard(view).astype(np.float32)
-        self.has_shape = 4 * d < n and d <= MOST_AXES  # with fewer rows it is mostly noise
+        self.has_shape = 4 * d < n and d <= MOST_AXES  # or else the covariance is noisy or costly
 
     @functools.cached_property
     def axes(self) -> tuple[np.ndarray, np.ndarray]:
@@ -53,7 +56,7 @@ class Lump:
 
     @property
     def whitened(self) -> np.ndarray:
-        """The rows in units of their own spread."""
+        """The whitened rows, or the standardised ones if `has_shape` is False."""
         return self.axes[1] if self.has_shape else self.points
 
 
@@ -66,7 +69,10 @@ def _standard(values: np.ndarray) -> np.ndarray:
 
 @functools.lru_cache(256)
 def _places(n: int) -> tuple[np.ndarray, np.ndarray]:
-    """Return the rows below each cut, which lie closest at the ends, and a Gaussian's gains."""
+    """Return the number of rows below each cut, and each cut's gain on a Gaussian.
+
+    The cuts are densest in the tails.
+    """
     below = np.unique(np.rint(n * scipy.special.expit(CUT_LOGITS)).clip(1, n - 1)).astype(int)
     return below, _cut_gains(scipy.special.ndtri((np.arange(n) + 0.5) / n)[None], below)
 
@@ -78,16 +84,16 @@ def _cut_gains(ordered: np.ndarray, below: np.ndarray) -> np.ndarray:
     left = np.add.reduceat(powers, edges, axis=2).cumsum(axis=2, dtype=float)
     sums, squares = np.concatenate([left, left[:, :, -1:] - left[:, :, :-1]], axis=2)
     counts = np.concatenate([below, [n], n - below])
-    # One imaginary row of the whole spread keeps ties and pairs from winning.
+    # One pseudo-observation with the overall variance keeps ties and pairs from winning.
     costs = counts / 2 * np.log((abs(squares - sums * sums / counts) + 1) / (counts + 1))
     m = len(below)
     return costs[:, m : m + 1] - costs[:, :m] - costs[:, m + 1 :]
 
 
 def best_cut(values: np.ndarray) -> Division:
-    """Cut one column of standardised values, (n, d), where two Gaussians beat one by most.
+    """Find the column of standardised values, (n, d), and the cut where two Gaussians gain most.
 
-    What the same cut would gain on a Gaussian is taken off.
+    The gain that the same cut would have on Gaussian data is subtracted.
     """
     ordered = np.array(values.T, np.float32, order="C")
     ordered.sort(axis=1)
@@ -115,7 +121,7 @@ def by_length(lump: Lump) -> Division:
         for _ in range(POWER_ITERATIONS):
             along = points @ (along / (np.linalg.norm(along) + 1e-20) @ points)
         variance = np.linalg.norm(along) / n
-    excess = max(variance / (1 + (d / n) ** 0.5) ** 2, 1)  # over what chance gives
+    excess = max(variance / (1 + (d / n) ** 0.5) ** 2, 1)  # relative to pure noise
     return Division(n * (excess - 1 - np.log(excess)) / 2 + variance, along > 0)
 
 
@@ -134,13 +140,13 @@ def by_direction(lump: Lump) -> Division | None:
 
 
 def by_surprise(lump: Lump) -> Division:
-    """Part the rows that are explained worst: a far cluster, or a halo around a core."""
+    """Split off the rows of lowest density: a distant cluster, or a halo around a core."""
     # The cube root of a chi-square is nearly Gaussian.
     return best_cut(_standard(np.cbrt(lump.surprise - lump.surprise.min())))
 
 
 def by_spike(lump: Lump) -> Division | None:
-    """Part the ball that holds most rows in excess of what a Gaussian would put there."""
+    """Split off the ball that holds the most rows in excess of what a Gaussian would put there."""
     white = lump.whitened
     some = white[:: min(PROBED_SHARE, 1 + len(white) // PROBED_ROWS)]
     n, d = some.shape
@@ -172,11 +178,12 @@ def by_spike(lump: Lump) -> Division | None:
 def slow_axes(points: np.ndarray, window: int) -> tuple[float, np.ndarray]:
     """Return the directions, (d, m), in which standardised frames persist over a window.
 
-    Each is scaled by how much they do, and the slowest is last. First comes a rough gain in nats.
+    Each is scaled by its persistence, and the slowest is last. They are returned after a rough gain
+    in nats.
     """
     n, d = len(points) // window, points.shape[1]
     means = points[: n * window].reshape(n, window, d).sum(axis=1, dtype=float) / window**0.5
-    variances, vectors = np.linalg.eigh(means.T @ means / n)  # all 1, if time is nothing
+    variances, vectors = np.linalg.eigh(means.T @ means / n)  # all 1 for independent frames
     excess = np.maximum(variances / (1 + (d / n) ** 0.5) ** 2, 1)
     kept = slice(min(d - 1, np.count_nonzero(excess == 1)), None)
     scales = np.sqrt(1.001 - 1 / excess[kept])
@@ -184,12 +191,12 @@ def slow_axes(points: np.ndarray, window: int) -> tuple[float, np.ndarray]:
 
 
 def windows(n_frames: int) -> list[int]:
-    """Return the lengths of time over which to average so many frames."""
+    """Return the lengths of the averaging windows to try on `n_frames` frames."""
     return [w for power in range(1, 7) if 4 * (w := WINDOW_GROWTH**power) <= n_frames]
 
 
 def by_time(lump: Lump) -> Division | None:
-    """Part the stretches that differ in level or spread, however much single frames overlap."""
+    """Split off stretches that differ in level or spread, even where single frames overlap."""
     features = np.hstack([lump.whitened, _standard(lump.surprise)])
     found = {window: slow_axes(features, window) for window in windows(len(features))}
     if not found:

@@ -25,16 +25,16 @@ from .partitions import fit_partition
 from .prices import Pricer, Removal, Split
 
 # These were chosen on the first hundred problems of benchmarks/truth.py.
-MOST_FAILURES = 3  # of long shots with one removal, and twice as many with several
-MOVE_SHARE = 6  # a long shot at first splits one component in so many
-MOSTLY_UNSEEN = 0.5  # the noise of a sample that holds half of the data
+MOST_FAILURES = 3  # failed long shots allowed with one removal; twice as many with several
+MOVE_SHARE = 6  # the first long shot splits one in this many components
+MOSTLY_UNSEEN = 0.5  # the value of `noise` for a sample that holds half of the data
 THOROUGH_PRICINGS = 8
-NEARLY_ALL = 0.8  # of the components
-SPARE = 3  # nats for each of its parameters, up to which a component may gain on noise
+NEARLY_ALL = 0.8  # a fraction of the components
+SPARE = 3  # the most that a component may gain by fitting noise, in nats per parameter
 
 
 def can_move(run: Run) -> bool:
-    """Return False if the components have so few rows that moves would only trade collapses."""
+    """Return False if components have so few rows that any move would lead to another collapse."""
     K, model = run.model.n_components, run.model
     is_starved = (len(run.data) / K) ** 2 < 2 * model.n_parameters / K  # fewer rows than columns
     return K > 1 and not (is_starved and model.collapse_penalty(run.statistics) > len(run.data))
@@ -61,11 +61,11 @@ class Exchanger(Runner):
     dividers : tuple of callable
         The ways in which to look for splits.
     clear : set of Run
-        Those in which every component is worth far more than any split.
+        The runs in which removing any component loses far more than any split gains.
     crossing_work : float
-        What may still be spent on swaps between regressions.
+        The work left for swaps between regressions.
     is_deep : bool
-        Whether to price thoroughly before giving up. That is left to the last sample.
+        Whether to price moves thoroughly before giving up. This is done only on the last sample.
     may_grow : bool
         Whether a larger sample will follow if the prices point to a better optimum.
     is_suspect : bool
@@ -84,7 +84,7 @@ class Exchanger(Runner):
         self.crossing_work = BUDGET
 
     def is_known(self, run: Run) -> bool:
-        """Return whether it is known already where exchanges would lead from this optimum."""
+        """Return whether exchanges from this optimum have been explored already."""
         return False
 
     def _pricer(self, run: Run) -> Pricer:
@@ -93,7 +93,7 @@ class Exchanger(Runner):
         self.work_left -= pricing_work(run.model, self.data)
         return Pricer(run, self._view, self.excess, self.rng)
 
-    @serial_blas  # whose workers would spin, and take the cores of the next pass
+    @serial_blas  # idle BLAS threads would spin, and take cores from the next pass
     def improved(self, run: Run, rival: Run | None = None) -> Run:
         """Make exchanges while they pay. Only a run that leads its rival gets to try long shots."""
         best, record, n_in_vain = run, run.history[-1], 0
@@ -114,11 +114,11 @@ class Exchanger(Runner):
                 break
             is_doubtful = promise < self._doubt(run.model)
             if is_doubtful and self.noise > MOSTLY_UNSEEN and self.work_left < 0:
-                break  # what is left to find is beyond this sample
+                break  # the remaining gains are too small to see in this sample
         return self.advance(best, rival)
 
     def _exchanged(self, run: Run, rival: Run | None, record: float) -> tuple[Run | None, float]:
-        """Return a better run, found as cheaply as may be, and what the best exchange promised."""
+        """Return a better run, trying cheap moves first, and the best exchange's estimated gain."""
         pricer = self._pricer(run)
         splits, removals = pricer.splits(self.dividers), pricer.removals()
         least_loss = removals[0].loss
@@ -143,7 +143,7 @@ class Exchanger(Runner):
     def _crossed(self, run: Run, rival: Run | None) -> Run | None:
         """Return a better run in which two regressions have swapped some rows.
 
-        No price foresees these gains, however clear the optimum, so they have their own budget.
+        Prices miss these gains even when the optimum looks clear, so swaps have their own budget.
         """
         masks = sides(run.model.emission, self.data.values())
         if not len(masks) or (rival and merit(self.advance(run, rival)) <= merit(rival)):
@@ -161,7 +161,7 @@ class Exchanger(Runner):
     def proposal(self, model: LatentModel, least_gain: float) -> LatentModel | None:
         """Return the model after the exchanges that promise a gain, if that is enough in all.
 
-        Nothing but the moved components is fitted to the sample.
+        Only the moved components are fitted to the sample.
         """
         run = Run(model, self.data)
         run.step()
@@ -177,8 +177,9 @@ class Exchanger(Runner):
     ) -> tuple[bool, bool]:
         """Return whether prices point to a better optimum, and whether the model is too small.
 
-        They do if a component gains no more than it might on noise, or if just a few fit badly.
-        If nearly all do, the model is too small, and no optimum is much better than another.
+        A better optimum is likely if some component gains no more than it might on noise, or if
+        only a few fit badly. If nearly all fit badly, the model has too few components, and no
+        optimum is much better than another.
         """
         K, best = model.n_components, best_splits(splits)
         chance = SPARE * (1 + self.noise) * model.n_parameters / K + np.log(len(self.data))
@@ -186,7 +187,8 @@ class Exchanger(Runner):
         gains, few = np.array([split.gain for split in best]), max(2, K // (2 * MOVE_SHARE))
         n_misfits = int(np.sum(gains > max(chance / SPARE, least_loss / HOPE)))
         is_suspect = least_loss < chance or 0 < n_misfits <= few
-        # Among many components, a spare one can hide: its neighbours' adjustment is not priced.
+        # Among many components a redundant one can go unnoticed, as the price of removing it
+        # ignores how its neighbours would adjust.
         is_suspect |= K > 2 * few and 0 < int(np.sum(gains > 2 * chance)) <= few
         return bool(is_suspect), not is_suspect and n_misfits >= NEARLY_ALL * len(best)
 
@@ -202,7 +204,8 @@ class Exchanger(Runner):
         while pairs:
             model = moved(run.model, run.statistics, *zip(*pairs, strict=True))
             trial = self.advance(Run(model, self.data), None, BRIEF[:1])
-            # If the gain has come but some component collapsed, the next exchange will remove it.
+            # Accept a gain even if a component collapsed, as the next exchange will remove that
+            # one.
             if trial.history[-1] - record > _promise(pairs) / 2 > 0 or self.beats(trial, run):
                 return trial
             pairs = pairs[: len(pairs) // 2]
@@ -213,7 +216,7 @@ class Exchanger(Runner):
         return THOROUGH_PRICINGS * pricing_work(run.model, self.data)
 
     def _doubt(self, model: LatentModel) -> float:
-        """Return how far a price may be off."""
+        """Return the likely error of a price."""
         n_parameters = model.n_parameters / model.n_components
         return n_parameters**0.5 * self.data.nat + SPARE * n_parameters * self.noise
 
@@ -222,7 +225,7 @@ class Exchanger(Runner):
     ) -> Iterator[LatentModel]:
         """Yield moves that pay only if the neighbours adjust, which prices leave out."""
         K, seen = run.model.n_components, max(0, 1 - self.noise / MOSTLY_UNSEEN)
-        # The work that may be risked follows the number of places where a fit can go wrong.
+        # Allow more work for more components, as there are more places where a fit can go wrong.
         reserve = -self.budget * seen * (K // MOVE_SHARE) / MOST_FAILURES
         if pricer:
             if splits[0].gain > SPARE * pricer.chance:
@@ -259,7 +262,7 @@ class Exchanger(Runner):
     def _regrown(self, run: Run, pricer: Pricer) -> Iterator[LatentModel]:
         """Yield models in which components that overlap were merged, and the best splits made.
 
-        If one cluster is in several pieces, to merge any two of them seems to lose much.
+        This helps when one cluster is in several pieces, as merging any two of them seems costly.
         """
         K = run.model.n_components
         for n_merged in (m for m in (2, 4, K // MOVE_SHARE) if 1 < m <= K // 3):
@@ -302,7 +305,7 @@ class Exchanger(Runner):
         while (K := run.model.n_components) < size:
             pricer = self._pricer(run)
             chosen = best_splits(pricer.splits(self.dividers))[: min((K + 1) // 2, size - K)]
-            # The others wait, as the halves of the best may gain more than they.
+            # Postpone much weaker splits, as splitting the best one's halves again may gain more.
             chosen = [s for s in chosen if s.gain >= min(chosen[0].gain, chosen[0].gain / HOPE)]
             larger = moved(run.model, run.statistics, chosen or [pricer.twins()])
             run = self.advance(Run(larger, self.data), None, BRIEF[:2])

@@ -1,4 +1,4 @@
-"""A weighted sample of all the data, which is rich in what a model explains badly."""
+"""An importance sample of the data, which favours the rows that a model explains badly."""
 
 from typing import NamedTuple
 
@@ -25,7 +25,7 @@ class Focus(NamedTuple):
 
 
 def focus(model: LatentModel, data: Dataset, size: int, rng: np.random.Generator) -> Focus:
-    """Draw about `size` rows, in one pass, each with a chance that follows its `importance`."""
+    """Draw about `size` rows in one pass, with probabilities proportional to `importance`."""
     if size >= len(data):
         everything = subsample(data, size, rng)
         return Focus(everything, np.zeros(everything.n_items))
@@ -59,9 +59,9 @@ def focus(model: LatentModel, data: Dataset, size: int, rng: np.random.Generator
 
 
 def importance(mixture: MixtureModel, rows: Dataset) -> np.ndarray:
-    """Return shares, (n,), that add up to 1 and are equal for all components that have rows.
+    """Return sampling probabilities, (n,), that give each non-empty component the same total.
 
-    Within a component, half goes by weight alone, and half to the rows that it explains worst.
+    Half of a component's total is shared by weight, and half among the rows it explains worst.
     """
     owners, densities = mixture.explain(rows)
     weights, K = np.ones(len(rows)) if rows.weights is None else rows.weights, mixture.n_components

@@ -1,8 +1,8 @@
 """One search for small Gaussian mixtures of many covariance forms and every number of components.
 
-Each size starts from the one before with a component split in two, and from k-means. The forms then
-try each other's best partitions, and lastly each size tries the next with a component removed. All
-the starts of one size run as one stack.
+A mixture of K components starts from k-means, and from the mixture of K - 1 with one component
+split in two. Each form then tries the other forms' best partitions. Lastly, each K tries the
+mixture of K + 1 with one component removed. All the starts for one K run together, as one stack.
 """
 
 from collections.abc import Sequence
@@ -19,10 +19,11 @@ from ..inference.stack_runs import StackRuns
 from .partitions import partition_key
 from .together import Ends, distinct_rows
 
-# Each round's iterations, and how many starts of each form go on. These were chosen on six data
-# sets of 100 to 300 rows, where they end above mclust on average by 4 to 19 nats in about its time.
+# For each round: its iterations, and how many starts of each form are kept. These were chosen on
+# six data sets of 100 to 300 rows, where the fits beat mclust's by 4 to 19 nats on average, in
+# about the same time.
 ROUNDS = (3, 2), (6, 1)
-N_AXES = 2  # the longest of a component's rows, across which it is cut
+N_AXES = 2  # a component is cut across each of its N_AXES longest principal axes
 N_CLUSTERINGS = 2
 
 

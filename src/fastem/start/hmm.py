@@ -33,10 +33,10 @@ from .plan import (
 from .review import reviewed
 from .search import Search
 
-MOST_SEARCHED_STATES = 100  # for a topology that lacks arcs, as the search is over ergodic chains
-PATIENCE = 2  # states take longer to show than clusters
+MOST_SEARCHED_STATES = 100  # applies to sparse topologies, as the search is over ergodic chains
+PATIENCE = 2  # multiplies the budget, as states take longer to find than clusters
 MATCHING_TRIES = 10
-SAMPLE_FACTOR = 5  # neighbouring frames say less than independent rows
+SAMPLE_FACTOR = 5  # neighbouring frames carry less information than independent rows
 
 
 def plan_hmm(template: HMMModel, raw: Dataset) -> Plan:
@@ -83,7 +83,7 @@ def _find(template: HMMModel, data: Dataset, size: int, rng: np.random.Generator
     if _has_one_route(given) or not needs_search(template.emission, data):
         return Found(in_order)
 
-    # Sequences may take different routes, so a frame's place need not say which state it has.
+    # Sequences may take different routes, so a frame's position need not determine its state.
     sample = subsample(data, size, rng, whole=len(data) <= size * data.n_items)
     # Given transitions may send them all down one route, whatever the emissions.
     is_free = "transmat" not in given.frozen

@@ -59,7 +59,7 @@ class HMMStarts:
         return HMMStarts(self.blank, self.n_states, sample, self.rng, self.is_stationary)
 
     def lasting(self, arcs: Arcs) -> Iterator[HMMModel]:
-        """Yield left-to-right starts whose states last, and are numbered by when they come."""
+        """Yield left-to-right starts with long stays, whose states are numbered in time order."""
         K, sample = self.n_states, self.sample
         moves = np.where(arcs.sources == arcs.targets, sample.sizes.mean(), 1)
         for path in next(self.frames.partitions()), *(path for path, _ in self._over_time()):
@@ -68,29 +68,29 @@ class HMMStarts:
             yield model.with_arrays({"hidden.transmat": arcs.normalized(moves, moves)})
 
     def __iter__(self) -> Iterator[list[HMMModel]]:
-        """Yield brackets without end: starts from single frames, from time, and by chance."""
+        """Yield groups of starts for ever: from single frames, time averages and at random."""
         random = self._random()
         for labels in self.frames.partitions():
             lasting = (self.fitted(path, None, 0.5 / stay) for path, stay in self._over_time())
             yield [self.fitted(labels), *lasting, next(random)]
 
     def _over_time(self) -> Iterator[tuple[np.ndarray, int]]:
-        """Yield paths in which states that overlap may part, and how long those may last."""
+        """Yield paths that may separate overlapping states, each with its expected stay."""
         for points, duration in self._embeddings:
             path = Clusterer(points, self.frames.sample.weights, True).run(self.n_states, self.rng)
             yield path[0], duration
 
     @functools.cached_property
     def _embeddings(self) -> list[tuple[np.ndarray, int]]:
-        """Coordinates for each frame, and how long they last.
+        """Sets of coordinates for the frames, each with its time scale.
 
-        States that last show in averages over time; those that do not, in a frame's neighbours.
+        Long stays show in moving averages. Short ones show in pairs of neighbouring frames.
         """
         sample, views = self.sample, self.frames.views
         points = standardize(np.hstack([views[0], views[-1]]) if len(views) > 1 else views[0])
         longest = min(4 * sample.sizes.max(), len(sample) // self.n_states)
         found = {window: slow_axes(points, window) for window in windows(longest)}
-        # Beyond the regimes' length the gain falls fast, and averaging only blurs.
+        # For windows longer than the regimes the gain falls fast, and averaging only blurs them.
         least = max([gain for gain, _ in found.values()], default=0) / WINDOW_GROWTH
         averages = [
             (moving_average(points @ axes, sample, window), window)
@@ -101,7 +101,7 @@ class HMMStarts:
         return [*averages, (np.hstack([own, np.roll(own, -1, axis=0)]), 1)]
 
     def _random(self) -> Iterator[HMMModel]:
-        """Yield states that overlap, under random transitions that are sticky by turns."""
+        """Yield overlapping states with random transitions, sticky in every other start."""
         K, frames = self.n_states, self.frames.clusterer()
         for stickiness in itertools.cycle((0.8, 0)):
             model = self.fitted(self.frames.leaning(frames))

@@ -38,7 +38,7 @@ def left_to_right(
 
     def fitted(part: Dataset, path: np.ndarray) -> HMMModel:
         chain = chain_from_path(arcs, part, path, min(0.1, K / part.sizes.mean()))
-        # Start wherever no arc comes in, or else that state could never be visited.
+        # Allow a start in any state that no arc enters, or else it could never be visited.
         chain = chain.replace(startprob=arcs.entries / arcs.entries.sum())
         emission = blank.start(part.unordered(), path, K)
         return HMMModel(chain, emission)
@@ -61,7 +61,7 @@ def left_to_right(
 
 
 def _divide(points: np.ndarray, n_parts: int) -> np.ndarray:
-    """Cut a sequence wherever its mean changes most, and return each frame's stretch."""
+    """Cut a sequence where its mean changes most, and return each frame's segment number."""
     sums = np.vstack([np.zeros(points.shape[1]), np.cumsum(points, axis=0)])
     candidates: list[tuple[float, int, int, int]] = []
 

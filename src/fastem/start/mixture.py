@@ -76,7 +76,7 @@ def plan_mixture(
     is_default = method == "auto" and smaller is None and not is_online
     if not (is_default and is_alike and is_stackable and is_small(K, data)):
         return plan
-    # So few rows can be fetched from a source, which then gets the same start as they do.
+    # Load a small source into memory, so that it gets the same start as the same rows in an array.
     held = data.replace(X=data.X[:]) if data.is_scattered else data
     entry = Entry(template, held, searches, start)
     return plan._replace(
@@ -87,7 +87,7 @@ def plan_mixture(
 def _without_repeats(data: Dataset, size: int) -> Dataset:
     """Return the distinct rows with their counts, if they fit in a sample of this size."""
     rows = condensed(data, size * 3 // 4, size // 4)
-    # Weights that are shares of a whole would otherwise hide how many rows there were.
+    # Rescale, or else weights that sum to 1 would hide how many rows there were.
     return data if rows is data else rows.replace(weight_scale=rows.weight_scale / data.nat)
 
 
@@ -103,7 +103,7 @@ def _find(
     size = sample_size(blank, K, data)
     sample = subsample(data, size, rng)
     if data.labels is not None and has_labels and len(sample) < len(data):
-        # Labels may be too rare to be drawn.
+        # Add labelled rows, which may be too rare to appear in a random sample.
         rows = rng.permutation(len(data) if data.weights is None else np.flatnonzero(data.weights))
         known = rows[data.labels[rows] >= 0][: size // 2]
         sample = data.take(np.union1d(known, rows[:size])).in_nats()
@@ -115,7 +115,7 @@ def _find(
         emission = blank.with_arrays(smaller.emission.arrays())
         found = Found(search.grown(MixtureModel.of(smaller.weights, emission), K))
     elif is_online and not has_labels and len(sample) < FEW_ROWS * K:
-        # The optimum of a small first batch is one that online EM could not leave.
+        # Use k-means only, as online EM could not leave an optimum fitted to a small first batch.
         found = Found(starts.fitted(starts.clusterer().best_of(10, K, rng)))
     elif K == 1 or method == "split":
         found = Found(search.grown(starts.fitted(np.zeros(len(sample), np.int64), 1), K))

@@ -23,7 +23,7 @@ def best_splits(splits: Sequence[Split]) -> list[Split]:
 
 
 class Claims:
-    """The components that moves have changed or rely on, so that later ones keep clear of them."""
+    """The components that chosen moves change or rely on, which further moves must leave alone."""
 
     def __init__(self) -> None:
         self.changed: set[int] = set()
@@ -54,7 +54,7 @@ def exchanges(
     """Pair the best splits with the cheapest removals, where a pair promises to gain `margin`."""
     pairs, claims = [], Claims()
     for split in best_splits(splits):
-        # A component may merge with its neighbour and yet give up its lighter half.
+        # One component may be both merged with its neighbour and split, losing its lighter half.
         fitting = (r for r in removals if r.merged or r.gone != split.parent)
         removal = next(filter(claims.allow, fitting), None)
         if removal and split.parent not in claims.changed and split.gain > removal.loss + margin:
@@ -67,7 +67,7 @@ def exchanges(
 
 
 def clumps(overlaps: np.ndarray, n_clumps: int) -> np.ndarray:
-    """Return each component's clump, (K,), after joining those that overlap most."""
+    """Group the components that overlap most, and return each one's group, (K,)."""
     distances = scipy.spatial.distance.squareform(
         1 / (1 + np.maximum(overlaps, overlaps.T)), checks=False
     )
@@ -85,7 +85,7 @@ def moved(
     K, size = model.n_components, model.n_components + len(splits)
     arrays = {name: a[np.arange(size) % K] for name, a in model.emission.arrays().items()}
     kinds = tree.kinds(model.emission)
-    shares = np.eye(K, size)  # of each old component's rows, that go to each new one
+    shares = np.eye(K, size)  # the share of each old component's rows that goes to each new one
 
     def place(slot: int, local: Local, which: int) -> None:
         for name, array in local.emission.arrays().items():
@@ -108,10 +108,10 @@ def moved(
 
     flows = shares.T @ statistics.transitions @ shares
     for new, (_, parent, halves) in enumerate(splits, K):
-        # The halves follow each other as they did on their own.
+        # Keep the transitions between the two halves that their local fit found.
         change = halves.flows - np.outer(*[halves.flows.sum(axis=1)] * 2)
         flows[np.ix_(*[[parent, new]] * 2)] += statistics.transitions[parent, parent] * change
-    # EM would be slow to open a transition that the old states had no use for.
+    # Add pseudo-counts, as EM is slow to raise a transition probability that starts near zero.
     flows = np.maximum(flows[np.ix_(kept, kept)], 0) + 0.1 / len(kept) + least
     arcs, starts = complete_arcs(len(kept)), (statistics.starts @ shares)[kept]
     starts, moves = starts + starts.mean(), arcs.from_matrix(flows)

@@ -22,18 +22,20 @@ from .plan import is_labelled
 from .pruning import has_no_roles
 
 WALK = 25  # frames in each drawn sequence
-DEVIATIONS = 5  # by which a batch must score below the earlier ones; a column's is under 1 nat
+# A batch is novel if it scores this many standard deviations below the earlier ones. The standard
+# deviation of one column's log-density is under 1 nat.
+DEVIATIONS = 5
 
 
 def is_novel(batch: Statistics, past: Statistics, data: Dataset, model: LatentModel) -> bool:
-    """Return whether a batch scores so far below the earlier ones that it has something new."""
+    """Return whether a batch scores low enough, against earlier ones, to hold a new cluster."""
     shortfall = (past.log_likelihood / past.weight * batch.weight - batch.log_likelihood) / data.nat
     chance = DEVIATIONS * (batch.weight / data.nat * data.n_features) ** 0.5
     return shortfall > chance and shortfall > chance + model.n_parameters
 
 
 def is_movable(model: LatentModel, data: Dataset) -> bool:
-    """Return whether any component may take any place, since nothing ties it to a role."""
+    """Return whether the components are interchangeable, so that any of them may be moved."""
     point: Any = model.point
     is_plain = not model.is_variational and model.n_components > 1 and not model.emission.memory
     is_free = not model.is_sequential or not (point.models_length or point.may_end is not None)
@@ -46,21 +48,21 @@ def is_movable(model: LatentModel, data: Dataset) -> bool:
 def rearranged(
     model: LatentModel, raw: Dataset, past: Statistics, weight: float, rng: np.random.Generator
 ) -> tuple[LatentModel, Statistics] | None:
-    """Search on a batch together with rows that are drawn from the model, to stand for the past.
+    """Search on a batch, together with rows drawn from the model to represent earlier batches.
 
-    Return the model and the statistics of both, with the batch at this weight, or None if that is
-    no better than a plain step. The components that stay keep their places.
+    Return the new model and its statistics on both, with the batch at this `weight`. Return None if
+    that is no better than a plain online step. Components that are not moved keep their indices.
     """
     K = model.n_components
     size = WALK * (sample_size(model.emission, K, raw) // WALK + 1)
     n_items = size // WALK if isinstance(model, HMMModel) else size
     edges = past.counts.cumsum() / past.counts.sum()
     states = np.searchsorted(edges, (np.arange(n_items) + 0.5) / n_items)
-    if isinstance(model, HMMModel):  # one long walk could miss regimes that lead nowhere
+    if isinstance(model, HMMModel):  # one long walk could stay in an absorbing regime
         states = np.concatenate([model.point.walk(WALK, rng, int(state)) for state in states])
     try:
         drawn = read_frames(model.draw(states, rng))
-    except (NotImplementedError, ValueError):  # a regression, say, has no rows of its own to draw
+    except (NotImplementedError, ValueError):  # a regression, for one, cannot draw whole rows
         return None
     batch = subsample(raw if model.is_sequential else raw.unordered(), size, rng)
     old, new = past.weight / size, batch.item_weights * weight / batch.total_weight
@@ -75,7 +77,7 @@ def rearranged(
         weight_scale=weights.max(),
     )
     joined = model.arrange(joined)
-    # What the rows stand for is uncertain by what the past rows were, and by their own draw.
+    # The drawn rows have two sources of sampling error: the earlier data, and their own draw.
     excess = np.append(np.full(n_items, old), new * (1 - len(batch) / len(raw)))
     search = Exchanger(joined, excess, rng, budget=0)
     run = search.advance(Run(opened(model, 1 / size), joined), None, [2])

@@ -1,7 +1,7 @@
-"""What a fit needs in order to begin, and what mixtures and HMMs share in working that out.
+"""The plan of a fit, and the planning code that mixtures and HMMs share.
 
-Their starts take a *template*: a model that has all its settings and priors, and of its parameters
-only those that the user gave.
+Planning takes a *template*: a model with all its settings and priors, but only the parameters that
+the user gave.
 """
 
 from collections.abc import Callable, Sequence
@@ -28,13 +28,13 @@ class Found(NamedTuple):
     model: Any
     n_starts: int = 1
     n_agreeing: int = 1
-    is_sure: bool = False  # or else the search ended for want of time
+    is_sure: bool = False  # False if the search ran out of budget
 
 
 class Entry(NamedTuple):
-    """What a search for many small mixtures at once needs of each.
+    """One mixture's entry in a search that handles many small mixtures at once.
 
-    It adds what it finds to `searches`. Where it finds nothing sound, `start_alone` is to serve.
+    The search appends its result to `searches`. If it finds no sound fit, `start_alone` is used.
     """
 
     template: Any
@@ -61,14 +61,14 @@ class Plan(NamedTuple):
     matrix_size : int
         The size of the covariance matrices that a compiled emission has, or else 0.
     searches : sequence of Found
-        To which `start` adds, each time that it searches.
+        The results of the searches; `start` appends one each time that it searches.
     approach : callable
         Takes a start and a generator. Returns a model that inexact steps have brought nearer the
         optimum, and whether little seems left to gain.
     is_stackable : bool
         Whether the runs from its starts can be members of a `MixtureStack`.
     entry : Entry or None
-        If the start can be found together with those of other data sets.
+        Set if the start can be found together with those of other data sets.
     """
 
     data: Any
@@ -87,7 +87,7 @@ class Plan(NamedTuple):
 
 
 def prepared(template: Latent, raw: Dataset) -> tuple[Latent, Dataset]:
-    """Return the template with what it must know of the data, and the data arranged for it."""
+    """Return the template, prepared for the data, and the data, arranged for the template."""
     template = template.replace(emission=template.emission.prepare(raw, template.n_components))
     return template, template.arrange(raw)
 
@@ -131,7 +131,7 @@ def is_exchangeable(template: LatentModel, data: Dataset) -> bool:
 def best_under_labels(
     rivals: Sequence[LatentModel], template: LatentModel, data: Dataset, size: int
 ) -> Found:
-    """Return the best of some models of a sample of `size` rows, on all the labelled data."""
+    """Return the best on all the labelled data of `rivals`, which were fitted to `size` rows."""
     starts = [opened(rival, 1 / size).replace(groups=template.groups) for rival in rivals]
     rounds = ROUNDS[:4] if len(data) <= size else ROUNDS[:2]
     return Found(Runner(data).winner(starts, rounds).model)
@@ -152,6 +152,6 @@ def needs_search(emission: Emission, data: Dataset) -> bool:
 
 def completed(template: Latent, found: LatentModel) -> Latent:
     """Return the template, with the parameters that it lacks taken from a model of a sample."""
-    # The sample may lack a rare value, which must not be impossible.
+    # Smooth the emission, so that a rare value that the sample lacks keeps a nonzero probability.
     arrays = found.replace(emission=tree.smoothed(found.emission)).arrays()
     return template.with_arrays(arrays | template.arrays()).bounded()

@@ -1,4 +1,4 @@
-"""What splitting a component would gain, and what doing without one would lose."""
+"""Prices of moves: the log-likelihood gained by splitting a component or lost by removing it."""
 
 import itertools
 from collections.abc import Iterator, Sequence
@@ -20,11 +20,15 @@ from .partitions import fit_partition, rows_of_each, without_order
 
 # These were chosen on the first hundred problems of benchmarks/truth.py.
 LOCAL_ITERATIONS, THOROUGH_ITERATIONS = 4, 12
-STACK_VALUES = 1 << 18  # of rows and parameters, which then stay in the cache
-SMALL_SHARE, FEW_ROWS = 0.2, 5  # a handful: of its parent's rows, and for each parameter
-MOST_REPEATS = 4  # of a weighted row, on average
-NEARLY_ALIKE = 0.25  # of the parted rows; two divisions that differ in fewer end the same
-LEAST_PRICED, PRICED_SHARE = 3, 6  # each kind of move is priced for so many, or one in so many
+STACK_VALUES = 1 << 18  # values of rows and parameters in one stack, which then fits the cache
+# A half is small if it has at most SMALL_SHARE of its parent's rows, and at most FEW_ROWS rows per
+# parameter.
+SMALL_SHARE, FEW_ROWS = 0.2, 5
+MOST_REPEATS = 4  # the most copies made of a weighted row, on average
+# Two divisions lead to the same fit if they differ in less than this share of the split-off rows.
+NEARLY_ALIKE = 0.25
+# Each kind of move is priced for LEAST_PRICED components, or one in PRICED_SHARE if that is more.
+LEAST_PRICED, PRICED_SHARE = 3, 6
 
 
 Part = tuple[np.ndarray, np.ndarray]  # some rows, and which of them start in a second component
@@ -36,11 +40,11 @@ class Local(NamedTuple):
     Attributes
     ----------
     emission : Emission
-        Holds them among others.
+        An emission that holds these components, and possibly others.
     components : ndarray of shape (1,) or (2,)
-        Where, with the heavier first.
+        Their indices in `emission`, with the heavier first.
     flows : ndarray of shape (1, 1) or (2, 2)
-        The share of the rows that one has, and the next row has the other.
+        The joint probabilities of a row's component and the next row's.
     log_likelihood : float
     excess : float
         The sum, over the components, of their rows' mean excess weight.
@@ -62,7 +66,7 @@ class Split(NamedTuple):
 
 
 class Removal(NamedTuple):
-    """A component's rows can go to its heir, which stays as it is or becomes `merged`."""
+    """The removal of a component, whose rows go to `heir`. The heir may be refitted as `merged`."""
 
     loss: float
     gone: int
@@ -76,7 +80,7 @@ class Pricer:
     Parameters
     ----------
     run : Run
-        Of a mixture or an HMM, on the sample.
+        A run of a mixture or an HMM on the sample.
     view : ndarray of shape (n, d)
         The rows' coordinates.
     excess : ndarray of shape (n_items,)
@@ -108,24 +112,24 @@ class Pricer:
     def _scores(self) -> Iterator[tuple[slice, np.ndarray]]:
         """Yield blocks of rows, each with its finite log p(row, component), (n, K)."""
         mixture = without_order(self.model)
-        for rows in self.sample.spans(8 * mixture.n_components):  # which then stay in the cache
+        for rows in self.sample.spans(8 * mixture.n_components):  # blocks that fit the cache
             scores = mixture.log_joint(self.sample.values(rows))
             yield rows, np.maximum(scores, -1e10, out=scores)
 
     def _weigh_rows(self) -> tuple[np.ndarray, ...]:
         """Return each row's owner and its score, and each component's heir and loss if deleted.
 
-        Last comes how much of each component's rows each other one might own, (K, K).
+        The last array, (K, K), is the share of each component's rows that each other might take.
         """
         n, K, weights = len(self.sample), self.model.n_components, self.weights
         blocks = (_best_two(scores) for _, scores in self._scores())
         first, second, own, lead = map(np.concatenate, zip(*blocks, strict=True))
-        # Each row falls back on its other component, and the others' weights rise.
+        # On deletion, each row goes to its second-best component, and the remaining weights rise.
         losses = np.bincount(first, weights * (np.logaddexp(0, lead) - 1), K)
         losses += np.bincount(second, weights * np.logaddexp(0, -lead), K)
         votes = np.bincount(first * K + second, weights, K * K).reshape(K, K)
         np.fill_diagonal(votes, -1)
-        # Owners are drawn, since a hard boundary would make neighbours look lopsided.
+        # Draw each row's component at random, as a hard boundary would make neighbours look skewed.
         swaps = self.rng.logistic(size=n) > lead
         shared = np.bincount(first * K + second, weights * scipy.special.expit(-lead), K * K)
         shared = shared.reshape(K, K)
@@ -150,8 +154,8 @@ class Pricer:
     def splits(self, dividers: Sequence[Divider], is_thorough: bool = False) -> list[Split]:
         """Return the most promising splits, with the best first.
 
-        To be thorough is to try all components, for longer, and also along the axes in which the
-        others differ.
+        With `is_thorough`, try all components, with more iterations, and also along the axes that
+        separate the components.
         """
         views, n_priced, n_iter = [self.view], self.n_priced, LOCAL_ITERATIONS
         if is_thorough:
@@ -162,12 +166,12 @@ class Pricer:
         parents = sorted({k for k, _ in divisions})
         parts = [(self.rows[k], is_parted) for k, is_parted in divisions]
         undivided = [_undivided(self.rows[k]) for k in parents]
-        if self.shared:  # a split narrows what is shared, so let each have its own
+        if self.shared:  # a split shrinks shared parameters, so each fit gets its own
             fits = [*self._fitted(parts, n_iter, 2), *self._fitted(undivided, n_iter, 1)]
         else:
             fits = list(self._fitted(parts + undivided, n_iter))
         wholes = dict(zip(parents, fits[len(parts) :], strict=True))
-        # A split was chosen for how well it does on the sample, so its optimism counts twice.
+        # A split was both chosen and fitted on the sample, so subtract twice the usual overfitting.
         splits = [
             Split(self._advantage(halves, wholes[k], 1), k, halves)
             for (k, _), halves in zip(divisions, fits, strict=False)
@@ -178,14 +182,15 @@ class Pricer:
     def _is_sound(self, split: Split) -> bool:
         """Return False for a handful of rows that may lie close together by chance.
 
-        Among many rows some always do, and a component on them is a spurious maximum. The gain
-        must pay for the choice of a few rows among all.
+        Among many rows some always do, and a component on them is a spurious maximum. So the gain
+        must exceed a penalty for picking a few rows out of many.
         """
         rows, share = self.rows[split.parent], split.halves.flows[1].sum()
         n_rows = self.weights[rows].sum()
         if share > SMALL_SHARE or share * n_rows > FEW_ROWS * self.n_emitted:
             return True
-        # Duplicates multiply a chance gain. Many more are a sign of rounding, which has its floor.
+        # Duplicates multiply a chance gain. The factor is capped, as many duplicates are a sign of
+        # rounding, which the variance floor handles.
         n_copies = (n_rows - self.excess[rows].sum()) / len(np.unique(self.surprise[rows]))
         hurdle = self.n_emitted + FEW_ROWS * np.log(n_rows + 1)
         return split.gain > hurdle * np.clip(n_copies, 1, MOST_REPEATS)
@@ -202,7 +207,8 @@ class Pricer:
         removals, parts = self._deletions(2 * max(n_wanted, self.n_priced)), []
         pairs = sorted({(min(r[1:3]), max(r[1:3])) for r in removals if len(self.rows[r.gone])})
         occupied = [k for k, rows in enumerate(self.rows) if len(rows)]
-        if len(occupied) <= LEAST_PRICED + 1:  # two halves of one lump need not be runners-up
+        # Try all pairs, as two halves of one cluster need not be each other's heirs.
+        if len(occupied) <= LEAST_PRICED + 1:
             pairs = list(itertools.combinations(occupied, 2))
         for a, b in pairs:
             rows = np.sort(np.concatenate([self.rows[a], self.rows[b]]))
@@ -229,7 +235,8 @@ class Pricer:
         seen: dict[int, list[np.ndarray]] = {k: [] for k in copies}
         for lumps, divide in itertools.product(viewed, dividers):
             found = {k: division for k, lump in lumps.items() if (division := divide(lump))}
-            # By the whole gain, large components lead by chance; by the gain for a row, small ones.
+            # Rank both ways: by chance, the total gain favours large components, and the gain per
+            # row favours small ones.
             gains = np.array([(d.gain, d.gain / len(d.is_parted)) for d in found.values()])
             ranks = np.argsort(-gains.reshape(-1, 2), axis=0, kind="stable")[:n_priced]
             for k in np.array(list(found))[np.unique(ranks)].tolist():
@@ -244,7 +251,7 @@ class Pricer:
                     yield k, is_parted
 
     def _repeats(self, rows: np.ndarray) -> np.ndarray | int:
-        """Return how often to repeat some rows, so that the divisions see their own weights."""
+        """Return how often to repeat each row, so that the divisions reflect the rows' weights."""
         if self.sample.weights is None or self.sample.lengths is not None:
             return 1
         weights = self.weights[rows] - self.excess[rows]
@@ -252,7 +259,7 @@ class Pricer:
         return np.maximum(np.rint(weights / unit), 1).astype(int)
 
     def _deletions(self, count: int) -> list[Removal]:
-        """Return the components that the others would best stand in for, as they are."""
+        """Return the deletions that lose least if the other components are not refitted."""
         K, owners = self.model.n_components, self.owners
         counts = np.maximum(np.bincount(owners, self.weights, K), 1e-300)
         excess = np.bincount(owners, self.weights * self.excess, K) / counts
@@ -263,9 +270,10 @@ class Pricer:
     def _fitted(
         self, parts: Sequence[Part], n_iter: int, n_tied: int | None = None
     ) -> Iterator[Local]:
-        """Fit each set of rows, in as large groups as save time.
+        """Fit each set of rows, several at a time where that is faster.
 
-        What components share is frozen, unless each `n_tied` of them are to have their own.
+        Shared parameters are frozen. With `n_tied`, each group of that many components fits its
+        own.
         """
         work = row_work(self.model.emission, 2, self.sample)
         kernel = self.model.scorer(self.sample).kernel
@@ -285,7 +293,7 @@ class Pricer:
     def _fitted_together(
         self, parts: Sequence[Part], n_iter: int, n_tied: int | None
     ) -> Iterator[Local]:
-        """Fit one model, in which labels hold each set of rows to its own components."""
+        """Fit all the sets of rows as one model, with labels that tie each to its components."""
         rows, sides = map(np.concatenate, zip(*parts, strict=True))
         sizes = np.array([1 + (0 < np.count_nonzero(side) < len(side)) for _, side in parts])
         part_of = np.repeat(np.arange(len(parts)), [len(own) for own, _ in parts])
@@ -305,7 +313,7 @@ class Pricer:
         for _ in range(n_iter):
             model = model.maximize(statistics := model.expect(data, recount=False))
 
-        # An item's score includes the probability of its part, which is no fault of the fit.
+        # An item's score includes the log-probability of its part, which is irrelevant: remove it.
         entering = model.point.weights if lengths is None else model.point.startprob
         weights, shares = self.weights[rows], np.bincount(groups, entering)
         scores = model.item_scores(data) - np.log(shares)[part_of[heads]]
@@ -336,7 +344,7 @@ def _undivided(rows: np.ndarray) -> Part:
 
 
 def _collapse_penalties(emission: Emission, statistics: Statistics) -> np.ndarray:
-    """Return each component's share, (K,), of what the likelihood owes to collapses."""
+    """Return each component's share, (K,), of the log-likelihood that is due to collapse."""
     if (found := collapse(emission, statistics.emission)) is None:
         return np.zeros(len(statistics.counts))
     shares = found.flatness[:-1].sum(axis=1) * statistics.counts

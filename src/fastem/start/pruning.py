@@ -1,4 +1,4 @@
-"""Emptying surplus components, which plain iterations do only at a crawl."""
+"""Emptying surplus components, which plain iterations do only very slowly."""
 
 from typing import Any
 
@@ -15,14 +15,14 @@ from ..parameters import tree
 from .climbing import Runner
 from .effort import BUDGET, ITERATION_OVERHEAD
 
-LEAST_PASSES = 150  # however large the data
-PASSES_PER_COMPONENT = 100  # at most, however small
+LEAST_PASSES = 150  # the smallest budget in passes, however large the data
+PASSES_PER_COMPONENT = 100  # the largest budget, however small the data
 SETTLING = 8  # iterations before a run is compared with its moves
-EMPTY = 0.1  # of an average row's weight
+EMPTY = 0.1  # a component is empty below this fraction of an average row's weight
 
 
 def regrouped(statistics: Statistics, targets: np.ndarray, size: int) -> Statistics:
-    """Return the statistics of `size` components: k's go to `targets[k]`, or if -1 nowhere."""
+    """Return the statistics of `size` components, adding k's to `targets[k]`; -1 drops them."""
 
     def moved(values: np.ndarray) -> np.ndarray:
         sums = np.zeros((size + 1, *values.shape[1:]))
@@ -46,7 +46,7 @@ def regrouped(statistics: Statistics, targets: np.ndarray, size: int) -> Statist
 
 
 def has_no_roles(model: LatentModel) -> bool:
-    """Return whether nothing but its prior ties a component to a role."""
+    """Return whether the components are interchangeable, apart from their priors."""
     is_ergodic = not isinstance(model, HMMModel) or model.point.arcs.is_complete
     return is_ergodic and model.groups is None and not tree.has_frozen(model)
 
@@ -80,7 +80,7 @@ class Pruner(Runner):
         return self.blank.maximize(regrouped(statistics, targets, self.size))
 
     def posterior_of(self, model: Estimable, targets: np.ndarray | None = None) -> LatentModel:
-        """Return the posterior that follows from how any model divides the data."""
+        """Return the posterior given another model's responsibilities."""
         return self.fitted(model.smoothed().expect(self.data), targets)
 
     def settled(self, model: LatentModel) -> Run:

@@ -1,4 +1,4 @@
-"""A sample only proposes. All the data show what it has missed, and decide."""
+"""Checking a model found on a sample against all the data, and searching for what it missed."""
 
 from collections.abc import Callable, Iterable, Sequence
 
@@ -19,12 +19,12 @@ from .partitions import opened
 from .plan import Found
 from .search import Bracket, Search
 
-GROWTH = 8  # of the sample, so that a million rows take two steps
-# Where the first search ran out of time, it goes on for the work of so many passes over the data,
-# but no more than so many budgets. On chromatin marks that allows the second start that they need.
+GROWTH = 8  # the factor by which the sample grows; a million rows take two steps
+# If the first search ran out of budget, it continues for the work of REVIEW_PASSES passes over the
+# data, up to MOST_BUDGETS budgets. This allows the second start that the chromatin marks need.
 REVIEW_PASSES, MOST_BUDGETS = 80, 8
 COSTLY_PASS = BUDGET / 8  # a dozen such passes, to compare two models, would outweigh the search
-RANKING_ROWS = 50  # for each parameter; a thinner sample cannot rank optima that are close
+RANKING_ROWS = 50  # per parameter; a smaller sample cannot rank optima that are close
 
 Brackets = Callable[[Dataset, float], Iterable[Bracket | int]]
 
@@ -32,10 +32,10 @@ Brackets = Callable[[Dataset, float], Iterable[Bracket | int]]
 def reviewed(
     found: Found, data: Dataset, size: int, brackets: Brackets, rng: np.random.Generator
 ) -> Found:
-    """Search again where all the data are explained worst, for as long as that pays on them all.
+    """Search again on samples of badly explained rows, while that improves the fit to all rows.
 
-    A component that is of no use in a sample may have a use in finer detail, so the sample of
-    `size` rows then grows. `brackets` gives further starts for a sample and a budget.
+    A component that is useless on a sample may be useful on more data, so the sample then grows
+    from its first `size` rows. `brackets` gives further starts for a sample and a budget.
     """
     data, model = data.replace(labels=None), opened(found.model, 1 / size)
     most = min(len(data), len(data) * 2 * BUDGET / pricing_work(model, data))
@@ -51,7 +51,7 @@ def reviewed(
         can_rank = len(sample) > RANKING_ROWS * model.n_parameters
         search, has_paid = Search(sample, excess, rng, budget * can_rank), False
         if is_costly := pricing_work(model, sample) > BUDGET / 2 and size < len(data):
-            search.dividers = (by_surprise,)  # which sees what a sample most often misses
+            search.dividers = (by_surprise,)  # best at finding what a sample missed
         search.may_grow = GROWTH * size <= most or size < most == len(data)
         search.is_deep = not is_costly
         search.crossing_work = 0  # the first sample already shows a wrong pairing
@@ -77,7 +77,10 @@ def reviewed(
 def _exchanged_on_all(
     model: LatentModel, data: Dataset, size: int, rng: np.random.Generator
 ) -> LatentModel:
-    """Make exchanges in a model that any affordable sample would overfit. Samples only price."""
+    """Make exchanges in a model that any affordable sample would overfit.
+
+    Samples are used only to price the moves, which are then fitted to all the data.
+    """
     judge = Runner(data, budget=0)
     incumbent, gain = Run(swept(model, data, rng), data), np.inf
     enough = LOOSEST * model.n_parameters * data.nat
@@ -102,5 +105,5 @@ def _wins(judge: Runner, challenger: Run, incumbent: Run, rounds: Sequence[int])
     """Return whether the challenger is the better on all the data."""
     if challenger.model.work(judge.data) < COSTLY_PASS:
         return judge.beats(challenger, judge.advance(incumbent, None, BRIEF[:1]), rounds)
-    # One update takes away most of what a model owes to its sample.
+    # One update removes most of a model's overfitting to its sample.
     return is_better(judge.advance(challenger, None, [2]), judge.advance(incumbent, None, [2]))

@@ -17,27 +17,28 @@ from .effort import is_scarce
 from .exchange import Exchanger, can_move
 from .plan import Found
 
-MOST_STARTS = 16  # if a quarter of all starts reach an optimum, so many find it 99 times in 100
+MOST_STARTS = 16  # finds an optimum that a quarter of all starts reach, 99 times in 100
 MOST_AGREEING = 4
 
-Bracket = Sequence[LatentModel]  # starts of which successive halving keeps one; they count as one
+# A group of starts that counts as one. Successive halving keeps the best of them.
+Bracket = Sequence[LatentModel]
 
 
 class Search(Exchanger):
     """Makes independent starts on one sample, and remembers where they led."""
 
-    least_starts = 1  # before their agreement counts
+    least_starts = 1  # the fewest starts whose agreement can end the search
 
     @functools.cached_property
     def _known(self) -> list[tuple[float, Run]]:
-        """The merits of optima, each with the end to which exchanges lead from it."""
+        """The merit of each optimum seen, and the run that exchanges led to from it."""
         return []
 
     @classmethod
     def on_sample(
         cls, sample: Dataset, data: Dataset, budget: float, rng: np.random.Generator
     ) -> "Search":
-        """Return the search on a sample in which all items had the same chance."""
+        """Return a search on a uniform random sample."""
         left_out = 1 - min(1.0, sample.total_weight * data.nat / data.total_weight)
         return cls(sample.replace(labels=None), left_out * sample.item_weights, rng, budget)
 
@@ -82,7 +83,7 @@ class Search(Exchanger):
         return Found(best.model, len(ends), n_agreeing, is_sure)
 
     def _end(self, start: Bracket | Run, best: Run | None) -> Run:
-        """Return the optimum that a start leads to: if it is a known one, the same object."""
+        """Return the optimum that a start leads to. A known optimum gives the same object."""
         run = start if isinstance(start, Run) else self.winner(start, BRIEF[:2] if best else BRIEF)
         run = self.advance(run, best) if best else run
         if end := self._recognised(run):

@@ -23,7 +23,7 @@ from .plan import Plan, is_exchangeable, latent_plan, prepared
 # Starts are tried with these multiples of the HMM's mean stays. Narrow distributions, such as the
 # Poisson, have several optima, depending on whether brief visits count as stays.
 FACTORS = (1.0, 2.0, 0.5)
-SHUFFLED = 0.2  # of the frames in a start from k-means, so that its states begin broad
+SHUFFLED = 0.2  # the share of k-means labels that are randomised, so that states begin broad
 HEADROOM = 2  # a table's size, as a multiple of the longest stay in the HMM's best path
 
 
@@ -37,18 +37,19 @@ def plan_stays(template: SemiMarkovModel, raw: Dataset) -> Plan:
         if not tree.unset(template):
             return template.bounded()
         size = sample_size(template.emission, chain.n_states, data, SAMPLE_FACTOR)
-        # A stretch would begin within a stay, and may not end where the chain must.
+        # Sample whole sequences in these cases: a stretch would begin within a stay, and might not
+        # end in a state where the chain may end.
         is_whole = chain.arcs.is_left_to_right or chain.may_end is not None
         runner = Runner(subsample(data, size, rng, is_whole))
         hmm = opened(cast(HMMModel, plain.start(rng)), 1 / size)
         settled = opened(runner.advance(Run(hmm, runner.data), None, BRIEF).model, 1 / size)
-        if len(runner.data) < len(data):  # which may have values that the sample lacks
+        if len(runner.data) < len(data):  # the data may have values that the sample lacks
             settled = settled.replace(emission=hmm.emission)
         longest = HEADROOM * _longest_stay(settled, data) if chain.durations._takes_symbols else 0
         longest = min(longest, int(data.sizes.max()))
         factors = FACTORS if tree.unset(chain.durations) else FACTORS[:1]
         origins = [settled]
-        if may_sort and chain.n_states > 2:  # with two states, it missed as often in simulations
+        if may_sort and chain.n_states > 2:  # with two states, this did not help in simulations
             origins.append(_even(settled, runner.data, rng))
         rivals = [_without_loops(template, own, f, longest) for own in origins for f in factors]
         if len(runner.data) < len(data):

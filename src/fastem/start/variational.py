@@ -1,4 +1,4 @@
-"""How a variational fit starts: from a point estimate, and then by moves that the bound judges."""
+"""How a variational fit starts: from a point estimate, improved by moves that raise the ELBO."""
 
 from typing import Any, cast
 
@@ -36,7 +36,7 @@ def plan_variational(
     method : str
         How a mixture's point estimate is found.
     may_prune : bool
-        Whether the start is ours to improve.
+        Whether components may be deleted or merged to improve the start.
     """
     (blank, data), K = prepared(blank, raw), blank.n_components
     first = point_plan(point, raw, K, "kmeans" if method == "auto" else method)
@@ -45,7 +45,7 @@ def plan_variational(
     size = sample_size(point.emission, K, data, SAMPLE_FACTOR if is_hmm else 1)
 
     def search(crowded: Any, pruner: Pruner, rng: np.random.Generator) -> Run:
-        """Prune the crowded start. Then see whether a careful fit, a little larger, does better."""
+        """Prune the start that uses all components, then try searches slightly larger than it."""
         best, n_tried = pruner.pruned(pruner.settled(pruner.posterior_of(crowded))), 0
         while may_sort and (not n_tried or pruner.work_left > 0):
             n_occupied = len(pruner.occupied(best))
@@ -73,7 +73,7 @@ def plan_variational(
 
 
 def point_plan(point: LatentModel, raw: Dataset, size: int, method: str) -> Plan:
-    """Plan an ordinary fit of this size. A smaller one leaves out what is known of each state."""
+    """Plan an ordinary fit of this size. If smaller than `point`, it drops per-state settings."""
     if isinstance(point, MixtureModel) and raw.labels is None:
         size = min(size, len(raw))  # the rest start empty
     if size < point.n_components:

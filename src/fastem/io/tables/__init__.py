@@ -1,4 +1,4 @@
-"""The numbers in a text table, a workbook, an ARFF file or Parquet."""
+"""Reading tables from text files, workbooks, ARFF files and Parquet."""
 
 from .reading import read_table
 from .table import Table

@@ -30,7 +30,7 @@ def are_categories(name: str, cells: Arrow) -> bool:
 
 
 def with_text(numbers: np.ndarray, columns: Sequence[Arrow | None]) -> np.ndarray:
-    """Merge text columns with `numbers`, whose columns fill the places where None stands."""
+    """Merge text columns with `numbers`, whose columns replace each None in `columns`."""
     matrix = np.empty((len(numbers), len(columns)), object)
     matrix[:, [cells is None for cells in columns]] = numbers
     for at, cells in enumerate(columns):

@@ -8,7 +8,7 @@ _NO_VALUE = (
     "#value! #num! #ref! #name? #null! #wert! #zahl! #valeur! err:502 err:503 \u2013 \u2014"
 )
 _SPELLINGS = f"{_NO_VALUE} {_NO_VALUE.upper()} {_NO_VALUE.title()} NaN -NaN k.A. N/a".split()
-MISSING = frozenset(["", *_SPELLINGS]) - {"Na"}  # which is sodium
+MISSING = frozenset(["", *_SPELLINGS]) - {"Na"}  # "Na" is sodium
 SPACES = " \u00a0\u2009\u202f"
 MINUSES = "\u2212\u2013"
 _CURRENCY = f"[{SPACES}]?[$€£¥₹][{SPACES}]?"
@@ -19,7 +19,7 @@ def number_pattern(decimal: str) -> str:
     group = f"[{',' if decimal == '.' else '.'}'\u2019{SPACES}]"
     whole = f"[0-9]+|[1-9][0-9]{{0,2}}(?:{group}[0-9]{{3}})+"
     if decimal == ".":
-        whole += "|[1-9][0-9]?(?:,[0-9]{2})+,[0-9]{3}"  # lakhs and crores
+        whole += "|[1-9][0-9]?(?:,[0-9]{2})+,[0-9]{3}"  # Indian grouping, as in 12,34,567
     fraction = r"\.[0-9]*" if decimal == "." else ",[0-9]+"
     digits = f"(?:(?:{whole})(?:{fraction})?|[{decimal}][0-9]+)(?:[eEdD][-+]?[0-9]+)?"
     amount = f"(?:{_CURRENCY})?{digits}(?:{_CURRENCY}|[{SPACES}]?%)?"

@@ -1,4 +1,4 @@
-"""Which of a table's columns the user means."""
+"""Finding the columns that the user names, by name, position or range."""
 
 import re
 from collections.abc import Iterable
@@ -65,7 +65,7 @@ class Header:
         raise ValueError(f"There is no column {column!r}. The columns are {listed}.")
 
     def find_names(self, names: Iterable[str]) -> list[int]:
-        """Return the indices of the columns of another table. Repeated names go in order."""
+        """Return the indices of columns with these names. Repeated names are matched in order."""
         found: list[int] = []
         taken: set[int] = set()
         for name in names:

@@ -1,4 +1,4 @@
-"""Which way a table's dates run."""
+"""Detecting whether a table's dates run forwards or backwards."""
 
 import contextlib
 
@@ -63,7 +63,7 @@ def holds_dates(cells: Arrow) -> bool:
 
 
 def _readings(name: str, cells: Arrow) -> list[np.ndarray]:
-    """Return a column as numbers that rise with time, for each form that most of its cells have."""
+    """Return a column as numbers that rise with time, once for each date format that fits it."""
     if pa.types.is_temporal(cells.type):
         return [cells.cast(f"int{cells.type.bit_width}").to_numpy().astype(float)]
     with contextlib.suppress(ValueError):

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from .cells import Row, is_number, is_text
 
-ONE_COLUMN = "\x1f"  # a delimiter that no text has
+ONE_COLUMN = "\x1f"  # a delimiter that does not occur in text, for a table of one column
 LINES, CELLS = 60, 20  # how many lines, and cells in each, are used to choose the delimiter
 
 
@@ -46,7 +46,7 @@ def find_dialect(
 
 
 def _delimiter(lines: list[str], decimal: str | None) -> str:
-    """Choose what separates numbers in most lines and, if it can, fits a header."""
+    """Choose the delimiter that gives numbers in most lines, preferring one that fits a header."""
     marks = [mark for mark in "\t;|, " if any(mark in line for line in lines)] + [ONE_COLUMN]
     found = {mark: _fit(lines, mark) for mark in marks}
     most = max(n_rows for n_rows, _, _ in found.values())
@@ -68,7 +68,7 @@ def _delimiter(lines: list[str], decimal: str | None) -> str:
 
 
 def _fit(lines: list[str], mark: str) -> tuple[int, bool, int]:
-    """Return the count of rows with a number, whether a header fits, and the count without text."""
+    """Return the number of rows with numbers, whether a header fits, and how many have no text."""
     rows = [line.split() if mark == " " else line.split(mark) for line in lines]
     cells = [[cell.strip() for cell in row[:CELLS] + row[CELLS:][-CELLS:]] for row in rows]
     numeric = [

@@ -71,7 +71,7 @@ def _contents(path: str) -> bytes:
 
 
 def _unpacked(raw: bytes) -> bytes:
-    # The stream has no name, so the content decides.
+    # The stream has no file name, so the compression is detected from the content.
     with (
         _reading("a complete compressed file"),
         xopen.xopen(io.BytesIO(raw), "rb", threads=0) as file,
@@ -88,7 +88,7 @@ def _unpacked(raw: bytes) -> bytes:
 
 
 def _unzipped(raw: bytes) -> bytes:
-    """Return the one file of a zip archive. One with more files stays whole, as a workbook."""
+    """Return the only file in a zip archive. If it has several, return it whole, as a workbook."""
     with _reading("a workbook or a whole zip file"), zipfile.ZipFile(io.BytesIO(raw)) as archive:
         size = sum(entry.file_size for entry in archive.infolist())
         require_memory(GROWTH * size, f"It unpacks to {size:,} bytes, which", "Split the table.")
@@ -113,7 +113,7 @@ def _workbook(raw: bytes, options: Options) -> Cells:
     if len(names) != 1:
         listed = ", ".join(map(repr, names or book.sheet_names))
         raise ValueError(f"Say which sheet to read (sheet= or --sheet): {listed}.")
-    text, mark = io.StringIO(), options.decimal or "."  # that of any numbers stored as text
+    text, mark = io.StringIO(), options.decimal or "."  # for numbers stored as text
     csv.writer(text).writerows(
         [str(c).removesuffix(".0").replace(".", mark) if isinstance(c, float) else c for c in row]
         for row in sheets[names[0]]

@@ -36,7 +36,7 @@ def find_heading(rows: list[Row], layout: Layout, header: bool | None, is_spaced
         run = [at for back, at in enumerate(reversed(worded)) if at == worded[-1] - back]
         chosen = max(run, key=lambda at: (not _has_units(fitted[at]), len(set(fitted[at]) - {""})))
         start = worded[-1] + 1
-        start += set("".join(rows[start])) in ({"-"}, {"-", ":"})  # a line, or no units
+        start += set("".join(rows[start])) in ({"-"}, {"-", ":"})  # skip a rule or empty units
         return Heading(start, rows[chosen], fitted[chosen])
 
     while first and len(row := rows[first - 1]) == layout.width and not is_filler(row):
@@ -61,7 +61,8 @@ def _above_text(rows: list[Row], layout: Layout, header: bool | None) -> Heading
     full = [at for at, row in enumerate(rows) if layout.is_data(row)]
     if not full:
         raise ValueError("There are no rows of data.")
-    is_padded = layout.width > 1 and header is not False  # a title, as a spreadsheet saves it
+    # A spreadsheet pads a title with empty cells, so skip rows that fill only their first cell.
+    is_padded = layout.width > 1 and header is not False
     first = next((at for at in full if not is_padded or any(rows[at][1:])), full[0])
     row = rows[first]
     below = [rows[at] for at in full if at > first]
@@ -98,13 +99,13 @@ def _uncommented(row: Row, is_spaced: bool) -> Row:
 
 
 def _fitted(row: Row, below: list[Row], layout: Layout, is_spaced: bool) -> Row:
-    """Return a row as one name for each column, or nothing if it is of another width."""
+    """Return a row as one name per column, or an empty list if its width does not fit."""
     if len(row) == layout.width or not any(row[layout.width :] or [1]):
         return row[: layout.width]
     if not row or not all(map(is_text, row)) or len(row) < layout.width - 2:
         return []
     body = list(filter(layout.is_data, below[:20]))
-    if len(row) > layout.width:  # the rows leave out their last cells, if these are empty notes
+    if len(row) > layout.width:  # data rows may omit trailing text cells that are empty
         return row if not is_spaced and any(len(other) == len(row) for other in below) else []
     if not any(other[-1] for other in body):  # each row ends with a delimiter
         return [*[""] * (layout.width - 1 - len(row)), *row, ""]
@@ -136,7 +137,7 @@ def _has_units(row: Row) -> bool:
 
 
 def _pandas_levels(rows: list[Row], layout: Layout) -> Heading | None:
-    """Read a row for each level of the columns' names, and then one with the index's names."""
+    """Read the header of a pandas MultiIndex: one row per level, then the index's names."""
     levels: list[Row] = []
     for at, row in enumerate(rows[: min(20, len(rows) - 1)]):
         index = list(filter(None, row))
@@ -175,12 +176,12 @@ def _is_header(row: Row, below: list[Row], layout: Layout) -> bool:
         is_whole = [any(cell.lstrip("-").isdecimal() for cell in other) for other in others]
         is_rounder = all(map(str.isdecimal, cells)) and np.mean(is_whole) < 0.1
         is_unlike = bool(is_far or (is_rounder and (is_series or len(rest) > 7)))
-    # A blank or a word stands above ids or dates, and beside rising numbers.
+    # A header of rising numbers may start with a blank or a word, above a column of ids or dates.
     has_corner = (not row[0] or is_text(row[0])) and not _has_digits(row[0]) and bool(data)
     has_corner &= all(_has_digits(other[0]) if row[0] else other[0] for other in data)
     has_corner &= bool((np.diff(first) > 0).all() and not (first % 1).any())
     is_worded = any(map(is_text, cells))
-    # A word for a missing value that is never used again could be a name.
+    # A word such as "NA" could be a column name if it does not occur again below.
     is_lone = len(cells) == 1 and cells[0] in MISSING and not any(cells[0] in r for r in below)
     if (is_series and is_unlike) or (has_corner and len(first) > 1 and (is_series or is_worded)):
         return True

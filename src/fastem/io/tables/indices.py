@@ -6,12 +6,13 @@ import numpy as np
 
 _OWNERS = "customer|client|user|patient|subject|student|employee|passenger|order|product|sample|row"
 _ID = re.compile(rf"(?i:(.*[ _.-]|{_OWNERS})?id|#|unnamed: \d+|date|datetime)|.*[a-z](Id|ID)")
-# These also name variables, such as the gas NO, so the column must count, or be first and rise.
+# These can also name variables, such as the gas NO. So the column counts as an index only if it
+# rises in steps of 1, or is the first column and holds rising whole numbers.
 _COUNTER = re.compile(r"(?i)index|idx|(s[lr]?\.? ?)?n[or]\.?|row([ _.]?names?)?")
 _DAY = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])\.0")  # such as 20240131
 _DAY_NAME = re.compile(r"day|datum|fecha|.*(?<!to)[ _.]date", re.IGNORECASE)
-SERIAL_DAYS = (25_569, 54_789)  # 1970 and 2050, as a spreadsheet counts
-LEAST_ROWS = 5  # fewer can look like anything by chance
+SERIAL_DAYS = (25_569, 54_789)  # 1970 and 2050, as a spreadsheet's serial day numbers
+LEAST_ROWS = 5  # with fewer rows, a column can look like an index by chance
 
 
 def is_index(name: str, values: np.ndarray, is_first: bool) -> bool:
@@ -40,7 +41,7 @@ def is_date(name: str, values: np.ndarray) -> bool:
 
 
 def why_doubtful(name: str, values: np.ndarray, is_first: bool) -> str | None:
-    """Say why a column could be an index as well as a variable, if it could."""
+    """Return the reason why a column could be either an index or a variable, or None."""
     if len(values) < LEAST_ROWS:
         return None
     is_like_ages = 1 < values[0] < 1000 and len(values) < 100

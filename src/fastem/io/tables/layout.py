@@ -65,7 +65,8 @@ def find_layout(rows: list[Row], takes_text: bool) -> Layout:
     """Return the width that holds most numbers, and its columns that are mostly numbers."""
     votes: Counter[int] = Counter()
     rows = [row for row in rows if not is_filler(row) and row[0] != "#"] or rows
-    count = sum if len(set(map(len, rows))) > 1 else any  # one width needs no full count
+    # With a single width, there is no need to count.
+    count = sum if len(set(map(len, rows))) > 1 else any
     for row in reversed(rows):
         votes[len(row)] += count(map(is_number, row))
     if takes_text and not votes.total():

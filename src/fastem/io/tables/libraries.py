@@ -1,4 +1,4 @@
-"""The libraries behind tables, imported on use."""
+"""The libraries that read tables, imported on first use."""
 
 from typing import Any, TypeAlias
 

@@ -24,7 +24,7 @@ def holds_numbers(cells: Arrow) -> bool | None:
     """Return whether most of the cells that have a value are numbers; None if none has one."""
     if cells.type != "string":
         return is_numeric(cells.type) if cells.null_count < len(cells) else None
-    with contextlib.suppress(pa.ArrowInvalid):  # the usual case, which matters in a wide table
+    with contextlib.suppress(pa.ArrowInvalid):  # fast path, which matters in a wide table
         if np.isfinite(cells[:SAMPLE].cast("float64")).any():
             return True
     for _ in range(2):
@@ -86,7 +86,8 @@ class NumberReader:
             return "."
         example = unsure[0].as_py().strip()
         mark = "." if "." in example else ","
-        # Beside text such as "1,5", a program or a workbook still writes its own numbers as 1.234.
+        # Follow the rest of the file, unless its decimal commas are in text cells such as "1,5". A
+        # program or a workbook may still write its own numbers as 1.234 next to those.
         if len(self._marks_in_file) == 1 and not (mark == "." and self._quotes_decimal_commas):
             return next(iter(self._marks_in_file))
         # If 1.250 were a decimal, the same format would write 987 as 987.000.

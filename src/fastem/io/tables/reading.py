@@ -1,4 +1,4 @@
-"""From a file's columns to the matrix of those that the user wants."""
+"""`read_table`: choosing a file's columns and converting them to a matrix."""
 
 import csv
 import os
@@ -234,7 +234,7 @@ def _choose(
         {names[at] or f"column_{at + 1}": texts[at] for at in kept},
         notes,
         "" if ids is None else names[ids],
-        # A row of missing values would have had its id or its index.
+        # With ids or an index there is no doubt, as a row of missing values would still have those.
         cells.has_doubtful_rows and ids is None and not indices,
         [others[at] for at in unread if at not in excluded],
         [] if options.file_order else list(others.values()),

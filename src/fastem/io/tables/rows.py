@@ -10,7 +10,7 @@ from .numbers import NumberReader, matches, may_have
 _TOTAL = r"\b(sub-?)?total(e?s|e)?\b|^\s*(totaal|(gesamt|zwischen)?summe)\W*$"
 _SUMMARY = r"^\s*(suma?|gesamt|somme|mean|average|avg|mittelwert|moyenne|median)\W*$"
 _SPREAD = r"^\s*((min|max)(imum)?|n|count|sd|std|stdev|var|variance)\W*$"
-CERTAIN_DIGITS = 4  # sums of fewer digits in all, as of small counts, can match by chance
+CERTAIN_DIGITS = 4  # sums with fewer digits in total, such as small counts, can match by chance
 
 
 def comments(table: Arrow, layout: Layout, header: Row) -> np.ndarray:
@@ -46,17 +46,21 @@ def empty_rows(table: Arrow, layout: Layout, meaning: str | None) -> tuple[np.nd
 
 
 def totals(table: Arrow, layout: Layout, reader: NumberReader, meaning: str | None) -> np.ndarray:
-    """Mark the rows labelled as totals. Unless it is last and holds the sums, `meaning` decides."""
+    """Mark the rows labelled as totals.
+
+    Without `meaning`, raise an error unless the only such row is the last and holds the sums.
+    """
     labels = [at for at in range(layout.width) if at not in layout.numeric]
     labels += [0] * (0 not in labels and may_have(table.column(0), "tTmM"))
     # A label that most rows have, such as "Population, total", says what the data are.
     marks = {at: _matching(table, [at], _TOTAL) for at in labels}
     labels = [at for at in labels if 3 * marks[at].sum() <= 2 * len(table)]
     found = np.any([np.zeros(len(table), bool), *(marks[at] for at in labels)], axis=0)
-    # Other words count only in the last rows, as "Somme" is a place and "Average" a grade.
+    # Other summary words count only in the last rows, as "Somme" can be a place and "Average" a
+    # grade.
     is_last = _matching(table[-10:], labels, f"{_TOTAL}|{_SUMMARY}|{_SPREAD}")
     first = len(table) - int(np.logical_and.accumulate(is_last[::-1]).sum())
-    first += int(_matching(table[first : first + 1], labels, "^Max$").any())  # or a person
+    first += int(_matching(table[first : first + 1], labels, "^Max$").any())  # "Max" may be a name
     if _matching(table[first:], labels, _SUMMARY).any():
         found[first:] |= not _matching(table[:first], labels, _SUMMARY).any()
     found[first:] = found[first:].any()
@@ -74,7 +78,7 @@ def totals(table: Arrow, layout: Layout, reader: NumberReader, meaning: str | No
 
 
 def without_sums(matrix: np.ndarray, meaning: str | None, notes: list[str]) -> slice:
-    """Return all the rows but a last or first one that holds the sums, whatever its label."""
+    """Return the rows to keep, leaving out a first or last row that holds the others' sums."""
     for end, others, step in [("last", slice(-1), 1), ("first", slice(1, None), -1)]:
         if meaning != "keep" and _ends_in_sums(matrix[::step]):
             digits = "".join(f"{abs(value):.6g}" for value in matrix[::step][-1] if abs(value) > 0)

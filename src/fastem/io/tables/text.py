@@ -1,4 +1,4 @@
-"""A text table as columns of cells. Only its ends are looked at here; Arrow parses the rest."""
+"""Splitting a text table into columns. Python inspects its two ends; Arrow parses the rest."""
 
 import re
 from typing import Any
@@ -74,7 +74,7 @@ def read_text(text: bytes, options: Options) -> Cells:
 
 
 def _is_missing_row(line: str, dialect: Dialect, layout: Layout, options: Options) -> bool:
-    """Return whether a line below the data is surely a row of missing values, and no padding."""
+    """Return whether a line below the data is surely a row of missing values, not padding."""
     is_said = options.empty_rows == "missing" or (layout.width == 1 and not options.empty_rows)
     return is_said and dialect.split(line) == [""] * layout.width and bool(line.strip(" \r\n"))
 

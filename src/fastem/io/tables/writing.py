@@ -1,4 +1,4 @@
-"""Writing tables, whose text stays text in a spreadsheet."""
+"""Writing tables so that a spreadsheet does not read their text as formulas."""
 
 import contextlib
 import gzip
