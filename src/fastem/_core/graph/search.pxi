@@ -100,7 +100,9 @@ cdef inline void follow_silent(
         state = <int> (64 * word + lowest_bit(search.waiting[word]))
         search.waiting[word] &= search.waiting[word] - 1
         keep(search, state, frame, search.cells[state].top, 0, 0, True)
-        offer(search, search.trellis.n_tokens - 1, search.trellis.n_tokens, cutoff, True, sums_paths)
+        offer(
+            search, search.trellis.n_tokens - 1, search.trellis.n_tokens, cutoff, True, sums_paths
+        )
 
 
 cdef void add_other_paths(Search* search) noexcept nogil:

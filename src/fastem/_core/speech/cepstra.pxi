@@ -24,7 +24,7 @@ def mel_cepstra(
     real floor,
     real[:, ::1] out,
 ):
-    """Fill `out`, (T, D), with log(band energies / floor) @ transform, and column 0 with log energy.
+    """Fill `out`, (T, D), with log(band energies / floor) @ transform; column 0 is log energy.
 
     `bands` is (n_bands, n_fft / 2), and `transform` is (n_bands, D).
     """
