@@ -302,3 +302,36 @@ def test_a_shared_covariance_cannot_be_frozen_for_only_some_components(form):
         fastem.GaussianMixture.from_parameters(*parameters, frozen={"covariances": [0]})
     for frozen in {"covariances": [0, 1]}, {"components": [0]}:
         fastem.GaussianMixture.from_parameters(*parameters, frozen=frozen)
+
+
+def with_flat_cluster(seed, case):
+    """Return clusters of which the first lies on a line or a plane, and a start for their means."""
+    X = clusters(seed, n=30)
+    if case == "oblique":
+        X[:30] = X[:30, :1] * [1, -2, 0.7] - 20
+    else:
+        X[:30, case:] = -20
+    return X, X.reshape(3, 30, 3).mean(axis=1)
+
+
+@pytest.mark.filterwarnings("ignore:.*collapsed")
+@pytest.mark.parametrize("case", [1, 2, "oblique"])
+@pytest.mark.parametrize("form", [name for name in NEW if name[2] != "I"])
+def test_the_objective_does_not_fall_when_a_component_is_flat(form, case):
+    for seed in range(3):
+        X, means = with_flat_cluster(seed, case)
+        model = GaussianMixture(
+            3, covariance_type=form, means_init=means, accelerate=False, tol=0, max_iter=25
+        )
+        for fitted in *fastem.fit_many(model, [X, X]), model.fit(X):
+            assert np.diff(fitted.history_).min() > -1e-3
+            np.linalg.cholesky(fitted.covariances_)
+            assert fitted.collapsed_ or form not in ("VVE", "EVV")
+
+
+def test_an_update_on_the_floor_does_not_keep_covariances_that_lack_the_form():
+    X, means = with_flat_cluster(0, 2)
+    own = np.array([np.cov(part.T, bias=True) + 1e-9 * np.eye(3) for part in np.split(X, 3)])
+    start = Gaussian("VVE", means=means, covariances=own)
+    updated = start.update(start.accumulate(X, np.eye(3).repeat(30, axis=0)))
+    assert_has_form(updated.covariances, "VVE")

@@ -33,7 +33,8 @@ from .floors import (
     fewest_rows,
     find_collapse,
     floored,
-    near_floor,
+    improved,
+    may_be_flat,
     rounding_factor,
     widened,
 )
@@ -239,7 +240,7 @@ class Gaussian(Stackable):
     def _conditioning(self) -> float:
         distance = self.extremes.offset**0.5
         conditioning = self.means.shape[1] + (distance / 4 if distance > 1e3 else 0)
-        if self.is_diagonal or not near_floor(self):
+        if self.is_diagonal or not may_be_flat(self):
             return conditioning
         return conditioning + self.extremes.collinearity
 
@@ -303,7 +304,7 @@ class Gaussian(Stackable):
         return self if covariances is None else self.replace(covariances=covariances)
 
     def _collapse(self, statistics: Statistics) -> Collapse | None:
-        if isinstance(statistics, Deconvolved) and near_floor(self):
+        if isinstance(statistics, Deconvolved) and may_be_flat(self):
             statistics = statistics.measured()[0]  # a spread that the errors explain is sound
         return find_collapse(self, statistics)
 
@@ -330,7 +331,7 @@ class Gaussian(Stackable):
             floor = 1e-9 * matrices.diagonal(self.covariances).min(axis=0)
         fitted = self.replace(means=means, covariances=covariances, floor=floor)
         if isinstance(form, Decomposed):
-            return constrained(fitted, self._with_prior_rows(statistics)[1], self.covariances)
+            return improved(fitted, self._with_prior_rows(statistics)[1], self)
         return fitted.bounded()
 
     def moments(self, statistics: Statistics) -> Moments:

@@ -1,6 +1,7 @@
 """EM for the members of a stack, whose iterations run in one kernel call without any Python."""
 
 import math
+import operator
 from collections.abc import Sequence
 from typing import Any, Generic, TypeVar
 
@@ -124,5 +125,14 @@ def finish(
         running = [i for i in running if not runs[i].converged and len(runs[i].history) < max_iter]
     together.catch_up()
     for member, run in enumerate(runs):
+        if _has_fallen(run):  # on the floor, where only the emission's own M-step is safe
+            run.history, run.n_passes, run.converged = [], 0, False
+            run.iterate(max_iter, criteria[member][0], previous=criteria[member][1])
+            continue
         run.model = together.model.member(member, run.model)
         run.statistics = together.model.statistics_of(member, together.statistics, run.data)
+
+
+def _has_fallen(run: Run) -> bool:
+    fall = max(map(operator.sub, run.history, run.history[1:]), default=0.0)
+    return fall > 1e-9 * abs(run.history[-1]) and run.model.is_monotone
