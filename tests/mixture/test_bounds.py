@@ -382,3 +382,20 @@ def test_old_faithful_with_limits():
     check(
         model, X[~is_low & ~is_high, None], -739.585393, [0.176, 6.3743, 0.76371, 4.5362, 0.81764]
     )
+
+
+@pytest.mark.parametrize("form", ["full", "tied", "diag", "spherical"])
+def test_a_component_that_is_mostly_outside_the_box_converges_quickly(form):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(30_000, 2))
+    X = np.vstack([X[X[:, 0] > 2], rng.normal(9, 1, (300, 2))])
+    model = GaussianMixture(2, covariance_type=form, truncation=([2, None], None), max_iter=100)
+    model.set_params(means_init=[[2.5, 0], [9, 9]]).fit(X)
+    assert model.converged_
+    assert np.diff(model.history_).min() > -1e-8
+    # At the maximum, a normal that is cut at the limit has the mean of the recorded rows.
+    mean, scale = model.means_[0, 0], model.covariances_.flat[0] ** 0.5
+    cut = stats.truncnorm((2 - mean) / scale, np.inf, mean, scale)
+    assert_allclose(cut.mean(), X[:-300, 0].mean(), atol=1e-4)
+    odds = model.weights_[0] * stats.norm.sf(2, mean, scale) / model.weights_[1]
+    assert_allclose(odds, len(X) / 300 - 1, rtol=1e-3)

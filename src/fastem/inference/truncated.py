@@ -10,18 +10,26 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..bayes.moments import Moments
 from ..data import Dataset, read_frames
 from ..data.warnings import listing
 from ..em.statistics import Statistics
 from ..emissions.base import Emission
 from ..emissions.compiled import cached, log
 from ..emissions.inexact import Instrument
+from ..emissions.matching import can_match, matched
 from ..exceptions import ImpossibleDataError
 from .mixture import MixtureModel
 
 LEAST_SHARE = 0.01  # a component with less than this inside the box is mostly extrapolated
 MOST_DRAWS = 1e8  # values that sampling may draw and reject, which takes a few seconds
 DRAWN_AT_ONCE = 1 << 20
+# The share of a matching step to take. A far tail is exponential, and there a whole step is up to
+# 4.6 times too long; a step converges if it is less than twice too long.
+PACE = 1 / 3
+# The likelihood may rise for ever as a component leaves the box, so haste ends at this probability.
+LEAST_HASTENED = 1e-6
+FEWEST_ROWS = 1e-9  # of a component's rows; fewer recorded ones are lost in rounding
 
 
 @dataclass(eq=False, repr=False)
@@ -62,6 +70,10 @@ class TruncatedMixtureModel(MixtureModel):
         return instrument.emission, X, instrument.emission.log_prob(X)
 
     @cached
+    def _measured_regions(self) -> tuple[Emission, np.ndarray, np.ndarray]:
+        return self._measure(self._regions())
+
+    @cached
     def log_recorded(self) -> np.ndarray:
         """Return the log-probability, (K,), that each component's row is recorded."""
         return self._measure(self._regions().take(slice(0, 1)))[2][0]
@@ -98,23 +110,52 @@ class TruncatedMixtureModel(MixtureModel):
             )
 
     def expect(self, data: Dataset, recount: bool = True) -> Statistics:
-        if (key := ("regions", self.box.tobytes())) not in data.cache:
+        if (key := ("inside", self.box.tobytes())) not in data.cache:
             self.require_inside(data)
-            data.cache[key] = self._regions()
-        emission, X, scores = self._measure(data.cache[key])
-        joint, seen = scores + log(self.weights), super().expect(data, recount)
+            data.cache[key] = True
+        seen = super().expect(data, recount)
+        log_share, counts, unseen = self._unseen(seen.weight)
+        return seen.replace(
+            log_likelihood=float(seen.log_likelihood - seen.weight * log_share),
+            counts=seen.counts + counts,
+            emission=seen.emission + unseen,
+        )
+
+    def _unseen(self, n_seen: float) -> tuple[float, np.ndarray, Statistics]:
+        """Return the box's log-probability, and the counts and statistics of the rows outside."""
+        emission, X, scores = self._measured_regions()
+        joint = scores + log(self.weights)
         if not (log_share := np.logaddexp.reduce(joint[0])) > -500:
             raise ImpossibleDataError(
                 "The model gives the truncation box a probability of almost 0. Check the box, and "
                 "any starting values."
             )
         joint[0] = -np.inf
-        unseen = seen.weight * np.exp(joint - log_share)
-        return seen.replace(
-            log_likelihood=float(seen.log_likelihood - seen.weight * log_share),
-            counts=seen.counts + unseen.sum(axis=0),
-            emission=seen.emission + emission.accumulate(X, unseen),
-        )
+        unseen = n_seen * np.exp(joint - log_share)
+        return log_share, unseen.sum(axis=0), emission.accumulate(X, unseen)
+
+    def hastened(self, statistics: Statistics, share: float = 1.0) -> Statistics:
+        """Step further than EM, whose step shrinks with a component's probability in the box.
+
+        Each Gaussian is fitted to its recorded rows alone, and then weighted to account for them.
+        """
+        emission, X, scores = self._measured_regions()
+        gaussian, inside = self.emission, np.exp(scores[0])
+        is_slow = LEAST_HASTENED < inside.min() < PACE
+        is_free = not (self.hidden.frozen or self.point.priors) and self.component_of is None
+        if not (is_slow and is_free and can_match(gaussian)):
+            return statistics
+        seen = statistics.emission + -1 * self._unseen(statistics.weight)[2]
+        if not (seen.counts > FEWEST_ROWS * statistics.emission.counts).all():
+            return statistics
+        expected = emission.accumulate(X, np.outer(np.arange(len(X)) == 0, seen.counts))
+        moved = matched(gaussian, seen, expected, share * np.maximum(inside, PACE))
+        if moved is None:
+            return statistics
+        counts = seen.counts * np.exp(-self.replace(emission=moved).log_recorded().clip(-400))
+        second = (counts * moved.covariances.T).T
+        moments = Moments(counts=counts, centres=moved.means, first=0 * moved.means, second=second)
+        return statistics.replace(counts=counts, emission=moments)
 
     def log_densities(self, data: Dataset) -> np.ndarray:
         densities = super().log_densities(data) - self._log_share
