@@ -285,6 +285,11 @@ def test_response_times():
     X = np.genfromtxt(shared_path("speed/speed.csv"), delimiter=",", names=True)["rt"]
     model = HMM(Gaussian(), 2, durations=NegativeBinomial(), startprob_prior=1, random_state=0)
     lengths = [168, 134, 137]
+    # The reference is a local maximum. A higher one, -79.36, has Poisson stays in one state.
+    assert model.fit(X, lengths).score(X, lengths) > -80.088295 - 1e-4
+    nearby = NegativeBinomial(means=[[9], [12]], sizes=[[8], [1]])
+    levels = Gaussian(means=[[5.5], [6.4]], covariances=[[[0.04]], [[0.06]]])
+    model.set_params(emission=levels, durations=nearby)
     assert_allclose(model.fit(X, lengths).score(X, lengths), -80.088295, atol=1e-4)
     errors = model.standard_errors(X, lengths)
     assert_allclose(errors.durations_.means[:, 0], [1.2177, 2.9896], rtol=0.01)

@@ -49,7 +49,7 @@ def plan_stays(template: SemiMarkovModel, raw: Dataset) -> Plan:
         longest = min(longest, int(data.sizes.max()))
         factors = FACTORS if tree.unset(chain.durations) else FACTORS[:1]
         origins = [settled]
-        if may_sort and chain.n_states > 2:  # with two states, this did not help in simulations
+        if may_sort:
             origins.append(_even(settled, runner.data, rng))
         rivals = [_without_loops(template, own, f, longest) for own in origins for f in factors]
         if len(runner.data) < len(data):
