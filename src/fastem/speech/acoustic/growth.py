@@ -117,7 +117,8 @@ class Growing(PhoneModel):
         # Rank each possible split by the state's occupancy per Gaussian after it.
         order = np.lexsort((-self.weights, owners))
         new_sizes = sizes[owners] + 1 + np.arange(len(owners)) - (sizes.cumsum() - sizes)[owners]
-        frames = self.occupancies.ravel()[owners]
+        # After a flat start, a phone's states tie. Their order decides, not their last bits.
+        frames = self.occupancies.ravel()[owners].astype(np.float32)
         claims = frames**OCCUPANCY_POWER / new_sizes * (frames >= FRAMES_TO_SPLIT * new_sizes)
         granted = np.argsort(-claims, kind="stable")[: max(0, target - len(owners))]
         copies = np.ones(len(owners), np.int64)
