@@ -321,7 +321,7 @@ def test_an_extractor_takes_saved_statistics(is_kept, tmp_path, monkeypatch):
     other = baum_welch(model.ubm, *whole)
     other.centres += 1
     for bad, message in [
-        (Source([*parts, other]), "batch 5 differ.*different UBMs"),
+        (Source([*parts, other]), "batch 5 differ.*the same UBM"),
         (Source([*parts, parts[0][:]]), "batch 5 differ.*second"),
         (Source([*parts, whole[0]]), "batch 5.*not both"),
         (Source([whole[0], *parts]), "batch 1"),
