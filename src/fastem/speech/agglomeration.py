@@ -17,8 +17,8 @@ def agglomerate(points: np.ndarray, n_clusters: int) -> np.ndarray:
     size = max(PIECE, 8 * n_clusters)
     if len(points) <= size:
         tree = scipy.cluster.hierarchy.ward(points)
-        tree[:, 2] = np.arange(len(tree))  # ties in height would give fewer clusters
-        return scipy.cluster.hierarchy.fcluster(tree, n_clusters, "maxclust") - 1
+        tree[:, 2] = 1 + np.arange(len(tree))  # so that a height counts merges, even among ties
+        return scipy.cluster.hierarchy.fcluster(tree, len(points) - n_clusters, "distance") - 1
     pieces = np.array_split(points, -(-len(points) // size))
     labels = np.concatenate(
         [agglomerate(piece, n_clusters) + i * n_clusters for i, piece in enumerate(pieces)]
