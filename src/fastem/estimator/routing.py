@@ -57,6 +57,11 @@ class Routed(Configurable):
                 getattr(routing, method).add_request(param=name, alias=requests.get(name))
         return routing
 
+    @property
+    def _metadata_request(self) -> Any:
+        """The same requests, where the default scorer of scikit-learn 1.6 looks for them."""
+        return self.get_metadata_routing()
+
     def __sklearn_clone__(self) -> Self:
         from sklearn.base import clone
 
