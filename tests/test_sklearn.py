@@ -13,7 +13,7 @@ from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV, KFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from sklearn.utils.estimator_checks import check_estimator
+from sklearn_checks import assert_passes_checks
 from synthetic import blobs, gaussian_mixture, random_problem, state
 
 from fastem import BayesianGaussianMixture, GaussianMixture, Mixture, emissions
@@ -54,11 +54,7 @@ def test_em_steps_match(form, reg_covar, n_iter, tol):
     ids=repr,
 )
 def test_check_estimator(model):
-    results = check_estimator(model, on_skip=None, on_fail=None)
-    if sklearn.__version__.startswith("1.6."):  # it ignores the tag that refuses sparse data
-        results = [r for r in results if not r["check_name"].endswith("equivalence_on_sparse_data")]
-    assert len(results) > 40
-    assert {r["check_name"]: r["exception"] for r in results if r["status"] == "failed"} == {}
+    assert_passes_checks(model, more_than=40)
 
 
 def test_in_a_pipeline():

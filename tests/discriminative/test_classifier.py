@@ -10,7 +10,7 @@ from scipy.stats import multivariate_normal
 from sklearn.base import clone
 from sklearn.datasets import load_iris
 from sklearn.naive_bayes import GaussianNB
-from sklearn.utils.estimator_checks import check_estimator
+from sklearn_checks import assert_passes_checks
 
 import fastem
 from fastem import CategoricalHMM, GaussianHMM, GaussianMixture, GenerativeClassifier, Mixture
@@ -226,6 +226,4 @@ def test_files_pickles_and_column_names(tmp_path):
 @pytest.mark.parametrize("criterion", ["ml", "mmi"])
 def test_check_estimator(criterion):
     classifier = GenerativeClassifier(GaussianMixture(covariance_type="diag"), criterion)
-    results = check_estimator(classifier, on_skip=None, on_fail=None)
-    assert len(results) > 50
-    assert {r["check_name"]: r["exception"] for r in results if r["status"] == "failed"} == {}
+    assert_passes_checks(classifier, more_than=50)

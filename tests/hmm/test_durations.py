@@ -38,7 +38,8 @@ def model_of(durations, **settings):
 
 def log_tables(laws, n):
     """Return the log-probabilities of each length less one, and of at least that."""
-    masses = np.array([law.logpmf(np.arange(n + 2000)) for law in laws])
+    with np.errstate(divide="ignore"):  # a table gives most lengths a probability of 0
+        masses = np.array([law.logpmf(np.arange(n + 2000)) for law in laws])
     return masses, np.logaddexp.accumulate(masses[:, ::-1], axis=1)[:, ::-1]
 
 

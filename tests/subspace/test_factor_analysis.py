@@ -15,7 +15,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from shared_data import load_columns
-from sklearn.utils.estimator_checks import check_estimator
+from sklearn_checks import assert_passes_checks
 
 import fastem
 from fastem import FactorAnalysis
@@ -210,9 +210,7 @@ def test_output_as_a_data_frame():
 @pytest.mark.filterwarnings("ignore::fastem.exceptions.FitWarning")
 @pytest.mark.filterwarnings("ignore:.*does not inherit from `sklearn.base.BaseEstimator`")
 def test_check_estimator():
-    results = check_estimator(FactorAnalysis(), on_skip=None, on_fail=None)
-    assert len(results) > 40
-    assert {r["check_name"]: r["exception"] for r in results if r["status"] == "failed"} == {}
+    assert_passes_checks(FactorAnalysis(), more_than=40)
 
 
 @pytest.mark.parametrize("noise", ["diagonal", "isotropic"])
