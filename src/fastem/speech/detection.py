@@ -13,14 +13,14 @@ from ..hmm import viterbi
 from ..io.features import FRAMES_PER_SECOND, SILENT, cepstra
 from ..mixture import GaussianMixture
 from .recording import Recording
-from .voicing import RATE, find_voice
+from .voicing import RATE, find_voice, near
 
 # Chosen on the scenes and meetings of `benchmarks`. Lengths are in frames.
 CONTEXT = 250  # on each side of a piece, so that its ends are judged like its middle
-N_CEPSTRA = 5  # more would tell one voice from another, not speech from noise
+N_CEPSTRA = 8  # more add time and little accuracy
 REACH = 40  # speech is seldom further than this from a voiced frame
-DECAY = 0.05  # the fall in the log-odds of speech for each frame of that distance
-ECHO_LEVEL = np.log(100)  # 20 dB under a sound just before, a frame may be its echo
+MEMORY, LEAST_SHARE = 30, 0.1  # the time constant and the floor of the share of speech nearby
+SLOPE, INTERCEPT = 2.7, 4.7  # from a logistic regression of the true labels on the log shares
 BACKGROUND_LEVEL = np.log(1000)  # 30 dB under the loud vowels, a voice is from elsewhere
 CERTAIN = 10.0  # log-odds
 SWITCH = 0.002  # the probability of switching between speech and non-speech at a frame
@@ -136,23 +136,33 @@ def _log_odds(samples: np.ndarray) -> np.ndarray:
     X = cepstra(np.diff(samples, prepend=samples[:1]), RATE, N_CEPSTRA).astype(np.float64)
     energies, is_sound = X[:, 0], X[:, 0] > SILENT  # silence would have a Gaussian to itself
     is_voiced = find_voice(samples, RATE, len(X)) & is_sound
-    scores = np.full(len(X), -CERTAIN)
     if not is_voiced.any():
-        return scores
+        return np.full(len(X), -CERTAIN)
     around = scipy.ndimage.maximum_filter1d(energies, REACH + 1)
-    before = scipy.ndimage.maximum_filter1d(energies, REACH + 1, origin=REACH // 2)
-    is_background = around < np.quantile(energies[is_voiced], 0.9) - BACKGROUND_LEVEL
-    is_voiced &= ~is_background
-    distances = scipy.ndimage.distance_transform_cdt(~is_voiced)
-    is_other = (energies <= np.quantile(energies[is_sound], 0.1)) | (distances > REACH)
+    is_foreground = around >= np.quantile(energies[is_voiced], 0.9) - BACKGROUND_LEVEL
+    is_voiced &= is_foreground
+    is_other = (energies <= np.quantile(energies[is_sound], 0.1)) | ~near(is_voiced, REACH)
     labels = np.select([is_voiced, is_other], [1, 0], -1)[is_sound]
+    probabilities = np.zeros(len(X))
     if len(np.unique(labels)) < 3:
-        scores[is_sound & ~is_other] = CERTAIN
+        probabilities[is_sound] = labels != 0
     else:
-        scores[is_sound] = _clipped_logit(_speech_probabilities(X[is_sound], labels))
-    scores = np.where(is_voiced, CERTAIN, np.maximum(scores - DECAY * distances, -CERTAIN))
-    # Only a little against speech, so that the dips between syllables do not end a segment.
-    return np.where(is_background | (energies < before - ECHO_LEVEL), scores.clip(max=-1), scores)
+        probabilities[is_sound] = _speech_probabilities(X[is_sound], labels)
+    scores = _in_context(np.maximum(probabilities * is_foreground, is_voiced))
+    return np.where(is_voiced, CERTAIN, scores)
+
+
+def _in_context(probabilities: np.ndarray) -> np.ndarray:
+    """Return the log-odds that each frame is in a turn, from the speech before it and after it.
+
+    A faint or silent frame is part of a turn if there is much speech on both sides.
+    """
+    weights = np.exp(-np.arange(CONTEXT) / MEMORY)
+    weights /= weights.sum()
+    padded = np.pad(probabilities, CONTEXT - 1, "symmetric")
+    before = np.convolve(padded, weights, "valid")[: len(probabilities)]
+    after = np.correlate(padded, weights, "valid")[CONTEXT - 1 :]
+    return SLOPE * np.log((before + LEAST_SHARE) * (after + LEAST_SHARE)) + INTERCEPT
 
 
 def _speech_probabilities(X: np.ndarray, labels: np.ndarray) -> np.ndarray:
