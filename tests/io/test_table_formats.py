@@ -36,6 +36,26 @@ def test_several_sheets_need_a_choice(tmp_path):
     assert_array_equal(read_table(path, sheet="new").values, 2 * FRAME)
 
 
+def test_a_stray_cell_far_from_the_table(tmp_path):
+    with pd.ExcelWriter(path := tmp_path / "t.xlsx", engine="openpyxl") as book:
+        FRAME.to_excel(book, sheet_name="Data", index=False)
+        FRAME.to_excel(book, sheet_name="Stray", index=False)
+        book.sheets["Stray"]["XFD400"] = 1
+    with pytest.raises(MemoryError, match=r"'Stray' spans 400 rows and 16,384 columns"):
+        read_table(path)
+    assert_array_equal(read_table(path, sheet="Data").values, FRAME)
+
+
+def test_a_panic_of_the_library_is_an_ordinary_error(tmp_path, monkeypatch):
+    def panic(file):  # as some damaged xls files cause
+        raise type("PanicException", (BaseException,), {})("index out of range")
+
+    monkeypatch.setattr("python_calamine.load_workbook", panic)
+    FRAME.to_excel(path := tmp_path / "t.xlsx")
+    with pytest.raises(ValueError, match=r"t\.xlsx'.*damaged.*out of range"):
+        read_table(path)
+
+
 def test_arff(tmp_path):
     (path := tmp_path / "t.gz").write_bytes(gzip.compress(ARFF.replace("\n", "\r\n").encode()))
     table = read_table(path, keep="n")

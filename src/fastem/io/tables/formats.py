@@ -9,6 +9,7 @@ import sys
 import zipfile
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from ...data.memory import require_memory
 from .cells import is_number
@@ -21,6 +22,8 @@ ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
 ZIP = b"PK\x03\x04"
 BLOCK = 1 << 27  # bytes that are unpacked between checks of the memory
 GROWTH = 3  # reading takes at least this many times the size of the text
+# A filled cell takes a byte or more of even a zipped file, so a larger sheet is over 99% empty.
+FREE_CELLS, CELLS_PER_BYTE = 1 << 22, 100
 
 
 def read_cells(path: str, options: Options) -> Cells:
@@ -53,9 +56,9 @@ def read_cells(path: str, options: Options) -> Cells:
 def _reading(kind: str) -> Iterator[None]:
     try:
         yield
-    except (MemoryError, ImportError):
+    except (MemoryError, ImportError, KeyboardInterrupt, SystemExit):
         raise
-    except Exception as error:  # each library has its own kinds
+    except BaseException as error:  # each library has its own kinds, and Rust's are not Exceptions
         raise ValueError(f"The file is damaged, or is not {kind}: {error}") from None
 
 
@@ -100,8 +103,10 @@ def _workbook(raw: bytes, options: Options) -> Cells:
     """Read a sheet by the rules for text, since it can have the same titles and totals."""
     with _reading("a workbook, or a zip file of one table"):
         book = calamine.load_workbook(io.BytesIO(raw))
+        if not book.sheet_names:
+            raise ValueError("it has no sheets.")
         sheets = {
-            name: book.get_sheet_by_name(name, load_merged_cells=False).to_python()
+            name: _rows(book.get_sheet_by_name(name, load_merged_cells=False), len(raw))
             for name in book.sheet_names
             if options.sheet is None or name.casefold() == options.sheet.casefold()
         }
@@ -119,6 +124,18 @@ def _workbook(raw: bytes, options: Options) -> Cells:
         for row in sheets[names[0]]
     )
     return read_text(text.getvalue().encode(), options._replace(delimiter=","))
+
+
+def _rows(sheet: Any, n_bytes: int) -> list[list[Any]]:
+    """Return the whole rectangle around a sheet's cells, which one stray cell can make huge."""
+    n_cells = sheet.height * sheet.width
+    if n_cells > FREE_CELLS + CELLS_PER_BYTE * n_bytes:
+        raise MemoryError(
+            f"Sheet {sheet.name!r} spans {sheet.height:,} rows and {sheet.width:,} columns, but is "
+            "nearly empty. Delete the stray cells, or name another sheet (sheet= or --sheet)."
+        )
+    require_room(0, n_cells)
+    return sheet.to_python()
 
 
 def _parquet_folder(path: str) -> Cells:
