@@ -145,17 +145,18 @@ def train_verifier():
 
 
 def print_errors(groups):
-    """Print a row for each named list of (samples, rate, turns), with the true speech regions."""
+    """Print a row for each named list of (samples, rate, turns)."""
     verifier = train_verifier()
-    print("| Data | One speaker | No model | With the count | Verifier | Give one |")
-    print("|---" * 6 + "|")
+    print("| Data | One speaker | No model | Count | Verifier | Detected speech | Give one |")
+    print("|---" * 7 + "|")
     for name, clips in groups:
-        found = [{}, {}, {}, {}]
+        found = [{}, {}, {}, {}, {}]
         for key, (samples, rate, turns) in enumerate(clips):
             count = len({turn[2] for turn in turns})
             calls = {"max_speakers": 1}, {}, {"n_speakers": count}, {"model": verifier}
-            for own, call in zip(found, calls, strict=True):
+            for own, call in zip(found, calls, strict=False):
                 own[key] = diarize_audio(samples, rate, segments=[t[:2] for t in turns], **call)
+            found[-1][key] = diarize_audio(samples, rate)
         reference = {key: clip[2] for key, clip in enumerate(clips)}
         rule = {"collar": 0.25, "skip_overlap": True}
         cells = [f"{diarization_error_rate(reference, own, **rule).rate:.1%}" for own in found]

@@ -23,8 +23,7 @@ STAY = 0.97
 N_ITERATIONS = 3
 DRIFT = 0.05  # the variance of a voice's mean from time to time, in units of a block's
 LEAST_SEPARATION = 1.4  # of any two speakers
-# No single speaker of the development set passed this, given the true speech regions. On short
-# clips with detected regions, 1 in 20 simulated single speakers does, and most pairs do not.
+# About 1 in 20 simulated single speakers passes this. Many short clips of two speakers do not.
 LEAST_CLARITY = 0.54
 PENALTY = 0.2  # the share of a perfect split's modularity that a further speaker must bring
 SHORTEST = 12  # the speech needed for each speaker
