@@ -3,6 +3,7 @@
 Each mistake has a `type: ignore`, which mypy reports as unused if it accepts the mistake.
 """
 
+from pathlib import Path
 from typing import assert_type
 
 import numpy as np
@@ -10,6 +11,7 @@ import numpy as np
 import fastem
 from fastem.emissions import Emission, Poisson, StudentT
 from fastem.hmm import forward_backward, viterbi
+from fastem.speech import AcousticModel, Alignment
 
 
 def misspelt_options(X: np.ndarray, hmm: fastem.GaussianHMM) -> None:
@@ -54,3 +56,26 @@ def fitted_attributes(X: np.ndarray) -> None:
     assert_type(fastem.HMM.from_parameters([1], [[1]], Poisson()).emission_, Poisson)
     assert_type(fastem.select(fastem.GMMHMM(), X).best_estimator_, fastem.GMMHMM)
     assert_type(fastem.fit_many(fastem.GaussianMixture(), [X])[0].means_, np.ndarray)
+    assert_type(fastem.GenerativeClassifier(fastem.GMMHMM()).models_[0], fastem.GMMHMM)
+
+
+def data(X: np.ndarray, gmm: fastem.GaussianMixture, hmm: fastem.GaussianHMM) -> None:
+    gmm.fit("x.npy").predict([Path("x.npy")])
+    gmm.fit(fastem.Source([X])).fit(fastem.Batch(X)).fit(lambda: iter([X]))
+    hmm.fit([X, X]).predict([[0.5, 1], [2, 3]])
+    gmm.fit(fastem.io.read_table("t.csv"))
+    gmm.fit(None)  # type: ignore[arg-type]
+    gmm.predict(0.5)  # type: ignore[arg-type]
+    gmm.score(hmm)  # type: ignore[arg-type]
+    gmm.impute("x.npy")  # type: ignore[arg-type]
+    hmm.partial_fit(fastem.Source([X]))  # type: ignore[arg-type]
+
+
+def one_utterance_or_several(model: AcousticModel, X: np.ndarray, paths: list[str]) -> None:
+    assert_type(model.align("a.wav", "yes no"), Alignment)
+    assert_type(model.align((X, 16000), ["yes", "no"]), Alignment)
+    assert_type(model.decode(X), Alignment)
+    assert_type(model.align(paths, ["yes", "no"]), list[Alignment])
+    assert_type(model.decode([X, X], beam=10), list[Alignment])
+    assert_type(model.decode(Path().glob("*.wav")), list[Alignment])
+    assert_type(model.decode(fastem.Source(paths)), list[Alignment])

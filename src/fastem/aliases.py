@@ -1,6 +1,7 @@
 """Types of arguments that several public functions take, so that type checkers catch mistakes."""
 
-from collections.abc import Sequence
+import os
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Literal, Protocol, TypeAlias
 
 
@@ -16,6 +17,32 @@ class Sparse(Protocol):
     def tocsr(self) -> Any: ...
 
 
+class Frame(Protocol):
+    """A data frame, which may be lazy."""
+
+    @property
+    def columns(self) -> Any: ...
+
+
+class GroupBy(Protocol):
+    """A groupby of pandas."""
+
+    def ngroup(self) -> Any: ...
+
+
+class Lazy(Protocol):
+    """A Dask collection."""
+
+    def __dask_graph__(self) -> Any: ...
+
+
+class Batched(Protocol):
+    """A `fastem.Batch`."""
+
+    @property
+    def has_data(self) -> bool: ...
+
+
 # Unlike NumPy's `ArrayLike`, these exclude text, and `Array` excludes single numbers.
 Array: TypeAlias = (
     SupportsArray
@@ -26,6 +53,16 @@ Array: TypeAlias = (
     | tuple[Any, ...]
 )
 Numbers: TypeAlias = float | Array
+
+# What X may be. Only some methods read it batch by batch.
+Data: TypeAlias = Array | Frame | GroupBy
+DataOrSource: TypeAlias = (
+    Data | str | os.PathLike | Batched | Lazy | Iterable[Any] | Callable[[], Iterable[Any]]
+)
+Posteriors: TypeAlias = Array | Sparse | None
+# In `X | MaybeNone`, a result that is None only if the caller's arguments or files make it so.
+# Type checkers check its use as an X, and demand no test for None.
+MaybeNone: TypeAlias = Any
 
 PlainCovarianceType: TypeAlias = Literal["full", "tied", "diag", "spherical"]
 CovarianceType: TypeAlias = (

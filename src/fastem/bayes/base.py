@@ -6,8 +6,8 @@ from typing import Any, ClassVar, Generic, Self, TypeVar
 
 import numpy as np
 
-from ..aliases import Array, Numbers
-from ..data import Data, Dataset, read_frames
+from ..aliases import Array, Data, Numbers
+from ..data import Dataset, read_frames
 from ..data.checks import Seed, check_array, check_integer, check_number, check_random_state
 from ..data.matrices import as_matrix
 from ..em.statistics import Statistics
@@ -143,7 +143,7 @@ class Conjugate(Storable, ABC, Generic[Parameters, Intervals]):
             for rows in frames.spans()
         )
 
-    def update(self, X: Data, sample_weight: Array | None = None) -> Self:
+    def update(self, X: Data | Statistics, sample_weight: Array | None = None) -> Self:
         """Return the posterior given some data. It can serve as the prior for more data.
 
         Parameters
@@ -183,7 +183,7 @@ class Conjugate(Storable, ABC, Generic[Parameters, Intervals]):
         posterior._check()
         return posterior
 
-    def log_evidence(self, X: Data, sample_weight: Array | None = None) -> float:
+    def log_evidence(self, X: Data | Statistics, sample_weight: Array | None = None) -> float:
         """Return the log marginal likelihood of some data, with the parameters integrated out.
 
         Parameters
@@ -202,7 +202,7 @@ class Conjugate(Storable, ABC, Generic[Parameters, Intervals]):
             return -np.inf
         return float(self._log_evidence(posterior, statistics))
 
-    def log_bayes_factor(self, first: Data, second: Data) -> float:
+    def log_bayes_factor(self, first: Data | Statistics, second: Data | Statistics) -> float:
         """Return the log Bayes factor for two samples having the same parameters.
 
         The alternative is that each sample has its own parameters, drawn from this distribution.
@@ -429,7 +429,7 @@ class Conjugate(Storable, ABC, Generic[Parameters, Intervals]):
         self._check_data(frames)
         return frames
 
-    def _statistics(self, X: Data, sample_weight: Array | None) -> Statistics:
+    def _statistics(self, X: Any, sample_weight: Array | None) -> Statistics:
         if not isinstance(X, Statistics):
             return self.accumulate(X, sample_weight)
         if sample_weight is not None:

@@ -20,7 +20,6 @@ from .. import (
     TotalVariability,
     select,
 )
-from ..data import Data
 from ..data.memory import HELD_SHARE, available_memory
 from ..estimator.symbols import AnyFamily
 from ..exceptions import concerning
@@ -107,7 +106,7 @@ def _configured(model: Family, options: argparse.Namespace) -> Family:
     return model.set_params(**given | dict(options.set))
 
 
-def gather(model: Family, inputs: Inputs) -> tuple[list[Data], dict[str, Any]]:
+def gather(model: Family, inputs: Inputs) -> tuple[list[Any], dict[str, Any]]:
     """Return the arguments and keywords for `fit`. X is a `Source` if it is too large to hold."""
     if inputs.options.utt2spk and not isinstance(model, PLDA):
         raise UsageError("--utt2spk is for PLDA and verifiers.")
@@ -152,7 +151,7 @@ def _has_speakers(part: Part, inputs: Inputs) -> bool:
     return bool(is_told) or (part.lengths.max() > 1 and (part.is_keyed or len(inputs.paths) > 1))
 
 
-def _named(values: np.ndarray, inputs: Inputs) -> Data:
+def _named(values: np.ndarray, inputs: Inputs) -> Any:
     return Table(values, inputs.names) if len(inputs.names) == values.shape[1] else values
 
 

@@ -2,8 +2,8 @@
 
 import argparse
 from collections.abc import Iterable, Iterator
+from typing import Any
 
-from ..data import Data
 from ..estimator.base import Estimator
 from ..subspace import PLDA
 from .inputs import Inputs, has_audio
@@ -18,13 +18,13 @@ def takes_vectors(model: Estimator) -> bool:
 
 def read_utterances(
     paths: list[str], options: argparse.Namespace, model: Estimator
-) -> dict[str, Data]:
+) -> dict[str, Any]:
     """Return each key's audio file, frames, embedding or stack of embeddings."""
     inputs = Inputs(paths, options, column_names(model), takes_vectors(model))
     return distinct(entry for path in paths for entry in _entries(inputs, path))
 
 
-def _entries(inputs: Inputs, path: str) -> Iterator[tuple[str, Data]]:
+def _entries(inputs: Inputs, path: str) -> Iterator[tuple[str, Any]]:
     if has_audio(path, inputs.options):
         if inputs.as_vectors:
             raise ValueError(
@@ -43,9 +43,9 @@ def _entries(inputs: Inputs, path: str) -> Iterator[tuple[str, Data]]:
                 yield key, rows
 
 
-def distinct(entries: Iterable[tuple[str, Data]]) -> dict[str, Data]:
+def distinct(entries: Iterable[tuple[str, Any]]) -> dict[str, Any]:
     """Return the entries as a dict, and raise an error if a key occurs twice."""
-    found: dict[str, Data] = {}
+    found: dict[str, Any] = {}
     for key, value in entries:
         if key in found:
             raise ValueError(

@@ -3,11 +3,11 @@
 import argparse
 import sys
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from .. import io
-from ..data import Data
 from ..speech import Calibration, Verifier, equal_error_rate, min_dcf, score_trials
 from ..speech.scoring import pick
 from ..subspace import PLDA
@@ -53,7 +53,7 @@ def fit(options: argparse.Namespace) -> None:
         say(f"saved {options.output}: a verifier ({model.method}); {given}")
 
 
-def _singly(model: Verifier, utterances: dict[str, Data]) -> list[Data]:
+def _singly(model: Verifier, utterances: dict[str, Any]) -> list[Any]:
     """Return the utterances, with any stacks of embeddings taken apart."""
     if model.method != "plda":
         return list(utterances.values())
@@ -114,7 +114,7 @@ def _score(
     else:
         enrol, test = _heard(model, enrol, enrol_keys), _heard(model, test, set(trials.test_keys))
 
-    join: Callable[[list[Data]], Data] = np.vstack if takes_vectors(model) else list
+    join: Callable[[list[Any]], Any] = np.vstack if takes_vectors(model) else list
     voices = {
         name: own[0] if len(own) == 1 else join(own)
         for name in trials.enrol_keys
@@ -133,8 +133,8 @@ def _score(
 
 
 def _heard(
-    model: PLDA | Verifier, utterances: dict[str, Data], keys: set[str] | None = None
-) -> dict[str, Data]:
+    model: PLDA | Verifier, utterances: dict[str, Any], keys: set[str] | None = None
+) -> dict[str, Any]:
     """Return the embeddings or features of the utterances with these keys that hold speech."""
     if isinstance(model, PLDA) or takes_vectors(model):
         return utterances
@@ -154,7 +154,7 @@ def _some(trials: io.Trials, is_kept: np.ndarray) -> io.Trials:
     return io.Trials(keys[0], keys[1], np.column_stack(columns), labels)
 
 
-def _enrolments(utterances: dict[str, Data], options: argparse.Namespace) -> dict[str, list[str]]:
+def _enrolments(utterances: dict[str, Any], options: argparse.Namespace) -> dict[str, list[str]]:
     """Return the keys of the utterances that each enrolment is made of."""
     if options.spk2utt:
         groups = io.read_spk2utt(options.spk2utt)

@@ -1,14 +1,12 @@
 """Whatever the user passed, as a checked data set."""
 
 from .dataset import Dataset
-from .matrices import Data
 from .reading import read_frames, read_sequences
 from .source import Batch, Source
 from .streams import stream_frames, stream_sequences
 
 __all__ = [
     "Batch",
-    "Data",
     "Dataset",
     "Source",
     "read_frames",

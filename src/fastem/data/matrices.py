@@ -3,10 +3,11 @@
 import datetime
 import os
 from collections.abc import Iterable
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..aliases import Data
 from .checks import is_sparse
 from .frames import HAS_TIMES, as_frame, column_names, frame_columns, frame_floats, is_frame
 from .groups import is_groupby
@@ -14,10 +15,6 @@ from .memory import require_memory
 from .npy import require_mapped
 from .source import is_source
 from .symbols import LARGEST_EXACT, Symbols, as_symbols, is_beyond_floats, is_missing, positions
-
-# What a user may pass as X: whatever NumPy reads as numbers, a data frame, a list of sequences
-# or, for some methods, a source. These share no type.
-Data: TypeAlias = Any
 
 # up to this many integers are converted to floats, which still fit in the cache
 MOST_CONVERTED = 1 << 20
@@ -33,7 +30,7 @@ class Columns(NamedTuple):
     symbols: Symbols
 
 
-def holds_arrays(X: Data) -> bool:
+def holds_arrays(X: Any) -> bool:
     """Return whether `X` is a series, or a vector of objects, whose items are arrays or lists."""
     is_objects = getattr(X, "ndim", 0) == 1 and getattr(X, "dtype", None) == np.object_
     return is_objects and np.ndim(next(iter(X), 0)) > 0
@@ -62,7 +59,7 @@ def read_columns(X: Data, *, allow_vector: bool = False, symbols: bool = False) 
     return Columns(by_rows(matrix), names, found)
 
 
-def given_columns(X: Data, allow_vector: bool, symbols: bool) -> Columns:
+def given_columns(X: Any, allow_vector: bool, symbols: bool) -> Columns:
     """Do as `read_columns`, but leave the numbers in whatever type and order they have."""
     if type(X) is np.ndarray and X.dtype.kind == "f":
         return Columns(_as_2d(X, allow_vector), None, {})
@@ -120,7 +117,7 @@ def by_rows(array: np.ndarray) -> np.ndarray:
     return contiguous(array, dtype)
 
 
-def gathered(X: Data, rows: slice | np.ndarray) -> np.ndarray:
+def gathered(X: Any, rows: slice | np.ndarray) -> np.ndarray:
     """Return `X[rows]`. For short rows `take` is three times faster, but it copies a strided X."""
     require_mapped(X)
     is_packed = isinstance(X, np.ndarray) and X.flags.c_contiguous and X.flags.aligned
@@ -136,7 +133,7 @@ def contiguous(array: np.ndarray, dtype: type) -> np.ndarray:
     return array if array.flags.aligned else array.copy()
 
 
-def _require_in_memory(X: Data) -> None:
+def _require_in_memory(X: Any) -> None:
     if is_sparse(X):
         raise ValueError("X is sparse, which is not supported; pass X.toarray().")
     if is_groupby(X):
@@ -146,12 +143,11 @@ def _require_in_memory(X: Data) -> None:
     elif is_source(X) and not hasattr(type(X), "__array__"):
         raise ValueError(
             "This call needs its data in memory, not as files or batches. Load them into one "
-            "array, or call it on one batch at a time. Only fit, score and accumulate take a "
-            "source."
+            "array, or call it on one batch at a time."
         )
 
 
-def _as_array(X: Data) -> np.ndarray:
+def _as_array(X: Any) -> np.ndarray:
     """Return numbers or text, which may be masked."""
     is_listed = isinstance(X, list | tuple)
     has_masks = is_listed and any(issubclass(k, np.ma.MaskedArray) for k in set(map(type, X)))

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._core import kernels, thread_count
+from ..aliases import Data
 from . import dataset
 from .channels import CHANNELS, Channels
 from .checks import check_choice
@@ -14,7 +15,7 @@ from .compact import readable
 from .dataset import Dataset
 from .groups import Grouping, require_one_series, require_same_rows, without_groups
 from .inexact import parts_of
-from .matrices import Columns, Data, read_columns, working_type
+from .matrices import Columns, read_columns, working_type
 from .memory import require_memory
 from .sequences import holds_sequences, sequence_columns
 
@@ -61,7 +62,7 @@ def read_sequences(
     return annotate(dataset_of(*sequence_columns(X, lengths, symbols)), channels)
 
 
-def with_named_groups(X: Data, channels: dict[str, Any]) -> tuple[Data, dict[str, Any]]:
+def with_named_groups(X: Any, channels: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
     """Check the keywords, and move any groups that `X` holds among them, if they are asked for."""
     if type(X) is np.ndarray and channels.keys() <= KEYWORDS and channels.get("groups") is None:
         return X, channels

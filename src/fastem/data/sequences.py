@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from ..exceptions import warn
 from .checks import check_whole
 from .frames import is_frame
-from .matrices import Columns, Data, by_rows, given_columns, holds_arrays, read_columns
+from .matrices import Columns, by_rows, given_columns, holds_arrays, read_columns
 from .memory import require_memory
 from .symbols import Symbols, merged, stacked
 
@@ -33,7 +33,7 @@ def join_rows(values: Any) -> Any:
 
 
 def join_sequences(
-    X: Data, lengths: ArrayLike | None
+    X: Any, lengths: ArrayLike | None
 ) -> tuple[np.ndarray, np.ndarray, list[str] | None]:
     """Return the frames end to end, the lengths, and the columns' names."""
     columns, lengths = sequence_columns(X, lengths)
@@ -41,7 +41,7 @@ def join_sequences(
 
 
 def sequence_columns(
-    X: Data, lengths: ArrayLike | None, symbols: bool = False
+    X: Any, lengths: ArrayLike | None, symbols: bool = False
 ) -> tuple[Columns, np.ndarray]:
     """Return the frames end to end as `read_columns` does, and the lengths."""
     if holds_sequences(X, lengths):
@@ -68,12 +68,12 @@ def sequence_columns(
     return columns, lengths
 
 
-def n_axes(item: Data) -> int:
+def n_axes(item: Any) -> int:
     """Return the number of axes of an item, without converting a data frame."""
     return 2 if is_frame(item) else np.ndim(item)
 
 
-def holds_sequences(X: Data, lengths: ArrayLike | None) -> bool:
+def holds_sequences(X: Any, lengths: ArrayLike | None) -> bool:
     """Return whether the items of `X` are sequences, not frames."""
     if not isinstance(X, list | tuple):
         if (ndim := getattr(X, "ndim", 0)) == 1 and holds_arrays(X):
@@ -88,7 +88,7 @@ def holds_sequences(X: Data, lengths: ArrayLike | None) -> bool:
     return lengths is None and (is_ragged or not isinstance(X[0], list | tuple))
 
 
-def _join(items: list[Data], symbols: bool) -> tuple[Columns, list[int]]:
+def _join(items: list[Any], symbols: bool) -> tuple[Columns, list[int]]:
     parts: list[Columns] = []
     for index, item in enumerate(items):
         try:

@@ -17,7 +17,7 @@ from .checksums import CHANGED, Checksum
 from .cluster import ClusterPieces, read_dask
 from .dataset import Dataset
 from .groups import Grouping, is_groupby, require_one_series, without_groups
-from .matrices import Columns, Data, read_columns
+from .matrices import Columns, read_columns
 from .memory import require_memory
 from .pieces import Batches
 from .reading import annotate, dataset_of, per_group, read_frames, read_sequences, with_named_groups
@@ -33,7 +33,7 @@ LEAST_TASKS = 64  # but on a cluster, into no fewer pieces than this
 Opener = Callable[[Batch], tuple[Columns, Any, Grouping | None] | None]
 
 
-def stream_frames(X: Data, *, symbols: bool = False, **channels: ArrayLike | None) -> Dataset:
+def stream_frames(X: Any, *, symbols: bool = False, **channels: ArrayLike | None) -> Dataset:
     """Check rows, which may come from a source and then stay there."""
     if type(X) is np.ndarray or is_groupby(X) or not is_source(X):
         return read_frames(X, symbols=symbols, **channels)
@@ -41,7 +41,7 @@ def stream_frames(X: Data, *, symbols: bool = False, **channels: ArrayLike | Non
 
 
 def stream_sequences(
-    X: Data,
+    X: Any,
     lengths: ArrayLike | None = None,
     *,
     symbols: bool = False,
@@ -53,7 +53,7 @@ def stream_sequences(
     return _stream(X, True, lengths, channels, symbols)
 
 
-def _stream(X: Data, is_ordered: bool, lengths: Any, channels: Any, symbols: bool) -> Dataset:
+def _stream(X: Any, is_ordered: bool, lengths: Any, channels: Any, symbols: bool) -> Dataset:
     X, channels = with_named_groups(X, channels)
     if (groups := channels.get("groups")) is not None:
         if lengths is not None:
@@ -86,7 +86,7 @@ class Summary(NamedTuple):
 
 
 def open_source(
-    X: Data, is_ordered: bool = False, lengths: ArrayLike | None = None
+    X: Any, is_ordered: bool = False, lengths: ArrayLike | None = None
 ) -> Batches | ClusterPieces:
     """Return a source's batches as pieces, here or on a cluster."""
     if is_dask(X):

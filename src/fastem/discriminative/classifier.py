@@ -2,13 +2,14 @@
 
 import copy
 from collections.abc import Iterator, Sequence
-from typing import Any, Literal, Self
+from typing import Any, Generic, Literal, Self, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from .._core.blas import serial_blas
-from ..data import Data, Dataset
+from ..aliases import Data
+from ..data import Dataset
 from ..data.checks import (
     Seed,
     check_array,
@@ -44,9 +45,10 @@ from .mmi import ConditionalModel, Labelled, default_scale
 from .semi_supervised import JointModel, PartlyLabelled, first_members
 
 ClassEstimator = SymbolEstimator[Any]  # a mixture or an HMM
+Model = TypeVar("Model", bound=BaseMixture | BaseHMM)
 
 
-class GenerativeClassifier(Estimator):
+class GenerativeClassifier(Estimator, Generic[Model]):
     """A classifier that fits one mixture or HMM to each class, and predicts by Bayes' rule.
 
     It classifies rows or whole sequences; either is called an *item* below. A mixture treats the
@@ -125,7 +127,7 @@ class GenerativeClassifier(Estimator):
     ['low', 'high']
     """
 
-    model: BaseMixture | BaseHMM
+    model: Model
     criterion: Literal["ml", "mmi"]
     priors: ArrayLike | None
     relevance: float | None
@@ -140,8 +142,8 @@ class GenerativeClassifier(Estimator):
     progress: bool | None
     classes_: np.ndarray
     priors_: np.ndarray
-    models_: list[BaseMixture | BaseHMM]
-    background_: BaseMixture | BaseHMM | None
+    models_: list[Model]
+    background_: Model | None
     scale_: float
     history_: np.ndarray
     n_iter_: int
@@ -149,7 +151,7 @@ class GenerativeClassifier(Estimator):
 
     def __init__(
         self,
-        model: BaseMixture | BaseHMM,
+        model: Model,
         criterion: Literal["ml", "mmi"] = "ml",
         *,
         priors: ArrayLike | None = None,

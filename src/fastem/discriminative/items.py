@@ -1,11 +1,12 @@
 """The things that a classifier labels: rows, or whole sequences."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..data import Data, Dataset, read_frames, read_sequences
+from ..data import Dataset, read_frames, read_sequences
 from ..data.dataset import BLOCK_VALUES
 from ..data.reading import scan
 from ..data.sequences import holds_sequences, n_axes
@@ -15,7 +16,7 @@ WORTH_COPYING = 0.6  # copying the kept items saves time if they are under this 
 
 
 def read_items(
-    X: Data,
+    X: Any,
     lengths: ArrayLike | None,
     sample_weight: ArrayLike | None,
     is_ordered: bool,

@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from ..data import Data, Dataset
+from ..data import Dataset
 from ..exceptions import DataConversionWarning, warn
 
 
-def read_labels(y: Data, items: Dataset) -> np.ndarray:
+def read_labels(y: Any, items: Dataset) -> np.ndarray:
     """Return one label for each item, with None for any that is masked."""
     if y is None:
         raise ValueError("A classifier requires y to be passed, but the target y is None.")

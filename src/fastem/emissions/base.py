@@ -87,6 +87,7 @@ class Emission(Node, Configurable, ABC):
     >>> from fastem.emissions import POSITIVE, Emission
     >>> class Exponential(Emission):
     ...     parameters = {"rates": POSITIVE}
+    ...     rates: np.ndarray
     ...     def log_prob(self, X):
     ...         return np.log(self.rates).sum(axis=1) - X @ self.rates.T
     ...     def accumulate(self, X, posteriors):

@@ -46,6 +46,7 @@ class ExponentialFamily(FormulaEmission):
     >>> from fastem.emissions import POSITIVE, ExponentialFamily
     >>> class Rayleigh(ExponentialFamily):
     ...     parameters = {"variances": POSITIVE}
+    ...     variances: np.ndarray
     ...     support = "positive"
     ...     def features(self, x):
     ...         return [x**2]

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..data import Data, Dataset
+from ..data import Dataset
 from ..data.checks import Seed, check_integer, check_random_state, check_threads
 from ..em.loop import Run
 from ..em.model import Estimable
@@ -67,7 +67,7 @@ class EMEstimator(Estimator, ABC, Generic[ModelType]):
         """Check the attributes, and return their model."""
 
     @abstractmethod
-    def _read_data(self, X: Data, lengths: ArrayLike | None, **channels: Any) -> Dataset:
+    def _read_data(self, X: Any, lengths: ArrayLike | None, **channels: Any) -> Dataset:
         """Check the user's data."""
 
     @abstractmethod

@@ -9,7 +9,8 @@ from typing import Any, Generic, Literal, cast, get_args
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..data import Data, Dataset
+from ..aliases import DataOrSource
+from ..data import Dataset
 from ..data.checks import check_choice, check_integer, check_random_state
 from ..data.reading import KEYWORDS
 from ..data.resolution import category_floors
@@ -93,7 +94,7 @@ class Selection(Generic[Fitted]):
 @on_threads_of("estimator")
 def select(
     estimator: Fitted,
-    X: Data,
+    X: DataOrSource,
     lengths: ArrayLike | None = None,
     *,
     criterion: Criterion = "bic",

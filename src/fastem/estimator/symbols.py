@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic, Literal
 
 import numpy as np
 
-from ..data import Data, Dataset
+from ..data import Dataset
 from ..data.coding import coded_by_type, coded_for, recoded
 from ..data.frames import labelled_like
 from ..data.symbols import Symbols, as_symbols, decoded, narrowed
@@ -134,7 +134,7 @@ class SymbolEstimator(EMEstimator[Latent]):
         """Return rows that the model drew, with their symbols."""
         return narrowed(decoded(rows, self._symbols), self._symbols)
 
-    def _imputed(self, X: Data, raw: Dataset, filled: np.ndarray) -> Data:
+    def _imputed(self, X: Any, raw: Dataset, filled: np.ndarray) -> Any:
         """Return `X`, which was read as `raw`, with its missing values taken from `filled`."""
         symbols = self._symbols
         is_open = np.isnan(raw.X) | (raw.errors is not None and raw.inexact_cells)

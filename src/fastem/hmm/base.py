@@ -9,9 +9,9 @@ from typing import Any, get_args
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..aliases import Decoder, Implementation, Topology, Training
+from ..aliases import Data, DataOrSource, Decoder, Implementation, Topology, Training
 from ..bayes.dirichlet import Concentration
-from ..data import Data, Dataset, read_sequences, stream_sequences
+from ..data import Dataset, read_sequences, stream_sequences
 from ..data.channels import UNGIVEN
 from ..data.checks import (
     check_array,
@@ -140,7 +140,7 @@ class BaseHMM(HMMFitting, HMMDecoding, HMMPredicting):
     def _read(self, X: Data, lengths: ArrayLike | None, **channels: Any) -> Dataset:
         return read_sequences(X, lengths, symbols=self._takes_symbols, **UNGIVEN | channels)
 
-    def _stream(self, X: Data, lengths: ArrayLike | None, **channels: Any) -> Dataset:
+    def _stream(self, X: DataOrSource, lengths: ArrayLike | None, **channels: Any) -> Dataset:
         return stream_sequences(X, lengths, symbols=self._takes_symbols, **UNGIVEN | channels)
 
     def _limits(self, data: Dataset) -> Limits:

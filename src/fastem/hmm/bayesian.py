@@ -8,9 +8,9 @@ from typing import Any, Unpack
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..aliases import Decoder, Implementation, PlainCovarianceType, Topology
+from ..aliases import DataOrSource, Decoder, Implementation, PlainCovarianceType, Topology
 from ..bayes.dirichlet import Concentration, Dirichlet, read_dirichlet
-from ..data import Data, Dataset
+from ..data import Dataset
 from ..data.channels import Channels
 from ..data.checks import Seed
 from ..emissions import Categorical, Emission, Gaussian
@@ -81,7 +81,7 @@ class VariationalHMM(VariationalEstimator, BaseHMM):
 
     def elbo(
         self,
-        X: Data,
+        X: DataOrSource,
         lengths: ArrayLike | None = None,
         *,
         sample_weight: ArrayLike | None = None,

@@ -5,8 +5,7 @@ from typing import Any, Unpack, get_args
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..aliases import Decoder
-from ..data import Data
+from ..aliases import Data, DataOrSource, Decoder
 from ..data.channels import Channels
 from ..data.checks import (
     Seed,
@@ -28,7 +27,7 @@ class HMMDecoding(GatedEstimator[HMMModel]):
         self,
         task: int,
         output: str,
-        X: Data,
+        X: Any,
         lengths: ArrayLike | None,
         labels: ArrayLike | None,
         **channels: Any,
@@ -39,7 +38,7 @@ class HMMDecoding(GatedEstimator[HMMModel]):
 
     def score(
         self,
-        X: Data,
+        X: DataOrSource,
         lengths: ArrayLike | None = None,
         *,
         sample_weight: ArrayLike | None = None,
@@ -65,7 +64,7 @@ class HMMDecoding(GatedEstimator[HMMModel]):
 
     def score_sequences(
         self,
-        X: Data,
+        X: DataOrSource,
         lengths: ArrayLike | None = None,
         *,
         labels: ArrayLike | None = None,
@@ -87,7 +86,7 @@ class HMMDecoding(GatedEstimator[HMMModel]):
 
     def aic(
         self,
-        X: Data,
+        X: DataOrSource,
         lengths: ArrayLike | None = None,
         *,
         sample_weight: ArrayLike | None = None,
@@ -116,7 +115,7 @@ class HMMDecoding(GatedEstimator[HMMModel]):
 
     def bic(
         self,
-        X: Data,
+        X: DataOrSource,
         lengths: ArrayLike | None = None,
         *,
         sample_weight: ArrayLike | None = None,
@@ -144,7 +143,7 @@ class HMMDecoding(GatedEstimator[HMMModel]):
 
     def icl(
         self,
-        X: Data,
+        X: DataOrSource,
         lengths: ArrayLike | None = None,
         *,
         sample_weight: ArrayLike | None = None,
@@ -176,7 +175,7 @@ class HMMDecoding(GatedEstimator[HMMModel]):
 
     def score_samples(
         self,
-        X: Data,
+        X: DataOrSource,
         lengths: ArrayLike | None = None,
         *,
         labels: ArrayLike | None = None,
@@ -201,7 +200,7 @@ class HMMDecoding(GatedEstimator[HMMModel]):
 
     def predict_proba(
         self,
-        X: Data,
+        X: DataOrSource,
         lengths: ArrayLike | None = None,
         *,
         labels: ArrayLike | None = None,
@@ -225,7 +224,7 @@ class HMMDecoding(GatedEstimator[HMMModel]):
 
     def filter(
         self,
-        X: Data,
+        X: DataOrSource,
         lengths: ArrayLike | None = None,
         *,
         labels: ArrayLike | None = None,
@@ -288,7 +287,7 @@ class HMMDecoding(GatedEstimator[HMMModel]):
 
     def decode(
         self,
-        X: Data,
+        X: DataOrSource,
         lengths: ArrayLike | None = None,
         algorithm: Decoder | None = None,
         *,
@@ -329,7 +328,7 @@ class HMMDecoding(GatedEstimator[HMMModel]):
 
     def predict(
         self,
-        X: Data,
+        X: DataOrSource,
         lengths: ArrayLike | None = None,
         *,
         labels: ArrayLike | None = None,

@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from ..data import Data, Dataset, read_sequences
+from ..aliases import Data, MaybeNone
+from ..data import Dataset, read_sequences
 from ..data.checks import check_integer, check_number
 from ..data.memory import zeros
 from ..emissions.compiled import log
@@ -27,7 +28,7 @@ if TYPE_CHECKING:
 
 class _Expected(NamedTuple):
     states: np.ndarray
-    observations: np.ndarray | None
+    observations: np.ndarray | MaybeNone
 
 
 class Forecast(_Expected):
@@ -155,7 +156,12 @@ class OnlineFilter(Storable):
 
     @on_own_threads
     def update(
-        self, X: Data, *, covariates: Any = None, errors: Any = None, bounds: Any = None
+        self,
+        X: Data | float | str,
+        *,
+        covariates: Any = None,
+        errors: Any = None,
+        bounds: Any = None,
     ) -> np.ndarray:
         """Add the next frames, and return the probabilities of the states at each.
 
@@ -176,13 +182,16 @@ class OnlineFilter(Storable):
             The probability of each state, given all frames up to and including that one.
         """
         model = self.estimator._model()
-        is_single = np.ndim(X) == 0 or (np.ndim(X) == 1 and (model.n_features or 1) > 1)
-        X = _as_row(X) if is_single else X
-        covariates = _as_table(covariates) if len(X) == 1 else covariates
+        rows: Any = X
+        is_single = np.ndim(rows) == 0 or (np.ndim(rows) == 1 and (model.n_features or 1) > 1)
+        rows = _as_row(rows) if is_single else rows
+        covariates = _as_table(covariates) if len(rows) == 1 else covariates
         # A list of vectors is frames here, not sequences.
         if is_single and np.ndim(errors) == 2 and len(errors) > 1:
             errors = np.asarray(errors)[None]
-        raw = self.estimator._read(X, [len(X)], covariates=covariates, errors=errors, bounds=bounds)
+        raw = self.estimator._read(
+            rows, [len(rows)], covariates=covariates, errors=errors, bounds=bounds
+        )
         model, data = self.estimator._bind_new(raw)
         raw = self.estimator._recoded(raw, takes_new=True)
         history, entry, before = raw.X, self.log_state, self.log_likelihood
@@ -247,7 +256,7 @@ class OnlineFilter(Storable):
         return first_of(look_ahead(model, filtered, [self.recent], n_steps, future_covariates, D))
 
 
-def _as_row(frame: Data) -> np.ndarray:
+def _as_row(frame: Any) -> np.ndarray:
     row = np.ma.asanyarray(frame)
     is_text = row.dtype.kind in "SU"  # in which case any numbers beside it must stay numbers
     return (np.ma.asanyarray(frame, object) if is_text else row).reshape(1, -1)

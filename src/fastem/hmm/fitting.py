@@ -4,8 +4,8 @@ from typing import Any, Self, Unpack
 
 from numpy.typing import ArrayLike
 
-from ..aliases import ErrorMethod
-from ..data import Data, Dataset
+from ..aliases import Data, DataOrSource, ErrorMethod
+from ..data import Dataset
 from ..data.channels import Channels
 from ..data.checks import (
     Seed,
@@ -25,12 +25,12 @@ from ..uncertainty.methods import Request, standard_errors
 class HMMFitting(GatedEstimator[HMMModel]):
     """The part of `BaseHMM` that learns from data."""
 
-    def _read_data(self, X: Data, lengths: ArrayLike | None, **channels: Any) -> Dataset:
+    def _read_data(self, X: Any, lengths: ArrayLike | None, **channels: Any) -> Dataset:
         return self._coded(_named_after(X, self._stream(X, lengths, **channels)))
 
     def fit(
         self,
-        X: Data,
+        X: DataOrSource,
         lengths: ArrayLike | None = None,
         *,
         sample_weight: ArrayLike | None = None,
@@ -121,7 +121,7 @@ class HMMFitting(GatedEstimator[HMMModel]):
 
     def accumulate(
         self,
-        X: Data,
+        X: DataOrSource,
         lengths: ArrayLike | None = None,
         *,
         sample_weight: ArrayLike | None = None,
@@ -149,7 +149,7 @@ class HMMFitting(GatedEstimator[HMMModel]):
 
     def adapt(
         self,
-        X: Data,
+        X: DataOrSource,
         lengths: ArrayLike | None = None,
         relevance: float = 16.0,
         *,
@@ -192,7 +192,7 @@ class HMMFitting(GatedEstimator[HMMModel]):
 
     def standard_errors(
         self,
-        X: Data,
+        X: DataOrSource,
         lengths: ArrayLike | None = None,
         *,
         method: ErrorMethod | None = None,
@@ -251,7 +251,7 @@ class HMMFitting(GatedEstimator[HMMModel]):
         return standard_errors(self, data, Request(method, clusters, n_resamples, random_state))
 
 
-def _named_after(X: Data, data: Dataset) -> Dataset:
+def _named_after(X: Any, data: Dataset) -> Dataset:
     """Name the only column of training data after the series that it came from.
 
     Series that are passed later need not match, since a name often just identifies a sequence.

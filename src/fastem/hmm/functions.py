@@ -1,13 +1,13 @@
 """Forward-backward and Viterbi on emission scores that were computed elsewhere."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from .._core import kernels
 from ..aliases import Array, Sparse
-from ..data import Data, Dataset
+from ..data import Dataset
 from ..data.checks import check_array, is_sparse, require_all
 from ..data.memory import zeros
 from ..data.reading import scan
@@ -170,7 +170,7 @@ def viterbi(
 
 
 def _bind(
-    log_emissions: Data,
+    log_emissions: Any,
     startprob: ArrayLike,
     transmat: Matrix,
     lengths: ArrayLike | None,

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..data import Data, Dataset, read_sequences
+from ..aliases import Data, MaybeNone
+from ..data import Dataset, read_sequences
 from ..data.checks import check_integer, check_positive, check_shape, check_whole, require_all
 from ..data.reading import scan
 from ..data.sequences import join_sequences
@@ -149,9 +150,9 @@ class GraphPosteriors(NamedTuple):
     """
 
     log_likelihoods: np.ndarray
-    posteriors: np.ndarray | None
+    posteriors: np.ndarray | MaybeNone
     counts: np.ndarray
-    statistics: Statistics | None
+    statistics: Statistics | MaybeNone
 
 
 class GraphPaths(NamedTuple):
@@ -300,7 +301,7 @@ class _Batch:
 
     def __init__(
         self,
-        X: Data,
+        X: Any,
         graphs: Graph | Sequence[Graph],
         lengths: ArrayLike | None,
         emission: Emission | None,
@@ -362,7 +363,7 @@ class _Batch:
         return result
 
 
-def _read_scores(X: Data, lengths: ArrayLike | None) -> Scorer:
+def _read_scores(X: Any, lengths: ArrayLike | None) -> Scorer:
     matrix, lengths, _ = join_sequences(X, lengths)
     data = Dataset(matrix, *scan(matrix), lengths=lengths)
     if data.has_missing or data.ranges[1].max() == np.inf:
@@ -370,7 +371,7 @@ def _read_scores(X: Data, lengths: ArrayLike | None) -> Scorer:
     return Scorer(None, data)
 
 
-def _bind(emission: Emission, X: Data, lengths: ArrayLike | None) -> Scorer:
+def _bind(emission: Emission, X: Any, lengths: ArrayLike | None) -> Scorer:
     emission, data = require_emission(emission, "emission", True), read_sequences(X, lengths)
     if emission.n_features not in (None, data.n_features):
         raise ValueError(

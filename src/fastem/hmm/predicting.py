@@ -6,8 +6,7 @@ from typing import Any, Unpack
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..aliases import DiscreteResiduals
-from ..data import Data
+from ..aliases import Data, DiscreteResiduals
 from ..data.channels import Channels
 from ..data.checks import (
     Seed,
@@ -131,7 +130,7 @@ class HMMPredicting(GatedEstimator[HMMModel]):
     @with_blas_alike
     def impute(
         self, X: Data, lengths: ArrayLike | None = None, **channels: Unpack[Channels]
-    ) -> Data:
+    ) -> Any:
         """Fill in missing values with their expectations, given the rest of their sequences.
 
         With `errors`, every value is replaced by the expectation of its true value.

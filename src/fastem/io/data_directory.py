@@ -7,6 +7,7 @@ from typing import TypeVar
 
 import numpy as np
 
+from ..aliases import MaybeNone
 from .audio import read_audio
 from .kaldi_archives import read_wav_scp
 from .kaldi_lists import Segment, read_segments, read_transcripts, read_utt2spk
@@ -44,8 +45,8 @@ class DataDirectory:
 
     recordings: dict[str, Path]
     segments: dict[str, Segment]
-    transcripts: dict[str, str] | None
-    speakers: dict[str, str] | None
+    transcripts: dict[str, str] | MaybeNone
+    speakers: dict[str, str] | MaybeNone
 
     def __len__(self) -> int:
         return len(self.segments)

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, NoReturn, TextIO
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..aliases import MaybeNone
 from ..data.checks import check_array
 from .text import FilePath, check_key, read_records, reading, write_text
 
@@ -44,7 +45,7 @@ class Trials(NamedTuple):
     enrol_keys: list[str]
     test_keys: list[str]
     pairs: np.ndarray
-    is_target: np.ndarray | None = None
+    is_target: np.ndarray | MaybeNone = None
 
 
 def read_trials(path: FilePath) -> Trials:

@@ -6,8 +6,8 @@ import numpy as np
 import scipy
 from numpy.typing import ArrayLike
 
-from ..aliases import DiscreteResiduals, ErrorMethod
-from ..data import Data, Dataset
+from ..aliases import Data, DataOrSource, DiscreteResiduals, ErrorMethod
+from ..data import Dataset
 from ..data.channels import Channels
 from ..data.checks import (
     Seed,
@@ -52,7 +52,7 @@ class MixtureAssessing(GatedEstimator[MixtureModel]):
         return super()._criterion("bic", raw) - 2 * log_certainty(model, data) / data.nat
 
     def aic(
-        self, X: Data, sample_weight: ArrayLike | None = None, **channels: Unpack[Channels]
+        self, X: DataOrSource, sample_weight: ArrayLike | None = None, **channels: Unpack[Channels]
     ) -> float:
         """Return Akaike's information criterion (AIC).
 
@@ -74,7 +74,7 @@ class MixtureAssessing(GatedEstimator[MixtureModel]):
         return self._criterion("aic", self._stream(X, sample_weight=sample_weight, **channels))
 
     def bic(
-        self, X: Data, sample_weight: ArrayLike | None = None, **channels: Unpack[Channels]
+        self, X: DataOrSource, sample_weight: ArrayLike | None = None, **channels: Unpack[Channels]
     ) -> float:
         """Return the Bayesian information criterion (BIC).
 
@@ -95,7 +95,7 @@ class MixtureAssessing(GatedEstimator[MixtureModel]):
         return self._criterion("bic", self._stream(X, sample_weight=sample_weight, **channels))
 
     def icl(
-        self, X: Data, sample_weight: ArrayLike | None = None, **channels: Unpack[Channels]
+        self, X: DataOrSource, sample_weight: ArrayLike | None = None, **channels: Unpack[Channels]
     ) -> float:
         """Return the integrated completed likelihood (ICL): BIC plus a penalty for overlap.
 
@@ -216,7 +216,7 @@ class MixtureAssessing(GatedEstimator[MixtureModel]):
 
     def standard_errors(
         self,
-        X: Data,
+        X: DataOrSource,
         sample_weight: ArrayLike | None = None,
         *,
         method: ErrorMethod | None = None,

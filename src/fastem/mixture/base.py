@@ -7,9 +7,9 @@ from typing import Any, Self, Unpack
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..aliases import InitMethod
+from ..aliases import Data, DataOrSource, InitMethod
 from ..bayes.dirichlet import Concentration, read_dirichlet
-from ..data import Data, Dataset, read_frames, stream_frames
+from ..data import Dataset, read_frames, stream_frames
 from ..data.channels import UNGIVEN, Channels
 from ..data.checks import (
     check_array,
@@ -71,7 +71,7 @@ class BaseMixture(MixturePredicting, MixtureAssessing):
     def _read_emission(self) -> Emission:
         """Return the checked emission that the attributes describe."""
 
-    def _read_data(self, X: Data, lengths: ArrayLike | None, **channels: Any) -> Dataset:
+    def _read_data(self, X: Any, lengths: ArrayLike | None, **channels: Any) -> Dataset:
         if lengths is not None:
             raise ValueError("A mixture takes independent rows, so lengths must be left out.")
         return self._coded(self._stream(X, **channels))
@@ -79,7 +79,7 @@ class BaseMixture(MixturePredicting, MixtureAssessing):
     def _read(self, X: Data, **channels: Any) -> Dataset:
         return read_frames(X, symbols=self._takes_symbols, **UNGIVEN | channels)
 
-    def _stream(self, X: Data, **channels: Any) -> Dataset:
+    def _stream(self, X: DataOrSource, **channels: Any) -> Dataset:
         return stream_frames(X, symbols=self._takes_symbols, **UNGIVEN | channels)
 
     def _keeps_emission(self) -> bool:
@@ -175,7 +175,7 @@ class BaseMixture(MixturePredicting, MixtureAssessing):
 
     def fit(
         self,
-        X: Data,
+        X: DataOrSource,
         y: object = None,
         sample_weight: ArrayLike | None = None,
         *,
@@ -230,7 +230,11 @@ class BaseMixture(MixturePredicting, MixtureAssessing):
         return fit(self, data, callback, checkpoint)._warn_if_unused(channels, data)
 
     def fit_predict(
-        self, X: Data, y: object = None, sample_weight: ArrayLike | None = None, **options: Any
+        self,
+        X: DataOrSource,
+        y: object = None,
+        sample_weight: ArrayLike | None = None,
+        **options: Any,
     ) -> np.ndarray:
         """Fit the model, and return the most probable component of each row.
 
@@ -292,7 +296,7 @@ class BaseMixture(MixturePredicting, MixtureAssessing):
 
     def accumulate(
         self,
-        X: Data,
+        X: DataOrSource,
         sample_weight: ArrayLike | None = None,
         *,
         labels: ArrayLike | None = None,
@@ -318,7 +322,7 @@ class BaseMixture(MixturePredicting, MixtureAssessing):
 
     def adapt(
         self,
-        X: Data,
+        X: DataOrSource,
         relevance: float = 16.0,
         *,
         parameters: Names = None,
@@ -365,7 +369,7 @@ class BaseMixture(MixturePredicting, MixtureAssessing):
 
     def grow(
         self,
-        X: Data,
+        X: DataOrSource,
         n_components: int,
         sample_weight: ArrayLike | None = None,
         **channels: Unpack[Channels],

@@ -7,10 +7,10 @@ from typing import Any, Literal, Self, Unpack, get_args
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..aliases import InitMethod, PlainCovarianceType
+from ..aliases import DataOrSource, InitMethod, PlainCovarianceType
 from ..bayes import Beta, Dirichlet
 from ..bayes.sticks import StickBreaking
-from ..data import Data, Dataset
+from ..data import Dataset
 from ..data.channels import Channels
 from ..data.checks import Seed, check_array, check_choice, check_integer, check_number
 from ..emissions import Gaussian
@@ -179,7 +179,7 @@ class BayesianGaussianMixture(VariationalEstimator, BaseMixture):
     ) -> None:
         self._keep_settings(locals())
 
-    def elbo(self, X: Data, sample_weight: ArrayLike | None = None) -> float:
+    def elbo(self, X: DataOrSource, sample_weight: ArrayLike | None = None) -> float:
         """Return the evidence lower bound (ELBO) of `X` under the current posterior.
 
         Parameters
@@ -201,7 +201,7 @@ class BayesianGaussianMixture(VariationalEstimator, BaseMixture):
 
     def grow(
         self,
-        X: Data,
+        X: DataOrSource,
         n_components: int,
         sample_weight: ArrayLike | None = None,
         **channels: Unpack[Channels],

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager
 from typing import Any, TypeVar, cast
 
-from ..data import Data
+from ..aliases import DataOrSource
 from ..data.channels import CHANNELS
 from ..data.groups import is_groupby, ungrouped
 from ..estimator.base import Estimator
@@ -20,7 +20,7 @@ Copied = TypeVar("Copied", bound=Estimator)
 @on_threads_of("estimator")
 @with_blas_alike
 def fit_many(
-    estimator: Copied, datasets: Iterable[Data], **arguments: Iterable[Any] | None
+    estimator: Copied, datasets: Iterable[DataOrSource], **arguments: Iterable[Any] | None
 ) -> list[Copied]:
     """Fit a separate copy of an estimator to each of many data sets.
 
@@ -76,8 +76,8 @@ def _concerning(index: int) -> AbstractContextManager[None]:
 
 
 def _calls(
-    datasets: Iterable[Data], arguments: Mapping[str, Iterable[Any] | None]
-) -> list[tuple[Data, dict[str, Any]]]:
+    datasets: Iterable[Any], arguments: Mapping[str, Iterable[Any] | None]
+) -> list[tuple[Any, dict[str, Any]]]:
     """Return each data set with its own arguments."""
     numberings = [ungrouped(own)[1] for own in (datasets, *arguments.values()) if is_groupby(own)]
     if not all(own.equals(numberings[0]) for own in numberings):

@@ -5,7 +5,8 @@ from typing import Any, Unpack
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..data import Data, Dataset
+from ..aliases import Data, DataOrSource
+from ..data import Dataset
 from ..data.channels import Channels
 from ..data.checks import (
     Seed,
@@ -32,7 +33,7 @@ class MixturePredicting(GatedEstimator[MixtureModel]):
     def _posteriors(model: MixtureModel, data: Dataset) -> np.ndarray:
         return of_classes(model, data) if has_noise(model) else model.posteriors(data)
 
-    def score_samples(self, X: Data, **channels: Unpack[Channels]) -> np.ndarray:
+    def score_samples(self, X: DataOrSource, **channels: Unpack[Channels]) -> np.ndarray:
         """Return the log-density of each row.
 
         Parameters
@@ -53,7 +54,7 @@ class MixturePredicting(GatedEstimator[MixtureModel]):
 
     def score(
         self,
-        X: Data,
+        X: DataOrSource,
         y: object = None,
         sample_weight: ArrayLike | None = None,
         **channels: Unpack[Channels],
@@ -74,7 +75,7 @@ class MixturePredicting(GatedEstimator[MixtureModel]):
         return float(model.log_likelihood(data) / data.total_weight)
 
     def predict(
-        self, X: Data, *, labels: ArrayLike | None = None, **channels: Unpack[Channels]
+        self, X: DataOrSource, *, labels: ArrayLike | None = None, **channels: Unpack[Channels]
     ) -> np.ndarray:
         """Return the most probable component of each row.
 
@@ -96,7 +97,7 @@ class MixturePredicting(GatedEstimator[MixtureModel]):
         return data.restored(choices)
 
     def predict_proba(
-        self, X: Data, *, labels: ArrayLike | None = None, **channels: Unpack[Channels]
+        self, X: DataOrSource, *, labels: ArrayLike | None = None, **channels: Unpack[Channels]
     ) -> np.ndarray:
         """Return the posterior probability of each component for each row.
 
@@ -116,7 +117,7 @@ class MixturePredicting(GatedEstimator[MixtureModel]):
         model, data = self._bind_new(self._stream(X, labels=labels, **channels))
         return data.restored(self._posteriors(model, data))
 
-    def impute(self, X: Data, **channels: Unpack[Channels]) -> Data:
+    def impute(self, X: Data, **channels: Unpack[Channels]) -> Any:
         """Fill in missing values with their expectations, given the rest of their rows.
 
         A missing category is replaced by the most probable one. With `errors`, every value is

@@ -6,7 +6,7 @@ import numpy as np
 import scipy
 from numpy.typing import ArrayLike
 
-from ..data import Data
+from ..aliases import Data, DataOrSource
 from ..data.checks import check_number
 from ..emissions import Bernoulli, Categorical
 from ..emissions.laws import law_of
@@ -111,7 +111,7 @@ def _normal_scores(ranks: np.ndarray, n: int) -> np.ndarray:
 
 def profiles(
     model: Model,
-    X: Data | None = None,
+    X: DataOrSource | None = None,
     lengths: ArrayLike | None = None,
     *,
     errors: StandardErrors | None = None,
@@ -179,8 +179,9 @@ def profiles(
     spread = np.where((spread > 0) & (spread < np.inf), spread, 1)
 
     ends = None
-    if errors is not None or X is not None:
-        errors = model.standard_errors(X, *more) if errors is None else errors
+    if errors is None and X is not None:
+        errors = model.standard_errors(X, *more)
+    if errors is not None:
         is_share = [isinstance(parts[j][0].family, Bernoulli | Categorical) for j, _ in points]
         limits = np.where(is_share, [[0], [1]], [[-np.inf], [np.inf]])
         derived = errors.derived(lambda own: _profile(own, points)[0], limits=tuple(limits))

@@ -6,7 +6,8 @@ from typing import Any, Literal, NamedTuple, Unpack
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..data import Data, read_frames
+from ..aliases import Data
+from ..data import read_frames
 from ..data.channels import Channels
 from ..data.checks import check_choice
 from ..emissions import Bernoulli, Gaussian, ZeroInflated

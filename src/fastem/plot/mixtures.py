@@ -7,7 +7,7 @@ from typing import Unpack
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..data import Data
+from ..aliases import Data
 from ..data.channels import Channels
 from ..data.checks import check_number
 from ..emissions import Gaussian, StudentT

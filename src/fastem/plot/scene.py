@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Unpack
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..data import Data, Dataset
+from ..data import Dataset
 from ..data.channels import Channels
 from ..emissions import Categorical, Emission, MixtureOf, Product
 from ..emissions.design import designs_in
@@ -101,7 +101,7 @@ def require_latent(model: object, lengths: ArrayLike | None = None) -> tuple[Arr
     return (lengths,) if isinstance(model, BaseHMM) else ()
 
 
-def labels_of(model: Model, X: Data | None, n_features: int) -> list[str]:
+def labels_of(model: Model, X: Any | None, n_features: int) -> list[str]:
     """Return what to call the columns."""
     names = names_of(X) or list(getattr(model, "feature_names_in_", ()))
     return list(column_labels(names, n_features))
@@ -129,7 +129,7 @@ def _arranged(emission: Emission, columns: Sequence[int]) -> list[int]:
 
 def read_scene(
     model: Any,
-    X: Data,
+    X: Any,
     lengths: ArrayLike | None,
     names: Names | None,
     **channels: Unpack[Channels],

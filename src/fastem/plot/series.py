@@ -1,11 +1,13 @@
 """A series, shaded by state."""
 
 import datetime
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..data import Data, read_sequences
+from ..aliases import Data
+from ..data import read_sequences
 from ..estimator.columns import column_indices
 from ..summary import column_labels
 from .style import (
@@ -61,14 +63,15 @@ def states(
     >>> hmm = fastem.PoissonHMM(2, random_state=0).fit(counts)
     >>> ax = fastem.plot.states(counts, hmm.predict(counts))
     """
+    shown: Any = X
     if hasattr(X, "columns") and columns is not None:  # the others may hold text or dates
         kept = column_indices(columns, list(X.columns))
-        X, columns = X[[X.columns[j] for j in kept.tolist()]], range(len(kept))
-    data, path = read_sequences(X, lengths), np.asarray(path)
-    labels = column_labels(names_of(X) or data.names or (), data.n_features)
+        shown, columns = shown[[X.columns[j] for j in kept.tolist()]], range(len(kept))
+    data, path = read_sequences(shown, lengths), np.asarray(path)
+    labels = column_labels(names_of(shown) or data.names or (), data.n_features)
     chosen = column_indices(range(len(labels))[:5] if columns is None else columns, labels)
     if times is None and hasattr(X, "iloc"):
-        times = X.index
+        times = shown.index
     for name, given in {"path": path, "times": times}.items():
         if given is not None and np.shape(given) != (len(data),):
             raise ValueError(f"X has {len(data)} frames, but {name} has shape {np.shape(given)}.")

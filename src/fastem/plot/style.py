@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..data import Data
 from ..extras import import_extra
 from ..summary import printable
 
@@ -47,7 +46,7 @@ def palette(n: int) -> np.ndarray:
     return matplotlib("cm").turbo(0.05 + 0.9 * (np.arange(n) * 0.618 % 1))
 
 
-def names_of(X: Data) -> list[str]:
+def names_of(X: Any) -> list[str]:
     """Return the names of a data frame's columns, or the name of a series, if there are any."""
     names = X.columns if hasattr(X, "columns") else [getattr(X, "name", None)]
     return [str(name) for name in names if name is not None]

@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._core.blas import serial_blas
-from ..data import Data, read_frames
+from ..aliases import Data
+from ..data import read_frames
 from ..data.checks import check_array, require_all
 from ..estimator.threads import on_threads_of, with_blas_alike
 from ..io import Turn
@@ -31,7 +32,7 @@ def diarize_audio(
     model: Verifier | TotalVariability | Embedder | None = None,
     plda: PLDA | None = None,
     *,
-    features: Data = None,
+    features: Data | None = None,
     segments: ArrayLike | None = None,
     **settings: Any,
 ) -> list[Turn]:
@@ -150,7 +151,7 @@ def _by_ivectors(
     return diarize(vectors, diagonal, **settings).turns(windows / FRAMES_PER_SECOND)
 
 
-def _checked(features: Data, n_frames: int) -> np.ndarray:
+def _checked(features: Any, n_frames: int) -> np.ndarray:
     frames = read_frames(features)
     frames.require_complete("Diarization")
     if abs(len(frames) - n_frames) > 5:  # toolkits differ in what they do at the ends

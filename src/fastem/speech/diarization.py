@@ -2,12 +2,13 @@
 
 import copy
 from dataclasses import dataclass, replace
+from typing import cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from .._core.blas import serial_blas
-from ..data import Data
+from ..aliases import Array
 from ..data.checks import check_array, check_integer, check_number, check_positive, require_all
 from ..em import Result, run
 from ..estimator.threads import on_threads_of
@@ -102,7 +103,7 @@ class Diarization:
 @serial_blas
 @on_threads_of("plda", place=1)
 def diarize(
-    embeddings: Data,
+    embeddings: Array,
     plda: PLDA | None = None,
     *,
     n_speakers: int | None = None,
@@ -160,7 +161,7 @@ def diarize(
         check_positive("speaker_penalty", penalty),
         check_number("loop_probability", loop_probability, 0, 1),
     )
-    shape = np.shape(embeddings)
+    shape = np.shape(cast(ArrayLike, embeddings))
     if shape[:1] == (0,):
         return Diarization(np.zeros(0, np.int64), np.zeros((0, 0)), np.zeros(0))
     if len(shape) != 2:

@@ -2,15 +2,15 @@
 
 import contextlib
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from .._core.blas import serial_blas
-from ..data import Data, read_frames
+from ..data import read_frames
 from ..data.checks import check_integer
 from ..exceptions import NoSpeechError, NoSpeechWarning, concerning, warn
 from ..io import read_audio
@@ -21,7 +21,6 @@ from .voicing import find_voice, near
 
 Key = TypeVar("Key")
 Audio = tuple[ArrayLike, int]
-Utterance: TypeAlias = Data  # features, a path, samples, or samples with their rate
 MARGIN = 120  # frames kept on each side of a voiced one, which cover any words that are missed
 WORD = range(10, 201)  # lengths, in frames, of a single word, which the detector may miss
 STEADY = 0.25  # the spread of log energy, about 1 dB; that of any spoken word is more
@@ -36,7 +35,13 @@ class Excerpt:
     read: Callable[[], Audio]
 
 
-def listed(name: str, items: Utterance | Iterable[Utterance]) -> list[Utterance]:
+# A path, features or samples, or samples with their rate.
+Utterance: TypeAlias = (
+    str | os.PathLike | np.ndarray | Sequence[float] | Audio | tuple[int, ArrayLike] | Excerpt
+)
+
+
+def listed(name: str, items: Any) -> list[Any]:
     """Return one utterance, or several, as a list."""
     if isinstance(items, dict):
         raise ValueError(f"{name} must be a list, not a dict; pass its values.")
@@ -45,7 +50,7 @@ def listed(name: str, items: Utterance | Iterable[Utterance]) -> list[Utterance]
     return items
 
 
-def _is_single(item: Utterance) -> bool:
+def _is_single(item: Any) -> bool:
     if isinstance(item, str | bytes) or not isinstance(item, Iterable) or _as_audio(item):
         return True
     if isinstance(item, list | tuple):
@@ -60,7 +65,7 @@ def _is_number(value: object) -> bool:
     )
 
 
-def _as_audio(item: Utterance) -> Audio | None:
+def _as_audio(item: Any) -> Audio | None:
     """Return a pair of samples and a rate in that order; SciPy reads them in the other."""
     if isinstance(item, list | tuple) and len(item) == 2 and sum(map(_is_number, item)) == 1:
         samples, rate = sorted(item, key=_is_number)
@@ -140,7 +145,7 @@ class FrontEnd(Storable):
         samples = resample(samples, rate, self.sample_rate)
         return cepstra(samples, self.sample_rate, self.n_coefficients), samples, self.sample_rate
 
-    def _audio(self, item: Utterance) -> Audio | None:
+    def _audio(self, item: Any) -> Audio | None:
         if isinstance(item, Excerpt):
             return item.read()
         if isinstance(item, str | os.PathLike):
@@ -160,7 +165,7 @@ class FrontEnd(Storable):
             )
         return item, self.given_rate
 
-    def _frames(self, item: Utterance, keep_pauses: bool = False) -> np.ndarray:
+    def _frames(self, item: Any, keep_pauses: bool = False) -> np.ndarray:
         if (audio := self._audio(item)) is None:
             frames = read_frames(item)
             frames.require_complete("A verifier")
@@ -208,7 +213,7 @@ def _unless_speechless(name: str) -> Iterator[None]:
             warn(f"{error} It is left out.", NoSpeechWarning)
 
 
-def _name(name: str, key: object, item: Utterance) -> str:
+def _name(name: str, key: object, item: Any) -> str:
     if isinstance(item, Excerpt):
         return repr(item.name)
     return repr(os.fspath(item)) if isinstance(item, str | os.PathLike) else f"{name}[{key!r}]"

@@ -1,10 +1,11 @@
 """Scoring a list of trials whose items have names."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
-from ..data import Data
+from ..aliases import DataOrSource
 from ..io import Trials
 from ..subspace import PLDA
 from .verification import Verifier
@@ -12,10 +13,10 @@ from .verification import Verifier
 
 def score_trials(
     model: PLDA | Verifier,
-    enrol: Mapping[str, Data],
-    test: Mapping[str, Data],
+    enrol: Mapping[str, DataOrSource],
+    test: Mapping[str, DataOrSource],
     trials: Trials,
-    enrol_counts: Mapping[str, Data] | None = None,
+    enrol_counts: Mapping[str, float] | None = None,
 ) -> np.ndarray:
     """Score a list of trials whose enrolments and tests are given by name.
 
@@ -43,7 +44,7 @@ def score_trials(
     return model.llr(*sides, trials.pairs, enrol_counts=counts)
 
 
-def pick(name: str, items: Mapping[str, Data], keys: list[str]) -> list[Data]:
+def pick(name: str, items: Mapping[str, Any], keys: list[str]) -> list[Any]:
     """Return the items of these keys, or raise an error that names one that is missing."""
     if missing := [key for key in keys if key not in items]:
         raise ValueError(

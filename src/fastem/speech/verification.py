@@ -2,14 +2,14 @@
 
 import copy
 import hashlib
-from collections.abc import Mapping
-from typing import Any, Literal, Self
+from collections.abc import Iterable, Mapping
+from typing import Any, Literal, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..aliases import Array
 from ..bayes import NormalGamma
-from ..data import Data
 from ..data.checks import Seed, check_array, check_choice, check_integer, check_positive
 from ..estimator.base import Estimator
 from ..estimator.threads import with_blas_alike
@@ -29,6 +29,8 @@ PRIOR_FRAMES = 8  # the weight of a prior that keeps a component of outliers fro
 RANK = 100
 SPEAKERS_AT_ONCE = 32  # enrolled together: enough to spread the fixed cost of an extraction
 UBM_ITERATIONS, EXTRACTOR_ITERATIONS = 20, 10
+
+Speech: TypeAlias = Utterance | Array | Iterable[Any]  # an utterance, an embedding, or several
 
 
 class Voice(Storable):
@@ -162,7 +164,7 @@ class Verifier(Estimator):
     # Training.
 
     @with_blas_alike
-    def fit(self, utterances: Data, speakers: ArrayLike | None = None) -> Self:
+    def fit(self, utterances: Speech, speakers: ArrayLike | None = None) -> Self:
         """Train the verifier, on speakers other than those who will enrol.
 
         Any earlier cohort and calibration are discarded.
@@ -190,7 +192,7 @@ class Verifier(Estimator):
             raise ValueError(f"The method {self.method!r} needs each utterance's speaker.")
 
         front_end = ubm = extractor = plda = None
-        vectors = utterances
+        vectors: Any = utterances
         if self.method != "plda":
             utterances = listed("utterances", utterances)
             if speakers is not None:  # checked before the work, not after
@@ -239,7 +241,7 @@ class Verifier(Estimator):
         settings = {"max_iter": EXTRACTOR_ITERATIONS, **self._shared_settings()}
         return TotalVariability(ubm, rank, **settings).fit(frames)
 
-    def set_cohort(self, utterances: Data, n_top: int = 200) -> Self:
+    def set_cohort(self, utterances: Speech, n_top: int = 200) -> Self:
         """Normalise all later scores against a cohort, by `s_norm`.
 
         The verifier stores the cohort's features or vectors, and discards any calibration.
@@ -268,8 +270,8 @@ class Verifier(Estimator):
 
     def calibrate(
         self,
-        enrol: Data,
-        test: Data,
+        enrol: Voice | Speech,
+        test: Speech,
         is_target: ArrayLike,
         trials: ArrayLike | None = None,
         p_target: float = 0.5,
@@ -346,7 +348,7 @@ class Verifier(Estimator):
             raise ValueError('The method "plda" takes embeddings, and has no features.')
         return self._front_end
 
-    def embed(self, utterances: Data) -> np.ndarray:
+    def embed(self, utterances: Speech) -> np.ndarray:
         """Return the i-vector of each utterance. The method must be "ivector".
 
         Parameters
@@ -363,7 +365,7 @@ class Verifier(Estimator):
             raise ValueError('Only the method "ivector" makes embeddings.')
         return np.array(self._tests("utterances", utterances))
 
-    def enrol(self, utterances: Data) -> Voice:
+    def enrol(self, utterances: Speech) -> Voice:
         """Enrol one speaker.
 
         Parameters
@@ -378,7 +380,9 @@ class Verifier(Estimator):
         """
         return Voice(self._voices({"utterances": utterances})[0], self._fingerprint)
 
-    def score(self, enrol: Data, test: Data, trials: ArrayLike | None = None) -> np.ndarray:
+    def score(
+        self, enrol: Voice | Speech, test: Speech, trials: ArrayLike | None = None
+    ) -> np.ndarray:
         """Score enrolled speakers against test utterances. Higher means more likely the same.
 
         Parameters
@@ -398,7 +402,7 @@ class Verifier(Estimator):
         scores = self._uncalibrated(enrol, test, trials)
         return self.calibration_(scores) if self.calibration_ else scores
 
-    def _uncalibrated(self, enrol: Data, test: Data, trials: ArrayLike | None) -> np.ndarray:
+    def _uncalibrated(self, enrol: Any, test: Any, trials: ArrayLike | None) -> np.ndarray:
         back_end = self._back_end()
         if self._front_end is None and getattr(enrol, "ndim", 0) == 2:
             enrol = list(np.asarray(enrol))  # embeddings, a speaker to a row
@@ -436,7 +440,7 @@ class Verifier(Estimator):
         assert self.ubm_ is not None
         return AdaptedMixtures(self.ubm_, self.relevance)
 
-    def _voices(self, speakers: dict[str, Voice | Data]) -> list[np.ndarray]:
+    def _voices(self, speakers: dict[str, Voice | Any]) -> list[np.ndarray]:
         """Return each speaker's parameters. The keys name the speakers in error messages."""
         back_end, voices, inputs = self._back_end(), {}, {}
         for name, item in speakers.items():
@@ -452,10 +456,10 @@ class Verifier(Estimator):
                 voices[name] = back_end.voice([next(tests) for _ in own])
         return [voices[name] for name in speakers]
 
-    def _tests(self, name: str, utterances: Data) -> list[np.ndarray]:
+    def _tests(self, name: str, utterances: Any) -> list[np.ndarray]:
         return self._back_end().tests(self._inputs(name, utterances))
 
-    def _inputs(self, name: str, utterances: Data) -> list[np.ndarray]:
+    def _inputs(self, name: str, utterances: Any) -> list[np.ndarray]:
         """Return the utterances' checked frames or embeddings."""
         if self._front_end is None:
             vectors = np.atleast_2d(check_array(name, utterances))

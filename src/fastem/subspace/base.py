@@ -7,7 +7,6 @@ from typing import Any, Literal, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..data import Data
 from ..data.checks import check_choice, check_integer, check_number, check_threads
 from ..estimator.em import EMEstimator, Limits, ModelType
 
@@ -87,7 +86,7 @@ class SubspaceEstimator(EMEstimator[ModelType]):
             self._sklearn_output_config = {"transform": transform}
         return self
 
-    def _as_output(self, values: np.ndarray, X: Data) -> Data:
+    def _as_output(self, values: np.ndarray, X: Any) -> Any:
         sklearn = sys.modules.get("sklearn")
         default = sklearn.get_config()["transform_output"] if sklearn else "default"
         library = vars(self).get("_sklearn_output_config", {}).get("transform", default)

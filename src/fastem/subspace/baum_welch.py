@@ -1,13 +1,14 @@
 """From frames to each utterance's statistics, under a universal background model (UBM)."""
 
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 import scipy
 from numpy.typing import ArrayLike
 
 from .._core import Kernels, thread_count
-from ..data import Data, Dataset, read_sequences
+from ..aliases import Data, Posteriors
+from ..data import Dataset, read_sequences
 from ..data.checks import is_sparse
 from ..data.dataset import part
 from ..data.matrices import contiguous
@@ -27,7 +28,7 @@ def baum_welch(
     X: Data,
     lengths: ArrayLike | None = None,
     *,
-    posteriors: Data = None,
+    posteriors: Posteriors = None,
     n_threads: int | None = None,
 ) -> BaumWelchStatistics:
     """Compute each utterance's Baum-Welch statistics under a universal background model (UBM).
@@ -94,10 +95,10 @@ def block_slices(n_utterances: int) -> list[slice]:
 class Recordings:
     """Utterances as the user passed them. They are joined and checked a block at a time."""
 
-    def __init__(self, X: Data, lengths: ArrayLike | None, posteriors: Data) -> None:
+    def __init__(self, X: Any, lengths: ArrayLike | None, posteriors: Any) -> None:
         self.is_listed = holds_sequences(X, lengths) and lengths is None
         if self.is_listed:
-            self.X: Data = list(X)
+            self.X: Any = list(X)
             self.lengths = np.array([np.shape(item)[:1] or (0,) for item in X])[:, 0]
             if not self.lengths.all():
                 raise ValueError(f"Utterance {self.lengths.argmin()} has no rows; leave it out.")
@@ -109,7 +110,7 @@ class Recordings:
         self.edges = np.append(0, np.cumsum(self.lengths))
         self.posteriors = None if posteriors is None else self._aligned(posteriors)
 
-    def _aligned(self, posteriors: Data) -> Data:
+    def _aligned(self, posteriors: Any) -> Any:
         """Check that the posteriors have a row for each frame."""
         if isinstance(posteriors, list | tuple) and posteriors and np.ndim(posteriors[0]) == 2:
             if len(posteriors) != len(self.lengths):
@@ -162,7 +163,7 @@ class Recordings:
         frames.require_complete("Baum-Welch statistics")
         return frames
 
-    def _posteriors(self, utterances: slice, rows: slice) -> Data:
+    def _posteriors(self, utterances: slice, rows: slice) -> Any:
         if not isinstance(self.posteriors, list):
             return part(self.posteriors, rows)
         if any(map(is_sparse, parts := self.posteriors[utterances])):
@@ -173,7 +174,7 @@ class Recordings:
 def frame_statistics(
     ubm: GaussianMixture,
     frames: Dataset,
-    posteriors: Data = None,
+    posteriors: Any = None,
     out: tuple[np.ndarray, np.ndarray] | None = None,
 ) -> BaumWelchStatistics:
     """Return the statistics of complete sequences in memory. `posteriors` is dense or CSR."""
@@ -197,7 +198,7 @@ def frame_statistics(
     return BaumWelchStatistics(counts, first, components.means, second)
 
 
-def _checked_values(posteriors: Data, K: int, dtype: type) -> np.ndarray:
+def _checked_values(posteriors: Any, K: int, dtype: type) -> np.ndarray:
     """Return a dense matrix, or the stored values of a sparse one, ready for the kernel."""
     if posteriors.shape[1] != K or posteriors.dtype.kind not in "biuf":
         raise ValueError(

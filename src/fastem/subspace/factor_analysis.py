@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._core.blas import product, serial_blas
-from ..aliases import ErrorMethod
-from ..data import Data, Dataset, read_frames, stream_frames
+from ..aliases import Data, DataOrSource, ErrorMethod
+from ..data import Dataset, read_frames, stream_frames
 from ..data.checks import Seed, check_array, check_choice
 from ..data.frames import labelled_like
 from ..data.memory import require_draws, require_memory
@@ -201,7 +201,7 @@ class FactorAnalysis(SubspaceEstimator[FactorModel]):
         if not isinstance(self.kaiser, bool | np.bool_ | None):
             raise ValueError(f"kaiser must be True, False or None, not {self.kaiser!r}.")
 
-    def _read_data(self, X: Data, lengths: ArrayLike | None, **channels: Any) -> Dataset:
+    def _read_data(self, X: Any, lengths: ArrayLike | None, **channels: Any) -> Dataset:
         if lengths is not None:
             raise ValueError("Factor analysis takes independent rows, so lengths must be left out.")
         return stream_frames(X, **channels)
@@ -291,7 +291,7 @@ class FactorAnalysis(SubspaceEstimator[FactorModel]):
 
     def fit(
         self,
-        X: Data,
+        X: DataOrSource,
         y: object = None,
         sample_weight: ArrayLike | None = None,
         *,
@@ -321,8 +321,12 @@ class FactorAnalysis(SubspaceEstimator[FactorModel]):
         return fit(self, stream_frames(X, sample_weight=sample_weight), callback, checkpoint)
 
     def fit_transform(
-        self, X: Data, y: object = None, sample_weight: ArrayLike | None = None, **options: Any
-    ) -> Data:
+        self,
+        X: DataOrSource,
+        y: object = None,
+        sample_weight: ArrayLike | None = None,
+        **options: Any,
+    ) -> Any:
         """Fit the model, and return each row's expected factors.
 
         Parameters
@@ -338,7 +342,7 @@ class FactorAnalysis(SubspaceEstimator[FactorModel]):
         """
         return self.fit(X, y, sample_weight, **options).transform(X)
 
-    def accumulate(self, X: Data, sample_weight: ArrayLike | None = None) -> Statistics:
+    def accumulate(self, X: DataOrSource, sample_weight: ArrayLike | None = None) -> Statistics:
         """Run the E-step and return its sufficient statistics, without changing the model.
 
         Parameters
@@ -355,7 +359,7 @@ class FactorAnalysis(SubspaceEstimator[FactorModel]):
 
     # Inference.
 
-    def transform(self, X: Data) -> Data:
+    def transform(self, X: DataOrSource) -> Any:
         """Return the posterior mean of each row's factors, given its observed values.
 
         Parameters
@@ -387,7 +391,7 @@ class FactorAnalysis(SubspaceEstimator[FactorModel]):
         factors = check_array("factors", factors, (None, model.n_components))
         return product(factors, model.pattern.T) + model.subspace.noise.means
 
-    def impute(self, X: Data) -> Data:
+    def impute(self, X: Data) -> Any:
         """Return a copy of `X` with each missing value replaced by its conditional mean.
 
         Parameters
@@ -404,7 +408,7 @@ class FactorAnalysis(SubspaceEstimator[FactorModel]):
         np.copyto(filled, data.frames.X, where=~np.isnan(data.frames.X))
         return labelled_like(X, filled)
 
-    def score_samples(self, X: Data) -> np.ndarray:
+    def score_samples(self, X: DataOrSource) -> np.ndarray:
         """Return the log-density of each row's observed values.
 
         Parameters
@@ -419,7 +423,9 @@ class FactorAnalysis(SubspaceEstimator[FactorModel]):
         model, data = self._bind(stream_frames(X))
         return data.frames.joined(model.log_densities, 8)
 
-    def score(self, X: Data, y: object = None, sample_weight: ArrayLike | None = None) -> float:
+    def score(
+        self, X: DataOrSource, y: object = None, sample_weight: ArrayLike | None = None
+    ) -> float:
         """Return the average log-density of the rows.
 
         Parameters
@@ -437,7 +443,7 @@ class FactorAnalysis(SubspaceEstimator[FactorModel]):
 
     def aic(
         self,
-        X: Data,
+        X: DataOrSource,
         sample_weight: ArrayLike | None = None,
         *,
         weight_kind: Literal["counts", "sampling"] | None = None,
@@ -460,7 +466,7 @@ class FactorAnalysis(SubspaceEstimator[FactorModel]):
 
     def bic(
         self,
-        X: Data,
+        X: DataOrSource,
         sample_weight: ArrayLike | None = None,
         *,
         weight_kind: Literal["counts", "sampling"] | None = None,
@@ -483,7 +489,7 @@ class FactorAnalysis(SubspaceEstimator[FactorModel]):
 
     def standard_errors(
         self,
-        X: Data,
+        X: DataOrSource,
         sample_weight: ArrayLike | None = None,
         *,
         method: ErrorMethod | None = None,
@@ -535,7 +541,7 @@ class FactorAnalysis(SubspaceEstimator[FactorModel]):
         data = stream_frames(X, sample_weight=sample_weight, weight_kind=weight_kind)
         return standard_errors(self, data, Request(method, clusters, n_resamples, random_state))
 
-    def fit_indices(self, X: Data, sample_weight: ArrayLike | None = None) -> FitIndices:
+    def fit_indices(self, X: DataOrSource, sample_weight: ArrayLike | None = None) -> FitIndices:
         """Test the model against an unrestricted covariance matrix, and measure its misfit.
 
         Parameters

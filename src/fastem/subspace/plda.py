@@ -10,7 +10,8 @@ from numpy.typing import ArrayLike
 
 from .._core import kernels
 from .._core.blas import serial_blas
-from ..data import Data, Dataset, stream_frames
+from ..aliases import Data, DataOrSource
+from ..data import Dataset, stream_frames
 from ..data.checks import check_array, check_choice, check_integer, check_number, check_whole
 from ..data.matrices import contiguous
 from ..data.source import is_source
@@ -254,7 +255,7 @@ class PLDA(SubspaceEstimator[PLDAModel]):
         if self.scoring_norm is not None:
             check_choice("scoring_norm", self.scoring_norm, ("kaldi", "simple"))
 
-    def _read_data(self, X: Data, lengths: ArrayLike | None, **channels: Any) -> Dataset:
+    def _read_data(self, X: Any, lengths: ArrayLike | None, **channels: Any) -> Dataset:
         raise ValueError("select cannot compare PLDA models; score held-out speakers instead.")
 
     @property
@@ -355,7 +356,7 @@ class PLDA(SubspaceEstimator[PLDAModel]):
 
     def fit(
         self,
-        X: Data,
+        X: DataOrSource,
         speakers: ArrayLike | None = None,
         *,
         callback: Callback | None = None,
@@ -382,7 +383,7 @@ class PLDA(SubspaceEstimator[PLDAModel]):
         """
         return fit(self, read_speakers(X, speakers)[0], callback, checkpoint)
 
-    def accumulate(self, X: Data, speakers: ArrayLike | None = None) -> Statistics:
+    def accumulate(self, X: DataOrSource, speakers: ArrayLike | None = None) -> Statistics:
         """Run the E-step and return its sufficient statistics, without changing the model.
 
         Pass all the vectors of a speaker in the same call. If speakers are strings, adding two
@@ -436,7 +437,7 @@ class PLDA(SubspaceEstimator[PLDAModel]):
 
     # Inference.
 
-    def _vectors(self, name: str, X: Data) -> tuple[np.ndarray, np.ndarray | None]:
+    def _vectors(self, name: str, X: Any) -> tuple[np.ndarray, np.ndarray | None]:
         """Check vectors or stacks of them. Return them preprocessed, and any stacks' lengths."""
         try:
             frames, lengths = read_stacks(X)
@@ -446,7 +447,7 @@ class PLDA(SubspaceEstimator[PLDAModel]):
         vectors = frames.values(dtype=frames.dtype)
         return model.preprocessing.apply(vectors), lengths
 
-    def _items(self, name: str, X: Data, counts: ArrayLike | None = None) -> Items:
+    def _items(self, name: str, X: Any, counts: ArrayLike | None = None) -> Items:
         return averaged(name, *self._vectors(name, X), counts)
 
     def llr(
@@ -479,7 +480,7 @@ class PLDA(SubspaceEstimator[PLDAModel]):
         pairs = None if trials is None else check_trials(trials, *(len(s.sizes) for s in sides))
         return model.diagonalised.llr(*sides, pairs, self.scoring_norm)
 
-    def transform(self, X: Data) -> Data:
+    def transform(self, X: DataOrSource) -> Any:
         """Preprocess vectors, subtract `mean_`, and apply `transform_`.
 
         Parameters
@@ -497,13 +498,15 @@ class PLDA(SubspaceEstimator[PLDAModel]):
     def _n_features_out(self) -> int:
         return len(self.transform_)
 
-    def _coordinates(self, X: Data) -> np.ndarray:
+    def _coordinates(self, X: Any) -> np.ndarray:
         if is_source(X):
             frames = self._bind(stream_frames(X))[1]
             return frames.joined(lambda piece: self._coordinates(piece.X), 8 * frames.n_features)
         return self._model().diagonalised.coordinates(self._items("X", X), self.scoring_norm)
 
-    def fit_transform(self, X: Data, speakers: ArrayLike | None = None, **options: Any) -> Data:
+    def fit_transform(
+        self, X: DataOrSource, speakers: ArrayLike | None = None, **options: Any
+    ) -> Any:
         """Fit the model, and `transform` the same vectors.
 
         Parameters
@@ -540,7 +543,7 @@ class PLDA(SubspaceEstimator[PLDAModel]):
             )
         return self._model().diagonalised.log_marginal(vectors)
 
-    def score(self, X: Data, speakers: ArrayLike | None = None) -> float:
+    def score(self, X: DataOrSource, speakers: ArrayLike | None = None) -> float:
         """Return the average log-likelihood per vector.
 
         Parameters

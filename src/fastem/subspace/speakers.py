@@ -9,8 +9,9 @@ import scipy
 
 from .._core import kernels
 from .._core.blas import serial_blas
+from ..aliases import Data
 from ..bayes.moments import Moments
-from ..data import Data, Dataset, read_frames
+from ..data import Dataset, read_frames
 from ..data.checks import as_names
 from ..data.memory import require_memory
 from ..data.reading import annotate
@@ -30,7 +31,7 @@ def read_vectors(X: Data) -> Dataset:
     return frames
 
 
-def read_speakers(X: Data, speakers: Data) -> tuple[Dataset, np.ndarray]:
+def read_speakers(X: Any, speakers: Any) -> tuple[Dataset, np.ndarray]:
     """Check vectors and their speakers. Return the speakers' names, which `labels` index."""
     if is_source(X):
         advice = (

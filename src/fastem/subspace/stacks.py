@@ -1,12 +1,12 @@
 """What PLDA scores: single vectors, or stacks of one speaker's."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from .._core import kernels
-from ..data import Data, Dataset
+from ..data import Dataset
 from ..data.checks import check_broadcast
 from ..data.frames import column_names
 from ..data.sequences import join_sequences
@@ -21,7 +21,7 @@ class Items(NamedTuple):
     sizes: np.ndarray
 
 
-def read_stacks(X: Data) -> tuple[Dataset, np.ndarray | None]:
+def read_stacks(X: Any) -> tuple[Dataset, np.ndarray | None]:
     """Return the checked vectors end to end, with the stacks' lengths if there are stacks."""
     lengths, names = None, None
     if not isinstance(X, list | tuple):
@@ -46,7 +46,7 @@ def read_stacks(X: Data) -> tuple[Dataset, np.ndarray | None]:
     return frames, lengths
 
 
-def _as_stack(item: Data) -> Data:
+def _as_stack(item: Any) -> Any:
     """Return a vector as a matrix of one row. A row of a pandas frame keeps its columns' names."""
     if np.ndim(item) > 1:
         return item

@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 
-from ..data import Data
 from ..data.checks import check_array, require_all
 from ..data.matrices import contiguous
 from ..data.reading import scan
@@ -39,7 +38,7 @@ class BaumWelchStatistics(Storable):
     (5, (2, 2, 3))
     """
 
-    def __init__(self, counts: Data, first: Data, centres: Data, second: Data = None) -> None:
+    def __init__(self, counts: Any, first: Any, centres: Any, second: Any = None) -> None:
         self.counts, self.first, self.centres, self.second = counts, first, centres, second
 
     def __len__(self) -> int:
@@ -79,13 +78,13 @@ class BaumWelchStatistics(Storable):
         return BaumWelchStatistics(counts, contiguous(first, np.float64), centres, second)
 
 
-def holds_statistics(X: Data) -> bool:
+def holds_statistics(X: Any) -> bool:
     """Return whether `X` is what `baum_welch` returns, or a list with such."""
     items = X if isinstance(X, list | tuple) else [X]
     return any(isinstance(item, BaumWelchStatistics) for item in items)
 
 
-def join_statistics(X: Data, K: int, D: int) -> BaumWelchStatistics:
+def join_statistics(X: Any, K: int, D: int) -> BaumWelchStatistics:
     """Return the utterances of one or more statistics, checked for a UBM of this size."""
     parts = X if isinstance(X, list | tuple) else [X]
     if not all(isinstance(part, BaumWelchStatistics) for part in parts):

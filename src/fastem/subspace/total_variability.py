@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._core.blas import serial_blas
-from ..aliases import CovarianceType
-from ..data import Data, Dataset
+from ..aliases import CovarianceType, DataOrSource, Posteriors
+from ..data import Dataset
 from ..data.checks import Seed, check_array, check_choice, check_integer
 from ..data.memory import require_memory
 from ..em.loop import Callback
@@ -26,6 +26,7 @@ from ..summary import Listing
 from .base import SubspaceEstimator
 from .baum_welch import BLOCK, gaussians, require_ubm
 from .parameters import Subspace
+from .statistics import BaumWelchStatistics
 from .utterances import Utterances, read_utterances
 from .variability_model import VariabilityModel
 from .variability_start import first_subspace
@@ -169,10 +170,10 @@ class TotalVariability(SubspaceEstimator[VariabilityModel]):
         ubm = require_ubm(self.ubm)
         return copy.deepcopy(ubm._with_model(ubm._model()))
 
-    def _read_data(self, X: Data, lengths: ArrayLike | None, **channels: Any) -> Dataset:
+    def _read_data(self, X: Any, lengths: ArrayLike | None, **channels: Any) -> Dataset:
         raise ValueError("select cannot compare i-vector extractors; use their score instead.")
 
-    def _utterances(self, X: Data, lengths: ArrayLike | None, posteriors: Data) -> Utterances:
+    def _utterances(self, X: Any, lengths: ArrayLike | None, posteriors: Any) -> Utterances:
         return read_utterances(self._model().ubm, X, lengths, posteriors)
 
     def _noise(self, ubm: GaussianMixture, means: ArrayLike, covariances: ArrayLike) -> Gaussian:
@@ -233,10 +234,10 @@ class TotalVariability(SubspaceEstimator[VariabilityModel]):
 
     def fit(
         self,
-        X: Data,
+        X: DataOrSource | BaumWelchStatistics,
         lengths: ArrayLike | None = None,
         *,
-        posteriors: Data = None,
+        posteriors: Posteriors = None,
         callback: Callback | None = None,
         checkpoint: FilePath | None = None,
     ) -> Self:
@@ -267,8 +268,13 @@ class TotalVariability(SubspaceEstimator[VariabilityModel]):
         return fit(self, read_utterances(ubm, X, lengths, posteriors), callback, checkpoint)
 
     def fit_transform(
-        self, X: Data, lengths: ArrayLike | None = None, *, posteriors: Data = None, **options: Any
-    ) -> Data:
+        self,
+        X: DataOrSource | BaumWelchStatistics,
+        lengths: ArrayLike | None = None,
+        *,
+        posteriors: Posteriors = None,
+        **options: Any,
+    ) -> Any:
         """Fit the model, and return the i-vectors of the same utterances.
 
         Parameters
@@ -286,7 +292,11 @@ class TotalVariability(SubspaceEstimator[VariabilityModel]):
         return self.transform(X, lengths, posteriors=posteriors)
 
     def accumulate(
-        self, X: Data, lengths: ArrayLike | None = None, *, posteriors: Data = None
+        self,
+        X: DataOrSource | BaumWelchStatistics,
+        lengths: ArrayLike | None = None,
+        *,
+        posteriors: Posteriors = None,
     ) -> Statistics:
         """Run the E-step and return its sufficient statistics, without changing the model.
 
@@ -304,10 +314,10 @@ class TotalVariability(SubspaceEstimator[VariabilityModel]):
 
     def transform(
         self,
-        X: Data,
+        X: DataOrSource | BaumWelchStatistics,
         lengths: ArrayLike | None = None,
         *,
-        posteriors: Data = None,
+        posteriors: Posteriors = None,
         return_cov: bool = False,
     ) -> Any:
         """Return the i-vectors: the posterior means of the utterances' factors.
@@ -330,7 +340,13 @@ class TotalVariability(SubspaceEstimator[VariabilityModel]):
         output = self._as_output(ivectors, X)
         return (output, covariances) if return_cov else output
 
-    def score(self, X: Data, lengths: ArrayLike | None = None, *, posteriors: Data = None) -> float:
+    def score(
+        self,
+        X: DataOrSource | BaumWelchStatistics,
+        lengths: ArrayLike | None = None,
+        *,
+        posteriors: Posteriors = None,
+    ) -> float:
         """Return the average log-likelihood of the frames, given their component posteriors.
 
         Parameters

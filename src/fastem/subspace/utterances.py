@@ -4,12 +4,11 @@ import functools
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..data import Data
 from ..data.checksums import CHANGED, Checksum
 from ..data.cluster import ClusterPieces
 from ..data.dataset import Result
@@ -94,13 +93,13 @@ class Utterances:
         """Return the sum of what `map` gives."""
         return self.cluster.total(self._task(work)) if self.cluster else work(self)
 
-    def _task(self, work: Callable[["Utterances"], Result]) -> Callable[[Data, None], Result]:
+    def _task(self, work: Callable[["Utterances"], Result]) -> Callable[[Any, None], Result]:
         ubm = self.ubm  # the task goes to the workers, so it must not refer to `self`
         return lambda statistics, _: work(_of_statistics(ubm, statistics))
 
 
 def read_utterances(
-    ubm: GaussianMixture, X: Data, lengths: ArrayLike | None, posteriors: Data
+    ubm: GaussianMixture, X: Any, lengths: ArrayLike | None, posteriors: Any
 ) -> Utterances:
     """Check frames or statistics, which may come from a source and then stay there."""
     if not is_source(X):
@@ -134,7 +133,7 @@ def _of_frames(ubm: GaussianMixture, recordings: Recordings) -> Utterances:
     return Utterances(ubm, n, recordings.n_features, n_frames, read, recordings.names)
 
 
-def _of_statistics(ubm: GaussianMixture, X: Data) -> Utterances:
+def _of_statistics(ubm: GaussianMixture, X: Any) -> Utterances:
     K, D = gaussians(ubm).means.shape
     whole = join_statistics(X, K, D)
 

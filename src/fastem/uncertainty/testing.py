@@ -6,7 +6,8 @@ from typing import Any, Unpack
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..data import Data, Dataset
+from ..aliases import DataOrSource
+from ..data import Dataset
 from ..data.channels import Channels
 from ..data.checks import Seed, check_integer, independent_generator
 from ..estimator.candidates import SAME, Candidate
@@ -63,7 +64,7 @@ class BootstrapTest:
 def bootstrap_test(
     smaller: EMEstimator,
     larger: EMEstimator,
-    X: Data,
+    X: DataOrSource,
     lengths: ArrayLike | None = None,
     *,
     n_resamples: int = 199,

@@ -11,7 +11,8 @@ from numpy.typing import ArrayLike
 
 from ..._core import thread_count
 from ..._core.blas import serial_blas
-from ...data import Data, Dataset, read_frames
+from ...aliases import Data, MaybeNone
+from ...data import Dataset, read_frames
 from ...data.checks import (
     Seed,
     check_array,
@@ -143,8 +144,8 @@ class NoiseContrastive(Estimator):
     progress: bool | None
     coef_: np.ndarray
     log_normalizer_: float
-    covariance_: np.ndarray | None
-    standard_errors_: np.ndarray | None
+    covariance_: np.ndarray | MaybeNone
+    standard_errors_: np.ndarray | MaybeNone
     noise_: Distribution | None
     overlap_: float
     history_: np.ndarray

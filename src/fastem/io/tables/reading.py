@@ -31,7 +31,7 @@ def read_table(
     sequence: Column | None = None,
     keep: Columns = (),
     covariates: Sequence[str] = (),
-    like: Sequence[str] | None = None,
+    like: Sequence[str] | np.ndarray | None = None,
     delimiter: str | None = None,
     decimal: Literal[".", ","] | None = None,
     header: bool | None = None,
@@ -123,7 +123,7 @@ def read_table(
     name = os.fspath(path)
     try:
         cells = read_cells(name, options)
-        like = [] if like is None else like
+        like = [] if like is None else list(like)
         covariates = [covariates] if isinstance(covariates, str) else covariates
         return _choose(cells, options, columns, exclude, sequence, keep, covariates, like)
     except MemoryError as error:

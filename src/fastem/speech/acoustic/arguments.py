@@ -1,17 +1,29 @@
 """Reading the utterances, transcripts and speakers that are passed to a method."""
 
-from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Iterator, Sequence, ValuesView
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ...data import Data
+from ...aliases import Lazy
 from ...data.checks import as_names
 from ...data.source import Source, is_dask
-from ..front_end import listed
+from ..front_end import Utterance, listed
 
 Transcript = str | Sequence[str]
+
+
+class Series(Protocol):
+    """A column of a data frame."""
+
+    def to_list(self) -> list[Any]: ...
+
+
+# Not `Iterable`, which one utterance's array is too.
+Utterances: TypeAlias = (
+    Sequence[Utterance] | Iterator[Utterance] | ValuesView[Utterance] | Series | Source | Lazy
+)
 
 
 class Given(NamedTuple):
@@ -30,7 +42,7 @@ class Given(NamedTuple):
     is_one: bool
 
     @classmethod
-    def audio(cls, utterances: Data) -> "Given":
+    def audio(cls, utterances: Any) -> "Given":
         """Read utterances that have no transcripts."""
         if isinstance(utterances, Source) or is_dask(utterances):
             return cls(utterances, None, False)
@@ -38,7 +50,7 @@ class Given(NamedTuple):
         return cls(items, None, items[0] is utterances)
 
     @classmethod
-    def pairs(cls, utterances: Data, transcripts: Transcript | Iterable[Transcript]) -> "Given":
+    def pairs(cls, utterances: Any, transcripts: Transcript | Iterable[Transcript]) -> "Given":
         """Read utterances and their transcripts."""
         given = cls.audio(utterances)
         if given.is_one:

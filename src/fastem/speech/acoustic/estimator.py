@@ -6,12 +6,12 @@ from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
 from itertools import chain
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ...data import Data
+from ...aliases import DataOrSource
 from ...data.checks import (
     Seed,
     check_array,
@@ -40,7 +40,7 @@ from ...io.text import FilePath
 from ...start.plan import Plan
 from ..front_end import FrontEnd, Utterance
 from . import alignment
-from .arguments import Given, Transcript, require_pairs, speaker_names
+from .arguments import Given, Transcript, Utterances, require_pairs, speaker_names
 from .corpus import LONGEST_TRAINING, Corpus, usable
 from .front_end import N_COEFFICIENTS, SOUNDLESS, PhoneFrontEnd
 from .grammars import bigram_network, default_beam, word_loop
@@ -204,7 +204,7 @@ class AcousticModel(EMEstimator[PhoneModel]):
 
     def fit(
         self,
-        utterances: Data,
+        utterances: DataOrSource,
         transcripts: Iterable[Transcript],
         speakers: ArrayLike | None = None,
         *,
@@ -286,7 +286,10 @@ class AcousticModel(EMEstimator[PhoneModel]):
         return Plan(data, start, finish=finish)
 
     def accumulate(
-        self, utterances: Data, transcripts: Iterable[Transcript], speakers: ArrayLike | None = None
+        self,
+        utterances: DataOrSource,
+        transcripts: Iterable[Transcript],
+        speakers: ArrayLike | None = None,
     ) -> Statistics:
         """Do the E-step of Baum-Welch.
 
@@ -306,7 +309,7 @@ class AcousticModel(EMEstimator[PhoneModel]):
 
     def adapt(
         self,
-        utterances: Data,
+        utterances: DataOrSource,
         transcripts: Iterable[Transcript],
         speakers: ArrayLike | None = None,
         *,
@@ -341,12 +344,25 @@ class AcousticModel(EMEstimator[PhoneModel]):
 
     # Use.
 
+    @overload  # a string is a sequence of strings too, but is one path
+    def align(  # type: ignore[overload-overlap]
+        self, utterances: Utterance, transcripts: Transcript, speakers: ArrayLike | None = None
+    ) -> Alignment: ...
+
+    @overload
     def align(
         self,
-        utterances: Data,
+        utterances: Utterances,
+        transcripts: Iterable[Transcript],
+        speakers: ArrayLike | None = None,
+    ) -> list[Alignment]: ...
+
+    def align(
+        self,
+        utterances: Utterance | Utterances,
         transcripts: Transcript | Iterable[Transcript],
         speakers: ArrayLike | None = None,
-    ) -> Any:
+    ) -> Alignment | list[Alignment]:
         """Find when each word and phone of a transcript is said.
 
         Time and memory are linear in the length of the audio. If a transcript seems not to fit,
@@ -379,16 +395,40 @@ class AcousticModel(EMEstimator[PhoneModel]):
             warn(f"The transcript{where} may not fit its audio: {cause}.", UserWarning)
         return _answer(given, results)
 
-    def decode(
+    @overload
+    def decode(  # type: ignore[overload-overlap]
         self,
-        utterances: Data,
+        utterances: Utterance,
         language_model: FilePath | Bigram | None = None,
         speakers: ArrayLike | None = None,
         *,
         language_weight: float | None = None,
         word_penalty: float = 0.0,
         beam: float | None = None,
-    ) -> Any:
+    ) -> Alignment: ...
+
+    @overload
+    def decode(
+        self,
+        utterances: Utterances,
+        language_model: FilePath | Bigram | None = None,
+        speakers: ArrayLike | None = None,
+        *,
+        language_weight: float | None = None,
+        word_penalty: float = 0.0,
+        beam: float | None = None,
+    ) -> list[Alignment]: ...
+
+    def decode(
+        self,
+        utterances: Utterance | Utterances,
+        language_model: FilePath | Bigram | None = None,
+        speakers: ArrayLike | None = None,
+        *,
+        language_weight: float | None = None,
+        word_penalty: float = 0.0,
+        beam: float | None = None,
+    ) -> Alignment | list[Alignment]:
         """Recognise speech.
 
         Parameters
@@ -562,7 +602,7 @@ class AcousticModel(EMEstimator[PhoneModel]):
             return dict(enumerate(self._front_end.frames("utterances", given.utterances)))
         return self._front_end.heard("utterances", dict(enumerate(given.utterances)))
 
-    def _read_data(self, X: Data, lengths: ArrayLike | None, **channels: Any) -> Corpus:
+    def _read_data(self, X: Any, lengths: ArrayLike | None, **channels: Any) -> Corpus:
         given, n_states = Given.pairs(X, channels["transcripts"]), self._model().n_states
         words = self._numbered(given.transcripts)[1]
         data, indices = self._corpus(given, words, channels["speakers"])

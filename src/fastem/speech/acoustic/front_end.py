@@ -1,7 +1,7 @@
 """The features of an acoustic model."""
 
 import os
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 import scipy
@@ -11,7 +11,7 @@ from ...exceptions import NoSpeechError
 from ...io.audio import read_at_most, resample, standardised
 from ...io.features import SILENT, cepstra, with_deltas
 from ...io.text import FilePath
-from ..front_end import FrontEnd, Utterance
+from ..front_end import FrontEnd
 
 N_COEFFICIENTS = 13
 SOUNDLESS = "empty or silent"
@@ -23,7 +23,7 @@ class PhoneFrontEnd(FrontEnd):
 
     _other_arrays = "Features must have a row for each frame, and 3 to 2048 columns."
 
-    def _frames(self, item: Utterance, keep_pauses: bool = True) -> np.ndarray:
+    def _frames(self, item: Any, keep_pauses: bool = True) -> np.ndarray:
         # An hour of audio takes hundreds of megabytes. So a file is resampled as it is read, and
         # its samples are scaled in place and freed early.
         is_own = isinstance(item, str | os.PathLike)
