@@ -216,6 +216,19 @@ def test_distinct_levels(dtype, N):
         assert width == (levels[window:] - levels[:-window]).min(initial=np.inf)
 
 
+@both_precisions
+@pytest.mark.parametrize("is_weighted", [False, True])
+def test_importance(dtype, is_weighted):
+    rng = np.random.default_rng(0)
+    owners, scores = rng.choice([0, 1, 3], 200), rng.normal(size=200).astype(dtype)
+    weights = rng.random(200) if is_weighted else np.ones(200)
+    found = kernels(dtype).importance(owners, scores, weights if is_weighted else None, 4)
+    for rows in owners == [[0], [1], [3]]:
+        own = weights[rows]
+        misfits = own * np.maximum(np.average(scores[rows], weights=own) - scores[rows], 0) ** 4
+        assert_allclose(found[rows], own / own.sum() + misfits / misfits.sum())
+
+
 @pytest.mark.parametrize("D", [1, 2, 7, 8, 9, 16, 33, 70])
 def test_whitening(D):
     covariances = random_problem("full", 1, 3, D)[1].covariances

@@ -46,6 +46,23 @@ def test_a_pass_converts_every_type(precision, code, n, D):
     assert_array_equal(core.column_ranges(X, 1)[0], [X.min(axis=0), X.max(axis=0)])
 
 
+@pytest.mark.parametrize("precision", [np.float32, np.float64])
+@pytest.mark.parametrize("code", TYPES)
+@pytest.mark.parametrize(("n", "D"), [(0, 2), (1, 1), (37, 3), (9001, 41)])
+def test_gathering_equals_indexing(precision, code, n, D):
+    rng = np.random.default_rng(0)
+    X = rng.integers(120, size=(50, D)).astype(code)
+    rows = rng.choice([1, 1, 1, 0, -7], n).cumsum() % 50  # runs, repeats and jumps
+    found = matrices.gathered(X, rows, precision)
+    assert_array_equal(found, X[rows].astype(precision), strict=True)
+
+
+@pytest.mark.parametrize("row", [-1, 5])
+def test_gathering_refuses_rows_outside(row):
+    with pytest.raises(ValueError, match="indices"):
+        matrices.gathered(np.zeros((5, 2)), np.array([0, row]), np.float64)
+
+
 @pytest.mark.usefixtures("_in_place")
 def test_any_byte_but_zero_is_true():
     X = np.array([[0], [255], [1]], np.uint8).view(bool)

@@ -459,6 +459,10 @@ class Kernels:
 
     # Sampling
     @staticmethod
+    def importance(
+        owners: Array, log_densities: Array, weights: Array | None, n_components: int
+    ) -> Array: ...
+    @staticmethod
     def choose(cumulative: Array, rows: Array, uniforms: Array) -> Array: ...
     @staticmethod
     def walk(
@@ -499,6 +503,8 @@ class Kernels:
     def track_pitch(fits: Array, cost: float, most_gain: float, most_sum: float) -> Array: ...
 
     # Validation
+    @staticmethod
+    def gather_rows(X: Array, chosen: Array, out: Array, n_threads: int) -> None: ...
     @staticmethod
     def column_ranges(X: Array, n_threads: int) -> tuple[Array, bool]: ...
     @staticmethod

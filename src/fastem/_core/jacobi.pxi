@@ -1,8 +1,6 @@
 # Jacobi's rotations of symmetric matrices. Unlike LAPACK's routines, they find small eigenvalues
 # accurately beside large ones, as when columns have very different units. Axes are held as rows.
 
-from libc.math cimport fabs
-
 cdef enum:
     MOST_SWEEPS = 30  # convergence is quadratic, and takes under ten
 

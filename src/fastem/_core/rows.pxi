@@ -20,6 +20,8 @@ ctypedef fused number:
 
 cdef enum:
     LEAST_CONVERTED = 128  # values at once; the compiler's vectors take 32 or 64 bytes
+    THREAD_BYTES = 1 << 19  # worth another thread's reading
+    AHEAD = 16              # rows that are asked for before they are needed
 
 
 cdef inline void convert(const number* values, index count, real* out) noexcept nogil:
@@ -53,6 +55,9 @@ cdef class Rows:
         """Return `count` rows: where they lie, or else in `room`. The last row repeats."""
         if first + count < self.n_in_place:
             return <const real*> self.view.buf + first * self.shape[1]
+        cdef index i, row_bytes = self.shape[1] * self.view.itemsize
+        for i in range(ceil_div(count * row_bytes, 64)):  # for the next call
+            prefetch(<const char*> self.view.buf + (first + count) * row_bytes + 64 * i)
         self.write(first, count, room)
         return room
 
@@ -66,8 +71,6 @@ cdef class Rows:
     cdef void write(self, index first, index count, real* out) noexcept nogil:
         cdef index i, D = self.shape[1], n_rows = min(count, self.shape[0] - first), n = n_rows * D
         cdef const char* values = <const char*> self.view.buf + first * D * self.view.itemsize
-        for i in range(ceil_div(n * self.view.itemsize, 64)):  # for the next call
-            prefetch(values + n * self.view.itemsize + 64 * i)
         if self.code == c"B" or self.code == c"?":
             convert(<const unsigned char*> values, n, out)
         elif self.code == c"b":
@@ -96,3 +99,28 @@ cdef class Rows:
             out[i] = min(out[i], <real> 1)
         for i in range(n_rows, count):
             memcpy(out + i * D, out + n - D, D * sizeof(real))
+
+
+def gather_rows(X not None, const int64_t[::1] chosen not None, real[:, ::1] out not None,
+                int n_threads):
+    """Fill `out`, (n, D), with the chosen rows of X."""
+    cdef Rows rows = Rows(X)
+    cdef index part, n = chosen.shape[0], D = rows.shape[1]
+    require(out.shape[0] == n and out.shape[1] == D, "gathered rows")
+    require_indices(chosen, rows.shape[0])
+    n_threads = max(1, min(n_threads, n * D * sizeof(real) // THREAD_BYTES))
+    for part in prange(n_threads, nogil=True, num_threads=n_threads, use_threads_if=n_threads > 1):
+        gather_runs(rows, chosen, n * part // n_threads, n * (part + 1) // n_threads, out)
+
+
+cdef void gather_runs(
+    Rows rows, const int64_t[::1] chosen, index first, index stop, real[:, ::1] out
+) noexcept nogil:
+    """Convert consecutive rows together."""
+    cdef index i, row_bytes = rows.shape[1] * rows.view.itemsize
+    for i in range(first + 1, stop + 1):
+        if i + AHEAD < stop:
+            prefetch(<const char*> rows.view.buf + chosen[i + AHEAD] * row_bytes)
+        if i == stop or chosen[i] != chosen[i - 1] + 1:
+            rows.write(chosen[first], i - first, &out[first, 0])
+            first = i

@@ -111,3 +111,34 @@ def feed_back(double[:, ::1] series not None, const double[:, :, ::1] coefficien
             for j in range(min(coefficients.shape[2], row * D)):
                 series[row, i] += (coefficients[components[row], i, j]
                                    * series[row - 1 - j // D, j % D])
+
+
+def importance(const int64_t[::1] owners not None, const real[::1] log_densities not None,
+               const double[::1] weights, index n_components):
+    """Return each row's share of its component's weight, plus its share of the misfit, (n,).
+
+    A row's misfit is the fourth power of how far its log-density is below the component's mean.
+    """
+    cdef index i, k, n = owners.shape[0]
+    require(log_densities.shape[0] == n and (weights is None or weights.shape[0] == n), "rows")
+    require_indices(owners, n_components)
+    result = np.empty(n)
+    cdef double[::1] out = result, counts, means, misfits
+    counts, means, misfits = np.full((3, n_components), 1e-300)
+    cdef double weight, shortfall
+    for i in range(n):
+        k, weight = owners[i], 1 if weights is None else weights[i]
+        counts[k] += weight
+        means[k] += weight * log_densities[i]
+    for k in range(n_components):
+        means[k] /= counts[k]
+    for i in range(n):
+        k, weight = owners[i], 1 if weights is None else weights[i]
+        shortfall = means[k] - log_densities[i]
+        shortfall = (shortfall + fabs(shortfall)) / 2  # a branch would often be mispredicted
+        out[i] = weight * (shortfall * shortfall) * (shortfall * shortfall)
+        misfits[k] += out[i]
+    for i in range(n):
+        k, weight = owners[i], 1 if weights is None else weights[i]
+        out[i] = weight / counts[k] + out[i] / misfits[k]
+    return result

@@ -8,9 +8,6 @@ from cpython.buffer cimport (
     PyObject_GetBuffer,
 )
 
-cdef enum:
-    THREAD_BYTES = 1 << 19  # worth another thread's reading
-
 
 def column_ranges(X not None, int n_threads):
     """Return each column's lowest and highest value, as (2, D), and whether any is NaN."""

@@ -1,6 +1,6 @@
 # Arithmetic on vectors. Cython takes `vec` for a scalar and passes + - * / through to C.
 
-from libc.math cimport INFINITY, M_LN2, M_LOG2E, M_PI, M_SQRT1_2, NAN, exp, log, sqrt
+from libc.math cimport INFINITY, M_LN2, M_LOG2E, M_PI, M_SQRT1_2, NAN, exp, fabs, log, sqrt
 from libc.stdint cimport int64_t, uint32_t, uint64_t
 
 cdef extern from "vector.h" nogil:

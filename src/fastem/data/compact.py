@@ -4,9 +4,7 @@ import numpy as np
 
 from .checks import is_count
 from .dataset import OUT_OF_RANGE, Dataset
-from .matrices import contiguous
-
-KERNEL_TYPES = "?bBhHiIlLqQfd"  # the codes of the types that a pass converts as it reads
+from .matrices import KERNEL_TYPES, contiguous
 
 
 def readable(matrix: np.ndarray) -> np.ndarray:

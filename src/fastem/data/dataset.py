@@ -11,7 +11,7 @@ import numpy as np
 from ..exceptions import WeightWarning, warn
 from .channels import CHANNELS
 from .covariates import Column
-from .matrices import contiguous, gathered, working_type
+from .matrices import gathered, working_type
 from .memory import available_memory, require_memory
 from .scattered import Piece, Scattered
 from .symbols import Symbols
@@ -224,7 +224,7 @@ class Dataset:
 
     def values(self, rows: Index = slice(None), dtype: type = np.float64) -> np.ndarray:
         """Return some rows, ready for a kernel."""
-        return contiguous(gathered(self.X, rows), dtype)
+        return gathered(self.X, rows, dtype)
 
     def select(self, rows: Index, items: Index, lengths: np.ndarray | None) -> "Dataset":
         """Return the chosen rows, as items of these lengths that come from the chosen items."""

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._core import kernels, thread_count
 from ..aliases import Data
 from .checks import is_sparse
 from .frames import HAS_TIMES, as_frame, column_names, frame_columns, frame_floats, is_frame
@@ -18,6 +19,7 @@ from .symbols import LARGEST_EXACT, Symbols, as_symbols, is_beyond_floats, is_mi
 
 # up to this many integers are converted to floats, which still fit in the cache
 MOST_CONVERTED = 1 << 20
+KERNEL_TYPES = "?bBhHiIlLqQfd"  # the codes of the types that a kernel converts as it reads
 TIMES = datetime.date, datetime.time, datetime.timedelta
 BATCHES = "If its items are batches of rows, pass fastem.Source(X)."
 
@@ -117,13 +119,16 @@ def by_rows(array: np.ndarray) -> np.ndarray:
     return contiguous(array, dtype)
 
 
-def gathered(X: Any, rows: slice | np.ndarray) -> np.ndarray:
-    """Return `X[rows]`. For short rows `take` is three times faster, but it copies a strided X."""
+def gathered(X: Any, rows: slice | np.ndarray, dtype: type) -> np.ndarray:
+    """Return `X[rows]` as the kernels need it, in float32 or float64."""
     require_mapped(X)
     is_packed = isinstance(X, np.ndarray) and X.flags.c_contiguous and X.flags.aligned
-    if is_packed and isinstance(rows, np.ndarray) and rows.dtype.kind == "i":
-        return X.take(rows, axis=0)
-    return X[rows]
+    is_readable = is_packed and X.dtype.isnative and X.dtype.char in KERNEL_TYPES
+    if not (is_readable and isinstance(rows, np.ndarray) and rows.dtype.kind == "i"):
+        return contiguous(X[rows], dtype)
+    result: np.ndarray = np.empty((len(rows), X.shape[1]), dtype)
+    kernels(dtype).gather_rows(X, contiguous(rows, np.int64), result, thread_count())
+    return result
 
 
 def contiguous(array: np.ndarray, dtype: type) -> np.ndarray:

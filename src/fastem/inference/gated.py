@@ -106,8 +106,8 @@ class GroupedMixtureModel(MixtureModel):
     def work(self, data: Dataset) -> float:
         return self.as_hmm.work(data)
 
-    def expect(self, data: Dataset, recount: bool = True) -> Statistics:
-        found = vars(self._explained(data, lambda hmm: hmm.expect(data, recount)))
+    def expect(self, data: Dataset, recount: bool = True, negligible: float = 0) -> Statistics:
+        found = vars(self._explained(data, lambda hmm: hmm.expect(data, recount, negligible)))
         del found["ends"], found["transitions"]
         names = {"starts": "group_counts", "startprob": "weights"}
         return Statistics(**{names.get(name, name): value for name, value in found.items()})

@@ -221,14 +221,15 @@ class LatentModel(tree.Node, Estimable, Generic[Part]):
         hidden, constants = self.hidden.in_expectation(offsets)
         return self.replace(hidden=hidden, emission=emission), constants
 
-    def expect(self, data: Dataset, recount: bool = True) -> Statistics:
+    def expect(self, data: Dataset, recount: bool = True, negligible: float = 0) -> Statistics:
         """Do the E-step, and count again each component whose sums turn out to be inaccurate.
 
-        A damped update does not depend on tiny counts, so it may pass `recount=False`.
+        A damped update does not depend on tiny counts, so it may pass `recount=False`. A noisy
+        one may also say what size of posterior is `negligible`.
         """
         data = data if self.is_sequential or data.lengths is None else data.unordered()
         dtype = members.working_precision(self.emission, data)
-        threshold, may_be_small = self.skipping(ROUNDING[dtype])
+        threshold, may_be_small = self.skipping(max(ROUNDING[dtype], negligible))
         threshold *= members.is_compiled(self.emission)  # only a kernel gains by skipping
         statistics = self._total(data, dtype, threshold)
         if not recount:

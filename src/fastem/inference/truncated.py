@@ -109,11 +109,11 @@ class TruncatedMixtureModel(MixtureModel):
                 f"{data.row(is_lost.argmax())} is outside it. Drop such rows, or widen the box."
             )
 
-    def expect(self, data: Dataset, recount: bool = True) -> Statistics:
+    def expect(self, data: Dataset, recount: bool = True, negligible: float = 0) -> Statistics:
         if (key := ("inside", self.box.tobytes())) not in data.cache:
             self.require_inside(data)
             data.cache[key] = True
-        seen = super().expect(data, recount)
+        seen = super().expect(data, recount, negligible)
         log_share, counts, unseen = self._unseen(seen.weight)
         return seen.replace(
             log_likelihood=float(seen.log_likelihood - seen.weight * log_share),

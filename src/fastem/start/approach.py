@@ -34,6 +34,7 @@ PACE = 6
 FEWEST_BATCHES = 12
 BATCH_WORK = 20 * ITERATION_OVERHEAD  # the least work per batch, to keep Python's overhead small
 MOST_PASSES = 100
+NEGLIGIBLE = 2.0**-10  # as a posterior in a batch; even 2^-7 left the scores unchanged
 CONDENSATION = 10  # merging duplicate rows pays off at this many copies per distinct row
 # EM counts as converged once its gain falls to this fraction of the first gain. It is not zero, as
 # EM is always slow in some directions that matter little.
@@ -149,7 +150,7 @@ class Stepper:
         for batch, step in zip(batches, steps, strict=True):
             if not batch.total_weight:
                 continue
-            new = self.model.expect(batch, recount=False)
+            new = self.model.expect(batch, recount=False, negligible=NEGLIGIBLE)
             total += new.log_likelihood
             new = new * (self.data.total_weight / new.weight)
             self.n_seen = min(self.n_seen + len(batch), len(self.data))

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._core import kernels
 from ..data import Dataset
 from ..data.sampling import subsample
 from ..data.sequences import divide
@@ -64,12 +65,7 @@ def importance(mixture: MixtureModel, rows: Dataset) -> np.ndarray:
     Half of a component's total is shared by weight, and half among the rows it explains worst.
     """
     owners, densities = mixture.explain(rows)
-    weights, K = np.ones(len(rows)) if rows.weights is None else rows.weights, mixture.n_components
-
-    def shares(values: np.ndarray) -> np.ndarray:
-        return values * (1 / np.maximum(np.bincount(owners, values, K), 1e-300))[owners]
-
-    plain = shares(weights)
-    shortfall = np.maximum(np.bincount(owners, plain * densities, K)[owners] - densities, 0)
-    total = plain + shares(weights * np.square(np.square(np.minimum(shortfall, 1e30))))
-    return total / max(total.sum(), 1e-300)
+    shares = kernels(densities.dtype).importance(
+        owners, densities, rows.weights, mixture.n_components
+    )
+    return shares / max(shares.sum(), 1e-300)
