@@ -1,4 +1,5 @@
 import io
+import os
 import shlex
 
 import numpy as np
@@ -15,7 +16,7 @@ class Command:
         self.capfd = capfd
 
     def __call__(self, line, status=0):
-        found = main(shlex.split(line))
+        found = main(shlex.split(line.replace(os.sep, "/")))  # shlex would drop a backslash
         self.out, self.err = self.capfd.readouterr()
         assert found == status, self.err
         return self.out

@@ -27,7 +27,7 @@ def files(run, X):
     Path("other.csv").write_text("a,b,z\n1,2,3\n")
     Path("htk.scp").write_text("a.mfc\nb.mfc\n")
     Path("old.csv").write_text("kept")
-    Path("link.csv").symlink_to("data.csv")
+    Path("link.csv").hardlink_to("data.csv")
     io.write_archive("feats.ark", {"u": X}, "feats.scp")
 
 
@@ -43,7 +43,7 @@ def contents():
         ("fit gmm data.csv -k 5:2 -o m.npz", "must be increasing", 2),
         ("fit gmm data.csv -k 2 --set colour=red -o m.npz", "colour", 1),
         ("fit gmm wide.npy -k 400 -o m.npz", "400", 1),
-        ("fit gmm lost.csv -k 2 -o m.npz", "'lost.csv': No such file", 1),
+        ("fit gmm lost.csv -k 2 -o m.npz", "error: 'lost.csv': ", 1),
         ("fit gmm . -k 2 -o m.npz", "folder with no audio", 1),
         ("fit gmm data.csv -k 2 --columns d -o m.npz", "no column 'd'", 1),
         ("fit gmm wide.npy narrow.npy -k 2 -o m.npz", "'narrow.npy' has 2 columns", 1),
@@ -76,6 +76,12 @@ def test_a_mistake(run, files, line, cause, status):
     before = contents()
     run.refuses(line, cause, status)
     assert contents() == before
+
+
+@pytest.mark.skipif(os.name == "nt", reason="Windows asks for a privilege, and Wine 8 makes none")
+def test_a_symbolic_link_to_an_input(run, files):
+    Path("latest.csv").symlink_to("data.csv")
+    run.refuses("predict m.npz data.csv -o latest.csv", "also an input", 2)
 
 
 def test_a_warning_is_one_line(run):

@@ -56,9 +56,8 @@ def embeddings(run):
 
 
 def test_verify_gives_kaldi_s_scores(run):
-    folder = shared_path("librispeech_kaldi")
-    for file in folder.iterdir():
-        Path(file.name).symlink_to(file)
+    for file in shared_path("librispeech_kaldi").iterdir():
+        Path(file.name).write_bytes(file.read_bytes())
     line = "verify plda --enrol enroll.ivector.ark --test test1s.ivector.ark --trials trials"
     run(f"{line} --num-utts enroll.num_utts -o found")
     trials = io.read_trials("trials")

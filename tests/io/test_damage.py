@@ -178,7 +178,7 @@ def test_nothing_is_run(command, tmp_path, monkeypatch):
         for name in command, f"ark:{command}":
             with pytest.raises((ValueError, OSError)):  # Windows allows no "|" in a name
                 read(name)
-    with contextlib.suppress(ValueError):
+    with contextlib.suppress(ValueError, OSError):
         io.write_archive(command, {"a": [1]})
     assert not (tmp_path / "ran").exists()
 

@@ -3,7 +3,6 @@
 import copy
 import errno
 import os
-import signal
 import subprocess
 import sys
 
@@ -17,17 +16,16 @@ import fastem
 from fastem import GaussianMixture, Source
 from fastem.exceptions import ConvergenceWarning, ModelFileError
 
-resource = pytest.importorskip("resource")
 X = np.random.default_rng(0).normal(size=(600, 2)) ** 3
 
 KILLED = """
-import os, signal, fastem
+import os, fastem
 fastem.em.checkpoint.PATIENCE, calls = 0, []
 def dying(file):
     calls.append(1)
     if len(calls) == 12:
         os.truncate(file, os.fstat(file).st_size // 2)
-        os.kill(os.getpid(), signal.SIGKILL)
+        os.kill(os.getpid(), 9)
 os.fsync = dying
 fastem.load("model").fit("X.npy", checkpoint="state")
 """
@@ -43,7 +41,7 @@ def test_kill_9_in_the_middle_of_a_save(tmp_path, monkeypatch):
     mixture().save(tmp_path / "model")
     np.save(tmp_path / "X.npy", X)
     child = subprocess.run([sys.executable, "-c", KILLED], cwd=tmp_path, check=False)
-    assert child.returncode == -signal.SIGKILL
+    assert child.returncode == (9 if os.name == "nt" else -9)
     seen = []
     found = mixture().fit(tmp_path / "X.npy", callback=seen.append, checkpoint=tmp_path / "state")
     assert seen[0].number == 11
@@ -51,6 +49,7 @@ def test_kill_9_in_the_middle_of_a_save(tmp_path, monkeypatch):
 
 
 def test_a_full_disk_loses_nothing(tmp_path):
+    resource = pytest.importorskip("resource")
     path, limits = tmp_path / "state", resource.getrlimit(resource.RLIMIT_FSIZE)
     model = mixture(max_iter=7).fit(X, checkpoint=path)
     model.save(tmp_path / "model")

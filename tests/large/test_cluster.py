@@ -2,7 +2,6 @@
 
 import functools
 import os
-import signal
 from unittest import mock
 
 import numpy as np
@@ -188,7 +187,7 @@ def test_a_killed_worker_changes_nothing(client, name):
     @functools.cache
     def kill():
         held = client.has_what()
-        os.kill(client.run(os.getpid)[max(held, key=lambda own: len(held[own]))], signal.SIGKILL)
+        os.kill(client.run(os.getpid)[max(held, key=lambda own: len(held[own]))], 9)
 
     found = fitted(model, *as_array(whole), callback=lambda _: kill())
     assert_same_fit(found, fitted(model, *whole))

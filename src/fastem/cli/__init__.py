@@ -1,10 +1,12 @@
 """The `fastem` command."""
 
 import contextlib
+import errno
 import importlib
 import io
 import os
 import signal
+import stat
 import sys
 import warnings
 from collections.abc import Sequence
@@ -36,9 +38,6 @@ def main(argv: Sequence[str] | None = None) -> int:
         with warnings.catch_warnings(action="default", category=UserWarning):
             warnings.showwarning = show_warning
             _run(_own_arguments() if argv is None else argv)
-    except BrokenPipeError:  # the reader, such as `head`, has all that it wants
-        _discard_output()
-        return 141
     except KeyboardInterrupt:
         say("interrupted")
         if argv is None and os.name == "posix":  # a shell loop stops only if we die of the signal
@@ -49,6 +48,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         say("terminated")
         return 143
     except Exception as error:
+        if _is_broken_pipe(error):  # the reader, such as `head`, has all that it wants
+            _discard_output()
+            return 141
         if os.environ.get("FASTEM_TRACEBACK"):
             raise
         say(f"error: {describe(error)}")
@@ -82,6 +84,13 @@ def _limited(n_threads: int | None) -> contextlib.AbstractContextManager:
 
 def _terminate(number: int, frame: FrameType | None) -> NoReturn:
     raise _Terminated
+
+
+def _is_broken_pipe(error: Exception) -> bool:
+    if sys.platform == "win32" and isinstance(error, OSError) and error.errno == errno.EINVAL:
+        # That is all that Windows says of a pipe without a reader.
+        return error.filename is None and stat.S_ISFIFO(os.fstat(1).st_mode)
+    return isinstance(error, BrokenPipeError)
 
 
 def _discard_output() -> None:
