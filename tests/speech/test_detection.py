@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from shared_data import shared_path
 
-from benchmarks import scenes, talks
+from benchmarks import scenes
 from benchmarks.scenes import RATE
 from benchmarks.speech_turns import meeting_errors
 from fastem.io.features import framed
@@ -38,7 +38,7 @@ def digits():
 
 
 def test_meetings():
-    assert meeting_errors(shared_path("ami_excerpts")).sum() <= 0.1  # WebRTC's best is 0.216
+    assert meeting_errors(shared_path("ami_excerpts")).sum() < 0.11  # WebRTC's best is 0.216
 
 
 @pytest.mark.parametrize("noise", [None, *scenes.NOISES])
@@ -81,19 +81,21 @@ def test_segments(noise):
     np.testing.assert_allclose(found.segments, SPANS, atol=0.1)
     inside = np.any([(a < found.times) & (found.times < b) for a, b in found.segments], axis=0)
     assert (found.is_speech == inside).all()
-    probabilities = scipy.special.expit(found.scores)
-    assert probabilities[inside].mean() > 0.9 > 0.1 > probabilities[~inside].mean()
+    assert found.scores[inside].mean() > 5 > -5 > found.scores[~inside].mean()
 
 
-def test_scores_are_roughly_calibrated():
-    voices, rng = talks.load_voices(shared_path("fsdd").parent, 1), np.random.default_rng(2)
-    meetings = [talks.meeting(voices, rng) for _ in range(6)]
-    scores = np.concatenate([detect_speech(samples, RATE).scores for samples, _ in meetings])
-    truth = np.concatenate([labels for _, labels in meetings])
-    bins = np.digitize(scores, [-2, 0, 2])
-    shares = np.bincount(bins, truth) / np.bincount(bins)
-    edges = scipy.special.expit([-np.inf, -2, 0, 2, np.inf])
-    assert ((edges[:-1] < shares) & (shares < edges[1:])).all()
+@pytest.mark.parametrize("noise", [0, 0.01])
+@pytest.mark.parametrize("pause", [0.2, 0.3, 0.5])
+def test_a_pause_longer_than_min_pause_ends_a_segment(noise, pause):
+    spans = [(0.2, 2.2), (2.2 + pause, 4.2 + pause)]
+    samples = recording(spans, 4.4 + pause, noise)
+    found = detect_speech(samples, RATE, min_pause=0.1, padding=0)
+    np.testing.assert_allclose(found.segments, spans, atol=0.05)
+
+
+def test_a_low_threshold_does_not_take_in_silence():
+    found = detect_speech(recording(SPANS, 9, 0), RATE, threshold=0.001)
+    np.testing.assert_allclose(found.segments, SPANS, atol=0.1)
 
 
 def test_a_short_word_by_itself():

@@ -120,7 +120,7 @@ def by_rows(array: np.ndarray) -> np.ndarray:
 
 
 def gathered(X: Any, rows: slice | np.ndarray, dtype: type) -> np.ndarray:
-    """Return `X[rows]` as the kernels need it, in float32 or float64."""
+    """Return `X[rows]` as the kernels need it, in float32 or float64. No index may be negative."""
     require_mapped(X)
     is_packed = isinstance(X, np.ndarray) and X.flags.c_contiguous and X.flags.aligned
     is_readable = is_packed and X.dtype.isnative and X.dtype.char in KERNEL_TYPES

@@ -105,7 +105,7 @@ class HMMModel(LatentModel[Chain]):
 
     def skipping(self, rounding: float) -> tuple[float, States]:
         # A state's count is not known beforehand, so only posteriors far below rounding go.
-        # In float64 nothing is skipped, so that unvisited states never cost a second pass.
+        # An exact pass in float64 skips nothing, so that unvisited states never cost a second one.
         return 0.0 if self.best_path_only or rounding < 1e-10 else rounding**2, slice(None)
 
     def _sum_up(self, scorer: Scorer, threshold: float) -> Statistics:

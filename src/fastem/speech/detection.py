@@ -20,7 +20,9 @@ CONTEXT = 250  # on each side of a piece, so that its ends are judged like its m
 N_CEPSTRA = 8  # more add time and little accuracy
 REACH = 40  # speech is seldom further than this from a voiced frame
 MEMORY, LEAST_SHARE = 30, 0.1  # the time constant and the floor of the share of speech nearby
-SLOPE, INTERCEPT = 2.7, 4.7  # from a logistic regression of the true labels on the log shares
+SLOPE, INTERCEPT = 2.4, 4.5  # from a logistic regression of the true labels on the log shares
+SURELY_NOT = 0.02  # a probability of speech so low that the frames nearby cannot outweigh it
+ECHO_LEVEL = np.log(100)  # 20 dB under a sound just before, a frame may be its echo
 BACKGROUND_LEVEL = np.log(1000)  # 30 dB under the loud vowels, a voice is from elsewhere
 CERTAIN = 10.0  # log-odds
 SWITCH = 0.002  # the probability of switching between speech and non-speech at a frame
@@ -149,13 +151,18 @@ def _log_odds(samples: np.ndarray) -> np.ndarray:
     else:
         probabilities[is_sound] = _speech_probabilities(X[is_sound], labels)
     scores = _in_context(np.maximum(probabilities * is_foreground, is_voiced))
+    # Pauses and echoes are left to `min_pause`. An echo counts only a little against speech, so
+    # that the dips between syllables do not end a segment.
+    scores = np.where(probabilities < SURELY_NOT, _clipped_logit(probabilities), scores)
+    before = scipy.ndimage.maximum_filter1d(energies, REACH + 1, origin=REACH // 2)
+    scores = np.where(energies < before - ECHO_LEVEL, scores.clip(max=-1), scores)
     return np.where(is_voiced, CERTAIN, scores)
 
 
 def _in_context(probabilities: np.ndarray) -> np.ndarray:
     """Return the log-odds that each frame is in a turn, from the speech before it and after it.
 
-    A faint or silent frame is part of a turn if there is much speech on both sides.
+    A doubtful frame is part of a turn if there is much speech on both sides.
     """
     weights = np.exp(-np.arange(CONTEXT) / MEMORY)
     weights /= weights.sum()
