@@ -193,4 +193,4 @@ def test_many_unequal_clusters_in_more_columns_than_a_sample_can_fit(monkeypatch
 def test_the_pieces_of_one_cluster_form_a_clump():
     overlaps = np.full((5, 5), 1e-3)
     overlaps[np.ix_([0, 2, 4], [0, 2, 4])] = 0.3
-    assert clumps(overlaps, 3).tolist() == [0, 1, 0, 2, 0]
+    assert [sorted(group) for group in clumps(overlaps, 2)] == [[0, 2, 4]]

@@ -39,6 +39,9 @@ class Multistart(Search):
     def improved(self, run: Run, rival: Run | None = None) -> Run:
         return self.advance(run, rival)
 
+    def relaxed(self, run: Run) -> Run:
+        return run
+
 
 def conditional_plan(plan: Plan, template: LatentModel, extend: Extend, raw: Dataset) -> Plan:
     """Extend the plan of a plain model, which has no covariates or groups, to the full model.

@@ -181,6 +181,10 @@ class HMMModel(LatentModel[Chain]):
         """Return the likeliest path, (n,)."""
         return self.infer(data, BEST_PATH, "choices")[1]
 
+    def drawn_path(self, data: Dataset, rng: np.random.Generator) -> np.ndarray:
+        """Return a path, (n,), drawn from the posterior."""
+        return self.infer(data, DRAW_PATH, "choices", uniforms=rng.random(len(data)))[1]
+
     def log_likelihood(self, data: Dataset, best_only: bool = False) -> float:
         def total(piece: Dataset) -> float:
             runs = (

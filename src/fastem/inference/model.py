@@ -99,6 +99,10 @@ class LatentModel(tree.Node, Estimable, Generic[Part]):
     def choices(self, data: Dataset) -> np.ndarray:
         """Return each row's state in the likeliest explanation of the data, (n,)."""
 
+    @abstractmethod
+    def posteriors(self, data: Dataset) -> np.ndarray:
+        """Return the probability of each state for each row, (n, K)."""
+
     # The parameters.
 
     def _children(self) -> dict[str, tree.Node]:

@@ -35,7 +35,8 @@ FEWEST_BATCHES = 12
 BATCH_WORK = 20 * ITERATION_OVERHEAD  # the least work per batch, to keep Python's overhead small
 MOST_PASSES = 100
 NEGLIGIBLE = 2.0**-10  # as a posterior in a batch; even 2^-7 left the scores unchanged
-CONDENSATION = 10  # merging duplicate rows pays off at this many copies per distinct row
+CONDENSATION = 3  # merging duplicate rows pays off at this many copies per distinct row
+MOST_CONDENSED = 3000  # iterations on those rows, which cost no more than 1,000 on all
 # EM counts as converged once its gain falls to this fraction of the first gain. It is not zero, as
 # EM is always slow in some directions that matter little.
 FORGOTTEN = 0.003
@@ -44,11 +45,11 @@ PLATEAU = 1 / 5  # a fraction of the tolerance, as the gains take about five mor
 
 def approached(model: LatentModel, data: Dataset, rng: np.random.Generator) -> tuple[Any, bool]:
     """Return a model that is nearer the optimum, and whether little seems left to gain."""
-    is_slow = model.work(data) > CONDENSATION * ITERATION_OVERHEAD
+    is_slow = model.work(data) > ITERATION_OVERHEAD
     if is_slow and (rows := condensed(data, len(data) // CONDENSATION)) is not data:
         run = Run(model, rows)
         with contextlib.suppress(*FAILED):
-            run.iterate(CONDENSATION * MOST_PASSES)
+            run.iterate(MOST_CONDENSED)
         return run.model.sorted(), run.converged
     # A smaller fit runs to a tight tolerance, which takes more passes than batches would save.
     if 10 * model.size(data) < POLISHING:

@@ -36,6 +36,11 @@ def recent_gain(run: Run) -> float:
     return abs(history[-1] - history[(len(history) - 1) * 2 // 3])
 
 
+def outlook(run: Run, margin: float) -> float:
+    """Return the merit, with an allowance for what an unsettled run has still to gain."""
+    return merit(run) + (0 if _has_settled(run, margin / 2) else recent_gain(run))
+
+
 class Runner:
     """Advances runs on the same data, and counts the work.
 

@@ -40,15 +40,19 @@ def lumpy_axes(points: np.ndarray, rng: np.random.Generator) -> np.ndarray | Non
     return bases[best][:, is_kept] * np.sqrt(scores[best][is_kept])
 
 
+def jittered(points: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Return standardised points, (n, d), with any rounded values spread over their step."""
+    gaps = np.diff(np.sort(points.T, axis=1), axis=1)
+    steps = gaps.min(axis=1, where=gaps > 0, initial=np.inf)
+    return points + np.where(steps < np.inf, steps, 1) * rng.uniform(-0.5, 0.5, points.shape)
+
+
 def negentropy(points: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Return how much less entropy each standardised column has than a Gaussian, (d,).
 
     The estimate is Vasicek's (1976), from the spacings of the sorted values.
     """
-    n, ordered = len(points), np.sort(points.T, axis=1)
-    gaps = np.diff(ordered, axis=1)
-    steps = np.where(gaps > 0, gaps, 1).min(axis=1, keepdims=True)
-    ordered = np.sort(ordered + steps * rng.uniform(-0.5, 0.5, n), axis=1)  # jitter breaks ties
+    n, ordered = len(points), np.sort(jittered(points, rng).T, axis=1)
     lag, normal = int(n**0.5), scipy.special.ndtri((np.arange(n) + 0.5) / n)
     ratios = (ordered[:, lag:] - ordered[:, :-lag]) / (normal[lag:] - normal[:-lag])
     return np.maximum(-np.log(ratios + 1e-12).mean(axis=1), 0)

@@ -5,17 +5,23 @@ gains only rank the components. The gain in the model's own likelihood is estima
 prices.py.
 """
 
+import bisect
 import functools
+import itertools
 from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 import scipy
 
+from .contrasts import jittered
+
 # A spike is a small, dense cluster. It is looked for among about PROBED_ROWS rows, or among one in
 # PROBED_SHARE if that is more.
 PROBED_ROWS, PROBED_SHARE = 1000, 8
 N_PROBES = 96  # rows tried as a spike's centre; they miss a spike of 3% once in twenty
+N_GRIDS = 12  # of 100,000 rows, each grid then has up to about three times the cells of the last
+N_CHANGES = 16  # enough for eight visits; more regimes than that show in moving averages
 WINDOW_GROWTH = 5  # ratio of successive windows; a regime's length is within a factor 2.3 of one
 POWER_ITERATIONS = 8  # an axis of twice the variance then leads by a factor of 256
 MOST_AXES = 50  # the most columns that are whitened, as the cost is cubic in their number
@@ -175,6 +181,29 @@ def by_spike(lump: Lump) -> Division | None:
     return Division(gains[best] * len(white) / n, is_inside & is_surplus)
 
 
+def by_crowding(lump: Lump) -> Division | None:
+    """Split off the surplus rows of the most crowded cell, in grids from coarse to fine.
+
+    A Gaussian would fill the cells evenly. Every row counts, so this finds a fainter spike than
+    `by_spike` does, but only in a few dimensions.
+    """
+    (n, d), rng = lump.points.shape, lump.rng
+    if not lump.has_shape or 3**d > n:
+        return None
+    points = _standard(jittered(lump.points, rng))
+    variances, vectors = np.linalg.eigh(points.T @ points / n)
+    uniform = scipy.special.ndtr(points @ (vectors / np.sqrt(abs(variances) + 1e-6)))
+    best = Division(0, np.zeros(n, bool))
+    for side in np.geomspace(3, n ** (1 / d), N_GRIDS).astype(int):
+        # Shift each grid at random, as an edge through a spike would hide it.
+        places = (uniform * side + rng.random(d)).astype(int) % side
+        counts = np.bincount(cells := places @ side ** np.arange(d))
+        most, usual = counts.max(), n / side**d
+        if (gain := most * np.log(most / usual) - most + usual - d * np.log(side)) > best.gain:
+            best = Division(gain, (cells == counts.argmax()) & (rng.random(n) > usual / most))
+    return best
+
+
 def slow_axes(points: np.ndarray, window: int) -> tuple[float, np.ndarray]:
     """Return the directions, (d, m), in which standardised frames persist over a window.
 
@@ -206,6 +235,32 @@ def by_time(lump: Lump) -> Division | None:
     return Division(found[window][0], best_cut(_standard(slow)).is_parted)
 
 
+def by_change(lump: Lump) -> Division | None:
+    """Cut the frames where their level or spread changes, and sort the pieces into two kinds.
+
+    This finds a few long regimes that differ too little for any moving average to follow.
+    """
+    features = np.hstack([lump.whitened, _standard(lump.surprise)])
+    sums = np.vstack([np.zeros(features.shape[1]), features.cumsum(axis=0, dtype=float)])
+
+    @functools.cache
+    def best_change(low: int, high: int) -> tuple[float, int]:
+        n, before = high - low, np.arange(1, high - low, 1 + (high - low) // PROBED_ROWS)
+        surplus = sums[low + before] - sums[low] - np.outer(before / n, sums[high] - sums[low])
+        gains = np.square(surplus).sum(axis=1) * n / (before * (n - before))
+        return (gains.max(), low + before[gains.argmax()]) if n > 1 else (-1, low)
+
+    edges = [0, len(features)]
+    for _ in range(min(N_CHANGES, len(features) - 1)):  # binary segmentation
+        bisect.insort(edges, max(itertools.starmap(best_change, itertools.pairwise(edges)))[1])
+    sizes, totals = np.diff(edges), np.diff(sums[edges], axis=0)
+    axis = np.linalg.eigh(totals.T / sizes @ totals)[1][:, -1]
+    order = np.argsort(totals @ axis / sizes)
+    below, surplus = sizes[order].cumsum()[:-1], totals[order].cumsum(axis=0)[:-1]
+    gains = np.square(surplus).sum(axis=1) / (2 * below * (1 - below / len(features)))
+    return Division(gains.max(), (np.argsort(order) > gains.argmax()).repeat(sizes))
+
+
 Divider = Callable[[Lump], Division | None]
 OF_ROWS: tuple[Divider, ...] = (by_column, by_length, by_direction, by_surprise, by_spike)
-OF_FRAMES: tuple[Divider, ...] = (*OF_ROWS, by_time)
+OF_FRAMES: tuple[Divider, ...] = (*OF_ROWS, by_time, by_change)

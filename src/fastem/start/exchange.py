@@ -5,24 +5,26 @@ removes another, as in split-and-merge EM. A move's *price* is an estimate of th
 that it gains or loses. A *long shot* is a move that is tried although its price promises no gain.
 """
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator, Sequence
 
 import numpy as np
 
 from .._core.blas import serial_blas
-from ..data import Dataset
+from ..data import Dataset, read_frames
 from ..em.loop import Run
+from ..emissions import Gaussian
 from ..emissions.clustering import Clusterer, standardize
 from ..emissions.members import views
 from ..inference.model import LatentModel
-from .climbing import BRIEF, FAILED, HOPE, Runner, merit
+from .climbing import BRIEF, FAILED, HOPE, ROUNDS, Runner, merit
 from .contrasts import discriminant_axes, lumpy_axes
 from .crossings import crossings, sides
 from .divisions import OF_FRAMES, OF_ROWS
 from .effort import BUDGET, fewest_rows, pricing_work
 from .moves import best_splits, clumps, exchanges, independent, moved
 from .partitions import fit_partition
-from .prices import Pricer, Removal, Split
+from .prices import FEW_ROWS, Pricer, Removal, Split
+from .reheating import reheated
 
 # These were chosen on the first hundred problems of benchmarks/truth.py.
 MOST_FAILURES = 3  # failed long shots allowed with one removal; twice as many with several
@@ -70,18 +72,23 @@ class Exchanger(Runner):
         Whether a larger sample will follow if the prices point to a better optimum.
     is_suspect : bool
         Whether the last prices pointed to a better optimum.
+    has_spare : bool
+        Whether they showed a component that gains no more than it might on noise.
+    is_too_small : bool
+        Whether they showed that nearly all components fit badly.
     """
 
     def __init__(
         self, data: Dataset, excess: np.ndarray, rng: np.random.Generator, budget: float = BUDGET
     ) -> None:
         super().__init__(data, float(excess @ data.item_weights / data.item_weights.sum()), budget)
-        self.excess, self.rng, self.is_suspect = excess, rng, False
+        self.excess, self.rng = excess, rng
+        self.is_suspect = self.has_spare = self.is_too_small = False
         self.dividers = OF_ROWS if data.lengths is None else OF_FRAMES
         self.is_deep, self.may_grow = not self.noise, False
         self._view: np.ndarray | None = None
         self.clear: set[Run] = set()
-        self.crossing_work = BUDGET
+        self.crossing_work, self._may_restart = BUDGET, True
 
     def is_known(self, run: Run) -> bool:
         """Return whether exchanges from this optimum have been explored already."""
@@ -92,6 +99,31 @@ class Exchanger(Runner):
             self._view = standardize(views(run.model.emission, self.data.values())[0])
         self.work_left -= pricing_work(run.model, self.data)
         return Pricer(run, self._view, self.excess, self.rng)
+
+    def _removals(
+        self, run: Run, pricer: Pricer, n_wanted: int = 0, is_thorough: bool = False
+    ) -> list[Removal]:
+        """Return the cheapest removals, with the cheapest first.
+
+        Two states may emit alike, and differ in which states come before and after them. Their
+        own frames do not show that, so the cheapest removals from an HMM are also tried out.
+        """
+        removals = pricer.removals(n_wanted, is_thorough)
+        if self.data.lengths is None:
+            return removals
+        before, tried = self._score(run), list[Removal]()
+        for removal in removals:
+            if sum(r.loss <= removal.loss for r in tried) >= max(1, n_wanted):
+                break
+            loss = before - self._score(run, [removal])
+            loss -= pricer.unearned[[removal.gone, removal.heir]].sum()
+            tried.append(removal._replace(loss=max(loss, removal.loss)))
+        return sorted(tried + removals[len(tried) :], key=lambda removal: removal.loss)
+
+    def _score(self, run: Run, removals: Sequence[Removal] = ()) -> float:
+        """Return the log-likelihood straight after some removals."""
+        self.spend(run.model, 1)
+        return moved(run.model, run.statistics, (), removals).log_likelihood(self.data)
 
     @serial_blas  # idle BLAS threads would spin, and take cores from the next pass
     def improved(self, run: Run, rival: Run | None = None) -> Run:
@@ -117,23 +149,31 @@ class Exchanger(Runner):
                 break  # the remaining gains are too small to see in this sample
         return self.advance(best, rival)
 
+    def relaxed(self, run: Run) -> Run:
+        """Reheat a run on all the data, if it is slow or has a component that may fit noise."""
+        is_slow = len(run.history) >= ROUNDS[-1]
+        if self.noise or not can_move(run) or not (is_slow or self.has_spare):
+            return run
+        return reheated(run, Runner(self.data, budget=self._allowance(run)))
+
     def _exchanged(self, run: Run, rival: Run | None, record: float) -> tuple[Run | None, float]:
         """Return a better run, trying cheap moves first, and the best exchange's estimated gain."""
         pricer = self._pricer(run)
-        splits, removals = pricer.splits(self.dividers), pricer.removals()
+        splits, removals = pricer.splits(self.dividers), self._removals(run, pricer)
         least_loss = removals[0].loss
-        self.is_suspect, is_too_small = self._diagnosis(run.model, splits, least_loss)
+        self._diagnose(run.model, splits, least_loss)
         better = self._promising(run, splits, removals, record) or self._crossed(run, rival)
         is_clear = splits and least_loss > HOPE * max(splits[0].gain, pricer.chance)
         if not splits or (is_clear and not self.is_suspect):
             self.clear.add(run)
-        elif is_too_small and self.work_left < self._allowance(run):
+        elif self.is_too_small and self.work_left < self._allowance(run):
             pass  # long shots would go on gaining a little, at a great cost
         elif not better and (not rival or merit(self.advance(run, rival)) > merit(rival)):
             is_thorough = self.is_deep and not (self.may_grow and self.is_suspect)
             if is_thorough:
                 self.work_left -= pricing_work(run.model, self.data)
                 splits = pricer.splits(self.dividers, True) or splits
+                removals = self._removals(run, pricer, 0, True)
                 better = self._promising(run, splits, removals, record)
             shots = self._long_shots(run, splits, removals, pricer if is_thorough else None)
             trials = (Run(model, self.data) for model in shots)
@@ -172,10 +212,8 @@ class Exchanger(Runner):
             return None
         return moved(model, run.statistics, *zip(*pairs, strict=True))
 
-    def _diagnosis(
-        self, model: LatentModel, splits: list[Split], least_loss: float
-    ) -> tuple[bool, bool]:
-        """Return whether prices point to a better optimum, and whether the model is too small.
+    def _diagnose(self, model: LatentModel, splits: list[Split], least_loss: float) -> None:
+        """Note whether prices point to a better optimum, and whether the model is too small.
 
         A better optimum is likely if some component gains no more than it might on noise, or if
         only a few fit badly. If nearly all fit badly, the model has too few components, and no
@@ -186,11 +224,12 @@ class Exchanger(Runner):
         chance *= self.data.nat
         gains, few = np.array([split.gain for split in best]), max(2, K // (2 * MOVE_SHARE))
         n_misfits = int(np.sum(gains > max(chance / SPARE, least_loss / HOPE)))
-        is_suspect = least_loss < chance or 0 < n_misfits <= few
+        self.has_spare = bool(least_loss < chance)
+        self.is_suspect = self.has_spare or 0 < n_misfits <= few
         # Among many components a redundant one can go unnoticed, as the price of removing it
         # ignores how its neighbours would adjust.
-        is_suspect |= K > 2 * few and 0 < int(np.sum(gains > 2 * chance)) <= few
-        return bool(is_suspect), not is_suspect and n_misfits >= NEARLY_ALL * len(best)
+        self.is_suspect |= K > 2 * few and 0 < int(np.sum(gains > 2 * chance)) <= few
+        self.is_too_small = not self.is_suspect and n_misfits >= NEARLY_ALL * len(best)
 
     def _promising(
         self, run: Run, splits: list[Split], removals: list[Removal], record: float
@@ -228,14 +267,15 @@ class Exchanger(Runner):
         # Allow more work for more components, as there are more places where a fit can go wrong.
         reserve = -self.budget * seen * (K // MOVE_SHARE) / MOST_FAILURES
         if pricer:
-            if splits[0].gain > SPARE * pricer.chance:
-                yield from self._regrown(run, pricer)
-            yield from self._restarts(run)
+            yield from self._regrown(run, pricer, splits)
+            if self._may_restart:
+                yield from self._restarts(run)
+                self._may_restart = False  # they all lost, and would lose by more after other moves
             yield from self._insertions(run, pricer, removals[0])
             allowance = seen * self._allowance(run)
             allowance = allowance if self.is_suspect else min(allowance, BUDGET)
             reserve = min(reserve, self.work_left - allowance)
-        cheapest = list({removal.gone: removal for removal in removals[::-1]}.values())
+        cheapest = list({frozenset((r.gone, r.heir)): r for r in removals[::-1]}.values())
         cheapest.sort(key=lambda removal: removal.loss)
         for removal in cheapest[: min(K - 1, MOST_FAILURES)]:
             if self.work_left > reserve and (pairs := exchanges(splits, [removal], -np.inf)):
@@ -254,20 +294,42 @@ class Exchanger(Runner):
         assert self._view is not None
         model, rows = run.model, self.data.unordered()
         labels = model.choices(self.data)
-        for axes in discriminant_axes(self._view, labels), lumpy_axes(self._view, self.rng):
+        telling = discriminant_axes(self._view, labels)
+        if telling is not None and len(rows) < FEW_ROWS * model.n_parameters:
+            labels = self._as_spheres(
+                read_frames(telling, sample_weight=rows.weights), labels, model.n_components
+            )
+            yield fit_partition(model.emission, self.data, labels, model.n_components)
+        for axes in telling, lumpy_axes(self._view, self.rng):
             if axes is not None:
                 labels = Clusterer(axes, rows.weights, True).run(model.n_components, self.rng)[0]
                 yield fit_partition(model.emission, self.data, labels, model.n_components)
 
-    def _regrown(self, run: Run, pricer: Pricer) -> Iterator[LatentModel]:
+    def _as_spheres(self, rows: Dataset, labels: np.ndarray, size: int) -> np.ndarray:
+        """Return a partition, as improved by exchanges among spherical Gaussians.
+
+        With few rows per parameter, any split gains as much from noise as a good one does from the
+        clusters. A model with fewer parameters can tell them apart.
+        """
+        spheres = Gaussian("spherical").prepare(rows, size)
+        simple = Exchanger(rows, np.zeros(len(rows)), self.rng, 0)
+        simple.is_deep = False
+        run = simple.advance(Run(fit_partition(spheres, rows, labels, size), rows))
+        return simple.improved(run).model.choices(rows)
+
+    def _regrown(self, run: Run, pricer: Pricer, splits: list[Split]) -> Iterator[LatentModel]:
         """Yield models in which components that overlap were merged, and the best splits made.
 
         This helps when one cluster is in several pieces, as merging any two of them seems costly.
         """
-        K = run.model.n_components
-        for n_merged in (m for m in (2, 4, K // MOVE_SHARE) if 1 < m <= K // 3):
-            labels = clumps(pricer.overlaps, K - n_merged)[pricer.owners]
-            yield self.grown(fit_partition(run.model.emission, self.data, labels, K - n_merged), K)
+        K, gains = run.model.n_components, [split.gain for split in best_splits(splits)]
+        before, found = self._score(run), []
+        for removals in pricer.mergers(clumps(pricer.overlaps, K // 3)):
+            promise = sum(gains[: len(removals)]) + self._score(run, removals) - before
+            if promise > 0 or gains[0] > SPARE * pricer.chance:
+                found.append((promise, removals))
+        for _, removals in sorted(found, key=lambda pair: -pair[0])[:MOST_FAILURES]:
+            yield self.grown(moved(run.model, run.statistics, (), removals), K)
 
     def _insertions(self, run: Run, pricer: Pricer, removal: Removal) -> Iterator[LatentModel]:
         """Yield models in which a component has moved to the rows that are explained worst.
@@ -287,17 +349,40 @@ class Exchanger(Runner):
     def _grown_and_pruned(self, run: Run, splits: list[Split]) -> Iterator[LatentModel]:
         """Yield the model that is left if these splits are made, and then the cheapest removals."""
         K = run.model.n_components
-        model, rounds = moved(run.model, run.statistics, splits), BRIEF
-        while surplus := model.n_components - K:
+        halves = {splits[0].parent, K} if len(splits) == 1 else set()  # to undo it is no move
+        if model := self.pruned(moved(run.model, run.statistics, splits), K, BRIEF, halves):
+            yield model
+
+    def pruned(
+        self, model: LatentModel, size: int, rounds: Sequence[int], apart: Container[int] = ()
+    ) -> LatentModel | None:
+        """Fit a model for some `rounds`, and make the cheapest removals until it has this size.
+
+        The components in `apart` are not merged with each other.
+        """
+        while (surplus := model.n_components - size) > 0:
             larger = self.advance(Run(model, self.data), None, rounds)
-            removals = self._pricer(larger).removals(surplus)
-            if len(splits) == 1:  # to undo the split would be no move at all
-                removals = [r for r in removals if {r.gone, r.heir} != {splits[0].parent, K}]
+            count = surplus - surplus // 4
+            removals = self._removals(larger, self._pricer(larger), count)
+            removals = [r for r in removals if not (r.gone in apart and r.heir in apart)]
             # The last ones are priced again, once their neighbours have adjusted.
-            if not (removals := list(independent(removals))[: surplus - surplus // 4]):
-                return
+            if not (removals := list(independent(removals))[:count]):
+                return None
             model, rounds = moved(larger.model, larger.statistics, (), removals), BRIEF[:1]
-        yield model
+        return model
+
+    def rebuilt(self, model: LatentModel) -> LatentModel | None:
+        """Split every component, prune back to their number, and return where that leads.
+
+        Return None if no split gains more than it might on noise.
+        """
+        run = self.advance(Run(model, self.data), None, BRIEF[:1])
+        pricer = self._pricer(run)
+        splits = best_splits(pricer.splits(self.dividers))
+        if not splits or splits[0].gain < pricer.chance * (1 + self.noise):
+            return None
+        pruned = next(self._grown_and_pruned(run, splits), None)
+        return pruned and self.advance(Run(pruned, self.data), None, BRIEF).model
 
     def grown(self, model: LatentModel, size: int) -> LatentModel:
         """Split components, those that gain most first, until there are `size`."""

@@ -112,7 +112,7 @@ def _find_ergodic(template: HMMModel, data: Dataset, size: int, rng: np.random.G
     work = PATIENCE * budget(data, frames.views[0], K)
     found = Search.on_sample(sample, data, work, rng).best(starts)
     if len(sample) < len(data):
-        found = reviewed(found, data, size, lambda frames, _: starts.on(frames), rng)
+        found = reviewed(found, data, size, rng)
     model = found.model.sorted()
     if arcs.is_complete and not (given.arrays() or given.may_end is not None or is_labelled(data)):
         model = frames.matched(model, template, None)

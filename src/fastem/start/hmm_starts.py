@@ -54,10 +54,6 @@ class HMMStarts:
         emission = self.blank.start(self.frames.sample, labels, self.n_states)
         return HMMModel(chain.replace(is_stationary=self.is_stationary), emission)
 
-    def on(self, sample: Dataset) -> "HMMStarts":
-        """Return the starts of the same kind of HMM on another sample."""
-        return HMMStarts(self.blank, self.n_states, sample, self.rng, self.is_stationary)
-
     def lasting(self, arcs: Arcs) -> Iterator[HMMModel]:
         """Yield left-to-right starts with long stays, whose states are numbered in time order."""
         K, sample = self.n_states, self.sample

@@ -9,6 +9,7 @@ from ..exceptions import CollapseError
 from ..inference.mixture import MixtureModel
 from ..inference.stack import can_stack
 from ..parameters import tree
+from .approach import CONDENSATION
 from .effort import budget, sample_size
 from .mixture_starts import MixtureStarts
 from .partitions import opened
@@ -85,8 +86,9 @@ def plan_mixture(
 
 
 def _without_repeats(data: Dataset, size: int) -> Dataset:
-    """Return the distinct rows with their counts, if they fit in a sample of this size."""
-    rows = condensed(data, size * 3 // 4, size // 4)
+    """Return the distinct rows with their counts, if they are far fewer or fit in the sample."""
+    most = max(min(size * 3 // 4, len(data) // 2 - 1), len(data) // CONDENSATION)
+    rows = condensed(data, most, min(size, len(data)) // 4)
     # Rescale, or else weights that sum to 1 would hide how many rows there were.
     return data if rows is data else rows.replace(weight_scale=rows.weight_scale / data.nat)
 
@@ -122,9 +124,7 @@ def _find(
     elif method == "auto":
         found = search.best(starts.brackets(search.budget))
         if len(sample) < len(data):
-            found = reviewed(
-                found, data, size, lambda rows, work: starts.on(rows).brackets(work), rng
-            )
+            found = reviewed(found, data, size, rng)
     else:
         found = Found(starts.simple(method))
     if not has_labels:

@@ -46,10 +46,6 @@ class MixtureStarts:
         self.sample = sample.replace(labels=None)
         self.views = views(blank, sample.values())
 
-    def on(self, sample: Dataset) -> "MixtureStarts":
-        """Return the starts of the same kind of mixture on another sample."""
-        return MixtureStarts(self.blank, self.n_components, sample, self.rng)
-
     def brackets(self, budget: float) -> Iterator[list[LatentModel] | int]:
         """Yield ever more varied starts, or the index of an earlier one that is the same.
 

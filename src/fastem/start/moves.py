@@ -66,13 +66,15 @@ def exchanges(
     return pairs
 
 
-def clumps(overlaps: np.ndarray, n_clumps: int) -> np.ndarray:
-    """Group the components that overlap most, and return each one's group, (K,)."""
+def clumps(overlaps: np.ndarray, n_joins: int) -> list[list[int]]:
+    """Join the components that overlap most, and return each group of three or more that forms."""
     distances = scipy.spatial.distance.squareform(
         1 / (1 + np.maximum(overlaps, overlaps.T)), checks=False
     )
-    joins = scipy.cluster.hierarchy.linkage(distances, "average")
-    return scipy.cluster.hierarchy.cut_tree(joins, n_clumps)[:, 0]
+    groups = [[k] for k in range(len(overlaps))]
+    for a, b in scipy.cluster.hierarchy.linkage(distances, "average")[:n_joins, :2].astype(int):
+        groups.append(groups[a] + groups[b])
+    return [group for group in groups if len(group) > 2]
 
 
 def moved(

@@ -29,6 +29,7 @@ class Found(NamedTuple):
     n_starts: int = 1
     n_agreeing: int = 1
     is_sure: bool = False  # False if the search ran out of budget
+    has_spare: bool = False  # whether a component gained no more than it might on noise
 
 
 class Entry(NamedTuple):

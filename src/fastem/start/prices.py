@@ -14,7 +14,7 @@ from ..emissions.members import collapse
 from ..inference.model import row_work
 from ..parameters import tree
 from .contrasts import discriminant_axes
-from .divisions import Divider, Lump
+from .divisions import Divider, Lump, by_crowding
 from .effort import ITERATION_OVERHEAD
 from .partitions import fit_partition, rows_of_each, without_order
 
@@ -29,6 +29,8 @@ MOST_REPEATS = 4  # the most copies made of a weighted row, on average
 NEARLY_ALIKE = 0.25
 # Each kind of move is priced for LEAST_PRICED components, or one in PRICED_SHARE if that is more.
 LEAST_PRICED, PRICED_SHARE = 3, 6
+DECISIVE = 8  # nats; a row whose best component leads by more is taken to be its own
+N_NEIGHBOURS = 2  # for mergers; the nearest may be a wide component that lies over all the others
 
 
 Part = tuple[np.ndarray, np.ndarray]  # some rows, and which of them start in a second component
@@ -105,7 +107,11 @@ class Pricer:
 
         weigh = self._weigh_rows if sample.lengths is None else self._weigh_frames
         self.owners, own, self.heirs, self.losses, self.overlaps = weigh()
-        self.losses -= _collapse_penalties(model.emission, run.statistics)
+        counts = np.maximum(np.bincount(self.owners, self.weights, K), 1e-300)
+        mean_excess = np.bincount(self.owners, self.weights * self.excess, K) / counts
+        # What each component owes to a collapse, or to overfitting the sample.
+        self.unearned = _collapse_penalties(model.emission, run.statistics)
+        self.unearned += self.n_parameters * mean_excess / 2
         self.surprise = -own
         self.rows = rows_of_each(self.owners, K)
 
@@ -121,45 +127,50 @@ class Pricer:
 
         The last array, (K, K), is the share of each component's rows that each other might take.
         """
-        n, K, weights = len(self.sample), self.model.n_components, self.weights
-        blocks = (_best_two(scores) for _, scores in self._scores())
-        first, second, own, lead = map(np.concatenate, zip(*blocks, strict=True))
-        # On deletion, each row goes to its second-best component, and the remaining weights rise.
-        losses = np.bincount(first, weights * (np.logaddexp(0, lead) - 1), K)
-        losses += np.bincount(second, weights * np.logaddexp(0, -lead), K)
-        votes = np.bincount(first * K + second, weights, K * K).reshape(K, K)
+        K, weights = self.model.n_components, self.weights
+        blocks = (_contest(scores, self.rng) for _, scores in self._scores())
+        first, second, lead, share, owners, own = map(np.concatenate, zip(*blocks, strict=True))
+        # A row with posterior p loses -log(1 - p) by a deletion, and regains p as the weights rise.
+        losses = np.logaddexp(0, lead) - scipy.special.expit(lead)
+        losses = np.bincount(first, weights * losses, K)
+        losses -= np.bincount(second, weights * (np.log1p(-share) + share), K)
+        rivals = np.where(owners == first, second, first)
+        votes = np.bincount(owners * K + rivals, weights, K * K).reshape(K, K)
         np.fill_diagonal(votes, -1)
-        # Draw each row's component at random, as a hard boundary would make neighbours look skewed.
-        swaps = self.rng.logistic(size=n) > lead
-        shared = np.bincount(first * K + second, weights * scipy.special.expit(-lead), K * K)
-        shared = shared.reshape(K, K)
-        overlaps = (shared + shared.T) / (np.bincount(first, weights, K)[:, None] + 1e-300)
-        owners = np.where(swaps, second, first)
-        return owners, own - swaps * lead, votes.argmax(axis=1), losses, overlaps
+        shared = np.bincount(first * K + second, weights * share, K * K).reshape(K, K)
+        overlaps = (shared + shared.T) / (np.bincount(owners, weights, K)[:, None] + 1e-300)
+        return owners, own, votes.argmax(axis=1), losses, overlaps
 
     def _weigh_frames(self) -> tuple[np.ndarray, ...]:
         """Do the same for an HMM, in which a single heir must take over a state's stretches."""
-        K, path = self.model.n_components, self.model.choices(self.sample)
-        totals, own = np.zeros((K, K)), np.empty(len(path))
-        for rows, scores in self._scores():
-            places = path[rows], np.arange(n := len(scores))
-            totals += scipy.sparse.csr_array((self.weights[rows], places), (K, n)) @ scores
-            own[rows] = scores.T[places]
-        losses = totals.diagonal()[:, None] - totals
-        np.fill_diagonal(losses, np.inf)
+        K, path = self.model.n_components, self.model.drawn_path(self.sample, self.rng)
+        losses, own = self._handovers(path)
         counts = np.bincount(path, self.weights, K)[:, None] + 1e-300
         overlaps = scipy.special.expit(-losses / counts)
         return path, own, losses.argmin(axis=1), losses.min(axis=1), overlaps
 
+    def _handovers(self, owners: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return what each component's rows lose under each other, (K, K), and their scores."""
+        K = self.model.n_components
+        totals, own = np.zeros((K, K)), np.empty(len(owners))
+        for rows, scores in self._scores():
+            places = owners[rows], np.arange(n := len(scores))
+            totals += scipy.sparse.csr_array((self.weights[rows], places), (K, n)) @ scores
+            own[rows] = scores.T[places]
+        losses = totals.diagonal()[:, None] - totals
+        np.fill_diagonal(losses, np.inf)
+        return losses, own
+
     def splits(self, dividers: Sequence[Divider], is_thorough: bool = False) -> list[Split]:
         """Return the most promising splits, with the best first.
 
-        With `is_thorough`, try all components, with more iterations, and also along the axes that
-        separate the components.
+        With `is_thorough`, try all components, with more iterations, also along the axes that
+        separate the components, and around fainter spikes.
         """
         views, n_priced, n_iter = [self.view], self.n_priced, LOCAL_ITERATIONS
         if is_thorough:
             n_priced, n_iter = self.model.n_components, THOROUGH_ITERATIONS
+            dividers = (by_crowding, *dividers)
             if (axes := discriminant_axes(self.view, self.owners)) is not None:
                 views.insert(0, axes)
         divisions = list(self._divisions(dividers, views, n_priced))
@@ -189,6 +200,8 @@ class Pricer:
         n_rows = self.weights[rows].sum()
         if share > SMALL_SHARE or share * n_rows > FEW_ROWS * self.n_emitted:
             return True
+        if split.halves.flows[1, 1] > split.halves.flows[1, 0]:
+            return True  # the frames come in stays, and the chain has paid for picking those
         # Duplicates multiply a chance gain. The factor is capped, as many duplicates are a sign of
         # rounding, which the variance floor handles.
         n_copies = (n_rows - self.excess[rows].sum()) / len(np.unique(self.surprise[rows]))
@@ -202,11 +215,19 @@ class Pricer:
             0, k, Local(self.model.emission, np.array([k, k]), np.full((2, 2), 0.25), 0, 0)
         )
 
-    def removals(self, n_wanted: int = 0) -> list[Removal]:
-        """Return the deletions and mergers that lose least, with the cheapest first."""
+    def removals(self, n_wanted: int = 0, is_thorough: bool = False) -> list[Removal]:
+        """Return the deletions and mergers that lose least, with the cheapest first.
+
+        With `is_thorough`, try merging every component with its nearest neighbours. A piece of a
+        cluster may be costly to delete, but cheap to merge.
+        """
         removals, parts = self._deletions(2 * max(n_wanted, self.n_priced)), []
-        pairs = sorted({(min(r[1:3]), max(r[1:3])) for r in removals if len(self.rows[r.gone])})
         occupied = [k for k, rows in enumerate(self.rows) if len(rows)]
+        pairs = [(r.gone, r.heir) for r in removals if len(self.rows[r.gone])]
+        if is_thorough:
+            nearest = self._handovers(self.owners)[0].argsort(axis=1)[:, :N_NEIGHBOURS]
+            pairs += [(k, int(j)) for k in occupied for j in (self.heirs[k], *nearest[k]) if j != k]
+        pairs = sorted({(min(pair), max(pair)) for pair in pairs})
         # Try all pairs, as two halves of one cluster need not be each other's heirs.
         if len(occupied) <= LEAST_PRICED + 1:
             pairs = list(itertools.combinations(occupied, 2))
@@ -217,6 +238,14 @@ class Pricer:
         for (a, b), apart, merged in zip(pairs, fits[::2], fits[1::2], strict=True):
             removals.append(Removal(self._advantage(apart, merged, 0.5), a, b, merged))
         return sorted(removals, key=lambda removal: removal.loss)
+
+    def mergers(self, groups: Sequence[Sequence[int]]) -> Iterator[list[Removal]]:
+        """Yield the removals, without prices, that make one component of each group."""
+        owned = [np.flatnonzero(np.isin(self.owners, group)) for group in groups]
+        fits = self._fitted([_undivided(rows) for rows in owned if len(rows)], LOCAL_ITERATIONS)
+        for (heir, *others), rows in zip(groups, owned, strict=True):
+            merged = next(fits) if len(rows) else None
+            yield [Removal(0, gone, heir, merged) for gone in others]
 
     def _advantage(self, two: Local, one: Local, optimism: float) -> float:
         excess = max(two.excess - one.excess, 0)
@@ -260,10 +289,7 @@ class Pricer:
 
     def _deletions(self, count: int) -> list[Removal]:
         """Return the deletions that lose least if the other components are not refitted."""
-        K, owners = self.model.n_components, self.owners
-        counts = np.maximum(np.bincount(owners, self.weights, K), 1e-300)
-        excess = np.bincount(owners, self.weights * self.excess, K) / counts
-        losses = self.losses - self.n_parameters * excess / 2
+        losses = self.losses - self.unearned
         cheapest = np.argsort(losses, kind="stable")[:count].tolist()
         return [Removal(losses[k], k, int(self.heirs[k]), None) for k in cheapest]
 
@@ -331,12 +357,26 @@ class Pricer:
             yield Local(model.emission, members, flows, totals[p], excess[members].sum())
 
 
-def _best_two(scores: np.ndarray) -> tuple[np.ndarray, ...]:
-    """Return each row's best column and its next best, the best score, and its lead."""
+def _contest(scores: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
+    """Return each row's best column, its second, the best's log-odds and the second's posterior.
+
+    Then follow a column drawn from the row's posterior, and its score. Only such a draw gives a
+    sound component rows that look like its own. Any other makes it look skewed, and worth a split.
+    """
     rows, first = np.arange(len(scores)), scores.argmax(axis=1)
     best, scores[rows, first] = scores[rows, first], -np.inf
     second = scores.argmax(axis=1)
-    return first, second, best, np.minimum(best - scores[rows, second], 1e10)
+    runner_up = scores[rows, second]
+    close, totals = np.flatnonzero(best < runner_up + DECISIVE), np.ones(len(rows))
+    odds = (scores[close] - runner_up[close, None]).astype(np.float32)
+    np.exp(np.maximum(odds, -50, out=odds), out=odds)  # subnormal results would be slow
+    totals[close] = np.einsum("nk->n", odds)
+    lead = np.minimum(best - runner_up - np.log(totals), 1e10)
+    is_lost, drawn = rng.logistic(size=len(close)) > lead[close], first.copy()
+    edges = odds[is_lost].cumsum(axis=1)
+    drawn[close[is_lost]] = (edges >= edges[:, -1:] * rng.random((len(edges), 1))).argmax(axis=1)
+    share = scipy.special.expit(-lead) / totals
+    return first, second, lead, share, drawn, np.where(drawn == first, best, scores[rows, drawn])
 
 
 def _undivided(rows: np.ndarray) -> Part:

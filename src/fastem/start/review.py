@@ -1,6 +1,7 @@
 """Checking a model found on a sample against all the data, and searching for what it missed."""
 
-from collections.abc import Callable, Iterable, Sequence
+import contextlib
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -17,25 +18,51 @@ from .exchange import Exchanger
 from .focus import focus
 from .partitions import opened
 from .plan import Found
-from .search import Bracket, Search
+from .search import Search
 
 GROWTH = 8  # the factor by which the sample grows; a million rows take two steps
-# If the first search ran out of budget, it continues for the work of REVIEW_PASSES passes over the
-# data, up to MOST_BUDGETS budgets. This allows the second start that the chromatin marks need.
-REVIEW_PASSES, MOST_BUDGETS = 80, 8
+# If the first search ran out of budget, the model is rebuilt until the review has done the work of
+# REVIEW_PASSES passes over the data, or MOST_BUDGETS budgets. On chromatin marks, that gives about
+# six tries, of which one in three finds the best optimum.
+REVIEW_PASSES, MOST_BUDGETS = 140, 14
 COSTLY_PASS = BUDGET / 8  # a dozen such passes, to compare two models, would outweigh the search
 RANKING_ROWS = 50  # per parameter; a smaller sample cannot rank optima that are close
 
-Brackets = Callable[[Dataset, float], Iterable[Bracket | int]]
+
+class Judge(Runner):
+    """Keeps the model that is best on all the data, comparing for at most some `rounds`."""
+
+    def __init__(self, model: LatentModel, data: Dataset, rounds: Sequence[int]) -> None:
+        super().__init__(data, budget=0)
+        self.incumbent, self.rounds, self.has_changed = Run(model, data), rounds, False
+
+    @property
+    def model(self) -> LatentModel:
+        """The best model so far."""
+        return self.incumbent.model
+
+    def adopts(self, model: LatentModel) -> bool:
+        """Return whether a model is the better, and if so keep it."""
+        challenger = Run(model, self.data)
+        if has_won := self._wins(challenger, self.incumbent):
+            self.incumbent, self.has_changed = challenger, True
+        return has_won
+
+    def _wins(self, challenger: Run, incumbent: Run) -> bool:
+        if challenger.model.work(self.data) >= COSTLY_PASS:
+            # One update removes most of a model's overfitting to its sample.
+            return is_better(*(self.advance(run, None, [2]) for run in (challenger, incumbent)))
+        if self.beats(challenger, self.advance(incumbent, None, BRIEF[:1]), self.rounds):
+            return True
+        is_fair = len(challenger.history) <= len(incumbent.history)
+        return is_fair and is_better(challenger, incumbent)
 
 
-def reviewed(
-    found: Found, data: Dataset, size: int, brackets: Brackets, rng: np.random.Generator
-) -> Found:
+def reviewed(found: Found, data: Dataset, size: int, rng: np.random.Generator) -> Found:
     """Search again on samples of badly explained rows, while that improves the fit to all rows.
 
     A component that is useless on a sample may be useful on more data, so the sample then grows
-    from its first `size` rows. `brackets` gives further starts for a sample and a budget.
+    from its first `size` rows.
     """
     data, model = data.replace(labels=None), opened(found.model, 1 / size)
     most = min(len(data), len(data) * 2 * BUDGET / pricing_work(model, data))
@@ -43,35 +70,51 @@ def reviewed(
         data = rounded(model.emission, data)
         return found._replace(model=_exchanged_on_all(model, data, int(max(size, most)), rng))
     data = rounded(model.emission, data) if most < len(data) else data
-    judge, incumbent = Runner(data, budget=0), None
-    budget = 0 if found.is_sure else min(REVIEW_PASSES * model.work(data), MOST_BUDGETS * BUDGET)
-    rounds = BRIEF if most == len(data) else BRIEF[:2]
+    judge = Judge(model, data, BRIEF if most == len(data) else BRIEF[:2])
+    has_spare, first_size = found.has_spare, size
     while model.n_components > 1:
-        sample, excess = focus(model, data, size, rng)
-        can_rank = len(sample) > RANKING_ROWS * model.n_parameters
-        search, has_paid = Search(sample, excess, rng, budget * can_rank), False
+        sample, excess = focus(judge.model, data, size, rng)
+        search = Search(sample, excess, rng, 0)
         if is_costly := pricing_work(model, sample) > BUDGET / 2 and size < len(data):
             search.dividers = (by_surprise,)  # best at finding what a sample missed
         search.may_grow = GROWTH * size <= most or size < most == len(data)
         search.is_deep = not is_costly
         search.crossing_work = 0  # the first sample already shows a wrong pairing
-        first = search.advance(Run(model, sample), None, BRIEF)
-        proposed = search.best(brackets(sample, search.budget) if search.budget else (), first)
-        budget = 0
-        found = found._replace(n_starts=found.n_starts + proposed.n_starts - 1)
-        if proposed.model is first.model:
-            found = found._replace(n_agreeing=found.n_agreeing + proposed.n_agreeing - 1)
-        else:
-            incumbent = incumbent or Run(model, data)
-            challenger = Run(opened(proposed.model, 1 / size), data)
-            if has_paid := _wins(judge, challenger, incumbent, rounds):
-                incumbent, found = challenger, found._replace(n_agreeing=proposed.n_agreeing)
-            model = incumbent.model
-        if search.may_grow and search.is_suspect:
+        first = search.advance(Run(judge.model, sample), None, BRIEF)
+        proposed = search.best((), first).model
+        is_new = proposed is not first.model
+        if size >= len(data):  # the search has judged on all the data itself
+            n_agreeing = 1 if is_new or judge.has_changed else found.n_agreeing
+            return found._replace(model=proposed, n_agreeing=n_agreeing)
+        judge.work_left += search.work_left
+        has_paid = is_new and judge.adopts(opened(proposed, 1 / size))
+        # A useless component may only seem useful on a new sample, by fitting its noise.
+        has_spare = search.has_spare or (has_spare and not has_paid)
+        if search.may_grow and (search.is_suspect or has_spare):
             size = int(min(GROWTH * size, most))
-        elif not has_paid or is_costly or size >= len(data):
+        elif not has_paid or is_costly:
             break
-    return found._replace(model=model)
+    if not found.is_sure and first_size > RANKING_ROWS * model.n_parameters:
+        _rebuild(judge, first_size, rng)
+    return found._replace(
+        model=judge.model, n_agreeing=1 if judge.has_changed else found.n_agreeing
+    )
+
+
+def _rebuild(judge: Judge, size: int, rng: np.random.Generator) -> None:
+    """Rebuild the model on one new sample after another, and offer every result to the judge.
+
+    A sample is too noisy to say which of two distant optima is the better, so it is not asked.
+    """
+    budget = min(REVIEW_PASSES * judge.model.work(judge.data), MOST_BUDGETS * BUDGET)
+    while (left := budget + judge.work_left) > 0 and judge.model.n_components > 1:
+        exchanger = Exchanger(*focus(judge.model, judge.data, size, rng), rng, left)
+        with contextlib.suppress(*FAILED):
+            if not (rebuilt := exchanger.rebuilt(judge.model)):
+                return
+            judge.adopts(opened(rebuilt, 1 / size))
+        budget -= left - exchanger.work_left
+        judge.spend(judge.model, 1)  # for drawing the sample
 
 
 def _exchanged_on_all(
@@ -99,11 +142,3 @@ def _exchanged_on_all(
         )
         incumbent = max(incumbent, challenger, key=merit)
     return incumbent.model
-
-
-def _wins(judge: Runner, challenger: Run, incumbent: Run, rounds: Sequence[int]) -> bool:
-    """Return whether the challenger is the better on all the data."""
-    if challenger.model.work(judge.data) < COSTLY_PASS:
-        return judge.beats(challenger, judge.advance(incumbent, None, BRIEF[:1]), rounds)
-    # One update removes most of a model's overfitting to its sample.
-    return is_better(judge.advance(challenger, None, [2]), judge.advance(incumbent, None, [2]))

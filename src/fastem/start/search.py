@@ -75,12 +75,14 @@ class Search(Exchanger):
         if best is None:
             raise failure or ValueError("There is no start to choose from.")
         n_agreeing = ends.count(best)
+        if is_deep and (relaxed := self.relaxed(best)) is not best:
+            best, n_agreeing = relaxed, 1
         if is_deep and best not in self.clear:
             self.is_deep = True
             self._known.clear()  # or the winner would count as explored already
             if merit(deeper := self.improved(best)) > merit(best) + self.margin(best.model):
                 best, n_agreeing = deeper, 1
-        return Found(best.model, len(ends), n_agreeing, is_sure)
+        return Found(best.model, len(ends), n_agreeing, is_sure, self.has_spare)
 
     def _end(self, start: Bracket | Run, best: Run | None) -> Run:
         """Return the optimum that a start leads to. A known optimum gives the same object."""
