@@ -324,11 +324,12 @@ class Exchanger(Runner):
         """
         K, gains = run.model.n_components, [split.gain for split in best_splits(splits)]
         before, found = self._score(run), []
-        for removals in pricer.mergers(clumps(pricer.overlaps, K // 3)):
-            promise = sum(gains[: len(removals)]) + self._score(run, removals) - before
-            if promise > 0 or gains[0] > SPARE * pricer.chance:
-                found.append((promise, removals))
-        for _, removals in sorted(found, key=lambda pair: -pair[0])[:MOST_FAILURES]:
+        for removals in pricer.mergers(clumps(pricer.overlaps, K // 2)):
+            loss = before - self._score(run, removals)
+            # Where a component fits badly, its halves may gain more by splitting than it does.
+            if loss < sum(gains[: len(removals)]) or gains[0] > SPARE * pricer.chance:
+                found.append((loss / len(removals), removals))
+        for _, removals in sorted(found, key=lambda pair: pair[0])[:MOST_FAILURES]:
             yield self.grown(moved(run.model, run.statistics, (), removals), K)
 
     def _insertions(self, run: Run, pricer: Pricer, removal: Removal) -> Iterator[LatentModel]:

@@ -67,9 +67,12 @@ def exchanges(
 
 
 def clumps(overlaps: np.ndarray, n_joins: int) -> list[list[int]]:
-    """Join the components that overlap most, and return each group of three or more that forms."""
+    """Join the components that overlap most, and return each group of three or more that forms.
+
+    The overlap must be mutual, or a small cluster would join the pieces of a large one beside it.
+    """
     distances = scipy.spatial.distance.squareform(
-        1 / (1 + np.maximum(overlaps, overlaps.T)), checks=False
+        1 / (1 + np.minimum(overlaps, overlaps.T)), checks=False
     )
     groups = [[k] for k in range(len(overlaps))]
     for a, b in scipy.cluster.hierarchy.linkage(distances, "average")[:n_joins, :2].astype(int):
