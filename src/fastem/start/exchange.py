@@ -5,7 +5,7 @@ removes another, as in split-and-merge EM. A move's *price* is an estimate of th
 that it gains or loses. A *long shot* is a move that is tried although its price promises no gain.
 """
 
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -13,18 +13,17 @@ from .._core.blas import serial_blas
 from ..data import Dataset, read_frames
 from ..em.loop import Run
 from ..emissions import Gaussian
-from ..emissions.clustering import Clusterer, standardize
-from ..emissions.members import views
+from ..emissions.clustering import Clusterer
 from ..inference.model import LatentModel
 from .climbing import BRIEF, FAILED, HOPE, ROUNDS, Runner, merit
 from .contrasts import discriminant_axes, lumpy_axes
 from .crossings import crossings, sides
-from .divisions import OF_FRAMES, OF_ROWS
 from .effort import BUDGET, fewest_rows, pricing_work
-from .moves import best_splits, clumps, exchanges, independent, moved
+from .moves import best_splits, clumps, exchanges, moved
 from .partitions import fit_partition
 from .prices import FEW_ROWS, Pricer, Removal, Split
 from .reheating import reheated
+from .resizing import Resizer
 
 # These were chosen on the first hundred problems of benchmarks/truth.py.
 MOST_FAILURES = 3  # failed long shots allowed with one removal; twice as many with several
@@ -46,22 +45,11 @@ def _promise(pairs: list[tuple[Split, Removal]]) -> float:
     return sum(split.gain - max(removal.loss, 0) for split, removal in pairs)
 
 
-class Exchanger(Runner):
+class Exchanger(Resizer):
     """Makes exchanges on one sample.
-
-    Parameters
-    ----------
-    data : Dataset
-        The sample: sequences for an HMM, and rows for a mixture.
-    excess : ndarray of shape (n_items,)
-        How much of each item's weight stands for others that are not in the sample.
-    rng : Generator
-    budget : float
 
     Attributes
     ----------
-    dividers : tuple of callable
-        The ways in which to look for splits.
     clear : set of Run
         The runs in which removing any component loses far more than any split gains.
     crossing_work : float
@@ -81,49 +69,15 @@ class Exchanger(Runner):
     def __init__(
         self, data: Dataset, excess: np.ndarray, rng: np.random.Generator, budget: float = BUDGET
     ) -> None:
-        super().__init__(data, float(excess @ data.item_weights / data.item_weights.sum()), budget)
-        self.excess, self.rng = excess, rng
+        super().__init__(data, excess, rng, budget)
         self.is_suspect = self.has_spare = self.is_too_small = False
-        self.dividers = OF_ROWS if data.lengths is None else OF_FRAMES
         self.is_deep, self.may_grow = not self.noise, False
-        self._view: np.ndarray | None = None
         self.clear: set[Run] = set()
         self.crossing_work, self._may_restart = BUDGET, True
 
     def is_known(self, run: Run) -> bool:
         """Return whether exchanges from this optimum have been explored already."""
         return False
-
-    def _pricer(self, run: Run) -> Pricer:
-        if self._view is None:
-            self._view = standardize(views(run.model.emission, self.data.values())[0])
-        self.work_left -= pricing_work(run.model, self.data)
-        return Pricer(run, self._view, self.excess, self.rng)
-
-    def _removals(
-        self, run: Run, pricer: Pricer, n_wanted: int = 0, is_thorough: bool = False
-    ) -> list[Removal]:
-        """Return the cheapest removals, with the cheapest first.
-
-        Two states may emit alike, and differ in which states come before and after them. Their
-        own frames do not show that, so the cheapest removals from an HMM are also tried out.
-        """
-        removals = pricer.removals(n_wanted, is_thorough)
-        if self.data.lengths is None:
-            return removals
-        before, tried = self._score(run), list[Removal]()
-        for removal in removals:
-            if sum(r.loss <= removal.loss for r in tried) >= max(1, n_wanted):
-                break
-            loss = before - self._score(run, [removal])
-            loss -= pricer.unearned[[removal.gone, removal.heir]].sum()
-            tried.append(removal._replace(loss=max(loss, removal.loss)))
-        return sorted(tried + removals[len(tried) :], key=lambda removal: removal.loss)
-
-    def _score(self, run: Run, removals: Sequence[Removal] = ()) -> float:
-        """Return the log-likelihood straight after some removals."""
-        self.spend(run.model, 1)
-        return moved(run.model, run.statistics, (), removals).log_likelihood(self.data)
 
     @serial_blas  # idle BLAS threads would spin, and take cores from the next pass
     def improved(self, run: Run, rival: Run | None = None) -> Run:
@@ -346,53 +300,3 @@ class Exchanger(Runner):
             labels = np.where(owners == removal.gone, removal.heir, owners)
             labels[worst[: min(size, len(worst) // K)]] = removal.gone
             yield fit_partition(emission, self.data, labels, K)
-
-    def _grown_and_pruned(self, run: Run, splits: list[Split]) -> Iterator[LatentModel]:
-        """Yield the model that is left if these splits are made, and then the cheapest removals."""
-        K = run.model.n_components
-        halves = {splits[0].parent, K} if len(splits) == 1 else set()  # to undo it is no move
-        if model := self.pruned(moved(run.model, run.statistics, splits), K, BRIEF, halves):
-            yield model
-
-    def pruned(
-        self, model: LatentModel, size: int, rounds: Sequence[int], apart: Container[int] = ()
-    ) -> LatentModel | None:
-        """Fit a model for some `rounds`, and make the cheapest removals until it has this size.
-
-        The components in `apart` are not merged with each other.
-        """
-        while (surplus := model.n_components - size) > 0:
-            larger = self.advance(Run(model, self.data), None, rounds)
-            count = surplus - surplus // 4
-            removals = self._removals(larger, self._pricer(larger), count)
-            removals = [r for r in removals if not (r.gone in apart and r.heir in apart)]
-            # The last ones are priced again, once their neighbours have adjusted.
-            if not (removals := list(independent(removals))[:count]):
-                return None
-            model, rounds = moved(larger.model, larger.statistics, (), removals), BRIEF[:1]
-        return model
-
-    def rebuilt(self, model: LatentModel) -> LatentModel | None:
-        """Split every component, prune back to their number, and return where that leads.
-
-        Return None if no split gains more than it might on noise.
-        """
-        run = self.advance(Run(model, self.data), None, BRIEF[:1])
-        pricer = self._pricer(run)
-        splits = best_splits(pricer.splits(self.dividers))
-        if not splits or splits[0].gain < pricer.chance * (1 + self.noise):
-            return None
-        pruned = next(self._grown_and_pruned(run, splits), None)
-        return pruned and self.advance(Run(pruned, self.data), None, BRIEF).model
-
-    def grown(self, model: LatentModel, size: int) -> LatentModel:
-        """Split components, those that gain most first, until there are `size`."""
-        run = self.advance(Run(model, self.data), None, BRIEF[:1])
-        while (K := run.model.n_components) < size:
-            pricer = self._pricer(run)
-            chosen = best_splits(pricer.splits(self.dividers))[: min((K + 1) // 2, size - K)]
-            # Postpone much weaker splits, as splitting the best one's halves again may gain more.
-            chosen = [s for s in chosen if s.gain >= min(chosen[0].gain, chosen[0].gain / HOPE)]
-            larger = moved(run.model, run.statistics, chosen or [pricer.twins()])
-            run = self.advance(Run(larger, self.data), None, BRIEF[:2])
-        return run.model

@@ -18,6 +18,7 @@ from .exchange import Exchanger
 from .focus import focus
 from .partitions import opened
 from .plan import Found
+from .resizing import Resizer
 from .search import Search
 
 GROWTH = 8  # the factor by which the sample grows; a million rows take two steps
@@ -108,12 +109,12 @@ def _rebuild(judge: Judge, size: int, rng: np.random.Generator) -> None:
     """
     budget = min(REVIEW_PASSES * judge.model.work(judge.data), MOST_BUDGETS * BUDGET)
     while (left := budget + judge.work_left) > 0 and judge.model.n_components > 1:
-        exchanger = Exchanger(*focus(judge.model, judge.data, size, rng), rng, left)
+        resizer = Resizer(*focus(judge.model, judge.data, size, rng), rng, left)
         with contextlib.suppress(*FAILED):
-            if not (rebuilt := exchanger.rebuilt(judge.model)):
+            if not (rebuilt := resizer.rebuilt(judge.model)):
                 return
             judge.adopts(opened(rebuilt, 1 / size))
-        budget -= left - exchanger.work_left
+        budget -= left - resizer.work_left
         judge.spend(judge.model, 1)  # for drawing the sample
 
 
