@@ -73,7 +73,9 @@ def test_with_labels_it_is_logistic_regression():
     array = Z[["id", "heat", "dose"]].values
     model = Mixture(Gaussian(), 3, weight_covariates=[1, -1])
     logit = model.fit(X, covariates=array, labels=labels).weight_logit_
-    peer = LogisticRegression(C=1e12, tol=1e-10).fit(array[:, 1:], labels)
+    has_alpha = "alpha" in LogisticRegression().get_params()  # scikit-learn 1.10 deprecates C
+    unpenalised = {"alpha": 1e-12} if has_alpha else {"C": 1e12}
+    peer = LogisticRegression(**unpenalised, tol=1e-10).fit(array[:, 1:], labels)
     assert_allclose(logit.coefficients, peer.coef_ - peer.coef_[0], atol=1e-4)
     assert_allclose(logit.intercepts, peer.intercept_ - peer.intercept_[0], atol=1e-4)
 
