@@ -101,6 +101,17 @@ def test_partial_fit_builds_on_parameters_that_were_not_fitted():
     assert_allclose(fitted.partial_fit(X[::10] + 100).means_, expected, atol=0.2)
 
 
+def test_a_large_batch_like_a_small_fit_is_no_news(monkeypatch):
+    rng = np.random.default_rng(0)
+    X = rng.normal(0, 3, (5, 10))[rng.integers(5, size=30_000)] + rng.normal(size=(30_000, 10))
+    model, searches = fastem.GaussianMixture(5, random_state=0).fit(X[:1000]), []
+    monkeypatch.setattr(fastem.estimator.online, "rearranged", lambda *_: searches.append(1))
+    model.partial_fit(X[1000:])
+    assert not searches
+    model.partial_fit(X[:1000] + 20)
+    assert searches
+
+
 def test_partial_fit_learns_of_another_first_state():
     series = np.tile(np.repeat([0.0, 8], 50), 10) + R(0).normal(size=1000)
     model = GaussianHMM(2, random_state=0).fit(series)

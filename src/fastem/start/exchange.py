@@ -52,6 +52,9 @@ class Exchanger(Resizer):
     ----------
     clear : set of Run
         The runs in which removing any component loses far more than any split gains.
+    exhausted : set of Run
+        The runs in which no split gains more than it might on noise, so that only more of the
+        data could show a better optimum.
     crossing_work : float
         The work left for swaps between regressions.
     is_deep : bool
@@ -73,6 +76,7 @@ class Exchanger(Resizer):
         self.is_suspect = self.has_spare = self.is_too_small = False
         self.is_deep, self.may_grow = not self.noise, False
         self.clear: set[Run] = set()
+        self.exhausted: set[Run] = set()
         self.crossing_work, self._may_restart = BUDGET, True
 
     def is_known(self, run: Run) -> bool:
@@ -120,6 +124,8 @@ class Exchanger(Resizer):
         is_clear = splits and least_loss > HOPE * max(splits[0].gain, pricer.chance)
         if not splits or (is_clear and not self.is_suspect):
             self.clear.add(run)
+        elif not self.is_deep and self.noise > MOSTLY_UNSEEN and splits[0].gain < pricer.chance:
+            self.exhausted.add(run)  # long shots would only fit the sample's noise
         elif self.is_too_small and self.work_left < self._allowance(run):
             pass  # long shots would go on gaining a little, at a great cost
         elif not better and (not rival or merit(self.advance(run, rival)) > merit(rival)):

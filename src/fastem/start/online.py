@@ -30,8 +30,10 @@ DEVIATIONS = 5
 def is_novel(batch: Statistics, past: Statistics, data: Dataset, model: LatentModel) -> bool:
     """Return whether a batch scores low enough, against earlier ones, to hold a new cluster."""
     shortfall = (past.log_likelihood / past.weight * batch.weight - batch.log_likelihood) / data.nat
-    chance = DEVIATIONS * (batch.weight / data.nat * data.n_features) ** 0.5
-    return shortfall > chance and shortfall > chance + model.n_parameters
+    # The earlier rows' mean score has a sampling error too, and was raised by fitting them.
+    scale = 1 + batch.weight / past.weight
+    chance = DEVIATIONS * (scale * batch.weight / data.nat * data.n_features) ** 0.5
+    return shortfall > chance and shortfall > chance + scale * model.n_parameters
 
 
 def is_movable(model: LatentModel, data: Dataset) -> bool:

@@ -30,6 +30,8 @@ class Found(NamedTuple):
     n_agreeing: int = 1
     is_sure: bool = False  # False if the search ran out of budget
     has_spare: bool = False  # whether a component gained no more than it might on noise
+    is_too_small: bool = False  # whether nearly all components fitted badly
+    rivals: Sequence[Any] = ()  # other optima that may be the better on other rows
 
 
 class Entry(NamedTuple):

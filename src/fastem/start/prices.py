@@ -10,7 +10,7 @@ import scipy
 from ..em.loop import Run
 from ..em.statistics import Statistics
 from ..emissions.base import Emission
-from ..emissions.members import collapse
+from ..emissions.members import collapse, rounded
 from ..inference.model import row_work
 from ..parameters import tree
 from .contrasts import discriminant_axes
@@ -95,6 +95,8 @@ class Pricer:
         self, run: Run, view: np.ndarray, excess: np.ndarray, rng: np.random.Generator
     ) -> None:
         model, sample = run.model, run.data
+        if model.work(sample) > ITERATION_OVERHEAD:
+            sample = rounded(model.emission, sample)
         self.model, self.sample, self.view, self.rng = model, sample, view, rng
         K = model.n_components
         self.items = np.repeat(np.arange(sample.n_items), sample.sizes)

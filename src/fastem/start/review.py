@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..data import Dataset
+from ..data.sampling import subsample
 from ..em.loop import Run
 from ..em.stopping import LOOSEST
 from ..emissions.members import rounded
@@ -65,21 +66,23 @@ def reviewed(found: Found, data: Dataset, size: int, rng: np.random.Generator) -
     A component that is useless on a sample may be useful on more data, so the sample then grows
     from its first `size` rows.
     """
-    data, model = data.replace(labels=None), opened(found.model, 1 / size)
+    data = data.replace(labels=None)
+    model = _best_on_new_rows([found.model, *found.rivals], data, size, rng)
     most = min(len(data), len(data) * 2 * BUDGET / pricing_work(model, data))
     if size < model.n_parameters and pricing_work(model, data) > BUDGET:
         data = rounded(model.emission, data)
         return found._replace(model=_exchanged_on_all(model, data, int(max(size, most)), rng))
     data = rounded(model.emission, data) if most < len(data) else data
     judge = Judge(model, data, BRIEF if most == len(data) else BRIEF[:2])
-    has_spare, first_size = found.has_spare, size
+    first_size = size
     while model.n_components > 1:
         sample, excess = focus(judge.model, data, size, rng)
+        sample = rounded(model.emission, sample) if size < len(data) else sample
         search = Search(sample, excess, rng, 0)
         if is_costly := pricing_work(model, sample) > BUDGET / 2 and size < len(data):
             search.dividers = (by_surprise,)  # best at finding what a sample missed
         search.may_grow = GROWTH * size <= most or size < most == len(data)
-        search.is_deep = not is_costly
+        search.is_deep = not (is_costly or found.is_too_small)
         search.crossing_work = 0  # the first sample already shows a wrong pairing
         first = search.advance(Run(judge.model, sample), None, BRIEF)
         proposed = search.best((), first).model
@@ -90,7 +93,7 @@ def reviewed(found: Found, data: Dataset, size: int, rng: np.random.Generator) -
         judge.work_left += search.work_left
         has_paid = is_new and judge.adopts(opened(proposed, 1 / size))
         # A useless component may only seem useful on a new sample, by fitting its noise.
-        has_spare = search.has_spare or (has_spare and not has_paid)
+        has_spare = search.has_spare or (found.has_spare and size == first_size and not has_paid)
         if search.may_grow and (search.is_suspect or has_spare):
             size = int(min(GROWTH * size, most))
         elif not has_paid or is_costly:
@@ -100,6 +103,17 @@ def reviewed(found: Found, data: Dataset, size: int, rng: np.random.Generator) -
     return found._replace(
         model=judge.model, n_agreeing=1 if judge.has_changed else found.n_agreeing
     )
+
+
+def _best_on_new_rows(
+    models: list[LatentModel], data: Dataset, size: int, rng: np.random.Generator
+) -> LatentModel:
+    """Return the model that scores best on more rows than the `size` that they were fitted to."""
+    models = [opened(model, 1 / size) for model in models]
+    if len(models) == 1:
+        return models[0]
+    sample = subsample(data, GROWTH * size, rng)
+    return max(models, key=lambda model: model.log_likelihood(sample))
 
 
 def _rebuild(judge: Judge, size: int, rng: np.random.Generator) -> None:

@@ -11,6 +11,7 @@ import numpy as np
 
 from ..data import Dataset
 from ..em.loop import Run
+from ..emissions.members import rounded
 from ..inference.model import LatentModel
 from .climbing import BRIEF, FAILED, merit
 from .effort import is_scarce
@@ -66,6 +67,7 @@ class Search(Exchanger):
             # Slow EM is a sign of overlap, and so of other optima that no move reaches.
             is_fast = len(best.history) <= BRIEF[-1]
             is_clear = best in self.clear and (is_fast or is_spent)
+            is_clear |= best in self.exhausted and is_fast
             is_clear &= bool(self.noise) or not is_scarce(self.data, best.model.n_components)
             # The more optima there are, the less it proves that a few starts agree.
             is_agreed = ends.count(best) >= min(2 + len(set(ends)), MOST_AGREEING)
@@ -77,15 +79,23 @@ class Search(Exchanger):
         n_agreeing = ends.count(best)
         if is_deep and (relaxed := self.relaxed(best)) is not best:
             best, n_agreeing = relaxed, 1
-        if is_deep and best not in self.clear:
+        if is_deep and best not in self.clear and not (self.may_grow and self.is_suspect):
             self.is_deep = True
             self._known.clear()  # or the winner would count as explored already
             if merit(deeper := self.improved(best)) > merit(best) + self.margin(best.model):
                 best, n_agreeing = deeper, 1
-        return Found(best.model, len(ends), n_agreeing, is_sure, self.has_spare)
+        # One component's overfitting is enough to put the wrong optimum first.
+        least = merit(best) - self.noise * best.model.n_parameters / best.model.n_components
+        close = [end for end in dict.fromkeys(ends) if end and merit(end) > least]
+        rivals = [end.model for end in close if end is not best]
+        return Found(
+            best.model, len(ends), n_agreeing, is_sure, self.has_spare, self.is_too_small, rivals
+        )
 
     def _end(self, start: Bracket | Run, best: Run | None) -> Run:
         """Return the optimum that a start leads to. A known optimum gives the same object."""
+        if self.noise and not (best or isinstance(start, Run)):
+            self.data = rounded(start[0].emission, self.data)  # which the sample's noise dwarfs
         run = start if isinstance(start, Run) else self.winner(start, BRIEF[:2] if best else BRIEF)
         run = self.advance(run, best) if best else run
         if end := self._recognised(run):
