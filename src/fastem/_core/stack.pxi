@@ -61,7 +61,7 @@ cdef class StackPass(MixturePass):
                 self.load(&work)
                 self.load_weights(&work, weights)
                 if self.partitions is None:
-                    log_likelihood += self.infer_member(&work, member * self.size, place, weights)
+                    self.infer_member(&work, member * self.size, place, weights, &log_likelihood)
                 else:
                     self.take_partition(&work, member * self.size, place, weights)
                 self.accumulate_live(&work)
@@ -81,10 +81,11 @@ cdef class StackPass(MixturePass):
         for i in range(work.tile.n_frames):
             lanes(weights)[i] = <real> self.weights[work.first + i]
 
-    cdef inline vec infer_member(
-        self, MixtureWork* work, index first, index place, const vec* weights
+    cdef inline void infer_member(
+        self, MixtureWork* work, index first, index place, const vec* weights, vec* sums
     ) noexcept nogil:
-        """Turn a tile into weighted posteriors, and return its log-likelihood, lane by lane."""
+        """Turn a tile into weighted posteriors, and add its log-likelihood, lane by lane."""
+        # With bounds checks, Cython cannot compile a function that indexes and returns a vector.
         cdef index i, k, v, stop = first + self.size
         cdef vec total[WIDTH]
         cdef vec log_likelihood = splat(0)
@@ -103,7 +104,7 @@ cdef class StackPass(MixturePass):
             )
             total[v] = weights[v] / vmax(total[v], splat(1))
         scale_live(work, total)
-        return log_likelihood
+        sums[0] += log_likelihood
 
     cdef inline void take_partition(
         self, MixtureWork* work, index first, index place, const vec* weights
