@@ -11,6 +11,7 @@ import fastem
 
 from . import real_data
 from .harness import Row, best_time
+from .workloads import blobs
 
 SEEDS = range(3)
 
@@ -83,6 +84,25 @@ def speech_states(name):
     return default_fits(name, "AN4, an HMM of 16 states", peer, ours, [X])
 
 
+def few_components(name):
+    """The search is most of these fits, as a pass takes a few milliseconds."""
+    X = real_data.an4()[0].astype(float)
+    for n, D, K, form in (
+        (250_000, 13, 8, "full"),
+        (100_000, 13, 32, "diag"),
+        (20_000, 5, 5, "full"),
+    ):
+        rows = np.ascontiguousarray(X[:n, :D])
+        yield from default_fits(name, f"AN4, {form}, K {K}", *mixtures(K, form), [rows])
+
+
+def simulated(name):
+    """Of eight clusters, two overlap heavily, so that small samples leave the optimum in doubt."""
+    for n in 5000, 50_000, 500_000:
+        X = blobs(n, 8, 8, 1.5)
+        yield from default_fits(name, "Simulated clusters, full, K 8", *mixtures(8, "full"), [X])
+
+
 def batches(name):
     X = real_data.an4()[0]
     model = fastem.GaussianMixture(256, covariance_type="diag", random_state=0).fit(X)
@@ -116,6 +136,8 @@ ROWS = {
     "R2": patches,
     "R3": colours,
     "R4": speech_states,
+    "R5": few_components,
+    "J10": simulated,
 }
 
 
