@@ -290,7 +290,8 @@ class Exchanger(Resizer):
             if loss < sum(gains[: len(removals)]) or gains[0] > SPARE * pricer.chance:
                 found.append((loss / len(removals), removals))
         for _, removals in sorted(found, key=lambda pair: pair[0])[:MOST_FAILURES]:
-            yield self.grown(moved(run.model, run.statistics, (), removals), K)
+            merged = moved(run.model, run.statistics, (), removals)
+            yield self.grown(self.grown(merged, K - len(removals) // 2), K)
 
     def _insertions(self, run: Run, pricer: Pricer, removal: Removal) -> Iterator[LatentModel]:
         """Yield models in which a component has moved to the rows that are explained worst.
