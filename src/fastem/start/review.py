@@ -127,7 +127,11 @@ def _rebuild(judge: Judge, size: int, rng: np.random.Generator) -> None:
         with contextlib.suppress(*FAILED):
             if not (rebuilt := resizer.rebuilt(judge.model)):
                 return
-            judge.adopts(opened(rebuilt, 1 / size))
+            before = judge.incumbent
+            if judge.adopts(opened(rebuilt, 1 / size)):
+                chance = rebuilt.n_parameters / 2 * judge.data.nat
+                if merit(judge.incumbent) > merit(before) + chance:
+                    continue  # a try that pays is free
         budget -= left - resizer.work_left
         judge.spend(judge.model, 1)  # for drawing the sample
 
