@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from .._core.blas import serial_blas
 from ..data import Dataset
 from ..data.sampling import subsample
 from ..em.loop import Run
@@ -60,6 +61,7 @@ class Judge(Runner):
         return is_fair and is_better(challenger, incumbent)
 
 
+@serial_blas  # idle BLAS threads would spin, and take cores from the next pass
 def reviewed(found: Found, data: Dataset, size: int, rng: np.random.Generator) -> Found:
     """Search again on samples of badly explained rows, while that improves the fit to all rows.
 
