@@ -189,6 +189,7 @@ class Exchanger(Resizer):
         # Among many components a redundant one can go unnoticed, as the price of removing it
         # ignores how its neighbours would adjust.
         self.is_suspect |= K > 2 * few and 0 < int(np.sum(gains > 2 * chance)) <= few
+        n_misfits = max(n_misfits, int(np.sum(gains > chance)))
         self.is_too_small = not self.is_suspect and n_misfits >= NEARLY_ALL * len(best)
 
     def _promising(
