@@ -17,7 +17,7 @@ def main():
         *ROW.findall((DOCS / "performance.md").read_text("utf-8")), strict=True
     )
     plt.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "fastem", "font.size": 9})
-    figure, axis = plt.subplots(figsize=(8, 2.9), layout="constrained")
+    figure, axis = plt.subplots(figsize=(8, 0.6 + 0.4 * len(data)), layout="constrained")
     names = [f"{rows}\n{model}" for rows, model in zip(data, models, strict=True)]
     bars = axis.barh(names, [float(high) for high in highs], color="#a6c8e4")
     axis.barh(names, [float(low) for low in lows], color="#1f6aa5")
