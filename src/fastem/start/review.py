@@ -24,10 +24,10 @@ from .resizing import Resizer
 from .search import Search
 
 GROWTH = 8  # the factor by which the sample grows; a million rows take two steps
-# If the first search ran out of budget, the model is rebuilt for the work of REBUILD_PASSES passes
-# over the data, or MOST_BUDGETS budgets. On chromatin marks, that gives about eight tries, of which
-# one in three finds the best optimum.
-REBUILD_PASSES, MOST_BUDGETS = 140, 14
+# If the first search ran out of budget, the model is rebuilt until the review has done the work of
+# REVIEW_PASSES passes over the data, or MOST_BUDGETS budgets. On chromatin marks, that gives about
+# six tries, of which one in three finds the best optimum.
+REVIEW_PASSES, MOST_BUDGETS = 140, 14
 COSTLY_PASS = BUDGET / 8  # a dozen such passes, to compare two models, would outweigh the search
 RANKING_ROWS = 50  # per parameter; a smaller sample cannot rank optima that are close
 
@@ -92,6 +92,7 @@ def reviewed(found: Found, data: Dataset, size: int, rng: np.random.Generator) -
         if size >= len(data):  # the search has judged on all the data itself
             n_agreeing = 1 if is_new or judge.has_changed else found.n_agreeing
             return found._replace(model=proposed, n_agreeing=n_agreeing)
+        judge.work_left += search.work_left
         has_paid = is_new and judge.adopts(opened(proposed, 1 / size))
         # A useless component may only seem useful on a new sample, by fitting its noise.
         has_spare = search.has_spare or (found.has_spare and size == first_size and not has_paid)
@@ -122,8 +123,7 @@ def _rebuild(judge: Judge, size: int, rng: np.random.Generator) -> None:
 
     A sample is too noisy to say which of two distant optima is the better, so it is not asked.
     """
-    budget = min(REBUILD_PASSES * judge.model.work(judge.data), MOST_BUDGETS * BUDGET)
-    budget -= judge.work_left  # what the judge has spent so far does not count
+    budget = min(REVIEW_PASSES * judge.model.work(judge.data), MOST_BUDGETS * BUDGET)
     while (left := budget + judge.work_left) > 0 and judge.model.n_components > 1:
         resizer = Resizer(*focus(judge.model, judge.data, size, rng), rng, left)
         with contextlib.suppress(*FAILED):
