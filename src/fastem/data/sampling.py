@@ -56,6 +56,14 @@ def _sample_stretches(data: Dataset, size: int, rng: np.random.Generator, whole:
     return sample.replace(weights=kept / kept.max(), weight_scale=scale)
 
 
+def sorted_by_content(data: Dataset) -> Dataset:
+    """Return sequences in an order of their own, so that random draws ignore the given order."""
+    if data.n_items == 1:
+        return data
+    totals = np.add.reduceat(np.nan_to_num(data.values()), data.starts)
+    return data.take(np.lexsort(totals.T))
+
+
 class Batches:
     """A random split into mini-batches, each of which has stretches from all over the data.
 

@@ -6,7 +6,7 @@ import numpy as np
 import scipy
 
 from ..data import Dataset
-from ..data.sampling import subsample
+from ..data.sampling import sorted_by_content, subsample
 from ..em.statistics import Statistics
 from ..hidden.chain import Chain
 from ..inference.hmm import HMMModel
@@ -98,7 +98,7 @@ def _find(template: HMMModel, data: Dataset, size: int, rng: np.random.Generator
 def _find_ergodic(template: HMMModel, data: Dataset, size: int, rng: np.random.Generator) -> Found:
     """Find the states as if any could follow any other, and then fit them to the topology."""
     K, given, blank = template.n_components, template.point, tree.blank(template.emission)
-    arcs, sample = given.arcs, subsample(data, size, rng)
+    arcs, sample = given.arcs, sorted_by_content(subsample(data, size, rng))
     starts = HMMStarts(blank, K, sample, rng, given.is_stationary)
     frames = starts.frames
     if not tree.unset(template.emission):
