@@ -13,7 +13,7 @@ from ..em.stopping import LOOSEST
 from ..emissions.members import rounded
 from ..inference.model import LatentModel
 from .approach import swept
-from .climbing import BRIEF, FAILED, Runner, is_better, merit
+from .climbing import BRIEF, FAILED, ROUNDS, Runner, is_better, merit
 from .divisions import by_length, by_surprise
 from .effort import BUDGET, pricing_work
 from .exchange import Exchanger
@@ -124,6 +124,7 @@ def _rebuild(judge: Judge, size: int, rng: np.random.Generator) -> None:
     A sample is too noisy to say which of two distant optima is the better, so it is not asked.
     """
     budget = min(REVIEW_PASSES * judge.model.work(judge.data), MOST_BUDGETS * BUDGET)
+    judge.rounds = ROUNDS[:4]  # states that differ only in their transitions part slowly
     while (left := budget + judge.work_left) > 0 and judge.model.n_components > 1:
         resizer = Resizer(*focus(judge.model, judge.data, size, rng), rng, left)
         with contextlib.suppress(*FAILED):
