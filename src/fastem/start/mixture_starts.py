@@ -81,9 +81,8 @@ class MixtureStarts:
         """Return random parts that overlap, each of which leans in a direction of its own."""
         points, K = clusterer.points, self.n_components
         leanings = self.rng.standard_normal((points.shape[1], K)) / points.shape[1] ** 0.5
-        # Minus the log of an exponential is Gumbel noise, and is much faster to draw.
-        waits = self.rng.standard_exponential((len(points), K), np.float32)[clusterer.ranks]
-        return (np.einsum("nj,jk->nk", points, leanings) - np.log(waits + 1e-30)).argmax(axis=1)
+        noise = self.rng.gumbel(size=(len(points), K))[clusterer.ranks]
+        return (np.einsum("nj,jk->nk", points, leanings) + noise).argmax(axis=1)
 
     def fitted(self, labels: np.ndarray, n_components: int | None = None) -> LatentModel:
         """Return the mixture that fits a partition of the sample."""
