@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from .._core.blas import serial_blas
+from .._core.threads import chosen_count
 from ..extras import import_extra
 from .checks import check_whole
 from .memory import HELD_SHARE, available_memory, require_memory
@@ -223,5 +224,9 @@ def _openmp() -> Any:
 
 def _work_alone(work: Work, piece: Any, note: Any) -> Any:
     """Keep to one thread, since a worker already runs a task on each of its own."""
-    with serial_blas, _openmp().limit(limits=1):
-        return work(piece, note)
+    token = chosen_count.set(1)  # OpenMP's limit does not reach the Windows wheel's own library
+    try:
+        with serial_blas, _openmp().limit(limits=1):
+            return work(piece, note)
+    finally:
+        chosen_count.reset(token)
