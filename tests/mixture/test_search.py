@@ -110,7 +110,7 @@ def test_the_focus_has_every_far_row_and_is_unbiased():
 
 def test_a_cut_falls_in_the_gap():
     X, labels = clusters([[0, 0, 0], [0, 9, 0]], [900, 100])
-    is_parted = best_cut((X - X.mean(axis=0)) / X.std(axis=0)).is_parted
+    is_parted = best_cut(X)
     assert np.mean(is_parted == labels) > 0.97
 
 

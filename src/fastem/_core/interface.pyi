@@ -390,9 +390,34 @@ class Kernels:
         def __init__(self, size: Index) -> None: ...
         def extrapolate(self, start: Array, end: Array, reach: float) -> tuple[Array, float]: ...
 
-    class Halver:
-        def __init__(self, points: Array, weights: Array, least: Index) -> None: ...
-        def divide(self, labels: Array, uniforms: Array) -> Array: ...
+    class ContestPass(MixturePass):
+        def contest(
+            self, proportions: Array, uniforms: Array, n_threads: int
+        ) -> tuple[Array, Array]: ...
+
+    class Way(IntEnum):
+        BY_COLUMN = 0
+        BY_LENGTH = 1
+        BY_DIRECTION = 2
+        BY_SURPRISE = 3
+        BY_SPIKE = 4
+        AT_RANDOM = 5
+
+    class Divider(Pass):
+        def __init__(
+            self,
+            points: Array,
+            weights: Array | None,
+            surprise: Array | None,
+            rows: Array,
+            edges: Array,
+        ) -> None: ...
+        def divide(
+            self, ways: Array, uniforms: Array, least: Index, n_threads: int
+        ) -> tuple[Array, Array]: ...
+
+    @staticmethod
+    def drop_alike(sides: Array, edges: Array, is_kept: Array, least: Index) -> None: ...
 
     class StackPass(MixturePass):
         def __init__(

@@ -45,12 +45,10 @@ def walk(const int64_t[::1] first_arc not None, const int64_t[::1] targets not N
 
 cdef inline void box_muller(real* first, real* second, int count) noexcept nogil:
     """Turn up to LANES pairs of uniform draws into pairs of independent standard normal ones."""
-    cdef vec radius = splat(-2) * vlog(splat(1) - load_first(first, count))
+    cdef vec radius = vsqrt(splat(-2) * vlog(splat(1) - load_first(first, count)))
     cdef vec half = splat(M_PI) * (load_first(second, count) - splat(0.5))  # of the angle
     cdef vec sine = splat(1), cosine = splat(1)
     cdef int i
-    for i in range(LANES):
-        lanes(&radius)[i] = sqrt(lanes(&radius)[i])
     for i in range(10, 0, -1):  # Taylor's series
         sine = splat(1) - sine * (half * half * splat(1.0 / (2 * i * (2 * i + 1))))
         cosine = splat(1) - cosine * (half * half * splat(1.0 / (2 * i * (2 * i - 1))))

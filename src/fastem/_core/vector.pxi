@@ -1,6 +1,6 @@
 # Arithmetic on vectors. Cython takes `vec` for a scalar and passes + - * / through to C.
 
-from libc.math cimport INFINITY, M_LN2, M_LOG2E, M_PI, M_SQRT1_2, NAN, exp, fabs, log, sqrt
+from libc.math cimport INFINITY, M_LN2, M_LOG2E, M_PI, M_SQRT1_2, NAN, exp, fabs, ldexp, log, sqrt
 from libc.stdint cimport int64_t, uint32_t, uint64_t
 
 cdef extern from "vector.h" nogil:
@@ -73,6 +73,13 @@ cdef void sum_each(vec* vectors, index count) noexcept nogil:
         vectors[i] = lane_sums(vectors + i * LANES)
     for i in range(count - count % LANES, count):
         lanes(vectors)[i] = lane_sum(vectors[i])
+
+
+cdef inline vec vsqrt(vec x) noexcept nogil:
+    cdef int i
+    for i in range(LANES):
+        lanes(&x)[i] = <real> sqrt(lanes(&x)[i])
+    return x
 
 
 cdef inline vec exp_above(vec x, vec cutoff) noexcept nogil:

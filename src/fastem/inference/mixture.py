@@ -208,6 +208,20 @@ class MixtureModel(LatentModel[Weights]):
             )
         return choices, np.maximum(densities, -1e30)
 
+    def contest(self, data: Dataset, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        """Return the results of a `ContestPass` over rows in memory."""
+        scorer = self.scorer(data)
+        found = [
+            scorer.core.ContestPass(*scorer.inputs(rows)).contest(
+                self.weights,
+                rng.random(rows.stop - rows.start, np.float32).astype(scorer.dtype),
+                thread_count(),
+            )
+            for rows in data.spans(scorer.width)
+        ]
+        places, values = zip(*found, strict=True)
+        return found[0] if len(found) == 1 else (np.hstack(places), np.hstack(values))
+
     def item_scores(self, data: Dataset) -> np.ndarray:
         densities = self.log_densities(data)
         if data.lengths is None:

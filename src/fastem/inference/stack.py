@@ -1,6 +1,5 @@
 """Many small mixtures as one model, with one kernel call and one M-step for them all."""
 
-import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
@@ -122,12 +121,11 @@ class MixtureStack(tree.Node):
         """Return the members that fit a partition of the rows of each, given end to end."""
         return self.maximize(self.unpack(self._pass().tally(partitions)))
 
-    def choices(self) -> list[np.ndarray]:
-        """Return, for each member, its rows' likeliest components."""
-        edges = np.cumsum([0, *np.diff(self.rows.spans)[self.sets, 0]]).tolist()
-        choices = np.empty(edges[-1], np.int64)
+    def choices(self) -> np.ndarray:
+        """Return the likeliest components of each member's rows, end to end."""
+        choices = np.empty(np.diff(self.rows.spans)[self.sets].sum(), np.int64)
         self._pass().expect(self.hidden.weights.ravel(), choices)
-        return [choices[start:stop] for start, stop in itertools.pairwise(edges)]
+        return choices
 
     def collapse_penalties(self, statistics: Statistics) -> np.ndarray:
         """Return how much of each member's objective is owed to collapsed components."""

@@ -117,7 +117,7 @@ class Exchanger(Resizer):
     def _exchanged(self, run: Run, rival: Run | None, record: float) -> tuple[Run | None, float]:
         """Return a better run, trying cheap moves first, and the best exchange's estimated gain."""
         pricer = self._pricer(run)
-        splits, removals = pricer.splits(self.dividers), self._removals(run, pricer)
+        splits, removals = pricer.splits(self.ways), self._removals(run, pricer)
         least_loss = removals[0].loss
         self._diagnose(run.model, splits, least_loss)
         better = self._promising(run, splits, removals, record) or self._crossed(run, rival)
@@ -132,7 +132,7 @@ class Exchanger(Resizer):
             is_thorough = self.is_deep and not (self.may_grow and self.is_suspect)
             if is_thorough:
                 self.work_left -= pricing_work(run.model, self.data)
-                splits = pricer.splits(self.dividers, True) or splits
+                splits = pricer.splits(self.ways, True) or splits
                 removals = self._removals(run, pricer, 0, True)
                 better = self._promising(run, splits, removals, record)
             shots = self._long_shots(run, splits, removals, pricer if is_thorough else None)
@@ -167,7 +167,7 @@ class Exchanger(Resizer):
         run.step()
         run.model = model
         pricer = self._pricer(run)
-        pairs = exchanges(pricer.splits(self.dividers), pricer.removals(), 0)
+        pairs = exchanges(pricer.splits(self.ways), pricer.removals(), 0)
         if _promise(pairs) < least_gain:
             return None
         return moved(model, run.statistics, *zip(*pairs, strict=True))

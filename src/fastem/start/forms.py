@@ -43,7 +43,7 @@ def search_forms(
     for K in range(2, most + 1):
         clusterings = [clusterer.run(K, rng)[0] for _ in range(N_CLUSTERINGS)]
         own = _raced(_splits(stacks[-1], deviations), from_partitions(clusterings, K))
-        stacks.append(_raced(own, from_partitions(own.choices(), K)))
+        stacks.append(_raced(own, from_partitions(np.split(own.choices(), len(own)), K)))
     for K in range(most - 1, 1, -1):
         stacks[K - 1] = _raced(stacks[K - 1], stacks[K].with_each_removed())
     return stacks

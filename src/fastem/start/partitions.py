@@ -82,7 +82,7 @@ def partition_key(labels: np.ndarray) -> bytes:
     return members[labels].tobytes()
 
 
-def rows_of_each(labels: np.ndarray, size: int) -> list[np.ndarray]:
-    """Return the rows of each part, in order."""
-    edges = np.bincount(labels, minlength=size).cumsum()
-    return np.split(np.argsort(labels, kind="stable"), edges[:-1])
+def grouped(labels: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return the rows of one part after another, and the edges between the parts, (size + 1,)."""
+    order = labels.astype(np.min_scalar_type(size)).argsort(kind="stable")  # a radix sort
+    return order, np.append(0, np.bincount(labels, minlength=size).cumsum())

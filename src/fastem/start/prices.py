@@ -14,9 +14,9 @@ from ..emissions.members import collapse, rounded
 from ..inference.model import row_work
 from ..parameters import tree
 from .contrasts import discriminant_axes
-from .divisions import Divider, Lump, by_crowding
+from .divisions import Lumps, Way
 from .effort import ITERATION_OVERHEAD
-from .partitions import fit_partition, rows_of_each, without_order
+from .partitions import fit_partition, grouped, without_order
 
 # These were chosen on the first hundred problems of benchmarks/truth.py.
 LOCAL_ITERATIONS, THOROUGH_ITERATIONS = 4, 12
@@ -25,11 +25,8 @@ STACK_VALUES = 1 << 18  # values of rows and parameters in one stack, which then
 # parameter.
 SMALL_SHARE, FEW_ROWS = 0.2, 5
 MOST_REPEATS = 4  # the most copies made of a weighted row, on average
-# Two divisions lead to the same fit if they differ in less than this share of the split-off rows.
-NEARLY_ALIKE = 0.25
 # Each kind of move is priced for LEAST_PRICED components, or one in PRICED_SHARE if that is more.
 LEAST_PRICED, PRICED_SHARE = 3, 6
-DECISIVE = 8  # nats; a row whose best component leads by more is taken to be its own
 N_NEIGHBOURS = 2  # for mergers; the nearest may be a wide component that lies over all the others
 
 
@@ -115,7 +112,8 @@ class Pricer:
         self.unearned = _collapse_penalties(model.emission, run.statistics)
         self.unearned += self.n_parameters * mean_excess / 2
         self.surprise = -own
-        self.rows = rows_of_each(self.owners, K)
+        self.order, self.edges = grouped(self.owners, K)
+        self.rows = np.split(self.order, self.edges[1:-1])
 
     def _scores(self) -> Iterator[tuple[slice, np.ndarray]]:
         """Yield blocks of rows, each with its finite log p(row, component), (n, K)."""
@@ -128,14 +126,14 @@ class Pricer:
         """Return each row's owner and its score, and each component's heir and loss if deleted.
 
         The last array, (K, K), is the share of each component's rows that each other might take.
+        An owner is drawn from the row's posterior. Only such a draw gives a sound component rows
+        that look like its own. Any other makes it look skewed, and worth a split.
         """
         K, weights = self.model.n_components, self.weights
-        blocks = (_contest(scores, self.rng) for _, scores in self._scores())
-        first, second, lead, share, owners, own = map(np.concatenate, zip(*blocks, strict=True))
-        # A row with posterior p loses -log(1 - p) by a deletion, and regains p as the weights rise.
-        losses = np.logaddexp(0, lead) - scipy.special.expit(lead)
-        losses = np.bincount(first, weights * losses, K)
-        losses -= np.bincount(second, weights * (np.log1p(-share) + share), K)
+        places, (of_first, of_second, share, own) = self.model.contest(self.sample, self.rng)
+        first, second, owners = places
+        losses = np.bincount(first, weights * of_first, K)
+        losses += np.bincount(second, weights * of_second, K)
         rivals = np.where(owners == first, second, first)
         votes = np.bincount(owners * K + rivals, weights, K * K).reshape(K, K)
         np.fill_diagonal(votes, -1)
@@ -163,7 +161,7 @@ class Pricer:
         np.fill_diagonal(losses, np.inf)
         return losses, own
 
-    def splits(self, dividers: Sequence[Divider], is_thorough: bool = False) -> list[Split]:
+    def splits(self, ways: Sequence[Way], is_thorough: bool = False) -> list[Split]:
         """Return the most promising splits, with the best first.
 
         With `is_thorough`, try all components, with more iterations, also along the axes that
@@ -172,10 +170,10 @@ class Pricer:
         views, n_priced, n_iter = [self.view], self.n_priced, LOCAL_ITERATIONS
         if is_thorough:
             n_priced, n_iter = self.model.n_components, THOROUGH_ITERATIONS
-            dividers = (by_crowding, *dividers)
+            ways = (*ways, "by_crowding")
             if (axes := discriminant_axes(self.view, self.owners)) is not None:
                 views.insert(0, axes)
-        divisions = list(self._divisions(dividers, views, n_priced))
+        divisions = self._divisions(ways, views, n_priced)
         parents = sorted({k for k, _ in divisions})
         parts = [(self.rows[k], is_parted) for k, is_parted in divisions]
         undivided = [_undivided(self.rows[k]) for k in parents]
@@ -254,40 +252,25 @@ class Pricer:
         return two.log_likelihood - one.log_likelihood - optimism * self.n_parameters * excess
 
     def _divisions(
-        self, dividers: Sequence[Divider], views: Sequence[np.ndarray], n_priced: int
-    ) -> Iterator[tuple[int, np.ndarray]]:
-        """Yield the most promising components for each kind of division, and the parted rows."""
-        repeats = {k: self._repeats(rows) for k, rows in enumerate(self.rows) if len(rows) > 1}
-        copies = {k: self.rows[k].repeat(counts) for k, counts in repeats.items()}
-        viewed = (
-            {k: Lump(view[i], self.surprise[i], self.rng) for k, i in copies.items()}
-            for view in views
-        )
-        seen: dict[int, list[np.ndarray]] = {k: [] for k in copies}
-        for lumps, divide in itertools.product(viewed, dividers):
-            found = {k: division for k, lump in lumps.items() if (division := divide(lump))}
-            # Rank both ways: by chance, the total gain favours large components, and the gain per
-            # row favours small ones.
-            gains = np.array([(d.gain, d.gain / len(d.is_parted)) for d in found.values()])
-            ranks = np.argsort(-gains.reshape(-1, 2), axis=0, kind="stable")[:n_priced]
-            for k in np.array(list(found))[np.unique(ranks)].tolist():
-                is_parted = found[k].is_parted
-                if len(is_parted) > len(self.rows[k]):
-                    is_parted = is_parted[np.cumsum(repeats[k]) - 1]
-                is_parted = is_parted ^ (2 * np.count_nonzero(is_parted) > len(is_parted))
-                alike = NEARLY_ALIKE * np.count_nonzero(is_parted)
-                differences = (np.count_nonzero(is_parted ^ other) for other in seen[k])
-                if alike and all(alike < n < len(is_parted) - alike for n in differences):
-                    seen[k].append(is_parted)
-                    yield k, is_parted
+        self, ways: Sequence[Way], views: Sequence[np.ndarray], n_priced: int
+    ) -> list[tuple[int, np.ndarray]]:
+        """Return the most promising components for each way of dividing, and the parted rows."""
+        lumps = Lumps(self.view, self.order, self.edges, self._repeats(), self.surprise)
+        found = [lumps._replace(points=view).divided_in_any_way(ways, self.rng) for view in views]
+        gains, sides = map(np.vstack, zip(*found, strict=True))
+        # Rank both ways: by chance, the total gain favours large components, and the gain per row
+        # favours small ones.
+        sizes = np.bincount(self.owners, lumps.weights, len(self.rows)) + 1e-300
+        ranks = np.argsort([-gains, -gains / sizes], kind="stable").argsort().min(axis=0)
+        chosen = lumps.distinct(sides, (ranks < n_priced) & (gains > -np.inf))
+        return [(k, sides[way, self.edges[k] : self.edges[k + 1]]) for way, k in chosen.T.tolist()]
 
-    def _repeats(self, rows: np.ndarray) -> np.ndarray | int:
-        """Return how often to repeat each row, so that the divisions reflect the rows' weights."""
+    def _repeats(self) -> np.ndarray | None:
+        """Return how many rows each row counts for in the divisions, if they have weights."""
         if self.sample.weights is None or self.sample.lengths is not None:
-            return 1
-        weights = self.weights[rows] - self.excess[rows]
-        unit = max(weights.min(), weights.mean() / MOST_REPEATS, 1e-300)
-        return np.maximum(np.rint(weights / unit), 1).astype(int)
+            return None
+        weights = self.weights - self.excess
+        return np.maximum(weights / max(weights.min(), weights.mean() / MOST_REPEATS, 1e-300), 1)
 
     def _deletions(self, count: int) -> list[Removal]:
         """Return the deletions that lose least if the other components are not refitted."""
@@ -357,28 +340,6 @@ class Pricer:
                 flows = statistics.transitions[members][:, members]
             flows = (flows + 1e-300) / (flows + 1e-300).sum()
             yield Local(model.emission, members, flows, totals[p], excess[members].sum())
-
-
-def _contest(scores: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
-    """Return each row's best column, its second, the best's log-odds and the second's posterior.
-
-    Then follow a column drawn from the row's posterior, and its score. Only such a draw gives a
-    sound component rows that look like its own. Any other makes it look skewed, and worth a split.
-    """
-    rows, first = np.arange(len(scores)), scores.argmax(axis=1)
-    best, scores[rows, first] = scores[rows, first], -np.inf
-    second = scores.argmax(axis=1)
-    runner_up = scores[rows, second]
-    close, totals = np.flatnonzero(best < runner_up + DECISIVE), np.ones(len(rows))
-    odds = (scores[close] - runner_up[close, None]).astype(np.float32)
-    np.exp(np.maximum(odds, -50, out=odds), out=odds)  # subnormal results would be slow
-    totals[close] = np.einsum("nk->n", odds)
-    lead = np.minimum(best - runner_up - np.log(totals), 1e10)
-    is_lost, drawn = rng.logistic(size=len(close)) > lead[close], first.copy()
-    edges = odds[is_lost].cumsum(axis=1)
-    drawn[close[is_lost]] = (edges >= edges[:, -1:] * rng.random((len(edges), 1))).argmax(axis=1)
-    share = scipy.special.expit(-lead) / totals
-    return first, second, lead, share, drawn, np.where(drawn == first, best, scores[rows, drawn])
 
 
 def _undivided(rows: np.ndarray) -> Part:

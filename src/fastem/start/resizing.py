@@ -30,7 +30,7 @@ class Resizer(Runner):
 
     Attributes
     ----------
-    dividers : tuple of callable
+    ways : tuple of str
         The ways in which to look for splits.
     """
 
@@ -39,7 +39,7 @@ class Resizer(Runner):
     ) -> None:
         super().__init__(data, float(excess @ data.item_weights / data.item_weights.sum()), budget)
         self.excess, self.rng = excess, rng
-        self.dividers = OF_ROWS if data.lengths is None else OF_FRAMES
+        self.ways = OF_ROWS if data.lengths is None else OF_FRAMES
         self._view: np.ndarray | None = None
 
     def _pricer(self, run: Run) -> Pricer:
@@ -78,7 +78,7 @@ class Resizer(Runner):
         run = self.advance(Run(model, self.data), None, BRIEF[:1])
         while (K := run.model.n_components) < size:
             pricer = self._pricer(run)
-            chosen = best_splits(pricer.splits(self.dividers))[: min((K + 1) // 2, size - K)]
+            chosen = best_splits(pricer.splits(self.ways))[: min((K + 1) // 2, size - K)]
             # Postpone much weaker splits, as splitting the best one's halves again may gain more.
             chosen = [s for s in chosen if s.gain >= min(chosen[0].gain, chosen[0].gain / HOPE)]
             larger = moved(run.model, run.statistics, chosen or [pricer.twins()])
@@ -117,7 +117,7 @@ class Resizer(Runner):
         """
         run = self.advance(Run(model, self.data), None, BRIEF[:1])
         pricer = self._pricer(run)
-        splits = best_splits(pricer.splits(self.dividers))
+        splits = best_splits(pricer.splits(self.ways))
         if not splits or splits[0].gain < pricer.chance * (1 + self.noise):
             return None
         pruned = next(self._grown_and_pruned(run, splits), None)

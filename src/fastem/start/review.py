@@ -14,7 +14,6 @@ from ..emissions.members import rounded
 from ..inference.model import LatentModel
 from .approach import swept
 from .climbing import BRIEF, FAILED, ROUNDS, Runner, is_better, merit
-from .divisions import by_length, by_surprise
 from .effort import BUDGET, pricing_work
 from .exchange import Exchanger
 from .focus import focus
@@ -82,7 +81,7 @@ def reviewed(found: Found, data: Dataset, size: int, rng: np.random.Generator) -
         sample = rounded(model.emission, sample) if size < len(data) else sample
         search = Search(sample, excess, rng, 0)
         if is_costly := pricing_work(model, sample) > BUDGET / 2 and size < len(data):
-            search.dividers = (by_surprise,)  # best at finding what a sample missed
+            search.ways = ("by_surprise",)  # best at finding what a sample missed
         search.may_grow = GROWTH * size <= most or size < most == len(data)
         search.is_deep = not (is_costly or found.is_too_small)
         search.crossing_work = 0  # the first sample already shows a wrong pairing
@@ -151,7 +150,7 @@ def _exchanged_on_all(
     enough = LOOSEST * model.n_parameters * data.nat
     while model.n_components > 1 and gain > enough:
         exchanger = Exchanger(*focus(incumbent.model, data, size, rng), rng)
-        exchanger.dividers = by_surprise, by_length  # the cheapest, as the sample is large
+        exchanger.ways = "by_surprise", "by_length"  # the cheapest, as the sample is large
         try:
             if not (proposed := exchanger.proposal(incumbent.model, enough)):
                 break

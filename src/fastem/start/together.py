@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._core import kernels
 from ..data import Dataset
+from ..data.dataset import rows_of
 from ..em.progress import note_search
 from ..emissions.clustering import Clusterer
 from ..emissions.stacking import stacked
@@ -19,6 +19,8 @@ from ..inference.stack import MixtureStack, Rows
 from ..inference.stack_runs import StackRuns
 from ..parameters import tree
 from .climbing import FAILED, MARGIN, ROUNDS
+from .divisions import OF_ROWS, Lumps, Way
+from .partitions import grouped
 from .plan import Entry, Found
 from .prices import FEW_ROWS, MOST_REPEATS, SMALL_SHARE
 
@@ -30,6 +32,7 @@ CYCLE = 3  # iterations between comparisons of the starts
 # simulated problems, 8 missed more optima, and 24 found few more.
 HOPE = 16
 N_CLUSTERINGS = 4
+WAYS: tuple[Way, ...] = (*OF_ROWS, "at_random")
 N_REMOVALS = 2  # of the models that lack one component, so many of the best are divided again
 
 
@@ -111,9 +114,7 @@ class StackedSearch:
         blank = stacked([template.emission for template in self.templates], 1)
         emission = blank._centred_on(self.rows.X[self.rows.spans.sum(axis=1) // 2])
         self.centred = MixtureStack(Weights(np.ones((len(sets), 1))), emission, self.rows, sets)
-        self.halvers = [
-            kernels().Halver(*own, int(emission._fewest_rows()) + 1) for own in self.samples
-        ]
+        self.least = int(emission._fewest_rows()) + 1  # rows in a component
         self.totals = np.add.reduceat(self.rows.weights, self.rows.spans[:, 0])
         self.n_emitted = 1 + tree.count_free(emission) / len(sets)  # a component's parameters
         self.leads = np.full(len(sets), -np.inf)  # the best merit of each set so far
@@ -125,7 +126,8 @@ class StackedSearch:
             single = self.centred.fitted(np.zeros(len(self.rows.X), np.int64))
             ends = self._divided(single, single.expect().log_likelihood, np.zeros(len(sets)))
         else:
-            ends = self._race(self._from_partitions(sets, list(map(self._clusterings, sets))))
+            partitions = np.concatenate(list(map(self._clusterings, sets)), axis=None)
+            ends = self._race(self._from_partitions(sets.repeat(N_CLUSTERINGS), partitions))
         if ends is None:
             return [None] * len(sets)
         self._accept_agreement(ends)
@@ -167,11 +169,10 @@ class StackedSearch:
         ]
         return np.array([labels for labels, _ in found])
 
-    def _from_partitions(self, sets: np.ndarray, partitions: list[np.ndarray]) -> MixtureStack:
-        """Return a member for each of the partitions, (any, n), of each of these sets."""
-        owners = sets.repeat([len(own) for own in partitions])
-        stack = self.centred.regrouped(owners, np.zeros(self.n_components, np.int64))
-        return stack.fitted(np.concatenate(partitions, axis=None))
+    def _from_partitions(self, sets: np.ndarray, partitions: np.ndarray) -> MixtureStack:
+        """Return a member for each of these sets, from partitions of their rows, end to end."""
+        stack = self.centred.regrouped(sets, np.zeros(self.n_components, np.int64))
+        return stack.fitted(partitions)
 
     def _exchanged(self, best: Ends) -> Ends:
         """Return each set's model after all the exchanges that pay."""
@@ -203,13 +204,10 @@ class StackedSearch:
         more over `merits` than the closest rows would by chance.
         """
         K, sets = self.n_components, smaller.sets
-        partitions = [
-            self.halvers[own].divide(labels, self.rngs[own].random((K - 1, 3)))
-            for own, labels in zip(sets.tolist(), smaller.choices(), strict=True)
-        ]
-        if not len(parents := np.arange(len(sets)).repeat([len(own) for own in partitions])):
+        parents, partitions = self._divisions(smaller)
+        if not len(parents):
             return None
-        starts = self._from_partitions(sets, partitions)
+        starts = self._from_partitions(sets[parents], partitions)
         copies = np.clip(self.totals / np.diff(self.rows.spans)[:, 0], 1, MOST_REPEATS)
         hurdles = copies * (self.n_emitted + FEW_ROWS * np.log(self.totals / (K - 1) + 1))
         bases = np.full(len(self.leads), -np.inf)
@@ -221,6 +219,29 @@ class StackedSearch:
             return has_more & (runs.objectives < least[runs.places])
 
         return self._race(starts, is_spurious)
+
+    def _divisions(self, smaller: MixtureStack) -> tuple[np.ndarray, np.ndarray]:
+        """Return partitions of the members' rows with one more part, and the member of each."""
+        K, labels = smaller.n_components, smaller.choices()
+        firsts, stops = self.rows.spans[smaller.sets].T
+        sizes = stops - firsts
+        parts = labels + (K * np.arange(len(sizes))).repeat(sizes)
+        order, edges = grouped(parts, K * len(sizes))
+        lumps = Lumps(self.rows.X, rows_of(firsts, sizes)[order], edges, self.rows.weights)
+        uniforms = np.vstack([self.rngs[own].random((K, 2)) for own in smaller.sets.tolist()])
+        gains, sides = lumps.divided(WAYS, uniforms, self.least)
+        # The best of n tries gains log n by chance, and EM from such an outlier would only drift.
+        is_selective = np.isin(WAYS, ("by_surprise", "by_spike"))[:, None]
+        by_chance = np.where(is_selective, np.log(np.diff(edges) + 1), -np.inf)
+        ways, groups = lumps.distinct(sides, gains > by_chance, self.least)
+        ways, groups = ways[by_member := groups.argsort(kind="stable")], groups[by_member]
+        parents = groups // K
+        partitions = labels[rows_of((sizes.cumsum() - sizes)[parents], sizes[parents])]
+        offsets = sizes[parents].cumsum() - sizes.cumsum()[parents]
+        places = rows_of(edges[groups], counts := np.diff(edges)[groups])
+        moved = (order[places] + offsets.repeat(counts))[sides[ways.repeat(counts), places]]
+        partitions[moved] = K
+        return parents, partitions
 
     def _count_handfuls(self, stack: MixtureStack) -> np.ndarray:
         """Return how many of each member's components have only a handful of rows."""

@@ -21,13 +21,6 @@ cdef inline vec vabs(vec x) noexcept nogil:
     return vmax(splat(0) - x, x)
 
 
-cdef inline vec vsqrt(vec x) noexcept nogil:
-    cdef int lane
-    for lane in range(LANES):
-        lanes(&x)[lane] = <real> sqrt(lanes(&x)[lane])
-    return x
-
-
 cdef inline vec vlog1p(vec x) noexcept nogil:
     """log(1 + x), with what the sum rounded away put back."""
     cdef vec total = splat(1) + x
