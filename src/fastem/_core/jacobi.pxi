@@ -43,10 +43,13 @@ cdef void set_identity(double* matrix, index D) noexcept nogil:
         matrix[i * D + i] = 1
 
 
-cdef void diagonalise(double* matrix, double* axes, index D, bint is_sorted) noexcept nogil:
+cdef void diagonalise(
+    double* matrix, double* axes, index D, bint is_sorted, double negligible=1e-15
+) noexcept nogil:
     """Turn a matrix into its eigenvalues, on the diagonal, and write its eigenvectors.
 
     If sorted, the largest comes first. Otherwise each stays as near as it can to its own column.
+    A `negligible` correlation is left.
     """
     cdef index _, i, j
     cdef double a, b, c, tangent, cosine
@@ -57,7 +60,7 @@ cdef void diagonalise(double* matrix, double* axes, index D, bint is_sorted) noe
         for i in range(D):
             for j in range(i + 1, D):
                 a, b, c = matrix[i * D + i], matrix[j * D + j], matrix[i * D + j]
-                if c * c > 1e-30 * fabs(a * b):
+                if c * c > negligible * negligible * fabs(a * b):
                     tangent = best_tangent(fabs(b - a), c if b >= a else -c)
                     cosine, has_turned = 1 / sqrt(1 + tangent * tangent), True
                     rotate_symmetric(matrix, D, i, j, cosine, cosine * tangent)

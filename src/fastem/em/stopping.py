@@ -13,7 +13,7 @@ POLISHING = 1e10  # terms, as `Model.size` counts them; about a second for diago
 def tolerance(n_parameters: int, n_terms: float) -> float:
     """Return the gain, in nats, that is no longer worth having after passes over so many terms."""
     effort = min(1.0, n_terms / POLISHING)
-    return max(1, n_parameters) * max(TIGHTEST, LOOSEST * effort**4)
+    return max(1, n_parameters) * max(TIGHTEST, LOOSEST * effort**3)
 
 
 def remaining_gain(history: list[float], is_near: bool = False) -> float:

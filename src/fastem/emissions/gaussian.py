@@ -433,7 +433,8 @@ class Gaussian(Stackable):
         middle = ordered[np.sum(ordered == ordered, axis=0) // 2, range(X.shape[1])]
         is_measured = 1 + np.sum(ordered[1:] > ordered[:-1], axis=0) >= LEAST_LEVELS
         first = [X[:, is_measured]] if is_measured.any() and not is_measured.all() else []
-        return [*first, X, np.sqrt(abs(X - middle))]
+        distances = X - middle
+        return [*first, X, np.sqrt(np.abs(distances, out=distances), out=distances)]
 
     def start(self, frames: Dataset, labels: np.ndarray, n_components: int) -> Self:
         # Fit a partition, shrinking each cluster's variance to the pooled one by one row.

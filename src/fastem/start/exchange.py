@@ -26,7 +26,7 @@ from .reheating import reheated
 from .resizing import Resizer
 
 # These were chosen on the first hundred problems of benchmarks/truth.py.
-MOST_FAILURES = 3  # failed long shots allowed with one removal; twice as many with several
+MOST_FAILURES = 3  # failed long shots of each kind
 MOVE_SHARE = 6  # the first long shot splits one in this many components
 MOSTLY_UNSEEN = 0.5  # the value of `noise` for a sample that holds half of the data
 THOROUGH_PRICINGS = 8
@@ -124,6 +124,8 @@ class Exchanger(Resizer):
         is_clear = splits and least_loss > HOPE * max(splits[0].gain, pricer.chance)
         if not splits or (is_clear and not self.is_suspect):
             self.clear.add(run)
+            if self._fits_well(run, splits, pricer):
+                self.exhausted.add(run)
         elif not self.is_deep and self.noise > MOSTLY_UNSEEN and splits[0].gain < pricer.chance:
             self.exhausted.add(run)  # long shots would only fit the sample's noise
         elif self.is_too_small and self.work_left < self._allowance(run):
@@ -135,10 +137,17 @@ class Exchanger(Resizer):
                 splits = pricer.splits(self.ways, True) or splits
                 removals = self._removals(run, pricer, 0, True)
                 better = self._promising(run, splits, removals, record)
+                if self._fits_well(run, splits, pricer):
+                    return better, splits[0].gain - least_loss
             shots = self._long_shots(run, splits, removals, pricer if is_thorough else None)
             trials = (Run(model, self.data) for model in shots)
             better = better or next((trial for trial in trials if self.beats(trial, run)), None)
         return better, splits[0].gain - least_loss if splits else 0
+
+    def _fits_well(self, run: Run, splits: list[Split], pricer: Pricer) -> bool:
+        """Return whether there are enough rows for a misfit to show, and none does."""
+        has_rows = len(self.data) > FEW_ROWS * run.model.n_parameters
+        return has_rows and all(split.gain < pricer.chance for split in splits[:1])
 
     def _crossed(self, run: Run, rival: Run | None) -> Run | None:
         """Return a better run in which two regressions have swapped some rows.
@@ -243,7 +252,7 @@ class Exchanger(Resizer):
                 yield moved(run.model, run.statistics, *zip(*pairs, strict=True))
 
         count = 1 + K // MOVE_SHARE
-        for _ in range(min(K, 2 * MOST_FAILURES)):
+        for _ in range(min(K, MOST_FAILURES)):
             if not (chosen := best_splits(splits)[:count]) or self.work_left <= reserve:
                 return
             splits = [split for split in splits if not any(split is c for c in chosen)]

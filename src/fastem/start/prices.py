@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy
 
+from ..data.dataset import Index
 from ..em.loop import Run
 from ..em.statistics import Statistics
 from ..emissions.base import Emission
@@ -20,7 +21,7 @@ from .partitions import fit_partition, grouped, without_order
 
 # These were chosen on the first hundred problems of benchmarks/truth.py.
 LOCAL_ITERATIONS, THOROUGH_ITERATIONS = 4, 12
-STACK_VALUES = 1 << 18  # values of rows and parameters in one stack, which then fits the cache
+STACK_VALUES = 1 << 19  # values of rows and parameters in one stack, which then fits the cache
 # A half is small if it has at most SMALL_SHARE of its parent's rows, and at most FEW_ROWS rows per
 # parameter.
 SMALL_SHARE, FEW_ROWS = 0.2, 5
@@ -98,6 +99,7 @@ class Pricer:
         K = model.n_components
         self.items = np.repeat(np.arange(sample.n_items), sample.sizes)
         self.weights, self.excess = sample.item_weights[self.items], excess[self.items]
+        self.usual_excess = None if np.ptp(excess) else excess[0]  # of a uniform sample
         self.shared = [name for name, kind in tree.kinds(model.emission).items() if kind.is_shared]
         self.n_priced = max(LEAST_PRICED, K // PRICED_SHARE)
         self.n_parameters = model.n_parameters / K
@@ -106,11 +108,9 @@ class Pricer:
 
         weigh = self._weigh_rows if sample.lengths is None else self._weigh_frames
         self.owners, own, self.heirs, self.losses, self.overlaps = weigh()
-        counts = np.maximum(np.bincount(self.owners, self.weights, K), 1e-300)
-        mean_excess = np.bincount(self.owners, self.weights * self.excess, K) / counts
         # What each component owes to a collapse, or to overfitting the sample.
         self.unearned = _collapse_penalties(model.emission, run.statistics)
-        self.unearned += self.n_parameters * mean_excess / 2
+        self.unearned += self.n_parameters * self._mean_excess(self.owners, slice(None), K) / 2
         self.surprise = -own
         self.order, self.edges = grouped(self.owners, K)
         self.rows = np.split(self.order, self.edges[1:-1])
@@ -307,13 +307,16 @@ class Pricer:
         """Fit all the sets of rows as one model, with labels that tie each to its components."""
         rows, sides = map(np.concatenate, zip(*parts, strict=True))
         sizes = np.array([1 + (0 < np.count_nonzero(side) < len(side)) for _, side in parts])
-        part_of = np.repeat(np.arange(len(parts)), [len(own) for own, _ in parts])
-        labels = (sizes.cumsum() - sizes)[part_of] + (sides & (sizes > 1)[part_of])
-        items, heads, lengths = self.items[rows], np.arange(len(rows)), None
+        counts, firsts = np.array([len(own) for own, _ in parts]), sizes.cumsum() - sizes
+        part_of = np.arange(len(parts)).repeat(counts)
+        labels = firsts.repeat(counts) + (sides & (sizes > 1).repeat(counts))
+        items, lengths, edges = rows, None, counts.cumsum() - counts
         if self.sample.lengths is not None:  # a part's frames of one sequence follow each other
+            items = self.items[rows]
             heads = np.flatnonzero(np.diff(items, prepend=-1) | np.diff(part_of, prepend=-1))
-            lengths = np.diff(heads, append=len(rows))
-        data = self.sample.select(rows, items[heads], lengths)
+            items, lengths = items[heads], np.diff(heads, append=len(rows))
+            edges = heads.searchsorted(edges)
+        data = self.sample.select(rows, items, lengths)
         like = self.model.emission
         model = fit_partition(
             like._tied_within(n_tied) if n_tied else like, data, labels, sizes.sum()
@@ -326,20 +329,29 @@ class Pricer:
 
         # An item's score includes the log-probability of its part, which is irrelevant: remove it.
         entering = model.point.weights if lengths is None else model.point.startprob
-        weights, shares = self.weights[rows], np.bincount(groups, entering)
-        scores = model.item_scores(data) - np.log(shares)[part_of[heads]]
-        totals = np.bincount(part_of[heads], weights[heads] * scores)
+        weights, shares = data.item_weights, np.bincount(groups, entering)
+        totals = np.add.reduceat(weights * model.item_scores(data), edges)
+        totals -= np.add.reduceat(weights, edges) * np.log(shares)
         totals -= np.bincount(groups, _collapse_penalties(model.emission, statistics))
-        excess = np.bincount(labels, weights * self.excess[rows]) / (
-            np.bincount(labels, weights) + 1e-300
-        )
-        for p, members in enumerate(np.split(np.arange(len(groups)), sizes.cumsum()[:-1])):
-            members = members[np.argsort(-statistics.counts[members], kind="stable")]
-            flows = np.outer(*[statistics.counts[members]] * 2)
-            if lengths is not None:
-                flows = statistics.transitions[members][:, members]
-            flows = (flows + 1e-300) / (flows + 1e-300).sum()
-            yield Local(model.emission, members, flows, totals[p], excess[members].sum())
+        excess = np.bincount(groups, self._mean_excess(labels, rows, len(groups)))
+        held = statistics.counts
+        flows = np.outer(held, held) if lengths is None else statistics.transitions
+        for first, size, total, own in zip(firsts.tolist(), sizes, totals, excess, strict=True):
+            span, step = (
+                slice(first, first + size),
+                -1 if held[first] < held[first + size - 1] else 1,
+            )
+            within = flows[span, span][::step, ::step] + 1e-300
+            members = np.arange(first, first + size)[::step]
+            yield Local(model.emission, members, within / within.sum(), total, own)
+
+    def _mean_excess(self, labels: np.ndarray, rows: Index, size: int) -> np.ndarray:
+        """Return the mean excess weight of the rows that have each label, (size,)."""
+        if self.usual_excess is not None:
+            return np.full(size, self.usual_excess)
+        weights = self.weights[rows]
+        totals = np.bincount(labels, weights * self.excess[rows], size)
+        return totals / (np.bincount(labels, weights, size) + 1e-300)
 
 
 def _undivided(rows: np.ndarray) -> Part:

@@ -64,10 +64,11 @@ class Search(Exchanger):
             if best is None:
                 continue
             is_spent = 5 * self.work_left < before  # most later starts are given up early
-            # Slow EM is a sign of overlap, and so of other optima that no move reaches.
+            # Slow EM is a sign of overlap, and so of other optima that no move reaches. Any two of
+            # the three signs of a single optimum will do.
             is_fast = len(best.history) <= BRIEF[-1]
-            is_clear = best in self.clear and (is_fast or is_spent)
-            is_clear |= best in self.exhausted and is_fast
+            signs = best in self.clear, best in self.exhausted, is_fast
+            is_clear = sum(signs) >= 2 or (best in self.clear and is_spent)
             is_clear &= bool(self.noise) or not is_scarce(self.data, best.model.n_components)
             # The more optima there are, the less it proves that a few starts agree.
             is_agreed = ends.count(best) >= min(2 + len(set(ends)), MOST_AGREEING)

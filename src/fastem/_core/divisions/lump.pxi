@@ -22,15 +22,20 @@ cdef struct Lump:
     double longest    # the variance along the first principal axis
 
 
+cdef inline index column_vectors(index n, index D) noexcept nogil:
+    """Many columns get an odd number of tiles, or they might all fall in one set of the cache."""
+    return WIDTH * (ceil_div(n, TILE) | (D > 8))
+
+
 cdef index lump_memory(index n, index D) noexcept nogil:
     """Return the vectors that `lay_out_lump` takes for at most n rows."""
-    cdef index side = min(D, <index> MOST_AXES), m = WIDTH * ceil_div(n, TILE)
+    cdef index side = min(D, <index> MOST_AXES), m = column_vectors(n, D)
     cdef index n_columns = 2 * D + side + 6
     return n_columns * m + ceil_div(2 * (side * side + D) * sizeof(double), sizeof(vec))
 
 
 cdef void lay_out_lump(Lump* lump, index n, index D, vec* memory) noexcept nogil:
-    cdef index side = min(D, <index> MOST_AXES), m = WIDTH * ceil_div(n, TILE)
+    cdef index side = min(D, <index> MOST_AXES), m = column_vectors(n, D)
     lump.n, lump.D, lump.m, lump.has_shape = n, D, m, 4 * D < n and D <= MOST_AXES
     lump.weights, lump.values = carve(&memory, m), carve(&memory, m)
     lump.trial, lump.spare = carve(&memory, m), carve(&memory, m)
@@ -45,16 +50,18 @@ cdef void gather_lump(
     Lump* lump, const double* points, const double* weights, const int64_t* rows
 ) noexcept nogil:
     """Take up the rows. They are standardised in float64, as their units may be anything."""
-    cdef index i, j, D = lump.D, stride = lump.m * LANES
+    cdef index i, j, v, D = lump.D, n_whole = lump.n // LANES
     cdef double* means = lump.slopes
     cdef double* scales = lump.slopes + D
     cdef const double* origin = points + rows[0] * D  # so that a constant is exactly 0
     cdef const double* point
     cdef double weight, variance, total = 0
     memset(means, 0, 2 * D * sizeof(double))
-    fill(lump.weights + lump.m - WIDTH, WIDTH, 0)
+    fill(lump.weights + n_whole, lump.m - n_whole, 0)
     for i in range(lump.n):
         point, weight = points + rows[i] * D, 1 if weights == NULL else weights[rows[i]]
+        for j in range(ceil_div(D, 8) if i + AHEAD < lump.n else 0):
+            prefetch(points + rows[i + AHEAD] * D + 8 * j)
         lanes(lump.weights)[i] = <real> weight
         total += weight
         for j in range(D):
@@ -64,13 +71,13 @@ cdef void gather_lump(
         means[j] /= total
         variance = scales[j] / total - means[j] * means[j]
         scales[j] = 1 / sqrt(variance) if variance > 0 else 0
-        fill(lump.columns + (j + 1) * lump.m - WIDTH, WIDTH, 0)
-    for i in range(lump.n):
-        point = points + rows[i] * D
+        fill(lump.columns + j * lump.m + n_whole, lump.m - n_whole, 0)
+    for v in range(ceil_div(lump.n, LANES)):
         for j in range(D):
-            lanes(lump.columns)[j * stride + i] = <real> (
-                (point[j] - origin[j] - means[j]) * scales[j]
-            )
+            for i in range(min(<index> LANES, lump.n - v * LANES)):
+                lanes(lump.columns + j * lump.m + v)[i] = <real> (
+                    (points[rows[v * LANES + i] * D + j] - origin[j] - means[j]) * scales[j]
+                )
     lump.total = total
 
 
@@ -96,7 +103,7 @@ cdef void find_axes(Lump* lump, const vec* columns, const vec* weights) noexcept
             lump.matrix[i * D + j] = mean_product(lump, lump.spare, columns + j * m)
             lump.matrix[j * D + i] = lump.matrix[i * D + j]
         lump.matrix[i * D + i] += 1e-5  # above float32's rounding, so flat axes stay flat
-    diagonalise(lump.matrix, lump.axes, D, True)
+    diagonalise(lump.matrix, lump.axes, D, True, 1e-3)
 
 
 cdef inline double mean_product(const Lump* lump, const vec* a, const vec* b) noexcept nogil:

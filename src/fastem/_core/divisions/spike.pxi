@@ -5,7 +5,7 @@ cdef enum:
     PROBED_ROWS = 1000
     PROBED_SHARE = 8
     MOST_CENTRES = 96  # rows tried as its centre; they miss a spike of 3% once in twenty times
-    ROWS_PER_CENTRE = 4
+    ROWS_PER_CENTRE = 6
     LEAST_SPIKE = 4    # rows
     # The squared distances per column are put in bins, four for each power of two, up to 2.
     N_RADII = 64
@@ -18,7 +18,7 @@ cdef double GOLDEN = 0.6180339887498949  # its multiples spread evenly over (0, 
 cdef double by_spike(Lump* lump, index least, double uniform) noexcept nogil:
     """Part the ball that holds the most rows in excess of what a Gaussian would put there."""
     cdef index step = min(<index> PROBED_SHARE, 1 + lump.n // PROBED_ROWS), D = lump.D
-    cdef index n = ceil_div(lump.n, step), m = WIDTH * ceil_div(n, TILE)
+    cdef index n = ceil_div(lump.n, step), m = column_vectors(n, D)
     cdef index b, c, i, j, v, row, centre = -1, n_centres = min(n // ROWS_PER_CENTRE, MOST_CENTRES)
     cdef vec* weights = lump.sample + D * m
     cdef vec* norms = weights + m
