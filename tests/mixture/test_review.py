@@ -1,6 +1,7 @@
 """The steps by which all the data check what a search found on a sample."""
 
 import numpy as np
+import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from fastem.data import read_frames, read_sequences
@@ -21,8 +22,9 @@ def model_of(labels):
     return fit_partition(Gaussian("diag").prepare(ROWS, 4), ROWS, labels, 4)
 
 
-def test_rebuilding_leaves_a_local_optimum():
-    resizer = Resizer(ROWS, np.zeros(4000), np.random.default_rng(0))
+@pytest.mark.parametrize("seed", range(10))
+def test_rebuilding_leaves_a_local_optimum(seed):
+    resizer = Resizer(ROWS, np.zeros(4000), np.random.default_rng(seed))
     means = resizer.rebuilt(model_of(STUCK)).emission.means
     assert_allclose(np.sort(means.ravel()), CENTRES, atol=0.15)
 

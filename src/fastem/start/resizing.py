@@ -95,11 +95,14 @@ class Resizer(Runner):
         while (surplus := model.n_components - size) > 0:
             larger = self.advance(Run(model, self.data), None, rounds)
             count = surplus - surplus // 4
-            removals = self._removals(larger, self._pricer(larger), count)
-            removals = [r for r in removals if not (r.gone in apart and r.heir in apart)]
-            # The last ones are priced again, once their neighbours have adjusted.
-            if not (removals := list(independent(removals))[:count]):
+            removals = self._removals(larger, pricer := self._pricer(larger), count)
+            if not (removals := [r for r in removals if not (r.gone in apart and r.heir in apart)]):
                 return None
+            # Cheap removals may exclude each other, which is no reason to make a costly one. Any
+            # that are still needed are priced again, once their neighbours have adjusted.
+            usual = sorted({r.gone: r.loss for r in removals[::-1]}.values())[:surplus][-1]
+            most = usual + abs(usual) + pricer.chance
+            removals = [r for r in independent(removals) if r.loss <= most][:count] or removals[:1]
             model, rounds = moved(larger.model, larger.statistics, (), removals), BRIEF[:1]
         return model
 

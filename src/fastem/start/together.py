@@ -32,7 +32,8 @@ CYCLE = 3  # iterations between comparisons of the starts
 # simulated problems, 8 missed more optima, and 24 found few more.
 HOPE = 16
 N_CLUSTERINGS = 4
-WAYS: tuple[Way, ...] = (*OF_ROWS, "at_random")
+# On 2,000 simulated problems, one random cut missed more optima than three did.
+WAYS: tuple[Way, ...] = (*OF_ROWS, "at_random", "at_random", "at_random")
 N_REMOVALS = 2  # of the models that lack one component, so many of the best are divided again
 
 
@@ -230,10 +231,10 @@ class StackedSearch:
         lumps = Lumps(self.rows.X, rows_of(firsts, sizes)[order], edges, self.rows.weights)
         uniforms = np.vstack([self.rngs[own].random((K, 2)) for own in smaller.sets.tolist()])
         gains, sides = lumps.divided(WAYS, uniforms, self.least)
-        # The best of n tries gains log n by chance, and EM from such an outlier would only drift.
-        is_selective = np.isin(WAYS, ("by_surprise", "by_spike"))[:, None]
-        by_chance = np.where(is_selective, np.log(np.diff(edges) + 1), -np.inf)
-        ways, groups = lumps.distinct(sides, gains > by_chance, self.least)
+        # The best of n centres gains log n by chance, and EM from such a spike would only drift.
+        is_found, spike = gains > -np.inf, WAYS.index("by_spike")
+        is_found[spike] = gains[spike] > np.log1p(np.diff(edges))
+        ways, groups = lumps.distinct(sides, is_found, self.least)
         ways, groups = ways[by_member := groups.argsort(kind="stable")], groups[by_member]
         parents = groups // K
         partitions = labels[rows_of((sizes.cumsum() - sizes)[parents], sizes[parents])]

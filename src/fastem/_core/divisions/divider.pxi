@@ -64,24 +64,27 @@ cdef class Divider(Pass):
         cdef unsigned char* sides
         cdef const real* values = lanes(lump.values)
         for place in range(self.ways.shape[0]):
-            self.gains[place, piece] = self.find(&lump, self.ways[place], piece)
+            self.gains[place, piece] = self.find(&lump, place, piece)
             sides = &self.sides[place, first]
             for i in range(n if self.gains[place, piece] > -INFINITY else 0):
                 sides[i] = values[i] > 0
 
-    cdef double find(self, Lump* lump, index way, index piece) noexcept nogil:
+    cdef double find(self, Lump* lump, index place, index piece) noexcept nogil:
+        cdef index way = self.ways[place]
+        cdef double first = (self.uniforms[piece, 0] + place * GOLDEN) % 1  # a way may come twice
+        cdef double second = (self.uniforms[piece, 1] + place * GOLDEN) % 1
         if way == BY_COLUMN:
             return by_column(lump, self.least)
         if way == BY_LENGTH:
-            return by_length(lump, self.uniforms[piece, 0])
+            return by_length(lump, first)
         if way == BY_DIRECTION:
             return by_direction(lump, self.least)
         if way == BY_SURPRISE:
             return by_surprise(lump, NULL if self.surprise is None else &self.surprise[0],
                                &self.rows[self.edges[piece]], self.least)
         if way == BY_SPIKE:
-            return by_spike(lump, self.least, self.uniforms[piece, 0])
-        return at_random(lump, self.uniforms[piece, 0], self.uniforms[piece, 1])
+            return by_spike(lump, self.least, first)
+        return at_random(lump, first, second)
 
 
 cdef index largest_lump(const int64_t[::1] edges, index n_rows) except -1:
