@@ -13,7 +13,9 @@ from ..inference.mixture import MixtureModel
 from ..inference.model import LatentModel
 from .climbing import FAILED, ROUNDS, Runner, outlook
 
-POWER = 0.2  # of the posteriors; 0.5 and 0.8 gained less on seven simulated problems
+# The powers of the posteriors, in the order tried. On 41 simulated problems of latent classes that
+# overlap, either alone gained less, and so did the other order.
+POWERS = 0.04, 0.2
 LATE_ROUNDS = ROUNDS[3:]  # blurred components part slowly at first
 
 
@@ -22,20 +24,21 @@ def reheated(run: Run, runner: Runner) -> Run:
     margin = runner.margin(run.model)
     runner.advance(run)
     with contextlib.suppress(*FAILED):
-        while runner.work_left > 0:
-            # A run that the budget cut short could not show where it leads.
-            judge = Runner(runner.data, budget=float("inf"))
-            trial = Run(blurred(run.model, runner.data), runner.data)
-            runner.spend(run.model, judge.advance(trial, run, LATE_ROUNDS).n_passes)
-            if outlook(trial, margin) < outlook(run, margin) + margin:
-                break
-            run = trial
+        for power in POWERS:
+            while runner.work_left > 0:
+                # A run that the budget cut short could not show where it leads.
+                judge = Runner(runner.data, budget=float("inf"))
+                trial = Run(blurred(run.model, runner.data, power), runner.data)
+                runner.spend(run.model, judge.advance(trial, run, LATE_ROUNDS).n_passes)
+                if outlook(trial, margin) < outlook(run, margin) + margin:
+                    break
+                run = trial
     return run
 
 
-def blurred(model: LatentModel, data: Dataset) -> LatentModel:
+def blurred(model: LatentModel, data: Dataset, power: float) -> LatentModel:
     """Return the model after an update from flattened posteriors. A chain stays as it is."""
-    posteriors = model.posteriors(data).astype(float) ** POWER + 1 / len(data)
+    posteriors = model.posteriors(data).astype(float) ** power + 1 / len(data)
     posteriors *= (data.unordered().item_weights / posteriors.sum(axis=1))[:, None]
     emission = model.emission.update(model.emission.accumulate(data.values(), posteriors))
     if data.lengths is not None:
