@@ -140,3 +140,11 @@ def test_a_contest_matches_the_posteriors(dtype):
     assert_allclose(of_first, total - without - p, atol=1e-3)
     expected = np.exp(scores - total[:, None]).sum(axis=0)
     assert (abs(np.bincount(owner, minlength=K) - expected) < 4 * expected**0.5).all()
+
+
+def test_a_chosen_division_adds_a_part_to_its_own_partition():
+    labels = np.array([1, 0, 1, 1, 2, 3, 2])  # two partitions, of four rows and of three
+    rows, edges = grouped(labels, 4)
+    sides = np.isin(rows, [2, 6]).astype(np.uint8)[None]
+    found = kernels().refined_partitions(rows, edges, sides, np.array([[0, 0], [2, 1]]), 2)
+    assert found.tolist() == [0, 1, 2, 1, 0, 2, 1]

@@ -2,12 +2,13 @@
 
 import numpy as np
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 from sklearn.metrics import adjusted_rand_score
 from synthetic import blobs
 
 from fastem._core import kernels
+from fastem.emissions.clustering import standardize
 
 pytestmark = pytest.mark.parametrize("dtype", [np.float32, np.float64])
 
@@ -46,3 +47,12 @@ def test_threads_change_nothing(dtype):
     one, three = (kmeans(X, 7, dtype, 5, n_threads=n) for n in (1, 3))
     assert_array_equal(one[0], three[0])
     assert one[1] == three[1]
+
+
+def test_standardising_ignores_missing_values_and_leaves_constants_at_zero(dtype):
+    X = np.random.default_rng(0).normal(1000, [1, 50, 0, 1], (200, 4)).astype(dtype)
+    X[::7, 1] = X[:, 3] = np.nan
+    centred = np.nan_to_num(X[:, :2] - np.nanmean(X[:, :2], axis=0, dtype=float))
+    found = standardize(X)
+    assert_allclose(found[:, :2], centred / centred.std(axis=0), atol=1e-9)
+    assert not found[:, 2:].any()

@@ -418,6 +418,12 @@ class Kernels:
 
     @staticmethod
     def drop_alike(sides: Array, edges: Array, is_kept: Array, least: Index) -> None: ...
+    @staticmethod
+    def refined_partitions(
+        rows: Array, edges: Array, sides: Array, chosen: Array, K: Index
+    ) -> Array: ...
+    @staticmethod
+    def standardize_columns(X: Array) -> None: ...
 
     class StackPass(MixturePass):
         def __init__(

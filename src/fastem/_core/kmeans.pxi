@@ -162,3 +162,31 @@ cdef class KMeans:
                 for j in range(D):
                     centres[2 * (k * D + j) + 1] = <real> (sums[k * (D + 1) + j]
                                                            / sums[k * (D + 1) + D])
+
+
+def standardize_columns(double[:, ::1] X not None):
+    """Give each column the mean 0 and the variance 1, in place. Missing values become 0."""
+    cdef index i, j, n = X.shape[0], D = X.shape[1]
+    cdef double[::1] origins, counts, means, scales
+    origins, counts, means, scales = np.zeros((4, D))
+    with nogil:
+        for j in range(D):  # a value of its own, so that a constant becomes exactly 0
+            for i in range(n):
+                if X[i, j] == X[i, j]:
+                    origins[j] = X[i, j]
+                    break
+        for i in range(n):
+            for j in range(D):
+                counts[j] += X[i, j] == X[i, j]
+                means[j] += X[i, j] - origins[j] if X[i, j] == X[i, j] else 0
+        for j in range(D):
+            means[j] /= max(counts[j], 1.0)
+        for i in range(n):
+            for j in range(D):
+                X[i, j] = X[i, j] - origins[j] - means[j] if X[i, j] == X[i, j] else 0
+                scales[j] += X[i, j] * X[i, j]
+        for j in range(D):
+            scales[j] = 1 / sqrt(max(scales[j] / n, 1e-300))
+        for i in range(n):
+            for j in range(D):
+                X[i, j] *= scales[j]

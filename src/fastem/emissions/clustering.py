@@ -13,21 +13,13 @@ def standardize(view: np.ndarray, labels: np.ndarray | None = None) -> np.ndarra
 
     Missing values go to the centre.
     """
-    columns = np.array(view.T, dtype=np.float64, order="C")
-    columns -= np.fmin.reduce(columns, axis=1, keepdims=True)  # so that a constant is exactly 0
-    is_missing = np.isnan(columns)
-    if is_missing.any():
-        columns[is_missing] = 0
-        means = columns.sum(axis=1) / np.maximum((~is_missing).sum(axis=1), 1)
-        columns += is_missing * means[:, None]
-    columns -= columns.sum(axis=1, keepdims=True) / len(view)
-    spreads = np.einsum("ji,ji->j", columns, columns)
+    points = np.array(view, np.float64, order="C")
+    kernels().standardize_columns(points)
     if labels is not None:
         counts = np.maximum(np.bincount(labels), 1)
-        between = [(np.bincount(labels, column) ** 2 / counts).sum() for column in columns]
-        spreads = np.maximum(spreads - between, 1e-6 * spreads)
-    columns /= np.sqrt(np.maximum(spreads / len(view), 1e-300))[:, None]
-    return np.ascontiguousarray(columns.T)
+        between = np.array([(np.bincount(labels, own) ** 2 / counts).sum() for own in points.T])
+        points /= np.sqrt(np.maximum(1 - between / len(points), 1e-6))
+    return points
 
 
 class Clusterer:
@@ -46,7 +38,7 @@ class Clusterer:
     ) -> None:
         self.points = view if is_scaled else standardize(view)
         # float32 is twice as fast, but would merge clusters that a far outlier has squeezed.
-        fits_float32 = self.points.size > 20_000 and abs(self.points).max() < 30
+        fits_float32 = self.points.size > 20_000 and max(self.points.max(), -self.points.min()) < 30
         dtype = np.float32 if fits_float32 else np.float64
         # Sorting by a fixed projection makes the random draws independent of the rows' order.
         slant = 1 / np.sqrt(np.pi + np.arange(self.points.shape[1]))

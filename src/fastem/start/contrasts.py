@@ -30,14 +30,19 @@ def lumpy_axes(points: np.ndarray, rng: np.random.Generator) -> np.ndarray | Non
 
     Return None if none stands out from the others.
     """
-    variances, vectors = np.linalg.eigh(points.T @ points / len(points))
-    bases = points, points @ (vectors / np.sqrt(abs(variances) + 1e-9))
+    bases = points, whitened(points)
     scores = [negentropy(basis, rng) for basis in bases]
     best = int(scores[1].sum() > scores[0].sum())
     is_kept = scores[best] > scores[best].max() / 10
     if is_kept.all() or not is_kept.any():
         return None
     return bases[best][:, is_kept] * np.sqrt(scores[best][is_kept])
+
+
+def whitened(points: np.ndarray) -> np.ndarray:
+    """Return standardised points, (n, d), along their principal axes, each of variance 1."""
+    variances, vectors = np.linalg.eigh(points.T @ points / len(points))
+    return points @ (vectors / np.sqrt(abs(variances) + 1e-9))
 
 
 def jittered(points: np.ndarray, rng: np.random.Generator) -> np.ndarray:

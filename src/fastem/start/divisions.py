@@ -15,7 +15,8 @@ import numpy as np
 import scipy
 
 from .._core import kernels, thread_count
-from .contrasts import jittered
+from ..emissions.clustering import standardize
+from .contrasts import jittered, whitened
 
 N_GRIDS = 12  # of 100,000 rows, each grid then has up to about three times the cells of the last
 N_CHANGES = 16  # enough for eight visits; more regimes than that show in moving averages
@@ -114,26 +115,14 @@ class Lump:
 
     def __init__(self, view: np.ndarray, surprise: np.ndarray, rng: np.random.Generator) -> None:
         n, d = view.shape
-        self.surprise, self.rng, self.points = surprise, rng, _standard(view)
+        self.surprise, self.rng, self.points = surprise, rng, standardize(view)
         self.has_shape = 4 * d < n and d <= MOST_AXES  # or else the covariance is noisy or costly
 
     @functools.cached_property
     def features(self) -> np.ndarray:
         """The rows, whitened if `has_shape`, and then their surprise."""
-        points = _whitened(self.points) if self.has_shape else self.points
-        return np.hstack([points, _standard(self.surprise)], dtype=np.float32)
-
-
-def _standard(values: np.ndarray) -> np.ndarray:
-    """Return columns, (n, d), of mean 0 and variance 1. A vector is one column."""
-    columns = values.reshape(len(values), -1) - values[0]  # so that a constant is exactly 0
-    columns -= np.einsum("nj->j", columns) / len(columns)
-    return columns / (np.sqrt(np.einsum("nj,nj->j", columns, columns) / len(columns)) + 1e-30)
-
-
-def _whitened(points: np.ndarray) -> np.ndarray:
-    variances, vectors = np.linalg.eigh(points.T @ points / len(points))
-    return points @ (vectors / np.sqrt(abs(variances) + 1e-6))
+        points = whitened(self.points) if self.has_shape else self.points
+        return np.hstack([points, standardize(self.surprise[:, None])], dtype=np.float32)
 
 
 def best_cut(values: np.ndarray) -> np.ndarray:
@@ -151,7 +140,7 @@ def by_crowding(lump: Lump) -> Division | None:
     (n, d), rng = lump.points.shape, lump.rng
     if not lump.has_shape or 3**d > n:
         return None
-    uniform = scipy.special.ndtr(_whitened(_standard(jittered(lump.points, rng))))
+    uniform = scipy.special.ndtr(whitened(standardize(jittered(lump.points, rng))))
     best = Division(0, np.zeros(n, bool))
     for side in np.geomspace(3, n ** (1 / d), N_GRIDS).astype(int):
         # Shift each grid at random, as an edge through a spike would hide it.

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._core import kernels
 from ..data import Dataset
 from ..data.dataset import rows_of
 from ..em.progress import note_search
@@ -234,15 +235,10 @@ class StackedSearch:
         # The best of n centres gains log n by chance, and EM from such a spike would only drift.
         is_found, spike = gains > -np.inf, WAYS.index("by_spike")
         is_found[spike] = gains[spike] > np.log1p(np.diff(edges))
-        ways, groups = lumps.distinct(sides, is_found, self.least)
-        ways, groups = ways[by_member := groups.argsort(kind="stable")], groups[by_member]
-        parents = groups // K
-        partitions = labels[rows_of((sizes.cumsum() - sizes)[parents], sizes[parents])]
-        offsets = sizes[parents].cumsum() - sizes.cumsum()[parents]
-        places = rows_of(edges[groups], counts := np.diff(edges)[groups])
-        moved = (order[places] + offsets.repeat(counts))[sides[ways.repeat(counts), places]]
-        partitions[moved] = K
-        return parents, partitions
+        chosen = lumps.distinct(sides, is_found, self.least)
+        chosen = chosen[:, chosen[1].argsort(kind="stable")]
+        partitions = kernels().refined_partitions(order, edges, sides.view(np.uint8), chosen, K)
+        return chosen[1] // K, partitions
 
     def _count_handfuls(self, stack: MixtureStack) -> np.ndarray:
         """Return how many of each member's components have only a handful of rows."""

@@ -124,3 +124,34 @@ def drop_alike(const unsigned char[:, ::1] sides not None, const int64_t[::1] ed
                     for i in range(n):
                         n_unlike += own[i] ^ earlier[i]
                     is_kept[way, k] = 4 * min(n_unlike, n - n_unlike) > n_parted
+
+
+def refined_partitions(const int64_t[::1] rows not None, const int64_t[::1] edges not None,
+                       const unsigned char[:, ::1] sides not None,
+                       const int64_t[:, :] chosen not None, index K):
+    """Return a partition into K + 1 parts for each chosen way and lump, (2, any), end to end.
+
+    Every K lumps are one partition of consecutive rows. The parted rows get the label K.
+    """
+    cdef index c, i, k, way, lump, first, place = 0, n_lumps = edges.shape[0] - 1
+    largest_lump(edges, rows.shape[0])
+    require(K > 0 and n_lumps % K == 0 and sides.shape[1] == rows.shape[0]
+            and chosen.shape[0] == 2, "partitions")
+    for c in range(chosen.shape[1]):
+        require(0 <= chosen[0, c] < sides.shape[0] and 0 <= chosen[1, c] < n_lumps, "divisions")
+        first = chosen[1, c] // K * K
+        place += edges[first + K] - edges[first]
+    result = np.empty(place, np.int64)
+    cdef int64_t[::1] labels = result
+    place = 0
+    for c in range(chosen.shape[1]):
+        way, lump, first = chosen[0, c], chosen[1, c], chosen[1, c] // K * K
+        for k in range(first, first + K):
+            for i in range(edges[k], edges[k + 1]):
+                if not edges[first] <= rows[i] < edges[first + K]:
+                    require(False, "rows")
+                labels[place + rows[i] - edges[first]] = (
+                    K if (k == lump) & sides[way, i] else k - first
+                )
+        place += edges[first + K] - edges[first]
+    return result
