@@ -9,7 +9,7 @@ from fastem.data import read_frames
 from fastem.em.loop import Run
 from fastem.emissions import Bernoulli, Gaussian
 from fastem.start.climbing import Runner
-from fastem.start.divisions import Lump, by_change, by_crowding
+from fastem.start.divisions import Group, by_change, by_crowding
 from fastem.start.exchange import Exchanger
 from fastem.start.reheating import reheated
 
@@ -66,16 +66,16 @@ def test_a_faint_spike_shows_in_a_grid(step):
     rng = np.random.default_rng(0)
     X = np.vstack([rng.normal(size=(60_000, 2)), rng.normal([1, -0.5], 0.1, (400, 2))])
     X = (X / step).round() * step
-    found = by_crowding(Lump(X, np.zeros(len(X)), rng))
+    found = by_crowding(Group(X, np.zeros(len(X)), rng))
     assert_allclose(X[found.is_parted].mean(axis=0), [1, -0.5], atol=0.15)
-    assert by_crowding(Lump(X[:60_000], np.zeros(60_000), rng)).gain < found.gain / 4
+    assert by_crowding(Group(X[:60_000], np.zeros(60_000), rng)).gain < found.gain / 4
 
 
 def test_faint_long_regimes_are_cut_where_they_change():
     rng = np.random.default_rng(0)
     regime = np.repeat([0, 1, 0, 1], [30_000, 10_000, 20_000, 15_000])
     X = rng.normal(0.1 * regime[:, None])
-    is_parted = by_change(Lump(X, X[:, 0] ** 2 / 2, rng)).is_parted
+    is_parted = by_change(Group(X, X[:, 0] ** 2 / 2, rng)).is_parted
     assert abs(np.mean(is_parted == regime) - 0.5) > 0.42
 
 

@@ -7,10 +7,10 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from sklearn.metrics import adjusted_rand_score
 
-from fastem import GaussianMixture, Mixture
+from fastem import GaussianMixture, Mixture, Statistics
 from fastem.data import read_frames
-from fastem.emissions import Bernoulli, Poisson, StudentT
-from fastem.start.divisions import best_cut
+from fastem.emissions import POSITIVE, Bernoulli, Emission, Poisson, StudentT
+from fastem.start.divisions import cut_in_two
 from fastem.start.focus import focus
 from fastem.start.moves import clumps, exchanges
 from fastem.start.prices import Removal, Split
@@ -110,7 +110,7 @@ def test_the_focus_has_every_far_row_and_is_unbiased():
 
 def test_a_cut_falls_in_the_gap():
     X, labels = clusters([[0, 0, 0], [0, 9, 0]], [900, 100])
-    is_parted = best_cut(X)
+    is_parted = cut_in_two(X)
     assert np.mean(is_parted == labels) > 0.97
 
 
@@ -194,3 +194,55 @@ def test_the_pieces_of_one_cluster_form_a_clump():
     overlaps = np.full((5, 5), 1e-3)
     overlaps[np.ix_([0, 2, 4], [0, 2, 4])] = 0.3
     assert [sorted(group) for group in clumps(overlaps, 2)] == [[0, 2, 4]]
+
+
+def weighted_clusters(seed, n_rows, n_clusters, spread):
+    """Return rows, their clusters, and log-normal weights that have nothing to do with either."""
+    rng = np.random.default_rng(seed)
+    labels = rng.integers(n_clusters, size=n_rows)
+    X = 7 * np.eye(6)[labels] + rng.normal(size=(n_rows, 6))
+    return X, labels, rng.lognormal(0, spread, n_rows)
+
+
+@pytest.mark.filterwarnings("ignore::fastem.exceptions.WeightWarning")
+@pytest.mark.parametrize(("form", "kind", "fewest"), [("full", None, 7), ("diag", "sampling", 400)])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_heavy_row_does_not_get_a_component(seed, form, kind, fewest):
+    X, labels, weights = weighted_clusters(seed, 4000, 6, 1)
+    X[:, 1] -= 3.8 * (labels == 1)
+    X[:, 0] += 7 * (labels == 1)  # so near the first cluster that merging them costs little
+    model = GaussianMixture(6, covariance_type=form, random_state=0)
+    model.fit(X, sample_weight=weights, weight_kind=kind)
+    assert not model.collapsed_
+    assert np.bincount(model.predict(X)).min() >= fewest
+
+
+def test_the_scale_of_the_weights_does_not_spoil_a_small_search():
+    X, labels, _ = weighted_clusters(0, 600, 6, 0)
+    model = GaussianMixture(6, covariance_type="diag", random_state=0)
+    model.fit(X, sample_weight=np.full(600, 1e40), weight_kind="counts")
+    assert len(set(zip(labels, model.predict(X), strict=True))) == 6
+
+
+class Exponential(Emission):
+    """It has no floor, so a component on zeros alone gets an infinite rate."""
+
+    parameters = {"rates": POSITIVE}
+
+    def log_prob(self, X):
+        return np.log(self.rates).sum(axis=1) - X @ self.rates.T
+
+    def accumulate(self, X, posteriors):
+        return Statistics(counts=posteriors.sum(axis=0), totals=posteriors.T @ X)
+
+    def update(self, statistics):
+        return self.replace(rates=statistics.counts[:, None] / statistics.totals)
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("seed", range(6))
+def test_a_trial_that_breaks_a_users_emission_does_not_end_the_search(seed):
+    means = np.repeat([[1.0, 5, 2], [20, 1, 9]], 300, axis=0)
+    X = np.random.default_rng(seed).exponential(means).round(1)
+    fits = [Mixture(Exponential(), K, random_state=seed).fit(X) for K in (2, 3)]
+    assert fits[0].score(X) < fits[1].score(X) < np.inf

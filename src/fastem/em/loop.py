@@ -19,7 +19,7 @@ MOST_HALVINGS = 60
 
 
 class NotFiniteError(ValueError):
-    """The objective has left the finite numbers."""
+    """The objective, or a row's score, has left the finite numbers."""
 
 
 @dataclass(frozen=True)

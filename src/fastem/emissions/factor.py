@@ -23,7 +23,7 @@ from ..summary import Listing
 from .base import OWN_NAMES, Collapse, Names, require_room
 from .compiled import cached
 from .factor_moments import FactorMoments
-from .floors import COLLAPSE_FEE, Extremes, fewest_rows, find_collapse
+from .floors import COLLAPSE_FEE, Extremes, fewest_rows, find_collapse, heaviest
 from .gaussian import Gaussian
 from .precision import LARGEST_TERM, MOST_COLLINEARITY, MOST_EXACT, MOST_PRECISION
 from .principal import likeliest_factors, principal_factors, sketched_axes
@@ -224,7 +224,7 @@ class FactorAnalyser(Gaussian):
 
     def _diagonal(self, means: np.ndarray, variances: np.ndarray) -> Gaussian:
         """Return Gaussians with these variances, and this emission's floors."""
-        limits = {"floor": self.floors, "detail": self.detail, "is_widened": self.is_widened}
+        limits = {name: getattr(self, name) for name in Gaussian._measured} | {"floor": self.floors}
         return Gaussian("diag", means=means, covariances=variances).replace(**limits)
 
     def _conditioning(self) -> float:
@@ -313,7 +313,7 @@ class FactorAnalyser(Gaussian):
         require_room(self, n_components, frames.n_features, self.n_factors + 2)
         like = Gaussian("diag").replace(least_variance=self.least_variance)
         like = like.prepare(frames, n_components)
-        return self.replace(floor=like.floor, detail=like.detail, is_widened=like.is_widened)
+        return self.replace(**{name: getattr(like, name) for name in Gaussian._measured})
 
     @property
     def floors(self) -> np.ndarray:
@@ -347,7 +347,8 @@ class FactorAnalyser(Gaussian):
         sums = Moments(counts=counts, centres=shifts, first=np.zeros(left.shape), second=left)
         if (found := find_collapse(residuals, sums)) is None:
             return None
-        is_few = (counts >= fewest_rows(residuals)) & (counts < self._fewest_rows())
+        n_rows = counts / heaviest(residuals)
+        is_few = (n_rows >= fewest_rows(residuals)) & (n_rows < self._fewest_rows())
         fees = COLLAPSE_FEE * (is_few * counts) @ found.flatness[:-1].sum(axis=1)
         return found._replace(penalty=found.penalty + fees)
 

@@ -170,6 +170,11 @@ def fewest_rows(gaussian: "Gaussian") -> float:
     return 1.5 + (0 if gaussian.is_diagonal else gaussian.means.shape[1])
 
 
+def heaviest(gaussian: "Gaussian") -> np.ndarray | float:
+    """Return the most that one row can add to a count."""
+    return 1.0 if gaussian.heaviest is None else gaussian.heaviest
+
+
 def find_collapse(gaussian: "Gaussian", statistics: Statistics) -> Collapse | None:
     """Return each column's share in the directions where a component's rows have no spread."""
     if not may_be_flat(gaussian):
@@ -218,5 +223,5 @@ def _penalties(gaussian: "Gaussian", statistics: Statistics, flatness: np.ndarra
     gain = 0.5 * np.log(np.maximum(fair / (gaussian.reg_covar or gaussian.floors), 1))
     # A handful of rows always has a singular covariance, so each of them is penalised too. Such a
     # component is then kept only for an extreme outlier.
-    fees = COLLAPSE_FEE * (1 + counts * (counts < fewest_rows(gaussian)))
+    fees = COLLAPSE_FEE * (1 + counts * (counts < fewest_rows(gaussian) * heaviest(gaussian)))
     return (flatness * (counts * gain + fees)).sum(axis=1)

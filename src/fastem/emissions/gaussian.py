@@ -91,12 +91,13 @@ class Gaussian(Stackable):
     prior: Normal | None = None
     floor: np.ndarray | None = None
     detail: np.ndarray | None = None  # the squared width of each column's finest structure
+    heaviest: np.ndarray | None = None  # the greatest weight of a row, (1,)
     # columns whose floor was raised so that collapse cannot gain likelihood
     is_widened: np.ndarray | None = None
     least_variance: float | None = None  # replaces the floor for rounded data
     n_tied: int | None = None  # consecutive components that share a "tied" covariance; None: all
     _spread_name = "deviations"
-    _measured: ClassVar[tuple[str, ...]] = ("floor", "detail", "is_widened")
+    _measured: ClassVar[tuple[str, ...]] = ("floor", "detail", "heaviest", "is_widened")
 
     def __init__(
         self,
@@ -259,7 +260,10 @@ class Gaussian(Stackable):
         if self.form.n_pooled(D) > 1:
             varies = frames.ranges[0] < frames.ranges[1]
             floor = np.full(D, (floor[varies] if varies.any() else floor).mean())
-        return self.replace(floor=floor, detail=resolution.detail, is_widened=is_widened)
+        heaviest = np.array([1.0 if frames.weights is None else frames.weight_scale / frames.nat])
+        return self.replace(
+            floor=floor, detail=resolution.detail, heaviest=heaviest, is_widened=is_widened
+        )
 
     def with_floor(self, floor: np.ndarray | None) -> Self:
         """Reuse the variance floor of an earlier fit (internal).

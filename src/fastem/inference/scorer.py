@@ -8,6 +8,7 @@ from .._core import Kernels, kernels
 from ..data import Dataset
 from ..data.compact import readable
 from ..data.dataset import kept
+from ..em.loop import NotFiniteError
 from ..em.statistics import Statistics
 from ..emissions.base import Emission
 from ..emissions.compiled import CompiledEmission
@@ -86,7 +87,7 @@ class Scorer:
             raise
         if not (scores < np.inf).all():
             row = rows.start + (scores < np.inf).all(axis=1).argmin()
-            raise ValueError(
+            raise NotFiniteError(
                 f"{source} returned NaN or +inf for {self.data.place(row)}. It must return finite "
                 "numbers, or -inf for an impossible row."
             )

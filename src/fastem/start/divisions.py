@@ -89,9 +89,9 @@ class Lumps(NamedTuple):
             rows = self.rows[span := slice(self.edges[k], self.edges[k + 1])]
             counts = np.ones(len(rows)) if self.weights is None else self.weights[rows]
             copies = rows.repeat(counts := np.rint(counts).astype(int))
-            lump = Lump(self.points[copies], self.surprise[copies], rng)
+            group = Group(self.points[copies], self.surprise[copies], rng)
             for place, divide in enumerate(others, len(compiled)):
-                if found := divide(lump):
+                if found := divide(group):
                     gains[place, k] = found.gain
                     sides[place, span] = found.is_parted[counts.cumsum() - 1]
         return gains, sides
@@ -110,13 +110,13 @@ class Division(NamedTuple):
     is_parted: np.ndarray
 
 
-class Lump:
+class Group:
     """One group's rows, (n, d), and minus their log-densities, (n,), for the ways in NumPy."""
 
     def __init__(self, view: np.ndarray, surprise: np.ndarray, rng: np.random.Generator) -> None:
         n, d = view.shape
         self.surprise, self.rng, self.points = surprise, rng, standardize(view)
-        self.has_shape = 4 * d < n and d <= MOST_AXES  # or else the covariance is noisy or costly
+        self.has_shape = 4 * d < n and d <= MOST_AXES  # as in the kernels
 
     @functools.cached_property
     def features(self) -> np.ndarray:
@@ -125,22 +125,22 @@ class Lump:
         return np.hstack([points, standardize(self.surprise[:, None])], dtype=np.float32)
 
 
-def best_cut(values: np.ndarray) -> np.ndarray:
+def cut_in_two(values: np.ndarray) -> np.ndarray:
     """Return the mask, (n,), of the cut in one of some columns where two Gaussians gain most."""
     whole = Lumps(values, np.arange(len(values)), np.array([0, len(values)]))
     return whole.divided(["by_column"], np.zeros((1, 2)))[1][0]
 
 
-def by_crowding(lump: Lump) -> Division | None:
+def by_crowding(group: Group) -> Division | None:
     """Split off the surplus rows of the most crowded cell, in grids from coarse to fine.
 
     A Gaussian would fill the cells evenly. Every row counts, so this finds a fainter spike than
     "by_spike" does, but only in a few dimensions.
     """
-    (n, d), rng = lump.points.shape, lump.rng
-    if not lump.has_shape or 3**d > n:
+    (n, d), rng = group.points.shape, group.rng
+    if not group.has_shape or 3**d > n:
         return None
-    uniform = scipy.special.ndtr(whitened(standardize(jittered(lump.points, rng))))
+    uniform = scipy.special.ndtr(whitened(standardize(jittered(group.points, rng))))
     best = Division(0, np.zeros(n, bool))
     for side in np.geomspace(3, n ** (1 / d), N_GRIDS).astype(int):
         # Shift each grid at random, as an edge through a spike would hide it.
@@ -172,23 +172,23 @@ def windows(n_frames: int) -> list[int]:
     return [w for power in range(1, 7) if 4 * (w := WINDOW_GROWTH**power) <= n_frames]
 
 
-def by_time(lump: Lump) -> Division | None:
+def by_time(group: Group) -> Division | None:
     """Split off stretches that differ in level or spread, even where single frames overlap."""
-    features = lump.features
+    features = group.features
     found = {window: slow_axes(features, window) for window in windows(len(features))}
     if not found:
         return None
     window = max(found, key=lambda window: found[window][0])
     slow = scipy.ndimage.uniform_filter1d(features @ found[window][1][:, -1], window)
-    return Division(found[window][0], best_cut(slow[:, None]))
+    return Division(found[window][0], cut_in_two(slow[:, None]))
 
 
-def by_change(lump: Lump) -> Division | None:
+def by_change(group: Group) -> Division | None:
     """Cut the frames where their level or spread changes, and sort the pieces into two kinds.
 
     This finds a few long regimes that differ too little for any moving average to follow.
     """
-    features = lump.features
+    features = group.features
     sums = np.vstack([np.zeros(features.shape[1]), features.cumsum(axis=0, dtype=float)])
 
     @functools.cache

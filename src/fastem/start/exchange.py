@@ -51,10 +51,11 @@ class Exchanger(Resizer):
     Attributes
     ----------
     clear : set of Run
-        The runs in which removing any component loses far more than any split gains.
+        The runs in which removing any component loses far more than any split gains. They get no
+        long shots.
     exhausted : set of Run
         The runs in which no split gains more than it might on noise, and either every component
-        is needed, or only more of the data could show a better optimum.
+        is needed, or only more of the data could show a better optimum. They get no long shots.
     crossing_work : float
         The work left for swaps between regressions.
     is_deep : bool
@@ -77,7 +78,13 @@ class Exchanger(Resizer):
         self.is_deep, self.may_grow = not self.noise, False
         self.clear: set[Run] = set()
         self.exhausted: set[Run] = set()
+        self._diagnoses: dict[Run, tuple[bool, bool, bool]] = {}
         self.crossing_work, self._may_restart = BUDGET, True
+
+    def recall(self, run: Run) -> None:
+        """Let `is_suspect`, `has_spare` and `is_too_small` describe this run, if it was priced."""
+        if diagnosis := self._diagnoses.get(run):
+            self.is_suspect, self.has_spare, self.is_too_small = diagnosis
 
     def is_known(self, run: Run) -> bool:
         """Return whether exchanges from this optimum have been explored already."""
@@ -120,6 +127,7 @@ class Exchanger(Resizer):
         splits, removals = pricer.splits(self.ways), self._removals(run, pricer)
         least_loss = removals[0].loss
         self._diagnose(run.model, splits, least_loss)
+        self._diagnoses[run] = self.is_suspect, self.has_spare, self.is_too_small
         better = self._promising(run, splits, removals, record) or self._crossed(run, rival)
         is_clear = splits and least_loss > HOPE * max(splits[0].gain, pricer.chance)
         is_clear = not splits or (is_clear and not self.is_suspect)

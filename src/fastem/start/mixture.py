@@ -5,6 +5,7 @@ import numpy as np
 from ..data import Dataset
 from ..data.distinct import condensed
 from ..data.sampling import subsample
+from ..em.loop import NotFiniteError
 from ..exceptions import CollapseError
 from ..inference.mixture import MixtureModel
 from ..inference.stack import can_stack
@@ -58,14 +59,14 @@ def plan_mixture(
     if len(raw) < K and tree.unset(template.emission):
         raise CollapseError(f"{K} components need at least as many rows, but n_samples={len(raw)}.")
     template, data = prepared(template, raw)
-    is_random, searches = needs_search(template.emission, data), []
+    is_random, searches, searched = needs_search(template.emission, data), [], _trimmed(data)
 
     def start(rng: np.random.Generator) -> MixtureModel:
         if not tree.unset(template.emission):
             weights = np.full(K, 1 / K) if template.weights is None else template.weights
             return template.with_arrays({"hidden.weights": weights}).bounded()
         size = sample_size(template.emission, K, data)
-        rows = _without_repeats(data, size) if method == "auto" else data
+        rows = _without_repeats(searched, size) if method == "auto" else data
         searches.append(_find(template, rows, rng, method, smaller, is_online))
         found = searches[-1].model
         return completed(template, opened(found, 1 / len(data)) if size < len(data) else found)
@@ -78,11 +79,23 @@ def plan_mixture(
     if not (is_default and is_alike and is_stackable and is_small(K, data)):
         return plan
     # Load a small source into memory, so that it gets the same start as the same rows in an array.
-    held = data.replace(X=data.X[:]) if data.is_scattered else data
+    held = searched.replace(X=data.X[:]) if data.is_scattered else searched
     entry = Entry(template, held, searches, start)
     return plan._replace(
         start=lambda rng: search_together([entry], [rng])[0] or start(rng), entry=entry
     )
+
+
+def _trimmed(data: Dataset) -> Dataset:
+    """Return the data with any sampling weights capped at their mean, for the search.
+
+    A heavy row is one observation, but the likelihood takes it for many at one point, and would
+    reward a component that covers a few such rows.
+    """
+    if data.weight_kind != "sampling" or data.weights is None:
+        return data
+    weights = np.minimum(data.weights / data.weights[data.weights > 0].mean(), 1)
+    return data.replace(weights=weights, weight_scale=data.total_weight / weights.sum())
 
 
 def _without_repeats(data: Dataset, size: int) -> Dataset:
@@ -122,7 +135,10 @@ def _find(
     elif K == 1 or method == "split":
         found = Found(search.grown(starts.fitted(np.zeros(len(sample), np.int64), 1), K))
     elif method == "auto":
-        found = search.best(starts.brackets(search.budget))
+        try:
+            found = search.best(starts.brackets(search.budget))
+        except NotFiniteError:  # the search chased the infinite likelihood of a user's emission
+            found = Found(starts.simple("kmeans"))
         if len(sample) < len(data):
             found = reviewed(found, data, size, rng)
     else:

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy
@@ -202,11 +202,8 @@ class Pricer:
             return True
         if split.halves.flows[1, 1] > split.halves.flows[1, 0]:
             return True  # the frames come in stays, and the chain has paid for picking those
-        # Duplicates multiply a chance gain. The factor is capped, as many duplicates are a sign of
-        # rounding, which the variance floor handles.
         n_copies = (n_rows - self.excess[rows].sum()) / len(np.unique(self.surprise[rows]))
-        hurdle = self.n_emitted + FEW_ROWS * np.log(n_rows + 1)
-        return split.gain > hurdle * np.clip(n_copies, 1, MOST_REPEATS)
+        return split.gain > hurdle(self.n_emitted, n_rows, n_copies)
 
     def twins(self) -> Split:
         """Return two copies of the largest component, for when none can be divided."""
@@ -352,6 +349,15 @@ class Pricer:
         weights = self.weights[rows]
         totals = np.bincount(labels, weights * self.excess[rows], size)
         return totals / (np.bincount(labels, weights, size) + 1e-300)
+
+
+def hurdle(n_parameters: float, n_rows: Any, n_copies: Any) -> Any:
+    """Return what a component on a handful of rows, picked out of `n_rows`, may gain by chance.
+
+    Copies of each row multiply that. The factor is capped, as many copies are a sign of rounding,
+    which the variance floor handles.
+    """
+    return (n_parameters + FEW_ROWS * np.log(n_rows + 1)) * np.clip(n_copies, 1, MOST_REPEATS)
 
 
 def _undivided(rows: np.ndarray) -> Part:

@@ -100,8 +100,9 @@ class Resizer(Runner):
                 return None
             # Cheap removals may exclude each other, which is no reason to make a costly one. Any
             # that are still needed are priced again, once their neighbours have adjusted.
-            usual = sorted({r.gone: r.loss for r in removals[::-1]}.values())[:surplus][-1]
-            most = usual + abs(usual) + pricer.chance
+            least_losses = sorted({r.gone: r.loss for r in removals[::-1]}.values())
+            last_needed = least_losses[:surplus][-1]
+            most = last_needed + abs(last_needed) + pricer.chance
             removals = [r for r in independent(removals) if r.loss <= most][:count] or removals[:1]
             model, rounds = moved(larger.model, larger.statistics, (), removals), BRIEF[:1]
         return model

@@ -13,7 +13,7 @@ from ..em.stopping import LOOSEST
 from ..emissions.members import rounded
 from ..inference.model import LatentModel
 from .approach import swept
-from .climbing import BRIEF, FAILED, ROUNDS, Runner, is_better, merit
+from .climbing import BRIEF, FAILED, Runner, is_better, merit
 from .effort import BUDGET, pricing_work
 from .exchange import Exchanger
 from .focus import focus
@@ -28,7 +28,7 @@ GROWTH = 8  # the factor by which the sample grows; a million rows take two step
 # six tries, of which one in three finds the best optimum.
 REVIEW_PASSES, MOST_BUDGETS = 140, 14
 COSTLY_PASS = BUDGET / 8  # a dozen such passes, to compare two models, would outweigh the search
-RANKING_ROWS = 50  # per parameter; a smaller sample cannot rank optima that are close
+RANKING_ROWS = 50  # per parameter; a smaller sample would overfit a rebuilt model
 
 
 class Judge(Runner):
@@ -68,49 +68,59 @@ def reviewed(found: Found, data: Dataset, size: int, rng: np.random.Generator) -
     from its first `size` rows.
     """
     data = data.replace(labels=None)
-    model = _best_on_new_rows([found.model, *found.rivals], data, size, rng)
-    most = min(len(data), len(data) * 2 * BUDGET / pricing_work(model, data))
+    models = [opened(model, 1 / size) for model in (found.model, *found.rivals)]
+    model = _best_on_new_rows(models, data, size, rng)
+    # The largest sample on which moves can be priced within two budgets.
+    largest = int(min(len(data), len(data) * 2 * BUDGET / pricing_work(model, data)))
     if size < model.n_parameters and pricing_work(model, data) > BUDGET:
-        data = rounded(model.emission, data)
-        return found._replace(model=_exchanged_on_all(model, data, int(max(size, most)), rng))
-    data = rounded(model.emission, data) if most < len(data) else data
-    judge = Judge(model, data, BRIEF if most == len(data) else BRIEF[:2])
-    first_size = size
+        model = _exchanged_on_all(model, rounded(model.emission, data), max(size, largest), rng)
+        return found._replace(model=model, n_agreeing=1)
+    data = rounded(model.emission, data) if largest < len(data) else data
+    judge, is_complete = Judge(model, data, BRIEF if largest == len(data) else BRIEF[:2]), False
+    with contextlib.suppress(*FAILED):  # the judge still has a sound model
+        is_complete = _search_samples(judge, found, size, largest, rng)
+    if not (is_complete or found.is_sure) and size > RANKING_ROWS * model.n_parameters:
+        _rebuild(judge, size, rng)
+    has_changed = judge.has_changed or model is not models[0]
+    return found._replace(model=judge.model, n_agreeing=1 if has_changed else found.n_agreeing)
+
+
+def _search_samples(
+    judge: Judge, found: Found, size: int, largest: int, rng: np.random.Generator
+) -> bool:
+    """Offer the judge what searches on new samples find. Return whether one saw all the data."""
+    model, data, first_size = judge.model, judge.data, size
     while model.n_components > 1:
         sample, excess = focus(judge.model, data, size, rng)
         sample = rounded(model.emission, sample) if size < len(data) else sample
         search = Search(sample, excess, rng, 0)
         if is_costly := pricing_work(model, sample) > BUDGET / 2 and size < len(data):
             search.ways = ("by_surprise",)  # best at finding what a sample missed
-        search.may_grow = GROWTH * size <= most or size < most == len(data)
+        search.may_grow = GROWTH * size <= largest or size < largest == len(data)
         search.is_deep = not (is_costly or found.is_too_small)
         search.crossing_work = 0  # the first sample already shows a wrong pairing
         first = search.advance(Run(judge.model, sample), None, BRIEF)
         proposed = search.best((), first).model
         is_new = proposed is not first.model
         if size >= len(data):  # the search has judged on all the data itself
-            n_agreeing = 1 if is_new or judge.has_changed else found.n_agreeing
-            return found._replace(model=proposed, n_agreeing=n_agreeing)
+            judge.incumbent = Run(proposed, data)
+            judge.has_changed |= is_new
+            return True
         judge.work_left += search.work_left
         has_paid = is_new and judge.adopts(opened(proposed, 1 / size))
         # A useless component may only seem useful on a new sample, by fitting its noise.
         has_spare = search.has_spare or (found.has_spare and size == first_size and not has_paid)
         if search.may_grow and (search.is_suspect or has_spare):
-            size = int(min(GROWTH * size, most))
+            size = min(GROWTH * size, largest)
         elif not has_paid or is_costly:
             break
-    if not found.is_sure and first_size > RANKING_ROWS * model.n_parameters:
-        _rebuild(judge, first_size, rng)
-    return found._replace(
-        model=judge.model, n_agreeing=1 if judge.has_changed else found.n_agreeing
-    )
+    return False
 
 
 def _best_on_new_rows(
     models: list[LatentModel], data: Dataset, size: int, rng: np.random.Generator
 ) -> LatentModel:
     """Return the model that scores best on more rows than the `size` that they were fitted to."""
-    models = [opened(model, 1 / size) for model in models]
     if len(models) == 1:
         return models[0]
     sample = subsample(data, GROWTH * size, rng)
@@ -120,10 +130,10 @@ def _best_on_new_rows(
 def _rebuild(judge: Judge, size: int, rng: np.random.Generator) -> None:
     """Rebuild the model on one new sample after another, and offer every result to the judge.
 
-    A sample is too noisy to say which of two distant optima is the better, so it is not asked.
+    A sample is too noisy to say which of two distant optima is the better, so all the data do.
     """
     budget = min(REVIEW_PASSES * judge.model.work(judge.data), MOST_BUDGETS * BUDGET)
-    judge.rounds = ROUNDS[:4]  # states that differ only in their transitions part slowly
+    judge.rounds = BRIEF  # states that differ only in their transitions part slowly
     while (left := budget + judge.work_left) > 0 and judge.model.n_components > 1:
         resizer = Resizer(*focus(judge.model, judge.data, size, rng), rng, left)
         with contextlib.suppress(*FAILED):
@@ -133,7 +143,7 @@ def _rebuild(judge: Judge, size: int, rng: np.random.Generator) -> None:
             if judge.adopts(opened(rebuilt, 1 / size)):
                 chance = rebuilt.n_parameters / 2 * judge.data.nat
                 if merit(judge.incumbent) > merit(before) + chance:
-                    continue  # a try that pays is free
+                    continue  # the search behind a try that pays is not charged
         budget -= left - resizer.work_left
         judge.spend(judge.model, 1)  # for drawing the sample
 

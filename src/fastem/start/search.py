@@ -77,21 +77,27 @@ class Search(Exchanger):
                 break
         if best is None:
             raise failure or ValueError("There is no start to choose from.")
-        n_agreeing = ends.count(best)
-        if is_deep and (relaxed := self.relaxed(best)) is not best:
-            best, n_agreeing = relaxed, 1
-        if is_deep and best not in self.clear and not (self.may_grow and self.is_suspect):
-            self.is_deep = True
-            self._known.clear()  # or the winner would count as explored already
-            if merit(deeper := self.improved(best)) > merit(best) + self.margin(best.model):
-                best, n_agreeing = deeper, 1
+        best = self._deepened(best) if is_deep else best
+        self.recall(best)
         # One component's overfitting is enough to put the wrong optimum first.
         least = merit(best) - self.noise * best.model.n_parameters / best.model.n_components
         close = [end for end in dict.fromkeys(ends) if end and merit(end) > least]
         rivals = [end.model for end in close if end is not best]
+        n_agreeing = max(1, ends.count(best))
         return Found(
             best.model, len(ends), n_agreeing, is_sure, self.has_spare, self.is_too_small, rivals
         )
+
+    def _deepened(self, run: Run) -> Run:
+        """Return the best that reheating and the costliest moves make of the winner."""
+        self.recall(run)
+        run = self.relaxed(run)
+        if run in self.clear or (self.may_grow and self.is_suspect):
+            return run
+        self.is_deep = True
+        self._known.clear()  # or the winner would count as explored already
+        deeper = self.improved(run)
+        return deeper if merit(deeper) > merit(run) + self.margin(run.model) else run
 
     def _end(self, start: Bracket | Run, best: Run | None) -> Run:
         """Return the optimum that a start leads to. A known optimum gives the same object."""

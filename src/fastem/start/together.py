@@ -23,7 +23,7 @@ from .climbing import FAILED, MARGIN, ROUNDS
 from .divisions import OF_ROWS, Lumps, Way
 from .partitions import grouped
 from .plan import Entry, Found
-from .prices import FEW_ROWS, MOST_REPEATS, SMALL_SHARE
+from .prices import FEW_ROWS, MOST_REPEATS, SMALL_SHARE, hurdle
 
 # Up to these sizes, this search finds optima as good as the general search's in half of the time or
 # less. That was measured on simulated problems like those of benchmarks/truth.py.
@@ -118,6 +118,9 @@ class StackedSearch:
         self.centred = MixtureStack(Weights(np.ones((len(sets), 1))), emission, self.rows, sets)
         self.least = int(emission._fewest_rows()) + 1  # rows in a component
         self.totals = np.add.reduceat(self.rows.weights, self.rows.spans[:, 0])
+        sizes = np.diff(self.rows.spans)[:, 0]
+        self.copies = np.clip(self.totals / sizes, 1, MOST_REPEATS)  # of a distinct row
+        self.repeats = self.rows.weights * (self.copies * sizes / self.totals).repeat(sizes)
         self.n_emitted = 1 + tree.count_free(emission) / len(sets)  # a component's parameters
         self.leads = np.full(len(sets), -np.inf)  # the best merit of each set so far
 
@@ -210,8 +213,7 @@ class StackedSearch:
         if not len(parents):
             return None
         starts = self._from_partitions(sets[parents], partitions)
-        copies = np.clip(self.totals / np.diff(self.rows.spans)[:, 0], 1, MOST_REPEATS)
-        hurdles = copies * (self.n_emitted + FEW_ROWS * np.log(self.totals / (K - 1) + 1))
+        hurdles = hurdle(self.n_emitted, self.totals / (K - 1), self.copies)
         bases = np.full(len(self.leads), -np.inf)
         np.maximum.at(bases, sets, merits)
         least, allowed = (bases + hurdles)[sets[parents]], n_handfuls[parents]
@@ -229,7 +231,7 @@ class StackedSearch:
         sizes = stops - firsts
         parts = labels + (K * np.arange(len(sizes))).repeat(sizes)
         order, edges = grouped(parts, K * len(sizes))
-        lumps = Lumps(self.rows.X, rows_of(firsts, sizes)[order], edges, self.rows.weights)
+        lumps = Lumps(self.rows.X, rows_of(firsts, sizes)[order], edges, self.repeats)
         uniforms = np.vstack([self.rngs[own].random((K, 2)) for own in smaller.sets.tolist()])
         gains, sides = lumps.divided(WAYS, uniforms, self.least)
         # The best of n centres gains log n by chance, and EM from such a spike would only drift.

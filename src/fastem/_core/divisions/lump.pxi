@@ -3,12 +3,14 @@
 cdef enum:
     MOST_AXES = 50  # the most columns that are whitened, as the cost is cubic in their number
 
+cdef double GOLDEN = 0.6180339887498949  # its multiples spread evenly over (0, 1), like draws
+
 
 cdef struct Lump:
     index n, D
     index m           # vectors in a column: whole tiles, padded with rows of no weight
     double total      # of the weights
-    bint has_shape    # or else the covariance would be noisy or costly
+    bint has_shape    # whether its covariance is reliable, and cheap enough to decompose
     vec* weights      # (m,)
     vec* columns      # (D, m), standardised
     vec* white        # (D, m): along the principal axes, longest first, if it has a shape

@@ -12,8 +12,6 @@ cdef enum:
     RADIUS_VECTORS = N_RADII >> LOG2_LANES
     LEAST_RADIUS = -15  # the exponent of the first
 
-cdef double GOLDEN = 0.6180339887498949  # its multiples spread evenly over (0, 1)
-
 
 cdef double by_spike(Lump* lump, index least, double uniform) noexcept nogil:
     """Part the ball that holds the most rows in excess of what a Gaussian would put there."""
@@ -53,7 +51,7 @@ cdef double by_spike(Lump* lump, index least, double uniform) noexcept nogil:
     if centre < 0:
         return -INFINITY
     square_distances(lump.white, D, lump.m, centre, lump.trial)
-    for i in range(lump.n):  # leave the usual share of the ball's rows where they are
+    for i in range(lump.n):  # leave as many rows as a Gaussian would put in the ball
         uniform += GOLDEN - (uniform + GOLDEN >= 1)
         lanes(lump.values)[i] = lanes(lump.trial)[i] < square and uniform >= share_usual
     return best * lump.total / total
@@ -64,9 +62,9 @@ cdef inline void count_inside(
 ) noexcept nogil:
     """Write the weight within each radius, or 0 for a ball that is not to be considered.
 
-    A ball must reach to the next row, or else rounded values would all look like spikes.
+    A ball must reach to the next row. Smaller ones would make every rounded value a spike.
     """
-    cdef real tallies[4][N_RADII + 1]  # or an addition would often wait for the one before
+    cdef real tallies[4][N_RADII + 1]  # four, so that additions need not wait for each other
     cdef vec lowest = splat(ldexp(1, LEAST_RADIUS)), places
     cdef ivec counter = as_bits(splat(<uint64_t> 1 << MANTISSA_BITS))
     cdef real count, below = 0
