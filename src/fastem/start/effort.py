@@ -11,6 +11,7 @@ ITERATION_OVERHEAD = 1e6  # what Python adds to an iteration
 SAMPLE_WORK = 3e7  # a pass over the sample
 BUDGET = 2.5e9  # for starts and moves that may come to nothing
 BUDGET_PER_TERM = 3e4  # per row, column and component; gives 1,000 rows of latent classes 12 starts
+PATIENCE = 2  # multiplies an HMM's budgets, as states take longer to find than clusters
 # Below this many rows per component, reassigning a few rows gives another local optimum, which no
 # move reaches. The published fits that a single start missed had 15 to 38 rows per component.
 SCARCE_ROWS = 50

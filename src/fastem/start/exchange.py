@@ -55,7 +55,8 @@ class Exchanger(Resizer):
         long shots.
     exhausted : set of Run
         The runs in which no split gains more than it might on noise, and either every component
-        is needed, or only more of the data could show a better optimum. They get no long shots.
+        is needed, or only more of the data could show a better optimum. They get long shots only
+        if `is_deep`.
     crossing_work : float
         The work left for swaps between regressions.
     is_deep : bool
@@ -132,9 +133,10 @@ class Exchanger(Resizer):
         is_clear = splits and least_loss > HOPE * max(splits[0].gain, pricer.chance)
         is_clear = not splits or (is_clear and not self.is_suspect)
         # A missed cluster leaves a component to spare, so without one there is none to look for.
-        is_exhausted = self._fits_well(run, splits, pricer) and not self.has_spare
-        if splits and not (is_clear or self.is_deep) and self.noise > MOSTLY_UNSEEN:
-            is_exhausted |= splits[0].gain < pricer.chance  # long shots would fit the noise
+        is_needed = len(self.data) > FEW_ROWS * run.model.n_parameters and not self.has_spare
+        is_faint = self.noise > MOSTLY_UNSEEN and not is_clear  # long shots would fit the noise
+        fits_well = not splits or splits[0].gain < pricer.chance
+        is_exhausted = fits_well and (is_needed or is_faint) and not self.is_deep
         self.clear.update([run] if is_clear else [])
         self.exhausted.update([run] if is_exhausted else [])
         # In too small a model, long shots would go on gaining a little, at a great cost.
@@ -152,20 +154,11 @@ class Exchanger(Resizer):
             self.work_left -= pricing_work(run.model, self.data)
             splits = pricer.splits(self.ways, True) or splits
             removals = self._removals(run, pricer, 0, True)
-            better = self._promising(run, splits, removals, record)
-            if better or self._fits_well(run, splits, pricer):
+            if better := self._promising(run, splits, removals, record):
                 return better, splits
         shots = self._long_shots(run, splits, removals, pricer if is_thorough else None)
         trials = (Run(model, self.data) for model in shots)
         return next((trial for trial in trials if self.beats(trial, run)), None), splits
-
-    def _fits_well(self, run: Run, splits: list[Split], pricer: Pricer) -> bool:
-        """Return whether there are enough rows for a misfit to show, and none does.
-
-        In 300 simulated problems, no thorough long shot from such a model gained 5 nats.
-        """
-        has_rows = len(self.data) > FEW_ROWS * run.model.n_parameters
-        return has_rows and all(split.gain < pricer.chance for split in splits[:1])
 
     def _crossed(self, run: Run, rival: Run | None) -> Run | None:
         """Return a better run in which two regressions have swapped some rows.

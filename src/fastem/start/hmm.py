@@ -13,7 +13,7 @@ from ..inference.hmm import HMMModel
 from ..inference.mixture import MixtureModel
 from ..parameters import tree
 from .climbing import Runner, merit
-from .effort import budget, sample_size
+from .effort import PATIENCE, budget, sample_size
 from .hmm_starts import HMMStarts
 from .left_to_right import left_to_right
 from .mixture_starts import best_matching
@@ -34,7 +34,6 @@ from .review import reviewed
 from .search import Search
 
 MOST_SEARCHED_STATES = 100  # applies to sparse topologies, as the search is over ergodic chains
-PATIENCE = 2  # multiplies the budget, as states take longer to find than clusters
 MATCHING_TRIES = 10
 SAMPLE_FACTOR = 5  # neighbouring frames carry less information than independent rows
 

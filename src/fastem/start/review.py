@@ -14,7 +14,7 @@ from ..emissions.members import rounded
 from ..inference.model import LatentModel
 from .approach import swept
 from .climbing import BRIEF, FAILED, Runner, is_better, merit
-from .effort import BUDGET, pricing_work
+from .effort import BUDGET, PATIENCE, pricing_work
 from .exchange import Exchanger
 from .focus import focus
 from .partitions import opened
@@ -24,8 +24,8 @@ from .search import Search
 
 GROWTH = 8  # the factor by which the sample grows; a million rows take two steps
 # If the first search ran out of budget, the model is rebuilt until the review has done the work of
-# REVIEW_PASSES passes over the data, or MOST_BUDGETS budgets. On chromatin marks, that gives about
-# six tries, of which one in three finds the best optimum.
+# REVIEW_PASSES passes over the data, or MOST_BUDGETS budgets. On chromatin marks, an HMM then gets
+# about ten tries, of which one in three finds the best optimum.
 REVIEW_PASSES, MOST_BUDGETS = 140, 14
 COSTLY_PASS = BUDGET / 8  # a dozen such passes, to compare two models, would outweigh the search
 RANKING_ROWS = 50  # per parameter; a smaller sample would overfit a rebuilt model
@@ -133,6 +133,7 @@ def _rebuild(judge: Judge, size: int, rng: np.random.Generator) -> None:
     A sample is too noisy to say which of two distant optima is the better, so all the data do.
     """
     budget = min(REVIEW_PASSES * judge.model.work(judge.data), MOST_BUDGETS * BUDGET)
+    budget *= PATIENCE if judge.model.is_sequential else 1
     judge.rounds = BRIEF  # states that differ only in their transitions part slowly
     while (left := budget + judge.work_left) > 0 and judge.model.n_components > 1:
         resizer = Resizer(*focus(judge.model, judge.data, size, rng), rng, left)
