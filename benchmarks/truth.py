@@ -2,7 +2,7 @@
 
     python -m benchmarks.truth [first seed] [number of problems] [fastem | peers-1 | peers-10]
 
-The search was developed on the seeds below 3000. The peers get only the small problems, on which
+The search was developed on the seeds below 7000. The peers get only the small problems, on which
 ten of their starts take seconds.
 """
 
@@ -82,7 +82,7 @@ def by_peer(case, n_starts):
     return max(map(one, range(n_starts)))
 
 
-def main(first="5000", count="300", fitter="fastem"):
+def main(first="7000", count="300", fitter="fastem"):
     warnings.simplefilter("ignore")
     shortfalls, seconds = [], 0.0
     for seed in range(int(first), int(first) + int(count)):

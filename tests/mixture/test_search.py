@@ -6,10 +6,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from sklearn.metrics import adjusted_rand_score
+from user_emission import Exponential
 
-from fastem import GaussianMixture, Mixture, Statistics
+from fastem import GaussianMixture, Mixture
 from fastem.data import read_frames
-from fastem.emissions import POSITIVE, Bernoulli, Emission, Poisson, StudentT
+from fastem.emissions import Bernoulli, Poisson, StudentT
 from fastem.start.divisions import cut_in_two
 from fastem.start.focus import focus
 from fastem.start.moves import clumps, exchanges
@@ -224,24 +225,10 @@ def test_the_scale_of_the_weights_does_not_spoil_a_small_search():
     assert len(set(zip(labels, model.predict(X), strict=True))) == 6
 
 
-class Exponential(Emission):
-    """It has no floor, so a component on zeros alone gets an infinite rate."""
-
-    parameters = {"rates": POSITIVE}
-
-    def log_prob(self, X):
-        return np.log(self.rates).sum(axis=1) - X @ self.rates.T
-
-    def accumulate(self, X, posteriors):
-        return Statistics(counts=posteriors.sum(axis=0), totals=posteriors.T @ X)
-
-    def update(self, statistics):
-        return self.replace(rates=statistics.counts[:, None] / statistics.totals)
-
-
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 @pytest.mark.parametrize("seed", range(6))
 def test_a_trial_that_breaks_a_users_emission_does_not_end_the_search(seed):
+    # It has no floor, so a component on zeros alone gets an infinite rate.
     means = np.repeat([[1.0, 5, 2], [20, 1, 9]], 300, axis=0)
     X = np.random.default_rng(seed).exponential(means).round(1)
     fits = [Mixture(Exponential(), K, random_state=seed).fit(X) for K in (2, 3)]
