@@ -89,3 +89,15 @@ def test_reheating_frees_probabilities_that_are_stuck_at_zero():
     run.iterate(100)
     assert run.history[-1] < 2000 * best.score(X) - 50
     assert abs(reheated(run, Runner(run.data)).history[-1] - 2000 * best.score(X)) < 0.1
+
+
+def test_a_cluster_that_is_cut_in_two_by_one_flag_shows_a_spare_component():
+    rng, weights = np.random.default_rng(0), [0.3, 0.3, *[0.05] * 8]
+    rates = np.repeat(0.05 + 0.9 * np.eye(9), 8, axis=1)[[0, *range(9)]]
+    rates[:, 0] = 1e-9, 1 - 1e-9, *[0.5] * 8
+    model = Mixture.from_parameters(weights, Bernoulli(probabilities=rates))
+    exchanger, run = on(
+        model, 1.0 * (rng.random((5000, 72)) < rates[rng.choice(10, 5000, p=weights)])
+    )
+    exchanger._exchanged(run, None, run.history[-1])
+    assert exchanger.has_spare

@@ -20,7 +20,7 @@ from .contrasts import discriminant_axes, lumpy_axes
 from .crossings import crossings, sides
 from .effort import BUDGET, fewest_rows, pricing_work
 from .moves import best_splits, clumps, exchanges, moved
-from .partitions import fit_partition
+from .partitions import fit_partition, probability_tables
 from .prices import FEW_ROWS, Pricer, Removal, Split
 from .reheating import reheated
 from .resizing import Resizer
@@ -126,12 +126,16 @@ class Exchanger(Resizer):
         """Return a better run, trying cheap moves first, and the best exchange's estimated gain."""
         pricer = self._pricer(run)
         splits, removals = pricer.splits(self.ways), self._removals(run, pricer)
+        safe_loss = HOPE * max(splits[0].gain if splits else 0, pricer.chance)
+        if removals[0].loss > safe_loss and probability_tables(run.model.emission):
+            # Halves of a cluster that each have their own symbols are dear to delete, but cheap to
+            # merge.
+            removals = self._removals(run, pricer, 0, True)
         least_loss = removals[0].loss
         self._diagnose(run.model, splits, least_loss)
         self._diagnoses[run] = self.is_suspect, self.has_spare, self.is_too_small
         better = self._promising(run, splits, removals, record) or self._crossed(run, rival)
-        is_clear = splits and least_loss > HOPE * max(splits[0].gain, pricer.chance)
-        is_clear = not splits or (is_clear and not self.is_suspect)
+        is_clear = not splits or (least_loss > safe_loss and not self.is_suspect)
         # A missed cluster leaves a component to spare, so without one there is none to look for.
         is_needed = len(self.data) > FEW_ROWS * run.model.n_parameters and not self.has_spare
         is_faint = self.noise > MOSTLY_UNSEEN and not is_clear  # long shots would fit the noise

@@ -39,6 +39,14 @@ def chain_from_path(arcs: Arcs, sample: Dataset, labels: np.ndarray, smoothing: 
     return Chain(arcs, starts / starts.sum(), transitions)
 
 
+def probability_tables(emission: Emission) -> dict[str, np.ndarray]:
+    """Return the parameters that are probabilities of outcomes."""
+    kinds = tree.kinds(emission)
+    return {
+        name: a for name, a in emission.arrays().items() if kinds[name] in (PROBABILITY, SIMPLEX)
+    }
+
+
 def opened(found: Latent, share: float) -> Latent:
     """Give whatever a sample lacked the share of one row in it.
 
@@ -47,8 +55,7 @@ def opened(found: Latent, share: float) -> Latent:
     kinds, K = tree.kinds(found.emission), found.n_components
     tables = {
         name: table + min(0.5, share * K) * (_even(kinds[name], table) - table)
-        for name, table in found.emission.arrays().items()
-        if kinds[name] in (PROBABILITY, SIMPLEX)
+        for name, table in probability_tables(found.emission).items()
     }
     found = found.replace(emission=tree.smoothed(found.emission.with_arrays(tables)))
     if not isinstance(chain := found.point, Chain):
