@@ -22,7 +22,6 @@ N_GRIDS = 12  # of 100,000 rows, each grid then has up to about three times the 
 N_CHANGES = 16  # enough for eight visits; more regimes than that show in moving averages
 PROBED_CHANGES = 1000  # places in a stretch
 WINDOW_GROWTH = 5  # ratio of successive windows; a regime's length is within a factor 2.3 of one
-MOST_AXES = 50  # the most columns that are whitened, as the cost is cubic in their number
 
 Way = Literal[
     "by_column",
@@ -114,9 +113,8 @@ class Group:
     """One group's rows, (n, d), and minus their log-densities, (n,), for the ways in NumPy."""
 
     def __init__(self, view: np.ndarray, surprise: np.ndarray, rng: np.random.Generator) -> None:
-        n, d = view.shape
         self.surprise, self.rng, self.points = surprise, rng, standardize(view)
-        self.has_shape = 4 * d < n and d <= MOST_AXES  # as in the kernels
+        self.has_shape = kernels().has_shape(*view.shape)
 
     @functools.cached_property
     def features(self) -> np.ndarray:

@@ -10,7 +10,7 @@ cdef struct Lump:
     index n, D
     index m           # vectors in a column: whole tiles, padded with rows of no weight
     double total      # of the weights
-    bint has_shape    # whether its covariance is reliable, and cheap enough to decompose
+    bint has_shape
     vec* weights      # (m,)
     vec* columns      # (D, m), standardised
     vec* white        # (D, m): along the principal axes, longest first, if it has a shape
@@ -22,6 +22,11 @@ cdef struct Lump:
     double* axes      # (D, D) likewise
     double* slopes    # (2, D)
     double longest    # the variance along the first principal axis
+
+
+cpdef bint has_shape(index n, index D) noexcept nogil:
+    """Return whether the covariance of n rows is reliable, and cheap enough to decompose."""
+    return 4 * D < n and D <= MOST_AXES
 
 
 cdef inline index column_vectors(index n, index D) noexcept nogil:
@@ -38,7 +43,7 @@ cdef index lump_memory(index n, index D) noexcept nogil:
 
 cdef void lay_out_lump(Lump* lump, index n, index D, vec* memory) noexcept nogil:
     cdef index side = min(D, <index> MOST_AXES), m = column_vectors(n, D)
-    lump.n, lump.D, lump.m, lump.has_shape = n, D, m, 4 * D < n and D <= MOST_AXES
+    lump.n, lump.D, lump.m, lump.has_shape = n, D, m, has_shape(n, D)
     lump.weights, lump.values = carve(&memory, m), carve(&memory, m)
     lump.trial, lump.spare = carve(&memory, m), carve(&memory, m)
     lump.columns = carve(&memory, D * m)
