@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from sklearn.metrics import adjusted_rand_score
 from user_emission import Exponential
 
-from fastem import GaussianMixture, Mixture
+from fastem import HMM, GaussianMixture, Mixture
 from fastem.data import read_frames
 from fastem.emissions import Bernoulli, Poisson, StudentT
 from fastem.start.divisions import cut_in_two
@@ -233,3 +233,13 @@ def test_a_trial_that_breaks_a_users_emission_does_not_end_the_search(seed):
     X = np.random.default_rng(seed).exponential(means).round(1)
     fits = [Mixture(Exponential(), K, random_state=seed).fit(X) for K in (2, 3)]
     assert fits[0].score(X) < fits[1].score(X) < np.inf
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("seed", [3, 5])
+def test_nor_does_it_end_the_search_of_an_hmm(seed):
+    means = np.repeat([[1.0, 5, 2], [20, 1, 9]], 300, axis=0)
+    X = np.random.default_rng(seed).exponential(means).round(1)
+    # Only a few iterations follow, as plain EM can take a spare state to the zeros by itself.
+    model = HMM(Exponential(), 3, random_state=seed).fit(X, callback=lambda it: it.number == 10)
+    assert HMM(Exponential(), 2, random_state=seed).fit(X).score(X) < model.score(X) + 5 < np.inf

@@ -109,7 +109,9 @@ def _find_ergodic(template: HMMModel, data: Dataset, size: int, rng: np.random.G
     if K == 1 or (K > MOST_SEARCHED_STATES and not arcs.is_complete):
         return Found(starts.fitted(frames.clusterer().run(K, rng)[0], arcs))
     work = PATIENCE * budget(data, frames.views[0], K)
-    found = Search.on_sample(sample, data, work, rng).best(starts)
+    found = Search.on_sample(sample, data, work, rng).best_or(
+        starts, lambda: starts.fitted(frames.clusterer().run(K, rng)[0])
+    )
     if len(sample) < len(data):
         found = reviewed(found, data, size, rng)
     model = found.model.sorted()

@@ -5,7 +5,6 @@ import numpy as np
 from ..data import Dataset
 from ..data.distinct import condensed
 from ..data.sampling import subsample
-from ..em.loop import NotFiniteError
 from ..exceptions import CollapseError
 from ..inference.mixture import MixtureModel
 from ..inference.stack import can_stack
@@ -135,10 +134,7 @@ def _find(
     elif K == 1 or method == "split":
         found = Found(search.grown(starts.fitted(np.zeros(len(sample), np.int64), 1), K))
     elif method == "auto":
-        try:
-            found = search.best(starts.brackets(search.budget))
-        except NotFiniteError:  # the search chased the infinite likelihood of a user's emission
-            found = Found(starts.simple("kmeans"))
+        found = search.best_or(starts.brackets(search.budget), lambda: starts.simple("kmeans"))
         if len(sample) < len(data):
             found = reviewed(found, data, size, rng)
     else:

@@ -5,12 +5,12 @@ Starts are made until the best optimum is clear, enough of them agree, or the bu
 
 import functools
 import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
 from ..data import Dataset
-from ..em.loop import Run
+from ..em.loop import NotFiniteError, Run
 from ..emissions.members import rounded
 from ..inference.model import LatentModel
 from .climbing import BRIEF, FAILED, merit
@@ -87,6 +87,16 @@ class Search(Exchanger):
         return Found(
             best.model, len(ends), n_agreeing, is_sure, self.has_spare, self.is_too_small, rivals
         )
+
+    def best_or(self, brackets: Iterable[Bracket | int], plain: Callable[[], LatentModel]) -> Found:
+        """Return the best optimum, or a `plain` start if the search chased an infinite likelihood.
+
+        That can happen with a user's emission, which may have no floors.
+        """
+        try:
+            return self.best(brackets)
+        except NotFiniteError:
+            return Found(plain())
 
     def _deepened(self, run: Run) -> Run:
         """Return the best that reheating and the costliest moves make of the winner."""
